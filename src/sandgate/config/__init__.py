@@ -1,0 +1,1 @@
+"""Settings: their schema, how files are read, and which project files are trusted."""

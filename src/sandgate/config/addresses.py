@@ -1,0 +1,123 @@
+"""The written forms of hosts, network rules, forwards and published ports."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+# The C library reads names such as 127.1 and 0x7f000001 as addresses.
+_NUMERIC = re.compile(r"(?:^|\.)(?:\d+|0x[0-9a-f]*)$")
+WEB_PORTS = (80, 443)
+
+# Sandgate's own listeners on the sandbox's loopback.
+PROXY_PORT, BROKER_PORT, MCP_PORT, DATABASE_PORT = OWN_PORTS = (7780, 7781, 7782, 7783)
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+def as_address(host: str) -> Address | None:
+    if ":" not in host and not host[-1:].isdigit():
+        return None
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def parse_host(text: str) -> str:
+    """One spelling for each name or address."""
+    if "%" not in text and (address := as_address(text.removeprefix("[").removesuffix("]"))):
+        return str(address)
+    name = (text if text.isascii() else text.encode("idna").decode()).lower().removesuffix(".")
+    if len(name) > 253 or not _NAME.fullmatch(name) or _NUMERIC.search(name):
+        raise ValueError("write a host name or an address, such as example.com or 127.0.0.2")
+    return name
+
+
+def parse_port(text: str) -> int:
+    text = text.strip()
+    if not (text.isascii() and text.isdigit() and len(text) <= 5 and 0 < int(text) < 65536):
+        raise ValueError("a port is a number from 1 to 65535")
+    return int(text)
+
+
+def split_port(text: str) -> tuple[str, int | None]:
+    host, colon, port = text.rpartition(":")
+    if not colon or text.endswith("]") or (":" in host and not host.endswith("]")):
+        return text, None
+    return host, parse_port(port)
+
+
+def join_port(host: str, port: int | None) -> str:
+    host = f"[{host}]" if ":" in host else host
+    return host if port is None else f"{host}:{port}"
+
+
+class Rule(NamedTuple):
+    """A host, or `*.` and a domain, with an optional port."""
+
+    host: str
+    port: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Rule:
+        text = text.strip()
+        if "/" in text:
+            raise ValueError("write a host with no scheme or path, such as example.com:8443")
+        if text == "*":
+            raise ValueError("to allow the whole public internet, add `open` to network.presets")
+        host, port = split_port(text)
+        if not host.startswith("*."):
+            return cls(parse_host(host), port)
+        domain = parse_host(host[2:])
+        if as_address(domain):
+            raise ValueError("a wildcard needs a domain, such as *.example.com")
+        return cls(f"*.{domain}", port)
+
+    def __str__(self) -> str:
+        return join_port(self.host, self.port)
+
+
+class Forward(NamedTuple):
+    """The sandbox's localhost:`inside` reaches `host`:`port`."""
+
+    inside: int
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Forward:
+        first, _, rest = text.strip().partition(":")
+        inside = parse_port(first)
+        if inside in OWN_PORTS:
+            raise ValueError(f"Sandgate uses port {inside} inside; write OTHER:{inside}")
+        if not rest or rest.isdigit():
+            return cls(inside, "localhost", parse_port(rest or first))
+        host, port = split_port(rest)
+        if port is None:
+            raise ValueError("write PORT, INSIDE:PORT or INSIDE:HOST:PORT")
+        return cls(inside, parse_host(host), port)
+
+    def __str__(self) -> str:
+        return f"{self.inside}:{join_port(self.host, self.port)}"
+
+
+class Publish(NamedTuple):
+    """The host's localhost reaches the sandbox's `inside`. Without `outside`, any port will do."""
+
+    inside: int
+    outside: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Publish:
+        outside, colon, inside = text.rpartition(":")
+        published = cls(parse_port(inside), parse_port(outside) if colon else None)
+        if published.inside in OWN_PORTS:
+            raise ValueError(f"port {published.inside} is Sandgate's own, and cannot be published")
+        return published
+
+    def __str__(self) -> str:
+        return f"{self.outside}:{self.inside}" if self.outside else str(self.inside)

@@ -1,0 +1,77 @@
+"""How the defaults, the user's file and the project's file combine. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sandgate.config import schema
+from sandgate.config.shapes import Field, fields_of, shape_of
+
+Key = tuple[str, ...]
+HIDE, DENY, PRESETS = ("hide",), ("network", "deny"), ("network", "presets")
+
+
+class Entry(NamedTuple):
+    value: Any
+    origin: str
+
+
+# What one file sets. Each entry of a map, such as one variable of `env`, has its own key.
+Layer = dict[Key, Entry]
+
+
+def leaves(record: Any = schema.Settings, prefix: Key = ()) -> Iterator[tuple[Key, Field, Any]]:
+    """Each setting outside the sections' headings, with its default."""
+    for name, field in fields_of(record).items():
+        default = record._field_defaults[name]
+        if type(default) in schema.SECTIONS:
+            yield from leaves(type(default), (*prefix, name))
+        else:
+            yield (*prefix, name), field, default
+
+
+def merge(lower: Layer, upper: Layer) -> Layer:
+    """Single values override and lists add, but `presets` and `hide: []` replace."""
+    lists = {key: old for key, field, old in leaves() if shape_of(field.type).kind == "list"}
+    merged = dict(lower)
+    for key, entry in upper.items():
+        if key in lists and key != PRESETS and (entry.value or key != HIDE):
+            below = lower.get(key, Entry(lists[key], "default"))
+            origin = f"{below.origin}, {entry.origin}" if below.value else entry.origin
+            entry = Entry(tuple(dict.fromkeys((*below.value, *entry.value))), origin)
+        merged[key] = entry
+    return merged
+
+
+def restrictions(approved: Layer, user: Layer) -> Layer:
+    """What an approved project file took away. Changing the file must not give that back."""
+    kept: Layer = {}
+    for key, entry in approved.items():
+        if key == PRESETS:
+            usual = user[key].value if key in user else schema.Network().presets
+            both = [name for name in entry.value if name in usual or "open" in usual]
+            kept[key] = entry._replace(value=tuple(usual if "open" in entry.value else both))
+        elif key[0] == "limits":
+            usual = user[key].value if key in user else getattr(schema.Limits(), key[1])
+            if usual is None or entry.value < usual:
+                kept[key] = entry
+        elif key in (("runtime",), ("profile",)) or (key, entry.value) == (
+            ("workspace",),
+            "mirrored",
+        ):
+            kept[key] = entry
+    return kept
+
+
+def build(layer: Layer, record: Any = schema.Settings, prefix: Key = ()) -> Any:
+    values = {}
+    for name, default in record._field_defaults.items():
+        key = (*prefix, name)
+        if type(default) in schema.SECTIONS:
+            values[name] = build(layer, type(default), key)
+        elif default is schema.EMPTY:
+            values[name] = {k[-1]: entry.value for k, entry in layer.items() if k[:-1] == key}
+        elif key in layer:
+            values[name] = layer[key].value
+    return record(**values)

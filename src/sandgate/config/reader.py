@@ -1,0 +1,158 @@
+"""Checks one settings file against the schema, and names the line of whatever is wrong."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from sandgate.config import document, schema
+from sandgate.config.layers import Entry, Key, Layer, leaves
+from sandgate.config.shapes import fields_of, shape_of
+from sandgate.errors import UsageError
+from sandgate.text import printable
+
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# For these an empty list means something, so a forgotten value must not pass as either.
+_EMPTY_MATTERS = (("hide",), ("network", "presets"))
+
+
+def read_layer(path: Path, content: bytes) -> Layer:
+    node = document.compose(path, content)
+    return {} if node is None else dict(_Reader(path).section(node, schema.Settings, ()))
+
+
+def _is_null(node: Node) -> bool:
+    return node.tag.endswith(":null")
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def place(self, node: Node) -> str:
+        return f"{self.path}:{node.start_mark.line + 1}"
+
+    def wrong(self, node: Node, key: Key, cause: str, hint: str) -> UsageError:
+        name = printable(".".join(key)) or "the file"
+        return UsageError(f"{self.place(node)}: {name} {cause}", hint)
+
+    def pairs(self, node: Node, key: Key) -> dict[str, tuple[Node, Node]]:
+        if _is_null(node):
+            return {}
+        if not isinstance(node, MappingNode):
+            raise self.wrong(node, key, "must hold `key: value` pairs", "see docs/settings.md")
+        pairs: dict[str, tuple[Node, Node]] = {}
+        for name_node, value in node.value:
+            name = self.text(name_node, key).strip()
+            if name in pairs:
+                first = pairs[name][0].start_mark.line + 1
+                cause = f"appears twice (first on line {first})"
+                raise self.wrong(name_node, (*key, name), cause, "keep one, or join them")
+            pairs[name] = name_node, value
+        return pairs
+
+    def members(self, node: Node, record: Any, key: Key) -> Iterator[tuple[Key, Node, Any]]:
+        fields = fields_of(record)
+        for name, (name_node, value) in self.pairs(node, key).items():
+            inner = (*key, name)
+            if name not in fields:
+                raise self.wrong(name_node, inner, "is not a setting", _nearest(name, [*fields]))
+            if not _is_null(value):
+                yield inner, value, fields[name].type
+            elif inner in _EMPTY_MATTERS:
+                raise self.wrong(name_node, inner, "has no value", "write [] for none, or remove it")
+
+    def section(self, node: Node, record: Any, key: Key) -> Iterator[tuple[Key, Entry]]:
+        for inner, value, annotation in self.members(node, record, key):
+            shape = shape_of(annotation)
+            if shape.kind == "record" and shape.detail in schema.SECTIONS:
+                yield from self.section(value, shape.detail, inner)
+            elif shape.kind == "map":
+                places = self.pairs(value, inner)
+                for name, item in self.value(value, annotation, inner).items():
+                    yield (*inner, name), Entry(item, self.place(places[name][0]))
+            else:
+                yield inner, Entry(self.value(value, annotation, inner), self.place(value))
+
+    def text(self, node: Node, key: Key) -> str:
+        if not isinstance(node, ScalarNode):
+            hint = "put quotes round text that holds `: ` or starts with [ or {"
+            raise self.wrong(node, key, "must be a single value", hint)
+        if not node.tag.startswith("tag:yaml.org") or "\0" in node.value:
+            raise self.wrong(node, key, "holds a YAML tag or a NUL", "write it as quoted text")
+        return str(node.value)
+
+    def value(self, node: Node, annotation: Any, key: Key) -> Any:
+        shape = shape_of(annotation)
+        match shape.kind:
+            case "record":
+                return self.record(node, shape.detail, key)
+            case "map":
+                names, values = shape.detail
+                return {
+                    self.value(name_node, names, key): self.value(item, values, (*key, name))
+                    for name, (name_node, item) in self.pairs(node, key).items()
+                }
+            case "list":
+                items = node.value if isinstance(node, SequenceNode) else [node]
+                return tuple(self.value(item, shape.detail, key) for item in items)
+            case "command" if isinstance(node, SequenceNode):
+                return tuple(self.text(item, key) for item in node.value)
+        text = self.text(node, key)
+        try:
+            return self.scalar(text, shape.kind, shape.detail)
+        except ValueError as error:
+            cause = f"cannot be '{printable(text[:80])}'"
+            raise self.wrong(node, key, cause, str(error)) from None
+
+    def scalar(self, text: str, kind: str, detail: Any) -> Any:
+        word = text.strip().lower()
+        match kind:
+            case "command":
+                return tuple(shlex.split(text))
+            case "path" if word:
+                return Path(os.path.normpath(self.path.parent / os.path.expanduser(text.strip())))
+            case "path":
+                raise ValueError("write a path")
+            case "flag" if word in _FLAGS:
+                return _FLAGS[word]
+            case "choice" if word in detail:
+                return word
+            case "flag" | "choice":
+                raise ValueError(f"write one of: {', '.join(detail or ('true', 'false'))}")
+        return detail.parse(text)
+
+    def record(self, node: Node, record: Any, key: Key) -> Any:
+        values = {
+            inner[-1]: self.value(value, annotation, inner)
+            for inner, value, annotation in self.members(node, record, key)
+        }
+        for name, field in fields_of(record).items():
+            if field.required and not values.get(name):
+                raise self.wrong(node, key, f"needs `{name}`", field.description)
+        choices = [name for name in record._fields if name.startswith("from_")]
+        if record is schema.McpServer:
+            choices = list(record._fields)
+        chosen = sum(bool(values.get(name)) for name in choices)
+        if chosen > 1 or (choices and not chosen and record is not schema.Secret):
+            raise self.wrong(node, key, "needs exactly one source", f"give one of {choices}")
+        return record(**values)
+
+
+def _nearest(name: str, siblings: list[str]) -> str:
+    import difflib
+
+    elsewhere = {key[-1]: ".".join(key) for key, _, _ in leaves()}
+    if name in elsewhere:
+        return f"did you mean {elsewhere[name]}? Check the indentation"
+    wanted = name.lower().replace("-", "_")
+    if close := difflib.get_close_matches(wanted, siblings, 1):
+        return f"did you mean `{close[0]}`?"
+    if close := difflib.get_close_matches(wanted, list(elsewhere), 1, 0.75):
+        return f"did you mean {elsewhere[close[0]]}?"
+    return f"the settings here are: {', '.join(siblings)}"

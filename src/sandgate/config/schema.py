@@ -1,0 +1,215 @@
+"""Every setting, with its type, default and description.
+
+The file reader, the JSON Schema and the settings reference all come from these classes. Each
+field is `Annotated[type, description]`; a `Scalar` in a type says how its text is parsed.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated as A
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from sandgate import units
+from sandgate.config import addresses, globs
+
+
+class Scalar(NamedTuple):
+    name: str
+    parse: Callable[[str], Any]
+    show: Callable[[Any], Any] = str
+    json_types: tuple[str, ...] = ("string",)
+
+
+def _matching(name: str, pattern: str, advice: str) -> Scalar:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip(), re.ASCII):
+            raise ValueError(advice)
+        return text.strip()
+
+    return Scalar(name, parse)
+
+
+def _parse_url(text: str) -> str:
+    parts = urlsplit(text.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\s\"']", text):
+        raise ValueError("write a URL that starts with http:// or https://")
+    if parts.username or parts.query or parts.fragment or parts.port == 0:
+        raise ValueError("write the URL without a user, password, query or fragment")
+    return text.strip().rstrip("/")
+
+
+def _parse_count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text.strip()):
+        raise ValueError("write a whole number above zero")
+    return int(text)
+
+
+def _parse_cpus(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{0,4}\.?[0-9]{1,4}", text.strip()) or float(text) < 0.01:
+        raise ValueError("write a number of cores, such as 2 or 0.5")
+    return float(text)
+
+
+_NUMBER = ("integer", "string")
+NAME = _matching("name", r"[A-Za-z0-9][\w.-]{0,39}", "use up to 40 letters, digits, _ . or -")
+Name = A[str, NAME]
+Variable = A[str, _matching("variable", r"[A-Za-z_]\w*", "that is not a variable's name")]
+Package = A[str, _matching("package", r"[\w@][\w@/.:=+~^-]*", "that is not a package's name")]
+Image = A[str, _matching("image", r"\w[\w./:@-]*", "that is not an image's name")]
+Header = A[str, _matching("header", r"[\w-]+", "that is not a header's name")]
+Inside = A[str, _matching("path inside", r"(/(?!\.\.?(/|$))[^/:]+)+/?", "write an absolute path")]
+InHome = A[
+    str, _matching("path", r"(?!.*\.\.)\.?[\w-][\w./-]*", "write a folder relative to the home")
+]
+Url = A[str, Scalar("URL", _parse_url)]
+Size = A[int, Scalar("size", units.parse_size, units.show_size)]
+Duration = A[int, Scalar("duration", units.parse_duration, units.show_duration)]
+Count = A[int, Scalar("number", _parse_count, int, _NUMBER)]
+Cpus = A[float, Scalar("number", _parse_cpus, float, ("number", "string"))]
+Port = A[int, Scalar("port", addresses.parse_port, int, _NUMBER)]
+Rule = A[addresses.Rule, Scalar("rule", addresses.Rule.parse)]
+Forward = A[addresses.Forward, Scalar("forward", addresses.Forward.parse, str, _NUMBER)]
+Publish = A[addresses.Publish, Scalar("port", addresses.Publish.parse, str, _NUMBER)]
+Pattern = A[str, Scalar("pattern", globs.parse_pattern)]
+# A list of words, or one string that is split as a shell would split it.
+Command = A[tuple[str, ...], "command"]
+
+EMPTY: Mapping[Any, Any] = {}
+DEFAULT_HIDE = (
+    *(".env", ".env.local", ".env.production", ".env.*.local", ".netrc", ".pgpass"),
+    *("id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"),
+)
+
+
+class Mount(NamedTuple):
+    source: A[Path, "A file or folder on the host."]
+    target: A[Inside, "Where it appears inside."]
+    writable: A[bool, "Let the agent change it."] = False
+
+
+class Limits(NamedTuple):
+    memory: A[Size | None, "Default: 4g, or three quarters of a smaller engine's memory."] = None
+    cpus: A[Cpus | None, "Default: 4, or all the cores of a smaller engine."] = None
+    pids: A[Count, "Processes and threads."] = 2048
+    time: A[Duration | None, "How long one sandbox may run."] = None
+    disk: A[Size | None, "The workspace, home and agent volume together. Polled."] = None
+    egress: A[Size | None, "Bytes that one sandbox may send out."] = None
+
+
+class Registries(NamedTuple):
+    npm: A[Url | None, "An npm mirror."] = None
+    python: A[Url | None, "A Python index, for pip and uv."] = None
+    apt: A[Url | None, "A Debian mirror."] = None
+
+
+class ImageSettings(NamedTuple):
+    base: A[Image, "A Debian image with Node 22 or later."] = "node:22-bookworm-slim"
+    apt: A[tuple[Package, ...], "Debian packages to add."] = ()
+    npm: A[tuple[Package, ...], "npm packages to install globally."] = ()
+    dockerfile: A[Path | None, "Instructions to run on top, as root, with no build context."] = None
+    ca_certs: A[tuple[Path, ...], "PEM certificates to trust, at build and run."] = ()
+    registries: A[Registries, ""] = Registries()
+    versions: A[Mapping[Name, Package], "Pins an agent's version: `claude: 2.1.0`."] = EMPTY
+
+
+class Network(NamedTuple):
+    presets: A[
+        tuple[Literal["agent", "packages", "github", "open"], ...],
+        "Groups of allowed hosts. `[]` leaves only what is named.",
+    ] = ("agent", "packages")
+    allow: A[tuple[Rule, ...], "`host`, `*.domain` or an address; ports 80 and 443, or `:PORT`."] = ()
+    deny: A[tuple[Rule, ...], "Beats any allow. Without a port it covers every port."] = ()
+    forward: A[tuple[Forward, ...], "`PORT`, `INSIDE:PORT` or `INSIDE:HOST:PORT`."] = ()
+    publish: A[tuple[Publish, ...], "`PORT` or `OUTSIDE:INSIDE`, on the host's loopback."] = ()
+
+
+class Source(NamedTuple):
+    from_env: A[Variable | None, "A variable of the host that holds the value."] = None
+    from_command: A[Command, "A command on the host that prints the value."] = ()
+    from_keyring: A[Name | None, "An entry of the system keyring, under `sandgate`."] = None
+
+
+class Secret(NamedTuple):
+    from_env: A[Variable | None, "A variable of the host that holds the key."] = None
+    from_command: A[Command, "A command on the host that prints the key."] = ()
+    from_keyring: A[Name | None, "An entry of the system keyring; by default, this name."] = None
+    upstream: A[Url | None, "The only place the key goes. Known for the four built-in names."] = None
+    header: A[Header | None, "The header that carries it. Default: `Authorization`."] = None
+    prefix: A[str | None, "Text before the key. Default: `Bearer `, without `header`."] = None
+    env: A[Variable | None, "Gets the placeholder inside. Default: `NAME_API_KEY`."] = None
+    url_env: A[Variable | None, "Gets the base URL inside. Default: `NAME_BASE_URL`."] = None
+    push: A[bool, "For `github`: allow `git push` as well as fetch."] = False
+
+
+class Service(NamedTuple):
+    image: A[Image, "Postgres, MySQL, MariaDB and Redis are known by this name."]
+    port: A[Port | None, "Where it listens. Required for other images."] = None
+    env: A[Mapping[Variable, str], "Variables for the service."] = EMPTY
+    ready: A[str | None, "A shell command, run in the service, that succeeds once it is up."] = None
+    seed: A[Path | None, "SQL, or Redis commands, to load."] = None
+    memory: A[Size, "Its memory limit."] = 1024**3
+    timeout: A[Duration, "How long to wait for it."] = 90
+
+
+class DatabaseSource(NamedTuple):
+    from_env: A[Variable | None, "A variable of the host that holds the URL."] = None
+    from_command: A[Command, "A command on the host that prints the URL."] = ()
+    from_keyring: A[Name | None, "An entry of the system keyring, under `sandgate`."] = None
+    data: A[bool, "Allow its rows to be cloned, not only its schema."] = False
+
+
+class Databases(NamedTuple):
+    admin_url: A[Source | None, "A Postgres login that can create roles and databases."] = None
+    sources: A[Mapping[Name, DatabaseSource], "Databases that may be cloned."] = EMPTY
+    extensions: A[tuple[Name, ...], "Installed in every task database."] = ()
+    ttl: A[Duration, "How long a task database lasts."] = 4 * 3600
+    max_ttl: A[Duration, "The longest life that may be asked for."] = 24 * 3600
+    quota: A[Count, "Task databases per workspace."] = 10
+    sql_timeout: A[Duration, "The time limit of `db sql` and `run_sql`."] = 15
+
+
+class CustomAgent(NamedTuple):
+    command: A[Command, "How to start it."]
+    npm: A[Package | None, "The package that provides it."] = None
+    state: A[tuple[InHome, ...], "Folders of the home that hold its login and history."] = ()
+    allow: A[tuple[Rule, ...], "Its hosts, for the `agent` preset."] = ()
+    headless: A[Command, "Arguments that go before a `-p` prompt."] = ()
+    unattended: A[Command, "Arguments that turn its prompts off; `--ask` omits them."] = ()
+    login: A[Command, "The command that `sandgate login` runs."] = ()
+
+
+class McpServer(NamedTuple):
+    command: A[Command, "A stdio server that runs inside."] = ()
+    url: A[Url | None, "An HTTP server: inside, on a forwarded port, or on an allowed host."] = None
+
+
+class Settings(NamedTuple):
+    default_agent: A[Name, "claude, codex, opencode, gemini, or one of `agents`."] = "claude"
+    work_dir: A[Path | None, "Where sandbox clones go. Default: `~/sandboxes`."] = None
+    workspace: A[
+        Literal["auto", "shared", "mirrored"], "`auto` is shared where that is safe."
+    ] = "auto"
+    profile: A[Name, "Each profile has its own logins and history."] = "default"
+    hide: A[
+        tuple[Pattern, ...], "Committed paths that the sandbox never gets. `[]` hides nothing."
+    ] = DEFAULT_HIDE
+    env: A[Mapping[Variable, str], "Variables inside. Values may use `${AGENT_NAME}`."] = EMPTY
+    mounts: A[tuple[Mount, ...], "Host folders to show inside."] = ()
+    instructions: A[str, "Added to every agent's standing instructions."] = ""
+    setup: A[str, "A shell command that runs inside, once per workspace."] = ""
+    editor: A[Command, "What `sandgate open` runs."] = ()
+    limits: A[Limits, ""] = Limits()
+    runtime: A[Name | None, "The engine's runtime, such as `runsc` for gVisor."] = None
+    image: A[ImageSettings, ""] = ImageSettings()
+    network: A[Network, ""] = Network()
+    secrets: A[Mapping[Name, Secret], "Keys that the broker adds to requests."] = EMPTY
+    services: A[Mapping[Name, Service], "Throwaway containers on the sandbox's loopback."] = EMPTY
+    databases: A[Databases, ""] = Databases()
+    agents: A[Mapping[Name, CustomAgent], "Further agents."] = EMPTY
+    mcp: A[Mapping[Name, McpServer], "MCP servers for every agent."] = EMPTY
+
+
+# Sections whose keys merge one by one across files. Any other entry is replaced whole.
+SECTIONS = (Settings, Limits, ImageSettings, Registries, Network, Databases)

@@ -1,0 +1,77 @@
+"""The schema's type annotations, reduced to the few shapes that a setting can have."""
+
+from __future__ import annotations
+
+import types
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+
+from sandgate.config.schema import Scalar
+
+Kind = Literal["scalar", "path", "flag", "choice", "command", "list", "map", "record"]
+TEXT = Scalar("text", str, str, ("string", "number", "boolean"))
+
+
+class Shape(NamedTuple):
+    kind: Kind
+    # The Scalar, the choices, the item's type, the key's and value's types, or the record's class.
+    detail: Any = None
+
+
+class Field(NamedTuple):
+    type: Any
+    description: str
+    required: bool
+
+
+def shape_of(annotation: Any) -> Shape:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        if "command" in arguments[1:]:
+            return Shape("command")
+        scalars = [extra for extra in arguments[1:] if isinstance(extra, Scalar)]
+        return Shape("scalar", scalars[0]) if scalars else shape_of(arguments[0])
+    if origin in (typing.Union, types.UnionType):
+        return shape_of(arguments[0])
+    if origin is Literal:
+        return Shape("choice", arguments)
+    if origin is tuple:
+        return Shape("list", arguments[0])
+    if origin is Mapping:
+        return Shape("map", arguments)
+    plain = {str: Shape("scalar", TEXT), bool: Shape("flag"), Path: Shape("path")}
+    return plain.get(annotation) or Shape("record", annotation)
+
+
+def fields_of(record: Any) -> dict[str, Field]:
+    return {
+        name: Field(annotation, get_args(annotation)[-1], name not in record._field_defaults)
+        for name, annotation in record.__annotations__.items()
+    }
+
+
+def plain(value: Any, annotation: Any) -> Any:
+    """A value as it would be written in a file."""
+    shape = shape_of(annotation)
+    match shape.kind:
+        case _ if value is None:
+            return None
+        case "scalar":
+            return shape.detail.show(value)
+        case "path":
+            return str(value)
+        case "command":
+            return list(value)
+        case "list":
+            return [plain(item, shape.detail) for item in value]
+        case "map":
+            return {key: plain(item, shape.detail[1]) for key, item in value.items()}
+        case "record":
+            return {
+                name: plain(getattr(value, name), field.type)
+                for name, field in fields_of(shape.detail).items()
+                if field.required or getattr(value, name) != shape.detail._field_defaults[name]
+            }
+    return value

@@ -1,0 +1,98 @@
+"""The one door for short-lived programs: explicit environment, bounded output, a deadline."""
+
+from __future__ import annotations
+
+import os
+import select
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from sandgate.errors import SandgateError
+
+MAX_OUTPUT = 512 * 1024**2
+TIMEOUT = 1800.0
+Input = bytes | IO[bytes]
+
+
+class Result(NamedTuple):
+    code: int
+    out: bytes
+    err: bytes
+
+    @property
+    def message(self) -> str:
+        return self.err.decode(errors="replace").strip()[-2000:]
+
+
+class TooMuchOutput(SandgateError):
+    def __init__(self, program: str) -> None:
+        super().__init__(f"{program} produced more output than Sandgate accepts")
+
+
+def scratch_file(content: bytes = b"") -> IO[bytes]:
+    """An unnamed file, positioned at its start."""
+    import tempfile
+
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(content)
+    file.seek(0)
+    return file
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    cwd: Path,
+    stdin: Input = b"",
+    stdout: IO[bytes] | None = None,
+    limit: int = MAX_OUTPUT,
+    timeout: float = TIMEOUT,
+) -> Result:
+    with ExitStack() as stack:
+        if isinstance(stdin, bytes) and stdin:
+            stdin = stack.enter_context(scratch_file(stdin))
+        process = subprocess.Popen(
+            argv,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL if isinstance(stdin, bytes) else stdin,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+        stack.enter_context(process)
+        try:
+            out, err = _collect(process, argv[0], limit, timeout)
+        except BaseException:
+            process.terminate()  # Unlike a kill, this lets git remove its lock files.
+            raise
+        return Result(process.wait(), out, err)
+
+
+def _collect(
+    process: subprocess.Popen[bytes], program: str, limit: int, timeout: float
+) -> tuple[bytes, bytes]:
+    out, err = bytearray(), bytearray()
+    pipes = {p.fileno(): into for p, into in ((process.stdout, out), (process.stderr, err)) if p}
+    poller = select.poll()
+    for descriptor in pipes:
+        poller.register(descriptor, select.POLLIN)
+    deadline = time.monotonic() + timeout
+    while pipes:
+        ready = poller.poll(max(0, deadline - time.monotonic()) * 1000)
+        if not ready:
+            raise SandgateError(f"{program} did not finish within {timeout:g} seconds")
+        for descriptor, _ in ready:
+            if chunk := os.read(descriptor, 1 << 16):
+                pipes[descriptor] += chunk
+            else:
+                poller.unregister(descriptor)
+                del pipes[descriptor]
+        del err[: -(1 << 16)]
+        if len(out) > limit:
+            raise TooMuchOutput(program)
+    return bytes(out), bytes(err)

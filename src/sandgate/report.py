@@ -1,0 +1,21 @@
+"""How code below the command line tells the user something, without printing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Reporter:
+    """Drops everything. The command line has the subclass that shows it."""
+
+    def note(self, message: str) -> None:
+        """Something that the user should know."""
+
+    def warn(self, message: str) -> None:
+        """Something that the user may need to act on."""
+
+    @contextmanager
+    def progress(self, title: str) -> Iterator[Callable[[str], None]]:
+        """A slow step. Yields a function that takes a line about where it has got to."""
+        yield lambda line: None

@@ -1,0 +1,49 @@
+"""Sizes and durations, as people write them."""
+
+from __future__ import annotations
+
+import re
+
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(?:i?b|i)?|b)", re.IGNORECASE | re.ASCII)
+_SPAN = re.compile(
+    r"(\d{1,9}(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) ?",
+    re.ASCII,
+)
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def parse_size(text: str) -> int:
+    """Bytes. As in Docker, every unit is a power of 1024."""
+    if match := _SIZE.fullmatch(text.strip()):
+        power = " kmgt".index((match[2] or " ").lower())
+        if size := int(float(match[1]) * 1024**power):
+            return size
+    raise ValueError("write a size above zero with its unit, such as 512m or 4g")
+
+
+def parse_duration(text: str) -> int:
+    """Seconds."""
+    text = text.strip().lower()
+    parts = _SPAN.findall(text)
+    seconds = int(sum(float(number) * _SECONDS[unit[0]] for number, unit in parts))
+    if not seconds or _SPAN.sub("", text):
+        raise ValueError("write a duration above zero with its unit, such as 90s, 30m or 8h")
+    return seconds
+
+
+def show_size(size: float) -> str:
+    for unit in "bkmg":
+        if size < 1024:
+            return f"{round(size, 1):g}{unit}"
+        size /= 1024
+    return f"{round(size, 1):g}t"
+
+
+def show_duration(seconds: float) -> str:
+    """The two largest units."""
+    left, parts = max(0, int(seconds)), []
+    for unit, length in _SECONDS.items():
+        number, left = divmod(left, length)
+        if number or parts:
+            parts.append(f"{number}{unit}" if number else "")
+    return "".join(parts[:2]) or "0s"
