@@ -1,0 +1,1 @@
+"""The git boundary: how commits cross between the agent, the clone and the original."""

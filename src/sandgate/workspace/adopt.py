@@ -1,0 +1,58 @@
+"""Takes over a plain `git clone` that an agent has worked in, trusting nothing in its .git."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from sandgate.errors import SandgateError
+from sandgate.workspace import index, moves, objects, refs, sync
+from sandgate.workspace.refs import Refs
+from sandgate.workspace.shared import Shared, read_offer
+from sandgate.workspace.side import AgentSide
+from sandgate.workspace.untrusted import Folder
+
+
+class _Foreign(Shared):
+    source: Path
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(self.source / ".git")
+
+
+def populate_from(source: Path, side: AgentSide) -> None:
+    """Copy its branches, stashes and files. The folder itself is only read."""
+    foreign = _Foreign(side.ws, None)
+    foreign.source, foreign.state = source, side.state
+    if (source / ".git").is_symlink() or not (offer := read_offer(foreign.folder)):
+        raise SandgateError(f"{source} is not a plain git clone", "give the folder that holds .git")
+    if offer.busy:
+        raise SandgateError(f"{source} is in the middle of a {offer.busy}", "finish it first")
+    git, (host, one_way) = side.git, moves.read(side.git)
+    side.store(host.tips | one_way)
+    extras = {n: t for n, t in (offer.extras or {}).items() if not n.startswith("refs/remotes/")}
+    extras = {name: tip for name, tip in extras.items() if one_way.get(name) != tip}
+    refused = sync.take(foreign, offer, offer.refs.tips | extras)
+    if lost := {name: why for name, why in refused.items() if not name.startswith("refs/tags/")}:
+        name, why = next(iter(lost.items()))
+        raise SandgateError(f"cannot take {name} from {source}: {why}", "repair or delete it there")
+    for name in extras.keys() - refused.keys():
+        moves.keep(git, refs.SAVED, "adopted", extras[name])
+    moves.assign(git, host.branches, offer.refs.branches)
+    moves.point_head(git, Refs(offer.refs.head, {}))
+
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        modes = {name: os.lstat(os.path.join(folder, name)).st_mode for name in names}
+        ordinary = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+        special = [name for name, mode in modes.items() if stat.S_IFMT(mode) not in ordinary]
+        return special + [n for n in names if folder == str(source) and index.fold(n) == ".git"]
+
+    try:
+        shutil.copytree(source, side.ws.clone, symlinks=True, ignore=skipped, dirs_exist_ok=True)
+    except shutil.Error as error:
+        raise SandgateError(f"cannot copy {source}: {error.args[0][0][2]}") from None
+    with index.editing(git) as draft:
+        draft.run("read-tree", "--reset", "-i", offer.refs.commit or objects.tree_of(git, None))

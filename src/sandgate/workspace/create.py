@@ -1,0 +1,189 @@
+"""Makes and removes workspaces. The record is written last and removed first."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgate import records
+from sandgate.config.schema import Settings
+from sandgate.errors import SandgateError, SharingError, UsageError
+from sandgate.home import Home
+from sandgate.report import Reporter
+from sandgate.workspace import index, model, moves, refs, restart, submodules
+from sandgate.workspace.ledger import Ledger
+from sandgate.workspace.model import DEFAULT, Form, Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.refs import HEADS, Refs
+from sandgate.workspace.side import AgentSide
+from sandgate.workspace.untrusted import remove_tree
+from sandgate.workspace.upstream import Importer
+
+UNFINISHED = "unfinished.json"
+CANARY = "sandgate-canary"
+FOLDS_CASE = "the work directory ignores case, so `.GIT` would reach the host's git dir"
+
+
+class Recipe(NamedTuple):
+    name: str = DEFAULT
+    branch: str | None = None
+    depth: int | None = None
+    cannot_share: str = ""  # Why the engine cannot be given the clone's files, if it cannot.
+    scratch_tip: str | None = None  # Makes an unlisted workspace that holds just this commit.
+    # Fills the clone's refs and files, in place of a checkout.
+    populate: Callable[[AgentSide], None] | None = None
+
+
+def choose_form(setting: str, cannot_share: str, reporter: Reporter) -> Form:
+    if setting == "shared" and cannot_share:
+        raise SharingError(
+            f"a shared workspace is not safe here: {cannot_share}", "set `workspace: auto`"
+        )
+    if setting == "auto" and cannot_share:
+        reporter.note(f"{cannot_share}; the workspace is mirrored, and its clone follows the agent")
+    return "mirrored" if setting == "mirrored" or cannot_share else "shared"
+
+
+def _configure(ws: Workspace, original: Original) -> None:
+    import shutil
+
+    hooks = ws.host / "hooks"
+    hooks.mkdir(exist_ok=True)
+    (hooks / "post-index-change").write_text(index.HOOK)
+    (hooks / "post-index-change").chmod(0o755)
+    settings = {
+        "core.hooksPath": str(hooks),
+        "core.fsmonitor": "false",
+        "core.autocrlf": "false",  # The files are the agent's, and it works on Linux.
+        "core.splitIndex": "false",
+        "diff.ignoreSubmodules": "all",
+        "submodule.recurse": "false",
+        "lfs.url": "file:///dev/null",  # Or the agent's .lfsconfig would choose the server.
+        "lfs.pushurl": "file:///dev/null",
+        **original.identity,
+    }
+    if excludes := original.config.get("core.excludesfile"):
+        settings["core.excludesFile"] = excludes
+    if shutil.which("git-lfs"):
+        settings["filter.lfs.process"] = "git-lfs filter-process"
+        settings["lfs.skipDownloadErrors"] = "true"
+    rows = []
+    for key, value in settings.items():
+        section, *middle, name = key.split(".")
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        heading = " ".join([section, *(f'"{part}"' for part in middle)])
+        rows.append(f'[{heading}]\n\t{name} = "{quoted}"\n')
+    git_dir = ws.git.git_dir
+    with (git_dir / "config").open("a", errors="surrogateescape") as file:
+        file.writelines(rows)
+    # Outranks the tree's own attributes, which could otherwise hide a file's diff in the IDE.
+    (git_dir / "info").mkdir(exist_ok=True)
+    (git_dir / "info/attributes").write_text("* !diff\n")
+    (git_dir / CANARY).write_text(os.urandom(16).hex())
+
+
+def _base(original: Original, recipe: Recipe) -> tuple[str, str | None, bool]:
+    """The base branch, its tip, and whether the original is detached."""
+    current = original.branch()
+    if recipe.scratch_tip:
+        return current or "main", recipe.scratch_tip, False
+    if not (branch := recipe.branch or current):
+        return f"agent/{recipe.name}", original.git.resolve("HEAD"), True
+    tip = original.tip(branch)
+    if not tip and branch != current:
+        raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
+    return branch, tip, False
+
+
+def _fill(
+    ws: Workspace,
+    original: Original,
+    tip: str | None,
+    settings: Settings,
+    recipe: Recipe,
+    reporter: Reporter,
+) -> None:
+    git, ledger = ws.git, Ledger(ws)
+    _configure(ws, original)
+    restart.fresh_store(ws)
+    ledger.hide = list(settings.hide)
+    ledger.save()
+    head = HEADS + (ws.base if ws.name == DEFAULT or ws.scratch else ws.name)
+    side = restart.form_of(ws)(ws, None)
+    moves.point_head(git, Refs(head, {}))
+    if tip:
+        commit = Importer(ws, original, ledger, reporter).bring(tip, depth=recipe.depth)
+        git.run("update-ref", head, commit)
+        # The clone holds only what the agent is to get, so its packs can serve as they are.
+        if not (git.git_dir / "lfs").exists():
+            restart.link_packs(git.git_dir / "objects/pack", ws)
+            side.state.stored = {head: commit}
+    if recipe.populate:
+        recipe.populate(side)
+    elif tip:
+        with index.editing(git) as draft:
+            checkout = ("-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD")
+            if ws.form == "shared":
+                draft.run(*checkout)
+            elif (result := draft.attempt(*checkout)).code:
+                reporter.warn(f"this disk cannot show some of the files: {result.message}")
+                draft.run("read-tree", "--reset", "HEAD")
+    submodules.place(side, git.resolve(moves.SUBMODULES))
+    side.create()
+
+
+def create(
+    home: Home, original: Original, settings: Settings, recipe: Recipe, reporter: Reporter
+) -> Workspace:
+    """Returns the existing workspace if another command has just made it."""
+    slug = model.slug_for(original.path, recipe.name)
+    work_dir = (settings.work_dir or home.default_work_dir).resolve()
+    if work_dir.is_relative_to(original.path):
+        raise UsageError(
+            f"the work directory {work_dir} is inside the repository",
+            "set `work_dir` to a folder outside it",
+        )
+    base, tip, detached = _base(original, recipe)
+    if not refs.is_name(HEADS + base):
+        raise UsageError(f"'{base}' is not a branch's name")
+    ws = Workspace(
+        *(home, slug, recipe.name, original.path, work_dir / slug, base, "shared", time.time()),
+        object_format=original.object_format,
+        detached=detached,
+        scratch=bool(recipe.scratch_tip),
+    )
+    with records.lock(home.folder("locks") / slug):
+        if done := model.read_record(home, ws.host / "workspace.json"):
+            return done
+        if leftover := model.read_record(home, ws.host / UNFINISHED):
+            erase(leftover)
+        if os.path.lexists(ws.clone):
+            raise SandgateError(
+                f"{ws.clone} exists, and Sandgate has no record of it",
+                "move it elsewhere; `sandgate init --adopt FOLDER` then takes its work",
+            )
+        try:
+            ws.host.mkdir(parents=True, exist_ok=True)
+            ws.save(UNFINISHED)
+            ws.git.initialise(ws.object_format)
+            reason = recipe.cannot_share or (FOLDS_CASE if index.folds_case(ws.git) else "")
+            ws = ws._replace(form=choose_form(settings.workspace, reason, reporter))
+            _fill(ws, original, tip, settings, recipe, reporter)
+        except BaseException:
+            erase(ws)
+            raise
+        ws.save(UNFINISHED)
+        (ws.host / UNFINISHED).rename(ws.host / "workspace.json")
+    return ws
+
+
+def erase(ws: Workspace) -> None:
+    """Delete a workspace's files. An interrupted removal is finished by `gc` or `init`."""
+    record: Path = ws.host / "workspace.json"
+    if record.exists():
+        record.rename(ws.host / UNFINISHED)
+    for folder in (ws.clone, ws.attic, ws.agent_git, ws.store, ws.folder):
+        remove_tree(folder)

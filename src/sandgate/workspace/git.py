@@ -1,0 +1,202 @@
+"""Git on the host and git in the sandbox: two types, so that neither passes for the other."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Protocol
+
+from sandgate import process
+from sandgate.errors import SandgateError
+from sandgate.process import Input, Result
+
+MIN_VERSION = (2, 38)
+_KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+_SAFE = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false"),
+    *("gc.auto=0", "maintenance.auto=false", "core.splitIndex=false", "color.ui=never"),
+    *("log.showSignature=false", "i18n.logOutputEncoding=UTF-8"),
+)
+_OPTIONS = [word for setting in _SAFE for word in ("-c", setting)]
+_ENV = {
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LANGUAGE": "en",
+}
+# An agent's .gitattributes can call on any filter or merge driver that the user has configured.
+NO_USER_CONFIG = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_DEFAULT_REF_FORMAT": "files",
+}
+
+
+class GitError(SandgateError):
+    def __init__(self, command: str, result: Result) -> None:
+        hint = ""
+        if b".lock': File exists" in result.err:
+            hint = "if no git is running there, remove that .lock file and try again"
+        elif b"Please tell me who you are" in result.err:
+            hint = "set git's user.name and user.email"
+        super().__init__(f"git {command} failed: {result.message}", hint)
+
+
+def missing_git() -> SandgateError:
+    return SandgateError("git is not installed, or not on PATH", "install git 2.38 or later")
+
+
+def host_environment() -> dict[str, str]:
+    """The user's variables, less those that would point git at another repository."""
+    # Git runs in the clone, where a relative entry of PATH would find the agent's files.
+    path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+    return {
+        name: path if name == "PATH" else value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_")
+        or name in _KEPT
+        or name.startswith(("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_SSH", "GIT_SSL_"))
+    }
+
+
+def as_lines(words: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{word}\n" for word in words))
+
+
+def as_fields(words: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{word}\0" for word in words))
+
+
+def quote_path(path: Path) -> str:
+    """For git's lists of object folders, where a colon or a newline would split a bare path."""
+    escaped = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'"{escaped}"'
+
+
+class Runner(Protocol):
+    """Runs a program in the sandbox, in the workspace's folder. What comes back is untrusted."""
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        stdin: Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> Result: ...
+
+
+class Git:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = env
+
+    def attempt(
+        self,
+        *args: str,
+        stdin: Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> Result:
+        raise NotImplementedError
+
+    def run(
+        self,
+        *args: str,
+        stdin: Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> bytes:
+        result = self.attempt(*args, stdin=stdin, stdout=stdout, limit=limit)
+        if result.code:
+            raise GitError(next(a for a in args if a[0] != "-" and "=" not in a), result)
+        return result.out
+
+    def text(self, *args: str, stdin: Input = b"") -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin)).removesuffix("\n")
+
+    def lines(self, *args: str, stdin: Input = b"") -> list[str]:
+        return os.fsdecode(self.run(*args, stdin=stdin)).split("\n")[:-1]
+
+    def fields(self, *args: str, stdin: Input = b"") -> list[str]:
+        """The output of a command given `-z`."""
+        return os.fsdecode(self.run(*args, stdin=stdin)).split("\0")[:-1]
+
+    def optional(self, *args: str) -> str | None:
+        result = self.attempt(*args)
+        return None if result.code else os.fsdecode(result.out).removesuffix("\n")
+
+    def resolve(self, revision: str) -> str | None:
+        return self.optional("rev-parse", "-q", "--verify", "--end-of-options", revision)
+
+
+class HostGit(Git):
+    """Always told its git dir, so it never finds one that the agent made."""
+
+    def __init__(
+        self, git_dir: Path, work_tree: Path | None = None, env: Mapping[str, str] = NO_USER_CONFIG
+    ) -> None:
+        super().__init__(env)
+        self.git_dir = git_dir
+        self.work_tree = work_tree
+
+    def using(self, **env: str) -> HostGit:
+        return HostGit(self.git_dir, self.work_tree, {**self.env, **env})
+
+    def command(self, *args: str) -> list[str]:
+        tree = [f"--work-tree={self.work_tree}"] if self.work_tree else []
+        return ["git", *_OPTIONS, f"--git-dir={self.git_dir}", *tree, *args]
+
+    def attempt(
+        self,
+        *args: str,
+        stdin: Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> Result:
+        env = {**host_environment(), **_ENV, **self.env}
+        cwd = self.work_tree or self.git_dir.parent
+        try:
+            argv = self.command(*args)
+            return process.run(argv, env=env, cwd=cwd, stdin=stdin, stdout=stdout, limit=limit)
+        except FileNotFoundError:
+            if cwd.is_dir():
+                raise missing_git() from None
+            raise SandgateError(f"the folder {cwd} is gone", "move it back") from None
+
+    def initialise(self, object_format: str, *borrowed: Path) -> HostGit:
+        """Make the repository, with no hooks or other template files."""
+        self.git_dir.mkdir(parents=True, exist_ok=True)
+        bare = [] if self.work_tree else ["--bare"]
+        self.run("init", "-q", "--template=", f"--object-format={object_format}", *bare)
+        if borrowed:
+            alternates = as_lines(map(quote_path, borrowed))
+            (self.git_dir / "objects/info/alternates").write_bytes(alternates)
+        return self
+
+
+class InsideGit(Git):
+    def __init__(self, runner: Runner, env: Mapping[str, str] = _ENV) -> None:
+        super().__init__(env)
+        self.runner = runner
+
+    def using(self, **env: str) -> InsideGit:
+        return InsideGit(self.runner, {**self.env, **env})
+
+    def attempt(
+        self,
+        *args: str,
+        stdin: Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> Result:
+        argv = ["git", *_OPTIONS, *args]
+        return self.runner.run(argv, env=self.env, stdin=stdin, stdout=stdout, limit=limit)
+
+    def shell(self, script: str, *args: str, stdin: Input = b"") -> bytes:
+        result = self.runner.run(["sh", "-ec", script, "sh", *args], env=self.env, stdin=stdin)
+        if result.code:
+            raise SandgateError(f"a step inside the sandbox failed: {result.message}")
+        return result.out

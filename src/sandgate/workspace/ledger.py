@@ -1,0 +1,101 @@
+"""What has crossed between the original and the sandbox, and under which ids."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from sandgate import records
+from sandgate.workspace import objects
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+
+
+class Push(NamedTuple):
+    branch: str
+    before: str | None  # The branch's tip; None if the push made the branch.
+    start: str | None  # What the change was measured from.
+    after: str
+    source: str | None  # The sandbox commit that landed with all its ancestors, if any.
+    picked: list[str]  # Sandbox commits that landed alone.
+    staged: bool  # Left in the index for the user to commit.
+    seen: list[str]  # The ledger's `seen` at the time, for undo.
+
+
+class Ledger:
+    def __init__(self, ws: Workspace) -> None:
+        self._ws = ws
+        record = records.read(ws.host / "ledger.json")
+        # Tips of the base branch that the sandbox has had, as sandbox commits. The last is current.
+        self.seen: list[str] = record.get("seen", [])
+        self.pushes = [Push(**push) for push in record.get("pushes", [])]
+        # A push that was about to land. Whether it did is read from the original.
+        self.pending: dict[str, Any] | None = record.get("pending")
+        self.hide: list[str] = record.get("hide", [])
+        self.warned: list[str] = record.get("warned", [])
+        # With snapshots: those made, oldest first, and the true commit for each sandbox commit.
+        self.uses_snapshots: bool = record.get("uses_snapshots", False)
+        self.snapshots: list[str] = record.get("snapshots", [])
+        self.true: dict[str, str] = record.get("true", {})
+
+    def record(self) -> records.Json:
+        fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        return fields | {"pushes": [push._asdict() for push in self.pushes]}
+
+    def save(self) -> None:
+        records.write(self._ws.host / "ledger.json", self.record())
+
+    def true_id(self, commit: str) -> str:
+        return self.true.get(commit, commit)
+
+    def resolve_pending(self, original: Original) -> None:
+        """Record the push that was under way, if it landed."""
+        if not self.pending:
+            return
+        push, self.pending = Push(**self.pending), None
+        if push.staged:
+            landed = not original.git.attempt("cat-file", "-e", push.after).code and not (
+                {change.path for change in objects.changes(original.git, push.start, push.after)}
+                & set(original.git.fields("diff-index", "--cached", "-z", "--name-only", push.after))
+            )
+        else:
+            tip = original.tip(push.branch)
+            landed = bool(tip and objects.contains(original.git, tip, push.after))
+        if landed:
+            self.pushes.append(push)
+        self.save()
+
+    def landed_on(self, original: Original, branch: str, tip: str | None) -> list[Push]:
+        """The pushes whose work `branch` has received, in whatever shape it now has."""
+        return [
+            push
+            for push in self.pushes
+            if (push.branch == branch and not push.staged)
+            or (tip and absorbed(original, push, tip))
+        ]
+
+    def settled(self, original: Original, branch: str, tip: str | None) -> tuple[list[str], set[str]]:
+        """Sandbox commits that must not land on `branch` again: whole histories, and single ones."""
+        landed = self.landed_on(original, branch, tip)
+        upstream = self.seen if branch == self._ws.base else []
+        sources = [push.source for push in landed if push.source]
+        return [*upstream, *sources], {commit for push in landed for commit in push.picked}
+
+
+def absorbed(original: Original, push: Push, tip: str, *, loosely: bool = False) -> bool:
+    """Whether later commits took the push's changes up, as a squash or a manual commit does.
+
+    They must touch every path that it changed, and one must have exactly its content. `loosely`
+    asks only that they touch one, which tells an amended push from one that was thrown away.
+    """
+    git = original.git
+    if not objects.existing(git, [push.after]):
+        return push.branch == original.branch() and loosely and not push.staged
+    if objects.contains(git, tip, push.after):
+        return True
+    pushed = {(change.path, change.new) for change in objects.changes(git, push.start, push.after)}
+    since = objects.commits(git, [tip], filter(None, [push.start]))
+    made = {(c.path, c.new) for c in objects.changes_in(git, (commit.id for commit in since))}
+    paths, touched = {path for path, _ in pushed}, {path for path, _ in made}
+    if loosely:
+        return not paths or bool(paths & touched)
+    return paths <= touched and bool(pushed & made)

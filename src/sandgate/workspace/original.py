@@ -1,0 +1,125 @@
+"""The user's own repository, and the scratch repository in which it meets the clone."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from sandgate import process
+from sandgate.errors import SandgateError
+from sandgate.workspace import refs
+from sandgate.workspace.git import HostGit, host_environment, missing_git
+from sandgate.workspace.model import Workspace
+
+
+class Original:
+    def __init__(self, path: Path) -> None:
+        """Open the repository that holds `path`."""
+        if not path.is_dir():
+            raise SandgateError(f"{path} is not a folder", "check the path, or move it back")
+        questions = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+        argv = ["git", "rev-parse", "--path-format=absolute", *questions]
+        try:
+            result = process.run(argv, env=host_environment() | {"LANGUAGE": "en"}, cwd=path)
+        except FileNotFoundError:
+            raise missing_git() from None
+        if result.code and b"dubious" in result.err:
+            raise SandgateError(result.message)
+        if result.code:
+            raise SandgateError(
+                f"{path} is not in a git repository with a working tree",
+                "change to your project's folder, or run `git init` there",
+            )
+        answers = os.fsdecode(result.out).split("\n")
+        if len(answers) != len(questions) + 1:
+            raise SandgateError(f"git cannot report the folders of {path}", "run `sandgate doctor`")
+        self.path, git_dir, self.common = (Path(answer).resolve() for answer in answers[:3])
+        self.object_format = answers[3]
+        self.git = HostGit(git_dir, self.path, {})
+        self.objects = self.common / "objects"
+        self.lfs = [self.common / self.config.get("lfs.storage", "lfs") / "objects"]
+
+    @classmethod
+    def of(cls, ws: Workspace) -> Original:
+        if not (ws.original / ".git").exists():
+            raise SandgateError(
+                f"the original repository is no longer at {ws.original}",
+                f"move it back; or, in its new place, run `sandgate init --adopt {ws.clone}`",
+            )
+        return cls(ws.original)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        pairs = (row.partition("\n") for row in self.git.fields("config", "-z", "--list"))
+        return {name: value if newline else "true" for name, newline, value in pairs}
+
+    @property
+    def identity(self) -> dict[str, str]:
+        fallback = {"user.name": "Sandgate agent", "user.email": "agent@sandgate.invalid"}
+        return {
+            key: self.config.get(key) or os.environ.get(f"GIT_AUTHOR_{key[5:].upper()}", value)
+            for key, value in fallback.items()
+        }
+
+    @property
+    def partial(self) -> bool:
+        return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
+
+    def branch(self) -> str | None:
+        head = self.git.optional("symbolic-ref", "-q", "HEAD")
+        return head.removeprefix(refs.HEADS) if head else None
+
+    def tip(self, branch: str) -> str | None:
+        return self.git.optional("show-ref", "--verify", "--hash", refs.HEADS + branch)
+
+    def base_tip(self, ws: Workspace) -> str | None:
+        """What the workspace follows. None while the base branch has no commit."""
+        tip = self.tip(ws.base)
+        if tip or self.branch() == ws.base:
+            return tip
+        if ws.detached:
+            return self.git.resolve("HEAD") if not self.branch() else None
+        raise SandgateError(
+            f"the original no longer has the branch '{ws.base}'",
+            f"move the workspace to another: `agent-pull{ws.flag} --branch NAME`",
+        )
+
+    def shallow(self) -> list[str]:
+        return read_shallow(self.common)
+
+    def busy(self) -> str:
+        return refs.under_way(os.listdir(self.git.git_dir))
+
+
+def read_shallow(git_dir: Path) -> list[str]:
+    file = git_dir / "shallow"
+    return file.read_text().split() if file.exists() else []
+
+
+def write_shallow(git_dir: Path, boundary: list[str]) -> None:
+    if boundary != read_shallow(git_dir):
+        draft = git_dir / "shallow.new"
+        draft.write_text("".join(f"{commit}\n" for commit in boundary))
+        draft.replace(git_dir / "shallow")
+
+
+@contextmanager
+def bridge(ws: Workspace, original: Original) -> Iterator[HostGit]:
+    """A throwaway repository that sees both sides' objects, and neither's config or attributes.
+
+    Merges and reviews happen here, so the original stays untouched until the user agrees, and
+    hidden files never reach the clone.
+    """
+    folder = ws.host / "bridges" / f"{os.getpid()}-{os.urandom(4).hex()}"
+    try:
+        git = HostGit(folder).initialise(
+            ws.object_format, original.objects, ws.git.git_dir / "objects"
+        )
+        write_shallow(folder, original.shallow())
+        yield git
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,93 @@
+"""Replaces the agent's side with a fresh one, through a journal so that a crash cannot halve it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from sandgate import records
+from sandgate.workspace import index, moves, objects, submodules
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.refs import Refs
+from sandgate.workspace.side import AgentSide
+from sandgate.workspace.state import SyncState
+from sandgate.workspace.untrusted import remove_tree
+
+JOURNAL = "restart.json"
+
+
+def form_of(ws: Workspace) -> type[AgentSide]:
+    if ws.form == "mirrored":
+        from sandgate.workspace.mirrored import Mirrored
+
+        return Mirrored
+    from sandgate.workspace.shared import Shared
+
+    return Shared
+
+
+def fresh_store(ws: Workspace) -> None:
+    remove_tree(ws.store)
+    remove_tree(ws.host / "inbox.git")
+    (ws.store / "objects/pack").mkdir(parents=True)
+
+
+def link_packs(source: Path, ws: Workspace) -> None:
+    for file in source.iterdir():
+        target = ws.store / "objects/pack" / file.name
+        try:
+            os.link(file, target)
+        except OSError:
+            shutil.copyfile(file, target)
+
+
+def _set_aside(ws: Workspace, paths: list[str]) -> None:
+    for path in paths:
+        source = ws.clone / path
+        if os.path.lexists(source) and source.parent.resolve() == source.parent:
+            target = ws.attic / path
+            remove_tree(target)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+
+
+def begin(
+    ws: Workspace,
+    *,
+    set_aside: list[str],
+    target: Refs | None = None,
+    ledger: records.Json | None = None,
+) -> None:
+    """With no container running, and everything of the agent's already in the clone."""
+    if set_aside:
+        remove_tree(ws.attic)
+    journal = {"form": ws.form, "set_aside": set_aside, "target": target, "ledger": ledger}
+    records.write(ws.host / JOURNAL, journal)
+    finish(ws)
+
+
+def finish(ws: Workspace) -> None:
+    """Every step can be repeated."""
+    journal, git = records.read(ws.host / JOURNAL), ws.git
+    ws = ws.save(form=journal["form"])
+    _set_aside(ws, journal["set_aside"])
+    if journal["ledger"]:
+        records.write(ws.host / "ledger.json", journal["ledger"])
+        old = moves.all_refs(git, "refs/tags/", "refs/remotes/origin/")
+        moves.assign(git, old, {ws.origin: journal["ledger"]["seen"][-1]})
+    if journal["target"]:
+        target = Refs(*journal["target"])
+        moves.assign(git, moves.read(git)[0].branches, target.branches)
+        moves.point_head(git, target)
+        with index.editing(git) as draft:
+            draft.run("read-tree", "--reset", "-i", target.commit or objects.tree_of(git, None))
+    before = SyncState(ws)
+    filled = {name: tip for name, tip in before.filled.items() if name == "clone"}
+    records.write(ws.host / "sync.json", {"filled": filled, "notices": before.notices})
+    fresh_store(ws)
+    remove_tree(ws.agent_git)
+    side = form_of(ws)(ws, None)
+    submodules.place(side, git.resolve(moves.SUBMODULES))
+    side.create()
+    (ws.host / JOURNAL).unlink()

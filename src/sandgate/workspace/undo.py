@@ -1,0 +1,94 @@
+"""Reverses a workspace's last push."""
+
+from __future__ import annotations
+
+from sandgate.errors import SandgateError
+from sandgate.text import count, some
+from sandgate.workspace import moves, objects, refs
+from sandgate.workspace.ledger import Ledger, Push
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+
+UNDONE = "refs/sandgate/undone/"
+
+
+def last_push(ws: Workspace, original: Original) -> Push:
+    """Refuses if undoing it would lose what has been done since."""
+    ledger, git = Ledger(ws), original.git
+    ledger.resolve_pending(original)
+    if not ledger.pushes:
+        raise SandgateError("this workspace has no push to undo")
+    push = ledger.pushes[-1]
+    tip, expected = original.tip(push.branch), push.before if push.staged else push.after
+    if tip != expected and not (tip == push.before and not push.staged):
+        later = objects.commits(git, [tip], filter(None, [expected])) if tip else []
+        raise SandgateError(
+            f"'{push.branch}' has moved since that push: undo would lose"
+            f" {count(len(later), 'later commit')}",
+            "use `git revert` in the original instead",
+        )
+    if busy := original.busy():
+        raise SandgateError(f"the original is in the middle of a {busy}", "finish or abort it first")
+    checked_out = f"branch {refs.HEADS}{push.branch}"
+    if original.branch() != push.branch and (
+        push.staged or checked_out in git.fields("worktree", "list", "--porcelain", "-z")
+    ):
+        raise SandgateError(
+            f"undo needs '{push.branch}' checked out here, or nowhere", "switch branches first"
+        )
+    if original.branch() == push.branch and push.start and not push.before:
+        raise SandgateError(
+            f"that push made '{push.branch}', which is now checked out", "switch to another first"
+        )
+    return push
+
+
+def _restore_files(original: Original, push: Push) -> None:
+    git = original.git
+    changes = objects.changes(git, push.after, push.before)
+    leaving = {change.path for change in changes if not change.new}
+    tracked = set(git.fields("ls-files", "-z"))
+    # `read-tree` protects edited and untracked files, but not ignored ones.
+    occupied = [
+        change.path
+        for change in changes
+        if not change.old and change.path not in tracked
+        if (original.path / change.path).is_file()
+        if not any(change.path.startswith(f"{path}/") for path in leaving)
+    ]
+    git.attempt("update-index", "-q", "--refresh")
+    before = push.before or objects.tree_of(git, None)
+    result = None if occupied else git.attempt("read-tree", "-m", "-u", push.after, before)
+    if not result or result.code:
+        edited = set(git.fields("diff-index", "-z", "--name-only", push.after))
+        paths = occupied or [change.path for change in changes if change.path in edited]
+        detail = some(paths) if paths or not result else result.message
+        raise SandgateError(
+            f"undo would overwrite your uncommitted changes to {detail}", "stash them first"
+        )
+
+
+def undo(ws: Workspace, original: Original, push: Push) -> str:
+    """Returns the ref in the original that keeps the undone commits."""
+    if last_push(ws, original) != push:
+        raise SandgateError("another push has landed meanwhile", "run undo again")
+    git, name = original.git, refs.HEADS + push.branch
+    pending = push.staged or original.tip(push.branch) == push.after
+    if pending and original.branch() == push.branch:
+        _restore_files(original, push)
+    kept = moves.keep(git, UNDONE, ws.name, push.after)
+    if push.staged:
+        (git.git_dir / "SQUASH_MSG").unlink(missing_ok=True)
+    elif pending:
+        target = (name, push.before) if push.before else ("-d", name)
+        git.run("update-ref", "-m", "sandgate: undo", *target, push.after)
+    # The sandbox may have pulled since. Those commits now count as its own again.
+    ledger = Ledger(ws)
+    ledger.pushes.pop()
+    if push.branch == ws.base and ledger.seen != push.seen:
+        shared = [] if ledger.uses_snapshots else objects.existing(ws.git, [push.before])
+        ledger.seen = [*(tip for tip in push.seen if tip not in shared), *shared]
+        origins = {ws.origin: tip for tip in objects.existing(ws.git, ledger.seen[-1:])}
+        moves.assign(ws.git, moves.all_refs(ws.git, "refs/remotes/origin/"), origins)
+    ledger.save()
+    return kept
