@@ -1,0 +1,33 @@
+"""Prints, as JSON, where this image's package managers download from and what npm installed."""
+
+import json
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+
+
+def output(*argv: str) -> str:
+    return subprocess.run(argv, capture_output=True, text=True, check=False).stdout
+
+
+def python_sources() -> list[str]:
+    found = re.findall(r"index-url='(.*)'", output("pip", "config", "list"))
+    uv = Path("/etc/uv/uv.toml")
+    if uv.exists():
+        found += [index["url"] for index in tomllib.loads(uv.read_text()).get("index", [])]
+    if found:
+        return " ".join(found).split()
+    default = "from pip._internal.models.index import PyPI as i; print(i.url, i.file_storage_domain)"
+    index, files = output("/usr/bin/python3", "-c", default).split()
+    return [index, f"https://{files}"]
+
+
+sources = [
+    *output("npm", "config", "get", "registry").split(),
+    *python_sources(),
+    *output("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").split(),
+]
+installed = json.loads(output("npm", "ls", "--global", "--json")).get("dependencies", {})
+versions = {name: package.get("version") for name, package in installed.items()}
+print(json.dumps({"sources": sorted(set(sources)), "versions": versions}))

@@ -1,0 +1,29 @@
+# The last step of the image: a name for the user, and links to what each start writes.
+set -eu
+
+if [ "$USER_ID" = 0 ]; then
+  sed -i 's#^\(root:[^:]*:0:0:[^:]*\):[^:]*:#\1:/home/agent:#' /etc/passwd
+else
+  sed -i "/^[^:]*:[^:]*:$USER_ID:/d" /etc/passwd
+  echo "agent:x:$USER_ID:$GROUP_ID:Agent:/home/agent:/bin/bash" >>/etc/passwd
+fi
+getent group "$GROUP_ID" >/dev/null || echo "agent:x:$GROUP_ID:" >>/etc/group
+
+# A new volume takes the owner of the folder that it is mounted on.
+mkdir -p /home/agent /agent /workspace /sandgate/store /run/sandgate
+cp -a /etc/skel/. /home/agent/
+touch /agent/.sandgate /workspace/.sandgate
+chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
+
+ln -sf "$(command -v node)" /opt/sandgate/node
+mkdir -p /etc/claude-code /etc/codex /etc/opencode /etc/ssh/ssh_config.d
+ln -sf /run/sandgate/instructions.md /etc/claude-code/CLAUDE.md
+ln -sf /run/sandgate/codex.toml /etc/codex/config.toml
+ln -sf /run/sandgate/codex-requirements.toml /etc/codex/requirements.toml
+ln -sf /run/sandgate/opencode.json /etc/opencode/opencode.json
+
+git lfs install --system --skip-repo >/dev/null
+git config --system include.path /run/sandgate/gitconfig
+git config --system --add safe.directory '*'
+# Debian's profile resets PATH in login shells, which agents use for their commands.
+echo '[ -z "${SANDGATE_PATH:-}" ] || PATH=$SANDGATE_PATH' >/etc/profile.d/sandgate.sh

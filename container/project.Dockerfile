@@ -1,0 +1,19 @@
+# The layer per project and user. Sandgate puts `image.dockerfile` in place of the marker.
+ARG BASE
+FROM ${BASE}
+
+ARG APT_PACKAGES=
+RUN [ -z "$APT_PACKAGES" ] || { apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $APT_PACKAGES \
+ && rm -rf /var/lib/apt/lists/*; }
+ARG NPM_PACKAGES=
+RUN [ -z "$NPM_PACKAGES" ] || { npm install --global --no-fund --no-audit $NPM_PACKAGES \
+ && npm cache clean --force; }
+
+# PROJECT INSTRUCTIONS
+
+USER root
+COPY root/ /
+ARG USER_ID
+ARG GROUP_ID
+RUN sh /opt/sandgate/finish.sh

@@ -1,0 +1,161 @@
+'use strict';
+// The container's main process. Its stdin and stdout are the sandbox's only way out.
+//
+// A stream that it opens starts with the two bytes of the port that was dialled. A stream that
+// the host opens starts with a line of JSON that names one of the operations below.
+
+const fs = require('fs');
+const net = require('net');
+const path = require('path');
+const { spawn } = require('child_process');
+const { Session } = require('./yamux.js');
+
+process.title = 'sandgate-relay'; // Out of the way of an agent's `pkill node`.
+
+const listeners = new Map();
+const commands = new Map();
+
+function join(stream, input, output) {
+  stream.onData = (chunk) => output.write(chunk, () => stream.consumed(chunk.length));
+  stream.onEnd = () => output.end();
+  stream.onDrain = () => input.resume();
+  input.on('data', (chunk) => stream.send(chunk) || input.pause());
+  input.on('end', () => stream.end());
+}
+
+function joinSocket(stream, socket) {
+  join(stream, socket, socket);
+  socket.on('error', () => stream.reset());
+  stream.onReset = () => (socket.pending || socket.writableEnded ? socket.destroy() : socket.resetAndDestroy());
+}
+
+function listen(port, host) {
+  const greeting = Buffer.from([port >> 8, port & 255]);
+  const server = net.createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
+    joinSocket(session.open(greeting), socket),
+  );
+  return new Promise((resolve) => {
+    server.on('error', () => resolve(null));
+    server.listen({ port, host, backlog: 1024 }, () => resolve(server));
+  });
+}
+
+// The agent's config folders live in its volume; the home has links to them.
+function linkState(home, folders, every) {
+  for (const folder of every) {
+    const link = path.join(home, folder), target = path.join('/agent', folder);
+    const found = fs.lstatSync(link, { throwIfNoEntry: false });
+    if (found?.isSymbolicLink()) fs.unlinkSync(link);
+    if (!folders.includes(folder)) continue;
+    if (found && !found.isSymbolicLink()) fs.renameSync(link, `${link}.${Date.now()}`);
+    fs.mkdirSync(target, { recursive: true });
+    fs.mkdirSync(path.dirname(link), { recursive: true });
+    fs.symlinkSync(target, link);
+  }
+}
+
+function readStart(file) {
+  try {
+    const buffer = Buffer.alloc(4096);
+    const descriptor = fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+    try {
+      return buffer.toString('latin1', 0, fs.readSync(descriptor, buffer));
+    } finally {
+      fs.closeSync(descriptor);
+    }
+  } catch {
+    return '';
+  }
+}
+
+// These answer with one line of JSON.
+const questions = {
+  prepare({ home, workspace, state, every, seeds, watchdog }) {
+    fs.mkdirSync(workspace, { recursive: true });
+    linkState(home, state, every);
+    for (const [file, content] of Object.entries(seeds)) {
+      if (!fs.existsSync(path.join(home, file))) fs.writeFileSync(path.join(home, file), content);
+    }
+    // A remote engine may never learn that the connection has dropped.
+    if (watchdog) setInterval(() => (session.heard ? (session.heard = false) : process.exit(0)), watchdog);
+    return {};
+  },
+
+  async configure({ files, ports }) {
+    for (const [name, content] of Object.entries(files)) {
+      fs.writeFileSync('/run/sandgate/.draft', content);
+      fs.renameSync('/run/sandgate/.draft', `/run/sandgate/${name}`);
+    }
+    for (const [port, servers] of listeners) {
+      if (ports.includes(port)) continue;
+      servers.forEach((server) => server?.close());
+      listeners.delete(port);
+    }
+    const busy = [];
+    for (const port of ports.filter((port) => !listeners.has(port))) {
+      const server = await listen(port, '127.0.0.1');
+      if (server) listeners.set(port, [server, await listen(port, '::1')]);
+      else busy.push(port);
+    }
+    return { busy };
+  },
+
+  read: ({ files }) => ({ contents: files.map(readStart) }),
+
+  control({ id, line }) {
+    commands.get(id)?.write(`${line}\n`);
+    return {};
+  },
+};
+
+// These keep the stream.
+const connections = {
+  dial(stream, { port }) {
+    const lookup = (_name, _options, done) =>
+      done(null, [{ address: '127.0.0.1', family: 4 }, { address: '::1', family: 6 }]);
+    const options = { autoSelectFamily: true, allowHalfOpen: true, noDelay: true };
+    joinSocket(stream, net.connect({ host: 'localhost', port, lookup, ...options }));
+  },
+
+  run(stream, { id, request }) {
+    const stdio = ['pipe', 'pipe', 'ignore', 'pipe'];
+    const options = { stdio, argv0: 'sandgate-run', detached: true };
+    const child = spawn('/usr/bin/python3', ['-IS', '/opt/sandgate/run.py'], options);
+    child.on('error', () => stream.reset());
+    if (!child.pid) return;
+    const control = child.stdio[3];
+    for (const pipe of [child.stdin, child.stdout, control]) pipe.on('error', () => {});
+    control.write(`${request}\n`);
+    commands.set(id, control);
+    child.on('exit', () => commands.get(id) === control && commands.delete(id));
+    join(stream, child.stdout, child.stdin);
+    stream.onReset = () => [control, child.stdout].forEach((pipe) => pipe.destroy());
+  },
+};
+
+function accept(stream) {
+  const pieces = [];
+  stream.onData = async (chunk) => {
+    const end = chunk.indexOf(10);
+    pieces.push(end < 0 ? chunk : chunk.subarray(0, end));
+    stream.consumed(end < 0 ? chunk.length : end + 1);
+    if (end < 0) return;
+    const message = JSON.parse(Buffer.concat(pieces));
+    stream.onData = () => {};
+    try {
+      if (message.op in connections) {
+        connections[message.op](stream, message);
+        if (end + 1 < chunk.length) stream.onData(chunk.subarray(end + 1));
+        return;
+      }
+      stream.send(Buffer.from(`${JSON.stringify(await questions[message.op](message))}\n`));
+    } catch (error) {
+      stream.send(Buffer.from(`${JSON.stringify({ error: error.message })}\n`));
+    }
+    stream.end();
+  };
+}
+
+const session = new Session(process.stdin, (frame) => process.stdout.write(frame), accept);
+process.stdin.on('end', () => process.exit(0));
+process.stdout.on('error', () => process.exit(0));

@@ -1,0 +1,162 @@
+"""Runs one command for the relay, on real pipes or a terminal, neither of which Node can make.
+
+Descriptor 3 gives the request, then `signal N` and `size ROWS COLUMNS` lines; when it closes, the
+command is ended. Stdin passes through. Stdout carries frames of a kind, a length and a body.
+It starts once per command, so it imports little.
+"""
+
+import fcntl
+import os
+import select
+import signal
+import sys
+import termios
+import time
+
+CONTROL = 3
+STDOUT, STDERR, EXIT = 1, 2, 3
+
+
+def emit(kind: int, body: bytes) -> None:
+    frame = memoryview(bytes([kind]) + len(body).to_bytes(4, "big") + body)
+    while frame:
+        frame = frame[os.write(1, frame) :]
+
+
+def read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except OSError:  # A terminal whose other end has closed.
+        return b""
+
+
+def write_proc(name: str, value: str) -> None:
+    try:
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(value)
+    except OSError:  # Not every runtime has these files.
+        return
+
+
+def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:
+    count = int(fields[1])
+    argv = fields[2 : 2 + count]
+    env = dict(field.split(b"=", 1) for field in fields[2 + count :])
+    os.setsid()
+    for number, descriptor in enumerate(streams):
+        os.dup2(descriptor, number)
+    if terminal:
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    write_proc("oom_score_adj", "500")  # When memory runs out, the relay should be the last to go.
+    try:
+        os.chdir(fields[0])
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        os.write(2, b"sandgate: %s: %s\n" % (argv[0], str(error.strerror).encode()))
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def signal_group(child: int, number: int) -> None:
+    for target in (-child, child):  # It may not have its own group yet.
+        try:
+            return os.kill(target, number)
+        except ProcessLookupError:
+            continue
+    return None
+
+
+def abandon(child: int) -> None:
+    signal_group(child, signal.SIGHUP)
+    deadline = time.monotonic() + 2
+    while time.monotonic() < deadline and not os.waitpid(child, os.WNOHANG)[0]:
+        time.sleep(0.02)
+    signal_group(child, signal.SIGKILL)
+
+
+def pump(child: int, sink: int, outputs: dict[int, int], woken: int, orders: bytes) -> int | None:
+    """Returns the exit code, or None if the relay lost interest first."""
+    terminal, pending, sources = sink in outputs, b"", [0]
+    os.set_blocking(sink, False)
+    while True:
+        *lines, orders = orders.split(b"\n")
+        for verb, *numbers in map(bytes.split, lines):
+            if verb == b"signal":
+                signal_group(child, int(numbers[0]))
+            elif terminal:
+                termios.tcsetwinsize(sink, (int(numbers[0]), int(numbers[1])))
+        waiting = [CONTROL, woken, *outputs, *([] if pending else sources)]
+        readable, writable, _ = select.select(waiting, [sink] if pending else [], [])
+        for descriptor in outputs.keys() & readable:
+            if chunk := read(descriptor):
+                emit(outputs[descriptor], chunk)
+            else:
+                del outputs[descriptor]
+        if writable:
+            try:
+                pending = pending[os.write(sink, pending) :]
+            except BlockingIOError:
+                pass
+            except OSError:
+                pending = b""
+        if 0 in readable and not (pending := read(0)):
+            sources = []
+            if not terminal:
+                os.close(sink)
+        if CONTROL in readable:
+            if not (chunk := read(CONTROL)):
+                return None
+            orders += chunk
+        if woken in readable and read(woken) and (status := os.waitpid(child, os.WNOHANG))[0]:
+            code = os.waitstatus_to_exitcode(status[1])
+            return code if code >= 0 else 128 - code
+
+
+def drain(outputs: dict[int, int]) -> None:
+    """Take what the command left behind, without waiting for its background children."""
+    for descriptor, kind in outputs.items():
+        for _ in range(64):
+            if not select.select([descriptor], [], [], 0)[0] or not (chunk := read(descriptor)):
+                break
+            emit(kind, chunk)
+
+
+def main() -> None:
+    write_proc("comm", "sandgate-run")
+    os.set_inheritable(CONTROL, False)
+    for descriptor in (0, 1, CONTROL):
+        os.set_blocking(descriptor, True)
+    received = b""
+    while b"\n" not in received:
+        received += read(CONTROL) or sys.exit()
+    request, _, orders = received.partition(b"\n")
+    size, *fields = bytes.fromhex(request.decode()).split(b"\0")
+    if size:
+        sink, inner = os.openpty()
+        rows, columns = map(int, size.split())
+        termios.tcsetwinsize(sink, (rows, columns))
+        streams, outputs = [inner] * 3, {sink: STDOUT}
+    else:
+        (stdin, sink), (out, stdout), (err, stderr) = os.pipe(), os.pipe(), os.pipe()
+        streams, outputs = [stdin, stdout, stderr], {out: STDOUT, err: STDERR}
+    woken, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    if not (child := os.fork()):
+        become(streams, bool(size), fields)
+    for descriptor in set(streams):
+        os.close(descriptor)
+    try:
+        code = pump(child, sink, outputs, woken, orders)
+    except OSError:
+        code = None
+    if code is None:
+        return abandon(child)
+    drain(outputs)
+    emit(EXIT, b"%d" % code)
+    return os._exit(0)
+
+
+main()

@@ -1,0 +1,1 @@
+"""The network boundary: tunnel, policy, proxy, key broker and log."""

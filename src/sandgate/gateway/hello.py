@@ -1,0 +1,51 @@
+"""Reads the server name from the start of a TLS connection."""
+
+from __future__ import annotations
+
+HANDSHAKE = 22
+_MAX_BYTES = 64 * 1024
+
+
+class Incomplete(Exception):
+    """More bytes are needed."""
+
+
+def _split(data: bytes, width: int) -> tuple[bytes, bytes]:
+    """A field that starts with its length, and the rest."""
+    end = width + int.from_bytes(data[:width])
+    if len(data) < end:
+        raise ValueError("a field overruns the TLS greeting")
+    return data[width:end], data[end:]
+
+
+def _client_hello(data: bytes) -> bytes:
+    """Its body. A client may spread it over many records."""
+    message, at = bytearray(), 0
+    while len(message) < 4 or len(message) < 4 + int.from_bytes(message[1:4]):
+        end = at + 5 + int.from_bytes(data[at + 3 : at + 5])
+        if end > _MAX_BYTES or data[at : at + 1] not in (b"", bytes([HANDSHAKE])):
+            raise ValueError("the TLS greeting is interrupted or too long")
+        if len(data) < end:
+            raise Incomplete
+        message += data[at + 5 : end]
+        at = end
+    if message[0] != 1:
+        raise ValueError("the TLS connection does not start with a greeting")
+    return _split(bytes(message[1:]), 3)[0]
+
+
+def server_names(data: bytes) -> list[str]:
+    """Raises ValueError if the bytes are not a well-formed greeting."""
+    rest = _client_hello(data)[34:]
+    for width in (1, 2, 1):  # The session, the ciphers and the compression methods.
+        _, rest = _split(rest, width)
+    extensions = _split(rest, 2)[0] if rest else b""
+    names = []
+    while extensions:
+        kind = extensions[:2]
+        body, extensions = _split(extensions[2:], 2)
+        listed = _split(body, 2)[0] if kind == b"\0\0" else b""
+        while listed:
+            name, listed = _split(listed[1:], 2)
+            names.append(name.decode("latin-1").lower().removesuffix("."))
+    return names

@@ -1,0 +1,101 @@
+"""Which hosts the sandbox may reach. Pure: nothing here looks a name up."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Collection, Iterable
+from typing import Literal, NamedTuple
+
+from sandgate.config.addresses import WEB_PORTS, Address, Rule, as_address
+
+Action = Literal["allow", "deny"]
+OPEN = "preset open"
+# Cloud metadata services that lie outside the link-local ranges.
+_METADATA = ("fd00:ec2::254", "100.100.100.200", "168.63.129.16")
+_CARRY_IPV4 = tuple(map(ipaddress.ip_network, ("64:ff9b::/96", "::/96")))
+
+
+class Entry(NamedTuple):
+    action: Action
+    rule: Rule
+    source: str
+    # For an exception made with `allow` or `deny`:
+    who: str | None = None
+    when: float | None = None
+    why: str | None = None
+    until: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.rule} ({self.source})"
+
+
+class Verdict(NamedTuple):
+    allowed: bool
+    rule: str
+    denied_by_rule: bool = False
+
+
+def _unwrapped(address: Address) -> Address:
+    """The IPv4 address that a translated IPv6 one leads to."""
+    if isinstance(address, ipaddress.IPv6Address) and int(address) > 1:
+        if any(address in network for network in _CARRY_IPV4):
+            return ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
+        return address.sixtofour or address
+    return address
+
+
+def is_local(address: Address, own: Collection[str]) -> bool:
+    """Whether it leads to this machine, or to what only this machine should reach."""
+    address = _unwrapped(address)
+    return (
+        address.is_loopback
+        or address.is_link_local
+        or address.is_multicast
+        or int(address) < 1 << 24  # 0.0.0.0/8 and ::, which Linux treats as this host.
+        or str(address) in own
+        or str(address) in _METADATA
+    )
+
+
+class Policy:
+    def __init__(self, entries: Iterable[Entry], *, is_open: bool = False) -> None:
+        self.entries, self.is_open = list(entries), is_open
+        self._by_host: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            self._by_host.setdefault(entry.rule.host, []).append(entry)
+
+    def _match(self, action: Action, host: str, port: int, now: float) -> Entry | None:
+        labels = [] if as_address(host) else host.split(".")
+        wildcards = ("*." + ".".join(labels[start:]) for start in range(1, len(labels)))
+        any_port = action == "deny" or port in WEB_PORTS
+        for name in (host, *wildcards):
+            for entry in self._by_host.get(name, ()):
+                covers = any_port if entry.rule.port is None else entry.rule.port == port
+                if entry.action == action and covers and (not entry.until or now < entry.until):
+                    return entry
+        return None
+
+    def denial(self, host: str, port: int, now: float) -> Verdict | None:
+        entry = self._match("deny", host, port, now)
+        return entry and Verdict(False, str(entry), denied_by_rule=True)
+
+    def check_name(self, host: str, port: int, now: float) -> Verdict:
+        if denial := self.denial(host, port, now):
+            return denial
+        if entry := self._match("allow", host, port, now):
+            return Verdict(True, str(entry))
+        return Verdict(True, OPEN) if self.is_open else Verdict(False, "no rule allows it")
+
+    def check_address(
+        self, host: str, address: Address, port: int, own: Collection[str], now: float
+    ) -> Verdict:
+        """The whole decision, once an allowed name has been resolved."""
+        verdict = self.check_name(host, port, now)
+        verdict = self.denial(str(address), port, now) or verdict
+        if not verdict.allowed or self._match("allow", str(address), port, now):
+            return verdict
+        if is_local(address, own):
+            return Verdict(False, f"it leads to {address}, which is local to the host")
+        if verdict.rule == OPEN and not _unwrapped(address).is_global:
+            return Verdict(False, f"it leads to {address}, which is not on the public internet")
+        return verdict

@@ -1,0 +1,255 @@
+"""The client's end of a yamux session. The peer is inside the sandbox, so nothing is trusted."""
+
+from __future__ import annotations
+
+import asyncio
+import struct
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+DATA, WINDOW, PING, GO_AWAY = range(4)
+SYN, ACK, FIN, RST = 1, 2, 4, 8
+HEADER = struct.Struct(">BBHII")
+INITIAL_WINDOW = 256 * 1024
+MAX_STREAMS = 1024
+CHUNK = 256 * 1024
+_HIGH_WATER = 1024**2
+_MAX_BACKLOG = 16 * 1024**2
+Handler = Callable[["Stream"], Coroutine[Any, Any, None]]
+
+
+class Malformed(Exception):
+    pass
+
+
+class Frame(NamedTuple):
+    kind: int
+    flags: int
+    stream: int
+    length: int
+    body: bytes = b""
+
+
+class FrameParser:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[Frame]:
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= HEADER.size:
+            version, kind, flags, stream, length = HEADER.unpack_from(buffer)
+            if version or kind > GO_AWAY or flags > 15 or (stream == 0) != (kind >= PING):
+                raise Malformed(f"a frame with the header {bytes(buffer[: HEADER.size]).hex()}")
+            if kind == DATA and length > INITIAL_WINDOW:
+                raise Malformed(f"a frame of {length} bytes")
+            end = HEADER.size + (length if kind == DATA else 0)
+            if len(buffer) < end:
+                return
+            body = bytes(buffer[HEADER.size : end])
+            del buffer[:end]
+            yield Frame(kind, flags, stream, length, body)
+
+
+class _Signal:
+    """Wakes whoever waits. They check their condition again."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    async def wait(self) -> None:
+        self._event.clear()
+        await self._event.wait()
+
+    def wake(self) -> None:
+        self._event.set()
+
+
+class Stream:
+    """Holds at most one window of unread data, so a slow reader stalls only its own stream."""
+
+    def __init__(self, tunnel: Tunnel, number: int) -> None:
+        self._tunnel, self.number = tunnel, number
+        self._unread = bytearray()
+        self._credit = self._allowed = INITIAL_WINDOW
+        self._owed = 0
+        self._arrived, self._granted = _Signal(), _Signal()
+        self._got_fin = self._sent_fin = self._broken = False
+        self.task: asyncio.Task[Any] | None = None  # Cancelled when the peer resets.
+
+    def receive(self, frame: Frame) -> None:
+        if frame.kind == WINDOW:
+            self._credit = min(self._credit + frame.length, 1 << 32)
+            self._granted.wake()
+        elif frame.length > self._allowed or (self._got_fin and frame.length):
+            raise Malformed("more data on a stream than it may carry")
+        else:
+            self._allowed -= frame.length
+            self._unread += frame.body
+        if frame.flags & RST:
+            self.broke()
+        elif frame.flags & FIN:
+            self._got_fin = True
+        if frame.body or frame.flags & FIN:
+            self._arrived.wake()
+
+    def broke(self) -> None:
+        self._broken = True
+        self._arrived.wake()
+        self._granted.wake()
+        if self.task:
+            self.task.cancel()
+
+    async def read(self, most: int = CHUNK) -> bytes:
+        while not self._unread and not self._got_fin:
+            if self._broken:
+                raise ConnectionResetError
+            await self._arrived.wait()
+        data = bytes(self._unread[:most])
+        del self._unread[:most]
+        self._owed += len(data)
+        if self._owed >= INITIAL_WINDOW // 2:
+            self._tunnel.send(WINDOW, 0, self.number, self._owed)
+            self._allowed += self._owed
+            self._owed = 0
+        return data
+
+    async def read_exactly(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            if not (chunk := await self.read(size - len(data))):
+                raise ConnectionResetError
+            data += chunk
+        return bytes(data)
+
+    async def room(self) -> int:
+        """Wait until `send` can take something, and return how much."""
+        while not self._broken and (self._tunnel.congested or not self._credit):
+            await (self._tunnel.drained if self._credit else self._granted).wait()
+        if self._broken:
+            raise ConnectionResetError
+        return min(self._credit, CHUNK)
+
+    def send(self, data: bytes) -> None:
+        self._credit -= len(data)
+        self._tunnel.send(DATA, 0, self.number, len(data), data)
+
+    async def write(self, data: bytes) -> None:
+        while data:
+            size = await self.room()
+            self.send(data[:size])
+            data = data[size:]
+
+    def write_eof(self) -> None:
+        if not self._sent_fin and not self._broken:
+            self._sent_fin = True
+            self._tunnel.send(WINDOW, FIN, self.number, 0)
+
+    async def finish(self, last_words: bytes = b"") -> None:
+        """Let the peer read an answer, which an immediate reset could destroy."""
+        await self.write(last_words)
+        self.write_eof()
+        while await self.read():
+            pass
+
+    def close(self) -> None:
+        if self._tunnel.streams.pop(self.number, None):
+            if not self._broken and not (self._sent_fin and self._got_fin):
+                self._tunnel.send(WINDOW, RST, self.number, 0)
+            self.task = None
+            self.broke()
+
+
+class Tunnel(asyncio.Protocol):
+    def __init__(self, handler: Handler) -> None:
+        self._handler, self._parser = handler, FrameParser()
+        self._next, self._last_accepted = 1, 0
+        self._serving: set[asyncio.Task[None]] = set()
+        self._transport: asyncio.Transport | None = None
+        self.streams: dict[int, Stream] = {}
+        self.congested, self.drained = False, _Signal()
+        self.heard = True
+        # Set to why the tunnel closed: nothing for a plain end of input.
+        self.closed: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+        transport.set_write_buffer_limits(_HIGH_WATER)
+
+    def pause_writing(self) -> None:
+        self.congested = True
+
+    def resume_writing(self) -> None:
+        self.congested = False
+        self.drained.wake()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close("")
+
+    def data_received(self, data: bytes) -> None:
+        self.heard = True
+        try:
+            for frame in self._parser.feed(data):
+                self._dispatch(frame)
+        except Malformed as error:
+            self.close(f"the sandbox broke the tunnel's protocol with {error}")
+
+    def _dispatch(self, frame: Frame) -> None:
+        if self.closed.done():
+            return
+        if frame.kind == GO_AWAY:
+            self.close("")
+        elif frame.kind == PING and frame.flags & SYN:
+            self.send(PING, ACK, 0, frame.length)
+        elif frame.kind != PING and frame.flags & SYN:
+            self._accept(frame.stream)
+        if stream := self.streams.get(frame.stream):
+            stream.receive(frame)
+
+    def _accept(self, number: int) -> None:
+        if number % 2 or number <= self._last_accepted:
+            raise Malformed(f"the stream number {number}")
+        self._last_accepted = number
+        if len(self._serving) >= MAX_STREAMS:
+            self.send(WINDOW, RST, number, 0)
+            return
+        stream = self.streams[number] = Stream(self, number)
+        self.send(WINDOW, ACK, number, 0)
+        task = stream.task = asyncio.create_task(self._serve(stream))
+        self._serving.add(task)
+        task.add_done_callback(self._serving.discard)
+        task.add_done_callback(lambda _: stream.close())
+
+    async def _serve(self, stream: Stream) -> None:
+        with suppress(OSError):
+            await self._handler(stream)
+
+    def send(self, kind: int, flags: int, number: int, length: int, body: bytes = b"") -> None:
+        if not self._transport or self._transport.is_closing():
+            return
+        self._transport.writelines((HEADER.pack(0, kind, flags, number, length), body))
+        if self.congested and self._transport.get_write_buffer_size() > _MAX_BACKLOG:
+            self.close("the sandbox stopped reading the tunnel")
+
+    def open(self) -> Stream:
+        if self.closed.done():
+            raise ConnectionResetError
+        stream = self.streams[self._next] = Stream(self, self._next)
+        self._next += 2
+        self.send(WINDOW, SYN, stream.number, 0)
+        return stream
+
+    def close(self, reason: str) -> None:
+        if self.closed.done():
+            return
+        self.closed.set_result(reason)
+        for stream in list(self.streams.values()):
+            stream.broke()
+        self.drained.wake()
+        if self._transport:
+            self._transport.abort()
+
+    async def wait_idle(self) -> None:
+        """After `close`: until every connection has had its chance to be logged."""
+        await asyncio.gather(*self._serving, return_exceptions=True)
