@@ -18,7 +18,9 @@ def python_sources() -> list[str]:
         found += [index["url"] for index in tomllib.loads(uv.read_text()).get("index", [])]
     if found:
         return " ".join(found).split()
-    default = "from pip._internal.models.index import PyPI as i; print(i.url, i.file_storage_domain)"
+    default = (
+        "from pip._internal.models.index import PyPI as i; print(i.url, i.file_storage_domain)"
+    )
     index, files = output("/usr/bin/python3", "-c", default).split()
     return [index, f"https://{files}"]
 

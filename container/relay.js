@@ -40,18 +40,16 @@ function listen(port, host) {
   });
 }
 
-// The agent's config folders live in its volume; the home has links to them.
-function linkState(home, folders, every) {
-  for (const folder of every) {
-    const link = path.join(home, folder), target = path.join('/agent', folder);
-    const found = fs.lstatSync(link, { throwIfNoEntry: false });
-    if (found?.isSymbolicLink()) fs.unlinkSync(link);
-    if (!folders.includes(folder)) continue;
-    if (found && !found.isSymbolicLink()) fs.renameSync(link, `${link}.${Date.now()}`);
-    fs.mkdirSync(target, { recursive: true });
-    fs.mkdirSync(path.dirname(link), { recursive: true });
-    fs.symlinkSync(target, link);
-  }
+// The agent's config folders and the user's mounts appear in the home as links. Mounted there,
+// their parent folders would belong to root.
+function link(name, target) {
+  const found = fs.lstatSync(name, { throwIfNoEntry: false });
+  if (found?.isSymbolicLink()) fs.unlinkSync(name);
+  if (!target) return;
+  if (found && !found.isSymbolicLink()) fs.renameSync(name, `${name}.${Date.now()}`);
+  if (!fs.existsSync(target)) fs.mkdirSync(target, { recursive: true });
+  fs.mkdirSync(path.dirname(name), { recursive: true });
+  fs.symlinkSync(target, name);
 }
 
 function readStart(file) {
@@ -70,11 +68,11 @@ function readStart(file) {
 
 // These answer with one line of JSON.
 const questions = {
-  prepare({ home, workspace, state, every, seeds, watchdog }) {
+  prepare({ workspace, links, seeds, watchdog }) {
     fs.mkdirSync(workspace, { recursive: true });
-    linkState(home, state, every);
+    for (const [name, target] of Object.entries(links)) link(name, target);
     for (const [file, content] of Object.entries(seeds)) {
-      if (!fs.existsSync(path.join(home, file))) fs.writeFileSync(path.join(home, file), content);
+      if (!fs.existsSync(file)) fs.writeFileSync(file, content);
     }
     // A remote engine may never learn that the connection has dropped.
     if (watchdog) setInterval(() => (session.heard ? (session.heard = false) : process.exit(0)), watchdog);

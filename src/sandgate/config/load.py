@@ -82,7 +82,7 @@ def _trust_file(home: Home, original: Path) -> Path:
     return home.state / "projects" / f"{digest(str(original), 16)}.json"
 
 
-def _narrowing(project: SettingsFile | None) -> dict[str, list[str]]:
+def narrowing(project: SettingsFile | None) -> dict[str, list[str]]:
     layer = project.layer if project else {}
     return {key[-1]: [*map(str, layer[key].value)] if key in layer else [] for key in (HIDE, DENY)}
 
@@ -92,7 +92,7 @@ def approve(home: Home, original: Path, project: SettingsFile | None) -> None:
     home.folder("projects")
     with records.edit(_trust_file(home, original)) as record:
         record.clear()
-        record.update(_narrowing(project))
+        record.update(narrowing(project))
         if project:
             record.update(fingerprint=project.fingerprint, content=project.content.hex())
 
@@ -104,7 +104,7 @@ def remembered(home: Home, original: Path) -> dict[str, list[str]]:
 
 
 def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: Layer) -> Loaded:
-    file, now = _trust_file(home, original), _narrowing(project)
+    file, now = _trust_file(home, original), narrowing(project)
     record = records.read(file)
     if any(set(entries) - set(record.get(name, ())) for name, entries in now.items()):
         home.folder("projects")
@@ -141,3 +141,7 @@ def load(home: Home, original: Path | None) -> Loaded:
         elif project or record:
             return _untrusted(home, original, project, layer)
     return Loaded(layers.build(layer), layer)
+
+
+def has_record(home: Home, original: Path) -> bool:
+    return bool(records.read(_trust_file(home, original)))

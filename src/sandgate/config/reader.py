@@ -65,7 +65,9 @@ class _Reader:
             if not _is_null(value):
                 yield inner, value, fields[name].type
             elif inner in _EMPTY_MATTERS:
-                raise self.wrong(name_node, inner, "has no value", "write [] for none, or remove it")
+                raise self.wrong(
+                    name_node, inner, "has no value", "write [] for none, or remove it"
+                )
 
     def section(self, node: Node, record: Any, key: Key) -> Iterator[tuple[Key, Entry]]:
         for inner, value, annotation in self.members(node, record, key):

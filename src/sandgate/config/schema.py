@@ -119,7 +119,9 @@ class Network(NamedTuple):
         tuple[Literal["agent", "packages", "github", "open"], ...],
         "Groups of allowed hosts. `[]` leaves only what is named.",
     ] = ("agent", "packages")
-    allow: A[tuple[Rule, ...], "`host`, `*.domain` or an address; ports 80 and 443, or `:PORT`."] = ()
+    allow: A[
+        tuple[Rule, ...], "`host`, `*.domain` or an address; ports 80 and 443, or `:PORT`."
+    ] = ()
     deny: A[tuple[Rule, ...], "Beats any allow. Without a port it covers every port."] = ()
     forward: A[tuple[Forward, ...], "`PORT`, `INSIDE:PORT` or `INSIDE:HOST:PORT`."] = ()
     publish: A[tuple[Publish, ...], "`PORT` or `OUTSIDE:INSIDE`, on the host's loopback."] = ()
@@ -135,7 +137,9 @@ class Secret(NamedTuple):
     from_env: A[Variable | None, "A variable of the host that holds the key."] = None
     from_command: A[Command, "A command on the host that prints the key."] = ()
     from_keyring: A[Name | None, "An entry of the system keyring; by default, this name."] = None
-    upstream: A[Url | None, "The only place the key goes. Known for the four built-in names."] = None
+    upstream: A[Url | None, "The only place the key goes. Known for the four built-in names."] = (
+        None
+    )
     header: A[Header | None, "The header that carries it. Default: `Authorization`."] = None
     prefix: A[str | None, "Text before the key. Default: `Bearer `, without `header`."] = None
     env: A[Variable | None, "Gets the placeholder inside. Default: `NAME_API_KEY`."] = None
@@ -178,6 +182,7 @@ class CustomAgent(NamedTuple):
     headless: A[Command, "Arguments that go before a `-p` prompt."] = ()
     unattended: A[Command, "Arguments that turn its prompts off; `--ask` omits them."] = ()
     login: A[Command, "The command that `sandgate login` runs."] = ()
+    callback: A[Port | None, "The localhost port that its browser login returns to."] = None
 
 
 class McpServer(NamedTuple):
@@ -188,9 +193,9 @@ class McpServer(NamedTuple):
 class Settings(NamedTuple):
     default_agent: A[Name, "claude, codex, opencode, gemini, or one of `agents`."] = "claude"
     work_dir: A[Path | None, "Where sandbox clones go. Default: `~/sandboxes`."] = None
-    workspace: A[
-        Literal["auto", "shared", "mirrored"], "`auto` is shared where that is safe."
-    ] = "auto"
+    workspace: A[Literal["auto", "shared", "mirrored"], "`auto` is shared where that is safe."] = (
+        "auto"
+    )
     profile: A[Name, "Each profile has its own logins and history."] = "default"
     hide: A[
         tuple[Pattern, ...], "Committed paths that the sandbox never gets. `[]` hides nothing."

@@ -89,7 +89,9 @@ class Broker:
         port = upstream.port or (443 if secure else 80)
         found = Connection(host, port, "broker", named_by=f"secret {name}", plain_http=not secure)
         value = self.values.get(name)
-        if reason := objection(key, request.method, path) or ("" if value else "its key is missing"):
+        if reason := objection(key, request.method, path) or (
+            "" if value else "its key is missing"
+        ):
             if key.revoked or not value:
                 self._notify(f"the sandbox asked for '{name}', but {reason}")
             advice = "Ask the user" if value else f"The user can run: sandgate secret add {name}"
@@ -107,7 +109,9 @@ class Broker:
             extra = credential(key, value) + (parent.header if parent else b"")
             extra += b"Connection: %s\r\n" % (b"Upgrade" if upgrade else b"close")
             dropped = {*_CREDENTIALS, *_REROUTING, b"connection", key.header.lower().encode()}
-            head = http.head_for(request, target.encode("latin-1"), upstream.netloc.encode(), extra, dropped)
+            head = http.head_for(
+                request, target.encode("latin-1"), upstream.netloc.encode(), extra, dropped
+            )
             with suppress(OSError):  # It may have answered early, and that answer matters more.
                 await requests.relay(request, head, link)
                 if upgrade:
@@ -133,5 +137,7 @@ class Broker:
                 await self._forward(stream, requests, request)
             await stream.finish()
         except Refusal as refusal:
-            body = json.dumps({"type": "error", "error": {"type": "sandgate", "message": str(refusal)}})
+            body = json.dumps(
+                {"type": "error", "error": {"type": "sandgate", "message": str(refusal)}}
+            )
             await stream.finish(http.error_reply(refusal, body.encode(), b"application/json"))

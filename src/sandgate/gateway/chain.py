@@ -19,7 +19,9 @@ class Parent(NamedTuple):
 
     async def tunnel(self, link: Link, host: str, port: int) -> None:
         target = join_port(host, port).encode()
-        await link.write(b"CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n" % (target, target, self.header))
+        await link.write(
+            b"CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n" % (target, target, self.header)
+        )
         status = (await link.read_until(b"\r\n\r\n", 1 << 16)).split(b"\r\n")[0]
         if status.split()[1:2] != [b"200"]:
             raise OSError(f"the upstream proxy answered {status[9:60].decode('latin-1')}")

@@ -52,10 +52,10 @@ def store_file(home: Home) -> Path:
     return home.state / "secrets.json"
 
 
-def named(home: Home, settings: Settings) -> dict[str, Key]:
+def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
     """From the settings and from `secret add`, whose source wins."""
     record = records.read(store_file(home))
-    added: Mapping[str, records.Json] = record.get("added", {})
+    added: Mapping[str, records.Json] = {} if settings_only else record.get("added", {})
     found = {}
     for name in dict.fromkeys((*settings.secrets, *added)):
         usual, extra = BUILT_IN.get(name, Secret()), added.get(name, {})

@@ -154,7 +154,9 @@ class Outbound:
         """Raises Refusal: 403 for a denial, 502 for an upstream failure."""
         self._require(found)
         if found.via not in ("forward", "database"):
-            found.parent = self._chain.parent_for(found.host, found.port, plain_http=found.plain_http)
+            found.parent = self._chain.parent_for(
+                found.host, found.port, plain_http=found.plain_http
+            )
         self.live.add(found)
         try:
             try:

@@ -25,6 +25,9 @@ class Entry(NamedTuple):
     why: str | None = None
     until: float | None = None
 
+    def record(self) -> dict[str, object]:
+        return self._asdict() | {"rule": str(self.rule)}
+
     def __str__(self) -> str:
         return f"{self.action} {self.rule} ({self.source})"
 

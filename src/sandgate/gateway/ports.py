@@ -22,7 +22,9 @@ def _listen(port: int) -> socket.socket:
 
 
 class Publisher:
-    def __init__(self, dial: Callable[[int], Awaitable[Stream]], count: Callable[[int], None]) -> None:
+    def __init__(
+        self, dial: Callable[[int], Awaitable[Stream]], count: Callable[[int], None]
+    ) -> None:
         self._dial, self._count = dial, count
         self._open: dict[Publish, tuple[socket.socket, set[asyncio.Task[None]]]] = {}
 

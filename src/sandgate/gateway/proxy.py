@@ -115,7 +115,9 @@ async def _plain(
             target = parse_target(request.method, request.target)
             if target[:2] != (host, port) or not target.path:
                 return request
-            start, extra = (b"http://" + authority, found.parent.header) if found.parent else (b"", b"")
+            start, extra = (
+                (b"http://" + authority, found.parent.header) if found.parent else (b"", b"")
+            )
             if found.parent and http.has(request, b"upgrade"):
                 # Raw bytes after a declined upgrade would be requests to the parent, unchecked.
                 raise Refusal(400, "Behind an upstream proxy, open a websocket with CONNECT")
@@ -157,7 +159,9 @@ async def serve(outbound: Outbound, stream: Stream) -> None:
         if request:
             host, port, _ = parse_target(request.method, request.target)
             accepted = b"HTTP/1.1 200 Connection established\r\n\r\n"
-            await _pipe(outbound, Connection(host, port, "connect"), stream, accepted, requests.unread)
+            await _pipe(
+                outbound, Connection(host, port, "connect"), stream, accepted, requests.unread
+            )
     except Refusal as refusal:
         await stream.finish(http.error_reply(refusal))
     return None

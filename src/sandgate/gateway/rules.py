@@ -14,6 +14,8 @@ from sandgate.config.load import Loaded
 from sandgate.gateway.policy import Entry, Policy
 from sandgate.workspace.model import Workspace
 
+EXCEPTIONS = "network.json"
+Port = Forward | Publish
 _GITHUB = ("github.com", "*.github.com", "*.githubusercontent.com", "github.com:22")
 
 
@@ -31,7 +33,7 @@ def rule_for_url(url: str) -> Rule | None:
 
 
 def exception_files(ws: Workspace) -> dict[str, Path]:
-    return {"global": ws.home.state / "network.json", "workspace": ws.host / "network.json"}
+    return {"global": ws.home.state / EXCEPTIONS, "workspace": ws.host / EXCEPTIONS}
 
 
 def exceptions(file: Path, scope: str) -> list[Entry]:
@@ -40,24 +42,27 @@ def exceptions(file: Path, scope: str) -> list[Entry]:
     return [entry for entry in found if not entry.until or entry.until > time.time()]
 
 
-def set_exception(file: Path, rule: Rule, entry: Entry | None) -> bool:
-    """Replace or remove the exception for a rule. Returns whether there was one."""
+def set_exception(file: Path, entry: Entry, *, remove: bool) -> bool:
+    """Add or remove an exception. Returns whether there was one like it.
+
+    An allow lifts the deny of the same rule. A deny leaves the allow, which outlives a timed one.
+    """
     with records.edit(file) as record:
-        before = exceptions(file, "")
-        kept = [old for old in before if old.rule != rule]
-        listed = [*kept, entry] if entry else kept
-        record["exceptions"] = [found._asdict() | {"rule": str(found.rule)} for found in listed]
+        before = exceptions(file, entry.source)
+        lifted = {entry.action} if remove else {entry.action, "deny"}
+        kept = [old for old in before if old.rule != entry.rule or old.action not in lifted]
+        record["exceptions"] = [found.record() for found in (kept if remove else [*kept, entry])]
     return len(kept) < len(before)
 
 
-def set_port(ws: Workspace, port: Forward | Publish, *, remove: bool) -> bool:
-    """Add or remove a forward or a published port. Returns whether there was one."""
+def set_port(ws: Workspace, port: Port, *, remove: bool) -> Port | None:
+    """Add or remove a forward or a published port. Returns the one that was there."""
     key = "forward" if isinstance(port, Forward) else "publish"
-    with records.edit(exception_files(ws)["workspace"]) as record:
-        existed = record.setdefault(key, {}).pop(str(port.inside), None) is not None
+    with records.edit(ws.host / EXCEPTIONS) as record:
+        before = record.setdefault(key, {}).pop(str(port.inside), None)
         if not remove:
             record[key][str(port.inside)] = str(port)
-    return existed
+    return type(port).parse(before) if before else None
 
 
 def gather(
@@ -76,8 +81,7 @@ def gather(
     ]
     entries += [Entry("allow", rule, "settings") for rule in network.allow]
     entries += [Entry("deny", rule, "settings") for rule in network.deny]
-    files = {} if ws.scratch else exception_files(ws)
-    for scope, file in files.items():
+    for scope, file in exception_files(ws).items():
         entries += exceptions(file, scope)
     added = records.read(exception_files(ws)["workspace"])
     forwards = (*network.forward, *map(Forward.parse, added.get("forward", {}).values()))

@@ -12,6 +12,7 @@ from types import ModuleType
 from sandgate import process
 from sandgate.config.schema import DatabaseSource, Settings, Source
 from sandgate.errors import SandgateError
+from sandgate.gateway.keys import Key
 from sandgate.home import Home
 from sandgate.workspace import model
 
@@ -98,5 +99,17 @@ def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> st
     if not (value := (value or "").strip()):
         raise SandgateError(f"the {describe(source)} is empty or not set", "set it and try again")
     if not value.isprintable():
-        raise SandgateError(f"the {describe(source)} holds more than one line", "give only the value")
+        raise SandgateError(
+            f"the {describe(source)} holds more than one line", "give only the value"
+        )
     return value
+
+
+def summary(key: Key) -> dict[str, str]:
+    state = "revoked" if key.revoked else "active"
+    return {
+        "name": key.name,
+        "source": describe(key.source),
+        "upstream": key.upstream,
+        "state": state,
+    }

@@ -45,7 +45,9 @@ def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
     if result.code == 1 and tree:
         raise Conflict(list(filter(None, paths)))
     if result.code == 129:
-        raise SandgateError("this git is too old", "install git {}.{} or later".format(*MIN_VERSION))
+        raise SandgateError(
+            "this git is too old", "install git {}.{} or later".format(*MIN_VERSION)
+        )
     if result.code:
         raise GitError("merge-tree", result)
     return tree
@@ -64,7 +66,9 @@ def joined_message(git: HostGit, own: Sequence[Commit]) -> bytes:
     return (b"\n\n".join(messages) or b"Merge the sandbox's work") + b"\n"
 
 
-def replay(git: HostGit, onto: str | None, picks: Sequence[Commit], commit: Committer) -> str | None:
+def replay(
+    git: HostGit, onto: str | None, picks: Sequence[Commit], commit: Committer
+) -> str | None:
     """Cherry-pick each commit. One whose change is already there is dropped."""
     for pick in picks:
         parent = pick.parents[0] if pick.parents else None

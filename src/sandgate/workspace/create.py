@@ -15,7 +15,7 @@ from sandgate.home import Home
 from sandgate.report import Reporter
 from sandgate.workspace import index, model, moves, refs, restart, submodules
 from sandgate.workspace.ledger import Ledger
-from sandgate.workspace.model import DEFAULT, Form, Workspace
+from sandgate.workspace.model import CANARY, DEFAULT, Form, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.refs import HEADS, Refs
 from sandgate.workspace.side import AgentSide
@@ -23,7 +23,6 @@ from sandgate.workspace.untrusted import remove_tree
 from sandgate.workspace.upstream import Importer
 
 UNFINISHED = "unfinished.json"
-CANARY = "sandgate-canary"
 FOLDS_CASE = "the work directory ignores case, so `.GIT` would reach the host's git dir"
 
 

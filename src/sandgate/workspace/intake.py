@@ -103,7 +103,9 @@ class Inbox:
         if len(names) > MAX_OBJECTS // 128:
             raise too_large()
         for name in names:
-            if re.fullmatch(r"[0-9a-f]+", name) and (file := git_dir.open(f"objects/{start}/{name}")):
+            if re.fullmatch(r"[0-9a-f]+", name) and (
+                file := git_dir.open(f"objects/{start}/{name}")
+            ):
                 with file:
                     self._copy_object(file, folder / name)
 
@@ -131,7 +133,9 @@ class Inbox:
     def _accept(self, tips: list[str], known: list[str]) -> None:
         wanted = objects.revisions(tips, known)
         # Fails if anything is missing here, so naming a host-only object by id gains nothing.
-        found = self.git.lines("rev-list", "--objects", "--no-object-names", "--stdin", stdin=wanted)
+        found = self.git.lines(
+            "rev-list", "--objects", "--no-object-names", "--stdin", stdin=wanted
+        )
         if len(found) > MAX_OBJECTS:
             raise too_large()
         sizes = self.git.lines("cat-file", "--batch-check=%(objectsize)", stdin=as_lines(found))
@@ -145,7 +149,10 @@ class Inbox:
         objects.copy_checked(self.git, self.ws.git, wanted)
 
     def take(
-        self, tips: Iterable[str], known: Iterable[str], fill: Callable[[list[str], list[str]], None]
+        self,
+        tips: Iterable[str],
+        known: Iterable[str],
+        fill: Callable[[list[str], list[str]], None],
     ) -> dict[str, str]:
         """Bring commits into the clone, and return why each refused one was refused.
 

@@ -55,7 +55,9 @@ class Ledger:
         if push.staged:
             landed = not original.git.attempt("cat-file", "-e", push.after).code and not (
                 {change.path for change in objects.changes(original.git, push.start, push.after)}
-                & set(original.git.fields("diff-index", "--cached", "-z", "--name-only", push.after))
+                & set(
+                    original.git.fields("diff-index", "--cached", "-z", "--name-only", push.after)
+                )
             )
         else:
             tip = original.tip(push.branch)
@@ -73,7 +75,9 @@ class Ledger:
             or (tip and absorbed(original, push, tip))
         ]
 
-    def settled(self, original: Original, branch: str, tip: str | None) -> tuple[list[str], set[str]]:
+    def settled(
+        self, original: Original, branch: str, tip: str | None
+    ) -> tuple[list[str], set[str]]:
         """Sandbox commits that must not land on `branch` again: whole histories, and single ones."""
         landed = self.landed_on(original, branch, tip)
         upstream = self.seen if branch == self._ws.base else []

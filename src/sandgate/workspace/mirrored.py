@@ -90,7 +90,10 @@ class Mirrored(AgentSide):
         if state.stale or not (report := self.report()):
             self._seed(self.inside)
             report = self.report()
-        head, entries, named, stashes, trees, work, *_ = (*os.fsdecode(report).split("\0"), *[""] * 5)
+        head, entries, named, stashes, trees, work, *_ = (
+            *os.fsdecode(report).split("\0"),
+            *[""] * 5,
+        )
         pairs = [(name, tip) for name, _, tip in (row.partition(" ") for row in named.split("\n"))]
         offer = Offer.parse(head, pairs, stashes, trees.split())
         if not offer or not refs.is_id(work.strip()):
@@ -99,7 +102,9 @@ class Mirrored(AgentSide):
                 f"`sandgate recreate{self.ws.flag} --discard-work` rebuilds it from the clone",
             )
         names = entries.split("\n")
-        return offer._replace(busy=refs.under_way(names), work=work.strip(), uses_lfs="lfs" in names)
+        return offer._replace(
+            busy=refs.under_way(names), work=work.strip(), uses_lfs="lfs" in names
+        )
 
     def fill(self, inbox: intake.Inbox, tips: list[str], known: list[str]) -> None:
         if not self.inside:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sandgate.workspace.git import HostGit
 
 DEFAULT = "default"
+CANARY = "sandgate-canary"  # In the host's git dir, where no container may find it.
 Form = Literal["shared", "mirrored"]
 
 

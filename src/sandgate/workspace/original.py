@@ -52,6 +52,13 @@ class Original:
             )
         return cls(ws.original)
 
+    def through(self, bridge: HostGit, ws: Workspace) -> Original:
+        """This repository, with the objects of a push that has not landed yet."""
+        self.objects = bridge.git_dir / "objects"
+        self.git = self.git.using(GIT_OBJECT_DIRECTORY=str(self.objects))
+        self.lfs.append(ws.git.git_dir / "lfs" / "objects")
+        return self
+
     @cached_property
     def config(self) -> dict[str, str]:
         pairs = (row.partition("\n") for row in self.git.fields("config", "-z", "--list"))

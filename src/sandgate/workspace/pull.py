@@ -41,7 +41,9 @@ def _conflict_hint(ws: Workspace, conflict: Conflict) -> str:
     command = f"git merge origin/{ws.base}"
     if conflict.rewritten_from:
         command = f"git rebase --onto origin/{ws.base} {conflict.rewritten_from[:10]}"
-    return f"nothing changed; ask the agent to run `{command}` and resolve it, or do so in the clone"
+    return (
+        f"nothing changed; ask the agent to run `{command}` and resolve it, or do so in the clone"
+    )
 
 
 def pull(
@@ -58,7 +60,12 @@ def pull(
     settled = ledger.settled(original, ws.base, tip)
     try:
         joined = combine(
-            git, theirs, head, settled, commit, lambda tree: commit(tree, [head, theirs], message, {})
+            git,
+            theirs,
+            head,
+            settled,
+            commit,
+            lambda tree: commit(tree, [head, theirs], message, {}),
         )
     except Conflict as conflict:
         conflict.hint = _conflict_hint(ws, conflict)

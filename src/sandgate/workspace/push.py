@@ -109,7 +109,9 @@ def _check_target(original: Original, branch: str, request: Request) -> bool:
     if not refs.is_name(refs.HEADS + branch) or branch.startswith("-") or branch == "HEAD":
         raise UsageError(f"'{branch}' is not a branch's name", "see `git check-ref-format`")
     if busy := original.busy():
-        raise SandgateError(f"the original is in the middle of a {busy}", "finish or abort it first")
+        raise SandgateError(
+            f"the original is in the middle of a {busy}", "finish or abort it first"
+        )
     if original.branch() == branch:
         return True
     if request.staged:
@@ -117,7 +119,9 @@ def _check_target(original: Original, branch: str, request: Request) -> bool:
             f"--no-commit stages the work, and the original does not have '{branch}' checked out",
             f"run `git switch {branch}` there first",
         )
-    if f"branch {refs.HEADS}{branch}" in original.git.fields("worktree", "list", "--porcelain", "-z"):
+    if f"branch {refs.HEADS}{branch}" in original.git.fields(
+        "worktree", "list", "--porcelain", "-z"
+    ):
         raise SandgateError(
             f"'{branch}' is checked out in another worktree of the original",
             "land the work on a new branch with `--branch NAME`, and merge it there",
@@ -175,7 +179,9 @@ class Proposer:
         if picks:
             return base, self._join(base, tip, self.ws.base, picks)
         histories, _ = self.ledger.settled(self.original, self.ws.base, base)
-        if len(objects.commits(self.git, [tip], [base, *map(self.ledger.true_id, histories)])) < len(own):
+        if len(
+            objects.commits(self.git, [tip], [base, *map(self.ledger.true_id, histories)])
+        ) < len(own):
             try:
                 return base, self._join(base, tip, self.ws.base, [])
             except Conflict:
@@ -196,7 +202,9 @@ class Proposer:
                 snapshots.outward(git, ledger, commit, present)
         tip, before = ledger.true_id(head), original.tip(self.branch)
         base = original.tip(ws.base) if self.request.branch else original.base_tip(ws)
-        base = base or next(iter(objects.existing(git, map(ledger.true_id, ledger.seen[-1:]))), None)
+        base = base or next(
+            iter(objects.existing(git, map(ledger.true_id, ledger.seen[-1:]))), None
+        )
         try:
             if before or not base:
                 start, joined = before, self._join(before, tip, self.branch, picks)
@@ -219,7 +227,9 @@ class Proposer:
                 return None
             text = self.request.message
             message = os.fsencode(text + "\n") if text else combine.joined_message(git, joined.own)
-            commit_as = _committer(git, original, sign=self.request.sign and not self.request.staged)
+            commit_as = _committer(
+                git, original, sign=self.request.sign and not self.request.staged
+            )
             result, how = commit_as(tree, [start], message, {}), "squash"
         source = None if picks else head
         push = Push(self.branch, before, start, result, source, picks, self.request.staged, [])

@@ -81,7 +81,9 @@ def _without(git: HostGit, ledger: Ledger, host: Refs, hide: Globs) -> dict[str,
     return new
 
 
-def apply_hide(ws: Workspace, patterns: Sequence[str], reporter: Reporter, *, running: bool) -> None:
+def apply_hide(
+    ws: Workspace, patterns: Sequence[str], reporter: Reporter, *, running: bool
+) -> None:
     """Bring the workspace in line with the `hide` setting."""
     ledger = Ledger(ws)
     if ledger.hide == list(patterns):

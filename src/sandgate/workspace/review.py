@@ -27,9 +27,9 @@ class FileStat(NamedTuple):
     removed: int | None
 
 
-def diffstat(git: HostGit, old: str, new: str) -> list[FileStat]:
+def diffstat(git: HostGit, old: str, new: str, *paths: str) -> list[FileStat]:
     options = ("-r", "-z", "--numstat", "--no-renames", "--ignore-submodules=none")
-    rows = (row.split("\t", 2) for row in git.fields("diff-tree", *options, old, new))
+    rows = (row.split("\t", 2) for row in git.fields("diff-tree", *options, old, new, "--", *paths))
     return [FileStat(path, *(int(n) if n != "-" else None for n in (a, r))) for a, r, path in rows]
 
 
@@ -78,7 +78,9 @@ def flags(
         if findings.holds_secret(content):
             result.append(Finding(where, "secret", "its message seems to hold a key or token"))
         if character := findings.invisible(content.decode(errors="replace")):
-            result.append(Finding(where, "invisible", f"it has an invisible character ({character})"))
+            result.append(
+                Finding(where, "invisible", f"it has an invisible character ({character})")
+            )
     return result
 
 

@@ -79,9 +79,7 @@ class Shared(AgentSide):
         # Built where no container can see it. Once it is moved, the host never writes it again.
         draft = self.ws.host / "agent.git.new"
         remove_tree(draft)
-        git = HostGit(draft).initialise(
-            self.ws.object_format, self.ws.store / "objects"
-        )
+        git = HostGit(draft).initialise(self.ws.object_format, self.ws.store / "objects")
         self.state.shallow = read_shallow(self.git.git_dir)
         write_shallow(draft, self.state.shallow)
         listed = sorted((host.branches | one_way).items())

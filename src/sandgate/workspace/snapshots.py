@@ -59,7 +59,9 @@ def outward(bridge: HostGit, ledger: Ledger, tip: str, present: set[str]) -> Non
     for commit in objects.commits(bridge, [tip], done):
         # A merge takes its hidden files from the parent that saw the original last.
         parents = commit.parents
-        ruling = max(parents, key=newest_snapshot) if len(parents) > 1 else next(iter(parents), None)
+        ruling = (
+            max(parents, key=newest_snapshot) if len(parents) > 1 else next(iter(parents), None)
+        )
         hidden = withheld(ruling) if ruling else {}
         tree = objects.edit_tree(bridge, commit.tree, hidden)
         # Anything but an addition means that the commit put something in a hidden file's place.

@@ -63,7 +63,9 @@ def nested_repositories(clone: Path) -> list[str]:
             found.append(os.path.relpath(folder, clone))
         if "pyvenv.cfg" not in entries or folder == str(clone):
             names = (name for name, is_folder in entries.items() if is_folder)
-            folders += [f"{folder}/{name}" for name in names if name not in (".git", "node_modules")]
+            folders += [
+                f"{folder}/{name}" for name in names if name not in (".git", "node_modules")
+            ]
     return sorted(found)
 
 
@@ -121,7 +123,9 @@ def _unpushed(side: AgentSide) -> dict[str, list[Commit]]:
     git, ledger = side.git, Ledger(side.ws)
     every = moves.all_refs(git)
     tips = moves.read(git)[0].tips | side.state.extras
-    tips |= {n: t for n, t in every.items() if not n.startswith(_INTERNAL) or n.startswith(refs.SAVED)}
+    tips |= {
+        n: t for n, t in every.items() if not n.startswith(_INTERNAL) or n.startswith(refs.SAVED)
+    }
     stashes = git.lines("log", "-g", "--format=%H", "refs/stash") if "refs/stash" in every else []
     tips |= {f"your stash@{{{number}}}": tip for number, tip in enumerate(stashes)}
     for file in git.git_dir.glob("worktrees/*/HEAD"):
@@ -144,7 +148,13 @@ def _unpushed(side: AgentSide) -> dict[str, list[Commit]]:
     if safe and (shared := objects.existing(original.git, lost)):
         options = ("rev-list", "--stdin", "--not", "--all")
         lost -= set(shared) - set(original.git.lines(*options, stdin=objects.revisions(shared)))
-    current_work = objects.commits(git, [*tips.values(), *safe], ledger.pushes[0].seen if ledger.pushes else ledger.seen) if replaced else []
+    current_work = (
+        objects.commits(
+            git, [*tips.values(), *safe], ledger.pushes[0].seen if ledger.pushes else ledger.seen
+        )
+        if replaced
+        else []
+    )
 
     parents, found = {commit.id: commit for commit in everything}, {}
     for name, tip in (tips | replaced).items():
@@ -153,7 +163,8 @@ def _unpushed(side: AgentSide) -> dict[str, list[Commit]]:
             if commit := parents.pop(waiting.pop(), None):
                 waiting += commit.parents
                 superseded = name in replaced and (
-                    len(commit.parents) > 1 or any(_stands_in_for(new, commit) for new in current_work)
+                    len(commit.parents) > 1
+                    or any(_stands_in_for(new, commit) for new in current_work)
                 )
                 if commit.id in lost and not superseded:
                     held.append(commit)

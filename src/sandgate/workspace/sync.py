@@ -131,10 +131,14 @@ def sync(ws: Workspace, runner: Runner | None, *, thorough: bool = False) -> Age
         offer = side.offer()
         host, one_way = moves.read(side.git)
         ours = refs.under_way(os.listdir(side.git.git_dir))
-        state.busy = f"{offer.busy} in the sandbox" if offer.busy else ours and f"{ours} in its clone"
+        state.busy = (
+            f"{offer.busy} in the sandbox" if offer.busy else ours and f"{ours} in its clone"
+        )
         agent_moved = offer.refs != state.agreed or offer.work != state.work
         # A stopped sandbox cannot follow, so the host's moves wait for its next start.
-        host_moved = side.inside and (host != state.agreed or one_way != state.given or state.paused)
+        host_moved = side.inside and (
+            host != state.agreed or one_way != state.given or state.paused
+        )
         if not state.busy and (agent_moved or host_moved or state.refused):
             _reconcile(side, offer, host, one_way)
         if not state.busy:

@@ -28,7 +28,9 @@ def last_push(ws: Workspace, original: Original) -> Push:
             "use `git revert` in the original instead",
         )
     if busy := original.busy():
-        raise SandgateError(f"the original is in the middle of a {busy}", "finish or abort it first")
+        raise SandgateError(
+            f"the original is in the middle of a {busy}", "finish or abort it first"
+        )
     checked_out = f"branch {refs.HEADS}{push.branch}"
     if original.branch() != push.branch and (
         push.staged or checked_out in git.fields("worktree", "list", "--porcelain", "-z")

@@ -153,7 +153,9 @@ class Importer:
 
     def _warn(self, paths: Iterable[str], problem: str) -> None:
         warned = set(self.ledger.warned)
-        if new := sorted(path for path in paths if path not in warned and not _TEMPLATE.search(path)):
+        if new := sorted(
+            path for path in paths if path not in warned and not _TEMPLATE.search(path)
+        ):
             self.ledger.warned += new
             line = ", ".join(f'"{path}"' for path in new[:5])
             self.reporter.warn(

@@ -1,0 +1,1 @@
+"""Parse, call, render. The only code that prints or asks."""

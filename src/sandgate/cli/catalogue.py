@@ -1,0 +1,54 @@
+"""Every command, the module that has it as `NAME_command`, and its line in the overview."""
+
+GROUPS = {
+    "Run": (
+        ("start", "start", "Run an agent in the sandbox (also: agent-start)"),
+        ("exec", "running", "Run a command inside"),
+        ("shell", "running", "Open a shell inside"),
+        ("up", "running", "Keep the sandbox running"),
+        ("stop", "running", "Stop the sandbox; its work stays"),
+        ("attach", "detached", "Join a detached agent"),
+        ("wait", "detached", "Wait for a detached agent"),
+        ("logs", "detached", "Show a detached agent's output"),
+        ("login", "accounts", "Log an agent in with your subscription"),
+        ("logout", "accounts", "Log an agent out"),
+        ("import", "accounts", "Copy in your instructions, skills and commands"),
+    ),
+    "Workspaces": (
+        ("init", "workspaces", "Make a workspace"),
+        ("ls", "status", "List every workspace"),
+        ("status", "status", "Show where this workspace stands"),
+        ("path", "status", "Print the sandbox clone's path"),
+        ("open", "files", "Open the sandbox clone in your editor"),
+        ("cp", "files", "Copy files in or out"),
+        ("reset", "commits", "Return the sandbox to the original's state"),
+        ("recreate", "workspaces", "Rebuild the sandbox clean, keeping the work"),
+        ("rm", "workspaces", "Remove a workspace"),
+    ),
+    "Commits": (
+        ("pull", "commits", "Bring your commits into the sandbox (also: agent-pull)"),
+        ("diff", "diff", "Show the sandbox's work"),
+        ("push", "push", "Review its commits and take them (also: agent-push)"),
+        ("undo", "commits", "Reverse the last push"),
+    ),
+    "Access": (
+        ("allow", "network", "Allow a host"),
+        ("deny", "network", "Deny a host"),
+        ("net", "network", "Rules, the log, forwards and published ports"),
+        ("secret", "secrets", "Keys that the sandbox can use but not read"),
+        ("db", "databases", "Task databases"),
+    ),
+    "Boundary": (
+        ("inspect", "boundary", "List all that the sandbox has been given"),
+        ("verify", "boundary", "Test the boundary"),
+        ("doctor", "boundary", "Check this machine"),
+        ("trust", "settings", "Approve the project's .sandgate.yaml"),
+    ),
+    "Set-up": (
+        ("build", "upkeep", "Build or update the image"),
+        ("config", "settings", "Show each setting and where it came from"),
+        ("shell-init", "completion", "Print aliases and completion for your shell"),
+        ("gc", "upkeep", "Remove leftovers and outdated images"),
+    ),
+}
+MODULES = {name: module for commands in GROUPS.values() for name, module, _ in commands}

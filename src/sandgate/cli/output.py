@@ -1,0 +1,156 @@
+"""Messages go to stderr and results to stdout. All text is made printable on the way."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+from sandgate.errors import SandgateError
+from sandgate.report import Reporter
+from sandgate.text import printable
+
+STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+
+
+def colours(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, style: str, stream: TextIO) -> str:
+    return f"\x1b[{STYLES[style]}m{text}\x1b[0m" if style and text and colours(stream) else text
+
+
+def _wrapped(text: str, indent: int, stream: TextIO) -> list[str]:
+    """For a terminal only: in a pipe, one message is one line."""
+    lines = printable(text, keep="\n\t").split("\n")
+    width = (os.get_terminal_size(stream.fileno()).columns or 80) - indent if stream.isatty() else 0
+    if width < 30 or max(map(len, lines)) <= width:
+        return lines
+    import textwrap
+
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    return [piece for line in lines for piece in wrapper.wrap(line) or [""]]
+
+
+def _write(stream: TextIO, label: str, text: str, style: str) -> None:
+    end = "\r\n" if stream.isatty() else "\n"  # An agent may have the terminal in raw mode.
+    body = (end + " " * len(label)).join(_wrapped(text, len(label), stream))
+    line = paint(label, style, stream) + body if label else paint(body, style, stream)
+    stream.write(line + end)
+    stream.flush()
+
+
+def say(text: str = "", label: str = "", style: str = "") -> None:
+    with suppress(OSError):  # The terminal may have closed.
+        _write(sys.stderr, label, text, style)
+
+
+def result(text: str = "", label: str = "", style: str = "") -> None:
+    _write(sys.stdout, label, text, style)
+
+
+def show_json(value: object, *, line: bool = False) -> None:
+    print(json.dumps(value, indent=None if line else 2, default=str), flush=True)
+
+
+def fields(rows: Iterable[tuple[str, str]], write: Callable[..., None] = result) -> None:
+    """Labelled lines. Empty ones are left out."""
+    shown = [(label, text) for label, text in rows if text]
+    width = max((len(label) for label, _ in shown), default=0) + 2
+    for label, text in shown:
+        write(text, label.ljust(width), "dim")
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], styles: dict[str, str] | None = None
+) -> None:
+    """`styles` colours the cells that have exactly that text."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        grid.add_column(Text(printable(heading)), overflow="fold")
+    for row in rows:
+        cells = (printable("" if cell is None else str(cell)) for cell in row)
+        grid.add_row(*(Text(cell, (styles or {}).get(cell, "")) for cell in cells))
+    console = Console(
+        force_terminal=colours(sys.stdout), width=None if sys.stdout.isatty() else 100_000
+    )
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+
+
+def can_ask() -> bool:
+    return os.isatty(0) and os.isatty(2)
+
+
+def ask(question: str) -> str:
+    sys.stderr.write(f"{printable(question)} ")
+    sys.stderr.flush()
+    return sys.stdin.readline().strip().lower()
+
+
+def confirm(question: str, *, yes: bool, flag: str = "--yes") -> None:
+    if yes:
+        return
+    if not can_ask():
+        raise SandgateError(
+            "this needs your consent, and there is no terminal to ask on", f"pass {flag}"
+        )
+    import termios
+
+    termios.tcflush(0, termios.TCIFLUSH)  # Keys typed before the question are no answer to it.
+    if ask(f"{question} [y/N]") not in ("y", "yes"):
+        raise SandgateError("cancelled; nothing changed")
+
+
+class Console(Reporter):
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+
+    def note(self, message: str) -> None:
+        say(message, "note: ", "cyan")
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            say(message, "warning: ", "yellow")
+        self._warned.add(message)
+
+    @contextmanager
+    def progress(self, title: str) -> Iterator[Callable[[str], None]]:
+        if not title:
+            yield lambda line: None
+        elif not colours(sys.stderr):
+            say(f"{title}...")
+            last = time.monotonic()
+
+            def now_and_then(line: str) -> None:
+                nonlocal last
+                if time.monotonic() - last > 5:
+                    last = time.monotonic()
+                    say(f"  {line[:76]}")
+
+            yield now_and_then
+        else:
+            from rich.console import Console as Rich
+            from rich.text import Text
+
+            began = time.monotonic()
+            with Rich(stderr=True).status(Text(title)) as status:
+
+                def show(line: str) -> None:
+                    detail = f"  {time.monotonic() - began:.0f}s\n  {printable(line)[:76]}"
+                    status.update(Text.assemble(title, (detail, "dim")))
+
+                yield show
+
+
+console = Console()

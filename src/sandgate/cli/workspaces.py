@@ -1,0 +1,157 @@
+"""init, recreate and rm."""
+
+import functools
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import context, output
+from sandgate.cli.options import AsJson, Which, Yes
+from sandgate.cli.output import console, say
+from sandgate.errors import SandgateError, UsageError
+from sandgate.home import Home
+from sandgate.sandbox import access
+from sandgate.text import count, some
+from sandgate.workspace import model, standing
+from sandgate.workspace.create import Recipe
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.shared import status_paths
+from sandgate.workspace.sync import sync
+
+DiscardWork = Annotated[
+    bool, typer.Option("--discard-work", help="Go ahead, even if work is lost.")
+]
+
+
+def _adopt(path: Path, source: Path, recipe: Recipe) -> Workspace:
+    from sandgate.workspace import adopt, rebuild
+
+    if (root := context.project(path)) and root.is_relative_to(source):
+        raise UsageError("--adopt takes the agent's clone", "run it in your own repository")
+    populate = functools.partial(adopt.populate_from, source)
+    # Its commits sit on the true history, so they come in first, and are then put on snapshots.
+    ws = context.make(path, recipe._replace(populate=populate), needs_engine=False, hide_later=True)
+    with access.locked(ws):
+        rebuild.apply_hide(
+            ws, context.settings_for(ws.original).settings.hide, console, running=False
+        )
+    say(f"Copied the commits and files of {source}. It is unchanged; delete it when you like.")
+    return ws
+
+
+def init_command(
+    path: Annotated[Path | None, typer.Argument(help="The repository. Default: this one.")] = None,
+    workspace: Which = None,
+    branch: Annotated[
+        str | None, typer.Option(help="The base branch. Default: the current.")
+    ] = None,
+    depth: Annotated[int | None, typer.Option(min=1, help="Give only this much history.")] = None,
+    adopt: Annotated[
+        Path | None, typer.Option(metavar="CLONE", help="Take over a plain clone's work.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a workspace: a sandbox clone of one branch's committed work.
+
+    \b
+    Examples:
+      sandgate init --branch main --depth 50
+      sandgate init --adopt ~/git/sandboxes/project
+    """
+    where = path.resolve() if path else context.here()
+    if not where.is_dir():
+        raise UsageError(f"{path} is not a folder", "give the path of your repository")
+    recipe = Recipe(workspace or model.DEFAULT, branch, depth)
+    if ws := model.find(Home.find(), where, workspace):
+        if adopt or depth or branch not in (None, ws.base):
+            raise SandgateError(
+                f"the workspace '{ws.name}' already exists", "make another with -w NAME"
+            )
+        say("The workspace already exists.")
+    else:
+        ws = (
+            _adopt(where, adopt.resolve(), recipe)
+            if adopt
+            else context.make(where, recipe, needs_engine=False)
+        )
+        say(f"Made a {ws.form} workspace on {ws.base}. Next: `agent-start{ws.flag}`.")
+        if behind := status_paths(Original.of(ws).git):
+            console.note(f"{count(len(behind), 'uncommitted file')} stayed behind: {some(behind)}")
+    if as_json:
+        output.show_json({"name": ws.name, "path": ws.clone, "base": ws.base, "form": ws.form})
+    else:
+        print(ws.clone)
+
+
+def recreate_command(
+    workspace: Which = None, discard_work: DiscardWork = False, as_json: AsJson = False
+) -> None:
+    """Destroy all that the agent could write, and rebuild it from the settings.
+
+    Commits and uncommitted files stay. The home, the agent's git dir and ignored files go. The
+    workspace also moves to the form and the engine that are now set.
+
+    Example: sandgate recreate
+    """
+    from sandgate.sandbox import lifecycle
+
+    ws = context.current(workspace)
+    ws = lifecycle.recreate(ws, context.settings_for(ws.original), console, discard=discard_work)
+    if as_json:
+        output.show_json({"name": ws.name, "path": ws.clone, "form": ws.form})
+    say(
+        f"Recreated as a {ws.form} workspace. `sandgate logout AGENT --purge` also empties an agent's volume."
+    )
+
+
+def _losses(ws: Workspace) -> list[str]:
+    try:
+        with access.locked(ws) as runner:
+            side = sync(ws, runner, thorough=True)
+            side.state.unsynced &= not runner
+            busy = runner and runner.ask("status").get("commands")
+            return standing.losses(side) + (
+                ["whatever is running in the sandbox now"] if busy else []
+            )
+    except SandgateError as error:
+        return [f"whatever it holds, which cannot be listed: {error.cause}"]
+
+
+def rm_command(
+    workspace: Which = None,
+    discard_work: DiscardWork = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a workspace: its clone, home and databases. Logins stay.
+
+    It refuses while there are unpushed commits, stashes or uncommitted files.
+
+    Example: sandgate rm -w fix-login --discard-work
+    """
+    from sandgate.sandbox import entry, lifecycle
+
+    ws = context.current(workspace)
+    if not discard_work:
+        entry.fetch_unsynced(ws, console)
+    with access.starting(ws):
+        if not (losses := _losses(ws)) and access.stop(ws):
+            losses = _losses(ws)
+        if losses:
+            say(f"Removing '{ws.name}' loses:")
+            for loss in losses:
+                say(loss, "  - ")
+            if not discard_work:
+                raise SandgateError(
+                    "the workspace holds work that the original lacks",
+                    f"take it with `agent-push{ws.flag}`, or pass --discard-work",
+                )
+            output.confirm("Discard it?", yes=yes or not output.can_ask())
+        access.stop(ws)
+        with access.locked(ws):
+            lifecycle.remove(ws.reread(), console)
+    if as_json:
+        output.show_json({"removed": ws.name, "discarded": losses})
+    say(f"Removed '{ws.name}'.")

@@ -1,0 +1,1 @@
+"""Task databases on a Postgres server that the user controls."""

@@ -1,0 +1,69 @@
+"""Copies a source into a task database. The logins travel in variables, never in arguments."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from psycopg import pq
+
+from sandgate import process
+from sandgate.errors import SandgateError
+
+_LEFT_OUT = (
+    "owner",
+    "privileges",
+    "comments",
+    "subscriptions",
+    "publications",
+    "security-labels",
+    "tablespaces",
+)
+
+
+def _run(
+    argv: list[str], login: Mapping[str, str], stdin: process.Input, stdout: IO[bytes] | None
+) -> None:
+    if not shutil.which(argv[0]):
+        raise SandgateError(
+            f"cloning needs {argv[0]} on the host", "install Postgres's client programs"
+        )
+    variables = {
+        o.keyword.decode(): o.envvar.decode() for o in pq.Conninfo.get_defaults() if o.envvar
+    }
+    env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    env |= {
+        "PGCONNECT_TIMEOUT": "10",
+        **{variables[k]: v for k, v in login.items() if k in variables},
+    }
+    result = process.run(
+        [*argv, "--no-password"], env=env, cwd=Path("/"), stdin=stdin, stdout=stdout
+    )
+    if not result.code:
+        return
+    if versions := re.search(
+        r"server version: ([\d.]+).*pg_dump version: ([\d.]+)", result.message
+    ):
+        raise SandgateError(
+            f"pg_dump {versions[2]} is older than the source's server, {versions[1]}",
+            "put a pg_dump at least as new as the server first on PATH",
+        )
+    # Later lines quote the failed statement, which may hold a foreign server's password.
+    reason = (
+        result.message.partition("\n")[0].rpartition("failed: ")[2].rpartition("ERROR:")[2].strip()
+    )
+    hint = "add it to databases.extensions" if "extension" in reason else "nothing was left behind"
+    raise SandgateError(f"{argv[0]} failed: {reason}", hint)
+
+
+def copy(source: Mapping[str, str], target: Mapping[str, str], *, data: bool) -> None:
+    options = [f"--no-{what}" for what in _LEFT_OUT]
+    with process.scratch_file() as dump:
+        _run(["pg_dump", "-Fc", *options, *([] if data else ["--schema-only"])], source, b"", dump)
+        dump.seek(0)
+        restore = ["pg_restore", "--single-transaction", *options, f"--dbname={target['dbname']}"]
+        _run(restore, target, dump, None)

@@ -1,0 +1,1 @@
+"""The container: engine, image, agents, supervisor, limits and services."""

@@ -1,0 +1,1 @@
+"""Evidence about the boundary: inspect, verify and doctor."""
