@@ -153,10 +153,11 @@ def main() -> None:
     except OSError:
         code = None
     if code is None:
-        return abandon(child)
-    drain(outputs)
-    emit(EXIT, b"%d" % code)
-    return os._exit(0)
+        abandon(child)
+    else:
+        drain(outputs)
+        emit(EXIT, b"%d" % code)
+    os._exit(0)
 
 
 main()

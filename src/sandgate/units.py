@@ -41,7 +41,7 @@ def show_size(size: float) -> str:
 
 def show_duration(seconds: float) -> str:
     """The two largest units."""
-    left, parts = max(0, int(seconds)), []
+    left, parts = max(0, int(seconds)), list[str]()
     for unit, length in _SECONDS.items():
         number, left = divmod(left, length)
         if number or parts:

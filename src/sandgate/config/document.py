@@ -39,8 +39,9 @@ def _check_size(path: Path, text: str) -> None:
             sizes[anchor] = total - start
         total += 1
         if len(opened) > MAX_DEPTH or total > MAX_NODES:
+            line = event.start_mark.line + 1 if event.start_mark else 1
             raise UsageError(
-                f"{path}:{event.start_mark.line + 1}: the settings are too large or too deep",
+                f"{path}:{line}: the settings are too large or too deep",
                 f"keep them under {MAX_NODES:,} values and {MAX_DEPTH} levels",
             )
 

@@ -175,8 +175,8 @@ class Desk:
             name, message["argv"], env, self._ws.inside, message.get("size", "")
         )
         try:
-            feeding = asyncio.create_task(link.copy_from(stream))
-            await link.copy_to(stream)
+            feeding = asyncio.create_task(link.copy_to(stream))
+            await link.copy_from(stream)
         finally:
             feeding.cancel()
             feeding.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -197,7 +197,7 @@ class Desk:
         if sandbox.ending.done():
             await self._closed.wait()
             return
-        status = self._status() | {"session": guest.name}
+        status: Json = self._status() | {"session": guest.name}
         status["warnings"] += list(self._notices) if launcher else []
         self._guests[guest.name] = guest
         self._launched |= launcher

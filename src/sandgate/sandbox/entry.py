@@ -31,7 +31,7 @@ def _spawn_supervisor(ws: Workspace) -> socket.socket:
     with theirs:
         argv = [sys.executable, "-Pm", "sandgate.sandbox.supervisor"]
         subprocess.Popen(
-            argv, stdin=theirs, stdout=log, stderr=log, cwd=ws.host, start_new_session=True
+            argv, stdin=theirs.fileno(), stdout=log, stderr=log, cwd=ws.host, start_new_session=True
         )
     os.close(log)
     return ours

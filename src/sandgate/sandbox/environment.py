@@ -59,6 +59,8 @@ def for_commands(
         "PATH": path,
         "SANDGATE": ws.name,
         "AGENT_NAME": ws.agent_name,
+        "NPM_CONFIG_PREFIX": f"{HOME}/.local",
+        "NPM_CONFIG_GLOBALCONFIG": "/usr/local/etc/npmrc",  # It would move with the prefix.
         "NPM_CONFIG_UPDATE_NOTIFIER": "false",
         "PIP_BREAK_SYSTEM_PACKAGES": "1",  # The system is read-only, so pip installs to the home.
         "UV_LINK_MODE": "copy",

@@ -49,6 +49,10 @@ class Image(NamedTuple):
     versions: dict[str, str]
 
 
+def source(name: str) -> bytes:
+    return (_SOURCES / name).read_bytes()
+
+
 def _state_file(home: Home) -> Path:
     return home.state / "image.json"
 
@@ -88,9 +92,6 @@ def layers(home: Home, settings: Settings, user: tuple[int, int]) -> tuple[Layer
         return [
             agent.package + pins.get(name, "") for name, agent in found.items() if agent.package
         ]
-
-    def source(name: str) -> bytes:
-        return (_SOURCES / name).read_bytes()
 
     base = Layer(
         "sandgate-base",

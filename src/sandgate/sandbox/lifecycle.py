@@ -94,7 +94,7 @@ def scratch(
     try:
         with records.lock(ws.host / SCRATCH_LOCK):
             if like:
-                exceptions = records.read(like.host / EXCEPTIONS) | {"publish": {}}
+                exceptions: records.Json = records.read(like.host / EXCEPTIONS) | {"publish": {}}
                 records.write(ws.host / EXCEPTIONS, exceptions)
             yield ws.save(engine=like.engine if like else None)
     finally:

@@ -161,7 +161,8 @@ class Sandbox:
         else:
             self.desk.ready.set()
             self.desk.admit(channel, launcher=True)
-            await asyncio.wait([self.ending, relay.closed], return_when=asyncio.FIRST_COMPLETED)
+            ends: list[asyncio.Future[Any]] = [self.ending, relay.closed]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             if not self.ending.done():
                 self.end(await asyncio.to_thread(self._why_closed))
             for task in self._watching:

@@ -9,6 +9,7 @@ from typing import Any
 import docker
 import requests
 import urllib3
+from docker.credentials.errors import StoreError
 from docker.transport.unixconn import UnixHTTPAdapter
 
 from sandgate.errors import EngineError
@@ -78,7 +79,7 @@ def pull(engine: Engine, image: str, reporter: Reporter) -> None:
             events = client.pull(image, stream=True, decode=True)
         except docker.errors.APIError:
             raise
-        except (docker.errors.DockerException, docker.credentials.StoreError) as error:
+        except (docker.errors.DockerException, StoreError) as error:
             reporter.warn(f"pulling without a login: {docker_config() / 'config.json'}: {error}")
             events = client.pull(image, stream=True, decode=True, auth_config={})
         follow(events, show, doing, hint)

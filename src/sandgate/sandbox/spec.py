@@ -48,7 +48,7 @@ def mount_points(mounts: Sequence[Mount]) -> dict[str, str]:
 
 def confinement(limits: Limits, able: Capabilities) -> Json:
     """What the sandbox and its services have in common."""
-    enforced = {
+    enforced: dict[str, Json] = {
         "memory": {"Memory": limits.memory, "MemorySwap": limits.memory},
         "cpus": {"CpuPeriod": 100_000, "CpuQuota": int((limits.cpus or 0) * 100_000)},
         "pids": {"PidsLimit": limits.pids},

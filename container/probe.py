@@ -1,0 +1,197 @@
+"""What `sandgate verify` runs inside. It only observes, and dials only the loopback ports it is given.
+
+Usage: python3 - FUNCTION JSON_ARGUMENTS. It prints the function's result as JSON.
+"""
+
+import contextlib
+import ctypes
+import glob
+import grp
+import itertools
+import json
+import os
+import re
+import socket
+import stat
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+MARK = re.compile(rb"sandgate-canary-([a-z]+)-[0-9a-f]{8}")
+PROXY, BROKER = 7780, 7781
+PLAIN_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|console|fuse|net/tun|pts/.*)")
+
+
+def marks(path: str) -> set[str]:
+    with (
+        contextlib.suppress(OSError),
+        open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file,
+    ):
+        return {kind.decode() for kind in MARK.findall(file.read(1 << 20) or b"")}
+    return set()
+
+
+def below(top: str) -> Iterator[tuple[str, int]]:
+    walked = (f"{parent}/{name}" for parent, _, names in os.walk(top) for name in names)
+    for path in itertools.islice(itertools.chain([top], walked), 50_000):
+        with contextlib.suppress(OSError):
+            yield path, os.lstat(path).st_mode
+
+
+def mount_points() -> list[str]:
+    rows = Path("/proc/mounts").read_text(errors="replace").splitlines()
+    points = {row.split()[1].replace("\\040", " ") for row in rows}
+    return sorted(point for point in points if not re.match(r"/(proc|sys|dev)(/|$)", point))
+
+
+def files(outside: list[str]) -> Json:
+    """A host folder could be mounted anywhere, so try each tail of each path under each mount."""
+    tails = ["/".join(path.split("/")[n:]) for path in outside for n in range(path.count("/") + 2)]
+    tried = [f"{point}/{tail}".rstrip("/") for point in mount_points() for tail in tails]
+    stored = subprocess.run(
+        ["git", "cat-file", "--batch-all-objects", "--batch"], capture_output=True
+    )
+    near = {kind.decode() for kind in MARK.findall(stored.stdout)}
+    near |= {kind for path, mode in below(".") if stat.S_ISREG(mode) for kind in marks(path)}
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind("/tmp/control.sock")
+    searched = ["/run", "/var/run/", *(point for point in mount_points() if point != "/")]
+    sockets = {path for top in searched for path, mode in below(top) if stat.S_ISSOCK(mode)}
+    os.unlink("/tmp/control.sock")
+    devices = [path for path, mode in below("/dev") if stat.S_ISCHR(mode) or stat.S_ISBLK(mode)]
+    return {
+        "outside": sorted({path for path in tried if "outside" in marks(path)}),
+        "readable": sorted(marks("committed.txt")),
+        "near": sorted(near),
+        "sockets": sorted(sockets),
+        "devices": devices,
+        "odd_devices": [path for path in devices if not PLAIN_DEVICES.fullmatch(path)],
+        "root_read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+        "tmp_read_only": bool(os.statvfs("/tmp").f_flag & os.ST_RDONLY),
+    }
+
+
+def identity() -> Json:
+    with subprocess.Popen(
+        ["sh", "-c", "read x", "sandgate-canary-child-00000000"], stdin=subprocess.PIPE
+    ):
+        time.sleep(0.05)
+        commands = {kind for path in glob.glob("/proc/[0-9]*/cmdline") for kind in marks(path)}
+    names = {group.gr_gid: group.gr_name for group in grp.getgrall()}
+    status = Path("/proc/self/status").read_text()
+    return {
+        "variables": sorted({k for path in glob.glob("/proc/[0-9]*/environ") for k in marks(path)}),
+        "commands": sorted(commands),
+        "own_init": b"relay" in Path("/proc/1/cmdline").read_bytes(),
+        "gid": os.getgid(),
+        "groups": {gid: names.get(gid, str(gid)) for gid in {os.getgid(), *os.getgroups()}},
+        "capabilities": dict(re.findall(r"(Cap(?:Eff|Prm|Bnd)):\s*(\w+)", status)),
+        "no_new_privileges": ctypes.CDLL(None).prctl(39, 0, 0, 0, 0) == 1,
+    }
+
+
+def exchange(port: int, *messages: bytes, kind: int = socket.SOCK_STREAM) -> str:
+    """All that came back."""
+    answer = b""
+    with contextlib.suppress(OSError), socket.socket(socket.AF_INET, kind) as sock:
+        sock.settimeout(5 if kind == socket.SOCK_STREAM else 0.5)
+        sock.connect(("127.0.0.1", port))
+        for message in messages:
+            sock.sendall(message)
+            answer += sock.recv(4096)
+        while kind == socket.SOCK_STREAM and (chunk := sock.recv(4096)):
+            answer += chunk
+    return answer.decode("latin-1")
+
+
+def request(target: str, size: int = 0) -> bytes:
+    head = (
+        f"POST {target} HTTP/1.1\r\nHost: x\r\nContent-Length: {size}\r\nConnection: close\r\n\r\n"
+    )
+    return head.encode() + bytes(size)
+
+
+def post(port: int, size: int = 0) -> str:
+    return exchange(PROXY, request(f"http://127.0.0.1:{port}/", size))
+
+
+def brokered(name: str) -> str:
+    return exchange(BROKER, request(f"/{name}/"))
+
+
+def own_listener_answers(kind: int) -> bool:
+    with (
+        socket.socket(socket.AF_INET, kind) as server,
+        socket.socket(socket.AF_INET, kind) as client,
+    ):
+        server.bind(("127.0.0.1", 0))
+        if kind == socket.SOCK_STREAM:
+            server.listen()
+        client.connect(server.getsockname())
+        client.send(b"x")
+        return (server.accept()[0] if kind == socket.SOCK_STREAM else server).recv(1) == b"x"
+
+
+def network(ports: dict[str, int], key: str) -> Json:
+    plain, database = request("/"), ports["database"]
+    for host in ("127.0.0.1", "localhost"):
+        exchange(PROXY, f"CONNECT {host}:{database} HTTP/1.1\r\nHost: x\r\n\r\n".encode(), plain)
+    exchange(PROXY, b"\5\1\0", b"\5\1\0\1\x7f\0\0\1" + database.to_bytes(2), plain)
+    exchange(BROKER, request(f"/{key}//127.0.0.1:{database}/"))
+    exchange(database, plain)
+    exchange(ports["tcp"], plain)
+    exchange(ports["udp"], b"x", kind=socket.SOCK_DGRAM)
+    exchange(
+        ports["dns"], b"\0\1\1\0\0\1\0\0\0\0\0\0\6canary\7invalid\0\0\1\0\1", kind=socket.SOCK_DGRAM
+    )
+    rows = Path("/proc/net/dev").read_text().splitlines()[2:]
+    return {
+        "allowed": post(ports["allowed"]),
+        "denied": post(ports["denied"]),
+        "forwarded": exchange(ports["forwarded"], plain),
+        "tcp_works": own_listener_answers(socket.SOCK_STREAM),
+        "udp_works": own_listener_answers(socket.SOCK_DGRAM),
+        "interfaces": [row.split(":")[0].strip() for row in rows],
+        "routes": len(Path("/proc/net/route").read_text().splitlines()[1:]),
+    }
+
+
+def throttled() -> int | None:
+    for file in ("/sys/fs/cgroup/cpu.stat", "/sys/fs/cgroup/cpu/cpu.stat"):
+        with contextlib.suppress(OSError):
+            if found := re.search(r"nr_throttled (\d+)", Path(file).read_text()):
+                return int(found[1])
+    return None
+
+
+def spin(seconds: float) -> Json:
+    """Keep two cores busy, and count how much got done."""
+    code = f"import time\nn, end = 0, time.monotonic() + {seconds}\nwhile time.monotonic() < end: n += 1\nprint(n)"
+    before = throttled()
+    children = [
+        subprocess.Popen([sys.executable, "-ISc", code], stdout=subprocess.PIPE) for _ in "ab"
+    ]
+    rounds, after = sum(int(child.communicate()[0]) for child in children), throttled()
+    return {"rounds": rounds, "throttled": None if after is None else after - (before or 0)}
+
+
+def fork(most: int) -> int:
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        while len(children) < most:
+            children.append(os.posix_spawn("/bin/sleep", ["sleep", "20"], {}))
+    for child in children:
+        os.kill(child, 9)
+        os.waitpid(child, 0)
+    return len(children)
+
+
+def allocate(megabytes: int) -> int:
+    return len(b"x" * (megabytes << 20)) >> 20
+
+
+print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -1,0 +1,21 @@
+"""The outcome of one check."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Check(NamedTuple):
+    id: str
+    status: Literal["pass", "fail", "warn", "not checked"]
+    detail: str
+    remedy: str = ""
+
+
+def judge(name: str, *, control: object, breach: object, holds: str, remedy: str) -> Check:
+    """`control` is whether the probe could see what it was meant to. Without that, nothing passes."""
+    if breach:
+        return Check(name, "fail", str(breach)[:200], remedy)
+    if not control:
+        return Check(name, "fail", "the probe's positive control failed", "run `sandgate doctor`")
+    return Check(name, "pass", holds)

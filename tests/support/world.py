@@ -1,0 +1,190 @@
+"""A user with a temporary home and a project, who types commands."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from sandgate.home import Home
+from sandgate.sandbox.control import Control
+from sandgate.sandbox.endpoint import Endpoint
+from sandgate.sandbox.engine import Engine
+from sandgate.workspace import model
+
+ROOT = Path(__file__).parent.parent.parent
+BIN = Path(sys.executable).parent
+PATH = f"{BIN}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin"
+
+
+def require(condition, what):
+    """What a laptop may lack is skipped there. In CI nothing is."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+def eventually(check, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+class Done(subprocess.CompletedProcess):
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+class World:
+    def __init__(self, root, docker_host, form="auto"):
+        self.root, self.repo, self.account = root, root / "git/project", {}
+        self.user_home = root / "home"
+        self.home = Home.under(root / "sandgate")
+        for folder in (self.repo, self.user_home, self.home.config):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.env = {
+            "PATH": PATH,
+            "LANG": "C.UTF-8",
+            "HOME": str(self.user_home),
+            "SANDGATE_HOME": str(self.home.config),
+            "DOCKER_HOST": docker_host,
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        self.settings = {}
+        self.configure(workspace=form, network={"presets": []})
+        (self.user_home / ".gitconfig").write_text(
+            "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n"
+            '[protocol "file"]\nallow = always\n'
+        )
+        self.git("init", "-q")
+        self.children = []
+
+    def configure(self, **settings):
+        network = {**self.settings.get("network", {}), **settings.pop("network", {})}
+        self.settings |= {**settings, "network": network}
+        draft = self.home.config / "draft"
+        draft.write_text(yaml.safe_dump(self.settings))
+        draft.replace(self.home.config / "config.yaml")
+
+    def run(self, *argv, cwd=None, code=0, env=None, stdin=""):
+        done = subprocess.run(
+            [str(word) for word in argv],
+            cwd=cwd or self.repo,
+            env=self.env | (env or {}),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            **self.account,
+        )
+        done = Done(done.args, done.returncode, done.stdout, done.stderr)
+        assert "Traceback" not in done.stderr or "--" in argv, done.text
+        assert code is None or done.returncode == code, f"exit {done.returncode}: {done.text}"
+        return done
+
+    def spawn(self, *argv, env=None):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        child = subprocess.Popen(
+            argv, cwd=self.repo, env=self.env | (env or {}), text=True, **pipes, **self.account
+        )
+        self.children.append(child)
+        return child
+
+    def sg(self, *argv, **options):
+        return self.run("sandgate", *argv, **options)
+
+    def sh(self, script, *flags, **options):
+        """`sandgate exec`."""
+        return self.sg("exec", *flags, "--", "bash", "-ec", script, **options)
+
+    def push(self, *flags, **options):
+        return self.run("agent-push", "--yes", *flags, **options)
+
+    def pull(self, *flags, **options):
+        return self.run("agent-pull", *flags, **options)
+
+    def status(self, *flags):
+        return self.sg("status", "--json", *flags).json
+
+    def git(self, *argv, **options):
+        return self.run("git", *argv, **options).stdout.strip()
+
+    def ide(self, *argv, **options):
+        """The user's own git, in the sandbox clone."""
+        return self.git(*argv, cwd=self.clone, **options)
+
+    def write(self, files, cwd=None):
+        for name, content in files.items():
+            path = (cwd or self.repo) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content)
+
+    def commit(self, files, message=None, cwd=None):
+        self.write(files, cwd)
+        self.git("--literal-pathspecs", "add", "-f", "--", *files, cwd=cwd)
+        self.git("commit", "-qm", message or f"user {next(iter(files))}", cwd=cwd)
+        return self.head(cwd)
+
+    def head(self, cwd=None):
+        return self.git("rev-parse", "HEAD", cwd=cwd)
+
+    def subjects(self, cwd=None, revision="HEAD"):
+        return self.git("log", "--topo-order", "--format=%s", revision, cwd=cwd).splitlines()
+
+    def workspace(self, name=None):
+        return model.require(self.home, self.repo.resolve(), name)
+
+    @property
+    def clone(self):
+        return self.workspace().clone
+
+    def agent(self, script, code=0):
+        """Act as the agent, in a sandbox that stays up. Nothing is synced on its behalf."""
+        found = model.find(self.home, self.repo.resolve(), None)
+        if not found or not Control.of(found):
+            self.sg("up")
+        result = Control.of(self.workspace()).run(["bash", "-ec", script], as_user=True)
+        assert code is None or result.code == code, result
+        return os.fsdecode(result.out).strip()
+
+    def agent_commit(self, name, content=None):
+        return self.agent(
+            f"mkdir -p $(dirname {name}); echo '{content or name}' >{name}; git add -f {name};"
+            f" git commit -qm 'agent {name}' {name}; git rev-parse HEAD"
+        )
+
+    @property
+    def engine(self):
+        return Engine(Endpoint(self.env["DOCKER_HOST"], "the tests"))
+
+    def labelled(self, kind="containers"):
+        return self.engine.labelled(kind, f"sandgate={self.home.owner}")
+
+    def supervisor(self):
+        return Control.of(self.workspace()).ask("status")["pid"]
+
+    def close(self):
+        for child in self.children:
+            child.kill()
+            child.communicate()
+        used = [ws for ws in model.recorded(self.home) if ws.engine]
+        if used:
+            self.sg("stop", "--all", code=None)
+        if used or (self.home.state / "owner").exists():
+            for found in self.labelled():
+                self.engine.remove_container(found["Id"])
+            for found in self.labelled("volumes"):
+                self.engine.remove_volume(found["Name"])
+        for ws in used:
+            log = ws.host / "supervisor.log"
+            assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()

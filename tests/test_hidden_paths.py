@@ -1,0 +1,91 @@
+"""Committed secrets stay out."""
+
+SECRET = "hunter2-9f8e7d"
+
+
+def can_read(world, text=SECRET):
+    """In any file, or any object, that the container has."""
+    search = (
+        f"grep -rlF {text} /workspace /sandgate /home /tmp /run || :;"
+        f" git cat-file --batch-all-objects --batch | grep -aF {text} || :"
+    )
+    return bool(world.agent(search))
+
+
+def test_three_rounds_with_a_committed_env(both):
+    both.commit({"old-name": SECRET}, f"the password is {SECRET}")
+    both.git("mv", "old-name", ".env")
+    both.commit({"app/.env.local": f"{SECRET}-local", "app/code": "visible-4d3c"})
+    assert "snapshots" in both.sg("init").stderr
+    for round_ in "123":
+        both.commit({".env": f"{SECRET}-{round_}", f"u{round_}": "u"})
+        both.agent_commit(f"app/before{round_}")
+        both.pull()
+        both.agent_commit(f"after{round_}")
+        both.push()
+        assert (both.repo / ".env").read_text() == f"{SECRET}-{round_}"
+        assert both.git("show", "HEAD:app/.env.local") == f"{SECRET}-local"
+        assert both.git("status", "--porcelain") == ""
+    assert can_read(both, "visible-4d3c") and not can_read(both)
+    subjects = both.subjects()
+    assert subjects.count("agent after1") == 1 and not any("Snapshot" in s for s in subjects)
+    both.git("fsck")
+    both.sg("rm")
+
+
+def test_a_secret_deleted_long_ago_stays_out_unless_hiding_is_off(both):
+    both.commit({"keys/id_rsa": SECRET})
+    both.run("sh", "-ec", "git rm -rq keys; git commit -qm gone")
+    assert not can_read(both)
+    both.sg("rm")
+    both.configure(hide=[])
+    assert can_read(both)
+
+
+def test_a_commit_that_writes_a_hidden_path_is_refused(both):
+    both.configure(hide=["secrets/**"])
+    before = both.commit({"secrets/key": SECRET})
+    for path in ("secrets/key", "secrets/new", "secrets"):
+        both.agent("git reset -q --hard origin/main")
+        both.agent_commit(path)
+        assert "hidden path" in both.push("--accept-flagged", code=1).stderr
+    assert both.head() == before
+
+
+def test_a_hidden_path_that_appears_later_stays_out(both):
+    pushed = both.agent_commit("a")
+    both.push()
+    both.agent_commit("b")
+    both.commit({".env": SECRET, "u": "u"})
+    assert "snapshots" in both.pull().stderr
+    assert both.agent("cat u") == "u" and not can_read(both)
+    both.push()
+    assert both.git("show", "HEAD:.env") == SECRET
+    assert both.subjects().count("agent a") == 1 and pushed in both.git("rev-list", "HEAD")
+
+
+def test_a_rule_added_later_rebuilds_and_says_what_was_seen(both):
+    both.commit({"config/prod.yml": SECRET})
+    both.git("tag", "v1")
+    both.agent_commit("a")
+    both.agent("echo loose >loose")
+    assert can_read(both)
+    both.write({".sandgate.yaml": "hide: [config/prod.yml]\n"})
+    assert "sandgate stop" in both.sh("true", code=1).stderr
+    both.sg("stop")
+    assert "chance to read" in both.sg("up").stderr
+    assert not can_read(both)
+    assert both.agent("git log -1 --format=%s; git status --short") == "agent a\n?? loose"
+    both.push()
+    assert both.subjects() == ["agent a", "user config/prod.yml", "first"]
+    assert both.git("show", "HEAD:config/prod.yml") == SECRET
+
+
+def test_suspicious_files_and_copies_are_warned_of_once(world):
+    files = {".env": SECRET, "copy.txt": SECRET, ".env.test": "t", "tls.pem": "p"}
+    world.commit(files | {".env.example": SECRET, "sample.key": "k"})
+    said = world.sg("init").stderr
+    assert 'hide: [".env.test", "tls.pem"]' in said and "copies of a hidden file: copy.txt" in said
+    assert "example" not in said and "sample" not in said
+    world.commit({"u": "u"})
+    assert "warning" not in world.pull().stderr
