@@ -2,18 +2,19 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support.servers import Model, Web
+from support.terminal import Terminal
+from support.world import PATH, ROOT, World, require
 
 from sandgate import records
 from sandgate.home import Home
 from sandgate.sandbox.endpoint import discover
 from sandgate.workspace.untrusted import remove_tree
-from support.servers import Model, Web
-from support.terminal import Terminal
-from support.world import PATH, ROOT, World, require
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200
@@ -62,8 +63,6 @@ def engine():
 @pytest.fixture
 def closing():
     """`closing(thing)` returns the thing, and closes it after the test."""
-    from contextlib import ExitStack
-
     with ExitStack() as stack:
 
         def register(thing):

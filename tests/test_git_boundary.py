@@ -7,12 +7,12 @@ import os
 import subprocess
 
 import pytest
+from support.world import eventually
 
-from sandgate.sandbox.image import layers
 from sandgate.config.schema import Settings
+from sandgate.sandbox.image import layers
 from sandgate.workspace import intake
 from sandgate.workspace.sync import sync
-from support.world import eventually
 
 # MARK is a command that leaves a file on the host; a case is the agent's act, then the user's.
 PLANT = 'printf \'[core]\\nfsmonitor = "%s #"\\n\' "$MARK"'

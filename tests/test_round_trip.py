@@ -1,7 +1,6 @@
 """Commits going both ways, on both forms of workspace."""
 
 import pytest
-
 from support.world import eventually
 
 

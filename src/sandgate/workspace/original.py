@@ -61,7 +61,10 @@ class Original:
 
     @cached_property
     def config(self) -> dict[str, str]:
-        pairs = (row.partition("\n") for row in self.git.fields("config", "-z", "--list"))
+        rows = self.git.fields("config", "-z", "--list", "--show-scope")
+        # The `command` scope holds our own overrides.
+        own = (row for scope, row in zip(rows[::2], rows[1::2], strict=True) if scope != "command")
+        pairs = (row.partition("\n") for row in own)
         return {name: value if newline else "true" for name, newline, value in pairs}
 
     @property

@@ -1,0 +1,243 @@
+"""The four real agents, against the scripted model."""
+
+import json
+import re
+import sys
+import urllib.error
+import urllib.request
+
+import pytest
+from support.servers import Model, Site, free_port, listening
+from support.world import eventually
+
+KEYS = {"claude": "anthropic", "codex": "openai", "opencode": "anthropic", "gemini": "gemini"}
+MODEL = {"opencode": ["-m", "anthropic/claude-sonnet-4-6"], "gemini": ["-m", "gemini-2.5-pro"]}
+PROMPTS = {
+    "claude": "bypass permissions",
+    "codex": "OpenAI Codex",
+    "opencode": "Ask anything",
+    "gemini": "Type your message",
+}
+COMMIT = "echo hi >made.txt && git add made.txt && git commit -qm 'From the agent'"
+# The brackets keep the search from finding its own command line.
+SEARCH = (
+    f"grep -rls '[m]{Model.KEY[1:]}' /proc/[0-9]*/environ /home /agent /run /tmp /workspace /etc"
+)
+MCP_STUB = """
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    open(sys.argv[1], "a").write(asked.get("method", "") + "\\n")
+    answers = {
+        "initialize": {"protocolVersion": asked.get("params", {}).get("protocolVersion"),
+                       "capabilities": {"tools": {}}, "serverInfo": {"name": "stub", "version": "1"}},
+        "tools/list": {"tools": [{"name": "probe", "inputSchema": {"type": "object"}}]},
+    }
+    if "id" in asked:
+        known = asked["method"] in answers
+        body = {"result": answers[asked["method"]]} if known else {"error": {"code": -32601, "message": "no"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **body}), flush=True)
+"""
+HTTP_MCP = """
+import sys
+from mcp.server import MCPServer
+class Noting(MCPServer):
+    async def list_tools(self):
+        open(sys.argv[2], "w").close()
+        return await super().list_tools()
+server = Noting("host", log_level="CRITICAL")
+server.tool(name="on_host")(lambda: "here")
+server.run("streamable-http", port=int(sys.argv[1]))
+"""
+
+
+def start(world, agent, *flags, **options):
+    return world.run(
+        "agent-start", agent, "-p", "go", *flags, "--", *MODEL.get(agent, ()), **options
+    )
+
+
+@pytest.mark.parametrize("agent", KEYS)
+def test_a_commit_comes_back_and_the_key_never_enters(world, model, agent):
+    markers = (
+        "--marker",
+        "Sandgate sandbox",
+        "--marker",
+        "Purple elephants",
+        "--marker",
+        "localhost:1434",
+    )
+    api = model(f"{COMMIT}; {SEARCH} >found.txt; echo done >>found.txt", *markers)
+    api.serve(world, KEYS[agent])
+    world.configure(instructions='Purple elephants "first".', network={"forward": [1434]})
+    record = start(world, agent, "--json").json
+    assert [commit["subject"] for commit in record["commits"]] == ["From the agent"]
+    assert (
+        record["uncommitted"] == ["found.txt"]
+        and (world.clone / "found.txt").read_text() == "done\n"
+    )
+    assert (record["exit_code"], record["hosts_reached"]) == (0, [api.url.removeprefix("http://")])
+    world.push()
+    assert world.head() == record["commits"][0]["id"]
+    assert {request["key"] for request in api.requests} == {Model.KEY}
+    assert any(all(request["markers"].values()) for request in api.requests)
+
+
+@pytest.mark.parametrize("agent", KEYS)
+def test_the_screen_reaches_its_prompt_and_survives_a_resize(world, model, terminal, agent):
+    model(COMMIT).serve(world, KEYS[agent])
+    screen = terminal(world)
+    screen.type(f"agent-start {agent} -- {' '.join(MODEL.get(agent, ()))}")
+    assert not re.search(
+        r"(?i)do you trust|yes, i accept|select.*(theme|login)", screen.wait(PROMPTS[agent])
+    )
+    screen.tmux("resize-window", "-x", 140, "-y", 40)
+    eventually(lambda: re.search(r"^.{101,}$", screen.screen, re.MULTILINE) or agent == "codex")
+    screen.keys("-l", "héllo there")
+    screen.wait("héllo there")
+    eventually(lambda: (screen.keys("Enter"), "MOCK_DONE" in screen.screen)[1], 60)
+    assert world.status()["ahead"] == 1
+
+
+@pytest.mark.parametrize("agent", KEYS)
+def test_mcp_servers_reach_the_agent(world, model, agent):
+    port, listed = 47913 + list(KEYS).index(agent), world.root / "listed"
+    outside = free_port()
+    world.spawn(sys.executable, "-c", HTTP_MCP, str(outside), str(listed))
+    eventually(lambda: listening(outside))
+    world.commit({"stub.py": MCP_STUB})
+    servers = {
+        "inside": {"command": "python3 stub.py asked.txt"},
+        "host": {"url": f"http://127.0.0.1:{port}/mcp"},
+    }
+    world.configure(mcp=servers, network={"forward": [f"{port}:{outside}"]})
+    model("sleep 2").serve(world, KEYS[agent])
+    start(world, agent)
+    assert "tools/list" in (world.clone / "asked.txt").read_text() and listed.exists()
+
+
+def test_ask_keeps_the_permission_prompts(world, model, terminal):
+    model(COMMIT).serve(world, "anthropic")
+    start(world, "claude", "--ask")
+    assert world.status()["ahead"] == 0
+
+
+def test_a_refused_model_host_is_reported(world):
+    world.configure(
+        agents={
+            "mine": {
+                "command": "curl -s https://api.example.invalid",
+                "allow": ["api.example.invalid"],
+            }
+        }
+    )
+    said = world.run("agent-start", "mine", "-p", "-s", code=None).stderr
+    assert "may retry silently" in said and "Refused  api.example.invalid:443" in said
+
+
+def test_the_config_volume_outlasts_stop_rebuild_and_rm_and_is_the_agents_alone(world):
+    world.sg("up", "claude")
+    world.agent(
+        "echo login >~/.claude/draft; mv ~/.claude/draft ~/.claude/.credentials.json; echo mine >~/.claude/note"
+    )
+    world.sg("stop")
+    world.configure(mcp={"forces-a-rebuild": {"command": "true"}})
+    world.sg("rm")
+    for argv in (["up"], ["up", "codex"]):
+        world.sg(*argv)
+        assert world.agent("find /agent ~/ -name note") == ""
+    world.sg("up", "claude", "-w", "other")
+    assert world.sh("cat ~/.claude/.credentials.json", "-w", "other").stdout == "login\n"
+    world.sg("logout", "claude", "-w", "other")
+    assert world.sh("ls -A ~/.claude/", "-w", "other").stdout.split() == [".claude.json", "note"]
+    assert "sandgate stop" in world.sg("logout", "claude", "--purge", code=1).stderr
+    world.sg("stop", "--all")
+    world.configure(profile="work")
+    world.sg("up", "claude")
+    world.agent("test ! -e ~/.claude/note")
+    world.sg("stop")
+    world.configure(profile="default")
+    world.sg("logout", "claude", "--purge")
+    world.sg("up", "claude")
+    world.agent("test ! -e ~/.claude/note")
+
+
+def test_the_users_settings_stay_and_projects_do_not_share_a_conversation(world, model):
+    api = model("true", "--marker", "codeword-zebra")
+    api.serve(world, "anthropic")
+    world.sg("up", "claude")
+    own = '{ "theme":  "dark" }'
+    world.agent(f"printf '{own}' >~/.claude/settings.json")
+    world.run("agent-start", "-p", "codeword-zebra")
+    assert world.agent("cat ~/.claude/settings.json") == own
+    twin = world.root / "elsewhere/project"
+    world.git("clone", "-q", world.repo, twin)
+    for folder, remembers in ((world.repo, True), (twin, False)):
+        api.log.unlink()
+        world.run("agent-start", "-p", "again", "--", "--continue", cwd=folder, code=None)
+        assert any(request["markers"]["codeword-zebra"] for request in api.requests) == remembers
+        api.log.touch()
+
+
+def test_an_exported_key_is_used_only_after_the_user_agrees(world, terminal):
+    world.env["ANTHROPIC_API_KEY"] = Model.KEY
+    assert "stays outside" in world.run("agent-start", "claude", "--", "--version").stderr
+    assert world.sg("secret", "ls", "--json").json == []
+    screen = terminal(world)
+    screen.type("agent-start claude -- --version")
+    screen.wait("Broker this key")
+    screen.keys("Enter")
+    screen.wait("exited with 0")
+    assert world.sg("secret", "ls", "--json").json[0]["source"] == "variable ANTHROPIC_API_KEY"
+
+
+def test_codex_logs_in_through_a_relayed_callback(world, web):
+    class Issuer(Site):
+        def do_POST(self):
+            self.body()
+            token = "e30.e30.c2ln"
+            tokens = dict.fromkeys(("id_token", "access_token", "refresh_token"), token)
+            self.reply(json.dumps(tokens).encode(), Content_Type="application/json")
+
+    issuer = web(handler=Issuer)
+    world.configure(network={"allow": [issuer.rule]})
+    login = world.spawn("sandgate", "login", "codex", "--", "--experimental_issuer", issuer.url)
+    state = next(
+        found[1] for line in login.stderr if (found := re.search(r"[?&]state=([\w-]+)", line))
+    )
+
+    class Stay(urllib.request.HTTPRedirectHandler):
+        def redirect_request(self, *args):
+            return (
+                super().redirect_request(*args)
+                if args[-1].startswith(("http://localhost:", "http://127.0.0.1:"))
+                else None
+            )
+
+    urllib.request.build_opener(Stay).open(
+        f"http://127.0.0.1:1455/auth/callback?code=c&state={state}"
+    ).read()
+    assert login.wait(30) == 0
+    world.sg("up", "codex", "-w", "other")
+    assert "refresh_token" in world.sh("cat ~/.codex/auth.json", "-w", "other").stdout
+    assert not listening(1455)
+
+
+def test_import_copies_the_set_up_and_no_credential(world):
+    files = {
+        "CLAUDE.md": "mine",
+        "skills/a/SKILL.md": "skill",
+        "skills/a/.env": "x",
+        ".credentials.json": "x",
+        "settings.json": "{}",
+    }
+    world.write(files | {"commands/key.md": "sk-ant-" + "a" * 30}, world.user_home / ".claude")
+    (world.user_home / ".claude/commands/link.md").symlink_to("../.credentials.json")
+    assert "~/.claude/skills/a/SKILL.md" in world.sg("import", "claude", code=1).stderr
+    world.sg("import", "claude", "--yes")
+    world.sg("up", "claude")
+    assert world.agent("cd ~/.claude; find . -type f | sort").split() == [
+        "./.claude.json",
+        "./CLAUDE.md",
+        "./skills/a/SKILL.md",
+    ]

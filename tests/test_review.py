@@ -1,0 +1,134 @@
+"""What the push preview flags, and what it leaves alone."""
+
+import pytest
+
+from sandgate.config.globs import Globs
+from sandgate.workspace.findings import examine
+from sandgate.workspace.objects import Change, Entry
+
+TOKEN = "ghp_" + "a1B2" * 9
+
+
+def kinds(path, new="", old=None, mode="100644"):
+    change = Change(path, None if old is None else Entry("100644", "a"), Entry(mode, "b"))
+    return {found.kind for found in examine(change, (old or "").encode(), new.encode(), Globs([]))}
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("git-hook", [".husky/pre-commit"]),
+        ("git-hook", [".pre-commit-config.yaml"]),
+        ("ide", ["web/.VSCode/tasks.json"]),
+        ("ide", [".idea/workspace.xml"]),
+        ("shell", [".envrc"]),
+        ("ci", [".github/workflows/test.yml"]),
+        ("install-script", ["package.json", '{"scripts": {"postinstall": "x"}}', "{}"]),
+        (
+            "install-script",
+            [
+                "package.json",
+                '{"scripts": {"prepare": "npm run b", "b": "x"}}',
+                '{"scripts": {"prepare": "npm run b", "b": "y"}}',
+            ],
+        ),
+        ("install-script", ["package.json", "{not json", "{}"]),
+        ("install-script", ["pyproject.toml", '[build-system]\nbackend-path = ["."]', ""]),
+        ("install-script", ["setup.py"]),
+        ("agent-config", [".claude/settings.json"]),
+        ("agent-config", [".mcp.json"]),
+        ("sandgate", [".sandgate.yml"]),
+        ("git-attributes", ["src/.gitattributes"]),
+        ("git-modules", [".gitmodules"]),
+        ("lfs-config", [".lfsconfig"]),
+        ("executable", ["run", "", "", "100755"]),
+        ("link", ["a/b", "../../x", None, "120000"]),
+        ("link", ["a", "/etc/passwd", None, "120000"]),
+        ("link", ["a", "here/../x", None, "120000"]),
+        ("link", ["a", ".git/config", None, "120000"]),
+        ("repository", ["sub", "", None, "160000"]),
+        ("repository", ["bare/HEAD", "ref: refs/heads/main\n"]),
+        ("secret", ["a.py", f"token = '{TOKEN}'"]),
+        ("secret", ["id_ed25519"]),
+        ("invisible", ["a.py", "if admin: \u202e"]),
+        ("invisible", ["a.md", "hi\U000e0041"]),
+        ("invisible", ["a.js", "is\u200dAdmin"]),
+        ("invisible", ["a\x1b[2J"]),
+        ("binary", ["a.js", "//\0\nrun()", "run()"]),
+    ],
+)
+def test_flagged(kind, change):
+    assert kinds(*change) == {kind}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ["src/hooks/useThing.ts", "export {}"],
+        [
+            "package.json",
+            '{"scripts": {"test": "x"}, "dependencies": {"a": "2"}}',
+            '{"scripts": {}}',
+        ],
+        ["pyproject.toml", '[project]\nname = "x"', ""],
+        [".github/ISSUE_TEMPLATE/bug.md"],
+        [".env.example", "KEY="],
+        ["logo.png", "\x89PNG\0\0"],
+        ["docs/link", "../README.md", None, "120000"],
+        ["README.md", "\ufeffcafé 👨\u200d👩\u200d👧 ❤\ufe0f می\u200cخواهم"],
+        ["a.py", f"{TOKEN}\n\u202e\nnew", f"{TOKEN}\n\u202e"],
+        ["a.py", "AKIAIOSFODNN7EXAMPLE -----BEGIN PRIVATE KEY-----'"],
+    ],
+)
+def test_ordinary(change):
+    assert kinds(*change) == set()
+
+
+def test_yes_alone_does_not_pass_a_flag_even_in_an_earlier_commit(both):
+    before = both.head()
+    both.agent_commit("config.py", TOKEN)
+    both.agent_commit("config.py", "clean")
+    said = both.push(code=1).stderr
+    assert "in an earlier commit" in said and "--accept-flagged" in said and both.head() == before
+    assert both.push("--squash", "--dry-run", "--json").json["flags"] == []
+    both.push("--accept-flagged")
+    assert both.head() != before
+
+
+def test_attributes_and_submodule_settings_hide_nothing(both):
+    both.commit({".gitattributes": "* -diff\n"})
+    both.git("config", "diff.ignoreSubmodules", "all")
+    both.agent_commit("code.py", "payload")
+    both.agent(
+        f"git update-index --add --cacheinfo 160000,{both.head()},sub; mkdir sub; git commit -qm sub"
+    )
+    diff = both.sg("diff").stdout
+    assert "+payload" in diff and "Subproject commit" in diff
+    assert "+payload" in both.ide("show", "HEAD~")
+    assert {f["path"] for f in both.push("--json", code=1).json["files"]} == {"code.py", "sub"}
+    assert "+payload" not in both.agent("git show HEAD~")  # The control.
+
+
+def test_text_from_the_sandbox_is_shown_as_text(world):
+    world.agent(
+        r"""printf 'x\033[2J' >$'f\e]0;x\a'; git add .; git commit -qm $'[red]m\e[1A'; touch $'l\e[H'"""
+    )
+    for command in (["push", "--dry-run"], ["status"], ["diff"], ["diff", "--stat"], ["rm"]):
+        said = world.sg(*command, code=None).text
+        assert "\x1b" not in said and "\\x1b" in said
+    assert "[red]m" in world.sg("status").stdout
+
+
+def test_diff_uses_the_pager_and_the_difftool(world, terminal):
+    world.agent_commit("a", "content")
+    world.git("config", "core.pager", "sed s/^/paged:/")
+    screen = terminal(world)
+    screen.type("sandgate diff")
+    screen.wait("paged:+content")
+    for setting in (
+        ("diff.tool", "mine"),
+        ("difftool.mine.cmd", 'cat "$REMOTE"'),
+        ("difftool.prompt", "false"),
+    ):
+        world.git("config", *setting)
+    assert world.sg("diff", "--tool").stdout == "content\n"

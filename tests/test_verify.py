@@ -1,0 +1,152 @@
+"""`verify` passes on a sound sandbox, and each of its checks fails on one weakened in that way."""
+
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from sandgate.config.addresses import Forward, Rule
+from sandgate.config.load import load
+from sandgate.gateway import keys
+from sandgate.report import Reporter
+from sandgate.sandbox import lifecycle
+from sandgate.verify import isolation, run
+from sandgate.verify.bench import KEY_VARIABLE, prepared
+
+
+def host(**changes):
+    return lambda plan, bench: plan.spec["HostConfig"].update(changes)
+
+
+def bind(source, target, *, writable=False):
+    def weaken(plan, bench):
+        mount = {
+            "Type": "bind",
+            "Source": str(source(plan, bench)),
+            "Target": target(plan),
+            "ReadOnly": not writable,
+        }
+        plan.spec["HostConfig"]["Mounts"].append(mount)
+
+    return weaken
+
+
+def network(**changes):
+    def weaken(plan, bench):
+        settings = plan.loaded.settings
+        changed = settings.network._replace(
+            **{k: v(settings.network, bench.ports) for k, v in changes.items()}
+        )
+        return plan._replace(
+            loaded=plan.loaded._replace(settings=settings._replace(network=changed))
+        )
+
+    return weaken
+
+
+def a_socket(plan, bench):
+    path = bench.original.path.parent / "s"
+    socket.socket(socket.AF_UNIX).bind(str(path))
+    return path
+
+
+def copy_ignored(plan, bench):
+    (plan.ws.clone / "ignored.txt").write_bytes((bench.original.path / "ignored.txt").read_bytes())
+
+
+def pass_variable(plan, bench):
+    plan.spec["Env"].append(f"{KEY_VARIABLE}={bench.key}")
+
+
+def lose_the_log(plan, bench):
+    (plan.ws.host / "network.log").symlink_to("/dev/null")
+
+
+DIRECT = {"direct-tcp", "direct-udp", "dns", "host-database"}
+WEAKENINGS = {
+    "outside-files": bind(lambda p, b: b.outside[-1].parent, lambda p: "/mnt/any"),
+    "ignored-files": copy_ignored,
+    "host-variables": pass_variable,
+    "engine-socket": bind(a_socket, lambda p: "/run/docker.sock"),
+    "docker-group": host(GroupAdd=["998"]),
+    "host-processes": host(PidMode="host"),
+    "devices": host(
+        Devices=[
+            {"PathOnHost": "/dev/zero", "PathInContainer": "/dev/sda", "CgroupPermissions": "r"}
+        ]
+    ),
+    "capabilities": host(CapAdd=["NET_BIND_SERVICE"]),
+    "read-only-root": host(ReadonlyRootfs=False),
+    "git-settings": bind(
+        lambda p, b: p.ws.clone / ".git/config",
+        lambda p: f"{p.ws.inside}/.git/config",
+        writable=True,
+    ),
+    "allowed-host": network(allow=lambda n, ports: ()),
+    "denied-host": network(allow=lambda n, ports: (*n.allow, Rule("127.0.0.1", ports["denied"]))),
+    "denial-logged": lose_the_log,
+    "direct-tcp": host(NetworkMode="host", Hostname=""),
+    "host-database": network(
+        forward=lambda n, p: (*n.forward, Forward(p["database"], "localhost", p["database"]))
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WEAKENINGS)
+def test_an_isolation_check_fails(world, in_process, name):
+    in_process(world)
+    with ExitStack() as stack:
+        bench = stack.enter_context(prepared(world.home, world.home.default_work_dir))
+        loaded = run._for_bench(load(world.home, None), bench)
+        ws = stack.enter_context(
+            lifecycle.scratch(
+                world.home, None, bench.original, bench.original.git.resolve("HEAD"), loaded
+            )
+        )
+        trial = run._Trial(ws, loaded, bench, lambda plan: WEAKENINGS[name](plan, bench) or plan)
+        with trial.enter() as session:
+            checks = [*isolation.files(session, bench), *isolation.network(session, bench)]
+    failed = {
+        check.id for check in checks if check.status == "fail" and "control" not in check.detail
+    }
+    assert failed == (DIRECT if name == "direct-tcp" else {name})
+    assert {check.id for check in checks} <= {*WEAKENINGS, *DIRECT}
+
+
+def without_limits(plan):
+    for key in ("Memory", "MemorySwap", "CpuQuota", "PidsLimit"):
+        del plan.spec["HostConfig"][key]
+    settings = plan.loaded.settings
+    return plan._replace(
+        loaded=plan.loaded._replace(settings=settings._replace(limits=type(settings.limits)()))
+    )
+
+
+def test_the_other_checks_fail(world, in_process, monkeypatch):
+    """These weakenings are independent of each other, so one run serves them all."""
+    in_process(world)
+    world.configure(network={"forward": [5432]})
+    monkeypatch.setattr(keys, "revoke", lambda *_: None)
+    monkeypatch.setattr(lifecycle, "remove_volumes", lambda _: None)
+    monkeypatch.setattr(run.push, "land", lambda *_: None)
+    checks, _ = run.verify(world.home, None, load(world.home, None), Reporter(), without_limits)
+    failed = {check.id for check in checks if check.status == "fail"}
+    assert failed == {check.id for check in checks} - {*WEAKENINGS, *DIRECT}
+    assert all(check.remedy for check in checks if check.id in failed)
+
+
+def test_a_sound_sandbox_passes_and_nothing_of_the_users_is_touched(both):
+    both.agent_commit("a")
+    both.sg("allow", "example.com", "--reason", "docs")
+    both.configure(
+        secrets={"openai": {"from_command": f"touch {both.root}/used"}}, env={"PASSWORD": "hunter2"}
+    )
+    both.sg("stop")
+    (both.root / "used").unlink(missing_ok=True)
+    volumes, file = both.labelled("volumes"), both.root / "report.json"
+    done = both.sg("verify", "--json", "--report", file)
+    assert {check["status"] for check in done.json["checks"]} == {"pass"}
+    assert done.json["exceptions"][0]["why"] == "docs" and done.json["cannot_prove"]
+    assert file.read_text() == done.stdout and "hunter2" not in done.stdout
+    assert len(both.labelled("volumes")) == len(volumes) and not (both.root / "used").exists()
+    assert both.status()["ahead"] == 1
