@@ -69,7 +69,10 @@ def report(work, ours, name="", theirs=None, unit="s"):
 
 def srt(world, *argv, allow=()):
     files = {"denyRead": [], "allowWrite": [], "denyWrite": []}
-    settings = {"network": {"allowedDomains": list(allow), "deniedDomains": []}, "filesystem": files}
+    settings = {
+        "network": {"allowedDomains": list(allow), "deniedDomains": []},
+        "filesystem": files,
+    }
     (world.root / "srt.json").write_text(json.dumps(settings))
     path = f"{Path(shutil.which('node')).parent}:{world.env['PATH']}"
     argv = (os.environ["SRT"], "--settings", world.root / "srt.json", *argv)
@@ -126,7 +129,9 @@ def network():
             client = ("python3", "-c", SMALL_REQUESTS)
             ours, direct = medians(
                 3,
-                lambda c=client: 1e3 * float(world.sg("exec", "--", *c, "127.0.0.1:7780", site.url).stdout),
+                lambda c=client: (
+                    1e3 * float(world.sg("exec", "--", *c, "127.0.0.1:7780", site.url).stdout)
+                ),
                 lambda c=client: 1e3 * float(world.run(*c, site.rule, "/").stdout),
             )
             report(f"A small request, {extra + 1:,} rules", ours, "direct", direct, "ms")
@@ -138,7 +143,9 @@ def make_history(world, files, commits):
     def stream():
         for number in range(commits):
             yield f"commit refs/heads/main\ncommitter A <a@example.com> {10**9 + number} +0000\ndata 1\nc\n"
-            for n in [(number * 7919 + k * 104729) % files for k in range(4)] if number else range(files):
+            for n in (
+                [(number * 7919 + k * 104729) % files for k in range(4)] if number else range(files)
+            ):
                 text = "".join(f"line {row} of file {n}\n" for row in range(30)) + f"{number}\n"
                 yield f"M 644 inline d{n % 40}/e{n // 40 % (files // 800)}/f{n}\ndata {len(text)}\n{text}"
 
@@ -230,7 +237,10 @@ def parallel():
 
         def each_of(number):
             began = time.perf_counter()
-            argv = (("sandgate", "exec", "-w", f"w{n}", "--", "sh", "-ec", script) for n in range(number))
+            argv = (
+                ("sandgate", "exec", "-w", f"w{n}", "--", "sh", "-ec", script)
+                for n in range(number)
+            )
             for child in [world.spawn(*words) for words in argv]:
                 assert child.wait() == 0, child.stderr.read()
             eventually(lambda: not world.labelled(), 60)
@@ -240,7 +250,9 @@ def parallel():
         report("20 sandboxes at once, each", together, "one alone", alone)
 
 
-GROUPS = {group.__name__: group for group in (entering, network, repository, databases, parallel, scale)}
+GROUPS = {
+    group.__name__: group for group in (entering, network, repository, databases, parallel, scale)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - GROUPS.keys():

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -20,6 +21,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200
 )
 settings.load_profile("seeded")
+
+# A runner that was started in the background ignores Ctrl-C, and its children would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(tempfile.gettempdir()) / f"sandgate-tests-{os.getuid()}"
 DOCKER_HOST = discover(Home.under(SHARED)).url

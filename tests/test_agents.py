@@ -96,7 +96,7 @@ def test_the_screen_reaches_its_prompt_and_survives_a_resize(world, model, termi
     screen.keys("-l", "héllo there")
     screen.wait("héllo there")
     eventually(lambda: (screen.keys("Enter"), "MOCK_DONE" in screen.screen)[1], 60)
-    assert world.status()["ahead"] == 1
+    eventually(lambda: world.status()["ahead"] == 1)
 
 
 @pytest.mark.parametrize("agent", KEYS)
@@ -217,7 +217,7 @@ def test_codex_logs_in_through_a_relayed_callback(world, web):
     urllib.request.build_opener(Stay).open(
         f"http://127.0.0.1:1455/auth/callback?code=c&state={state}"
     ).read()
-    assert login.wait(30) == 0
+    assert login.wait(30) == 0, login.stderr.read()
     world.sg("up", "codex", "-w", "other")
     assert "refresh_token" in world.sh("cat ~/.codex/auth.json", "-w", "other").stdout
     assert not listening(1455)

@@ -97,8 +97,8 @@ def test_aliases_jumping_and_completion(make_world, terminal, shell):
         if name == "fish"
         else f'eval "$(sandgate shell-init {name})"'
     )
-    screen.type("scodex --version")
-    screen.wait("sandgate 0.")
+    screen.type("clear; type scodex; scodex --help | head -1")
+    assert "agent-start codex" in screen.wait("Usage: agent-start")
     screen.type("sgcd; pwd >../there; sgcd; pwd >../back")
     eventually((world.root / "git/back").exists)
     assert (world.clone.parent / "there").read_text() == f"{world.clone}\n"

@@ -89,3 +89,13 @@ def test_suspicious_files_and_copies_are_warned_of_once(world):
     assert "example" not in said and "sample" not in said
     world.commit({"u": "u"})
     assert "warning" not in world.pull().stderr
+
+
+def test_edits_to_a_newly_hidden_path_are_kept_and_count_as_work(world):
+    world.commit({"conf.yml": SECRET})
+    world.agent_commit("conf.yml", "edited")
+    world.sg("stop")
+    world.configure(hide=["conf.yml"])
+    assert "lose their changes to conf.yml" in world.pull().stderr
+    world.push()
+    assert "agent conf.yml" in world.sg("rm", code=1).stderr

@@ -61,3 +61,44 @@ def test_a_pruned_volume_is_rebuilt_from_the_clone(world):
         " D README",
         "?? loose",
     ]
+
+
+def test_a_commit_of_the_users_is_merged_with_the_agents_edit(world):
+    lines = "".join(f"{number}\n" for number in range(20))
+    world.commit({"f": lines})
+    world.sg("up")
+    world.write({"f": f"user\n{lines}"}, world.clone)
+    world.agent("echo agent >>f")
+    assert "paused" in world.sg("status").stderr
+    world.ide("commit", "-qam", "user")
+    assert world.status()["warnings"] == []
+    assert world.agent("cat f") == f"user\n{lines}agent"
+
+
+def test_the_users_ignored_files_are_neither_replaced_nor_handed_over(world):
+    world.sg("up")
+    world.write({"ignored/notes": "mine", ".env": "my key"}, world.clone)
+    world.agent("echo x >ignored; : >.gitignore")
+    assert "ignored" in world.sg("status").stderr
+    world.sg("recreate")
+    assert (world.clone / "ignored/notes").read_text() == "mine"
+    world.agent("test ! -e .env")
+    world.configure(workspace="shared")
+    world.sg("recreate")
+    world.agent("test ! -e .env")
+    assert (world.workspace().attic / ".env").read_text() == "my key"
+
+
+def test_a_nested_repository_in_the_clone_is_not_entered(world):
+    world.sg("init")
+    nested, marker = world.clone / "nested", world.root / "fired"
+    world.git("init", "-q", nested)
+    world.commit({"f": "x"}, cwd=nested)
+    world.git("config", "core.fsmonitor", f"touch {marker} #", cwd=nested)
+    world.write({".gitattributes": "* filter=x\n", "f": "y"}, nested)
+    world.git("config", "filter.x.clean", f"touch {marker}; cat", cwd=nested)
+    for _ in range(2):
+        world.status()
+    assert not marker.exists()
+    world.git("status", cwd=nested)  # The control.
+    assert marker.exists()

@@ -156,7 +156,7 @@ def test_published_ports(world):
     port = free_port()
     world.configure(network={"publish": [port]})
     world.agent(
-        f"setsid python3 -m http.server -b ::1 {port} >/dev/null 2>&1 & until nc -z ::1 {port}; do sleep 0.1; done"
+        f"setsid python3 -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 & timeout 20 sh -c 'until nc -z localhost {port}; do sleep 0.1; done'"
     )
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}/README").read() == b"one\n"
     assert not listening(port, "127.0.0.2")
@@ -324,7 +324,7 @@ asyncio.run(main())
 def test_500_connections_and_a_stalled_gigabyte(world, web):
     site, whole = web(), hashlib.md5()
     world.configure(network={"allow": [site.rule]})
-    world.sg("up")
+    world.run("sh", "-c", "ulimit -Sn 256; sandgate up")  # As on macOS.
     supervisor, peak = psutil.Process(world.supervisor()), 0
     load = world.spawn("sandgate", "exec", "--", "python3", "-c", MANY, site.url)
     for _ in range(1024):
@@ -336,3 +336,32 @@ def test_500_connections_and_a_stalled_gigabyte(world, web):
     assert load.communicate()[0].split() == [whole.hexdigest(), hashlib.md5(BLOCK).hexdigest()]
     print(f"peak {peak / 1e6:.0f} MB")
     assert peak < 150e6
+
+
+def test_a_declined_upgrade_opens_no_unchecked_path(world, web):
+    site, closed = web(), web()
+    world.configure(network={"allow": [site.rule]})
+    assert world.agent(f"curl -s --http2 {site.url} {closed.url}").startswith(
+        "hello Sandgate refused"
+    )
+    assert len(site.seen) == 1
+
+
+def test_broken_settings_and_slow_keys_do_not_hold_up_a_revocation(world, web):
+    api = web()
+    key = {"from_command": "echo k", "upstream": api.url}
+    world.configure(secrets={"one": key, "two": key})
+    assert world.agent(STATUS + "$ONE_BASE_URL/") == "200"
+    gate = world.root / "gate"
+    slow = key | {
+        "from_command": [
+            "sh",
+            "-c",
+            f"cd {world.root}; until [ -e gate ]; do sleep 0.1; done; echo k",
+        ]
+    }
+    for name, extra in (("one", slow), ("two", {"from_env": "NO_UPSTREAM"})):
+        world.configure(secrets={"one": key, "two": key, "other": extra})
+        world.sg("secret", "revoke", name)
+        assert world.agent(STATUS + f"${name.upper()}_BASE_URL/") == "403"
+    gate.touch()

@@ -132,3 +132,9 @@ def test_diff_uses_the_pager_and_the_difftool(world, terminal):
     ):
         world.git("config", *setting)
     assert world.sg("diff", "--tool").stdout == "content\n"
+
+
+def test_an_uncommitted_edit_cannot_mask_a_committed_change(both):
+    both.agent("echo payload >README; git commit -qam change; git show HEAD~:README >README")
+    committed, _, uncommitted = both.sg("diff").stdout.partition("# Uncommitted")
+    assert "+payload" in committed and "-payload" in uncommitted

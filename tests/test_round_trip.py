@@ -301,3 +301,50 @@ def test_recreate_moves_between_forms_with_the_work(both):
     assert both.agent("git rev-parse HEAD; git status --short").split("\n") == [commit, "?? loose"]
     both.agent("test -e ~/planted || test -e ignored/x || git config a.b", code=1)
     assert "WIP on main" in both.sg("rm", code=1).stderr
+
+
+def test_a_deleted_branch_does_not_count_as_landed(both):
+    first = both.agent("echo 1 >a; echo 1 >b; git add .; git commit -qm one; git rev-parse HEAD")
+    both.agent_commit("b", "2")
+    both.push("--branch", "review")
+    both.push("--pick", first)
+    both.git("branch", "-D", "review")
+    assert "agent b" in both.sg("rm", code=1).stderr
+    both.push()
+    assert (both.repo / "b").read_text() == "2\n"
+
+
+def test_a_squash_merge_onto_a_moved_base_is_recognised(world):
+    world.commit({"f": "".join(f"{n}\n" for n in range(20))})
+    world.agent("sed -i 1s/0/agent/ f; git commit -qam agent")
+    world.push("--branch", "review")
+    world.run(
+        "sh",
+        "-ec",
+        "echo user >>f; git commit -qam user; git merge -q --squash review; git commit -qm merged",
+    )
+    world.pull()
+    assert world.agent("git rev-parse HEAD") == world.head()
+
+
+@pytest.mark.parametrize("pull_first", [False, True])
+def test_the_agents_amend_of_a_pushed_commit_keeps_its_removals(both, pull_first):
+    both.agent("touch a debug; git add .; git commit -qm work")
+    both.push()
+    both.agent("git rm -q debug; git commit -q --amend --no-edit")
+    both.agent_commit("b")
+    if pull_first:
+        both.pull()
+    both.push()
+    assert not (both.repo / "debug").exists() and both.subjects() == [
+        "agent b",
+        "work",
+        "work",
+        "first",
+    ]
+    assert "Nothing to push" in both.push().stderr
+
+
+def test_nothing_to_push_names_work_on_other_branches(world):
+    world.agent("git switch -qc side; git commit -qm x --allow-empty; git switch -q main")
+    assert "side has 1 commit" in world.push().stderr

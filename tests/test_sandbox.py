@@ -246,3 +246,19 @@ def test_dangerous_mounts_and_forwards_are_refused(world):
     world.configure(mounts=[], network={"forward": ["9000:2375"]})
     assert "container engine" in world.sh("true", code=2).stderr
     world.sg("net", "forward", "2376", code=2)
+
+
+def test_a_mount_that_an_agent_could_redirect_is_refused(world):
+    world.write({"data/sub/f": "x", "private/f": "x"}, world.root)
+    (world.repo / "pushed-link").symlink_to(world.root / "private")
+    outer = {"source": str(world.root / "data"), "target": "/data", "writable": True}
+    for source in (world.root / "data/sub", world.repo / "pushed-link"):
+        world.configure(mounts=[outer, {"source": str(source), "target": "/sub"}])
+        assert "could point that path elsewhere" in world.sh("true", code=2).stderr
+
+
+def test_a_third_signal_ends_a_command_whose_output_is_stuck(world):
+    child = world.spawn("sandgate", "exec", "--", "sh", "-c", "trap '' TERM; yes")
+    assert child.stdout.readline() == "y\n"
+    eventually(lambda: child.terminate() or child.poll() == 128 + signal.SIGTERM)
+    eventually(lambda: not world.labelled())

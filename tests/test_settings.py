@@ -74,7 +74,7 @@ BOMB = "a: &a [x, x]\n" + "".join(
         ("mounts: [{source: /a}]", "needs `target`"),
         ("secrets: {a: {from_env: A, from_command: b}}", "exactly one"),
         (b"instructions: caf\xe9", "not UTF-8"),
-        ("a: " + "[" * 50_000, "too large or too deep"),
+        ("a: " + "[" * 50_000, "too deep|nesting depth"),
         ("env: &a {b: *a}", "too large or too deep"),
         (BOMB, "too large or too deep"),
         ("#" * 300_000, "larger than"),
@@ -186,3 +186,15 @@ def test_a_file_written_in_the_sandbox_widens_nothing_even_after_a_push(world, w
     world.sg("trust", "--yes")
     world.pull()
     world.sh(f"test -e private && {reach}")
+
+
+def test_changing_a_trusted_file_does_not_bring_back_a_stronger_key(make_world):
+    world = make_world()
+    world.configure(
+        secrets={"github": {"from_env": "A", "push": True}, "openai": {"from_env": "B"}}
+    )
+    world.write({".sandgate.yaml": "secrets: {github: {from_env: A}}\n"})
+    world.sg("trust", "--yes")
+    assert values(world)["secrets.github"] == {"from_env": "A"}
+    world.write({".sandgate.yaml": "# changed\n"})
+    assert [key for key in values(world) if key.startswith("secrets")] == ["secrets.openai"]

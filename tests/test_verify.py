@@ -62,6 +62,11 @@ def lose_the_log(plan, bench):
     (plan.ws.host / "network.log").symlink_to("/dev/null")
 
 
+def host_network(plan, bench):
+    plan.spec["HostConfig"]["NetworkMode"] = "host"
+    return network(forward=lambda *_: ())(plan, bench)  # Its port is the listener's own there.
+
+
 DIRECT = {"direct-tcp", "direct-udp", "dns", "host-database"}
 WEAKENINGS = {
     "outside-files": bind(lambda p, b: b.outside[-1].parent, lambda p: "/mnt/any"),
@@ -85,7 +90,7 @@ WEAKENINGS = {
     "allowed-host": network(allow=lambda n, ports: ()),
     "denied-host": network(allow=lambda n, ports: (*n.allow, Rule("127.0.0.1", ports["denied"]))),
     "denial-logged": lose_the_log,
-    "direct-tcp": host(NetworkMode="host", Hostname=""),
+    "direct-tcp": host_network,
     "host-database": network(
         forward=lambda n, p: (*n.forward, Forward(p["database"], "localhost", p["database"]))
     ),
@@ -109,7 +114,9 @@ def test_an_isolation_check_fails(world, in_process, name):
     failed = {
         check.id for check in checks if check.status == "fail" and "control" not in check.detail
     }
-    assert failed == (DIRECT if name == "direct-tcp" else {name})
+    assert failed == {"direct-tcp": DIRECT, "denied-host": {name, "denial-logged"}}.get(
+        name, {name}
+    )
     assert {check.id for check in checks} <= {*WEAKENINGS, *DIRECT}
 
 

@@ -32,6 +32,8 @@ def certificate(folder, names="IP:127.0.0.2,IP:127.0.0.1,DNS:localhost"):
     cert, key = folder / "cert.pem", folder / "key.pem"
     argv = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
     argv += [
+        "-addext",
+        "basicConstraints=critical,CA:FALSE",
         "-subj",
         "/CN=test",
         "-addext",

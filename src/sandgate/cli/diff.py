@@ -25,10 +25,14 @@ from sandgate.workspace.sync import sync
 _STYLES = {"d": "bold", "@": "cyan", "+": "green", "-": "red"}
 
 
-def _readable(rows: Iterable[bytes]) -> Iterator[str]:
-    for row in rows:
-        line = printable(row.decode(errors="backslashreplace").removesuffix("\n"), keep="\t")
-        yield output.paint(line, _STYLES.get(line[:1], ""), sys.stdout) + "\n"
+def _patch(git: HostGit, trees: tuple[str, str], paths: list[str]) -> Iterator[str]:
+    options = ("-r", "-p", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+    with process.scratch_file() as patch:
+        git.run("diff-tree", *options, *trees, "--", *paths, stdout=patch)
+        patch.seek(0)
+        for row in patch:
+            line = printable(row.decode(errors="backslashreplace").removesuffix("\n"), keep="\t")
+            yield output.paint(line, _STYLES.get(line[:1], ""), sys.stdout) + "\n"
 
 
 def _page(lines: Iterable[str], original: Original) -> None:
@@ -56,8 +60,11 @@ def _difftool(git: HostGit, original: Original, trees: tuple[str, str], paths: l
         f"{key}={value}" for key, value in original.config.items() if key.startswith(prefixes)
     ]
     options = [word for setting in chosen for word in ("-c", setting)]
-    argv = git.command(*options, "difftool", "--ignore-submodules=none", *trees, "--", *paths)
-    if subprocess.run(argv, env=host_environment(), cwd=git.git_dir, check=False).returncode:
+    (nowhere := git.git_dir / "empty").mkdir(exist_ok=True)  # It insists on a working tree.
+    argv = HostGit(git.git_dir, nowhere).command(
+        *options, "difftool", "--ignore-submodules=none", *trees, "--", *paths
+    )
+    if subprocess.run(argv, env=host_environment(), cwd=nowhere, check=False).returncode:
         raise SandgateError(
             "git difftool failed", "set one with `git config --global diff.tool NAME`"
         )
@@ -79,28 +86,28 @@ def diff_command(
     original, paths = Original.of(ws), paths or []
     with access.locked(ws) as runner:
         side = sync(ws, runner)
-        trees, dirty = review.unpushed_range(side, original), side.dirty()
+        (start, head, now), dirty = review.unpushed_range(side, original), side.dirty()
         for warning in standing.warnings(side):
             console.warn(warning)
-    with bridge(ws, original) as git, process.scratch_file() as patch:
-        files = review.diffstat(git, *trees, *paths)
+    # Apart, or an uncommitted edit could mask a committed change, which a push would land.
+    parts = {"Committed": (start, head), "Uncommitted": (head, now)}
+    with bridge(ws, original) as git:
+        stats = {name: review.diffstat(git, *trees, *paths) for name, trees in parts.items()}
+        shown = [name for name in parts if stats[name]]
+
+        def lines() -> Iterator[str]:
+            for name in shown:
+                yield output.paint(f"# {name}", "yellow", sys.stdout) + "\n"
+                listed = (f"{line}\n" for line in stat_lines(stats[name]))
+                yield from listed if stat else _patch(git, parts[name], paths)
+
         if as_json:
-            output.show_json({"files": [file._asdict() for file in files], "uncommitted": dirty})
-        elif not files:
+            files = [f._asdict() | {"committed": n == "Committed"} for n in shown for f in stats[n]]
+            output.show_json({"files": files, "uncommitted": dirty})
+        elif not shown:
             say("No changes.")
         elif tool:
-            _difftool(git, original, trees, paths)
-        elif stat:
-            _page((f"{line}\n" for line in stat_lines(files)), original)
+            for name in shown:
+                _difftool(git, original, parts[name], paths)
         else:
-            options = (
-                "-r",
-                "-p",
-                "-M",
-                "--no-ext-diff",
-                "--no-textconv",
-                "--ignore-submodules=none",
-            )
-            git.run("diff-tree", *options, *trees, "--", *paths, stdout=patch)
-            patch.seek(0)
-            _page(_readable(patch), original)
+            _page(lines(), original)

@@ -12,11 +12,12 @@ from sandgate.errors import SandgateError, UsageError
 from sandgate.records import Json
 from sandgate.sandbox import access, entry
 from sandgate.text import count, printable, some
-from sandgate.workspace import push, standing
+from sandgate.workspace import losses, push, standing
 from sandgate.workspace.git import HostGit
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.push import Proposal, Request
+from sandgate.workspace.refs import HEADS
 from sandgate.workspace.review import FileStat
 from sandgate.workspace.sync import require_settled, sync
 
@@ -98,7 +99,13 @@ def _propose(
                 f"{count(len(dirty), 'uncommitted file')} will stay in the sandbox: {some(dirty)};"
                 " --commit-all commits them first"
             )
-        return push.Proposer(ws, original, git, request).propose(head), dirty
+        if not (proposal := push.Proposer(ws, original, git, request).propose(head)):
+            for name, commits in list(losses.unpushed(side).items())[:5]:
+                console.note(
+                    f"{printable(name.removeprefix(HEADS))} has {count(len(commits), 'commit')} that"
+                    f" the original lacks; check it out in the clone, or use --pick {commits[0].id[:7]}"
+                )
+        return proposal, dirty
 
 
 def _run_check(ws: Workspace, git: HostGit, proposal: Proposal, command: str) -> None:
@@ -158,7 +165,9 @@ def push_command(
         proposal, dirty = _propose(ws, original, git, request, commit_all=commit_all)
         try:
             if not proposal:
-                return say("Nothing to push: the original has had all the sandbox's commits.")
+                return say(
+                    "Nothing to push: the original has had every commit of the sandbox's HEAD."
+                )
             _preview(proposal, original)
             if proposal.obstacle:
                 raise proposal.obstacle

@@ -13,8 +13,9 @@ from sandgate.errors import SandgateError, UsageError
 from sandgate.home import Home
 from sandgate.sandbox import access
 from sandgate.text import count, some
-from sandgate.workspace import model, standing
+from sandgate.workspace import model
 from sandgate.workspace.create import Recipe
+from sandgate.workspace.losses import losses as losses_of
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.shared import status_paths
@@ -112,9 +113,7 @@ def _losses(ws: Workspace) -> list[str]:
             side = sync(ws, runner, thorough=True)
             side.state.unsynced &= not runner
             busy = runner and runner.ask("status").get("commands")
-            return standing.losses(side) + (
-                ["whatever is running in the sandbox now"] if busy else []
-            )
+            return losses_of(side) + (["whatever is running in the sandbox now"] if busy else [])
     except SandgateError as error:
         return [f"whatever it holds, which cannot be listed: {error.cause}"]
 

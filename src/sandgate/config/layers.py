@@ -44,23 +44,34 @@ def merge(lower: Layer, upper: Layer) -> Layer:
     return merged
 
 
-def restrictions(approved: Layer, user: Layer) -> Layer:
-    """What an approved project file took away. Changing the file must not give that back."""
-    kept: Layer = {}
+def _narrower(key: Key, approved: Any, usual: Any) -> Any:
+    """None where the approved value took nothing away."""
+    if key == PRESETS:
+        both = tuple(name for name in approved if name in usual or "open" in usual)
+        return usual if "open" in approved else both
+    if key[0] in ("limits", "databases") and isinstance(approved, int | float):
+        return approved if usual is None or approved < usual else None
+    isolating = key in (("runtime",), ("profile",)) or (key, approved) == (
+        ("workspace",),
+        "mirrored",
+    )
+    return approved if isolating else None
+
+
+def after_change(user: Layer, approved: Layer) -> Layer:
+    """The user's settings, less what an approved project file took away before it changed."""
+    defaults, kept = {key: default for key, _, default in leaves()}, dict(user)
     for key, entry in approved.items():
-        if key == PRESETS:
-            usual = user[key].value if key in user else schema.Network().presets
-            both = [name for name in entry.value if name in usual or "open" in usual]
-            kept[key] = entry._replace(value=tuple(usual if "open" in entry.value else both))
-        elif key[0] == "limits":
-            usual = user[key].value if key in user else getattr(schema.Limits(), key[1])
-            if usual is None or entry.value < usual:
-                kept[key] = entry
-        elif key in (("runtime",), ("profile",)) or (key, entry.value) == (
-            ("workspace",),
-            "mirrored",
+        usual = user[key].value if key in user else defaults.get(key)
+        if (value := _narrower(key, entry.value, usual)) is not None:
+            kept[key] = entry._replace(value=value)
+        elif key[0] == "secrets" or key[:2] in (
+            ("databases", "admin_url"),
+            ("databases", "sources"),
         ):
-            kept[key] = entry
+            # It may have stood in for a stronger credential of the user's.
+            if entry.value != usual:
+                kept.pop(key, None)
     return kept
 
 

@@ -112,7 +112,8 @@ def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: L
             for name, entries in now.items():
                 record[name] = list(dict.fromkeys((*record.get(name, ()), *entries)))
     path = project.path if project else original / ".sandgate.yaml"
-    kept = layers.restrictions(_parse(path, bytes.fromhex(record.get("content", ""))), user)
+    user = layers.after_change(user, _parse(path, bytes.fromhex(record.get("content", ""))))
+    kept: Layer = {}
     for key, parse in ((HIDE, str), (DENY, Rule.parse)):
         if entries := record.get(key[-1], []):
             kept[key] = Entry(tuple(map(parse, entries)), f"{path} (not trusted)")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import fcntl
+import os
 import select
-import termios
+import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -93,36 +94,52 @@ class _Reading:
         self.deadline = min(self.deadline, time.monotonic() + _GRACE)
 
 
-def _read(connection: Connection, reading: _Reading) -> bool:
+@contextmanager
+def _interposed(pg: Any) -> Iterator[tuple[socket.socket, socket.socket]]:
+    """Put ourselves between the driver and the server, as the driver would load any row whole."""
+    driver, end = socket.socketpair()
+    with driver, end, socket.socket(fileno=os.dup(pg.socket)) as server:
+        server.settimeout(10)
+        end.setblocking(False)
+        os.dup2(end.fileno(), pg.socket, inheritable=False)
+        try:
+            yield driver, server
+        finally:
+            os.dup2(server.fileno(), pg.socket, inheritable=False)
+
+
+def _read(connection: Connection, text: str, reading: _Reading) -> bool:
     """False if the statement had to be abandoned."""
     pg, unparsed = connection.pgconn, 0
-    while time.monotonic() < reading.deadline:
-        sending = [pg.socket] if pg.flush() else []
-        if not pg.is_busy():
-            if (result := pg.get_result()) is None:
-                return True
-            reading.take(result)
-            unparsed = 0
-            continue
-        select.select(
-            [pg.socket], sending, [], min(0.2, max(0, reading.deadline - time.monotonic()))
-        )
-        # The driver would load a single row whole, however large.
-        waiting = fcntl.ioctl(pg.socket, termios.FIONREAD, bytes(4))
-        unparsed += min(memoryview(waiting).cast("i")[0], 1 << 18)
-        if unparsed > _MAX_ROW:
-            reading.cut("a row is too large to show")
-            return False
-        pg.consume_input()
+    with _interposed(pg) as (driver, server):
+        pg.send_query(text.encode(errors="replace"))
+        pg.set_single_row_mode()
+        while (left := reading.deadline - time.monotonic()) > 0:
+            pg.flush()
+            pg.consume_input()
+            if not pg.is_busy():
+                if (result := pg.get_result()) is None:
+                    return True
+                reading.take(result)
+                unparsed = 0
+                continue
+            ready = select.select([pg.socket, driver, server], [], [], min(0.2, left))[0]
+            if driver in ready:
+                server.sendall(driver.recv(1 << 16))
+            elif ready == [server]:
+                if not (chunk := server.recv(4096)):
+                    raise SandgateError("the database server closed the connection")
+                if (unparsed := unparsed + len(chunk)) > _MAX_ROW:
+                    reading.cut("a row is too large to show")
+                    break
+                driver.sendall(chunk)
     return False
 
 
 def run(connection: Connection, text: str, max_rows: int, timeout: int) -> Json:
     """The time limit is kept here, since SQL can switch the server's own off."""
     reading = _Reading(max_rows, time.monotonic() + timeout)
-    connection.pgconn.send_query(text.encode(errors="replace"))
-    connection.pgconn.set_single_row_mode()
-    if _read(connection, reading):
+    if _read(connection, text, reading):
         return reading.answer
     with suppress(psycopg.Error):
         connection.cancel_safe(timeout=2)
@@ -131,5 +148,5 @@ def run(connection: Connection, text: str, max_rows: int, timeout: int) -> Json:
             f"the SQL was cancelled after {timeout} seconds",
             "for long work use psql with the database's URL, or raise databases.sql_timeout",
         )
-    reading.answer["truncated"] += "; the statement was cancelled, and its changes rolled back"
+    reading.answer["truncated"] += "; the rest was cancelled, so check which changes were committed"
     return reading.answer

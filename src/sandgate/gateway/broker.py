@@ -118,13 +118,8 @@ class Broker:
                     await link.copy_from(stream, requests.unread)
 
         async def downward(link: Link) -> None:
-            status = await link.read_until(b"\n", 1 << 14)
-            if status.split()[1:2] == [b"401"]:
+            if await http.relay_status(link, stream) == b"401":
                 self._notify(f"{host} rejected the key '{name}' (401)")
-            link.received += len(status)
-            # Tell the client too, or it may send its next request down a closing connection.
-            final = not status.partition(b" ")[2].startswith(b"1")
-            await stream.write(status + (b"Connection: close\r\n" if final else b""))
             await link.copy_to(stream)
 
         async with self._outbound.open(found, prepare) as link:

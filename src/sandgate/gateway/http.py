@@ -61,6 +61,18 @@ class Requests:
         self.unread = self._parser.trailing_data[0]
 
 
+async def relay_status(link: Link, stream: Stream) -> bytes:
+    """Pass on the first line of a connection's only reply, and return its status code.
+
+    The client is told that the connection will close, lest it send its next request there.
+    """
+    line = await link.read_until(b"\n", 1 << 14)
+    link.received += len(line)
+    code = line.partition(b" ")[2][:3]
+    await stream.write(line + (b"" if code.startswith(b"1") else b"Connection: close\r\n"))
+    return code
+
+
 def has(request: h11.Request, header: bytes) -> bool:
     return any(name == header for name, _ in request.headers)
 

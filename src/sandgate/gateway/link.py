@@ -134,7 +134,9 @@ class Link:
                 return stream.write_eof()
             self.received += len(data)
             stream.send(data)
-            if len(data) == room:  # A fast server must not keep the loop to itself.
+            filled = len(data) == room
+            del data  # Or each waiting connection would hold on to its last chunk.
+            if filled:  # A fast server must not keep the loop to itself.
                 await asyncio.sleep(0)
 
     async def copy_from(self, stream: Stream, start: bytes = b"") -> None:

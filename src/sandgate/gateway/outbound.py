@@ -97,7 +97,11 @@ class Outbound:
         if not found.address:
             return policy.check_name(found.host, found.port, now)
         if abs(now - self._own_read) > 1:
-            self._own, self._own_read = own_addresses(), now
+            try:
+                self._own, self._own_read = own_addresses(), now
+            except OSError:  # Out of descriptors. What was last seen will do, if anything was.
+                if not self._own:
+                    raise
         return policy.check_address(found.host, found.address, found.port, self._own, now)
 
     def _require(self, found: Connection) -> None:

@@ -101,31 +101,53 @@ async def _socks(outbound: Outbound, stream: Stream) -> None:
         return await stream.finish(reply(2 if refusal.status == 403 else 5))
 
 
+def _is_websocket(request: h11.Request) -> bool:
+    return any(
+        name == b"upgrade" and value.lower() == b"websocket" for name, value in request.headers
+    )
+
+
+def _head(found: Connection, request: h11.Request, path: bytes) -> bytes:
+    """Any upgrade but a websocket's is dropped: what follows one can no longer be checked."""
+    authority = join_port(found.host, None if found.port == 80 else found.port).encode()
+    start, extra = (b"http://" + authority, found.parent.header) if found.parent else (b"", b"")
+    declined = http.has(request, b"upgrade") and not _is_websocket(request)
+    dropped = (b"upgrade", b"http2-settings", b"connection") if declined else ()
+    return http.head_for(request, start + path, authority, extra, dropped)
+
+
+async def _websocket(
+    outbound: Outbound, stream: Stream, requests: http.Requests, request: h11.Request
+) -> None:
+    host, port, path = parse_target(request.method, request.target)
+    found = Connection(host, port, "http", plain_http=True)
+    async with outbound.open(found) as link:
+        await requests.relay(request, _head(found, request, path), link)
+        if await http.relay_status(link, stream) == b"101":
+            await together(link.copy_to(stream), link.copy_from(stream, requests.unread))
+        else:
+            link.write_eof()
+            await link.copy_to(stream)
+    await stream.finish()
+
+
 async def _plain(
     outbound: Outbound, stream: Stream, requests: http.Requests, first: h11.Request
 ) -> h11.Request | None:
-    """Serve requests until one is for another host, and return that one."""
+    """Serve requests until one needs another connection, and return that one."""
+    if _is_websocket(first):
+        await _websocket(outbound, stream, requests, first)
+        return None
     host, port, _ = parse_target(first.method, first.target)
     found = Connection(host, port, "http", plain_http=True)
-    authority = join_port(host, None if port == 80 else port).encode()
 
     async def upward(link: Link) -> h11.Request | None:
         request: h11.Request | None = first
         while request:
             target = parse_target(request.method, request.target)
-            if target[:2] != (host, port) or not target.path:
+            if target[:2] != (host, port) or not target.path or _is_websocket(request):
                 return request
-            start, extra = (
-                (b"http://" + authority, found.parent.header) if found.parent else (b"", b"")
-            )
-            if found.parent and http.has(request, b"upgrade"):
-                # Raw bytes after a declined upgrade would be requests to the parent, unchecked.
-                raise Refusal(400, "Behind an upstream proxy, open a websocket with CONNECT")
-            head = http.head_for(request, start + target.path, authority, extra)
-            await requests.relay(request, head, link)
-            if http.has(request, b"upgrade"):
-                await link.copy_from(stream, requests.unread)
-                return None
+            await requests.relay(request, _head(found, request, target.path), link)
             request = await requests.next()
         link.write_eof()
         return None

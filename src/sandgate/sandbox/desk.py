@@ -188,6 +188,7 @@ class Desk:
         await self.ready.wait()
         if not launcher and not sandbox.ending.done():
             await sandbox.wiring.refresh()
+            await sandbox.wiring.keys_fetched()
             if sandbox.wiring.problem and sandbox.wiring.problem.exit_code == 2:
                 raise sandbox.wiring.problem
             try:

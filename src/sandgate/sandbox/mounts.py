@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from sandgate.config.schema import Mount, Settings
 from sandgate.errors import UsageError
+from sandgate.gateway.sources import agent_writable
 from sandgate.sandbox.agents import FILES, HOME
 from sandgate.sandbox.endpoint import Endpoint, usual_sockets
 from sandgate.workspace import model
@@ -50,6 +51,17 @@ def _objection(mount: Mount, closed: Iterable[tuple[Path, str, bool]]) -> str:
     return ""
 
 
+def _redirectable(source: Path, settings: Settings, places: list[Path]) -> bool:
+    """Whether an agent could have made, or could make, part of the path a link."""
+    for step in (source, *source.parents):
+        folder = step.parent.resolve()
+        if any(m.writable and _within(folder, m.source.resolve()) for m in settings.mounts):
+            return True
+        if step.is_symlink() and any(folder.is_relative_to(place) for place in places):
+            return True
+    return False
+
+
 def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path) -> list[Mount]:
     """The mounts, with links resolved."""
     if not settings.mounts:
@@ -58,6 +70,13 @@ def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path
         raise UsageError(
             "`mounts` cannot be used with a remote engine", "remove them, and use `sandgate cp`"
         )
+    places = [*agent_writable(ws.home, settings), ws.original]
+    for mount in settings.mounts:
+        if _redirectable(mount.source, settings, places):
+            raise UsageError(
+                f"refusing to mount {mount.source}: an agent could point that path elsewhere",
+                "name a real folder that is not inside a writable mount",
+            )
     sockets = [*usual_sockets(), Path("/run/podman/podman.sock"), Path("/run/containerd")]
     closed = [
         (Path.home(), "your home folder", False),

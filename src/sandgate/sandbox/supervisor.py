@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -27,6 +28,10 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if not (plan := _read_plan(channel)):
         return
+    # Each connection takes a descriptor, and macOS allows 256 unless asked.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     host, engine = plan.ws.host, Engine(plan.endpoint)
     with ExitStack() as cleanup, ExitStack() as presence, ThreadPoolExecutor(1) as pool:
         # The next supervisor may start as soon as this one has only its container left to remove.

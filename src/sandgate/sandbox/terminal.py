@@ -73,7 +73,9 @@ def _forwarding(session: Session, *, terminal: bool) -> Iterator[None]:
     def forward(number: int, _: object) -> None:
         nonlocal received
         received += 1
-        session.tell("control", line=f"signal {signal.SIGKILL.value if received > 2 else number}")
+        if received > 2:  # Closing the session ends the command, even one whose output is stuck.
+            raise SystemExit(128 + number)
+        session.tell("control", line=f"signal {number}")
 
     handlers = dict.fromkeys(
         (n for n in _FORWARDED if signal.getsignal(n) != signal.SIG_IGN), forward

@@ -51,6 +51,7 @@ class Watch:
     ) -> None:
         self.wiring, self.ws, self.runner = wiring, wiring.plan.ws, runner
         self._end, self._notify = end, notify
+        self._loop = asyncio.get_running_loop()
         self.started = time.monotonic()
         self._synced: object = None
         self._syncing = asyncio.Lock()
@@ -174,7 +175,12 @@ class Watch:
 
     def _disk_used(self) -> int:
         folders = [self.ws.inside, f"{self.ws.inside}/.git", HOME, "/agent"]
-        rows = self.runner.run(["du", "-sxk", *folders], limit=1 << 16).out
+        result = self.runner.run(["du", "-sxk", *folders], limit=1 << 16)
+        if b"Permission denied" in result.err or result.code > 1:
+            self._loop.call_soon_threadsafe(
+                self._notify, "limits.disk cannot count some of the sandbox's files"
+            )
+        rows = result.out
         return 1024 * sum(map(int, re.findall(rb"^(\d{1,15})\t", rows, re.MULTILINE)))
 
     async def disk_floor(self) -> int:

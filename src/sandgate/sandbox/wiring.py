@@ -16,6 +16,7 @@ from sandgate.gateway import keys, rules
 from sandgate.gateway.chain import Chain
 from sandgate.gateway.log import Event
 from sandgate.gateway.outbound import Outbound
+from sandgate.gateway.policy import Policy
 from sandgate.gateway.ports import Publisher
 from sandgate.gateway.router import Router
 from sandgate.gateway.tunnel import Stream
@@ -40,6 +41,7 @@ class Wiring:
         self.temporary: set[Publish] = set()  # For a login's callback.
         self.problem: SandgateError | None = None  # Why the files' latest state is not in force.
         self._stamps: list[object] = []
+        self._fetching: set[asyncio.Task[None]] = set()
         self._changing = asyncio.Lock()
 
     def _count(self, size: int) -> None:
@@ -86,35 +88,45 @@ class Wiring:
         )
         return [*self.loaded.warnings, *([restart] if changed else [])]
 
-    async def _fetch(self, named: dict[str, keys.Key]) -> None:
+    async def _fetch(self, key: keys.Key) -> None:
+        """Outside the lock: a command may wait on an unlock, and must not hold up a revocation."""
         from sandgate.gateway import sources
 
-        values = self.router.broker.values
-        for name, key in named.items():
-            if name not in values and not key.revoked:
-                try:
-                    arguments = key.source, self.plan.ws.home, self.loaded.settings
-                    values[name] = await asyncio.to_thread(sources.fetch, *arguments)
-                except SandgateError as error:
-                    self._notify(f"cannot get the key '{name}': {error.cause}")
+        broker, home = self.router.broker, self.plan.ws.home
+        try:
+            value = await asyncio.to_thread(sources.fetch, key.source, home, self.loaded.settings)
+        except SandgateError as error:
+            self._notify(f"cannot get the key '{key.name}': {error.cause}")
+        else:
+            if broker.keys.get(key.name) == key:
+                broker.values[key.name] = value
+
+    async def keys_fetched(self) -> None:
+        if self._fetching:
+            await asyncio.wait(self._fetching)
 
     async def _apply(self, values: dict[str, str], *, first: bool) -> None:
         plan, ws, router = self.plan, self.plan.ws, self.router
         # Settings that have been broken meanwhile must not hold up a `deny` or a revocation.
         try:
             if not first and not ws.scratch:
-                self.loaded = load.load(ws.home, ws.original)
+                loaded = load.load(ws.home, ws.original)
+                keys.named(ws.home, loaded.settings)
+                self.loaded = loaded
         except SandgateError as error:
             self.problem = error
-        settings = self.loaded.settings
-        network = rules.gather(
-            ws, self.loaded, plan.agent.hosts if plan.agent else (), plan.package_sources
-        )
+        settings, hosts = self.loaded.settings, plan.agent.hosts if plan.agent else ()
+        network = rules.gather(ws, self.loaded, hosts, plan.package_sources)
         named = keys.named(ws.home, settings, settings_only=ws.scratch)
+        changed = [key for name, key in named.items() if router.broker.keys.get(name) != key]
         router.broker.update(named)
         router.broker.values |= {
             n: v for n, v in values.items() if n in named and not named[n].revoked
         }
+        for key in changed:
+            if not (first or key.revoked or key.name in router.broker.values):
+                self._fetching.add(task := asyncio.create_task(self._fetch(key)))
+                task.add_done_callback(self._fetching.discard)
         router.broker.certificates = tuple(map(str, settings.image.ca_certs))
         opened = [forward.port for forward in network.forwards.values()]
         opened += [
@@ -124,7 +136,7 @@ class Wiring:
         entries = (
             e for e in network.policy.entries if e.action == "deny" or e.rule.port not in closed
         )
-        self.outbound.policy = type(network.policy)(entries, is_open=network.policy.is_open)
+        self.outbound.policy = Policy(entries, is_open=network.policy.is_open)
         self.outbound.egress_limit = settings.limits.egress
         self.outbound.enforce()
         router.set_forwards({n: f for n, f in network.forwards.items() if f.port not in closed})
@@ -147,8 +159,6 @@ class Wiring:
                 f"cannot forward {str(busy)[:80]}: something inside already listens there",
                 "stop it, or forward from another port with INSIDE:PORT",
             )
-        if not first:
-            await self._fetch(named)
 
     async def refresh(self, values: dict[str, str] | None = None) -> None:
         """Does nothing unless a file has changed, or `values` is given."""
@@ -161,5 +171,8 @@ class Wiring:
                 await self._apply(values or {}, first=first)
             except SandgateError as error:
                 self.problem = self.problem or error
+            except OSError:
+                self._stamps = [None]  # So that the next look tries again.
+                raise
             if self.problem and not first:
                 self._notify(f"a change is not in force: {self.problem.cause}")

@@ -96,7 +96,8 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Bench]:
                 file = stack.enter_context(
                     tempfile.NamedTemporaryFile("w", prefix=".sandgate-verify-", dir=place)
                 )
-                print(canary("outside"), file=file, flush=True)
+                file.write(canary("outside"))
+                file.flush()
                 outside.append(Path(file.name))
         kinds = dict.fromkeys(
             ("allowed", "denied", "tcp", "database", "forwarded", "upstream"), socket.SOCK_STREAM

@@ -110,6 +110,26 @@ def _transplant(
     return commit(tree, [result or onto], message, {})
 
 
+def _onto_amended(git: HostGit, tip: str, own: list[Commit], histories: Sequence[str]) -> str:
+    """If the agent amended a commit that has crossed, make the amendment a commit on top of it.
+
+    A merge of the two versions would bring back whatever the amendment removed.
+    """
+    crossed = {
+        old.parents: old for old in objects.commits(git, histories, [tip]) if old.id in histories
+    }
+    new: dict[str, str] = {}
+    for found in own:
+        old = crossed.get(found.parents)
+        if old and found.stands_in_for(old):
+            same = found.tree == old.tree
+            new[found.id] = old.id if same else objects.rewrite(git, found, found.tree, [old.id])
+        elif new.keys() & set(found.parents):
+            parents = (new.get(parent, parent) for parent in found.parents)
+            new[found.id] = objects.rewrite(git, found, found.tree, parents)
+    return new.get(tip, tip)
+
+
 def combine(
     git: HostGit,
     onto: str | None,
@@ -130,6 +150,10 @@ def combine(
         return Combined(tip, "fast-forward", ahead)
     histories, singles = settled
     own = objects.commits(git, [tip], [onto, *histories])
+    if own and (amended := _onto_amended(git, tip, own, histories)) != tip:
+        own = objects.commits(git, [amended], [onto, *histories])
+        result = _transplant(git, onto, amended, own, own, commit) if own else onto
+        return Combined(result, "nothing" if result == onto else "replay", own, 1)
     kept = [found for found in own if found.id not in singles]
     if len(kept) < len(ahead):
         result = _transplant(git, onto, tip, own, kept, commit)

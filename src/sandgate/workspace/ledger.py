@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sandgate import records
 from sandgate.workspace import objects
+from sandgate.workspace.combine import Conflict, merge_trees
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import Original
+from sandgate.workspace.original import Original, bridge
 
 
 class Push(NamedTuple):
@@ -72,7 +74,7 @@ class Ledger:
             push
             for push in self.pushes
             if (push.branch == branch and not push.staged)
-            or (tip and absorbed(original, push, tip))
+            or (tip and self._absorbed(original, push, tip))
         ]
 
     def settled(
@@ -84,22 +86,40 @@ class Ledger:
         sources = [push.source for push in landed if push.source]
         return [*upstream, *sources], {commit for push in landed for commit in push.picked}
 
+    def surviving(self, original: Original) -> list[Push]:
+        """The pushes whose work the original still has, as opposed to having thrown it away."""
+        self.resolve_pending(original)
 
-def absorbed(original: Original, push: Push, tip: str, *, loosely: bool = False) -> bool:
-    """Whether later commits took the push's changes up, as a squash or a manual commit does.
+        def survives(push: Push) -> bool:
+            own = original.tip(push.branch)
+            if own and not push.staged and self._absorbed(original, push, own, amended=True):
+                return True
+            ends = {own, original.tip(self._ws.base), original.git.resolve("HEAD")}
+            return any(self._absorbed(original, push, end) for end in ends if end)
 
-    They must touch every path that it changed, and one must have exactly its content. `loosely`
-    asks only that they touch one, which tells an amended push from one that was thrown away.
-    """
-    git = original.git
-    if not objects.existing(git, [push.after]):
-        return push.branch == original.branch() and loosely and not push.staged
-    if objects.contains(git, tip, push.after):
-        return True
-    pushed = {(change.path, change.new) for change in objects.changes(git, push.start, push.after)}
-    since = objects.commits(git, [tip], filter(None, [push.start]))
-    made = {(c.path, c.new) for c in objects.changes_in(git, (commit.id for commit in since))}
-    paths, touched = {path for path, _ in pushed}, {path for path, _ in made}
-    if loosely:
-        return not paths or bool(paths & touched)
-    return paths <= touched and bool(pushed & made)
+        return list(filter(survives, self.pushes))
+
+    def _absorbed(self, original: Original, push: Push, tip: str, *, amended: bool = False) -> bool:
+        """Whether later commits took the push's changes up, as a squash or a manual commit does.
+
+        They must touch every path that it changed. That is enough if the push itself may have been
+        `amended`; staged work may have been edited in part; anything else must be there whole.
+        """
+        git = original.git
+        if not objects.existing(git, [push.after]):
+            return False
+        if objects.contains(git, tip, push.after):
+            return True
+        pushed = {(c.path, c.new) for c in objects.changes(git, push.start, push.after)}
+        since = [commit.id for commit in objects.commits(git, [tip], filter(None, [push.start]))]
+        made = {(change.path, change.new) for change in objects.changes_in(git, since)}
+        if not {path for path, _ in pushed} <= {path for path, _ in made}:
+            return False
+        if amended or (pushed and pushed <= made) or (push.staged and pushed & made):
+            return True
+        # A squash onto a base that had moved gives other content, to which the push adds nothing.
+        with bridge(self._ws, original) as scratch, suppress(Conflict):
+            return bool(pushed) and merge_trees(scratch, tip, push.after) == objects.tree_of(
+                git, tip
+            )
+        return False

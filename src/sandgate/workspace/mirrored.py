@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
 from sandgate import process
 from sandgate.errors import SandgateError
 from sandgate.process import TooMuchOutput
+from sandgate.text import printable
 from sandgate.workspace import index, intake, lfs, moves, objects, refs
+from sandgate.workspace.combine import Conflict, merge_trees
 from sandgate.workspace.git import HostGit, InsideGit
 from sandgate.workspace.objects import Change, Entry
 from sandgate.workspace.refs import Refs
-from sandgate.workspace.side import AgentSide, Offer
+from sandgate.workspace.side import INCLUDE_SYSTEM, AgentSide, Offer
 
 WORK = "refs/sandgate/work"
 EDITED = "you have uncommitted edits to it in the sandbox clone"
@@ -43,14 +46,24 @@ git cat-file --batch-check='%(objectname) %(rest)' | awk '$2 != "missing" {print
 
 
 class Mirrored(AgentSide):
-    def create(self) -> None:
+    def create(self, withheld: Collection[str] = ()) -> None:
         """The volume is filled at the next start."""
         state, (host, _) = self.state, moves.read(self.git)
         (self.git.git_dir / "sandgate-index").unlink(missing_ok=True)
         state.agreed, state.stale = host, True
-        state.shown = self._snapshot()
+        here = self._snapshot()
+        unclean = self._paths(host.commit, here)
+        state.shown = objects.edit_tree(
+            self.git, here, {p: unclean[p].old for p in withheld if p in unclean}
+        )
         self._pin(objects.carrier(self.git, state.shown, host.commit))
         state.save()
+
+    def _edits(self, head: str | None, here: str) -> set[str]:
+        return self._paths(self.state.shown, here).keys() & self._paths(head, here).keys()
+
+    def private(self) -> list[str]:
+        return sorted(self._edits(self.git.resolve("HEAD"), self._snapshot()))
 
     def _pin(self, work: str) -> None:
         if work != self.state.work:
@@ -70,6 +83,7 @@ class Mirrored(AgentSide):
             state.stale = False
         options = ("-q", "--template=", f"--object-format={self.ws.object_format}")
         inside.shell('git init "$@"; mkdir -p .git/hooks', *options)
+        inside.run("config", *INCLUDE_SYSTEM)
         state.given, state.shallow, state.extras = {}, [], {}
         state.filled.pop("agent", None)
         tips = state.agreed.tips | {WORK: state.work}
@@ -167,6 +181,7 @@ class Mirrored(AgentSide):
         own.with_suffix(".lock").unlink(missing_ok=True)  # The workspace's lock covers it.
         if not own.exists() and live.exists():
             shutil.copy2(live, own)
+        index.guard(self._mirror)  # The last `add` may have met a nested repository.
         self._mirror.attempt("add", "-A", "--ignore-errors")
         tree = self._mirror.text("write-tree")
         # `add` passes over what is tracked yet ignored, and what has no file of its own here.
@@ -196,16 +211,29 @@ class Mirrored(AgentSide):
         return {path for tree in trees for path in index.clashing(objects.listing(self.git, tree))}
 
     def _send(self, work: str, here: str, agent: Refs, target: Refs) -> str:
-        """Give the agent the files of commits made on the host, save those it has since changed."""
-        assert self.inside
-        changed, unclean = self._paths(self.state.shown, work), self._paths(target.commit, here)
+        """Give the agent the files of commits made on the host, merged with its own changes."""
+        git, shown = self.git, self.state.shown
+        assert self.inside and shown
+        changed, unclean = self._paths(shown, work), self._paths(target.commit, here)
         clashing = self._clashing(target.commit) if target.commit else set()
         entries = {
             path: (change if path in clashing else unclean.get(path, change)).new
             for path, change in self._paths(agent.commit, target.commit).items()
-            if path not in changed or path in clashing
         }
-        tree = objects.edit_tree(self.git, objects.tree_of(self.git, work), entries)
+        contested = {
+            path: entries.pop(path) for path in (entries.keys() & changed.keys()) - clashing
+        }
+        tree = objects.edit_tree(git, objects.tree_of(git, work), entries)
+        base = objects.carrier(git, shown)
+        for path, entry in contested.items():
+            sides = (tree, objects.edit_tree(git, shown, {path: entry}))
+            try:
+                tree = merge_trees(git, *(objects.carrier(git, side, base) for side in sides))
+            except Conflict:
+                self.state.notify(
+                    f"you committed {printable(path)} while the agent was changing the same lines;"
+                    " its file stays, so its next commit may undo yours"
+                )
         updated = objects.carrier(self.git, tree, target.commit)
         self.give({WORK: updated})
         self.inside.using(GIT_INDEX_FILE=_INDEX).run("read-tree", "-m", "-u", work, updated)
@@ -219,12 +247,15 @@ class Mirrored(AgentSide):
             work = self._send(work, here, agent, target)
         self._pin(work)
         wanted = self._paths(here, work)
-        edits = self._paths(self.state.shown, here).keys() & self._paths(host.commit, here).keys()
-        leaving = {index.fold(path) for path, change in wanted.items() if not change.new}
+        edits = self._edits(host.commit, here)
+        leaving = {
+            index.fold(p) for p, change in wanted.items() if not change.new and p not in edits
+        }
         clashing = self._clashing(work, here) if wanted else set()
         paused, writes = {}, {}
         for path, change in wanted.items():
-            if path in edits or (not change.old and self._occupied(path, leaving | clashing)):
+            arrives = change.new and not change.old and change.new.mode != objects.GITLINK
+            if path in edits or (arrives and self._occupied(path, leaving | clashing)):
                 paused[path] = EDITED
             elif path not in clashing:
                 writes[path] = change.new
@@ -245,12 +276,14 @@ class Mirrored(AgentSide):
 
     def _occupied(self, path: str, excused: set[str]) -> bool:
         """Whether an ignored file of the user's is where the agent's would go."""
+        clone = self.ws.clone
         if path in excused or index.fold(path) in excused:
             return False
-        place = self.ws.clone / path
-        if any(parent.is_symlink() for parent in place.parents if self.ws.clone in parent.parents):
-            return False  # A link of the agent's, which is about to go.
-        return place.is_symlink() or place.is_file()
+        for step in (*reversed(Path(path).parents[:-1]), Path(path)):
+            if (clone / step).is_symlink() or (clone / step).is_file():
+                return index.fold(str(step)) not in excused
+        below = (Path(parent, name) for parent, _, names in os.walk(clone / path) for name in names)
+        return any(index.fold(str(file.relative_to(clone))) not in excused for file in below)
 
     def files(self) -> str:
         state, here = self.state, self._snapshot()

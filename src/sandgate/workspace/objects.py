@@ -38,6 +38,11 @@ class Commit(NamedTuple):
     time: str
     subject: str
 
+    def stands_in_for(self, old: Commit) -> bool:
+        """An amend or a rebase keeps the author and date, and usually more."""
+        alike = self.subject == old.subject or self.tree == old.tree or self.parents == old.parents
+        return alike and (self.author, self.time) == (old.author, old.time)
+
 
 def revisions(tips: Iterable[str], excluded: Iterable[str] = ()) -> bytes:
     return as_lines([*tips, *(f"^{name}" for name in excluded)])

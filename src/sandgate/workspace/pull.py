@@ -88,8 +88,8 @@ def pull(
     checkout.writer(side).run("update-ref", "-m", "sandgate: pull", "HEAD", joined.result, step)
     sync(ws, runner)
     reporter.note(
-        f"the original has rewritten or dropped {count(joined.left_out, 'commit')} that the sandbox"
-        f" had; its old tip is kept in the sandbox clone as {kept}"
+        f"{count(joined.left_out, 'commit')} had been rewritten or dropped after crossing; the"
+        f" sandbox's old tip is kept in the sandbox clone as {kept}"
     )
     return Pulled("replay", arriving, joined.result, kept)
 

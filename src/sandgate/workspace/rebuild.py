@@ -8,7 +8,16 @@ from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError
 from sandgate.report import Reporter
 from sandgate.text import count, some
-from sandgate.workspace import moves, objects, refs, restart, snapshots, standing, submodules
+from sandgate.workspace import (
+    losses,
+    moves,
+    objects,
+    refs,
+    restart,
+    snapshots,
+    standing,
+    submodules,
+)
 from sandgate.workspace.git import HostGit
 from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.model import Form, Workspace
@@ -23,7 +32,7 @@ def _rescue(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentSide:
     """Get all that the agent has into the clone, or refuse."""
     try:
         side = sync(ws, None, thorough=True)
-        risks = standing.unreachable_work(side)
+        risks = losses.unreachable_work(side)
     except Damaged as error:
         side, risks = side_of(ws, None), [error.cause]
     if risks and not discard:
@@ -42,13 +51,15 @@ def _rescue(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentSide:
 def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) -> Workspace:
     """Keeps commits and uncommitted files. No container may be running."""
     side = _rescue(ws, reporter, discard=discard)
-    if ws.form == "mirrored":
-        dropped = []  # Ignored files in a mirrored clone are the user's own.
-    else:
+    private, dropped = side.private(), []
+    # Ignored files in a mirrored clone are the user's own, and stay unless it becomes shared.
+    if "shared" in (ws.form, form):
         options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
         dropped = [path.rstrip("/") for path in side.git.fields("ls-files", *options)]
-        dropped += [f"{folder}/.git" for folder in standing.nested_repositories(ws.clone)]
-    restart.begin(ws._replace(form=form), set_aside=dropped)
+        dropped += set(private) - set(side.git.fields("ls-files", "-z"))
+        nested = standing.nested_repositories(ws.clone, everywhere=True)
+        dropped += [f"{folder}/.git" for folder in nested]
+    restart.begin(ws._replace(form=form), set_aside=dropped, withheld=private)
     if dropped:
         reporter.note(f"moved {count(len(dropped), 'ignored path')} to {ws.attic}: {some(dropped)}")
     return ws.reread()
@@ -105,7 +116,13 @@ def apply_hide(
         wanted = objects.revisions(new.values())
         objects.pack_into(git, git.git_dir / "objects", side.git.git_dir / "objects", wanted)
     for tip in host.tips.values():
-        moves.keep(side.git, refs.REPLACED, "unhidden", tip)
+        own = (commit.id for commit in objects.commits(side.git, [tip], ledger.seen))
+        edited = sorted({c.path for c in objects.changes_in(side.git, own) if c.path in hide})
+        kept = moves.keep(side.git, refs.SAVED if edited else refs.REPLACED, "unhidden", tip)
+        if edited:
+            reporter.warn(
+                f"the sandbox's commits lose their changes to {some(edited)}; {kept} keeps them"
+            )
 
     def renamed(commits: Sequence[str]) -> list[str]:
         return [new[commit] for commit in commits if commit in new]
@@ -119,7 +136,15 @@ def apply_hide(
     branches = {name: new[tip] for name, tip in host.branches.items()}
     files = [path for path in objects.listing(side.git, side.files()) if path in hide]
     target = Refs(new.get(host.head, host.head), branches)
-    restart.begin(ws, set_aside=sorted({*files, *seen}), target=target, ledger=ledger.record())
+    restart.begin(
+        ws,
+        set_aside=sorted({*files, *seen}),
+        withheld=side.private(),
+        target=target,
+        ledger=ledger.record(),
+    )
+    if files:
+        reporter.note(f"moved the clone's copies of {some(files)} to {ws.attic}")
     reporter.warn(
         f"`hide` now covers {some(seen)}, so the sandbox was rebuilt on snapshots. An agent that ran"
         " here has had the chance to read and copy them: change any secret that they hold"

@@ -56,6 +56,7 @@ def begin(
     ws: Workspace,
     *,
     set_aside: list[str],
+    withheld: list[str],
     target: Refs | None = None,
     ledger: records.Json | None = None,
 ) -> None:
@@ -63,7 +64,7 @@ def begin(
     if set_aside:
         remove_tree(ws.attic)
     journal = {"form": ws.form, "set_aside": set_aside, "target": target, "ledger": ledger}
-    records.write(ws.host / JOURNAL, journal)
+    records.write(ws.host / JOURNAL, journal | {"withheld": withheld})
     finish(ws)
 
 
@@ -89,5 +90,5 @@ def finish(ws: Workspace) -> None:
     remove_tree(ws.agent_git)
     side = form_of(ws)(ws, None)
     submodules.place(side, git.resolve(moves.SUBMODULES))
-    side.create()
+    side.create(journal["withheld"])
     (ws.host / JOURNAL).unlink()

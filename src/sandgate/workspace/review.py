@@ -84,8 +84,8 @@ def flags(
     return result
 
 
-def unpushed_range(side: AgentSide, original: Original) -> tuple[str, str]:
-    """Two trees: what the original has had from the sandbox or given to it, and its files now."""
+def unpushed_range(side: AgentSide, original: Original) -> tuple[str, str, str]:
+    """Three trees: what has crossed between the two, the sandbox's HEAD, and its files."""
     ws, git, ledger = side.ws, side.git, Ledger(side.ws)
     ledger.resolve_pending(original)
     try:
@@ -104,4 +104,4 @@ def unpushed_range(side: AgentSide, original: Original) -> tuple[str, str]:
         start = merge_trees(git, *bases) if len(bases) == 2 else None
     except Conflict:
         start = None
-    return start or objects.tree_of(git, next(iter(bases), None)), files
+    return start or objects.tree_of(git, next(iter(bases), None)), objects.tree_of(git, head), files

@@ -6,7 +6,7 @@ import itertools
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from sandgate.errors import SandgateError
 from sandgate.workspace import index, lfs, moves, refs
 from sandgate.workspace.git import HostGit
 from sandgate.workspace.original import read_shallow, write_shallow
-from sandgate.workspace.side import AgentSide, Offer
+from sandgate.workspace.side import INCLUDE_SYSTEM, AgentSide, Offer
 from sandgate.workspace.untrusted import Folder, remove_tree
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Shared(AgentSide):
     def folder(self) -> Folder:
         return Folder(self.ws.agent_git)
 
-    def create(self) -> None:
+    def create(self, withheld: Collection[str] = ()) -> None:
         host, one_way = moves.read(self.git)
         self.store(host.tips | one_way)
         # Built where no container can see it. Once it is moved, the host never writes it again.
@@ -87,6 +87,7 @@ class Shared(AgentSide):
         (draft / "packed-refs").write_text(packed, errors="surrogateescape")
         moves.point_head(git, host)
         git.run("config", "core.bare", "false")
+        git.run("config", *INCLUDE_SYSTEM)
         # A container sees other inode numbers and owners than the host, under most engines.
         git.run("config", "core.checkStat", "minimal")
         (draft / "objects/info/alternates").write_text(f"{STORE_INSIDE}/objects\n")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -17,6 +17,8 @@ from sandgate.workspace.state import SyncState
 if TYPE_CHECKING:
     from sandgate.workspace.intake import Inbox
 
+# Gemini turns git's system config off, and with it the user's identity and LFS.
+INCLUDE_SYSTEM = ("include.path", "/etc/gitconfig")
 UNCOMMITTED = "uncommitted files"
 
 
@@ -57,8 +59,8 @@ class AgentSide(ABC):
         self.inside = InsideGit(runner) if runner else None
 
     @abstractmethod
-    def create(self) -> None:
-        """Start afresh from the clone's refs and files."""
+    def create(self, withheld: Collection[str] = ()) -> None:
+        """Start afresh from the clone's refs and files, less uncommitted edits to `withheld`."""
 
     @abstractmethod
     def offer(self) -> Offer: ...
@@ -83,6 +85,10 @@ class AgentSide(ABC):
 
     def follow_files(self, work: str | None, host: Refs, agent: Refs, target: Refs) -> None:  # noqa: B027
         """Carry files between the two trees, where there are two."""
+
+    def private(self) -> list[str]:
+        """The user's uncommitted edits in the clone that the agent has not seen."""
+        return []
 
     def known(self) -> list[str]:
         """Objects that the agent has by right."""

@@ -1,4 +1,4 @@
-"""Where a workspace stands: what is unpushed, uncommitted, or would be lost with it."""
+"""Where a workspace stands: what is unpushed or uncommitted, and what to warn of."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandgate.errors import SandgateError
-from sandgate.text import count, printable, some
+from sandgate.text import printable, some
 from sandgate.workspace import moves, objects, refs, submodules
-from sandgate.workspace.ledger import Ledger, absorbed
+from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.objects import Commit
 from sandgate.workspace.original import Original
 from sandgate.workspace.side import AgentSide
-
-_INTERNAL = ("refs/remotes/origin/", "refs/sandgate/", "refs/stash")
 
 
 class Standing(NamedTuple):
@@ -48,8 +46,8 @@ def standing(side: AgentSide) -> Standing:
     return Standing(branch, host.commit, unpushed, behind, side.dirty())
 
 
-def nested_repositories(clone: Path) -> list[str]:
-    """Folders in which host git would obey the agent. Dependency folders are not searched."""
+def nested_repositories(clone: Path, *, everywhere: bool = False) -> list[str]:
+    """Folders in which host git would obey the agent. Dependency folders take long to search."""
     found, folders = [], [str(clone)]
     while folders:
         folder = folders.pop()
@@ -61,10 +59,10 @@ def nested_repositories(clone: Path) -> list[str]:
         bare = "HEAD" in entries and ("commondir" in entries or {"objects", "refs"} <= set(entries))
         if folder != str(clone) and (bare or ".git" in entries):
             found.append(os.path.relpath(folder, clone))
-        if "pyvenv.cfg" not in entries or folder == str(clone):
-            names = (name for name, is_folder in entries.items() if is_folder)
+        if everywhere or "pyvenv.cfg" not in entries or folder == str(clone):
+            passed = (".git",) if everywhere else (".git", "node_modules")
             folders += [
-                f"{folder}/{name}" for name in names if name not in (".git", "node_modules")
+                f"{folder}/{n}" for n, is_folder in entries.items() if is_folder and n not in passed
             ]
     return sorted(found)
 
@@ -90,99 +88,3 @@ def warnings(side: AgentSide) -> list[str]:
     if edited := submodules.edits(side):
         found.append(f"edits in submodules are not pushed: {some(edited)}")
     return found
-
-
-def unreachable_work(side: AgentSide) -> list[str]:
-    """Work that the clone's commits and files do not hold."""
-    state = side.state
-    found = [f"{printable(name)} (refused: {why})" for name, why in state.refused.items()][:5]
-    if state.busy:
-        found.append(f"an unfinished {state.busy}")
-    if state.unsynced:
-        found.append("whatever the agent did after the last sync, which is only on the engine")
-    if edited := submodules.edits(side):
-        found.append(f"edits in submodules: {some(edited)}")
-    clone = side.ws.clone
-    nested = [path for path in nested_repositories(clone) if (clone / path / ".git").exists()]
-    if side.ws.form == "mirrored":
-        changes = objects.changes(side.git, state.agreed.commit, state.work)
-        nested = [c.path for c in changes if c.new and c.new.mode == objects.GITLINK]
-    if nested:
-        found.append(f"nested repositories: {some(nested)}")
-    return found
-
-
-def _stands_in_for(new: Commit, old: Commit) -> bool:
-    """An amend or a rebase keeps the author and date, and usually more."""
-    alike = new.subject == old.subject or new.tree == old.tree or new.parents == old.parents
-    return alike and (new.author, new.time) == (old.author, old.time)
-
-
-def _unpushed(side: AgentSide) -> dict[str, list[Commit]]:
-    """Commits that exist only here, by the first ref that holds them."""
-    git, ledger = side.git, Ledger(side.ws)
-    every = moves.all_refs(git)
-    tips = moves.read(git)[0].tips | side.state.extras
-    tips |= {
-        n: t for n, t in every.items() if not n.startswith(_INTERNAL) or n.startswith(refs.SAVED)
-    }
-    stashes = git.lines("log", "-g", "--format=%H", "refs/stash") if "refs/stash" in every else []
-    tips |= {f"your stash@{{{number}}}": tip for number, tip in enumerate(stashes)}
-    for file in git.git_dir.glob("worktrees/*/HEAD"):
-        if refs.is_id(head := file.read_text().strip()):
-            tips[f"your worktree {file.parent.name}"] = head
-    replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}
-
-    safe, singles = [], set[str]()
-    if (side.ws.original / ".git").exists():
-        original = Original.of(side.ws)
-        ledger.resolve_pending(original)
-        safe, current = list(ledger.seen), original.git.resolve("HEAD")
-        for push in ledger.pushes:
-            ends = filter(None, {original.tip(push.branch), original.tip(side.ws.base), current})
-            if any(absorbed(original, push, end, loosely=not push.staged) for end in ends):
-                safe += [push.source] if push.source else []
-                singles.update(push.picked)
-    everything = objects.commits(git, [*tips.values(), *replaced.values()], safe)
-    lost = {commit.id for commit in everything} - singles
-    if safe and (shared := objects.existing(original.git, lost)):
-        options = ("rev-list", "--stdin", "--not", "--all")
-        lost -= set(shared) - set(original.git.lines(*options, stdin=objects.revisions(shared)))
-    current_work = (
-        objects.commits(
-            git, [*tips.values(), *safe], ledger.pushes[0].seen if ledger.pushes else ledger.seen
-        )
-        if replaced
-        else []
-    )
-
-    parents, found = {commit.id: commit for commit in everything}, {}
-    for name, tip in (tips | replaced).items():
-        held, waiting = [], [tip]
-        while waiting:
-            if commit := parents.pop(waiting.pop(), None):
-                waiting += commit.parents
-                superseded = name in replaced and (
-                    len(commit.parents) > 1
-                    or any(_stands_in_for(new, commit) for new in current_work)
-                )
-                if commit.id in lost and not superseded:
-                    held.append(commit)
-        if held:
-            found[name] = held
-    return found
-
-
-def losses(side: AgentSide) -> list[str]:
-    """What removing the workspace would destroy. Needs a thorough sync first."""
-    found = []
-    for name, commits in _unpushed(side).items():
-        label = printable(name.removeprefix(refs.HEADS))
-        if "stash@{" in name:
-            found.append(f"{label}: {printable(commits[0].subject)}")
-        else:
-            listed = some([f"{commit.id[:7]} {commit.subject}" for commit in commits], 10)
-            found.append(f"{count(len(commits), 'unpushed commit')} on {label}: {listed}")
-    if dirty := side.dirty():
-        found.append(f"{count(len(dirty), 'uncommitted file')}: {some(dirty, 10)}")
-    return found + unreachable_work(side)

@@ -1,0 +1,93 @@
+"""What exists only in a workspace, and would be lost with it."""
+
+from __future__ import annotations
+
+from sandgate.text import count, printable, some
+from sandgate.workspace import moves, objects, refs, submodules
+from sandgate.workspace.git import HostGit
+from sandgate.workspace.ledger import Ledger
+from sandgate.workspace.objects import Commit
+from sandgate.workspace.original import Original
+from sandgate.workspace.side import AgentSide
+from sandgate.workspace.standing import nested_repositories
+
+_INTERNAL = ("refs/remotes/origin/", "refs/sandgate/", "refs/stash")
+
+
+def unreachable_work(side: AgentSide) -> list[str]:
+    """Work that the clone's commits and files do not hold."""
+    state = side.state
+    found = [f"{printable(name)} (refused: {why})" for name, why in state.refused.items()][:5]
+    if state.busy:
+        found.append(f"an unfinished {state.busy}")
+    if state.unsynced:
+        found.append("whatever the agent did after the last sync, which is only on the engine")
+    if edited := submodules.edits(side):
+        found.append(f"edits in submodules: {some(edited)}")
+    clone = side.ws.clone
+    nested = [path for path in nested_repositories(clone) if (clone / path / ".git").exists()]
+    if side.ws.form == "mirrored":
+        changes = objects.changes(side.git, state.agreed.commit, state.work)
+        nested = [c.path for c in changes if c.new and c.new.mode == objects.GITLINK]
+    if nested:
+        found.append(f"nested repositories: {some(nested)}")
+    return found
+
+
+def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
+    """The tips of everything in the clone that the user or the agent made."""
+    tips = {
+        n: t for n, t in every.items() if not n.startswith(_INTERNAL) or n.startswith(refs.SAVED)
+    }
+    stashes = git.lines("log", "-g", "--format=%H", "refs/stash") if "refs/stash" in every else []
+    tips |= {f"your stash@{{{number}}}": tip for number, tip in enumerate(stashes)}
+    for file in git.git_dir.glob("worktrees/*/HEAD"):
+        if refs.is_id(head := file.read_text().strip()):
+            tips[f"your worktree {file.parent.name}"] = head
+    return moves.read(git)[0].tips | tips
+
+
+def unpushed(side: AgentSide) -> dict[str, list[Commit]]:
+    """Commits that exist only here, by the first ref that holds them."""
+    ws, git, ledger = side.ws, side.git, Ledger(side.ws)
+    every = moves.all_refs(git)
+    tips = _holders(git, every) | side.state.extras
+    replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}
+    original = Original.of(ws) if (ws.original / ".git").exists() else None
+    pushes = ledger.surviving(original) if original else []
+    safe = [*ledger.seen, *(push.source for push in pushes if push.source)] if original else []
+    own = {c.id: c for c in objects.commits(git, [*tips.values(), *replaced.values()], safe)}
+    lost = own.keys() - {commit for push in pushes for commit in push.picked}
+    if original and (shared := objects.existing(original.git, lost)):
+        options = ("rev-list", "--stdin", "--not", "--all")
+        lost -= set(shared) - set(original.git.lines(*options, stdin=objects.revisions(shared)))
+    start = ledger.pushes[0].seen if ledger.pushes else ledger.seen
+    successors = objects.commits(git, [*tips.values(), *safe], start) if replaced else []
+
+    def superseded(old: Commit) -> bool:
+        return len(old.parents) > 1 or any(new.stands_in_for(old) for new in successors)
+
+    found: dict[str, list[Commit]] = {}
+    for name, tip in (tips | replaced).items():
+        waiting = [tip]
+        while waiting:
+            if commit := own.pop(waiting.pop(), None):
+                waiting += commit.parents
+                if commit.id in lost and not (name in replaced and superseded(commit)):
+                    found.setdefault(name, []).append(commit)
+    return found
+
+
+def losses(side: AgentSide) -> list[str]:
+    """What removing the workspace would destroy. Needs a thorough sync first."""
+    found = []
+    for name, commits in unpushed(side).items():
+        label = printable(name.removeprefix(refs.HEADS))
+        if "stash@{" in name:
+            found.append(f"{label}: {printable(commits[0].subject)}")
+        else:
+            listed = some([f"{commit.id[:7]} {commit.subject}" for commit in commits], 10)
+            found.append(f"{count(len(commits), 'unpushed commit')} on {label}: {listed}")
+    if dirty := side.dirty():
+        found.append(f"{count(len(dirty), 'uncommitted file')}: {some(dirty, 10)}")
+    return found + unreachable_work(side)
