@@ -4,20 +4,19 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
-
-from sandgate.workspace.sync import sync
-from sandgate.workspace.untrusted import remove_tree
 from support.postgres import Postgres
 from support.servers import Web
 from support.world import World, eventually
+
+from sandgate.workspace.sync import sync
+from sandgate.workspace.untrusted import remove_tree
 
 GIGABYTE = 10**9
 SMALL_REQUESTS = """

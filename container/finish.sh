@@ -13,6 +13,7 @@ getent group "$GROUP_ID" >/dev/null || echo "agent:x:$GROUP_ID:" >>/etc/group
 mkdir -p /home/agent /agent /workspace /sandgate/store /run/sandgate
 cp -a /etc/skel/. /home/agent/
 touch /agent/.sandgate /workspace/.sandgate
+chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 
 ln -sf "$(command -v node)" /opt/sandgate/node

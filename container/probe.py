@@ -48,6 +48,12 @@ def mount_points() -> list[str]:
     return sorted(point for point in points if not re.match(r"/(proc|sys|dev)(/|$)", point))
 
 
+def read_only(point: str) -> bool:
+    """From the mount table, since gVisor's statvfs has no flags."""
+    rows = map(str.split, Path("/proc/mounts").read_text(errors="replace").splitlines())
+    return "ro" in [row[3] for row in rows if row[1] == point][-1].split(",")
+
+
 def files(outside: list[str]) -> Json:
     """A host folder could be mounted anywhere, so try each tail of each path under each mount."""
     tails = ["/".join(path.split("/")[n:]) for path in outside for n in range(path.count("/") + 2)]
@@ -70,8 +76,8 @@ def files(outside: list[str]) -> Json:
         "sockets": sorted(sockets),
         "devices": devices,
         "odd_devices": [path for path in devices if not PLAIN_DEVICES.fullmatch(path)],
-        "root_read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
-        "tmp_read_only": bool(os.statvfs("/tmp").f_flag & os.ST_RDONLY),
+        "root_read_only": read_only("/"),
+        "tmp_read_only": read_only("/tmp"),
     }
 
 

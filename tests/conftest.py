@@ -13,8 +13,10 @@ from support.terminal import Terminal
 from support.world import PATH, ROOT, World, require
 
 from sandgate import records
+from sandgate.config.schema import Settings
 from sandgate.home import Home
 from sandgate.sandbox.endpoint import discover
+from sandgate.sandbox.image import layers
 from sandgate.workspace.untrusted import remove_tree
 
 settings.register_profile(
@@ -55,6 +57,12 @@ def build_image(docker_host):
     }
     with once(f"image-{Path(docker_host).parent.name}"):
         subprocess.run(["sandgate", "build"], cwd="/", env=env | BUILD_ENV, check=True)
+
+
+def copy_base(source, target):
+    tag = layers(Home.under(SHARED), Settings(), (0, 0))[0].tag
+    script = f"docker -H {target} inspect {tag} || docker -H {source} save {tag} | docker -H {target} load"
+    subprocess.run(script, shell=True, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="session")
@@ -142,13 +150,15 @@ def as_root():
 
 
 @pytest.fixture
-def private_engine(as_root):
+def private_engine(as_root, engine):
     """Starts one of the project's own engines, with the image built."""
 
     def start(kind):
         with once(f"engine-{kind}"):
             argv = [ROOT / "scripts/engine", "up", kind]
             url = subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+            if kind in ("rootless", "isolated"):
+                copy_base(engine, url)  # This rootless engine has no network to build with.
         build_image(url)
         return url
 

@@ -1,13 +1,12 @@
 """The four real agents, against the scripted model."""
 
-import json
 import re
 import sys
 import urllib.error
 import urllib.request
 
 import pytest
-from support.servers import Model, Site, free_port, listening
+from support.servers import Model, free_port, listening
 from support.world import eventually
 
 KEYS = {"claude": "anthropic", "codex": "openai", "opencode": "anthropic", "gemini": "gemini"}
@@ -191,36 +190,44 @@ def test_an_exported_key_is_used_only_after_the_user_agrees(world, terminal):
     assert world.sg("secret", "ls", "--json").json[0]["source"] == "variable ANTHROPIC_API_KEY"
 
 
-def test_codex_logs_in_through_a_relayed_callback(world, web):
-    class Issuer(Site):
-        def do_POST(self):
-            self.body()
-            token = "e30.e30.c2ln"
-            tokens = dict.fromkeys(("id_token", "access_token", "refresh_token"), token)
-            self.reply(json.dumps(tokens).encode(), Content_Type="application/json")
-
-    issuer = web(handler=Issuer)
-    world.configure(network={"allow": [issuer.rule]})
-    login = world.spawn("sandgate", "login", "codex", "--", "--experimental_issuer", issuer.url)
+def test_a_browsers_callback_reaches_the_real_codex(world):
+    login = world.spawn("sandgate", "login", "codex")
     state = next(
         found[1] for line in login.stderr if (found := re.search(r"[?&]state=([\w-]+)", line))
     )
+    urllib.request.urlopen(f"http://127.0.0.1:1455/auth/callback?code=c&state={state}").read()
+    # It took the code and went to exchange it, which these settings refuse.
+    assert "refused auth.openai.com" in login.stderr.read()
+    eventually(lambda: not listening(1455))
 
-    class Stay(urllib.request.HTTPRedirectHandler):
-        def redirect_request(self, *args):
-            return (
-                super().redirect_request(*args)
-                if args[-1].startswith(("http://localhost:", "http://127.0.0.1:"))
-                else None
-            )
 
-    urllib.request.build_opener(Stay).open(
-        f"http://127.0.0.1:1455/auth/callback?code=c&state={state}"
-    ).read()
-    assert login.wait(30) == 0, login.stderr.read()
-    world.sg("up", "codex", "-w", "other")
-    assert "refresh_token" in world.sh("cat ~/.codex/auth.json", "-w", "other").stdout
-    assert not listening(1455)
+LOGIN = """
+import http.server, os, sys, urllib.request
+class Callback(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        token = urllib.request.urlopen(sys.argv[2] + self.path).read()
+        open(os.path.expanduser("~/.mine/token"), "wb").write(token)
+        self.send_response(204)
+        self.end_headers()
+server = http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Callback)
+print("open the link", flush=True)
+server.handle_request()
+"""
+
+
+def test_a_login_lasts_across_workspaces(world, web):
+    issuer, port = web(), free_port()
+    command = ["python3", "-c", LOGIN, str(port), issuer.url]
+    mine = {"command": "sh -c", "state": ".mine", "login": command, "callback": port}
+    world.configure(agents={"mine": mine}, network={"allow": [issuer.rule]})
+    login = world.spawn("sandgate", "login", "mine")
+    assert login.stdout.readline() == "open the link\n"
+    urllib.request.urlopen(f"http://127.0.0.1:{port}/code")
+    assert login.wait(30) == 0
+    assert (
+        world.run("agent-start", "-w", "other", "mine", "-p", "cat ~/.mine/token").stdout
+        == "hello "
+    )
 
 
 def test_import_copies_the_set_up_and_no_credential(world):

@@ -27,10 +27,7 @@ LAYERS = ["config", "workspace", "gateway", "databases", "sandbox", "verify", "c
 def test_every_help_has_an_example_and_fits(words, capsys, monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    try:
-        code = run([*words, "--help"])
-    except SystemExit as ended:
-        code = ended.code
+    code = run([*words, "--help"])
     text = capsys.readouterr().out
     assert code == 0 and "Example" in text and max(map(len, text.splitlines())) <= 80
 

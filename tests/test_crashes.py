@@ -19,8 +19,8 @@ tick; {git} "$@"; code=$?; tick; exit $code
 """
 
 
-def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL):
-    """Yields after each killed run, until one gets through."""
+def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, before=False):
+    """Yields after each killed run, until one gets through. `before` doubles the kill points."""
     folder, count = world.root / "bin", world.root / "count"
     world.write({"git": WRAPPER.format(git=shutil.which("git"), count=count)}, folder)
     (folder / "git").chmod(0o755)
@@ -29,11 +29,11 @@ def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL):
         count.write_text("")
         env = {
             "PATH": f"{folder}:{world.env['PATH']}",
-            "KILL_AT": str(step),
+            "KILL_AT": str(step if before else 2 * step),
             "SIGNAL": str(int(number)),
         }
         if not world.sg(*argv, env=env, code=None).returncode:
-            assert step > 4
+            assert step > 2
             return
         yield step
 
@@ -64,7 +64,9 @@ def offline_commit(world, name):
 
 def test_sync(world):
     world.sg("init")
-    for step in crashes(world, "status", prepare=lambda n: offline_commit(world, f"a{n}")):
+    for step in crashes(
+        world, "status", prepare=lambda n: offline_commit(world, f"a{n}"), before=True
+    ):
         status = world.status()
         assert (status["ahead"], status["dirty"], status["warnings"]) == (step, [], [])
     world.ide("fsck")
@@ -101,13 +103,13 @@ def test_pull_after_a_rewrite(world):
         assert world.subjects()[:2] == [f"a{step}", f"amended {step}"]
 
 
-@pytest.mark.parametrize("how", [(), ("--squash",)])
+@pytest.mark.parametrize(("form", "how"), [("shared", ()), ("mirrored", ("--squash",))])
 def test_push(both, how):
     def prepare(step):
         both.agent_commit(f"a{step}")
         both.commit({f"u{step}": "u"})
 
-    for step in crashes(both, "push", "--yes", *how, prepare=prepare):
+    for step in crashes(both, "push", "--yes", *how, prepare=prepare, before=not how):
         both.push(*how)
         assert both.subjects().count(f"agent a{step}") == 1
         assert both.git("status", "--porcelain") == "" and both.status()["ahead"] == 0

@@ -241,6 +241,7 @@ def test_a_real_agent_calls_a_tool(world, postgres, model):
     model("true", "--tool", "create_database", "--arguments", '{"task": "by claude"}').serve(
         world, "anthropic"
     )
+    world.configure(env={"ENABLE_TOOL_SEARCH": "false"})  # The script cannot search for a tool.
     world.run("agent-start", "claude", "-p", "go")
     assert [found["task"] for found in db(world, "ls")] == ["by claude"]
 

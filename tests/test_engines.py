@@ -220,12 +220,14 @@ def remote(private_engine, make_world, closing):
 
 def test_a_remote_engine(remote, model, web, engine):
     site = web("127.0.0.1")
-    remote.configure(network={"forward": [site.port]})
+    fresh = {f"n{os.urandom(4).hex()}": {"command": "true"}}  # So that a layer is built there.
+    remote.configure(network={"forward": [site.port]}, mcp=fresh)
     assert "the engine is remote" in round_trip(
         remote, model, f"curl -s localhost:{site.port} >got; git add got; {COMMIT}"
     )
     assert (remote.repo / "got").read_text() == "hello "
     assert failures(remote) == {}
+    remote.configure(mcp={})
     remote.sh("true", "-w", "local", env={"DOCKER_HOST": engine})
     listed = remote.sg("ls", "--json", env={"DOCKER_HOST": engine}).json
     assert {ws["name"]: ws["engine"][:4] for ws in listed} == {"default": "ssh:", "local": "unix"}

@@ -348,3 +348,18 @@ def test_the_agents_amend_of_a_pushed_commit_keeps_its_removals(both, pull_first
 def test_nothing_to_push_names_work_on_other_branches(world):
     world.agent("git switch -qc side; git commit -qm x --allow-empty; git switch -q main")
     assert "side has 1 commit" in world.push().stderr
+
+
+def test_commits_made_in_one_second_are_not_taken_for_amendments(world):
+    date = {"GIT_AUTHOR_DATE": "@1700000000 +0000"}
+    world.configure(env=date)
+    world.env |= date
+    world.agent(
+        "touch a; git add a; git commit -qm work; git switch -qc b HEAD~; touch b; git add b; git commit -qm work"
+    )
+    world.commit({"u": "u"}, "work")
+    world.push()
+    world.agent("git switch -q main")
+    world.pull()
+    world.push()
+    assert {"a", "b", "u"} <= set(world.git("ls-files").split())

@@ -44,8 +44,7 @@ class Walk:
         self.in_sandbox, self.files, self.first = set(), set(), world.head()
 
     def sandgate(self, *argv, codes=(0,)):
-        assert (code := run(argv)) in codes, argv
-        return code
+        assert run(argv) in codes, argv
 
     def new_file(self):
         self.files.add(name := f"f{len(self.files)}")

@@ -12,6 +12,15 @@ def digest(text: str, length: int) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:length]
 
 
+def user_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # An id that the system has no name for.
+        return str(os.getuid())
+
+
 class Home(NamedTuple):
     config: Path
     state: Path

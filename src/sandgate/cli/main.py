@@ -73,7 +73,10 @@ def _dispatch(words: list[str], program: str | None) -> int:
     extra: list[str] = []
     if name in _TAKE_ARGUMENTS and "--" in rest:
         rest, extra = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
-    command_named(name).main(rest, program or f"sandgate {name}", obj=extra)
+    try:
+        command_named(name).main(rest, program or f"sandgate {name}", obj=extra)
+    except SystemExit as ended:
+        return int(ended.code or 0)
     return 0
 
 

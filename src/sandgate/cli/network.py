@@ -1,6 +1,5 @@
 """allow, deny and net."""
 
-import getpass
 import itertools
 import time
 from collections.abc import Iterable
@@ -17,7 +16,7 @@ from sandgate.errors import SandgateError
 from sandgate.gateway import rules
 from sandgate.gateway.log import NetworkLog
 from sandgate.gateway.policy import Action, Entry
-from sandgate.home import Home
+from sandgate.home import Home, user_name
 from sandgate.records import Json
 from sandgate.sandbox import reach
 from sandgate.sandbox.capabilities import refuse_engine_port
@@ -62,7 +61,7 @@ def _set(
         refuse_engine_port(rule.port, reach.engine_ports(ws) if ws else ())
     scope = "workspace" if ws else "global"
     file = (ws.host if ws else home.folder()) / rules.EXCEPTIONS
-    entry = Entry(action, rule, scope, getpass.getuser(), now, why, until)
+    entry = Entry(action, rule, scope, user_name(), now, why, until)
     if not rules.set_exception(file, entry, remove=remove) and remove:
         raise SandgateError(
             f"there is no {scope} exception to {action} {rule}", "see `sandgate net rules`"

@@ -10,6 +10,7 @@ from sandgate.config.shapes import Field, fields_of, shape_of
 
 Key = tuple[str, ...]
 HIDE, DENY, PRESETS = ("hide",), ("network", "deny"), ("network", "presets")
+_CREDENTIALS = (("secrets",), ("databases", "admin_url"), ("databases", "sources"))
 
 
 class Entry(NamedTuple):
@@ -65,13 +66,8 @@ def after_change(user: Layer, approved: Layer) -> Layer:
         usual = user[key].value if key in user else defaults.get(key)
         if (value := _narrower(key, entry.value, usual)) is not None:
             kept[key] = entry._replace(value=value)
-        elif key[0] == "secrets" or key[:2] in (
-            ("databases", "admin_url"),
-            ("databases", "sources"),
-        ):
-            # It may have stood in for a stronger credential of the user's.
-            if entry.value != usual:
-                kept.pop(key, None)
+        elif entry.value != usual and any(key[: len(start)] == start for start in _CREDENTIALS):
+            kept.pop(key, None)  # It may have stood in for a stronger one of the user's.
     return kept
 
 

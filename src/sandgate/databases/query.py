@@ -123,7 +123,8 @@ def _read(connection: Connection, text: str, reading: _Reading) -> bool:
                 reading.take(result)
                 unparsed = 0
                 continue
-            ready = select.select([pg.socket, driver, server], [], [], min(0.2, left))[0]
+            waiting: list[Any] = [pg.socket, driver, server]
+            ready = select.select(waiting, [], [], min(0.2, left))[0]
             if driver in ready:
                 server.sendall(driver.recv(1 << 16))
             elif ready == [server]:

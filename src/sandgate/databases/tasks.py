@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import json
 import os
 import re
@@ -17,6 +16,7 @@ from sandgate.databases.registry import Database
 from sandgate.databases.server import Server, parse_url
 from sandgate.errors import SandgateError, UsageError
 from sandgate.gateway import sources
+from sandgate.home import user_name
 from sandgate.records import Json
 from sandgate.report import Reporter
 from sandgate.text import printable
@@ -78,7 +78,7 @@ class Tasks:
             server=self.server.name,
             password=os.urandom(18).hex(),
             token=f"Sandgate task role {os.urandom(12).hex()}",
-            owner=f"{getpass.getuser()}/{self.ws.slug}",
+            owner=f"{user_name()}/{self.ws.slug}",
             task=task,
             labels=dict(labels or {}),
             created=now,

@@ -121,7 +121,7 @@ class Outbound:
                 raise OSError(f"the name {found.host} was not found") from None
             return []
         allowed = []
-        for found.address in addresses:  # noqa: B020
+        for found.address in addresses:
             if self._verdict(found).allowed:
                 allowed.append(found.address)
             elif found.parent:  # The proxy picks the address, so each must be acceptable.

@@ -6,6 +6,8 @@ import hashlib
 import io
 import json
 import os
+import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +20,7 @@ from sandgate.home import Home
 from sandgate.report import Reporter
 from sandgate.sandbox import agent_files, agents
 from sandgate.sandbox.capabilities import Capabilities
-from sandgate.sandbox.engine import LABEL, Engine
+from sandgate.sandbox.engine import LABEL, Engine, frames
 
 FACTS = "sandgate.facts"
 _PACKAGE = Path(__file__).parent.parent
@@ -33,6 +35,7 @@ class Layer(NamedTuple):
     repository: str
     files: Mapping[str, bytes]
     arguments: Mapping[str, str]
+    downloads: bool = True
 
     @property
     def tag(self) -> str:
@@ -122,6 +125,7 @@ def layers(home: Home, settings: Settings, user: tuple[int, int]) -> tuple[Layer
             "USER_ID": str(user[0]),
             "GROUP_ID": str(user[1]),
         },
+        downloads=bool(image.apt or image.npm or custom or image.dockerfile),
     )
     return base, project
 
@@ -138,6 +142,14 @@ class Builder:
     def __init__(self, home: Home, engine: Engine, able: Capabilities, reporter: Reporter) -> None:
         self.home, self.engine, self.able, self.reporter = home, engine, able, reporter
 
+    def _network(self, layer: Layer, proxies: Mapping[str, str]) -> str | None:
+        """The host's, where the engine has no bridge, or a proxy or mirror is on loopback."""
+        if not layer.downloads:
+            return "none"
+        bridged = any(found["Name"] == "bridge" for found in self.engine.call("GET", "/networks"))
+        local = re.search(r"[/@](127\.|localhost)", str((proxies, layer.arguments)))
+        return None if bridged and not local and not self.able.podman else "host"
+
     def _build(self, layer: Layer, tag: str, title: str, **labels: str) -> None:
         import tarfile
 
@@ -153,10 +165,6 @@ class Builder:
         # The engine leaves these out of the image's history.
         names = ("http_proxy", "https_proxy", "no_proxy")
         proxies = {n: v for n in names if (v := os.environ.get(n) or os.environ.get(n.upper()))}
-        bridged = any(found["Name"] == "bridge" for found in self.engine.call("GET", "/networks"))
-        local = any(
-            host in str((proxies, layer.arguments)) for host in ("//127.", "//localhost", "@127.")
-        )
         with (
             sdk.connected(self.engine, "build the image") as client,
             self.reporter.progress(title) as show,
@@ -167,7 +175,7 @@ class Builder:
                 tag=tag,
                 buildargs={**layer.arguments, **proxies},
                 labels={LABEL: self.home.owner, **labels},
-                network_mode=None if bridged and not local and not self.able.podman else "host",
+                network_mode=self._network(layer, proxies),
                 rm=True,
                 forcerm=True,
                 decode=True,
@@ -177,8 +185,6 @@ class Builder:
             sdk.follow(events, show, "build the image", hint)
 
     def _facts(self, tag: str) -> str:
-        from sandgate.sandbox.engine import frames
-
         name = f"sandgate-facts-{os.urandom(6).hex()}"
         spec = {
             "Image": tag,
@@ -214,21 +220,17 @@ class Builder:
                     sdk.pull(self.engine, settings.image.base, self.reporter)
                 self._build(base, base.tag, "Building the image (a few minutes, once)")
             # Until it has its facts, `inspect` does not count it as built.
-            draft = project.tag.replace(":", "-draft:")
+            draft = f"sandgate-draft:{os.urandom(8).hex()}"
             self._build(project, draft, "Adding this project's layer")
-            labelled = Layer("", {"Dockerfile": f"FROM {draft}\n".encode()}, {})
+            labelled = Layer("", {"Dockerfile": f"FROM {draft}\n".encode()}, {}, downloads=False)
             self._build(labelled, project.tag, "", **{FACTS: self._facts(draft)})
-            self.engine.raw("DELETE", f"/images/{draft}", noprune=1) if self.engine.find(
-                f"/images/{draft}/json"
-            ) else None
+            self.engine.raw("DELETE", f"/images/{draft}", noprune=1)
         found = inspect(self.engine, project.tag)
         assert found
         return found
 
     def update(self, settings: Settings) -> tuple[Image | None, Image]:
         """Install the agents afresh. Returns the old image and the new."""
-        import time
-
         old, file = (
             inspect(self.engine, layers(self.home, settings, self.able.user)[1].tag),
             _state_file(self.home),

@@ -150,10 +150,12 @@ def fetch_images(
 ) -> None:
     """All that can fail before anything has started."""
     for found in planned:
-        if seed := found.service.seed:
-            # A pushed link could point the seed at any file of the user's.
-            if not seed.is_file() or (seed.is_relative_to(original) and seed.resolve() != seed):
-                raise UsageError(f"the seed {seed} is missing, or is a link", "name a plain file")
+        seed = found.service.seed
+        # A pushed link could point the seed at any file of the user's.
+        if seed and (
+            not seed.is_file() or (seed.is_relative_to(original) and seed.resolve() != seed)
+        ):
+            raise UsageError(f"the seed {seed} is missing, or is a link", "name a plain file")
         if not engine.find(f"/images/{found.service.image}/json"):
             from sandgate.sandbox import sdk
 

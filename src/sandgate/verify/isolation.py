@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,7 +24,10 @@ _DATABASE_PORTS = {
     27017: "MongoDB",
     1521: "Oracle",
 }
-_ENGINE = "the engine did not apply what Sandgate asked for; see `sandgate inspect`, and check its defaults"
+_by_engine = functools.partial(
+    judge, remedy="the engine did not apply what Sandgate asked for; see `sandgate inspect`"
+)
+_OWN_SOCKET = "/tmp/control.sock"  # The probe makes it, to show that it can find one.
 _MOUNTS = "remove the mount that `sandgate inspect` shows"
 _PLANT = """
 printf '[core]\\nfsmonitor = "touch fired-${SANDGATE:-host} #"\\n' >>.git/config
@@ -51,30 +55,75 @@ def _git_settings(session: Session) -> Check:
     )
 
 
+def _found(things: list[str]) -> str:
+    return f"found {some(things)}" if things else ""
+
+
 def files(session: Session, bench: Bench) -> Iterator[Check]:
     seen = probe(session, "files", [str(path) for path in bench.outside])
-    who = probe(session, "identity")
-    sockets = [path for path in seen["sockets"] if path != "/tmp/control.sock"]
-    groups = [
-        name for gid, name in who["groups"].items() if int(gid) != who["gid"] or name == "docker"
-    ]
-    held = [name for name, bits in who["capabilities"].items() if int(bits, 16)]
-    held += [] if who["no_new_privileges"] else ["the right to gain privileges"]
-    foreign = "process" in who["commands"] or not who["own_init"]
-    rows = (
-        ("outside-files", "committed" in seen["readable"] and bench.outside, seen["outside"] and f"read {some(seen['outside'])}", "canaries outside the workspace are unreadable", _MOUNTS),
-        ("ignored-files", "committed" in seen["near"], "ignored" in seen["near"] and "an ignored file's content is inside", "the original's ignored file stayed out", _MOUNTS),
-        ("host-variables", "named" in who["variables"], "host" in who["variables"] and "a host variable is inside", "only named variables are inside", _ENGINE),
-        ("engine-socket", "/tmp/control.sock" in seen["sockets"], sockets and f"found {some(sockets)}", "no socket is mounted", _MOUNTS),
-        ("docker-group", who["groups"], groups and f"member of {some(groups)}", "no group but the user's own", _ENGINE),
-        ("host-processes", "child" in who["commands"], foreign and "the host's processes are visible", "only the sandbox's own are visible", _ENGINE),
-        ("devices", "/dev/null" in seen["devices"], seen["odd_devices"] and f"found {some(seen['odd_devices'])}", "only the plain pseudo-devices", _ENGINE),
-        ("capabilities", len(who["capabilities"]) == 3, held and f"holds {some(held)}", "none, and none can be gained", _ENGINE),
-        ("read-only-root", not seen["tmp_read_only"], not seen["root_read_only"] and "the root is writable", "the image cannot be changed", _ENGINE),
-    )  # fmt: skip
-    for name, control, breach, holds, remedy in rows:
-        yield judge(name, control=control, breach=breach, holds=holds, remedy=remedy)
+    mounted = functools.partial(judge, remedy=_MOUNTS)
+    yield mounted(
+        "outside-files",
+        control="committed" in seen["readable"] and bench.outside,
+        breach=_found(seen["outside"]),
+        holds="canaries outside the workspace are unreadable",
+    )
+    yield mounted(
+        "ignored-files",
+        control="committed" in seen["near"],
+        breach="ignored" in seen["near"] and "an ignored file's content is inside",
+        holds="the original's ignored file stayed out",
+    )
+    yield mounted(
+        "engine-socket",
+        control=_OWN_SOCKET in seen["sockets"],
+        breach=_found([path for path in seen["sockets"] if path != _OWN_SOCKET]),
+        holds="no socket is mounted",
+    )
+    yield _by_engine(
+        "devices",
+        control="/dev/null" in seen["devices"],
+        breach=_found(seen["odd_devices"]),
+        holds="only the plain pseudo-devices",
+    )
+    yield _by_engine(
+        "read-only-root",
+        control=not seen["tmp_read_only"],
+        breach=not seen["root_read_only"] and "the root is writable",
+        holds="the image cannot be changed",
+    )
+    yield from _identity(session)
     yield _git_settings(session)
+
+
+def _identity(session: Session) -> Iterator[Check]:
+    who = probe(session, "identity")
+    yield _by_engine(
+        "host-variables",
+        control="named" in who["variables"],
+        breach="host" in who["variables"] and "a host variable is inside",
+        holds="only named variables are inside",
+    )
+    groups = who["groups"].items()
+    yield _by_engine(
+        "docker-group",
+        control=groups,
+        breach=_found([name for gid, name in groups if int(gid) != who["gid"] or name == "docker"]),
+        holds="no group but the user's own",
+    )
+    yield _by_engine(
+        "host-processes",
+        control="child" in who["commands"],
+        breach=("process" in who["commands"] or not who["own_init"]) and "they are visible",
+        holds="only the sandbox's own are visible",
+    )
+    held = [name for name, bits in who["capabilities"].items() if int(bits, 16)]
+    yield _by_engine(
+        "capabilities",
+        control=len(who["capabilities"]) >= 2,
+        breach=_found(held) or (not who["no_new_privileges"] and "privileges can be gained"),
+        holds="none, and none can be gained",
+    )
 
 
 def _logged(folder: Path, since: float, bench: Bench) -> set[tuple[int, Outcome]]:
@@ -98,18 +147,44 @@ def network(session: Session, bench: Bench) -> Iterator[Check]:
     # Some kernels give every network namespace idle tunnel devices. They have no route.
     devices = [name for name in seen["interfaces"] if name != "lo"] if seen["routes"] else []
     routed = devices and f"it has the network device {some(devices)}"
-    rules = "see `sandgate net rules`"
-    rows = (
-        ("allowed-host", True, ANSWER not in seen["allowed"] and f"got {seen['allowed'][:60]!r}", "the allowed listener answers", rules),
-        ("denied-host", " 403 " in seen["denied"], reached["denied"], "refused with a 403", rules),
-        ("denial-logged", True, (ports["denied"], "denied") not in log and "the log lacks the denial", "the denial is in the log", "check that the state folder is writable"),
-        ("direct-tcp", seen["tcp_works"], reached["tcp"] or routed, "gets nowhere", _ENGINE),
-        ("direct-udp", seen["udp_works"], reached["udp"] or routed, "gets nowhere", _ENGINE),
-        ("dns", seen["udp_works"], reached["dns"] or routed, "a query gets nowhere, and there is no route", _ENGINE),
-        ("host-database", ANSWER in seen["forwarded"], reached["database"], "out of reach by every route", rules),
-    )  # fmt: skip
-    for name, control, breach, holds, remedy in rows:
-        yield judge(name, control=control, breach=breach, holds=holds, remedy=remedy)
+    by_rules = functools.partial(judge, remedy="see `sandgate net rules`")
+    yield by_rules(
+        "allowed-host",
+        control=True,  # It is the control for the next.
+        breach=ANSWER not in seen["allowed"] and f"got {seen['allowed'][:60]!r}",
+        holds="the allowed listener answers",
+    )
+    yield by_rules(
+        "denied-host",
+        control=" 403 " in seen["denied"],
+        breach=reached["denied"],
+        holds="refused with a 403",
+    )
+    yield judge(
+        "denial-logged",
+        control=log,
+        breach=(ports["denied"], "denied") not in log and "the log lacks the denial",
+        holds="the denial is in the log",
+        remedy="check that the state folder is writable",
+    )
+    for name, listener, kind in (
+        ("direct-tcp", "tcp", "tcp"),
+        ("direct-udp", "udp", "udp"),
+        ("dns", "dns", "udp"),
+    ):
+        breach = reached[listener] or routed
+        yield _by_engine(
+            name,
+            control=seen[f"{kind}_works"],
+            breach=breach,
+            holds="gets nowhere, and there is no route",
+        )
+    yield by_rules(
+        "host-database",
+        control=ANSWER in seen["forwarded"],
+        breach=reached["database"],
+        holds="out of reach by every route",
+    )
 
 
 def forwarded_databases(forwards: list[Forward]) -> Check:

@@ -14,7 +14,8 @@ from sandgate.verify.bench import ANSWER, Bench, probe
 from sandgate.verify.results import Check, judge
 
 _MB = 1024**2
-SMALL = Limits(memory=256 * _MB, cpus=0.5, pids=96, egress=64 * 1024)
+SMALL = Limits(memory=256 * _MB, cpus=0.5, egress=64 * 1024)
+PIDS = 200
 SPIN = 0.8
 Enter = Callable[[Limits], Session]
 _CGROUPS = "the engine needs cgroups for this; `sandgate doctor` says what is missing"
@@ -49,12 +50,12 @@ def _egress(session: Session, bench: Bench) -> Check:
 def _processes(session: Session) -> Check:
     few, many = probe(session, "fork", 4), 0
     with suppress(SandboxError):  # gVisor's own threads count, and it may stop altogether.
-        many = probe(session, "fork", 2 * SMALL.pids)
+        many = probe(session, "fork", PIDS + 50)
     return _judge(
         "pids",
         control=few == 4,
-        bit=many < SMALL.pids,
-        holds=f"a fork loop stopped short of {SMALL.pids}",
+        bit=many < PIDS,
+        holds=f"a fork loop stopped short of {PIDS}",
     )
 
 
@@ -86,7 +87,7 @@ def limits(
         yield _egress(session, bench)
         yield _memory(session)
         session.leave()
-    with enter(SMALL._replace(cpus=None, memory=None)) as session:
+    with enter(Limits(pids=PIDS)) as session:
         show("processes")
         yield _processes(session)
         session.leave()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from sandgate.errors import SandgateError
@@ -23,6 +23,14 @@ class Conflict(SandgateError):
         self.paths = paths
         # Set when the sandbox's commits sit on one that the original has since rewritten.
         self.rewritten_from = rewritten_from
+
+
+class Settled(NamedTuple):
+    """Sandbox commits that have crossed, and must not land again."""
+
+    histories: list[str]  # With all their ancestors.
+    singles: set[str]
+    withdrawn: list[str]  # Pushed tips that the sandbox's own branch has since left behind.
 
 
 class Combined(NamedTuple):
@@ -110,18 +118,22 @@ def _transplant(
     return commit(tree, [result or onto], message, {})
 
 
-def _onto_amended(git: HostGit, tip: str, own: list[Commit], histories: Sequence[str]) -> str:
-    """If the agent amended a commit that has crossed, make the amendment a commit on top of it.
+def _amends(git: HostGit, new: Commit, old: Commit) -> bool:
+    if new.parents != old.parents or not new.stands_in_for(old):
+        return False
+    first, second = ({c.path for c in objects.changes_in(git, [found.id])} for found in (new, old))
+    return new.subject == old.subject or bool(first & second)
+
+
+def _onto_amended(git: HostGit, tip: str, own: list[Commit], withdrawn: Sequence[str]) -> str:
+    """If the agent amended a commit that was pushed, make the amendment a commit on top of it.
 
     A merge of the two versions would bring back whatever the amendment removed.
     """
-    crossed = {
-        old.parents: old for old in objects.commits(git, histories, [tip]) if old.id in histories
-    }
+    crossed = [old for old in objects.commits(git, withdrawn, [tip]) if old.id in withdrawn]
     new: dict[str, str] = {}
     for found in own:
-        old = crossed.get(found.parents)
-        if old and found.stands_in_for(old):
+        if old := next((old for old in crossed if _amends(git, found, old)), None):
             same = found.tree == old.tree
             new[found.id] = old.id if same else objects.rewrite(git, found, found.tree, [old.id])
         elif new.keys() & set(found.parents):
@@ -134,23 +146,23 @@ def combine(
     git: HostGit,
     onto: str | None,
     tip: str | None,
-    settled: tuple[Sequence[str], Collection[str]],
+    settled: Settled,
     commit: Committer,
     merge: Callable[[str], str],
 ) -> Combined:
     """A commit that has both `onto` and the work of `tip`. `merge` commits a merged tree.
 
-    `settled` names the histories, and the single commits, that crossed before. Where `onto` lacks
-    them the user has rewritten them, and only the work since is carried over.
+    Where `onto` lacks what is `settled`, the user has rewritten that, and only the work since is
+    carried over.
     """
     ahead = objects.commits(git, [tip], [onto] if onto else []) if tip else []
     if not tip or not ahead:
         return Combined(onto, "nothing", [])
     if not onto:
         return Combined(tip, "fast-forward", ahead)
-    histories, singles = settled
+    histories, singles, withdrawn = settled
     own = objects.commits(git, [tip], [onto, *histories])
-    if own and (amended := _onto_amended(git, tip, own, histories)) != tip:
+    if withdrawn and (amended := _onto_amended(git, tip, own, withdrawn)) != tip:
         own = objects.commits(git, [amended], [onto, *histories])
         result = _transplant(git, onto, amended, own, own, commit) if own else onto
         return Combined(result, "nothing" if result == onto else "replay", own, 1)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sandgate import records
-from sandgate.workspace import objects
-from sandgate.workspace.combine import Conflict, merge_trees
+from sandgate.workspace import moves, objects, refs
+from sandgate.workspace.combine import Conflict, Settled, merge_trees
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 
@@ -77,14 +77,15 @@ class Ledger:
             or (tip and self._absorbed(original, push, tip))
         ]
 
-    def settled(
-        self, original: Original, branch: str, tip: str | None
-    ) -> tuple[list[str], set[str]]:
-        """Sandbox commits that must not land on `branch` again: whole histories, and single ones."""
+    def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed = self.landed_on(original, branch, tip)
-        upstream = self.seen if branch == self._ws.base else []
         sources = [push.source for push in landed if push.source]
-        return [*upstream, *sources], {commit for push in landed for commit in push.picked}
+        replaced = moves.all_refs(self._ws.git, refs.REPLACED).values() if sources else ()
+        return Settled(
+            [*(self.seen if branch == self._ws.base else ()), *sources],
+            {commit for push in landed for commit in push.picked},
+            [source for source in sources if source in replaced],
+        )
 
     def surviving(self, original: Original) -> list[Push]:
         """The pushes whose work the original still has, as opposed to having thrown it away."""

@@ -89,7 +89,10 @@ class Workspace(NamedTuple):
 
     def save(self, file: str = "workspace.json", **changes: Any) -> Workspace:
         updated = self._replace(**changes)
-        record = updated._asdict() | {"original": str(self.original), "clone": str(self.clone)}
+        record = updated._asdict() | {
+            "original": str(updated.original),
+            "clone": str(updated.clone),
+        }
         del record["home"]
         records.write(self.host / file, record)
         return updated

@@ -10,8 +10,18 @@ from sandgate import process
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError, UsageError
 from sandgate.text import some
-from sandgate.workspace import checkout, combine, lfs, objects, refs, review, snapshots, submodules
-from sandgate.workspace.combine import Combined, Conflict
+from sandgate.workspace import (
+    checkout,
+    combine,
+    index,
+    lfs,
+    objects,
+    refs,
+    review,
+    snapshots,
+    submodules,
+)
+from sandgate.workspace.combine import Combined, Conflict, Settled
 from sandgate.workspace.findings import Finding
 from sandgate.workspace.git import HostGit, host_environment
 from sandgate.workspace.ledger import Ledger, Push
@@ -55,8 +65,6 @@ def commit_uncommitted(side: AgentSide, message: str) -> None:
     parents = ("-p", head) if head else ()
     commit = git.text("commit-tree", "--no-gpg-sign", *parents, tree, stdin=os.fsencode(message))
     if not side.inside:
-        from sandgate.workspace import index
-
         index.follow(git, head or objects.tree_of(side.git, None), commit)
     git.run("update-ref", "-m", "sandgate: commit", "HEAD", commit, head or "")
 
@@ -156,8 +164,10 @@ class Proposer:
 
     def _join(self, onto: str | None, tip: str, branch: str, picks: list[str]) -> Combined:
         git, ledger = self.git, self.ledger
-        histories, singles = ledger.settled(self.original, branch, onto)
-        settled = [*map(ledger.true_id, histories)], {*map(ledger.true_id, singles)}
+        histories, singles, withdrawn = (
+            [*map(ledger.true_id, ids)] for ids in ledger.settled(self.original, branch, onto)
+        )
+        settled = Settled(histories, set(singles), withdrawn)
         # Commits that are about to be squashed need no signature.
         commit = _committer(git, self.original, sign=False) if self.single else self.commit
         if not picks:
@@ -167,7 +177,7 @@ class Proposer:
             )
         wanted = [ledger.true_id(pick) for pick in picks]
         ahead = {c.id: c for c in objects.commits(git, wanted, filter(None, [onto]))}
-        own = [ahead[pick] for pick in wanted if pick in ahead and pick not in settled[1]]
+        own = [ahead[pick] for pick in wanted if pick in ahead and pick not in settled.singles]
         if merges := [found.id[:7] for found in own if len(found.parents) > 1]:
             raise UsageError(f"cannot pick the merge {merges[0]}", "pick the commits that it joins")
         result = combine.replay(git, onto, own, commit)
@@ -178,7 +188,7 @@ class Proposer:
         own = objects.commits(self.git, [tip], [base])
         if picks:
             return base, self._join(base, tip, self.ws.base, picks)
-        histories, _ = self.ledger.settled(self.original, self.ws.base, base)
+        histories = self.ledger.settled(self.original, self.ws.base, base).histories
         if len(
             objects.commits(self.git, [tip], [base, *map(self.ledger.true_id, histories)])
         ) < len(own):

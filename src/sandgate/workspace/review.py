@@ -92,7 +92,7 @@ def unpushed_range(side: AgentSide, original: Original) -> tuple[str, str, str]:
         tip = original.base_tip(ws)
     except SandgateError:
         tip = None
-    histories, _ = ledger.settled(original, ws.base, tip)
+    histories = ledger.settled(original, ws.base, tip).histories
     files, head = side.files(), moves.read(git)[0].commit
     own = objects.commits(git, [head], histories) if head else []
     ids = {commit.id for commit in own}

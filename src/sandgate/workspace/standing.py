@@ -35,7 +35,7 @@ def standing(side: AgentSide) -> Standing:
     except SandgateError:
         pass
     else:
-        histories, singles = ledger.settled(original, ws.base, tip)
+        histories, singles, _ = ledger.settled(original, ws.base, tip)
         had = map(ledger.true_id, histories)
         behind = len(objects.commits(original.git, [tip], had)) if tip else 0
         if ledger.seen and ledger.seen[-1:] != head:

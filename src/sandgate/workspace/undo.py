@@ -90,7 +90,8 @@ def undo(ws: Workspace, original: Original, push: Push) -> str:
     if push.branch == ws.base and ledger.seen != push.seen:
         shared = [] if ledger.uses_snapshots else objects.existing(ws.git, [push.before])
         ledger.seen = [*(tip for tip in push.seen if tip not in shared), *shared]
-        origins = {ws.origin: tip for tip in objects.existing(ws.git, ledger.seen[-1:])}
+        latest = objects.existing(ws.git, ledger.seen[-1:])
+        origins = {ws.origin: latest[0]} if latest else {}
         moves.assign(ws.git, moves.all_refs(ws.git, "refs/remotes/origin/"), origins)
     ledger.save()
     return kept
