@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import signal
@@ -17,16 +18,22 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _RETURN_ANOTHERS_CODE = ("start", "exec", "wait", "shell", "attach")
+_PLAIN: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ("path", "status", "ls", "init", "pull"), ("--json",)
+) | {"push": ("--json", "--yes")}
+_PARAMETERS = {"--json": "as_json", "--yes": "yes"}
 _TAKE_ARGUMENTS = ("start", "login")
+
+
+def _definition(name: str) -> Any:
+    module = importlib.import_module(f"sandgate.cli.{MODULES[name]}")
+    return getattr(module, f"{name.replace('-', '_')}_command")
 
 
 def command_named(name: str) -> Any:
     import typer
 
-    found = getattr(
-        importlib.import_module(f"sandgate.cli.{MODULES[name]}"),
-        f"{name.replace('-', '_')}_command",
-    )
+    found = _definition(name)
     app = found
     if not isinstance(found, typer.Typer):
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -53,6 +60,19 @@ def _overview() -> None:
     print("\n".join(lines))
 
 
+def _without_parser(name: str, rest: list[str]) -> int | None:
+    """Run the plainest forms directly: loading typer's parser would double their time."""
+    if name == "exec" and rest[:1] == ["--"] and rest[1:]:
+        from sandgate.cli.inside import execute
+
+        return execute(None, rest[1:])
+    switches = _PLAIN.get(name)
+    if switches is None or not set(rest) <= set(switches):
+        return None
+    _definition(name)(**{_PARAMETERS[switch]: True for switch in rest})
+    return 0
+
+
 def _dispatch(words: list[str], program: str | None) -> int:
     name, *rest = words
     if name == "__complete":
@@ -65,11 +85,8 @@ def _dispatch(words: list[str], program: str | None) -> int:
         close = difflib.get_close_matches(name, list(MODULES), 1)
         hint = f"did you mean `{close[0]}`?" if close else "see `sandgate --help`"
         raise UsageError(f"there is no command '{name}'", hint)
-    # Scripts call this form in loops, and loading the parser would double its time.
-    if name == "exec" and rest[:1] == ["--"] and rest[1:]:
-        from sandgate.cli.inside import execute
-
-        return execute(None, rest[1:])
+    if (code := _without_parser(name, rest)) is not None:
+        return code
     extra: list[str] = []
     if name in _TAKE_ARGUMENTS and "--" in rest:
         rest, extra = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
@@ -119,17 +136,29 @@ def run(words: Sequence[str], program: str | None = None) -> int:
     return SANDBOX_FAILED_EXIT if own_failure else failure.exit_code
 
 
+def _main(words: list[str], program: str | None = None) -> NoReturn:
+    # Collecting garbage during imports, and tearing every module down, is a tenth of a short run.
+    gc.set_threshold(100_000)
+    code = run([*words, *sys.argv[1:]], program)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            code = code or 128 + signal.SIGPIPE
+    os._exit(code)
+
+
 def sandgate() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    _main([])
 
 
 def agent_start() -> NoReturn:
-    sys.exit(run(["start", *sys.argv[1:]], "agent-start"))
+    _main(["start"], "agent-start")
 
 
 def agent_pull() -> NoReturn:
-    sys.exit(run(["pull", *sys.argv[1:]], "agent-pull"))
+    _main(["pull"], "agent-pull")
 
 
 def agent_push() -> NoReturn:
-    sys.exit(run(["push", *sys.argv[1:]], "agent-push"))
+    _main(["push"], "agent-push")

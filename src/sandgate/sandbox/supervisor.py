@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import resource
@@ -24,6 +25,7 @@ def _read_plan(channel: socket.socket) -> Plan | None:
 
 
 def main() -> None:
+    gc.disable()  # Until the imports are done.
     channel = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if not (plan := _read_plan(channel)):
@@ -45,6 +47,8 @@ def main() -> None:
 
         from sandgate.sandbox.live import supervise
 
+        gc.freeze()
+        gc.enable()
         reaper.clear(host)
         uvloop.run(supervise(plan, engine, attached, channel))
     os._exit(0)

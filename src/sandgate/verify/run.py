@@ -140,7 +140,7 @@ class _Trial:
         with self.enter() as session:
             failed = {check.id for check in self._boundary(session) if check.status == "fail"}
             failed -= {check.id for check in first if check.status == "fail"}
-            listing = session.control.run(["sh", "-c", "ls . ~"]).out.split()
+            listing = session.control.run(["sh", "-c", "echo *; cd; echo *"]).out.split()
             still_works = still_works or self._key_works(session)
             session.leave()
         yield judge(
