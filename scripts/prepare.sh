@@ -56,6 +56,7 @@ print("" if endpoint.on_demand else endpoint.url)'
       "install and start Docker (Docker Desktop on a Mac) or Podman, then run this again"
     say "No engine answers, so this starts a private one; \`scripts/engine down\` stops it"
     DOCKER_HOST=$(scripts/engine up)
+    say "To use it yourself: export DOCKER_HOST=$DOCKER_HOST"
   fi
   export DOCKER_HOST
 }

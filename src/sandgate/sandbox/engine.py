@@ -190,8 +190,10 @@ class Engine:
         upgrade = "Connection: Upgrade\r\nUpgrade: tcp\r\n"
         sock, head = self._send(f"POST {path} HTTP/1.1", body, upgrade), b""
         with suppress(OSError):
-            while not head.endswith(b"\r\n\r\n") and (byte := sock.recv(1)):
-                head += byte
+            # Look first, so as to take nothing of the stream that follows the head.
+            while b"\r\n\r\n" not in head and (seen := sock.recv(4096, socket.MSG_PEEK)):
+                before, end, _ = (head + seen).partition(b"\r\n\r\n")
+                head += sock.recv(len(before + end) - len(head))
         if (status := self._status(head)) >= 400:
             with sock:
                 raise Refused(status, sock.recv(1 << 16))

@@ -202,22 +202,29 @@ class Builder:
             raise EngineError(f"cannot read the image's package sources: {said}")
         return facts.hex()
 
+    def _get_base(self, name: str, *, refresh: bool) -> None:
+        from sandgate.sandbox import sdk
+
+        present = self.engine.find(f"/images/{name}/json")
+        # An image that was imported or built here has nowhere to be pulled from.
+        if present and not (refresh and present.get("RepoDigests") and not self.able.podman):
+            return
+        try:
+            sdk.pull(self.engine, name, self.reporter)
+        except EngineError as error:
+            if not present:
+                raise
+            self.reporter.warn(f"building on the {name} that is here: {error.cause}")
+
     def ensure(self, settings: Settings, *, refresh_base: bool = False) -> Image:
         base, project = layers(self.home, settings, self.able.user)
         if found := inspect(self.engine, project.tag):
             return found
-        from sandgate.sandbox import sdk
-
         with records.lock(self.home.folder("locks") / "image"):
             if found := inspect(self.engine, project.tag):
                 return found
             if not self.engine.find(f"/images/{base.tag}/json"):
-                present = self.engine.find(f"/images/{settings.image.base}/json")
-                # An image that was imported or built here has nowhere to be pulled from.
-                if not present or (
-                    refresh_base and present.get("RepoDigests") and not self.able.podman
-                ):
-                    sdk.pull(self.engine, settings.image.base, self.reporter)
+                self._get_base(settings.image.base, refresh=refresh_base)
                 self._build(base, base.tag, "Building the image (a few minutes, once)")
             # Until it has its facts, `inspect` does not count it as built.
             draft = f"sandgate-draft:{os.urandom(8).hex()}"
