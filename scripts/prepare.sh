@@ -47,11 +47,16 @@ from sandgate.sandbox.endpoint import discover
 from sandgate.sandbox.engine import Engine
 try:
     endpoint = discover(Home.find())
+    if endpoint.on_demand and sys.argv[1] == "private":
+        sys.exit("no engine is running")
     Engine(endpoint).raw("GET", "/_ping")
 except SandgateError as error:
     sys.exit(error.cause)
 print("" if endpoint.on_demand else endpoint.url)'
-  if ! DOCKER_HOST=$(python -c "$probe"); then
+  # `scripts/engine` installs the podman program, which is then no sign of an engine of the user's.
+  local preferred=any
+  ! debian_root || preferred=private
+  if ! DOCKER_HOST=$(python -c "$probe" "$preferred"); then
     debian_root || fail "no container engine answers" \
       "install and start Docker (Docker Desktop on a Mac) or Podman, then run this again"
     say "No engine answers, so this starts a private one; \`scripts/engine down\` stops it"

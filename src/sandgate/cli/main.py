@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -139,6 +140,9 @@ def run(words: Sequence[str], program: str | None = None) -> int:
 def _main(words: list[str], program: str | None = None) -> NoReturn:
     # Collecting garbage during imports, and tearing every module down, is a tenth of a short run.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Paths keep their bytes, and no text can fail.
+        utf8 = sys.stdout.encoding == "utf-8"
+        sys.stdout.reconfigure(errors="surrogateescape" if utf8 else "backslashreplace")
     code = run([*words, *sys.argv[1:]], program)
     for stream in (sys.stdout, sys.stderr):
         try:

@@ -152,6 +152,7 @@ def known(settings: Settings) -> dict[str, Agent]:
 
 def get(settings: Settings, name: str | None) -> Agent:
     agents, name = known(settings), name or settings.default_agent
+    name = name if name in agents else name.lower()
     if name not in agents:
         raise UsageError(
             f"there is no agent called '{name}'",
