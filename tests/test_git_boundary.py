@@ -222,9 +222,9 @@ def test_nested_repositories_are_warned_of(world):
 
 
 def test_too_many_refs_are_refused(both):
-    both.agent(
-        "seq 10001 | sed 's#.*#create refs/heads/b& HEAD#' | git update-ref --stdin; git pack-refs --all"
-    )
+    both.sg("up")
+    with both.workspace().lock():  # Or a sync could take the first few thousand.
+        both.agent("seq 10001 | sed 's#.*#create refs/heads/b& HEAD#' | git update-ref --stdin")
     assert "over 10,000 refs" in both.push(code=1).stderr
     assert both.ide("branch") == "* main"
 
