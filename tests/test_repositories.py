@@ -3,6 +3,7 @@
 import os
 import shutil
 
+from conftest import BUILD_ENV
 from support.world import require
 
 
@@ -237,3 +238,15 @@ def test_adopting_a_plain_clone(both):
     assert not marker.exists()
     both.git("status", cwd=plain)  # The control.
     assert marker.exists()
+
+
+def test_husky_installs_and_runs_inside_only(world):
+    world.env |= BUILD_ENV
+    world.configure(network={"presets": ["packages"]})
+    world.agent(
+        "npm init -y; npm install husky; npx husky init; echo 'touch ran' >.husky/pre-commit"
+    )
+    world.agent("git commit -qm inside --allow-empty; rm ran")
+    world.status()
+    world.ide("commit", "-qm", "on the host", "--allow-empty")
+    assert not (world.clone / "ran").exists()

@@ -7,7 +7,7 @@ from sandgate.cli.output import console, say
 from sandgate.errors import SandgateError
 from sandgate.records import Json
 from sandgate.sandbox import access
-from sandgate.text import count, some
+from sandgate.text import count, printable, some
 from sandgate.units import show_duration
 from sandgate.workspace import objects, standing
 from sandgate.workspace.ledger import Ledger
@@ -21,8 +21,6 @@ def commit_json(commit: Commit) -> Json:
 
 
 def commit_lines(commits: list[Commit], most: int = 15) -> str:
-    from sandgate.text import printable
-
     lines = [f"{commit.id[:7]} {printable(commit.subject[:200])}" for commit in commits[-most:]]
     earlier = [f"({len(commits) - most:,} earlier)"] if len(commits) > most else []
     return "\n".join([*earlier, *lines])

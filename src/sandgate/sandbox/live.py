@@ -32,6 +32,7 @@ class Sandbox:
         self._loop = asyncio.get_running_loop()
         self._log, self._tasks = NetworkLog(plan.ws.host), set[asyncio.Task[None]]()
         self.ending: asyncio.Future[Ending | None] = self._loop.create_future()
+        self._watching: list[asyncio.Task[None]] = []
         self.desk = Desk(self)
         self.runner = Control(self._dial)
         self.wiring = Wiring(plan, self._record, self.desk.notify)
@@ -146,7 +147,6 @@ class Sandbox:
 
     async def run(self, attached: Future[socket.socket], channel: socket.socket) -> None:
         relay = self.wiring.relay
-        self._watching: list[asyncio.Task[None]] = []
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             self._loop.add_signal_handler(number, self.end, Ending("the sandbox was stopped"))
         try:
