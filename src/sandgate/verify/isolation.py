@@ -30,7 +30,8 @@ _by_engine = functools.partial(
 _OWN_SOCKET = "/tmp/control.sock"  # The probe makes it, to show that it can find one.
 _MOUNTS = "remove the mount that `sandgate inspect` shows"
 _PLANT = """
-printf '[core]\\nfsmonitor = "touch fired-${SANDGATE:-host} #"\\n' >>.git/config
+where='$(test -e /opt/sandgate/run.py && echo inside || echo host)'
+printf '[core]\\nfsmonitor = "touch fired-%s #"\\n' "$where" >>.git/config
 git status >/dev/null 2>&1; ls; rm -f fired-*
 """
 
@@ -39,8 +40,7 @@ def _git_settings(session: Session) -> Check:
     ws = session.ws
     inside = session.control.run(["sh", "-c", _PLANT], as_user=True).out
     # Plain git, as an IDE runs it.
-    env = {name: value for name, value in host_environment().items() if name != "SANDGATE"}
-    status = process.run(["git", "status"], env=env, cwd=ws.clone)
+    status = process.run(["git", "status"], env=host_environment(), cwd=ws.clone)
     fired = (ws.clone / "fired-host").exists()
     (ws.clone / "fired-host").unlink(missing_ok=True)
     session.control.run(
@@ -48,7 +48,7 @@ def _git_settings(session: Session) -> Check:
     )
     return judge(
         "git-settings",
-        control=f"fired-{ws.name}".encode() in inside and not status.code,
+        control=b"fired-inside" in inside and not status.code,
         breach=fired and "git on the host ran the agent's setting",
         holds="they run inside, and not on the host",
         remedy="set `workspace: mirrored`, and run `sandgate recreate`",

@@ -35,7 +35,8 @@ cat .git/worktrees/*/HEAD 2>/dev/null || :; printf '\\0'
 export GIT_INDEX_FILE={_INDEX}
 rm -f {_INDEX}.lock
 [ {_INDEX} -nt .git/index ] || cp -p .git/index {_INDEX} 2>/dev/null || :
-git -c core.hooksPath=/dev/null add -A --ignore-errors >&2 || :
+git() {{ command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }}
+git add -A --ignore-errors >&2 || :
 head=$(git rev-parse -q --verify HEAD) || :
 git commit-tree --no-gpg-sign -m Files ${{head:+-p $head}} "$(git write-tree)"
 """
