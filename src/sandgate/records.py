@@ -54,6 +54,17 @@ def lock(path: Path, *, wait: bool = True, create: bool = True) -> Iterator[None
         os.close(descriptor)
 
 
+def is_held(path: Path) -> bool:
+    """Whether some process has the lock now."""
+    try:
+        with lock(path, wait=False, create=False):
+            return False
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+
+
 @contextmanager
 def edit(path: Path) -> Iterator[Json]:
     """Read, change and write a record that several processes share."""

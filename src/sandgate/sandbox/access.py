@@ -21,11 +21,7 @@ def starting(ws: Workspace) -> AbstractContextManager[None]:
 
 
 def supervised(ws: Workspace) -> bool:
-    try:
-        with records.lock(ws.host / SUPERVISOR_LOCK, wait=False):
-            return False
-    except BlockingIOError:
-        return True
+    return records.is_held(ws.host / SUPERVISOR_LOCK)
 
 
 def _still(ws: Workspace) -> bool:

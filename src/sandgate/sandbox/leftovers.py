@@ -6,7 +6,6 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from sandgate import records
@@ -31,16 +30,6 @@ class Leftover(NamedTuple):
     remove: Callable[[], object]
 
 
-def _in_use(lock: Path) -> bool:
-    try:
-        with records.lock(lock, wait=False, create=False):
-            return False
-    except FileNotFoundError:
-        return False
-    except BlockingIOError:
-        return True
-
-
 def _drop_scratch(ws: model.Workspace) -> None:
     access.stop(ws)
     lifecycle.remove(ws, Reporter())
@@ -48,11 +37,11 @@ def _drop_scratch(ws: model.Workspace) -> None:
 
 def _on_disk(home: Home) -> Iterator[Leftover]:
     for ws in model.recorded(home, create.UNFINISHED):
-        if not _in_use(home.state / "locks" / ws.slug):
+        if not records.is_held(home.state / "locks" / ws.slug):
             yield Leftover("unfinished workspace", ws.slug, functools.partial(create.erase, ws))
     for ws in model.recorded(home):
         lock = ws.host / lifecycle.SCRATCH_LOCK
-        if ws.scratch and lock.exists() and not _in_use(lock):
+        if ws.scratch and lock.exists() and not records.is_held(lock):
             yield Leftover("scratch workspace", ws.slug, functools.partial(_drop_scratch, ws))
         for folder in ws.host.glob("bridges/*"):
             if time.time() - folder.stat().st_mtime > _DAY:
@@ -74,11 +63,13 @@ def _on_engine(home: Home, engine: Engine) -> Iterator[Leftover]:
     containers, volumes = engine.labelled("containers", ours), engine.labelled("volumes", ours)
     # Read after the engine's lists, so that whatever is being made meanwhile is seen as wanted.
     known = {ws.slug: ws for ws in model.recorded(home)}
-    building = _in_use(home.state / "locks" / "image")
+    building = records.is_held(home.state / "locks" / "image")
     for found in containers:
         ws = known.get(found["Labels"].get(WORKSPACE_LABEL))
         if not (
-            _in_use(ws.host / "containers" / found["Labels"][SANDBOX_LABEL]) if ws else building
+            records.is_held(ws.host / "containers" / found["Labels"][SANDBOX_LABEL])
+            if ws
+            else building
         ):
             remove = functools.partial(engine.remove_container, found["Id"])
             yield Leftover("container", found["Names"][0].lstrip("/"), remove)

@@ -60,10 +60,4 @@ def is_live(ws: Workspace, run: Json) -> bool:
     """A record that is unfinished may be one whose supervisor was killed."""
     if not run or run["finished"]:
         return False
-    try:
-        with records.lock(ws.host / "containers" / run["container"], wait=False, create=False):
-            return False
-    except FileNotFoundError:
-        return False
-    except BlockingIOError:
-        return True
+    return records.is_held(ws.host / "containers" / run["container"])
