@@ -1,4 +1,4 @@
-# The last step of the image: a name for the user, and links to what each start writes.
+# The last step of the image: a name for the user, our programs, and links to what each start writes.
 set -eu
 
 if [ "$USER_ID" = 0 ]; then
@@ -16,6 +16,8 @@ touch /agent/.sandgate /workspace/.sandgate
 chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 
+gcc -static -Os -s -o /opt/sandgate/confine /opt/sandgate/confine.c
+/usr/bin/python3 -m compileall -q /opt/sandgate/sandgate
 ln -sf "$(command -v node)" /opt/sandgate/node
 mkdir -p /etc/claude-code /etc/codex /etc/opencode /etc/ssh/ssh_config.d
 ln -sf /run/sandgate/instructions.md /etc/claude-code/CLAUDE.md

@@ -17,3 +17,6 @@ COPY root/ /
 ARG USER_ID
 ARG GROUP_ID
 RUN sh /opt/sandgate/finish.sh
+# Run by itself it idles, which lets `sandgate verify` use it as a service.
+ENTRYPOINT []
+CMD ["sleep", "infinity"]

@@ -6,8 +6,8 @@
 
 const fs = require('fs');
 const net = require('net');
-const path = require('path');
 const { spawn } = require('child_process');
+const { prepare } = require('./prepare.js');
 const { Session } = require('./yamux.js');
 
 process.title = 'sandgate-relay'; // Out of the way of an agent's `pkill node`.
@@ -40,18 +40,6 @@ function listen(port, host) {
   });
 }
 
-// The agent's config folders and the user's mounts appear in the home as links. Mounted there,
-// their parent folders would belong to root.
-function link(name, target) {
-  const found = fs.lstatSync(name, { throwIfNoEntry: false });
-  if (found?.isSymbolicLink()) fs.unlinkSync(name);
-  if (!target) return;
-  if (found && !found.isSymbolicLink()) fs.renameSync(name, `${name}.${Date.now()}`);
-  if (!fs.existsSync(target)) fs.mkdirSync(target, { recursive: true });
-  fs.mkdirSync(path.dirname(name), { recursive: true });
-  fs.symlinkSync(target, name);
-}
-
 function readStart(file) {
   try {
     const buffer = Buffer.alloc(4096);
@@ -66,16 +54,34 @@ function readStart(file) {
   }
 }
 
+// Only this container's processes have its table of mounts. A service's have another.
+function others() {
+  const ours = readStart('/proc/self/mountinfo');
+  const pids = fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name)).map(Number);
+  const spared = [1, process.pid, process.ppid];
+  return pids.filter((pid) => ours && !spared.includes(pid) && readStart(`/proc/${pid}/mountinfo`) === ours);
+}
+
 // These answer with one line of JSON.
 const questions = {
-  prepare({ workspace, links, seeds, watchdog }) {
-    fs.mkdirSync(workspace, { recursive: true });
-    for (const [name, target] of Object.entries(links)) link(name, target);
-    for (const [file, content] of Object.entries(seeds)) {
-      if (!fs.existsSync(file)) fs.writeFileSync(file, content);
-    }
+  prepare({ watchdog, ...request }) {
     // A remote engine may never learn that the connection has dropped.
     if (watchdog) setInterval(() => (session.heard ? (session.heard = false) : process.exit(0)), watchdog);
+    return prepare(request);
+  },
+
+  ping: () => ({}),
+
+  // Before the last sync, so that nothing is written after it.
+  async endOthers() {
+    for (let round = 0, left; round < 100 && (left = others()).length; round++) {
+      for (const pid of left) {
+        try {
+          process.kill(pid, 'SIGKILL');
+        } catch {} // It has just ended.
+      }
+      await new Promise((resolve) => setTimeout(resolve, round));
+    }
     return {};
   },
 

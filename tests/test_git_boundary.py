@@ -160,8 +160,8 @@ def test_a_gutted_git_dir_is_reported_and_can_be_rebuilt(world):
     world.status()
     world.agent("rm -rf .git/*")
     assert "recreate" in world.sg("status", code=1).stderr
-    world.sg("recreate", code=1)
-    world.sg("recreate", "--discard-work")
+    world.sg("rm", code=1)
+    world.sg("recreate")
     assert world.agent("git rev-parse HEAD") == commit
 
 

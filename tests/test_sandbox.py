@@ -130,7 +130,7 @@ def test_a_malformed_frame_closes_the_tunnel(world):
     world.sg("up")
     waiting = world.spawn("sandgate", "exec", "--", "sh", "-c", "echo in; sleep 60")
     assert waiting.stdout.readline() == "in\n"
-    world.sh("echo this is no frame >/proc/1/fd/1; sleep 5", code=125)
+    world.sh("echo this is no frame >/proc/$(pgrep -f '^sandgate-relay')/fd/1; sleep 5", code=125)
     assert waiting.wait(20) == 125 and "broke the tunnel's protocol" in waiting.stderr.read()
 
 

@@ -20,6 +20,10 @@ class UsageError(SandgateError):
     exit_code = 2
 
 
+class WouldLoseWork(SandgateError):
+    """Refused, because no flag has named the loss."""
+
+
 class SandboxError(SandgateError):
     """The sandbox itself failed. Commands that return another program's code exit 125."""
 
@@ -30,6 +34,14 @@ class EngineError(SandboxError):
 
 class SharingError(SandboxError):
     """The clone's files cannot be shared safely with a container."""
+
+
+class UnprovedError(SharingError):
+    """Nothing is known to be wrong, but the host's git dir cannot be shown to be out of reach."""
+
+
+class StuckError(SandboxError):
+    """A running sandbox does not answer."""
 
 
 TIME_LIMIT_EXIT = 124

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from sandgate.errors import SandgateError
+from sandgate.records import INHERITED_LOCKS
 
 MAX_OUTPUT = 512 * 1024**2
 TIMEOUT = 1800.0
@@ -26,6 +27,11 @@ class Result(NamedTuple):
     @property
     def message(self) -> str:
         return self.err.decode(errors="replace").strip()[-2000:]
+
+    @property
+    def was_killed(self) -> bool:
+        """By a signal. Git's own codes end at 129."""
+        return self.code < 0 or 129 < self.code < 160
 
 
 class TooMuchOutput(SandgateError):
@@ -63,6 +69,7 @@ def run(
             stdin=subprocess.DEVNULL if isinstance(stdin, bytes) else stdin,
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,
+            pass_fds=INHERITED_LOCKS.get(),
         )
         stack.enter_context(process)
         try:

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from sandgate.errors import SandgateError
 
 FORMAT = 1
 Json = dict[str, Any]
+INHERITED_LOCKS: ContextVar[tuple[int, ...]] = ContextVar("inherited_locks", default=())
 
 
 def read(path: Path) -> Json:
@@ -44,14 +46,29 @@ def write(path: Path, record: Json) -> None:
 
 
 @contextmanager
-def lock(path: Path, *, wait: bool = True, create: bool = True) -> Iterator[None]:
+def lock(path: Path, *, wait: bool = True, create: bool = True) -> Iterator[int]:
     """Hold a lock that dies with its process. Without `wait`, raise BlockingIOError if taken."""
     descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def lock_with_children(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """If this process is killed, the lock lasts until the programs that it ran have ended too.
+
+    A git that outlives its caller goes on writing, and the next command must not meet that.
+    """
+    with lock(path, wait=wait) as descriptor:
+        before = INHERITED_LOCKS.set((*INHERITED_LOCKS.get(), descriptor))
+        try:
+            yield
+        finally:
+            INHERITED_LOCKS.reset(before)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A daemon that a filter started has it too.
 
 
 def is_held(path: Path) -> bool:

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from sandgate.cli import context, output
-from sandgate.cli.options import AsJson, Which, Yes
+from sandgate.cli.options import AsJson, Which, Yes, not_empty
 from sandgate.cli.output import console, say
 from sandgate.sandbox import access, entry
 from sandgate.text import count
-from sandgate.workspace import objects, pull, undo
+from sandgate.workspace import objects, pull, reset, undo
 from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -24,6 +24,7 @@ def _prepare(ws: Workspace) -> None:
     if Ledger(ws).hide != list(hide):
         from sandgate.workspace import rebuild
 
+        entry.look_inside(ws, console)
         with access.starting(ws), access.locked(ws) as runner:
             rebuild.apply_hide(ws, hide, console, running=bool(runner))
 
@@ -31,7 +32,10 @@ def _prepare(ws: Workspace) -> None:
 def pull_command(
     workspace: Which = None,
     branch: Annotated[
-        str | None, typer.Option(help="Make this the base branch, and move the work onto it.")
+        str | None,
+        typer.Option(
+            help="Make this the base branch, and move the work onto it.", callback=not_empty
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,7 +54,7 @@ def pull_command(
         say(f"Made the sandbox clone {context.short(made.clone)}")
     ws = context.current(workspace)
     _prepare(ws)
-    with access.locked(ws) as runner:
+    with access.locked(ws, console) as runner:
         if branch and branch != ws.base:
             ws = pull.rebase_onto(ws, branch)
             console.note(f"the base branch is now {branch}: pull reads it, and push lands on it")
@@ -76,13 +80,14 @@ def undo_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = Fa
 
     ws = context.current(workspace)
     original = Original.of(ws)
-    with ws.lock():
+    with access.locked(ws, console), original.changing(ws.home):
         push = undo.last_push(ws, original)
-    commits = objects.commits(original.git, [push.after], filter(None, [push.start]))
+    git = Ledger(ws).with_archive(original)
+    commits = objects.commits(git, [push.after], filter(None, [push.start]))
     say(f"Undo takes this out of {'the index' if push.staged else push.branch}:")
     say(commit_lines(commits), "  ")
     output.confirm("Undo the push?", yes=yes)
-    with ws.lock():
+    with access.locked(ws, console):
         kept = undo.undo(ws, original, push)
     if as_json:
         output.show_json({"branch": push.branch, "head": push.before, "kept": kept})
@@ -99,11 +104,12 @@ def reset_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = F
         "Reset the sandbox? Its work is kept under a ref.", yes=yes or not output.can_ask()
     )
     _prepare(ws)
+    entry.look_inside(ws, console)
     # A mirrored agent's files can be reached only while its sandbox runs.
-    session = entry.enter(ws, console) if ws.form == "mirrored" else None
+    session = entry.enter(ws, console) if ws.reread().form == "mirrored" else None
     with session or nullcontext():
-        with access.locked(ws) as runner:
-            kept = pull.reset(ws, runner, console)
+        with access.locked(ws, console) as runner:
+            kept = reset.reset(ws, runner, console)
         if session:
             session.leave()
     if as_json:

@@ -9,7 +9,7 @@ from sandgate import records
 from sandgate.cli.output import console, say
 from sandgate.errors import SandgateError
 from sandgate.home import Home
-from sandgate.workspace import model
+from sandgate.workspace import model, moved
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
@@ -17,15 +17,45 @@ if TYPE_CHECKING:
     from sandgate.workspace.create import Recipe
 
 
+def arrive(path: Path) -> Path:
+    """Returns `path`, once the workspaces of a project that has moved there have followed it."""
+    for former in {ws.original for ws in moved.follow(Home.find(), path)}:
+        console.note(f"this repository has moved from {short(former)}; its workspaces follow it")
+    return path
+
+
 def here() -> Path:
     try:
-        return Path.cwd()
+        folder = Path.cwd()
     except FileNotFoundError:
         raise SandgateError("the current folder no longer exists", "change to another") from None
+    return arrive(folder)
+
+
+def _orphan_advice(root: Path | None) -> str:
+    """For a move that cannot be told from a fresh clone, such as one to another disk."""
+    orphans = moved.orphans(Home.find())
+    if not root or not orphans:
+        return ""
+    from sandgate.workspace.ledger import Ledger
+    from sandgate.workspace.original import Original
+
+    original = Original(root)
+    for ws in orphans:
+        if Ledger(ws).is_about(original):
+            return (
+                f"if this is the repository that was at {ws.original}, `sandgate init --adopt"
+                f" {ws.clone}` brings its workspaces here"
+            )
+    return ""
 
 
 def current(name: str | None) -> Workspace:
-    return model.require(Home.find(), here(), name)
+    try:
+        return model.require(Home.find(), here(), name)
+    except model.NoWorkspace as error:
+        error.hint = "; ".join(filter(None, (error.hint, _orphan_advice(project()))))
+        raise
 
 
 def project(path: Path | None = None) -> Path | None:
@@ -56,6 +86,8 @@ def make(path: Path, recipe: Recipe, *, needs_engine: bool, hide_later: bool = F
     home = Home.find()
     original = Original(project(path) or path)
     settings = settings_for(original.path).settings
+    if not recipe.populate and (advice := _orphan_advice(original.path)):
+        console.warn(advice)
     if needs_engine:
         from sandgate.sandbox.engine import Engine
 

@@ -17,7 +17,7 @@ from sandgate.cli.push import stat_lines
 from sandgate.errors import SandgateError
 from sandgate.sandbox import access, entry
 from sandgate.text import printable
-from sandgate.workspace import review, standing
+from sandgate.workspace import review, standing, unsaved
 from sandgate.workspace.git import HostGit, host_environment
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.sync import sync
@@ -84,10 +84,10 @@ def diff_command(
     ws = context.current(workspace)
     entry.fetch_unsynced(ws, console)
     original, paths = Original.of(ws), paths or []
-    with access.locked(ws) as runner:
-        side = sync(ws, runner)
-        (start, head, now), dirty = review.unpushed_range(side, original), side.dirty()
-        for warning in standing.warnings(side):
+    with access.locked(ws, console) as runner:
+        side = sync(ws, runner, thorough=True)
+        (start, head, now), work = review.unpushed_range(side, original), unsaved.find(side)
+        for warning in standing.warnings(side, work):
             console.warn(warning)
     # Apart, or an uncommitted edit could mask a committed change, which a push would land.
     parts = {"Committed": (start, head), "Uncommitted": (head, now)}
@@ -103,9 +103,10 @@ def diff_command(
 
         if as_json:
             files = [f._asdict() | {"committed": n == "Committed"} for n in shown for f in stats[n]]
-            output.show_json({"files": files, "uncommitted": dirty})
+            output.show_json({"files": files, "uncommitted": work.files})
         elif not shown:
-            say("No changes.")
+            hidden = work.stranded and not paths
+            say("No changes that can be shown; see the warnings." if hidden else "No changes.")
         elif tool:
             for name in shown:
                 _difftool(git, original, parts[name], paths)

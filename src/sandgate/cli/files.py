@@ -58,7 +58,7 @@ def open_command(
     if not argv or not shutil.which(argv[0]):
         cause = f"the editor '{argv[0]}' was not found" if argv else "no editor was found"
         raise SandgateError(cause, f"pass --editor, or open {ws.clone} yourself")
-    with access.locked(ws) as runner:
+    with access.locked(ws, console) as runner:
         sync(ws, runner)
     if context.first_time("untrusted window"):
         console.note(

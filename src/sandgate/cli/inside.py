@@ -38,6 +38,6 @@ def run_to_end(session: Session, argv: Sequence[str], env: dict[str, str] | None
     return code
 
 
-def execute(name: str | None, argv: Sequence[str]) -> int:
-    with entry.enter(context.current_or_new(name), console) as session:
+def execute(name: str | None, argv: Sequence[str], *, rescue: bool = False) -> int:
+    with entry.enter(context.current_or_new(name), console, rescue=rescue) as session:
         return run_to_end(session, argv)

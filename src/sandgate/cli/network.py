@@ -37,11 +37,11 @@ net_command = group("The network's rules, log and ports.\n\nExample: sandgate ne
 def reload(workspaces: Iterable[Workspace], values: dict[str, str] | None = None) -> None:
     """Returns once running sandboxes have the change."""
     for ws in workspaces:
-        if control := Control.of(ws):
-            try:
+        try:
+            if control := Control.of(ws):
                 control.ask("reload", values=values or {})
-            except SandgateError as error:
-                console.warn(f"{ws.name}: {error.cause}")
+        except SandgateError as error:
+            console.warn(f"{ws.name}: {error.cause}")
 
 
 def _set(

@@ -5,23 +5,24 @@ from typing import Annotated
 import typer
 
 from sandgate.cli import context, output
-from sandgate.cli.options import AsJson, Which, Yes
+from sandgate.cli.options import AsJson, Which, Yes, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.summary import commit_json, commit_lines
 from sandgate.errors import SandgateError, UsageError
 from sandgate.records import Json
 from sandgate.sandbox import access, entry
 from sandgate.text import count, printable, some
-from sandgate.workspace import losses, push, standing
+from sandgate.workspace import push, standing, unpushed, unsaved
 from sandgate.workspace.git import HostGit
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.push import Proposal, Request
 from sandgate.workspace.refs import HEADS
 from sandgate.workspace.review import FileStat
-from sandgate.workspace.sync import require_settled, sync
+from sandgate.workspace.sync import require_settled, side_of, sync
 
 _MOST_FILES = 40
+_ATTEMPTS = 10
 
 
 def stat_lines(stat: list[FileStat], most: int | None = None) -> list[str]:
@@ -82,30 +83,56 @@ def _record(proposal: Proposal | None, dirty: list[str], *, landed: bool) -> Jso
     }
 
 
-def _propose(
-    ws: Workspace, original: Original, git: HostGit, request: Request, *, commit_all: bool
-) -> tuple[Proposal | None, list[str]]:
-    with access.locked(ws) as runner:
-        side = sync(ws, runner)
+def _settle(
+    ws: Workspace, message: str | None, *, commit_all: bool
+) -> tuple[str | None, list[str]]:
+    """The commit to push, and the paths that stay behind."""
+    with access.locked(ws, console) as runner:
+        side = sync(ws, runner, thorough=True)
         require_settled(side, "push")
-        if commit_all and side.dirty():
-            push.commit_uncommitted(side, f"{request.message or 'Commit the remaining changes'}\n")
-            side = sync(ws, runner)
-        head, dirty = require_settled(side, "push").commit, side.dirty()
-        for warning in standing.warnings(side):
+        if commit_all:
+            if kept := push.commit_uncommitted(
+                side, f"{message or 'Commit the remaining changes'}\n"
+            ):
+                console.note(f"what was only staged is kept in the sandbox clone as {kept}")
+            side = sync(ws, runner, thorough=True)
+        head, work = require_settled(side, "push").commit, unsaved.find(side)
+        for warning in standing.warnings(side, work):
             console.warn(warning)
-        if dirty:
-            console.warn(
-                f"{count(len(dirty), 'uncommitted file')} will stay in the sandbox: {some(dirty)};"
-                " --commit-all commits them first"
+    if work.files:
+        advice = (
+            "--commit-all cannot commit them" if commit_all else "--commit-all commits them first"
+        )
+        console.warn(
+            f"{count(len(work.files), 'uncommitted file')} will stay in the sandbox:"
+            f" {some(work.files)}; {advice}"
+        )
+    return head, work.files
+
+
+def _propose(
+    ws: Workspace, original: Original, git: HostGit, request: Request, head: str | None
+) -> Proposal | None:
+    with access.locked(ws, console) as runner:
+        if proposal := push.Proposer(ws, original, git, request).propose(head):
+            return proposal
+        for name, commits in list(unpushed.by_ref(side_of(ws, runner)).items())[:5]:
+            console.note(
+                f"{printable(name.removeprefix(HEADS))} has {count(len(commits), 'commit')} that"
+                f" the original lacks; check it out in the clone, or use --pick {commits[0].id[:7]}"
             )
-        if not (proposal := push.Proposer(ws, original, git, request).propose(head)):
-            for name, commits in list(losses.unpushed(side).items())[:5]:
-                console.note(
-                    f"{printable(name.removeprefix(HEADS))} has {count(len(commits), 'commit')} that"
-                    f" the original lacks; check it out in the clone, or use --pick {commits[0].id[:7]}"
-                )
-        return proposal, dirty
+        return None
+
+
+def _check_flags(ws: Workspace, proposal: Proposal, *, unread: bool) -> str:
+    """Returns how many there are, in words. `unread` means that nobody will be asked about them."""
+    flagged = count(len(proposal.findings), "flagged change") if proposal.findings else ""
+    if flagged and unread:
+        raise SandgateError(
+            f"this push has {flagged}, which --yes alone does not pass",
+            f"read them in `sandgate diff{ws.flag}`, then pass --yes --accept-flagged",
+        )
+    return flagged
 
 
 def _run_check(ws: Workspace, git: HostGit, proposal: Proposal, command: str) -> None:
@@ -130,12 +157,17 @@ def push_command(
     no_commit: Annotated[
         bool, typer.Option("--no-commit", help="Stage the changes for you to commit.")
     ] = False,
-    branch: Annotated[str | None, typer.Option(help="Land on this branch, new or not.")] = None,
+    branch: Annotated[
+        str | None, typer.Option(help="Land on this branch, new or not.", callback=not_empty)
+    ] = None,
     pick: Annotated[
         list[str] | None, typer.Option(metavar="REV", help="Only this commit or range. Repeatable.")
     ] = None,
     check: Annotated[
-        str | None, typer.Option(metavar="CMD", help="Land only if this passes in a fresh sandbox.")
+        str | None,
+        typer.Option(
+            metavar="CMD", help="Land only if this passes in a fresh sandbox.", callback=not_empty
+        ),
     ] = None,
     commit_all: Annotated[
         bool, typer.Option("--commit-all", help="First commit the sandbox's uncommitted files.")
@@ -161,33 +193,43 @@ def push_command(
     entry.fetch_unsynced(ws, console)
     original, landed = Original.of(ws), False
     request = Request(branch, squash, message, no_commit, pick or (), sign=not dry_run)
+    if original.half_written and not dry_run:
+        with original.changing(ws.home):
+            console.note("an earlier push or undo was cut short; its files have been put back")
+    head, dirty = _settle(ws, message, commit_all=commit_all)
+    unread = not accept_flagged and not dry_run and (yes or not output.can_ask())
     with bridge(ws, original) as git:
-        proposal, dirty = _propose(ws, original, git, request, commit_all=commit_all)
+        proposal = _propose(ws, original, git, request, head)
         try:
-            if not proposal:
-                return say(
-                    "Nothing to push: the original has had every commit of the sandbox's HEAD."
-                )
-            _preview(proposal, original)
-            if proposal.obstacle:
-                raise proposal.obstacle
-            flagged = count(len(proposal.findings), "flagged change") if proposal.findings else ""
-            if flagged and not accept_flagged and not dry_run and (yes or not output.can_ask()):
-                raise SandgateError(
-                    f"this push has {flagged}, which --yes alone does not pass",
-                    f"read them in `sandgate diff{ws.flag}`, then pass --yes --accept-flagged",
-                )
-            if check:
-                _run_check(ws, git, proposal, check)
-            if dry_run:
-                return say("A dry run: nothing landed.")
-            output.confirm(f"Push, with {flagged}?" if flagged else "Push?", yes=yes)
-            with ws.lock():
-                push.land(ws, original, git, proposal)
+            # If another push lands first, the same commits are previewed again on top of it.
+            for attempts_left in reversed(range(_ATTEMPTS)):
+                if not proposal:
+                    return say(
+                        "Nothing to push: the original has had every commit of the sandbox's HEAD."
+                    )
+                _preview(proposal, original)
+                if proposal.obstacle:
+                    raise proposal.obstacle
+                flagged = _check_flags(ws, proposal, unread=unread)
+                if check:
+                    _run_check(ws, git, proposal, check)
+                if dry_run:
+                    return say("A dry run: nothing landed.")
+                output.confirm(f"Push, with {flagged}?" if flagged else "Push?", yes=yes)
+                try:
+                    with access.locked(ws, console):
+                        push.land(ws, original, git, proposal)
+                    break
+                except push.OriginalMoved as error:
+                    if not attempts_left:
+                        raise
+                    console.note(f"{error.cause}; this is the push as it now stands")
+                proposal = _propose(ws, original, git, request, head)
             landed = True
         finally:
             if as_json:
                 output.show_json(_record(proposal, dirty, landed=landed))
+    assert proposal
     done = (
         "Staged in the original"
         if no_commit

@@ -9,6 +9,8 @@ from sandgate.cli.options import AsJson, Which
 from sandgate.cli.output import console, say
 from sandgate.sandbox import access, entry
 
+_SHELL = ("/bin/bash", "--rcfile", "/opt/sandgate/shell.rc")
+
 
 def exec_command(
     command: Annotated[list[str], typer.Argument(metavar="-- CMD...")],
@@ -43,7 +45,7 @@ def shell_command(workspace: Which = None) -> None:
 
     Example: sandgate shell -w fix-login
     """
-    raise typer.Exit(inside.execute(workspace, ["bash"]))
+    raise typer.Exit(inside.execute(workspace, _SHELL, rescue=True))
 
 
 def up_command(
@@ -86,7 +88,7 @@ def stop_command(
     from sandgate.workspace import model
 
     chosen = model.every(Home.find()) if every else [context.current(workspace)]
-    stopped = [ws.name for ws in chosen if access.stop(ws)]
+    stopped = [ws.name for ws in chosen if access.stop(ws, console)]
     if as_json:
         output.show_json({"stopped": stopped})
     say("Stopped." if stopped else "Nothing was running.")

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -21,8 +22,8 @@ from sandgate.workspace.model import Workspace
 
 def _describe(ws: Workspace, *, detailed: bool) -> Json:
     from sandgate.sandbox import access
-    from sandgate.workspace import standing
-    from sandgate.workspace.sync import sync
+    from sandgate.workspace import standing, unpushed, unsaved
+    from sandgate.workspace.sync import obstacle, sync
 
     run = records.read(ws.host / "run.json")
     found: Json = {
@@ -39,11 +40,17 @@ def _describe(ws: Workspace, *, detailed: bool) -> Json:
         "refused": run.get("refused", []),
         "created": ws.created,
     }
-    with access.locked(ws) as runner:
+    with access.locked(ws, console) as runner:
         live = runner.ask("status") if runner else {}
-        side = sync(ws, runner)
-        now = standing.standing(side)
-        found["warnings"] = standing.warnings(side) if detailed else []
+        side = sync(ws, runner, thorough=detailed)
+        now, work = standing.standing(side), unsaved.find(side)
+        found["warnings"] = standing.warnings(side, work) if detailed else []
+        if detailed:
+            commits = unpushed.by_ref(side)
+            found["unsaved"] = unsaved.describe(commits, work)
+            found["elsewhere"] = unpushed.describe(unpushed.without(commits, now.unpushed))
+            found["complete"] = not obstacle(side) and not (side.state.unsynced and not runner)
+            found["damaged"] = bool(side.state.damage)
     return found | {
         "state": "stopped" if not live else "running" if live["commands"] else "up",
         "published": live.get("published", {}),
@@ -52,7 +59,7 @@ def _describe(ws: Workspace, *, detailed: bool) -> Json:
         "ahead": len(now.unpushed),
         "behind": now.behind,
         "commits": [{"id": commit.id, "subject": commit.subject} for commit in now.unpushed],
-        "dirty": now.dirty,
+        "dirty": work.files,
     }
 
 
@@ -64,9 +71,20 @@ def status_command(workspace: Which = None, as_json: AsJson = False) -> None:
     ws = context.current(workspace)
     found = _describe(ws, detailed=True)
     if as_json:
-        return output.show_json(found)
+        output.show_json(found)
+    else:
+        _show(ws, found)
+    if found["damaged"]:
+        raise SandgateError(
+            "the agent's git dir is damaged, so this may not be all of its work",
+            f"`sandgate recreate{ws.flag}` repairs it, and keeps the commits and files",
+        )
+
+
+def _show(ws: Workspace, found: Json) -> None:
     commits = [f"{c['id'][:7]} {printable(c['subject'][:200])}" for c in found["commits"][-10:]]
     dirty, behind = found["dirty"], found["behind"]
+    nothing = "nothing" if found["complete"] else "unknown: see the warnings"
     output.fields(
         [
             ("Workspace", f"{ws.name} ({ws.form}, {found['state']})"),
@@ -78,20 +96,20 @@ def status_command(workspace: Which = None, as_json: AsJson = False) -> None:
             ),
             (
                 "To push",
-                "\n".join([count(found["ahead"], "commit"), *commits]) if commits else "nothing",
+                "\n".join([count(found["ahead"], "commit"), *commits]) if commits else nothing,
             ),
             (
                 "To pull",
                 "unknown" if behind is None else count(behind, "commit") if behind else "nothing",
             ),
             ("Uncommitted", f"{count(len(dirty), 'file')}: {some(dirty)}" if dirty else ""),
+            ("Also only here", "\n".join(found["elsewhere"])),
             ("Published", some([f"{i} at localhost:{o}" for i, o in found["published"].items()])),
             ("Refused", some(found["refused"])),
         ]
     )
     for warning in found["warnings"]:
         console.warn(warning)
-    return None
 
 
 def _listing() -> list[Json]:
@@ -100,7 +118,8 @@ def _listing() -> list[Json]:
         try:
             found.append(_describe(ws, detailed=False))
         except (SandgateError, OSError) as error:
-            console.warn(f"{ws.slug}: {error}")
+            hint = f"; {error.hint}" if isinstance(error, SandgateError) and error.hint else ""
+            console.warn(f"{ws.slug}: {error}{hint}")
             known = {"name": ws.name, "project": ws.original.name, "path": ws.clone}
             found.append(known | {"state": "broken", "created": ws.created, "engine": None})
     return found
@@ -160,8 +179,14 @@ def path_command(
 
     Example: git -C "$(sandgate path)" log
     """
+    from sandgate.workspace import integrity
+
     ws = context.current(workspace)
+    leaving = other and context.here().is_relative_to(ws.clone)
+    if not leaving:
+        with suppress(integrity.CloneGone):  # Only a clone that is not safe to enter is withheld.
+            integrity.check(ws)
     if as_json:
         output.show_json({"path": ws.clone, "original": ws.original, "inside": ws.inside})
     else:
-        print(ws.original if other and context.here().is_relative_to(ws.clone) else ws.clone)
+        print(ws.original if leaving else ws.clone)

@@ -9,7 +9,7 @@ from sandgate.records import Json
 from sandgate.sandbox import access
 from sandgate.text import count, printable, some
 from sandgate.units import show_duration
-from sandgate.workspace import objects, standing
+from sandgate.workspace import objects, standing, unsaved
 from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.objects import Commit
@@ -29,11 +29,15 @@ def commit_lines(commits: list[Commit], most: int = 15) -> str:
 def show(ws: Workspace, run: Json, *, as_json: bool) -> None:
     commits, dirty, warnings = [], [], []
     try:
-        with access.locked(ws) as runner:
-            side = sync(ws.reread(), runner)
-            head, before = side.git.resolve("HEAD"), [run["head"], *Ledger(ws).seen]
+        with access.locked(ws, console) as runner:
+            side = sync(ws, runner, thorough=True)
+            head, before = (
+                side.state.busy_tip or side.git.resolve("HEAD"),
+                [run["head"], *Ledger(ws).seen],
+            )
             commits = objects.commits(side.git, filter(None, [head]), filter(None, before))
-            dirty, warnings = side.dirty(), standing.warnings(side)
+            work = unsaved.find(side)
+            dirty, warnings = work.files, standing.warnings(side, work)
     except SandgateError as error:
         warnings = ["; ".join(filter(None, (error.cause, error.hint)))]
     seconds, refused = run["finished"] - run["started"], run.get("refused", [])

@@ -1,21 +1,22 @@
 """init, recreate and rm."""
 
 import functools
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sandgate.cli import context, output
-from sandgate.cli.options import AsJson, Which, Yes
+from sandgate.cli.options import AsJson, Which, Yes, not_empty
 from sandgate.cli.output import console, say
 from sandgate.errors import SandgateError, UsageError
 from sandgate.home import Home
 from sandgate.sandbox import access
 from sandgate.text import count, some
-from sandgate.workspace import model
+from sandgate.workspace import model, moved, unpushed, unsaved
 from sandgate.workspace.create import Recipe
-from sandgate.workspace.losses import losses as losses_of
+from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.shared import status_paths
@@ -42,11 +43,28 @@ def _adopt(path: Path, source: Path, recipe: Recipe) -> Workspace:
     return ws
 
 
+def _reunite(path: Path, clone: Path) -> Workspace | None:
+    """If `clone` is the sandbox clone of a project that has gone, its workspaces become this one's."""
+    home = Home.find()
+    orphans = moved.orphans(home)
+    if not (chosen := next((ws for ws in orphans if ws.clone == clone), None)):
+        return None
+    original = Original(context.project(path) or path)
+    taken = {ws.name for ws in model.locate(home, path)[0]}
+    if chosen.name in taken or not Ledger(chosen).is_about(original):
+        return None  # Its work is copied instead, as any clone's is.
+    for ws in orphans:
+        if ws.original == chosen.original and ws.name not in taken:
+            moved.relink(ws, original.path)
+    say(f"The workspaces of {chosen.original} now belong to this repository.")
+    return chosen.reread()
+
+
 def init_command(
     path: Annotated[Path | None, typer.Argument(help="The repository. Default: this one.")] = None,
     workspace: Which = None,
     branch: Annotated[
-        str | None, typer.Option(help="The base branch. Default: the current.")
+        str | None, typer.Option(help="The base branch. Default: the current.", callback=not_empty)
     ] = None,
     depth: Annotated[int | None, typer.Option(min=1, help="Give only this much history.")] = None,
     adopt: Annotated[
@@ -61,11 +79,14 @@ def init_command(
       sandgate init --branch main --depth 50
       sandgate init --adopt ~/git/sandboxes/project
     """
-    where = path.resolve() if path else context.here()
+    where = context.arrive(path.resolve()) if path else context.here()
     if not where.is_dir():
         raise UsageError(f"{path} is not a folder", "give the path of your repository")
     recipe = Recipe(workspace or model.DEFAULT, branch, depth)
-    if ws := model.find(Home.find(), where, workspace):
+    if reunited := adopt and _reunite(where, adopt.resolve()):
+        ws = reunited
+    elif found := model.find(Home.find(), where, workspace):
+        ws = found
         if adopt or depth or branch not in (None, ws.base):
             raise SandgateError(
                 f"the workspace '{ws.name}' already exists", "make another with -w NAME"
@@ -91,8 +112,8 @@ def recreate_command(
 ) -> None:
     """Destroy all that the agent could write, and rebuild it from the settings.
 
-    Commits and uncommitted files stay. The home, the agent's git dir and ignored files go. The
-    workspace also moves to the form and the engine that are now set.
+    Commits and uncommitted files stay. The home, the agent's git dir and ignored files go. It also
+    repairs a damaged sandbox or clone, and moves to the form and the engine that are now set.
 
     Example: sandgate recreate
     """
@@ -109,13 +130,14 @@ def recreate_command(
 
 def _losses(ws: Workspace) -> list[str]:
     try:
-        with access.locked(ws) as runner:
+        with access.locked(ws, console) as runner:
             side = sync(ws, runner, thorough=True)
-            side.state.unsynced &= not runner
+            losses = unsaved.describe(unpushed.by_ref(side), unsaved.find(side))
             busy = runner and runner.ask("status").get("commands")
-            return losses_of(side) + (["whatever is running in the sandbox now"] if busy else [])
+            return losses + (["whatever is running in the sandbox now"] if busy else [])
     except SandgateError as error:
-        return [f"whatever it holds, which cannot be listed: {error.cause}"]
+        reason = "; ".join(filter(None, (error.cause, error.hint)))
+        return [f"whatever it holds, which cannot be listed: {reason}"]
 
 
 def rm_command(
@@ -126,7 +148,7 @@ def rm_command(
 ) -> None:
     """Remove a workspace: its clone, home and databases. Logins stay.
 
-    It refuses while there are unpushed commits, stashes or uncommitted files.
+    It refuses while anything exists only there, or could not be read. `sandgate status` lists that.
 
     Example: sandgate rm -w fix-login --discard-work
     """
@@ -134,7 +156,8 @@ def rm_command(
 
     ws = context.current(workspace)
     if not discard_work:
-        entry.fetch_unsynced(ws, console)
+        with suppress(SandgateError):  # The listing meets the same obstacle, and names it.
+            entry.look_inside(ws, console)
     with access.starting(ws):
         if not (losses := _losses(ws)) and access.stop(ws):
             losses = _losses(ws)
@@ -145,7 +168,8 @@ def rm_command(
             if not discard_work:
                 raise SandgateError(
                     "the workspace holds work that the original lacks",
-                    f"take it with `agent-push{ws.flag}`, or pass --discard-work",
+                    f"take it with `agent-push{ws.flag}`, deal with it in"
+                    f" `sandgate shell{ws.flag}`, or pass --discard-work",
                 )
             output.confirm("Discard it?", yes=yes or not output.can_ask())
         access.stop(ws)

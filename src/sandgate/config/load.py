@@ -97,6 +97,12 @@ def approve(home: Home, original: Path, project: SettingsFile | None) -> None:
             record.update(fingerprint=project.fingerprint, content=project.content.hex())
 
 
+def carry_trust(home: Home, old: Path, new: Path) -> None:
+    """For a project that has moved. Its restrictions must not lapse with its path."""
+    if (record := records.read(_trust_file(home, old))) and not has_record(home, new):
+        records.write(_trust_file(home, new), record)
+
+
 def remembered(home: Home, original: Path) -> dict[str, list[str]]:
     """Every `hide` and `deny` entry that the project's file has held since it was last trusted."""
     record = records.read(_trust_file(home, original))

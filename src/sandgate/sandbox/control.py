@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from sandgate import errors, process
-from sandgate.errors import SandboxError
+from sandgate.errors import SandboxError, StuckError
 from sandgate.process import Input, Result, TooMuchOutput
 from sandgate.records import Json
 from sandgate.workspace.model import Workspace
@@ -19,10 +19,19 @@ SOCKET = "control.sock"
 STDOUT, STDERR, EXIT = 1, 2, 3
 _MAX_FRAME = 1 << 20
 _SILENCE = 600
+_PING_PATIENCE = 5
+VERSION = 2  # Of what the supervisor and its image can do. The first had no number.
 
 
-def connect(ws: Workspace) -> socket.socket | None:
+def stuck(ws: Workspace, what: str = "the sandbox's supervisor") -> StuckError:
+    return StuckError(
+        f"{what} does not answer", f"`sandgate stop{ws.flag}` ends it; the work is kept"
+    )
+
+
+def connect(ws: Workspace, timeout: float | None = None) -> socket.socket | None:
     sock, path = socket.socket(socket.AF_UNIX), str(ws.host / SOCKET)
+    sock.settimeout(timeout)
     try:
         if len(path.encode(errors="replace")) < 100:
             sock.connect(path)
@@ -32,6 +41,9 @@ def connect(ws: Workspace) -> socket.socket | None:
     except (FileNotFoundError, ConnectionRefusedError):
         sock.close()
         return None
+    except (BlockingIOError, TimeoutError):  # Its queue is full of others that wait.
+        sock.close()
+        raise stuck(ws) from None
     return sock
 
 
@@ -42,6 +54,23 @@ def send(sock: socket.socket, content: bytes) -> None:
 def request(sock: socket.socket, op: str, **fields: Any) -> None:
     with contextlib.suppress(OSError):  # The read that follows notices.
         send(sock, json.dumps({"op": op, **fields}).encode())
+
+
+def ping(ws: Workspace, *, inside: bool = False) -> Json | None:
+    """None if no supervisor listens. With `inside`, the relay must answer too."""
+    if not (sock := connect(ws, _PING_PATIENCE * (3 if inside else 1))):
+        return None
+    try:
+        with sock, sock.makefile("rb") as reader:
+            request(sock, "ping", inside=inside)
+            answer: Json | None = json.loads(reader.readline() or b"null")
+    except TimeoutError:
+        raise stuck(ws) from None
+    except OSError:
+        return None
+    if answer and answer.get("silent"):
+        raise stuck(ws, "the sandbox")
+    return answer
 
 
 def ended() -> SandboxError:
@@ -83,16 +112,15 @@ def feed(sock: socket.socket, stdin: Input) -> None:
 class Control:
     """Runs Sandgate's own commands inside, and asks the supervisor questions."""
 
-    def __init__(self, dial: Callable[[], socket.socket | None]) -> None:
-        self._dial = dial
+    def __init__(self, dial: Callable[[], socket.socket | None], *, outdated: bool = False) -> None:
+        self._dial, self.outdated = dial, outdated
 
     @classmethod
     def of(cls, ws: Workspace) -> Control | None:
-        """None unless the sandbox is running."""
-        if not (probe := connect(ws)):
+        """None unless the sandbox is running, and has its files. Raises if it is stuck."""
+        if not (answer := ping(ws)) or answer.get("starting"):
             return None
-        probe.close()
-        return cls(lambda: connect(ws))
+        return cls(lambda: connect(ws), outdated=answer.get("version") != VERSION)
 
     def open(self, op: str, **fields: Any) -> socket.socket:
         if not (sock := self._dial()):
@@ -159,8 +187,9 @@ class Session:
                     self.on_notice(message["notice"])
                 else:
                     self._replies.put(message)
-        cause = "the sandbox's supervisor died; the work is safe in the sandbox"
-        self._replies.put({"left": True, "ended": {"cause": cause, "hint": "", "code": 125}})
+        cause = "the sandbox's supervisor died"
+        hint = f"`sandgate status{self.ws.flag}` shows the work that it left"
+        self._replies.put({"left": True, "ended": {"cause": cause, "hint": hint, "code": 125}})
 
     def reply(self) -> Json:
         """Once the supervisor has said goodbye, that is the answer to everything."""

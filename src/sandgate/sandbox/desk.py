@@ -115,6 +115,7 @@ class Desk:
         hidden = records.read(self._ws.host / "ledger.json").get("hide")
         return {
             "pid": os.getpid(),
+            "unproved": sandbox.unproved,
             "container": plan.container,
             "agent": plan.agent.name if plan.agent else None,
             "other_profile": settings.profile != plan.loaded.settings.profile,
@@ -125,6 +126,11 @@ class Desk:
             "hide": None if hidden == list(settings.hide) else settings.hide,
         }
 
+    async def _pong(self, *, inside: bool) -> Json:
+        sandbox = self._sandbox
+        silent = inside and sandbox.has_files and not await sandbox.relay_answers()
+        return {"version": control.VERSION, "starting": not sandbox.has_files, "silent": silent}
+
     async def _serve(self, link: Link, launcher: bool) -> None:
         asker = Guest(link)
         try:
@@ -133,6 +139,8 @@ class Desk:
                     await self._run(link, message)
                 case {"op": "join"}:
                     await self._host(asker, launcher)
+                case {"op": "ping"}:
+                    await asker.say(await self._pong(inside=message["inside"]))
                 case {"op": "stop"}:
                     self._sandbox.end(Ending("the sandbox was stopped"))
                 case {"op": "reload"}:

@@ -7,10 +7,10 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sandgate import records
-from sandgate.errors import SandboxError, SandgateError, SharingError
+from sandgate.errors import SandboxError, SandgateError, SharingError, UnprovedError, WouldLoseWork
 from sandgate.report import Reporter
 from sandgate.sandbox import access, control
 from sandgate.sandbox.control import Session
@@ -22,6 +22,18 @@ if TYPE_CHECKING:
 
 SETUP_DONE = "setup.json"
 LOG = "supervisor.log"
+
+
+class _Request(NamedTuple):
+    agent: str | None
+    loaded: Loaded | None
+    adjust: Adjust | None
+    rescue: bool
+
+    def settings(self, ws: Workspace) -> Loaded:
+        from sandgate.config.load import load
+
+        return self.loaded or load(ws.home, ws.original)
 
 
 def _spawn_supervisor(ws: Workspace) -> socket.socket:
@@ -51,22 +63,20 @@ def _run_setup(session: Session, command: str, reporter: Reporter) -> None:
         records.write(file, {"command": command})
 
 
-def _launch(
-    ws: Workspace,
-    agent: str | None,
-    reporter: Reporter,
-    loaded: Loaded | None,
-    adjust: Adjust | None,
+def _launch_once(
+    ws: Workspace, request: _Request, reporter: Reporter, *, moving: bool = False
 ) -> Session:
     channel = _spawn_supervisor(ws)
     try:
-        from sandgate.config.load import load
         from sandgate.sandbox import agents
         from sandgate.sandbox.launch import launch
 
-        loaded = loaded or load(ws.home, ws.original)
-        chosen = agents.get(loaded.settings, agent) if agent else None
-        session = launch(ws, loaded, chosen, channel, reporter, adjust)
+        loaded = request.settings(ws)
+        agent = agents.get(loaded.settings, request.agent) if request.agent else None
+        adjust, rescue = request.adjust, request.rescue
+        session = launch(
+            ws, loaded, agent, channel, reporter, adjust=adjust, rescue=rescue, moving=moving
+        )
         _run_setup(session, loaded.settings.setup, reporter)
     except BaseException as error:
         with suppress(OSError):
@@ -74,18 +84,40 @@ def _launch(
         channel.close()
         if isinstance(error, Exception):
             access.stop(ws)
-        if not isinstance(error, SharingError) or not loaded:
-            raise
-        from sandgate.workspace import create, rebuild
-
-        form = create.choose_form(loaded.settings.workspace, error.cause, reporter)
-        with access.locked(ws):
-            ws = rebuild.recreate(ws.reread(), form, reporter, discard=False)
-        return _launch(ws, agent, reporter, loaded, adjust)
+        raise
     return session
 
 
+def _launch_safely(ws: Workspace, request: _Request, reporter: Reporter) -> Session:
+    """A workspace that cannot be shared safely becomes mirrored, with all that it holds."""
+    try:
+        return _launch_once(ws, request, reporter)
+    except SharingError as error:
+        from sandgate.workspace import create
+
+        settings = request.settings(ws).settings
+        if isinstance(error, UnprovedError):
+            create.announce_mirrored(settings, error.cause, reporter)
+        else:
+            create.choose_form(settings, error.cause, reporter)
+    return _launch_once(ws.reread(), request, reporter, moving=True)
+
+
+def _launch(ws: Workspace, request: _Request, reporter: Reporter) -> Session:
+    try:
+        return _launch_safely(ws, request, reporter)
+    except WouldLoseWork:  # New `hide` rules need a rebuild, which may only lack a look inside.
+        if not _needs_look(ws):
+            raise
+    with _launch_safely(ws, request._replace(rescue=True), Reporter()) as session:
+        session.leave()
+    access.stop(ws)
+    return _launch_safely(ws.reread(), request, reporter)
+
+
 def _join(ws: Workspace, reporter: Reporter) -> Session | None:
+    if running := control.Control.of(ws):
+        control.ping(ws, inside=True)
     if not (sock := control.connect(ws)):
         return None
     session = Session(ws, sock)
@@ -99,7 +131,23 @@ def _join(ws: Workspace, reporter: Reporter) -> Session | None:
     if session.info.get("left"):  # It was already stopping.
         session.close()
         return None
+    if running and running.outdated:
+        error = access.outdated(ws)
+        reporter.warn(f"{error.cause}; {error.hint}")
     return session
+
+
+def _enforce_hide(session: Session, hide: list[str], reporter: Reporter, *, rescue: bool) -> None:
+    from sandgate.workspace import rebuild
+
+    try:
+        with access.locked(session.ws):
+            rebuild.apply_hide(session.ws, hide, reporter, running=True)
+    except SandgateError as error:
+        if not rescue:
+            session.close()
+            raise
+        reporter.warn(error.cause)
 
 
 def enter(
@@ -109,8 +157,13 @@ def enter(
     *,
     loaded: Loaded | None = None,
     adjust: Adjust | None = None,
+    rescue: bool = False,
 ) -> Session:
-    """With `agent`, the sandbox has that agent's volume. `loaded` saves reading the settings."""
+    """With `agent`, the sandbox has that agent's volume. `loaded` saves reading the settings.
+
+    `rescue` is for the user's shell and our own looks. Those get in even when the sandbox awaits a
+    rebuild or a sync hangs, since that is where the cause gets dealt with.
+    """
     with access.starting(ws):
         ws, held = ws.reread(), False
         session = _join(ws, reporter)
@@ -125,16 +178,9 @@ def enter(
             access.stop(ws)
             session = None
         if not session:
-            session = _launch(ws, agent, reporter, loaded, adjust)
+            session = _launch(ws, _Request(agent, loaded, adjust, rescue), reporter)
         elif (hide := session.info["hide"]) is not None:
-            from sandgate.workspace import rebuild
-
-            try:
-                with access.locked(ws):
-                    rebuild.apply_hide(ws, hide, reporter, running=True)
-            except SandgateError:
-                session.close()
-                raise
+            _enforce_hide(session, hide, reporter, rescue=rescue)
         if held:
             session.ask("hold")
     for warning in session.info["warnings"]:
@@ -142,14 +188,38 @@ def enter(
     return session
 
 
-def fetch_unsynced(ws: Workspace, reporter: Reporter) -> None:
-    """If a mirrored sandbox ended before its last sync, start it just long enough for one."""
-    if ws.form == "shared" or access.supervised(ws):
-        return
-    if not records.read(ws.host / "sync.json").get("unsynced"):
-        return
+def _needs_look(ws: Workspace) -> bool:
+    from sandgate.workspace.sync import side_of
+
+    with access.locked(ws) as runner:
+        return not runner and side_of(ws, None).needs_survey()
+
+
+def visit(
+    ws: Workspace, reporter: Reporter, script: str = "", *, loaded: Loaded | None = None
+) -> None:
+    """Start the sandbox just long enough to run `script`, and for the sync at its end."""
     try:
-        with enter(ws, reporter) as session:
+        with enter(ws, reporter, loaded=loaded, rescue=True) as session:
+            if script:
+                session.control.run(["sh", "-c", script])
             session.leave()
     except SandgateError as error:
         reporter.warn(f"cannot fetch the agent's latest work: {error.cause}")
+
+
+def fetch_unsynced(ws: Workspace, reporter: Reporter) -> None:
+    """If a mirrored sandbox ended before its last sync, start it for one."""
+    if ws.form == "shared" or access.supervised(ws):
+        return
+    if records.read(ws.host / "sync.json").get("unsynced"):
+        from sandgate.workspace import integrity
+
+        integrity.check(ws)
+        visit(ws, reporter)
+
+
+def look_inside(ws: Workspace, reporter: Reporter, *, loaded: Loaded | None = None) -> None:
+    """Before anything of the agent's is destroyed, find whatever only a running sandbox shows."""
+    if _needs_look(ws):
+        visit(ws, reporter, loaded=loaded)

@@ -28,7 +28,10 @@ _PACKAGE = Path(__file__).parent.parent
 _SOURCES = next(
     p for p in (_PACKAGE / "container", _PACKAGE.parent.parent / "container") if p.is_dir()
 )
-_RUNTIME = ("relay.js", "yamux.js", "run.py", "facts.py", "finish.sh", "detached.sh", "tmux.conf")
+_RUNTIME = (
+    *("confine.c", "relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "facts.py"),
+    *("finish.sh", "detached.sh", "shell.rc", "tmux.conf"),
+)
 
 
 class Layer(NamedTuple):
@@ -113,6 +116,8 @@ def layers(home: Home, settings: Settings, user: tuple[int, int]) -> tuple[Layer
         b"# PROJECT INSTRUCTIONS", _own_instructions(settings)
     )
     files = {f"root/opt/sandgate/{name}": source(name) for name in _RUNTIME}
+    for module in (_PACKAGE / "survey").glob("*.py"):
+        files[f"root/opt/sandgate/sandgate/survey/{module.name}"] = module.read_bytes()
     files |= {f"root{path}": text.encode() for path, text in agent_files.baked(settings).items()}
     custom = packages({name: every[name] for name in settings.agents})
     project = Layer(

@@ -10,10 +10,28 @@ from collections.abc import Callable
 from sandgate import records
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
-from sandgate.errors import EngineError, SandgateError, SharingError, UsageError
+from sandgate.errors import (
+    EngineError,
+    SandboxError,
+    SandgateError,
+    SharingError,
+    UnprovedError,
+    UsageError,
+    WouldLoseWork,
+)
 from sandgate.gateway import keys, rules
 from sandgate.report import Reporter
-from sandgate.sandbox import access, agents, control, environment, image, mounts, services, spec
+from sandgate.sandbox import (
+    access,
+    agents,
+    control,
+    environment,
+    image,
+    mounts,
+    reaper,
+    services,
+    spec,
+)
 from sandgate.sandbox.agents import HOME, Agent
 from sandgate.sandbox.capabilities import Capabilities
 from sandgate.sandbox.control import Session
@@ -21,7 +39,9 @@ from sandgate.sandbox.endpoint import discover, endpoint_of
 from sandgate.sandbox.engine import LABEL, Engine
 from sandgate.sandbox.plan import Plan
 from sandgate.sandbox.reach import FACTS
-from sandgate.workspace.model import Workspace
+from sandgate.text import some
+from sandgate.workspace import integrity
+from sandgate.workspace.model import HAS_SERVICES, Workspace
 from sandgate.workspace.original import Original
 
 # Lets `verify`'s own tests weaken a sandbox, to see that each check can fail.
@@ -43,16 +63,36 @@ def _connect(ws: Workspace, reporter: Reporter) -> tuple[Engine, Capabilities]:
     return engine, able
 
 
-def _check_form(ws: Workspace, settings: Settings, able: Capabilities, reporter: Reporter) -> None:
+def _check_form(ws: Workspace, settings: Settings, able: Capabilities) -> None:
     if able.cannot_share and "shared" in (ws.form, settings.workspace):
         raise SharingError(able.cannot_share)
-    if settings.workspace in ("auto", ws.form) or ws.scratch:
-        return
-    cause = f"the settings ask for a {settings.workspace} workspace, and this one is {ws.form}"
-    hint = f"`sandgate recreate{ws.flag}` changes it, and keeps the work"
-    if settings.workspace == "mirrored":
-        raise UsageError(cause, hint)
-    reporter.warn(f"{cause}; {hint}")
+    if settings.workspace == "mirrored" and ws.form == "shared" and not ws.scratch:
+        raise UsageError(
+            "the settings ask for a mirrored workspace, and this one is shared",
+            f"`sandgate recreate{ws.flag}` changes it, and keeps the work",
+        )
+    if settings.services and ws.form == "shared":
+        raise UnprovedError(HAS_SERVICES)
+
+
+def _explain_form(session: Session, settings: Settings, reporter: Reporter) -> None:
+    ws = session.ws
+    if settings.workspace == "shared" and ws.form == "mirrored" and not ws.scratch:
+        reason = HAS_SERVICES if settings.services else session.info["unproved"]
+        reporter.warn(
+            "the settings ask for a shared workspace, and this one is mirrored; "
+            + (reason or f"`sandgate recreate{ws.flag}` changes it, and keeps the work")
+        )
+
+
+def _check_neighbours(ws: Workspace, engine: Engine) -> None:
+    """An unconfined sandbox can make a socket in a folder that it shares with this one."""
+    if old := reaper.unconfined(ws.home, engine.endpoint):
+        raise SandboxError(
+            f"{some(old)} still runs under an earlier Sandgate, and through it an agent here"
+            " could replace this clone's .git",
+            "let it finish, or run `sandgate stop --all`",
+        )
 
 
 def _secret_values(
@@ -87,8 +127,15 @@ def _links(
     return links | {target: point for target, point in points.items() if target != point}
 
 
-def _hide(ws: Workspace, settings: Settings, reporter: Reporter) -> Workspace:
-    """Finish any interrupted rebuild, and make one if `hide` has grown."""
+def _repair(ws: Workspace, settings: Settings, reporter: Reporter, *, rescue: bool) -> Workspace:
+    """Make a deleted clone again, finish any interrupted rebuild, and make one if `hide` has grown."""
+    try:
+        integrity.check(ws)
+    except integrity.CloneGone:
+        from sandgate.workspace.restore import restore
+
+        with access.locked(ws):
+            restore(ws, reporter)
     current = records.read(ws.host / "ledger.json").get("hide") == list(settings.hide)
     if current and not (ws.host / "restart.json").exists():
         return ws
@@ -96,7 +143,12 @@ def _hide(ws: Workspace, settings: Settings, reporter: Reporter) -> Workspace:
 
     with access.locked(ws):
         sync.side_of(ws, None)
-        rebuild.apply_hide(ws.reread(), settings.hide, reporter, running=False)
+        try:
+            rebuild.apply_hide(ws.reread(), settings.hide, reporter, running=False)
+        except WouldLoseWork as error:
+            if not rescue:
+                raise
+            reporter.warn(f"the new `hide` rules are not in force yet, since {error.cause}")
     return ws.reread()
 
 
@@ -106,17 +158,26 @@ def launch(
     agent: Agent | None,
     channel: socket.socket,
     reporter: Reporter,
-    adjust: Adjust | None = None,
+    *,
+    adjust: Adjust | None,
+    rescue: bool,
+    moving: bool,
 ) -> Session:
-    """`channel` leads to a supervisor that is loading meanwhile. Callers hold the start lock."""
+    """`channel` leads to a supervisor that is loading meanwhile. Callers hold the start lock.
+
+    With `moving`, a shared workspace becomes mirrored as its sandbox starts.
+    """
     settings, owner = loaded.settings, ws.home.owner
     engine, able = _connect(ws, reporter)
-    ws = _hide(ws, settings, reporter)
-    _check_form(ws, settings, able, reporter)
+    ws = _repair(ws, settings, reporter, rescue=rescue)
     original = Original.of(ws)
     given = mounts.checked(ws, settings, engine.endpoint, original.common)
     named = keys.named(ws.home, settings, settings_only=ws.scratch)
     planned = services.plan(settings, rules.gather(ws, loaded, (), ()).forwards)
+    if not moving:
+        _check_form(ws, settings, able)
+        if ws.form == "shared" and (agent or given):
+            _check_neighbours(ws, engine)
     values = _secret_values(ws, settings, named, agent, reporter)
     built = image.Builder(ws.home, engine, able, reporter).ensure(settings)
     services.fetch_images(engine, planned, ws.original, reporter)
@@ -127,6 +188,8 @@ def launch(
         )
     if not ws.engine:
         ws = ws.save(engine=engine.endpoint._asdict())
+    if moving:
+        ws = ws._replace(form="mirrored")
     facts = {"image": built.tag, "sources": built.sources, "engine_ports": able.tcp_ports}
     records.write(ws.host / FACTS, facts)
 
@@ -155,11 +218,14 @@ def launch(
         secrets=values,
         services={found.name: found.port for found in planned},
         service_env=service_env,
+        rescue=rescue,
     )
     control.send(channel, pickle.dumps(adjust(plan) if adjust else plan))
     session = Session(ws, channel)
     session.on_notice = reporter.warn
     session.info = session.ask("join")
+    if not moving:
+        _explain_form(session, settings, reporter)
     if planned:
         with reporter.progress(f"Starting {', '.join(settings.services)}"):
             services.start(engine, planned, name, labels, settings, able)

@@ -16,11 +16,13 @@ from sandgate.sandbox import access, entry, terminal
 from sandgate.sandbox.endpoint import Endpoint, discover, sharing_obstacle
 from sandgate.sandbox.engine import LABEL, Engine
 from sandgate.sandbox.spec import WORKSPACE_LABEL
-from sandgate.workspace import create, index, rebuild
+from sandgate.workspace import create, index, integrity, rebuild
 from sandgate.workspace.create import Recipe
 from sandgate.workspace.git import HostGit
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
+from sandgate.workspace.restore import restore
+from sandgate.workspace.state import SyncState
 
 SCRATCH_LOCK = "scratch.lock"
 
@@ -50,15 +52,30 @@ def remove(ws: Workspace, reporter: Reporter) -> None:
     create.erase(ws)
 
 
+def _recover_all(ws: Workspace, loaded: Loaded, reporter: Reporter) -> None:
+    """Stop the sandbox, make the clone sound, and get into it all that the agent's side has."""
+    with access.starting(ws):
+        access.stop(ws, reporter)
+        with access.locked(ws):
+            try:
+                integrity.check(ws)
+            except (integrity.CloneGone, integrity.Tampered):
+                restore(ws, reporter)
+    entry.look_inside(ws, reporter, loaded=loaded)
+    state = SyncState(ws)
+    if ws.reread().form == "mirrored" and (state.seen.get("unreadable") or state.damage):
+        entry.visit(ws, reporter, "chmod -R u+rwX /workspace", loaded=loaded)
+
+
 def recreate(ws: Workspace, loaded: Loaded, reporter: Reporter, *, discard: bool) -> Workspace:
     """Destroy what the agent could write, and move to the form and engine now asked for."""
-    entry.fetch_unsynced(ws, reporter)
+    _recover_all(ws, loaded, reporter)
     with access.starting(ws):
         access.stop(ws)
         with access.locked(ws):
             ws = ws.reread()
             obstacle = create.FOLDS_CASE if index.folds_case(ws.git) else sharing_obstacle(ws.home)
-            form = create.choose_form(loaded.settings.workspace, obstacle, reporter)
+            form = create.choose_form(loaded.settings, obstacle, reporter)
             ws = rebuild.recreate(ws, ws.form if ws.scratch else form, reporter, discard=discard)
             try:
                 remove_volumes(ws)

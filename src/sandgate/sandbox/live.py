@@ -13,17 +13,20 @@ from contextlib import suppress
 from typing import Any
 
 from sandgate.config.addresses import Rule
-from sandgate.errors import SandboxError, SandgateError, SharingError
+from sandgate.errors import SandboxError, SandgateError, SharingError, UnprovedError
 from sandgate.gateway.log import Event, NetworkLog
+from sandgate.records import Json
 from sandgate.sandbox.agents import HOME
 from sandgate.sandbox.control import Control
 from sandgate.sandbox.desk import Desk
 from sandgate.sandbox.engine import Engine, Refused
 from sandgate.sandbox.plan import Plan
-from sandgate.sandbox.watch import SILENCE, Ending, Watch, out_of_memory
+from sandgate.sandbox.watch import SILENCE, Ending, Watch, cannot_sync, out_of_memory
 from sandgate.sandbox.wiring import Wiring
 
 _LAST_SYNC = 120
+_RESCUE_PATIENCE = 10
+_RELAY_PATIENCE = (2, 6)
 
 
 class Sandbox:
@@ -33,6 +36,7 @@ class Sandbox:
         self._log, self._tasks = NetworkLog(plan.ws.host), set[asyncio.Task[None]]()
         self.ending: asyncio.Future[Ending | None] = self._loop.create_future()
         self._watching: list[asyncio.Task[None]] = []
+        self.has_files, self.unproved = False, ""
         self.desk = Desk(self)
         self.runner = Control(self._dial)
         self.wiring = Wiring(plan, self._record, self.desk.notify)
@@ -98,8 +102,57 @@ class Sandbox:
             f"the sandbox's container ended{': ' if said else ''}{said}", "its work is kept"
         )
 
+    async def relay_answers(self) -> bool:
+        """An agent can suspend the relay, so one that is silent gets woken before it is given up."""
+        for patience in _RELAY_PATIENCE:
+            try:
+                async with asyncio.timeout(patience):
+                    await self.wiring.relay.ask("ping")
+            except TimeoutError:
+                path = f"/containers/{self.plan.container}/kill"
+                with suppress(SandgateError):
+                    await asyncio.to_thread(self._engine.raw, "POST", path, signal="SIGCONT")
+                continue
+            except (OSError, SandgateError):  # It has ended, which is no silence.
+                pass
+            return True
+        return False
+
+    async def _prepare(self) -> Json:
+        """No command has run yet, so this one answer of the relay's can be trusted."""
+        plan, ws = self.plan, self.plan.ws
+        seeds = plan.agent.seeds if plan.agent else {}
+        mirrored = ws.form == "mirrored"
+        answer = await self.wiring.relay.ask(
+            "prepare",
+            workspace=ws.inside,
+            shared=not mirrored,
+            volumes=[HOME, *["/agent"] * bool(plan.agent), *["/workspace"] * mirrored],
+            disposable=self.watch.disposable(),
+            links=plan.links,
+            seeds={f"{HOME}/{path}": text for path, text in seeds.items()},
+            watchdog=SILENCE * 1000 if plan.endpoint.remote else 0,
+        )
+        if reason := answer["unproved"]:
+            self.unproved = (
+                f"this engine cannot be shown to protect a shared clone's .git: {reason}"
+            )
+            if not mirrored:
+                raise UnprovedError(self.unproved)
+        for problem in answer["problems"]:
+            self.desk.notify(f"part of the sandbox could not be set up: {problem}")
+        return answer
+
+    async def _first_sync(self) -> None:
+        """Its failure must not keep out the shell that would repair it."""
+        try:
+            await self.watch.sync()
+        except (SandgateError, OSError) as error:
+            self.desk.notify(cannot_sync(error))
+
     async def _start(self, attached: Future[socket.socket]) -> None:
         plan, wiring, ws = self.plan, self.wiring, self.plan.ws
+        self.desk.open()
         try:
             sock = await asyncio.wrap_future(attached)
         except Refused as error:
@@ -114,20 +167,21 @@ class Sandbox:
                 raise SharingError("the engine cannot see the work directory") from None
             raise
         await self._loop.create_unix_connection(lambda: wiring.relay, sock=sock)
-        seeds = {
-            f"{HOME}/{path}": text
-            for path, text in (plan.agent.seeds if plan.agent else {}).items()
-        }
-        watchdog = SILENCE * 1000 if plan.endpoint.remote else 0
-        await wiring.relay.ask(
-            "prepare", workspace=ws.inside, links=plan.links, seeds=seeds, watchdog=watchdog
-        )
+        prepared = await self._prepare()
         await self.watch.check_mask()
         await wiring.refresh(plan.secrets)
         if wiring.problem:
             raise wiring.problem
-        self.desk.open()
-        await self.watch.sync()
+        await self.watch.begin(empty=prepared["empty"])
+        self.has_files = True
+        await wiring.refresh()  # Until now, no command could tell us of a change.
+        first_sync: list[asyncio.Future[Any]] = [self.spawn(self._first_sync()), self.ending]
+        patience = _RESCUE_PATIENCE if plan.rescue else None
+        done, _ = await asyncio.wait(
+            first_sync, timeout=patience, return_when=asyncio.FIRST_COMPLETED
+        )
+        if not done:
+            self.desk.notify("the first sync is still under way")
         if floor := await self.watch.disk_floor():
             self.desk.notify("the sandbox is over limits.disk, and stops if it grows")
         for work in (
@@ -143,7 +197,8 @@ class Sandbox:
             async with asyncio.timeout(_LAST_SYNC):
                 await self.watch.sync(last=True)
         except (SandgateError, OSError) as error:
-            self.desk.notify(f"the last sync failed; the next start repeats it: {error}")
+            reason = str(error) or "it took too long"
+            self.desk.notify(f"the last sync failed; the next start repeats it: {reason}")
 
     async def run(self, attached: Future[socket.socket], channel: socket.socket) -> None:
         relay = self.wiring.relay
@@ -168,7 +223,7 @@ class Sandbox:
             for task in self._watching:
                 task.cancel()
             await self.desk.end_commands()
-            if not relay.closed.done():
+            if not relay.closed.done() and await self.relay_answers():
                 await self._last_sync()
             await self.desk.close(self.ending.result())
         finally:

@@ -26,3 +26,4 @@ class Plan(NamedTuple):
     secrets: dict[str, str]
     services: dict[str, int]
     service_env: dict[str, str]
+    rescue: bool  # Commands may begin while the first sync is still under way.

@@ -14,12 +14,24 @@ from pathlib import Path
 
 from sandgate import records
 from sandgate.errors import EngineError
+from sandgate.home import Home
 from sandgate.sandbox.endpoint import Endpoint
 from sandgate.sandbox.engine import Engine, Refused
 
 
 def markers(host: Path) -> list[Path]:
     return sorted(host.glob("containers/sandgate-*"))
+
+
+def unconfined(home: Home, endpoint: Endpoint) -> list[str]:
+    """The workspaces on this engine whose running sandbox is from before confinement."""
+    found = []
+    for marker in home.state.glob("workspaces/*/host/containers/sandgate-*"):
+        record = records.read(marker)
+        old = record and not record.get("confined") and record["endpoint"]["url"] == endpoint.url
+        if old and records.is_held(marker):
+            found.append(marker.parents[2].name)
+    return found
 
 
 def remove(marker: Path) -> None:
@@ -57,7 +69,7 @@ def clear(host: Path) -> bool:
 def guarding(marker: Path, endpoint: Endpoint, *, services: bool) -> Iterator[None]:
     """Leaves a small shell waiting on a pipe, which runs this module if the pipe just closes."""
     marker.parent.mkdir(exist_ok=True)
-    records.write(marker, {"endpoint": endpoint._asdict(), "services": services})
+    records.write(marker, {"endpoint": endpoint._asdict(), "services": services, "confined": True})
     script = 'read -r _ || exec "$@"'
     argv = [
         "/bin/sh",

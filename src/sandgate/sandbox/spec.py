@@ -14,7 +14,11 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.shared import STORE_INSIDE
 
 WORKSPACE_LABEL, SANDBOX_LABEL = "sandgate.workspace", "sandgate.sandbox"
-_RELAY = ["/usr/bin/env", "-i", "/opt/sandgate/node", "--v8-pool-size=1", "/opt/sandgate/relay.js"]
+# No other container has these folders. Only in them can a Unix socket be made, so that no socket
+# joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
+_PRIVATE = ("/workspace", HOME, "/tmp", "/var/tmp", "/dev/shm")
+_CONFINE = ["/opt/sandgate/confine", FILES, *_PRIVATE, "--"]
+RELAY = ["/opt/sandgate/node", "--v8-pool-size=1", "/opt/sandgate/relay.js"]
 
 
 class Volume(NamedTuple):
@@ -37,11 +41,10 @@ def volumes(ws: Workspace, owner: str, agent: Agent | None, profile: str) -> lis
 
 
 def mount_points(mounts: Sequence[Mount]) -> dict[str, str]:
-    """Where each mount really goes. One meant for the home is reached through a link."""
+    """Where each mount really goes. One meant for a private folder is reached through a link."""
+    private = tuple(f"{folder}/" for folder in _PRIVATE)
     return {
-        mount.target: f"/sandgate/mounts/{n}"
-        if mount.target.startswith(f"{HOME}/")
-        else mount.target
+        mount.target: f"/sandgate/mounts/{n}" if mount.target.startswith(private) else mount.target
         for n, mount in enumerate(mounts)
     }
 
@@ -105,7 +108,8 @@ def container(
     ]
     return {
         "Image": image,
-        "Entrypoint": _RELAY,
+        "Entrypoint": [*_CONFINE, *RELAY],
+        "Healthcheck": {"Test": ["NONE"]},  # The engine would run an image's own unconfined.
         "Cmd": [],
         "User": "{}:{}".format(*able.user),
         "Hostname": "sandgate",

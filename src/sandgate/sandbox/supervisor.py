@@ -37,7 +37,8 @@ def main() -> None:
     host, engine = plan.ws.host, Engine(plan.endpoint)
     with ExitStack() as cleanup, ExitStack() as presence, ThreadPoolExecutor(1) as pool:
         # The next supervisor may start as soon as this one has only its container left to remove.
-        presence.enter_context(records.lock(host / SUPERVISOR_LOCK))
+        held = presence.enter_context(records.lock(host / SUPERVISOR_LOCK))
+        os.write(held, b"%-20d" % os.getpid())  # For `stop`, should this process get stuck.
         marker = host / "containers" / plan.container
         cleanup.enter_context(reaper.guarding(marker, plan.endpoint, services=bool(plan.services)))
         attached = pool.submit(engine.start_attached, plan.container, plan.spec)

@@ -17,9 +17,10 @@ from sandgate.sandbox.agents import HOME
 from sandgate.sandbox.control import Control
 from sandgate.sandbox.wiring import Wiring
 from sandgate.units import show_duration, show_size
-from sandgate.workspace import sync
+from sandgate.workspace import checkout, sync
 from sandgate.workspace.model import CANARY
 from sandgate.workspace.shared import ref_stamps
+from sandgate.workspace.side import AgentSide
 from sandgate.workspace.state import SyncState
 
 TICK = 0.5
@@ -41,6 +42,11 @@ def out_of_memory(limit: int | None) -> str:
     return f"a process ran out of memory and was killed (limit {show_size(limit or 0)})"
 
 
+def cannot_sync(error: SandgateError | OSError) -> str:
+    hint = error.hint if isinstance(error, SandgateError) else ""
+    return f"cannot sync: {error}" + (f"; {hint}" if hint else "")
+
+
 class Watch:
     def __init__(
         self,
@@ -57,13 +63,13 @@ class Watch:
         self._syncing = asyncio.Lock()
         self._counted = {"oom_kill": 0, "max": 0}
         # Held open, so that a replacement cannot be given the same inode number.
-        self._git_dir = os.open(self.ws.git.git_dir, os.O_RDONLY)
+        self._git_dir = os.open(self.ws.git_dir, os.O_RDONLY)
 
     async def check_mask(self) -> None:
         """Look for the host's git dir from inside, under every spelling."""
         if self.ws.form != "shared":
             return
-        file = self.ws.git.git_dir / CANARY
+        file = self.ws.git_dir / CANARY
         if not file.exists():
             file.write_text(os.urandom(16).hex())
         paths = [f"{self.ws.inside}/{spelling}/{CANARY}" for spelling in _SPELLINGS]
@@ -72,40 +78,74 @@ class Watch:
 
     def _mask_holds(self) -> bool:
         try:
-            return os.path.samestat(os.fstat(self._git_dir), os.lstat(self.ws.git.git_dir))
+            return os.path.samestat(os.fstat(self._git_dir), os.lstat(self.ws.git_dir))
         except OSError:
             return False
 
+    def disposable(self) -> list[str]:
+        if self.ws.form == "shared":
+            return []
+        from sandgate.workspace import volume
+
+        return volume.disposable(self.ws)
+
+    def _begin(self, *, empty: bool) -> None:
+        ws = self.ws
+        with ws.lock():
+            if ws.form == "mirrored":
+                from sandgate.workspace import volume
+
+                volume.make_ready(ws, self.runner, empty=empty)
+            state = SyncState(ws)
+            state.unsynced, state.surveyed = ws.form == "mirrored", False
+            state.save()
+
+    async def begin(self, *, empty: bool) -> None:
+        """Before any command: give the sandbox its files, and note that it may now change them."""
+        await asyncio.to_thread(self._begin, empty=empty)
+
     def _stamps(self) -> object:
         """Equal for as long as there is nothing to sync."""
-        own = ref_stamps(self.ws.git.git_dir)
+        own = ref_stamps(self.ws.git_dir), checkout.interrupted(self.ws)
         if self.ws.form == "shared":
             return own, ref_stamps(self.ws.agent_git)
         from sandgate.workspace.mirrored import Mirrored
 
-        side = Mirrored(self.ws, self.runner)
         with self.ws.lock():
+            side = Mirrored(self.ws, self.runner)
             # While following is paused, the user's edits may go away at any moment.
             return own, side.report(), side.state.paused and time.monotonic()
 
-    def _sync(self, *, wait: bool, last: bool) -> None:
-        mirrored = self.ws.form == "mirrored"
-        # A first or last look at a mirrored tree would be followed by a sync in any case.
-        stamps = object() if mirrored and (wait or last) else self._stamps()
+    def _report(self, side: AgentSide) -> None:
+        """A command must not end in silence if its commits did not reach the clone."""
+        if error := sync.obstacle(side):
+            self._loop.call_soon_threadsafe(self._notify, cannot_sync(error))
+
+    def _sync(self, *, wait: bool) -> None:
+        # A look at a mirrored tree costs as much as the sync that would follow it.
+        stamps = object() if wait and self.ws.form == "mirrored" else self._stamps()
         if stamps == self._synced:
             return
         with self.ws.lock(wait=wait):
-            state = SyncState(self.ws)
-            state.unsynced = mirrored
-            state.save()
-            state = sync.sync(self.ws, self.runner, thorough=last and mirrored).state
-            state.unsynced = mirrored and not last
-            state.save()
+            side = sync.sync(self.ws, self.runner)
         self._synced = stamps
+        if wait:
+            self._report(side)
+
+    def _last_sync(self) -> None:
+        with self.ws.lock():
+            asking = self.wiring.relay.ask("endOthers")
+            asyncio.run_coroutine_threadsafe(asking, self._loop).result()
+            side = sync.side_of(self.ws, self.runner)
+            if self.ws.form == "mirrored" or side.needs_survey() or self._stamps() != self._synced:
+                side = sync.sync(self.ws, self.runner, thorough=True)
+            side.state.unsynced, side.state.surveyed = False, True
+            side.state.save()
+        self._report(side)
 
     async def sync(self, *, wait: bool = True, last: bool = False) -> None:
         async with self._syncing:
-            await asyncio.to_thread(self._sync, wait=wait, last=last)
+            await asyncio.to_thread(self._last_sync if last else lambda: self._sync(wait=wait))
 
     async def exhaustion(self) -> list[str]:
         """The engine's limits that have been hit since the last look."""
@@ -136,7 +176,7 @@ class Watch:
             except BlockingIOError:
                 continue  # A command has the workspace, and syncs it itself.
             except (SandgateError, OSError) as error:
-                self._notify(f"cannot sync: {error}")
+                self._notify(cannot_sync(error))
             # Looking at a mirrored tree costs real work, so a large one is looked at less often.
             spent = time.monotonic() - began
             pause = min(10, max(1.5, 10 * spent)) if self.ws.form == "mirrored" else TICK
@@ -150,7 +190,7 @@ class Watch:
                 self._end(
                     Ending(
                         "the sandbox clone's .git was moved or replaced, so the sandbox was stopped",
-                        "put it back",
+                        f"do not open the clone; put it back, or run `sandgate recreate{self.ws.flag}`",
                     )
                 )
                 wiring.relay.close("")

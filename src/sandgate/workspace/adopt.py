@@ -8,26 +8,19 @@ import stat
 from pathlib import Path
 
 from sandgate.errors import SandgateError
-from sandgate.workspace import index, moves, objects, refs, sync
+from sandgate.survey import git_dir
+from sandgate.workspace import index, moves, objects, refs
+from sandgate.workspace.offer import from_listing
 from sandgate.workspace.refs import Refs
-from sandgate.workspace.shared import Shared, read_offer
+from sandgate.workspace.shared import Foreign
 from sandgate.workspace.side import AgentSide
-from sandgate.workspace.untrusted import Folder
-
-
-class _Foreign(Shared):
-    source: Path
-
-    @property
-    def folder(self) -> Folder:
-        return Folder(self.source / ".git")
 
 
 def populate_from(source: Path, side: AgentSide) -> None:
     """Copy its branches, stashes and files. The folder itself is only read."""
-    foreign = _Foreign(side.ws, None)
-    foreign.source, foreign.state = source, side.state
-    if (source / ".git").is_symlink() or not (offer := read_offer(foreign.folder)):
+    foreign = Foreign(side, source / ".git")
+    offer = from_listing(git_dir.read(foreign.folder), Refs("", {}))
+    if (source / ".git").is_symlink() or offer.damage:
         raise SandgateError(f"{source} is not a plain git clone", "give the folder that holds .git")
     if offer.busy:
         raise SandgateError(f"{source} is in the middle of a {offer.busy}", "finish it first")
@@ -35,7 +28,7 @@ def populate_from(source: Path, side: AgentSide) -> None:
     side.store(host.tips | one_way)
     extras = {n: t for n, t in (offer.extras or {}).items() if not n.startswith("refs/remotes/")}
     extras = {name: tip for name, tip in extras.items() if one_way.get(name) != tip}
-    refused = sync.take(foreign, offer, offer.refs.tips | extras)
+    refused = foreign.take(offer.refs.tips | extras)
     if lost := {name: why for name, why in refused.items() if not name.startswith("refs/tags/")}:
         name, why = next(iter(lost.items()))
         raise SandgateError(f"cannot take {name} from {source}: {why}", "repair or delete it there")

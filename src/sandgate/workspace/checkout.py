@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from sandgate.errors import SandgateError
 from sandgate.text import some
-from sandgate.workspace import index
-from sandgate.workspace.git import Git, GitError
+from sandgate.workspace import index, objects
+from sandgate.workspace.git import Git
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.rollback import Checkouts, NotBegun
 from sandgate.workspace.side import AgentSide
+
+# A pull's journal, by the side whose git began it.
+_ON_HOST, _INSIDE = "pull-on-host.json", "pull-inside.json"
 
 
 def fast_forward(
@@ -22,8 +26,11 @@ def fast_forward(
         return
     rows = result.err.decode(errors="replace").split("\n")
     if paths := [row[1:] for row in rows if row.startswith("\t")]:
-        raise SandgateError(f"{action} would overwrite uncommitted changes to {some(paths)}", hint)
-    raise GitError("merge", result)
+        raise NotBegun(f"{action} would overwrite uncommitted changes to {some(paths)}", hint)
+    error = git.failure("merge", result)
+    if error.lock and error.lock.endswith("index.lock"):
+        raise NotBegun(error.cause, error.hint)
+    raise error
 
 
 def writer(side: AgentSide) -> Git:
@@ -35,12 +42,36 @@ def writer(side: AgentSide) -> Git:
     return side.inside or side.git
 
 
-def advance(side: AgentSide, commit: str, *, hint: str) -> None:
+def _pulls(side: AgentSide, git: Git, journal: str) -> Checkouts:
+    locks = index.checkout_locks(side.git.git_dir, side.git.git_dir) if journal == _ON_HOST else []
+    return Checkouts(git, side.ws.host / journal, locks=locks)
+
+
+def advance(side: AgentSide, head: str | None, commit: str, *, hint: str) -> None:
     if side.inside:
         side.give({"incoming": commit})
         side.state.save()
+    pulls = _pulls(side, writer(side), _INSIDE if side.inside else _ON_HOST)
     try:
-        fast_forward(writer(side), commit, action="pull", hint=hint)
+        with pulls.undoable(objects.changes(side.git, head, commit)):
+            fast_forward(writer(side), commit, action="pull", hint=hint)
     finally:
         if not side.inside:
             index.guard(side.git)
+
+
+def interrupted(ws: Workspace) -> bool:
+    return (ws.host / _ON_HOST).exists() or (ws.host / _INSIDE).exists()
+
+
+def recover(side: AgentSide) -> bool:
+    """Undo a pull that was cut short, once both sides' refs agree. Returns whether it did."""
+    gits: dict[str, Git | None] = {_ON_HOST: side.git, _INSIDE: side.inside}
+    if side.ws.form == "shared":
+        gits = dict.fromkeys(gits, writer(side))
+    undone = False
+    for journal, git in gits.items():
+        if git and _pulls(side, git, journal).recover():
+            index.guard(side.git)
+            undone = True
+    return undone

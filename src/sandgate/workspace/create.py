@@ -13,9 +13,20 @@ from sandgate.config.schema import Settings
 from sandgate.errors import SandgateError, SharingError, UsageError
 from sandgate.home import Home
 from sandgate.report import Reporter
-from sandgate.workspace import index, model, moves, refs, restart, submodules
+from sandgate.workspace import (
+    clone_config,
+    index,
+    integrity,
+    model,
+    moved,
+    moves,
+    refs,
+    restart,
+    submodules,
+)
+from sandgate.workspace.git import HostGit
 from sandgate.workspace.ledger import Ledger
-from sandgate.workspace.model import CANARY, DEFAULT, Form, Workspace
+from sandgate.workspace.model import DEFAULT, HAS_SERVICES, Form, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.refs import HEADS, Refs
 from sandgate.workspace.side import AgentSide
@@ -36,52 +47,24 @@ class Recipe(NamedTuple):
     populate: Callable[[AgentSide], None] | None = None
 
 
-def choose_form(setting: str, cannot_share: str, reporter: Reporter) -> Form:
-    if setting == "shared" and cannot_share:
-        raise SharingError(
-            f"a shared workspace is not safe here: {cannot_share}", "set `workspace: auto`"
-        )
-    if setting == "auto" and cannot_share:
-        reporter.note(f"{cannot_share}; the workspace is mirrored, and its clone follows the agent")
-    return "mirrored" if setting == "mirrored" or cannot_share else "shared"
+def choose_form(settings: Settings, cannot_share: str, reporter: Reporter) -> Form:
+    """`cannot_share` is an obstacle of the disk or the engine."""
+    if settings.workspace == "mirrored":
+        return "mirrored"
+    if cannot_share:
+        if settings.workspace == "shared":
+            raise SharingError(
+                f"a shared workspace is not safe here: {cannot_share}", "set `workspace: auto`"
+            )
+        announce_mirrored(settings, cannot_share, reporter)
+    elif settings.services:
+        announce_mirrored(settings, HAS_SERVICES, reporter)
+    return "mirrored" if cannot_share or settings.services else "shared"
 
 
-def _configure(ws: Workspace, original: Original) -> None:
-    import shutil
-
-    hooks = ws.host / "hooks"
-    hooks.mkdir(exist_ok=True)
-    (hooks / "post-index-change").write_text(index.HOOK)
-    (hooks / "post-index-change").chmod(0o755)
-    settings = {
-        "core.hooksPath": str(hooks),
-        "core.fsmonitor": "false",
-        "core.autocrlf": "false",  # The files are the agent's, and it works on Linux.
-        "core.splitIndex": "false",
-        "diff.ignoreSubmodules": "all",
-        "submodule.recurse": "false",
-        "lfs.url": "file:///dev/null",  # Or the agent's .lfsconfig would choose the server.
-        "lfs.pushurl": "file:///dev/null",
-        **original.identity,
-    }
-    if excludes := original.config.get("core.excludesfile"):
-        settings["core.excludesFile"] = excludes
-    if shutil.which("git-lfs"):
-        settings["filter.lfs.process"] = "git-lfs filter-process"
-        settings["lfs.skipDownloadErrors"] = "true"
-    rows = []
-    for key, value in settings.items():
-        section, *middle, name = key.split(".")
-        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        heading = " ".join([section, *(f'"{part}"' for part in middle)])
-        rows.append(f'[{heading}]\n\t{name} = "{quoted}"\n')
-    git_dir = ws.git.git_dir
-    with (git_dir / "config").open("a", errors="surrogateescape") as file:
-        file.writelines(rows)
-    # Outranks the tree's own attributes, which could otherwise hide a file's diff in the IDE.
-    (git_dir / "info").mkdir(exist_ok=True)
-    (git_dir / "info/attributes").write_text("* !diff\n")
-    (git_dir / CANARY).write_text(os.urandom(16).hex())
+def announce_mirrored(settings: Settings, reason: str, reporter: Reporter) -> None:
+    tell = reporter.warn if settings.workspace == "shared" else reporter.note
+    tell(f"{reason}; the workspace is mirrored, and its clone follows the agent")
 
 
 def _base(original: Original, recipe: Recipe) -> tuple[str, str | None, bool]:
@@ -105,8 +88,10 @@ def _fill(
     recipe: Recipe,
     reporter: Reporter,
 ) -> None:
+    clone_config.write(ws, original.preferences)
+    integrity.seal(ws)
+    moved.remember(ws)
     git, ledger = ws.git, Ledger(ws)
-    _configure(ws, original)
     restart.fresh_store(ws)
     ledger.hide = list(settings.hide)
     ledger.save()
@@ -118,7 +103,7 @@ def _fill(
         git.run("update-ref", head, commit)
         # The clone holds only what the agent is to get, so its packs can serve as they are.
         if not (git.git_dir / "lfs").exists():
-            restart.link_packs(git.git_dir / "objects/pack", ws)
+            restart.link_packs(git.git_dir / "objects/pack", ws.store / "objects/pack")
             side.state.stored = {head: commit}
     if recipe.populate:
         recipe.populate(side)
@@ -138,7 +123,7 @@ def create(
     home: Home, original: Original, settings: Settings, recipe: Recipe, reporter: Reporter
 ) -> Workspace:
     """Returns the existing workspace if another command has just made it."""
-    slug = model.slug_for(original.path, recipe.name)
+    slug = model.slug_for(home, original.path, recipe.name)
     work_dir = (settings.work_dir or home.default_work_dir).resolve()
     if work_dir.is_relative_to(original.path):
         raise UsageError(
@@ -167,9 +152,9 @@ def create(
         try:
             ws.host.mkdir(parents=True, exist_ok=True)
             ws.save(UNFINISHED)
-            ws.git.initialise(ws.object_format)
-            reason = recipe.cannot_share or (FOLDS_CASE if index.folds_case(ws.git) else "")
-            ws = ws._replace(form=choose_form(settings.workspace, reason, reporter))
+            git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
+            reason = recipe.cannot_share or (FOLDS_CASE if index.folds_case(git) else "")
+            ws = ws._replace(form=choose_form(settings, reason, reporter))
             _fill(ws, original, tip, settings, recipe, reporter)
         except BaseException:
             erase(ws)
@@ -184,5 +169,5 @@ def erase(ws: Workspace) -> None:
     record: Path = ws.host / "workspace.json"
     if record.exists():
         record.rename(ws.host / UNFINISHED)
-    for folder in (ws.clone, ws.attic, ws.agent_git, ws.store, ws.folder):
+    for folder in (ws.clone, ws.attic, ws.quarantine, ws.agent_git, ws.store, ws.folder):
         remove_tree(folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Protocol
@@ -26,6 +27,7 @@ _ENV = {
     "GIT_TERMINAL_PROMPT": "0",
     "LANGUAGE": "en",
 }
+_INSIDE_ENV = _ENV | {"GIT_CONFIG_GLOBAL": os.devnull}  # The agent may have broken its own.
 # An agent's .gitattributes can call on any filter or merge driver that the user has configured.
 NO_USER_CONFIG = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -36,12 +38,17 @@ NO_USER_CONFIG = {
 
 class GitError(SandgateError):
     def __init__(self, command: str, result: Result) -> None:
-        hint = ""
-        if b".lock': File exists" in result.err:
+        detail, hint = result.message, ""
+        lock = re.search(r"Unable to create '(.*\.lock)': File exists", result.message)
+        self.result, self.lock = result, lock[1] if lock else None
+        if self.lock:
+            detail = f"the lock {self.lock} exists"
             hint = "if no git is running there, remove that .lock file and try again"
         elif b"Please tell me who you are" in result.err:
             hint = "set git's user.name and user.email"
-        super().__init__(f"git {command} failed: {result.message}", hint)
+        elif result.was_killed:
+            detail = "it was killed"
+        super().__init__(f"git {command} failed: {detail}", hint)
 
 
 def missing_git() -> SandgateError:
@@ -102,6 +109,9 @@ class Git:
     ) -> Result:
         raise NotImplementedError
 
+    def failure(self, command: str, result: Result) -> GitError:
+        return GitError(command, result)
+
     def run(
         self,
         *args: str,
@@ -111,7 +121,7 @@ class Git:
     ) -> bytes:
         result = self.attempt(*args, stdin=stdin, stdout=stdout, limit=limit)
         if result.code:
-            raise GitError(next(a for a in args if a[0] != "-" and "=" not in a), result)
+            raise self.failure(next(a for a in args if a[0] != "-" and "=" not in a), result)
         return result.out
 
     def text(self, *args: str, stdin: Input = b"") -> str:
@@ -178,12 +188,28 @@ class HostGit(Git):
 
 
 class InsideGit(Git):
-    def __init__(self, runner: Runner, env: Mapping[str, str] = _ENV) -> None:
+    def __init__(self, runner: Runner, flag: str, env: Mapping[str, str] = _INSIDE_ENV) -> None:
+        """`flag` names the workspace in a hint."""
         super().__init__(env)
-        self.runner = runner
+        self.runner, self._flag = runner, flag
 
     def using(self, **env: str) -> InsideGit:
-        return InsideGit(self.runner, {**self.env, **env})
+        return InsideGit(self.runner, self._flag, {**self.env, **env})
+
+    def failure(self, command: str, result: Result) -> GitError:
+        error = GitError(command, result)
+        error.cause = f"inside the sandbox, {error.cause}"
+        error.args = (error.cause,)
+        if error.lock:
+            error.hint = f"wait for the git that holds it; `sandgate stop{self._flag}` clears it"
+        elif result.was_killed:
+            error.hint = "it may have run out of memory: raise limits.memory, and try again"
+        else:
+            error.hint = (
+                f"`sandgate shell{self._flag}` opens a shell there, and"
+                f" `sandgate recreate{self._flag}` gives the agent a new git dir"
+            )
+        return error
 
     def attempt(
         self,

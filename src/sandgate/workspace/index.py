@@ -11,12 +11,14 @@ import re
 import shutil
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sandgate.errors import SandgateError
-from sandgate.workspace.git import Git, HostGit, as_fields
+from sandgate.workspace import objects
+from sandgate.workspace.git import Git, GitError, HostGit, as_fields
+from sandgate.workspace.objects import Entry
 
 # Keeps the bit set through the user's own git commands. It fires again for its own change, and
 # then finds nothing to do.
@@ -50,6 +52,31 @@ def guard(git: HostGit) -> None:
         paths += clashing(map(os.fsdecode, re.findall(rb"\0[HS] [^\t]*\t([^\0]*)", rows)))
     if paths:
         git.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=as_fields(paths))
+
+
+def entries(git: Git) -> dict[str, Entry]:
+    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "-s"))
+    return {path: Entry(*meta.split(" ")[:2]) for meta, path in rows}
+
+
+def gitlinks(git: HostGit) -> list[str]:
+    rows = b"\0" + git.run("ls-files", "-z", "-s")
+    return [os.fsdecode(path) for path in re.findall(rb"\x00160000 [^\t]*\t([^\0]*)", rows)]
+
+
+def set_entries(git: Git, changed: Mapping[str, Entry | None]) -> None:
+    """Set or remove these paths, and leave their files alone."""
+    if changed:
+        some_id = next((entry.id for entry in changed.values() if entry), None)
+        info = objects.index_info(changed, len(some_id or objects.tree_of(git, None)))
+        git.run("update-index", "-z", "--index-info", stdin=info)
+
+
+def checkout_locks(git_dir: Path, common: Path) -> list[Path]:
+    """What git locks in order to check out a commit and move the current branch to it."""
+    branch = (git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
+    own = [git_dir / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD")]
+    return [*own, common / f"{branch}.lock"]
 
 
 def _stamp(file: Path) -> tuple[int, ...]:
@@ -97,7 +124,11 @@ def editing(git: HostGit) -> Iterator[HostGit]:
 
 
 def _read_tree(git: Git, old: str, new: str) -> None:
-    if git.attempt("read-tree", "-m", "-i", old, new).code:
+    if not git.attempt("read-tree", "-m", "-i", old, new).code:
+        return
+    try:  # The new commit supersedes what is staged for its paths, and only for those.
+        set_entries(git, {change.path: change.new for change in objects.changes(git, old, new)})
+    except GitError:
         git.run("read-tree", "--reset", "-i", new)
 
 

@@ -17,18 +17,19 @@ from typing import IO
 from sandgate import records
 from sandgate.errors import SandgateError
 from sandgate.process import TooMuchOutput
+from sandgate.survey.folder import Folder
 from sandgate.units import show_size
 from sandgate.workspace import objects
 from sandgate.workspace.git import GitError, HostGit, as_lines
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import read_shallow, write_shallow
-from sandgate.workspace.untrusted import Folder
 
 MAX_REFS = 10_000
 MAX_OBJECTS = 1_000_000
 MAX_BYTES = 2 * 1024**3
 MAX_FILES = 2_000_000
 _MAX_ATTEMPTS = 64
+NOT_HELD = "it is not a commit that the sandbox holds"
 
 
 class OverLimit(SandgateError):
@@ -51,6 +52,8 @@ class Inbox:
         self.git = HostGit(ws.host / "inbox.git")
         self._bytes = self._objects = 0
         self.overflowed = False
+        self.unsent: dict[str, str] = {}  # Tips that the agent's side could not pack, and why.
+        self.failure: SandgateError | None = None  # Ours or the machine's, and not the agent's.
         self._prepare()
 
     def _prepare(self) -> None:
@@ -73,7 +76,13 @@ class Inbox:
             return False
         pack.seek(0)
         limit = f"--max-input-size={MAX_BYTES}"
-        return not self.git.attempt("index-pack", "--stdin", limit, stdin=pack).code
+        result = self.git.attempt("index-pack", "--stdin", limit, stdin=pack)
+        self._note(GitError("index-pack", result))
+        return not result.code
+
+    def _note(self, error: GitError) -> None:
+        if error.result.was_killed or b"No space left" in error.result.err:
+            self.failure = SandgateError(error.cause, "free some memory or disk, and try again")
 
     def copy_from(self, git_dir: Folder) -> None:
         """Packs and loose objects only: never an index, an alternate or a commit graph."""
@@ -168,8 +177,9 @@ class Inbox:
         found = objects.measure(self.git, [*wanted, *held])
         base = [name for name in held if name in found]
         lacking = too_large().cause if self.overflowed else ""
+        lacking = self.failure.cause if self.failure else lacking
         refused = {
-            tip: lacking or "it is not a commit that the sandbox holds"
+            tip: lacking or self.unsent.get(tip, NOT_HELD)
             for tip in wanted
             if found.get(tip, ("",))[0] != "commit"
         }
@@ -181,6 +191,8 @@ class Inbox:
                 base += group
             except (GitError, OverLimit, TooMuchOutput) as error:
                 attempts += 1
+                if isinstance(error, GitError):
+                    self._note(error)
                 if len(group) == 1 or attempts > _MAX_ATTEMPTS:
                     refused.update(dict.fromkeys(group, lacking or error.cause))
                 else:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sandgate import records
 from sandgate.workspace import moves, objects, refs
 from sandgate.workspace.combine import Conflict, Settled, merge_trees
+from sandgate.workspace.git import HostGit, quote_path
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 
@@ -25,7 +26,7 @@ class Push(NamedTuple):
 
 class Ledger:
     def __init__(self, ws: Workspace) -> None:
-        self._ws = ws
+        self._ws, self._archive = ws, ws.host / "pushed"
         record = records.read(ws.host / "ledger.json")
         # Tips of the base branch that the sandbox has had, as sandbox commits. The last is current.
         self.seen: list[str] = record.get("seen", [])
@@ -45,6 +46,24 @@ class Ledger:
 
     def save(self) -> None:
         records.write(self._ws.host / "ledger.json", self.record())
+
+    def is_about(self, original: Original) -> bool:
+        """Whether this repository has the history that the workspace was given."""
+        return bool(objects.existing(original.git, map(self.true_id, self.seen)))
+
+    def archive(self, source: HostGit, landing: bytes) -> None:
+        """Keep a copy of what a push lands, for undo and to tell later whether it was taken up.
+
+        No ref in the original need hold it: it may be staged, or on a branch that is then deleted.
+        """
+        (self._archive / "pack").mkdir(parents=True, exist_ok=True)
+        objects.pack_into(source, source.git_dir / "objects", self._archive, landing)
+
+    def with_archive(self, original: Original) -> HostGit:
+        """The original's git, which also sees what its `gc` may have dropped of past pushes."""
+        if not self._archive.exists():
+            return original.git
+        return original.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(self._archive))
 
     def true_id(self, commit: str) -> str:
         return self.true.get(commit, commit)
@@ -106,11 +125,11 @@ class Ledger:
         They must touch every path that it changed. That is enough if the push itself may have been
         `amended`; staged work may have been edited in part; anything else must be there whole.
         """
-        git = original.git
-        if not objects.existing(git, [push.after]):
-            return False
-        if objects.contains(git, tip, push.after):
+        if objects.contains(original.git, tip, push.after):
             return True
+        git, ends = self.with_archive(original), {push.after, push.start or push.after}
+        if len(objects.existing(git, ends)) < len(ends):
+            return False
         pushed = {(c.path, c.new) for c in objects.changes(git, push.start, push.after)}
         since = [commit.id for commit in objects.commits(git, [tip], filter(None, [push.start]))]
         made = {(change.path, change.new) for change in objects.changes_in(git, since)}
@@ -119,7 +138,8 @@ class Ledger:
         if amended or (pushed and pushed <= made) or (push.staged and pushed & made):
             return True
         # A squash onto a base that had moved gives other content, to which the push adds nothing.
-        with bridge(self._ws, original) as scratch, suppress(Conflict):
+        archive = [self._archive] if self._archive.exists() else []
+        with bridge(self._ws, original, *archive) as scratch, suppress(Conflict):
             return bool(pushed) and merge_trees(scratch, tip, push.after) == objects.tree_of(
                 git, tip
             )

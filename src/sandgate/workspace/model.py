@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 
 DEFAULT = "default"
 CANARY = "sandgate-canary"  # In the host's git dir, where no container may find it.
+HAS_SERVICES = "through a service, an agent could replace a shared clone's .git"
 Form = Literal["shared", "mirrored"]
+
+
+class NoWorkspace(SandgateError):
+    pass
 
 
 class Workspace(NamedTuple):
@@ -59,14 +64,27 @@ class Workspace(NamedTuple):
         return self.clone.with_name(f".{self.slug}.dropped")
 
     @property
+    def quarantine(self) -> Path:
+        """Git dirs that were taken out of the clone because an agent may have written them."""
+        return self.clone.with_name(f".{self.slug}.tampered")
+
+    @property
+    def git_dir(self) -> Path:
+        """The host's own, which no container sees."""
+        return self.clone / ".git"
+
+    @property
     def inside(self) -> str:
         return f"/workspace/{self.slug}"
 
     @property
     def git(self) -> HostGit:
+        """Git in the clone. It is handed out only after a check of the clone's git dir."""
+        from sandgate.workspace import integrity
         from sandgate.workspace.git import HostGit
 
-        return HostGit(self.clone / ".git", self.clone)
+        integrity.check(self)
+        return HostGit(self.git_dir, self.clone)
 
     @property
     def origin(self) -> str:
@@ -85,10 +103,12 @@ class Workspace(NamedTuple):
         return f"{word or 'agent'}_{digest(str(self.folder), 8)}"
 
     def lock(self, *, wait: bool = True) -> AbstractContextManager[None]:
-        return records.lock(self.host / "lock", wait=wait)
+        return records.lock_with_children(self.host / "lock", wait=wait)
 
     def save(self, file: str = "workspace.json", **changes: Any) -> Workspace:
-        updated = self._replace(**changes)
+        """Other fields stay as they are stored, since another command may have changed them."""
+        stored = read_record(self.home, self.host / file) if changes else None
+        updated = (stored or self)._replace(**changes)
         record = updated._asdict() | {
             "original": str(updated.original),
             "clone": str(updated.clone),
@@ -103,14 +123,20 @@ class Workspace(NamedTuple):
         raise SandgateError(f"the workspace '{self.name}' has been removed")
 
 
-def slug_for(original: Path, name: str) -> str:
+def slug_for(home: Home, original: Path, name: str) -> str:
     """The path's digest keeps two projects of one name, and so their histories, apart."""
     if not re.fullmatch(r"[a-z0-9]([a-z0-9_-]{0,38}[a-z0-9])?", name):
         raise UsageError(
             f"'{name}' cannot name a workspace", "use up to 40 small letters, digits, - and _"
         )
     label = re.sub(r"[^A-Za-z0-9_.]+", "-", original.name).strip("-._")[:32] or "project"
-    return f"{label}-{digest(str(original), 6)}" + ("" if name == DEFAULT else f"-{name}")
+    seed = str(original)
+    while True:
+        slug = f"{label}-{digest(seed, 6)}" + ("" if name == DEFAULT else f"-{name}")
+        holder = read_record(home, home.state / "workspaces" / slug / "host" / "workspace.json")
+        if not holder or holder.original == original:
+            return slug
+        seed += "\0"  # A project that has moved away from this path keeps its slug.
 
 
 def read_record(home: Home, file: Path) -> Workspace | None:
@@ -163,6 +189,5 @@ def require(home: Home, path: Path, name: str | None) -> Workspace:
             return ws
     if not any((folder / ".git").exists() for folder in (path, *path.parents)):
         raise SandgateError(f"{path} is not in a git repository", "change to your project's folder")
-    raise SandgateError(
-        "this project has no workspace yet", "run `agent-start`, or `sandgate init`"
-    )
+    hint = "run `agent-start`, or `sandgate init`"
+    raise NoWorkspace("this project has no workspace yet", hint)

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from sandgate.workspace import index, objects
-from sandgate.workspace.git import Git, HostGit, as_lines
+from sandgate.workspace.git import Git, GitError, HostGit, as_lines
 from sandgate.workspace.refs import HEADS, Refs
 
 SUBMODULES = "refs/sandgate/submodules"
+
+
+class Moved(NamedTuple):
+    reached: Refs
+    error: GitError | None = None  # Why some ref stayed where it was.
 
 
 def all_refs(git: HostGit, *prefixes: str) -> dict[str, str]:
@@ -25,10 +31,11 @@ def read(git: HostGit) -> tuple[Refs, dict[str, str]]:
     return Refs(head.removeprefix("ref: ").removesuffix("\n"), branches), found
 
 
-def update(git: Git, commands: Iterable[str]) -> bool:
-    text = as_lines(commands)
-    options = ("--no-deref", "-m", "sandgate", "--stdin")
-    return not text or not git.attempt("update-ref", *options, stdin=text).code
+def _update(git: Git, commands: Iterable[str]) -> GitError | None:
+    if not (text := as_lines(commands)):
+        return None
+    result = git.attempt("update-ref", "--no-deref", "-m", "sandgate", "--stdin", stdin=text)
+    return git.failure("update-ref", result) if result.code else None
 
 
 def assign(git: Git, old: Mapping[str, str], new: Mapping[str, str]) -> None:
@@ -48,7 +55,7 @@ def keep(git: HostGit, prefix: str, label: str, tip: str) -> str:
     return name
 
 
-def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Refs:
+def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Moved:
     """Take a side from `old` towards `new`, and return where it got to. Files stay as they are.
 
     The index goes first: that step can be repeated, so a crash between the two loses nothing.
@@ -57,7 +64,7 @@ def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Refs:
     before, after = (side.commit or objects.tree_of(host, None) for side in (old, new))
     if before != after:
         if git.resolve("HEAD") != old.commit:
-            return old
+            return Moved(old)
         index.follow(git, before, after)
     branches = dict(old.branches)
     gone = {n: f"delete {n} {tip}" for n, tip in old.branches.items() if n not in new.branches}
@@ -66,20 +73,23 @@ def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Refs:
         for name, tip in new.branches.items()
         if old.branches.get(name) != tip
     }
+    last_error = None
     for commands in (gone, changed):
-        whole = update(git, commands.values())
+        one_by_one = _update(git, commands.values())
         for name, command in commands.items():
-            if whole or update(git, [command]):
-                branches.pop(name, None)
-                if name in new.branches:
-                    branches[name] = new.branches[name]
+            if one_by_one and (error := _update(git, [command])):
+                last_error = error
+                continue
+            branches.pop(name, None)
+            if name in new.branches:
+                branches[name] = new.branches[name]
     reached = Refs(new.head, branches)
     if reached.commit != new.commit:
         index.follow(git, after, before)
-        return Refs(old.head, branches)
+        return Moved(Refs(old.head, branches), last_error)
     if new.head != old.head:
         point_head(git, new)
-    return reached
+    return Moved(reached, last_error)
 
 
 def point_head(git: Git, refs: Refs) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandgate import process
-from sandgate.workspace.git import HostGit, as_fields, as_lines, quote_path
+from sandgate.workspace.git import Git, HostGit, as_fields, as_lines, quote_path
 
 GITLINK, LINK, EXECUTABLE, ABSENT = "160000", "120000", "100755", "000000"
 # Commits that only carry a tree need no author, and equal input must give an equal id.
@@ -42,6 +42,10 @@ class Commit(NamedTuple):
         """An amend or a rebase keeps the author and date, and usually more."""
         alike = self.subject == old.subject or self.tree == old.tree or self.parents == old.parents
         return alike and (self.author, self.time) == (old.author, old.time)
+
+
+def is_gitlink(change: Change) -> bool:
+    return any(entry and entry.mode == GITLINK for entry in (change.old, change.new))
 
 
 def revisions(tips: Iterable[str], excluded: Iterable[str] = ()) -> bytes:
@@ -89,7 +93,7 @@ def contains(git: HostGit, tip: str, ancestor: str) -> bool:
     return tip == ancestor or not git.attempt("merge-base", "--is-ancestor", ancestor, tip).code
 
 
-def tree_of(git: HostGit, commit: str | None) -> str:
+def tree_of(git: Git, commit: str | None) -> str:
     """No commit counts as the empty tree."""
     if commit:
         return git.text("rev-parse", f"{commit}^{{tree}}")
@@ -114,7 +118,7 @@ def _parse_changes(fields: list[str]) -> list[Change]:
     return found
 
 
-def changes(git: HostGit, old: str | None, new: str | None) -> list[Change]:
+def changes(git: Git, old: str | None, new: str | None) -> list[Change]:
     if old == new:
         return []
     return _parse_changes(git.fields(*_RAW, old or tree_of(git, None), new or tree_of(git, None)))

@@ -9,11 +9,15 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from sandgate import process
+from sandgate import process, records
 from sandgate.errors import SandgateError
-from sandgate.workspace import refs
+from sandgate.home import Home, digest
+from sandgate.workspace import index, moved, refs
 from sandgate.workspace.git import HostGit, host_environment, missing_git
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.rollback import Checkouts
+
+_JOURNAL = "sandgate-checkout.json"
 
 
 class Original:
@@ -50,13 +54,14 @@ class Original:
                 f"the original repository is no longer at {ws.original}",
                 f"move it back; or, in its new place, run `sandgate init --adopt {ws.clone}`",
             )
+        moved.remember(ws)
         return cls(ws.original)
 
     def through(self, bridge: HostGit, ws: Workspace) -> Original:
         """This repository, with the objects of a push that has not landed yet."""
         self.objects = bridge.git_dir / "objects"
         self.git = self.git.using(GIT_OBJECT_DIRECTORY=str(self.objects))
-        self.lfs.append(ws.git.git_dir / "lfs" / "objects")
+        self.lfs.append(ws.git_dir / "lfs" / "objects")
         return self
 
     @cached_property
@@ -74,6 +79,32 @@ class Original:
             key: self.config.get(key) or os.environ.get(f"GIT_AUTHOR_{key[5:].upper()}", value)
             for key, value in fallback.items()
         }
+
+    @property
+    def preferences(self) -> dict[str, str]:
+        """The settings that the sandbox clone takes from here."""
+        excludes = self.config.get("core.excludesfile")
+        return self.identity | ({"core.excludesfile": excludes} if excludes else {})
+
+    @property
+    def checkouts(self) -> Checkouts:
+        locks = index.checkout_locks(self.git.git_dir, self.common)
+        return Checkouts(self.git, self.git.git_dir / _JOURNAL, locks=locks)
+
+    @property
+    def half_written(self) -> bool:
+        return (self.git.git_dir / _JOURNAL).exists()
+
+    @contextmanager
+    def changing(self, home: Home) -> Iterator[None]:
+        """One workspace at a time may change the original. Take the workspace's lock first.
+
+        What an interrupted push or undo left there is put back before anything else.
+        """
+        name = f"original-{digest(str(self.common), 16)}"
+        with records.lock_with_children(home.folder("locks") / name):
+            self.checkouts.recover()
+            yield
 
     @property
     def partial(self) -> bool:
@@ -118,7 +149,7 @@ def write_shallow(git_dir: Path, boundary: list[str]) -> None:
 
 
 @contextmanager
-def bridge(ws: Workspace, original: Original) -> Iterator[HostGit]:
+def bridge(ws: Workspace, original: Original, *borrowed: Path) -> Iterator[HostGit]:
     """A throwaway repository that sees both sides' objects, and neither's config or attributes.
 
     Merges and reviews happen here, so the original stays untouched until the user agrees, and
@@ -127,7 +158,7 @@ def bridge(ws: Workspace, original: Original) -> Iterator[HostGit]:
     folder = ws.host / "bridges" / f"{os.getpid()}-{os.urandom(4).hex()}"
     try:
         git = HostGit(folder).initialise(
-            ws.object_format, original.objects, ws.git.git_dir / "objects"
+            ws.object_format, original.objects, ws.git.git_dir / "objects", *borrowed
         )
         write_shallow(folder, original.shallow())
         yield git

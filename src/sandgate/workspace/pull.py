@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from sandgate import signals
 from sandgate.errors import SandgateError
 from sandgate.report import Reporter
 from sandgate.text import count
-from sandgate.workspace import checkout, index, moves, objects, refs
+from sandgate.workspace import checkout, moves, objects, refs
 from sandgate.workspace.combine import Conflict, combine, plain_committer
 from sandgate.workspace.git import Runner
 from sandgate.workspace.ledger import Ledger
@@ -25,7 +26,7 @@ class Pulled(NamedTuple):
     kept: str | None = None  # The ref that holds the tip that a replay left behind.
 
 
-def _fetch(
+def fetch(
     ws: Workspace, runner: Runner | None, reporter: Reporter, action: str
 ) -> tuple[AgentSide, Original, Ledger, str | None]:
     require_settled(sync(ws, runner), action)
@@ -50,7 +51,7 @@ def pull(
     ws: Workspace, runner: Runner | None, reporter: Reporter, *, only_if_trivial: bool = False
 ) -> Pulled:
     """`only_if_trivial` goes ahead only when the sandbox has no commits of its own to join."""
-    side, original, ledger, tip = _fetch(ws, runner, reporter, "pull")
+    side, original, ledger, tip = fetch(ws, runner, reporter, "pull")
     git, head = side.git, require_settled(side, "pull").commit
     if not tip:
         return Pulled("up-to-date", 0, head)
@@ -77,15 +78,16 @@ def pull(
 
     hint = "have them committed or stashed in the sandbox, then pull again"
     if not head or not joined.left_out:
-        checkout.advance(side, joined.result, hint=hint)
+        checkout.advance(side, head, joined.result, hint=hint)
         sync(ws, runner)
         return Pulled("merge" if joined.own else "fast-forward", arriving, joined.result)
     kept = moves.keep(git, refs.REPLACED, "pull", head)
     # Step through a commit that descends from HEAD: then git itself protects uncommitted files,
     # and refuses if the agent has committed meanwhile.
     step = objects.carrier(git, objects.tree_of(git, joined.result), head, joined.result)
-    checkout.advance(side, step, hint=hint)
-    checkout.writer(side).run("update-ref", "-m", "sandgate: pull", "HEAD", joined.result, step)
+    with signals.deferred():
+        checkout.advance(side, head, step, hint=hint)
+        checkout.writer(side).run("update-ref", "-m", "sandgate: pull", "HEAD", joined.result, step)
     sync(ws, runner)
     reporter.note(
         f"{count(joined.left_out, 'commit')} had been rewritten or dropped after crossing; the"
@@ -107,42 +109,3 @@ def rebase_onto(ws: Workspace, branch: str) -> Workspace:
     if not Original.of(ws).tip(branch):
         raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
     return ws.save(base=branch, detached=False)
-
-
-def reset(ws: Workspace, runner: Runner | None, reporter: Reporter) -> str | None:
-    """Return the sandbox to the original's state. Returns the ref that keeps what was dropped."""
-    assert runner or ws.form == "shared", "a mirrored agent's files can be reset only inside"
-    side, _, ledger, tip = _fetch(ws, runner, reporter, "reset")
-    git, head = side.git, require_settled(side, "reset").commit
-    if not tip:
-        raise SandgateError("the original has no commit to return to", "make one there first")
-    if side.state.paused:
-        raise SandgateError(
-            "the sandbox clone has uncommitted edits of yours", "commit or discard them first"
-        )
-    target, files = ledger.seen[-1], side.files()
-    dropped = head
-    if files != objects.tree_of(git, head):
-        dropped = objects.commit_tree(git, files, [head], b"Uncommitted files at reset\n")
-    kept = None
-    if dropped and not objects.contains(git, target, dropped):
-        kept = moves.keep(git, refs.SAVED, "reset", dropped)
-    writer = checkout.writer(side)
-    if side.inside:
-        side.give({"incoming": target})
-        side.state.save()
-        # The agent may be writing. What it has now must be what was kept.
-        writer.attempt("add", "-A", "--ignore-errors")
-        if writer.text("write-tree") != files or writer.resolve("HEAD") != head:
-            raise SandgateError("the sandbox changed during the reset", "stop the agent first")
-        writer.run("read-tree", "--reset", "-u", target)
-    else:
-        with index.editing(git) as draft:
-            draft.run("read-tree", "--reset", "-i", files)
-            draft.run("read-tree", "--reset", "-u", target)
-    writer.run("update-ref", "-m", "sandgate: reset", "HEAD", target, head or "")
-    if not side.inside:
-        side.state.stale = True
-        side.state.save()
-    sync(ws, runner)
-    return kept

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sandgate import process
+from sandgate import process, signals
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError, UsageError
 from sandgate.text import some
@@ -20,6 +20,7 @@ from sandgate.workspace import (
     review,
     snapshots,
     submodules,
+    unsaved,
 )
 from sandgate.workspace.combine import Combined, Conflict, Settled
 from sandgate.workspace.findings import Finding
@@ -54,19 +55,27 @@ class Proposal(NamedTuple):
     obstacle: SandgateError | None  # Why it cannot land, shown after the preview.
 
 
-def commit_uncommitted(side: AgentSide, message: str) -> None:
-    git = checkout.writer(side)
-    if side.inside:
-        git.run("add", "-A")
-        tree = git.text("write-tree")
-    else:
-        tree = side.files()
+class OriginalMoved(SandgateError):
+    def __init__(self) -> None:
+        super().__init__("the original changed during the review", "nothing landed; push again")
+
+
+def commit_uncommitted(side: AgentSide, message: str) -> str | None:
+    """Commits in the clone, and the next sync tells the agent.
+
+    Returns the ref that keeps any staged versions which the commit supersedes.
+    """
+    git, found = side.git, unsaved.find(side)
     head = git.resolve("HEAD")
-    parents = ("-p", head) if head else ()
-    commit = git.text("commit-tree", "--no-gpg-sign", *parents, tree, stdin=os.fsencode(message))
-    if not side.inside:
-        index.follow(git, head or objects.tree_of(side.git, None), commit)
-    git.run("update-ref", "-m", "sandgate: commit", "HEAD", commit, head or "")
+    before, tree = objects.tree_of(git, head), unsaved.committable(side, found, "commit")
+    if tree == before:
+        return None
+    kept = unsaved.keep_staged(side, found)
+    commit = objects.commit_tree(git, tree, [head], os.fsencode(message))
+    with signals.deferred():
+        index.follow(git, before, commit)
+        git.run("update-ref", "-m", "sandgate: commit", "HEAD", commit, head or "")
+    return kept
 
 
 def _committer(bridge: HostGit, original: Original, *, sign: bool) -> combine.Committer:
@@ -272,41 +281,47 @@ class Proposer:
         )
 
 
+def _move_branch(ws: Workspace, original: Original, proposal: Proposal) -> None:
+    git, push = original.git, proposal.push
+    if not proposal.checked_out:
+        name = refs.HEADS + push.branch
+        git.run("update-ref", "-m", "sandgate: push", name, push.after, push.before or "")
+        return
+    changes = objects.changes(git, push.before, push.after)
+    with original.checkouts.undoable(changes, staged=push.staged):
+        checkout.fast_forward(
+            git.using(GIT_REFLOG_ACTION="sandgate: push"),
+            push.after,
+            action="push",
+            hint=f"commit or stash them, or run `agent-push{ws.flag} --branch agent/{ws.name}`",
+            branch=push.branch,
+            staged=push.staged,
+        )
+
+
 def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal) -> None:
     """Callers hold the workspace's lock."""
-    git, push, ledger = original.git, proposal.push, Ledger(ws)
-    request = Request(staged=push.staged)
-    if original.tip(push.branch) != push.before or (
-        _check_target(original, push.branch, request) != proposal.checked_out
-    ):
-        raise SandgateError("the original changed during the review", "nothing landed; push again")
-    # Without these, the checkout would stop halfway, or ask the server that .lfsconfig names.
-    sources = [lfs.folder_of(ws.git.git_dir)]
-    copied = lfs.copy_between(proposal.lfs_objects, sources, original.lfs[0])
-    if lacking := proposal.lfs_objects - {path.name for path in copied}:
-        raise SandgateError(
-            f"the sandbox lacks the content of {len(lacking)} LFS file(s) that its commits name",
-            "have the agent add those files again, and amend the commits",
-        )
-    had = [tip for tip in (push.start, push.before) if tip]
-    objects.copy_checked(bridge, git, objects.revisions([push.after], had))
-    ledger.resolve_pending(original)
-    ledger.true = proposal.true_ids | {own: ledger.true[own] for own in ledger.snapshots}
-    ledger.pending = push._replace(seen=ledger.seen)._asdict()
-    ledger.save()
-    try:
-        if proposal.checked_out:
-            hint = f"commit or stash them, or run `agent-push{ws.flag} --branch agent/{ws.name}`"
-            checkout.fast_forward(
-                git.using(GIT_REFLOG_ACTION="sandgate: push"),
-                push.after,
-                action="push",
-                hint=hint,
-                branch=push.branch,
-                staged=push.staged,
+    with original.changing(ws.home):
+        git, push, ledger = original.git, proposal.push, Ledger(ws)
+        checked_out = _check_target(original, push.branch, Request(staged=push.staged))
+        if original.tip(push.branch) != push.before or checked_out != proposal.checked_out:
+            raise OriginalMoved
+        # Without these, the checkout would stop halfway, or ask the server that .lfsconfig names.
+        sources = [lfs.folder_of(ws.git.git_dir)]
+        copied = lfs.copy_between(proposal.lfs_objects, sources, original.lfs[0])
+        if lacking := proposal.lfs_objects - {path.name for path in copied}:
+            raise SandgateError(
+                f"the sandbox lacks the content of {len(lacking)} LFS file(s) that its commits name",
+                "have the agent add those files again, and amend the commits",
             )
-        else:
-            name = refs.HEADS + push.branch
-            git.run("update-ref", "-m", "sandgate: push", name, push.after, push.before or "")
-    finally:
+        landing = objects.revisions([push.after], filter(None, (push.start, push.before)))
+        objects.copy_checked(bridge, git, landing)
+        ledger.archive(bridge, landing)
         ledger.resolve_pending(original)
+        ledger.true = proposal.true_ids | {own: ledger.true[own] for own in ledger.snapshots}
+        ledger.pending = push._replace(seen=ledger.seen)._asdict()
+        ledger.save()
+        try:
+            _move_branch(ws, original, proposal)
+        finally:
+            ledger.resolve_pending(original)

@@ -5,63 +5,96 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sandgate.config.globs import Globs
-from sandgate.errors import SandgateError
+from sandgate.errors import SandgateError, WouldLoseWork
 from sandgate.report import Reporter
+from sandgate.survey import tree
 from sandgate.text import count, some
 from sandgate.workspace import (
-    losses,
     moves,
     objects,
     refs,
     restart,
     snapshots,
-    standing,
     submodules,
+    unsaved,
 )
 from sandgate.workspace.git import HostGit
 from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.model import Form, Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.refs import Refs
-from sandgate.workspace.shared import Damaged
 from sandgate.workspace.side import AgentSide
 from sandgate.workspace.sync import side_of, sync
+from sandgate.workspace.untrusted import open_up
 
 
-def _rescue(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentSide:
-    """Get all that the agent has into the clone, or refuse."""
-    try:
+def _rescue(
+    ws: Workspace, form: Form, reporter: Reporter, *, discard: bool
+) -> tuple[AgentSide, str | None]:
+    """Get all that the agent has into the clone, or refuse.
+
+    Returns the side, and a ref that holds the uncommitted files until they are known to be carried.
+    """
+    side = sync(ws, None, thorough=True)
+    found = unsaved.find(side)
+    if ws.form == "shared" and (found.unreadable or side.state.damage):
+        for folder in (ws.clone, ws.agent_git):
+            open_up(folder)
         side = sync(ws, None, thorough=True)
-        risks = losses.unreachable_work(side)
-    except Damaged as error:
-        side, risks = side_of(ws, None), [error.cause]
+        found = unsaved.find(side)
+    # The user's own nested repositories stay in a mirrored clone, but must not reach an agent.
+    risks = [
+        s.text for s in found.stranded if s.at_risk or (s.kind == "nested" and form == "shared")
+    ]
     if risks and not discard:
-        raise SandgateError(
+        raise WouldLoseWork(
             "rebuilding the sandbox would lose work: " + "; ".join(risks),
             f"deal with it in `sandgate shell{ws.flag}`, or run"
             f" `sandgate recreate{ws.flag} --discard-work`",
         )
-    state = side.state
+    git, state = side.git, side.state
     tips = {*state.extras.values(), *([state.work] if state.paused and state.work else [])}
-    if kept := [moves.keep(side.git, refs.SAVED, "agent", tip) for tip in sorted(tips)]:
+    kept = [moves.keep(git, refs.SAVED, "agent", tip) for tip in sorted(tips)]
+    kept += filter(None, [unsaved.keep_staged(side, found)])
+    if kept:
         reporter.note(f"the agent's stashes and other refs are kept in the clone: {some(kept)}")
-    return side
+    if not found.files:
+        return side, None
+    files = objects.carrier(git, side.files(), git.resolve("HEAD"))
+    return side, moves.keep(git, refs.SAVED, "files", files)
+
+
+def _release(ws: Workspace, held: str | None, reporter: Reporter) -> None:
+    """Drop the ref from `_rescue`, unless it has files that the new side lacks."""
+    if not held:
+        return
+    side = side_of(ws, None)
+    git = side.git
+    own = objects.changes(git, git.resolve(f"{held}^"), held)
+    lacking = {change.path for change in own if change.new and not objects.is_gitlink(change)}
+    lacking &= {change.path for change in objects.changes(git, held, side.files())}
+    if lacking:
+        reporter.note(f"the clone keeps {some(sorted(lacking))} only as {held}")
+    else:
+        git.run("update-ref", "-d", held)
 
 
 def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) -> Workspace:
     """Keeps commits and uncommitted files. No container may be running."""
-    side = _rescue(ws, reporter, discard=discard)
+    side, held = _rescue(ws, form, reporter, discard=discard)
     private, dropped = side.private(), []
     # Ignored files in a mirrored clone are the user's own, and stay unless it becomes shared.
     if "shared" in (ws.form, form):
         options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
         dropped = [path.rstrip("/") for path in side.git.fields("ls-files", *options)]
         dropped += set(private) - set(side.git.fields("ls-files", "-z"))
-        nested = standing.nested_repositories(ws.clone, everywhere=True)
-        dropped += [f"{folder}/.git" for folder in nested]
-    restart.begin(ws._replace(form=form), set_aside=dropped, withheld=private)
+        worktrees = side.state.seen.get("clean_worktrees", ())
+        for folder in tree.repositories(str(ws.clone), bare=True, everywhere=True):
+            dropped.append(folder if f"{ws.inside}/{folder}" in worktrees else f"{folder}/.git")
+    restart.begin(ws._replace(form=form), dropped=dropped, withheld=private)
     if dropped:
         reporter.note(f"moved {count(len(dropped), 'ignored path')} to {ws.attic}: {some(dropped)}")
+    _release(ws, held, reporter)
     return ws.reread()
 
 
@@ -87,8 +120,8 @@ def _without(git: HostGit, ledger: Ledger, host: Refs, hide: Globs) -> dict[str,
         source = true[commit] if true[commit] in there else commit
         new[commit] = snapshots.inward(git, ledger, source, hide)
     for found in own:
-        tree = snapshots.without_hidden(git, found.id, hide)
-        new[found.id] = objects.rewrite(git, found, tree, (new[p] for p in found.parents))
+        shown = snapshots.without_hidden(git, found.id, hide)
+        new[found.id] = objects.rewrite(git, found, shown, (new[p] for p in found.parents))
     return new
 
 
@@ -108,7 +141,7 @@ def apply_hide(
             f"`hide` now covers {some(seen)}, which the running sandbox already has",
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
-    side = _rescue(ws, reporter, discard=False)
+    side, held = _rescue(ws, ws.form, reporter, discard=False)
     original, hide, (host, _) = Original.of(ws), Globs(patterns), moves.read(side.git)
     ledger.resolve_pending(original)
     with bridge(ws, original) as git:
@@ -138,11 +171,12 @@ def apply_hide(
     target = Refs(new.get(host.head, host.head), branches)
     restart.begin(
         ws,
-        set_aside=sorted({*files, *seen}),
+        dropped=sorted({*files, *seen}),
         withheld=side.private(),
         target=target,
         ledger=ledger.record(),
     )
+    _release(ws, held, reporter)
     if files:
         reporter.note(f"moved the clone's copies of {some(files)} to {ws.attic}")
     reporter.warn(

@@ -33,16 +33,16 @@ def fresh_store(ws: Workspace) -> None:
     (ws.store / "objects/pack").mkdir(parents=True)
 
 
-def link_packs(source: Path, ws: Workspace) -> None:
+def link_packs(source: Path, folder: Path) -> None:
     for file in source.iterdir():
-        target = ws.store / "objects/pack" / file.name
+        target = folder / file.name
         try:
             os.link(file, target)
         except OSError:
             shutil.copyfile(file, target)
 
 
-def _set_aside(ws: Workspace, paths: list[str]) -> None:
+def set_aside(ws: Workspace, paths: list[str]) -> None:
     for path in paths:
         source = ws.clone / path
         if os.path.lexists(source) and source.parent.resolve() == source.parent:
@@ -55,15 +55,15 @@ def _set_aside(ws: Workspace, paths: list[str]) -> None:
 def begin(
     ws: Workspace,
     *,
-    set_aside: list[str],
+    dropped: list[str],
     withheld: list[str],
     target: Refs | None = None,
     ledger: records.Json | None = None,
 ) -> None:
     """With no container running, and everything of the agent's already in the clone."""
-    if set_aside:
+    if dropped:
         remove_tree(ws.attic)
-    journal = {"form": ws.form, "set_aside": set_aside, "target": target, "ledger": ledger}
+    journal = {"form": ws.form, "set_aside": dropped, "target": target, "ledger": ledger}
     records.write(ws.host / JOURNAL, journal | {"withheld": withheld})
     finish(ws)
 
@@ -72,7 +72,7 @@ def finish(ws: Workspace) -> None:
     """Every step can be repeated."""
     journal, git = records.read(ws.host / JOURNAL), ws.git
     ws = ws.save(form=journal["form"])
-    _set_aside(ws, journal["set_aside"])
+    set_aside(ws, journal["set_aside"])
     if journal["ledger"]:
         records.write(ws.host / "ledger.json", journal["ledger"])
         old = moves.all_refs(git, "refs/tags/", "refs/remotes/origin/")
@@ -83,6 +83,8 @@ def finish(ws: Workspace) -> None:
         moves.point_head(git, target)
         with index.editing(git) as draft:
             draft.run("read-tree", "--reset", "-i", target.commit or objects.tree_of(git, None))
+    for unfinished in ws.host.glob("*-inside.json"):  # Checkouts in a tree that is going.
+        unfinished.unlink()
     before = SyncState(ws)
     filled = {name: tip for name, tip in before.filled.items() if name == "clone"}
     records.write(ws.host / "sync.json", {"filled": filled, "notices": before.notices})

@@ -93,7 +93,7 @@ def unpushed_range(side: AgentSide, original: Original) -> tuple[str, str, str]:
     except SandgateError:
         tip = None
     histories = ledger.settled(original, ws.base, tip).histories
-    files, head = side.files(), moves.read(git)[0].commit
+    files, head = side.files(), side.state.busy_tip or moves.read(git)[0].commit
     own = objects.commits(git, [head], histories) if head else []
     ids = {commit.id for commit in own}
     frontier = [p for commit in own for p in commit.parents if p not in ids] if own else [head]

@@ -5,67 +5,44 @@ from __future__ import annotations
 import itertools
 import os
 import shutil
-import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from sandgate.errors import SandgateError
-from sandgate.workspace import index, lfs, moves, refs
+from sandgate.survey import git_dir, tree
+from sandgate.survey.folder import Folder
+from sandgate.workspace import agent_report, index, lfs, moves, objects, offer, refs
 from sandgate.workspace.git import HostGit
+from sandgate.workspace.offer import Offer
 from sandgate.workspace.original import read_shallow, write_shallow
-from sandgate.workspace.side import INCLUDE_SYSTEM, AgentSide, Offer
-from sandgate.workspace.untrusted import Folder, remove_tree
+from sandgate.workspace.side import INCLUDE_SYSTEM, UNCOMMITTED, AgentSide
+from sandgate.workspace.untrusted import remove_tree
 
 if TYPE_CHECKING:
     from sandgate.workspace.intake import Inbox
 
 STORE_INSIDE = "/sandgate/store"
-_MAX_ENTRIES = 30_000
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
 
 
-class Damaged(SandgateError):
-    pass
-
-
-def ref_stamps(git_dir: Path) -> list[tuple[object, ...]]:
+def ref_stamps(path: Path) -> list[tuple[object, ...]]:
     """Changes whenever a branch or HEAD may have moved, or an operation began or ended."""
-    folder = Folder(git_dir)
-    stamps: list[tuple[object, ...]] = [(refs.under_way(folder.names()),)]
-    top = [(name, git_dir / name) for name in ("HEAD", "packed-refs")]
-    found = [(name, path.lstat()) for name, path in top if os.path.lexists(path)]
-    for path, status in itertools.islice(itertools.chain(found, folder.walk("refs")), _MAX_ENTRIES):
-        stamps.append((path, status.st_ino, status.st_mtime_ns, status.st_size))
+    folder = Folder(path)
+    stamps: list[tuple[object, ...]] = []
+    with suppress(PermissionError, FileNotFoundError):  # The sync that follows reports it.
+        stamps.append((refs.under_way(folder.names()),))
+        top = [(name, path / name) for name in ("HEAD", "packed-refs")]
+        found = [(name, file.lstat()) for name, file in top if os.path.lexists(file)]
+        every = itertools.chain(found, folder.walk("refs"))
+        for name, status in itertools.islice(every, git_dir.MAX_ENTRIES):
+            stamps.append((name, status.st_ino, status.st_mtime_ns, status.st_size))
     return stamps
 
 
-def read_offer(git_dir: Folder) -> Offer | None:
-    """Read a git dir's refs as plain data."""
-    from sandgate.workspace.intake import MAX_REFS, OverLimit
-
-    def named() -> Iterator[tuple[str, str]]:
-        # Loose refs first: `pack-refs` writes the packed file before it deletes them.
-        entries = list(itertools.islice(git_dir.walk("refs"), _MAX_ENTRIES))
-        loose = [(p, git_dir.read(p, 100).strip()) for p, s in entries if stat.S_ISREG(s.st_mode)]
-        packed = git_dir.read("packed-refs", most := 64 * 1024**2)
-        if len(entries) == _MAX_ENTRIES or len(packed) == most:
-            raise OverLimit(f"{MAX_REFS:,} refs")
-        for row in packed.split("\n"):
-            tip, _, name = row.partition(" ")
-            yield name, tip
-        yield from loose
-
-    trees = git_dir.names("worktrees")[:_MAX_ENTRIES]
-    heads = [git_dir.read(f"worktrees/{name}/HEAD").strip() for name in trees]
-    stashes = git_dir.read("logs/refs/stash", 16 * 1024**2)
-    offer = Offer.parse(git_dir.read("HEAD"), named(), stashes, heads)
-    entries = git_dir.names()
-    return offer and offer._replace(busy=refs.under_way(entries), uses_lfs="lfs" in entries)
-
-
 def status_paths(git: HostGit) -> list[str]:
-    options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
-    return [row[3:] for row in git.fields("status", *options)]
+    return [row[3:] for row in git.fields(*_STATUS)]
 
 
 class Shared(AgentSide):
@@ -98,27 +75,97 @@ class Shared(AgentSide):
         self.ws.agent_git.parent.mkdir(exist_ok=True)
         draft.rename(self.ws.agent_git)
         self.state.agreed, self.state.given = host, one_way
+        self.state.surveyed, self.state.surveyed_index = True, self._index_stamp()
         self.state.save()
 
-    def offer(self) -> Offer:
-        if offer := read_offer(self.folder):
-            return offer
-        raise Damaged(
-            "the agent's git dir is damaged: it has no usable HEAD",
-            f"`sandgate recreate{self.ws.flag}` rebuilds it from the sandbox clone",
+    def _index_stamp(self) -> list[int]:
+        try:
+            status = (self.ws.agent_git / "index").lstat()
+        except OSError:
+            return []
+        return [status.st_mtime_ns, status.st_size]
+
+    def needs_survey(self) -> bool:
+        """The host sees the files itself. The agent's index and its worktrees take git inside."""
+        state = self.state
+        if not self.ws.engine:  # No sandbox has run yet.
+            return False
+        if self._index_stamp() != state.surveyed_index:
+            return True
+        if state.surveyed:
+            return False
+        had_worktrees = state.seen.get("clean_worktrees") or state.seen.get("dirty_worktrees")
+        return bool(state.damage or had_worktrees) or os.path.lexists(
+            self.ws.agent_git / "worktrees"
         )
 
+    def offer(self, *, thorough: bool) -> Offer:
+        try:
+            found = offer.from_listing(git_dir.read(self.folder), self.state.agreed)
+        except PermissionError:
+            found = Offer(self.state.agreed, damage=offer.CLOSED)
+        self.state.damage = found.damage
+        if not (thorough and self.inside and self.needs_survey()):
+            return found
+        stamp = self._index_stamp()
+        report = agent_report.ask(self.ws, self.inside, sample=False, survey=True)
+        if not report.survey:
+            raise SandgateError(f"cannot look at the agent's index and worktrees: {report.problem}")
+        self.state.surveyed_index = stamp
+        return found._replace(survey=report.survey)
+
     def fill(self, inbox: Inbox, tips: list[str], known: list[str]) -> None:
-        inbox.copy_from(self.folder)
+        try:
+            inbox.copy_from(self.folder)
+        except PermissionError:
+            self.state.damage = offer.CLOSED
+
+    def has_lfs(self) -> bool:
+        return os.path.lexists(self.folder.root / "lfs")
 
     def open_lfs(self, oid: str) -> IO[bytes] | None:
         return self.folder.open(f"lfs/objects/{lfs.place(oid)}")
 
     def files(self) -> str:
-        with index.copy(self.git) as scratch:
-            index.guard(scratch)
-            scratch.attempt("add", "-A", "--ignore-errors")
-            return scratch.text("write-tree")
+        if not self.inside or self.state.damage:
+            with index.copy(self.git) as scratch:
+                index.guard(scratch)
+                tree.add_all(scratch.attempt)
+                return scratch.text("write-tree")
+        # Read from inside: the agent could turn a folder into a link while the host was reading it.
+        report = agent_report.ask(self.ws, self.inside, sample=True, survey=False)
+        refused = self.take({UNCOMMITTED: report.work}) if report.work else {}
+        if refused or not report.work:
+            reason = refused.get(UNCOMMITTED, report.problem)
+            raise SandgateError(
+                f"cannot take the agent's uncommitted files: {reason}",
+                f"run `sandgate stop{self.ws.flag}`, and try again",
+            )
+        head = self.git.resolve("HEAD")
+        # The clone's git decides which files count, as it does when nothing runs.
+        counted = {path.rstrip("/") for path in self.changed()[0]}
+        changes = objects.changes(self.git, head, report.work)
+        entries = {change.path: change.new for change in changes if change.path in counted}
+        return objects.edit_tree(self.git, objects.tree_of(self.git, head), entries)
 
-    def dirty(self) -> list[str]:
-        return status_paths(self.git)
+    def changed(self) -> tuple[list[str], list[str]]:
+        result = self.git.attempt(*_STATUS)
+        if result.code:
+            raise self.git.failure("status", result)
+        paths = [row[3:] for row in tree.fields(result.out)]
+        closed = tree.closed_folders(result.err) + tree.unreadable(str(self.ws.clone), paths)
+        if not closed and b"Permission denied" in result.err:
+            closed = [result.message.split(":")[0]]
+        return paths, sorted({path.rstrip("/") for path in closed})
+
+
+class Foreign(Shared):
+    """Any other git dir that an agent may have written. It is only ever read."""
+
+    def __init__(self, side: AgentSide, path: Path) -> None:
+        super().__init__(side.ws, None)
+        self.state, self._path = side.state, path
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(self._path)

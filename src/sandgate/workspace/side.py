@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING
 
-from sandgate.workspace import lfs, objects, refs
+from sandgate.errors import SandgateError
+from sandgate.workspace import lfs, objects
 from sandgate.workspace.git import InsideGit, Runner
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.offer import Offer
 from sandgate.workspace.original import read_shallow
 from sandgate.workspace.refs import Refs
 from sandgate.workspace.state import SyncState
@@ -22,31 +24,12 @@ INCLUDE_SYSTEM = ("include.path", "/etc/gitconfig")
 UNCOMMITTED = "uncommitted files"
 
 
-class Offer(NamedTuple):
-    """What the agent's side says that it has. Well formed, but not yet checked."""
-
-    refs: Refs
-    busy: str = ""
-    extras: dict[str, str] | None = None
-    work: str | None = None
-    uses_lfs: bool = False
-
-    @classmethod
-    def parse(
-        cls, head: str, named: Iterable[tuple[str, str]], stash_log: str, worktrees: Iterable[str]
-    ) -> Offer | None:
-        """None if there is no usable HEAD."""
-        head = head.removeprefix("ref: ").strip("\n")
-        if not (refs.is_id(head) or (head.startswith(refs.HEADS) and refs.is_name(head))):
-            return None
-        found = {name: tip for name, tip in named if refs.is_name(name) and refs.is_id(tip)}
-        branches = {name: found.pop(name) for name in list(found) if name.startswith(refs.HEADS)}
-        stashes = [row.split(" ")[1] for row in stash_log.split("\n") if " " in row]
-        stashes = list(dict.fromkeys([found.pop("refs/stash", ""), *reversed(stashes)]))
-        extras = {name: tip for name, tip in found.items() if not name.startswith("refs/sandgate/")}
-        for label, tips in (("stash@{%d}", stashes), ("worktree %d", worktrees)):
-            extras |= {label % n: tip for n, tip in enumerate(filter(refs.is_id, tips))}
-        return cls(Refs(head, branches), extras=extras)
+class Damaged(SandgateError):
+    def __init__(self, ws: Workspace, how: str) -> None:
+        super().__init__(
+            f"the agent's git dir is damaged: {how}",
+            f"`sandgate recreate{ws.flag}` repairs it, and keeps the commits and files",
+        )
 
 
 class AgentSide(ABC):
@@ -56,18 +39,22 @@ class AgentSide(ABC):
         self.ws = ws
         self.git = ws.git
         self.state = SyncState(ws)
-        self.inside = InsideGit(runner) if runner else None
+        self.inside = InsideGit(runner, ws.flag) if runner else None
 
     @abstractmethod
     def create(self, withheld: Collection[str] = ()) -> None:
         """Start afresh from the clone's refs and files, less uncommitted edits to `withheld`."""
 
     @abstractmethod
-    def offer(self) -> Offer: ...
+    def offer(self, *, thorough: bool) -> Offer:
+        """With `thorough`, a running sandbox is also surveyed."""
 
     @abstractmethod
     def fill(self, inbox: Inbox, tips: list[str], known: list[str]) -> None:
         """Put the objects behind `tips` into the inbox."""
+
+    @abstractmethod
+    def has_lfs(self) -> bool: ...
 
     @abstractmethod
     def open_lfs(self, oid: str) -> IO[bytes] | None: ...
@@ -77,11 +64,21 @@ class AgentSide(ABC):
         """A tree in the clone that holds the working files, committed or not."""
 
     @abstractmethod
-    def dirty(self) -> list[str]:
-        """The uncommitted paths."""
+    def changed(self) -> tuple[list[str], list[str]]:
+        """The paths that differ from HEAD, and those in the clone that could not be read."""
+
+    @abstractmethod
+    def needs_survey(self) -> bool:
+        """Whether the sandbox may hold work that only a look from inside would find."""
+
+    def recover(self) -> None:  # noqa: B027
+        """Undo a carrying of files that was cut short."""
 
     def deliver(self, tips: list[str], lfs_objects: list[Path]) -> None:  # noqa: B027
         """Make stored objects readable inside, where the store itself is not."""
+
+    def keep_files(self, work: str) -> None:  # noqa: B027
+        """Hold on to a sample of the agent's files, without writing them to the clone."""
 
     def follow_files(self, work: str | None, host: Refs, agent: Refs, target: Refs) -> None:  # noqa: B027
         """Carry files between the two trees, where there are two."""
@@ -94,7 +91,26 @@ class AgentSide(ABC):
         """Objects that the agent has by right."""
         state = self.state
         tips = [*state.agreed.tips.values(), *state.stored.values(), *state.extras.values()]
+        tips += [state.staged] if state.staged else []
         return [*tips, state.work, f"{state.work}^{{tree}}"] if state.work else tips
+
+    def take(self, tips: dict[str, str]) -> dict[str, str]:
+        """Bring the agent's `tips` into the clone. Returns the refused names, with reasons."""
+        from sandgate.workspace.intake import MAX_REFS, Inbox, OverLimit
+
+        if len(tips) > MAX_REFS:
+            raise OverLimit(f"{MAX_REFS:,} refs")
+        inbox, known = Inbox(self.ws), self.known()
+        refused = inbox.take(tips.values(), known, lambda *wanted: self.fill(inbox, *wanted))
+        if refused and inbox.failure:
+            self.state.block(inbox.failure)
+        accepted = set(tips.values()) - set(refused) - set(known)
+        if accepted and self.has_lfs():
+            folder = lfs.folder_of(self.git.git_dir)
+            for oid in lfs.referenced(self.git, objects.revisions(accepted, known)):
+                if not (folder / lfs.place(oid)).exists() and (file := self.open_lfs(oid)):
+                    lfs.keep(file, oid, folder)
+        return {name: refused[tip] for name, tip in tips.items() if tip in refused}
 
     def store(self, tips: dict[str, str]) -> list[Path]:
         """Append what `tips` need to the store, and return the LFS objects among it."""

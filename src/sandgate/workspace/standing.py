@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 from sandgate.errors import SandgateError
 from sandgate.text import printable, some
-from sandgate.workspace import moves, objects, refs, submodules
+from sandgate.workspace import moves, objects, refs
 from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.objects import Commit
 from sandgate.workspace.original import Original
-from sandgate.workspace.side import AgentSide
+from sandgate.workspace.side import AgentSide, Damaged
+from sandgate.workspace.unsaved import Unsaved
 
 
 class Standing(NamedTuple):
@@ -20,13 +19,13 @@ class Standing(NamedTuple):
     head: str | None
     unpushed: list[Commit]
     behind: int | None  # None when the original cannot be read.
-    dirty: list[str]
 
 
 def standing(side: AgentSide) -> Standing:
     ws, git, ledger = side.ws, side.git, Ledger(side.ws)
     host, _ = moves.read(git)
-    head = [host.commit] if host.commit else []
+    latest = side.state.busy_tip or host.commit
+    head = [latest] if latest else []
     histories, singles, behind = ledger.seen, set[str](), None
     try:
         original = Original.of(ws)
@@ -43,48 +42,41 @@ def standing(side: AgentSide) -> Standing:
     ahead = objects.commits(git, head, histories) if head and head[0] not in histories else []
     branch = host.head.removeprefix(refs.HEADS) if host.attached else None
     unpushed = [commit for commit in ahead if commit.id not in singles]
-    return Standing(branch, host.commit, unpushed, behind, side.dirty())
+    if midway := side.state.busy_tip and side.state.extras.get("HEAD"):  # Of a rebase or bisect.
+        made = objects.commits(git, [midway], [*head, *histories])
+        unpushed += [new for new in made if not any(map(new.stands_in_for, unpushed))]
+    return Standing(branch, host.commit, unpushed, behind)
 
 
-def nested_repositories(clone: Path, *, everywhere: bool = False) -> list[str]:
-    """Folders in which host git would obey the agent. Dependency folders take long to search."""
-    found, folders = [], [str(clone)]
-    while folders:
-        folder = folders.pop()
-        try:
-            with os.scandir(folder) as listed:
-                entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listed}
-        except OSError:
-            continue
-        bare = "HEAD" in entries and ("commondir" in entries or {"objects", "refs"} <= set(entries))
-        if folder != str(clone) and (bare or ".git" in entries):
-            found.append(os.path.relpath(folder, clone))
-        if everywhere or "pyvenv.cfg" not in entries or folder == str(clone):
-            passed = (".git",) if everywhere else (".git", "node_modules")
-            folders += [
-                f"{folder}/{n}" for n, is_folder in entries.items() if is_folder and n not in passed
-            ]
-    return sorted(found)
-
-
-def warnings(side: AgentSide) -> list[str]:
-    """What the user should know about the workspace, beyond its commits."""
-    state = side.state
-    found = state.take_notices()
+def warnings(side: AgentSide, found: Unsaved) -> list[str]:
+    """What the user should know about the workspace, beyond its commits and files."""
+    ws, state = side.ws, side.state
+    lines = state.take_notices()
     if state.busy:
-        found.append(f"syncing waits for a {state.busy}")
-    refused = {name: why for name, why in state.refused.items() if name != "HEAD"} or state.refused
-    found += [f"refused {printable(name)}: {why}" for name, why in list(refused.items())[:5]]
+        lines.append(f"syncing waits for a {state.busy}")
+    if state.damage:
+        error = Damaged(ws, state.damage)
+        lines.append(f"{error.cause}; {error.hint}")
+    if state.blocked:
+        lines.append("; ".join(filter(None, state.blocked)))
+    else:
+        refused = {n: why for n, why in state.refused.items() if n != "HEAD"} or state.refused
+        lines += [f"refused {printable(name)}: {why}" for name, why in list(refused.items())[:5]]
     for reason in dict.fromkeys(state.paused.values()):
         paths = [path for path, why in state.paused.items() if why == reason]
-        found.append(f"following is paused for {some(paths)}: {reason}")
+        lines.append(f"following is paused for {some(paths)}: {reason}")
+    if (ws.original / ".git").exists() and Original.of(ws).half_written:
+        lines.append("a push or undo was cut short; the next one first puts its files back")
     if state.unsynced and not side.inside:
-        found.append("the sandbox ended before its last sync; the next start fetches the rest")
-    if nested := nested_repositories(side.ws.clone):
-        found.append(
-            f"nested repository in {some(nested)}: git run there obeys the agent, so keep your"
-            " shell and IDE out of it"
+        lines.append("the sandbox ended before its last sync; the next start fetches the rest")
+    if found.obeying:
+        lines.append(
+            f"nested repository in {some(found.obeying)}: git run there obeys the agent, so keep"
+            " your shell and IDE out of it"
         )
-    if edited := submodules.edits(side):
-        found.append(f"edits in submodules are not pushed: {some(edited)}")
-    return found
+    for item in found.stranded:
+        if item.kind == "submodule":
+            lines.append(item.text.replace("submodules:", "submodules are not pushed:", 1))
+        elif item.kind != "sync":
+            lines.append(f"no push carries {item.text}")
+    return lines

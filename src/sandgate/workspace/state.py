@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from sandgate import records
+from sandgate.errors import SandgateError
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.refs import Refs
 
@@ -34,7 +35,33 @@ class SyncState:
         self.paused: dict[str, str] = record.get("paused", {})
         self.submodule_edits: list[str] = record.get("submodule_edits", [])
         self.unsynced: bool = record.get("unsynced", False)
+        # Whether the volume is half filled, and whether `work` has yet to be written to the clone.
+        self.seeding: bool = record.get("seeding", False)
+        self.unshown: bool = record.get("unshown", False)
+        # What is wrong with the agent's git dir, and the cause and hint of a failure of our own.
+        self.damage: str = record.get("damage", "")
+        self.blocked: list[str] | None = record.get("blocked")
+        self.busy_tip: str | None = record.get("busy_tip")
+        # The last look from inside: its lists of paths, the agent's index as a commit, and that
+        # index's stamp. `surveyed` is whether no command has run since; older records lack it.
+        self.seen: dict[str, list[str]] = record.get("seen", {})
+        self.staged: str | None = record.get("staged")
+        self.surveyed_index: list[int] | None = record.get("surveyed_index")
+        self.surveyed: bool | None = record.get("surveyed")
         self._saved = json.dumps(self._fields())
+
+    @property
+    def agent_is_busy(self) -> bool:
+        return self.busy.endswith("in the sandbox")
+
+    def block(self, error: SandgateError) -> None:
+        self.blocked = [error.cause, error.hint]
+
+    def forget_agent(self) -> None:
+        """For a side that starts afresh."""
+        self.given, self.shallow, self.extras, self.refused = {}, [], {}, {}
+        self.seen, self.staged, self.damage, self.busy = {}, None, "", ""
+        self.filled.pop("agent", None)
 
     def _fields(self) -> records.Json:
         return {name: value for name, value in vars(self).items() if name[0] != "_"}

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import nullcontext
+
+from sandgate import signals
 from sandgate.errors import SandgateError
 from sandgate.text import count, some
-from sandgate.workspace import moves, objects, refs
+from sandgate.workspace import integrity, moves, objects, refs
 from sandgate.workspace.ledger import Ledger, Push
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.objects import Change
 from sandgate.workspace.original import Original
+from sandgate.workspace.rollback import NotBegun
 
 UNDONE = "refs/sandgate/undone/"
+_REFUSAL = re.compile(rb"Cannot merge|would be (overwritten|removed)|would lose|index\.lock")
 
 
 def last_push(ws: Workspace, original: Original) -> Push:
     """Refuses if undoing it would lose what has been done since."""
-    ledger, git = Ledger(ws), original.git
+    integrity.check(ws)  # Undo ends in the clone, so that must not be what stops it halfway.
+    ledger = Ledger(ws)
     ledger.resolve_pending(original)
+    git = ledger.with_archive(original)
     if not ledger.pushes:
         raise SandgateError("this workspace has no push to undo")
     push = ledger.pushes[-1]
@@ -45,9 +54,8 @@ def last_push(ws: Workspace, original: Original) -> Push:
     return push
 
 
-def _restore_files(original: Original, push: Push) -> None:
+def _restore_files(original: Original, push: Push, changes: list[Change]) -> None:
     git = original.git
-    changes = objects.changes(git, push.after, push.before)
     leaving = {change.path for change in changes if not change.new}
     tracked = set(git.fields("ls-files", "-z"))
     # `read-tree` protects edited and untracked files, but not ignored ones.
@@ -61,31 +69,54 @@ def _restore_files(original: Original, push: Push) -> None:
     git.attempt("update-index", "-q", "--refresh")
     before = push.before or objects.tree_of(git, None)
     result = None if occupied else git.attempt("read-tree", "-m", "-u", push.after, before)
+    if result and result.code and not _REFUSAL.search(result.err):
+        raise git.failure("read-tree", result)
     if not result or result.code:
         edited = set(git.fields("diff-index", "-z", "--name-only", push.after))
         paths = occupied or [change.path for change in changes if change.path in edited]
         detail = some(paths) if paths or not result else result.message
-        raise SandgateError(
+        raise NotBegun(
             f"undo would overwrite your uncommitted changes to {detail}", "stash them first"
         )
 
 
+def _take_back(original: Original, push: Push) -> None:
+    git, name = original.git, refs.HEADS + push.branch
+    if not push.staged and original.tip(push.branch) != push.after:
+        return  # An interrupted undo got this far.
+    checked_out = original.branch() == push.branch
+    changes = objects.changes(git, push.after, push.before)
+    with original.checkouts.undoable(changes, staged=push.staged) if checked_out else nullcontext():
+        if checked_out:
+            _restore_files(original, push, changes)
+        if push.staged:
+            (git.git_dir / "SQUASH_MSG").unlink(missing_ok=True)
+        else:
+            target = (name, push.before) if push.before else ("-d", name)
+            git.run("update-ref", "-m", "sandgate: undo", *target, push.after)
+
+
 def undo(ws: Workspace, original: Original, push: Push) -> str:
     """Returns the ref in the original that keeps the undone commits."""
-    if last_push(ws, original) != push:
-        raise SandgateError("another push has landed meanwhile", "run undo again")
-    git, name = original.git, refs.HEADS + push.branch
-    pending = push.staged or original.tip(push.branch) == push.after
-    if pending and original.branch() == push.branch:
-        _restore_files(original, push)
-    kept = moves.keep(git, UNDONE, ws.name, push.after)
-    if push.staged:
-        (git.git_dir / "SQUASH_MSG").unlink(missing_ok=True)
-    elif pending:
-        target = (name, push.before) if push.before else ("-d", name)
-        git.run("update-ref", "-m", "sandgate: undo", *target, push.after)
-    # The sandbox may have pulled since. Those commits now count as its own again.
-    ledger = Ledger(ws)
+    with original.changing(ws.home), signals.deferred():
+        if last_push(ws, original) != push:
+            raise SandgateError("another push has landed meanwhile", "run undo again")
+        ledger = Ledger(ws)
+        if not objects.existing(original.git, [push.after]):
+            wanted = objects.revisions([push.after], filter(None, [push.start]))
+            objects.copy_checked(ledger.with_archive(original), original.git, wanted)
+        kept = moves.keep(original.git, UNDONE, ws.name, push.after)
+        try:
+            _take_back(original, push)
+        except NotBegun:
+            original.git.run("update-ref", "-d", kept)
+            raise
+        _forget(ws, ledger, push)
+    return kept
+
+
+def _forget(ws: Workspace, ledger: Ledger, push: Push) -> None:
+    """The sandbox may have pulled since. Those commits now count as its own again."""
     ledger.pushes.pop()
     if push.branch == ws.base and ledger.seen != push.seen:
         shared = [] if ledger.uses_snapshots else objects.existing(ws.git, [push.before])
@@ -94,4 +125,3 @@ def undo(ws: Workspace, original: Original, push: Push) -> str:
         origins = {ws.origin: latest[0]} if latest else {}
         moves.assign(ws.git, moves.all_refs(ws.git, "refs/remotes/origin/"), origins)
     ledger.save()
-    return kept

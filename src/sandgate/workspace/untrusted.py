@@ -1,89 +1,28 @@
-"""Reads folders that the agent can write: no link is followed, and only regular files open."""
+"""Changes to trees that the agent could write, whatever their depth and modes.
+
+Neither `rm` nor `chmod` follows a link inside a tree. No container may be using it.
+"""
 
 from __future__ import annotations
 
 import os
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
-_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_MAX_DEPTH = 64
+from sandgate import process
+from sandgate.errors import SandgateError
 
 
-class Folder:
-    """The agent cannot replace `root` itself: it is a mount point, or lies outside its mounts."""
+def _run(*argv: str) -> process.Result:
+    return process.run(argv, env={"PATH": os.defpath}, cwd=Path("/"))
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
 
-    @contextmanager
-    def _opened(self, relative: str) -> Iterator[int | None]:
-        descriptor: int | None = None
-        try:
-            try:
-                descriptor = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
-                for part in filter(None, relative.split("/")):
-                    parent, descriptor = descriptor, None
-                    try:
-                        descriptor = os.open(part, _FLAGS, dir_fd=parent)
-                    finally:
-                        os.close(parent)
-            except PermissionError:
-                raise  # Unreadable is not absent: work may be behind it.
-            except OSError:
-                pass
-            yield descriptor
-        finally:
-            if descriptor is not None:
-                os.close(descriptor)
-
-    def open(self, relative: str) -> IO[bytes] | None:
-        with self._opened(relative) as descriptor:
-            if descriptor is None or not stat.S_ISREG(os.fstat(descriptor).st_mode):
-                return None
-            return os.fdopen(os.dup(descriptor), "rb")
-
-    def read(self, relative: str, most: int = 4096) -> str:
-        """The start of a file, or nothing."""
-        if not (file := self.open(relative)):
-            return ""
-        with file:
-            return os.fsdecode(file.read(most))
-
-    def entries(self, relative: str = "") -> Iterator[os.DirEntry[str]]:
-        with self._opened(relative) as descriptor:
-            if descriptor is not None and stat.S_ISDIR(os.fstat(descriptor).st_mode):
-                with os.scandir(descriptor) as found:
-                    yield from found
-
-    def names(self, relative: str = "") -> list[str]:
-        return [entry.name for entry in self.entries(relative)]
-
-    def walk(self, relative: str) -> Iterator[tuple[str, os.stat_result]]:
-        """Everything below, folders too."""
-        for entry in self.entries(relative):
-            path = f"{relative}/{entry.name}"
-            try:
-                status = entry.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            yield path, status
-            if stat.S_ISDIR(status.st_mode) and path.count("/") < _MAX_DEPTH:
-                yield from self.walk(path)
+def open_up(path: Path) -> None:
+    """Give the owner back the right to read and change everything in a tree."""
+    _run("chmod", "-R", "u+rwX", str(path))
 
 
 def remove_tree(path: Path) -> None:
-    """Delete a tree, whatever its depth and modes. Neither program follows a link inside it."""
-    from sandgate import process
-    from sandgate.errors import SandgateError
-
-    def run(*argv: str) -> process.Result:
-        return process.run([*argv, str(path)], env={"PATH": os.defpath}, cwd=Path("/"))
-
-    if os.path.lexists(path) and run("rm", "-rf").code:
-        run("chmod", "-R", "u+rwX")
-        if (result := run("rm", "-rf")).code:
+    if os.path.lexists(path) and _run("rm", "-rf", str(path)).code:
+        open_up(path)
+        if (result := _run("rm", "-rf", str(path))).code:
             raise SandgateError(f"cannot remove {path}: {result.message}", "remove it by hand")

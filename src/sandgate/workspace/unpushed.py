@@ -1,37 +1,16 @@
-"""What exists only in a workspace, and would be lost with it."""
+"""The commits that exist only in a workspace, on any branch, stash or kept ref."""
 
 from __future__ import annotations
 
 from sandgate.text import count, printable, some
-from sandgate.workspace import moves, objects, refs, submodules
+from sandgate.workspace import moves, objects, refs
 from sandgate.workspace.git import HostGit
 from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.objects import Commit
 from sandgate.workspace.original import Original
 from sandgate.workspace.side import AgentSide
-from sandgate.workspace.standing import nested_repositories
 
 _INTERNAL = ("refs/remotes/origin/", "refs/sandgate/", "refs/stash")
-
-
-def unreachable_work(side: AgentSide) -> list[str]:
-    """Work that the clone's commits and files do not hold."""
-    state = side.state
-    found = [f"{printable(name)} (refused: {why})" for name, why in state.refused.items()][:5]
-    if state.busy:
-        found.append(f"an unfinished {state.busy}")
-    if state.unsynced:
-        found.append("whatever the agent did after the last sync, which is only on the engine")
-    if edited := submodules.edits(side):
-        found.append(f"edits in submodules: {some(edited)}")
-    clone = side.ws.clone
-    nested = [path for path in nested_repositories(clone) if (clone / path / ".git").exists()]
-    if side.ws.form == "mirrored":
-        changes = objects.changes(side.git, state.agreed.commit, state.work)
-        nested = [c.path for c in changes if c.new and c.new.mode == objects.GITLINK]
-    if nested:
-        found.append(f"nested repositories: {some(nested)}")
-    return found
 
 
 def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
@@ -47,12 +26,14 @@ def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
     return moves.read(git)[0].tips | tips
 
 
-def unpushed(side: AgentSide) -> dict[str, list[Commit]]:
+def by_ref(side: AgentSide) -> dict[str, list[Commit]]:
     """Commits that exist only here, by the first ref that holds them."""
     ws, git, ledger = side.ws, side.git, Ledger(side.ws)
     every = moves.all_refs(git)
     tips = _holders(git, every) | side.state.extras
     replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}
+    if {*tips.values(), *replaced.values()} <= set(ledger.seen) and (ws.original / ".git").exists():
+        return {}
     original = Original.of(ws) if (ws.original / ".git").exists() else None
     pushes = ledger.surviving(original) if original else []
     safe = [*ledger.seen, *(push.source for push in pushes if push.source)] if original else []
@@ -78,16 +59,19 @@ def unpushed(side: AgentSide) -> dict[str, list[Commit]]:
     return found
 
 
-def losses(side: AgentSide) -> list[str]:
-    """What removing the workspace would destroy. Needs a thorough sync first."""
-    found = []
-    for name, commits in unpushed(side).items():
+def without(found: dict[str, list[Commit]], known: list[Commit]) -> dict[str, list[Commit]]:
+    ids = {commit.id for commit in known}
+    rest = {name: [c for c in commits if c.id not in ids] for name, commits in found.items()}
+    return {name: commits for name, commits in rest.items() if commits}
+
+
+def describe(found: dict[str, list[Commit]]) -> list[str]:
+    lines = []
+    for name, commits in found.items():
         label = printable(name.removeprefix(refs.HEADS))
         if "stash@{" in name:
-            found.append(f"{label}: {printable(commits[0].subject)}")
+            lines.append(f"{label}: {printable(commits[0].subject)}")
         else:
             listed = some([f"{commit.id[:7]} {commit.subject}" for commit in commits], 10)
-            found.append(f"{count(len(commits), 'unpushed commit')} on {label}: {listed}")
-    if dirty := side.dirty():
-        found.append(f"{count(len(dirty), 'uncommitted file')}: {some(dirty, 10)}")
-    return found + unreachable_work(side)
+            lines.append(f"{count(len(commits), 'unpushed commit')} on {label}: {listed}")
+    return lines

@@ -1,0 +1,141 @@
+// The container's first program. It closes the ways in which a process could get round the mount
+// that covers the host's .git, tests that they are closed, and then becomes the relay.
+//
+// Linux pins a mount point only for processes in that mount namespace. So no process may enter
+// another namespace, and no descriptor of the clone may leave for one.
+//
+// Usage: confine SHARED_LIKE PRIVATE... -- PROGRAM ARGUMENT...
+//
+// Unix sockets can be made only in the PRIVATE folders, which no other container has. SHARED_LIKE
+// is a writable folder outside them, for the test. PROGRAM gets one variable, UNPROVED, which is
+// empty if all tests passed. This is linked statically, so that no LD_* setting runs code before it.
+
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/landlock.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#ifndef LANDLOCK_ACCESS_FS_REFER
+#define LANDLOCK_ACCESS_FS_REFER (1ULL << 13)
+#endif
+
+#define CHANGE_FOLDERS                                                                          \
+  (LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR | \
+   LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER)
+
+static int allow(int rules, const char *folder, __u64 access) {
+  struct landlock_path_beneath_attr rule = {access, open(folder, O_PATH | O_CLOEXEC)};
+  return syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+}
+
+// Folders can be changed only beneath this container's own root, which a descriptor from another
+// container is not. Landlock also forbids mounting, and tracing any process outside these rules.
+// Linux before 5.19 lacks REFER and refuses the set: there, no file could move between folders.
+static int restrict_files(char **private_folders) {
+  struct landlock_ruleset_attr handled = {CHANGE_FOLDERS | LANDLOCK_ACCESS_FS_MAKE_SOCK};
+  int rules = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+  if (rules < 0 || allow(rules, "/", CHANGE_FOLDERS)) return -1;
+  for (char **folder = private_folders; *folder; folder++) {
+    if (allow(rules, *folder, LANDLOCK_ACCESS_FS_MAKE_SOCK)) return -1;
+  }
+  return syscall(SYS_landlock_restrict_self, rules, 0);
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define JUMP(test, value, if_so, if_not) BPF_JUMP(BPF_JMP | test | BPF_K, value, if_so, if_not)
+#define ANSWER(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define X32_BIT 0x40000000
+
+// A filter cannot read clone3's flags. Told that the call does not exist, libc uses clone.
+#define RULES_FOR(architecture, clone_number, unshare_number, setns_number) \
+  LOAD(arch),                                                               \
+  JUMP(BPF_JEQ, architecture, 0, 11),                                       \
+  LOAD(nr),                                                                 \
+  BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~X32_BIT),                            \
+  JUMP(BPF_JEQ, SYS_clone3, 7, 0),                                          \
+  JUMP(BPF_JEQ, setns_number, 5, 0),                                        \
+  JUMP(BPF_JEQ, clone_number, 1, 0),                                        \
+  JUMP(BPF_JEQ, unshare_number, 0, 2),                                      \
+  LOAD(args[0]),                                                            \
+  JUMP(BPF_JSET, CLONE_NEWUSER, 1, 0),                                      \
+  ANSWER(SECCOMP_RET_ALLOW),                                                \
+  ANSWER(SECCOMP_RET_ERRNO | EPERM),                                        \
+  ANSWER(SECCOMP_RET_ERRNO | ENOSYS)
+
+// With no capabilities, a mount namespace can be had only through a new user namespace.
+static int forbid_namespaces(void) {
+#if defined(__x86_64__) || defined(__aarch64__)
+  struct sock_filter rules[] = {
+#ifdef __x86_64__
+    RULES_FOR(AUDIT_ARCH_X86_64, SYS_clone, SYS_unshare, SYS_setns),
+    RULES_FOR(AUDIT_ARCH_I386, 120, 310, 346),
+#else
+    RULES_FOR(AUDIT_ARCH_AARCH64, SYS_clone, SYS_unshare, SYS_setns),
+    RULES_FOR(AUDIT_ARCH_ARM, 120, 337, 375),
+#endif
+    ANSWER(SECCOMP_RET_ERRNO | ENOSYS),
+  };
+  struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+  return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+#else
+  return -1;
+#endif
+}
+
+// Returns 0, or the reason why not.
+static int make_socket_in(const char *folder) {
+  struct sockaddr_un address = {AF_UNIX};
+  snprintf(address.sun_path, sizeof address.sun_path, "%s/.confine", folder);
+  int sock = socket(AF_UNIX, SOCK_STREAM, 0);
+  int error = bind(sock, (struct sockaddr *)&address, sizeof address) ? errno : 0;
+  unlink(address.sun_path);
+  close(sock);
+  return error;
+}
+
+static int namespaces_are_refused(void) {
+  pid_t child = fork();
+  if (child == 0) _exit(unshare(0) == 0 && unshare(CLONE_NEWUSER) && errno == EPERM ? 0 : 1);
+  int status = -1;
+  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+// Returns what could not be proved. Both restrictions are tried, whatever becomes of the other.
+static const char *confine(const char *shared_like, char **private_folders) {
+  int could_make_socket = make_socket_in(shared_like) == 0;
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  int no_landlock = restrict_files(private_folders);
+  int no_filter = forbid_namespaces();
+  if (no_landlock) return "its kernel or runtime has no Landlock, which needs Linux 5.19";
+  if (!could_make_socket || make_socket_in(shared_like) != EACCES) return "Landlock has no effect there";
+  if (no_filter || !namespaces_are_refused()) return "new namespaces cannot be forbidden there";
+  return "";
+}
+
+int main(int count, char **words) {
+  int divider = 2;
+  while (divider < count && strcmp(words[divider], "--")) divider++;
+  if (divider + 1 >= count) {
+    fputs("usage: confine SHARED_LIKE PRIVATE... -- PROGRAM ARGUMENT...\n", stderr);
+    return 2;
+  }
+  words[divider] = NULL;
+  char verdict[200], **program = words + divider + 1;
+  snprintf(verdict, sizeof verdict, "UNPROVED=%s", confine(words[1], words + 2));
+  execve(program[0], program, (char *[]){verdict, NULL});
+  perror(program[0]);
+  return 127;
+}

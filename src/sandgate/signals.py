@@ -1,0 +1,30 @@
+"""Keeps a signal from cutting a short step in half."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+@contextmanager
+def deferred() -> Iterator[None]:
+    """A signal takes effect once the block has ended. A child process still gets its own at once."""
+    if threading.current_thread() is not threading.main_thread():
+        yield  # Signals never interrupt other threads.
+        return
+    received: list[int] = []
+    before = {}
+    for number in _ENDING:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            before[number] = signal.signal(number, lambda caught, _: received.append(caught))
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

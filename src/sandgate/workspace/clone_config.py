@@ -1,0 +1,110 @@
+"""The settings of the clone's own git dir: what Sandgate writes, and what else may be there."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from sandgate.workspace import index
+from sandgate.workspace.git import HostGit
+from sandgate.workspace.model import CANARY, Workspace
+
+# Outranks the tree's own attributes, which could otherwise hide a file's diff in the IDE.
+ATTRIBUTES = "* !diff\n"
+_LFS_FILTER = {
+    "filter.lfs.process": "git-lfs filter-process",
+    "filter.lfs.clean": "git-lfs clean -- %f",
+    "filter.lfs.smudge": "git-lfs smudge -- %f",
+    "filter.lfs.required": "true",
+}
+# What git, IDEs and people write in an ordinary clone. None of it names a program.
+_HARMLESS = re.compile(
+    r"""core\.(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode
+        |symlinks|autocrlf|eol|safecrlf|splitindex|excludesfile|untrackedcache|quotepath|abbrev
+        |whitespace|commentchar|longpaths|checkstat|trustctime)
+    |extensions\.(objectformat|refstorage)
+    |user\.(name|email|signingkey|useconfigonly)
+    |branch\.(?!.*\.mergeoptions\Z).*
+    |remote\..*\.(url|pushurl|fetch|push|tagopt|prune|gh-resolved)
+    |(color|advice|gui|gk|rerere|init|status|log)\..*
+    |pull\.(rebase|ff) | push\.(default|autosetupremote|followtags) | fetch\.prune
+    |commit\.(gpgsign|verbose) | tag\.gpgsign | merge\.(ff|conflictstyle)
+    |rebase\.(autostash|autosquash) | diff\.(algorithm|colormoved|renames)
+    |index\.version | gc\.auto | maintenance\.(auto|strategy)
+    |lfs\.(repositoryformatversion|skipdownloaderrors) | lfs\..*\.(access|locksverify)""",
+    re.VERBOSE,
+)
+# What runs, or redirects git, in the background commands of Sandgate or an IDE. It would act on
+# the agent's files, so it is refused whoever wrote it.
+_ACTS_UNASKED = re.compile(
+    r"""core\.(hookspath|fsmonitor|worktree|bare|alternaterefscommand)
+    |(filter|include|includeif|hook)\..*
+    |diff\.external | diff\..*\.(textconv|command) | merge\..*\.driver
+    |extensions\.(worktreeconfig|partialclone) | remote\..*\.promisor
+    |lfs\.(extension|customtransfer)\..*""",
+    re.VERBOSE,
+)
+
+
+def _guards(ws: Workspace) -> dict[str, str]:
+    """What keeps the host's git from obeying the agent's files."""
+    return {
+        "core.hookspath": str(ws.host / "hooks"),
+        "core.fsmonitor": "false",
+        "diff.ignoresubmodules": "all",
+        "submodule.recurse": "false",
+        "lfs.url": "file:///dev/null",  # Or the agent's .lfsconfig would choose the server.
+        "lfs.pushurl": "file:///dev/null",
+    }
+
+
+def write(ws: Workspace, preferences: Mapping[str, str]) -> None:
+    """`preferences` are the user's own, from the original."""
+    hooks = ws.host / "hooks"
+    hooks.mkdir(exist_ok=True)
+    (hooks / "post-index-change").write_text(index.HOOK)
+    (hooks / "post-index-change").chmod(0o755)
+    settings = {
+        **_guards(ws),
+        "core.autocrlf": "false",  # The files are the agent's, and it works on Linux.
+        "core.splitindex": "false",
+        **preferences,
+    }
+    if shutil.which("git-lfs"):
+        settings["filter.lfs.process"] = _LFS_FILTER["filter.lfs.process"]
+        settings["lfs.skipdownloaderrors"] = "true"
+    rows = []
+    for key, value in settings.items():
+        section, *middle, name = key.split(".")
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        heading = " ".join([section, *(f'"{part}"' for part in middle)])
+        rows.append(f'[{heading}]\n\t{name} = "{quoted}"\n')
+    with (ws.git_dir / "config").open("a", errors="surrogateescape") as file:
+        file.writelines(rows)
+    (ws.git_dir / "info").mkdir(exist_ok=True)
+    (ws.git_dir / "info/attributes").write_text(ATTRIBUTES)
+    (ws.git_dir / CANARY).write_text(os.urandom(16).hex())
+
+
+def objections(ws: Workspace, text: str, *, strict: bool) -> list[str]:
+    """What is wrong with this config. With `strict`, so is whatever is not known to be harmless."""
+    nowhere = HostGit(Path(os.devnull))  # Git only parses the text, in no repository.
+    options = ("--file", "-", "--no-includes", "--list", "-z")
+    parsed = nowhere.attempt("config", *options, stdin=os.fsencode(text))
+    if parsed.code:
+        return [".git/config cannot be parsed"]
+    rows = [row.partition("\n") for row in os.fsdecode(parsed.out).split("\0")[:-1]]
+    expected = {**_guards(ws), **_LFS_FILTER, "core.bare": "false"}
+    found = []
+    for key, _, value in rows:
+        if expected.get(key) == value or (key, value) == ("core.fsmonitor", "true"):
+            continue
+        if _ACTS_UNASKED.fullmatch(key) or (strict and not _HARMLESS.fullmatch(key)):
+            found.append(f".git/config sets {key}")
+    if strict:
+        present = {key for key, _, _ in rows}
+        found += [f".git/config has lost {key}" for key in _guards(ws) if key not in present]
+    return list(dict.fromkeys(found))

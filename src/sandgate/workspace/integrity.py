@@ -1,0 +1,147 @@
+"""Checks that the clone's `.git` is still the host's own, before any git runs there.
+
+A folder that has passed gets a seal, so the usual check is a few `stat` calls. Without a matching
+seal, an agent may have had the folder, and it must hold nothing that is not known to be harmless.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from sandgate import records
+from sandgate.errors import SandgateError
+from sandgate.survey.folder import Folder
+from sandgate.text import printable, some
+from sandgate.workspace import clone_config, index, refs
+from sandgate.workspace.git import GitError, HostGit
+from sandgate.workspace.model import CANARY, Workspace
+
+SEAL = "seal.json"
+RESTORING = "restoring.json"
+THIS_PROCESS = os.urandom(8).hex()  # Only the process that restores a clone may use it meanwhile.
+# Each of these sends git to another folder, or changes what a commit seems to hold.
+_REDIRECTS = ("commondir", "config.worktree", "objects/info/alternates", "info/grafts", "modules")
+_TO_DO_LISTS = ("rebase-merge/git-rebase-todo", "sequencer/todo")
+_MAX_READ = 1024**2
+
+
+class Tampered(SandgateError):
+    def __init__(self, ws: Workspace, signs: list[str]) -> None:
+        super().__init__(
+            f"the sandbox clone at {ws.clone} may have been tampered with: {some(signs, 3)}."
+            " Do not open it, or run git in it, and close any window that has it open",
+            f"`sandgate recreate{ws.flag}` moves the work into a clean clone. If that change to"
+            " its .git was your own, you can undo it in a text editor instead",
+        )
+
+
+class CloneGone(SandgateError):
+    def __init__(self, ws: Workspace) -> None:
+        super().__init__(
+            f"the sandbox clone at {ws.clone} is gone",
+            f"put it back, or run `sandgate recreate{ws.flag}` to make it again with the"
+            " agent's work",
+        )
+
+
+def _stamp(ws: Workspace) -> records.Json:
+    config = os.lstat(ws.git_dir / "config")
+    return {
+        "folder": os.lstat(ws.git_dir).st_ino,
+        "config": [config.st_ino, config.st_ctime_ns, config.st_size],
+    }
+
+
+def seal(ws: Workspace) -> None:
+    records.write(ws.host / SEAL, _stamp(ws))
+
+
+def strays(ws: Workspace) -> list[Path]:
+    """The host's git dir under another name, which is what replacing it leaves behind."""
+    folders = (path for path in ws.clone.iterdir() if not path.is_symlink())
+    return [path for path in folders if path != ws.git_dir and os.path.lexists(path / CANARY)]
+
+
+def _misshapen(ws: Workspace) -> Iterator[str]:
+    """Git passes over a `.git` that is not whole, and then trusts the agent's files instead."""
+    if ws.git_dir.is_symlink() or not ws.git_dir.is_dir():
+        yield "its .git is missing, or is not a folder"
+        return
+    with os.scandir(ws.git_dir) as listed:
+        entries = {entry.name: entry for entry in listed}
+    yield from (f".git/{name} is a link" for name, entry in entries.items() if entry.is_symlink())
+    for name, is_folder in (("config", False), ("objects", True), ("refs", True)):
+        if (
+            name not in entries
+            or not (entries[name].is_dir if is_folder else entries[name].is_file)()
+        ):
+            yield f".git/{name} is missing"
+    head = Folder(ws.git_dir).read("HEAD").strip("\n")
+    if not (refs.is_id(head) or head.startswith("ref: refs/")):
+        yield ".git/HEAD is not valid"
+    yield from (f"it has .git/{name}" for name in _REDIRECTS if os.path.lexists(ws.git_dir / name))
+
+
+def _planted(ws: Workspace) -> Iterator[str]:
+    """What someone who could write the folder might have left in it."""
+    yield from (f"its first .git is now at {path.name}" for path in strays(ws))
+    folder = Folder(ws.git_dir)
+    for path, status in folder.walk(""):
+        if stat.S_ISDIR(status.st_mode):
+            continue
+        # Objects are checked by their ids, and are linked into the store on purpose.
+        shared_with_tree = status.st_nlink > 1 and not path.startswith(("/objects/", "/lfs/"))
+        if shared_with_tree or not stat.S_ISREG(status.st_mode):
+            yield f".git{path} is a link"
+    for name in _TO_DO_LISTS:
+        if re.search(r"^\s*(exec|x)\s", folder.read(name, _MAX_READ), re.MULTILINE):
+            yield f".git/{name} runs a command"
+    if "/" in folder.read("rebase-merge/strategy"):
+        yield ".git/rebase-merge/strategy names a program"
+    if folder.read("info/attributes") != clone_config.ATTRIBUTES:
+        yield ".git/info/attributes has changed"
+    for name in folder.names("worktrees"):
+        if folder.read(f"worktrees/{name}/commondir").strip() != "../..":
+            yield f".git/worktrees/{name} leads elsewhere"
+
+
+def _audit(ws: Workspace, *, same_folder: bool) -> list[str]:
+    text = Folder(ws.git_dir).read("config", _MAX_READ)
+    if len(os.fsencode(text)) == _MAX_READ:
+        return [".git/config is too long"]
+    signs = clone_config.objections(ws, text, strict=not same_folder)
+    if not same_folder:
+        signs += _planted(ws)
+    if not same_folder and not signs:
+        try:
+            index.guard(HostGit(ws.git_dir, ws.clone))
+        except GitError as error:
+            signs.append(error.cause)
+    return signs
+
+
+def check(ws: Workspace) -> None:
+    if ws.clone.is_dir() and not os.access(ws.clone, os.R_OK | os.W_OK | os.X_OK):
+        ws.clone.chmod(0o755)  # A shared agent can close the folder, though not replace it.
+    has_git_dir = os.path.lexists(ws.git_dir)
+    half_restored = records.read(ws.host / RESTORING)
+    if half_restored and half_restored.get("by") != THIS_PROCESS:
+        raise CloneGone(ws)
+    if not has_git_dir and not any(ws.clone.glob("*")):
+        raise CloneGone(ws)
+    try:
+        signs = list(_misshapen(ws))
+        if not signs:
+            sealed, now = records.read(ws.host / SEAL), _stamp(ws)
+            if sealed == now:
+                return
+            signs = _audit(ws, same_folder=sealed.get("folder") == now["folder"])
+    except PermissionError as error:
+        signs = [f"{error.filename} cannot be read"]
+    if signs:
+        raise Tampered(ws, [printable(sign[:200]) for sign in signs])
+    records.write(ws.host / SEAL, now)
