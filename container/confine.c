@@ -108,7 +108,7 @@ static int make_socket_in(const char *folder) {
 
 static int namespaces_are_refused(void) {
   pid_t child = fork();
-  if (child == 0) _exit(unshare(0) == 0 && unshare(CLONE_NEWUSER) && errno == EPERM ? 0 : 1);
+  if (child == 0) _exit(unshare(CLONE_NEWUSER) && errno == EPERM ? 0 : 1);
   int status = -1;
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
