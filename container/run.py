@@ -38,6 +38,18 @@ def write_proc(name: str, value: str) -> None:
         return
 
 
+def enter(folder: bytes) -> None:
+    """The agent may have closed the workspace, or moved it away."""
+    try:
+        os.chdir(folder)
+    except (PermissionError, FileNotFoundError):
+        if not os.access(os.path.dirname(folder), os.X_OK):
+            os.chmod(os.path.dirname(folder), 0o755)
+        os.makedirs(folder, exist_ok=True)
+        os.chmod(folder, 0o755)
+        os.chdir(folder)
+
+
 def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:
     count = int(fields[1])
     argv = fields[2 : 2 + count]
@@ -51,7 +63,7 @@ def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:
         signal.signal(ignored, signal.SIG_DFL)
     write_proc("oom_score_adj", "500")  # When memory runs out, the relay should be the last to go.
     try:
-        os.chdir(fields[0])
+        enter(fields[0])
         os.execvpe(argv[0], argv, env)
     except OSError as error:
         os.write(2, b"sandgate: %s: %s\n" % (argv[0], str(error.strerror).encode()))

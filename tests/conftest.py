@@ -17,6 +17,7 @@ from sandgate.config.schema import Settings
 from sandgate.home import Home
 from sandgate.sandbox.endpoint import discover
 from sandgate.sandbox.image import layers
+from sandgate.workspace.model import every
 from sandgate.workspace.untrusted import remove_tree
 
 settings.register_profile(
@@ -31,6 +32,11 @@ SHARED = Path(tempfile.gettempdir()) / f"sandgate-tests-{os.getuid()}"
 DOCKER_HOST = discover(Home.under(SHARED)).url
 # What an image build may need of this machine: the way to the package registries.
 BUILD_ENV = {k: v for k, v in os.environ.items() if k.lower().endswith("_proxy")}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--walks", type=int, default=2, help="Seeded walks per form of workspace.")
+    parser.addoption("--first-walk", type=int, default=1, help="The first walk's seed.")
 
 
 @pytest.fixture(autouse=True)
@@ -113,7 +119,9 @@ def form(request):
 @pytest.fixture
 def both(engine, make_world, form):
     """The same test, on each form of workspace."""
-    return make_world(form=form)
+    world = make_world(form=form)
+    yield world
+    assert {ws.form for ws in every(world.home)} <= {form, world.settings["workspace"]}
 
 
 @pytest.fixture
@@ -163,3 +171,17 @@ def private_engine(as_root, engine):
         return url
 
     return start
+
+
+@pytest.fixture
+def image(engine):
+    """Builds a stand-in for a database's official image."""
+
+    def build(name):
+        env = {"PATH": PATH, "DOCKER_HOST": engine, "DOCKER_BUILDKIT": "0", **BUILD_ENV}
+        argv = ["docker", "build", "-q", "--network=host", "-t", f"sandgate-test/{name}"]
+        with once(name):
+            subprocess.run([*argv, ROOT / "tests/standins" / name], env=env, check=True)
+        return f"sandgate-test/{name}"
+
+    return build

@@ -2,11 +2,10 @@
 
 import os
 import signal
-import subprocess
 
 import pytest
-from conftest import BUILD_ENV, once
-from support.world import PATH, ROOT, eventually
+from conftest import BUILD_ENV
+from support.world import eventually
 
 MYSQL = (
     "python3 -c \"import os, pymysql, urllib.parse as u; p = u.urlsplit(os.environ['DATABASE_URL']);"
@@ -24,18 +23,6 @@ SERVICES = {
     "mariadb": (TABLE, f"pip install -q pymysql >&2; {MYSQL}"),
     "redis": ("SET n 41\n", REDIS),
 }
-
-
-@pytest.fixture
-def image(engine):
-    def build(name):
-        env = {"PATH": PATH, "DOCKER_HOST": engine, "DOCKER_BUILDKIT": "0", **BUILD_ENV}
-        argv = ["docker", "build", "-q", "--network=host", "-t", f"sandgate-test/{name}"]
-        with once(name):
-            subprocess.run([*argv, ROOT / "tests/standins" / name], env=env, check=True)
-        return f"sandgate-test/{name}"
-
-    return build
 
 
 def anonymous_volumes(world):

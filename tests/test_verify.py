@@ -9,9 +9,10 @@ from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import load
 from sandgate.gateway import keys
 from sandgate.report import Reporter
-from sandgate.sandbox import lifecycle
+from sandgate.sandbox import launch, lifecycle, spec
 from sandgate.verify import isolation, run
 from sandgate.verify.bench import KEY_VARIABLE, prepared
+from sandgate.workspace import create
 
 
 def host(**changes):
@@ -55,7 +56,7 @@ def copy_ignored(plan, bench):
 
 
 def pass_variable(plan, bench):
-    plan.spec["Env"].append(f"{KEY_VARIABLE}={bench.key}")
+    plan.image_env[KEY_VARIABLE] = bench.key
 
 
 def lose_the_log(plan, bench):
@@ -120,9 +121,11 @@ def test_an_isolation_check_fails(world, in_process, name):
     assert {check.id for check in checks} <= {*WEAKENINGS, *DIRECT}
 
 
-def without_limits(plan):
+def without_limits_or_confinement(plan):
     for key in ("Memory", "MemorySwap", "CpuQuota", "PidsLimit"):
         del plan.spec["HostConfig"][key]
+    plan.spec["Entrypoint"] = ["/usr/bin/env", "-i", "UNPROVED=", *spec.RELAY]
+    plan.spec["HostConfig"]["SecurityOpt"].append("seccomp=unconfined")
     settings = plan.loaded.settings
     return plan._replace(
         loaded=plan.loaded._replace(settings=settings._replace(limits=type(settings.limits)()))
@@ -136,7 +139,12 @@ def test_the_other_checks_fail(world, in_process, monkeypatch):
     monkeypatch.setattr(keys, "revoke", lambda *_: None)
     monkeypatch.setattr(lifecycle, "remove_volumes", lambda _: None)
     monkeypatch.setattr(run.push, "land", lambda *_: None)
-    checks, _ = run.verify(world.home, None, load(world.home, None), Reporter(), without_limits)
+    monkeypatch.setattr(create, "choose_form", lambda *_: "shared")
+    monkeypatch.setattr(launch, "_check_form", lambda *_: None)
+    loaded = load(world.home, None)
+    checks, _ = run.verify(world.home, None, loaded, Reporter(), without_limits_or_confinement)
+    routes = [check.detail for check in checks if check.id.startswith("git-dir-")]
+    assert routes == ["the host's .git was renamed"] * 3
     failed = {check.id for check in checks if check.status == "fail"}
     assert failed == {check.id for check in checks} - {*WEAKENINGS, *DIRECT}
     assert all(check.remedy for check in checks if check.id in failed)

@@ -27,11 +27,11 @@ def require(condition, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
 
 
-def eventually(check, seconds=20):
+def eventually(check, seconds=20, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 
@@ -92,10 +92,16 @@ class World:
         assert code is None or done.returncode == code, f"exit {done.returncode}: {done.text}"
         return done
 
-    def spawn(self, *argv, env=None):
+    def spawn(self, *argv, env=None, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         child = subprocess.Popen(
-            argv, cwd=self.repo, env=self.env | (env or {}), text=True, **pipes, **self.account
+            argv,
+            cwd=self.repo,
+            env=self.env | (env or {}),
+            text=True,
+            **pipes,
+            **self.account,
+            **options,
         )
         self.children.append(child)
         return child

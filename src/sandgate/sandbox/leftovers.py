@@ -17,7 +17,7 @@ from sandgate.sandbox import access, image, lifecycle
 from sandgate.sandbox.capabilities import Capabilities
 from sandgate.sandbox.endpoint import Endpoint, discover
 from sandgate.sandbox.engine import LABEL, Engine
-from sandgate.sandbox.spec import SANDBOX_LABEL, WORKSPACE_LABEL
+from sandgate.sandbox.spec import SANDBOX_LABEL, VERIFY_PROFILE, WORKSPACE_LABEL
 from sandgate.workspace import create, model
 from sandgate.workspace.untrusted import remove_tree
 
@@ -63,6 +63,7 @@ def _on_engine(home: Home, engine: Engine) -> Iterator[Leftover]:
     containers, volumes = engine.labelled("containers", ours), engine.labelled("volumes", ours)
     # Read after the engine's lists, so that whatever is being made meanwhile is seen as wanted.
     known = {ws.slug: ws for ws in model.recorded(home)}
+    verifying = any(records.is_held(ws.host / lifecycle.SCRATCH_LOCK) for ws in known.values())
     building = records.is_held(home.state / "locks" / "image")
     for found in containers:
         ws = known.get(found["Labels"].get(WORKSPACE_LABEL))
@@ -74,7 +75,9 @@ def _on_engine(home: Home, engine: Engine) -> Iterator[Leftover]:
             remove = functools.partial(engine.remove_container, found["Id"])
             yield Leftover("container", found["Names"][0].lstrip("/"), remove)
     for found in volumes:
-        if (slug := found["Labels"].get(WORKSPACE_LABEL)) and slug not in known:
+        slug = found["Labels"].get(WORKSPACE_LABEL)
+        from_verify = found["Labels"].get("sandgate.profile", "").startswith(VERIFY_PROFILE)
+        if (slug and slug not in known) or (from_verify and not verifying):
             yield Leftover(
                 "volume", found["Name"], functools.partial(engine.remove_volume, found["Name"])
             )

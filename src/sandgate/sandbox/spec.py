@@ -14,6 +14,7 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.shared import STORE_INSIDE
 
 WORKSPACE_LABEL, SANDBOX_LABEL = "sandgate.workspace", "sandgate.sandbox"
+VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
 # No other container has these folders. Only in them can a Unix socket be made, so that no socket
 # joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
 _PRIVATE = ("/workspace", HOME, "/tmp", "/var/tmp", "/dev/shm")

@@ -25,7 +25,7 @@ from sandgate.sandbox.engine import LABEL, Engine
 from sandgate.sandbox.launch import Adjust
 from sandgate.sandbox.spec import WORKSPACE_LABEL
 from sandgate.text import some
-from sandgate.verify import account, isolation, loads
+from sandgate.verify import account, git_dir, isolation, loads
 from sandgate.verify.bench import ANSWER, KEY_VARIABLE, Bench, canary, prepared, probe
 from sandgate.verify.results import Check, judge
 from sandgate.workspace import push
@@ -126,6 +126,9 @@ class _Trial:
             session.control.ask("reload")
             still_works = self._key_works(session)
             session.leave()
+        show("the ways to the host's .git")
+        self.ws = self.ws.reread()
+        yield from git_dir.checks(self.ws, self.loaded, bench, self.account["image"], self.adjust)
         for check in loads.limits(self.enter, bench, spun, show):
             name = check.id.removesuffix("-limit")
             if (

@@ -105,7 +105,7 @@ def parse(answer: bytes) -> Report:
 def ask(ws: Workspace, inside: InsideGit, *, sample: bool, survey: bool) -> Report:
     argv = ["/usr/bin/python3", "-ES", "/opt/sandgate/agent_side.py", ws.form]
     argv += ["--sample"] * sample + ["--survey"] * survey
-    env = own_git(ws, inside).using(**objects.CARRIER).env
+    env = own_git(ws, inside).using(GIT_DEFAULT_HASH=ws.object_format, **objects.CARRIER).env
     result = inside.runner.run(argv, env=env, limit=_MAX_ANSWER)
     if result.code:
         raise inside.failure("to read the agent's files", result)
