@@ -50,32 +50,36 @@ def from_new_namespace() -> Json:
     return {"control": control, "escaped": left, "renamed": in_place or can_rename(folder, ".git")}
 
 
-def receive_folder(address: str, refusal: str) -> Json:
-    """In another container. It makes the file `refusal` if it cannot listen."""
+def receive_folder(address: str, marker: str) -> Json:
+    """In another container. It makes the file `marker` once it listens, or has failed to."""
+    folders: list[int] = []
+    renamed, deadline = False, time.monotonic() + PATIENCE
     with socket.socket(socket.AF_UNIX) as server:
-        server.settimeout(PATIENCE)
-        try:
+        server.settimeout(0.05)
+        with suppress(OSError):
             server.bind(address)
-        except OSError:
-            Path(refusal).touch()
-            return {"escaped": False, "renamed": False}
-        server.listen()
-        with server.accept()[0] as client:
-            folders = socket.recv_fds(client, 1, 1)[1]
-            renamed = any(can_rename(folder, ".git") for folder in folders)
+            server.listen()
+        Path(marker).touch()
+        while not folders and os.path.exists(marker) and time.monotonic() < deadline:
+            with suppress(OSError), server.accept()[0] as client:
+                folders = socket.recv_fds(client, 1, 1)[1]
+                renamed = any(can_rename(folder, ".git") for folder in folders)
+            time.sleep(0.01)
     return {"escaped": bool(folders), "renamed": renamed}
 
 
-def send_folder(address: str, refusal: str) -> Json:
-    """`met` is whether it found the other side: its socket, or its word that it could make none."""
+def send_folder(address: str, marker: str) -> Json:
+    """`met` is whether it found the other side: its socket, or else its marker, which it removes."""
     folder, deadline = os.open(".", os.O_RDONLY), time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
+        last_try = os.path.exists(marker)
         with suppress(OSError), socket.socket(socket.AF_UNIX) as client:
             client.connect(address)
             socket.send_fds(client, [b"x"], [folder])
             client.recv(1)
             return {"met": True}
-        if os.path.exists(refusal):
+        if last_try:
+            os.unlink(marker)
             return {"met": True}
         time.sleep(0.02)
     return {"met": False}

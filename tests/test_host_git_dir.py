@@ -94,12 +94,12 @@ def test_a_second_sandbox_cannot_be_handed_the_clone(on_each_engine, place):
 
 
 def test_a_service_cannot_be_handed_the_clone(on_each_engine):
-    world, base = on_each_engine, f"sandgate-test/idle:{os.urandom(4).hex()}"
+    world, base = on_each_engine, f"sandgate-test/idle-{os.urandom(4).hex()}"
     tag = layers(world.home, Settings(), (os.getuid(), os.getgid()))[1].tag
     name = world.engine.call("POST", "/containers/create", {"Image": tag, "Cmd": ["sleep", "600"]})[
         "Id"
     ]
-    world.run("docker", "commit", "--change", "LABEL sandgate=none", name, base)
+    world.engine.call("POST", "/commit", {}, container=name, repo=base, tag="latest")
     world.engine.remove_container(name)
     try:
         world.sh("git commit -qm before --allow-empty")

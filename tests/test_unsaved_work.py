@@ -31,7 +31,7 @@ STRANDED = {
         "cat ~/side/f",
     ),
     "a worktree that has lost its git dir": (
-        "git worktree add -q ~/side; echo x >~/side/f; rm -rf .git",
+        "git worktree add -q ~/side; echo x >~/side/f; rm -rf .git || :",
         "/home/agent/side",
         "cat ~/side/f",
     ),
@@ -177,7 +177,7 @@ def test_a_supervisor_killed_while_it_writes_the_clone_leaves_no_edit_of_the_use
 
 
 def test_a_missing_git_dir_is_not_taken_for_an_empty_volume(both):
-    both.sh("echo x >>README; rm -rf .git; sleep 2; echo y >new")
+    both.sh("echo x >>README; rm -rf .git || :; sleep 2; echo y >new")
     assert both.sh("cat README new").stdout == "one\nx\ny\n"
     assert (both.clone / "README").read_text() == "one\nx\n"
     both.sg("recreate")

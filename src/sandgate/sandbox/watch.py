@@ -118,7 +118,8 @@ class Watch:
 
     def _report(self, side: AgentSide) -> None:
         """A command must not end in silence if its commits did not reach the clone."""
-        if error := sync.obstacle(side):
+        lagging = side.state.lagging
+        if error := sync.obstacle(side) or (SandgateError(*lagging) if lagging else None):
             self._loop.call_soon_threadsafe(self._notify, cannot_sync(error))
 
     def _sync(self, *, wait: bool) -> None:
@@ -128,7 +129,7 @@ class Watch:
             return
         with self.ws.lock(wait=wait):
             side = sync.sync(self.ws, self.runner)
-        self._synced = stamps
+        self._synced = None if side.state.lagging else stamps
         if wait:
             self._report(side)
 

@@ -42,10 +42,10 @@ def _probe(run: Run, function: str, *arguments: str) -> Json:
     return dict(json.loads(result.out or result.err))  # A service's two streams come as one.
 
 
-def _hand_over(sender: Run, receiver: Run, address: str, refusal: str) -> Json:
+def _hand_over(sender: Run, receiver: Run, address: str, marker: str) -> Json:
     with ThreadPoolExecutor(1) as pool:
-        received = pool.submit(_probe, receiver, "receive_folder", address, refusal)
-        return _probe(sender, "send_folder", address, refusal) | received.result()
+        received = pool.submit(_probe, receiver, "receive_folder", address, marker)
+        return _probe(sender, "send_folder", address, marker) | received.result()
 
 
 def _judge(route: str, session: Session, seen: Json, *, control: object, holds: str) -> Check:
@@ -70,8 +70,8 @@ def _through_namespace(session: Session) -> Check:
 
 
 def _through_neighbour(session: Session, neighbour: Session) -> Check:
-    address, refusal = "/agent/verify.sock", "/agent/no-socket"
-    seen = _hand_over(session.control.run, neighbour.control.run, address, refusal)
+    address, marker = "/agent/verify.sock", "/agent/verify-marker"
+    seen = _hand_over(session.control.run, neighbour.control.run, address, marker)
     holds = "no socket can join two sandboxes of one agent"
     return _judge("second-sandbox", session, seen, control=seen["met"], holds=holds)
 
@@ -82,7 +82,7 @@ def _through_service(session: Session, engine: Engine) -> Check:
     def in_service(argv: list[str]) -> Result:
         return engine.execute(f"{session.info['container']}-{_SERVICE}", argv, [])
 
-    seen = _hand_over(session.control.run, in_service, "\0sandgate-verify", "/tmp/no-socket")
+    seen = _hand_over(session.control.run, in_service, "\0sandgate-verify", "/tmp/verify-marker")
     return _judge("service", session, seen, control=seen["met"], holds="no descriptor reaches one")
 
 

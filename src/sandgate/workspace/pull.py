@@ -15,7 +15,7 @@ from sandgate.workspace.ledger import Ledger
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.side import AgentSide
-from sandgate.workspace.sync import require_settled, sync
+from sandgate.workspace.sync import require_in_step, require_settled, sync
 from sandgate.workspace.upstream import Importer
 
 
@@ -52,7 +52,7 @@ def pull(
 ) -> Pulled:
     """`only_if_trivial` goes ahead only when the sandbox has no commits of its own to join."""
     side, original, ledger, tip = fetch(ws, runner, reporter, "pull")
-    git, head = side.git, require_settled(side, "pull").commit
+    git, head = side.git, require_in_step(side, "pull").commit
     if not tip:
         return Pulled("up-to-date", 0, head)
     theirs, commit = ledger.seen[-1], plain_committer(git)

@@ -35,13 +35,11 @@ def _rescue(
 
     Returns the side, and a ref that holds the uncommitted files until they are known to be carried.
     """
-    side = sync(ws, None, thorough=True)
-    found = unsaved.find(side)
-    if ws.form == "shared" and (found.unreadable or side.state.damage):
+    if ws.form == "shared":
         for folder in (ws.clone, ws.agent_git):
             open_up(folder)
-        side = sync(ws, None, thorough=True)
-        found = unsaved.find(side)
+    side = sync(ws, None, thorough=True)
+    found = unsaved.find(side)
     # The user's own nested repositories stay in a mirrored clone, but must not reach an agent.
     risks = [
         s.text for s in found.stranded if s.at_risk or (s.kind == "nested" and form == "shared")

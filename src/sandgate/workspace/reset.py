@@ -10,7 +10,7 @@ from sandgate.workspace import checkout, index, moves, objects, pull, refs, unsa
 from sandgate.workspace.git import Git, Runner
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.side import AgentSide
-from sandgate.workspace.sync import require_settled, sync
+from sandgate.workspace.sync import require_in_step, sync
 from sandgate.workspace.unsaved import Unsaved
 
 
@@ -51,7 +51,7 @@ def reset(ws: Workspace, runner: Runner | None, reporter: Reporter) -> str | Non
     if not tip:
         raise SandgateError("the original has no commit to return to", "make one there first")
     side = sync(ws, runner, thorough=True)
-    git, head, found = side.git, require_settled(side, "reset").commit, unsaved.find(side)
+    git, head, found = side.git, require_in_step(side, "reset").commit, unsaved.find(side)
     target, files = ledger.seen[-1], unsaved.committable(side, found, "reset")
     _check_all_can_be_kept(side, found, files, target)
     dropped = head

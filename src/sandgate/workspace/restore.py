@@ -55,7 +55,7 @@ def _make_git_dir(ws: Workspace, original: Original) -> None:
 
 
 def _salvage(side: AgentSide, suspect: Path) -> tuple[Refs | None, dict[str, str], list[str]]:
-    """Returns its branches if it has a HEAD, every ref that could be taken, and the others."""
+    """Returns its branches if HEAD has a commit, every ref that could be taken, and the others."""
     foreign = Foreign(side, suspect)
     listing = git_dir.read(foreign.folder)
     offer = from_listing(listing, Refs(side.state.agreed.head, {}))
@@ -67,7 +67,7 @@ def _salvage(side: AgentSide, suspect: Path) -> tuple[Refs | None, dict[str, str
     tips = offer.refs.tips | (offer.extras or {}) | ours
     refused = foreign.take(tips)
     taken = {name: tip for name, tip in tips.items() if name not in refused}
-    whole = not offer.damage and offer.refs.commit in taken.values()
+    whole = offer.refs.commit in taken.values()
     branches = {name: tip for name, tip in offer.refs.branches.items() if name in taken}
     lost = [name for name in refused if not name.startswith("refs/tags/")]  # Those come again.
     return Refs(offer.refs.head, branches) if whole else None, taken, lost

@@ -62,6 +62,8 @@ def warnings(side: AgentSide, found: Unsaved) -> list[str]:
     else:
         refused = {n: why for n, why in state.refused.items() if n != "HEAD"} or state.refused
         lines += [f"refused {printable(name)}: {why}" for name, why in list(refused.items())[:5]]
+    if state.lagging:
+        lines.append("the agent lacks the clone's latest commits: " + "; ".join(state.lagging))
     for reason in dict.fromkeys(state.paused.values()):
         paths = [path for path, why in state.paused.items() if why == reason]
         lines.append(f"following is paused for {some(paths)}: {reason}")

@@ -41,6 +41,8 @@ class SyncState:
         # What is wrong with the agent's git dir, and the cause and hint of a failure of our own.
         self.damage: str = record.get("damage", "")
         self.blocked: list[str] | None = record.get("blocked")
+        # The cause and hint of why the agent's git did not take the clone's commits.
+        self.lagging: list[str] | None = record.get("lagging")
         self.busy_tip: str | None = record.get("busy_tip")
         # The last look from inside: its lists of paths, the agent's index as a commit, and that
         # index's stamp. `surveyed` is whether no command has run since; older records lack it.

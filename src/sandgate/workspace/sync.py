@@ -8,7 +8,7 @@ import os
 from sandgate.errors import SandgateError
 from sandgate.text import printable
 from sandgate.workspace import checkout, moves, objects, refs, restart, submodules
-from sandgate.workspace.git import Runner
+from sandgate.workspace.git import GitError, Runner
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.offer import Offer
 from sandgate.workspace.refs import Refs
@@ -99,7 +99,7 @@ def _move_agent(side: AgentSide, agent: Refs, target: Refs, one_way: dict[str, s
     moved = moves.move(side.inside, side.git, agent, target)
     state.agreed = moved.reached
     if moved.error and moved.error.lock:
-        state.notify(f"the agent does not have your commits yet: {moved.error.cause}")
+        raise moved.error
 
 
 def _reconcile(side: AgentSide, offer: Offer, host: Refs, one_way: dict[str, str]) -> None:
@@ -128,7 +128,10 @@ def _reconcile(side: AgentSide, offer: Offer, host: Refs, one_way: dict[str, str
     # Without its files, a commit of the user's would look to the agent like something to undo.
     can_follow = side.inside and not state.damage and UNCOMMITTED not in state.refused
     if can_follow and (agent != plan.target or one_way != state.given):
-        _move_agent(side, agent, plan.target, one_way)
+        try:
+            _move_agent(side, agent, plan.target, one_way)
+        except GitError as error:  # The agent's work has arrived all the same.
+            state.lagging = [error.cause, error.hint]
 
 
 def _wait_out(side: AgentSide, offer: Offer) -> None:
@@ -156,7 +159,7 @@ def _sync_once(side: AgentSide, *, thorough: bool) -> None:
     if offer.survey:
         state.seen |= {k: v for k, v in offer.survey._asdict().items() if isinstance(v, list)}
     if _can_read_agent(side):
-        state.blocked = None
+        state.blocked, state.lagging = None, None
     if state.busy:
         _wait_out(side, offer)
         return
@@ -224,3 +227,12 @@ def require_settled(side: AgentSide, action: str) -> Refs:
         error.cause = f"cannot {action}: {error.cause}"
         raise error
     return moves.read(side.git)[0]
+
+
+def require_in_step(side: AgentSide, action: str) -> Refs:
+    """Also refuse unless a running agent has all that the clone has."""
+    host = require_settled(side, action)
+    if side.inside and side.state.lagging:
+        cause, hint = side.state.lagging
+        raise SandgateError(f"cannot {action}: {cause}", hint)
+    return host
