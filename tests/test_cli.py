@@ -20,7 +20,7 @@ COMMANDS = [
     for inner in [(), *zip(getattr(command_named(name), "commands", ()))]
 ]
 # Each may import only from those before it.
-LAYERS = ["config", "workspace", "gateway", "databases", "sandbox", "verify", "cli"]
+LAYERS = ["survey", "config", "workspace", "gateway", "databases", "sandbox", "verify", "cli"]
 
 
 @pytest.mark.parametrize("words", [[], *COMMANDS], ids=" ".join)

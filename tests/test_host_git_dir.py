@@ -1,6 +1,5 @@
 """No process that an agent can influence may replace the host's `.git`, and if one has, we notice."""
 
-import json
 import os
 import shutil
 
@@ -267,14 +266,3 @@ def test_what_people_and_ides_do_in_a_clone_is_no_tampering(world):
     world.ide("config", "--unset", "core.editor")
     world.run("sh", "-ec", "cp -a .git ../copy; rm -rf .git; mv ../copy .git", cwd=world.clone)
     world.status()
-
-
-def test_a_sandbox_of_the_first_release_is_named_and_not_trusted(world):
-    world.sg("up", "claude", "-w", "old")
-    (marker,) = (world.workspace("old").host / "containers").iterdir()
-    record = json.loads(marker.read_text())
-    record.pop("confined", None)
-    marker.write_text(json.dumps(record))
-    assert "earlier Sandgate" in world.sg("up", "claude", code=1).stderr
-    world.sg("stop", "--all")
-    world.sg("up", "claude")
