@@ -14,7 +14,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from sandgate.survey import git_dir, tree
+from sandgate.survey import git_dir, pipes, tree
 from sandgate.survey.folder import Folder
 
 Json = dict[str, object]
@@ -207,4 +207,5 @@ def main() -> None:
     print(json.dumps(found))
 
 
-main()
+with pipes.removed_if_slow(ROOT):
+    main()

@@ -73,7 +73,8 @@ class Walk:
         return found | self.tokens(f"{HISTORY.format(KEPT)}; {FILES}", self.world.clone)
 
     def check(self):
-        assert not self.live - self.everywhere()
+        missing = self.live - self.everywhere()
+        assert not missing, sorted(missing)
 
     def sandgate(self, *argv, **options):
         """If it names a lock that a killed git left on the host, do as it says."""

@@ -228,7 +228,7 @@ GC = "git reflog expire --expire=now --all; git gc -q --prune=now"
 
 
 def test_gc_inside_drops_nothing_that_a_sync_needs(both):
-    both.agent("echo x >>README; echo z >z; git add z")
+    both.agent("echo x >>README; touch -d '1 minute ago' README; echo z >z; git add z")
     both.status()
     both.agent(f"git reset -q; {GC}; echo y >m")
     both.sg("stop")

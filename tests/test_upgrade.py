@@ -40,7 +40,9 @@ def test_a_workspace_opens_whole(both, release):
 
 def test_a_mirrored_workspace_that_the_release_locked_opens_again(engine, make_world, release):
     world = make_world(form="mirrored")
-    world.sh("echo x >>README; sleep 4; git gc -q --prune=now; echo y >m", env=release)
+    # Git reads a file again if it is as new as the index, which would hide the fault.
+    world.sh("echo x >>README; touch -d '1 minute ago' README", env=release)
+    world.sh("git gc -q --prune=now; echo y >m", env=release)
     assert "invalid object" in world.sh("true", env=release, code=None).stderr
     world.sg("stop", env=release)
     assert world.sh("cat README m").stdout == "one\nx\ny\n"

@@ -17,6 +17,7 @@ DAMAGE = {
     "a broken config": "echo '[' >.git/config; echo '[' >~/.gitconfig",
     "a broken index": "echo x >.git/index",
     "a pipe for a config": "rm .git/config; mkfifo .git/config",
+    "a pipe for an ignore file": "mkdir d; mkfifo d/.gitignore",
     "a closed home": "echo exit >~/.bashrc; touch ~/.codex; chmod 000 ~",
 }
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sandgate import records
 from sandgate.errors import SandgateError, UsageError
 from sandgate.home import Home, digest
+from sandgate.survey import pipes
 
 if TYPE_CHECKING:
     from sandgate.workspace.git import HostGit
@@ -102,8 +104,15 @@ class Workspace(NamedTuple):
         word = re.sub(r"[^a-z0-9]+", "_", label.lower()).lstrip("0123456789_")[:16].rstrip("_")
         return f"{word or 'agent'}_{digest(str(self.folder), 8)}"
 
-    def lock(self, *, wait: bool = True) -> AbstractContextManager[None]:
-        return records.lock_with_children(self.host / "lock", wait=wait)
+    @contextmanager
+    def lock(self, *, wait: bool = True) -> Iterator[None]:
+        """Held by whoever runs git in the clone, or changes the workspace's records."""
+        shared = self.form == "shared"
+        with (
+            records.lock_with_children(self.host / "lock", wait=wait),
+            pipes.removed_if_slow(str(self.clone)) if shared else nullcontext(),
+        ):
+            yield
 
     def save(self, file: str = "workspace.json", **changes: Any) -> Workspace:
         """Other fields stay as they are stored, since another command may have changed them."""
