@@ -143,7 +143,9 @@ class Walk:
 
     @action()
     def agent_begins_a_rebase(self):
-        self.agent(":", "GIT_SEQUENCE_EDITOR='sed -i 1abreak' git rebase -qif origin/main")
+        """Only on a branch: otherwise the agent's own `gc` would drop the commits."""
+        rebase = "GIT_SEQUENCE_EDITOR='sed -i 1abreak' git rebase -qif origin/main"
+        self.agent(":", f"git symbolic-ref -q HEAD && {rebase}")
 
     @action(3)
     def agent_ends_a_rebase(self):

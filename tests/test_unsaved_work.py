@@ -270,8 +270,9 @@ def test_gc_in_the_original_drops_nothing_that_undo_or_pull_needs(world):
     world.sg("rm")
 
 
-def test_an_unfinished_rebase_does_not_hide_an_unsynced_commit(both):
-    both.sg("up")
+@pytest.mark.parametrize("start", ["main", "--detach"])
+def test_an_unfinished_rebase_does_not_hide_an_unsynced_commit(both, start):
+    both.agent(f"git switch -q {start}")
     with both.workspace().lock():
         both.agent(
             "echo x >f; git add f; git commit -qm unsynced; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~; echo y >loose"

@@ -21,7 +21,7 @@ class Listing(NamedTuple):
     refs: dict[str, str]
     stashes: list[str]  # Newest first.
     worktree_heads: list[str]
-    rebasing: str  # The branch that an unfinished rebase will move.
+    rebasing: str  # The branch that an unfinished rebase will move, or else the commit it left.
     last_head: str  # Where the reflog last saw HEAD.
     overflowed: bool
 
@@ -37,6 +37,16 @@ def _logged(reflog: str) -> list[str]:
     return [row.split(" ")[1] for row in reversed(reflog.split("\n")) if " " in row]
 
 
+def _rebasing(git_dir: Folder) -> str:
+    for folder in ("rebase-merge", "rebase-apply"):
+        name = git_dir.read(f"{folder}/head-name").strip()
+        if name.startswith("refs/"):
+            return name
+        if name:  # It began on a detached HEAD, so no ref holds the commits.
+            return git_dir.read(f"{folder}/orig-head").strip()
+    return ""
+
+
 def read(git_dir: Folder) -> Listing:
     """Raises PermissionError if part of it is closed."""
     # Loose refs first: `pack-refs` writes the packed file before it deletes them.
@@ -50,14 +60,13 @@ def read(git_dir: Folder) -> Listing:
     rows = (row.partition(" ") for row in packed_text.split("\n"))
     packed = {name: tip for tip, _, name in rows if name.startswith("refs/")}
     worktrees = git_dir.names("worktrees")[:MAX_ENTRIES]
-    rebasing = git_dir.read("rebase-merge/head-name") or git_dir.read("rebase-apply/head-name")
     return Listing(
         entries=git_dir.names()[:MAX_ENTRIES],
         head=git_dir.read("HEAD").strip("\n"),
         refs=packed | loose,
         stashes=_logged(git_dir.read("logs/refs/stash", _MAX_STASH_LOG)),
         worktree_heads=[git_dir.read(f"worktrees/{name}/HEAD").strip() for name in worktrees],
-        rebasing=rebasing.strip(),
+        rebasing=_rebasing(git_dir),
         last_head=next(iter(_logged(git_dir.read_end("logs/HEAD"))), ""),
         overflowed=len(found) == MAX_ENTRIES or len(packed_text) == _MAX_PACKED,
     )

@@ -62,4 +62,6 @@ def from_listing(listing: Listing, agreed: Refs) -> Offer:
     found = Refs(head, branches)
     busy = "" if damage else refs.under_way(listing.entries)
     busy_tip = branches.get(listing.rebasing, found.commit) if busy else None
+    if busy and refs.is_id(listing.rebasing):
+        busy_tip = extras["the unfinished rebase"] = listing.rebasing
     return Offer(found, busy, busy_tip, extras, damage)
