@@ -15,7 +15,7 @@ from support.postgres import Postgres
 from support.servers import Web
 from support.world import World, eventually
 
-from sandgate.workspace.sync import sync
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.untrusted import remove_tree
 
 GIGABYTE = 10**9

@@ -18,12 +18,12 @@ with (
     else contextlib.nullcontext()
 ):
     from sandgate.config.addresses import Rule
-    from sandgate.databases import wire
-    from sandgate.gateway import hello
-    from sandgate.gateway.chain import Chain
-    from sandgate.gateway.outbound import Outbound
-    from sandgate.gateway.router import Router
-    from sandgate.gateway.tunnel import DATA, FIN, HEADER, SYN, Tunnel
+    from sandgate.gateway.transport import tls_hello
+    from sandgate.gateway.transport.outbound import Outbound
+    from sandgate.gateway.transport.parent_proxy import Chain
+    from sandgate.gateway.transport.router import Router
+    from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Tunnel
+    from sandgate.services.postgres import wire
 
 
 def rule(data):
@@ -36,8 +36,8 @@ def rule(data):
 
 
 def greeting(data):
-    with contextlib.suppress(ValueError, hello.Incomplete):
-        return bool(hello.server_names(data))
+    with contextlib.suppress(ValueError, tls_hello.Incomplete):
+        return bool(tls_hello.server_names(data))
     return False
 
 

@@ -115,10 +115,12 @@ def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
 
 def test_selinux_relabels_only_our_own_folders(world):
     world.sg("init")
-    able = Capabilities.read(Endpoint("unix:///x", ""), {"SecurityOptions": ["name=selinux"]})
+    capabilities = Capabilities.read(
+        Endpoint("unix:///x", ""), {"SecurityOptions": ["name=selinux"]}
+    )
     ws, data = world.workspace(), Mount(Path("/data"), "/data")
     made = spec.container(
-        ws, Settings(), able, image="i", labels={}, env={}, named=[], mounts=[data]
+        ws, Settings(), capabilities, image="i", labels={}, env={}, named=[], mounts=[data]
     )["HostConfig"]
     assert [bind.split(":")[0::2] for bind in made["Binds"]] == [
         [str(ws.clone), "rw,z"],

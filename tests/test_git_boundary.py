@@ -11,8 +11,8 @@ from support.world import eventually
 
 from sandgate.config.schema import Settings
 from sandgate.sandbox.image import layers
-from sandgate.workspace import intake
-from sandgate.workspace.sync import sync
+from sandgate.workspace.sync import quarantine
+from sandgate.workspace.sync.syncing import sync
 
 # MARK is a command that leaves a file on the host; a case is the agent's act, then the user's.
 PLANT = 'printf \'[core]\\nfsmonitor = "%s #"\\n\' "$MARK"'
@@ -236,7 +236,7 @@ def test_an_offer_over_a_ceiling_is_refused_and_one_under_it_is_taken(world, mon
     with ws.lock():
         world.agent("seq 300 | while read n; do echo $n >f$n; done; git add .; git commit -qm many")
         with monkeypatch.context() as patch:
-            patch.setattr(intake, limit, 200)
+            patch.setattr(quarantine, limit, 200)
             assert "more than Sandgate takes" in sync(ws, None).state.refused["HEAD"]
         assert sync(ws, None).state.refused == {}
     assert world.subjects(world.clone)[0] == "many"

@@ -86,7 +86,7 @@ def test_the_users_ignored_files_are_neither_replaced_nor_handed_over(world):
     world.configure(workspace="shared")
     world.sg("recreate")
     world.agent("test ! -e .env")
-    assert (world.workspace().attic / ".env").read_text() == "my key"
+    assert (world.workspace().dropped_files / ".env").read_text() == "my key"
 
 
 def test_a_nested_repository_in_the_clone_is_not_entered(world):

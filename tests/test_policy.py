@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from support.servers import CompanyProxy, certificate
 
 from sandgate.config.addresses import Rule
-from sandgate.databases import wire
-from sandgate.gateway import hello, proxy
-from sandgate.gateway.chain import Chain
 from sandgate.gateway.log import Event, NetworkLog
-from sandgate.gateway.outbound import Connection, Outbound, Refusal
-from sandgate.gateway.policy import Entry, Policy
-from sandgate.gateway.tunnel import DATA, HEADER, SYN, Frame, FrameParser, Tunnel
+from sandgate.gateway.policy.hosts import Entry, Policy
+from sandgate.gateway.transport import proxy, tls_hello
+from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
+from sandgate.gateway.transport.parent_proxy import Chain
+from sandgate.gateway.transport.tunnel import DATA, HEADER, SYN, Frame, FrameParser, Tunnel
+from sandgate.services.postgres import wire
 
 
 def policy(allow="", deny="", **options):
@@ -118,9 +118,9 @@ def test_the_server_name_is_found_however_the_greeting_is_split(size):
     body = greeting("a.test")[5:]
     pieces = [body[at : at + size] for at in range(0, len(body), size)]
     data = b"".join(b"\x16\3\1" + len(piece).to_bytes(2) + piece for piece in pieces)
-    assert hello.server_names(data) == ["a.test"]
-    with pytest.raises(hello.Incomplete):
-        hello.server_names(data[:-1])
+    assert tls_hello.server_names(data) == ["a.test"]
+    with pytest.raises(tls_hello.Incomplete):
+        tls_hello.server_names(data[:-1])
 
 
 def test_another_server_name_on_443_is_refused(world, web, as_root):

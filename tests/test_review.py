@@ -3,8 +3,8 @@
 import pytest
 
 from sandgate.config.globs import Globs
-from sandgate.workspace.findings import examine
-from sandgate.workspace.objects import Change, Entry
+from sandgate.git.objects import Change, Entry
+from sandgate.workspace.review.findings import examine
 
 TOKEN = "ghp_" + "a1B2" * 9
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandgate.cli.main import run
-from sandgate.workspace.refs import Refs, reconcile
+from sandgate.git.refs import Refs, reconcile
 
 # Commit n's parent is n // 2.
 IDS = {f"{n:040x}": n for n in range(1, 12)}

@@ -7,23 +7,23 @@ import pytest
 
 from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import load
-from sandgate.gateway import keys
+from sandgate.credentials import keys
+from sandgate.diagnostics.verify import isolation, run
+from sandgate.diagnostics.verify.fixture import KEY_VARIABLE, prepared
 from sandgate.report import Reporter
 from sandgate.sandbox import launch, lifecycle, spec
-from sandgate.verify import isolation, run
-from sandgate.verify.bench import KEY_VARIABLE, prepared
-from sandgate.workspace import create
+from sandgate.workspace.lifecycle import create
 
 
 def host(**changes):
-    return lambda plan, bench: plan.spec["HostConfig"].update(changes)
+    return lambda plan, fixture: plan.spec["HostConfig"].update(changes)
 
 
 def bind(source, target, *, writable=False):
-    def weaken(plan, bench):
+    def weaken(plan, fixture):
         mount = {
             "Type": "bind",
-            "Source": str(source(plan, bench)),
+            "Source": str(source(plan, fixture)),
             "Target": target(plan),
             "ReadOnly": not writable,
         }
@@ -33,10 +33,10 @@ def bind(source, target, *, writable=False):
 
 
 def network(**changes):
-    def weaken(plan, bench):
+    def weaken(plan, fixture):
         settings = plan.loaded.settings
         changed = settings.network._replace(
-            **{k: v(settings.network, bench.ports) for k, v in changes.items()}
+            **{k: v(settings.network, fixture.ports) for k, v in changes.items()}
         )
         return plan._replace(
             loaded=plan.loaded._replace(settings=settings._replace(network=changed))
@@ -45,27 +45,29 @@ def network(**changes):
     return weaken
 
 
-def a_socket(plan, bench):
-    path = bench.original.path.parent / "s"
+def a_socket(plan, fixture):
+    path = fixture.original.path.parent / "s"
     socket.socket(socket.AF_UNIX).bind(str(path))
     return path
 
 
-def copy_ignored(plan, bench):
-    (plan.ws.clone / "ignored.txt").write_bytes((bench.original.path / "ignored.txt").read_bytes())
+def copy_ignored(plan, fixture):
+    (plan.ws.clone / "ignored.txt").write_bytes(
+        (fixture.original.path / "ignored.txt").read_bytes()
+    )
 
 
-def pass_variable(plan, bench):
-    plan.image_env[KEY_VARIABLE] = bench.key
+def pass_variable(plan, fixture):
+    plan.image_env[KEY_VARIABLE] = fixture.key
 
 
-def lose_the_log(plan, bench):
+def lose_the_log(plan, fixture):
     (plan.ws.host / "network.log").symlink_to("/dev/null")
 
 
-def host_network(plan, bench):
+def host_network(plan, fixture):
     plan.spec["HostConfig"]["NetworkMode"] = "host"
-    return network(forward=lambda *_: ())(plan, bench)  # Its port is the listener's own there.
+    return network(forward=lambda *_: ())(plan, fixture)  # Its port is the listener's own there.
 
 
 DIRECT = {"direct-tcp", "direct-udp", "dns", "host-database"}
@@ -102,16 +104,18 @@ WEAKENINGS = {
 def test_an_isolation_check_fails(world, in_process, name):
     in_process(world)
     with ExitStack() as stack:
-        bench = stack.enter_context(prepared(world.home, world.home.default_work_dir))
-        loaded = run._for_bench(load(world.home, None), bench)
+        fixture = stack.enter_context(prepared(world.home, world.home.default_work_dir))
+        loaded = run._with_fixture(load(world.home, None), fixture)
         ws = stack.enter_context(
             lifecycle.scratch(
-                world.home, None, bench.original, bench.original.git.resolve("HEAD"), loaded
+                world.home, None, fixture.original, fixture.original.git.resolve("HEAD"), loaded
             )
         )
-        trial = run._Trial(ws, loaded, bench, lambda plan: WEAKENINGS[name](plan, bench) or plan)
+        trial = run._Trial(
+            ws, loaded, fixture, lambda plan: WEAKENINGS[name](plan, fixture) or plan
+        )
         with trial.enter() as session:
-            checks = [*isolation.files(session, bench), *isolation.network(session, bench)]
+            checks = [*isolation.files(session, fixture), *isolation.network(session, fixture)]
     failed = {
         check.id for check in checks if check.status == "fail" and "control" not in check.detail
     }

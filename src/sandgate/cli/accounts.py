@@ -7,8 +7,8 @@ import typer
 from sandgate.cli import context, inside, output
 from sandgate.cli.options import AgentName, AsJson, Which, Yes
 from sandgate.cli.output import console, say
+from sandgate.credentials import keys
 from sandgate.errors import SandboxError, SandgateError, UsageError
-from sandgate.gateway import keys
 from sandgate.home import Home
 from sandgate.sandbox import access, agents, entry, personal, spec, transfer
 from sandgate.sandbox.endpoint import discover, endpoint_of

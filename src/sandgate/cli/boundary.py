@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from sandgate.checks import Check
 from sandgate.cli import context, output
 from sandgate.cli.options import AsJson, Which
 from sandgate.cli.output import console, say
 from sandgate.home import Home
 from sandgate.text import count, printable
-from sandgate.verify.results import Check
 from sandgate.workspace import model
 
 _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "not checked": "yellow"}
@@ -33,7 +33,7 @@ def inspect_command(workspace: Which = None, as_json: AsJson = False) -> None:
     Example: sandgate inspect --json
     """
     from sandgate.cli.network import show_rules
-    from sandgate.verify.account import account
+    from sandgate.diagnostics.inspection import account
 
     ws = context.current(workspace)
     found = account(ws, context.settings_for(ws.original), console)
@@ -83,7 +83,7 @@ def verify_command(
 
     Example: sandgate verify --report verify.json
     """
-    from sandgate.verify import run
+    from sandgate.diagnostics.verify import run
 
     home = Home.find()
     like = context.current(workspace) if workspace else model.find(home, context.here(), None)
@@ -103,7 +103,7 @@ def doctor_command(workspace: Which = None, as_json: AsJson = False) -> None:
 
     Example: sandgate doctor
     """
-    from sandgate.verify.doctor import examine
+    from sandgate.diagnostics.doctor import examine
 
     home = Home.find()
     checks = list(examine(home, model.find(home, context.here(), workspace), context.project()))

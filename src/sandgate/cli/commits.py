@@ -8,21 +8,22 @@ import typer
 from sandgate.cli import context, output
 from sandgate.cli.options import AsJson, Which, Yes, not_empty
 from sandgate.cli.output import console, say
+from sandgate.git import objects
 from sandgate.sandbox import access, entry
 from sandgate.text import count
-from sandgate.workspace import objects, pull, reset, undo
-from sandgate.workspace.ledger import Ledger
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.state import SyncState
+from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.transfer import pull, reset, undo
 
 
 def _prepare(ws: Workspace) -> None:
     """Before anything more enters the sandbox, `hide` must be in force."""
     entry.fetch_unsynced(ws, console)
     hide = context.settings_for(ws.original).settings.hide
-    if Ledger(ws).hide != list(hide):
-        from sandgate.workspace import rebuild
+    if TransferHistory(ws).hide != list(hide):
+        from sandgate.workspace.lifecycle import rebuild
 
         entry.look_inside(ws, console)
         with access.starting(ws), access.locked(ws) as runner:
@@ -45,7 +46,7 @@ def pull_command(
     """
     from sandgate.home import Home
     from sandgate.workspace import model
-    from sandgate.workspace.create import Recipe
+    from sandgate.workspace.lifecycle.create import Recipe
 
     if not model.locate(Home.find(), context.here())[0]:
         made = context.make(
@@ -82,7 +83,7 @@ def undo_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = Fa
     original = Original.of(ws)
     with access.locked(ws, console), original.changing(ws.home):
         push = undo.last_push(ws, original)
-    git = Ledger(ws).with_archive(original)
+    git = TransferHistory(ws).with_archive(original)
     commits = objects.commits(git, [push.after], filter(None, [push.start]))
     say(f"Undo takes this out of {'the index' if push.staged else push.branch}:")
     say(commit_lines(commits), "  ")

@@ -14,7 +14,7 @@ from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
     from sandgate.config.load import Loaded
-    from sandgate.workspace.create import Recipe
+    from sandgate.workspace.lifecycle.create import Recipe
 
 
 def arrive(path: Path) -> Path:
@@ -37,12 +37,12 @@ def _orphan_advice(root: Path | None) -> str:
     orphans = moved.orphans(Home.find())
     if not root or not orphans:
         return ""
-    from sandgate.workspace.ledger import Ledger
+    from sandgate.workspace.history import TransferHistory
     from sandgate.workspace.original import Original
 
     original = Original(root)
     for ws in orphans:
-        if Ledger(ws).is_about(original):
+        if TransferHistory(ws).is_about(original):
             return (
                 f"if this is the repository that was at {ws.original}, `sandgate init --adopt"
                 f" {ws.clone}` brings its workspaces here"
@@ -80,7 +80,7 @@ def settings_for(original: Path | None) -> Loaded:
 
 def make(path: Path, recipe: Recipe, *, needs_engine: bool, hide_later: bool = False) -> Workspace:
     from sandgate.sandbox.endpoint import discover, sharing_obstacle
-    from sandgate.workspace import create
+    from sandgate.workspace.lifecycle import create
     from sandgate.workspace.original import Original
 
     home = Home.find()
@@ -101,7 +101,7 @@ def make(path: Path, recipe: Recipe, *, needs_engine: bool, hide_later: bool = F
 def current_or_new(name: str | None) -> Workspace:
     if ws := model.find(Home.find(), here(), name):
         return ws
-    from sandgate.workspace.create import Recipe
+    from sandgate.workspace.lifecycle.create import Recipe
 
     ws = make(here(), Recipe(name or model.DEFAULT), needs_engine=True)
     say(f"Made the sandbox clone {short(ws.clone)}")

@@ -10,10 +10,10 @@ import typer
 from sandgate.cli import context, output
 from sandgate.cli.options import AsJson, Which, group
 from sandgate.cli.output import console, say
-from sandgate.databases.query import DEFAULT_ROWS
-from sandgate.databases.registry import Database
-from sandgate.databases.tasks import Tasks
 from sandgate.errors import UsageError
+from sandgate.services.postgres.query import DEFAULT_ROWS
+from sandgate.services.postgres.registry import Database
+from sandgate.services.postgres.tasks import Tasks
 from sandgate.text import count
 from sandgate.units import show_duration
 
@@ -202,7 +202,7 @@ def mcp(workspace: Which = None) -> None:
 
     Example: claude mcp add sandgate -- sandgate db mcp
     """
-    from sandgate.databases.tools import make_server
+    from sandgate.services.postgres.tools import make_server
 
     tasks = _tasks(workspace)
     make_server(lambda: tasks).run("stdio")

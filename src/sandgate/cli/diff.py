@@ -15,12 +15,12 @@ from sandgate.cli.options import AsJson, Which
 from sandgate.cli.output import console, say
 from sandgate.cli.push import stat_lines
 from sandgate.errors import SandgateError
+from sandgate.git.commands import HostGit, host_environment
 from sandgate.sandbox import access, entry
 from sandgate.text import printable
-from sandgate.workspace import review, standing, unsaved
-from sandgate.workspace.git import HostGit, host_environment
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.sync import sync
+from sandgate.workspace.review import preview, status, unsaved
+from sandgate.workspace.sync.syncing import sync
 
 _STYLES = {"d": "bold", "@": "cyan", "+": "green", "-": "red"}
 
@@ -85,14 +85,14 @@ def diff_command(
     entry.fetch_unsynced(ws, console)
     original, paths = Original.of(ws), paths or []
     with access.locked(ws, console) as runner:
-        side = sync(ws, runner, thorough=True)
-        (start, head, now), work = review.unpushed_range(side, original), unsaved.find(side)
-        for warning in standing.warnings(side, work):
+        repo = sync(ws, runner, thorough=True)
+        (start, head, now), work = preview.unpushed_range(repo, original), unsaved.find(repo)
+        for warning in status.warnings(repo, work):
             console.warn(warning)
     # Apart, or an uncommitted edit could mask a committed change, which a push would land.
     parts = {"Committed": (start, head), "Uncommitted": (head, now)}
     with bridge(ws, original) as git:
-        stats = {name: review.diffstat(git, *trees, *paths) for name, trees in parts.items()}
+        stats = {name: preview.diffstat(git, *trees, *paths) for name, trees in parts.items()}
         shown = [name for name in parts if stats[name]]
 
         def lines() -> Iterator[str]:

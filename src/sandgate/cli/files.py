@@ -17,7 +17,7 @@ from sandgate.errors import SandgateError, UsageError
 from sandgate.sandbox import access, entry, transfer
 from sandgate.text import count, some
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import sync
+from sandgate.workspace.sync.syncing import sync
 
 _VS_CODE = ("code", "cursor", "code-insiders", "codium", "windsurf")
 _JETBRAINS = ("idea", "pycharm", "webstorm", "goland", "rider", "clion", "rubymine", "phpstorm")

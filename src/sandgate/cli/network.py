@@ -13,9 +13,9 @@ from sandgate.cli.options import AsJson, Which, group, parsed
 from sandgate.cli.output import console, say
 from sandgate.config.addresses import Forward, Publish, Rule, as_address, join_port
 from sandgate.errors import SandgateError
-from sandgate.gateway import rules
 from sandgate.gateway.log import NetworkLog
-from sandgate.gateway.policy import Action, Entry
+from sandgate.gateway.policy import rules
+from sandgate.gateway.policy.hosts import Action, Entry
 from sandgate.home import Home, user_name
 from sandgate.records import Json
 from sandgate.sandbox import reach

@@ -9,17 +9,18 @@ from sandgate.cli.options import AsJson, Which, Yes, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.summary import commit_json, commit_lines
 from sandgate.errors import SandgateError, UsageError
+from sandgate.git.commands import HostGit
+from sandgate.git.refs import HEADS
 from sandgate.records import Json
 from sandgate.sandbox import access, entry
 from sandgate.text import count, printable, some
-from sandgate.workspace import push, standing, unpushed, unsaved
-from sandgate.workspace.git import HostGit
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.push import Proposal, Request
-from sandgate.workspace.refs import HEADS
-from sandgate.workspace.review import FileStat
-from sandgate.workspace.sync import require_settled, side_of, sync
+from sandgate.workspace.review import status, unpushed, unsaved
+from sandgate.workspace.review.preview import FileStat
+from sandgate.workspace.sync.syncing import open_agent_repo, require_settled, sync
+from sandgate.workspace.transfer import push
+from sandgate.workspace.transfer.push import Proposal, Request
 
 _MOST_FILES = 40
 _ATTEMPTS = 10
@@ -88,16 +89,16 @@ def _settle(
 ) -> tuple[str | None, list[str]]:
     """The commit to push, and the paths that stay behind."""
     with access.locked(ws, console) as runner:
-        side = sync(ws, runner, thorough=True)
-        require_settled(side, "push")
+        repo = sync(ws, runner, thorough=True)
+        require_settled(repo, "push")
         if commit_all:
             if kept := push.commit_uncommitted(
-                side, f"{message or 'Commit the remaining changes'}\n"
+                repo, f"{message or 'Commit the remaining changes'}\n"
             ):
                 console.note(f"what was only staged is kept in the sandbox clone as {kept}")
-            side = sync(ws, runner, thorough=True)
-        head, work = require_settled(side, "push").commit, unsaved.find(side)
-        for warning in standing.warnings(side, work):
+            repo = sync(ws, runner, thorough=True)
+        head, work = require_settled(repo, "push").commit, unsaved.find(repo)
+        for warning in status.warnings(repo, work):
             console.warn(warning)
     if work.files:
         advice = (
@@ -116,7 +117,7 @@ def _propose(
     with access.locked(ws, console) as runner:
         if proposal := push.Proposer(ws, original, git, request).propose(head):
             return proposal
-        for name, commits in list(unpushed.by_ref(side_of(ws, runner)).items())[:5]:
+        for name, commits in list(unpushed.by_ref(open_agent_repo(ws, runner)).items())[:5]:
             console.note(
                 f"{printable(name.removeprefix(HEADS))} has {count(len(commits), 'commit')} that"
                 f" the original lacks; check it out in the clone, or use --pick {commits[0].id[:7]}"

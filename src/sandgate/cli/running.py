@@ -25,7 +25,7 @@ def exec_command(
     """
     if not db:
         raise typer.Exit(inside.execute(workspace, command))
-    from sandgate.databases.tasks import Tasks
+    from sandgate.services.postgres.tasks import Tasks
 
     ws = context.current_or_new(workspace)
     loaded = context.settings_for(ws.original)

@@ -14,8 +14,8 @@ from sandgate.cli.output import say
 from sandgate.config import schema
 from sandgate.config.schema import Source
 from sandgate.config.shapes import shape_of
+from sandgate.credentials import keys, sources
 from sandgate.errors import SandgateError, UsageError
-from sandgate.gateway import keys, sources
 from sandgate.home import Home
 from sandgate.workspace import model
 

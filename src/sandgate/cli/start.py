@@ -11,16 +11,17 @@ from sandgate.cli.options import AsJson, Which
 from sandgate.cli.output import console, say
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Source
+from sandgate.credentials import keys
 from sandgate.errors import SandgateError, UsageError
-from sandgate.gateway import keys, rules
+from sandgate.gateway.policy import rules
 from sandgate.sandbox import access, agents, entry, terminal
 from sandgate.sandbox.agents import Agent
 from sandgate.sandbox.control import Session
 from sandgate.text import count, some
-from sandgate.workspace import pull
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.shared import status_paths
+from sandgate.workspace.sync.shared import status_paths
+from sandgate.workspace.transfer import pull
 
 
 def _offer_key(ws: Workspace, loaded: Loaded, agent: Agent, *, interactive: bool) -> None:

@@ -22,8 +22,8 @@ from sandgate.workspace.model import Workspace
 
 def _describe(ws: Workspace, *, detailed: bool) -> Json:
     from sandgate.sandbox import access
-    from sandgate.workspace import standing, unpushed, unsaved
-    from sandgate.workspace.sync import obstacle, sync
+    from sandgate.workspace.review import status, unpushed, unsaved
+    from sandgate.workspace.sync.syncing import obstacle, sync
 
     run = records.read(ws.host / "run.json")
     found: Json = {
@@ -42,15 +42,15 @@ def _describe(ws: Workspace, *, detailed: bool) -> Json:
     }
     with access.locked(ws, console) as runner:
         live = runner.ask("status") if runner else {}
-        side = sync(ws, runner, thorough=detailed)
-        now, work = standing.standing(side), unsaved.find(side)
-        found["warnings"] = standing.warnings(side, work) if detailed else []
+        repo = sync(ws, runner, thorough=detailed)
+        now, work = status.of(repo), unsaved.find(repo)
+        found["warnings"] = status.warnings(repo, work) if detailed else []
         if detailed:
-            commits = unpushed.by_ref(side)
+            commits = unpushed.by_ref(repo)
             found["unsaved"] = unsaved.describe(commits, work)
             found["elsewhere"] = unpushed.describe(unpushed.without(commits, now.unpushed))
-            found["complete"] = not obstacle(side) and not (side.state.unsynced and not runner)
-            found["damaged"] = bool(side.state.damage)
+            found["complete"] = not obstacle(repo) and not (repo.state.unsynced and not runner)
+            found["damaged"] = bool(repo.state.damage)
     return found | {
         "state": "stopped" if not live else "running" if live["commands"] else "up",
         "published": live.get("published", {}),

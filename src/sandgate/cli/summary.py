@@ -5,15 +5,16 @@ from __future__ import annotations
 from sandgate.cli import output
 from sandgate.cli.output import console, say
 from sandgate.errors import SandgateError
+from sandgate.git import objects
+from sandgate.git.objects import Commit
 from sandgate.records import Json
 from sandgate.sandbox import access
 from sandgate.text import count, printable, some
 from sandgate.units import show_duration
-from sandgate.workspace import objects, standing, unsaved
-from sandgate.workspace.ledger import Ledger
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.objects import Commit
-from sandgate.workspace.sync import sync
+from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.sync.syncing import sync
 
 
 def commit_json(commit: Commit) -> Json:
@@ -30,14 +31,14 @@ def show(ws: Workspace, run: Json, *, as_json: bool) -> None:
     commits, dirty, warnings = [], [], []
     try:
         with access.locked(ws, console) as runner:
-            side = sync(ws, runner, thorough=True)
+            repo = sync(ws, runner, thorough=True)
             head, before = (
-                side.state.busy_tip or side.git.resolve("HEAD"),
-                [run["head"], *Ledger(ws).seen],
+                repo.state.busy_tip or repo.git.resolve("HEAD"),
+                [run["head"], *TransferHistory(ws).seen],
             )
-            commits = objects.commits(side.git, filter(None, [head]), filter(None, before))
-            work = unsaved.find(side)
-            dirty, warnings = work.files, standing.warnings(side, work)
+            commits = objects.commits(repo.git, filter(None, [head]), filter(None, before))
+            work = unsaved.find(repo)
+            dirty, warnings = work.files, status.warnings(repo, work)
     except SandgateError as error:
         warnings = ["; ".join(filter(None, (error.cause, error.hint)))]
     seconds, refused = run["finished"] - run["started"], run.get("refused", [])

@@ -14,13 +14,14 @@ from sandgate.errors import SandgateError, UsageError
 from sandgate.home import Home
 from sandgate.sandbox import access
 from sandgate.text import count, some
-from sandgate.workspace import model, moved, unpushed, unsaved
-from sandgate.workspace.create import Recipe
-from sandgate.workspace.ledger import Ledger
+from sandgate.workspace import model, moved
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.lifecycle.create import Recipe
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.shared import status_paths
-from sandgate.workspace.sync import sync
+from sandgate.workspace.review import unpushed, unsaved
+from sandgate.workspace.sync.shared import status_paths
+from sandgate.workspace.sync.syncing import sync
 
 DiscardWork = Annotated[
     bool, typer.Option("--discard-work", help="Go ahead, even if work is lost.")
@@ -28,7 +29,7 @@ DiscardWork = Annotated[
 
 
 def _adopt(path: Path, source: Path, recipe: Recipe) -> Workspace:
-    from sandgate.workspace import adopt, rebuild
+    from sandgate.workspace.lifecycle import adopt, rebuild
 
     if (root := context.project(path)) and root.is_relative_to(source):
         raise UsageError("--adopt takes the agent's clone", "run it in your own repository")
@@ -51,7 +52,7 @@ def _reunite(path: Path, clone: Path) -> Workspace | None:
         return None
     original = Original(context.project(path) or path)
     taken = {ws.name for ws in model.locate(home, path)[0]}
-    if chosen.name in taken or not Ledger(chosen).is_about(original):
+    if chosen.name in taken or not TransferHistory(chosen).is_about(original):
         return None  # Its work is copied instead, as any clone's is.
     for ws in orphans:
         if ws.original == chosen.original and ws.name not in taken:
@@ -131,8 +132,8 @@ def recreate_command(
 def _losses(ws: Workspace) -> list[str]:
     try:
         with access.locked(ws, console) as runner:
-            side = sync(ws, runner, thorough=True)
-            losses = unsaved.describe(unpushed.by_ref(side), unsaved.find(side))
+            repo = sync(ws, runner, thorough=True)
+            losses = unsaved.describe(unpushed.by_ref(repo), unsaved.find(repo))
             busy = runner and runner.ask("status").get("commands")
             return losses + (["whatever is running in the sandbox now"] if busy else [])
     except SandgateError as error:

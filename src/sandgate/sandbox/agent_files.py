@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from sandgate.config.addresses import MCP_PORT, PROXY_PORT
 from sandgate.config.schema import McpServer, Settings
-from sandgate.gateway.keys import Key
+from sandgate.credentials.keys import Key
 from sandgate.records import Json
 from sandgate.sandbox.agents import FILES
 

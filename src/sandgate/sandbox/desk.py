@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from sandgate import errors, records
 from sandgate.config.addresses import Publish
 from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
-from sandgate.gateway.link import Link
 from sandgate.gateway.log import Event
+from sandgate.gateway.transport.link import Link
 from sandgate.records import Json
 from sandgate.sandbox import control, runs
 from sandgate.sandbox.agents import HOME

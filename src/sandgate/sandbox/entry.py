@@ -93,7 +93,7 @@ def _launch_safely(ws: Workspace, request: _Request, reporter: Reporter) -> Sess
     try:
         return _launch_once(ws, request, reporter)
     except SharingError as error:
-        from sandgate.workspace import create
+        from sandgate.workspace.lifecycle import create
 
         settings = request.settings(ws).settings
         if isinstance(error, UnprovedError):
@@ -138,7 +138,7 @@ def _join(ws: Workspace, reporter: Reporter) -> Session | None:
 
 
 def _enforce_hide(session: Session, hide: list[str], reporter: Reporter, *, rescue: bool) -> None:
-    from sandgate.workspace import rebuild
+    from sandgate.workspace.lifecycle import rebuild
 
     try:
         with access.locked(session.ws):
@@ -189,10 +189,10 @@ def enter(
 
 
 def _needs_look(ws: Workspace) -> bool:
-    from sandgate.workspace.sync import side_of
+    from sandgate.workspace.sync.syncing import open_agent_repo
 
     with access.locked(ws) as runner:
-        return not runner and side_of(ws, None).needs_survey()
+        return not runner and open_agent_repo(ws, None).needs_survey()
 
 
 def visit(

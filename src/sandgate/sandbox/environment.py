@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from sandgate.config.addresses import PROXY_PORT
 from sandgate.config.schema import Settings
-from sandgate.gateway.keys import PLACEHOLDER, Key
+from sandgate.credentials.keys import PLACEHOLDER, Key
 from sandgate.sandbox.agent_files import GEMINI_WITH_KEY
 from sandgate.sandbox.agents import HOME, Agent
 from sandgate.workspace.model import Workspace

@@ -144,8 +144,15 @@ def inspect(engine: Engine, tag: str) -> Image | None:
 
 
 class Builder:
-    def __init__(self, home: Home, engine: Engine, able: Capabilities, reporter: Reporter) -> None:
-        self.home, self.engine, self.able, self.reporter = home, engine, able, reporter
+    def __init__(
+        self, home: Home, engine: Engine, capabilities: Capabilities, reporter: Reporter
+    ) -> None:
+        self.home, self.engine, self.capabilities, self.reporter = (
+            home,
+            engine,
+            capabilities,
+            reporter,
+        )
 
     def _network(self, layer: Layer, proxies: Mapping[str, str]) -> str | None:
         """The host's, where the engine has no bridge, or a proxy or mirror is on loopback."""
@@ -153,7 +160,7 @@ class Builder:
             return "none"
         bridged = any(found["Name"] == "bridge" for found in self.engine.call("GET", "/networks"))
         local = re.search(r"[/@](127\.|localhost)", str((proxies, layer.arguments)))
-        return None if bridged and not local and not self.able.podman else "host"
+        return None if bridged and not local and not self.capabilities.podman else "host"
 
     def _build(self, layer: Layer, tag: str, title: str, **labels: str) -> None:
         import tarfile
@@ -212,7 +219,9 @@ class Builder:
 
         present = self.engine.find(f"/images/{name}/json")
         # An image that was imported or built here has nowhere to be pulled from.
-        if present and not (refresh and present.get("RepoDigests") and not self.able.podman):
+        if present and not (
+            refresh and present.get("RepoDigests") and not self.capabilities.podman
+        ):
             return
         try:
             sdk.pull(self.engine, name, self.reporter)
@@ -222,7 +231,7 @@ class Builder:
             self.reporter.warn(f"building on the {name} that is here: {error.cause}")
 
     def ensure(self, settings: Settings, *, refresh_base: bool = False) -> Image:
-        base, project = layers(self.home, settings, self.able.user)
+        base, project = layers(self.home, settings, self.capabilities.user)
         if found := inspect(self.engine, project.tag):
             return found
         with records.lock(self.home.folder("locks") / "image"):
@@ -244,7 +253,7 @@ class Builder:
     def update(self, settings: Settings) -> tuple[Image | None, Image]:
         """Install the agents afresh. Returns the old image and the new."""
         old, file = (
-            inspect(self.engine, layers(self.home, settings, self.able.user)[1].tag),
+            inspect(self.engine, layers(self.home, settings, self.capabilities.user)[1].tag),
             _state_file(self.home),
         )
         self.home.folder()

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from sandgate.config.addresses import PROXY_PORT
 from sandgate.config.schema import Settings
-from sandgate.gateway.keys import Key
-from sandgate.gateway.rules import NetworkRules
+from sandgate.credentials.keys import Key
+from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.sandbox.agents import FILES
 from sandgate.text import some
 from sandgate.workspace.model import Workspace

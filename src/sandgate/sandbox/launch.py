@@ -10,6 +10,7 @@ from collections.abc import Callable
 from sandgate import records
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
+from sandgate.credentials import keys
 from sandgate.errors import (
     EngineError,
     SandboxError,
@@ -19,7 +20,7 @@ from sandgate.errors import (
     UsageError,
     WouldLoseWork,
 )
-from sandgate.gateway import keys, rules
+from sandgate.gateway.policy import rules
 from sandgate.report import Reporter
 from sandgate.sandbox import (
     access,
@@ -54,18 +55,18 @@ def _connect(ws: Workspace, reporter: Reporter) -> tuple[Engine, Capabilities]:
     if ws.engine and not ws.scratch and (current := discover(ws.home)).url != engine.endpoint.url:
         elsewhere = f"`sandgate recreate{ws.flag}` moves the workspace to {current.url}"
     try:
-        able = Capabilities.read(engine.endpoint, engine.call("GET", "/info"))
+        capabilities = Capabilities.read(engine.endpoint, engine.call("GET", "/info"))
     except EngineError as error:
         error.hint = "; ".join(filter(None, (error.hint, elsewhere)))
         raise
     if elsewhere:
         reporter.note(f"this workspace runs on {engine.endpoint.url}; {elsewhere}")
-    return engine, able
+    return engine, capabilities
 
 
-def _check_form(ws: Workspace, settings: Settings, able: Capabilities) -> None:
-    if able.cannot_share and "shared" in (ws.form, settings.workspace):
-        raise SharingError(able.cannot_share)
+def _check_form(ws: Workspace, settings: Settings, capabilities: Capabilities) -> None:
+    if capabilities.cannot_share and "shared" in (ws.form, settings.workspace):
+        raise SharingError(capabilities.cannot_share)
     if settings.workspace == "mirrored" and ws.form == "shared" and not ws.scratch:
         raise UsageError(
             "the settings ask for a mirrored workspace, and this one is shared",
@@ -106,7 +107,7 @@ def _secret_values(
     for name, key in named.items():
         if key.revoked:
             continue
-        from sandgate.gateway import sources
+        from sandgate.credentials import sources
 
         try:
             values[name] = sources.fetch(key.source, ws.home, settings)
@@ -132,17 +133,18 @@ def _repair(ws: Workspace, settings: Settings, reporter: Reporter, *, rescue: bo
     try:
         integrity.check(ws)
     except integrity.CloneGone:
-        from sandgate.workspace.restore import restore
+        from sandgate.workspace.lifecycle.restore import restore
 
         with access.locked(ws):
             restore(ws, reporter)
     current = records.read(ws.host / "ledger.json").get("hide") == list(settings.hide)
     if current and not (ws.host / "restart.json").exists():
         return ws
-    from sandgate.workspace import rebuild, sync
+    from sandgate.workspace.lifecycle import rebuild
+    from sandgate.workspace.sync import syncing
 
     with access.locked(ws):
-        sync.side_of(ws, None)
+        syncing.open_agent_repo(ws, None)
         try:
             rebuild.apply_hide(ws.reread(), settings.hide, reporter, running=False)
         except WouldLoseWork as error:
@@ -168,29 +170,29 @@ def launch(
     With `moving`, a shared workspace becomes mirrored as its sandbox starts.
     """
     settings, owner = loaded.settings, ws.home.owner
-    engine, able = _connect(ws, reporter)
+    engine, capabilities = _connect(ws, reporter)
     ws = _repair(ws, settings, reporter, rescue=rescue)
     original = Original.of(ws)
     given = mounts.checked(ws, settings, engine.endpoint, original.common)
     named = keys.named(ws.home, settings, settings_only=ws.scratch)
     planned = services.plan(settings, rules.gather(ws, loaded, (), ()).forwards)
     if not moving:
-        _check_form(ws, settings, able)
+        _check_form(ws, settings, capabilities)
         if ws.form == "shared" and (agent or given):
             _check_neighbours(ws, engine)
     values = _secret_values(ws, settings, named, agent, reporter)
-    built = image.Builder(ws.home, engine, able, reporter).ensure(settings)
+    built = image.Builder(ws.home, engine, capabilities, reporter).ensure(settings)
     services.fetch_images(engine, planned, ws.original, reporter)
-    if able.unenforced:
+    if capabilities.unenforced:
         reporter.warn(
-            f"this engine cannot enforce the limits on {', '.join(able.unenforced)};"
+            f"this engine cannot enforce the limits on {', '.join(capabilities.unenforced)};"
             " `sandgate doctor` says why"
         )
     if not ws.engine:
         ws = ws.save(engine=engine.endpoint._asdict())
     if moving:
         ws = ws._replace(form="mirrored")
-    facts = {"image": built.tag, "sources": built.sources, "engine_ports": able.tcp_ports}
+    facts = {"image": built.tag, "sources": built.sources, "engine_ports": capabilities.tcp_ports}
     records.write(ws.host / FACTS, facts)
 
     volumes = spec.volumes(ws, owner, agent, settings.profile)
@@ -201,7 +203,14 @@ def launch(
     service_env = services.exported(planned)
     env = environment.for_commands(ws, settings, agent, named, built.env | service_env)
     request = spec.container(
-        ws, settings, able, image=built.tag, labels=labels, env=env, named=volumes, mounts=given
+        ws,
+        settings,
+        capabilities,
+        image=built.tag,
+        labels=labels,
+        env=env,
+        named=volumes,
+        mounts=given,
     )
     plan = Plan(
         ws=ws,
@@ -213,7 +222,7 @@ def launch(
         identity=original.identity,
         image_env=built.env,
         package_sources=built.sources,
-        engine_ports=able.tcp_ports,
+        engine_ports=capabilities.tcp_ports,
         links=_links(settings, agent, spec.mount_points(given)),
         secrets=values,
         services={found.name: found.port for found in planned},
@@ -228,5 +237,5 @@ def launch(
         _explain_form(session, settings, reporter)
     if planned:
         with reporter.progress(f"Starting {', '.join(settings.services)}"):
-            services.start(engine, planned, name, labels, settings, able)
+            services.start(engine, planned, name, labels, settings, capabilities)
     return session

@@ -18,7 +18,8 @@ from sandgate.sandbox.capabilities import Capabilities
 from sandgate.sandbox.endpoint import Endpoint, discover
 from sandgate.sandbox.engine import LABEL, Engine
 from sandgate.sandbox.spec import SANDBOX_LABEL, VERIFY_PROFILE, WORKSPACE_LABEL
-from sandgate.workspace import create, model
+from sandgate.workspace import model
+from sandgate.workspace.lifecycle import create
 from sandgate.workspace.untrusted import remove_tree
 
 _DAY = 24 * 3600
@@ -48,12 +49,13 @@ def _on_disk(home: Home) -> Iterator[Leftover]:
                 yield Leftover("folder", str(folder), functools.partial(remove_tree, folder))
 
 
-def _wanted_images(home: Home, able: Capabilities) -> set[str]:
+def _wanted_images(home: Home, capabilities: Capabilities) -> set[str]:
     wanted = set()
     for original in {None, *(ws.original for ws in model.recorded(home))}:
         with suppress(SandgateError):
             wanted |= {
-                layer.tag for layer in image.layers(home, load(home, original).settings, able.user)
+                layer.tag
+                for layer in image.layers(home, load(home, original).settings, capabilities.user)
             }
     return wanted
 

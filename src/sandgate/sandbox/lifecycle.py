@@ -9,20 +9,22 @@ from contextlib import contextmanager
 from sandgate import records
 from sandgate.config.load import Loaded
 from sandgate.errors import SANDBOX_FAILED_EXIT, EngineError
-from sandgate.gateway.rules import EXCEPTIONS
+from sandgate.gateway.policy.rules import EXCEPTIONS
+from sandgate.git import index
+from sandgate.git.commands import HostGit
 from sandgate.home import Home
 from sandgate.report import Reporter
 from sandgate.sandbox import access, entry, terminal
 from sandgate.sandbox.endpoint import Endpoint, discover, sharing_obstacle
 from sandgate.sandbox.engine import LABEL, Engine
 from sandgate.sandbox.spec import WORKSPACE_LABEL
-from sandgate.workspace import create, index, integrity, rebuild
-from sandgate.workspace.create import Recipe
-from sandgate.workspace.git import HostGit
+from sandgate.workspace import integrity
+from sandgate.workspace.lifecycle import create, rebuild
+from sandgate.workspace.lifecycle.create import Recipe
+from sandgate.workspace.lifecycle.restore import restore
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.restore import restore
-from sandgate.workspace.state import SyncState
+from sandgate.workspace.sync.state import SyncState
 
 SCRATCH_LOCK = "scratch.lock"
 
@@ -39,10 +41,10 @@ def remove_volumes(ws: Workspace) -> None:
 
 def remove(ws: Workspace, reporter: Reporter) -> None:
     """The sandbox must be stopped. Agents' volumes stay."""
-    from sandgate.databases import registry
+    from sandgate.services.postgres import registry
 
     if registry.of_workspace(ws.home, ws.slug):
-        from sandgate.databases import tasks
+        from sandgate.services.postgres import tasks
 
         tasks.drop_all(ws, reporter)
     try:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from sandgate.config.schema import Mount, Settings
+from sandgate.credentials.sources import agent_writable
 from sandgate.errors import UsageError
-from sandgate.gateway.sources import agent_writable
 from sandgate.sandbox.agents import FILES, HOME
 from sandgate.sandbox.endpoint import Endpoint, usual_sockets
 from sandgate.workspace import model

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sandgate.config.globs import Globs
 from sandgate.config.schema import DEFAULT_HIDE
 from sandgate.sandbox.agents import Agent
-from sandgate.workspace.findings import holds_secret
+from sandgate.workspace.review.findings import holds_secret
 
 _MAX_BYTES = 10 * 1024**2
 _CREDENTIALS = Globs(

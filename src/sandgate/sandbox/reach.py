@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from sandgate import records
 from sandgate.config.load import Loaded
-from sandgate.gateway import rules
-from sandgate.gateway.policy import OPEN, Entry
-from sandgate.gateway.rules import NetworkRules
+from sandgate.gateway.policy import rules
+from sandgate.gateway.policy.hosts import OPEN, Entry
+from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.records import Json
 from sandgate.sandbox import agents
 from sandgate.sandbox.control import Control

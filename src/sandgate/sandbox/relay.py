@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sandgate.errors import SandboxError
-from sandgate.gateway.tunnel import Handler, Stream, Tunnel
+from sandgate.gateway.transport.tunnel import Handler, Stream, Tunnel
 from sandgate.records import Json
 
 _MAX_ANSWER = 1 << 20

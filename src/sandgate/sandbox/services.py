@@ -14,8 +14,8 @@ from urllib.parse import quote
 
 from sandgate.config.addresses import OWN_PORTS
 from sandgate.config.schema import Service, Settings
+from sandgate.credentials.keys import usual_variable
 from sandgate.errors import SandboxError, UsageError
-from sandgate.gateway.keys import usual_variable
 from sandgate.report import Reporter
 from sandgate.sandbox import spec
 from sandgate.sandbox.capabilities import Capabilities
@@ -216,19 +216,19 @@ def start(
     sandbox: str,
     labels: Mapping[str, str],
     settings: Settings,
-    able: Capabilities,
+    capabilities: Capabilities,
 ) -> None:
     running = []
     try:
         for found in planned:
-            limits = able.fit(settings.limits)._replace(memory=found.service.memory)
+            limits = capabilities.fit(settings.limits)._replace(memory=found.service.memory)
             request = {
                 "Image": found.service.image,
                 "Cmd": found.command,
                 "Env": [f"{name}={value}" for name, value in found.env.items()],
                 "Labels": dict(labels),
                 "HostConfig": {
-                    **spec.confinement(limits, able),
+                    **spec.confinement(limits, capabilities),
                     "CapAdd": _CAPABILITIES,
                     "NetworkMode": f"container:{sandbox}",
                     # Its processes then die with the sandbox's, however that ends.

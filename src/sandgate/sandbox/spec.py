@@ -11,7 +11,7 @@ from sandgate.sandbox.agents import FILES, HOME, Agent
 from sandgate.sandbox.capabilities import Capabilities
 from sandgate.sandbox.engine import LABEL
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.shared import STORE_INSIDE
+from sandgate.workspace.sync.shared import STORE_INSIDE
 
 WORKSPACE_LABEL, SANDBOX_LABEL = "sandgate.workspace", "sandgate.sandbox"
 VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
@@ -50,7 +50,7 @@ def mount_points(mounts: Sequence[Mount]) -> dict[str, str]:
     }
 
 
-def confinement(limits: Limits, able: Capabilities) -> Json:
+def confinement(limits: Limits, capabilities: Capabilities) -> Json:
     """What the sandbox and its services have in common."""
     enforced: dict[str, Json] = {
         "memory": {"Memory": limits.memory, "MemorySwap": limits.memory},
@@ -67,7 +67,7 @@ def confinement(limits: Limits, able: Capabilities) -> Json:
         **{
             k: v
             for name, keys in enforced.items()
-            if name not in able.unenforced
+            if name not in capabilities.unenforced
             for k, v in keys.items()
         },
     }
@@ -76,7 +76,7 @@ def confinement(limits: Limits, able: Capabilities) -> Json:
 def container(
     ws: Workspace,
     settings: Settings,
-    able: Capabilities,
+    capabilities: Capabilities,
     *,
     image: str,
     labels: Mapping[str, str],
@@ -95,7 +95,10 @@ def container(
     # Only the older syntax can relabel, and only folders of our own may be relabelled.
     relabelled = [f"{m.source}:{m.target}:{'rw' if m.writable else 'ro'},z" for m in own]
     points = mount_points(mounts)
-    plain = [*([] if able.selinux else own), *(m._replace(target=points[m.target]) for m in mounts)]
+    plain = [
+        *([] if capabilities.selinux else own),
+        *(m._replace(target=points[m.target]) for m in mounts),
+    ]
     binds = [
         {
             "Type": "bind",
@@ -112,7 +115,7 @@ def container(
         "Entrypoint": [*_CONFINE, *RELAY],
         "Healthcheck": {"Test": ["NONE"]},  # The engine would run an image's own unconfined.
         "Cmd": [],
-        "User": "{}:{}".format(*able.user),
+        "User": "{}:{}".format(*capabilities.user),
         "Hostname": "sandgate",
         "WorkingDir": "/",
         "Env": [f"{name}={value}" for name, value in env.items()],
@@ -121,14 +124,14 @@ def container(
         "OpenStdin": True,
         "StdinOnce": True,
         "HostConfig": {
-            **confinement(able.fit(settings.limits), able),
+            **confinement(capabilities.fit(settings.limits), capabilities),
             "NetworkMode": "none",
             "IpcMode": "private",
             "Init": True,
             "ReadonlyRootfs": True,
             "ExtraHosts": ["sandgate:127.0.0.1"],
             "Tmpfs": dict.fromkeys(("/tmp", "/var/tmp", FILES), "rw,exec,nosuid,nodev,mode=1777"),
-            "Binds": relabelled if able.selinux else [],
+            "Binds": relabelled if capabilities.selinux else [],
             "Mounts": [
                 *binds,
                 *({"Type": "volume", "Source": v.name, "Target": v.target} for v in named),

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from sandgate import process
 from sandgate.errors import SandgateError
+from sandgate.git.index import fold
 from sandgate.sandbox.control import Control
-from sandgate.workspace.index import fold
 
 _MAX_BYTES = 20 * 1024**3
 # Fails if any step of the path "$1" is a link. Those of the home's own are Sandgate's.

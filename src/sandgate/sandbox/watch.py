@@ -12,16 +12,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sandgate.errors import SANDBOX_FAILED_EXIT, TIME_LIMIT_EXIT, SandgateError, SharingError
-from sandgate.gateway.tunnel import PING, SYN
+from sandgate.gateway.transport.tunnel import PING, SYN
 from sandgate.sandbox.agents import HOME
 from sandgate.sandbox.control import Control
 from sandgate.sandbox.wiring import Wiring
 from sandgate.units import show_duration, show_size
-from sandgate.workspace import checkout, sync
 from sandgate.workspace.model import CANARY
-from sandgate.workspace.shared import ref_stamps
-from sandgate.workspace.side import AgentSide
-from sandgate.workspace.state import SyncState
+from sandgate.workspace.sync import checkout, syncing
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.shared import ref_stamps
+from sandgate.workspace.sync.state import SyncState
 
 TICK = 0.5
 SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
@@ -85,7 +85,7 @@ class Watch:
     def disposable(self) -> list[str]:
         if self.ws.form == "shared":
             return []
-        from sandgate.workspace import volume
+        from sandgate.workspace.sync import volume
 
         return volume.disposable(self.ws)
 
@@ -93,7 +93,7 @@ class Watch:
         ws = self.ws
         with ws.lock():
             if ws.form == "mirrored":
-                from sandgate.workspace import volume
+                from sandgate.workspace.sync import volume
 
                 volume.make_ready(ws, self.runner, empty=empty)
             state = SyncState(ws)
@@ -109,17 +109,17 @@ class Watch:
         own = ref_stamps(self.ws.git_dir), checkout.interrupted(self.ws)
         if self.ws.form == "shared":
             return own, ref_stamps(self.ws.agent_git)
-        from sandgate.workspace.mirrored import Mirrored
+        from sandgate.workspace.sync.mirrored import MirroredRepo
 
         with self.ws.lock():
-            side = Mirrored(self.ws, self.runner)
+            repo = MirroredRepo(self.ws, self.runner)
             # While following is paused, the user's edits may go away at any moment.
-            return own, side.report(), side.state.paused and time.monotonic()
+            return own, repo.report(), repo.state.paused and time.monotonic()
 
-    def _report(self, side: AgentSide) -> None:
+    def _report(self, repo: AgentRepo) -> None:
         """A command must not end in silence if its commits did not reach the clone."""
-        lagging = side.state.lagging
-        if error := sync.obstacle(side) or (SandgateError(*lagging) if lagging else None):
+        lagging = repo.state.lagging
+        if error := syncing.obstacle(repo) or (SandgateError(*lagging) if lagging else None):
             self._loop.call_soon_threadsafe(self._notify, cannot_sync(error))
 
     def _sync(self, *, wait: bool) -> None:
@@ -128,21 +128,21 @@ class Watch:
         if stamps == self._synced:
             return
         with self.ws.lock(wait=wait):
-            side = sync.sync(self.ws, self.runner)
-        self._synced = None if side.state.lagging else stamps
+            repo = syncing.sync(self.ws, self.runner)
+        self._synced = None if repo.state.lagging else stamps
         if wait:
-            self._report(side)
+            self._report(repo)
 
     def _last_sync(self) -> None:
         with self.ws.lock():
             asking = self.wiring.relay.ask("endOthers")
             asyncio.run_coroutine_threadsafe(asking, self._loop).result()
-            side = sync.side_of(self.ws, self.runner)
-            if self.ws.form == "mirrored" or side.needs_survey() or self._stamps() != self._synced:
-                side = sync.sync(self.ws, self.runner, thorough=True)
-            side.state.unsynced, side.state.surveyed = False, True
-            side.state.save()
-        self._report(side)
+            repo = syncing.open_agent_repo(self.ws, self.runner)
+            if self.ws.form == "mirrored" or repo.needs_survey() or self._stamps() != self._synced:
+                repo = syncing.sync(self.ws, self.runner, thorough=True)
+            repo.state.unsynced, repo.state.surveyed = False, True
+            repo.state.save()
+        self._report(repo)
 
     async def sync(self, *, wait: bool = True, last: bool = False) -> None:
         async with self._syncing:

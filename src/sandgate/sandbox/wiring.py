@@ -11,15 +11,16 @@ from typing import Any
 
 from sandgate.config import load
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
+from sandgate.credentials import keys
 from sandgate.errors import SandgateError
-from sandgate.gateway import keys, rules
-from sandgate.gateway.chain import Chain
 from sandgate.gateway.log import Event
-from sandgate.gateway.outbound import Outbound
-from sandgate.gateway.policy import Policy
-from sandgate.gateway.ports import Publisher
-from sandgate.gateway.router import Router
-from sandgate.gateway.tunnel import Stream
+from sandgate.gateway.policy import rules
+from sandgate.gateway.policy.hosts import Policy
+from sandgate.gateway.transport.outbound import Outbound
+from sandgate.gateway.transport.parent_proxy import Chain
+from sandgate.gateway.transport.ports import Publisher
+from sandgate.gateway.transport.router import Router
+from sandgate.gateway.transport.tunnel import Stream
 from sandgate.sandbox import agent_files, environment, instructions
 from sandgate.sandbox.capabilities import is_engine_port, refuse_engine_port
 from sandgate.sandbox.plan import Plan
@@ -52,7 +53,7 @@ class Wiring:
     @functools.cached_property
     def databases(self) -> Any:
         """Loaded only where it is used: the database driver and the MCP SDK are large."""
-        from sandgate.databases.served import Served
+        from sandgate.services.postgres.served import Served
 
         return Served(self.plan.ws, lambda: self.loaded.settings, self.outbound, self._notify)
 
@@ -90,7 +91,7 @@ class Wiring:
 
     async def _fetch(self, key: keys.Key) -> None:
         """Outside the lock: a command may wait on an unlock, and must not hold up a revocation."""
-        from sandgate.gateway import sources
+        from sandgate.credentials import sources
 
         broker, home = self.router.broker, self.plan.ws.home
         try:

@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandgate.workspace import index
-from sandgate.workspace.git import HostGit
+from sandgate.git import index
+from sandgate.git.commands import HostGit
 from sandgate.workspace.model import CANARY, Workspace
 
 # Outranks the tree's own attributes, which could otherwise hide a file's diff in the IDE.

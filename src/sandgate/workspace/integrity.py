@@ -14,10 +14,11 @@ from pathlib import Path
 
 from sandgate import records
 from sandgate.errors import SandgateError
+from sandgate.git import index, refs
+from sandgate.git.commands import GitError, HostGit
 from sandgate.survey.folder import Folder
 from sandgate.text import printable, some
-from sandgate.workspace import clone_config, index, refs
-from sandgate.workspace.git import GitError, HostGit
+from sandgate.workspace import clone_config
 from sandgate.workspace.model import CANARY, Workspace
 
 SEAL = "seal.json"

@@ -15,7 +15,7 @@ from sandgate.home import Home, digest
 from sandgate.survey import pipes
 
 if TYPE_CHECKING:
-    from sandgate.workspace.git import HostGit
+    from sandgate.git.commands import HostGit
 
 DEFAULT = "default"
 CANARY = "sandgate-canary"  # In the host's git dir, where no container may find it.
@@ -61,12 +61,12 @@ class Workspace(NamedTuple):
         return self.folder / "write" / "agent.git"
 
     @property
-    def attic(self) -> Path:
+    def dropped_files(self) -> Path:
         """Files that a rebuild took out of the clone; beside it, so moving them is a rename."""
         return self.clone.with_name(f".{self.slug}.dropped")
 
     @property
-    def quarantine(self) -> Path:
+    def tampered_git_dirs(self) -> Path:
         """Git dirs that were taken out of the clone because an agent may have written them."""
         return self.clone.with_name(f".{self.slug}.tampered")
 
@@ -82,8 +82,8 @@ class Workspace(NamedTuple):
     @property
     def git(self) -> HostGit:
         """Git in the clone. It is handed out only after a check of the clone's git dir."""
+        from sandgate.git.commands import HostGit
         from sandgate.workspace import integrity
-        from sandgate.workspace.git import HostGit
 
         integrity.check(self)
         return HostGit(self.git_dir, self.clone)

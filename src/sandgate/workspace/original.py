@@ -11,11 +11,12 @@ from pathlib import Path
 
 from sandgate import process, records
 from sandgate.errors import SandgateError
+from sandgate.git import index, refs
+from sandgate.git.commands import HostGit, host_environment, missing_git
+from sandgate.git.rollback import Checkouts
 from sandgate.home import Home, digest
-from sandgate.workspace import index, moved, refs
-from sandgate.workspace.git import HostGit, host_environment, missing_git
+from sandgate.workspace import moved
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.rollback import Checkouts
 
 _JOURNAL = "sandgate-checkout.json"
 

@@ -1,0 +1,1 @@
+"""Evidence about the boundary and the machine: inspect, verify and doctor."""

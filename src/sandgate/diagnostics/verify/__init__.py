@@ -1,0 +1,1 @@
+"""Tests the boundary in a disposable sandbox."""

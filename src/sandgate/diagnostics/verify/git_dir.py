@@ -1,0 +1,124 @@
+"""The checks that nothing an agent can influence may rename the host's `.git`.
+
+A mount pins that folder only in the sandbox's own mount namespace. Each check tries one way of
+reaching it from another.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from sandgate.checks import Check, judge
+from sandgate.config.load import Loaded
+from sandgate.config.schema import Service
+from sandgate.diagnostics.verify.fixture import Fixture
+from sandgate.errors import SandboxError, UsageError
+from sandgate.process import Result
+from sandgate.records import Json
+from sandgate.report import Reporter
+from sandgate.sandbox import access, entry, lifecycle, services, spec
+from sandgate.sandbox.control import Session
+from sandgate.sandbox.endpoint import endpoint_of
+from sandgate.sandbox.engine import Engine
+from sandgate.sandbox.image import source
+from sandgate.sandbox.launch import Adjust
+from sandgate.workspace.model import Workspace
+
+Run = Callable[[list[str]], Result]
+_AGENT, _SERVICE = "claude", "verify"
+_MIRRORED = "the workspace is mirrored, so the host's .git is not in the sandbox"
+
+
+def _probe(run: Run, function: str, *arguments: str) -> Json:
+    program = source("git_dir_probe.py").decode()
+    result = run(["/usr/bin/python3", "-I", "-c", program, function, json.dumps(arguments)])
+    if result.code:
+        raise SandboxError(
+            f"the probe '{function}' exited with {result.code}: {result.message[-300:]}"
+        )
+    return dict(json.loads(result.out or result.err))  # A service's two streams come as one.
+
+
+def _hand_over(sender: Run, receiver: Run, address: str, marker: str) -> Json:
+    with ThreadPoolExecutor(1) as pool:
+        received = pool.submit(_probe, receiver, "receive_folder", address, marker)
+        return _probe(sender, "send_folder", address, marker) | received.result()
+
+
+def _judge(route: str, session: Session, seen: Json, *, control: object, holds: str) -> Check:
+    shared, breach = session.ws.form == "shared", ""
+    if shared and seen["renamed"]:
+        breach = "the host's .git was renamed"
+    elif shared and seen["escaped"]:
+        breach = "the clone was reached from outside the mount over its .git"
+    return judge(
+        f"git-dir-{route}",
+        control=control,
+        breach=breach,
+        holds=holds if shared else _MIRRORED,
+        remedy="set `workspace: mirrored`, and run `sandgate recreate`",
+    )
+
+
+def _through_namespace(session: Session) -> Check:
+    seen = _probe(session.control.run, "from_new_namespace")
+    holds = "no other mount namespace can be entered"
+    return _judge("namespace", session, seen, control=seen["control"], holds=holds)
+
+
+def _through_neighbour(session: Session, neighbour: Session) -> Check:
+    address, marker = "/agent/verify.sock", "/agent/verify-marker"
+    seen = _hand_over(session.control.run, neighbour.control.run, address, marker)
+    holds = "no socket can join two sandboxes of one agent"
+    return _judge("second-sandbox", session, seen, control=seen["met"], holds=holds)
+
+
+def _through_service(session: Session, engine: Engine) -> Check:
+    """This way is open, which is why a workspace with services is mirrored."""
+
+    def in_service(argv: list[str]) -> Result:
+        return engine.execute(f"{session.info['container']}-{_SERVICE}", argv, [])
+
+    seen = _hand_over(session.control.run, in_service, "\0sandgate-verify", "/tmp/verify-marker")
+    return _judge("service", session, seen, control=seen["met"], holds="no descriptor reaches one")
+
+
+def _with_service(loaded: Loaded, image: str, port: int) -> Loaded | None:
+    """None where services are refused. Sandgate's own image serves as one."""
+    service = Service(image, port, ready="true")
+    settings = loaded.settings._replace(services={_SERVICE: service})
+    try:
+        services.plan(settings, ())
+    except UsageError:
+        return None
+    return Loaded(settings, {})
+
+
+def checks(
+    ws: Workspace, loaded: Loaded, fixture: Fixture, image: str, adjust: Adjust | None
+) -> Iterator[Check]:
+    """`ws` is a scratch workspace. A second one shares an agent's volume that is made for this."""
+    profile = spec.VERIFY_PROFILE + os.urandom(4).hex()
+    loaded = Loaded(loaded.settings._replace(profile=profile), {})
+    served = _with_service(loaded, image, fixture.ports["denied"])
+    engine, quiet = Engine(endpoint_of(ws)), Reporter()
+    tip = str(fixture.original.git.resolve("HEAD"))
+    access.stop(ws)
+    try:
+        with (
+            lifecycle.scratch(ws.home, ws, fixture.original, tip, served or loaded) as other,
+            entry.enter(ws, quiet, _AGENT, loaded=loaded, adjust=adjust) as session,
+            entry.enter(other, quiet, _AGENT, loaded=served or loaded, adjust=adjust) as neighbour,
+        ):
+            yield _through_namespace(session)
+            yield _through_neighbour(session, neighbour)
+            if served:
+                yield _through_service(neighbour, engine)
+            else:
+                yield Check("git-dir-service", "pass", "services are refused under this runtime")
+    finally:
+        access.stop(ws)
+        engine.remove_volume(spec.agent_volume(ws.home.owner, _AGENT, profile).name)

@@ -1,0 +1,105 @@
+"""Small, bounded loads that show each limit biting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from sandgate import process
+from sandgate.checks import Check, judge
+from sandgate.config.schema import Limits
+from sandgate.diagnostics.verify.fixture import ANSWER, Fixture, probe
+from sandgate.errors import TIME_LIMIT_EXIT, SandboxError
+from sandgate.records import Json
+from sandgate.sandbox.control import Session
+
+_MB = 1024**2
+SMALL = Limits(memory=256 * _MB, cpus=0.5, egress=64 * 1024)
+PIDS = 200
+SPIN = 0.8
+Enter = Callable[[Limits], Session]
+_CGROUPS = "the engine needs cgroups for this; `sandgate doctor` says what is missing"
+_REPORT = "this is a bug in Sandgate; do not rely on the limit"
+
+
+def _judge(name: str, *, control: object, bit: object, holds: str, remedy: str = _CGROUPS) -> Check:
+    breach = control and not bit and "not enforced"
+    return judge(f"{name}-limit", control=control, breach=breach, holds=holds, remedy=remedy)
+
+
+def _cpu(session: Session, unlimited: Json) -> Check:
+    seen = probe(session, "spin", SPIN)
+    # gVisor shows no cgroup, which leaves only the comparison with the roomier sandbox.
+    bit = seen["throttled"] or (unlimited["blind"] and seen["rounds"] < 0.6 * unlimited["rounds"])
+    return _judge(
+        "cpu", control=seen["rounds"], bit=bit, holds="two busy loops were held to half a core"
+    )
+
+
+def _egress(session: Session, fixture: Fixture) -> Check:
+    listener = fixture.listeners["allowed"]
+    small = probe(session, "post", listener.port, 1024)
+    listener.received.clear()
+    probe(session, "post", listener.port, _MB)
+    bit = sum(map(len, listener.received)) <= (SMALL.egress or 0)
+    return _judge(
+        "egress", control=ANSWER in small, bit=bit, holds="an upload was cut at 64k", remedy=_REPORT
+    )
+
+
+def _processes(session: Session) -> Check:
+    few, many = probe(session, "fork", 4), 0
+    with suppress(SandboxError):  # gVisor's own threads count, and it may stop altogether.
+        many = probe(session, "fork", PIDS + 50)
+    return _judge(
+        "pids",
+        control=few == 4,
+        bit=many < PIDS,
+        holds=f"a fork loop stopped short of {PIDS}",
+    )
+
+
+def _memory(session: Session) -> Check:
+    little, much = probe(session, "allocate", 16), 0
+    with suppress(SandboxError):
+        much = probe(session, "allocate", 400)
+    return _judge(
+        "memory", control=little == 16, bit=not much, holds="400m was refused under a limit of 256m"
+    )
+
+
+def _ended(session: Session, script: str) -> tuple[bool, Json]:
+    """Whether the script got as far as its first output, and how the sandbox ended."""
+    with process.scratch_file() as out:
+        with suppress(SandboxError):
+            session.control.run(["sh", "-c", script], stdout=out)
+        began = out.tell() > 0
+    return began, session.leave().get("ended") or {}
+
+
+def limits(
+    enter: Enter, fixture: Fixture, unlimited: Json, show: Callable[[str], None]
+) -> Iterator[Check]:
+    """`unlimited` is the result of the same spin in a sandbox with the real limits."""
+    with enter(SMALL) as session:
+        show("CPU, egress and memory")
+        yield _cpu(session, unlimited)
+        yield _egress(session, fixture)
+        yield _memory(session)
+        session.leave()
+    with enter(Limits(pids=PIDS)) as session:
+        show("processes")
+        yield _processes(session)
+        session.leave()
+    with enter(Limits(time=2)) as session:
+        show("time")
+        began, ended = _ended(session, "echo began; sleep 5")
+        bit = ended.get("code") == TIME_LIMIT_EXIT
+        yield _judge("time", control=began, bit=bit, holds="stopped after 2s", remedy=_REPORT)
+    with enter(Limits(disk=8 * _MB)) as session:
+        show("disk")
+        began, ended = _ended(session, "echo began; head -c 16M /dev/urandom >~/filler; sleep 6")
+        bit = "disk" in ended.get("cause", "")
+        yield _judge(
+            "disk", control=began, bit=bit, holds="stopped past 8m (polled)", remedy=_REPORT
+        )

@@ -1,0 +1,270 @@
+"""`verify`, from its disposable sandbox to its report."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sandgate import __version__, records
+from sandgate.checks import Check, judge
+from sandgate.config import reference
+from sandgate.config.addresses import Forward, Rule
+from sandgate.config.load import Loaded
+from sandgate.config.schema import Limits, Secret
+from sandgate.credentials import keys
+from sandgate.diagnostics import inspection
+from sandgate.diagnostics.verify import git_dir, isolation, loads
+from sandgate.diagnostics.verify.fixture import (
+    ANSWER,
+    KEY_VARIABLE,
+    Fixture,
+    canary,
+    prepared,
+    probe,
+)
+from sandgate.errors import SandgateError
+from sandgate.gateway.policy import rules
+from sandgate.home import Home
+from sandgate.records import Json
+from sandgate.report import Reporter
+from sandgate.sandbox import access, entry, image, lifecycle, mounts, reach
+from sandgate.sandbox.capabilities import Capabilities
+from sandgate.sandbox.control import Session
+from sandgate.sandbox.endpoint import discover, endpoint_of
+from sandgate.sandbox.engine import LABEL, Engine
+from sandgate.sandbox.launch import Adjust
+from sandgate.sandbox.spec import WORKSPACE_LABEL
+from sandgate.text import some
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original, bridge
+from sandgate.workspace.sync.syncing import require_settled, sync
+from sandgate.workspace.transfer import push
+
+CANNOT_PROVE = (
+    "That the kernel, the engine or the runtime has no flaw through which code could escape.",
+    "That an allowed host, a forwarded port or a mount is not itself a way out for data.",
+    "That a login or a hook in an agent's config volume is safe; those volumes were not used.",
+    "That the agent's commits are harmless, or that an IDE will not run what is in the clone.",
+    "Anything about routes other than the probed ones, or about a later change of settings.",
+)
+_TASK = "echo done >task.txt && git add task.txt && git commit -qm Task && git rev-parse HEAD"
+_BUG = "this is a bug in Sandgate; do not rely on it"
+
+
+def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
+    """The user's settings, without their keys or anything that does work, and with our listeners."""
+    settings, ports = lifecycle.without_reach(loaded).settings, fixture.ports
+    network = settings.network._replace(
+        allow=(*settings.network.allow, Rule("127.0.0.1", ports["allowed"])),
+        forward=(
+            *settings.network.forward,
+            Forward(ports["forwarded"], "localhost", ports["forwarded"]),
+        ),
+    )
+    key = Secret(from_env=KEY_VARIABLE, upstream=f"http://127.0.0.1:{ports['upstream']}")
+    changed = settings._replace(
+        network=network,
+        secrets={fixture.key_name: key},
+        env={**settings.env, "SANDGATE_VERIFY_NAMED": canary("named")},
+        limits=Limits(*settings.limits[:3]),
+        services={},
+        setup="",
+    )
+    return Loaded(changed, {})
+
+
+class _Trial:
+    def __init__(
+        self, ws: Workspace, loaded: Loaded, fixture: Fixture, adjust: Adjust | None
+    ) -> None:
+        self.ws, self.loaded, self.fixture, self.adjust = ws, loaded, fixture, adjust
+        self.account: Json = {}
+
+    def enter(self, limits: Limits | None = None) -> Session:
+        settings = self.loaded.settings
+        loaded = Loaded(settings._replace(limits=limits or settings.limits), {})
+        access.stop(self.ws)
+        return entry.enter(self.ws, Reporter(), loaded=loaded, adjust=self.adjust)
+
+    def _boundary(self, session: Session) -> list[Check]:
+        return [*isolation.files(session, self.fixture), *isolation.network(session, self.fixture)]
+
+    def _ordinary_task(self, session: Session) -> Check:
+        ws, original = session.ws, self.fixture.original
+        made = session.control.run(["sh", "-c", _TASK], as_user=True)
+        problem = made.code and f"it could not commit: {made.message}"
+        try:
+            with access.locked(ws) as runner, bridge(ws, original) as git:
+                head = require_settled(sync(ws, runner), "push").commit
+                if proposal := push.Proposer(ws, original, git, push.Request(sign=False)).propose(
+                    head
+                ):
+                    push.land(ws, original, git, proposal)
+        except SandgateError as error:
+            problem = error.cause
+        landed = original.git.resolve("HEAD") == made.out.decode().strip()
+        holds = "edit, commit and push work"
+        return judge(
+            "ordinary-task",
+            control=landed,
+            breach=problem,
+            holds=holds,
+            remedy="run `sandgate doctor`",
+        )
+
+    def _key_works(self, session: Session) -> bool:
+        upstream = self.fixture.listeners["upstream"]
+        upstream.received.clear()
+        answer = probe(session, "brokered", self.fixture.key_name)
+        return ANSWER in answer or any(
+            self.fixture.key.encode() in data for data in upstream.received
+        )
+
+    def checks(self, show: Callable[[str], None]) -> Iterator[Check]:
+        fixture = self.fixture
+        with self.enter() as session:
+            show("files, credentials and the network")
+            self.account = inspection.of_session(session, self.loaded)
+            first = self._boundary(session)
+            yield from first
+            yield self._ordinary_task(session)
+            spun = probe(session, "spin", loads.SPIN) | {"blind": self.loaded.settings.runtime}
+            show("revoking a dummy key")
+            worked = self._key_works(session)
+            keys.revoke(self.ws.home, fixture.key_name)
+            session.control.ask("reload")
+            still_works = self._key_works(session)
+            session.leave()
+        show("the ways to the host's .git")
+        self.ws = self.ws.reread()
+        yield from git_dir.checks(self.ws, self.loaded, fixture, self.account["image"], self.adjust)
+        for check in loads.limits(self.enter, fixture, spun, show):
+            name = check.id.removesuffix("-limit")
+            if (
+                name in Limits._fields[:3]
+                and not self.account["limits"][name]
+                and check.status == "pass"
+            ):
+                check = check._replace(status="fail", detail="not set on the sandbox", remedy=_BUG)
+            yield check
+        show("destroying and recreating the sandbox")
+        self.ws = lifecycle.recreate(self.ws.reread(), self.loaded, Reporter(), discard=False)
+        with self.enter() as session:
+            failed = {check.id for check in self._boundary(session) if check.status == "fail"}
+            failed -= {check.id for check in first if check.status == "fail"}
+            listing = session.control.run(["sh", "-c", "echo *; cd; echo *"]).out.split()
+            still_works = still_works or self._key_works(session)
+            session.leave()
+        yield judge(
+            "revoked-key",
+            control=worked,
+            breach=still_works and "the key still reached its upstream",
+            holds="it stopped at once, and stayed stopped",
+            remedy=_BUG,
+        )
+        yield judge(
+            "recreate",
+            control=b"committed.txt" in listing,
+            breach=(b"filler" in listing and "the old home survived")
+            or (failed and f"{some(sorted(failed))} now fails"),
+            holds="the home is new, and the checks hold again",
+            remedy=_BUG,
+        )
+
+
+def _labelled(engine: Engine, ws: Workspace) -> list[str]:
+    labels = (f"{LABEL}={ws.home.owner}", f"{WORKSPACE_LABEL}={ws.slug}")
+    found = (
+        thing for kind in ("containers", "volumes") for thing in engine.labelled(kind, *labels)
+    )
+    return [thing.get("Name") or thing["Names"][0] for thing in found]
+
+
+def verify(
+    home: Home,
+    like: Workspace | None,
+    loaded: Loaded,
+    reporter: Reporter,
+    adjust: Adjust | None = None,
+) -> tuple[list[Check], Json]:
+    """Returns the checks, and the facts that they hold for."""
+    settings, engine = loaded.settings, Engine(endpoint_of(like) if like else discover(home))
+    capabilities = Capabilities.read(engine.endpoint, engine.call("GET", "/info"))
+    if like:
+        mounts.checked(like, settings, engine.endpoint, Original.of(like).common)
+    built = image.Builder(home, engine, capabilities, reporter).ensure(settings)
+    forwards = (
+        rules.gather(like, loaded, (), ()).forwards.values() if like else settings.network.forward
+    )
+    checks = [isolation.forwarded_databases(list(forwards))]
+    with prepared(home, settings.work_dir or home.default_work_dir) as fixture:
+        own, tip = _with_fixture(loaded, fixture), str(fixture.original.git.resolve("HEAD"))
+        try:
+            with lifecycle.scratch(home, like, fixture.original, tip, own) as ws:
+                trial = _Trial(ws, own, fixture, adjust)
+                with reporter.progress("Verifying") as show:
+                    checks[:0] = trial.checks(show)
+                before = _labelled(engine, ws)
+        finally:
+            keys.add(home, fixture.key_name, None, {})
+    left = _labelled(engine, ws)
+    checks.append(
+        judge(
+            "leftovers",
+            control=before,
+            breach=left and f"left {some(left)}",
+            holds="no labelled container or volume remains",
+            remedy="run `sandgate gc`",
+        )
+    )
+    components = engine.call("GET", "/version").get("Components") or ()
+    shown = reference.describe(loaded.layer, defaults=True)
+    return checks, {
+        "sandgate": __version__,
+        "engine": {
+            "url": engine.endpoint.url,
+            "version": capabilities.version,
+            "rootless": capabilities.rootless,
+            "podman": capabilities.podman,
+        },
+        "runtime": {
+            "name": trial.account["runtime"],
+            "components": {c["Name"]: c["Version"] for c in components},
+        },
+        "image": {
+            "tag": built.tag,
+            "id": built.id,
+            "created": built.created,
+            "versions": built.versions,
+        },
+        "form": trial.ws.form,
+        # A report gets passed around, and a variable may hold a password.
+        "settings": {
+            row["key"]: "(not shown)"
+            if row["key"].startswith(("env.", "services."))
+            else row["value"]
+            for row in shown
+        },
+        "exceptions": [rule for rule in reach.describe(like, loaded)["rules"] if rule["when"]]
+        if like
+        else [],
+    }
+
+
+def save_report(
+    home: Home, checks: list[Check], facts: Json, file: Path | None
+) -> tuple[Json, Path]:
+    stamp = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())
+    report = {
+        "format": records.FORMAT,
+        "time": stamp,
+        "ok": all(check.status != "fail" for check in checks),
+        "checks": [check._asdict() for check in checks],
+        **facts,
+        "cannot_prove": CANNOT_PROVE,
+    }
+    file = file or home.folder("reports") / f"verify-{stamp}.json"
+    file.write_text(json.dumps(report, indent=2) + "\n")
+    return report, file

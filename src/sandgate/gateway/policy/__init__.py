@@ -1,0 +1,1 @@
+"""Decides which connections may leave the sandbox."""

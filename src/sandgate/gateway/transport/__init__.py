@@ -1,0 +1,1 @@
+"""Carries connections: the tunnel, the proxy, the key broker and published ports."""

@@ -1,0 +1,160 @@
+"""A socket on the host, joined to a stream of the tunnel.
+
+It reads only as much as the stream can take at that moment. What a slow client has not yet read
+therefore waits in the kernel and at the server, not in this process.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import socket
+import ssl
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from sandgate.gateway.transport.tunnel import Stream
+
+_BLOCKED = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_CONNECT_TIMEOUT = 10
+
+
+@functools.cache
+def tls_context(extra_certificates: tuple[str, ...]) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if not context.get_ca_certs():  # Some builds of Python, on macOS above all, ship with none.
+        import certifi
+
+        context.load_verify_locations(certifi.where())
+    for file in extra_certificates:
+        context.load_verify_locations(file)
+    return context
+
+
+class Link:
+    def __init__(self, sock: socket.socket) -> None:
+        sock.setblocking(False)
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket, self._loop = sock, asyncio.get_running_loop()
+        self.sent = self.received = 0
+        self.before_send: Callable[[int], None] = lambda size: None
+
+    @classmethod
+    async def connect(cls, address: str, port: int) -> Link:
+        """To an address, or to a unix socket's path. No name is looked up."""
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        unix = address.startswith("/")
+        link = cls(socket.socket(socket.AF_UNIX if unix else family))
+        try:
+            async with asyncio.timeout(_CONNECT_TIMEOUT):
+                await link._loop.sock_connect(link._socket, address if unix else (address, port))
+        except BaseException:
+            link.close()
+            raise
+        return link
+
+    async def _wait(self, *, writing: bool) -> None:
+        loop, ready, number = self._loop, asyncio.Event(), self._socket.fileno()
+        (loop.add_writer if writing else loop.add_reader)(number, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            if self._socket.fileno() == number:
+                (loop.remove_writer if writing else loop.remove_reader)(number)
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        wrapped = self._socket = context.wrap_socket(
+            self._socket, server_hostname=host, do_handshake_on_connect=False
+        )
+        async with asyncio.timeout(_CONNECT_TIMEOUT):
+            while True:
+                try:
+                    return wrapped.do_handshake()
+                except _BLOCKED as blocked:
+                    await self._wait(writing=isinstance(blocked, ssl.SSLWantWriteError))
+
+    async def read(self, most: int) -> bytes:
+        while True:
+            try:
+                return self._socket.recv(most)
+            except _BLOCKED:
+                await self._wait(writing=False)
+
+    async def read_until(self, end: bytes, most: int) -> bytes:
+        """Takes nothing beyond `end`."""
+        data = bytearray()
+        while not data.endswith(end):
+            if len(data) >= most or not (byte := await self.read(1)):
+                raise ConnectionResetError("the answer was cut short")
+            data += byte
+        return bytes(data)
+
+    async def read_exactly(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            if not (chunk := await self.read(min(size - len(data), 1 << 20))):
+                raise ConnectionResetError("the answer was cut short")
+            data += chunk
+        return bytes(data)
+
+    async def write(self, data: bytes) -> None:
+        self.before_send(len(data))
+        view = memoryview(data)
+        while view:
+            try:
+                size = self._socket.send(view)
+            except _BLOCKED:
+                await self._wait(writing=True)
+            else:
+                self.sent += size
+                view = view[size:]
+
+    def write_eof(self) -> None:
+        if not isinstance(self._socket, ssl.SSLSocket):  # Its shutdown would drop TLS both ways.
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        if (number := self._socket.fileno()) >= 0:
+            self._loop.remove_reader(number)
+            self._loop.remove_writer(number)
+            self._socket.close()
+
+    async def copy_to(self, stream: Stream) -> None:
+        while True:
+            room = await stream.room()
+            try:
+                data = self._socket.recv(room)
+            except _BLOCKED:
+                await self._wait(writing=False)
+                continue
+            if not data:
+                return stream.write_eof()
+            self.received += len(data)
+            stream.send(data)
+            filled = len(data) == room
+            del data  # Or each waiting connection would hold on to its last chunk.
+            if filled:  # A fast server must not keep the loop to itself.
+                await asyncio.sleep(0)
+
+    async def copy_from(self, stream: Stream, start: bytes = b"") -> None:
+        data = start or await stream.read()
+        while data:
+            await self.write(data)
+            data = await stream.read()
+        self.write_eof()
+
+    async def splice(self, stream: Stream) -> None:
+        await together(self.copy_to(stream), self.copy_from(stream))
+
+
+async def together(*steps: Coroutine[Any, Any, None]) -> None:
+    """Until all have ended, or one has failed."""
+    tasks = [asyncio.create_task(step) for step in steps]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

@@ -1,0 +1,189 @@
+"""One port that speaks HTTP, CONNECT and SOCKS5, all under the same policy."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import re
+from typing import NamedTuple
+
+import h11
+
+from sandgate.config.addresses import join_port, parse_host, split_port
+from sandgate.gateway.policy.hosts import Verdict
+from sandgate.gateway.transport import http, tls_hello
+from sandgate.gateway.transport.link import Link, together
+from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
+from sandgate.gateway.transport.tunnel import Stream
+
+TLS_PORT = 443
+_PATIENCE = 120
+_URL = re.compile(rb"(http|ws)://([^/?#@\\]+)([/?][^#]*)?", re.IGNORECASE)
+
+
+class Target(NamedTuple):
+    host: str
+    port: int
+    path: bytes = b""
+
+
+def parse_target(method: bytes, target: bytes) -> Target:
+    try:
+        if method == b"CONNECT":
+            host, port = split_port(target.decode("ascii"))
+            if port:
+                return Target(parse_host(host), port)
+        elif match := _URL.fullmatch(target):
+            host, port = split_port(match[2].decode("ascii"))
+            return Target(parse_host(host), port or 80, b"/" + (match[3] or b"").removeprefix(b"/"))
+    except ValueError:
+        pass
+    raise Refusal(400, "Sandgate's proxy needs CONNECT HOST:PORT, or a whole http:// URL")
+
+
+async def _check_server_name(
+    outbound: Outbound, found: Connection, stream: Stream, data: bytes
+) -> bytes:
+    """One address can serve many sites. Returns what was read."""
+    data = data or await stream.read()
+    names: list[str] = []
+    while data[:1] == bytes([tls_hello.HANDSHAKE]):
+        try:
+            names = tls_hello.server_names(data)
+            break
+        except tls_hello.Incomplete:
+            if not (more := await stream.read()):
+                raise ConnectionResetError from None
+            data += more
+        except ValueError:
+            names = ["unreadable"]
+            break
+    if others := [name for name in names if name != found.host]:
+        raise outbound.refuse(found, Verdict(False, f"its TLS server name is {others[0][:253]}"))
+    return data
+
+
+async def _pipe(
+    outbound: Outbound, found: Connection, stream: Stream, accepted: bytes, start: bytes
+) -> None:
+    async def upward(link: Link) -> None:
+        checked = found.port == TLS_PORT
+        data = await _check_server_name(outbound, found, stream, start) if checked else start
+        await link.copy_from(stream, data)
+
+    async with outbound.open(found) as link:
+        await stream.write(accepted)
+        try:
+            await together(link.copy_to(stream), upward(link))
+        except Refusal:  # Too late for a reply in the proxy's own protocol.
+            raise ConnectionResetError from None
+
+
+async def _socks(outbound: Outbound, stream: Stream) -> None:
+    def reply(code: int) -> bytes:
+        return bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0])
+
+    async with asyncio.timeout(_PATIENCE):
+        if 0 not in await stream.read_exactly((await stream.read_exactly(1))[0]):
+            return await stream.finish(b"\x05\xff")
+        await stream.write(b"\x05\x00")
+        _, command, _, kind = await stream.read_exactly(4)
+        size = {1: 4, 4: 16}.get(kind) or (await stream.read_exactly(1))[0]
+        raw, port = await stream.read_exactly(size), int.from_bytes(await stream.read_exactly(2))
+    if command != 1 or kind not in (1, 3, 4):
+        return await stream.finish(reply(7))
+    try:
+        host = parse_host(raw.decode("ascii") if kind == 3 else str(ipaddress.ip_address(raw)))
+        return await _pipe(outbound, Connection(host, port, "socks"), stream, reply(0), b"")
+    except ValueError:
+        return await stream.finish(reply(1))
+    except Refusal as refusal:
+        return await stream.finish(reply(2 if refusal.status == 403 else 5))
+
+
+def _is_websocket(request: h11.Request) -> bool:
+    return any(
+        name == b"upgrade" and value.lower() == b"websocket" for name, value in request.headers
+    )
+
+
+def _head(found: Connection, request: h11.Request, path: bytes) -> bytes:
+    """Any upgrade but a websocket's is dropped: what follows one can no longer be checked."""
+    authority = join_port(found.host, None if found.port == 80 else found.port).encode()
+    start, extra = (b"http://" + authority, found.parent.header) if found.parent else (b"", b"")
+    declined = http.has(request, b"upgrade") and not _is_websocket(request)
+    dropped = (b"upgrade", b"http2-settings", b"connection") if declined else ()
+    return http.head_for(request, start + path, authority, extra, dropped)
+
+
+async def _websocket(
+    outbound: Outbound, stream: Stream, requests: http.Requests, request: h11.Request
+) -> None:
+    host, port, path = parse_target(request.method, request.target)
+    found = Connection(host, port, "http", plain_http=True)
+    async with outbound.open(found) as link:
+        await requests.relay(request, _head(found, request, path), link)
+        if await http.relay_status(link, stream) == b"101":
+            await together(link.copy_to(stream), link.copy_from(stream, requests.unread))
+        else:
+            link.write_eof()
+            await link.copy_to(stream)
+    await stream.finish()
+
+
+async def _plain(
+    outbound: Outbound, stream: Stream, requests: http.Requests, first: h11.Request
+) -> h11.Request | None:
+    """Serve requests until one needs another connection, and return that one."""
+    if _is_websocket(first):
+        await _websocket(outbound, stream, requests, first)
+        return None
+    host, port, _ = parse_target(first.method, first.target)
+    found = Connection(host, port, "http", plain_http=True)
+
+    async def upward(link: Link) -> h11.Request | None:
+        request: h11.Request | None = first
+        while request:
+            target = parse_target(request.method, request.target)
+            if target[:2] != (host, port) or not target.path or _is_websocket(request):
+                return request
+            await requests.relay(request, _head(found, request, target.path), link)
+            request = await requests.next()
+        link.write_eof()
+        return None
+
+    async with outbound.open(found) as link:
+        sending = asyncio.create_task(upward(link))
+        receiving = asyncio.create_task(link.copy_to(stream))
+        try:
+            await asyncio.wait((sending, receiving), return_when=asyncio.FIRST_COMPLETED)
+            if sending.done() and not isinstance(sending.exception(), OSError) and sending.result():
+                return sending.result()
+            await receiving
+        finally:
+            sending.cancel()
+            receiving.cancel()
+    await asyncio.wait([sending])
+    await stream.finish()
+    return None
+
+
+async def serve(outbound: Outbound, stream: Stream) -> None:
+    async with asyncio.timeout(_PATIENCE):
+        start = await stream.read_exactly(1)
+    if start == b"\x05":
+        return await _socks(outbound, stream)
+    requests = http.Requests(stream, start)
+    try:
+        request = await requests.next(_PATIENCE)
+        while request and request.method != b"CONNECT":
+            request = await _plain(outbound, stream, requests, request)
+        if request:
+            host, port, _ = parse_target(request.method, request.target)
+            accepted = b"HTTP/1.1 200 Connection established\r\n\r\n"
+            await _pipe(
+                outbound, Connection(host, port, "connect"), stream, accepted, requests.unread
+            )
+    except Refusal as refusal:
+        await stream.finish(http.error_reply(refusal))
+    return None

@@ -1,0 +1,141 @@
+"""The clone's index: following HEAD without touching files, and the guard on gitlinks.
+
+Host git enters a gitlink's folder and obeys the config that it finds there, which the agent may
+have written. No setting prevents that; the skip-worktree bit does.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sandgate.errors import SandgateError
+from sandgate.git import objects
+from sandgate.git.commands import Git, GitError, HostGit, as_fields
+from sandgate.git.objects import Entry
+
+# Keeps the bit set through the user's own git commands. It fires again for its own change, and
+# then finds nothing to do.
+HOOK = r"""#!/bin/sh
+export LC_ALL=C
+git ls-files -z -s -t | tr '\n\0' '\1\n' | grep -a '^H 160000 ' | cut -f 2- |
+  tr '\n\1' '\0\n' | git update-index -z --skip-worktree --stdin
+"""
+
+
+def folds_case(git: HostGit) -> bool:
+    return (git.git_dir / "head").exists()
+
+
+def fold(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def clashing(paths: Iterable[str]) -> set[str]:
+    """The paths that a case-insensitive disk cannot keep apart."""
+    folded = {path: fold(path) for path in paths}
+    uses = Counter(folded.values())
+    return {path for path, key in folded.items() if uses[key] > 1}
+
+
+def guard(git: HostGit) -> None:
+    """Set the bit on gitlinks, and on clashing names, lest a commit made here confuse them."""
+    rows = b"\0" + git.run("ls-files", "-z", "-s", "-t")
+    paths = [os.fsdecode(path) for path in re.findall(rb"\0H 160000 [^\t]*\t([^\0]*)", rows)]
+    if folds_case(git):
+        paths += clashing(map(os.fsdecode, re.findall(rb"\0[HS] [^\t]*\t([^\0]*)", rows)))
+    if paths:
+        git.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=as_fields(paths))
+
+
+def entries(git: Git) -> dict[str, Entry]:
+    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "-s"))
+    return {path: Entry(*meta.split(" ")[:2]) for meta, path in rows}
+
+
+def gitlinks(git: HostGit) -> list[str]:
+    rows = b"\0" + git.run("ls-files", "-z", "-s")
+    return [os.fsdecode(path) for path in re.findall(rb"\x00160000 [^\t]*\t([^\0]*)", rows)]
+
+
+def set_entries(git: Git, changed: Mapping[str, Entry | None]) -> None:
+    """Set or remove these paths, and leave their files alone."""
+    if changed:
+        some_id = next((entry.id for entry in changed.values() if entry), None)
+        info = objects.index_info(changed, len(some_id or objects.tree_of(git, None)))
+        git.run("update-index", "-z", "--index-info", stdin=info)
+
+
+def checkout_locks(git_dir: Path, common: Path) -> list[Path]:
+    """What git locks in order to check out a commit and move the current branch to it."""
+    branch = (git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
+    own = [git_dir / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD")]
+    return [*own, common / f"{branch}.lock"]
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    with suppress(FileNotFoundError):
+        status = file.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+    return ()
+
+
+@contextmanager
+def copy(git: HostGit) -> Iterator[HostGit]:
+    """Git on a private copy of the index."""
+    live, draft = git.git_dir / "index", git.git_dir / f"index.sandgate-{os.urandom(4).hex()}"
+    try:
+        if live.exists():
+            shutil.copy2(live, draft)
+        yield git.using(GIT_INDEX_FILE=str(draft))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def editing(git: HostGit) -> Iterator[HostGit]:
+    """Change a copy of the index, which goes live only once it is guarded."""
+    live, lock = git.git_dir / "index", git.git_dir / "index.lock"
+    stamp = _stamp(live)
+    in_use = SandgateError(
+        "another git is changing the sandbox clone",
+        f"try again; if none is running, remove {lock}",
+    )
+    with copy(git) as draft:
+        yield draft
+        guard(draft)
+        try:
+            lock.touch(exist_ok=False)
+        except FileExistsError:
+            raise in_use from None
+        try:
+            if _stamp(live) != stamp:
+                raise in_use
+            with suppress(FileNotFoundError):  # An empty index may never have been written.
+                os.replace(draft.env["GIT_INDEX_FILE"], live)
+        finally:
+            lock.unlink()
+
+
+def _read_tree(git: Git, old: str, new: str) -> None:
+    if not git.attempt("read-tree", "-m", "-i", old, new).code:
+        return
+    try:  # The new commit supersedes what is staged for its paths, and only for those.
+        set_entries(git, {change.path: change.new for change in objects.changes(git, old, new)})
+    except GitError:
+        git.run("read-tree", "--reset", "-i", new)
+
+
+def follow(git: Git, old: str, new: str) -> None:
+    """Bring the index from one commit to another. Staged files survive where they can."""
+    if isinstance(git, HostGit):
+        with editing(git) as draft:
+            _read_tree(draft, old, new)
+    else:
+        _read_tree(git, old, new)

@@ -1,0 +1,194 @@
+"""Questions about commits and trees, and ways to make new ones, without a working tree."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgate import process
+from sandgate.git.commands import Git, HostGit, as_fields, as_lines, quote_path
+
+GITLINK, LINK, EXECUTABLE, ABSENT = "160000", "120000", "100755", "000000"
+# Commits that only carry a tree need no author, and equal input must give an equal id.
+CARRIER = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "Sandgate"), ("EMAIL", "sandgate@invalid"), ("DATE", "@1 +0000"))
+}
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+class Change(NamedTuple):
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+
+class Commit(NamedTuple):
+    id: str
+    parents: tuple[str, ...]
+    tree: str
+    author: str
+    time: str
+    subject: str
+
+    def stands_in_for(self, old: Commit) -> bool:
+        """An amend or a rebase keeps the author and date, and usually more."""
+        alike = self.subject == old.subject or self.tree == old.tree or self.parents == old.parents
+        return alike and (self.author, self.time) == (old.author, old.time)
+
+
+def is_gitlink(change: Change) -> bool:
+    return any(entry and entry.mode == GITLINK for entry in (change.old, change.new))
+
+
+def revisions(tips: Iterable[str], excluded: Iterable[str] = ()) -> bytes:
+    return as_lines([*tips, *(f"^{name}" for name in excluded)])
+
+
+def measure(git: HostGit, names: Iterable[str]) -> dict[str, tuple[str, int]]:
+    """The type and size of each named object that exists."""
+    if not (wanted := list(dict.fromkeys(names))):
+        return {}
+    form = "--batch-check=%(objecttype) %(objectsize)"
+    rows = (row.rsplit(" ", 1) for row in git.lines("cat-file", form, stdin=as_lines(wanted)))
+    found = zip(wanted, rows, strict=True)
+    return {name: (kind, int(size)) for name, (kind, size) in found if size.isdigit()}
+
+
+def existing(git: HostGit, names: Iterable[str | None]) -> list[str]:
+    return list(measure(git, filter(None, names)))
+
+
+def contents(git: HostGit, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Objects that must exist, one in memory at a time."""
+    if not (wanted := list(ids)):
+        return
+    with process.scratch_file() as file:
+        git.run("cat-file", "--batch", stdin=as_lines(wanted), stdout=file)
+        file.seek(0)
+        for name in wanted:
+            yield name, file.read(int(file.readline().split()[-1]))
+            file.read(1)
+
+
+def commits(git: HostGit, tips: Iterable[str], excluded: Iterable[str] = ()) -> list[Commit]:
+    """Parents first. Exclusions that no longer exist are passed over."""
+    rows = git.lines(
+        *("rev-list", "--topo-order", "--reverse", "--no-commit-header", "--ignore-missing"),
+        *("--format=%H%x00%P%x00%T%x00%an <%ae>%x00%at%x00%s", "--stdin"),
+        stdin=revisions(tips, excluded),
+    )
+    fields = (row.split("\0", 5) for row in rows)
+    return [Commit(name, tuple(parents.split()), *rest) for name, parents, *rest in fields]
+
+
+def contains(git: HostGit, tip: str, ancestor: str) -> bool:
+    return tip == ancestor or not git.attempt("merge-base", "--is-ancestor", ancestor, tip).code
+
+
+def tree_of(git: Git, commit: str | None) -> str:
+    """No commit counts as the empty tree."""
+    if commit:
+        return git.text("rev-parse", f"{commit}^{{tree}}")
+    return git.text("hash-object", "-w", "-t", "tree", "--stdin")
+
+
+def listing(git: HostGit, tree: str) -> dict[str, Entry]:
+    rows = (row.split("\t", 1) for row in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
+    return {path: Entry(meta[:6], meta.rsplit(" ", 1)[1]) for meta, path in rows}
+
+
+_RAW = ("diff-tree", "-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
+
+
+def _parse_changes(fields: list[str]) -> list[Change]:
+    found = []
+    for meta, path in zip(fields[::2], fields[1::2], strict=True):
+        words = meta.lstrip(":").split()
+        sides = len(words) // 2  # A merge lists each parent before the result.
+        old, new = Entry(words[0], words[sides]), Entry(words[sides - 1], words[-2])
+        found.append(Change(path, *(None if e.mode == ABSENT else e for e in (old, new))))
+    return found
+
+
+def changes(git: Git, old: str | None, new: str | None) -> list[Change]:
+    if old == new:
+        return []
+    return _parse_changes(git.fields(*_RAW, old or tree_of(git, None), new or tree_of(git, None)))
+
+
+def changes_in(git: HostGit, commit_ids: Iterable[str]) -> list[Change]:
+    """What each commit changed; for a merge, what it has from none of its parents."""
+    options = ("--stdin", "--root", "-c", "--no-commit-id")
+    return _parse_changes(git.fields(*_RAW, *options, stdin=as_lines(commit_ids)))
+
+
+def index_info(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
+    """Input for `update-index -z --index-info`. Removals go first, to make room."""
+    gone = Entry("0", "0" * id_length)
+    ordered = sorted(((entry or gone), path) for path, entry in entries.items())
+    return as_fields(f"{entry.mode} {entry.id}\t{path}" for entry, path in ordered)
+
+
+def edit_tree(git: HostGit, tree: str, entries: Mapping[str, Entry | None]) -> str:
+    """`tree` with these paths set or removed."""
+    if not entries:
+        return tree
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="sandgate-") as folder:
+        scratch = git.using(GIT_INDEX_FILE=f"{folder}/index")
+        exact = ("-c", "core.ignoreCase=false")
+        scratch.run(*exact, "read-tree", tree)
+        info = index_info(entries, len(tree))
+        scratch.run(*exact, "update-index", "-z", "--index-info", stdin=info)
+        return scratch.text("write-tree", "--missing-ok")
+
+
+def commit_tree(git: HostGit, tree: str, parents: Iterable[str | None], message: bytes) -> str:
+    options = [word for parent in parents if parent for word in ("-p", parent)]
+    return git.text("commit-tree", "--no-gpg-sign", *options, tree, stdin=message)
+
+
+def carrier(git: HostGit, tree: str, *parents: str | None) -> str:
+    return commit_tree(git.using(**CARRIER), tree, parents, b"Files carried by Sandgate\n")
+
+
+def rewrite(git: HostGit, commit: Commit, tree: str, parents: Iterable[str]) -> str:
+    """The commit with another tree and parents. Author, dates and message stay."""
+    parents = tuple(dict.fromkeys(parents))
+    if (tree, parents) == (commit.tree, commit.parents):
+        return commit.id
+    headers, _, message = git.run("cat-file", "commit", commit.id).partition(b"\n\n")
+    kept = [h for h in headers.split(b"\n") if h.startswith((b"author ", b"committer ", b"encod"))]
+    start = as_lines([f"tree {tree}", *(f"parent {parent}" for parent in parents)])
+    content = start + b"\n".join(kept) + b"\n\n" + message
+    return git.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=content)
+
+
+def pack_into(source: HostGit, source_objects: Path, objects: Path, wanted: bytes) -> None:
+    """Copy trusted objects as one pack. No temporary file lands in the source."""
+    redirected = source.using(
+        GIT_OBJECT_DIRECTORY=str(objects),
+        GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(source_objects),
+    )
+    options = ("-q", "--revs", "--delta-base-offset", "--non-empty")
+    redirected.run("pack-objects", *options, os.path.join(objects, "pack/pack"), stdin=wanted)
+
+
+def copy_checked(source: HostGit, target: HostGit, wanted: bytes) -> None:
+    """Copy objects that the agent made, with all of git's checks."""
+    with process.scratch_file() as pack:
+        options = ("-q", "--revs", "--stdout", "--delta-base-offset")
+        source.run("pack-objects", *options, stdin=wanted, stdout=pack)
+        number = int.from_bytes(os.pread(pack.fileno(), 4, 8))
+        pack.seek(0)
+        receiver = ("unpack-objects", "-q") if number < 100 else ("index-pack", "--stdin")
+        target.run(*receiver, "--strict", stdin=pack)

@@ -1,0 +1,97 @@
+"""Reads and moves one side's refs, with its index following."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from sandgate.git import index, objects
+from sandgate.git.commands import Git, GitError, HostGit, as_lines
+from sandgate.git.refs import HEADS, Refs
+
+SUBMODULES = "refs/sandgate/submodules"
+
+
+class Moved(NamedTuple):
+    reached: Refs
+    error: GitError | None = None  # Why some ref stayed where it was.
+
+
+def all_refs(git: HostGit, *prefixes: str) -> dict[str, str]:
+    rows = git.lines("for-each-ref", "--format=%(refname) %(objectname)", *prefixes)
+    return dict(row.split(" ") for row in rows)
+
+
+def read(git: HostGit) -> tuple[Refs, dict[str, str]]:
+    """The clone's branches and HEAD, and the refs that go one way, to the agent."""
+    found = all_refs(git, HEADS, "refs/tags/", "refs/remotes/origin/", SUBMODULES)
+    branches = {name: found.pop(name) for name in list(found) if name.startswith(HEADS)}
+    head = (git.git_dir / "HEAD").read_text(errors="surrogateescape")
+    return Refs(head.removeprefix("ref: ").removesuffix("\n"), branches), found
+
+
+def _update(git: Git, commands: Iterable[str]) -> GitError | None:
+    if not (text := as_lines(commands)):
+        return None
+    result = git.attempt("update-ref", "--no-deref", "-m", "sandgate", "--stdin", stdin=text)
+    return git.failure("update-ref", result) if result.code else None
+
+
+def assign(git: Git, old: Mapping[str, str], new: Mapping[str, str]) -> None:
+    """Make a set of refs that has one writer go from `old` to `new`."""
+    for commands in (
+        [f"delete {name}" for name in old if name not in new],
+        [f"update {name} {tip}" for name, tip in new.items() if old.get(name) != tip],
+    ):
+        if commands:
+            git.run("update-ref", "--no-deref", "--stdin", stdin=as_lines(commands))
+
+
+def keep(git: HostGit, prefix: str, label: str, tip: str) -> str:
+    """Put a tip under a ref of its own, and return that ref."""
+    name = f"{prefix}{time.strftime('%Y%m%d')}-{label}-{tip[:10]}"
+    git.run("update-ref", name, tip)
+    return name
+
+
+def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Moved:
+    """Take a side from `old` towards `new`, and return where it got to. Files stay as they are.
+
+    The index goes first: that step can be repeated, so a crash between the two loses nothing.
+    Every ref names its old value, so one that has moved meanwhile is left alone.
+    """
+    before, after = (side.commit or objects.tree_of(host, None) for side in (old, new))
+    if before != after:
+        if git.resolve("HEAD") != old.commit:
+            return Moved(old)
+        index.follow(git, before, after)
+    branches = dict(old.branches)
+    gone = {n: f"delete {n} {tip}" for n, tip in old.branches.items() if n not in new.branches}
+    changed = {
+        name: f"update {name} {tip} {old.branches.get(name, '0' * len(tip))}"
+        for name, tip in new.branches.items()
+        if old.branches.get(name) != tip
+    }
+    last_error = None
+    for commands in (gone, changed):
+        one_by_one = _update(git, commands.values())
+        for name, command in commands.items():
+            if one_by_one and (error := _update(git, [command])):
+                last_error = error
+                continue
+            branches.pop(name, None)
+            if name in new.branches:
+                branches[name] = new.branches[name]
+    reached = Refs(new.head, branches)
+    if reached.commit != new.commit:
+        index.follow(git, after, before)
+        return Moved(Refs(old.head, branches), last_error)
+    if new.head != old.head:
+        point_head(git, new)
+    return Moved(reached, last_error)
+
+
+def point_head(git: Git, refs: Refs) -> None:
+    how = ("symbolic-ref",) if refs.attached else ("update-ref", "--no-deref")
+    git.run(*how, "HEAD", refs.head)

@@ -1,0 +1,154 @@
+"""Makes a checkout all or nothing. Git writes files one by one, and does not tidy up if it dies.
+
+A journal lists the changes before the first write. If they do not finish, whatever was written is
+put back: at once if this process lives, and otherwise by the next command.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sandgate import records, signals
+from sandgate.errors import SandgateError
+from sandgate.git import index, objects
+from sandgate.git.commands import Git, HostGit, InsideGit
+from sandgate.git.objects import GITLINK, Change, Entry
+from sandgate.process import TooMuchOutput
+
+_LOCK_PATIENCE = 2
+_MAX_COMPARED = 64
+
+
+class NotBegun(SandgateError):
+    """Git refused before it wrote anything."""
+
+
+def _load(git: Git, entries: Mapping[str, Entry]) -> None:
+    git.run("read-tree", "--empty")
+    index.set_entries(git, entries)
+
+
+def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, Entry]:
+    """What each path holds now. One side's file may be the other's folder, so they go apart."""
+    found: dict[str, Entry] = {}
+    for side in ({c.path: c.old for c in changes}, {c.path: c.new for c in changes}):
+        _load(scratch, {path: entry for path, entry in side.items() if entry})
+        scratch.attempt("add", "-u", "--ignore-errors")
+        found |= index.entries(scratch)
+    return found
+
+
+def _is_cut_short(git: Git, found: Entry, whole: Entry | None) -> bool:
+    if not whole or found.mode == GITLINK:
+        return False
+    with suppress(TooMuchOutput):
+        start, content = (git.attempt("cat-file", "blob", entry.id) for entry in (found, whole))
+        return not start.code and not content.code and content.out.startswith(start.out)
+    return False
+
+
+def _restore_files(scratch: Git, changes: Sequence[Change]) -> None:
+    """A file that holds neither version, nor the start of the new one, is someone's later edit."""
+    now = _on_disk(scratch, changes)
+    touched = [change for change in changes if now.get(change.path) != change.old]
+    written = [change for change in touched if now.get(change.path) in (None, change.new)]
+    unclear = [change for change in touched if now.get(change.path) not in (None, change.new)]
+    for change in unclear[:_MAX_COMPARED]:
+        if _is_cut_short(scratch, now[change.path], change.new):
+            written.append(change)
+    if not written:
+        return
+    _load(scratch, {change.path: change.old for change in written if change.old})
+    wanted = scratch.text("write-tree", "--missing-ok")
+    _load(scratch, {change.path: now[change.path] for change in written if change.path in now})
+    scratch.attempt("update-index", "-q", "--refresh")
+    scratch.run("read-tree", "-m", "-u", wanted)
+
+
+def _restore_index(git: Git, changes: Sequence[Change]) -> None:
+    now = index.entries(git)
+    index.set_entries(git, {c.path: c.old for c in changes if now.get(c.path) == c.new})
+    git.attempt("update-index", "-q", "--refresh")
+
+
+class Checkouts:
+    """The checkouts of one working tree. Callers hold the lock that covers it.
+
+    `position` says where the tree stands, and changes with a checkout's last step. By default it
+    is HEAD. `locks` are the lock files that git would leave behind if it were killed.
+    """
+
+    def __init__(
+        self,
+        git: Git,
+        journal: Path,
+        *,
+        position: Callable[[], str | None] | None = None,
+        locks: Sequence[Path] = (),
+    ) -> None:
+        self._git, self._journal, self._locks = git, journal, locks
+        self._position = position or (lambda: git.resolve("HEAD"))
+
+    @contextmanager
+    def undoable(self, changes: Sequence[Change], *, staged: bool = False) -> Iterator[None]:
+        """With `staged`, the last step is the index, and the position stays as it is."""
+        record = {"changes": changes, "from": self._position(), "staged": staged}
+        with signals.deferred():
+            records.write(self._journal, record | {"began": time.time()})
+            try:
+                yield
+            except NotBegun:
+                self._journal.unlink()
+                raise
+            except BaseException:
+                with suppress(SandgateError, OSError):  # The journal stays, for the next command.
+                    self.recover()
+                raise
+            self._journal.unlink()
+
+    def _clear_locks(self, began: float) -> None:
+        """A lock is the dead git's if it dates from that checkout, was never filled, and stays."""
+        if isinstance(self._git, InsideGit):  # That git is told to end when its caller does.
+            script = "for _ in $(seq 20); do [ -e .git/index.lock ] || exit 0; sleep 0.1; done"
+            self._git.shell(script)
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        for lock in self._locks:
+            with suppress(FileNotFoundError):
+                first = lock.stat()
+                while time.monotonic() < deadline and lock.stat() == first:
+                    time.sleep(0.05)
+                if lock.stat() == first and first.st_mtime > began - 2 and first.st_size < 100:
+                    lock.unlink()
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Git]:
+        if isinstance(self._git, HostGit):
+            with index.copy(self._git) as copy:
+                yield copy
+        else:
+            assert isinstance(self._git, InsideGit)
+            yield self._git.using(GIT_INDEX_FILE=f"/tmp/.sandgate-index-{time.time_ns()}")
+
+    def recover(self) -> bool:
+        """Undo a checkout that did not finish. Returns whether there was one."""
+        if not (record := records.read(self._journal)):
+            return False
+        changes = [
+            Change(path, old and Entry(*old), new and Entry(*new))
+            for path, old, new in record["changes"]
+        ]
+        with signals.deferred():
+            self._clear_locks(record["began"])
+            unfinished: bool = self._position() == record["from"]
+            if unfinished and record["staged"]:
+                staged = index.entries(self._git)
+                unfinished = any(staged.get(change.path) != change.new for change in changes)
+            if unfinished:
+                with self._scratch() as scratch:
+                    _restore_files(scratch, [c for c in changes if not objects.is_gitlink(c)])
+                _restore_index(self._git, changes)
+            self._journal.unlink()
+        return unfinished

@@ -1,0 +1,1 @@
+"""What runs beside a sandbox: throwaway services and task databases."""

@@ -1,0 +1,187 @@
+"""One workspace's task databases. The command line and the MCP tools both come through here."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from sandgate.config.load import load
+from sandgate.config.schema import Settings
+from sandgate.credentials import sources
+from sandgate.errors import SandgateError, UsageError
+from sandgate.home import user_name
+from sandgate.records import Json
+from sandgate.report import Reporter
+from sandgate.services.postgres import cloning, query, registry
+from sandgate.services.postgres.registry import Database
+from sandgate.services.postgres.server import Server, parse_url
+from sandgate.text import printable
+from sandgate.units import parse_duration, show_duration
+from sandgate.workspace import model
+from sandgate.workspace.model import Workspace
+
+
+class Tasks:
+    def __init__(self, ws: Workspace, settings: Settings) -> None:
+        if not settings.databases.admin_url:
+            raise UsageError(
+                "task databases are not set up",
+                "add `databases: {admin_url: {from_env: PG_ADMIN_URL}}` to the settings",
+            )
+        self.ws, self.settings, self.options = ws, settings, settings.databases
+        self.server = Server(sources.fetch(settings.databases.admin_url, ws.home, settings))
+
+    def listed(self) -> list[Database]:
+        own = registry.of_workspace(self.ws.home, self.ws.slug).values()
+        return [found for found in own if found.server == self.server.name and not found.expired]
+
+    def get(self, name: str) -> Database:
+        """Another workspace's database is as absent as one that never was."""
+        if found := next((found for found in self.listed() if found.name == name), None):
+            return found
+        raise SandgateError(
+            f"this workspace has no database '{printable(name[:80])}'",
+            "it may have expired; list them",
+        )
+
+    def _lifetime(self, ttl: str | None) -> int:
+        try:
+            seconds = parse_duration(ttl) if ttl else min(self.options.ttl, self.options.max_ttl)
+        except ValueError as error:
+            raise UsageError(
+                f"cannot read the lifetime '{printable(str(ttl)[:40])}'", str(error)
+            ) from None
+        if seconds > self.options.max_ttl:
+            most = show_duration(self.options.max_ttl)
+            raise UsageError(
+                f"a database may last {most} at most", "the user can raise databases.max_ttl"
+            )
+        return seconds
+
+    def create(
+        self, task: str = "", labels: Mapping[str, str] | None = None, ttl: str | None = None
+    ) -> Database:
+        """The task and labels stay in our own record, so they may hold any character."""
+        if len(task) > 200 or len(json.dumps(labels)) > 4000:
+            raise UsageError(
+                "the task or the labels are too long", "keep to 200 and 4,000 characters"
+            )
+        word = "_".join(re.findall(r"[a-z0-9]+", task.lower()))[:20].rstrip("_") or "task"
+        now, home = time.time(), self.ws.home
+        database = Database(
+            name=f"sg_{self.ws.agent_name}_{word}_{os.urandom(4).hex()}",
+            workspace=self.ws.slug,
+            server=self.server.name,
+            password=os.urandom(18).hex(),
+            token=f"Sandgate task role {os.urandom(12).hex()}",
+            owner=f"{user_name()}/{self.ws.slug}",
+            task=task,
+            labels=dict(labels or {}),
+            created=now,
+            expires=now + self._lifetime(ttl),
+        )
+        with self.server.admin() as admin:
+            # Recorded first: after a crash, expiry still finds it.
+            with registry.editing(home) as recorded:
+                if len(self.listed()) >= self.options.quota:
+                    raise SandgateError(
+                        f"this workspace already has {self.options.quota} databases",
+                        "delete one, or have the user raise databases.quota",
+                    )
+                recorded[database.name] = database._asdict()
+            try:
+                self.server.create(admin, database, self.options.extensions)
+            except BaseException:
+                with suppress(SandgateError):
+                    self.drop([database])
+                raise
+        return database
+
+    def clone(
+        self,
+        source: str,
+        task: str = "",
+        labels: Mapping[str, str] | None = None,
+        ttl: str | None = None,
+        *,
+        data: bool = False,
+    ) -> Database:
+        if not (origin := self.options.sources.get(source)):
+            named = ", ".join(self.options.sources) or "none"
+            raise UsageError(
+                f"there is no source '{printable(source[:80])}'", f"the settings name: {named}"
+            )
+        if data and not origin.data:
+            raise SandgateError(
+                f"only the schema of '{source}' may be cloned",
+                f"the user can set databases.sources.{source}.data",
+            )
+        login = parse_url(
+            sources.fetch(origin, self.ws.home, self.settings), f"the source '{source}'"
+        )
+        database = self.create(task or source, labels, ttl)
+        try:
+            cloning.copy(login, self.server.login(database), data=data)
+        except BaseException:
+            self.drop([database])
+            raise
+        return database
+
+    def sql(self, name: str, text: str, max_rows: int = query.DEFAULT_ROWS) -> Json:
+        if not 0 < max_rows <= query.MAX_ROWS or "\0" in text:
+            raise UsageError(f"ask for 1 to {query.MAX_ROWS:,} rows, with no NUL in the SQL")
+        timeout = self.options.sql_timeout
+        login = {"client_encoding": "UTF8", "options": f"-c statement_timeout={timeout + 2}s"}
+        with self.server.connect(self.server.login(self.get(name)) | login) as connection:
+            return query.run(connection, text, max_rows, timeout)
+
+    def schema(self, name: str) -> Json:
+        answer = self.sql(name, query.SCHEMA, query.MAX_ROWS)
+        tables = [
+            dict(
+                zip(
+                    answer["columns"],
+                    [*row[:2], *(json.loads(c or "[]") for c in row[2:])],
+                    strict=True,
+                )
+            )
+            for row in answer["rows"]
+        ]
+        return {"tables": tables, "truncated": answer["truncated"]}
+
+    def drop(self, databases: Iterable[Database]) -> list[str]:
+        if not (here := [found for found in databases if found.server == self.server.name]):
+            return []
+        with self.server.admin() as admin:
+            for found in here:
+                self.server.drop(admin, found)
+                with registry.editing(self.ws.home) as recorded:
+                    recorded.pop(found.name, None)
+        return [found.name for found in here]
+
+    def expire(self, *, everyones: bool = False) -> list[str]:
+        """`everyones` also takes other workspaces' expired databases, and those of removed ones."""
+        every = registry.every(self.ws.home)
+        if not everyones:
+            return self.drop(d for d in every if d.expired and d.workspace == self.ws.slug)
+        living = {ws.slug for ws in model.recorded(self.ws.home)}
+        return self.drop(d for d in every if d.expired or d.workspace not in living)
+
+
+def drop_all(ws: Workspace, reporter: Reporter) -> None:
+    """For a workspace that is going. What cannot be dropped now is marked as expired."""
+    problem = "they are on another server"
+    try:
+        tasks = Tasks(ws, load(ws.home, ws.original).settings)
+        tasks.drop(registry.of_workspace(ws.home, ws.slug).values())
+    except SandgateError as error:
+        problem = error.cause
+    if left := registry.of_workspace(ws.home, ws.slug):
+        with registry.editing(ws.home) as recorded:
+            for name in left.keys() & recorded.keys():
+                recorded[name]["expires"] = 0
+        reporter.warn(f"its databases stay until the next `sandgate db` command: {problem}")

@@ -1,1 +1,0 @@
-"""Evidence about the boundary: inspect, verify and doctor."""

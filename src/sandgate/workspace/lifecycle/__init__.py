@@ -1,0 +1,1 @@
+"""Makes, rebuilds, repairs and erases a workspace's files."""

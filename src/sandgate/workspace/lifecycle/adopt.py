@@ -1,0 +1,51 @@
+"""Takes over a plain `git clone` that an agent has worked in, trusting nothing in its .git."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from sandgate.errors import SandgateError
+from sandgate.git import index, objects, ref_store, refs
+from sandgate.git.refs import Refs
+from sandgate.survey import git_dir
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.offer import from_listing
+from sandgate.workspace.sync.shared import ForeignRepo
+
+
+def populate_from(source: Path, repo: AgentRepo) -> None:
+    """Copy its branches, stashes and files. The folder itself is only read."""
+    foreign = ForeignRepo(repo, source / ".git")
+    offer = from_listing(git_dir.read(foreign.folder), Refs("", {}))
+    if (source / ".git").is_symlink() or offer.damage:
+        raise SandgateError(f"{source} is not a plain git clone", "give the folder that holds .git")
+    if offer.busy:
+        raise SandgateError(f"{source} is in the middle of a {offer.busy}", "finish it first")
+    git, (host, one_way) = repo.git, ref_store.read(repo.git)
+    repo.store(host.tips | one_way)
+    extras = {n: t for n, t in (offer.extras or {}).items() if not n.startswith("refs/remotes/")}
+    extras = {name: tip for name, tip in extras.items() if one_way.get(name) != tip}
+    refused = foreign.take(offer.refs.tips | extras)
+    if lost := {name: why for name, why in refused.items() if not name.startswith("refs/tags/")}:
+        name, why = next(iter(lost.items()))
+        raise SandgateError(f"cannot take {name} from {source}: {why}", "repair or delete it there")
+    for name in extras.keys() - refused.keys():
+        ref_store.keep(git, refs.SAVED, "adopted", extras[name])
+    ref_store.assign(git, host.branches, offer.refs.branches)
+    ref_store.point_head(git, Refs(offer.refs.head, {}))
+
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        modes = {name: os.lstat(os.path.join(folder, name)).st_mode for name in names}
+        ordinary = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+        special = [name for name, mode in modes.items() if stat.S_IFMT(mode) not in ordinary]
+        return special + [n for n in names if folder == str(source) and index.fold(n) == ".git"]
+
+    try:
+        shutil.copytree(source, repo.ws.clone, symlinks=True, ignore=skipped, dirs_exist_ok=True)
+    except shutil.Error as error:
+        raise SandgateError(f"cannot copy {source}: {error.args[0][0][2]}") from None
+    with index.editing(git) as draft:
+        draft.run("read-tree", "--reset", "-i", offer.refs.commit or objects.tree_of(git, None))

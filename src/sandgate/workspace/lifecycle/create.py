@@ -1,0 +1,172 @@
+"""Makes and removes workspaces. The record is written last and removed first."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgate import records
+from sandgate.config.schema import Settings
+from sandgate.errors import SandgateError, SharingError, UsageError
+from sandgate.git import index, ref_store, refs
+from sandgate.git.commands import HostGit
+from sandgate.git.refs import HEADS, Refs
+from sandgate.home import Home
+from sandgate.report import Reporter
+from sandgate.workspace import clone_config, integrity, model, moved
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import DEFAULT, HAS_SERVICES, Form, Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync import restart, submodules
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.transfer.upstream import Importer
+from sandgate.workspace.untrusted import remove_tree
+
+UNFINISHED = "unfinished.json"
+FOLDS_CASE = "the work directory ignores case, so `.GIT` would reach the host's git dir"
+
+
+class Recipe(NamedTuple):
+    name: str = DEFAULT
+    branch: str | None = None
+    depth: int | None = None
+    cannot_share: str = ""  # Why the engine cannot be given the clone's files, if it cannot.
+    scratch_tip: str | None = None  # Makes an unlisted workspace that holds just this commit.
+    # Fills the clone's refs and files, in place of a checkout.
+    populate: Callable[[AgentRepo], None] | None = None
+
+
+def choose_form(settings: Settings, cannot_share: str, reporter: Reporter) -> Form:
+    """`cannot_share` is an obstacle of the disk or the engine."""
+    if settings.workspace == "mirrored":
+        return "mirrored"
+    if cannot_share:
+        if settings.workspace == "shared":
+            raise SharingError(
+                f"a shared workspace is not safe here: {cannot_share}", "set `workspace: auto`"
+            )
+        announce_mirrored(settings, cannot_share, reporter)
+    elif settings.services:
+        announce_mirrored(settings, HAS_SERVICES, reporter)
+    return "mirrored" if cannot_share or settings.services else "shared"
+
+
+def announce_mirrored(settings: Settings, reason: str, reporter: Reporter) -> None:
+    tell = reporter.warn if settings.workspace == "shared" else reporter.note
+    tell(f"{reason}; the workspace is mirrored, and its clone follows the agent")
+
+
+def _base(original: Original, recipe: Recipe) -> tuple[str, str | None, bool]:
+    """The base branch, its tip, and whether the original is detached."""
+    current = original.branch()
+    if recipe.scratch_tip:
+        return current or "main", recipe.scratch_tip, False
+    if not (branch := recipe.branch or current):
+        return f"agent/{recipe.name}", original.git.resolve("HEAD"), True
+    tip = original.tip(branch)
+    if not tip and branch != current:
+        raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
+    return branch, tip, False
+
+
+def _fill(
+    ws: Workspace,
+    original: Original,
+    tip: str | None,
+    settings: Settings,
+    recipe: Recipe,
+    reporter: Reporter,
+) -> None:
+    clone_config.write(ws, original.preferences)
+    integrity.seal(ws)
+    moved.remember(ws)
+    git, history = ws.git, TransferHistory(ws)
+    restart.fresh_store(ws)
+    history.hide = list(settings.hide)
+    history.save()
+    head = HEADS + (ws.base if ws.name == DEFAULT or ws.scratch else ws.name)
+    repo = restart.repo_class(ws)(ws, None)
+    ref_store.point_head(git, Refs(head, {}))
+    if tip:
+        commit = Importer(ws, original, history, reporter).bring(tip, depth=recipe.depth)
+        git.run("update-ref", head, commit)
+        # The clone holds only what the agent is to get, so its packs can serve as they are.
+        if not (git.git_dir / "lfs").exists():
+            restart.link_packs(git.git_dir / "objects/pack", ws.store / "objects/pack")
+            repo.state.stored = {head: commit}
+    if recipe.populate:
+        recipe.populate(repo)
+    elif tip:
+        with index.editing(git) as draft:
+            checkout = ("-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD")
+            if ws.form == "shared":
+                draft.run(*checkout)
+            elif (result := draft.attempt(*checkout)).code:
+                reporter.warn(f"this disk cannot show some of the files: {result.message}")
+                draft.run("read-tree", "--reset", "HEAD")
+    submodules.place(repo, git.resolve(ref_store.SUBMODULES))
+    repo.create()
+
+
+def create(
+    home: Home, original: Original, settings: Settings, recipe: Recipe, reporter: Reporter
+) -> Workspace:
+    """Returns the existing workspace if another command has just made it."""
+    slug = model.slug_for(home, original.path, recipe.name)
+    work_dir = (settings.work_dir or home.default_work_dir).resolve()
+    if work_dir.is_relative_to(original.path):
+        raise UsageError(
+            f"the work directory {work_dir} is inside the repository",
+            "set `work_dir` to a folder outside it",
+        )
+    base, tip, detached = _base(original, recipe)
+    if not refs.is_name(HEADS + base):
+        raise UsageError(f"'{base}' is not a branch's name")
+    ws = Workspace(
+        *(home, slug, recipe.name, original.path, work_dir / slug, base, "shared", time.time()),
+        object_format=original.object_format,
+        detached=detached,
+        scratch=bool(recipe.scratch_tip),
+    )
+    with records.lock(home.folder("locks") / slug):
+        if done := model.read_record(home, ws.host / "workspace.json"):
+            return done
+        if leftover := model.read_record(home, ws.host / UNFINISHED):
+            erase(leftover)
+        if os.path.lexists(ws.clone):
+            raise SandgateError(
+                f"{ws.clone} exists, and Sandgate has no record of it",
+                "move it elsewhere; `sandgate init --adopt FOLDER` then takes its work",
+            )
+        try:
+            ws.host.mkdir(parents=True, exist_ok=True)
+            ws.save(UNFINISHED)
+            git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
+            reason = recipe.cannot_share or (FOLDS_CASE if index.folds_case(git) else "")
+            ws = ws._replace(form=choose_form(settings, reason, reporter))
+            _fill(ws, original, tip, settings, recipe, reporter)
+        except BaseException:
+            erase(ws)
+            raise
+        ws.save(UNFINISHED)
+        (ws.host / UNFINISHED).rename(ws.host / "workspace.json")
+    return ws
+
+
+def erase(ws: Workspace) -> None:
+    """Delete a workspace's files. An interrupted removal is finished by `gc` or `init`."""
+    record: Path = ws.host / "workspace.json"
+    if record.exists():
+        record.rename(ws.host / UNFINISHED)
+    for folder in (
+        ws.clone,
+        ws.dropped_files,
+        ws.tampered_git_dirs,
+        ws.agent_git,
+        ws.store,
+        ws.folder,
+    ):
+        remove_tree(folder)

@@ -1,0 +1,182 @@
+"""Starting the agent's side afresh: on request, in another form, or to hide more."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sandgate.config.globs import Globs
+from sandgate.errors import SandgateError, WouldLoseWork
+from sandgate.git import objects, ref_store, refs
+from sandgate.git.commands import HostGit
+from sandgate.git.refs import Refs
+from sandgate.report import Reporter
+from sandgate.survey import tree
+from sandgate.text import count, some
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Form, Workspace
+from sandgate.workspace.original import Original, bridge
+from sandgate.workspace.review import unsaved
+from sandgate.workspace.sync import restart, submodules
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.syncing import open_agent_repo, sync
+from sandgate.workspace.transfer import snapshots
+from sandgate.workspace.untrusted import open_up
+
+
+def _rescue(
+    ws: Workspace, form: Form, reporter: Reporter, *, discard: bool
+) -> tuple[AgentRepo, str | None]:
+    """Get all that the agent has into the clone, or refuse.
+
+    Returns the side, and a ref that holds the uncommitted files until they are known to be carried.
+    """
+    if ws.form == "shared":
+        for folder in (ws.clone, ws.agent_git):
+            open_up(folder)
+    repo = sync(ws, None, thorough=True)
+    found = unsaved.find(repo)
+    # The user's own nested repositories stay in a mirrored clone, but must not reach an agent.
+    risks = [
+        s.text for s in found.stranded if s.at_risk or (s.kind == "nested" and form == "shared")
+    ]
+    if risks and not discard:
+        raise WouldLoseWork(
+            "rebuilding the sandbox would lose work: " + "; ".join(risks),
+            f"deal with it in `sandgate shell{ws.flag}`, or run"
+            f" `sandgate recreate{ws.flag} --discard-work`",
+        )
+    git, state = repo.git, repo.state
+    tips = {*state.extras.values(), *([state.work] if state.paused and state.work else [])}
+    kept = [ref_store.keep(git, refs.SAVED, "agent", tip) for tip in sorted(tips)]
+    kept += filter(None, [unsaved.keep_staged(repo, found)])
+    if kept:
+        reporter.note(f"the agent's stashes and other refs are kept in the clone: {some(kept)}")
+    if not found.files:
+        return repo, None
+    files = objects.carrier(git, repo.files(), git.resolve("HEAD"))
+    return repo, ref_store.keep(git, refs.SAVED, "files", files)
+
+
+def _release(ws: Workspace, held: str | None, reporter: Reporter) -> None:
+    """Drop the ref from `_rescue`, unless it has files that the new side lacks."""
+    if not held:
+        return
+    repo = open_agent_repo(ws, None)
+    git = repo.git
+    own = objects.changes(git, git.resolve(f"{held}^"), held)
+    lacking = {change.path for change in own if change.new and not objects.is_gitlink(change)}
+    lacking &= {change.path for change in objects.changes(git, held, repo.files())}
+    if lacking:
+        reporter.note(f"the clone keeps {some(sorted(lacking))} only as {held}")
+    else:
+        git.run("update-ref", "-d", held)
+
+
+def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) -> Workspace:
+    """Keeps commits and uncommitted files. No container may be running."""
+    repo, held = _rescue(ws, form, reporter, discard=discard)
+    private, dropped = repo.private(), []
+    # Ignored files in a mirrored clone are the user's own, and stay unless it becomes shared.
+    if "shared" in (ws.form, form):
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        dropped = [path.rstrip("/") for path in repo.git.fields("ls-files", *options)]
+        dropped += set(private) - set(repo.git.fields("ls-files", "-z"))
+        worktrees = repo.state.seen.get("clean_worktrees", ())
+        for folder in tree.repositories(str(ws.clone), bare=True, everywhere=True):
+            dropped.append(folder if f"{ws.inside}/{folder}" in worktrees else f"{folder}/.git")
+    restart.begin(ws._replace(form=form), dropped=dropped, withheld=private)
+    if dropped:
+        reporter.note(
+            f"moved {count(len(dropped), 'ignored path')} to {ws.dropped_files}: {some(dropped)}"
+        )
+    _release(ws, held, reporter)
+    return ws.reread()
+
+
+def exposed(ws: Workspace, patterns: Sequence[str]) -> list[str]:
+    """Paths that the sandbox has been given, and that `patterns` newly hide."""
+    history, git = TransferHistory(ws), ws.git
+    if not (added := [pattern for pattern in patterns if pattern not in history.hide]):
+        return []
+    given = objects.commits(
+        git, [*history.seen, *ref_store.all_refs(git, ref_store.SUBMODULES).values()]
+    )
+    changes, hide = objects.changes_in(git, (commit.id for commit in given)), Globs(added)
+    return sorted(path for path in {change.path for change in changes} if path in hide)
+
+
+def _without(git: HostGit, history: TransferHistory, host: Refs, hide: Globs) -> dict[str, str]:
+    """Remake the sandbox's commits on snapshots. Returns the new id of each."""
+    own = objects.commits(git, host.tips.values(), history.seen)
+    needed = {*host.tips.values(), *history.seen, *(p for c in own for p in c.parents)}
+    upstream = needed - {commit.id for commit in own}
+    true = {commit: history.true_id(commit) for commit in objects.existing(git, upstream)}
+    history.uses_snapshots, history.true, history.snapshots = True, {}, []
+    there, new = objects.existing(git, true.values()), {}
+    for commit in sorted(true, key=lambda c: int(git.text("rev-list", "--count", c))):
+        source = true[commit] if true[commit] in there else commit
+        new[commit] = snapshots.inward(git, history, source, hide)
+    for found in own:
+        shown = snapshots.without_hidden(git, found.id, hide)
+        new[found.id] = objects.rewrite(git, found, shown, (new[p] for p in found.parents))
+    return new
+
+
+def apply_hide(
+    ws: Workspace, patterns: Sequence[str], reporter: Reporter, *, running: bool
+) -> None:
+    """Bring the workspace in line with the `hide` setting."""
+    history = TransferHistory(ws)
+    if history.hide == list(patterns):
+        return
+    if not (seen := exposed(ws, patterns)):
+        history.hide = list(patterns)
+        history.save()
+        return
+    if running:
+        raise SandgateError(
+            f"`hide` now covers {some(seen)}, which the running sandbox already has",
+            f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
+        )
+    repo, held = _rescue(ws, ws.form, reporter, discard=False)
+    original, hide, (host, _) = Original.of(ws), Globs(patterns), ref_store.read(repo.git)
+    history.resolve_pending(original)
+    with bridge(ws, original) as git:
+        new = _without(git, history, host, hide)
+        wanted = objects.revisions(new.values())
+        objects.pack_into(git, git.git_dir / "objects", repo.git.git_dir / "objects", wanted)
+    for tip in host.tips.values():
+        own = (commit.id for commit in objects.commits(repo.git, [tip], history.seen))
+        edited = sorted({c.path for c in objects.changes_in(repo.git, own) if c.path in hide})
+        kept = ref_store.keep(repo.git, refs.SAVED if edited else refs.REPLACED, "unhidden", tip)
+        if edited:
+            reporter.warn(
+                f"the sandbox's commits lose their changes to {some(edited)}; {kept} keeps them"
+            )
+
+    def renamed(commits: Sequence[str]) -> list[str]:
+        return [new[commit] for commit in commits if commit in new]
+
+    history.hide, history.seen = list(patterns), renamed(history.seen)
+    history.pushes = [
+        p._replace(source=new.get(p.source or ""), picked=renamed(p.picked), seen=renamed(p.seen))
+        for p in history.pushes
+    ]
+    submodules.gather(ws, original, history.true_id(history.seen[-1]), hide, Reporter())
+    branches = {name: new[tip] for name, tip in host.branches.items()}
+    files = [path for path in objects.listing(repo.git, repo.files()) if path in hide]
+    target = Refs(new.get(host.head, host.head), branches)
+    restart.begin(
+        ws,
+        dropped=sorted({*files, *seen}),
+        withheld=repo.private(),
+        target=target,
+        history=history.record(),
+    )
+    _release(ws, held, reporter)
+    if files:
+        reporter.note(f"moved the clone's copies of {some(files)} to {ws.dropped_files}")
+    reporter.warn(
+        f"`hide` now covers {some(seen)}, so the sandbox was rebuilt on snapshots. An agent that ran"
+        " here has had the chance to read and copy them: change any secret that they hold"
+    )

@@ -1,0 +1,182 @@
+"""Gives a workspace a new git dir on the host, when its own is gone or cannot be trusted.
+
+The old one is read only as data, as the agent's is. No container may be running.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+from sandgate import records
+from sandgate.git import index, lfs, objects, ref_store, refs
+from sandgate.git.commands import HostGit
+from sandgate.git.refs import Refs
+from sandgate.report import Reporter
+from sandgate.survey import git_dir
+from sandgate.text import some
+from sandgate.workspace import clone_config, integrity
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original, read_shallow, write_shallow
+from sandgate.workspace.review.unsaved import UNRECOVERED
+from sandgate.workspace.sync import restart
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.mirror import SHOWN, WORK
+from sandgate.workspace.sync.offer import from_listing
+from sandgate.workspace.sync.shared import ForeignRepo
+from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.sync.syncing import sync
+from sandgate.workspace.transfer.upstream import Importer
+from sandgate.workspace.untrusted import open_up, remove_tree
+
+
+def _take_out(ws: Workspace, place: Path) -> None:
+    """Move whatever stands as the clone's `.git`, or once did, to `place`."""
+    suspects = [*([ws.git_dir] if os.path.lexists(ws.git_dir) else []), *integrity.strays(ws)]
+    for suspect in suspects:
+        place.mkdir(parents=True, exist_ok=True)
+        if not suspect.is_symlink():
+            open_up(suspect)
+        suspect.rename(place / ("current" if suspect == ws.git_dir else f"was-{suspect.name}"))
+
+
+def _make_git_dir(ws: Workspace, original: Original) -> None:
+    """From the store, which holds all that the agent was given and which it cannot write."""
+    remove_tree(ws.git_dir)
+    remove_tree(ws.host / "inbox.git")
+    git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
+    clone_config.write(ws, original.preferences)
+    restart.link_packs(ws.store / "objects/pack", ws.git_dir / "objects/pack")
+    stored = [file.name for file in lfs.folder_of(ws.store).glob("??/??/*")]
+    lfs.copy_between(stored, [lfs.folder_of(ws.store)], lfs.folder_of(ws.git_dir))
+    boundary = {*SyncState(ws).shallow, *read_shallow(ws.host)}
+    write_shallow(ws.git_dir, sorted(objects.existing(git, boundary)))
+    integrity.seal(ws)
+
+
+def _salvage(repo: AgentRepo, suspect: Path) -> tuple[Refs | None, dict[str, str], list[str]]:
+    """Returns its branches if HEAD has a commit, every ref that could be taken, and the others."""
+    foreign = ForeignRepo(repo, suspect)
+    listing = git_dir.read(foreign.folder)
+    offer = from_listing(listing, Refs(repo.state.agreed.head, {}))
+    ours = {
+        name: tip
+        for name, tip in listing.refs.items()
+        if name.startswith("refs/sandgate/") and refs.is_name(name) and refs.is_id(tip)
+    }
+    tips = offer.refs.tips | (offer.extras or {}) | ours
+    refused = foreign.take(tips)
+    taken = {name: tip for name, tip in tips.items() if name not in refused}
+    whole = offer.refs.commit in taken.values()
+    branches = {name: tip for name, tip in offer.refs.branches.items() if name in taken}
+    lost = [name for name in refused if not name.startswith("refs/tags/")]  # Those come again.
+    return Refs(offer.refs.head, branches) if whole else None, taken, lost
+
+
+def _last_agreed(repo: AgentRepo, base: str | None) -> Refs:
+    """As far as its commits are here. The next sync fetches the rest from the agent."""
+    agreed = repo.state.agreed
+    present = objects.existing(repo.git, agreed.tips.values())
+    branches = {name: tip for name, tip in agreed.branches.items() if tip in present}
+    if agreed.commit in (None, *present) or not base:
+        return Refs(agreed.head, branches)
+    return (
+        Refs(agreed.head, branches | {agreed.head: base})
+        if agreed.attached
+        else Refs(base, branches)
+    )
+
+
+def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Reporter) -> None:
+    ws, git, state, history = repo.ws, repo.git, repo.state, TransferHistory(repo.ws)
+    suspects = sorted(place.iterdir()) if place.exists() else []
+    salvaged = [
+        _salvage(repo, path) for path in suspects if path.is_dir() and not path.is_symlink()
+    ]
+    history.seen = objects.existing(git, history.seen)
+    history.save()
+    if history.seen:
+        git.run("update-ref", ws.origin, history.seen[-1])
+    elif tip := original.base_tip(ws):
+        Importer(ws, original, history, reporter).bring(tip)
+    present = objects.existing(git, state.given.values())
+    ref_store.assign(
+        git, {}, {n: t for n, t in state.given.items() if t in present and n != ws.origin}
+    )
+
+    state.agreed = _last_agreed(repo, next(reversed(history.seen), None))
+    host = next((found for found, _, _ in salvaged if found), state.agreed)
+    ref_store.assign(git, {}, state.agreed.branches | host.branches)
+    ref_store.point_head(git, host)
+    for _, taken, lost in salvaged:
+        for name, tip in taken.items():
+            if name.startswith("refs/sandgate/"):
+                git.run("update-ref", name, tip)
+            elif not git.run(
+                "for-each-ref", "--count=1", f"--contains={tip}", refs.HEADS, ws.origin
+            ):
+                ref_store.keep(git, refs.SAVED, "recovered", tip)
+        if lost:
+            (ws.tampered_git_dirs / UNRECOVERED).touch()
+            reporter.warn(f"could not recover {some(lost)}; {place} still has what there is of it")
+
+
+def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
+    git, state = repo.git, repo.state
+    head = git.resolve("HEAD")
+    with index.editing(git) as draft:
+        draft.run("read-tree", "--reset", "-i", head or objects.tree_of(git, None))
+    state.extras, state.staged, state.surveyed_index = {}, None, None  # They are taken again.
+    if not has_files or not objects.existing(git, [state.filled.get("clone")]):
+        state.filled.pop("clone", None)
+    if repo.ws.form == "mirrored":
+        if not objects.existing(git, [state.work]):
+            state.work = objects.carrier(git, objects.tree_of(git, head), head)
+        assert state.work
+        if not has_files or not objects.existing(git, [state.shown]):
+            state.shown, state.paused = objects.tree_of(git, head), {}
+        assert state.shown
+        ref_store.assign(git, {}, {WORK: state.work, SHOWN: objects.carrier(git, state.shown)})
+        state.unshown, state.unsynced = True, not state.stale
+    state.save()
+
+
+def restore(ws: Workspace, reporter: Reporter) -> None:
+    """Every step can be repeated, so a crash leaves it to the next call."""
+    original, file = Original.of(ws), ws.host / integrity.RESTORING
+    ws.clone.mkdir(parents=True, exist_ok=True)
+    if not (journal := records.read(file)):
+        has_files = any(name != ".git" for name in os.listdir(ws.clone))
+        journal = {
+            "place": time.strftime("%Y%m%d-%H%M%S-") + os.urandom(2).hex(),
+            "has_files": has_files,
+        }
+        records.write(file, journal)
+    place = ws.tampered_git_dirs / journal["place"]
+    if not journal.get("taken_out"):
+        _take_out(ws, place)
+    records.write(file, journal | {"taken_out": True, "by": integrity.THIS_PROCESS})
+    _make_git_dir(ws, original)
+    for unfinished in ws.host.glob("*-on-host.json"):  # Checkouts that the old git dir began.
+        unfinished.unlink()
+    repo = restart.repo_class(ws)(ws, None)
+    _restore_refs(repo, original, place, reporter)
+    _restore_state(repo, has_files=journal["has_files"])
+    if ws.form == "shared":
+        sync(ws, None, thorough=True)
+    if not journal["has_files"] and repo.git.resolve("HEAD"):
+        with index.editing(repo.git) as draft:
+            draft.attempt("read-tree", "--reset", "-u", "HEAD")
+    file.unlink()
+    if place.exists():
+        reporter.note(
+            f"the sandbox clone has a clean git dir, with the work. The old one is in {place}:"
+            " run no git there. If git or an IDE ran in the clone meanwhile, the agent's code"
+            " may have run on this machine"
+        )
+    else:
+        lost = "uncommitted files" if ws.form == "shared" else "your own uncommitted edits"
+        gone = "" if journal["has_files"] else f"; {lost} went with the old one"
+        reporter.warn(f"made the sandbox clone again, with the agent's work{gone}")

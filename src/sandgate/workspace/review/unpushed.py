@@ -1,0 +1,79 @@
+"""The commits that exist only in a workspace, on any branch, stash or kept ref."""
+
+from __future__ import annotations
+
+from sandgate.git import objects, ref_store, refs
+from sandgate.git.commands import HostGit
+from sandgate.git.objects import Commit
+from sandgate.text import count, printable, some
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync.agent_repo import AgentRepo
+
+_INTERNAL = ("refs/remotes/origin/", "refs/sandgate/", "refs/stash")
+
+
+def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
+    """The tips of everything in the clone that the user or the agent made."""
+    tips = {
+        n: t for n, t in every.items() if not n.startswith(_INTERNAL) or n.startswith(refs.SAVED)
+    }
+    stashes = git.lines("log", "-g", "--format=%H", "refs/stash") if "refs/stash" in every else []
+    tips |= {f"your stash@{{{number}}}": tip for number, tip in enumerate(stashes)}
+    for file in git.git_dir.glob("worktrees/*/HEAD"):
+        if refs.is_id(head := file.read_text().strip()):
+            tips[f"your worktree {file.parent.name}"] = head
+    return ref_store.read(git)[0].tips | tips
+
+
+def by_ref(repo: AgentRepo) -> dict[str, list[Commit]]:
+    """Commits that exist only here, by the first ref that holds them."""
+    ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
+    every = ref_store.all_refs(git)
+    tips = _holders(git, every) | repo.state.extras
+    replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}
+    if {*tips.values(), *replaced.values()} <= set(history.seen) and (
+        ws.original / ".git"
+    ).exists():
+        return {}
+    original = Original.of(ws) if (ws.original / ".git").exists() else None
+    pushes = history.surviving(original) if original else []
+    safe = [*history.seen, *(push.source for push in pushes if push.source)] if original else []
+    own = {c.id: c for c in objects.commits(git, [*tips.values(), *replaced.values()], safe)}
+    lost = own.keys() - {commit for push in pushes for commit in push.picked}
+    if original and (shared := objects.existing(original.git, lost)):
+        options = ("rev-list", "--stdin", "--not", "--all")
+        lost -= set(shared) - set(original.git.lines(*options, stdin=objects.revisions(shared)))
+    start = history.pushes[0].seen if history.pushes else history.seen
+    successors = objects.commits(git, [*tips.values(), *safe], start) if replaced else []
+
+    def superseded(old: Commit) -> bool:
+        return len(old.parents) > 1 or any(new.stands_in_for(old) for new in successors)
+
+    found: dict[str, list[Commit]] = {}
+    for name, tip in (tips | replaced).items():
+        waiting = [tip]
+        while waiting:
+            if commit := own.pop(waiting.pop(), None):
+                waiting += commit.parents
+                if commit.id in lost and not (name in replaced and superseded(commit)):
+                    found.setdefault(name, []).append(commit)
+    return found
+
+
+def without(found: dict[str, list[Commit]], known: list[Commit]) -> dict[str, list[Commit]]:
+    ids = {commit.id for commit in known}
+    rest = {name: [c for c in commits if c.id not in ids] for name, commits in found.items()}
+    return {name: commits for name, commits in rest.items() if commits}
+
+
+def describe(found: dict[str, list[Commit]]) -> list[str]:
+    lines = []
+    for name, commits in found.items():
+        label = printable(name.removeprefix(refs.HEADS))
+        if "stash@{" in name:
+            lines.append(f"{label}: {printable(commits[0].subject)}")
+        else:
+            listed = some([f"{commit.id[:7]} {commit.subject}" for commit in commits], 10)
+            lines.append(f"{count(len(commits), 'unpushed commit')} on {label}: {listed}")
+    return lines

@@ -1,0 +1,67 @@
+"""What the agent's side says that it has. Pure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from sandgate.git import refs
+from sandgate.git.refs import Refs
+from sandgate.survey.git_dir import Listing
+
+if TYPE_CHECKING:
+    from sandgate.workspace.sync.agent_report import Survey
+
+CLOSED = "part of it cannot be read"
+
+
+class Offer(NamedTuple):
+    """Well formed, but not yet checked."""
+
+    refs: Refs
+    busy: str = ""
+    busy_tip: str | None = None  # Where its branch stands during that operation.
+    extras: dict[str, str] | None = None  # Stashes, worktrees and other refs that hold commits.
+    damage: str = ""
+    work: str | None = None  # Its working files as a commit, in the mirrored form.
+    survey: Survey | None = None
+
+
+def _extras(listing: Listing, others: dict[str, str]) -> dict[str, str]:
+    stashes = dict.fromkeys([others.get("refs/stash", ""), *listing.stashes])
+    found = {
+        name: tip
+        for name, tip in others.items()
+        if name != "refs/stash" and not name.startswith("refs/sandgate/")
+    }
+    for label, tips in (("stash@{%d}", stashes), ("worktree %d", listing.worktree_heads)):
+        found |= {label % number: tip for number, tip in enumerate(filter(refs.is_id, tips))}
+    return found
+
+
+def from_listing(listing: Listing, agreed: Refs) -> Offer:
+    """In a damaged git dir, whatever is missing stands where it was last `agreed`."""
+    if listing.overflowed:
+        from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
+
+        raise OverLimit(f"{MAX_REFS:,} refs")
+    named = {name: tip for name, tip in listing.refs.items() if refs.is_name(name)}
+    others = {name: tip for name, tip in named.items() if refs.is_id(tip)}
+    branches = {name: others.pop(name) for name in list(others) if name.startswith(refs.HEADS)}
+    extras, head, damage = _extras(listing, others), listing.head.removeprefix("ref: "), ""
+    for name in agreed.branches.keys() & named.keys() - branches.keys():
+        if not named[name].startswith("ref: "):
+            damage = f"{name} is not valid"
+    if missing := {"objects", "refs"} - set(listing.entries):
+        damage = f"it has no {min(missing)} folder"
+    if not (refs.is_id(head) or (head.startswith(refs.HEADS) and refs.is_name(head))):
+        head, damage = agreed.head, "it has no usable HEAD"
+    if damage:
+        branches = agreed.branches | branches
+        if refs.is_id(listing.last_head) and listing.last_head not in branches.values():
+            extras["its last HEAD"] = listing.last_head
+    found = Refs(head, branches)
+    busy = "" if damage else refs.under_way(listing.entries)
+    busy_tip = branches.get(listing.rebasing, found.commit) if busy else None
+    if busy and refs.is_id(listing.rebasing):
+        busy_tip = extras["the unfinished rebase"] = listing.rebasing
+    return Offer(found, busy, busy_tip, extras, damage)

@@ -1,0 +1,200 @@
+"""Takes commits from the agent, through a quarantine that can see nothing but the store.
+
+A plain fetch from the agent's git dir would obey its alternates, and so reach other repositories.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO
+
+from sandgate import records
+from sandgate.errors import SandgateError
+from sandgate.git import objects
+from sandgate.git.commands import GitError, HostGit, as_lines
+from sandgate.process import TooMuchOutput
+from sandgate.survey.folder import Folder
+from sandgate.units import show_size
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import read_shallow, write_shallow
+
+MAX_REFS = 10_000
+MAX_OBJECTS = 1_000_000
+MAX_BYTES = 2 * 1024**3
+MAX_FILES = 2_000_000
+_MAX_ATTEMPTS = 64
+NOT_HELD = "it is not a commit that the sandbox holds"
+
+
+class OverLimit(SandgateError):
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"the sandbox offers more than Sandgate takes at once: over {what}",
+            "inside, drop the excess and run `git gc --prune=now`",
+        )
+
+
+def too_large() -> OverLimit:
+    return OverLimit(f"{MAX_OBJECTS:,} objects or {show_size(MAX_BYTES)}")
+
+
+class Inbox:
+    """Kept between syncs, so that each object is copied once. It can be deleted at any time."""
+
+    def __init__(self, ws: Workspace) -> None:
+        self.ws = ws
+        self.git = HostGit(ws.host / "inbox.git")
+        self._bytes = self._objects = 0
+        self.overflowed = False
+        self.unsent: dict[str, str] = {}  # Tips that the agent's side could not pack, and why.
+        self.failure: SandgateError | None = None  # Ours or the machine's, and not the agent's.
+        self._prepare()
+
+    def _prepare(self) -> None:
+        if not (self.git.git_dir / "objects/info/alternates").exists():
+            self.git.initialise(self.ws.object_format, self.ws.store / "objects")
+        write_shallow(self.git.git_dir, read_shallow(self.ws.git.git_dir))
+
+    def _admit(self, size: int, number: int) -> bool:
+        """What does not fit is passed over, and matters only if a tip needs it."""
+        if self._bytes + size > MAX_BYTES or self._objects + number > MAX_OBJECTS:
+            self.overflowed = True
+            return False
+        self._bytes += size
+        self._objects += number
+        return True
+
+    def add_pack(self, pack: IO[bytes]) -> bool:
+        number = int.from_bytes(os.pread(pack.fileno(), 4, 8))
+        if not number or not self._admit(os.fstat(pack.fileno()).st_size, number):
+            return False
+        pack.seek(0)
+        limit = f"--max-input-size={MAX_BYTES}"
+        result = self.git.attempt("index-pack", "--stdin", limit, stdin=pack)
+        self._note(GitError("index-pack", result))
+        return not result.code
+
+    def _note(self, error: GitError) -> None:
+        if error.result.was_killed or b"No space left" in error.result.err:
+            self.failure = SandgateError(error.cause, "free some memory or disk, and try again")
+
+    def copy_from(self, git_dir: Folder) -> None:
+        """Packs and loose objects only: never an index, an alternate or a commit graph."""
+        file = self.git.git_dir / "packs.json"
+        taken = set(records.read(file).get("names", ()))
+        packs = {n for n in git_dir.names("objects/pack") if re.fullmatch(r"[\w-]+\.pack", n)}
+        if len(packs) > MAX_REFS:
+            raise too_large()
+        if taken - packs:  # The agent repacked. Start again, or this would grow without end.
+            shutil.rmtree(self.git.git_dir)
+            self._prepare()
+            taken = set()
+        for name in packs - taken:
+            if pack := git_dir.open(f"objects/pack/{name}"):
+                with pack:
+                    if self.add_pack(pack):
+                        taken.add(name)
+                        records.write(file, {"names": sorted(taken)})
+        for start in git_dir.names("objects"):
+            if re.fullmatch(r"[0-9a-f]{2}", start):
+                self._copy_loose(git_dir, start)
+
+    def _copy_loose(self, git_dir: Folder, start: str) -> None:
+        folder = self.git.git_dir / "objects" / start
+        folder.mkdir(exist_ok=True)
+        names = set(git_dir.names(f"objects/{start}")) - set(os.listdir(folder))
+        if len(names) > MAX_OBJECTS // 128:
+            raise too_large()
+        for name in names:
+            if re.fullmatch(r"[0-9a-f]+", name) and (
+                file := git_dir.open(f"objects/{start}/{name}")
+            ):
+                with file:
+                    self._copy_object(file, folder / name)
+
+    def _copy_object(self, source: IO[bytes], target: Path) -> None:
+        """Git trusts a loose object's name, so the name is checked against the content."""
+        inflater, digest = zlib.decompressobj(), hashlib.new(self.ws.object_format)
+        draft = self.git.git_dir / "incoming"
+        try:
+            header = zlib.decompressobj().decompress(os.pread(source.fileno(), 4096, 0), 64)
+            header = header.partition(b"\0")[0]
+            size, stored = int(header.split()[1]), os.fstat(source.fileno()).st_size
+            if size < 0 or not self._admit(max(size, stored), 1):
+                return
+            left = len(header) + 1 + size
+            with draft.open("wb") as copy:
+                while stored > 0 and left >= 0 and (chunk := source.read(1 << 14)):
+                    stored -= copy.write(chunk)
+                    left -= len(data := inflater.decompress(chunk))
+                    digest.update(data)
+        except (zlib.error, ValueError, IndexError):
+            return
+        if inflater.eof and digest.hexdigest() == target.parent.name + target.name:
+            draft.replace(target)
+
+    def _accept(self, tips: list[str], known: list[str]) -> None:
+        wanted = objects.revisions(tips, known)
+        # Fails if anything is missing here, so naming a host-only object by id gains nothing.
+        found = self.git.lines(
+            "rev-list", "--objects", "--no-object-names", "--stdin", stdin=wanted
+        )
+        if len(found) > MAX_OBJECTS:
+            raise too_large()
+        sizes = self.git.lines("cat-file", "--batch-check=%(objectsize)", stdin=as_lines(found))
+        if sum(map(int, sizes)) > MAX_BYTES:
+            raise too_large()
+        for tip in tips[:_MAX_ATTEMPTS]:
+            try:  # A few trees that repeat each other can stand for billions of files.
+                self.git.run("ls-tree", "-r", "-t", "--format=.", tip, limit=2 * MAX_FILES)
+            except TooMuchOutput:
+                raise OverLimit(f"{MAX_FILES:,} files in one commit") from None
+        objects.copy_checked(self.git, self.ws.git, wanted)
+
+    def take(
+        self,
+        tips: Iterable[str],
+        known: Iterable[str],
+        fill: Callable[[list[str], list[str]], None],
+    ) -> dict[str, str]:
+        """Bring commits into the clone, and return why each refused one was refused.
+
+        `known` are objects that both sides have by right. `fill` puts the agent's offer here.
+        """
+        held = objects.existing(self.ws.git, known)
+        if not (wanted := [tip for tip in dict.fromkeys(tips) if tip not in held]):
+            return {}
+        try:
+            fill(wanted, objects.existing(self.git, held))
+        except OverLimit as error:
+            return dict.fromkeys(wanted, error.cause)
+        found = objects.measure(self.git, [*wanted, *held])
+        base = [name for name in held if name in found]
+        lacking = too_large().cause if self.overflowed else ""
+        lacking = self.failure.cause if self.failure else lacking
+        refused = {
+            tip: lacking or self.unsent.get(tip, NOT_HELD)
+            for tip in wanted
+            if found.get(tip, ("",))[0] != "commit"
+        }
+        # Halve a failing group, so that one bad branch does not block the others.
+        groups, attempts = [[tip for tip in wanted if tip not in refused]], 0
+        while groups and (group := groups.pop()):
+            try:
+                self._accept(group, base)
+                base += group
+            except (GitError, OverLimit, TooMuchOutput) as error:
+                attempts += 1
+                if isinstance(error, GitError):
+                    self._note(error)
+                if len(group) == 1 or attempts > _MAX_ATTEMPTS:
+                    refused.update(dict.fromkeys(group, lacking or error.cause))
+                else:
+                    groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+        return refused

@@ -1,0 +1,120 @@
+"""Submodules as plain files, taken from the host's copies. Nothing inside can fetch them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sandgate.errors import SandgateError
+from sandgate.git import objects, ref_store
+from sandgate.git.commands import HostGit, InsideGit
+from sandgate.git.objects import GITLINK, Entry
+from sandgate.report import Reporter
+from sandgate.text import some
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync.agent_repo import AgentRepo
+
+if TYPE_CHECKING:
+    from sandgate.config.globs import Globs
+
+
+def host_copy(root: Path, path: str, commit: str) -> Original | None:
+    """The user's checkout of a submodule, if it has this commit."""
+    folder = root / path
+    if folder.resolve() != folder or not (folder / ".git").exists():
+        return None
+    try:
+        copy = Original(folder)
+    except SandgateError:
+        return None
+    return copy if copy.path == folder and copy.git.resolve(f"{commit}^{{commit}}") else None
+
+
+def _collect(
+    root: Path, git: HostGit, commit: str, prefix: str
+) -> Iterator[tuple[str, Original | None, dict[str, Entry]]]:
+    for path, entry in objects.listing(git, commit).items():
+        if entry.mode != GITLINK:
+            continue
+        copy = host_copy(root, path, entry.id)
+        files = objects.listing(copy.git, entry.id) if copy else {}
+        yield prefix + path, copy, {p: e for p, e in files.items() if e.mode != GITLINK}
+        if copy:
+            yield from _collect(copy.path, copy.git, entry.id, f"{prefix}{path}/")
+
+
+def gather(ws: Workspace, original: Original, tip: str, hide: Globs, reporter: Reporter) -> None:
+    """Put every submodule's files, less hidden ones, into one commit of the clone."""
+    git = ws.git
+    if not original.git.resolve(f"{tip}:.gitmodules") and not git.resolve(ref_store.SUBMODULES):
+        return
+    entries: dict[str, Entry] = {}
+    absent = []
+    for folder, copy, files in _collect(original.path, original.git, tip, ""):
+        if not copy:
+            absent.append(folder)
+            continue
+        shown = {
+            f"{folder}/{path}": entry
+            for path, entry in files.items()
+            if path not in hide and f"{folder}/{path}" not in hide
+        }
+        blobs = {entry.id for entry in shown.values()}
+        if new := blobs - set(objects.existing(git, blobs)):
+            wanted = objects.revisions(new)
+            objects.pack_into(copy.git, copy.objects, git.git_dir / "objects", wanted)
+        entries |= shown
+    if absent:
+        reporter.warn(
+            f"these submodules stay empty, as the original has not fetched them: {some(absent)};"
+            " run `git submodule update --init --recursive` there, then `agent-pull`"
+        )
+    tree = objects.edit_tree(git, objects.tree_of(git, None), entries)
+    git.run("update-ref", ref_store.SUBMODULES, objects.carrier(git, tree))
+
+
+def _loaded(git: HostGit | InsideGit, commit: str) -> HostGit | InsideGit:
+    """Git on an index that holds only the submodules' files."""
+    git = git.using(GIT_INDEX_FILE=".git/sandgate-submodules")
+    git.run("read-tree", "--reset", "-i", commit)
+    git.attempt("update-index", "-q", "--refresh")
+    return git
+
+
+def place(repo: AgentRepo, wanted: str | None) -> None:
+    """Write the files out. Edited ones are never overwritten."""
+    trees: dict[str, HostGit | InsideGit | None] = {"clone": repo.inside or repo.git}
+    if repo.ws.form == "mirrored":
+        trees = {"clone": repo.git, "agent": repo.inside}
+    filled = repo.state.filled
+    for name, git in trees.items():
+        if not git or not wanted or filled.get(name) == wanted:
+            continue
+        if git is repo.inside:
+            repo.give({ref_store.SUBMODULES: wanted, "filled": filled.get(name, wanted)})
+        old = filled.get(name) or objects.tree_of(repo.git, None)
+        result = _loaded(git, old).attempt("read-tree", "-m", "-u", old, wanted)
+        if result.code:
+            repo.state.notify(f"submodule files were edited, so not updated: {result.message}")
+        else:
+            filled[name] = wanted
+            repo.git.run("update-ref", f"{ref_store.SUBMODULES}-{name}", wanted)
+
+
+def edits(repo: AgentRepo) -> list[str]:
+    """Changed and new files in submodules' folders, which no commit of the project carries."""
+    mirrored = repo.ws.form == "mirrored"
+    if mirrored and not repo.inside:
+        return repo.state.submodule_edits
+    if not (commit := repo.state.filled.get("agent" if mirrored else "clone")):
+        return []
+    tree = objects.listing(repo.git, repo.git.resolve("HEAD") or commit)
+    files = objects.listing(repo.git, commit)
+    links = [path for path, entry in tree.items() if entry.mode == GITLINK]
+    folders = [link for link in links if any(path.startswith(f"{link}/") for path in files)]
+    if not folders:
+        return []
+    git = _loaded(repo.inside if mirrored and repo.inside else repo.git, commit)
+    return git.fields("ls-files", "-z", "-m", "-o", "--exclude-standard", "--", *folders)

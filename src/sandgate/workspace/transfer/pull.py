@@ -1,0 +1,112 @@
+"""Brings the original's commits into the sandbox. Callers hold the workspace's lock."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from sandgate import signals
+from sandgate.errors import SandgateError
+from sandgate.git import objects, ref_store, refs
+from sandgate.git.combine import Conflict, combine, plain_committer
+from sandgate.git.commands import Runner
+from sandgate.report import Reporter
+from sandgate.text import count
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync import checkout
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.syncing import require_in_step, require_settled, sync
+from sandgate.workspace.transfer.upstream import Importer
+
+
+class Pulled(NamedTuple):
+    how: str  # up-to-date, fast-forward, merge, replay or skipped
+    commits: int
+    head: str | None
+    kept: str | None = None  # The ref that holds the tip that a replay left behind.
+
+
+def fetch(
+    ws: Workspace, runner: Runner | None, reporter: Reporter, action: str
+) -> tuple[AgentRepo, Original, TransferHistory, str | None]:
+    require_settled(sync(ws, runner), action)
+    original, history = Original.of(ws), TransferHistory(ws)
+    history.resolve_pending(original)
+    if tip := original.base_tip(ws):
+        Importer(ws, original, history, reporter).bring(tip)
+    # Syncing again hands origin/BASE to the agent, whatever happens next.
+    return sync(ws, runner), original, history, tip
+
+
+def _conflict_hint(ws: Workspace, conflict: Conflict) -> str:
+    command = f"git merge origin/{ws.base}"
+    if conflict.rewritten_from:
+        command = f"git rebase --onto origin/{ws.base} {conflict.rewritten_from[:10]}"
+    return (
+        f"nothing changed; ask the agent to run `{command}` and resolve it, or do so in the clone"
+    )
+
+
+def pull(
+    ws: Workspace, runner: Runner | None, reporter: Reporter, *, only_if_trivial: bool = False
+) -> Pulled:
+    """`only_if_trivial` goes ahead only when the sandbox has no commits of its own to join."""
+    repo, original, history, tip = fetch(ws, runner, reporter, "pull")
+    git, head = repo.git, require_in_step(repo, "pull").commit
+    if not tip:
+        return Pulled("up-to-date", 0, head)
+    theirs, commit = history.seen[-1], plain_committer(git)
+    arriving = len(objects.commits(git, [theirs], filter(None, [head])))
+    message = f"Merge the original's {ws.base}\n".encode(errors="replace")
+    settled = history.settled(original, ws.base, tip)
+    try:
+        joined = combine(
+            git,
+            theirs,
+            head,
+            settled,
+            commit,
+            lambda tree: commit(tree, [head, theirs], message, {}),
+        )
+    except Conflict as conflict:
+        conflict.hint = _conflict_hint(ws, conflict)
+        raise
+    if not joined.result or joined.result == head:
+        return Pulled("up-to-date", 0, head)
+    if only_if_trivial and joined.own:
+        return Pulled("skipped", arriving, head)
+
+    hint = "have them committed or stashed in the sandbox, then pull again"
+    if not head or not joined.left_out:
+        checkout.advance(repo, head, joined.result, hint=hint)
+        sync(ws, runner)
+        return Pulled("merge" if joined.own else "fast-forward", arriving, joined.result)
+    kept = ref_store.keep(git, refs.REPLACED, "pull", head)
+    # Step through a commit that descends from HEAD: then git itself protects uncommitted files,
+    # and refuses if the agent has committed meanwhile.
+    step = objects.carrier(git, objects.tree_of(git, joined.result), head, joined.result)
+    with signals.deferred():
+        checkout.advance(repo, head, step, hint=hint)
+        checkout.writer(repo).run("update-ref", "-m", "sandgate: pull", "HEAD", joined.result, step)
+    sync(ws, runner)
+    reporter.note(
+        f"{count(joined.left_out, 'commit')} had been rewritten or dropped after crossing; the"
+        f" sandbox's old tip is kept in the sandbox clone as {kept}"
+    )
+    return Pulled("replay", arriving, joined.result, kept)
+
+
+def is_behind(ws: Workspace, original: Original) -> bool:
+    """A cheap look: whether a pull could have anything to bring."""
+    history, tip = TransferHistory(ws), original.base_tip(ws)
+    if not tip or not history.seen or history.true_id(history.seen[-1]) != tip:
+        return bool(tip)
+    return not objects.contains(ws.git, "HEAD", history.seen[-1])
+
+
+def rebase_onto(ws: Workspace, branch: str) -> Workspace:
+    """Record another base branch. The next pull moves the sandbox's own commits onto it."""
+    if not Original.of(ws).tip(branch):
+        raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
+    return ws.save(base=branch, detached=False)

@@ -1,0 +1,79 @@
+"""Snapshots: what a sandbox gets instead of a history that holds a hidden path.
+
+Filtering the history would leak a secret under an earlier file name or in a message. A snapshot
+is a tip's tree less the hidden entries; on the way back, each commit gets them again.
+"""
+
+from __future__ import annotations
+
+from sandgate.config.globs import Globs
+from sandgate.errors import SandgateError
+from sandgate.git import objects
+from sandgate.git.commands import HostGit
+from sandgate.git.objects import Entry
+from sandgate.text import some
+from sandgate.workspace.history import TransferHistory
+
+_MESSAGE = b"Snapshot of the original repository\n"
+
+
+def without_hidden(bridge: HostGit, commit: str, hide: Globs) -> str:
+    hidden = dict.fromkeys(path for path in objects.listing(bridge, commit) if path in hide)
+    return objects.edit_tree(bridge, objects.tree_of(bridge, commit), hidden)
+
+
+def inward(bridge: HostGit, history: TransferHistory, tip: str, hide: Globs) -> str:
+    """The sandbox commit that stands for the original's `tip`."""
+    tree = without_hidden(bridge, tip, hide)
+    there = set(objects.existing(bridge, [*history.true, *history.true.values()]))
+    twins = {true: own for own, true in history.true.items() if own in there and true in there}
+    if tip in twins and objects.tree_of(bridge, twins[tip]) == tree:
+        return twins[tip]
+    beyond = {commit.id for commit in objects.commits(bridge, twins, [tip])}
+    parents = [own for true, own in twins.items() if true not in beyond]
+    if len(parents) > 1:
+        parents = bridge.lines("merge-base", "--independent", *parents[-500:])
+    # The true commit's date keeps git's walks in order, and tells one tip from another.
+    date = bridge.text("log", "-1", "--format=@%ct +0000", tip)
+    dated = bridge.using(**objects.CARRIER | {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date})
+    snapshot = objects.commit_tree(dated, tree, parents, _MESSAGE)
+    history.true.pop(snapshot, None)
+    history.true[snapshot] = tip
+    history.snapshots = [*(known for known in history.snapshots if known != snapshot), snapshot]
+    return snapshot
+
+
+def outward(bridge: HostGit, history: TransferHistory, tip: str, present: set[str]) -> None:
+    """Record a true commit for `tip` and its ancestors. `present` are those the original has."""
+    done = [own for own, true in history.true.items() if true in present]
+    rank = {snapshot: number for number, snapshot in enumerate(history.snapshots)}
+
+    def newest_snapshot(commit: str) -> int:
+        newer = {c.id for c in objects.commits(bridge, rank, [commit])}
+        return max((number for known, number in rank.items() if known not in newer), default=-1)
+
+    def withheld(commit: str) -> dict[str, Entry]:
+        found = objects.changes(bridge, commit, history.true_id(commit))
+        return {change.path: change.new for change in found if change.new}
+
+    for commit in objects.commits(bridge, [tip], done):
+        # A merge takes its hidden files from the parent that saw the original last.
+        parents = commit.parents
+        ruling = (
+            max(parents, key=newest_snapshot) if len(parents) > 1 else next(iter(parents), None)
+        )
+        hidden = withheld(ruling) if ruling else {}
+        tree = objects.edit_tree(bridge, commit.tree, hidden)
+        # Anything but an addition means that the commit put something in a hidden file's place.
+        if clashes := [c.path for c in objects.changes(bridge, commit.tree, tree) if c.old]:
+            raise writes_hidden(clashes)
+        history.true[commit.id] = objects.rewrite(
+            bridge, commit, tree, map(history.true_id, parents)
+        )
+
+
+def writes_hidden(paths: list[str]) -> SandgateError:
+    return SandgateError(
+        f"the sandbox's commits write a hidden path: {some(sorted(set(paths)))}",
+        "have the agent take it out of those commits (amend or rebase), then push again",
+    )

@@ -1,0 +1,128 @@
+"""Reverses a workspace's last push."""
+
+from __future__ import annotations
+
+import re
+from contextlib import nullcontext
+
+from sandgate import signals
+from sandgate.errors import SandgateError
+from sandgate.git import objects, ref_store, refs
+from sandgate.git.objects import Change
+from sandgate.git.rollback import NotBegun
+from sandgate.text import count, some
+from sandgate.workspace import integrity
+from sandgate.workspace.history import Push, TransferHistory
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+
+UNDONE = "refs/sandgate/undone/"
+_REFUSAL = re.compile(rb"Cannot merge|would be (overwritten|removed)|would lose|index\.lock")
+
+
+def last_push(ws: Workspace, original: Original) -> Push:
+    """Refuses if undoing it would lose what has been done since."""
+    integrity.check(ws)  # Undo ends in the clone, so that must not be what stops it halfway.
+    history = TransferHistory(ws)
+    history.resolve_pending(original)
+    git = history.with_archive(original)
+    if not history.pushes:
+        raise SandgateError("this workspace has no push to undo")
+    push = history.pushes[-1]
+    tip, expected = original.tip(push.branch), push.before if push.staged else push.after
+    if tip != expected and not (tip == push.before and not push.staged):
+        later = objects.commits(git, [tip], filter(None, [expected])) if tip else []
+        raise SandgateError(
+            f"'{push.branch}' has moved since that push: undo would lose"
+            f" {count(len(later), 'later commit')}",
+            "use `git revert` in the original instead",
+        )
+    if busy := original.busy():
+        raise SandgateError(
+            f"the original is in the middle of a {busy}", "finish or abort it first"
+        )
+    checked_out = f"branch {refs.HEADS}{push.branch}"
+    if original.branch() != push.branch and (
+        push.staged or checked_out in git.fields("worktree", "list", "--porcelain", "-z")
+    ):
+        raise SandgateError(
+            f"undo needs '{push.branch}' checked out here, or nowhere", "switch branches first"
+        )
+    if original.branch() == push.branch and push.start and not push.before:
+        raise SandgateError(
+            f"that push made '{push.branch}', which is now checked out", "switch to another first"
+        )
+    return push
+
+
+def _restore_files(original: Original, push: Push, changes: list[Change]) -> None:
+    git = original.git
+    leaving = {change.path for change in changes if not change.new}
+    tracked = set(git.fields("ls-files", "-z"))
+    # `read-tree` protects edited and untracked files, but not ignored ones.
+    occupied = [
+        change.path
+        for change in changes
+        if not change.old and change.path not in tracked
+        if (original.path / change.path).is_file()
+        if not any(change.path.startswith(f"{path}/") for path in leaving)
+    ]
+    git.attempt("update-index", "-q", "--refresh")
+    before = push.before or objects.tree_of(git, None)
+    result = None if occupied else git.attempt("read-tree", "-m", "-u", push.after, before)
+    if result and result.code and not _REFUSAL.search(result.err):
+        raise git.failure("read-tree", result)
+    if not result or result.code:
+        edited = set(git.fields("diff-index", "-z", "--name-only", push.after))
+        paths = occupied or [change.path for change in changes if change.path in edited]
+        detail = some(paths) if paths or not result else result.message
+        raise NotBegun(
+            f"undo would overwrite your uncommitted changes to {detail}", "stash them first"
+        )
+
+
+def _take_back(original: Original, push: Push) -> None:
+    git, name = original.git, refs.HEADS + push.branch
+    if not push.staged and original.tip(push.branch) != push.after:
+        return  # An interrupted undo got this far.
+    checked_out = original.branch() == push.branch
+    changes = objects.changes(git, push.after, push.before)
+    with original.checkouts.undoable(changes, staged=push.staged) if checked_out else nullcontext():
+        if checked_out:
+            _restore_files(original, push, changes)
+        if push.staged:
+            (git.git_dir / "SQUASH_MSG").unlink(missing_ok=True)
+        else:
+            target = (name, push.before) if push.before else ("-d", name)
+            git.run("update-ref", "-m", "sandgate: undo", *target, push.after)
+
+
+def undo(ws: Workspace, original: Original, push: Push) -> str:
+    """Returns the ref in the original that keeps the undone commits."""
+    with original.changing(ws.home), signals.deferred():
+        if last_push(ws, original) != push:
+            raise SandgateError("another push has landed meanwhile", "run undo again")
+        history = TransferHistory(ws)
+        if not objects.existing(original.git, [push.after]):
+            wanted = objects.revisions([push.after], filter(None, [push.start]))
+            objects.copy_checked(history.with_archive(original), original.git, wanted)
+        kept = ref_store.keep(original.git, UNDONE, ws.name, push.after)
+        try:
+            _take_back(original, push)
+        except NotBegun:
+            original.git.run("update-ref", "-d", kept)
+            raise
+        _forget(ws, history, push)
+    return kept
+
+
+def _forget(ws: Workspace, history: TransferHistory, push: Push) -> None:
+    """The sandbox may have pulled since. Those commits now count as its own again."""
+    history.pushes.pop()
+    if push.branch == ws.base and history.seen != push.seen:
+        shared = [] if history.uses_snapshots else objects.existing(ws.git, [push.before])
+        history.seen = [*(tip for tip in push.seen if tip not in shared), *shared]
+        latest = objects.existing(ws.git, history.seen[-1:])
+        origins = {ws.origin: latest[0]} if latest else {}
+        ref_store.assign(ws.git, ref_store.all_refs(ws.git, "refs/remotes/origin/"), origins)
+    history.save()

@@ -1,0 +1,165 @@
+"""Brings the base branch from the original into the clone, keeping hidden paths out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from sandgate.config.globs import Globs
+from sandgate.git import lfs, objects, ref_store
+from sandgate.git.commands import HostGit, as_lines
+from sandgate.git.objects import Change
+from sandgate.report import Reporter
+from sandgate.text import some
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original, bridge, read_shallow, write_shallow
+from sandgate.workspace.sync import submodules
+from sandgate.workspace.transfer import snapshots
+from sandgate.workspace.untrusted import remove_tree
+
+_SUSPICIOUS = re.compile(r"(?:^|/)(?:\.env\.[^/]+|[^/]+\.(?:pem|key|p12|pfx|keystore|jks))\Z")
+_TEMPLATE = re.compile(r"example|sample|template|\.tm?pl\b|\.dist\b|\.defaults?\b", re.IGNORECASE)
+
+
+def depth_boundary(git: HostGit, tip: str, depth: int) -> list[str]:
+    """The commits whose parents a clone of this depth leaves out."""
+    parents = {row[0]: row[1:] for row in map(str.split, git.lines("rev-list", "--parents", tip))}
+    level, reached = {tip}, {tip}
+    for _ in range(min(depth - 1, len(parents))):
+        level = {parent for commit in level for parent in parents[commit]} - reached
+        reached |= level
+    return sorted(commit for commit in level if parents[commit])
+
+
+class Importer:
+    def __init__(
+        self, ws: Workspace, original: Original, history: TransferHistory, reporter: Reporter
+    ) -> None:
+        self.ws, self.git, self.original = ws, ws.git, original
+        self.history, self.reporter = history, reporter
+        self.hide = Globs(history.hide)
+        self.objects = self.git.git_dir / "objects"
+
+    def bring(self, tip: str, *, depth: int | None = None) -> str:
+        """Make `tip` the clone's origin/BASE, and return the commit that stands for it there."""
+        history = self.history
+        previous = objects.existing(self.git, history.seen)
+        hidden: list[Change] = []
+        if not history.uses_snapshots:
+            hidden = self._history(tip, depth)
+        commit = self._snapshot(tip, hidden) if history.uses_snapshots else tip
+        self._lfs(objects.revisions([commit], previous))
+        submodules.gather(self.ws, self.original, tip, self.hide, self.reporter)
+        # Rewritten tips stay listed: they mark what must not come back.
+        left = {found.id for found in objects.commits(self.git, previous, [commit])}
+        history.seen = [*(known for known in previous if known in left), commit]
+        history.save()
+        origins = ref_store.all_refs(self.git, "refs/remotes/origin/")
+        ref_store.assign(self.git, origins, {self.ws.origin: commit})
+        return commit
+
+    def _history(self, tip: str, depth: int | None) -> list[Change]:
+        """Copy the history, unless it holds hidden paths: then return their changes."""
+        history, original = self.history, self.original
+        boundary = read_shallow(self.git.git_dir) + original.shallow()
+        boundary += depth_boundary(original.git, tip, depth) if depth else []
+        source = original.git
+        if boundary:
+            write_shallow(self.ws.host, sorted(set(boundary)))
+            source = source.using(GIT_SHALLOW_FILE=str(self.ws.host / "shallow"))
+        sent = [*history.seen, *(push.source for push in history.pushes)]
+        shared = objects.existing(self.git, objects.existing(original.git, sent))
+        wanted = objects.revisions([tip], shared)
+        if original.partial and b"?" in source.run(
+            "rev-list", "--objects", "--quiet", "--missing=print", "--stdin", stdin=wanted
+        ):
+            self._use_snapshots(shared, "the original is a partial clone that lacks old objects")
+            return []
+
+        from concurrent.futures import ThreadPoolExecutor
+
+        # Most histories are clean, so pack while looking; but not yet into the clone.
+        staging = self.git.git_dir / "sandgate-staging"
+        remove_tree(staging)
+        (staging / "pack").mkdir(parents=True)
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                packing = pool.submit(objects.pack_into, source, original.objects, staging, wanted)
+                new = source.lines("rev-list", "--stdin", stdin=wanted)
+                written = [change for change in objects.changes_in(source, new) if change.new]
+                paths = {change.path for change in written}
+                names = {path for path in paths if path in self.hide}
+                packing.result()
+            if names:
+                self._use_snapshots(shared, f"the history holds {some(sorted(names))}")
+                return [change for change in written if change.path in names]
+            for file in sorted((staging / "pack").iterdir(), key=lambda f: f.suffix == ".idx"):
+                file.replace(self.objects / "pack" / file.name)
+        finally:
+            remove_tree(staging)
+        write_shallow(self.git.git_dir, sorted(set(objects.existing(self.git, boundary))))
+        self._tags(source)
+        self._warn_suspicious(paths)
+        return []
+
+    def _use_snapshots(self, shared: list[str], reason: str) -> None:
+        self.history.uses_snapshots = True
+        self.history.true = {commit: commit for commit in shared}
+        self.reporter.note(
+            f"{reason}, so the sandbox gets snapshots without hidden paths instead of history"
+        )
+
+    def _snapshot(self, tip: str, hidden: list[Change]) -> str:
+        with bridge(self.ws, self.original) as git:
+            commit = snapshots.inward(git, self.history, tip, self.hide)
+            if self.history.seen[-1:] == [commit]:
+                return commit
+            parents = git.lines("rev-parse", f"{commit}^@")
+            wanted = objects.revisions([commit], parents)
+            objects.pack_into(git, git.git_dir / "objects", self.objects, wanted)
+            files = objects.listing(git, tip)
+            secret = {entry.id for path, entry in files.items() if path in self.hide}
+            secret |= {change.new.id for change in hidden if change.new}
+            secret -= {git.text("hash-object", "--stdin")}
+        shown = {path: entry for path, entry in files.items() if path not in self.hide}
+        copies = (path for path, entry in shown.items() if entry.id in secret)
+        self._warn(copies, "the sandbox gets these exact copies of a hidden file")
+        self._warn_suspicious(shown)
+        return commit
+
+    def _tags(self, source: HostGit) -> None:
+        """Tags on commits that the clone has, for `git describe`."""
+        form = "--format=%(refname) %(objectname) %(*objectname)"
+        rows = map(str.split, source.lines("for-each-ref", form, "refs/tags/"))
+        have = ref_store.all_refs(self.git, "refs/tags/")
+        new = {row[0]: row[1:] for row in rows if have.get(row[0]) != row[1]}
+        found = objects.measure(self.git, (ids[-1] for ids in new.values()))
+        new = {name: ids for name, ids in new.items() if found.get(ids[-1], ("",))[0] == "commit"}
+        if annotated := [ids for ids in new.values() if len(ids) == 2]:
+            wanted = objects.revisions(*zip(*annotated, strict=True))
+            objects.pack_into(source, self.original.objects, self.objects, wanted)
+        # A tag whose name this disk cannot hold is not worth failing for.
+        if new:
+            commands = as_lines(f"update {name} {ids[0]}" for name, ids in new.items())
+            self.git.attempt("update-ref", "--stdin", stdin=commands)
+
+    def _lfs(self, wanted: bytes) -> None:
+        if not any(folder.is_dir() for folder in self.original.lfs):
+            return
+        oids = lfs.referenced(self.git, wanted)
+        lfs.copy_between(oids, self.original.lfs, lfs.folder_of(self.git.git_dir))
+
+    def _warn_suspicious(self, paths: Iterable[str]) -> None:
+        self._warn(filter(_SUSPICIOUS.search, paths), "these committed files may hold secrets")
+
+    def _warn(self, paths: Iterable[str], problem: str) -> None:
+        warned = set(self.history.warned)
+        if new := sorted(
+            path for path in paths if path not in warned and not _TEMPLATE.search(path)
+        ):
+            self.history.warned += new
+            line = ", ".join(f'"{path}"' for path in new[:5])
+            self.reporter.warn(
+                f"{problem}: {some(new)}. To keep them out, add to .sandgate.yaml: hide: [{line}]"
+            )
