@@ -19,11 +19,7 @@ chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 gcc -static -Os -s -o /opt/sandgate/confine /opt/sandgate/confine.c
 /usr/bin/python3 -m compileall -q /opt/sandgate/sandgate
 ln -sf "$(command -v node)" /opt/sandgate/node
-mkdir -p /etc/claude-code /etc/codex /etc/opencode /etc/ssh/ssh_config.d
-ln -sf /run/sandgate/instructions.md /etc/claude-code/CLAUDE.md
-ln -sf /run/sandgate/codex.toml /etc/codex/config.toml
-ln -sf /run/sandgate/codex-requirements.toml /etc/codex/requirements.toml
-ln -sf /run/sandgate/opencode.json /etc/opencode/opencode.json
+sh /opt/sandgate/links.sh
 
 git lfs install --system --skip-repo >/dev/null
 git config --system include.path /run/sandgate/gitconfig

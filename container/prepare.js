@@ -41,12 +41,20 @@ function clearGitDir(folder) {
 
 // The agent's config folders and the user's mounts appear in the home as links. Mounted there,
 // their parent folders would belong to root.
-function link(name, target) {
+function linkFolder(name, target) {
   const found = lookAt(name);
   if (found?.isSymbolicLink()) fs.unlinkSync(name);
   if (!target) return;
   if (found && !found.isSymbolicLink()) moveAside(name);
   if (!fs.existsSync(target)) fs.mkdirSync(target, { recursive: true });
+  fs.mkdirSync(path.dirname(name), { recursive: true });
+  fs.symlinkSync(target, name);
+}
+
+// A file that an agent's settings give it. A real file of that name is the user's, and stays.
+function linkFile(name, target) {
+  if (lookAt(name)?.isSymbolicLink()) fs.unlinkSync(name);
+  if (!target) return;
   fs.mkdirSync(path.dirname(name), { recursive: true });
   fs.symlinkSync(target, name);
 }
@@ -61,7 +69,7 @@ function isPinned(folder) {
   }
 }
 
-function prepare({ workspace, shared, volumes, disposable, links, seeds }) {
+function prepare({ workspace, shared, volumes, disposable, folderLinks, fileLinks, seeds }) {
   const problems = [];
   const attempt = (step, ...values) => {
     try {
@@ -74,7 +82,8 @@ function prepare({ workspace, shared, volumes, disposable, links, seeds }) {
   for (const folder of disposable) attempt(fs.rmSync, folder, { recursive: true, force: true });
   makeFolder(workspace);
   attempt(clearGitDir, `${workspace}/.git`);
-  for (const [name, target] of Object.entries(links)) attempt(link, name, target);
+  for (const [name, target] of Object.entries(folderLinks)) attempt(linkFolder, name, target);
+  for (const [name, target] of Object.entries(fileLinks)) attempt(linkFile, name, target);
   for (const [file, content] of Object.entries(seeds)) {
     if (!fs.existsSync(file)) attempt(fs.writeFileSync, file, content);
   }

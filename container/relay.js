@@ -12,6 +12,7 @@ const { Session } = require('./yamux.js');
 
 process.title = 'sandgate-relay'; // Out of the way of an agent's `pkill node`.
 
+const VERSION = 1; // Of the messages in src/sandgate/protocol/relay.py.
 const listeners = new Map();
 const commands = new Map();
 
@@ -56,6 +57,7 @@ function readStart(file) {
 
 // Only this container's processes have its table of mounts. A service's have another.
 function others() {
+  if (process.env.UNPROVED === undefined) return []; // `confine` sets it, so this is no container.
   const ours = readStart('/proc/self/mountinfo');
   const pids = fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name)).map(Number);
   const spared = [1, process.pid, process.ppid];
@@ -64,10 +66,11 @@ function others() {
 
 // These answer with one line of JSON.
 const questions = {
-  prepare({ watchdog, ...request }) {
+  prepare({ version, watchdog, ...request }) {
+    if (version !== VERSION) return { version: VERSION };
     // A remote engine may never learn that the connection has dropped.
     if (watchdog) setInterval(() => (session.heard ? (session.heard = false) : process.exit(0)), watchdog);
-    return prepare(request);
+    return { version, ...prepare(request) };
   },
 
   ping: () => ({}),

@@ -41,15 +41,14 @@ find_engine() {
   command -v git >/dev/null || fail "git was not found" "install git 2.38 or later"
   local probe='
 import sys
+from sandgate.backends import registry
 from sandgate.errors import SandgateError
-from sandgate.home import Home
-from sandgate.sandbox.endpoint import discover
-from sandgate.sandbox.engine import Engine
+from sandgate.paths import Home
 try:
-    endpoint = discover(Home.find())
+    endpoint = registry.current_endpoint(Home.find())
     if endpoint.on_demand and sys.argv[1] == "private":
         sys.exit("no engine is running")
-    Engine(endpoint).raw("GET", "/_ping")
+    registry.backend_at(endpoint).probe()
 except SandgateError as error:
     sys.exit(error.cause)
 print("" if endpoint.on_demand else endpoint.url)'

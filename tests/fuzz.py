@@ -18,9 +18,11 @@ with (
     else contextlib.nullcontext()
 ):
     from sandgate.config.addresses import Rule
+    from sandgate.gateway.policy.gatekeeper import Gatekeeper
     from sandgate.gateway.transport import tls_hello
+    from sandgate.gateway.transport.broker import Broker
     from sandgate.gateway.transport.outbound import Outbound
-    from sandgate.gateway.transport.parent_proxy import Chain
+    from sandgate.gateway.transport.parent_proxy import ParentProxies
     from sandgate.gateway.transport.router import Router
     from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Tunnel
     from sandgate.services.postgres import wire
@@ -50,7 +52,8 @@ def start_up(data):
 async def _through_gateway(data):
     """With no rule and no key, so nothing can be dialled."""
     events = []
-    tunnel = Tunnel(Router(Outbound(events.append, Chain({}), ""), print).serve)
+    outbound = Outbound(Gatekeeper(), lambda entry, _: events.append(entry), ParentProxies({}), "")
+    tunnel = Tunnel(Router(outbound, Broker(outbound, print)).serve)
     tunnel.data_received(data)
     tasks = list(tunnel._serving)
     for _ in range(3):

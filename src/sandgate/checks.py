@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 
-class Check(NamedTuple):
+class Check(Struct, frozen=True):
     id: str
     status: Literal["pass", "fail", "warn", "not checked"]
     detail: str
@@ -19,3 +21,7 @@ def judge(name: str, *, control: object, breach: object, holds: str, remedy: str
     if not control:
         return Check(name, "fail", "the probe's positive control failed", "run `sandgate doctor`")
     return Check(name, "pass", holds)
+
+
+def warn_if(trouble: object, name: str, detail: str, remedy: str) -> Check:
+    return Check(name, "warn", detail, remedy) if trouble else Check(name, "pass", detail)

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
 
 class SandgateError(Exception):
     """Refused or failed."""
@@ -12,6 +17,17 @@ class SandgateError(Exception):
         super().__init__(cause)
         self.cause = cause
         self.hint = hint
+
+    def __str__(self) -> str:
+        return self.cause
+
+    @property
+    def summary(self) -> str:
+        """The cause and the way out, on one line."""
+        return f"{self.cause}; {self.hint}" if self.hint else self.cause
+
+    def add_hint(self, hint: str) -> None:
+        self.hint = "; ".join(part for part in (self.hint, hint) if part)
 
 
 class UsageError(SandgateError):
@@ -32,6 +48,10 @@ class EngineError(SandboxError):
     """The container engine is absent, stopped or unwilling."""
 
 
+class EngineRefusal(EngineError):
+    """The engine was reached, and answered with an error."""
+
+
 class SharingError(SandboxError):
     """The clone's files cannot be shared safely with a container."""
 
@@ -42,6 +62,14 @@ class UnprovedError(SharingError):
 
 class StuckError(SandboxError):
     """A running sandbox does not answer."""
+
+
+def parsed(parse: Callable[[str], T], text: str) -> T:
+    """For what the user typed. The parser's ValueError is the hint."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"cannot use '{text}'", str(error)) from None
 
 
 TIME_LIMIT_EXIT = 124

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import getpass
 import os
 import select
 import subprocess
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from sandgate import locks, logs
 from sandgate.errors import SandgateError
-from sandgate.records import INHERITED_LOCKS
 
 MAX_OUTPUT = 512 * 1024**2
 TIMEOUT = 1800.0
@@ -41,8 +43,6 @@ class TooMuchOutput(SandgateError):
 
 def scratch_file(content: bytes = b"") -> IO[bytes]:
     """An unnamed file, positioned at its start."""
-    import tempfile
-
     file = tempfile.TemporaryFile()  # noqa: SIM115
     file.write(content)
     file.seek(0)
@@ -58,7 +58,10 @@ def run(
     stdout: IO[bytes] | None = None,
     limit: int = MAX_OUTPUT,
     timeout: float = TIMEOUT,
+    logged_as: str = "",
 ) -> Result:
+    """The log gets only the program's name, or `logged_as`: an argument may be a secret."""
+    began, shown = time.monotonic(), logged_as or os.path.basename(argv[0])
     with ExitStack() as stack:
         if isinstance(stdin, bytes) and stdin:
             stdin = stack.enter_context(scratch_file(stdin))
@@ -69,32 +72,39 @@ def run(
             stdin=subprocess.DEVNULL if isinstance(stdin, bytes) else stdin,
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pass_fds=INHERITED_LOCKS.get(),
+            pass_fds=locks.descriptors_for_children(),
         )
         stack.enter_context(process)
         try:
             out, err = _collect(process, argv[0], limit, timeout)
         except BaseException:
             process.terminate()  # Unlike a kill, this lets git remove its lock files.
+            logs.detail(f"{shown}: abandoned after {logs.took(began)}")
             raise
-        return Result(process.wait(), out, err)
+        code = process.wait()
+    logs.detail(f"{shown}: exit {code}, {logs.took(began)}")
+    return Result(code, out, err)
 
 
 def _collect(
     process: subprocess.Popen[bytes], program: str, limit: int, timeout: float
 ) -> tuple[bytes, bytes]:
     out, err = bytearray(), bytearray()
-    pipes = {p.fileno(): into for p, into in ((process.stdout, out), (process.stderr, err)) if p}
+    pipes = {}
+    for pipe, collected in ((process.stdout, out), (process.stderr, err)):
+        if pipe:
+            pipes[pipe.fileno()] = collected
     poller = select.poll()
     for descriptor in pipes:
         poller.register(descriptor, select.POLLIN)
     deadline = time.monotonic() + timeout
     while pipes:
         ready = poller.poll(max(0, deadline - time.monotonic()) * 1000)
-        if not ready:
+        if not ready or time.monotonic() > deadline:
             raise SandgateError(f"{program} did not finish within {timeout:g} seconds")
         for descriptor, _ in ready:
-            if chunk := os.read(descriptor, 1 << 16):
+            chunk = os.read(descriptor, 1 << 16)
+            if chunk:
                 pipes[descriptor] += chunk
             else:
                 poller.unregister(descriptor)
@@ -103,3 +113,10 @@ def _collect(
         if len(out) > limit:
             raise TooMuchOutput(program)
     return bytes(out), bytes(err)
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # An id that the system has no name for.
+        return str(os.getuid())

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 class Reporter:
     """Drops everything. The command line has the subclass that shows it."""
 
+    def tell(self, message: str) -> None:
+        """A step that has been taken on the way."""
+
     def note(self, message: str) -> None:
         """Something that the user should know."""
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Mapping, Sequence
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -23,3 +25,18 @@ def some(names: Sequence[str], most: int = 5) -> str:
     """A few names on one line, and how many were left out."""
     shown = ", ".join(printable(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def variable_name(name: str, suffix: str) -> str:
+    """Such as MY_API_KEY, for `my` and `API_KEY`."""
+    return f"{name.upper().replace('-', '_').replace('.', '_')}_{suffix}"
+
+
+def quoted(value: str | Sequence[str]) -> str:
+    """A string or a list of them, as both TOML and git's config read it."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "")
+
+
+def fill_in(template: str, values: Mapping[str, str]) -> str:
+    """Replace each `${NAME}` that is among the values. Any other text stays as it is."""
+    return re.sub(r"\$\{(\w+)\}", lambda match: values.get(match[1], match[0]), template)

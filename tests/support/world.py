@@ -4,17 +4,19 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 import yaml
 
-from sandgate.home import Home
-from sandgate.sandbox.control import Control
-from sandgate.sandbox.endpoint import Endpoint
-from sandgate.sandbox.engine import Engine
-from sandgate.workspace import model
+from sandgate.config.endpoint import Endpoint
+from sandgate.launcher.client import Control
+from sandgate.paths import Home
+from sandgate.workspace import lookup
+from sandgate.workspace.untrusted import remove_tree
+from support.engine import Engine
 
 ROOT = Path(__file__).parent.parent.parent
 BIN = Path(sys.executable).parent
@@ -69,6 +71,13 @@ class World:
         self.git("init", "-q")
         self.children = []
 
+    @classmethod
+    def make(cls, *args, first_commit=True):
+        world = cls(Path(tempfile.mkdtemp(prefix="sg-")).resolve(), *args)
+        if first_commit:
+            world.commit({"README": "one\n", ".gitignore": ".env\nignored/\n"}, "first")
+        return world
+
     def configure(self, **settings):
         network = {**self.settings.get("network", {}), **settings.pop("network", {})}
         self.settings |= {**settings, "network": network}
@@ -76,18 +85,22 @@ class World:
         draft.write_text(yaml.safe_dump(self.settings))
         draft.replace(self.home.config / "config.yaml")
 
-    def run(self, *argv, cwd=None, code=0, env=None, stdin=""):
+    def execute(self, argv, cwd, env, stdin):
         done = subprocess.run(
-            [str(word) for word in argv],
-            cwd=cwd or self.repo,
-            env=self.env | (env or {}),
+            argv,
+            cwd=cwd,
+            env=env,
             input=stdin,
             capture_output=True,
             text=True,
             errors="surrogateescape",
             **self.account,
         )
-        done = Done(done.args, done.returncode, done.stdout, done.stderr)
+        return Done(done.args, done.returncode, done.stdout, done.stderr)
+
+    def run(self, *argv, cwd=None, code=0, env=None, stdin=""):
+        words = [str(word) for word in argv]
+        done = self.execute(words, cwd or self.repo, self.env | (env or {}), stdin)
         assert "Traceback" not in done.stderr or "--" in argv, done.text
         assert code is None or done.returncode == code, f"exit {done.returncode}: {done.text}"
         return done
@@ -148,7 +161,7 @@ class World:
         return self.git("log", "--topo-order", "--format=%s", revision, cwd=cwd).splitlines()
 
     def workspace(self, name=None):
-        return model.require(self.home, self.repo.resolve(), name)
+        return lookup.require(self.home, self.repo.resolve(), name)
 
     @property
     def clone(self):
@@ -156,7 +169,7 @@ class World:
 
     def agent(self, script, code=0):
         """Act as the agent, in a sandbox that stays up. Nothing is synced on its behalf."""
-        found = model.find(self.home, self.repo.resolve(), None)
+        found = lookup.find(self.home, self.repo.resolve(), None)
         if not found or not Control.of(found):
             self.sg("up")
         result = Control.of(self.workspace()).run(["bash", "-ec", script], as_user=True)
@@ -174,23 +187,36 @@ class World:
         return Engine(Endpoint(self.env["DOCKER_HOST"], "the tests"))
 
     def labelled(self, kind="containers"):
-        return self.engine.labelled(kind, f"sandgate={self.home.owner}")
+        return self.engine.labelled(kind, {"sandgate": self.home.owner})
 
     def supervisor(self):
-        return Control.of(self.workspace()).ask("status")["pid"]
+        return Control.of(self.workspace()).describe().pid
+
+    def take_crash_reports(self):
+        """A test that leaves one behind fails."""
+        files = sorted(self.home.crash_reports.glob("*"))
+        reports = [file.read_text() for file in files]
+        for file in files:
+            file.unlink()
+        return reports
+
+    def empty_engine(self):
+        for found in self.labelled():
+            self.engine.remove_container(found["Id"])
+        for found in self.labelled("volumes"):
+            self.engine.remove_volume(found["Name"])
 
     def close(self):
         for child in self.children:
             child.kill()
             child.communicate()
-        used = [ws for ws in model.recorded(self.home) if ws.engine]
+        used = [ws for ws in lookup.recorded(self.home) if ws.engine]
         if used:
             self.sg("stop", "--all", code=None)
-        if used or (self.home.state / "owner").exists():
-            for found in self.labelled():
-                self.engine.remove_container(found["Id"])
-            for found in self.labelled("volumes"):
-                self.engine.remove_volume(found["Name"])
+        if used or self.home.owner_file.exists():
+            self.empty_engine()
         for ws in used:
-            log = ws.host / "supervisor.log"
+            log = ws.paths.supervisor_log
             assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
+        assert self.take_crash_reports() == []
+        remove_tree(self.root)

@@ -1,4 +1,4 @@
-"""Every command, the module that has it as `NAME_command`, and its line in the overview."""
+"""Every command, the module of `commands` that has it as `NAME_command`, and its line in the overview."""
 
 GROUPS = {
     "Run": (
@@ -18,18 +18,18 @@ GROUPS = {
         ("init", "workspaces", "Make a workspace"),
         ("ls", "status", "List every workspace"),
         ("status", "status", "Show where this workspace stands"),
-        ("path", "status", "Print the sandbox clone's path"),
+        ("path", "path", "Print the sandbox clone's path"),
         ("open", "files", "Open the sandbox clone in your editor"),
         ("cp", "files", "Copy files in or out"),
-        ("reset", "commits", "Return the sandbox to the original's state"),
+        ("reset", "pull", "Return the sandbox to the original's state"),
         ("recreate", "workspaces", "Rebuild the sandbox clean, keeping the work"),
         ("rm", "workspaces", "Remove a workspace"),
     ),
     "Commits": (
-        ("pull", "commits", "Bring your commits into the sandbox (also: agent-pull)"),
+        ("pull", "pull", "Bring your commits into the sandbox (also: agent-pull)"),
         ("diff", "diff", "Show the sandbox's work"),
         ("push", "push", "Review its commits and take them (also: agent-push)"),
-        ("undo", "commits", "Reverse the last push"),
+        ("undo", "push", "Reverse the last push"),
     ),
     "Access": (
         ("allow", "network", "Allow a host"),
@@ -47,8 +47,18 @@ GROUPS = {
     "Set-up": (
         ("build", "upkeep", "Build or update the image"),
         ("config", "settings", "Show each setting and where it came from"),
-        ("shell-init", "completion", "Print aliases and completion for your shell"),
+        ("shell-init", "shell_init", "Print aliases and completion for your shell"),
         ("gc", "upkeep", "Remove leftovers and outdated images"),
     ),
 }
 MODULES = {name: module for commands in GROUPS.values() for name, module, _ in commands}
+SUMMARIES = {name: summary for commands in GROUPS.values() for name, _, summary in commands}
+
+# The programs that stand for one command each.
+SHORTCUTS = {"agent-start": "start", "agent-pull": "pull", "agent-push": "push"}
+# These hand whatever follows `--` to an agent.
+PASS_ARGUMENTS_ON = ("start", "login")
+# These return another program's exit code, so a failure of the sandbox has a code of its own.
+RETURN_ANOTHERS_CODE = ("start", "exec", "wait", "shell", "attach")
+# With this variable set, a program completes its command line instead of running it.
+COMPLETION_VARIABLE = "_SANDGATE_COMPLETE"

@@ -1,20 +1,44 @@
-"""Options that many commands share."""
+"""Options that many commands share, and the context in which every command runs."""
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from sandgate.errors import UsageError
+from sandgate.cli.output import console
+from sandgate.errors import SandgateError, UsageError
+from sandgate.operations.context import Context
+from sandgate.paths import Home
+from sandgate.workspace import lookup
 
-T = TypeVar("T")
+
+def context(folder: Path | None = None) -> Context:
+    return Context(Home.find(), console, folder)
 
 
-def not_empty(parameter: typer.CallbackParam, value: str | None) -> str | None:
+def not_empty(ctx: typer.Context, parameter: typer.CallbackParam, value: str | None) -> str | None:
     """An empty value usually comes from a variable that is not set. It must not mean the default."""
-    if value == "":
+    if value == "" and not ctx.resilient_parsing:
         raise UsageError(f"{parameter.opts[0]} is empty", "give it a value, or leave it out")
     return value
+
+
+def _workspace_names() -> list[str]:
+    with suppress(SandgateError):
+        siblings, _ = lookup.locate(Home.find(), context().folder)
+        return [ws.name for ws in siblings]
+    return []
+
+
+def agent_names() -> list[str]:
+    from sandgate.operations import settings  # Only completion needs the settings here.
+
+    with suppress(SandgateError):
+        return settings.agent_names(context(), context().project)
+    return []
 
 
 Which = Annotated[
@@ -25,22 +49,17 @@ Which = Annotated[
         metavar="NAME",
         help="Another of the project's workspaces.",
         callback=not_empty,
+        autocompletion=_workspace_names,
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
 AgentName = Annotated[
     str,
-    typer.Argument(metavar="AGENT", help="claude, codex, opencode, gemini...", callback=not_empty),
+    typer.Argument(
+        metavar="AGENT",
+        help="claude, codex, opencode, gemini...",
+        callback=not_empty,
+        autocompletion=agent_names,
+    ),
 ]
-
-
-def group(text: str) -> typer.Typer:
-    return typer.Typer(help=text, add_completion=False, rich_markup_mode=None, no_args_is_help=True)
-
-
-def parsed(parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise UsageError(f"cannot use '{text}'", str(error)) from None

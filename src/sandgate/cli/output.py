@@ -1,10 +1,15 @@
-"""Messages go to stderr and results to stdout. All text is made printable on the way."""
+"""Messages go to stderr and results to stdout. All text is made printable on the way.
+
+rich is slow to load, so that waits for a table or a spinner.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import sys
+import termios
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,6 +17,7 @@ from typing import TextIO
 
 from sandgate.errors import SandgateError
 from sandgate.report import Reporter
+from sandgate.serialization import to_plain
 from sandgate.text import printable
 
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -28,11 +34,11 @@ def paint(text: str, style: str, stream: TextIO) -> str:
 def _wrapped(text: str, indent: int, stream: TextIO) -> list[str]:
     """For a terminal only: in a pipe, one message is one line."""
     lines = printable(text, keep="\n\t").split("\n")
-    width = (os.get_terminal_size(stream.fileno()).columns or 80) - indent if stream.isatty() else 0
+    if not stream.isatty():
+        return lines
+    width = (os.get_terminal_size(stream.fileno()).columns or 80) - indent
     if width < 30 or max(map(len, lines)) <= width:
         return lines
-    import textwrap
-
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     return [piece for line in lines for piece in wrapper.wrap(line) or [""]]
 
@@ -50,12 +56,18 @@ def say(text: str = "", label: str = "", style: str = "") -> None:
         _write(sys.stderr, label, text, style)
 
 
+def error(cause: str, hint: str = "") -> None:
+    say(cause, "error: ", "red")
+    if hint:
+        say(hint, "hint:  ", "cyan")
+
+
 def result(text: str = "", label: str = "", style: str = "") -> None:
     _write(sys.stdout, label, text, style)
 
 
 def show_json(value: object, *, line: bool = False) -> None:
-    print(json.dumps(value, indent=None if line else 2, default=str), flush=True)
+    print(json.dumps(to_plain(value), indent=None if line else 2), flush=True)
 
 
 def fields(rows: Iterable[tuple[str, str]], write: Callable[..., None] = result) -> None:
@@ -105,8 +117,6 @@ def confirm(question: str, *, yes: bool, flag: str = "--yes") -> None:
         raise SandgateError(
             "this needs your consent, and there is no terminal to ask on", f"pass {flag}"
         )
-    import termios
-
     termios.tcflush(0, termios.TCIFLUSH)  # Keys typed before the question are no answer to it.
     if ask(f"{question} [y/N]") not in ("y", "yes"):
         raise SandgateError("cancelled; nothing changed")
@@ -115,6 +125,9 @@ def confirm(question: str, *, yes: bool, flag: str = "--yes") -> None:
 class Console(Reporter):
     def __init__(self) -> None:
         self._warned: set[str] = set()
+
+    def tell(self, message: str) -> None:
+        say(message)
 
     def note(self, message: str) -> None:
         say(message, "note: ", "cyan")

@@ -6,13 +6,15 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgate import records
-from sandgate.config import layers
+from sandgate import logs
+from sandgate.config import layers, trust
 from sandgate.config.addresses import Rule
-from sandgate.config.layers import DENY, HIDE, Entry, Layer
+from sandgate.config.layers import DENY, HIDE, Entry, Key, Layer
+from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
+from sandgate.config.trust import Trust
 from sandgate.errors import UsageError
-from sandgate.home import Home, digest
+from sandgate.paths import Home, project_settings
 
 MAX_BYTES = 256 * 1024
 _SUFFIXES = (".yaml", ".yml")
@@ -34,9 +36,8 @@ class SettingsFile(NamedTuple):
 
 def watched_files(home: Home, original: Path) -> list[Path]:
     """The files whose change can change the settings."""
-    stems = (home.config / "config", original / ".sandgate")
-    names = [stem.with_suffix(suffix) for stem in stems for suffix in _SUFFIXES]
-    return [*names, _trust_file(home, original)]
+    files = [*_spellings(home.user_settings), *_spellings(project_settings(original))]
+    return [*files, home.trust(original)]
 
 
 def read_bounded(path: Path) -> bytes:
@@ -52,21 +53,30 @@ def read_bounded(path: Path) -> bytes:
     return content
 
 
-def _parse(path: Path, content: bytes) -> Layer:
-    from sandgate.config.reader import read_layer
-
-    return read_layer(path, content)
+def _spellings(path: Path) -> list[Path]:
+    return [path.with_suffix(suffix) for suffix in _SUFFIXES]
 
 
-def _read(stem: Path) -> SettingsFile | None:
-    found = [path for suffix in _SUFFIXES if (path := stem.with_suffix(suffix)).exists()]
+def protect_values(settings: Settings) -> None:
+    """People put passwords in variables."""
+    logs.protect(*settings.env.values())
+    for service in settings.services.values():
+        logs.protect(*service.env.values())
+    for agent in settings.agents.values():
+        logs.protect(*agent.env.values())
+
+
+def _read(path: Path) -> SettingsFile | None:
+    found = [spelling for spelling in _spellings(path) if spelling.exists()]
     if len(found) > 1:
         raise UsageError(f"both {found[0]} and {found[1]} exist", "keep one of them")
     if not found:
         return None
     content = read_bounded(found[0])
-    layer = _parse(found[0], content)
-    image = layers.build(layer).image
+    layer = read_layer(found[0], content)
+    settings = layers.build(layer)
+    protect_values(settings)
+    image = settings.image
     fingerprint = hashlib.sha256(content)
     for named in (image.dockerfile, *image.ca_certs):
         if named and named.is_file():
@@ -75,80 +85,81 @@ def _read(stem: Path) -> SettingsFile | None:
 
 
 def project_file(original: Path) -> SettingsFile | None:
-    return _read(original / ".sandgate")
+    return _read(project_settings(original))
 
 
-def _trust_file(home: Home, original: Path) -> Path:
-    return home.state / "projects" / f"{digest(str(original), 16)}.json"
+def restrictions(project: SettingsFile | None) -> tuple[list[str], list[str]]:
+    """The file's `hide` patterns and `deny` rules, as text."""
 
+    def entries(key: Key) -> list[str]:
+        entry = project.layer.get(key) if project else None
+        return [str(value) for value in entry.value] if entry else []
 
-def narrowing(project: SettingsFile | None) -> dict[str, list[str]]:
-    layer = project.layer if project else {}
-    return {key[-1]: [*map(str, layer[key].value)] if key in layer else [] for key in (HIDE, DENY)}
+    return entries(HIDE), entries(DENY)
 
 
 def approve(home: Home, original: Path, project: SettingsFile | None) -> None:
     """Trust exactly the content that was shown, or the file's absence."""
-    home.folder("projects")
-    with records.edit(_trust_file(home, original)) as record:
-        record.clear()
-        record.update(narrowing(project))
-        if project:
-            record.update(fingerprint=project.fingerprint, content=project.content.hex())
+    with trust.editing(home, original) as record:
+        record.hide, record.deny = restrictions(project)
+        record.fingerprint = project.fingerprint if project else None
+        record.content = project.content.hex() if project else ""
 
 
-def carry_trust(home: Home, old: Path, new: Path) -> None:
-    """For a project that has moved. Its restrictions must not lapse with its path."""
-    if (record := records.read(_trust_file(home, old))) and not has_record(home, new):
-        records.write(_trust_file(home, new), record)
+def lifted_by_approval(record: Trust | None, project: SettingsFile | None) -> list[str]:
+    """The restrictions that the project's file once had, and that it no longer has."""
+    if not record:
+        return []
+    hide, deny = restrictions(project)
+    lifted = [f"hide: {pattern}" for pattern in record.hide if pattern not in hide]
+    return lifted + [f"deny: {rule}" for rule in record.deny if rule not in deny]
 
 
-def remembered(home: Home, original: Path) -> dict[str, list[str]]:
-    """Every `hide` and `deny` entry that the project's file has held since it was last trusted."""
-    record = records.read(_trust_file(home, original))
-    return {name: record.get(name, []) for name in ("hide", "deny")}
+def _remember_restrictions(home: Home, original: Path, project: SettingsFile | None) -> Trust:
+    """An untrusted file may narrow. What it once took away stays away until it is approved."""
+    record = trust.read(home, original) or Trust()
+    hide, deny = restrictions(project)
+    if set(hide) <= set(record.hide) and set(deny) <= set(record.deny):
+        return record
+    with trust.editing(home, original) as record:
+        record.hide = list(dict.fromkeys([*record.hide, *hide]))
+        record.deny = list(dict.fromkeys([*record.deny, *deny]))
+    return record
+
+
+def _warnings(path: Path, record: Trust, project: SettingsFile | None) -> tuple[str, ...]:
+    entries = project.layer.items() if project else ()
+    if any(key not in (HIDE, DENY) or not entry.value for key, entry in entries):
+        state = "has changed since you trusted it" if record.fingerprint else "is not trusted"
+        return (f"{path} {state}, so it grants nothing; review it with `sandgate trust`",)
+    if record.fingerprint or lifted_by_approval(record, project):
+        return (
+            f"{path} has changed or gone; its earlier restrictions hold until `sandgate trust`",
+        )
+    return ()
 
 
 def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: Layer) -> Loaded:
-    file, now = _trust_file(home, original), narrowing(project)
-    record = records.read(file)
-    if any(set(entries) - set(record.get(name, ())) for name, entries in now.items()):
-        home.folder("projects")
-        with records.edit(file) as record:
-            for name, entries in now.items():
-                record[name] = list(dict.fromkeys((*record.get(name, ()), *entries)))
-    path = project.path if project else original / ".sandgate.yaml"
-    user = layers.after_change(user, _parse(path, bytes.fromhex(record.get("content", ""))))
+    record = _remember_restrictions(home, original, project)
+    path = project.path if project else project_settings(original)
+    approved = read_layer(path, bytes.fromhex(record.content))
     kept: Layer = {}
-    for key, parse in ((HIDE, str), (DENY, Rule.parse)):
-        if entries := record.get(key[-1], []):
-            kept[key] = Entry(tuple(map(parse, entries)), f"{path} (not trusted)")
-    warnings = []
-    if project and any(
-        key not in (HIDE, DENY) or not entry.value for key, entry in project.layer.items()
-    ):
-        state = "has changed since you trusted it" if "fingerprint" in record else "is not trusted"
-        warnings.append(f"{path} {state}, so it grants nothing; review it with `sandgate trust`")
-    elif "fingerprint" in record or any(set(record.get(n, ())) - set(now[n]) for n in now):
-        warnings.append(
-            f"{path} has changed or gone; its earlier restrictions hold until `sandgate trust`"
-        )
-    layer = layers.merge(user, kept)
-    return Loaded(layers.build(layer), layer, tuple(warnings))
+    if record.hide:
+        kept[HIDE] = Entry(tuple(record.hide), f"{path} (not trusted)")
+    if record.deny:
+        kept[DENY] = Entry(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
+    layer = layers.merge(layers.after_change(user, approved), kept)
+    return Loaded(layers.build(layer), layer, _warnings(path, record, project))
 
 
 def load(home: Home, original: Path | None) -> Loaded:
     """The effective settings. A project's file is read from the original only."""
-    own = _read(home.config / "config")
+    own = _read(home.user_settings)
     layer = layers.merge({}, own.layer) if own else {}
     if original:
-        project, record = project_file(original), records.read(_trust_file(home, original))
-        if project and project.fingerprint == record.get("fingerprint"):
+        project, record = project_file(original), trust.read(home, original)
+        if project and record and project.fingerprint == record.fingerprint:
             layer = layers.merge(layer, project.layer)
         elif project or record:
             return _untrusted(home, original, project, layer)
     return Loaded(layers.build(layer), layer)
-
-
-def has_record(home: Home, original: Path) -> bool:
-    return bool(records.read(_trust_file(home, original)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import shlex
 from collections.abc import Iterator
@@ -147,8 +148,6 @@ class _Reader:
 
 
 def _nearest(name: str, siblings: list[str]) -> str:
-    import difflib
-
     elsewhere = {key[-1]: ".".join(key) for key, _, _ in leaves()}
     if name in elsewhere:
         return f"did you mean {elsewhere[name]}? Check the indentation"

@@ -8,7 +8,7 @@ from typing import Any
 
 from sandgate.config import layers, schema
 from sandgate.config.shapes import Field, fields_of, plain, shape_of
-from sandgate.records import Json
+from sandgate.serialization import Json
 
 
 def _json_type(annotation: Any) -> Json:

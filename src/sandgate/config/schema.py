@@ -183,6 +183,12 @@ class CustomAgent(NamedTuple):
     unattended: A[Command, "Arguments that turn its prompts off; `--ask` omits them."] = ()
     login: A[Command, "The command that `sandgate login` runs."] = ()
     callback: A[Port | None, "The localhost port that its browser login returns to."] = None
+    device_login: A[Command, "A login that needs no callback, for `login --device`."] = ()
+    credentials: A[tuple[InHome, ...], "The files of its login, which `logout` deletes."] = ()
+    imports: A[tuple[InHome, ...], "What `sandgate import` copies from your home."] = ()
+    keys: A[tuple[Name, ...], "The brokered keys that it uses."] = ()
+    env: A[Mapping[Variable, str], "Its variables. Values are templates: see agents.md."] = EMPTY
+    files: A[Mapping[InHome, str], "Files for its home. Values are templates too."] = EMPTY
 
 
 class McpServer(NamedTuple):

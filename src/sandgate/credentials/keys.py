@@ -1,96 +1,101 @@
-"""The keys that the user has named: where each comes from, where it may go, and revocation."""
+"""The keys that the user has named, in the settings or with `secret add`, and their revocation."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import AbstractContextManager
 
-from sandgate import records
-from sandgate.config.addresses import BROKER_PORT
+from msgspec import Struct
+
+from sandgate import storage
 from sandgate.config.schema import Secret, Settings, Source
+from sandgate.credentials.key import Key
+from sandgate.credentials.providers.anthropic import Anthropic
+from sandgate.credentials.providers.base import Provider
+from sandgate.credentials.providers.gemini import Gemini
+from sandgate.credentials.providers.github import GitHub
+from sandgate.credentials.providers.openai import OpenAi
 from sandgate.errors import UsageError
-from sandgate.home import Home
+from sandgate.paths import Home
+from sandgate.text import variable_name
 
-PLACEHOLDER = "sandgate-placeholder"
-BUILT_IN = {
-    "anthropic": Secret(upstream="https://api.anthropic.com", header="x-api-key"),
-    "openai": Secret(upstream="https://api.openai.com"),
-    "gemini": Secret(
-        upstream="https://generativelanguage.googleapis.com",
-        header="x-goog-api-key",
-        url_env="GOOGLE_GEMINI_BASE_URL",
-    ),
-    "github": Secret(upstream="https://github.com"),
-}
+BUILT_IN = {"anthropic": Anthropic(), "openai": OpenAi(), "gemini": Gemini(), "github": GitHub()}
 
 
-class Key(NamedTuple):
-    """Everything about a key but its value."""
-
-    name: str
-    source: Source
-    upstream: str
-    header: str
-    prefix: str
-    env: str
-    url_env: str
-    push: bool
-    revoked: bool
-
-    @property
-    def base_url(self) -> str:
-        return f"http://127.0.0.1:{BROKER_PORT}/{self.name}"
+class _Added(Struct):
+    source: tuple[str | None, tuple[str, ...], str | None]  # The fields of a Source.
+    api: dict[str, str] = {}  # Its `upstream` and `header`, where the user gave them.
 
 
-def usual_variable(name: str, suffix: str = "API_KEY") -> str:
-    return f"{name.upper().replace('-', '_').replace('.', '_')}_{suffix}"
+class _Store(Struct):
+    """It never holds a value."""
+
+    added: dict[str, _Added] = {}
+    revoked: dict[str, float] = {}  # When each was revoked.
 
 
-def store_file(home: Home) -> Path:
-    return home.state / "secrets.json"
+def provider_of(name: str) -> Provider:
+    return BUILT_IN.get(name) or Provider()
+
+
+def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | None:
+    """None if nothing says where it goes."""
+    provider = provider_of(name)
+    upstream = secret.upstream or provider.upstream
+    if not upstream:
+        return None
+    header = secret.header or provider.header
+    usual_prefix = "" if header else "Bearer "
+    return Key(
+        name=name,
+        source=source if any(source) else Source(from_keyring=name),
+        upstream=upstream,
+        header=header or "Authorization",
+        prefix=usual_prefix if secret.prefix is None else secret.prefix,
+        env=secret.env or variable_name(name, "API_KEY"),
+        url_env=secret.url_env or provider.url_env or variable_name(name, "BASE_URL"),
+        push=secret.push,
+        revoked=revoked,
+    )
 
 
 def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
     """From the settings and from `secret add`, whose source wins."""
-    record = records.read(store_file(home))
-    added: Mapping[str, records.Json] = {} if settings_only else record.get("added", {})
+    store = storage.read_or_default(home.keys, _Store)
+    added = {} if settings_only else store.added
     found = {}
-    for name in dict.fromkeys((*settings.secrets, *added)):
-        usual, extra = BUILT_IN.get(name, Secret()), added.get(name, {})
-        secret = settings.secrets.get(name) or Secret(**extra.get("api", {}))
-        if not (upstream := secret.upstream or usual.upstream):
-            if name not in settings.secrets:
-                continue  # Another project's settings describe it.
+    for name in dict.fromkeys([*settings.secrets, *added]):
+        if name in settings.secrets:
+            secret = settings.secrets[name]
+        else:
+            api = added[name].api
+            secret = Secret(upstream=api.get("upstream"), header=api.get("header"))
+        source = Source(secret.from_env, secret.from_command, secret.from_keyring)
+        if name in added:
+            source = Source(*added[name].source)
+        key = _key(name, secret, source, revoked=name in store.revoked)
+        if key:
+            found[name] = key
+        elif name in settings.secrets:  # Otherwise another project's settings describe it.
             raise UsageError(f"secrets.{name} needs `upstream`", "name the URL that the key is for")
-        env, command, entry = extra.get("source") or secret[:3]
-        header = secret.header or usual.header
-        found[name] = Key(
-            name,
-            Source(env, tuple(command), entry or (None if env or command else name)),
-            upstream,
-            header or "Authorization",
-            secret.prefix if secret.prefix is not None else "" if header else "Bearer ",
-            secret.env or usual_variable(name),
-            secret.url_env or usual.url_env or usual_variable(name, "BASE_URL"),
-            secret.push,
-            name in record.get("revoked", {}),
-        )
     return found
+
+
+def _editing(home: Home) -> AbstractContextManager[_Store]:
+    home.make(home.state)
+    return storage.edit(home.keys, _Store)
 
 
 def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) -> None:
     """Without a source, this only lifts a revocation."""
-    home.folder()
-    with records.edit(store_file(home)) as record:
-        record.setdefault("revoked", {}).pop(name, None)
+    with _editing(home) as store:
+        store.revoked.pop(name, None)
         if source:
-            earlier = record.setdefault("added", {}).get(name, {})
-            record["added"][name] = {"source": source, "api": {**earlier.get("api", {}), **api}}
+            earlier = store.added[name].api if name in store.added else {}
+            store.added[name] = _Added(source, {**earlier, **api})
 
 
 def revoke(home: Home, name: str) -> None:
-    home.folder()
-    with records.edit(store_file(home)) as record:
-        record.setdefault("revoked", {})[name] = time.time()
+    with _editing(home) as store:
+        store.revoked[name] = time.time()

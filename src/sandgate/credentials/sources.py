@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from sandgate import process
+from sandgate import logs, process
 from sandgate.config.schema import DatabaseSource, Settings, Source
-from sandgate.credentials.keys import Key
+from sandgate.credentials.key import Key
 from sandgate.errors import SandgateError
-from sandgate.home import Home
-from sandgate.workspace import model
+from sandgate.paths import Home
+from sandgate.workspace import lookup
 
 _SERVICE = "sandgate"
 
@@ -29,9 +29,9 @@ def describe(source: Source | DatabaseSource) -> str:
 
 def agent_writable(home: Home, settings: Settings) -> list[Path]:
     """Where an agent can put a file. A push can carry one into an original."""
-    places = [home.state / "workspaces", settings.work_dir or home.default_work_dir]
+    places = [home.workspaces, settings.work_dir or home.default_work_dir]
     places += [mount.source for mount in settings.mounts if mount.writable]
-    places += [path for ws in model.recorded(home) for path in (ws.clone, ws.original)]
+    places += [path for ws in lookup.recorded(home) for path in (ws.clone, ws.original)]
     return [place.resolve() for place in places]
 
 
@@ -59,7 +59,7 @@ def check_command(command: Sequence[str], places: Sequence[Path]) -> list[str]:
 
 @contextmanager
 def _keyring() -> Iterator[ModuleType]:
-    import keyring
+    import keyring  # It is slow to load, and most keys come from elsewhere.
     from keyring.errors import KeyringError
 
     try:
@@ -72,6 +72,7 @@ def _keyring() -> Iterator[ModuleType]:
 
 
 def store(name: str, value: str) -> None:
+    logs.protect(value)
     with _keyring() as keyring:
         keyring.set_password(_SERVICE, name, value)
 
@@ -83,9 +84,8 @@ def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> st
     elif source.from_command:
         argv = check_command(source.from_command, agent_writable(home, settings))
         try:
-            result = process.run(
-                argv, env=os.environ, cwd=home.folder("empty"), limit=1 << 16, timeout=120
-            )
+            folder = home.make(home.empty_folder)
+            result = process.run(argv, env=os.environ, cwd=folder, limit=1 << 16, timeout=120)
         except OSError as error:
             raise SandgateError(f"cannot run {argv[0]}: {error.strerror}") from None
         if result.code:
@@ -96,7 +96,9 @@ def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> st
     else:
         with _keyring() as keyring:
             value = keyring.get_password(_SERVICE, source.from_keyring)
-    if not (value := (value or "").strip()):
+    value = (value or "").strip()
+    logs.protect(value)
+    if not value:
         raise SandgateError(f"the {describe(source)} is empty or not set", "set it and try again")
     if not value.isprintable():
         raise SandgateError(

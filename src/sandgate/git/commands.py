@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Protocol
 
-from sandgate import process
+from sandgate import logs, process
 from sandgate.errors import SandgateError
 from sandgate.process import Input, Result
 
@@ -151,6 +153,7 @@ class HostGit(Git):
         super().__init__(env)
         self.git_dir = git_dir
         self.work_tree = work_tree
+        self.shallow_file = git_dir / "shallow"
 
     def using(self, **env: str) -> HostGit:
         return HostGit(self.git_dir, self.work_tree, {**self.env, **env})
@@ -170,7 +173,10 @@ class HostGit(Git):
         cwd = self.work_tree or self.git_dir.parent
         try:
             argv = self.command(*args)
-            return process.run(argv, env=env, cwd=cwd, stdin=stdin, stdout=stdout, limit=limit)
+            shown = f"git {shlex.join(args)} (in {self.work_tree or self.git_dir})"
+            return process.run(
+                argv, env=env, cwd=cwd, stdin=stdin, stdout=stdout, limit=limit, logged_as=shown
+            )
         except FileNotFoundError:
             if cwd.is_dir():
                 raise missing_git() from None
@@ -199,7 +205,6 @@ class InsideGit(Git):
     def failure(self, command: str, result: Result) -> GitError:
         error = GitError(command, result)
         error.cause = f"inside the sandbox, {error.cause}"
-        error.args = (error.cause,)
         if error.lock:
             error.hint = f"wait for the git that holds it; `sandgate stop{self._flag}` clears it"
         elif result.was_killed:
@@ -219,10 +224,14 @@ class InsideGit(Git):
         limit: int = process.MAX_OUTPUT,
     ) -> Result:
         argv = ["git", *_OPTIONS, *args]
-        return self.runner.run(argv, env=self.env, stdin=stdin, stdout=stdout, limit=limit)
+        began = time.monotonic()
+        result = self.runner.run(argv, env=self.env, stdin=stdin, stdout=stdout, limit=limit)
+        logs.detail(f"git {shlex.join(args)} (inside): exit {result.code}, {logs.took(began)}")
+        return result
 
     def shell(self, script: str, *args: str, stdin: Input = b"") -> bytes:
         result = self.runner.run(["sh", "-ec", script, "sh", *args], env=self.env, stdin=stdin)
+        logs.detail(f"{script} (inside): exit {result.code}")
         if result.code:
             raise SandgateError(f"a step inside the sandbox failed: {result.message}")
         return result.out

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -141,8 +142,6 @@ def edit_tree(git: HostGit, tree: str, entries: Mapping[str, Entry | None]) -> s
     """`tree` with these paths set or removed."""
     if not entries:
         return tree
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="sandgate-") as folder:
         scratch = git.using(GIT_INDEX_FILE=f"{folder}/index")
         exact = ("-c", "core.ignoreCase=false")

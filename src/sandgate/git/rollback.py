@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sandgate import records, signals
+from msgspec import Struct, field
+
+from sandgate import signals, storage
 from sandgate.errors import SandgateError
 from sandgate.git import index, objects
 from sandgate.git.commands import Git, HostGit, InsideGit
@@ -24,6 +26,13 @@ _MAX_COMPARED = 64
 
 class NotBegun(SandgateError):
     """Git refused before it wrote anything."""
+
+
+class _Journal(Struct):
+    changes: list[Change]
+    position: str | None = field(name="from")
+    staged: bool
+    began: float
 
 
 def _load(git: Git, entries: Mapping[str, Entry]) -> None:
@@ -95,9 +104,9 @@ class Checkouts:
     @contextmanager
     def undoable(self, changes: Sequence[Change], *, staged: bool = False) -> Iterator[None]:
         """With `staged`, the last step is the index, and the position stays as it is."""
-        record = {"changes": changes, "from": self._position(), "staged": staged}
+        position = self._position()
         with signals.deferred():
-            records.write(self._journal, record | {"began": time.time()})
+            storage.write(self._journal, _Journal(list(changes), position, staged, time.time()))
             try:
                 yield
             except NotBegun:
@@ -134,16 +143,14 @@ class Checkouts:
 
     def recover(self) -> bool:
         """Undo a checkout that did not finish. Returns whether there was one."""
-        if not (record := records.read(self._journal)):
+        journal = storage.read(self._journal, _Journal)
+        if not journal:
             return False
-        changes = [
-            Change(path, old and Entry(*old), new and Entry(*new))
-            for path, old, new in record["changes"]
-        ]
+        changes = journal.changes
         with signals.deferred():
-            self._clear_locks(record["began"])
-            unfinished: bool = self._position() == record["from"]
-            if unfinished and record["staged"]:
+            self._clear_locks(journal.began)
+            unfinished = self._position() == journal.position
+            if unfinished and journal.staged:
                 staged = index.entries(self._git)
                 unfinished = any(staged.get(change.path) != change.new for change in changes)
             if unfinished:

@@ -52,7 +52,7 @@ _ACTS_UNASKED = re.compile(
 def _guards(ws: Workspace) -> dict[str, str]:
     """What keeps the host's git from obeying the agent's files."""
     return {
-        "core.hookspath": str(ws.host / "hooks"),
+        "core.hookspath": str(ws.paths.hooks),
         "core.fsmonitor": "false",
         "diff.ignoresubmodules": "all",
         "submodule.recurse": "false",
@@ -63,7 +63,7 @@ def _guards(ws: Workspace) -> dict[str, str]:
 
 def write(ws: Workspace, preferences: Mapping[str, str]) -> None:
     """`preferences` are the user's own, from the original."""
-    hooks = ws.host / "hooks"
+    hooks = ws.paths.hooks
     hooks.mkdir(exist_ok=True)
     (hooks / "post-index-change").write_text(index.HOOK)
     (hooks / "post-index-change").chmod(0o755)

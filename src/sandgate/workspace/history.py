@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
 
-from sandgate import records
+from msgspec import Struct
+
+from sandgate import storage
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.combine import Conflict, Settled, merge_trees
 from sandgate.git.commands import HostGit, quote_path
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 
 
-class Push(NamedTuple):
+class Push(Struct, frozen=True):
     branch: str
     before: str | None  # The branch's tip; None if the push made the branch.
     start: str | None  # What the change was measured from.
@@ -21,31 +24,33 @@ class Push(NamedTuple):
     source: str | None  # The sandbox commit that landed with all its ancestors, if any.
     picked: list[str]  # Sandbox commits that landed alone.
     staged: bool  # Left in the index for the user to commit.
-    seen: list[str]  # The ledger's `seen` at the time, for undo.
+    seen: list[str]  # The history's `seen` at the time, for undo.
 
 
-class TransferHistory:
+@dataclass
+class HistoryRecord:
+    # Tips of the base branch that the sandbox has had, as sandbox commits. The last is current.
+    seen: list[str] = field(default_factory=list)
+    pushes: list[Push] = field(default_factory=list)
+    # A push that was about to land. Whether it did is read from the original.
+    pending: Push | None = None
+    hide: list[str] = field(default_factory=list)
+    warned: list[str] = field(default_factory=list)
+    # With snapshots: those made, oldest first, and the true commit for each sandbox commit.
+    uses_snapshots: bool = False
+    snapshots: list[str] = field(default_factory=list)
+    true: dict[str, str] = field(default_factory=dict)
+
+
+class TransferHistory(HistoryRecord):
     def __init__(self, ws: Workspace) -> None:
-        self._ws, self._archive = ws, ws.host / "pushed"
-        record = records.read(ws.host / "ledger.json")
-        # Tips of the base branch that the sandbox has had, as sandbox commits. The last is current.
-        self.seen: list[str] = record.get("seen", [])
-        self.pushes = [Push(**push) for push in record.get("pushes", [])]
-        # A push that was about to land. Whether it did is read from the original.
-        self.pending: dict[str, Any] | None = record.get("pending")
-        self.hide: list[str] = record.get("hide", [])
-        self.warned: list[str] = record.get("warned", [])
-        # With snapshots: those made, oldest first, and the true commit for each sandbox commit.
-        self.uses_snapshots: bool = record.get("uses_snapshots", False)
-        self.snapshots: list[str] = record.get("snapshots", [])
-        self.true: dict[str, str] = record.get("true", {})
-
-    def record(self) -> records.Json:
-        fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        return fields | {"pushes": [push._asdict() for push in self.pushes]}
+        stored = storage.read_or_default(ws.paths.transfer_history, HistoryRecord)
+        super().__init__(**vars(stored))
+        self._ws = ws
+        self._archive = ws.paths.pushed_objects
 
     def save(self) -> None:
-        records.write(self._ws.host / "ledger.json", self.record())
+        storage.write(self._ws.paths.transfer_history, self)
 
     def is_about(self, original: Original) -> bool:
         """Whether this repository has the history that the workspace was given."""
@@ -72,7 +77,7 @@ class TransferHistory:
         """Record the push that was under way, if it landed."""
         if not self.pending:
             return
-        push, self.pending = Push(**self.pending), None
+        push, self.pending = self.pending, None
         if push.staged:
             landed = not original.git.attempt("cat-file", "-e", push.after).code and not (
                 {change.path for change in objects.changes(original.git, push.start, push.after)}
@@ -99,7 +104,9 @@ class TransferHistory:
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed = self.landed_on(original, branch, tip)
         sources = [push.source for push in landed if push.source]
-        replaced = ref_store.all_refs(self._ws.git, refs.REPLACED).values() if sources else ()
+        replaced = (
+            ref_store.all_refs(clone_git(self._ws), refs.REPLACED).values() if sources else ()
+        )
         return Settled(
             [*(self.seen if branch == self._ws.base else ()), *sources],
             {commit for push in landed for commit in push.picked},

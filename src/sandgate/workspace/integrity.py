@@ -12,7 +12,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandgate import records
+from msgspec import Struct
+
+from sandgate import storage
 from sandgate.errors import SandgateError
 from sandgate.git import index, refs
 from sandgate.git.commands import GitError, HostGit
@@ -21,13 +23,23 @@ from sandgate.text import printable, some
 from sandgate.workspace import clone_config
 from sandgate.workspace.model import CANARY, Workspace
 
-SEAL = "seal.json"
-RESTORING = "restoring.json"
 THIS_PROCESS = os.urandom(8).hex()  # Only the process that restores a clone may use it meanwhile.
 # Each of these sends git to another folder, or changes what a commit seems to hold.
 _REDIRECTS = ("commondir", "config.worktree", "objects/info/alternates", "info/grafts", "modules")
 _TO_DO_LISTS = ("rebase-merge/git-rebase-todo", "sequencer/todo")
 _MAX_READ = 1024**2
+
+
+class _Seal(Struct):
+    folder: int  # The inode of `.git`.
+    config: list[int]  # The inode, change time and size of its config.
+
+
+class RestoreJournal(Struct):
+    place: str  # The folder, among the tampered git dirs, that takes the old one.
+    has_files: bool
+    taken_out: bool = False
+    by: str = ""  # The process that is restoring.
 
 
 class Tampered(SandgateError):
@@ -49,16 +61,13 @@ class CloneGone(SandgateError):
         )
 
 
-def _stamp(ws: Workspace) -> records.Json:
+def _stamp(ws: Workspace) -> _Seal:
     config = os.lstat(ws.git_dir / "config")
-    return {
-        "folder": os.lstat(ws.git_dir).st_ino,
-        "config": [config.st_ino, config.st_ctime_ns, config.st_size],
-    }
+    return _Seal(os.lstat(ws.git_dir).st_ino, [config.st_ino, config.st_ctime_ns, config.st_size])
 
 
 def seal(ws: Workspace) -> None:
-    records.write(ws.host / SEAL, _stamp(ws))
+    storage.write(ws.paths.seal, _stamp(ws))
 
 
 def strays(ws: Workspace) -> list[Path]:
@@ -129,20 +138,26 @@ def check(ws: Workspace) -> None:
     if ws.clone.is_dir() and not os.access(ws.clone, os.R_OK | os.W_OK | os.X_OK):
         ws.clone.chmod(0o755)  # A shared agent can close the folder, though not replace it.
     has_git_dir = os.path.lexists(ws.git_dir)
-    half_restored = records.read(ws.host / RESTORING)
-    if half_restored and half_restored.get("by") != THIS_PROCESS:
+    half_restored = storage.read(ws.paths.restore_journal, RestoreJournal)
+    if half_restored and half_restored.by != THIS_PROCESS:
         raise CloneGone(ws)
     if not has_git_dir and not any(ws.clone.glob("*")):
         raise CloneGone(ws)
     try:
         signs = list(_misshapen(ws))
         if not signs:
-            sealed, now = records.read(ws.host / SEAL), _stamp(ws)
+            sealed, now = storage.read(ws.paths.seal, _Seal), _stamp(ws)
             if sealed == now:
                 return
-            signs = _audit(ws, same_folder=sealed.get("folder") == now["folder"])
+            signs = _audit(ws, same_folder=sealed is not None and sealed.folder == now.folder)
     except PermissionError as error:
         signs = [f"{error.filename} cannot be read"]
     if signs:
         raise Tampered(ws, [printable(sign[:200]) for sign in signs])
-    records.write(ws.host / SEAL, now)
+    storage.write(ws.paths.seal, now)
+
+
+def clone_git(ws: Workspace) -> HostGit:
+    """The way to run git in the clone. It is handed out only after a check of the git dir."""
+    check(ws)
+    return HostGit(ws.git_dir, ws.clone)

@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from sandgate import records
-from sandgate.home import Home
-from sandgate.workspace import model
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.config import trust
+from sandgate.paths import Home
+from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
-_RECORD = "original.json"
+
+class _Remembered(Struct):
+    mark: str | None = None
 
 
 def _mark(original: Path) -> str | None:
@@ -27,22 +32,21 @@ def _mark(original: Path) -> str | None:
 
 
 def _remembered(ws: Workspace) -> str | None:
-    return records.read(ws.host / _RECORD).get("mark")
+    return storage.read_or_default(ws.paths.original_mark, _Remembered).mark
 
 
 def remember(ws: Workspace) -> None:
-    if (mark := _mark(ws.original)) != _remembered(ws):
-        records.write(ws.host / _RECORD, {"mark": mark})
+    mark = _mark(ws.original)
+    if mark != _remembered(ws):
+        storage.write(ws.paths.original_mark, _Remembered(mark))
 
 
 def orphans(home: Home) -> list[Workspace]:
-    return [ws for ws in model.every(home) if not os.path.lexists(ws.original / ".git")]
+    return [ws for ws in lookup.every(home) if not os.path.lexists(ws.original / ".git")]
 
 
 def relink(ws: Workspace, original: Path) -> Workspace:
-    from sandgate.config import load
-
-    load.carry_trust(ws.home, ws.original, original)
+    trust.carry(ws.home, ws.original, original)
     ws = ws.save(original=original)
     remember(ws)
     return ws
@@ -53,11 +57,14 @@ def follow(home: Home, path: Path) -> list[Workspace]:
 
     Returns them as they were.
     """
-    known, lineage = model.every(home), (path, *path.parents)
-    if any(ws.clone in lineage for ws in known):
+    known = lookup.every(home)
+    if any(path.is_relative_to(ws.clone) for ws in known):
         return []
-    root = next((folder for folder in lineage if (folder / ".git").exists()), None)
-    if not root or any(ws.original == root for ws in known) or not (mark := _mark(root)):
+    root = lookup.repository_root(path)
+    if not root or any(ws.original == root for ws in known):
+        return []
+    mark = _mark(root)
+    if not mark:
         return []
     left_behind = [ws for ws in known if _remembered(ws) == mark != _mark(ws.original)]
     for ws in left_behind:

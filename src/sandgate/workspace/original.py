@@ -9,16 +9,15 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from sandgate import process, records
+from sandgate import locks, paths, process
 from sandgate.errors import SandgateError
-from sandgate.git import index, refs
+from sandgate.git import index, refs, shallow
 from sandgate.git.commands import HostGit, host_environment, missing_git
 from sandgate.git.rollback import Checkouts
-from sandgate.home import Home, digest
+from sandgate.paths import Home
 from sandgate.workspace import moved
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
-
-_JOURNAL = "sandgate-checkout.json"
 
 
 class Original:
@@ -29,7 +28,8 @@ class Original:
         questions = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
         argv = ["git", "rev-parse", "--path-format=absolute", *questions]
         try:
-            result = process.run(argv, env=host_environment() | {"LANGUAGE": "en"}, cwd=path)
+            env = host_environment() | {"LANGUAGE": "en"}
+            result = process.run(argv, env=env, cwd=path, logged_as=f"git rev-parse (in {path})")
         except FileNotFoundError:
             raise missing_git() from None
         if result.code and b"dubious" in result.err:
@@ -89,21 +89,21 @@ class Original:
 
     @property
     def checkouts(self) -> Checkouts:
-        locks = index.checkout_locks(self.git.git_dir, self.common)
-        return Checkouts(self.git, self.git.git_dir / _JOURNAL, locks=locks)
+        git_locks = index.checkout_locks(self.git.git_dir, self.common)
+        return Checkouts(self.git, paths.checkout_journal(self.git.git_dir), locks=git_locks)
 
     @property
     def half_written(self) -> bool:
-        return (self.git.git_dir / _JOURNAL).exists()
+        return paths.checkout_journal(self.git.git_dir).exists()
 
     @contextmanager
     def changing(self, home: Home) -> Iterator[None]:
-        """One workspace at a time may change the original. Take the workspace's lock first.
+        """One workspace at a time may change the original.
 
         What an interrupted push or undo left there is put back before anything else.
         """
-        name = f"original-{digest(str(self.common), 16)}"
-        with records.lock_with_children(home.folder("locks") / name):
+        home.make(home.locks)
+        with locks.hold_with_children(home.original_lock(self.common), locks.Rank.ORIGINAL):
             self.checkouts.recover()
             yield
 
@@ -131,22 +131,10 @@ class Original:
         )
 
     def shallow(self) -> list[str]:
-        return read_shallow(self.common)
+        return shallow.read(self.common / "shallow")
 
     def busy(self) -> str:
         return refs.under_way(os.listdir(self.git.git_dir))
-
-
-def read_shallow(git_dir: Path) -> list[str]:
-    file = git_dir / "shallow"
-    return file.read_text().split() if file.exists() else []
-
-
-def write_shallow(git_dir: Path, boundary: list[str]) -> None:
-    if boundary != read_shallow(git_dir):
-        draft = git_dir / "shallow.new"
-        draft.write_text("".join(f"{commit}\n" for commit in boundary))
-        draft.replace(git_dir / "shallow")
 
 
 @contextmanager
@@ -156,12 +144,12 @@ def bridge(ws: Workspace, original: Original, *borrowed: Path) -> Iterator[HostG
     Merges and reviews happen here, so the original stays untouched until the user agrees, and
     hidden files never reach the clone.
     """
-    folder = ws.host / "bridges" / f"{os.getpid()}-{os.urandom(4).hex()}"
+    folder = ws.paths.bridges / f"{os.getpid()}-{os.urandom(4).hex()}"
     try:
         git = HostGit(folder).initialise(
-            ws.object_format, original.objects, ws.git.git_dir / "objects", *borrowed
+            ws.object_format, original.objects, clone_git(ws).git_dir / "objects", *borrowed
         )
-        write_shallow(folder, original.shallow())
+        shallow.write(folder / "shallow", original.shallow())
         yield git
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 from sandgate.errors import SandboxError
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
-from sandgate.home import Home
-from sandgate.sandbox.control import Session
-from sandgate.sandbox.image import source
+from sandgate.images import sources
+from sandgate.launcher.session import Session
+from sandgate.paths import Home
 from sandgate.workspace.original import Original
 
 ANSWER = "verify-listener"
@@ -88,7 +88,9 @@ def _repository(folder: Path) -> Original:
 @contextmanager
 def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home.folder("verify"))))
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(dir=home.make(home.verify_fixtures)))
+        )
         outside = []
         work_dir.mkdir(parents=True, exist_ok=True)
         for place in (folder, work_dir, Path.home()):
@@ -118,7 +120,7 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
 
 def probe(session: Session, function: str, *arguments: object) -> Any:
     argv = ["/usr/bin/python3", "-I", "-", function, json.dumps(arguments)]
-    result = session.control.run(argv, stdin=source("probe.py"), as_user=True)
+    result = session.control.run(argv, stdin=sources.read("probe.py"), as_user=True)
     if result.code:
         raise SandboxError(
             f"the probe '{function}' exited with {result.code}: {result.message[-300:]}"

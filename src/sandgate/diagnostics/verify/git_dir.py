@@ -11,20 +11,21 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from sandgate.backends import registry
+from sandgate.backends.base import Backend, Resource
 from sandgate.checks import Check, judge
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Service
 from sandgate.diagnostics.verify.fixture import Fixture
 from sandgate.errors import SandboxError, UsageError
+from sandgate.images import sources
+from sandgate.launcher import access, entry, scratch
+from sandgate.launcher.session import Session
+from sandgate.launcher.start.sandbox_spec import VERIFY_PROFILE, agent_volume
 from sandgate.process import Result
-from sandgate.records import Json
 from sandgate.report import Reporter
-from sandgate.sandbox import access, entry, lifecycle, services, spec
-from sandgate.sandbox.control import Session
-from sandgate.sandbox.endpoint import endpoint_of
-from sandgate.sandbox.engine import Engine
-from sandgate.sandbox.image import source
-from sandgate.sandbox.launch import Adjust
+from sandgate.serialization import Json
+from sandgate.services import throwaway
 from sandgate.workspace.model import Workspace
 
 Run = Callable[[list[str]], Result]
@@ -33,7 +34,7 @@ _MIRRORED = "the workspace is mirrored, so the host's .git is not in the sandbox
 
 
 def _probe(run: Run, function: str, *arguments: str) -> Json:
-    program = source("git_dir_probe.py").decode()
+    program = sources.read("git_dir_probe.py").decode()
     result = run(["/usr/bin/python3", "-I", "-c", program, function, json.dumps(arguments)])
     if result.code:
         raise SandboxError(
@@ -76,11 +77,11 @@ def _through_neighbour(session: Session, neighbour: Session) -> Check:
     return _judge("second-sandbox", session, seen, control=seen["met"], holds=holds)
 
 
-def _through_service(session: Session, engine: Engine) -> Check:
+def _through_service(session: Session, backend: Backend) -> Check:
     """This way is open, which is why a workspace with services is mirrored."""
 
     def in_service(argv: list[str]) -> Result:
-        return engine.execute(f"{session.info['container']}-{_SERVICE}", argv, [])
+        return backend.instance(session.info.container).run_in_service(_SERVICE, argv, {})
 
     seen = _hand_over(session.control.run, in_service, "\0sandgate-verify", "/tmp/verify-marker")
     return _judge("service", session, seen, control=seen["met"], holds="no descriptor reaches one")
@@ -91,34 +92,32 @@ def _with_service(loaded: Loaded, image: str, port: int) -> Loaded | None:
     service = Service(image, port, ready="true")
     settings = loaded.settings._replace(services={_SERVICE: service})
     try:
-        services.plan(settings, ())
+        throwaway.plan(settings, ())
     except UsageError:
         return None
     return Loaded(settings, {})
 
 
-def checks(
-    ws: Workspace, loaded: Loaded, fixture: Fixture, image: str, adjust: Adjust | None
-) -> Iterator[Check]:
+def checks(ws: Workspace, loaded: Loaded, fixture: Fixture, image: str) -> Iterator[Check]:
     """`ws` is a scratch workspace. A second one shares an agent's volume that is made for this."""
-    profile = spec.VERIFY_PROFILE + os.urandom(4).hex()
+    profile = VERIFY_PROFILE + os.urandom(4).hex()
     loaded = Loaded(loaded.settings._replace(profile=profile), {})
     served = _with_service(loaded, image, fixture.ports["denied"])
-    engine, quiet = Engine(endpoint_of(ws)), Reporter()
+    backend, quiet = registry.backend_for(ws.home, ws), Reporter()
     tip = str(fixture.original.git.resolve("HEAD"))
     access.stop(ws)
     try:
         with (
-            lifecycle.scratch(ws.home, ws, fixture.original, tip, served or loaded) as other,
-            entry.enter(ws, quiet, _AGENT, loaded=loaded, adjust=adjust) as session,
-            entry.enter(other, quiet, _AGENT, loaded=served or loaded, adjust=adjust) as neighbour,
+            scratch.workspace(ws.home, ws, fixture.original, tip, served or loaded) as other,
+            entry.enter(ws, quiet, _AGENT, loaded=loaded) as session,
+            entry.enter(other, quiet, _AGENT, loaded=served or loaded) as neighbour,
         ):
             yield _through_namespace(session)
             yield _through_neighbour(session, neighbour)
             if served:
-                yield _through_service(neighbour, engine)
+                yield _through_service(neighbour, backend)
             else:
                 yield Check("git-dir-service", "pass", "services are refused under this runtime")
     finally:
         access.stop(ws)
-        engine.remove_volume(spec.agent_volume(ws.home.owner, _AGENT, profile).name)
+        backend.remove(Resource("volume", agent_volume(ws.home.owner, _AGENT, profile).name))

@@ -5,15 +5,15 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from sandgate import process
 from sandgate.checks import Check, judge
 from sandgate.config.addresses import Forward
 from sandgate.diagnostics.verify.fixture import ANSWER, Fixture, probe
-from sandgate.gateway.log import NetworkLog, Outcome
+from sandgate.gateway.log import Outcome, network_log
 from sandgate.git.commands import host_environment
-from sandgate.sandbox.control import Session
+from sandgate.launcher.session import Session
+from sandgate.paths import WorkspacePaths
 from sandgate.text import some
 
 _DATABASE_PORTS = {
@@ -126,10 +126,10 @@ def _identity(session: Session) -> Iterator[Check]:
     )
 
 
-def _logged(folder: Path, since: float, fixture: Fixture) -> set[tuple[int, Outcome]]:
+def _logged(paths: WorkspacePaths, since: float, fixture: Fixture) -> set[tuple[int, Outcome]]:
     """A connection is logged as it closes, which may be a moment after its answer."""
     for _ in range(20):
-        found = {(e.port, e.verdict) for e in NetworkLog(folder).read() if e.time >= since}
+        found = {(e.port, e.verdict) for e in network_log(paths).read() if e.time >= since}
         if (fixture.ports["allowed"], "allowed") in found:
             break
         time.sleep(0.05)
@@ -139,7 +139,7 @@ def _logged(folder: Path, since: float, fixture: Fixture) -> set[tuple[int, Outc
 def network(session: Session, fixture: Fixture) -> Iterator[Check]:
     began, ports = time.time(), fixture.ports
     seen = probe(session, "network", ports, fixture.key_name)
-    log = _logged(session.ws.host, began, fixture)
+    log = _logged(session.ws.paths, began, fixture)
     reached = {
         name: found.received and "the listener was reached"
         for name, found in fixture.listeners.items()

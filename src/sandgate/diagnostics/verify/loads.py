@@ -10,8 +10,10 @@ from sandgate.checks import Check, judge
 from sandgate.config.schema import Limits
 from sandgate.diagnostics.verify.fixture import ANSWER, Fixture, probe
 from sandgate.errors import TIME_LIMIT_EXIT, SandboxError
-from sandgate.records import Json
-from sandgate.sandbox.control import Session
+from sandgate.gateway.log import network_log
+from sandgate.launcher.session import Session
+from sandgate.protocol.runs import Ending
+from sandgate.serialization import Json
 
 _MB = 1024**2
 SMALL = Limits(memory=256 * _MB, cpus=0.5, egress=64 * 1024)
@@ -41,7 +43,9 @@ def _egress(session: Session, fixture: Fixture) -> Check:
     small = probe(session, "post", listener.port, 1024)
     listener.received.clear()
     probe(session, "post", listener.port, _MB)
-    bit = sum(map(len, listener.received)) <= (SMALL.egress or 0)
+    # An upload that merely stalled also brings little, so the log must say why it ended.
+    was_cut = any("egress limit" in entry.rule for entry in network_log(session.ws.paths).read())
+    bit = was_cut and sum(map(len, listener.received)) <= (SMALL.egress or 0)
     return _judge(
         "egress", control=ANSWER in small, bit=bit, holds="an upload was cut at 64k", remedy=_REPORT
     )
@@ -68,13 +72,13 @@ def _memory(session: Session) -> Check:
     )
 
 
-def _ended(session: Session, script: str) -> tuple[bool, Json]:
+def _ended(session: Session, script: str) -> tuple[bool, Ending | None]:
     """Whether the script got as far as its first output, and how the sandbox ended."""
     with process.scratch_file() as out:
         with suppress(SandboxError):
             session.control.run(["sh", "-c", script], stdout=out)
         began = out.tell() > 0
-    return began, session.leave().get("ended") or {}
+    return began, session.leave().ended
 
 
 def limits(
@@ -94,12 +98,12 @@ def limits(
     with enter(Limits(time=2)) as session:
         show("time")
         began, ended = _ended(session, "echo began; sleep 5")
-        bit = ended.get("code") == TIME_LIMIT_EXIT
+        bit = ended is not None and ended.code == TIME_LIMIT_EXIT
         yield _judge("time", control=began, bit=bit, holds="stopped after 2s", remedy=_REPORT)
     with enter(Limits(disk=8 * _MB)) as session:
         show("disk")
         began, ended = _ended(session, "echo began; head -c 16M /dev/urandom >~/filler; sleep 6")
-        bit = "disk" in ended.get("cause", "")
+        bit = ended is not None and "disk" in ended.cause
         yield _judge(
             "disk", control=began, bit=bit, holds="stopped past 8m (polled)", remedy=_REPORT
         )

@@ -7,7 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sandgate import __version__, records
+from msgspec import structs
+
+from sandgate import __version__, storage
+from sandgate.backends import registry
+from sandgate.backends.base import Backend, Image
 from sandgate.checks import Check, judge
 from sandgate.config import reference
 from sandgate.config.addresses import Forward, Rule
@@ -26,16 +30,13 @@ from sandgate.diagnostics.verify.fixture import (
 )
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy import rules
-from sandgate.home import Home
-from sandgate.records import Json
+from sandgate.images.recipe import recipe_for
+from sandgate.launcher import access, entry, lifecycle, reach, scratch
+from sandgate.launcher.session import Session
+from sandgate.launcher.start import mounts
+from sandgate.paths import Home
 from sandgate.report import Reporter
-from sandgate.sandbox import access, entry, image, lifecycle, mounts, reach
-from sandgate.sandbox.capabilities import Capabilities
-from sandgate.sandbox.control import Session
-from sandgate.sandbox.endpoint import discover, endpoint_of
-from sandgate.sandbox.engine import LABEL, Engine
-from sandgate.sandbox.launch import Adjust
-from sandgate.sandbox.spec import WORKSPACE_LABEL
+from sandgate.serialization import Json, to_plain
 from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
@@ -50,12 +51,13 @@ CANNOT_PROVE = (
     "Anything about routes other than the probed ones, or about a later change of settings.",
 )
 _TASK = "echo done >task.txt && git add task.txt && git commit -qm Task && git rev-parse HEAD"
+_NOT_SHOWN = "(not shown)"
 _BUG = "this is a bug in Sandgate; do not rely on it"
 
 
 def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
     """The user's settings, without their keys or anything that does work, and with our listeners."""
-    settings, ports = lifecycle.without_reach(loaded).settings, fixture.ports
+    settings, ports = scratch.without_reach(loaded).settings, fixture.ports
     network = settings.network._replace(
         allow=(*settings.network.allow, Rule("127.0.0.1", ports["allowed"])),
         forward=(
@@ -68,7 +70,7 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
         network=network,
         secrets={fixture.key_name: key},
         env={**settings.env, "SANDGATE_VERIFY_NAMED": canary("named")},
-        limits=Limits(*settings.limits[:3]),
+        limits=settings.limits._replace(time=None, disk=None, egress=None),
         services={},
         setup="",
     )
@@ -76,17 +78,17 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
 
 
 class _Trial:
-    def __init__(
-        self, ws: Workspace, loaded: Loaded, fixture: Fixture, adjust: Adjust | None
-    ) -> None:
-        self.ws, self.loaded, self.fixture, self.adjust = ws, loaded, fixture, adjust
+    def __init__(self, ws: Workspace, loaded: Loaded, fixture: Fixture) -> None:
+        self.ws = ws
+        self.loaded = loaded
+        self.fixture = fixture
         self.account: Json = {}
 
     def enter(self, limits: Limits | None = None) -> Session:
         settings = self.loaded.settings
         loaded = Loaded(settings._replace(limits=limits or settings.limits), {})
         access.stop(self.ws)
-        return entry.enter(self.ws, Reporter(), loaded=loaded, adjust=self.adjust)
+        return entry.enter(self.ws, Reporter(), loaded=loaded)
 
     def _boundary(self, session: Session) -> list[Check]:
         return [*isolation.files(session, self.fixture), *isolation.network(session, self.fixture)]
@@ -98,9 +100,8 @@ class _Trial:
         try:
             with access.locked(ws) as runner, bridge(ws, original) as git:
                 head = require_settled(sync(ws, runner), "push").commit
-                if proposal := push.Proposer(ws, original, git, push.Request(sign=False)).propose(
-                    head
-                ):
+                proposal = push.Proposer(ws, original, git, push.Request(sign=False)).propose(head)
+                if proposal:
                     push.land(ws, original, git, proposal)
         except SandgateError as error:
             problem = error.cause
@@ -134,20 +135,22 @@ class _Trial:
             show("revoking a dummy key")
             worked = self._key_works(session)
             keys.revoke(self.ws.home, fixture.key_name)
-            session.control.ask("reload")
+            session.control.reload()
             still_works = self._key_works(session)
             session.leave()
         show("the ways to the host's .git")
         self.ws = self.ws.reread()
-        yield from git_dir.checks(self.ws, self.loaded, fixture, self.account["image"], self.adjust)
+        yield from git_dir.checks(self.ws, self.loaded, fixture, self.account["image"])
         for check in loads.limits(self.enter, fixture, spun, show):
             name = check.id.removesuffix("-limit")
             if (
-                name in Limits._fields[:3]
+                name in ("memory", "cpus", "pids")
                 and not self.account["limits"][name]
                 and check.status == "pass"
             ):
-                check = check._replace(status="fail", detail="not set on the sandbox", remedy=_BUG)
+                check = structs.replace(
+                    check, status="fail", detail="not set on the sandbox", remedy=_BUG
+                )
             yield check
         show("destroying and recreating the sandbox")
         self.ws = lifecycle.recreate(self.ws.reread(), self.loaded, Reporter(), discard=False)
@@ -174,97 +177,93 @@ class _Trial:
         )
 
 
-def _labelled(engine: Engine, ws: Workspace) -> list[str]:
-    labels = (f"{LABEL}={ws.home.owner}", f"{WORKSPACE_LABEL}={ws.slug}")
-    found = (
-        thing for kind in ("containers", "volumes") for thing in engine.labelled(kind, *labels)
-    )
-    return [thing.get("Name") or thing["Names"][0] for thing in found]
+def _shown_settings(loaded: Loaded) -> Json:
+    """A report gets passed around, and a variable may hold a password."""
+    shown = {}
+    for row in reference.describe(loaded.layer, defaults=True):
+        key, value = row["key"], row["value"]
+        if key.startswith(("env.", "services.")):
+            value = _NOT_SHOWN
+        elif key.startswith("agents."):
+            value = {k: _NOT_SHOWN if k in ("env", "files") else v for k, v in value.items()}
+        shown[key] = value
+    return shown
+
+
+def _facts(
+    backend: Backend, image: Image, trial: _Trial, like: Workspace | None, loaded: Loaded
+) -> Json:
+    engine = backend.probe()
+    reachable = reach.describe(like, loaded).rules if like else []
+    return {
+        "sandgate": __version__,
+        "engine": {
+            "url": backend.endpoint.url,
+            "version": engine.version,
+            "rootless": engine.rootless,
+            "podman": engine.product == "Podman",
+        },
+        "runtime": {"name": trial.account["runtime"], "components": backend.component_versions()},
+        "image": {
+            "tag": image.tag,
+            "id": image.id,
+            "created": image.created,
+            "versions": image.versions,
+        },
+        "form": trial.ws.form,
+        "settings": _shown_settings(loaded),
+        "exceptions": [rule for rule in reachable if rule.when],
+    }
 
 
 def verify(
-    home: Home,
-    like: Workspace | None,
-    loaded: Loaded,
-    reporter: Reporter,
-    adjust: Adjust | None = None,
+    home: Home, like: Workspace | None, loaded: Loaded, reporter: Reporter
 ) -> tuple[list[Check], Json]:
     """Returns the checks, and the facts that they hold for."""
-    settings, engine = loaded.settings, Engine(endpoint_of(like) if like else discover(home))
-    capabilities = Capabilities.read(engine.endpoint, engine.call("GET", "/info"))
+    settings, backend = loaded.settings, registry.backend_for(home, like)
+    recipe = recipe_for(home, settings, backend.probe().user)
+    forwards = list(settings.network.forward)
     if like:
-        mounts.checked(like, settings, engine.endpoint, Original.of(like).common)
-    built = image.Builder(home, engine, capabilities, reporter).ensure(settings)
-    forwards = (
-        rules.gather(like, loaded, (), ()).forwards.values() if like else settings.network.forward
-    )
-    checks = [isolation.forwarded_databases(list(forwards))]
+        mounts.checked(like, settings, backend.endpoint, Original.of(like).common)
+        forwards = list(rules.gather(like, loaded, (), ()).forwards.values())
+    image = backend.ensure_image(home, recipe, reporter)
     with prepared(home, settings.work_dir or home.default_work_dir) as fixture:
         own, tip = _with_fixture(loaded, fixture), str(fixture.original.git.resolve("HEAD"))
         try:
-            with lifecycle.scratch(home, like, fixture.original, tip, own) as ws:
-                trial = _Trial(ws, own, fixture, adjust)
+            with scratch.workspace(home, like, fixture.original, tip, own) as ws:
+                trial = _Trial(ws, own, fixture)
                 with reporter.progress("Verifying") as show:
-                    checks[:0] = trial.checks(show)
-                before = _labelled(engine, ws)
+                    checks = list(trial.checks(show))
+                before = lifecycle.resources_of(trial.ws)
         finally:
             keys.add(home, fixture.key_name, None, {})
-    left = _labelled(engine, ws)
-    checks.append(
-        judge(
-            "leftovers",
-            control=before,
-            breach=left and f"left {some(left)}",
-            holds="no labelled container or volume remains",
-            remedy="run `sandgate gc`",
-        )
+    left = [resource.name for resource in lifecycle.resources_of(trial.ws)]
+    leftovers = judge(
+        "leftovers",
+        control=before,
+        breach=left and f"left {some(left)}",
+        holds="no labelled container or volume remains",
+        remedy="run `sandgate gc`",
     )
-    components = engine.call("GET", "/version").get("Components") or ()
-    shown = reference.describe(loaded.layer, defaults=True)
-    return checks, {
-        "sandgate": __version__,
-        "engine": {
-            "url": engine.endpoint.url,
-            "version": capabilities.version,
-            "rootless": capabilities.rootless,
-            "podman": capabilities.podman,
-        },
-        "runtime": {
-            "name": trial.account["runtime"],
-            "components": {c["Name"]: c["Version"] for c in components},
-        },
-        "image": {
-            "tag": built.tag,
-            "id": built.id,
-            "created": built.created,
-            "versions": built.versions,
-        },
-        "form": trial.ws.form,
-        # A report gets passed around, and a variable may hold a password.
-        "settings": {
-            row["key"]: "(not shown)"
-            if row["key"].startswith(("env.", "services."))
-            else row["value"]
-            for row in shown
-        },
-        "exceptions": [rule for rule in reach.describe(like, loaded)["rules"] if rule["when"]]
-        if like
-        else [],
-    }
+    checks += [isolation.forwarded_databases(forwards), leftovers]
+    return checks, _facts(backend, image, trial, like, loaded)
 
 
 def save_report(
     home: Home, checks: list[Check], facts: Json, file: Path | None
 ) -> tuple[Json, Path]:
+    """The report is for people, and Sandgate never reads it again."""
     stamp = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())
-    report = {
-        "format": records.FORMAT,
-        "time": stamp,
-        "ok": all(check.status != "fail" for check in checks),
-        "checks": [check._asdict() for check in checks],
-        **facts,
-        "cannot_prove": CANNOT_PROVE,
-    }
-    file = file or home.folder("reports") / f"verify-{stamp}.json"
+    report: Json = to_plain(
+        {
+            "format": storage.FORMAT,
+            "time": stamp,
+            "ok": all(check.status != "fail" for check in checks),
+            "checks": checks,
+            **facts,
+            "cannot_prove": CANNOT_PROVE,
+        }
+    )
+    file = file or home.make(home.verify_reports) / f"verify-{stamp}.json"
     file.write_text(json.dumps(report, indent=2) + "\n")
     return report, file

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from sandgate.config.addresses import WEB_PORTS, Address, Rule, as_address
+from sandgate.gateway.policy.verdicts import Allow, Deny, Reason, Verdict
 
 Action = Literal["allow", "deny"]
 OPEN = "preset open"
@@ -25,17 +26,8 @@ class Entry(NamedTuple):
     why: str | None = None
     until: float | None = None
 
-    def record(self) -> dict[str, object]:
-        return self._asdict() | {"rule": str(self.rule)}
-
     def __str__(self) -> str:
         return f"{self.action} {self.rule} ({self.source})"
-
-
-class Verdict(NamedTuple):
-    allowed: bool
-    rule: str
-    denied_by_rule: bool = False
 
 
 def _unwrapped(address: Address) -> Address:
@@ -78,27 +70,31 @@ class Policy:
                     return entry
         return None
 
-    def denial(self, host: str, port: int, now: float) -> Verdict | None:
+    def denial(self, host: str, port: int, now: float) -> Deny | None:
         entry = self._match("deny", host, port, now)
-        return entry and Verdict(False, str(entry), denied_by_rule=True)
+        return Deny(Reason.DENY_RULE, str(entry)) if entry else None
 
     def check_name(self, host: str, port: int, now: float) -> Verdict:
-        if denial := self.denial(host, port, now):
+        denial = self.denial(host, port, now)
+        if denial:
             return denial
-        if entry := self._match("allow", host, port, now):
-            return Verdict(True, str(entry))
-        return Verdict(True, OPEN) if self.is_open else Verdict(False, "no rule allows it")
+        entry = self._match("allow", host, port, now)
+        if entry:
+            return Allow(str(entry))
+        if self.is_open:
+            return Allow(OPEN, by_open_preset=True)
+        return Deny(Reason.NO_RULE, "no rule allows it")
 
     def check_address(
         self, host: str, address: Address, port: int, own: Collection[str], now: float
     ) -> Verdict:
         """The whole decision, once an allowed name has been resolved."""
-        verdict = self.check_name(host, port, now)
-        verdict = self.denial(str(address), port, now) or verdict
-        if not verdict.allowed or self._match("allow", str(address), port, now):
+        verdict = self.denial(str(address), port, now) or self.check_name(host, port, now)
+        if isinstance(verdict, Deny) or self._match("allow", str(address), port, now):
             return verdict
         if is_local(address, own):
-            return Verdict(False, f"it leads to {address}, which is local to the host")
-        if verdict.rule == OPEN and not _unwrapped(address).is_global:
-            return Verdict(False, f"it leads to {address}, which is not on the public internet")
+            return Deny(Reason.NOT_PUBLIC, f"it leads to {address}, which is local to the host")
+        if verdict.by_open_preset and not _unwrapped(address).is_global:
+            text = f"it leads to {address}, which is not on the public internet"
+            return Deny(Reason.NOT_PUBLIC, text)
         return verdict

@@ -6,7 +6,6 @@ gets its own upstream connection: on a shared one, a crafted body could swallow 
 
 from __future__ import annotations
 
-import base64
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -15,8 +14,11 @@ from urllib.parse import unquote, urlsplit
 
 import h11
 
-from sandgate.credentials.keys import Key
-from sandgate.gateway.policy.hosts import Verdict
+from sandgate.credentials.cache import CredentialSource
+from sandgate.credentials.key import Key
+from sandgate.credentials.keys import provider_of
+from sandgate.errors import SandgateError
+from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
 from sandgate.gateway.transport.link import Link, tls_context, together
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
@@ -24,7 +26,6 @@ from sandgate.gateway.transport.tunnel import Stream
 
 _CREDENTIALS = {b"authorization", b"x-api-key", b"x-goog-api-key"}
 _REROUTING = {b"x-forwarded-host", b"forwarded", b"x-http-method-override", b"x-original-url"}
-_GIT = re.compile(r"/[\w.-]+/[\w.-]+/(?:info/refs\?service=)?git-(upload|receive)-pack", re.ASCII)
 
 
 def split_target(target: bytes) -> tuple[str, str]:
@@ -45,68 +46,70 @@ def objection(key: Key, method: bytes, path: str) -> str:
         return f"the key '{key.name}' is revoked"
     if method.upper() in (b"TRACE", b"TRACK", b"CONNECT"):
         return "that method could echo the key"
-    if key.name != "github":
-        return ""
-    if not (match := _GIT.fullmatch(path)):
-        return "the github token serves git's own requests only"
-    return "" if match[1] == "upload" or key.push else "secrets.github.push is not set"
-
-
-def credential(key: Key, value: str) -> bytes:
-    if key.name == "github":
-        login = base64.b64encode(f"x-access-token:{value}".encode())
-        return b"Authorization: Basic %s\r\n" % login
-    if key.name == "anthropic" and value.startswith("sk-ant-oat"):  # From `claude setup-token`.
-        return f"Authorization: Bearer {value}\r\n".encode()
-    return f"{key.header}: {key.prefix}{value}\r\n".encode()
+    return provider_of(key.name).objection(key, path)
 
 
 class Broker:
     def __init__(self, outbound: Outbound, notify: Callable[[str], None]) -> None:
-        self._outbound, self._notify = outbound, notify
+        self._outbound = outbound
+        self._notify = notify
         self.keys: Mapping[str, Key] = {}
-        self.values: dict[str, str] = {}
+        self.sources: Mapping[str, CredentialSource] = {}
         self.certificates: tuple[str, ...] = ()
 
-    def update(self, keys: Mapping[str, Key]) -> None:
+    def update(self, keys: Mapping[str, Key], sources: Mapping[str, CredentialSource]) -> None:
         """A key that is revoked, removed or changed stops at once, in open streams too."""
-        ended = {name for name, key in self.keys.items() if keys.get(name) != key}
-        for name in ended:
-            new = keys.get(name)
-            if not new or new.revoked or new.source != self.keys[name].source:
-                self.values.pop(name, None)
-        self.keys = keys
-        for found in list(self._outbound.live):
-            if found.via == "broker" and found.named_by.removeprefix("secret ") in ended:
-                self._outbound.cut(found, "the key was revoked or changed")
+        ended = {f"secret {name}" for name, key in self.keys.items() if keys.get(name) != key}
+        self.keys, self.sources = keys, sources
+        for connection in list(self._outbound.live):
+            if connection.via == "broker" and connection.named_by in ended:
+                denial = Deny(Reason.WITHDRAWN, "the key was revoked or changed")
+                self._outbound.cut(connection, denial)
+
+    async def _value_for(
+        self, key: Key, connection: Connection, request: h11.Request, path: str
+    ) -> str:
+        """Raises Refusal unless this request may carry the key."""
+        reason = objection(key, request.method, path)
+        if reason and not key.revoked:
+            raise self._outbound.refuse(connection, Deny(Reason.KEY, reason), "Ask the user")
+        if not reason:
+            try:
+                value = await self.sources[key.name].get()
+            except SandgateError as error:
+                self._notify(f"cannot get the key '{key.name}': {error.cause}")
+                reason = "its key is missing"
+            else:
+                if self.keys.get(key.name) == key:
+                    return value
+                reason = "the key was revoked or changed"  # While its source was being read.
+        self._notify(f"the sandbox asked for '{key.name}', but {reason}")
+        advice = f"The user can run: sandgate secret add {key.name}"
+        raise self._outbound.refuse(connection, Deny(Reason.KEY, reason), advice)
 
     async def _forward(self, stream: Stream, requests: http.Requests, request: h11.Request) -> None:
         name, path = split_target(request.target)
-        if not (key := self.keys.get(name)):
+        key = self.keys.get(name)
+        if not key:
             raise Refusal(404, f"Sandgate has no key called '{name}'")
         upstream = urlsplit(key.upstream)
         secure, host = upstream.scheme == "https", upstream.hostname or ""
         port = upstream.port or (443 if secure else 80)
-        found = Connection(host, port, "broker", named_by=f"secret {name}", plain_http=not secure)
-        value = self.values.get(name)
-        if reason := objection(key, request.method, path) or (
-            "" if value else "its key is missing"
-        ):
-            if key.revoked or not value:
-                self._notify(f"the sandbox asked for '{name}', but {reason}")
-            advice = "Ask the user" if value else f"The user can run: sandgate secret add {name}"
-            raise self._outbound.refuse(found, Verdict(False, reason), advice)
-        assert value
+        connection = Connection(
+            host, port, "broker", named_by=f"secret {name}", plain_http=not secure
+        )
+        value = await self._value_for(key, connection, request, path)
+        credential = provider_of(name).credential(key, value).encode() + b"\r\n"
 
         async def prepare(link: Link) -> None:
             if secure:
                 await link.start_tls(tls_context(self.certificates), host)
 
         async def upward(link: Link) -> None:
-            parent = found.parent if found.plain_http else None
+            parent = connection.parent if connection.plain_http else None
             upgrade = http.has(request, b"upgrade") and not parent
             target = (key.upstream if parent else upstream.path) + path
-            extra = credential(key, value) + (parent.header if parent else b"")
+            extra = credential + (parent.header if parent else b"")
             extra += b"Connection: %s\r\n" % (b"Upgrade" if upgrade else b"close")
             dropped = {*_CREDENTIALS, *_REROUTING, b"connection", key.header.lower().encode()}
             head = http.head_for(
@@ -122,13 +125,14 @@ class Broker:
                 self._notify(f"{host} rejected the key '{name}' (401)")
             await link.copy_to(stream)
 
-        async with self._outbound.open(found, prepare) as link:
+        async with self._outbound.open(connection, prepare) as link:
             await together(upward(link), downward(link))
 
     async def serve(self, stream: Stream) -> None:
         requests = http.Requests(stream)
         try:
-            if request := await requests.next(120):
+            request = await requests.next(120)
+            if request:
                 await self._forward(stream, requests, request)
             await stream.finish()
         except Refusal as refusal:

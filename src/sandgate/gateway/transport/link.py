@@ -14,6 +14,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+import certifi
+
 from sandgate.gateway.transport.tunnel import Stream
 
 _BLOCKED = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -24,8 +26,6 @@ _CONNECT_TIMEOUT = 10
 def tls_context(extra_certificates: tuple[str, ...]) -> ssl.SSLContext:
     context = ssl.create_default_context()
     if not context.get_ca_certs():  # Some builds of Python, on macOS above all, ship with none.
-        import certifi
-
         context.load_verify_locations(certifi.where())
     for file in extra_certificates:
         context.load_verify_locations(file)

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sandgate.config.addresses import WEB_PORTS, Address, as_address, join_port
-from sandgate.gateway.log import Event, Outcome
-from sandgate.gateway.policy.hosts import OPEN, Policy, Verdict
+from sandgate.gateway.log import LogEntry, Outcome
+from sandgate.gateway.policy.gatekeeper import Gatekeeper, Request
+from sandgate.gateway.policy.verdicts import Allow, Deny, Reason
 from sandgate.gateway.transport.link import Link
-from sandgate.gateway.transport.parent_proxy import Chain, Parent
-from sandgate.units import show_size
+from sandgate.gateway.transport.parent_proxy import Parent, ParentProxies
 
 Resolver = Callable[[str], Awaitable[list[Address]]]
+Recorder = Callable[[LogEntry, Deny | None], None]
 _LONG = 5
 
 
@@ -35,105 +36,102 @@ async def resolve(host: str) -> list[Address]:
     return sorted(dict.fromkeys(addresses), key=lambda address: address.version)
 
 
-def own_addresses() -> set[str]:
-    import ifaddr
-
-    found = (ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips)
-    return {str(as_address(ip if isinstance(ip, str) else ip[0])) for ip in found}
-
-
 @dataclass(eq=False)
-class Connection:
-    host: str
-    port: int
-    via: str
-    # Set where the user named this very destination, so that only a deny rule can refuse it.
-    named_by: str = ""
+class Connection(Request):
     plain_http: bool = False
-    rule: str = ""
-    address: Address | None = None
+    allowed_by: Allow | None = None
     parent: Parent | None = None
     started: float = field(default_factory=time.time)
     task: asyncio.Task[Any] | None = field(default_factory=asyncio.current_task)
     link: Link | None = None
-    noted: bool = False
+    logged_as_open: bool = False
+
+    @property
+    def rule(self) -> str:
+        return self.allowed_by.rule if self.allowed_by else ""
 
 
 class Outbound:
     def __init__(
-        self, record: Callable[[Event], None], chain: Chain, flag: str, resolver: Resolver = resolve
+        self,
+        gatekeeper: Gatekeeper,
+        record: Recorder,
+        proxies: ParentProxies,
+        flag: str,
+        resolver: Resolver = resolve,
     ) -> None:
-        self.policy = Policy(())
-        self.egress_limit: int | None = None
-        self.sent = 0
+        """`flag` names the workspace in a hint."""
         self.live: set[Connection] = set()
-        self._record, self._chain, self._flag, self._resolve = record, chain, flag, resolver
-        self._own: set[str] = set()
-        self._own_read = 0.0
+        self._gatekeeper = gatekeeper
+        self._record = record
+        self._proxies = proxies
+        self._flag = flag
+        self._resolve = resolver
 
-    def log(self, found: Connection, outcome: Outcome, rule: str) -> None:
-        sizes = (found.link.sent, found.link.received) if found.link else (0, 0)
-        self._record(Event(found.started, found.host, found.port, outcome, rule, found.via, *sizes))
+    def _log(
+        self, connection: Connection, outcome: Outcome, rule: str, denial: Deny | None = None
+    ) -> None:
+        link = connection.link
+        entry = LogEntry(
+            time=connection.started,
+            host=connection.host,
+            port=connection.port,
+            verdict=outcome,
+            rule=rule,
+            via=connection.via,
+            sent=link.sent if link else 0,
+            received=link.received if link else 0,
+        )
+        self._record(entry, denial)
 
-    def refuse(self, found: Connection, verdict: Verdict, advice: str = "") -> Refusal:
-        self.log(found, "denied", verdict.rule)
-        target = join_port(found.host, found.port)
-        if verdict.denied_by_rule:
-            advice = "The user has denied it; `sandgate net rules` shows where"
-        elif not advice:
-            host = str(found.address or found.host)
-            rule = join_port(host, None if found.port in WEB_PORTS else found.port)
-            rule = f"'{rule}'" if "[" in rule else rule
-            advice = f"To allow it, the user runs on the host: sandgate allow{self._flag} {rule}"
-        return Refusal(403, f"Sandgate refused {target}: {verdict.rule}. {advice}")
+    def _advice(self, connection: Connection, denial: Deny) -> str:
+        if denial.reason is Reason.DENY_RULE:
+            return "The user has denied it; `sandgate net rules` shows where"
+        if denial.reason is Reason.EGRESS_LIMIT:
+            return "The user can raise limits.egress"
+        host = str(connection.address or connection.host)
+        rule = join_port(host, None if connection.port in WEB_PORTS else connection.port)
+        rule = f"'{rule}'" if "[" in rule else rule
+        return f"To allow it, the user runs on the host: sandgate allow{self._flag} {rule}"
 
-    def _verdict(self, found: Connection) -> Verdict:
-        now, policy = time.time(), self.policy
-        if self.egress_limit is not None and self.sent > self.egress_limit:
-            return Verdict(False, f"the egress limit of {show_size(self.egress_limit)} is reached")
-        if found.named_by:
-            denials = (policy.denial(str(h), found.port, now) for h in (found.host, found.address))
-            return next(filter(None, denials), Verdict(True, found.named_by))
-        if not found.address:
-            return policy.check_name(found.host, found.port, now)
-        if abs(now - self._own_read) > 1:
-            try:
-                self._own, self._own_read = own_addresses(), now
-            except OSError:  # Out of descriptors. What was last seen will do, if anything was.
-                if not self._own:
-                    raise
-        return policy.check_address(found.host, found.address, found.port, self._own, now)
+    def refuse(self, connection: Connection, denial: Deny, advice: str = "") -> Refusal:
+        self._log(connection, "denied", denial.rule, denial)
+        target = join_port(connection.host, connection.port)
+        advice = advice or self._advice(connection, denial)
+        return Refusal(403, f"Sandgate refused {target}: {denial.rule}. {advice}")
 
-    def _require(self, found: Connection) -> None:
-        verdict = self._verdict(found)
-        if not verdict.allowed:
-            over = verdict.rule.startswith("the egress")
-            raise self.refuse(found, verdict, "The user can raise limits.egress" if over else "")
-        found.rule = verdict.rule
+    def _require(self, connection: Connection) -> None:
+        verdict = self._gatekeeper.decide(connection)
+        if isinstance(verdict, Deny):
+            raise self.refuse(connection, verdict)
+        connection.allowed_by = verdict
 
-    async def _candidates(self, found: Connection) -> list[Address]:
-        literal = as_address(found.host)
+    async def _candidates(self, connection: Connection) -> list[Address]:
+        literal = as_address(connection.host)
         try:
-            addresses = [literal] if literal else await self._resolve(found.host)
+            addresses = [literal] if literal else await self._resolve(connection.host)
         except OSError:
             # Behind a company proxy, often only the proxy can resolve public names.
-            if not found.parent or (found.rule == OPEN and "." not in found.host):
-                raise OSError(f"the name {found.host} was not found") from None
+            unnamed = connection.allowed_by and connection.allowed_by.by_open_preset
+            if not connection.parent or (unnamed and "." not in connection.host):
+                raise OSError(f"the name {connection.host} was not found") from None
             return []
         allowed = []
-        for found.address in addresses:
-            if self._verdict(found).allowed:
-                allowed.append(found.address)
-            elif found.parent:  # The proxy picks the address, so each must be acceptable.
-                self._require(found)
+        for address in addresses:
+            connection.address = address
+            if self._gatekeeper.decide(connection).allowed:
+                allowed.append(address)
+            elif connection.parent:  # The proxy picks the address, so each must be acceptable.
+                self._require(connection)
         if not allowed:
-            self._require(found)
-        found.address = next(iter(allowed), None)
+            self._require(connection)
+        connection.address = allowed[0] if allowed else None
         return allowed
 
-    async def _dial(self, found: Connection) -> Link:
-        addresses, port = await self._candidates(found), found.port
-        if parent := found.parent:
+    async def _dial(self, connection: Connection) -> Link:
+        addresses, port = await self._candidates(connection), connection.port
+        parent = connection.parent
+        if parent:
             addresses, port = await resolve(parent.host), parent.port
         failure = OSError("it has no address")
         for address in addresses[:4]:
@@ -142,59 +140,67 @@ class Outbound:
             except OSError as error:
                 failure = error
             else:
-                found.address = found.address if parent else address
+                if not parent:
+                    connection.address = address
                 return link
         raise failure
 
-    def _count(self, found: Connection, size: int) -> None:
-        self.sent += size
-        if self.egress_limit is not None and self.sent > self.egress_limit:
-            self._require(found)
+    def _charge(self, connection: Connection, size: int) -> None:
+        denial = self._gatekeeper.charge(size)
+        if denial:
+            raise self.refuse(connection, denial)
 
     @asynccontextmanager
     async def open(
-        self, found: Connection, prepare: Callable[[Link], Awaitable[None]] | None = None
+        self,
+        connection: Connection,
+        prepare: Callable[[Link], Awaitable[None]] | None = None,
+        dial: Callable[[], Awaitable[Link]] | None = None,
     ) -> AsyncIterator[Link]:
-        """Raises Refusal: 403 for a denial, 502 for an upstream failure."""
-        self._require(found)
-        if found.via not in ("forward", "database"):
-            found.parent = self._chain.parent_for(
-                found.host, found.port, plain_http=found.plain_http
+        """Raises Refusal: 403 for a denial, 502 for an upstream failure.
+
+        `dial` is for a destination whose address only the host knows.
+        """
+        self._require(connection)
+        if connection.via not in ("forward", "database"):
+            connection.parent = self._proxies.parent_for(
+                connection.host, connection.port, plain_http=connection.plain_http
             )
-        self.live.add(found)
+        self.live.add(connection)
         try:
             try:
-                link = found.link = await self._dial(found)
-                if found.parent and not found.plain_http:
-                    await found.parent.tunnel(link, found.host, found.port)
+                link = connection.link = await (dial() if dial else self._dial(connection))
+                if connection.parent and not connection.plain_http:
+                    await connection.parent.tunnel(link, connection.host, connection.port)
                 if prepare:
                     await prepare(link)
             except OSError as error:
                 reason = str(error.strerror or error) or "no answer in time"
-                self.log(found, "failed", reason)
-                target = join_port(found.host, found.port)
+                self._log(connection, "failed", reason)
+                target = join_port(connection.host, connection.port)
                 raise Refusal(502, f"Sandgate allows {target}, but it failed: {reason}") from None
-            link.before_send = lambda size: self._count(found, size)
+            link.before_send = lambda size: self._charge(connection, size)
             try:
                 yield link
             finally:
-                self.log(found, "allowed", found.rule)
+                self._log(connection, "allowed", connection.rule)
         finally:
-            self.live.discard(found)
-            if found.link:
-                found.link.close()
+            self.live.discard(connection)
+            if connection.link:
+                connection.link.close()
 
-    def cut(self, found: Connection, reason: str) -> None:
-        self.live.discard(found)
-        self.log(found, "denied", f"cut: {reason}")
-        if found.task:
-            found.task.cancel()
+    def cut(self, connection: Connection, denial: Deny) -> None:
+        self.live.discard(connection)
+        self._log(connection, "denied", f"cut: {denial.rule}", denial)
+        if connection.task:
+            connection.task.cancel()
 
     def enforce(self) -> None:
         """End the connections that the rules no longer allow, and log those that last."""
-        for found in list(self.live):
-            if not (verdict := self._verdict(found)).allowed:
-                self.cut(found, verdict.rule)
-            elif not found.noted and time.time() - found.started > _LONG:
-                found.noted = True
-                self.log(found, "open", found.rule)
+        for connection in list(self.live):
+            verdict = self._gatekeeper.decide(connection)
+            if isinstance(verdict, Deny):
+                self.cut(connection, verdict)
+            elif not connection.logged_as_open and time.time() - connection.started > _LONG:
+                connection.logged_as_open = True
+                self._log(connection, "open", connection.rule)

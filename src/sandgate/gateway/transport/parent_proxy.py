@@ -27,7 +27,7 @@ class Parent(NamedTuple):
             raise OSError(f"the upstream proxy answered {status[9:60].decode('latin-1')}")
 
 
-class Chain:
+class ParentProxies:
     def __init__(self, environment: Mapping[str, str]) -> None:
         def setting(name: str) -> str:
             return environment.get(name) or environment.get(name.upper(), "")
@@ -57,6 +57,7 @@ class Chain:
         parent = self._parents[plain_http]
         if not parent or host in ("localhost", "127.0.0.1", "::1"):
             return None
+        # It is slow to load, and only users behind a proxy need it.
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
         return None if proxy_bypass_environment(f"{host}:{port}", {"no": self._skip}) else parent

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from sandgate.config.addresses import Publish
 from sandgate.errors import SandboxError
+from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.tunnel import Stream
 
@@ -22,16 +23,15 @@ def _listen(port: int) -> socket.socket:
 
 
 class Publisher:
-    def __init__(
-        self, dial: Callable[[int], Awaitable[Stream]], count: Callable[[int], None]
-    ) -> None:
-        self._dial, self._count = dial, count
+    def __init__(self, dial: Callable[[int], Awaitable[Stream]], gatekeeper: Gatekeeper) -> None:
+        self._dial = dial
+        self._gatekeeper = gatekeeper
         self._open: dict[Publish, tuple[socket.socket, set[asyncio.Task[None]]]] = {}
 
     @property
-    def ports(self) -> dict[int, int]:
+    def ports(self) -> dict[str, int]:
         """The host's port for each of the sandbox's."""
-        return {port.inside: sock.getsockname()[1] for port, (sock, _) in self._open.items()}
+        return {str(port.inside): sock.getsockname()[1] for port, (sock, _) in self._open.items()}
 
     def update(self, wanted: Mapping[int, Publish]) -> None:
         loop = asyncio.get_running_loop()
@@ -62,8 +62,12 @@ class Publisher:
             tasks.add(task)
             task.add_done_callback(tasks.discard)
 
+    def _charge(self, size: int) -> None:
+        if self._gatekeeper.charge(size):
+            raise ConnectionResetError
+
     async def _serve(self, link: Link, port: int) -> None:
-        link.before_send = self._count
+        link.before_send = self._charge
         try:
             with suppress(OSError):
                 stream = await self._dial(port)

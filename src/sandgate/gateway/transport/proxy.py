@@ -10,7 +10,7 @@ from typing import NamedTuple
 import h11
 
 from sandgate.config.addresses import join_port, parse_host, split_port
-from sandgate.gateway.policy.hosts import Verdict
+from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, tls_hello
 from sandgate.gateway.transport.link import Link, together
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
@@ -42,7 +42,7 @@ def parse_target(method: bytes, target: bytes) -> Target:
 
 
 async def _check_server_name(
-    outbound: Outbound, found: Connection, stream: Stream, data: bytes
+    outbound: Outbound, connection: Connection, stream: Stream, data: bytes
 ) -> bytes:
     """One address can serve many sites. Returns what was read."""
     data = data or await stream.read()
@@ -58,20 +58,22 @@ async def _check_server_name(
         except ValueError:
             names = ["unreadable"]
             break
-    if others := [name for name in names if name != found.host]:
-        raise outbound.refuse(found, Verdict(False, f"its TLS server name is {others[0][:253]}"))
+    others = [name for name in names if name != connection.host]
+    if others:
+        text = f"its TLS server name is {others[0][:253]}"
+        raise outbound.refuse(connection, Deny(Reason.OTHER_SERVER_NAME, text))
     return data
 
 
 async def _pipe(
-    outbound: Outbound, found: Connection, stream: Stream, accepted: bytes, start: bytes
+    outbound: Outbound, connection: Connection, stream: Stream, accepted: bytes, start: bytes
 ) -> None:
     async def upward(link: Link) -> None:
-        checked = found.port == TLS_PORT
-        data = await _check_server_name(outbound, found, stream, start) if checked else start
+        checked = connection.port == TLS_PORT
+        data = await _check_server_name(outbound, connection, stream, start) if checked else start
         await link.copy_from(stream, data)
 
-    async with outbound.open(found) as link:
+    async with outbound.open(connection) as link:
         await stream.write(accepted)
         try:
             await together(link.copy_to(stream), upward(link))
@@ -107,10 +109,14 @@ def _is_websocket(request: h11.Request) -> bool:
     )
 
 
-def _head(found: Connection, request: h11.Request, path: bytes) -> bytes:
+def _head(connection: Connection, request: h11.Request, path: bytes) -> bytes:
     """Any upgrade but a websocket's is dropped: what follows one can no longer be checked."""
-    authority = join_port(found.host, None if found.port == 80 else found.port).encode()
-    start, extra = (b"http://" + authority, found.parent.header) if found.parent else (b"", b"")
+    authority = join_port(
+        connection.host, None if connection.port == 80 else connection.port
+    ).encode()
+    start, extra = (
+        (b"http://" + authority, connection.parent.header) if connection.parent else (b"", b"")
+    )
     declined = http.has(request, b"upgrade") and not _is_websocket(request)
     dropped = (b"upgrade", b"http2-settings", b"connection") if declined else ()
     return http.head_for(request, start + path, authority, extra, dropped)
@@ -120,9 +126,9 @@ async def _websocket(
     outbound: Outbound, stream: Stream, requests: http.Requests, request: h11.Request
 ) -> None:
     host, port, path = parse_target(request.method, request.target)
-    found = Connection(host, port, "http", plain_http=True)
-    async with outbound.open(found) as link:
-        await requests.relay(request, _head(found, request, path), link)
+    connection = Connection(host, port, "http", plain_http=True)
+    async with outbound.open(connection) as link:
+        await requests.relay(request, _head(connection, request, path), link)
         if await http.relay_status(link, stream) == b"101":
             await together(link.copy_to(stream), link.copy_from(stream, requests.unread))
         else:
@@ -139,7 +145,7 @@ async def _plain(
         await _websocket(outbound, stream, requests, first)
         return None
     host, port, _ = parse_target(first.method, first.target)
-    found = Connection(host, port, "http", plain_http=True)
+    connection = Connection(host, port, "http", plain_http=True)
 
     async def upward(link: Link) -> h11.Request | None:
         request: h11.Request | None = first
@@ -147,12 +153,12 @@ async def _plain(
             target = parse_target(request.method, request.target)
             if target[:2] != (host, port) or not target.path or _is_websocket(request):
                 return request
-            await requests.relay(request, _head(found, request, target.path), link)
+            await requests.relay(request, _head(connection, request, target.path), link)
             request = await requests.next()
         link.write_eof()
         return None
 
-    async with outbound.open(found) as link:
+    async with outbound.open(connection) as link:
         sending = asyncio.create_task(upward(link))
         receiving = asyncio.create_task(link.copy_to(stream))
         try:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT, Forward
+from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import proxy
 from sandgate.gateway.transport.broker import Broker
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
@@ -15,20 +16,20 @@ from sandgate.gateway.transport.tunnel import Handler, Stream
 
 
 class Router:
-    def __init__(self, outbound: Outbound, notify: Callable[[str], None]) -> None:
-        self.outbound, self.broker = outbound, Broker(outbound, notify)
+    def __init__(self, outbound: Outbound, broker: Broker) -> None:
+        self.outbound = outbound
         self.forwards: Mapping[int, Forward] = {}
         self.services: dict[int, Handler] = {
             PROXY_PORT: functools.partial(proxy.serve, outbound),
-            BROKER_PORT: self.broker.serve,
+            BROKER_PORT: broker.serve,
         }
 
     def set_forwards(self, forwards: Mapping[int, Forward]) -> None:
         self.forwards = forwards
         names = {f"forward {forward}" for forward in forwards.values()}
-        for found in list(self.outbound.live):
-            if found.via == "forward" and found.named_by not in names:
-                self.outbound.cut(found, "the forward was removed")
+        for connection in list(self.outbound.live):
+            if connection.via == "forward" and connection.named_by not in names:
+                self.outbound.cut(connection, Deny(Reason.WITHDRAWN, "the forward was removed"))
 
     async def serve(self, stream: Stream) -> None:
         """The sandbox can claim any port, so only the host's tables say where one leads."""
@@ -36,8 +37,11 @@ class Router:
             port = int.from_bytes(await stream.read_exactly(2))
         if port in self.services:
             await self.services[port](stream)
-        elif forward := self.forwards.get(port):
-            found = Connection(forward.host, forward.port, "forward", named_by=f"forward {forward}")
+        elif port in self.forwards:
+            forward = self.forwards[port]
+            connection = Connection(
+                forward.host, forward.port, "forward", named_by=f"forward {forward}"
+            )
             with suppress(Refusal):
-                async with self.outbound.open(found) as link:
+                async with self.outbound.open(connection) as link:
                     await link.splice(stream)

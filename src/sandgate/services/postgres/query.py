@@ -14,7 +14,7 @@ import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus
 
 from sandgate.errors import SandgateError
-from sandgate.records import Json
+from sandgate.serialization import Json
 from sandgate.services.postgres.server import Connection
 
 DEFAULT_ROWS, MAX_ROWS = 100, 1000

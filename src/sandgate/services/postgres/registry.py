@@ -5,15 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
 
-from sandgate import records
+from msgspec import Struct
+
+from sandgate import logs, storage
 from sandgate.config.addresses import DATABASE_PORT
-from sandgate.home import Home
+from sandgate.paths import Home
+from sandgate.serialization import Json
 
 
-class Database(NamedTuple):
+class Database(Struct):
     name: str  # Its role's too.
     workspace: str
     server: str
@@ -25,6 +26,9 @@ class Database(NamedTuple):
     labels: dict[str, str]
     created: float
     expires: float
+
+    def __post_init__(self) -> None:
+        logs.protect(self.password)
 
     @property
     def expired(self) -> bool:
@@ -42,23 +46,28 @@ class Database(NamedTuple):
             "PGDATABASE": self.name,
         }
 
-    def public(self) -> records.Json:
-        times = {
-            key: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(getattr(self, key)))
-            for key in ("created", "expires")
+    def public(self) -> Json:
+        return {
+            "name": self.name,
+            "owner": self.owner,
+            "task": self.task,
+            "labels": self.labels,
+            "url": self.env["DATABASE_URL"],
+            "created": _timestamp(self.created),
+            "expires": _timestamp(self.expires),
         }
-        shown = {key: getattr(self, key) for key in ("name", "owner", "task", "labels")}
-        return {**shown, "url": self.env["DATABASE_URL"], **times}
 
 
-def file_of(home: Home) -> Path:
-    return home.state / "databases.json"
+class _Registry(Struct):
+    databases: dict[str, Database] = {}
+
+
+def _timestamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def every(home: Home) -> list[Database]:
-    return [
-        Database(**found) for found in records.read(file_of(home)).get("databases", {}).values()
-    ]
+    return list(storage.read_or_default(home.databases, _Registry).databases.values())
 
 
 def of_workspace(home: Home, slug: str) -> dict[str, Database]:
@@ -66,6 +75,6 @@ def of_workspace(home: Home, slug: str) -> dict[str, Database]:
 
 
 @contextmanager
-def editing(home: Home) -> Iterator[dict[str, records.Json]]:
-    with records.edit(file_of(home)) as record:
-        yield record.setdefault("databases", {})
+def editing(home: Home) -> Iterator[dict[str, Database]]:
+    with storage.edit(home.databases, _Registry) as registry:
+        yield registry.databases

@@ -12,6 +12,7 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
+from sandgate import logs
 from sandgate.errors import SandgateError, UsageError
 from sandgate.services.postgres.registry import Database
 
@@ -27,6 +28,7 @@ def parse_url(url: str, setting: str) -> dict[str, str]:
             f"{setting} is not a Postgres URL",
             "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE",
         ) from None
+    logs.protect(parameters.get("password", ""))
     if "@" in parameters.get("host", "") or not parameters.get("port", "0").isdigit():
         raise UsageError(
             f"{setting} is malformed", "name one host, and percent-encode the password"

@@ -13,15 +13,15 @@ from sandgate.config.load import load
 from sandgate.config.schema import Settings
 from sandgate.credentials import sources
 from sandgate.errors import SandgateError, UsageError
-from sandgate.home import user_name
-from sandgate.records import Json
+from sandgate.process import user_name
 from sandgate.report import Reporter
+from sandgate.serialization import Json
 from sandgate.services.postgres import cloning, query, registry
 from sandgate.services.postgres.registry import Database
 from sandgate.services.postgres.server import Server, parse_url
 from sandgate.text import printable
 from sandgate.units import parse_duration, show_duration
-from sandgate.workspace import model
+from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
 
@@ -41,8 +41,9 @@ class Tasks:
 
     def get(self, name: str) -> Database:
         """Another workspace's database is as absent as one that never was."""
-        if found := next((found for found in self.listed() if found.name == name), None):
-            return found
+        for database in self.listed():
+            if database.name == name:
+                return database
         raise SandgateError(
             f"this workspace has no database '{printable(name[:80])}'",
             "it may have expired; list them",
@@ -92,7 +93,7 @@ class Tasks:
                         f"this workspace already has {self.options.quota} databases",
                         "delete one, or have the user raise databases.quota",
                     )
-                recorded[database.name] = database._asdict()
+                recorded[database.name] = database
             try:
                 self.server.create(admin, database, self.options.extensions)
             except BaseException:
@@ -110,7 +111,8 @@ class Tasks:
         *,
         data: bool = False,
     ) -> Database:
-        if not (origin := self.options.sources.get(source)):
+        origin = self.options.sources.get(source)
+        if not origin:
             named = ", ".join(self.options.sources) or "none"
             raise UsageError(
                 f"there is no source '{printable(source[:80])}'", f"the settings name: {named}"
@@ -141,20 +143,15 @@ class Tasks:
 
     def schema(self, name: str) -> Json:
         answer = self.sql(name, query.SCHEMA, query.MAX_ROWS)
-        tables = [
-            dict(
-                zip(
-                    answer["columns"],
-                    [*row[:2], *(json.loads(c or "[]") for c in row[2:])],
-                    strict=True,
-                )
-            )
-            for row in answer["rows"]
-        ]
+        tables = []
+        for table, kind, *lists in answer["rows"]:
+            values = [table, kind, *(json.loads(text or "[]") for text in lists)]
+            tables.append(dict(zip(answer["columns"], values, strict=True)))
         return {"tables": tables, "truncated": answer["truncated"]}
 
     def drop(self, databases: Iterable[Database]) -> list[str]:
-        if not (here := [found for found in databases if found.server == self.server.name]):
+        here = [found for found in databases if found.server == self.server.name]
+        if not here:
             return []
         with self.server.admin() as admin:
             for found in here:
@@ -168,7 +165,7 @@ class Tasks:
         every = registry.every(self.ws.home)
         if not everyones:
             return self.drop(d for d in every if d.expired and d.workspace == self.ws.slug)
-        living = {ws.slug for ws in model.recorded(self.ws.home)}
+        living = {ws.slug for ws in lookup.recorded(self.ws.home)}
         return self.drop(d for d in every if d.expired or d.workspace not in living)
 
 
@@ -180,8 +177,9 @@ def drop_all(ws: Workspace, reporter: Reporter) -> None:
         tasks.drop(registry.of_workspace(ws.home, ws.slug).values())
     except SandgateError as error:
         problem = error.cause
-    if left := registry.of_workspace(ws.home, ws.slug):
+    left = registry.of_workspace(ws.home, ws.slug)
+    if left:
         with registry.editing(ws.home) as recorded:
             for name in left.keys() & recorded.keys():
-                recorded[name]["expires"] = 0
+                recorded[name].expires = 0
         reporter.warn(f"its databases stay until the next `sandgate db` command: {problem}")

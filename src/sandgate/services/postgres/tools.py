@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from sandgate import __version__
 from sandgate.errors import SandgateError
+from sandgate.serialization import Json
 from sandgate.services.postgres.query import DEFAULT_ROWS
 from sandgate.services.postgres.tasks import Tasks
 
-Json = dict[str, Any]
 Labels = dict[str, str] | None
 
 
@@ -29,7 +28,7 @@ def make_server(current: Callable[[], Tasks]) -> MCPServer:
         try:
             yield current()
         except SandgateError as error:
-            raise ToolError("; ".join(filter(None, (error.cause, error.hint)))) from None
+            raise ToolError(error.summary) from None
 
     @server.tool()
     def create_database(task: str = "", labels: Labels = None, ttl: str | None = None) -> Json:

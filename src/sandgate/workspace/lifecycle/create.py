@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
-from sandgate import records
+from sandgate import locks
 from sandgate.config.schema import Settings
 from sandgate.errors import SandgateError, SharingError, UsageError
 from sandgate.git import index, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS, Refs
-from sandgate.home import Home
+from sandgate.paths import Home
 from sandgate.report import Reporter
-from sandgate.workspace import clone_config, integrity, model, moved
+from sandgate.workspace import clone_config, integrity, lookup, moved
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, HAS_SERVICES, Form, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import restart, submodules
@@ -25,7 +25,6 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer.upstream import Importer
 from sandgate.workspace.untrusted import remove_tree
 
-UNFINISHED = "unfinished.json"
 FOLDS_CASE = "the work directory ignores case, so `.GIT` would reach the host's git dir"
 
 
@@ -83,7 +82,7 @@ def _fill(
     clone_config.write(ws, original.preferences)
     integrity.seal(ws)
     moved.remember(ws)
-    git, history = ws.git, TransferHistory(ws)
+    git, history = clone_git(ws), TransferHistory(ws)
     restart.fresh_store(ws)
     history.hide = list(settings.hide)
     history.save()
@@ -95,7 +94,7 @@ def _fill(
         git.run("update-ref", head, commit)
         # The clone holds only what the agent is to get, so its packs can serve as they are.
         if not (git.git_dir / "lfs").exists():
-            restart.link_packs(git.git_dir / "objects/pack", ws.store / "objects/pack")
+            restart.link_packs(git.git_dir / "objects/pack", ws.paths.store / "objects/pack")
             repo.state.stored = {head: commit}
     if recipe.populate:
         recipe.populate(repo)
@@ -115,7 +114,7 @@ def create(
     home: Home, original: Original, settings: Settings, recipe: Recipe, reporter: Reporter
 ) -> Workspace:
     """Returns the existing workspace if another command has just made it."""
-    slug = model.slug_for(home, original.path, recipe.name)
+    slug = lookup.slug_for(home, original.path, recipe.name)
     work_dir = (settings.work_dir or home.default_work_dir).resolve()
     if work_dir.is_relative_to(original.path):
         raise UsageError(
@@ -126,15 +125,25 @@ def create(
     if not refs.is_name(HEADS + base):
         raise UsageError(f"'{base}' is not a branch's name")
     ws = Workspace(
-        *(home, slug, recipe.name, original.path, work_dir / slug, base, "shared", time.time()),
+        home=home,
+        slug=slug,
+        name=recipe.name,
+        original=original.path,
+        clone=work_dir / slug,
+        base=base,
+        form="shared",
+        created=time.time(),
         object_format=original.object_format,
         detached=detached,
         scratch=bool(recipe.scratch_tip),
     )
-    with records.lock(home.folder("locks") / slug):
-        if done := model.read_record(home, ws.host / "workspace.json"):
+    home.make(home.locks)
+    with locks.hold(home.creation_lock(slug), locks.Rank.CREATION):
+        done = Workspace.read(home, ws.paths.record)
+        if done:
             return done
-        if leftover := model.read_record(home, ws.host / UNFINISHED):
+        leftover = Workspace.read(home, ws.paths.unfinished_record)
+        if leftover:
             erase(leftover)
         if os.path.lexists(ws.clone):
             raise SandgateError(
@@ -142,31 +151,31 @@ def create(
                 "move it elsewhere; `sandgate init --adopt FOLDER` then takes its work",
             )
         try:
-            ws.host.mkdir(parents=True, exist_ok=True)
-            ws.save(UNFINISHED)
+            ws.paths.host.mkdir(parents=True, exist_ok=True)
+            ws.write(ws.paths.unfinished_record)
             git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
             reason = recipe.cannot_share or (FOLDS_CASE if index.folds_case(git) else "")
-            ws = ws._replace(form=choose_form(settings, reason, reporter))
+            ws = ws.changed(form=choose_form(settings, reason, reporter))
             _fill(ws, original, tip, settings, recipe, reporter)
         except BaseException:
             erase(ws)
             raise
-        ws.save(UNFINISHED)
-        (ws.host / UNFINISHED).rename(ws.host / "workspace.json")
+        ws.write(ws.paths.unfinished_record)
+        ws.paths.unfinished_record.rename(ws.paths.record)
     return ws
 
 
 def erase(ws: Workspace) -> None:
     """Delete a workspace's files. An interrupted removal is finished by `gc` or `init`."""
-    record: Path = ws.host / "workspace.json"
+    record = ws.paths.record
     if record.exists():
-        record.rename(ws.host / UNFINISHED)
+        record.rename(ws.paths.unfinished_record)
     for folder in (
         ws.clone,
         ws.dropped_files,
         ws.tampered_git_dirs,
-        ws.agent_git,
-        ws.store,
-        ws.folder,
+        ws.paths.agent_git,
+        ws.paths.store,
+        ws.paths.folder,
     ):
         remove_tree(folder)

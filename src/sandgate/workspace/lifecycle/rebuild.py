@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError, WouldLoseWork
 from sandgate.git import objects, ref_store, refs
@@ -13,6 +15,7 @@ from sandgate.report import Reporter
 from sandgate.survey import tree
 from sandgate.text import count, some
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Form, Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import unsaved
@@ -31,7 +34,7 @@ def _rescue(
     Returns the side, and a ref that holds the uncommitted files until they are known to be carried.
     """
     if ws.form == "shared":
-        for folder in (ws.clone, ws.agent_git):
+        for folder in (ws.clone, ws.paths.agent_git):
             open_up(folder)
     repo = sync(ws, None, thorough=True)
     found = unsaved.find(repo)
@@ -84,7 +87,7 @@ def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) ->
         worktrees = repo.state.seen.get("clean_worktrees", ())
         for folder in tree.repositories(str(ws.clone), bare=True, everywhere=True):
             dropped.append(folder if f"{ws.inside}/{folder}" in worktrees else f"{folder}/.git")
-    restart.begin(ws._replace(form=form), dropped=dropped, withheld=private)
+    restart.begin(ws.changed(form=form), dropped=dropped, withheld=private)
     if dropped:
         reporter.note(
             f"moved {count(len(dropped), 'ignored path')} to {ws.dropped_files}: {some(dropped)}"
@@ -95,7 +98,7 @@ def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) ->
 
 def exposed(ws: Workspace, patterns: Sequence[str]) -> list[str]:
     """Paths that the sandbox has been given, and that `patterns` newly hide."""
-    history, git = TransferHistory(ws), ws.git
+    history, git = TransferHistory(ws), clone_git(ws)
     if not (added := [pattern for pattern in patterns if pattern not in history.hide]):
         return []
     given = objects.commits(
@@ -159,8 +162,13 @@ def apply_hide(
 
     history.hide, history.seen = list(patterns), renamed(history.seen)
     history.pushes = [
-        p._replace(source=new.get(p.source or ""), picked=renamed(p.picked), seen=renamed(p.seen))
-        for p in history.pushes
+        structs.replace(
+            push,
+            source=new.get(push.source or ""),
+            picked=renamed(push.picked),
+            seen=renamed(push.seen),
+        )
+        for push in history.pushes
     ]
     submodules.gather(ws, original, history.true_id(history.seen[-1]), hide, Reporter())
     branches = {name: new[tip] for name, tip in host.branches.items()}
@@ -171,7 +179,7 @@ def apply_hide(
         dropped=sorted({*files, *seen}),
         withheld=repo.private(),
         target=target,
-        history=history.record(),
+        history=history,
     )
     _release(ws, held, reporter)
     if files:

@@ -9,8 +9,8 @@ import os
 import time
 from pathlib import Path
 
-from sandgate import records
-from sandgate.git import index, lfs, objects, ref_store, refs
+from sandgate import storage
+from sandgate.git import index, lfs, objects, ref_store, refs, shallow
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
@@ -19,7 +19,7 @@ from sandgate.text import some
 from sandgate.workspace import clone_config, integrity
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import Original, read_shallow, write_shallow
+from sandgate.workspace.original import Original
 from sandgate.workspace.review.unsaved import UNRECOVERED
 from sandgate.workspace.sync import restart
 from sandgate.workspace.sync.agent_repo import AgentRepo
@@ -45,14 +45,14 @@ def _take_out(ws: Workspace, place: Path) -> None:
 def _make_git_dir(ws: Workspace, original: Original) -> None:
     """From the store, which holds all that the agent was given and which it cannot write."""
     remove_tree(ws.git_dir)
-    remove_tree(ws.host / "inbox.git")
+    remove_tree(ws.paths.inbox)
     git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
     clone_config.write(ws, original.preferences)
-    restart.link_packs(ws.store / "objects/pack", ws.git_dir / "objects/pack")
-    stored = [file.name for file in lfs.folder_of(ws.store).glob("??/??/*")]
-    lfs.copy_between(stored, [lfs.folder_of(ws.store)], lfs.folder_of(ws.git_dir))
-    boundary = {*SyncState(ws).shallow, *read_shallow(ws.host)}
-    write_shallow(ws.git_dir, sorted(objects.existing(git, boundary)))
+    restart.link_packs(ws.paths.store / "objects/pack", ws.git_dir / "objects/pack")
+    stored = [file.name for file in lfs.folder_of(ws.paths.store).glob("??/??/*")]
+    lfs.copy_between(stored, [lfs.folder_of(ws.paths.store)], lfs.folder_of(ws.git_dir))
+    boundary = {*SyncState(ws).shallow, *shallow.read(ws.paths.shallow)}
+    shallow.write(ws.git_dir / "shallow", sorted(objects.existing(git, boundary)))
     integrity.seal(ws)
 
 
@@ -145,28 +145,29 @@ def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
 
 def restore(ws: Workspace, reporter: Reporter) -> None:
     """Every step can be repeated, so a crash leaves it to the next call."""
-    original, file = Original.of(ws), ws.host / integrity.RESTORING
+    original, file = Original.of(ws), ws.paths.restore_journal
     ws.clone.mkdir(parents=True, exist_ok=True)
-    if not (journal := records.read(file)):
-        has_files = any(name != ".git" for name in os.listdir(ws.clone))
-        journal = {
-            "place": time.strftime("%Y%m%d-%H%M%S-") + os.urandom(2).hex(),
-            "has_files": has_files,
-        }
-        records.write(file, journal)
-    place = ws.tampered_git_dirs / journal["place"]
-    if not journal.get("taken_out"):
+    journal = storage.read(file, integrity.RestoreJournal)
+    if not journal:
+        journal = integrity.RestoreJournal(
+            place=time.strftime("%Y%m%d-%H%M%S-") + os.urandom(2).hex(),
+            has_files=any(name != ".git" for name in os.listdir(ws.clone)),
+        )
+        storage.write(file, journal)
+    place = ws.tampered_git_dirs / journal.place
+    if not journal.taken_out:
         _take_out(ws, place)
-    records.write(file, journal | {"taken_out": True, "by": integrity.THIS_PROCESS})
+    journal.taken_out, journal.by = True, integrity.THIS_PROCESS
+    storage.write(file, journal)
     _make_git_dir(ws, original)
-    for unfinished in ws.host.glob("*-on-host.json"):  # Checkouts that the old git dir began.
-        unfinished.unlink()
+    for unfinished in (ws.paths.host_pull_journal, ws.paths.showing_journal):
+        unfinished.unlink(missing_ok=True)  # The old git dir began these checkouts.
     repo = restart.repo_class(ws)(ws, None)
     _restore_refs(repo, original, place, reporter)
-    _restore_state(repo, has_files=journal["has_files"])
+    _restore_state(repo, has_files=journal.has_files)
     if ws.form == "shared":
         sync(ws, None, thorough=True)
-    if not journal["has_files"] and repo.git.resolve("HEAD"):
+    if not journal.has_files and repo.git.resolve("HEAD"):
         with index.editing(repo.git) as draft:
             draft.attempt("read-tree", "--reset", "-u", "HEAD")
     file.unlink()
@@ -178,5 +179,5 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
         )
     else:
         lost = "uncommitted files" if ws.form == "shared" else "your own uncommitted edits"
-        gone = "" if journal["has_files"] else f"; {lost} went with the old one"
+        gone = "" if journal.has_files else f"; {lost} went with the old one"
         reporter.warn(f"made the sandbox clone again, with the agent's work{gone}")

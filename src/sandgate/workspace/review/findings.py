@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from sandgate.config.globs import Globs
 from sandgate.config.schema import DEFAULT_HIDE
 from sandgate.git.objects import EXECUTABLE, GITLINK, LINK, Change
+from sandgate.logs import KEY_SHAPES
 
 
 class Finding(NamedTuple):
@@ -74,12 +75,7 @@ _SOURCE = re.compile(
     r"|json|html|sql|mk)\Z|(?:^|/)(?:makefile|dockerfile)\Z",
     re.IGNORECASE,
 )
-_SECRET = re.compile(
-    rb"-----BEGIN (?:[A-Z]+ )*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*[\w+/=:-]{8}"
-    rb"|A[KS]IA(?![A-Z0-9]*EXAMPLE)[A-Z0-9]{16}\b|gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{40}"
-    rb"|sk-(?:ant|proj|svcacct)-[\w-]{24}|sk-[A-Za-z0-9]{40}|AIza[\w-]{35}|xox[abprs]-\d[\w-]{20}"
-    rb"|[sr]k_live_\w{20}|glpat-[\w-]{20}|npm_[A-Za-z0-9]{36}"
-)
+_SECRET = re.compile(KEY_SHAPES.encode())
 # Joiners and direction marks belong in emoji and in several scripts, so they count only between
 # ASCII characters. Tag characters are ordinary only in a flag.
 _INVISIBLE = re.compile(

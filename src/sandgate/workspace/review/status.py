@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
@@ -14,19 +14,20 @@ from sandgate.workspace.review.unsaved import Unsaved
 from sandgate.workspace.sync.agent_repo import AgentRepo, Damaged
 
 
-class WorkspaceStatus(NamedTuple):
+class WorkspaceStatus(Struct, frozen=True):
     branch: str | None
     head: str | None
     unpushed: list[Commit]
     behind: int | None  # None when the original cannot be read.
+    uncommitted: list[str]
 
 
-def of(repo: AgentRepo) -> WorkspaceStatus:
+def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
     ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
     host, _ = ref_store.read(git)
     latest = repo.state.busy_tip or host.commit
     head = [latest] if latest else []
-    histories, singles, behind = history.seen, set[str](), None
+    crossed, picked, behind = history.seen, set[str](), None
     try:
         original = Original.of(ws)
         history.resolve_pending(original)
@@ -34,18 +35,19 @@ def of(repo: AgentRepo) -> WorkspaceStatus:
     except SandgateError:
         pass
     else:
-        histories, singles, _ = history.settled(original, ws.base, tip)
-        had = map(history.true_id, histories)
-        behind = len(objects.commits(original.git, [tip], had)) if tip else 0
+        crossed, picked, _ = history.settled(original, ws.base, tip)
+        had = [history.true_id(commit) for commit in crossed]
+        behind = len(objects.commits(original.git, [tip], had)) if tip and tip not in had else 0
         if history.seen and history.seen[-1:] != head:
             behind += len(objects.commits(git, history.seen[-1:], head))
-    ahead = objects.commits(git, head, histories) if head and head[0] not in histories else []
-    branch = host.head.removeprefix(refs.HEADS) if host.attached else None
-    unpushed = [commit for commit in ahead if commit.id not in singles]
-    if midway := repo.state.busy_tip and repo.state.extras.get("HEAD"):  # Of a rebase or bisect.
-        made = objects.commits(git, [midway], [*head, *histories])
+    ahead = objects.commits(git, head, crossed) if latest and latest not in crossed else []
+    unpushed = [commit for commit in ahead if commit.id not in picked]
+    midway = repo.state.busy_tip and repo.state.extras.get("HEAD")  # Of a rebase or a bisect.
+    if midway:
+        made = objects.commits(git, [midway], [*head, *crossed])
         unpushed += [new for new in made if not any(map(new.stands_in_for, unpushed))]
-    return WorkspaceStatus(branch, host.commit, unpushed, behind)
+    branch = host.head.removeprefix(refs.HEADS) if host.attached else None
+    return WorkspaceStatus(branch, host.commit, unpushed, behind, unsaved.files)
 
 
 def warnings(repo: AgentRepo, found: Unsaved) -> list[str]:
@@ -55,8 +57,7 @@ def warnings(repo: AgentRepo, found: Unsaved) -> list[str]:
     if state.busy:
         lines.append(f"syncing waits for a {state.busy}")
     if state.damage:
-        error = Damaged(ws, state.damage)
-        lines.append(f"{error.cause}; {error.hint}")
+        lines.append(Damaged(ws, state.damage).summary)
     if state.blocked:
         lines.append("; ".join(filter(None, state.blocked)))
     else:

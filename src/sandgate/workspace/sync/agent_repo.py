@@ -5,19 +5,17 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from sandgate.errors import SandgateError
-from sandgate.git import lfs, objects
+from sandgate.git import lfs, objects, shallow
 from sandgate.git.commands import InsideGit, Runner
 from sandgate.git.refs import Refs
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import read_shallow
 from sandgate.workspace.sync.offer import Offer
+from sandgate.workspace.sync.quarantine import MAX_REFS, Inbox, OverLimit
 from sandgate.workspace.sync.state import SyncState
-
-if TYPE_CHECKING:
-    from sandgate.workspace.sync.quarantine import Inbox
 
 # Gemini turns git's system config off, and with it the user's identity and LFS.
 INCLUDE_SYSTEM = ("include.path", "/etc/gitconfig")
@@ -37,7 +35,7 @@ class AgentRepo(ABC):
 
     def __init__(self, ws: Workspace, runner: Runner | None) -> None:
         self.ws = ws
-        self.git = ws.git
+        self.git = clone_git(ws)
         self.state = SyncState(ws)
         self.inside = InsideGit(runner, ws.flag) if runner else None
 
@@ -96,8 +94,6 @@ class AgentRepo(ABC):
 
     def take(self, tips: dict[str, str]) -> dict[str, str]:
         """Bring the agent's `tips` into the clone. Returns the refused names, with reasons."""
-        from sandgate.workspace.sync.quarantine import MAX_REFS, Inbox, OverLimit
-
         if len(tips) > MAX_REFS:
             raise OverLimit(f"{MAX_REFS:,} refs")
         inbox, known = Inbox(self.ws), self.known()
@@ -118,11 +114,13 @@ class AgentRepo(ABC):
         if not (new := sorted(set(tips.values()) - set(stored.values()))):
             return []
         wanted = objects.revisions(new, objects.existing(self.git, stored.values()))
-        objects.pack_into(self.git, self.git.git_dir / "objects", self.ws.store / "objects", wanted)
+        objects.pack_into(
+            self.git, self.git.git_dir / "objects", self.ws.paths.store / "objects", wanted
+        )
         copied = []
         if (folder := lfs.folder_of(self.git.git_dir)).exists():
             oids = lfs.referenced(self.git, wanted)
-            copied = lfs.copy_between(oids, [folder], lfs.folder_of(self.ws.store))
+            copied = lfs.copy_between(oids, [folder], lfs.folder_of(self.ws.paths.store))
         stored.update(tips)
         return copied
 
@@ -130,7 +128,7 @@ class AgentRepo(ABC):
         """Let the running sandbox's git see these objects."""
         assert self.inside
         lfs_objects = self.store(tips)
-        if (boundary := read_shallow(self.git.git_dir)) != self.state.shallow:
+        if (boundary := shallow.read(self.git.shallow_file)) != self.state.shallow:
             self.inside.shell('printf "%s\\n" "$@" >.git/shallow', *boundary)
             self.state.shallow = boundary
         self.deliver(list(tips.values()), lfs_objects)

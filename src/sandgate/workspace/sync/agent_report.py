@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
+from sandgate.container_paths import PROGRAMS, WORKSPACES
 from sandgate.errors import SandgateError
 from sandgate.git import objects, refs
 from sandgate.git.commands import InsideGit
 from sandgate.survey.git_dir import Listing
 from sandgate.workspace.model import Workspace
 
-MIRRORED_GIT_DIR = "/workspace/.sandgate-git"
+MIRRORED_GIT_DIR = f"{WORKSPACES}/.sandgate-git"
 _MAX_ANSWER = 128 * 1024**2
 _MAX_PATHS = 10_000
 
@@ -103,7 +104,7 @@ def parse(answer: bytes) -> Report:
 
 
 def ask(ws: Workspace, inside: InsideGit, *, sample: bool, survey: bool) -> Report:
-    argv = ["/usr/bin/python3", "-ES", "/opt/sandgate/agent_side.py", ws.form]
+    argv = ["/usr/bin/python3", "-ES", f"{PROGRAMS}/agent_side.py", ws.form]
     argv += ["--sample"] * sample + ["--survey"] * survey
     env = own_git(ws, inside).using(GIT_DEFAULT_HASH=ws.object_format, **objects.CARRIER).env
     result = inside.runner.run(argv, env=env, limit=_MAX_ANSWER)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from sandgate.git import index, objects
 from sandgate.git.commands import Git
 from sandgate.git.rollback import Checkouts, NotBegun
 from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.agent_repo import AgentRepo
-
-# A pull's journal, by the side whose git began it.
-_ON_HOST, _INSIDE = "pull-on-host.json", "pull-inside.json"
 
 
 def fast_forward(
@@ -42,16 +41,19 @@ def writer(repo: AgentRepo) -> Git:
     return repo.inside or repo.git
 
 
-def _pulls(repo: AgentRepo, git: Git, journal: str) -> Checkouts:
-    locks = index.checkout_locks(repo.git.git_dir, repo.git.git_dir) if journal == _ON_HOST else []
-    return Checkouts(git, repo.ws.host / journal, locks=locks)
+def _pulls(repo: AgentRepo, git: Git, journal: Path) -> Checkouts:
+    """A pull has one journal if the host's git began it, and another if the git inside did."""
+    git_dir, on_host = repo.git.git_dir, journal == repo.ws.paths.host_pull_journal
+    return Checkouts(git, journal, locks=index.checkout_locks(git_dir, git_dir) if on_host else [])
 
 
 def advance(repo: AgentRepo, head: str | None, commit: str, *, hint: str) -> None:
     if repo.inside:
         repo.give({"incoming": commit})
         repo.state.save()
-    pulls = _pulls(repo, writer(repo), _INSIDE if repo.inside else _ON_HOST)
+    paths = repo.ws.paths
+    journal = paths.inside_pull_journal if repo.inside else paths.host_pull_journal
+    pulls = _pulls(repo, writer(repo), journal)
     try:
         with pulls.undoable(objects.changes(repo.git, head, commit)):
             fast_forward(writer(repo), commit, action="pull", hint=hint)
@@ -61,12 +63,15 @@ def advance(repo: AgentRepo, head: str | None, commit: str, *, hint: str) -> Non
 
 
 def interrupted(ws: Workspace) -> bool:
-    return (ws.host / _ON_HOST).exists() or (ws.host / _INSIDE).exists()
+    return ws.paths.host_pull_journal.exists() or ws.paths.inside_pull_journal.exists()
 
 
 def recover(repo: AgentRepo) -> bool:
     """Undo a pull that was cut short, once both sides' refs agree. Returns whether it did."""
-    gits: dict[str, Git | None] = {_ON_HOST: repo.git, _INSIDE: repo.inside}
+    gits: dict[Path, Git | None] = {
+        repo.ws.paths.host_pull_journal: repo.git,
+        repo.ws.paths.inside_pull_journal: repo.inside,
+    }
     if repo.ws.form == "shared":
         gits = dict.fromkeys(gits, writer(repo))
     undone = False

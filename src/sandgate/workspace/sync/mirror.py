@@ -22,7 +22,6 @@ from sandgate.workspace.sync.state import SyncState
 
 WORK, SHOWN = "refs/sandgate/work", "refs/sandgate/work-shown"
 EDITED = "you have uncommitted edits to it in the sandbox clone"
-SHOWING = "showing-on-host.json"
 
 
 class Mirror:
@@ -31,7 +30,9 @@ class Mirror:
         # An index of our own, which remembers what the clone's files were.
         self._index = git.git_dir / "sandgate-index"
         self._own = git.using(GIT_INDEX_FILE=str(self._index))
-        self._checkouts = Checkouts(self._own, ws.host / SHOWING, position=lambda: state.shown)
+        self._checkouts = Checkouts(
+            self._own, ws.paths.showing_journal, position=lambda: state.shown
+        )
         self.missed: list[str] = []  # What the last snapshot could not read.
 
     def recover(self) -> None:

@@ -22,7 +22,6 @@ from sandgate.workspace.sync.agent_report import Report
 from sandgate.workspace.sync.mirror import WORK, Mirror
 from sandgate.workspace.sync.offer import Offer
 
-SENDING = "sending-inside.json"
 _MAX_RETRIED = 16
 # These settings make git stream large files, so that packing fits in the sandbox's memory.
 _PACK = """
@@ -147,7 +146,7 @@ class MirroredRepo(AgentRepo):
                 self.inside.shell('mkdir -p "${1%/*}"; cat >"$1"', target, stdin=file)
 
     def _sending(self) -> Checkouts:
-        return Checkouts(self._own, self.ws.host / SENDING, position=lambda: None)
+        return Checkouts(self._own, self.ws.paths.sending_journal, position=lambda: None)
 
     def recover(self) -> None:
         self.mirror.recover()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sandgate.git import refs
 from sandgate.git.refs import Refs
 from sandgate.survey.git_dir import Listing
-
-if TYPE_CHECKING:
-    from sandgate.workspace.sync.agent_report import Survey
+from sandgate.workspace.sync.agent_report import Survey
+from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
 
 CLOSED = "part of it cannot be read"
 
@@ -41,8 +40,6 @@ def _extras(listing: Listing, others: dict[str, str]) -> dict[str, str]:
 def from_listing(listing: Listing, agreed: Refs) -> Offer:
     """In a damaged git dir, whatever is missing stands where it was last `agreed`."""
     if listing.overflowed:
-        from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
-
         raise OverLimit(f"{MAX_REFS:,} refs")
     named = {name: tip for name, tip in listing.refs.items() if refs.is_name(name)}
     others = {name: tip for name, tip in named.items() if refs.is_id(tip)}

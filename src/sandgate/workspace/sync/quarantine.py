@@ -14,15 +14,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO
 
-from sandgate import records
+from msgspec import Struct
+
+from sandgate import storage
 from sandgate.errors import SandgateError
-from sandgate.git import objects
+from sandgate.git import objects, shallow
 from sandgate.git.commands import GitError, HostGit, as_lines
 from sandgate.process import TooMuchOutput
 from sandgate.survey.folder import Folder
 from sandgate.units import show_size
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import read_shallow, write_shallow
 
 MAX_REFS = 10_000
 MAX_OBJECTS = 1_000_000
@@ -44,12 +46,16 @@ def too_large() -> OverLimit:
     return OverLimit(f"{MAX_OBJECTS:,} objects or {show_size(MAX_BYTES)}")
 
 
+class _TakenPacks(Struct):
+    names: list[str] = []
+
+
 class Inbox:
     """Kept between syncs, so that each object is copied once. It can be deleted at any time."""
 
     def __init__(self, ws: Workspace) -> None:
         self.ws = ws
-        self.git = HostGit(ws.host / "inbox.git")
+        self.git = HostGit(ws.paths.inbox)
         self._bytes = self._objects = 0
         self.overflowed = False
         self.unsent: dict[str, str] = {}  # Tips that the agent's side could not pack, and why.
@@ -58,8 +64,8 @@ class Inbox:
 
     def _prepare(self) -> None:
         if not (self.git.git_dir / "objects/info/alternates").exists():
-            self.git.initialise(self.ws.object_format, self.ws.store / "objects")
-        write_shallow(self.git.git_dir, read_shallow(self.ws.git.git_dir))
+            self.git.initialise(self.ws.object_format, self.ws.paths.store / "objects")
+        shallow.write(self.git.shallow_file, shallow.read(clone_git(self.ws).shallow_file))
 
     def _admit(self, size: int, number: int) -> bool:
         """What does not fit is passed over, and matters only if a tip needs it."""
@@ -87,7 +93,7 @@ class Inbox:
     def copy_from(self, git_dir: Folder) -> None:
         """Packs and loose objects only: never an index, an alternate or a commit graph."""
         file = self.git.git_dir / "packs.json"
-        taken = set(records.read(file).get("names", ()))
+        taken = set(storage.read_or_default(file, _TakenPacks).names)
         packs = {n for n in git_dir.names("objects/pack") if re.fullmatch(r"[\w-]+\.pack", n)}
         if len(packs) > MAX_REFS:
             raise too_large()
@@ -100,7 +106,7 @@ class Inbox:
                 with pack:
                     if self.add_pack(pack):
                         taken.add(name)
-                        records.write(file, {"names": sorted(taken)})
+                        storage.write(file, _TakenPacks(sorted(taken)))
         for start in git_dir.names("objects"):
             if re.fullmatch(r"[0-9a-f]{2}", start):
                 self._copy_loose(git_dir, start)
@@ -155,7 +161,7 @@ class Inbox:
                 self.git.run("ls-tree", "-r", "-t", "--format=.", tip, limit=2 * MAX_FILES)
             except TooMuchOutput:
                 raise OverLimit(f"{MAX_FILES:,} files in one commit") from None
-        objects.copy_checked(self.git, self.ws.git, wanted)
+        objects.copy_checked(self.git, clone_git(self.ws), wanted)
 
     def take(
         self,
@@ -167,7 +173,7 @@ class Inbox:
 
         `known` are objects that both sides have by right. `fill` puts the agent's offer here.
         """
-        held = objects.existing(self.ws.git, known)
+        held = objects.existing(clone_git(self.ws), known)
         if not (wanted := [tip for tip in dict.fromkeys(tips) if tip not in held]):
             return {}
         try:

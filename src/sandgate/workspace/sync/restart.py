@@ -6,32 +6,38 @@ import os
 import shutil
 from pathlib import Path
 
-from sandgate import records
+from msgspec import Struct, field
+
+from sandgate import storage
 from sandgate.git import index, objects, ref_store
 from sandgate.git.refs import Refs
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.history import HistoryRecord
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.model import Form, Workspace
 from sandgate.workspace.sync import submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.sync.mirrored import MirroredRepo
+from sandgate.workspace.sync.shared import SharedRepo
+from sandgate.workspace.sync.state import SyncRecord, SyncState
 from sandgate.workspace.untrusted import remove_tree
 
-JOURNAL = "restart.json"
+
+class _Journal(Struct):
+    form: Form
+    set_aside: list[str]
+    withheld: list[str]
+    target: Refs | None
+    history: HistoryRecord | None = field(name="ledger")
 
 
 def repo_class(ws: Workspace) -> type[AgentRepo]:
-    if ws.form == "mirrored":
-        from sandgate.workspace.sync.mirrored import MirroredRepo
-
-        return MirroredRepo
-    from sandgate.workspace.sync.shared import SharedRepo
-
-    return SharedRepo
+    return MirroredRepo if ws.form == "mirrored" else SharedRepo
 
 
 def fresh_store(ws: Workspace) -> None:
-    remove_tree(ws.store)
-    remove_tree(ws.host / "inbox.git")
-    (ws.store / "objects/pack").mkdir(parents=True)
+    remove_tree(ws.paths.store)
+    remove_tree(ws.paths.inbox)
+    (ws.paths.store / "objects/pack").mkdir(parents=True)
 
 
 def link_packs(source: Path, folder: Path) -> None:
@@ -59,39 +65,39 @@ def begin(
     dropped: list[str],
     withheld: list[str],
     target: Refs | None = None,
-    history: records.Json | None = None,
+    history: HistoryRecord | None = None,
 ) -> None:
     """With no container running, and everything of the agent's already in the clone."""
     if dropped:
         remove_tree(ws.dropped_files)
-    journal = {"form": ws.form, "set_aside": dropped, "target": target, "ledger": history}
-    records.write(ws.host / JOURNAL, journal | {"withheld": withheld})
+    storage.write(ws.paths.restart_journal, _Journal(ws.form, dropped, withheld, target, history))
     finish(ws)
 
 
 def finish(ws: Workspace) -> None:
     """Every step can be repeated."""
-    journal, git = records.read(ws.host / JOURNAL), ws.git
-    ws = ws.save(form=journal["form"])
-    set_aside(ws, journal["set_aside"])
-    if journal["ledger"]:
-        records.write(ws.host / "ledger.json", journal["ledger"])
+    journal, git = storage.read(ws.paths.restart_journal, _Journal), clone_git(ws)
+    assert journal
+    ws = ws.save(form=journal.form)
+    set_aside(ws, journal.set_aside)
+    if journal.history:
+        storage.write(ws.paths.transfer_history, journal.history)
         old = ref_store.all_refs(git, "refs/tags/", "refs/remotes/origin/")
-        ref_store.assign(git, old, {ws.origin: journal["ledger"]["seen"][-1]})
-    if journal["target"]:
-        target = Refs(*journal["target"])
+        ref_store.assign(git, old, {ws.origin: journal.history.seen[-1]})
+    target = journal.target
+    if target:
         ref_store.assign(git, ref_store.read(git)[0].branches, target.branches)
         ref_store.point_head(git, target)
         with index.editing(git) as draft:
             draft.run("read-tree", "--reset", "-i", target.commit or objects.tree_of(git, None))
-    for unfinished in ws.host.glob("*-inside.json"):  # Checkouts in a tree that is going.
-        unfinished.unlink()
+    for unfinished in (ws.paths.inside_pull_journal, ws.paths.sending_journal):
+        unfinished.unlink(missing_ok=True)  # These checkouts were in a tree that is going.
     before = SyncState(ws)
     filled = {name: tip for name, tip in before.filled.items() if name == "clone"}
-    records.write(ws.host / "sync.json", {"filled": filled, "notices": before.notices})
+    storage.write(ws.paths.sync_state, SyncRecord(filled=filled, notices=before.notices))
     fresh_store(ws)
-    remove_tree(ws.agent_git)
+    remove_tree(ws.paths.agent_git)
     repo = repo_class(ws)(ws, None)
     submodules.place(repo, git.resolve(ref_store.SUBMODULES))
-    repo.create(journal["withheld"])
-    (ws.host / JOURNAL).unlink()
+    repo.create(journal.withheld)
+    ws.paths.restart_journal.unlink()

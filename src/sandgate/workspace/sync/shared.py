@@ -8,23 +8,20 @@ import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
+from sandgate.container_paths import STORE
 from sandgate.errors import SandgateError
-from sandgate.git import index, lfs, objects, ref_store, refs
+from sandgate.git import index, lfs, objects, ref_store, refs, shallow
 from sandgate.git.commands import HostGit
 from sandgate.survey import git_dir, tree
 from sandgate.survey.folder import Folder
-from sandgate.workspace.original import read_shallow, write_shallow
 from sandgate.workspace.sync import agent_report, offer
 from sandgate.workspace.sync.agent_repo import INCLUDE_SYSTEM, UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.offer import Offer
+from sandgate.workspace.sync.quarantine import Inbox
 from sandgate.workspace.untrusted import remove_tree
 
-if TYPE_CHECKING:
-    from sandgate.workspace.sync.quarantine import Inbox
-
-STORE_INSIDE = "/sandgate/store"
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
 
 
@@ -49,17 +46,17 @@ def status_paths(git: HostGit) -> list[str]:
 class SharedRepo(AgentRepo):
     @property
     def folder(self) -> Folder:
-        return Folder(self.ws.agent_git)
+        return Folder(self.ws.paths.agent_git)
 
     def create(self, withheld: Collection[str] = ()) -> None:
         host, one_way = ref_store.read(self.git)
         self.store(host.tips | one_way)
         # Built where no container can see it. Once it is moved, the host never writes it again.
-        draft = self.ws.host / "agent.git.new"
+        draft = self.ws.paths.agent_git_draft
         remove_tree(draft)
-        git = HostGit(draft).initialise(self.ws.object_format, self.ws.store / "objects")
-        self.state.shallow = read_shallow(self.git.git_dir)
-        write_shallow(draft, self.state.shallow)
+        git = HostGit(draft).initialise(self.ws.object_format, self.ws.paths.store / "objects")
+        self.state.shallow = shallow.read(self.git.shallow_file)
+        shallow.write(draft / "shallow", self.state.shallow)
         listed = sorted((host.branches | one_way).items())
         packed = "".join(f"{tip} {name}\n" for name, tip in listed)
         (draft / "packed-refs").write_text(packed, errors="surrogateescape")
@@ -68,20 +65,20 @@ class SharedRepo(AgentRepo):
         git.run("config", *INCLUDE_SYSTEM)
         # A container sees other inode numbers and owners than the host, under most engines.
         git.run("config", "core.checkStat", "minimal")
-        (draft / "objects/info/alternates").write_text(f"{STORE_INSIDE}/objects\n")
+        (draft / "objects/info/alternates").write_text(f"{STORE}/objects\n")
         (draft / "hooks").mkdir()
         if (self.git.git_dir / "index").exists():
             shutil.copy2(self.git.git_dir / "index", draft / "index")
-        remove_tree(self.ws.agent_git)
-        self.ws.agent_git.parent.mkdir(exist_ok=True)
-        draft.rename(self.ws.agent_git)
+        remove_tree(self.ws.paths.agent_git)
+        self.ws.paths.agent_git.parent.mkdir(exist_ok=True)
+        draft.rename(self.ws.paths.agent_git)
         self.state.agreed, self.state.given = host, one_way
         self.state.surveyed, self.state.surveyed_index = True, self._index_stamp()
         self.state.save()
 
     def _index_stamp(self) -> list[int]:
         try:
-            status = (self.ws.agent_git / "index").lstat()
+            status = (self.ws.paths.agent_git / "index").lstat()
         except OSError:
             return []
         return [status.st_mtime_ns, status.st_size]
@@ -97,7 +94,7 @@ class SharedRepo(AgentRepo):
             return False
         had_worktrees = state.seen.get("clean_worktrees") or state.seen.get("dirty_worktrees")
         return bool(state.damage or had_worktrees) or os.path.lexists(
-            self.ws.agent_git / "worktrees"
+            self.ws.paths.agent_git / "worktrees"
         )
 
     def offer(self, *, thorough: bool) -> Offer:

@@ -2,55 +2,61 @@
 
 from __future__ import annotations
 
-import json
+from dataclasses import dataclass, field
 
-from sandgate import records
+from sandgate import storage
 from sandgate.errors import SandgateError
 from sandgate.git.refs import Refs
+from sandgate.serialization import encode
 from sandgate.workspace.model import Workspace
 
 
-class SyncState:
+@dataclass
+class SyncRecord:
+    # The branches and HEAD that both sides last had.
+    agreed: Refs = field(default_factory=lambda: Refs("", {}))
+    # One-way refs that the agent has, and the tips whose objects are all in the store.
+    given: dict[str, str] = field(default_factory=dict)
+    stored: dict[str, str] = field(default_factory=dict)
+    shallow: list[str] = field(default_factory=list)
+    # The agent's stashes, worktrees and other refs that hold commits.
+    extras: dict[str, str] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+    busy: str = ""
+    # Whether the agent's index, or a mirrored agent's whole volume, is out of date.
+    stale: bool = False
+    notices: list[str] = field(default_factory=list)
+    # The submodule files that are in the clone, and in a mirrored agent's tree.
+    filled: dict[str, str] = field(default_factory=dict)
+    # Mirrored only: the agent's files as a commit, the tree last written to the clone, the
+    # paths that do not follow and why, and whether the volume may hold more than all that.
+    work: str | None = None
+    shown: str | None = None
+    paused: dict[str, str] = field(default_factory=dict)
+    submodule_edits: list[str] = field(default_factory=list)
+    unsynced: bool = False
+    # Whether the volume is half filled, and whether `work` has yet to be written to the clone.
+    seeding: bool = False
+    unshown: bool = False
+    # What is wrong with the agent's git dir, and the cause and hint of a failure of our own.
+    damage: str = ""
+    blocked: list[str] | None = None
+    # The cause and hint of why the agent's git did not take the clone's commits.
+    lagging: list[str] | None = None
+    busy_tip: str | None = None
+    # The last look from inside: its lists of paths, the agent's index as a commit, and that
+    # index's stamp. `surveyed` is whether no command has run since; older records lack it.
+    seen: dict[str, list[str]] = field(default_factory=dict)
+    staged: str | None = None
+    surveyed_index: list[int] | None = None
+    surveyed: bool | None = None
+
+
+class SyncState(SyncRecord):
     def __init__(self, ws: Workspace) -> None:
-        self._file = ws.host / "sync.json"
-        record = records.read(self._file)
-        self.agreed = Refs(*record.get("agreed", ("", {})))
-        # One-way refs that the agent has, and the tips whose objects are all in the store.
-        self.given: dict[str, str] = record.get("given", {})
-        self.stored: dict[str, str] = record.get("stored", {})
-        self.shallow: list[str] = record.get("shallow", [])
-        # The agent's stashes, worktrees and other refs that hold commits.
-        self.extras: dict[str, str] = record.get("extras", {})
-        self.refused: dict[str, str] = record.get("refused", {})
-        self.busy: str = record.get("busy", "")
-        # Whether the agent's index, or a mirrored agent's whole volume, is out of date.
-        self.stale: bool = record.get("stale", False)
-        self.notices: list[str] = record.get("notices", [])
-        # The submodule files that are in the clone, and in a mirrored agent's tree.
-        self.filled: dict[str, str] = record.get("filled", {})
-        # Mirrored only: the agent's files as a commit, the tree last written to the clone, the
-        # paths that do not follow and why, and whether the volume may hold more than all that.
-        self.work: str | None = record.get("work")
-        self.shown: str | None = record.get("shown")
-        self.paused: dict[str, str] = record.get("paused", {})
-        self.submodule_edits: list[str] = record.get("submodule_edits", [])
-        self.unsynced: bool = record.get("unsynced", False)
-        # Whether the volume is half filled, and whether `work` has yet to be written to the clone.
-        self.seeding: bool = record.get("seeding", False)
-        self.unshown: bool = record.get("unshown", False)
-        # What is wrong with the agent's git dir, and the cause and hint of a failure of our own.
-        self.damage: str = record.get("damage", "")
-        self.blocked: list[str] | None = record.get("blocked")
-        # The cause and hint of why the agent's git did not take the clone's commits.
-        self.lagging: list[str] | None = record.get("lagging")
-        self.busy_tip: str | None = record.get("busy_tip")
-        # The last look from inside: its lists of paths, the agent's index as a commit, and that
-        # index's stamp. `surveyed` is whether no command has run since; older records lack it.
-        self.seen: dict[str, list[str]] = record.get("seen", {})
-        self.staged: str | None = record.get("staged")
-        self.surveyed_index: list[int] | None = record.get("surveyed_index")
-        self.surveyed: bool | None = record.get("surveyed")
-        self._saved = json.dumps(self._fields())
+        super().__init__(**vars(storage.read_or_default(ws.paths.sync_state, SyncRecord)))
+        self._file = ws.paths.sync_state
+        self._saved = encode(self)
 
     @property
     def agent_is_busy(self) -> bool:
@@ -65,12 +71,10 @@ class SyncState:
         self.seen, self.staged, self.damage, self.busy = {}, None, "", ""
         self.filled.pop("agent", None)
 
-    def _fields(self) -> records.Json:
-        return {name: value for name, value in vars(self).items() if name[0] != "_"}
-
     def save(self) -> None:
-        if (text := json.dumps(self._fields())) != self._saved:
-            records.write(self._file, self._fields())
+        text = encode(self)
+        if text != self._saved:
+            storage.write(self._file, self)
             self._saved = text
 
     def notify(self, message: str) -> None:

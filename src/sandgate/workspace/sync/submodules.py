@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store
 from sandgate.git.commands import HostGit, InsideGit
 from sandgate.git.objects import GITLINK, Entry
 from sandgate.report import Reporter
 from sandgate.text import some
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.agent_repo import AgentRepo
-
-if TYPE_CHECKING:
-    from sandgate.config.globs import Globs
 
 
 def host_copy(root: Path, path: str, commit: str) -> Original | None:
@@ -47,7 +45,7 @@ def _collect(
 
 def gather(ws: Workspace, original: Original, tip: str, hide: Globs, reporter: Reporter) -> None:
     """Put every submodule's files, less hidden ones, into one commit of the clone."""
-    git = ws.git
+    git = clone_git(ws)
     if not original.git.resolve(f"{tip}:.gitmodules") and not git.resolve(ref_store.SUBMODULES):
         return
     entries: dict[str, Entry] = {}

@@ -14,6 +14,7 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import checkout, restart, submodules
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo, Damaged
 from sandgate.workspace.sync.offer import Offer
+from sandgate.workspace.sync.quarantine import OverLimit
 
 EXTRAS = "refs/sandgate/agent/"
 EVERYTHING = "the agent's work"
@@ -21,10 +22,15 @@ STAGED = "staged files"
 
 
 def open_agent_repo(ws: Workspace, runner: Runner | None) -> AgentRepo:
-    if not runner and (ws.host / restart.JOURNAL).exists():
+    if not runner and ws.paths.restart_journal.exists():
         restart.finish(ws)
     ws = ws.reread()  # Its form may have changed while the caller waited for the lock.
     return restart.repo_class(ws)(ws, runner)
+
+
+def needs_look_inside(ws: Workspace, runner: Runner | None) -> bool:
+    """Whether a stopped sandbox may hold work that only a running one would show."""
+    return not runner and open_agent_repo(ws, None).needs_survey()
 
 
 def _can_read_agent(repo: AgentRepo) -> bool:
@@ -181,8 +187,6 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
 
 def sync(ws: Workspace, runner: Runner | None, *, thorough: bool = False) -> AgentRepo:
     """`thorough` also looks at the agent's stashes, index and other hiding places."""
-    from sandgate.workspace.sync.quarantine import OverLimit
-
     repo = open_agent_repo(ws, runner)
     state = repo.state
     try:

@@ -19,7 +19,7 @@ from sandgate.workspace.sync import restart
 from sandgate.workspace.sync.agent_repo import INCLUDE_SYSTEM
 from sandgate.workspace.sync.agent_report import MIRRORED_GIT_DIR
 from sandgate.workspace.sync.mirror import WORK
-from sandgate.workspace.sync.mirrored import SENDING, MirroredRepo
+from sandgate.workspace.sync.mirrored import MirroredRepo
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.untrusted import open_up, remove_tree
 
@@ -29,14 +29,14 @@ _EMPTY_VOLUME = 'chmod -R u+rwX ..; find .. -mindepth 1 ! -path "../${PWD##*/}" 
 
 def disposable(ws: Workspace) -> list[str]:
     """What a start may delete from the volume. Old samples are needed only to undo a sending."""
-    return [] if (ws.host / SENDING).exists() else [MIRRORED_GIT_DIR]
+    return [] if ws.paths.sending_journal.exists() else [MIRRORED_GIT_DIR]
 
 
 def _seed(repo: MirroredRepo) -> None:
     """Give an empty tree the refs and files that the host last saw there."""
     inside, state, git = repo.inside, repo.state, repo.git
     assert inside and state.work
-    (repo.ws.host / SENDING).unlink(missing_ok=True)
+    repo.ws.paths.sending_journal.unlink(missing_ok=True)
     options = ("-q", "--template=", f"--object-format={repo.ws.object_format}")
     inside.shell('git init "$@"; mkdir -p .git/hooks', *options)
     inside.run("config", *INCLUDE_SYSTEM)
@@ -83,10 +83,10 @@ def _pack_shared_side(ws: Workspace, stream: IO[bytes]) -> None:
         for name in os.listdir(ws.clone):
             if name != ".git":
                 archive.add(ws.clone / name, name)
-        archive.add(ws.agent_git, ".git", filter=for_git_dir)
+        archive.add(ws.paths.agent_git, ".git", filter=for_git_dir)
         for folder in ("objects/pack", "lfs"):  # What the agent's git dir borrowed from the store.
-            if (ws.store / folder).exists():
-                archive.add(ws.store / folder, f".git/{folder}")
+            if (ws.paths.store / folder).exists():
+                archive.add(ws.paths.store / folder, f".git/{folder}")
 
 
 def _nested_parts(repo: MirroredRepo) -> list[str]:
@@ -107,9 +107,9 @@ def _move_in(ws: Workspace, runner: Runner) -> None:
     repo = MirroredRepo(ws, runner)
     inside, state = repo.inside, repo.state
     assert inside
-    for folder in (ws.clone, ws.agent_git):
+    for folder in (ws.clone, ws.paths.agent_git):
         open_up(folder)
-    with tempfile.TemporaryFile(dir=ws.host) as stream:
+    with tempfile.TemporaryFile(dir=ws.paths.host) as stream:
         _pack_shared_side(ws, stream)
         stream.seek(0)
         inside.shell(f"{_EMPTY_VOLUME}; tar -x --no-same-owner", stdin=stream)
@@ -121,7 +121,7 @@ def _move_in(ws: Workspace, runner: Runner) -> None:
     repo.mirror.start_from_clone(repo.git.resolve("HEAD"))
     ws.save(form="mirrored")
     restart.set_aside(ws, _nested_parts(repo))
-    remove_tree(ws.agent_git)
+    remove_tree(ws.paths.agent_git)
 
 
 def make_ready(ws: Workspace, runner: Runner, *, empty: bool) -> None:

@@ -12,6 +12,7 @@ from sandgate.git.commands import Runner
 from sandgate.report import Reporter
 from sandgate.text import count
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import checkout
@@ -102,7 +103,7 @@ def is_behind(ws: Workspace, original: Original) -> bool:
     history, tip = TransferHistory(ws), original.base_tip(ws)
     if not tip or not history.seen or history.true_id(history.seen[-1]) != tip:
         return bool(tip)
-    return not objects.contains(ws.git, "HEAD", history.seen[-1])
+    return not objects.contains(clone_git(ws), "HEAD", history.seen[-1])
 
 
 def rebase_onto(ws: Workspace, branch: str) -> Workspace:

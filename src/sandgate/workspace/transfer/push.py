@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from sandgate import process, signals
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError, UsageError
@@ -15,6 +17,7 @@ from sandgate.git.commands import HostGit, host_environment
 from sandgate.git.objects import GITLINK, Change, Commit
 from sandgate.text import some
 from sandgate.workspace.history import Push, TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import preview, unsaved
@@ -104,7 +107,7 @@ def _picked(ws: Workspace, revisions: Sequence[str]) -> list[str]:
     found = []
     for revision in revisions:
         options = ("--reverse", "--topo-order") if ".." in revision else ("--no-walk",)
-        listed = ws.git.optional("rev-list", *options, "--end-of-options", revision, "--")
+        listed = clone_git(ws).optional("rev-list", *options, "--end-of-options", revision, "--")
         if not listed:
             raise UsageError(
                 f"the sandbox has no commit '{revision}'", "`agent-push --dry-run` lists them"
@@ -299,7 +302,7 @@ def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal)
         if original.tip(push.branch) != push.before or checked_out != proposal.checked_out:
             raise OriginalMoved
         # Without these, the checkout would stop halfway, or ask the server that .lfsconfig names.
-        sources = [lfs.folder_of(ws.git.git_dir)]
+        sources = [lfs.folder_of(clone_git(ws).git_dir)]
         copied = lfs.copy_between(proposal.lfs_objects, sources, original.lfs[0])
         if lacking := proposal.lfs_objects - {path.name for path in copied}:
             raise SandgateError(
@@ -311,7 +314,7 @@ def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal)
         history.archive(bridge, landing)
         history.resolve_pending(original)
         history.true = proposal.true_ids | {own: history.true[own] for own in history.snapshots}
-        history.pending = push._replace(seen=history.seen)._asdict()
+        history.pending = structs.replace(push, seen=history.seen)
         history.save()
         try:
             _move_branch(ws, original, proposal)

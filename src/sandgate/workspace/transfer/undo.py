@@ -13,6 +13,7 @@ from sandgate.git.rollback import NotBegun
 from sandgate.text import count, some
 from sandgate.workspace import integrity
 from sandgate.workspace.history import Push, TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
@@ -120,9 +121,11 @@ def _forget(ws: Workspace, history: TransferHistory, push: Push) -> None:
     """The sandbox may have pulled since. Those commits now count as its own again."""
     history.pushes.pop()
     if push.branch == ws.base and history.seen != push.seen:
-        shared = [] if history.uses_snapshots else objects.existing(ws.git, [push.before])
+        shared = [] if history.uses_snapshots else objects.existing(clone_git(ws), [push.before])
         history.seen = [*(tip for tip in push.seen if tip not in shared), *shared]
-        latest = objects.existing(ws.git, history.seen[-1:])
+        latest = objects.existing(clone_git(ws), history.seen[-1:])
         origins = {ws.origin: latest[0]} if latest else {}
-        ref_store.assign(ws.git, ref_store.all_refs(ws.git, "refs/remotes/origin/"), origins)
+        ref_store.assign(
+            clone_git(ws), ref_store.all_refs(clone_git(ws), "refs/remotes/origin/"), origins
+        )
     history.save()

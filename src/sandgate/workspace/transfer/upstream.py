@@ -6,14 +6,15 @@ import re
 from collections.abc import Iterable
 
 from sandgate.config.globs import Globs
-from sandgate.git import lfs, objects, ref_store
+from sandgate.git import lfs, objects, ref_store, shallow
 from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
 from sandgate.report import Reporter
 from sandgate.text import some
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import Original, bridge, read_shallow, write_shallow
+from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.sync import submodules
 from sandgate.workspace.transfer import snapshots
 from sandgate.workspace.untrusted import remove_tree
@@ -36,7 +37,7 @@ class Importer:
     def __init__(
         self, ws: Workspace, original: Original, history: TransferHistory, reporter: Reporter
     ) -> None:
-        self.ws, self.git, self.original = ws, ws.git, original
+        self.ws, self.git, self.original = ws, clone_git(ws), original
         self.history, self.reporter = history, reporter
         self.hide = Globs(history.hide)
         self.objects = self.git.git_dir / "objects"
@@ -62,12 +63,12 @@ class Importer:
     def _history(self, tip: str, depth: int | None) -> list[Change]:
         """Copy the history, unless it holds hidden paths: then return their changes."""
         history, original = self.history, self.original
-        boundary = read_shallow(self.git.git_dir) + original.shallow()
+        boundary = shallow.read(self.git.shallow_file) + original.shallow()
         boundary += depth_boundary(original.git, tip, depth) if depth else []
         source = original.git
         if boundary:
-            write_shallow(self.ws.host, sorted(set(boundary)))
-            source = source.using(GIT_SHALLOW_FILE=str(self.ws.host / "shallow"))
+            shallow.write(self.ws.paths.shallow, sorted(set(boundary)))
+            source = source.using(GIT_SHALLOW_FILE=str(self.ws.paths.shallow))
         sent = [*history.seen, *(push.source for push in history.pushes)]
         shared = objects.existing(self.git, objects.existing(original.git, sent))
         wanted = objects.revisions([tip], shared)
@@ -98,7 +99,7 @@ class Importer:
                 file.replace(self.objects / "pack" / file.name)
         finally:
             remove_tree(staging)
-        write_shallow(self.git.git_dir, sorted(set(objects.existing(self.git, boundary))))
+        shallow.write(self.git.shallow_file, sorted(set(objects.existing(self.git, boundary))))
         self._tags(source)
         self._warn_suspicious(paths)
         return []

@@ -1,0 +1,113 @@
+"""What Sandgate knows about an agent. Each agent is a subclass, in a file of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from sandgate.config.addresses import MCP_PORT, Rule
+from sandgate.config.schema import McpServer, Settings
+from sandgate.credentials.key import Key
+from sandgate.serialization import Json
+
+
+class Briefing(Struct, frozen=True):
+    """What there is to tell an agent. While the image is built, only `mcp` is known."""
+
+    mcp: Mapping[str, McpServer]
+    keys: Mapping[str, Key] = {}
+    variables: Mapping[str, str] = {}
+    workspace: str = ""  # Its path inside.
+    instructions: str = ""  # They are also in INSTRUCTIONS_FILE.
+    agent: str | None = None  # The one that the sandbox was started for.
+
+    def mcp_servers(self) -> dict[str, Json]:
+        """In the form that most agents read under `mcpServers`. MCP_FILE has them too."""
+        found: dict[str, Json] = {}
+        for name, server in self.mcp.items():
+            if server.url:
+                found[name] = {"type": "http", "url": server.url}
+            else:
+                found[name] = {"command": server.command[0], "args": server.command[1:]}
+        return found
+
+
+class Contribution(Struct):
+    """What one agent adds to a sandbox. None of it is a file of the user's or the workspace's."""
+
+    # Built into the image, by absolute path: files that root owns, and links.
+    image_files: dict[str, str] = {}
+    image_links: dict[str, str] = {}
+    # Kept current while the sandbox runs: files in FILES by name, and variables. None unsets one.
+    files: dict[str, str] = {}
+    variables: dict[str, str | None] = {}
+
+    @classmethod
+    def joined(cls, parts: Iterable[Contribution]) -> Contribution:
+        whole = cls()
+        for part in parts:
+            whole.image_files |= part.image_files
+            whole.image_links |= part.image_links
+            whole.files |= part.files
+            whole.variables |= part.variables
+        return whole
+
+
+class Agent:
+    name: str
+    package: str | None = None  # On npm.
+
+    # Its command line.
+    command: Sequence[str]
+    unattended: Sequence[str] = ()  # Turns its prompts off.
+    subcommand: Sequence[str] = ()  # Goes before the options of a headless run.
+    headless: Sequence[str] = ()  # Goes before the prompt.
+
+    # What a sandbox that is started for it has. Paths are relative to the home.
+    env: Mapping[str, str] = {}
+    hosts: Sequence[Rule] = ()  # For the `agent` preset.
+    keys: Sequence[str] = ()  # The named keys that it can use.
+    state: Sequence[str] = ()  # Folders that live in its volume.
+    seeds: Mapping[str, str] = {}  # Files that are written only where the user has none.
+    home_links: Mapping[str, str] = {}  # Links to the files that it contributes.
+
+    # For `login` and `logout`.
+    login: Sequence[str] = ()
+    device_login: Sequence[str] = ()  # A login that needs no callback, if the usual one does.
+    login_env: Mapping[str, str] = {}
+    callback: int | None = None  # The port that its browser login returns to.
+    credentials: Sequence[str] = ()
+
+    # For `import`: the user's own instructions, skills and commands, and the variable that can
+    # move each top folder elsewhere on the host.
+    imports: Sequence[str] = ()
+    moved_by: Mapping[str, str] = {}
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        """Every sandbox asks every built-in agent, since `exec` can run any of them."""
+        return Contribution()
+
+    def argv(self, prompt: str | None, extra: Sequence[str], *, ask: bool) -> list[str]:
+        options = [*extra] if ask else [*self.unattended, *extra]
+        if prompt is None:
+            return [*self.command, *options]
+        # A leading dash would make the prompt an option.
+        text = f" {prompt}" if prompt.startswith("-") else prompt
+        return [*self.command, *self.subcommand, *options, *self.headless, text]
+
+
+def https_hosts(*names: str) -> list[Rule]:
+    return [Rule(name, 443) for name in names]
+
+
+def under(folder: str, *names: str) -> list[str]:
+    return [f"{folder}/{name}" for name in names]
+
+
+def mcp_of(settings: Settings) -> dict[str, McpServer]:
+    """The user's servers, and Sandgate's own where task databases are set up."""
+    servers = dict(settings.mcp)
+    if settings.databases.admin_url:
+        servers["sandgate"] = McpServer(url=f"http://127.0.0.1:{MCP_PORT}/mcp")
+    return servers

@@ -1,0 +1,66 @@
+"""OpenAI's Codex."""
+
+from __future__ import annotations
+
+from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.container_paths import FILES
+from sandgate.text import quoted
+
+
+def _config(briefing: Briefing) -> str:
+    rows = [
+        "check_for_update_on_startup = false",
+        "analytics.enabled = false",
+        "feedback.enabled = false",
+        "features.plugins = false",
+        "features.daemon_auto_start = false",
+        f'projects.{quoted(briefing.workspace)}.trust_level = "trusted"',
+    ]
+    key = briefing.keys.get("openai")
+    if key:
+        rows += [
+            'model_provider = "sandgate"',
+            "[model_providers.sandgate]",
+            'name = "OpenAI, through Sandgate"',
+            f'base_url = "{key.base_url}/v1"',
+            f'env_key = "{key.env}"',
+            'wire_api = "responses"',
+        ]
+    for name, server in briefing.mcp_servers().items():
+        rows.append(f"[mcp_servers.{quoted(name)}]")
+        rows += [f"{field} = {quoted(value)}" for field, value in server.items() if field != "type"]
+    return "\n".join(rows) + "\n"
+
+
+class Codex(Agent):
+    name = "codex"
+    package = "@openai/codex"
+
+    command = ("codex",)
+    unattended = ("--dangerously-bypass-approvals-and-sandbox",)
+    subcommand = ("exec",)
+
+    hosts = https_hosts("api.openai.com", "auth.openai.com", "chatgpt.com")
+    keys = ("openai",)
+    state = (".codex",)
+
+    login = ("codex", "login")
+    device_login = ("codex", "login", "--device-auth")
+    callback = 1455
+    credentials = (".codex/auth.json",)
+
+    imports = under(".codex", "AGENTS.md", "prompts", "skills")
+    moved_by = {".codex": "CODEX_HOME"}
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        requirements = f"additional_developer_instructions = {quoted(briefing.instructions)}\n"
+        return Contribution(
+            image_links={
+                "/etc/codex/config.toml": f"{FILES}/codex.toml",
+                "/etc/codex/requirements.toml": f"{FILES}/codex-requirements.toml",
+            },
+            files={"codex.toml": _config(briefing), "codex-requirements.toml": requirements},
+        )
+
+
+AGENT = Codex()

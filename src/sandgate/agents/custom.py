@@ -1,0 +1,54 @@
+"""An agent that the settings define."""
+
+from __future__ import annotations
+
+import json
+
+from sandgate.agents.base import Agent, Briefing, Contribution
+from sandgate.config.schema import CustomAgent
+from sandgate.container_paths import FILES, INSTRUCTIONS_FILE, MCP_FILE
+from sandgate.text import fill_in
+
+_PATHS = {"SANDGATE_INSTRUCTIONS_FILE": INSTRUCTIONS_FILE, "SANDGATE_MCP_FILE": MCP_FILE}
+
+
+def _with_paths(words: tuple[str, ...]) -> list[str]:
+    return [fill_in(word, _PATHS) for word in words]
+
+
+class Custom(Agent):
+    def __init__(self, name: str, settings: CustomAgent) -> None:
+        self.name = name
+        self.package = settings.npm
+        self.command = _with_paths(settings.command)
+        self.unattended = _with_paths(settings.unattended)
+        self.headless = _with_paths(settings.headless)
+        self.hosts = settings.allow
+        self.keys = settings.keys
+        self.state = [folder.rstrip("/") for folder in settings.state]
+        self.login = settings.login
+        self.device_login = settings.device_login
+        self.callback = settings.callback
+        self.credentials = settings.credentials
+        self.imports = [path.rstrip("/") for path in settings.imports]
+
+        self._variables = settings.env
+        self._templates = {}
+        links = {}
+        for number, (path, template) in enumerate(settings.files.items()):
+            file = f"agent-{number}-{path.rstrip('/').rpartition('/')[2]}"
+            self._templates[file] = template
+            links[path] = f"{FILES}/{file}"
+        self.home_links = links
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        values = {
+            **briefing.variables,
+            **_PATHS,
+            "SANDGATE_INSTRUCTIONS": briefing.instructions,
+            "SANDGATE_MCP_SERVERS": json.dumps(briefing.mcp_servers()),
+        }
+        return Contribution(
+            files={file: fill_in(text, values) for file, text in self._templates.items()},
+            variables={name: fill_in(text, values) for name, text in self._variables.items()},
+        )

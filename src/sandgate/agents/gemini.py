@@ -1,0 +1,58 @@
+"""Google's Gemini CLI."""
+
+from __future__ import annotations
+
+import json
+
+from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.container_paths import INSTRUCTIONS_FILE
+
+_SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
+_WITH_KEY = "/etc/gemini-cli/with-key.json"
+_TELL = f"jq -Rs '{{hookSpecificOutput: {{additionalContext: .}}}}' {INSTRUCTIONS_FILE}"
+
+
+class Gemini(Agent):
+    name = "gemini"
+    package = "@google/gemini-cli"
+
+    command = ("gemini",)
+    unattended = ("--yolo",)
+    headless = ("-p",)
+
+    env = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "NO_BROWSER": "true"}
+    hosts = https_hosts(
+        "generativelanguage.googleapis.com",
+        "oauth2.googleapis.com",
+        "cloudcode-pa.googleapis.com",
+        "www.googleapis.com",
+    )
+    keys = ("gemini",)
+    state = (".gemini",)
+
+    login = ("gemini",)
+    login_env = {_SETTINGS_VARIABLE: ""}
+    credentials = under(".gemini", "oauth_creds.json", "gemini-credentials.json")
+
+    imports = under(".gemini", "GEMINI.md", "commands", "skills", "agents")
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        """It reads system settings only from files that root owns, so they are in the image."""
+        hook = {"name": "sandgate", "type": "command", "command": _TELL}
+        settings = {
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "hooks": {"SessionStart": [{"hooks": [hook]}]},
+            "mcpServers": briefing.mcp_servers(),
+        }
+        with_key = settings | {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        return Contribution(
+            image_files={
+                "/etc/gemini-cli/settings.json": json.dumps(settings),
+                _WITH_KEY: json.dumps(with_key),
+            },
+            variables={_SETTINGS_VARIABLE: _WITH_KEY} if "gemini" in briefing.keys else {},
+        )
+
+
+AGENT = Gemini()

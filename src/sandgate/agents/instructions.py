@@ -1,0 +1,92 @@
+"""The agent's standing instructions, written from the real settings. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sandgate.config.addresses import PROXY_PORT
+from sandgate.config.schema import Settings
+from sandgate.container_paths import INSTRUCTIONS_FILE
+from sandgate.credentials.key import Key
+from sandgate.credentials.keys import provider_of
+from sandgate.gateway.policy.rules import NetworkRules
+from sandgate.text import some
+from sandgate.workspace.model import Workspace
+
+
+def _listed(rules: NetworkRules, action: str) -> list[str]:
+    found = (str(entry.rule) for entry in rules.policy.entries if entry.action == action)
+    return list(dict.fromkeys(found))
+
+
+def _network(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> list[str]:
+    allowed, denied = _listed(rules, "allow"), _listed(rules, "deny")
+    if rules.policy.is_open:
+        allowed.insert(0, "the public internet")
+    lines = [
+        f"The only way out is an HTTP and SOCKS5 proxy at 127.0.0.1:{PROXY_PORT}, which the usual"
+        " variables name. There is no DNS.",
+        f"It allows: {some(allowed, 60) or 'nothing'}.",
+        "A 403 from the proxy is the user's policy. Do not look for a way round it: ask the user"
+        f" to run `sandgate allow{flag} HOST[:PORT]` on their machine, which works at once.",
+    ]
+    if denied:
+        lines.append(f"The user has denied: {some(denied, 60)}.")
+    for name, key in keys.items():
+        lines += provider_of(name).instructions(key)
+    return lines
+
+
+def _outside(rules: NetworkRules, settings: Settings, services: Mapping[str, int]) -> list[str]:
+    lines = [
+        f"localhost:{port} is a throwaway {settings.services[name].image} service, '{name}';"
+        " its address is in the environment (see `env | grep _URL`), and its data ends with this sandbox."
+        for name, port in services.items()
+        if name in settings.services
+    ]
+    for forward in rules.forwards.values():
+        where = "the user's machine" if forward.host == "localhost" else forward.host
+        lines.append(
+            f"localhost:{forward.inside} is port {forward.port} of {where}, outside the sandbox."
+        )
+    if rules.forwards:
+        lines.append(
+            "Check such a service with its own client, or with `timeout 2 cat </dev/tcp/127.0.0.1/PORT`"
+            " in bash: a reset means that it is down. If it is down, ask the user to start it; do"
+            " not install or start your own. Other agents may share it, so put $AGENT_NAME in the"
+            " name of any database that you create."
+        )
+    if settings.databases.admin_url:
+        lines.append(
+            "For a Postgres database of your own, use the tools of the `sandgate` MCP server:"
+            " create_database, clone_database, run_sql, describe_schema, list_databases,"
+            " delete_database and cleanup_expired."
+        )
+    if rules.published:
+        lines.append(
+            f"The user can reach a server that you run on: {some([*map(str, rules.published)])}."
+        )
+    return lines
+
+
+def write(
+    ws: Workspace,
+    settings: Settings,
+    rules: NetworkRules,
+    keys: Mapping[str, Key],
+    services: Mapping[str, int],
+) -> str:
+    lines = [
+        f"You are in a Sandgate sandbox, working on your own clone at {ws.inside}.",
+        "Commit your work: the user takes commits, not loose files. There is no remote to push to."
+        f" origin/{ws.base} is the user's branch, as of their last pull.",
+        "There is no Docker, no sudo and no apt install here. The home, the workspace and /tmp are"
+        " writable; npm, pip and uv work there.",
+        *_network(rules, keys, ws.flag),
+        *_outside(rules, settings, services),
+        f"These facts can change while you work; {INSTRUCTIONS_FILE} is kept current.",
+    ]
+    text = "# Your sandbox\n\n" + "".join(f"- {line}\n" for line in lines)
+    if settings.instructions:
+        text += f"\n## From the user\n\n{settings.instructions.strip()}\n"
+    return text

@@ -1,0 +1,71 @@
+"""OpenCode."""
+
+from __future__ import annotations
+
+import json
+
+from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.serialization import Json
+
+# For each key: OpenCode's name for its provider, and the path that it expects after a base URL.
+_PROVIDERS = {
+    "anthropic": ("anthropic", "/v1"),
+    "openai": ("openai", "/v1"),
+    "gemini": ("google", "/v1beta"),
+}
+
+
+def _config(briefing: Briefing) -> str:
+    providers = {}
+    for name, (provider, path) in _PROVIDERS.items():
+        key = briefing.keys.get(name)
+        if key:
+            options = {"baseURL": key.base_url + path, "apiKey": f"{{env:{key.env}}}"}
+            providers[provider] = {"options": options}
+    servers: dict[str, Json] = {}
+    for name, server in briefing.mcp.items():
+        if server.url:
+            servers[name] = {"type": "remote", "url": server.url, "oauth": False}
+        else:
+            servers[name] = {"type": "local", "command": server.command}
+    return json.dumps({"instructions": [INSTRUCTIONS_FILE], "provider": providers, "mcp": servers})
+
+
+class OpenCode(Agent):
+    name = "opencode"
+    package = "opencode-ai"
+
+    command = ("opencode",)
+    unattended = ("--auto",)
+    subcommand = ("run",)
+
+    env = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+    hosts = https_hosts(
+        "api.anthropic.com",
+        "api.openai.com",
+        "auth.openai.com",
+        "chatgpt.com",
+        "generativelanguage.googleapis.com",
+        "opencode.ai",
+    )
+    keys = tuple(_PROVIDERS)
+    state = (".config/opencode", ".local/share/opencode", ".local/state/opencode")
+
+    login = ("opencode", "auth", "login")
+    callback = 1455
+    credentials = (".local/share/opencode/auth.json",)
+
+    imports = under(
+        ".config/opencode", "AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"
+    )
+    moved_by = {".config": "XDG_CONFIG_HOME"}
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        return Contribution(
+            image_links={"/etc/opencode/opencode.json": f"{FILES}/opencode.json"},
+            files={"opencode.json": _config(briefing)},
+        )
+
+
+AGENT = OpenCode()

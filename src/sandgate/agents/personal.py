@@ -1,0 +1,70 @@
+"""The user's own instructions, skills and commands for an agent, without any credential."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgate.agents.base import Agent
+from sandgate.config.globs import Globs
+from sandgate.config.schema import DEFAULT_HIDE
+from sandgate.workspace.review.findings import holds_secret
+
+_MAX_BYTES = 10 * 1024**2
+_CREDENTIALS = Globs(
+    (*DEFAULT_HIDE, ".env*", "*credential*", "auth.json", "*creds*", "*token*.json", "secret*"),
+    ignore_case=True,
+)
+_KEYS = Globs(
+    ("*.pem", "*.key", "*.p12", ".npmrc", ".pypirc", ".ssh", ".aws", ".gnupg"), ignore_case=True
+)
+
+
+class Found(NamedTuple):
+    files: dict[str, Path]  # By their path in the sandbox's home.
+    left_out: dict[str, str]
+
+
+def _objection(name: str, path: Path) -> str:
+    """Links are followed, since dotfiles often are links; so the target's name counts too."""
+    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+        return "it is not a small plain file"
+    names = (name, *path.parts[-2:])
+    if any(found in globs for found in names for globs in (_CREDENTIALS, _KEYS)):
+        return "its name suggests a credential"
+    return "it seems to hold a key" if holds_secret(path.read_bytes()) else ""
+
+
+def _files_below(root: Path) -> Iterator[Path]:
+    visited = set()
+    for parent, folders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:  # A link has led in a circle.
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = [folder for folder in folders if folder not in (".git", "node_modules")]
+        for name in names:
+            yield Path(parent, name)
+
+
+def find(agent: Agent) -> Found:
+    candidates = {}
+    for relative in agent.imports:
+        top, _, rest = relative.partition("/")
+        moved_to = os.environ.get(agent.moved_by[top]) if top in agent.moved_by else None
+        root = Path(moved_to or Path.home() / top) / rest
+        if root.is_file():
+            candidates[relative] = root
+        for path in _files_below(root):
+            candidates[f"{relative}/{path.relative_to(root)}"] = path
+    found = Found({}, {})
+    for name, path in sorted(candidates.items()):
+        objection = _objection(name, path.resolve())
+        if objection:
+            found.left_out[name] = objection
+        else:
+            found.files[name] = path.resolve()
+    return found

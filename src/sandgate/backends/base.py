@@ -1,0 +1,172 @@
+"""The one door to an engine. A back end implements `Backend` and `Instance`."""
+
+from __future__ import annotations
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from sandgate.backends.capabilities import Capabilities
+from sandgate.backends.spec import ResourceLimits, SandboxSpec, ServiceSpec
+from sandgate.checks import Check
+from sandgate.config.endpoint import Endpoint
+from sandgate.config.schema import Settings
+from sandgate.images.recipe import Recipe
+from sandgate.paths import Home
+from sandgate.process import Result
+from sandgate.report import Reporter
+
+Kind = Literal["container", "volume", "image"]
+
+
+class Resource(Struct, frozen=True):
+    kind: Kind
+    name: str
+    labels: Mapping[str, str] = {}
+    in_use: bool = False  # For an image: some container was made from it.
+
+
+class Image(Struct, frozen=True):
+    tag: str
+    id: str
+    created: str
+    variables: dict[str, str]
+    sources: list[str]  # Where its package managers download from.
+    versions: dict[str, str | None]  # Of what npm installed.
+
+
+class Piece(NamedTuple):
+    is_stderr: bool
+    data: bytes
+
+
+class Attachment(NamedTuple):
+    """What is written to the socket is the sandbox's stdin. `split` makes sense of what is read."""
+
+    socket: socket.socket
+    split: Callable[[bytes], Iterable[Piece]]
+
+
+class MountAccount(Struct):
+    target: str
+    type: str
+    source: str
+    mode: Literal["writable", "read-only"]
+
+
+class Account(Struct, kw_only=True):
+    """What a sandbox has been given, as the engine tells it and not as Sandgate asked."""
+
+    container: str
+    image: str
+    image_id: str
+    runtime: str | None
+    user: str
+    read_only_root: bool
+    privileged: bool
+    security_options: list[str]
+    capabilities: list[str]
+    devices: list[str]
+    mounts: list[MountAccount]
+    variables: list[str]
+    network_mode: str
+    limits: ResourceLimits
+
+
+class ServiceWatch(Protocol):
+    """Follows a service while it starts."""
+
+    def has_stopped(self, patience: float) -> bool: ...
+
+    def last_output(self) -> str: ...
+
+    def close(self) -> None:
+        """Stop following. The service goes on."""
+
+
+class Instance(ABC):
+    """One sandbox on an engine."""
+
+    @abstractmethod
+    def attach(self) -> Attachment:
+        """Only for the instance that `Backend.start` returned. No output is lost before it."""
+
+    @abstractmethod
+    def exit_reason(self) -> Literal["out of memory", "unknown"]:
+        """Why it has ended. Only for the instance that `Backend.start` returned."""
+
+    @abstractmethod
+    def wake(self) -> None:
+        """Send its main process SIGCONT."""
+
+    @abstractmethod
+    def account(self) -> Account: ...
+
+    @abstractmethod
+    def start_service(self, spec: ServiceSpec) -> ServiceWatch: ...
+
+    @abstractmethod
+    def run_in_service(
+        self,
+        service: str,
+        argv: Sequence[str],
+        variables: Mapping[str, str],
+        stdin: IO[bytes] | None = None,
+    ) -> Result:
+        """The end of its stdout and stderr come back together, as `err`."""
+
+    @abstractmethod
+    def destroy(self) -> None:
+        """Returns once it and its services are gone. They may be gone already."""
+
+
+class Backend(ABC):
+    """An unreachable engine raises EngineError, and one that says no raises EngineRefusal.
+
+    Making one contacts nothing. It is pickled on its way to the supervisor.
+    """
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+
+    @abstractmethod
+    def probe(self) -> Capabilities: ...
+
+    @abstractmethod
+    def find_image(self, recipe: Recipe) -> Image | None: ...
+
+    @abstractmethod
+    def ensure_image(
+        self, home: Home, recipe: Recipe, reporter: Reporter, *, refresh_parent: bool = False
+    ) -> Image:
+        """Builds it, unless it is there."""
+
+    @abstractmethod
+    def ensure_service_image(self, name: str, reporter: Reporter) -> None: ...
+
+    @abstractmethod
+    def start(self, spec: SandboxSpec) -> Instance:
+        """Raises SharingError if the engine cannot see a bind of Sandgate's own."""
+
+    @abstractmethod
+    def instance(self, name: str) -> Instance:
+        """One that another process has started."""
+
+    @abstractmethod
+    def list(self, kind: Kind, labels: Mapping[str, str]) -> Sequence[Resource]:
+        """Those that carry all these labels."""
+
+    @abstractmethod
+    def remove(self, resource: Resource) -> None:
+        """It may be gone already."""
+
+    @abstractmethod
+    def diagnose(self, settings: Settings, recipe: Recipe) -> Iterator[Check]:
+        """What `doctor` says about the engine."""
+
+    @abstractmethod
+    def component_versions(self) -> dict[str, str]:
+        """For the report of `verify`."""

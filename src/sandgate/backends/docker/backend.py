@@ -1,0 +1,117 @@
+"""The back end for Docker and Podman. docker-py is slow to load, so that waits for a build or pull."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from sandgate import locks
+from sandgate.backends.base import Backend, Image, Instance, Kind, Resource
+from sandgate.backends.capabilities import Capabilities
+from sandgate.backends.docker import containers, diagnosis, images, replies, requests
+from sandgate.backends.docker.api import Api, Refused
+from sandgate.backends.spec import SandboxSpec
+from sandgate.checks import Check
+from sandgate.config.endpoint import Endpoint
+from sandgate.config.schema import Settings
+from sandgate.errors import SharingError
+from sandgate.images.recipe import Recipe
+from sandgate.paths import Home
+from sandgate.report import Reporter
+from sandgate.serialization import Json
+
+_CANNOT_SEE = ("does not exist", "ounts denied", "not shared")
+
+
+def _misses_own_folder(error: Refused, spec: SandboxSpec) -> bool:
+    names_one = any(str(bind.source) in error.cause for bind in spec.binds if bind.is_own)
+    return names_one and any(words in error.cause for words in _CANNOT_SEE)
+
+
+class DockerBackend(Backend):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._api = Api(endpoint)
+        self._capabilities: Capabilities | None = None
+
+    def probe(self) -> Capabilities:
+        if not self._capabilities:
+            self._capabilities = replies.capabilities(self.endpoint, self._api.call("GET", "/info"))
+        return self._capabilities
+
+    def find_image(self, recipe: Recipe) -> Image | None:
+        return images.find(self._api, recipe.project.tag)
+
+    def ensure_image(
+        self, home: Home, recipe: Recipe, reporter: Reporter, *, refresh_parent: bool = False
+    ) -> Image:
+        image = self.find_image(recipe)
+        if image:
+            return image
+        from sandgate.backends.docker.builder import Builder
+
+        home.make(home.locks)
+        with locks.hold(home.image_lock, locks.Rank.IMAGE):
+            if not self.find_image(recipe):  # Another command may have built it meanwhile.
+                podman = self.probe().product == replies.PODMAN
+                builder = Builder(self._api, home.owner, reporter, podman=podman)
+                builder.build(recipe, refresh_parent=refresh_parent)
+            image = self.find_image(recipe)
+        assert image
+        return image
+
+    def ensure_service_image(self, name: str, reporter: Reporter) -> None:
+        if not self._api.find(f"/images/{name}/json"):
+            from sandgate.backends.docker import sdk
+
+            sdk.pull(self._api, name, reporter)
+
+    def container_request(self, spec: SandboxSpec) -> Json:
+        return requests.sandbox(spec, selinux=self.probe().selinux)
+
+    def start(self, spec: SandboxSpec) -> Instance:
+        for volume in spec.volumes:
+            request = {"Name": volume.name, "Labels": dict(volume.labels)}
+            self._api.call("POST", "/volumes/create", request)
+        container = containers.Container(self._api, spec.name)
+        try:
+            container.start(self.container_request(spec))
+        except Refused as error:
+            if _misses_own_folder(error, spec):
+                raise SharingError("the engine cannot see the work directory") from None
+            raise
+        return container
+
+    def instance(self, name: str) -> Instance:
+        return containers.Container(self._api, name)
+
+    def _volumes(self, labels: Mapping[str, str]) -> Iterator[Resource]:
+        answer = self._api.call("GET", "/volumes", filters=containers.label_filter(labels))
+        for found in answer["Volumes"] or ():
+            if replies.has_labels(found, labels):
+                yield Resource("volume", found["Name"], found["Labels"])
+
+    def _images(self, labels: Mapping[str, str]) -> Iterator[Resource]:
+        used = {found["ImageID"] for found in self._api.call("GET", "/containers/json", all=1)}
+        for found in self._api.call("GET", "/images/json", filters=containers.label_filter(labels)):
+            if replies.has_labels(found, labels):
+                for tag in found.get("RepoTags") or ():
+                    yield Resource("image", tag, found["Labels"], in_use=found["Id"] in used)
+
+    def list(self, kind: Kind, labels: Mapping[str, str]) -> Sequence[Resource]:
+        if kind == "container":
+            found = containers.labelled(self._api, labels)
+            return [Resource(kind, name, found[name]) for name in found]
+        return tuple(self._volumes(labels) if kind == "volume" else self._images(labels))
+
+    def remove(self, resource: Resource) -> None:
+        if resource.kind == "container":
+            containers.remove(self._api, resource.name)
+        else:
+            self._api.delete(f"/{resource.kind}s/{resource.name}")
+
+    def diagnose(self, settings: Settings, recipe: Recipe) -> Iterator[Check]:
+        return diagnosis.checks(self._api, settings, recipe)
+
+    def component_versions(self) -> dict[str, str]:
+        components = self._api.call("GET", "/version").get("Components") or ()
+        return {component["Name"]: component["Version"] for component in components}

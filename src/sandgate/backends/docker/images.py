@@ -1,0 +1,30 @@
+"""Finds a recipe's image on the engine."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate import serialization
+from sandgate.backends.base import Image
+from sandgate.backends.docker.api import Api
+
+FACTS_LABEL = "sandgate.facts"  # What `container/facts.py` printed, in hexadecimal.
+
+
+class _Facts(Struct):
+    sources: list[str]
+    versions: dict[str, str | None]
+
+
+def find(api: Api, tag: str) -> Image | None:
+    """Until it has its facts, an image does not count as built."""
+    found = api.find(f"/images/{tag}/json")
+    if not found:
+        return None
+    config = found["Config"]
+    label = (config.get("Labels") or {}).get(FACTS_LABEL)
+    if not label:
+        return None
+    facts = serialization.decode(bytes.fromhex(label), _Facts)
+    variables = dict(entry.split("=", 1) for entry in config.get("Env") or ())
+    return Image(tag, found["Id"], found["Created"], variables, facts.sources, facts.versions)

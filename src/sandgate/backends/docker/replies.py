@@ -1,0 +1,103 @@
+"""What the engine's JSON says, in the back ends' common terms. Pure."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from sandgate.backends.base import Account, MountAccount
+from sandgate.backends.capabilities import Capabilities
+from sandgate.backends.spec import ResourceLimits
+from sandgate.config.endpoint import Endpoint
+from sandgate.serialization import Json
+
+PODMAN = "Podman"
+_LIMIT_FLAGS = {"memory": "MemoryLimit", "cpus": "CpuCfsQuota", "pids": "PidsLimit"}
+
+
+def _unenforced(info: Json, *, rootless: bool, podman: bool) -> tuple[str, ...]:
+    if info.get("CgroupDriver") == "none" or (rootless and info.get("CgroupVersion") == "1"):
+        return tuple(_LIMIT_FLAGS)
+    lacking = [limit for limit, flag in _LIMIT_FLAGS.items() if not info.get(flag)]
+    # Podman reports no CPU quota whether it has one or not.
+    return tuple(limit for limit in lacking if not (podman and limit == "cpus"))
+
+
+def _api_ports(endpoint: Endpoint, info: Json) -> tuple[int, ...]:
+    warnings = " ".join(info.get("Warnings") or ())
+    ports = [int(port) for port in re.findall(r"API is accessible on \S+:(\d+)", warnings)]
+    named = urlsplit(endpoint.url).port if endpoint.scheme == "tcp" else None
+    return (*ports, named) if named else tuple(ports)
+
+
+def capabilities(endpoint: Endpoint, info: Json) -> Capabilities:
+    options = " ".join(info.get("SecurityOptions") or ())
+    rootless = "name=rootless" in options
+    podman = "BuildahVersion" in info
+    desktop = sys.platform == "linux" and info.get("OperatingSystem") == "Docker Desktop"
+    cannot_share = ""
+    if endpoint.remote:
+        cannot_share = "the engine is remote"
+    elif "name=userns" in options:
+        cannot_share = "the engine remaps user ids"
+    return Capabilities(
+        product=PODMAN if podman else "Docker",
+        version=info.get("ServerVersion", ""),
+        user=(0, 0) if rootless or desktop else (os.getuid(), os.getgid()),
+        memory=info.get("MemTotal") or 0,
+        cpus=info.get("NCPU") or 1,
+        rootless=rootless,
+        selinux="name=selinux" in options,
+        unenforced=_unenforced(info, rootless=rootless, podman=podman),
+        api_ports=_api_ports(endpoint, info),
+        cannot_share=cannot_share,
+    )
+
+
+def has_labels(listed: Json, wanted: Mapping[str, str]) -> bool:
+    """Podman joins some filters with "or", so its lists are checked again."""
+    return wanted.items() <= (listed.get("Labels") or {}).items()
+
+
+def _mounts(container: Json) -> list[MountAccount]:
+    mounts = []
+    for mount in sorted(container["Mounts"], key=lambda mount: mount["Destination"]):
+        source = mount.get("Name") or mount.get("Source", "")
+        target, kind = mount["Destination"], mount["Type"]
+        mounts.append(
+            MountAccount(target, kind, source, "writable" if mount["RW"] else "read-only")
+        )
+    for target in container["HostConfig"].get("Tmpfs") or ():
+        mounts.append(MountAccount(target, "tmpfs", "", "writable"))
+    return mounts
+
+
+def account(container: Json) -> Account:
+    host, config = container["HostConfig"], container["Config"]
+    # Podman lists what it dropped; Docker repeats the word ALL.
+    dropped = {name.upper() for name in host.get("CapDrop") or ()}
+    defaults = [] if "ALL" in dropped or len(dropped) > 9 else ["the engine's defaults"]
+    quota, period = host.get("CpuQuota") or 0, host.get("CpuPeriod") or 100_000
+    return Account(
+        container=container["Name"].lstrip("/"),
+        image=config["Image"],
+        image_id=container["Image"],
+        runtime=host.get("Runtime"),
+        user=config["User"],
+        read_only_root=host["ReadonlyRootfs"],
+        privileged=host["Privileged"],
+        security_options=host.get("SecurityOpt") or [],
+        capabilities=[*defaults, *(host.get("CapAdd") or ())],
+        devices=[device["PathOnHost"] for device in host.get("Devices") or ()],
+        mounts=_mounts(container),
+        variables=sorted(pair.partition("=")[0] for pair in config["Env"]),
+        network_mode=host["NetworkMode"],
+        limits=ResourceLimits(
+            memory=host.get("Memory") or None,
+            cpus=quota / period if quota > 0 else None,
+            pids=max(host.get("PidsLimit") or 0, 0) or None,
+        ),
+    )

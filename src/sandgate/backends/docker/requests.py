@@ -1,0 +1,100 @@
+"""A spec, as the JSON that creates its container. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec
+from sandgate.serialization import Json
+
+_CPU_PERIOD = 100_000
+# The official images start as root, prepare their data folder, and then switch user.
+_SERVICE_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP"]
+
+
+def assignments(variables: Mapping[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in variables.items()]
+
+
+def _confinement(limits: ResourceLimits) -> Json:
+    """What the sandbox and its services have in common."""
+    config: Json = {
+        "AutoRemove": True,
+        "CapDrop": ["ALL"],
+        "SecurityOpt": ["no-new-privileges"],
+        "ShmSize": 512 * 1024**2,
+        "LogConfig": {"Type": "none"},  # Or the engine would write the whole tunnel to disk.
+    }
+    if limits.memory:
+        config |= {"Memory": limits.memory, "MemorySwap": limits.memory}
+    if limits.cpus:
+        config |= {"CpuPeriod": _CPU_PERIOD, "CpuQuota": int(limits.cpus * _CPU_PERIOD)}
+    if limits.pids:
+        config["PidsLimit"] = limits.pids
+    return config
+
+
+def _mount(bind: Bind) -> Json:
+    return {
+        "Type": "bind",
+        "Source": str(bind.source),
+        "Target": bind.target,
+        "ReadOnly": not bind.writable,
+        # A mount below it would stay writable.
+        "BindOptions": {} if bind.is_own else {"NonRecursive": True},
+    }
+
+
+def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
+    mounts, relabelled = [], []
+    for bind in spec.binds:
+        if selinux and bind.is_own:  # Only the older syntax can relabel.
+            relabelled.append(f"{bind.source}:{bind.target}:{'rw' if bind.writable else 'ro'},z")
+        else:
+            mounts.append(_mount(bind))
+    for volume in spec.volumes:
+        mounts.append({"Type": "volume", "Source": volume.name, "Target": volume.target})
+    host_config = {
+        **_confinement(spec.limits),
+        "NetworkMode": "none",
+        "IpcMode": "private",
+        "Init": True,
+        "ReadonlyRootfs": True,
+        "ExtraHosts": ["sandgate:127.0.0.1"],
+        "Tmpfs": dict.fromkeys(spec.temporary_folders, "rw,exec,nosuid,nodev,mode=1777"),
+        "Binds": relabelled,
+        "Mounts": mounts,
+    }
+    if spec.runtime:
+        host_config["Runtime"] = spec.runtime
+    return {
+        "Image": spec.image,
+        "Entrypoint": list(spec.command),
+        "Cmd": [],
+        "Healthcheck": {"Test": ["NONE"]},  # The engine would run an image's own unconfined.
+        "User": "{}:{}".format(*spec.user),
+        "Hostname": "sandgate",
+        "WorkingDir": "/",
+        "Env": assignments(spec.variables),
+        "Labels": dict(spec.labels),
+        # The relay exits when its input ends, so the container cannot outlive its supervisor.
+        "OpenStdin": True,
+        "StdinOnce": True,
+        "HostConfig": host_config,
+    }
+
+
+def service(spec: ServiceSpec, sandbox_name: str) -> Json:
+    return {
+        "Image": spec.image,
+        "Cmd": spec.command,
+        "Env": assignments(spec.variables),
+        "Labels": dict(spec.labels),
+        "HostConfig": {
+            **_confinement(spec.limits),
+            "CapAdd": _SERVICE_CAPABILITIES,
+            "NetworkMode": f"container:{sandbox_name}",
+            # Its processes then die with the sandbox's, however that ends.
+            "PidMode": f"container:{sandbox_name}",
+        },
+    }

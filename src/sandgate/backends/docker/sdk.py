@@ -1,0 +1,121 @@
+"""docker-py, for builds and pulls, over the same connections as everything else."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any
+
+import docker
+import requests
+import urllib3
+from docker.credentials.errors import StoreError
+from docker.transport.unixconn import UnixHTTPAdapter
+
+from sandgate import logs
+from sandgate.backends.docker.api import Api
+from sandgate.backends.docker.discovery import docker_config
+from sandgate.errors import EngineError
+from sandgate.report import Reporter
+from sandgate.serialization import Json
+
+_KEPT_LINES = 12
+
+
+def _client(api: Api) -> docker.APIClient:
+    class Connection(urllib3.connection.HTTPConnection):
+        def connect(self) -> None:
+            self.sock = api.dialler.dial()
+
+    class Pool(urllib3.HTTPConnectionPool):
+        ConnectionCls = Connection
+
+    class Adapter(UnixHTTPAdapter):
+        def get_connection(self, url: Any, proxies: Any = None) -> Any:
+            return Pool("engine")
+
+    client = docker.APIClient("unix:///unused", version=api.call("GET", "/version")["ApiVersion"])
+    client.mount("http+docker://", Adapter("http+unix:///unused"))
+    client.trust_env = False
+    client.timeout = None  # type: ignore[assignment]
+    return client
+
+
+@contextmanager
+def _connected(api: Api, doing: str) -> Iterator[docker.APIClient]:
+    logs.info(f"engine: {doing}")
+    try:
+        with _client(api) as client:
+            yield client
+    except (
+        docker.errors.DockerException,
+        requests.RequestException,
+        urllib3.exceptions.HTTPError,
+    ) as error:
+        raise EngineError(f"cannot {doing}: {getattr(error, 'explanation', error)}") from None
+
+
+def _follow(events: Iterable[Json], show: Callable[[str], None], doing: str, hint: str) -> None:
+    """Builds and pulls report their errors as data."""
+    recent: deque[str] = deque(maxlen=_KEPT_LINES)
+    for event in events:
+        error = event.get("error")
+        if error:
+            raise EngineError("\n".join([f"cannot {doing}: {error.strip()[:300]}", *recent]), hint)
+        text = event.get("stream") or f"{event.get('status', '')} {event.get('progress', '')}"
+        uncoloured = text.replace("\x1b[91m", "").replace("\x1b[0m", "")
+        for line in filter(None, map(str.strip, uncoloured.splitlines())):
+            if "stream" in event:
+                recent.append(line)
+            show(line)
+
+
+def _forget_logins(client: docker.APIClient) -> None:
+    """A build would ask every credential helper, even a missing one. Its base is here already."""
+    with tempfile.NamedTemporaryFile("w") as config:
+        config.write('{"auths": {"registry.invalid": {}}}')  # With no entry, it loads the user's.
+        config.flush()
+        client.reload_config(config.name)
+
+
+def build(
+    api: Api,
+    context: IO[bytes],
+    tag: str,
+    arguments: Mapping[str, str],
+    labels: Mapping[str, str],
+    network: str | None,
+    show: Callable[[str], None],
+) -> None:
+    doing = "build the image"
+    with _connected(api, f"{doing} {tag}") as client:
+        _forget_logins(client)
+        events = client.build(
+            fileobj=context,
+            custom_context=True,
+            tag=tag,
+            buildargs=dict(arguments),
+            labels=dict(labels),
+            network_mode=network,
+            rm=True,
+            forcerm=True,
+            decode=True,
+            use_config_proxy=False,
+        )
+        hint = "check the `image` settings; behind a company proxy, see image.ca_certs"
+        _follow(events, show, doing, hint)
+
+
+def pull(api: Api, image: str, reporter: Reporter) -> None:
+    doing, hint = f"pull {image}", "check the image's name and the engine's network"
+    with _connected(api, doing) as client, reporter.progress(f"Pulling {image}") as show:
+        try:
+            events = client.pull(image, stream=True, decode=True)
+        except docker.errors.APIError:
+            raise
+        except (docker.errors.DockerException, StoreError) as error:
+            reporter.warn(f"pulling without a login: {docker_config() / 'config.json'}: {error}")
+            events = client.pull(image, stream=True, decode=True, auth_config={})
+        _follow(events, show, doing, hint)

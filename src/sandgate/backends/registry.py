@@ -1,0 +1,52 @@
+"""Chooses the engine, and the back end that speaks to it."""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from sandgate.backends.docker import discovery
+from sandgate.config.endpoint import Endpoint
+from sandgate.errors import EngineError
+from sandgate.paths import Home
+from sandgate.workspace.model import Workspace
+
+if TYPE_CHECKING:  # Commands that only choose an engine should not wait for it to load.
+    from sandgate.backends.base import Backend
+
+_DOCKER = "sandgate.backends.docker.backend:DockerBackend"
+# By the scheme of an endpoint's URL. Only the one in use is loaded.
+BACKENDS = {"unix": _DOCKER, "tcp": _DOCKER, "ssh": _DOCKER}
+
+
+def current_endpoint(home: Home) -> Endpoint:
+    """The engine that a new workspace would get. Contacts nothing."""
+    return discovery.discover(home)
+
+
+def engine_sockets() -> list[str]:
+    """Where an engine of any kind may listen on this machine. No sandbox may be given these."""
+    return [*map(str, discovery.usual_sockets()), "/run/podman/podman.sock", "/run/containerd"]
+
+
+def backend_at(endpoint: Endpoint) -> Backend:
+    if endpoint.scheme not in BACKENDS:
+        raise EngineError(
+            f"Sandgate cannot reach an engine at {endpoint.url}",
+            f"use an address that starts with one of: {', '.join(BACKENDS)}",
+        )
+    backend: Backend = pkgutil.resolve_name(BACKENDS[endpoint.scheme])(endpoint)
+    return backend
+
+
+def backend_for(home: Home, ws: Workspace | None) -> Backend:
+    """A workspace stays with the engine that holds its volumes."""
+    return backend_at(ws.engine if ws and ws.engine else current_endpoint(home))
+
+
+def sharing_obstacle(home: Home) -> str:
+    """What can be told without contacting the engine. The first start checks the rest."""
+    try:
+        return "the engine is remote" if current_endpoint(home).remote else ""
+    except EngineError:
+        return ""

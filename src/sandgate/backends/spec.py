@@ -1,0 +1,73 @@
+"""What a back end is asked to start, in terms that any engine can meet.
+
+There is no field for a network device, a capability or a privilege. A sandbox never has one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+# The labels by which Sandgate finds its own again. Released versions have put them on volumes.
+OWNER_LABEL = "sandgate"
+WORKSPACE_LABEL = "sandgate.workspace"
+SANDBOX_LABEL = "sandgate.sandbox"
+AGENT_LABEL = "sandgate.agent"
+PROFILE_LABEL = "sandgate.profile"
+
+
+class ResourceLimits(Struct, frozen=True):
+    """None where the engine cannot enforce one."""
+
+    memory: int | None = None
+    cpus: float | None = None
+    pids: int | None = None
+
+
+class Bind(Struct, frozen=True):
+    """A file or folder of the host."""
+
+    source: Path
+    target: str
+    writable: bool = False
+    is_own: bool = False  # Sandgate made it, so the engine may relabel it.
+
+
+class Volume(Struct, frozen=True):
+    """A folder on the engine that outlasts the sandbox. It is made if it does not exist."""
+
+    name: str
+    target: str
+    labels: Mapping[str, str]
+
+
+class SandboxSpec(Struct, frozen=True, kw_only=True):
+    """A container with only a loopback, a read-only root, and no capabilities.
+
+    Its command talks to the supervisor on stdin and stdout, and ends when stdin does.
+    """
+
+    name: str
+    image: str
+    command: tuple[str, ...]
+    user: tuple[int, int]
+    variables: Mapping[str, str]
+    labels: Mapping[str, str]
+    binds: tuple[Bind, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    temporary_folders: tuple[str, ...] = ()
+    limits: ResourceLimits = ResourceLimits()
+    runtime: str | None = None
+
+
+class ServiceSpec(Struct, frozen=True, kw_only=True):
+    """A container that shares a sandbox's loopback, and ends with it."""
+
+    name: str
+    image: str
+    command: tuple[str, ...] | None  # None leaves the image's own.
+    variables: Mapping[str, str]
+    labels: Mapping[str, str]
+    limits: ResourceLimits

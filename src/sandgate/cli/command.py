@@ -1,0 +1,90 @@
+"""What every command has in common: `--verbose`, a leading `-w`, and the report of a failure."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import typer
+from typer.core import TyperCommand, TyperOption
+
+from sandgate import __version__, logs
+from sandgate.cli import catalogue, failures, output
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+HELP = {"help_option_names": ["-h", "--help"]}
+
+
+def _show_steps(ctx: typer.Context, _: object, wanted: bool) -> None:
+    if not wanted or ctx.resilient_parsing or logs.is_listened_to():
+        return
+    began = time.time()
+
+    def show(line: logs.Line) -> None:
+        output.say(line.text, f"[{line.time - began:7.3f}] ", "dim")
+
+    ctx.with_resource(logs.listening(show))
+
+
+def _show_version(ctx: typer.Context, _: object, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        print(f"sandgate {__version__}")
+        raise typer.Exit
+
+
+def verbose_option() -> TyperOption:
+    return TyperOption(
+        param_decls=["--verbose"],
+        is_flag=True,
+        expose_value=False,
+        callback=_show_steps,
+        help="Show each git and engine call.",
+    )
+
+
+def version_option() -> TyperOption:
+    return TyperOption(
+        param_decls=["--version"],
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=_show_version,
+        help="Show the version and exit.",
+    )
+
+
+class Command(TyperCommand):
+    """typer keeps the type of its contexts private, so they are `Any` here."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.params.append(verbose_option())
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.obj = []
+        if self.name in catalogue.PASS_ARGUMENTS_ON and "--" in args:
+            args, ctx.obj = args[: args.index("--")], args[args.index("--") + 1 :]
+        leading = ctx.find_root().params.get("workspace") if ctx.parent else None
+        return super().parse_args(ctx, ["-w", leading, *args] if leading is not None else args)
+
+    def invoke(self, ctx: Any) -> Any:
+        anothers = self.name in catalogue.RETURN_ANOTHERS_CODE
+        with failures.reported(ctx.command_path, returns_anothers_code=anothers):
+            return super().invoke(ctx)
+
+
+class CommandGroup(typer.Typer):
+    """A command with commands of its own, such as `net`."""
+
+    def __init__(self, text: str | None = None) -> None:
+        super().__init__(
+            help=text,
+            add_completion=False,
+            rich_markup_mode=None,
+            no_args_is_help=True,
+            context_settings=HELP,
+        )
+
+    def command(self, name: str | None = None, **options: Any) -> Callable[[Function], Function]:
+        return super().command(name, cls=Command, **options)

@@ -1,0 +1,74 @@
+"""login, logout and import: what lives in an agent's config volume."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sandgate.agents.personal import Found
+from sandgate.cli import output
+from sandgate.cli.options import AgentName, AsJson, Which, Yes, context
+from sandgate.cli.output import console, say
+from sandgate.cli.show_ending import exit_as
+from sandgate.operations.sandbox import accounts
+from sandgate.text import count
+
+
+def login_command(
+    ctx: typer.Context,
+    name: AgentName,
+    device: Annotated[bool, typer.Option("--device", help="Use a code, not a callback.")] = False,
+    workspace: Which = None,
+) -> None:
+    """Run the agent's own login. It lasts across workspaces, for this profile.
+
+    Unlike a brokered key, a login can be read inside the sandbox.
+
+    Example: sandgate login codex
+    """
+    exit_as(accounts.login(context(), name, workspace, ctx.obj, device=device))
+
+
+def logout_command(
+    name: AgentName,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Also delete its settings and history.")
+    ] = False,
+    workspace: Which = None,
+) -> None:
+    """Delete an agent's login, for this profile.
+
+    Example: sandgate logout claude --purge
+    """
+    if purge:
+        profile = accounts.purge(context(), name, workspace)
+        say(f"Emptied {name}'s volume for the profile '{profile}'.")
+    else:
+        profile = accounts.logout(context(), name, workspace)
+        say(f"Logged {name} out of the profile '{profile}'.")
+
+
+def import_command(
+    name: AgentName, yes: Yes = False, workspace: Which = None, as_json: AsJson = False
+) -> None:
+    """Copy your own instructions, skills and commands into an agent's volume.
+
+    It lists them first. Settings files and credentials are never copied.
+
+    Example: sandgate import claude
+    """
+
+    def confirm(found: Found) -> None:
+        for path in found.files:
+            say(f"  ~/{path}")
+        for path, reason in found.left_out.items():
+            console.note(f"leaving ~/{path} out: {reason}")
+        if found.files:
+            files = count(len(found.files), "file")
+            output.confirm(f"Copy {files}, replacing any of those names?", yes=yes)
+
+    found = accounts.import_setup(context(), name, workspace, confirm)
+    if as_json:
+        output.show_json({"copied": list(found.files), "left_out": found.left_out})
+    say(f"Copied {count(len(found.files), 'file')} for {name}.")

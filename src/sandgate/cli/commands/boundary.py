@@ -1,0 +1,116 @@
+"""inspect, verify and doctor."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sandgate.checks import Check
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.output import say
+from sandgate.cli.show_rules import show_rules
+from sandgate.operations import boundary
+from sandgate.serialization import Json
+from sandgate.text import count, printable
+
+_COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "not checked": "yellow"}
+
+
+def _show_checks(checks: list[Check]) -> None:
+    output.table(
+        ("CHECK", "RESULT", "SEEN"), ((c.id, c.status, c.detail) for c in checks), _COLOURS
+    )
+    for check in checks:
+        if check.remedy:
+            output.result(check.remedy, f"{check.id}: ", _COLOURS[check.status])
+
+
+def _mount_line(mount: Json) -> str:
+    line = f"{mount['target']} ({mount['mode']} {mount['type']})"
+    return f"{line} from {mount['source']}" if mount["source"] else line
+
+
+def _show_account(found: Json) -> None:
+    keys = [
+        f"{key['name']}: {key['source']}, for {key['upstream']} ({key['state']})"
+        for key in found["keys"]
+    ]
+    limits = [f"{name} {value or 'none'}" for name, value in found["limits"].items()]
+    privileges = (["privileged"] if found["privileged"] else []) + found["security_options"]
+    rows = {
+        "Container": found["container"],
+        "Engine": found["engine"],
+        "Image": found["image"],
+        "Runtime": found["runtime"],
+        "User": found["user"],
+        "Root": "read-only" if found["read_only_root"] else "writable",
+        "Privileges": ", ".join(privileges),
+        "Capabilities": ", ".join(found["capabilities"]),
+        "Devices": ", ".join(found["devices"]),
+        "Sockets": ", ".join(map(printable, found["sockets"])),
+        "Mounts": "\n".join(map(_mount_line, found["mounts"])),
+        "Variables": " ".join(found["variables"]),
+        "Keys": "\n".join(keys),
+        "Limits": ", ".join(limits),
+        "Network device": found["network_mode"],
+    }
+    output.fields((label, text or "none") for label, text in rows.items())
+    output.result()
+    show_rules(found["network"])
+
+
+def inspect_command(workspace: Which = None, as_json: AsJson = False) -> None:
+    """List all that the sandbox has been given, from the engine's own account.
+
+    A stopped sandbox is started for a moment.
+
+    Example: sandgate inspect --json
+    """
+    here = context()
+    found = boundary.inspect(here, here.workspace(workspace))
+    if as_json:
+        output.show_json(found)
+    else:
+        _show_account(found)
+
+
+def verify_command(
+    workspace: Which = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the report here.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test the boundary, in a disposable sandbox with this workspace's settings.
+
+    It uses canaries and its own loopback listeners: no real key, no work of yours.
+
+    Example: sandgate verify --report verify.json
+    """
+    verified = boundary.verify(context(), workspace, report)
+    if as_json:
+        output.show_json(verified.report)
+    else:
+        _show_checks(verified.checks)
+    failed = sum(check.status == "fail" for check in verified.checks)
+    say(
+        f"{count(failed, 'check')} of {len(verified.checks)} failed. The report, with what it"
+        f" cannot prove, is {verified.saved_at}"
+    )
+    raise typer.Exit(1 if failed else 0)
+
+
+def doctor_command(workspace: Which = None, as_json: AsJson = False) -> None:
+    """Check git, the settings, the engine, the image, the disk and leftovers.
+
+    Example: sandgate doctor
+    """
+    checks = boundary.doctor(context(), workspace)
+    if as_json:
+        output.show_json({"checks": checks})
+    else:
+        _show_checks(checks)
+    raise typer.Exit(1 if any(check.status == "fail" for check in checks) else 0)

@@ -1,0 +1,166 @@
+"""allow, deny and net."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.command import CommandGroup
+from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.output import say
+from sandgate.cli.show_rules import clock, show_rules
+from sandgate.config.addresses import Forward, Publish, Rule, join_port
+from sandgate.errors import parsed
+from sandgate.gateway.log import LogEntry
+from sandgate.gateway.policy.exceptions import WrittenRule
+from sandgate.gateway.policy.hosts import Action
+from sandgate.operations.access import network
+from sandgate.units import parse_duration, show_size
+
+RuleText = Annotated[str, typer.Argument(metavar="RULE", help="host, host:port or *.domain")]
+Lasting = Annotated[str | None, typer.Option("--for", metavar="TIME", help="Such as 30m or 2h.")]
+Reason = Annotated[str | None, typer.Option(help="Kept with the rule.")]
+Global = Annotated[bool, typer.Option("--global", help="For every workspace.")]
+Remove = Annotated[bool, typer.Option("--remove", help="Take it away again.")]
+
+net_command = CommandGroup(
+    "The network's rules, log and ports.\n\nExample: sandgate net log --denied"
+)
+
+
+def _change(
+    action: Action, rule: str, span: str | None, reason: str | None, *, remove: bool
+) -> network.RuleChange:
+    seconds = parsed(parse_duration, span) if span else None
+    return network.RuleChange(action, parsed(Rule.parse, rule), seconds, reason, remove)
+
+
+def _show_change(written: WrittenRule, span: str | None, *, remove: bool, as_json: bool) -> None:
+    done = {"allow": "Allowed", "deny": "Denied"}[written.action]
+    done = "Removed the exception for" if remove else done
+    where = "every workspace" if written.source == "global" else "this workspace"
+    lasting = f", for {span}" if span else ""
+    say(f"{done} {written.rule} in {where}{lasting}.")
+    if as_json:
+        output.show_json(written)
+
+
+def allow_command(
+    rule: RuleText,
+    span: Lasting = None,
+    reason: Reason = None,
+    everywhere: Global = False,
+    remove: Remove = False,
+    workspace: Which = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let the sandbox reach a host, at once. Without a port: 80 and 443.
+
+    Example: sandgate allow docs.example.com --for 2h --reason "API docs"
+    """
+    change, here = _change("allow", rule, span, reason, remove=remove), context()
+    written = network.allow(here, None if everywhere else here.workspace(workspace), change)
+    _show_change(written, span, remove=remove, as_json=as_json)
+
+
+def deny_command(
+    rule: RuleText,
+    span: Lasting = None,
+    reason: Reason = None,
+    everywhere: Global = False,
+    remove: Remove = False,
+    workspace: Which = None,
+    as_json: AsJson = False,
+) -> None:
+    """Close a host, and cut its open connections. Without a port: every port.
+
+    Example: sandgate deny "*.example.com" --global
+    """
+    change, here = _change("deny", rule, span, reason, remove=remove), context()
+    written = network.change_rule(here, None if everywhere else here.workspace(workspace), change)
+    _show_change(written, span, remove=remove, as_json=as_json)
+
+
+@net_command.command("rules")
+def net_rules(workspace: Which = None, as_json: AsJson = False) -> None:
+    """List each effective rule, with its source.
+
+    Example: sandgate net rules
+    """
+    here = context()
+    reach = network.rules(here, here.workspace(workspace))
+    if as_json:
+        output.show_json(reach)
+    else:
+        show_rules(reach)
+
+
+def _show_entry(entry: LogEntry) -> None:
+    sizes = ""
+    if entry.sent or entry.received:
+        sizes = f" up {show_size(entry.sent)}, down {show_size(entry.received)};"
+    style = {"denied": "red", "failed": "yellow"}.get(entry.verdict, "dim")
+    label = f"{clock(entry.time)} {entry.verdict:<7} "
+    output.result(f"{join_port(entry.host, entry.port)} {sizes} {entry.rule}", label, style)
+
+
+@net_command.command("log")
+def net_log(
+    workspace: Which = None,
+    follow: Annotated[bool, typer.Option("-f", "--follow", help="Keep printing.")] = False,
+    denied: Annotated[bool, typer.Option("--denied", help="Only refusals.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+) -> None:
+    """Show the sandbox's connections: allowed, denied, or failed upstream.
+
+    Example: sandgate net log --follow --denied
+    """
+    for entry in network.log(context().workspace(workspace), follow=follow, only_denied=denied):
+        if as_json:
+            output.show_json(entry, line=True)
+        else:
+            _show_entry(entry)
+
+
+@net_command.command("forward")
+def net_forward(
+    text: Annotated[str, typer.Argument(metavar="PORT", help="Or INSIDE:PORT, INSIDE:HOST:PORT.")],
+    remove: Remove = False,
+    workspace: Which = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a port of the sandbox's localhost reach the host's, or a named host.
+
+    Example: sandgate net forward 1434
+    """
+    port, here = parsed(Forward.parse, text), context()
+    network.forward(here, here.workspace(workspace), port, remove=remove)
+    if as_json:
+        output.show_json(port._asdict())
+    reaches = "no longer reaches" if remove else "reaches"
+    say(f"localhost:{port.inside} inside {reaches} {port.host}:{port.port}.")
+
+
+@net_command.command("publish")
+def net_publish(
+    text: Annotated[str, typer.Argument(metavar="PORT", help="Or OUTSIDE:INSIDE.")],
+    remove: Remove = False,
+    workspace: Which = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a server inside reachable from this machine's loopback.
+
+    Example: sandgate net publish 3000
+    """
+    port, here = parsed(Publish.parse, text), context()
+    outside = network.publish(here, here.workspace(workspace), port, remove=remove)
+    if as_json:
+        output.show_json({"inside": port.inside, "outside": outside or port.outside})
+    if outside:
+        say(f"The sandbox's port {port.inside} is at http://localhost:{outside}")
+    elif remove:
+        say(f"The sandbox's port {port.inside} is no longer published")
+    else:
+        say(f"The sandbox's port {port.inside} is published at the next start")

@@ -1,0 +1,31 @@
+"""path."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Which, context
+from sandgate.operations.workspaces.path import destination
+
+
+def path_command(
+    workspace: Which = None,
+    other: Annotated[
+        bool, typer.Option("--other", help="Inside a sandbox clone, print the original.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print the sandbox clone's path.
+
+    Example: git -C "$(sandgate path)" log
+    """
+    here = context()
+    ws = here.workspace(workspace)
+    folder = destination(here, ws, other=other)
+    if as_json:
+        output.show_json({"path": ws.clone, "original": ws.original, "inside": ws.inside})
+    else:
+        print(folder)

@@ -1,0 +1,83 @@
+"""exec, shell, up and stop."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Which, agent_names, context
+from sandgate.cli.output import say
+from sandgate.cli.show_ending import exit_as
+from sandgate.operations.sandbox import commands
+
+
+def exec_command(
+    command: Annotated[list[str], typer.Argument(metavar="-- CMD...")],
+    workspace: Which = None,
+    db: Annotated[
+        bool, typer.Option("--db", help="Give it a task database in DATABASE_URL, then drop that.")
+    ] = False,
+) -> None:
+    """Run a command in the sandbox, and return its exit code.
+
+    Example: sandgate exec -- npm test
+    """
+    if db:
+        from sandgate.operations.access import databases  # Its driver is slow to load.
+
+        exit_as(databases.execute_with_database(context(), workspace, command))
+    exit_as(commands.execute(context(), workspace, command))
+
+
+def shell_command(workspace: Which = None) -> None:
+    """Open a shell in the sandbox.
+
+    Example: sandgate shell -w fix-login
+    """
+    exit_as(commands.shell(context(), workspace))
+
+
+def up_command(
+    agent: Annotated[
+        str | None,
+        typer.Argument(help="Mount this agent's login and history.", autocompletion=agent_names),
+    ] = None,
+    workspace: Which = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start the sandbox, and keep it running until `sandgate stop`.
+
+    Example: sandgate up
+    """
+    up = commands.up(context(), workspace, agent)
+    ws, info = up.ws, up.info
+    if as_json:
+        output.show_json(
+            {
+                "workspace": ws.name,
+                "path": ws.clone,
+                "container": info.container,
+                "agent": info.agent,
+                "published": info.published,
+            }
+        )
+    say(f"The sandbox is up. `sandgate stop{ws.flag}` ends it.")
+    for inner, outer in info.published.items():
+        say(f"Its port {inner} is at http://localhost:{outer}")
+
+
+def stop_command(
+    workspace: Which = None,
+    every: Annotated[bool, typer.Option("--all", help="Stop every project's sandboxes.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Stop the sandbox and whatever runs in it. Commits and files stay.
+
+    Example: sandgate stop -w fix-login
+    """
+    stopped = commands.stop(context(), workspace, every=every)
+    if as_json:
+        output.show_json({"stopped": stopped})
+    say("Stopped." if stopped else "Nothing was running.")

@@ -1,0 +1,93 @@
+"""config and trust."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Which, Yes, context
+from sandgate.cli.output import say
+from sandgate.config import reference
+from sandgate.operations import settings
+from sandgate.operations.settings import Approval
+from sandgate.serialization import Json
+from sandgate.text import printable
+
+
+def _written(value: object) -> str:
+    return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
+
+
+def _row(setting: Json, folders: list[Path]) -> list[str]:
+    """A file in one of the folders goes by its name alone."""
+    source = setting["source"]
+    is_unset = source == "default" and setting["value"] in (None, "", [], {})
+    for folder in folders:
+        source = source.replace(f"{folder}/", "")
+    return [setting["key"], "-" if is_unset else _written(setting["value"]), source]
+
+
+def config_command(
+    schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema.")] = False,
+    workspace: Which = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each effective setting, and where it came from.
+
+    Example: sandgate config --json
+    """
+    if schema:
+        output.show_json(reference.json_schema())
+        return
+    here = context()
+    project = settings.project_of(here, workspace)
+    found = settings.effective(here, project)
+    if as_json:
+        output.show_json(found)
+        return
+    say(f"Your settings file is {here.home.user_settings}")
+    folders = [project, here.home.config] if project else [here.home.config]
+    rows = [_row(setting, folders) for setting in found]
+    output.table(("SETTING", "VALUE", "FROM"), rows, {"default": "dim"})
+
+
+def _caution(grant: Json) -> str:
+    if grant["key"] == "hide" and grant["value"] == []:
+        return "  (hides nothing, not even .env)"
+    return "  (runs on this machine)" if "from_command" in json.dumps(grant["value"]) else ""
+
+
+def _show_approval(approval: Approval) -> None:
+    heading = f"{approval.path} would set:" if approval.path else "The project's file is gone."
+    say(heading, style="bold")
+    for grant in approval.grants:
+        say(f"{grant['key']}: {printable(_written(grant['value']))}{_caution(grant)}", "  ")
+    if approval.dockerfile:
+        path, text = approval.dockerfile
+        say(f"{path} runs at build, with an open network:", style="bold")
+        say(text.rstrip(), "  ")
+    if approval.lifted:
+        say("It no longer has, so these restrictions would be lifted:", style="yellow")
+        say("\n".join(map(printable, approval.lifted)), "  ")
+
+
+def trust_command(yes: Yes = False, workspace: Which = None, as_json: AsJson = False) -> None:
+    """Show what the project's .sandgate.yaml would grant, and approve it.
+
+    Any later change to the file needs a new approval.
+
+    Example: sandgate trust
+    """
+
+    def confirm(approval: Approval) -> None:
+        _show_approval(approval)
+        output.confirm("Trust it?", yes=yes)
+
+    approval = settings.approve(context(), workspace, confirm)
+    if as_json:
+        output.show_json({"grants": approval.grants, "lifted": approval.lifted})
+    say("Trusted.")

@@ -1,0 +1,54 @@
+"""Turns whatever stops a command into a message and an exit code."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from sandgate.cli import output
+from sandgate.errors import SANDBOX_FAILED_EXIT, SandboxError, SandgateError
+from sandgate.paths import Home
+
+
+def _from_system(error: OSError) -> SandgateError:
+    where = f": {error.filename}" if error.filename else ""
+    return SandgateError(f"{error.strerror or error}{where}", "`sandgate doctor` may say more")
+
+
+def _from_bug(error: Exception, command: str) -> SandgateError:
+    from sandgate import crash_report  # It is slow to load, and seldom needed.
+
+    values = [word.partition("=")[2] if word.startswith("-") else word for word in sys.argv[1:]]
+    typed = [value for value in values if value not in command.split()]
+    failure = crash_report.write(Home.find(), error, f"`{command}`", typed)
+    return SandboxError(failure.cause, failure.hint)
+
+
+@contextmanager
+def reported(command: str, *, returns_anothers_code: bool = False) -> Iterator[None]:
+    """A failure leaves the block as SystemExit."""
+    try:
+        yield
+    except (typer.Exit, typer.TyperException):
+        raise
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        raise SystemExit(128 + signal.SIGPIPE) from None
+    except SandgateError as error:
+        failure = error
+    except OSError as error:
+        failure = _from_system(error)
+    except Exception as error:
+        failure = _from_bug(error, command)
+    else:
+        return
+    output.error(failure.cause, failure.hint)
+    is_ours = returns_anothers_code and isinstance(failure, SandboxError)
+    raise SystemExit(SANDBOX_FAILED_EXIT if is_ours else failure.exit_code)

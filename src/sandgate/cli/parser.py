@@ -1,0 +1,85 @@
+"""The one parser. Only the module of the command that was typed is loaded."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from typing import Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+from sandgate.cli import catalogue
+from sandgate.cli.command import HELP, CommandGroup, verbose_option, version_option
+from sandgate.errors import UsageError
+
+_INTRODUCTION = """\
+Usage: sandgate COMMAND [-w WORKSPACE] [OPTIONS]
+
+Run a coding agent unattended, in a container, on its own clone of your
+repository. `sandgate COMMAND --help` tells more.
+
+Example:
+  agent-start claude    let it work
+  agent-push            review its commits and take them
+  agent-pull            give it your new commits
+"""
+
+
+def load_command(name: str) -> Any:
+    module = importlib.import_module(f"sandgate.cli.commands.{catalogue.MODULES[name]}")
+    definition = getattr(module, f"{name.replace('-', '_')}_command")
+    if isinstance(definition, CommandGroup):
+        group = typer.main.get_group(definition)
+        group.params.append(verbose_option())
+        return group
+    app = CommandGroup()
+    # Whatever follows the first word of `exec`'s command belongs to that command.
+    settings = HELP | {"allow_interspersed_args": name != "exec"}
+    app.command(name, context_settings=settings)(definition)
+    return typer.main.get_command(app)
+
+
+class _Sandgate(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(catalogue.MODULES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """For completion, which needs only a name and a summary. `resolve_command` loads one."""
+        return TyperCommand(cmd_name, short_help=catalogue.SUMMARIES[cmd_name])
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and args[:1] in ([], ["help"]):
+            args = [*args[1:], "--help"]
+        return super().parse_args(ctx, args)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, *rest = args
+        if name in catalogue.MODULES:
+            return name, load_command(name), rest
+        if ctx.resilient_parsing:
+            return None, None, rest
+        close = difflib.get_close_matches(name, list(catalogue.MODULES), 1)
+        hint = f"did you mean `{close[0]}`?" if close else "see `sandgate --help`"
+        raise UsageError(f"there is no command '{name}'", hint)
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        formatter.write(_INTRODUCTION)
+        for group, commands in catalogue.GROUPS.items():
+            formatter.write(f"\n{group}:\n")
+            for name, _, summary in commands:
+                formatter.write(f"  {name:<11} {summary}\n")
+
+
+def parser_for(program: str) -> Any:
+    if program in catalogue.SHORTCUTS:
+        command = load_command(catalogue.SHORTCUTS[program])
+        command.params.append(version_option())
+        return command
+    workspace = TyperOption(param_decls=["workspace", "-w", "--workspace"], hidden=True)
+    return _Sandgate(
+        name="sandgate",
+        params=[workspace, verbose_option(), version_option()],
+        context_settings=HELP,
+        rich_markup_mode=None,
+    )

@@ -1,0 +1,33 @@
+"""Says how a command in the sandbox ended, and gives the exit code that the user gets."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.output import console
+from sandgate.errors import SANDBOX_FAILED_EXIT
+from sandgate.operations.sandbox.commands import Finished
+from sandgate.protocol.runs import Outcome
+from sandgate.text import some
+
+
+def explain(outcome: Outcome, code: int | None) -> int:
+    for problem in outcome.problems:
+        console.warn(problem)
+    if outcome.ended:
+        output.error(outcome.ended.cause, outcome.ended.hint)
+        return outcome.ended.code
+    if code is None:
+        output.error("the command could not start, or its runner inside was killed")
+        return SANDBOX_FAILED_EXIT
+    return code
+
+
+def exit_as(finished: Finished) -> NoReturn:
+    code, refused = explain(finished.outcome, finished.exit_code), finished.outcome.refused
+    if code and refused:
+        console.note(f"the sandbox was refused {some(refused)}; see `sandgate allow --help`")
+    raise typer.Exit(code)

@@ -1,0 +1,62 @@
+"""What an agent's run came to."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.options import context
+from sandgate.cli.output import console, say
+from sandgate.cli.show_commits import commit_json, commit_lines
+from sandgate.cli.show_ending import explain
+from sandgate.operations.sandbox import runs
+from sandgate.operations.sandbox.runs import Work
+from sandgate.protocol.runs import AgentRun
+from sandgate.text import count, some
+from sandgate.units import show_duration
+from sandgate.workspace.model import Workspace
+
+
+def _show_work(ws: Workspace, run: AgentRun, work: Work) -> None:
+    rows = [("Commits", commit_lines(work.commits) or "none")]
+    if work.uncommitted:
+        files = count(len(work.uncommitted), "file")
+        rows.append(("Uncommitted", f"{files}: {some(work.uncommitted)}"))
+    if run.refused:
+        rows.append(("Refused", f"{some(run.refused)} (see `sandgate allow --help`)"))
+    rows.append(("Unreachable", some(run.failed)))
+    if work.commits or work.uncommitted:
+        rows.append(
+            ("Next", f"`sandgate diff{ws.flag}` to review, `agent-push{ws.flag}` to take it")
+        )
+    output.fields(rows, say)
+    for warning in work.warnings:
+        console.warn(warning)
+
+
+def sum_up_and_exit(ws: Workspace, run: AgentRun, *, as_json: bool) -> NoReturn:
+    assert run.finished
+    code, seconds = explain(run, run.exit_code), run.finished - run.started
+    work = runs.work_of(context(), ws, run)
+    if as_json:
+        output.show_json(
+            {
+                "workspace": ws.name,
+                "agent": run.agent,
+                "exit_code": code,
+                "seconds": round(seconds, 2),
+                "commits": [commit_json(commit) for commit in work.commits],
+                "uncommitted": work.uncommitted,
+                "hosts_reached": run.reached,
+                "hosts_refused": run.refused,
+                "hosts_failed": run.failed,
+                "warnings": work.warnings,
+            }
+        )
+    else:
+        say()
+        say(f"{run.agent} exited with {code} after {show_duration(seconds)}.", style="bold")
+        _show_work(ws, run, work)
+    raise typer.Exit(code)

@@ -1,0 +1,25 @@
+"""Where an engine is. A workspace stores this, so that it stays with the engine of its volumes."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+
+class Endpoint(Struct, frozen=True):
+    url: str
+    chosen_by: str
+    certificates: str | None = None  # A folder with ca.pem, cert.pem and key.pem.
+    verify: bool = True
+    on_demand: bool = False  # The engine's service is started when it is needed.
+
+    @property
+    def scheme(self) -> str:
+        return self.url.partition("://")[0]
+
+    @property
+    def socket(self) -> str | None:
+        return self.url.removeprefix("unix://") if self.scheme == "unix" else None
+
+    @property
+    def remote(self) -> bool:
+        return self.socket is None

@@ -1,0 +1,35 @@
+"""The stored record of what the user approved in a project's settings file."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.paths import Home
+
+
+class Trust(Struct):
+    # Every `hide` and `deny` entry that the file has held since it was last approved.
+    hide: list[str] = []
+    deny: list[str] = []
+    fingerprint: str | None = None  # Of the approved file. None if there was no file to approve.
+    content: str = ""  # That file's bytes, in hexadecimal.
+
+
+def read(home: Home, original: Path) -> Trust | None:
+    return storage.read(home.trust(original), Trust)
+
+
+def editing(home: Home, original: Path) -> AbstractContextManager[Trust]:
+    home.make(home.projects)
+    return storage.edit(home.trust(original), Trust)
+
+
+def carry(home: Home, old: Path, new: Path) -> None:
+    """For a project that has moved. Its restrictions must not lapse with its path."""
+    record = read(home, old)
+    if record and not read(home, new):
+        storage.write(home.trust(new), record)

@@ -1,0 +1,15 @@
+"""Where things are inside a sandbox. The image and the host must agree on these."""
+
+from __future__ import annotations
+
+HOME = "/home/agent"
+WORKSPACES = "/workspace"
+AGENT_VOLUME = "/agent"
+PROGRAMS = "/opt/sandgate"
+STORE = "/sandgate/store"
+MOUNTS = "/sandgate/mounts"
+
+# Written afresh at each start and at each change of the settings.
+FILES = "/run/sandgate"
+INSTRUCTIONS_FILE = f"{FILES}/instructions.md"
+MCP_FILE = f"{FILES}/mcp.json"

@@ -1,0 +1,1 @@
+"""A file for each provider whose keys Sandgate knows by name."""

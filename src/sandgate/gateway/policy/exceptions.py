@@ -1,0 +1,74 @@
+"""The rules and ports that the user has added by command, for one workspace or for all."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.config.addresses import Forward, Publish, Rule
+from sandgate.gateway.policy.hosts import Action, Entry
+
+Port = Forward | Publish
+
+
+class WrittenRule(Struct):
+    """An Entry as it is stored and shown."""
+
+    action: Action
+    rule: str
+    source: str
+    who: str | None = None
+    when: float | None = None
+    why: str | None = None
+    until: float | None = None
+
+    @classmethod
+    def of(cls, entry: Entry) -> WrittenRule:
+        rule = str(entry.rule)
+        return cls(entry.action, rule, entry.source, entry.who, entry.when, entry.why, entry.until)
+
+    def parsed(self) -> Entry:
+        rule = Rule.parse(self.rule)
+        return Entry(self.action, rule, self.source, self.who, self.when, self.why, self.until)
+
+
+class Exceptions(Struct):
+    exceptions: list[WrittenRule] = []
+    # Each as the user wrote it, by its port inside.
+    forward: dict[str, str] = {}
+    publish: dict[str, str] = {}
+
+    def in_force(self) -> list[Entry]:
+        now = time.time()
+        return [rule.parsed() for rule in self.exceptions if not rule.until or rule.until > now]
+
+
+def read(file: Path) -> Exceptions:
+    return storage.read_or_default(file, Exceptions)
+
+
+def set_rule(file: Path, entry: Entry, *, remove: bool) -> bool:
+    """Add or remove an exception. Returns whether there was one like it.
+
+    An allow lifts the deny of the same rule. A deny leaves the allow, which outlives a timed one.
+    """
+    with storage.edit(file, Exceptions) as record:
+        before = record.in_force()
+        lifted = {entry.action} if remove else {entry.action, "deny"}
+        kept = [old for old in before if old.rule != entry.rule or old.action not in lifted]
+        after = kept if remove else [*kept, entry]
+        record.exceptions = [WrittenRule.of(rule) for rule in after]
+    return len(kept) < len(before)
+
+
+def set_port(file: Path, port: Port, *, remove: bool) -> Port | None:
+    """Add or remove a forward or a published port. Returns the one that was there."""
+    with storage.edit(file, Exceptions) as record:
+        ports = record.forward if isinstance(port, Forward) else record.publish
+        before = ports.pop(str(port.inside), None)
+        if not remove:
+            ports[str(port.inside)] = str(port)
+    return type(port).parse(before) if before else None

@@ -1,0 +1,75 @@
+"""Every way out of the sandbox asks here first, and reports here what it sends."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+import ifaddr
+
+from sandgate.config.addresses import Address, as_address
+from sandgate.gateway.policy.hosts import Policy
+from sandgate.gateway.policy.verdicts import Allow, Deny, Reason, Verdict
+from sandgate.units import show_size
+
+
+@dataclass(eq=False)
+class Request:
+    host: str
+    port: int
+    via: str
+    # Set where the user named this very destination, so that only a deny rule can refuse it.
+    named_by: str = ""
+    address: Address | None = None  # Once the name has been resolved.
+
+
+def own_addresses() -> set[str]:
+    found = set()
+    for adapter in ifaddr.get_adapters():
+        for entry in adapter.ips:
+            text = entry.ip if isinstance(entry.ip, str) else entry.ip[0]
+            found.add(str(as_address(text)))
+    return found
+
+
+class Gatekeeper:
+    def __init__(self) -> None:
+        self.policy = Policy(())
+        self.egress_limit: int | None = None
+        self._sent = 0
+        self._own: set[str] = set()
+        self._own_read_at = 0.0
+
+    def _own_addresses(self, now: float) -> set[str]:
+        if abs(now - self._own_read_at) > 1:
+            try:
+                self._own, self._own_read_at = own_addresses(), now
+            except OSError:  # Out of descriptors. What was last seen will do, if anything was.
+                if not self._own:
+                    raise
+        return self._own
+
+    def _over_limit(self) -> Deny | None:
+        if self.egress_limit is None or self._sent <= self.egress_limit:
+            return None
+        text = f"the egress limit of {show_size(self.egress_limit)} is reached"
+        return Deny(Reason.EGRESS_LIMIT, text)
+
+    def decide(self, request: Request) -> Verdict:
+        over_limit = self._over_limit()
+        if over_limit:
+            return over_limit
+        host, port, now = request.host, request.port, time.time()
+        if request.named_by:
+            denial = self.policy.denial(host, port, now)
+            if not denial and request.address:
+                denial = self.policy.denial(str(request.address), port, now)
+            return denial or Allow(request.named_by)
+        if not request.address:
+            return self.policy.check_name(host, port, now)
+        return self.policy.check_address(host, request.address, port, self._own_addresses(now), now)
+
+    def charge(self, size: int) -> Deny | None:
+        """Count bytes that are about to leave. Returns why they may not, if they may not."""
+        self._sent += size
+        return self._over_limit()

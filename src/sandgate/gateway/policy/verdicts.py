@@ -1,0 +1,34 @@
+"""What the gatekeeper can answer."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import ClassVar
+
+from msgspec import Struct
+
+
+class Reason(Enum):
+    NO_RULE = auto()
+    DENY_RULE = auto()
+    NOT_PUBLIC = auto()  # The name is allowed, but not the address that it leads to.
+    EGRESS_LIMIT = auto()
+    OTHER_SERVER_NAME = auto()
+    KEY = auto()  # The key may not go with this request.
+    DATABASE = auto()  # It is not one of the workspace's own.
+    WITHDRAWN = auto()  # What the connection was opened under has gone.
+
+
+class Allow(Struct, frozen=True):
+    allowed: ClassVar[bool] = True
+    rule: str  # For the log.
+    by_open_preset: bool = False
+
+
+class Deny(Struct, frozen=True):
+    allowed: ClassVar[bool] = False
+    reason: Reason
+    rule: str  # For the log, and for the agent.
+
+
+Verdict = Allow | Deny

@@ -1,0 +1,1 @@
+"""A command's side of a sandbox: starting, joining, using, stopping and removing it."""

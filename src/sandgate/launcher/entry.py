@@ -1,0 +1,81 @@
+"""The way into a sandbox: join the running one, or launch one.
+
+Joining is the commonest thing that Sandgate does, so the code that launches is loaded only then.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sandgate import logs
+from sandgate.errors import SandboxError
+from sandgate.launcher import access, client
+from sandgate.launcher.session import SandboxLeft, Session
+from sandgate.launcher.start.request import StartRequest, spawn_supervisor
+from sandgate.protocol.control import Hold
+from sandgate.report import Reporter
+from sandgate.workspace.model import Workspace
+
+if TYPE_CHECKING:
+    from sandgate.config.load import Loaded
+
+
+def _join(ws: Workspace, reporter: Reporter) -> Session | None:
+    client.Control.of(ws, check_inside=True)  # It must answer, and be of this version.
+    sock = client.connect(ws)
+    try:
+        return Session(ws, sock, reporter) if sock else None
+    except SandboxLeft:  # It was already stopping.
+        return None
+
+
+def _launch(ws: Workspace, request: StartRequest, reporter: Reporter) -> Session:
+    channel = spawn_supervisor(ws)  # It loads while this process does.
+    from sandgate.launcher.start import launch
+
+    return launch.launch(ws, request, channel, reporter)
+
+
+def _stop_for_other_agent(session: Session, agent: str) -> None:
+    ws = session.ws
+    session.close()
+    if session.info.commands:
+        raise SandboxError(
+            f"another command is running in this sandbox, which lacks {agent}'s login",
+            f"wait for it, run `sandgate stop{ws.flag}`, or start beside it with `-w NAME`",
+        )
+    access.stop(ws)
+
+
+def enter(
+    ws: Workspace,
+    reporter: Reporter,
+    agent: str | None = None,
+    *,
+    loaded: Loaded | None = None,
+    rescue: bool = False,
+) -> Session:
+    """With `agent`, the sandbox has that agent's volume. `loaded` saves reading the settings.
+
+    `rescue` is for the user's shell and our own looks. Those get in even when the sandbox awaits a
+    rebuild or a sync hangs, since that is where the cause gets dealt with.
+    """
+    logs.info(f"the supervisor's log is {ws.paths.supervisor_log}")
+    with access.starting(ws):
+        ws, hold_again = ws.reread(), False
+        session = _join(ws, reporter)
+        if session and agent and (session.info.agent != agent or session.info.other_profile):
+            _stop_for_other_agent(session, agent)
+            hold_again = session.info.held
+            session = None
+        if not session:
+            session = _launch(ws, StartRequest(agent, loaded, rescue), reporter)
+        elif session.info.new_hide is not None:
+            from sandgate.launcher.start import preflight
+
+            preflight.follow_hide(session, session.info.new_hide, reporter, rescue=rescue)
+        if hold_again:
+            session.ask(Hold())
+    for warning in session.info.warnings:
+        reporter.warn(warning)
+    return session

@@ -1,0 +1,111 @@
+"""Copies files in and out as a tar stream. The host never follows a link that the agent made."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import shutil
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+from sandgate import process
+from sandgate.errors import SandgateError
+from sandgate.git.index import fold
+from sandgate.launcher.client import Control
+
+_MAX_BYTES = 20 * 1024**3
+# Fails if any step of the path "$1" is a link. Those of the home's own are Sandgate's.
+_NO_LINKS = """
+real=$(realpath -m -- "$1") written=$(realpath -ms -- "$1")
+[ "$real" = "$written" ] || [ "$real" = "/agent${written#/home/agent}" ] ||
+  { echo "$1 leads through a link" >&2; exit 1; }
+"""
+
+
+class Copied(Struct):
+    destination: str
+    files: list[str]
+    skipped: list[str]
+
+
+def _shell(
+    control: Control,
+    script: str,
+    path: str,
+    *,
+    stdin: process.Input = b"",
+    stdout: IO[bytes] | None = None,
+) -> bytes:
+    argv = ["sh", "-ec", _NO_LINKS + script, "sh", path]
+    result = control.run(argv, stdin=stdin, stdout=stdout, limit=_MAX_BYTES)
+    if result.code:
+        raise SandgateError(f"cannot copy: {result.message}", "check the path in the sandbox")
+    return result.out
+
+
+def send(control: Control, folder: str, files: Mapping[str, Path]) -> None:
+    """Put each file or empty folder under its name in `folder`."""
+    with process.scratch_file() as stream:
+        with tarfile.open(fileobj=stream, mode="w") as archive:
+            for name, path in files.items():
+                archive.add(path, name, recursive=False)
+        stream.seek(0)
+        _shell(control, 'mkdir -p -- "$1"; tar -x --no-same-owner -C "$1"', folder, stdin=stream)
+
+
+def copy_in(control: Control, source: Path, target: str) -> Copied:
+    if not source.exists():
+        raise SandgateError(f"{source} does not exist")
+    if target.endswith("/") or _shell(control, '[ ! -d "$1" ] || echo folder', target):
+        target = posixpath.join(target, source.name)
+    folder, name = posixpath.split(target)
+    source = source.resolve()
+    files = {name: source}
+    for parent, folders, names in os.walk(source):
+        for path in (Path(parent, entry) for entry in (*folders, *names)):
+            files[f"{name}/{path.relative_to(source)}"] = path
+    send(control, folder or ".", files)
+    return Copied(target, [name for name, path in files.items() if not path.is_dir()], [])
+
+
+def _unpack(archive: tarfile.TarFile, root: Path) -> Copied:
+    copied = Copied(str(root), [], [])
+    for member in archive:
+        parts = member.name.split("/")[1:]
+        path = root.joinpath(*parts)
+        has_odd_part = any(fold(part) in ("", ".", "..", ".git") for part in parts)
+        is_plain = member.isdir() or (member.isfile() and not member.issparse())
+        if has_odd_part or not is_plain or path.resolve() != path:
+            copied.skipped.append(member.name)
+        elif member.isdir():
+            path.mkdir(parents=True, exist_ok=True)
+        else:
+            content = archive.extractfile(member)
+            assert content
+            path.unlink(missing_ok=True)
+            with path.open("xb") as file:
+                shutil.copyfileobj(content, file)
+            copied.files.append(str(path))
+    return copied
+
+
+def copy_out(control: Control, source: str, target: Path, *, overwrite: bool) -> Copied:
+    """Only plain files and folders come out, with no executable bit and no git dir."""
+    name = posixpath.basename(posixpath.normpath(source))
+    if target.is_dir() and name not in ("", ".", ".."):
+        target /= name
+    if os.path.lexists(target) and not overwrite:
+        raise SandgateError(f"{target} exists", "name another place, or pass --overwrite")
+    script = 'cd -- "$(dirname -- "$real")"; tar -c --hard-dereference -- "$(basename -- "$real")"'
+    with process.scratch_file() as stream:
+        _shell(control, script, source, stdout=stream)
+        stream.seek(0)
+        try:
+            with tarfile.open(fileobj=stream, mode="r:") as archive:
+                return _unpack(archive, target.parent.resolve() / target.name)
+        except tarfile.TarError as error:
+            raise SandgateError(f"the sandbox sent a damaged archive: {error}") from None

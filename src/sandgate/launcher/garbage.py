@@ -1,0 +1,98 @@
+"""Finds what this state folder has left behind, and nothing of anyone else's."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from sandgate import locks
+from sandgate.backends import registry
+from sandgate.backends.base import Backend, Resource
+from sandgate.backends.spec import OWNER_LABEL, PROFILE_LABEL, SANDBOX_LABEL, WORKSPACE_LABEL
+from sandgate.config.load import load
+from sandgate.errors import EngineError, SandgateError
+from sandgate.images.recipe import REPOSITORIES, recipe_for
+from sandgate.launcher import scratch
+from sandgate.launcher.start.sandbox_spec import VERIFY_PROFILE
+from sandgate.paths import Home
+from sandgate.report import Reporter
+from sandgate.workspace import lookup
+from sandgate.workspace.lifecycle import create
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.untrusted import remove_tree
+
+_DAY = 24 * 3600
+
+
+class Leftover(NamedTuple):
+    kind: str
+    name: str
+    remove: Callable[[], object]
+
+
+def _on_disk(home: Home) -> Iterator[Leftover]:
+    for ws in lookup.unfinished(home):
+        if not locks.is_held(home.creation_lock(ws.slug)):
+            yield Leftover("unfinished workspace", ws.slug, partial(create.erase, ws))
+    for ws in lookup.recorded(home):
+        lock = ws.paths.scratch_lock
+        if ws.scratch and lock.exists() and not locks.is_held(lock):
+            yield Leftover("scratch workspace", ws.slug, partial(scratch.discard, ws))
+        for folder in ws.paths.bridges.glob("*"):
+            if time.time() - folder.stat().st_mtime > _DAY:
+                yield Leftover("folder", str(folder), partial(remove_tree, folder))
+
+
+def _is_abandoned(container: Resource, known: Mapping[str, Workspace], *, building: bool) -> bool:
+    ws = known.get(container.labels.get(WORKSPACE_LABEL, ""))
+    if ws:
+        return not locks.is_held(ws.paths.markers / container.labels[SANDBOX_LABEL])
+    return not building
+
+
+def _is_orphan(volume: Resource, known: Mapping[str, Workspace]) -> bool:
+    if volume.labels.get(PROFILE_LABEL, "").startswith(VERIFY_PROFILE):
+        return not any(locks.is_held(ws.paths.scratch_lock) for ws in known.values())
+    slug = volume.labels.get(WORKSPACE_LABEL)
+    return bool(slug) and slug not in known
+
+
+def _outdated_images(home: Home, backend: Backend) -> Iterator[Resource]:
+    wanted = set()
+    for original in {None, *(ws.original for ws in lookup.recorded(home))}:
+        with suppress(SandgateError):
+            recipe = recipe_for(home, load(home, original).settings, backend.probe().user)
+            wanted |= {recipe.base.tag, recipe.project.tag}
+    for image in backend.list("image", {OWNER_LABEL: home.owner}):
+        tag = image.name.rpartition("/")[2]
+        if tag.partition(":")[0] in REPOSITORIES and tag not in wanted and not image.in_use:
+            yield image
+
+
+def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
+    backend.probe()
+    ours = {OWNER_LABEL: home.owner}
+    containers, volumes = backend.list("container", ours), backend.list("volume", ours)
+    # Read after the engine's lists, so that whatever is being made meanwhile is seen as wanted.
+    known = {ws.slug: ws for ws in lookup.recorded(home)}
+    building = locks.is_held(home.image_lock)
+    unused = [found for found in containers if _is_abandoned(found, known, building=building)]
+    unused += [found for found in volumes if _is_orphan(found, known)]
+    if not building:
+        unused += _outdated_images(home, backend)
+    return [Leftover(found.kind, found.name, partial(backend.remove, found)) for found in unused]
+
+
+def find(home: Home, reporter: Reporter) -> list[Leftover]:
+    found = list(_on_disk(home))
+    used = [ws.engine for ws in lookup.recorded(home) if ws.engine]
+    endpoints = {endpoint.url: endpoint for endpoint in (*used, registry.current_endpoint(home))}
+    for endpoint in endpoints.values():
+        try:
+            found += _on_engine(home, registry.backend_at(endpoint))
+        except EngineError as error:
+            reporter.warn(f"not looked at: {error.cause}")
+    return found

@@ -1,0 +1,67 @@
+"""What a workspace's sandbox can reach, worked out without the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.agents import registry
+from sandgate.config.load import Loaded
+from sandgate.gateway.policy import rules
+from sandgate.gateway.policy.exceptions import Port, WrittenRule
+from sandgate.gateway.policy.hosts import OPEN
+from sandgate.gateway.policy.rules import NetworkRules
+from sandgate.launcher import access
+from sandgate.protocol.status import PublishedStatus
+from sandgate.workspace.model import Workspace
+
+
+class StartFacts(Struct):
+    """What the latest start learnt from the image and the engine."""
+
+    image: str = ""
+    sources: list[str] = []  # Where the image's package managers download from.
+    engine_ports: list[int] = []
+
+
+class WrittenPort(Struct):
+    rule: str
+    source: str
+
+
+class Reach(Struct):
+    rules: list[WrittenRule]
+    forward: list[WrittenPort]
+    publish: list[WrittenPort]
+
+
+def start_facts(ws: Workspace) -> StartFacts:
+    return storage.read_or_default(ws.paths.start_facts, StartFacts)
+
+
+def rules_of(ws: Workspace, loaded: Loaded) -> NetworkRules:
+    """For the running sandbox's agent, or else for the default one."""
+    running = storage.read(ws.paths.status, PublishedStatus) if access.is_supervised(ws) else None
+    name = running.agent if running else loaded.settings.default_agent
+    agent = registry.known(loaded.settings).get(name or "")
+    return rules.gather(ws, loaded, agent.hosts if agent else (), start_facts(ws).sources)
+
+
+def _written(ports: Iterable[Port], in_settings: Collection[Port]) -> list[WrittenPort]:
+    return [
+        WrittenPort(str(port), "settings" if port in in_settings else "workspace") for port in ports
+    ]
+
+
+def describe(ws: Workspace, loaded: Loaded) -> Reach:
+    found, network = rules_of(ws, loaded), loaded.settings.network
+    listed = [WrittenRule.of(entry) for entry in found.policy.entries]
+    if found.policy.is_open:
+        listed.append(WrittenRule("allow", "the public internet", OPEN))
+    return Reach(
+        rules=listed,
+        forward=_written(found.forwards.values(), network.forward),
+        publish=_written(found.published.values(), network.publish),
+    )

@@ -1,0 +1,52 @@
+"""A workspace that is made for one check, and never listed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sandgate import locks, storage
+from sandgate.backends import registry
+from sandgate.config.load import Loaded
+from sandgate.gateway.policy import exceptions
+from sandgate.launcher import access, lifecycle
+from sandgate.paths import Home
+from sandgate.report import Reporter
+from sandgate.workspace.lifecycle import create
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+
+
+def without_reach(loaded: Loaded) -> Loaded:
+    """Settings for a check, which needs no key and no port on the host."""
+    settings = loaded.settings
+    plain = settings._replace(secrets={}, network=settings.network._replace(publish=()))
+    return Loaded(plain, {})
+
+
+def discard(ws: Workspace) -> None:
+    access.stop(ws)
+    lifecycle.remove(ws.reread(), Reporter())
+
+
+@contextmanager
+def workspace(
+    home: Home, like: Workspace | None, original: Original, tip: str, loaded: Loaded
+) -> Iterator[Workspace]:
+    """It holds just `tip`, and has the engine, form and exceptions of `like`."""
+    settings = loaded.settings
+    if like and like.form == "mirrored":
+        settings = settings._replace(workspace="mirrored")
+    obstacle = "" if like else registry.sharing_obstacle(home)
+    recipe = create.Recipe(f"scratch-{os.urandom(4).hex()}", cannot_share=obstacle, scratch_tip=tip)
+    ws = create.create(home, original, settings, recipe, Reporter())
+    try:
+        with locks.presence(ws.paths.scratch_lock):
+            if like:
+                added = exceptions.read(like.paths.network_exceptions)
+                added.publish = {}
+                storage.write(ws.paths.network_exceptions, added)
+            yield ws.save(engine=like.engine if like else None)
+    finally:
+        discard(ws)

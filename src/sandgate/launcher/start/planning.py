@@ -1,0 +1,95 @@
+"""Checks the settings, gets the images and keys, and makes the supervisor's plan."""
+
+from __future__ import annotations
+
+import os
+
+from sandgate import logs, storage
+from sandgate.agents import environment, registry
+from sandgate.config.load import Loaded
+from sandgate.credentials import keys
+from sandgate.gateway.policy import rules
+from sandgate.images.recipe import recipe_for
+from sandgate.launcher.reach import StartFacts
+from sandgate.launcher.start import mounts, preflight, sandbox_spec
+from sandgate.launcher.start.request import StartRequest
+from sandgate.report import Reporter
+from sandgate.services import throwaway
+from sandgate.supervisor.plan import Plan
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+
+
+def make_plan(
+    ws: Workspace, loaded: Loaded, request: StartRequest, reporter: Reporter, *, moving: bool
+) -> Plan:
+    """With `moving`, a shared workspace becomes mirrored as its sandbox starts."""
+    settings = loaded.settings
+    agent = registry.get(settings, request.agent) if request.agent else None
+    backend = preflight.reach_engine(ws, reporter)
+    capabilities = backend.probe()
+    ws = preflight.repair(ws, settings, reporter, rescue=request.rescue)
+    original = Original.of(ws)
+    given = mounts.checked(ws, settings, backend.endpoint, original.common)
+    services = throwaway.plan(settings, rules.gather(ws, loaded, (), ()).forwards)
+    throwaway.check_seeds(services, ws.original)
+    if not moving:
+        preflight.check_form(ws, settings, capabilities)
+        if ws.form == "shared" and (agent or given):
+            preflight.check_neighbours(ws, backend)
+    key_values = preflight.read_keys(ws, settings, agent, reporter)
+
+    recipe = recipe_for(ws.home, settings, capabilities.user)
+    image = backend.ensure_image(ws.home, recipe, reporter)
+    for planned in services:
+        backend.ensure_service_image(planned.service.image, reporter)
+    if capabilities.unenforced:
+        reporter.warn(
+            f"this engine cannot enforce the limits on {', '.join(capabilities.unenforced)};"
+            " `sandgate doctor` says why"
+        )
+
+    if not ws.engine:
+        ws = ws.save(engine=backend.endpoint)
+    if moving:
+        ws = ws.changed(form="mirrored")
+    facts = StartFacts(image.tag, image.sources, list(capabilities.api_ports))
+    if facts != storage.read(ws.paths.start_facts, StartFacts):
+        storage.write(ws.paths.start_facts, facts)
+
+    service_variables = throwaway.exported(services)
+    variables = environment.for_sandbox(
+        ws,
+        settings,
+        agent,
+        keys.named(ws.home, settings, settings_only=ws.scratch),
+        inherited=image.variables | service_variables,
+        identity=original.identity,
+        instructions="",
+    ).variables
+    spec = sandbox_spec.make(
+        ws,
+        settings,
+        capabilities,
+        name=f"sandgate-{ws.slug}-{os.urandom(3).hex()}",
+        image=image.tag,
+        agent=agent,
+        variables=variables,
+        mounts=given,
+    )
+    return Plan(
+        ws=ws,
+        loaded=loaded,
+        backend=backend,
+        spec=spec,
+        image=image,
+        agent=agent,
+        identity=original.identity,
+        engine_ports=capabilities.api_ports,
+        folder_links=sandbox_spec.folder_links(settings, agent, given),
+        file_links=sandbox_spec.file_links(settings, agent),
+        key_values=key_values,
+        services=services,
+        rescue=request.rescue,
+        verbose=logs.is_listened_to(),
+    )

@@ -1,0 +1,119 @@
+"""What a workspace's sandbox is given. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from sandgate.agents import registry
+from sandgate.agents.base import Agent
+from sandgate.backends.capabilities import Capabilities
+from sandgate.backends.spec import (
+    AGENT_LABEL,
+    OWNER_LABEL,
+    PROFILE_LABEL,
+    SANDBOX_LABEL,
+    WORKSPACE_LABEL,
+    Bind,
+    SandboxSpec,
+    Volume,
+)
+from sandgate.config.schema import Mount, Settings
+from sandgate.container_paths import AGENT_VOLUME, FILES, HOME, MOUNTS, PROGRAMS, STORE, WORKSPACES
+from sandgate.workspace.model import Workspace
+
+VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
+# No other container has these folders. Only in them can a Unix socket be made, so that no socket
+# joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
+_PRIVATE = (WORKSPACES, HOME, "/tmp", "/var/tmp", "/dev/shm")
+_CONFINE = (f"{PROGRAMS}/confine", FILES, *_PRIVATE, "--")
+RELAY = (f"{PROGRAMS}/node", "--v8-pool-size=1", f"{PROGRAMS}/relay.js")
+
+
+def workspace_labels(ws: Workspace) -> dict[str, str]:
+    return {OWNER_LABEL: ws.home.owner, WORKSPACE_LABEL: ws.slug}
+
+
+def agent_volume(owner: str, agent: str, profile: str) -> Volume:
+    labels = {OWNER_LABEL: owner, AGENT_LABEL: agent, PROFILE_LABEL: profile}
+    return Volume(f"sandgate-{owner}-agent-{len(agent)}-{agent}-{profile}", AGENT_VOLUME, labels)
+
+
+def _volumes(ws: Workspace, agent: Agent | None, profile: str) -> list[Volume]:
+    owner, labels = ws.home.owner, workspace_labels(ws)
+    volumes = [Volume(f"sandgate-{owner}-home-{ws.slug}", HOME, labels)]
+    if ws.form == "mirrored":
+        volumes.append(Volume(f"sandgate-{owner}-tree-{ws.slug}", WORKSPACES, labels))
+    if agent:
+        volumes.append(agent_volume(owner, agent.name, profile))
+    return volumes
+
+
+def _mount_points(mounts: Sequence[Mount]) -> dict[str, str]:
+    """Where each mount really goes. One meant for a private folder is reached through a link."""
+    private = tuple(f"{folder}/" for folder in _PRIVATE)
+    points = {}
+    for number, mount in enumerate(mounts):
+        is_private = mount.target.startswith(private)
+        points[mount.target] = f"{MOUNTS}/{number}" if is_private else mount.target
+    return points
+
+
+def _binds(ws: Workspace, mounts: Sequence[Mount]) -> list[Bind]:
+    own = []
+    if ws.form == "shared":
+        # The clone by itself, never its parent: the agent could rename it and unmask `.git`.
+        own = [
+            Bind(ws.clone, ws.inside, writable=True, is_own=True),
+            Bind(ws.paths.agent_git, f"{ws.inside}/.git", writable=True, is_own=True),
+            Bind(ws.paths.store, STORE, is_own=True),
+        ]
+    points = _mount_points(mounts)
+    return own + [Bind(mount.source, points[mount.target], mount.writable) for mount in mounts]
+
+
+def folder_links(
+    settings: Settings, agent: Agent | None, mounts: Sequence[Mount]
+) -> dict[str, str | None]:
+    """None removes a link that an earlier sandbox may have had."""
+    links: dict[str, str | None] = {}
+    for known in registry.known(settings).values():
+        links |= {f"{HOME}/{folder}": None for folder in known.state}
+    if agent:
+        links |= {f"{HOME}/{folder}": f"{AGENT_VOLUME}/{folder}" for folder in agent.state}
+    links |= {target: point for target, point in _mount_points(mounts).items() if target != point}
+    return links
+
+
+def file_links(settings: Settings, agent: Agent | None) -> dict[str, str | None]:
+    links: dict[str, str | None] = {}
+    for known in registry.known(settings).values():
+        links |= {f"{HOME}/{path}": None for path in known.home_links}
+    if agent:
+        links |= {f"{HOME}/{path}": target for path, target in agent.home_links.items()}
+    return links
+
+
+def make(
+    ws: Workspace,
+    settings: Settings,
+    capabilities: Capabilities,
+    *,
+    name: str,
+    image: str,
+    agent: Agent | None,
+    variables: Mapping[str, str],
+    mounts: Sequence[Mount],
+) -> SandboxSpec:
+    return SandboxSpec(
+        name=name,
+        image=image,
+        command=(*_CONFINE, *RELAY),
+        user=capabilities.user,
+        variables=variables,
+        labels=workspace_labels(ws) | {SANDBOX_LABEL: name},
+        binds=tuple(_binds(ws, mounts)),
+        volumes=tuple(_volumes(ws, agent, settings.profile)),
+        temporary_folders=("/tmp", "/var/tmp", FILES),
+        limits=capabilities.fit(settings.limits),
+        runtime=settings.runtime,
+    )

@@ -1,0 +1,76 @@
+"""Starts a sandbox's throwaway services, waits until each is ready, and loads its seed."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack, suppress
+
+from msgspec import structs
+
+from sandgate.backends.base import Instance, ServiceWatch
+from sandgate.backends.spec import SandboxSpec, ServiceSpec
+from sandgate.errors import EngineRefusal, SandboxError
+from sandgate.launcher.client import Control
+from sandgate.services.throwaway import PlannedService
+from sandgate.supervisor.plan import Plan
+
+
+def _spec(planned: PlannedService, sandbox: SandboxSpec) -> ServiceSpec:
+    memory = planned.service.memory if sandbox.limits.memory else None
+    return ServiceSpec(
+        name=planned.name,
+        image=planned.service.image,
+        command=planned.command,
+        variables=planned.env,
+        labels=sandbox.labels,
+        limits=structs.replace(sandbox.limits, memory=memory),
+    )
+
+
+def _is_ready(planned: PlannedService, instance: Instance, control: Control) -> bool:
+    if not planned.ready:  # The image may have no shell, so look from the sandbox.
+        return not control.run(["/bin/nc", "-z", "127.0.0.1", str(planned.port)]).code
+    with suppress(EngineRefusal):
+        argv = ["sh", "-c", planned.ready]
+        return not instance.run_in_service(planned.name, argv, planned.client_env).code
+    return False
+
+
+def _failure(planned: PlannedService, watch: ServiceWatch, what: str, hint: str) -> SandboxError:
+    return SandboxError(
+        f"the service '{planned.name}' {what}. Its log ends:\n{watch.last_output()}", hint
+    )
+
+
+def _wait_for(
+    planned: PlannedService, watch: ServiceWatch, instance: Instance, control: Control
+) -> None:
+    deadline, setting = time.monotonic() + planned.service.timeout, f"services.{planned.name}"
+    while not _is_ready(planned, instance, control):
+        if watch.has_stopped(0.15):
+            raise _failure(planned, watch, "stopped", f"check {setting}, and its `memory`")
+        if time.monotonic() > deadline:
+            raise _failure(planned, watch, "did not become ready", f"raise {setting}.timeout")
+
+
+def _load_seed(planned: PlannedService, instance: Instance) -> None:
+    seed = planned.service.seed
+    if not seed:
+        return
+    with seed.open("rb") as file:
+        argv = ["sh", "-c", planned.load]
+        result = instance.run_in_service(planned.name, argv, planned.client_env, file)
+    if result.code:
+        raise SandboxError(f"the seed {seed} did not load: {result.message}", "correct the file")
+
+
+def start(plan: Plan, control: Control) -> None:
+    instance = plan.backend.instance(plan.spec.name)
+    with ExitStack() as stack:
+        watches = []
+        for planned in plan.services:
+            watches.append(instance.start_service(_spec(planned, plan.spec)))
+            stack.callback(watches[-1].close)
+        for planned, watch in zip(plan.services, watches, strict=True):
+            _wait_for(planned, watch, instance, control)
+            _load_seed(planned, instance)

@@ -1,0 +1,44 @@
+"""Starts a sandbox for a moment, to fetch what only a running one can show."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sandgate.errors import SandgateError
+from sandgate.launcher import access, entry
+from sandgate.report import Reporter
+from sandgate.workspace import integrity
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.sync.syncing import needs_look_inside
+
+if TYPE_CHECKING:
+    from sandgate.config.load import Loaded
+
+
+def visit(
+    ws: Workspace, reporter: Reporter, script: str = "", *, loaded: Loaded | None = None
+) -> None:
+    """Just long enough to run `script`, and for the sync at its end."""
+    try:
+        with entry.enter(ws, reporter, loaded=loaded, rescue=True) as session:
+            if script:
+                session.control.run(["sh", "-c", script])
+            session.leave()
+    except SandgateError as error:
+        reporter.warn(f"cannot fetch the agent's latest work: {error.cause}")
+
+
+def fetch_unsynced(ws: Workspace, reporter: Reporter) -> None:
+    """If a mirrored sandbox ended before its last sync, start it for one."""
+    if ws.form == "mirrored" and not access.is_supervised(ws) and SyncState(ws).unsynced:
+        integrity.check(ws)
+        visit(ws, reporter)
+
+
+def look_inside(ws: Workspace, reporter: Reporter, *, loaded: Loaded | None = None) -> None:
+    """Before anything of the agent's is destroyed."""
+    with access.locked(ws) as runner:
+        needed = needs_look_inside(ws, runner)
+    if needed:
+        visit(ws, reporter, loaded=loaded)

@@ -1,0 +1,1 @@
+"""A function for each use case. It returns data, and never prints or asks."""

@@ -1,0 +1,1 @@
+"""What the sandbox may reach: hosts, ports, keys and databases."""

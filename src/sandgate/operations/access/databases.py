@@ -1,0 +1,57 @@
+"""Task databases, for the user on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from urllib.parse import quote, urlencode
+
+from sandgate.launcher import entry
+from sandgate.operations.context import Context
+from sandgate.operations.sandbox.commands import Finished, run_to_end
+from sandgate.operations.workspaces.locate import find_or_make
+from sandgate.protocol.control import DropAtEnd
+from sandgate.services.postgres.tasks import Tasks
+from sandgate.workspace.model import Workspace
+
+
+def _tasks(context: Context, ws: Workspace) -> Tasks:
+    return Tasks(ws, context.settings_of(ws.original).settings)
+
+
+def drop_expired(context: Context, ws: Workspace) -> list[str]:
+    """Every workspace's."""
+    return _tasks(context, ws).expire(everyones=True)
+
+
+def of_workspace(context: Context, ws: Workspace) -> Tasks:
+    """Each use also drops what has expired, since no daemon does."""
+    tasks = _tasks(context, ws)
+    tasks.expire(everyones=True)
+    return tasks
+
+
+def url(tasks: Tasks, name: str, *, for_host: bool) -> str:
+    database = tasks.get(name)
+    if not for_host:
+        return database.env["DATABASE_URL"]
+    location = urlencode(tasks.server.location, quote_via=quote)
+    return f"postgresql://{name}:{database.password}@/{name}?{location}"
+
+
+def execute_with_database(context: Context, name: str | None, argv: Sequence[str]) -> Finished:
+    ws = find_or_make(context, name)
+    tasks = of_workspace(context, ws)
+    with entry.enter(ws, context.reporter) as session:
+        database = tasks.create("exec")
+        try:
+            session.ask(DropAtEnd(database.name))
+            return run_to_end(session, argv, database.env)
+        finally:
+            tasks.drop([database])
+
+
+def serve_tools(tasks: Tasks) -> None:
+    """On stdio, until the client leaves."""
+    from sandgate.services.postgres.tools import make_server  # The MCP library is slow to load.
+
+    make_server(lambda: tasks).run("stdio")

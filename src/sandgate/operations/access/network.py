@@ -1,0 +1,124 @@
+"""Changes and shows what a sandbox may reach."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from sandgate.backends.capabilities import refuse_engine_port
+from sandgate.config.addresses import Forward, Publish, Rule, as_address
+from sandgate.errors import SandgateError
+from sandgate.gateway.log import LogEntry, network_log
+from sandgate.gateway.policy import exceptions
+from sandgate.gateway.policy.exceptions import Port, WrittenRule
+from sandgate.gateway.policy.hosts import Action, Entry
+from sandgate.launcher import reach
+from sandgate.launcher.client import Control
+from sandgate.launcher.reach import Reach
+from sandgate.operations.context import Context
+from sandgate.process import user_name
+from sandgate.protocol.control import SandboxInfo
+from sandgate.workspace import lookup
+from sandgate.workspace.model import Workspace
+
+
+class RuleChange(Struct, frozen=True):
+    action: Action
+    rule: Rule
+    seconds: int | None = None  # How long it lasts.
+    reason: str | None = None
+    remove: bool = False
+
+
+def reload(
+    context: Context, workspaces: Iterable[Workspace], key_values: Mapping[str, str] | None = None
+) -> None:
+    """Returns once running sandboxes have the change."""
+    for ws in workspaces:
+        try:
+            running = Control.of(ws)
+            if running:
+                running.reload(key_values)
+        except SandgateError as error:
+            context.reporter.warn(f"{ws.name}: {error.cause}")
+
+
+def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> WrittenRule:
+    """Without a workspace, it is for all of them."""
+    home, rule, now = context.home, change.rule, time.time()
+    if change.action == "allow" and rule.port and not change.remove:
+        refuse_engine_port(rule.port, reach.start_facts(ws).engine_ports if ws else ())
+    scope = "workspace" if ws else "global"
+    until = now + change.seconds if change.seconds else None
+    entry = Entry(change.action, rule, scope, user_name(), now, change.reason, until)
+    home.make(home.state)
+    file = ws.paths.network_exceptions if ws else home.network_exceptions
+    existed = exceptions.set_rule(file, entry, remove=change.remove)
+    if change.remove and not existed:
+        raise SandgateError(
+            f"there is no {scope} exception to {change.action} {rule}", "see `sandgate net rules`"
+        )
+    reload(context, [ws] if ws else lookup.recorded(home))
+    return WrittenRule.of(entry)
+
+
+def allow(context: Context, ws: Workspace | None, change: RuleChange) -> WrittenRule:
+    """As `change_rule`, with a word if the rule will not do what the user expects."""
+    written = change_rule(context, ws, change)
+    host, port = change.rule.host, change.rule.port or 443
+    if ws and not change.remove:
+        policy = reach.rules_of(ws, context.settings_of(ws.original)).policy
+        denial = policy.denial(host.replace("*", "any"), port, time.time())
+        if denial:
+            context.reporter.warn(f"it stays closed, since deny beats allow: {denial.rule}")
+    if host == "localhost" or str(as_address(host)) in ("127.0.0.1", "::1"):
+        context.reporter.note(
+            f"inside, localhost is the sandbox; for the host's, use `sandgate net forward {port}`"
+        )
+    return written
+
+
+def rules(context: Context, ws: Workspace) -> Reach:
+    loaded = context.settings_of(ws.original)
+    if "packages" in loaded.settings.network.presets and not reach.start_facts(ws).image:
+        context.reporter.note("the `packages` preset's hosts are known after the first start")
+    return reach.describe(ws, loaded)
+
+
+def log(ws: Workspace, *, follow: bool, only_denied: bool) -> Iterator[LogEntry]:
+    for entry in network_log(ws.paths).read(itertools.repeat(True) if follow else None):
+        if entry.verdict == "denied" or not only_denied:
+            yield entry
+
+
+def _change_port(
+    context: Context, ws: Workspace, port: Port, *, remove: bool
+) -> SandboxInfo | None:
+    """A port that the running sandbox cannot take is not kept."""
+    file = ws.paths.network_exceptions
+    before = exceptions.set_port(file, port, remove=remove)
+    if remove and not before:
+        raise SandgateError(f"{port} was not added by this command", "see `sandgate net rules`")
+    try:
+        running = Control.of(ws)
+        return running.reload() if running else None
+    except SandgateError:
+        if not remove:
+            exceptions.set_port(file, before or port, remove=not before)
+            reload(context, [ws])
+        raise
+
+
+def forward(context: Context, ws: Workspace, port: Forward, *, remove: bool) -> None:
+    if not remove:
+        refuse_engine_port(port.port, reach.start_facts(ws).engine_ports)
+    _change_port(context, ws, port, remove=remove)
+
+
+def publish(context: Context, ws: Workspace, port: Publish, *, remove: bool) -> int | None:
+    """Returns the host's port, if the sandbox is running and has one."""
+    info = _change_port(context, ws, port, remove=remove)
+    return info.published.get(str(port.inside)) if info else None

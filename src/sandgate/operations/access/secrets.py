@@ -1,0 +1,65 @@
+"""Names, lists and revokes the keys that a sandbox can use but never read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from sandgate.config.schema import Source
+from sandgate.credentials import keys, sources
+from sandgate.errors import SandgateError, UsageError
+from sandgate.operations.access.network import reload
+from sandgate.operations.context import Context
+from sandgate.workspace import lookup
+
+
+def add(
+    context: Context,
+    name: str,
+    source: Source | None,
+    api: Mapping[str, str],
+    ask_value: Callable[[], str],
+) -> str:
+    """Returns its source in words. `api` may give its `upstream` and `header`.
+
+    Without `source` it keeps the one that it has. For the keyring, the value is asked for.
+    """
+    home, settings = context.home, context.settings().settings
+    known = keys.named(home, settings).get(name)
+    if api and name in settings.secrets:
+        raise UsageError(f"the settings describe '{name}'", "change its upstream or header there")
+    if not (known or "upstream" in api or name in keys.BUILT_IN):
+        raise UsageError(f"Sandgate does not know where '{name}' goes", "pass --upstream URL")
+    effective = source or (known.source if known else Source(from_keyring=name))
+    if not source and effective.from_keyring:
+        sources.store(effective.from_keyring, ask_value())
+        source = effective
+    value = sources.fetch(effective, home, settings)
+    keys.add(home, name, effective if source or api else None, api)
+    # Another project may give this name a source of its own, which only an explicit one overrides.
+    for ws in lookup.every(home):
+        applies = source or ws.original == context.project
+        reload(context, [ws], {name: value} if applies else {})
+    return sources.describe(effective)
+
+
+def list_all(context: Context) -> list[dict[str, str]]:
+    named = keys.named(context.home, context.settings().settings)
+    return [sources.summary(key) for key in named.values()]
+
+
+def _is_named_anywhere(context: Context, name: str) -> bool:
+    try:
+        originals = {context.project, *(ws.original for ws in lookup.every(context.home))}
+        every = (context.settings_of(original).settings for original in originals)
+        return any(name in keys.named(context.home, settings) for settings in every)
+    except SandgateError:
+        return True  # The settings that cannot be read may name it.
+
+
+def revoke(context: Context, name: str) -> None:
+    # First, so that broken settings cannot stand in the way.
+    keys.revoke(context.home, name)
+    reload(context, lookup.recorded(context.home))
+    if not _is_named_anywhere(context, name):
+        keys.add(context.home, name, None, {})
+        raise SandgateError(f"there is no key called '{name}'", "see `sandgate secret ls`")

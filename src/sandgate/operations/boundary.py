@@ -1,0 +1,40 @@
+"""Evidence about the boundary and this machine."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgate.checks import Check
+from sandgate.diagnostics import inspection
+from sandgate.diagnostics.doctor import examine
+from sandgate.diagnostics.verify import run
+from sandgate.launcher import entry
+from sandgate.operations.context import Context
+from sandgate.serialization import Json
+from sandgate.workspace.model import Workspace
+
+
+class Verified(Struct):
+    checks: list[Check]
+    report: Json
+    saved_at: Path
+
+
+def inspect(context: Context, ws: Workspace) -> Json:
+    loaded = context.settings_of(ws.original)
+    with entry.enter(ws, context.reporter, loaded=loaded) as session:
+        found = inspection.of_session(session, loaded)
+        session.leave()
+    return found
+
+
+def verify(context: Context, workspace: str | None, report: Path | None) -> Verified:
+    like = context.workspace(workspace) if workspace else context.find(None)
+    checks, facts = run.verify(context.home, like, context.settings(), context.reporter)
+    return Verified(checks, *run.save_report(context.home, checks, facts, report))
+
+
+def doctor(context: Context, workspace: str | None) -> list[Check]:
+    return list(examine(context.home, context.find(workspace), context.project))

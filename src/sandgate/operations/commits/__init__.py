@@ -1,0 +1,1 @@
+"""Reading the sandbox's work, and moving commits in and out."""

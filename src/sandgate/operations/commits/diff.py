@@ -1,0 +1,83 @@
+"""The sandbox's work that the original lacks, committed or not."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sandgate import process
+from sandgate.errors import SandgateError
+from sandgate.git.commands import HostGit, host_environment
+from sandgate.launcher import access, visits
+from sandgate.operations.context import Context
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original, bridge
+from sandgate.workspace.review import preview, status, unsaved
+from sandgate.workspace.review.preview import FileStat
+from sandgate.workspace.review.unsaved import Unsaved
+from sandgate.workspace.sync.syncing import sync
+
+_TOOL_SETTINGS = ("diff.tool", "diff.guitool", "difftool.", "merge.tool", "mergetool.")
+
+
+class Part(NamedTuple):
+    committed: bool
+    trees: tuple[str, str]
+    files: list[FileStat]
+
+
+class Diff(NamedTuple):
+    bridge: HostGit
+    original: Original
+    paths: list[str]
+    parts: list[Part]  # Only those that change something.
+    unsaved: Unsaved
+
+    def patch(self, part: Part) -> Iterator[str]:
+        options = ("-r", "-p", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+        with process.scratch_file() as patch:
+            self.bridge.run("diff-tree", *options, *part.trees, "--", *self.paths, stdout=patch)
+            patch.seek(0)
+            for row in patch:
+                yield row.decode(errors="backslashreplace").removesuffix("\n")
+
+    def pager(self) -> str | None:
+        return os.environ.get("GIT_PAGER") or self.original.git.optional("var", "GIT_PAGER")
+
+    def open_tool(self, part: Part) -> None:
+        """In the bridge, so the tool gets copies of the files, and no attribute chooses it."""
+        options = []
+        for key, value in self.original.config.items():
+            if key.startswith(_TOOL_SETTINGS):
+                options += ["-c", f"{key}={value}"]
+        nowhere = self.bridge.git_dir / "empty"  # It insists on a working tree.
+        nowhere.mkdir(exist_ok=True)
+        argv = HostGit(self.bridge.git_dir, nowhere).command(
+            *options, "difftool", "--ignore-submodules=none", *part.trees, "--", *self.paths
+        )
+        if subprocess.run(argv, env=host_environment(), cwd=nowhere, check=False).returncode:
+            raise SandgateError(
+                "git difftool failed", "set one with `git config --global diff.tool NAME`"
+            )
+
+
+@contextmanager
+def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[Diff]:
+    visits.fetch_unsynced(ws, context.reporter)
+    original = Original.of(ws)
+    with access.locked(ws, context.reporter) as running:
+        repo = sync(ws, running, thorough=True)
+        crossed, head, files = preview.unpushed_range(repo, original)
+        found = unsaved.find(repo)
+        for warning in status.warnings(repo, found):
+            context.reporter.warn(warning)
+    with bridge(ws, original) as git:
+        # Apart, or an uncommitted edit could mask a committed change, which a push would land.
+        parts = [
+            Part(True, (crossed, head), preview.diffstat(git, crossed, head, *paths)),
+            Part(False, (head, files), preview.diffstat(git, head, files, *paths)),
+        ]
+        yield Diff(git, original, paths, [part for part in parts if part.files], found)

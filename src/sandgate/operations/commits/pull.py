@@ -1,0 +1,63 @@
+"""Brings the original's commits into the sandbox: on top of its work, or in place of it."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from msgspec import Struct
+
+from sandgate.launcher import access, entry, visits
+from sandgate.operations.context import Context
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.lifecycle import rebuild
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.transfer import pull as pulling
+from sandgate.workspace.transfer import reset as resetting
+from sandgate.workspace.transfer.pull import Pulled
+
+
+class Reset(Struct):
+    head: str | None
+    kept: str | None  # The ref that holds what was dropped.
+
+
+def _put_hide_in_force(context: Context, ws: Workspace) -> None:
+    """Before anything more enters the sandbox."""
+    visits.fetch_unsynced(ws, context.reporter)
+    hide = context.settings_of(ws.original).settings.hide
+    if TransferHistory(ws).hide != list(hide):
+        visits.look_inside(ws, context.reporter)
+        with access.starting(ws), access.locked(ws) as running:
+            rebuild.apply_hide(ws, hide, context.reporter, running=bool(running))
+
+
+def pull(context: Context, ws: Workspace, branch: str | None) -> Pulled:
+    """`branch` becomes the base branch first."""
+    reporter = context.reporter
+    _put_hide_in_force(context, ws)
+    with access.locked(ws, reporter) as running:
+        if branch and branch != ws.base:
+            ws = pulling.rebase_onto(ws, branch)
+            reporter.note(f"the base branch is now {branch}: pull reads it, and push lands on it")
+        try:
+            return pulling.pull(ws, running, reporter)
+        finally:
+            for notice in SyncState(ws).take_notices():
+                reporter.warn(notice)
+
+
+def reset(context: Context, ws: Workspace) -> Reset:
+    reporter = context.reporter
+    _put_hide_in_force(context, ws)
+    visits.look_inside(ws, reporter)
+    with ExitStack() as stack:
+        session = None
+        if ws.reread().form == "mirrored":  # Its files can be reached only while it runs.
+            session = stack.enter_context(entry.enter(ws, reporter))
+        with access.locked(ws, reporter) as running:
+            kept = resetting.reset(ws, running, reporter)
+        if session:
+            session.leave()
+    return Reset(clone_git(ws).resolve("HEAD"), kept)

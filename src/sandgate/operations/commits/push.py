@@ -1,0 +1,154 @@
+"""Proposes the sandbox's commits, has them reviewed, and lands them in the original."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from sandgate.errors import SandgateError
+from sandgate.git.commands import HostGit
+from sandgate.git.refs import HEADS
+from sandgate.launcher import access, visits
+from sandgate.operations.context import Context
+from sandgate.text import count, printable, some
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original, bridge
+from sandgate.workspace.review import status, unpushed, unsaved
+from sandgate.workspace.sync.syncing import open_agent_repo, require_settled, sync
+from sandgate.workspace.transfer import push as pushing
+from sandgate.workspace.transfer.push import Proposal, Request
+
+_ATTEMPTS = 10
+
+
+class Options(Struct, frozen=True):
+    request: Request
+    commit_all: bool = False
+    dry_run: bool = False
+    check: str | None = None
+    refuse_flagged: bool = False  # Nobody will be asked about flagged changes.
+
+
+class Outcome(Struct):
+    proposal: Proposal | None  # None when there is nothing to push.
+    uncommitted: list[str]
+    landed: bool = False
+
+
+class Reviewer(Protocol):
+    def preview(self, proposal: Proposal, original: Original) -> None: ...
+
+    def confirm(self, proposal: Proposal) -> None:
+        """Raises unless the user agrees."""
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Called once there has been a proposal, even if the push then fails."""
+
+
+class _Pushing:
+    def __init__(self, context: Context, ws: Workspace, options: Options) -> None:
+        self._context = context
+        self._reporter = context.reporter
+        self._ws = ws
+        self._options = options
+        self._original = Original.of(ws)
+
+    def _put_back_interrupted(self) -> None:
+        if self._original.half_written and not self._options.dry_run:
+            with self._original.changing(self._ws.home):
+                self._reporter.note(
+                    "an earlier push or undo was cut short; its files have been put back"
+                )
+
+    def _settle(self) -> tuple[str | None, list[str]]:
+        """The commit to push, and the paths that stay behind."""
+        ws, reporter, options = self._ws, self._reporter, self._options
+        with access.locked(ws, reporter) as running:
+            repo = sync(ws, running, thorough=True)
+            refs = require_settled(repo, "push")
+            if options.commit_all:
+                message = options.request.message or "Commit the remaining changes"
+                kept = pushing.commit_uncommitted(repo, f"{message}\n")
+                if kept:
+                    reporter.note(f"what was only staged is kept in the sandbox clone as {kept}")
+                repo = sync(ws, running, thorough=True)
+                refs = require_settled(repo, "push")
+            found = unsaved.find(repo)
+            for warning in status.warnings(repo, found):
+                reporter.warn(warning)
+        if found.files:
+            advice = "cannot commit them" if options.commit_all else "commits them first"
+            reporter.warn(
+                f"{count(len(found.files), 'uncommitted file')} will stay in the sandbox:"
+                f" {some(found.files)}; --commit-all {advice}"
+            )
+        return refs.commit, found.files
+
+    def _propose(self, git: HostGit, head: str | None) -> Proposal | None:
+        ws = self._ws
+        with access.locked(ws, self._reporter) as running:
+            proposal = pushing.Proposer(ws, self._original, git, self._options.request).propose(
+                head
+            )
+            elsewhere = {} if proposal else unpushed.by_ref(open_agent_repo(ws, running))
+        for name, commits in list(elsewhere.items())[:5]:
+            self._reporter.note(
+                f"{printable(name.removeprefix(HEADS))} has {count(len(commits), 'commit')} that"
+                f" the original lacks; check it out in the clone, or use --pick {commits[0].id[:7]}"
+            )
+        return proposal
+
+    def _vet(self, git: HostGit, proposal: Proposal) -> None:
+        ws, options = self._ws, self._options
+        if proposal.obstacle:
+            raise proposal.obstacle
+        if proposal.findings and options.refuse_flagged:
+            raise SandgateError(
+                f"this push has {count(len(proposal.findings), 'flagged change')}, which --yes"
+                " alone does not pass",
+                f"read them in `sandgate diff{ws.flag}`, then pass --yes --accept-flagged",
+            )
+        if options.check:
+            from sandgate.operations.commits import check  # It loads all that starts a sandbox.
+
+            check.require_pass(self._context, ws, git, proposal.push.after, options.check)
+
+    def _land(self, git: HostGit, head: str | None, outcome: Outcome, reviewer: Reviewer) -> None:
+        """If another push lands first, the same commits are previewed again on top of it."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            proposal = outcome.proposal
+            if not proposal:
+                return
+            reviewer.preview(proposal, self._original)
+            self._vet(git, proposal)
+            if self._options.dry_run:
+                return
+            reviewer.confirm(proposal)
+            try:
+                with access.locked(self._ws, self._reporter):
+                    pushing.land(self._ws, self._original, git, proposal)
+            except pushing.OriginalMoved as error:
+                if not attempts_left:
+                    raise
+                self._reporter.note(f"{error.cause}; this is the push as it now stands")
+                outcome.proposal = self._propose(git, head)
+            else:
+                outcome.landed = True
+                return
+
+    def run(self, reviewer: Reviewer) -> Outcome:
+        self._put_back_interrupted()
+        head, uncommitted = self._settle()
+        with bridge(self._ws, self._original) as git:
+            outcome = Outcome(self._propose(git, head), uncommitted)
+            try:
+                self._land(git, head, outcome, reviewer)
+            finally:
+                reviewer.conclude(outcome)
+        return outcome
+
+
+def push(context: Context, ws: Workspace, options: Options, reviewer: Reviewer) -> Outcome:
+    visits.fetch_unsynced(ws, context.reporter)
+    return _Pushing(context, ws, options).run(reviewer)

@@ -1,0 +1,34 @@
+"""Reverses a workspace's last push."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from sandgate.git import objects
+from sandgate.git.objects import Commit
+from sandgate.launcher import access
+from sandgate.operations.context import Context
+from sandgate.workspace.history import Push, TransferHistory
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.transfer import undo as undoing
+
+
+class Undone(Struct):
+    branch: str
+    head: str | None
+    kept: str  # The ref in the original that holds the undone commits.
+
+
+def undo(context: Context, ws: Workspace, confirm: Callable[[Push, list[Commit]], None]) -> Undone:
+    """`confirm` is shown what would be taken out, and may raise to keep it."""
+    original = Original.of(ws)
+    with access.locked(ws, context.reporter), original.changing(ws.home):
+        push = undoing.last_push(ws, original)
+    git = TransferHistory(ws).with_archive(original)
+    confirm(push, objects.commits(git, [push.after], [push.start] if push.start else []))
+    with access.locked(ws, context.reporter):
+        kept = undoing.undo(ws, original, push)
+    return Undone(push.branch, push.before, kept)

@@ -1,0 +1,1 @@
+"""Running commands and agents in the sandbox."""

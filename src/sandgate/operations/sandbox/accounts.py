@@ -1,0 +1,89 @@
+"""What lives in an agent's volume: its login, and the user's own set-up for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from sandgate.agents import personal, registry
+from sandgate.agents.personal import Found
+from sandgate.backends.base import Resource
+from sandgate.backends.registry import backend_for
+from sandgate.container_paths import AGENT_VOLUME
+from sandgate.credentials import keys
+from sandgate.errors import EngineRefusal, SandboxError, SandgateError, UsageError
+from sandgate.launcher import access, entry, files
+from sandgate.launcher.start.sandbox_spec import agent_volume
+from sandgate.operations.context import Context
+from sandgate.operations.sandbox.commands import Finished, run_to_end
+from sandgate.operations.workspaces.locate import find_or_make
+from sandgate.protocol.control import OpenCallback
+from sandgate.workspace import lookup
+
+
+def login(
+    context: Context, name: str, workspace: str | None, extra: Sequence[str], *, device: bool
+) -> Finished:
+    loaded, reporter = context.settings(), context.reporter
+    agent = registry.get(loaded.settings, name)
+    if not agent.login:
+        raise UsageError(f"{name} has no login command", f"set agents.{name}.login")
+    ws = find_or_make(context, workspace)
+    brokered = keys.named(ws.home, loaded.settings).keys() & set(agent.keys)
+    if brokered:
+        reporter.note(f"while the key '{min(brokered)}' is named, {name} uses it and not a login")
+    with entry.enter(ws, reporter, agent.name, loaded=loaded) as session:
+        if agent.callback and not device:
+            try:
+                session.ask(OpenCallback(agent.callback))
+            except SandboxError:
+                reporter.note(f"port {agent.callback} is busy on this machine, so this uses a code")
+                device = True
+        reporter.tell(f"Logging {name} in, for the profile '{loaded.settings.profile}'.")
+        command = agent.device_login if device and agent.device_login else agent.login
+        return run_to_end(session, [*command, *extra], agent.login_env)
+
+
+def logout(context: Context, name: str, workspace: str | None) -> str:
+    """Returns the profile."""
+    loaded = context.settings()
+    agent = registry.get(loaded.settings, name)
+    if not agent.credentials:
+        raise UsageError(f"Sandgate does not know where {name} keeps its login", "use --purge")
+    ws = find_or_make(context, workspace)
+    with entry.enter(ws, context.reporter, agent.name, loaded=loaded) as session:
+        paths = [f"{AGENT_VOLUME}/{file}" for file in agent.credentials]
+        result = session.control.run(["rm", "-f", *paths])
+    if result.code:
+        raise SandgateError(f"cannot delete the login: {result.message}", "use --purge")
+    return loaded.settings.profile
+
+
+def purge(context: Context, name: str, workspace: str | None) -> str:
+    """Deletes the agent's whole volume. Returns the profile."""
+    home, settings = context.home, context.settings().settings
+    volume = agent_volume(home.owner, registry.get(settings, name).name, settings.profile)
+    backend = backend_for(home, context.find(workspace))
+    for ws in lookup.every(home):
+        access.settle(ws)
+    try:
+        backend.remove(Resource("volume", volume.name))
+    except EngineRefusal:
+        raise SandgateError(
+            f"a sandbox is using {name}'s volume", "run `sandgate stop --all`"
+        ) from None
+    return settings.profile
+
+
+def import_setup(
+    context: Context, name: str, workspace: str | None, confirm: Callable[[Found], None]
+) -> Found:
+    """`confirm` is shown the files first, and may raise to keep them out."""
+    loaded = context.settings()
+    agent = registry.get(loaded.settings, name)
+    found = personal.find(agent)
+    confirm(found)
+    if found.files:
+        ws = find_or_make(context, workspace)
+        with entry.enter(ws, context.reporter, agent.name, loaded=loaded) as session:
+            files.send(session.control, AGENT_VOLUME, found.files)
+    return found

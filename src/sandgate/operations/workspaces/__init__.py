@@ -1,0 +1,1 @@
+"""Making, listing, describing and removing workspaces."""

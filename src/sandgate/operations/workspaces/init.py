@@ -1,0 +1,86 @@
+"""Makes a workspace: on request, or because a command needs one."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgate.backends import registry
+from sandgate.errors import SandgateError, UsageError
+from sandgate.launcher import access
+from sandgate.operations.context import Context
+from sandgate.paths import abbreviated
+from sandgate.workspace.lifecycle import adopt, create, orphans, rebuild
+from sandgate.workspace.lifecycle.create import Recipe
+from sandgate.workspace.model import DEFAULT, Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync.shared import status_paths
+
+
+class Initialised(Struct):
+    ws: Workspace
+    is_new: bool
+    left_behind: list[str] = []  # The original's uncommitted files.
+
+
+def _make(context: Context, recipe: Recipe, *, needs_engine: bool = False) -> Workspace:
+    home, original = context.home, Original(context.project or context.folder)
+    settings = context.settings_of(original.path).settings
+    if recipe.populate:
+        # An adopted clone's commits sit on the true history. They come in first, and are then put
+        # on snapshots.
+        settings = settings._replace(hide=())
+    else:
+        advice = orphans.advice_for(home, original.path)
+        if advice:
+            context.reporter.warn(advice)
+    if needs_engine:
+        registry.backend_for(home, None).probe()
+    recipe = recipe._replace(cannot_share=registry.sharing_obstacle(home))
+    return create.create(home, original, settings, recipe, context.reporter)
+
+
+def make_on_the_way(
+    context: Context, name: str | None, *, branch: str | None = None, needs_engine: bool
+) -> Workspace:
+    ws = _make(context, Recipe(name or DEFAULT, branch), needs_engine=needs_engine)
+    context.reporter.tell(f"Made the sandbox clone {abbreviated(ws.clone)}")
+    return ws
+
+
+def _adopt(context: Context, source: Path, recipe: Recipe) -> Workspace:
+    if context.project and context.project.is_relative_to(source):
+        raise UsageError("--adopt takes the agent's clone", "run it in your own repository")
+    ws = _make(context, recipe._replace(populate=functools.partial(adopt.populate_from, source)))
+    with access.locked(ws):
+        hide = context.settings_of(ws.original).settings.hide
+        rebuild.apply_hide(ws, hide, context.reporter, running=False)
+    context.reporter.tell(
+        f"Copied the commits and files of {source}. It is unchanged; delete it when you like."
+    )
+    return ws
+
+
+def init(
+    context: Context, name: str | None, branch: str | None, depth: int | None, clone: Path | None
+) -> Initialised:
+    """`clone` is one to adopt."""
+    if not context.folder.is_dir():
+        raise UsageError(f"{context.folder} is not a folder", "give the path of your repository")
+    orphan = clone and orphans.reunite(context.home, context.project or context.folder, clone)
+    if orphan:
+        context.reporter.tell(f"The workspaces of {orphan.original} now belong to this repository.")
+        return Initialised(orphan.reread(), is_new=False)
+    ws = context.find(name)
+    if ws:
+        if clone or depth or branch not in (None, ws.base):
+            raise SandgateError(
+                f"the workspace '{ws.name}' already exists", "make another with -w NAME"
+            )
+        context.reporter.tell("The workspace already exists.")
+        return Initialised(ws, is_new=False)
+    recipe = Recipe(name or DEFAULT, branch, depth)
+    ws = _adopt(context, clone, recipe) if clone else _make(context, recipe)
+    return Initialised(ws, is_new=True, left_behind=status_paths(Original.of(ws).git))

@@ -1,0 +1,26 @@
+"""Finds the workspace that a command means, making it if that command may."""
+
+from __future__ import annotations
+
+from sandgate.operations.context import Context
+from sandgate.workspace import lookup
+from sandgate.workspace.model import Workspace
+
+
+def find_or_make(context: Context, name: str | None) -> Workspace:
+    """For a command that runs something, and so needs an engine."""
+    ws = context.find(name)
+    if ws:
+        return ws
+    from sandgate.operations.workspaces import init  # Most commands find one.
+
+    return init.make_on_the_way(context, name, needs_engine=True)
+
+
+def make_if_first(context: Context, name: str | None, branch: str | None) -> None:
+    """Only if the project has no workspace at all."""
+    siblings, _ = lookup.locate(context.home, context.folder)
+    if not siblings:
+        from sandgate.operations.workspaces import init
+
+        init.make_on_the_way(context, name, branch=branch, needs_engine=False)

@@ -1,0 +1,160 @@
+"""Describes one workspace, or all of them. The classes' fields are the keys of `--json`."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from sandgate import storage
+from sandgate.errors import SandgateError
+from sandgate.launcher import access
+from sandgate.launcher.client import Control
+from sandgate.operations.context import Context
+from sandgate.protocol import runs
+from sandgate.protocol.control import SandboxInfo
+from sandgate.protocol.status import PublishedStatus
+from sandgate.report import Reporter
+from sandgate.workspace import lookup, stamps
+from sandgate.workspace.model import Form, Workspace
+from sandgate.workspace.review import status, unpushed, unsaved
+from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.sync.syncing import obstacle, sync
+
+_FRESHNESS_PATIENCE = 5
+
+
+class CommitLine(Struct):
+    id: str
+    subject: str
+
+
+class Overview(Struct, kw_only=True):
+    name: str
+    project: str
+    original: Path
+    path: Path
+    base: str
+    form: Form
+    engine: str | None
+    agent_name: str
+    created: float
+    state: Literal["stopped", "up", "running"]
+    published: dict[str, int]
+    # Of the latest agent run.
+    agent: str | None
+    exit_code: int | None
+    refused: list[str]
+    # Of the work. `ahead` is None only while a running sandbox has yet to publish it.
+    branch: str | None = None
+    head: str | None = None
+    ahead: int | None = None
+    behind: int | None = None
+    commits: list[CommitLine] = []
+    dirty: list[str] = []
+    warnings: list[str] = []
+
+
+class Details(Overview, kw_only=True):
+    unsaved: list[str]  # All that `rm` would lose.
+    elsewhere: list[str]  # Unpushed commits that are not on HEAD.
+    complete: bool  # Whether Sandgate could see all of the work.
+    damaged: bool
+
+
+class Broken(Struct):
+    name: str
+    project: str
+    path: Path
+    created: float
+    state: Literal["broken"] = "broken"
+    engine: None = None
+
+
+def _overview(
+    ws: Workspace, sandbox: SandboxInfo | PublishedStatus | None, work: WorkspaceStatus | None
+) -> Overview:
+    run = runs.latest(ws.paths)
+    overview = Overview(
+        name=ws.name,
+        project=ws.original.name,
+        original=ws.original,
+        path=ws.clone,
+        base=ws.base,
+        form=ws.form,
+        engine=ws.engine.url if ws.engine else None,
+        agent_name=ws.agent_name,
+        created=ws.created,
+        state="stopped",
+        published=sandbox.published if sandbox else {},
+        agent=run.agent if run else None,
+        exit_code=run.exit_code if run else None,
+        refused=run.refused if run else [],
+    )
+    if sandbox:
+        overview.state = "running" if sandbox.commands else "up"
+    if work:
+        overview.branch, overview.head = work.branch, work.head
+        overview.ahead, overview.behind = len(work.unpushed), work.behind
+        overview.commits = [CommitLine(commit.id, commit.subject) for commit in work.unpushed]
+        overview.dirty = work.uncommitted
+    return overview
+
+
+def describe(context: Context, ws: Workspace) -> Details:
+    with access.locked(ws, context.reporter) as running:
+        info = running.describe() if running else None
+        repo = sync(ws, running, thorough=True)
+        found = unsaved.find(repo)
+        work = status.of(repo, found)
+        overview = _overview(ws, info, work)
+        overview.warnings = status.warnings(repo, found)
+        commits = unpushed.by_ref(repo)
+    return Details(
+        **structs.asdict(overview),
+        unsaved=unsaved.describe(commits, found),
+        elsewhere=unpushed.describe(unpushed.without(commits, work.unpushed)),
+        complete=not obstacle(repo) and not (repo.state.unsynced and not running),
+        damaged=bool(repo.state.damage),
+    )
+
+
+def _published(ws: Workspace) -> PublishedStatus | None:
+    """None unless the sandbox runs. If it is known to be out of date, the next one is awaited."""
+    if not Control.of(ws):
+        return None
+    asked_at = time.time()
+    while True:
+        published = storage.read(ws.paths.status, PublishedStatus)
+        if not published or published.stamp == stamps.of_commits(ws):
+            return published
+        if published.blocked_at > asked_at or time.time() > asked_at + _FRESHNESS_PATIENCE:
+            return published
+        time.sleep(0.02)
+
+
+def _look(ws: Workspace, reporter: Reporter) -> Overview:
+    published = _published(ws)
+    if published and published.problem:
+        raise SandgateError(published.problem)
+    if published:
+        return _overview(ws, published, published.work)
+    with access.locked(ws, reporter) as running:
+        info = running.describe() if running else None
+        repo = sync(ws, running)
+        return _overview(ws, info, status.of(repo, unsaved.find(repo)))
+
+
+def list_all(context: Context) -> list[Overview | Broken]:
+    """A running workspace costs no lock and no git: its supervisor has published all of this."""
+    found: list[Overview | Broken] = []
+    for ws in lookup.every(context.home):
+        try:
+            found.append(_look(ws, context.reporter))
+        except (SandgateError, OSError) as error:
+            reason = error.summary if isinstance(error, SandgateError) else error
+            context.reporter.warn(f"{ws.slug}: {reason}")
+            found.append(Broken(ws.name, ws.original.name, ws.clone, ws.created))
+    return found

@@ -1,0 +1,1 @@
+"""What the command line, the supervisor and the relay tell each other, and what they publish."""

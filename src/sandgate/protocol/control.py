@@ -1,0 +1,181 @@
+"""The messages between a command and its workspace's supervisor.
+
+A request is JSON after four bytes of length. A reply is JSON on one line. Any change raises
+VERSION, but `Ping`, `Pong` and `Stop` never change: any version must be able to recognise and
+stop any other.
+"""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate import errors, serialization
+from sandgate.errors import SandboxError, SandgateError
+from sandgate.protocol.runs import Outcome
+
+VERSION = 2
+
+
+class Request(Struct, frozen=True, tag_field="op", tag=str.lower):
+    pass
+
+
+class Ping(Request, frozen=True):
+    inside: bool = False  # The relay must answer too.
+
+
+class Pong(Struct):
+    version: int = 1  # The first version sent no number.
+    starting: bool = False
+    silent: bool = False  # The relay did not answer.
+
+
+class Stop(Request, frozen=True):
+    pass
+
+
+class Describe(Request, frozen=True):
+    """Answered with `SandboxInfo`."""
+
+
+class Reload(Request, frozen=True):
+    """Answered with `SandboxInfo`, once the settings and rules on disk are in force."""
+
+    key_values: dict[str, str] = {}
+
+
+class Run(Request, frozen=True):
+    """The connection then carries the command's stdin one way, and its frames the other."""
+
+    argv: list[str]
+    env: dict[str, str] = {}
+    as_user: bool = False  # It gets the variables that the user's commands get.
+    session: str | None = None  # It belongs to this session, and ends with it.
+    terminal: tuple[int, int] | None = None  # Rows and columns.
+
+
+class Join(Request, frozen=True):
+    """Answered with `SandboxInfo`. The connection is then a session, and takes `SessionRequest`."""
+
+    verbose: bool = False
+
+
+class SendSignal(Request, frozen=True):
+    """To the session's command. It has no answer."""
+
+    number: int
+
+
+class Resize(Request, frozen=True):
+    """It has no answer."""
+
+    rows: int
+    columns: int
+
+
+class Hold(Request, frozen=True):
+    """Keep the sandbox up after its last session."""
+
+
+class DropAtEnd(Request, frozen=True):
+    """Drop this task database when the session ends, however it ends."""
+
+    database: str
+
+
+class OpenCallback(Request, frozen=True):
+    """Publish this port for as long as the session lasts."""
+
+    port: int
+
+
+class BeginRun(Request, frozen=True):
+    """Record an agent's run. With `detached_argv`, the supervisor also runs it."""
+
+    agent: str
+    head: str | None
+    interactive: bool
+    detached_argv: list[str] | None = None
+
+
+class Leave(Request, frozen=True):
+    """Answered with `Left`."""
+
+    code: int | None
+
+
+FirstRequest = Ping | Stop | Describe | Reload | Run | Join
+SessionRequest = SendSignal | Resize | Hold | DropAtEnd | OpenCallback | BeginRun | Leave
+
+
+class Reply(Struct, tag_field="reply", tag=str.lower):
+    pass
+
+
+class Done(Reply):
+    pass
+
+
+class SandboxInfo(Reply, kw_only=True):
+    pid: int
+    container: str
+    agent: str | None
+    other_profile: bool  # The settings now name another profile than its agent's volume has.
+    held: bool
+    commands: int
+    published: dict[str, int]  # The host's port for each of the sandbox's.
+    warnings: list[str]
+    new_hide: list[str] | None  # The `hide` setting, if the workspace has yet to follow it.
+    unproved: str  # Why a shared clone would not be safe on this engine.
+    session: str | None = None
+
+
+class Left(Reply):
+    outcome: Outcome
+
+
+class Notice(Reply):
+    """For the user. It may come at any time in a session."""
+
+    text: str
+
+
+class Trace(Reply):
+    """A line of the supervisor's log, for a verbose session. It may come at any time."""
+
+    text: str
+
+
+class Failure(Reply):
+    kind: str  # The name of a class in `errors`.
+    cause: str
+    hint: str
+
+    @classmethod
+    def of(cls, error: SandgateError) -> Failure:
+        names = (kind.__name__ for kind in type(error).__mro__)
+        return cls(next(name for name in names if hasattr(errors, name)), error.cause, error.hint)
+
+    def error(self) -> SandgateError:
+        kind: type[SandgateError] = getattr(errors, self.kind, SandboxError)
+        return kind(self.cause, self.hint)
+
+
+AnyReply = Done | SandboxInfo | Left | Notice | Trace | Failure
+
+
+def with_length(content: bytes) -> bytes:
+    return len(content).to_bytes(4) + content
+
+
+def encode_request(request: Request) -> bytes:
+    return with_length(serialization.encode(request))
+
+
+def encode_reply(reply: Reply | Pong) -> bytes:
+    return serialization.encode(reply) + b"\n"
+
+
+def decode_reply(line: bytes) -> AnyReply:
+    reply: AnyReply = serialization.decode(line, AnyReply)
+    return reply

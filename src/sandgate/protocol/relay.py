@@ -1,0 +1,111 @@
+"""The messages between a supervisor and its relay, `container/relay.js`.
+
+Each takes a stream of the tunnel, and starts with a line of JSON. Any change raises VERSION, here
+and in the relay. Answers come from inside: only the one to `Prepare` can be trusted, since no
+command has run by then.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+VERSION = 1
+
+
+class Message(Struct, frozen=True, tag_field="op"):
+    pass
+
+
+class Answer(Struct):
+    error: str | None = None
+
+
+class Prepare(Message, frozen=True, tag="prepare", rename="camel"):
+    """Make the sandbox fit to enter."""
+
+    version: int
+    workspace: str
+    shared: bool
+    volumes: list[str]
+    disposable: list[str]
+    folder_links: dict[str, str | None]  # None removes a link.
+    file_links: dict[str, str | None]
+    seeds: dict[str, str]
+    watchdog: int  # Milliseconds of silence after which the relay exits, or 0.
+
+
+class Prepared(Answer):
+    version: int = 0
+    unproved: str = "the relay did not say"
+    empty: bool = False  # Whether the workspace's folder is.
+    problems: list[str] = []
+
+
+class Ping(Message, frozen=True, tag="ping"):
+    pass
+
+
+class EndOthers(Message, frozen=True, tag="endOthers"):
+    """End every process in the sandbox but the relay."""
+
+
+class Configure(Message, frozen=True, tag="configure"):
+    files: dict[str, str]
+    ports: list[int]  # Listen on these, and on no others.
+
+
+class Configured(Answer):
+    busy: list[int] = []
+
+
+class Read(Message, frozen=True, tag="read"):
+    files: list[str]
+
+
+class Contents(Answer):
+    contents: list[str] = []  # The start of each file, or nothing.
+
+
+class Steer(Message, frozen=True, tag="control"):
+    """A line for the runner of a command, `container/run.py`."""
+
+    id: str
+    line: str
+
+    @classmethod
+    def signal(cls, command: str, number: int) -> Steer:
+        return cls(command, f"signal {number}")
+
+    @classmethod
+    def resize(cls, command: str, rows: int, columns: int) -> Steer:
+        return cls(command, f"size {rows} {columns}")
+
+
+class Dial(Message, frozen=True, tag="dial"):
+    """The stream then leads to this port of the sandbox's loopback."""
+
+    port: int
+
+
+class Run(Message, frozen=True, tag="run"):
+    """The stream then carries the command's stdin one way, and its frames the other."""
+
+    id: str
+    request: str  # In hexadecimal, since arguments and variables need not be text.
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        folder: str,
+        terminal: tuple[int, int] | None,
+    ) -> Run:
+        size = "{} {}".format(*terminal) if terminal else ""
+        variables = [f"{variable}={value}" for variable, value in env.items()]
+        fields = [size, folder, str(len(argv)), *argv, *variables]
+        return cls(name, os.fsencode("\0".join(fields)).hex())

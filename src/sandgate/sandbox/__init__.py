@@ -1,1 +1,0 @@
-"""The container: engine, image, agents, supervisor, limits and services."""

@@ -1,0 +1,154 @@
+"""Throwaway services: what each needs, and how it is reached, tested and seeded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from sandgate import logs
+from sandgate.config.addresses import OWN_PORTS
+from sandgate.config.schema import Service, Settings
+from sandgate.errors import UsageError
+from sandgate.text import variable_name
+
+_KINDS = {
+    **dict.fromkeys(("postgres", "postgis", "pgvector", "timescaledb"), "postgres"),
+    **dict.fromkeys(("mysql", "mariadb"), "mysql"),
+    "redis": "redis",
+}
+_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379}
+
+
+class PlannedService(NamedTuple):
+    name: str
+    service: Service
+    port: int
+    env: dict[str, str]  # For the service.
+    command: tuple[str, ...] | None = None
+    password: str = ""  # The one that Sandgate made up for it.
+    client_env: Mapping[str, str] = {}
+    ready: str = ""  # Shell commands that run in the service.
+    load: str = ""
+    exported: Mapping[str, str] = {}  # For the sandbox.
+
+
+def kind_of(image: str) -> str | None:
+    return _KINDS.get(image.partition("@")[0].rpartition("/")[2].partition(":")[0])
+
+
+def _url(scheme: str, user: str, password: str, port: int, database: str) -> str:
+    user, password, database = (quote(part, safe="") for part in (user, password, database))
+    return f"{scheme}://{user}:{password}@127.0.0.1:{port}/{database}"
+
+
+def _postgres(base: PlannedService) -> PlannedService:
+    password = base.password
+    env = {"POSTGRES_USER": "postgres", "POSTGRES_PASSWORD": password, "POSTGRES_DB": "app"}
+    env |= {"PGPORT": str(base.port), **base.env}
+    user, password, database = (env[f"POSTGRES_{key}"] for key in ("USER", "PASSWORD", "DB"))
+    client = {"PGHOST": "127.0.0.1", "PGPORT": str(base.port), "PGUSER": user}
+    client |= {"PGPASSWORD": password, "PGDATABASE": database}
+    # Over TCP, since the image first runs a temporary server that listens only on its socket.
+    return base._replace(
+        env=env,
+        client_env=client,
+        ready="psql -Xc 'select 1'",
+        load="psql -Xq -v ON_ERROR_STOP=1",
+        exported={
+            "DATABASE_URL": _url("postgresql", user, password, base.port, database),
+            **client,
+        },
+    )
+
+
+def _mysql(base: PlannedService) -> PlannedService:
+    password = base.password
+    env = {"MYSQL_ROOT_PASSWORD": password, "MYSQL_DATABASE": "app"}
+    env |= {name.replace("MARIADB_", "MYSQL_"): value for name, value in base.env.items()}
+    env |= base.env
+    password, database = env["MYSQL_ROOT_PASSWORD"], env["MYSQL_DATABASE"]
+    # MariaDB 11 has no `mysql` program.
+    client = f'"$(command -v mariadb || command -v mysql)" -h127.0.0.1 -P{base.port} -uroot "$MYSQL_DATABASE"'
+    return base._replace(
+        env=env,
+        command=(f"--port={base.port}",),
+        client_env={"MYSQL_PWD": password},
+        ready=f"{client} -e 'select 1'",
+        load=client,
+        exported={"DATABASE_URL": _url("mysql", "root", password, base.port, database)},
+    )
+
+
+def _redis(base: PlannedService) -> PlannedService:
+    password = base.password
+    client = f"redis-cli -p {base.port}"
+    return base._replace(
+        command=("redis-server", "--port", str(base.port), "--requirepass", password),
+        client_env={"REDISCLI_AUTH": password},
+        ready=f"{client} ping | grep PONG",
+        load=f"! {client} | grep -E '^(ERR|WRONGTYPE|Invalid argument)'",
+        exported={"REDIS_URL": _url("redis", "default", password, base.port, "0")},
+    )
+
+
+_SET_UP = {"postgres": _postgres, "mysql": _mysql, "redis": _redis}
+
+
+def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]:
+    if settings.services and settings.runtime in ("runsc", "gvisor"):
+        raise UsageError(
+            "`services` cannot share a gVisor sandbox's loopback",
+            "use `network.forward` or task databases there, or remove `runtime`",
+        )
+    taken, planned = {*OWN_PORTS, *forwarded}, []
+    fixed = {service.port for service in settings.services.values()}
+    for name, service in settings.services.items():
+        kind = kind_of(service.image)
+        port = service.port or _PORTS.get(kind or "")
+        if not port:
+            raise UsageError(
+                f"services.{name} needs `port`", "only Postgres, MySQL, MariaDB and Redis are known"
+            )
+        while not service.port and (port in taken or port in fixed):
+            port += 1
+        if port in taken:
+            raise UsageError(
+                f"services.{name} wants port {port}, which is taken", "give it another"
+            )
+        if service.seed and not kind:
+            raise UsageError(
+                f"services.{name} has a seed, which {service.image} has no known way to load"
+            )
+        taken.add(port)
+        found = PlannedService(name, service, port, dict(service.env))
+        if kind:
+            password = os.urandom(16).hex()
+            logs.protect(password)
+            found = _SET_UP[kind](found._replace(password=password))
+        planned.append(found._replace(ready=service.ready or found.ready))
+    return planned
+
+
+def exported(planned: list[PlannedService]) -> dict[str, str]:
+    """The first service of a kind gets the usual names; each also gets NAME_URL and NAME_PORT."""
+    env: dict[str, str] = {}
+    for found in reversed(planned):
+        env[variable_name(found.name, "PORT")] = str(found.port)
+        if found.exported:
+            env[variable_name(found.name, "URL")] = next(iter(found.exported.values()))
+        env |= found.exported
+    return env
+
+
+def check_seeds(planned: list[PlannedService], original: Path) -> None:
+    for found in planned:
+        seed = found.service.seed
+        if not seed:
+            continue
+        # A pushed link could point the seed at any file of the user's.
+        redirected = seed.is_relative_to(original) and seed.resolve() != seed
+        if redirected or not seed.is_file():
+            raise UsageError(f"the seed {seed} is missing, or is a link", "name a plain file")

@@ -1,0 +1,101 @@
+"""The one door for stored records. Each is a typed value, kept as JSON with a format version.
+
+A new field needs a default that is right for older records. Any other change raises FORMAT, and
+comes with a migration. Paths are in `paths`, and the order of locks is in `locks`.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from sandgate import locks
+from sandgate.errors import SandgateError
+from sandgate.logs import RotatingFile
+from sandgate.serialization import MALFORMED, from_plain, to_plain
+
+T = TypeVar("T")
+FORMAT = 1
+_MAX_LOG_BYTES = 4 * 1024**2
+
+
+def _text(record: object) -> bytes:
+    return json.dumps({"format": FORMAT, **to_plain(record)}).encode()
+
+
+def read(path: Path, kind: type[T]) -> T | None:
+    """None if it was never written."""
+    try:
+        fields = json.loads(path.read_bytes())
+        version = int(fields.pop("format"))
+        if version <= FORMAT:
+            return from_plain(fields, kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (*MALFORMED, KeyError, TypeError, AttributeError) as error:
+        raise SandgateError(
+            f"the record {path} is damaged ({error})",
+            "restore it from a backup, or move it away; commits are not stored in it",
+        ) from None
+    raise SandgateError(
+        f"{path} has format {version}, and this Sandgate reads up to {FORMAT}", "upgrade Sandgate"
+    )
+
+
+def read_or_default(path: Path, kind: type[T]) -> T:
+    """For a record whose every field has a default."""
+    return read(path, kind) or kind()
+
+
+def write(path: Path, record: object, *, durable: bool = True) -> None:
+    """A reader sees the old record or the new one. If `durable`, so does one after a power cut."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(_text(record))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def edit(path: Path, kind: type[T]) -> Iterator[T]:
+    """Read, change and write a record that several processes share."""
+    with locks.hold(path.with_suffix(".lock"), locks.Rank.RECORD):
+        record = read_or_default(path, kind)
+        yield record
+        write(path, record)
+
+
+class RecordLog(Generic[T]):
+    """Records that are only ever added to, one on each line. The oldest are dropped in time."""
+
+    def __init__(self, path: Path, kind: Any) -> None:
+        self._file = RotatingFile(path, _MAX_LOG_BYTES)
+        self._kind = kind
+
+    def append(self, record: T) -> None:
+        with suppress(OSError):  # A full disk must not stop the work that is being logged.
+            self._file.append(_text(record) + b"\n")
+
+    def read(self, following: Iterator[object] | None = None) -> Iterator[T]:
+        """All that is there; then, for as long as `following` yields, what is added."""
+        partial = b""
+        for chunk in self._file.chunks(following):
+            *lines, partial = (partial + chunk).split(b"\n")
+            for line in lines:
+                try:
+                    record = from_plain(json.loads(line), self._kind)
+                except (
+                    MALFORMED
+                ):  # A write that was cut short, or a kind that a later version adds.
+                    continue
+                yield record

@@ -1,0 +1,1 @@
+"""One sandbox's life. `supervisor.Supervisor` wires the parts together."""

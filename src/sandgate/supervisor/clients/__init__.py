@@ -1,0 +1,1 @@
+"""Serves the commands that use the sandbox."""

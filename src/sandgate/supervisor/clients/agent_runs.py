@@ -1,0 +1,73 @@
+"""Begins an agent's run, and runs a detached agent to its end."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sandgate.errors import SandgateError
+from sandgate.protocol import control, frames, runs
+from sandgate.protocol.events import RunStarted
+from sandgate.supervisor.clients.commands import Commands
+from sandgate.supervisor.clients.departures import Departures
+from sandgate.supervisor.clients.runs import RunRecorder
+from sandgate.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.plan import Plan
+
+
+@dataclass
+class AgentRuns:
+    plan: Plan
+    sessions: Sessions
+    commands: Commands
+    departures: Departures
+    lifetime: Lifetime
+    events: Events
+
+    def _follow(self, session: ClientSession, argv: list[str]) -> None:
+        output = runs.detached_output(self.plan.ws.paths)
+        with self.commands.open(control.Run(argv, session=session.name)) as sock:
+            frames.feed(sock, b"")
+            for kind, body in frames.read(sock):
+                if kind == frames.EXIT:
+                    session.exit_code = frames.exit_code(body)
+                else:
+                    with suppress(OSError):  # A full disk must not stop the agent.
+                        output.append(body)
+
+    async def _run_detached(self, session: ClientSession, argv: list[str]) -> None:
+        try:
+            await asyncio.to_thread(self._follow, session, argv)
+        finally:
+            await self.departures.dismiss(session)
+
+    def begin(self, session: ClientSession, request: control.BeginRun) -> None:
+        """A workspace has one record, so a second agent in the foreground goes unrecorded."""
+        argv, paths = request.detached_argv, self.plan.ws.paths
+        other = next((found.recorder for found in self.sessions if found.recorder), None)
+        if other and argv:
+            raise SandgateError(
+                f"{other.run.agent} is already running in this workspace",
+                "start another beside it with `-w NAME`",
+            )
+        if other:
+            return
+        if argv:
+            session = ClientSession(None)
+            self.sessions.add(session)
+            runs.detached_output(paths).clear()
+            self.lifetime.spawn(self._run_detached(session, argv))
+        run = runs.AgentRun(
+            agent=request.agent,
+            head=request.head,
+            interactive=request.interactive,
+            detached=bool(argv),
+            container=self.plan.spec.name,
+            started=time.time(),
+        )
+        session.recorder = RunRecorder(paths, run, session.tally)
+        self.events.publish(RunStarted(run.agent, run.detached))

@@ -1,0 +1,107 @@
+"""Runs commands in the sandbox: the user's, and those of the supervisor's own threads."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO
+
+from sandgate import process
+from sandgate.container_paths import HOME
+from sandgate.errors import SandgateError
+from sandgate.gateway.transport.link import Link
+from sandgate.protocol import control, frames
+from sandgate.protocol import relay as messages
+from sandgate.supervisor.clients.sessions import Sessions
+from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.plan import Plan
+from sandgate.supervisor.relay import Relay
+from sandgate.supervisor.reload.steps import SandboxStep
+
+_GRACE = 3
+
+
+class Commands:
+    def __init__(
+        self, plan: Plan, relay: Relay, sandbox: SandboxStep, sessions: Sessions, lifetime: Lifetime
+    ) -> None:
+        self._folder = plan.ws.inside
+        self._plain_variables = plan.image.variables | {"HOME": HOME}
+        self._relay = relay
+        self._sandbox = sandbox
+        self._sessions = sessions
+        self._lifetime = lifetime
+        self._loop = asyncio.get_running_loop()
+
+    async def serve(self, link: Link, request: control.Run) -> None:
+        """Join the connection to the command, until the command's output ends."""
+        name = request.session or os.urandom(8).hex()
+        if request.session:
+            session, task = self._sessions.get(request.session), asyncio.current_task()
+            if not session or not task or self._lifetime.is_ending:
+                return
+            session.commands.add(task)
+            task.add_done_callback(session.commands.discard)
+        is_users = request.session or request.as_user
+        variables = (self._sandbox.variables if is_users else self._plain_variables) | request.env
+        message = messages.Run.of(name, request.argv, variables, self._folder, request.terminal)
+        stream = await self._relay.call(message)
+        feeding = asyncio.create_task(link.copy_to(stream))
+        try:
+            await link.copy_from(stream)
+        finally:
+            feeding.cancel()
+            feeding.add_done_callback(lambda done: done.cancelled() or done.exception())
+            stream.close()
+
+    async def _serve_thread(self, sock: socket.socket, request: control.Run) -> None:
+        link = Link(sock)
+        try:
+            with suppress(OSError):
+                await self.serve(link, request)
+        finally:
+            link.close()
+
+    def open(self, request: control.Run) -> socket.socket:
+        """For a worker thread: a socket that takes the command's stdin, and gives its frames."""
+        ours, theirs = socket.socketpair()
+        self._loop.call_soon_threadsafe(
+            lambda: self._lifetime.spawn(self._serve_thread(theirs, request))
+        )
+        return ours
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        stdin: process.Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> process.Result:
+        """For a worker thread. This makes it a `Runner`."""
+        with self.open(control.Run(list(argv), dict(env or {}))) as sock:
+            sock.settimeout(frames.SILENCE)
+            return frames.collect(sock, argv[0], stdin, stdout, limit)
+
+    async def steer(self, message: messages.Steer) -> None:
+        with suppress(OSError, SandgateError):
+            await self._relay.tell(message)
+
+    async def end_all(self) -> None:
+        """Ask the sessions' commands to end, and after a moment stop asking."""
+        busy = [session for session in self._sessions if session.commands]
+        tasks = [task for session in busy for task in session.commands]
+        if not tasks:
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE):
+                for session in busy:
+                    await self.steer(messages.Steer.signal(session.name, signal.SIGTERM.value))
+                await asyncio.wait(tasks)
+        for task in tasks:
+            task.cancel()

@@ -1,0 +1,123 @@
+"""The socket, in the host-only state, at which commands reach the supervisor."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sandgate import serialization
+from sandgate.errors import SandboxError, SandgateError
+from sandgate.gateway.transport.link import Link
+from sandgate.protocol import control
+from sandgate.protocol.runs import Ending
+from sandgate.supervisor.clients.commands import Commands
+from sandgate.supervisor.clients.session_host import SessionHost
+from sandgate.supervisor.clients.sessions import Client, Sessions
+from sandgate.supervisor.container import Container
+from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.reload.reloader import ConfigReloader
+from sandgate.workspace.model import Workspace
+
+_LOCK_PATIENCE = 60
+
+
+@dataclass
+class ControlServer:
+    ws: Workspace
+    describe: Callable[[], control.SandboxInfo]
+    after_users_command: Callable[[], None]
+    container: Container
+    sessions: Sessions
+    session_host: SessionHost
+    commands: Commands
+    config: ConfigReloader
+    lifetime: Lifetime
+    _listener: socket.socket | None = None
+
+    def open(self) -> None:
+        path = self.ws.paths.control_socket
+        path.unlink(missing_ok=True)
+        listener = self._listener = socket.socket(socket.AF_UNIX)
+        listener.bind(
+            path.name
+        )  # The supervisor runs in that folder. A whole path may be too long.
+        listener.listen(128)
+        listener.setblocking(False)
+
+        def accept() -> None:
+            with suppress(OSError):
+                self.admit(listener.accept()[0])
+
+        asyncio.get_running_loop().add_reader(listener.fileno(), accept)
+
+    def close(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener:
+            self.ws.paths.control_socket.unlink(missing_ok=True)
+            asyncio.get_running_loop().remove_reader(listener.fileno())
+            listener.close()
+
+    async def close_between_commands(self) -> None:
+        """Under the workspace's lock, so that no command loses its sandbox halfway through."""
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        while time.monotonic() < deadline:
+            try:
+                with self.ws.lock(wait=False):
+                    self.close()
+                return
+            except FileNotFoundError:  # The workspace has been removed.
+                return
+            except BlockingIOError:
+                await asyncio.sleep(0.02)
+
+    def admit(self, sock: socket.socket, *, is_launcher: bool = False) -> None:
+        self.lifetime.spawn(self._serve(Client(Link(sock)), is_launcher=is_launcher))
+
+    async def _pong(self, request: control.Ping) -> control.Pong:
+        has_files = self.container.has_files
+        silent = request.inside and has_files and not await self.container.answers()
+        return control.Pong(control.VERSION, starting=not has_files, silent=silent)
+
+    async def _answer(self, client: Client, *, is_launcher: bool) -> None:
+        try:
+            request: control.FirstRequest = await client.receive(control.FirstRequest)
+        except serialization.MALFORMED:
+            raise SandboxError(
+                "this sandbox was started by another version of Sandgate",
+                f"run `sandgate stop{self.ws.flag}`; its work stays",
+            ) from None
+        match request:
+            case control.Ping():
+                await client.send(await self._pong(request))
+            case control.Stop():
+                self.lifetime.end(Ending("the sandbox was stopped"))
+            case control.Describe():
+                await client.send(self.describe())
+            case control.Reload(key_values):
+                await self.config.reload(key_values)
+                if self.config.problem:
+                    raise self.config.problem
+                await client.send(self.describe())
+            case control.Run():
+                await self.commands.serve(client.link, request)
+                if request.as_user:
+                    self.after_users_command()
+            case control.Join():
+                await self.session_host.serve(client, request, is_launcher=is_launcher)
+
+    async def _serve(self, client: Client, *, is_launcher: bool) -> None:
+        try:
+            await self._answer(client, is_launcher=is_launcher)
+        except SandgateError as error:
+            await client.send(control.Failure.of(error))
+        except OSError:
+            pass  # The command has gone.
+        finally:
+            client.link.close()
+            if is_launcher:
+                self.sessions.launcher_came = True
+            self.sessions.end_if_unused()

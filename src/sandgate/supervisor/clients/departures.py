@@ -1,0 +1,83 @@
+"""What happens when a session ends: its clean-up, a sync, and its account of the run."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sandgate.errors import SANDBOX_FAILED_EXIT
+from sandgate.gateway.transport.outbound import Outbound
+from sandgate.protocol import control
+from sandgate.protocol.events import RunFinished
+from sandgate.protocol.runs import Ending, Outcome
+from sandgate.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.supervisor.databases import TaskDatabases
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.reload.reloader import ConfigReloader
+from sandgate.supervisor.reload.steps import PublishStep
+from sandgate.supervisor.watchers.limits import EngineLimits
+from sandgate.supervisor.watchers.sync_loop import SyncLoop
+
+
+@dataclass
+class Departures:
+    sessions: Sessions
+    lifetime: Lifetime
+    events: Events
+    config: ConfigReloader
+    publishing: PublishStep
+    databases: TaskDatabases
+    engine_limits: EngineLimits
+    sync_loop: SyncLoop
+    outbound: Outbound
+
+    async def _release(self, session: ClientSession) -> None:
+        for task in list(session.commands):
+            task.cancel()
+        if session.callback_port:
+            self.publishing.callbacks.discard(session.callback_port)
+            with suppress(OSError):
+                await self.config.reload({})
+        if session.database:
+            await self.databases.discard(session.database)
+
+    def _record(self, session: ClientSession, outcome: Outcome) -> None:
+        if not session.recorder:
+            return
+        code = SANDBOX_FAILED_EXIT if session.exit_code is None else session.exit_code
+        code = outcome.ended.code if outcome.ended else code
+        session.recorder.finish(code, outcome)
+        self.events.publish(RunFinished(session.recorder.run.agent, code))
+
+    async def dismiss(self, session: ClientSession) -> None:
+        """The last session hears back after the last sync; any other, after an ordinary one."""
+        lifetime, sessions = self.lifetime, self.sessions
+        await self._release(session)
+        outcome = Outcome(problems=await self.engine_limits.newly_hit())
+        if not lifetime.is_ending and (sessions.held or len(sessions) > 1):
+            await self.sync_loop.sync()
+        if not sessions.held and len(sessions) == 1:
+            lifetime.end(None)
+        if lifetime.is_ending:
+            await lifetime.closed.wait()
+            outcome.ended = lifetime.ending.result()
+        for connection in self.outbound.live:
+            session.tally.add(connection.host, connection.port, "open")
+        session.tally.copy_to(outcome)
+        self._record(session, outcome)
+        sessions.remove(session)
+        if session.client:
+            await session.client.send(control.Left(outcome))
+
+    async def dismiss_the_rest(self) -> None:
+        """Once the sandbox has closed."""
+        for _ in range(200):  # Those whose command has just ended are on their way out.
+            if not self.sessions:
+                break
+            await asyncio.sleep(0.005)
+        outcome = Outcome(ended=self.lifetime.ending.result() or Ending("the sandbox ended"))
+        for session in self.sessions:
+            if session.client:
+                await session.client.send(control.Left(outcome))

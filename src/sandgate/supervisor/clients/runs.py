@@ -1,0 +1,56 @@
+"""Counts the hosts that a session reaches, and keeps the record of an agent's run."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from contextlib import suppress
+
+from sandgate import storage
+from sandgate.config.addresses import join_port
+from sandgate.gateway.log import Outcome as Verdict
+from sandgate.paths import WorkspacePaths
+from sandgate.protocol.runs import AgentRun, Outcome
+
+_MAX_HOSTS = 500
+
+
+class HostTally:
+    def __init__(self) -> None:
+        self._reached = Counter[str]()
+        self._refused = Counter[str]()
+        self._failed = Counter[str]()
+
+    def add(self, host: str, port: int, verdict: Verdict) -> bool:
+        """Returns whether the host is new."""
+        hosts = {"denied": self._refused, "failed": self._failed}.get(verdict, self._reached)
+        name = join_port(host, port)
+        if name in hosts or len(hosts) < _MAX_HOSTS:
+            hosts[name] += 1
+        return hosts[name] == 1
+
+    def copy_to(self, outcome: Outcome) -> None:
+        outcome.reached = [name for name, _ in self._reached.most_common()]
+        outcome.refused = [name for name, _ in self._refused.most_common()]
+        outcome.failed = [name for name, _ in self._failed.most_common()]
+
+
+class RunRecorder:
+    def __init__(self, paths: WorkspacePaths, run: AgentRun, tally: HostTally) -> None:
+        self.run = run
+        self._file = paths.run
+        self._tally = tally
+        storage.write(self._file, run)
+
+    def note_hosts(self) -> None:
+        """This happens as connections end, so it must neither wait for the disk nor fail."""
+        self._tally.copy_to(self.run)
+        with suppress(OSError):
+            storage.write(self._file, self.run, durable=False)
+
+    def finish(self, exit_code: int, outcome: Outcome) -> None:
+        run = self.run
+        run.finished, run.exit_code = time.time(), exit_code
+        run.ended, run.problems = outcome.ended, outcome.problems
+        self._tally.copy_to(run)
+        storage.write(self._file, run)

@@ -1,0 +1,121 @@
+"""Serves one session, from its joining to its leaving."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+from sandgate import logs
+from sandgate.errors import SandgateError, UsageError
+from sandgate.protocol import control
+from sandgate.protocol.relay import Steer
+from sandgate.protocol.runs import Ending
+from sandgate.supervisor.clients.agent_runs import AgentRuns
+from sandgate.supervisor.clients.commands import Commands
+from sandgate.supervisor.clients.departures import Departures
+from sandgate.supervisor.clients.sessions import Client, ClientSession, Sessions
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.reload.reloader import ConfigReloader
+from sandgate.supervisor.reload.steps import PublishStep
+from sandgate.supervisor.watchers.git_dir import GitDirGuard
+
+
+@dataclass
+class SessionHost:
+    describe: Callable[[], control.SandboxInfo]
+    sessions: Sessions
+    commands: Commands
+    agent_runs: AgentRuns
+    departures: Departures
+    config: ConfigReloader
+    publishing: PublishStep
+    git_dir: GitDirGuard
+    lifetime: Lifetime
+    events: Events
+
+    async def _check_again(self) -> None:
+        """A command that joins gets the checks that a start would have made."""
+        await self.config.reload()
+        if isinstance(self.config.problem, UsageError):
+            raise self.config.problem
+        try:
+            await self.git_dir.check_hidden()
+        except SandgateError as error:
+            self.lifetime.end(Ending(error.cause))
+
+    @contextmanager
+    def _tracing(self, client: Client, backlog: list[logs.Line]) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+
+        def send(line: logs.Line) -> None:
+            self.lifetime.spawn(client.send(control.Trace(line.text)))
+
+        def send_from_any_thread(line: logs.Line) -> None:
+            loop.call_soon_threadsafe(send, line)
+
+        for line in backlog:
+            send(line)
+        with logs.listening(send_from_any_thread):
+            yield
+
+    async def _obey(
+        self, session: ClientSession, request: control.SessionRequest
+    ) -> control.Reply | None:
+        match request:
+            case control.SendSignal(number):
+                await self.commands.steer(Steer.signal(session.name, number))
+                return None
+            case control.Resize(rows, columns):
+                await self.commands.steer(Steer.resize(session.name, rows, columns))
+                return None
+            case control.Hold():
+                self.sessions.hold()
+            case control.DropAtEnd(database):
+                session.database = database
+            case control.OpenCallback(port):
+                session.callback_port = port
+                self.publishing.callbacks.add(port)
+                await self.config.reload({})
+                if self.config.problem:
+                    raise self.config.problem
+            case control.BeginRun():
+                self.agent_runs.begin(session, request)
+        return control.Done()
+
+    async def _converse(self, client: Client, session: ClientSession) -> None:
+        while True:
+            request: control.SessionRequest = await client.receive(control.SessionRequest)
+            if isinstance(request, control.Leave):
+                session.exit_code = request.code
+                return
+            try:
+                reply = await self._obey(session, request)
+            except SandgateError as error:
+                reply = control.Failure.of(error)
+            if reply:
+                await client.send(reply)
+
+    async def serve(self, client: Client, request: control.Join, *, is_launcher: bool) -> None:
+        await self.lifetime.ready.wait()
+        if not is_launcher and not self.lifetime.is_ending:
+            await self._check_again()
+        if self.lifetime.is_ending:
+            await self.lifetime.closed.wait()
+            return
+        session, info = ClientSession(client), self.describe()
+        info.session = session.name
+        backlog = []
+        if is_launcher:  # It has missed what happened during the start.
+            info.warnings += self.events.recent_warnings()
+            backlog = logs.recent()
+            self.sessions.launcher_came = True
+        with self._tracing(client, backlog) if request.verbose else nullcontext():
+            self.sessions.add(session)
+            try:
+                await client.send(info)
+                await self._converse(client, session)
+            finally:
+                await self.departures.dismiss(session)

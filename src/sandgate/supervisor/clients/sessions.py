@@ -1,0 +1,107 @@
+"""Who is using the sandbox. It ends when nobody is, unless it is held."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from sandgate import serialization
+from sandgate.gateway.log import LogEntry
+from sandgate.gateway.transport.link import Link
+from sandgate.paths import WorkspacePaths
+from sandgate.protocol import control, runs
+from sandgate.protocol.events import Event, SandboxHeld, SessionJoined, SessionLeft, Warned
+from sandgate.supervisor.clients.runs import HostTally, RunRecorder
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import Lifetime
+
+_SEND_PATIENCE = 5
+
+
+class Client:
+    """A connection from a command on the host."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self._sending = asyncio.Lock()
+
+    async def receive(self, kind: Any) -> Any:
+        size = int.from_bytes(await self.link.read_exactly(4))
+        return serialization.decode(await self.link.read_exactly(size), kind)
+
+    async def send(self, reply: control.Reply | control.Pong) -> None:
+        with suppress(OSError):
+            async with self._sending, asyncio.timeout(_SEND_PATIENCE):
+                await self.link.write(control.encode_reply(reply))
+
+
+class ClientSession:
+    """A command of the user's, or with no client a detached agent."""
+
+    def __init__(self, client: Client | None) -> None:
+        self.client = client
+        self.name = os.urandom(8).hex()
+        self.tally = HostTally()
+        self.commands: set[asyncio.Task[Any]] = set()
+        self.recorder: RunRecorder | None = None
+        self.exit_code: int | None = None
+        # These end with the session, however it ends.
+        self.database: str | None = None
+        self.callback_port: int | None = None
+
+
+class Sessions:
+    def __init__(self, paths: WorkspacePaths, lifetime: Lifetime, events: Events) -> None:
+        self._paths = paths
+        self._lifetime = lifetime
+        self._events = events
+        self._by_name: dict[str, ClientSession] = {}
+        self.held = False
+        self.launcher_came = False  # Until then, a sandbox with no session is not unused.
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __iter__(self) -> Iterator[ClientSession]:
+        return iter(list(self._by_name.values()))
+
+    def get(self, name: str) -> ClientSession | None:
+        return self._by_name.get(name)
+
+    def add(self, session: ClientSession) -> None:
+        self._by_name[session.name] = session
+        self._events.publish(SessionJoined(session.name))
+
+    def remove(self, session: ClientSession) -> None:
+        del self._by_name[session.name]
+        self._events.publish(SessionLeft(session.name, session.exit_code))
+        self.end_if_unused()
+
+    def hold(self) -> None:
+        self.held = True
+        self._events.publish(SandboxHeld())
+
+    def end_if_unused(self) -> None:
+        if self.launcher_came and not self._by_name and not self.held:
+            self._lifetime.end(None)
+
+    def count(self, entry: LogEntry) -> None:
+        for session in self:
+            is_new = session.tally.add(entry.host, entry.port, entry.verdict)
+            if is_new and session.recorder:
+                session.recorder.note_hosts()
+
+    def on_event(self, event: Event) -> None:
+        """Each session hears each warning."""
+        if not isinstance(event, Warned):
+            return
+        for session in self:
+            if session.client:
+                self._lifetime.spawn(session.client.send(control.Notice(event.text)))
+            else:
+                with suppress(OSError):
+                    line = f"sandgate: {event.text}\n".encode(errors="replace")
+                    runs.detached_output(self._paths).append(line)

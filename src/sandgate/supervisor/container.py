@@ -1,0 +1,119 @@
+"""The sandbox's container, as its supervisor sees it: getting it ready, and why it went quiet."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+
+from sandgate.backends.base import Instance
+from sandgate.container_paths import AGENT_VOLUME, HOME, WORKSPACES
+from sandgate.errors import SandboxError, SandgateError, UnprovedError
+from sandgate.gateway.transport.tunnel import PING, SYN
+from sandgate.protocol import relay as messages
+from sandgate.protocol.runs import Ending
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import TICK
+from sandgate.supervisor.plan import Plan
+from sandgate.supervisor.relay import Relay
+from sandgate.units import show_size
+from sandgate.workspace.sync import volume
+
+_REMOTE_SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
+_PING_PATIENCE = (2, 6)
+
+
+def out_of_memory(limit: int | None) -> str:
+    return f"a process ran out of memory and was killed (limit {show_size(limit or 0)})"
+
+
+class Container:
+    def __init__(
+        self, plan: Plan, starting: Future[Instance], relay: Relay, events: Events
+    ) -> None:
+        self._plan = plan
+        self._starting = starting
+        self._relay = relay
+        self._events = events
+        self.unproved = ""  # Why a shared clone would not be safe here.
+        self.has_files = False
+
+    def _preparation(self) -> messages.Prepare:
+        plan, ws = self._plan, self._plan.ws
+        mirrored = ws.form == "mirrored"
+        seeds = plan.agent.seeds if plan.agent else {}
+        targets = {found.target for found in plan.spec.volumes}
+        return messages.Prepare(
+            version=messages.VERSION,
+            workspace=ws.inside,
+            shared=not mirrored,
+            volumes=[path for path in (HOME, AGENT_VOLUME, WORKSPACES) if path in targets],
+            disposable=volume.disposable(ws) if mirrored else [],
+            folder_links=plan.folder_links,
+            file_links=plan.file_links,
+            seeds={f"{HOME}/{path}": text for path, text in seeds.items()},
+            watchdog=_REMOTE_SILENCE * 1000 if plan.backend.endpoint.remote else 0,
+        )
+
+    async def prepare(self) -> messages.Prepared:
+        instance = await asyncio.wrap_future(self._starting)
+        await self._relay.connect(instance.attach())
+        answer = await self._relay.ask(self._preparation(), messages.Prepared)
+        if answer.version != messages.VERSION:
+            raise SandboxError(
+                f"the image {self._plan.spec.image} is from another version of Sandgate",
+                "run `sandgate build --update`",
+            )
+        if answer.unproved:
+            self.unproved = (
+                f"this engine cannot be shown to protect a shared clone's .git: {answer.unproved}"
+            )
+            if self._plan.ws.form == "shared":
+                raise UnprovedError(self.unproved)
+        for problem in answer.problems:
+            self._events.warn(f"part of the sandbox could not be set up: {problem}")
+        return answer
+
+    async def answers(self) -> bool:
+        """An agent can suspend the relay, so one that is silent gets woken before it is given up."""
+        for patience in _PING_PATIENCE:
+            try:
+                async with asyncio.timeout(patience):
+                    await self._relay.tell(messages.Ping())
+            except TimeoutError:
+                with suppress(SandgateError):
+                    await asyncio.to_thread(self._starting.result().wake)
+                continue
+            except (OSError, SandgateError):  # It has ended, which is no silence.
+                pass
+            return True
+        return False
+
+    async def keep_in_touch(self) -> None:
+        """A connection to a remote engine can drop without either end being told."""
+        heard_at = time.monotonic()
+        while self._plan.backend.endpoint.remote:
+            await asyncio.sleep(TICK)
+            if self._relay.heard:
+                heard_at = time.monotonic()
+            self._relay.heard = False
+            self._relay.send(PING, SYN, 0, 0)
+            if time.monotonic() - heard_at > _REMOTE_SILENCE:
+                self._relay.close("")
+
+    def why_closed(self) -> Ending:
+        """Once the tunnel has closed. It may ask the engine."""
+        endpoint, offence = self._plan.backend.endpoint, self._relay.closed.result()
+        if offence:
+            return Ending(offence, "it was stopped; its work is kept")
+        if endpoint.remote:
+            cause = f"the connection to {endpoint.url} dropped, so the sandbox stopped"
+            return Ending(cause, "its work is kept on the engine, and the next start finds it")
+        with suppress(SandgateError):
+            if self._starting.result().exit_reason() == "out of memory":
+                cause = out_of_memory(self._plan.spec.limits.memory)
+                return Ending(cause, "its work is kept; raise limits.memory")
+        said = self._relay.last_words.decode(errors="replace").strip()
+        cause = "the sandbox's container ended"
+        return Ending(f"{cause}: {said}" if said else cause, "its work is kept")

@@ -1,0 +1,34 @@
+"""Everything that a supervisor is told when it is launched. It travels pickled, on a private socket."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate.agents.base import Agent
+from sandgate.backends.base import Backend, Image
+from sandgate.backends.spec import SandboxSpec
+from sandgate.config.load import Loaded
+from sandgate.services.throwaway import PlannedService
+from sandgate.workspace.model import Workspace
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    ws: Workspace
+    loaded: Loaded
+    backend: Backend
+    spec: SandboxSpec
+    image: Image
+    agent: Agent | None
+    identity: dict[str, str]  # The user's name and address, for git.
+    engine_ports: tuple[int, ...]
+    # Links to make in the sandbox, or with None to remove.
+    folder_links: dict[str, str | None]
+    file_links: dict[str, str | None]
+    key_values: dict[str, str]
+    services: list[PlannedService]
+    rescue: bool  # Commands may begin while the first sync is still under way.
+    verbose: bool
+
+    def __repr__(self) -> str:
+        """It holds keys, which no message or trace may show."""
+        return f"<Plan for {self.spec.name}>"

@@ -1,0 +1,1 @@
+"""Applies the settings to a running sandbox, at the start and on each change."""

@@ -1,0 +1,154 @@
+"""The jobs that a change of settings, rules or keys sets off. Each has its own class."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from sandgate import logs
+from sandgate.agents import environment, instructions
+from sandgate.backends.capabilities import is_engine_port, refuse_engine_port
+from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
+from sandgate.config.schema import Settings
+from sandgate.credentials import sources
+from sandgate.credentials.cache import CredentialSource
+from sandgate.credentials.key import Key
+from sandgate.errors import SandgateError
+from sandgate.gateway.policy.gatekeeper import Gatekeeper
+from sandgate.gateway.policy.hosts import Policy
+from sandgate.gateway.policy.rules import NetworkRules
+from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.ports import Publisher
+from sandgate.gateway.transport.router import Router
+from sandgate.paths import Home
+from sandgate.protocol import relay as messages
+from sandgate.services import throwaway
+from sandgate.supervisor.databases import TaskDatabases
+from sandgate.supervisor.plan import Plan
+from sandgate.supervisor.relay import Relay
+
+
+class Config(Struct, frozen=True):
+    settings: Settings
+    network: NetworkRules
+    keys: Mapping[str, Key]
+    key_values: Mapping[str, str]  # Those that a command has just read for us.
+
+
+class Step(Protocol):
+    async def apply(self, config: Config) -> None:
+        """Does all that it can before it raises."""
+
+
+class KeysStep:
+    """Gives the broker its keys. One keeps its value for as long as it keeps its source."""
+
+    def __init__(self, home: Home, broker: Broker) -> None:
+        self._home = home
+        self._broker = broker
+
+    def _source_for(self, key: Key, config: Config) -> CredentialSource:
+        value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
+        if not value and before and not before.revoked and before.source == key.source:
+            return self._broker.sources[key.name]
+        read = functools.partial(sources.fetch, key.source, self._home, config.settings)
+        return CredentialSource(read, value)
+
+    async def apply(self, config: Config) -> None:
+        logs.protect(*config.key_values.values())
+        usable = [key for key in config.keys.values() if not key.revoked]
+        self._broker.update(
+            config.keys, {key.name: self._source_for(key, config) for key in usable}
+        )
+        self._broker.certificates = tuple(map(str, config.settings.image.ca_certs))
+
+
+class RulesStep:
+    """Gives the gatekeeper its policy and the router its forwards, less any way to an engine."""
+
+    def __init__(
+        self, engine_ports: tuple[int, ...], gatekeeper: Gatekeeper, router: Router
+    ) -> None:
+        self._engine_ports = engine_ports
+        self._gatekeeper = gatekeeper
+        self._router = router
+
+    async def apply(self, config: Config) -> None:
+        policy, forwards = config.network.policy, config.network.forwards
+        opened = {forward.port for forward in forwards.values()}
+        opened |= {e.rule.port for e in policy.entries if e.action == "allow" and e.rule.port}
+        closed = {port for port in opened if is_engine_port(port, self._engine_ports)}
+
+        kept = [e for e in policy.entries if e.action == "deny" or e.rule.port not in closed]
+        self._gatekeeper.policy = Policy(kept, is_open=policy.is_open)
+        self._gatekeeper.egress_limit = config.settings.limits.egress
+        self._router.outbound.enforce()
+        self._router.set_forwards(
+            {inside: forward for inside, forward in forwards.items() if forward.port not in closed}
+        )
+        for port in closed:
+            refuse_engine_port(port, self._engine_ports)
+
+
+class DatabasesStep:
+    """Opens the ports of the database gate and tools, or closes them."""
+
+    def __init__(self, databases: TaskDatabases, router: Router) -> None:
+        self._databases = databases
+        self._router = router
+
+    async def apply(self, config: Config) -> None:
+        self._databases.settings = config.settings
+        handlers = {DATABASE_PORT: self._databases.serve_gate, MCP_PORT: self._databases.serve_mcp}
+        for port, handler in handlers.items():
+            if config.settings.databases.admin_url:
+                self._router.services[port] = handler
+            else:
+                self._router.services.pop(port, None)
+
+
+class SandboxStep:
+    """Sends the sandbox its files and the ports to listen on, and works out commands' variables."""
+
+    def __init__(self, plan: Plan, relay: Relay, router: Router) -> None:
+        self._plan = plan
+        self._relay = relay
+        self._router = router
+        self.variables: dict[str, str] = {}
+
+    async def apply(self, config: Config) -> None:
+        plan, settings, keys = self._plan, config.settings, config.keys
+        service_ports = {service.name: service.port for service in plan.services}
+        text = instructions.write(plan.ws, settings, config.network, keys, service_ports)
+        made = environment.for_sandbox(
+            plan.ws,
+            settings,
+            plan.agent,
+            keys,
+            inherited=plan.image.variables | throwaway.exported(plan.services),
+            identity=plan.identity,
+            instructions=text,
+        )
+        self.variables = made.variables
+        ports = [*self._router.services, *self._router.forwards]
+        answer = await self._relay.ask(messages.Configure(made.files, ports), messages.Configured)
+        if answer.busy:
+            raise SandgateError(
+                f"cannot forward {answer.busy[:10]}: something inside already listens there",
+                "stop it, or forward from another port with INSIDE:PORT",
+            )
+
+
+class PublishStep:
+    """Listens on the host for the published ports, and for the callbacks of logins."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self.callbacks: set[int] = set()
+
+    async def apply(self, config: Config) -> None:
+        callbacks = {port: Publish(port, port) for port in self.callbacks}
+        self._publisher.update(config.network.published | callbacks)

@@ -1,0 +1,97 @@
+"""Keeps the workspace's `status.json` current, so that `ls` needs no lock and no git."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import suppress
+
+from sandgate import storage
+from sandgate.errors import SandgateError
+from sandgate.gateway.transport.ports import Publisher
+from sandgate.git.commands import Runner
+from sandgate.protocol.events import Event, HeadMoved, RunFinished, SessionLeft, Warned
+from sandgate.protocol.status import PublishedStatus
+from sandgate.supervisor.clients.sessions import Sessions
+from sandgate.supervisor.lifetime import TICK
+from sandgate.supervisor.plan import Plan
+from sandgate.workspace import stamps
+from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.sync.syncing import sync
+
+# Nothing announces a changed file, so the tree is also looked at now and then. Each pair is the
+# least pause in seconds, and the pause as a multiple of what a look costs.
+_WHILE_BUSY = (2, 20)
+_WHILE_IDLE = (10, 400)
+
+
+class StatusFile:
+    def __init__(
+        self, plan: Plan, runner: Runner, sessions: Sessions, publisher: Publisher
+    ) -> None:
+        self._ws = plan.ws
+        self._runner = runner
+        self._sessions = sessions
+        self._publisher = publisher
+        agent = plan.agent.name if plan.agent else None
+        self._status = PublishedStatus(container=plan.spec.name, agent=agent)
+        self._changes = 0  # How often the work has been said to have changed.
+        self._looked_at = 0.0
+        self._cost = 0.0
+
+    def write(self) -> None:
+        self._status.commands = len(self._sessions)
+        self._status.published = self._publisher.ports
+        with suppress(OSError):  # The disk may be full, or the workspace removed.
+            storage.write(self._ws.paths.status, self._status, durable=False)
+
+    def mark_outdated(self) -> None:
+        self._changes += 1
+        if self._status.stamp:
+            self._status.stamp = None
+            self.write()
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, SessionLeft | RunFinished | HeadMoved):
+            self._changes += 1
+            self._status.stamp = None
+        if not isinstance(event, Warned):
+            self.write()
+
+    def _look(self) -> tuple[str, WorkspaceStatus]:
+        with self._ws.lock(wait=False):
+            repo = sync(self._ws, self._runner)
+            stamp = stamps.of_commits(repo.ws)
+            return stamp, status.of(repo, unsaved.find(repo))
+
+    async def _refresh(self) -> None:
+        began, changes, published = time.monotonic(), self._changes, self._status
+        try:
+            stamp, published.work = await asyncio.to_thread(self._look)
+            published.problem = None
+        except BlockingIOError:
+            published.blocked_at = time.time()
+            self.write()
+            return
+        except (SandgateError, OSError) as error:
+            stamp = stamps.of_commits(self._ws)
+            published.problem = error.summary if isinstance(error, SandgateError) else str(error)
+        published.stamp = stamp if changes == self._changes else None
+        self._looked_at = time.monotonic()
+        self._cost = self._looked_at - began
+        self.write()
+
+    def _is_due(self) -> bool:
+        with suppress(SandgateError):  # The look that follows reports it.
+            self._ws = self._ws.reread()
+        if self._status.stamp != stamps.of_commits(self._ws):
+            return True
+        least, multiple = _WHILE_BUSY if self._sessions else _WHILE_IDLE
+        return time.monotonic() - self._looked_at > max(least, multiple * self._cost)
+
+    async def keep_current(self) -> None:
+        while True:
+            await asyncio.sleep(max(TICK, 2 * self._cost))
+            if self._is_due():
+                await self._refresh()

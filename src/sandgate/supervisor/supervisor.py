@@ -1,0 +1,238 @@
+"""Wires the supervisor's parts together, and takes the sandbox from its start to its end."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import socket
+from concurrent.futures import Future
+from typing import Any
+
+from sandgate.backends.base import Instance
+from sandgate.errors import SandboxError
+from sandgate.gateway.log import LogEntry, network_log
+from sandgate.gateway.policy.gatekeeper import Gatekeeper
+from sandgate.gateway.policy.verdicts import Deny
+from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.outbound import Outbound
+from sandgate.gateway.transport.parent_proxy import ParentProxies
+from sandgate.gateway.transport.ports import Publisher
+from sandgate.gateway.transport.router import Router
+from sandgate.protocol.control import SandboxInfo
+from sandgate.protocol.events import SandboxEnded, SandboxStarted
+from sandgate.protocol.runs import Ending
+from sandgate.supervisor import logbook
+from sandgate.supervisor.clients.agent_runs import AgentRuns
+from sandgate.supervisor.clients.commands import Commands
+from sandgate.supervisor.clients.control_server import ControlServer
+from sandgate.supervisor.clients.departures import Departures
+from sandgate.supervisor.clients.session_host import SessionHost
+from sandgate.supervisor.clients.sessions import Sessions
+from sandgate.supervisor.container import Container
+from sandgate.supervisor.databases import TaskDatabases
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.plan import Plan
+from sandgate.supervisor.relay import Relay
+from sandgate.supervisor.reload import steps
+from sandgate.supervisor.reload.reloader import ConfigReloader
+from sandgate.supervisor.status_file import StatusFile
+from sandgate.supervisor.watchers import connections
+from sandgate.supervisor.watchers.git_dir import GitDirGuard
+from sandgate.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
+from sandgate.supervisor.watchers.sync_loop import SyncLoop
+from sandgate.workspace.history import TransferHistory
+
+_RESCUE_PATIENCE = 10
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, starting: Future[Instance]) -> None:
+        ws = plan.ws
+        self._plan = plan
+        self._lifetime = lifetime = Lifetime(ws)
+        self._events = events = Events(ws.paths)
+        self._sessions = sessions = Sessions(ws.paths, lifetime, events)
+
+        # The network.
+        gatekeeper = Gatekeeper()
+        self._network_log = network_log(ws.paths)
+        self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
+        self._broker = Broker(self._outbound, events.warn)
+        router = Router(self._outbound, self._broker)
+        self._relay = relay = Relay(router.serve)
+        self._publisher = Publisher(relay.dial, gatekeeper)
+        self._databases = TaskDatabases(ws, plan.loaded.settings, self._outbound, events)
+        self._container = Container(plan, starting, relay, events)
+
+        # The settings. Whatever takes access away comes before any step that waits for the sandbox.
+        sandbox_step = steps.SandboxStep(plan, relay, router)
+        publishing = steps.PublishStep(self._publisher)
+        every_step: list[steps.Step] = [
+            steps.KeysStep(ws.home, self._broker),
+            steps.RulesStep(plan.engine_ports, gatekeeper, router),
+            steps.DatabasesStep(self._databases, router),
+            publishing,
+            sandbox_step,
+        ]
+        self._config = config = ConfigReloader(plan, every_step, events)
+
+        # The watchers.
+        self._commands = commands = Commands(plan, relay, sandbox_step, sessions, lifetime)
+        self._sync_loop = SyncLoop(ws, commands, relay, events)
+        self._git_dir = GitDirGuard(ws, relay, lifetime)
+        self._time_limit = TimeLimit(config, lifetime)
+        self._disk_limit = DiskLimit(ws, config, commands, lifetime, events)
+        self._status_file = StatusFile(plan, commands, sessions, self._publisher)
+
+        # The clients.
+        self._departures = Departures(
+            sessions=sessions,
+            lifetime=lifetime,
+            events=events,
+            config=config,
+            publishing=publishing,
+            databases=self._databases,
+            engine_limits=EngineLimits(plan, relay),
+            sync_loop=self._sync_loop,
+            outbound=self._outbound,
+        )
+        session_host = SessionHost(
+            describe=self._describe,
+            sessions=sessions,
+            commands=commands,
+            agent_runs=AgentRuns(plan, sessions, commands, self._departures, lifetime, events),
+            departures=self._departures,
+            config=config,
+            publishing=publishing,
+            git_dir=self._git_dir,
+            lifetime=lifetime,
+            events=events,
+        )
+        self._server = ControlServer(
+            ws=ws,
+            describe=self._describe,
+            after_users_command=self._status_file.mark_outdated,
+            container=self._container,
+            sessions=sessions,
+            session_host=session_host,
+            commands=commands,
+            config=config,
+            lifetime=lifetime,
+        )
+        events.subscribe(sessions.on_event)
+        events.subscribe(self._status_file.on_event)
+
+    def _record(self, entry: LogEntry, denial: Deny | None) -> None:
+        plan = self._plan
+        self._network_log.append(entry)
+        self._sessions.count(entry)
+        warning = connections.warning_for(
+            entry, denial, plan.agent, self._broker.keys, plan.ws.flag
+        )
+        if warning:
+            self._events.warn(warning)
+
+    def _describe(self) -> SandboxInfo:
+        plan, settings = self._plan, self._config.settings
+        hide = list(settings.hide)
+        return SandboxInfo(
+            pid=os.getpid(),
+            container=plan.spec.name,
+            agent=plan.agent.name if plan.agent else None,
+            other_profile=settings.profile != plan.loaded.settings.profile,
+            held=self._sessions.held,
+            commands=len(self._sessions),
+            published=self._publisher.ports,
+            warnings=self._config.warnings,
+            new_hide=None if TransferHistory(plan.ws).hide == hide else hide,
+            unproved=self._container.unproved,
+        )
+
+    def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:
+        """A bug in one connection's task is reported, and the others go on."""
+        error = context.get("exception") or RuntimeError(context["message"])
+        self._events.warn(logbook.report_bug(self._plan.ws, error).summary)
+
+    async def _first_sync(self) -> None:
+        syncing = self._lifetime.spawn(self._sync_loop.sync())
+        either: list[asyncio.Future[Any]] = [syncing, self._lifetime.ending]
+        patience = _RESCUE_PATIENCE if self._plan.rescue else None
+        done, _ = await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+        if not done:
+            self._events.warn("the first sync is still under way")
+
+    async def _start(self) -> None:
+        plan = self._plan
+        self._server.open()
+        try:
+            prepared = await self._container.prepare()
+            await self._git_dir.check_hidden()
+            await self._config.apply_plan()
+            await self._sync_loop.give_files(empty=prepared.empty)
+            agent = plan.agent.name if plan.agent else None
+            self._events.publish(SandboxStarted(plan.spec.name, agent))
+            self._container.has_files = True
+            await self._config.reload()  # Until now, no command could tell us of a change.
+            await self._first_sync()
+            await self._disk_limit.measure_start()
+        except OSError as error:
+            if not self._relay.closed.done():
+                raise SandboxError(f"the sandbox did not start: {error!r}") from None
+            ending = self._container.why_closed()
+            raise SandboxError(ending.cause, ending.hint) from None
+
+    async def _serve(self, channel: socket.socket) -> None:
+        """Returns once there is a reason to end."""
+        lifetime = self._lifetime
+        watchers = [
+            lifetime.spawn(self._git_dir.keep_watch()),
+            lifetime.spawn(self._time_limit.keep_watch()),
+            lifetime.spawn(self._disk_limit.keep_watch()),
+            lifetime.spawn(self._container.keep_in_touch()),
+            lifetime.spawn(connections.keep_enforcing(self._outbound)),
+            lifetime.spawn(self._sync_loop.keep_synced()),
+            lifetime.spawn(self._config.keep_current()),
+            lifetime.spawn(self._databases.keep_expiring()),
+            lifetime.spawn(self._status_file.keep_current()),
+        ]
+        lifetime.ready.set()
+        self._server.admit(channel, is_launcher=True)
+        either: list[asyncio.Future[Any]] = [lifetime.ending, self._relay.closed]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not lifetime.is_ending:
+            lifetime.end(await asyncio.to_thread(self._container.why_closed))
+        for watcher in watchers:
+            watcher.cancel()
+
+    async def _wind_down(self) -> None:
+        await self._commands.end_all()
+        if not self._relay.closed.done() and await self._container.answers():
+            await self._sync_loop.last_sync()
+        await self._server.close_between_commands()
+        self._lifetime.closed.set()
+        await self._departures.dismiss_the_rest()
+        ending = self._lifetime.ending.result()
+        self._events.publish(SandboxEnded(ending.cause if ending else None))
+
+    async def run(self, channel: socket.socket) -> None:
+        """`channel` leads to the command that launched this supervisor."""
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(self._report_stray_failure)
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            loop.add_signal_handler(number, self._lifetime.end, Ending("the sandbox was stopped"))
+        try:
+            await self._start()
+            await self._serve(channel)
+            await self._wind_down()
+        finally:
+            self._server.close()
+            self._plan.ws.paths.status.unlink(missing_ok=True)
+            self._publisher.update({})
+            self._relay.close("")
+            await self._relay.wait_idle()
+
+
+async def supervise(plan: Plan, starting: Future[Instance], channel: socket.socket) -> None:
+    await Supervisor(plan, starting).run(channel)

@@ -1,0 +1,1 @@
+"""What the supervisor keeps checking while the sandbox runs."""

@@ -1,0 +1,121 @@
+"""The limits on time and disk, which are polled, and news of those that the engine enforces."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+
+from sandgate.container_paths import AGENT_VOLUME, HOME
+from sandgate.errors import TIME_LIMIT_EXIT, SandgateError
+from sandgate.git.commands import Runner
+from sandgate.protocol.runs import Ending
+from sandgate.supervisor.container import out_of_memory
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import TICK, Lifetime
+from sandgate.supervisor.plan import Plan
+from sandgate.supervisor.relay import Relay
+from sandgate.supervisor.reload.reloader import ConfigReloader
+from sandgate.units import show_duration, show_size
+from sandgate.workspace.model import Workspace
+
+# The counter of each kind of breach, and its files under cgroup v2 and v1.
+_COUNTERS = {
+    "oom_kill": ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"],
+    "max": ["/sys/fs/cgroup/pids.events", "/sys/fs/cgroup/pids/pids.events"],
+}
+
+
+class TimeLimit:
+    def __init__(self, config: ConfigReloader, lifetime: Lifetime) -> None:
+        self._config = config
+        self._lifetime = lifetime
+        self._started = time.monotonic()
+
+    async def keep_watch(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            limit = self._config.settings.limits.time
+            if limit and time.monotonic() - self._started > limit:
+                cause = f"the sandbox reached its time limit of {show_duration(limit)}"
+                hint = "its work is kept; raise limits.time"
+                self._lifetime.end(Ending(cause, hint, TIME_LIMIT_EXIT))
+
+
+class DiskLimit:
+    def __init__(
+        self,
+        ws: Workspace,
+        config: ConfigReloader,
+        runner: Runner,
+        lifetime: Lifetime,
+        events: Events,
+    ) -> None:
+        self._folders = [ws.inside, f"{ws.inside}/.git", HOME, AGENT_VOLUME]
+        self._config = config
+        self._runner = runner
+        self._lifetime = lifetime
+        self._events = events
+        self._tolerated = 0
+
+    async def _used(self) -> int:
+        argv = ["du", "-sxk", *self._folders]
+        result = await asyncio.to_thread(self._runner.run, argv, limit=1 << 16)
+        if b"Permission denied" in result.err or result.code > 1:
+            self._events.warn("limits.disk cannot count some of the sandbox's files")
+        kilobytes = re.findall(rb"^(\d{1,15})\t", result.out, re.MULTILINE)
+        return 1024 * sum(map(int, kilobytes))
+
+    async def measure_start(self) -> None:
+        """A sandbox that starts over the limit may run, so that it can be tidied, but not grow."""
+        limit = self._config.settings.limits.disk
+        if not limit:
+            return
+        used = await self._used()
+        if used > limit:
+            self._tolerated = used + 1024**2
+            self._events.warn("the sandbox is over limits.disk, and stops if it grows")
+
+    async def _check(self, limit: int) -> None:
+        used = await self._used()
+        if used > max(limit, self._tolerated):
+            cause = (
+                f"the sandbox uses {show_size(used)} of disk, over its limit of {show_size(limit)}"
+            )
+            hint = "its work is kept; delete files there, or raise limits.disk"
+            self._lifetime.end(Ending(cause, hint))
+
+    async def keep_watch(self) -> None:
+        pause = TICK
+        while True:
+            await asyncio.sleep(pause)
+            limit = self._config.settings.limits.disk
+            if limit:
+                began = time.monotonic()
+                with suppress(SandgateError):
+                    await self._check(limit)
+                pause = min(30, max(1, 10 * (time.monotonic() - began)))
+
+
+class EngineLimits:
+    def __init__(self, plan: Plan, relay: Relay) -> None:
+        limits = plan.spec.limits
+        self._relay = relay
+        self._counts = dict.fromkeys(_COUNTERS, 0)
+        self._messages = {
+            "oom_kill": f"{out_of_memory(limits.memory)}; raise limits.memory",
+            "max": f"the sandbox reached its limit of {limits.pids} processes; raise limits.pids",
+        }
+
+    async def newly_hit(self) -> list[str]:
+        """A message for each limit that has been hit since the last look."""
+        found = []
+        for counter, files in _COUNTERS.items():
+            with suppress(OSError, SandgateError):
+                text = await self._relay.read(files)
+                count = max(map(int, re.findall(rf"{counter} (\d{{1,18}})", text)), default=0)
+                if count > self._counts[counter]:
+                    self._counts[counter] = count
+                    found.append(self._messages[counter])
+        return found

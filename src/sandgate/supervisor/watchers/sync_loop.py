@@ -1,0 +1,128 @@
+"""Keeps the clone and the agent's repository in step while the sandbox runs."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+
+from sandgate.errors import SandgateError
+from sandgate.git.commands import Runner
+from sandgate.protocol import relay as messages
+from sandgate.protocol.events import HeadMoved
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import TICK
+from sandgate.supervisor.relay import Relay
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync import checkout, syncing, volume
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.mirrored import MirroredRepo
+from sandgate.workspace.sync.shared import ref_stamps
+from sandgate.workspace.sync.state import SyncState
+
+_LAST_SYNC_PATIENCE = 120
+
+
+def _cannot_sync(error: SandgateError | OSError) -> str:
+    return f"cannot sync: {error.summary if isinstance(error, SandgateError) else error}"
+
+
+class SyncLoop:
+    """Its methods without `async` run git, and so run on a worker thread."""
+
+    def __init__(self, ws: Workspace, runner: Runner, relay: Relay, events: Events) -> None:
+        self._ws = ws
+        self._mirrored = ws.form == "mirrored"
+        self._runner = runner
+        self._relay = relay
+        self._events = events
+        self._loop = asyncio.get_running_loop()
+        self._one_at_a_time = asyncio.Lock()
+        self._synced_stamps: object = None
+        self._head: str | None = None
+
+    def _give_files(self, *, empty: bool) -> None:
+        with self._ws.lock():
+            if self._mirrored:
+                volume.make_ready(self._ws, self._runner, empty=empty)
+            state = SyncState(self._ws)
+            state.unsynced, state.surveyed = self._mirrored, False
+            state.save()
+        self._head = state.agreed.commit
+
+    def _stamps(self) -> object:
+        """Equal for as long as there is nothing to sync."""
+        own = ref_stamps(self._ws.git_dir), checkout.interrupted(self._ws)
+        if not self._mirrored:
+            return own, ref_stamps(self._ws.paths.agent_git)
+        with self._ws.lock():
+            repo = MirroredRepo(self._ws, self._runner)
+            # While following is paused, the user's edits may go away at any moment.
+            return own, repo.report(), repo.state.paused and time.monotonic()
+
+    def _announce_head(self, repo: AgentRepo) -> None:
+        if repo.state.agreed.commit != self._head:
+            self._head = repo.state.agreed.commit
+            self._loop.call_soon_threadsafe(self._events.publish, HeadMoved(self._head))
+
+    def _warn_of_obstacle(self, repo: AgentRepo) -> None:
+        """A command must not end in silence if its commits did not reach the clone."""
+        error = syncing.obstacle(repo)
+        if not error and repo.state.lagging:
+            error = SandgateError(*repo.state.lagging)
+        if error:
+            self._events.warn_from_thread(_cannot_sync(error))
+
+    def _sync(self, *, wait: bool) -> None:
+        # A look at a mirrored tree costs as much as the sync that would follow it.
+        stamps = object() if wait and self._mirrored else self._stamps()
+        if stamps == self._synced_stamps:
+            return
+        with self._ws.lock(wait=wait):
+            repo = syncing.sync(self._ws, self._runner)
+        self._synced_stamps = None if repo.state.lagging else stamps
+        self._announce_head(repo)
+        if wait:
+            self._warn_of_obstacle(repo)
+
+    def _last_sync(self) -> None:
+        with self._ws.lock():
+            ending_others = self._relay.tell(messages.EndOthers())
+            asyncio.run_coroutine_threadsafe(ending_others, self._loop).result()
+            repo = syncing.open_agent_repo(self._ws, self._runner)
+            if self._mirrored or repo.needs_survey() or self._stamps() != self._synced_stamps:
+                repo = syncing.sync(self._ws, self._runner, thorough=True)
+            repo.state.unsynced, repo.state.surveyed = False, True
+            repo.state.save()
+        self._announce_head(repo)
+        self._warn_of_obstacle(repo)
+
+    async def give_files(self, *, empty: bool) -> None:
+        """Before any command: give the sandbox its files, and note that it may now change them."""
+        await asyncio.to_thread(self._give_files, empty=empty)
+
+    async def sync(self, *, wait: bool = True) -> None:
+        """A failure is only a warning: it must not keep out the shell that would repair it."""
+        try:
+            async with self._one_at_a_time:
+                await asyncio.to_thread(self._sync, wait=wait)
+        except BlockingIOError:
+            pass  # A command has the workspace, and syncs it itself.
+        except (SandgateError, OSError) as error:
+            self._events.warn(_cannot_sync(error))
+
+    async def last_sync(self) -> None:
+        try:
+            async with asyncio.timeout(_LAST_SYNC_PATIENCE), self._one_at_a_time:
+                await asyncio.to_thread(self._last_sync)
+        except (SandgateError, OSError) as error:
+            reason = str(error) or "it took too long"
+            self._events.warn(f"the last sync failed; the next start repeats it: {reason}")
+
+    async def keep_synced(self) -> None:
+        pause = TICK
+        while True:
+            await asyncio.sleep(pause)
+            began = time.monotonic()
+            await self.sync(wait=False)
+            if self._mirrored:  # Each look costs real work, so a large tree gets fewer.
+                pause = min(10, max(1.5, 10 * (time.monotonic() - began)))

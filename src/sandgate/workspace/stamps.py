@@ -1,0 +1,55 @@
+"""Tells, without git or a lock, whether a workspace's commits may have changed."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from sandgate.git import refs
+from sandgate.paths import digest
+from sandgate.survey.folder import Folder
+from sandgate.workspace.model import Workspace
+
+
+def of_file(file: Path) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _of_branch(git_dir: Path, ref: str) -> list[object]:
+    names = ["packed-refs", "reftable/tables.list", *([ref] if refs.is_name(ref) else [])]
+    return [of_file(git_dir / name) for name in names]
+
+
+def _of_head(git_dir: Path) -> list[object]:
+    head = ""
+    with suppress(OSError):
+        head = Folder(git_dir).read("HEAD").strip()
+    return [head, *_of_branch(git_dir, head.removeprefix("ref: "))]
+
+
+def _common_git_dir(original: Path) -> Path:
+    """A linked worktree's `.git` is a file, which leads to the folder that has the branches."""
+    git_dir = original / ".git"
+    with suppress(OSError):
+        git_dir = original / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir:").strip()
+        git_dir /= os.fsdecode((git_dir / "commondir").read_bytes()).strip()
+    return git_dir
+
+
+def of_commits(ws: Workspace) -> str:
+    """Changes when either side's HEAD or the base branch moves, and at a push or a pull."""
+    original = _common_git_dir(ws.original)
+    parts = [
+        _of_head(ws.git_dir),
+        _of_head(ws.paths.agent_git),
+        _of_head(original) if ws.detached else None,
+        _of_branch(original, refs.HEADS + ws.base),
+        of_file(ws.paths.transfer_history),
+        of_file(ws.paths.record),
+    ]
+    return digest(repr(parts), 16)

@@ -1,0 +1,256 @@
+"""Other engines, other users, other disks, and an engine on another machine."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.install import install_for_everyone
+from support.servers import certificate, free_port, listening
+from support.shared import once
+from support.sshd import Sshd
+from support.world import eventually, require
+
+COMMIT = "git commit -qm 'From the agent' --allow-empty"
+
+
+def round_trip(world, model, command=COMMIT):
+    model(command).serve(world, "anthropic")
+    done = world.run("agent-start", "claude", "-p", "go")
+    world.push()
+    assert world.subjects()[0] == "From the agent"
+    return done.stderr
+
+
+def failures(world):
+    checks = world.sg("verify", "--json", code=None).json["checks"]
+    return {check["id"]: check["detail"] for check in checks if check["status"] != "pass"}
+
+
+def test_podman(private_engine, make_world, model):
+    world = make_world(private_engine("podman"))
+    round_trip(world, model)
+    assert failures(world) == {}
+    os.kill((world.sg("up"), world.supervisor())[1], signal.SIGKILL)
+    eventually(lambda: not world.labelled())
+
+
+def test_podmans_service_is_started_on_demand(private_engine, make_world):
+    folder = Path(private_engine("podman").removeprefix("unix://")).parent
+    require(
+        not os.path.exists("/var/run/docker.sock"), "a machine with no Docker at the usual socket"
+    )
+    world = make_world(f"unix://{folder}/engine.sock")
+    options = f"--root {folder}/data --runroot {folder}/run --runtime runc --cgroup-manager cgroupfs --events-backend file"
+    script = f'#!/bin/sh\necho $$ >{world.root}/pid\nCONTAINERS_CONF={folder}/containers.conf exec /usr/bin/podman {options} "$@"\n'
+    world.write({"bin/podman": script}, world.root)
+    (world.root / "bin/podman").chmod(0o755)
+    env = {"DOCKER_HOST": "", "PATH": f"{world.root}/bin:{world.env['PATH']}"}
+    assert world.sh("echo in", env=env).stdout == "in\n"
+    assert world.workspace().engine.on_demand
+    world.sg("stop", env=env)
+    os.kill(int((world.root / "pid").read_text()), signal.SIGTERM)
+
+
+def test_gvisor(private_engine, make_world, model):
+    world = make_world(private_engine("docker"))
+    world.configure(runtime="runsc")
+    round_trip(world, model)
+    assert "gVisor" in world.sh("dmesg").stdout
+    assert failures(world) == {}
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """Installed from a wheel, outside the checkout, where every user can run it."""
+    with once("wheel"):
+        return install_for_everyone()
+
+
+def hand_over(world, installed, uid, gid, groups=()):
+    world.env["PATH"] = f"{installed}/bin:/usr/local/bin:/usr/bin:/bin"
+    subprocess.run(["chown", "-R", f"{uid}:{gid}", world.root], check=True)
+    world.account = {"user": uid, "group": gid, "extra_groups": list(groups)}
+
+
+def test_rootless_docker(private_engine, make_world, model, installed):
+    world = make_world(private_engine("rootless"))
+    user = pwd.getpwnam("sandgate-test")
+    hand_over(world, installed, user.pw_uid, user.pw_gid)
+    assert "cannot enforce the limits on memory" in round_trip(
+        world, model, f"touch made; {COMMIT}"
+    )
+    assert (world.clone / "made").stat().st_uid == user.pw_uid
+    assert failures(world) == dict.fromkeys(
+        ("memory-limit", "cpu-limit", "pids-limit"), "not enforced"
+    )
+    checks = {check["id"]: check["status"] for check in world.sg("doctor", "--json").json["checks"]}
+    assert (checks["rootless"], checks["cgroups"]) == ("pass", "warn")
+
+
+@pytest.mark.parametrize(("uid", "gid"), [(501, 20), (1000, 1000), (1_900_000_123, 1_900_000_123)])
+def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
+    hand_over(world, installed, uid, gid)
+    assert "no permission" in world.sh("true", code=125).stderr
+    world.account["extra_groups"] = [os.stat(world.engine.endpoint.socket).st_gid]
+    round_trip(world, model, f"mkdir -p ~/.local/share/x d/e; touch d/e/f; chmod 0 d/e; {COMMIT}")
+    assert world.sh("whoami; id -u; id -G").stdout.split() == ["agent", str(uid), str(gid)]
+    world.sg("allow", "example.com")
+    world.sg("up")
+    os.kill(world.supervisor(), signal.SIGKILL)
+    eventually(lambda: not world.labelled())
+    clone = world.clone
+    world.sg("rm", "--discard-work")
+    assert not clone.exists()
+
+
+def test_the_engine_is_the_one_that_docker_would_use(world):
+    url = world.env["DOCKER_HOST"]
+    no_host = {"DOCKER_HOST": ""}
+    world.run("docker", "context", "create", "mine", "--docker", f"host={url}", env=no_host)
+    world.run("docker", "context", "use", "mine", env=no_host)
+    assert "from context mine" in world.sg("doctor", env=no_host).stdout
+    assert (
+        "context 'typo' does not exist"
+        in world.sh("true", env=no_host | {"DOCKER_CONTEXT": "typo"}, code=125).stderr
+    )
+    stopped = world.root / "stopped.sock"
+    assert (
+        "no container engine"
+        in world.sh("true", env={"DOCKER_HOST": f"unix://{stopped}"}, code=125).stderr
+    )
+    socket.socket(socket.AF_UNIX).bind(str(stopped))
+    assert (
+        "is stopped" in world.sh("true", env={"DOCKER_HOST": f"unix://{stopped}"}, code=125).stderr
+    )
+    assert world.sg("ls", "--json").json == []
+
+
+class ExFat:
+    def __init__(self, root):
+        require(shutil.which("mount.exfat-fuse"), "exfat-fuse")
+        self.path, file = root / "exfat", root / "exfat.img"
+        self.path.mkdir()
+        script = f"truncate -s 64M {file}; mkfs.exfat {file} >&2; losetup -f --show {file}"
+        self.device = subprocess.check_output(["sh", "-ec", script], text=True).strip()
+        subprocess.run(["mount.exfat-fuse", self.device, self.path], check=True)
+
+    def close(self):
+        subprocess.run(["umount", "-l", self.path], check=True)
+        subprocess.run(["losetup", "-d", self.device], check=True)
+
+
+def test_a_case_insensitive_disk(as_root, world, closing, model):
+    world.commit({"Makefile": "upper\n", "makefile": "lower\n"})
+    world.configure(work_dir=str(closing(ExFat(world.root)).path), workspace="shared")
+    assert "ignores case" in world.sg("init", code=1).stderr
+    world.configure(workspace="auto")
+    assert "mirrored" in round_trip(
+        world, model, f"echo A >Case; echo a >case; echo more >>makefile; git add .; {COMMIT}"
+    )
+    assert [
+        (world.repo / name).read_text() for name in ("Case", "case", "Makefile", "makefile")
+    ] == ["A\n", "a\n", "upper\n", "lower\nmore\n"]
+    assert "mirrored" not in world.sg("up").stderr
+    world.write({"README": "ide\n"}, world.clone)
+    world.ide("commit", "-qam", "in the ide")
+    world.commit({"Case": "user\n"})
+    world.pull()
+    assert world.agent("cat README Case case; git status --short") == "ide\nuser\na"
+    world.push()
+    assert world.git("show", "HEAD:case", "HEAD:Makefile") == "a\nupper"
+    assert world.status()["dirty"] == []
+    world.sg("rm")
+
+
+def test_the_canary_catches_what_the_host_cannot_see(as_root, world, closing):
+    """A shared clone that ends up on such a disk after it was made."""
+    world.agent_commit("a")
+    world.sg("stop")
+    moved = closing(ExFat(world.root)).path / "clone"
+    shutil.copytree(world.clone, moved, copy_function=shutil.copyfile)
+    world.workspace().save(clone=moved)
+    assert "can see the host's git dir" in world.sg("up").stderr
+    assert world.status()["form"] == "mirrored" and world.agent("cat a") == "a"
+    world.sg("stop")
+
+
+@pytest.fixture
+def remote(private_engine, make_world, closing):
+    """An engine behind ssh, whose mount namespace has nothing of this world's files."""
+    url = private_engine("isolated")
+    world = make_world(url)
+    server = closing(Sshd(world.root, DOCKER_HOST=url))
+    options = f"-F/dev/null -i{server.key} -oUserKnownHostsFile={world.root}/known -oStrictHostKeyChecking=accept-new"
+    world.write({"bin/ssh": f'#!/bin/sh\nexec /usr/bin/ssh {options} "$@"\n'}, world.root)
+    (world.root / "bin/ssh").chmod(0o755)
+    world.direct, world.sshd = url, server
+    world.env |= {
+        "DOCKER_HOST": f"ssh://root@127.0.0.1:{server.port}",
+        "PATH": f"{world.root}/bin:{world.env['PATH']}",
+    }
+    yield world
+    world.sg("stop", "--all")
+    world.env["DOCKER_HOST"] = url
+
+
+def test_a_remote_engine(remote, model, web, engine):
+    site = web("127.0.0.1")
+    fresh = {f"n{os.urandom(4).hex()}": {"command": "true"}}  # So that a layer is built there.
+    remote.configure(network={"forward": [site.port]}, mcp=fresh)
+    assert "the engine is remote" in round_trip(
+        remote, model, f"curl -s localhost:{site.port} >got; git add got; {COMMIT}"
+    )
+    assert (remote.repo / "got").read_text() == "hello "
+    assert failures(remote) == {}
+    remote.configure(mcp={})
+    remote.sh("true", "-w", "local", env={"DOCKER_HOST": engine})
+    listed = remote.sg("ls", "--json", env={"DOCKER_HOST": engine}).json
+    assert {ws["name"]: ws["engine"][:4] for ws in listed} == {"default": "ssh:", "local": "unix"}
+    remote.sg("rm", "-w", "local")
+    remote.configure(mounts=[{"source": "/usr/share", "target": "/data"}])
+    assert "remote engine" in remote.sh("true", code=2).stderr
+
+
+def test_a_dropped_connection_loses_nothing(remote):
+    remote.sg("up")
+    with remote.workspace().lock():  # No sync can happen before the cut.
+        work = remote.spawn(
+            "sandgate", "exec", "--", "sh", "-c", f"{COMMIT}; echo x >loose; echo in; sleep 600"
+        )
+        assert work.stdout.readline() == "in\n"
+        for process in remote.sshd.sessions():
+            process.kill()
+    assert work.wait(60) == 125 and "dropped" in work.stderr.read()
+    assert "before its last sync" in remote.sg("status").stderr
+    assert "From the agent" in remote.sg("rm", code=1).stderr
+    remote.push("--commit-all")
+    assert remote.subjects()[1] == "From the agent" and (remote.repo / "loose").exists()
+
+
+def test_an_engine_that_cannot_see_the_work_directory(private_engine, make_world):
+    world = make_world(private_engine("isolated"))
+    assert "cannot see the work directory" in world.sh("test -e README").stderr
+
+
+def test_an_engine_behind_tls(world, closing):
+    require(shutil.which("socat"), "socat")
+    cert, key = certificate(world.root)
+    shutil.copy(cert, world.root / "ca.pem")
+    port = free_port()
+    listen = f"openssl-listen:{port},bind=127.0.0.1,fork,cert={cert},key={key},cafile={cert}"
+    world.spawn("socat", listen, f"unix-connect:{world.engine.endpoint.socket}")
+    eventually(lambda: listening(port))
+    env = {
+        "DOCKER_HOST": f"tcp://127.0.0.1:{port}",
+        "DOCKER_TLS_VERIFY": "1",
+        "DOCKER_CERT_PATH": str(world.root),
+    }
+    world.sh(COMMIT, env=env)
+    assert (world.status()["form"], world.status()["ahead"]) == ("mirrored", 1)
+    assert "container engine" in world.sg("net", "forward", port, code=2).stderr
+    world.sg("stop")

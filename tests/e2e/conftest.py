@@ -1,0 +1,115 @@
+"""Fixtures for the tests that need an engine."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.engine import image_tags
+from support.servers import Model
+from support.shared import BUILD_ENV, SHARED, once
+from support.terminal import Terminal
+from support.world import PATH, ROOT, World, require
+
+from sandgate.backends.registry import current_endpoint
+from sandgate.paths import Home
+from sandgate.workspace.lookup import every
+
+DOCKER_HOST = current_endpoint(Home.under(SHARED)).url
+
+
+def build_image(docker_host):
+    env = {
+        "PATH": PATH,
+        "HOME": str(SHARED),
+        "SANDGATE_HOME": str(SHARED),
+        "DOCKER_HOST": docker_host,
+    }
+    with once(f"image-{Path(docker_host).parent.name}"):
+        subprocess.run(["sandgate", "build"], cwd="/", env=env | BUILD_ENV, check=True)
+
+
+def copy_base(source, target):
+    tag = image_tags(Home.under(SHARED), (0, 0))[0]
+    script = f"docker -H {target} inspect {tag} || docker -H {source} save {tag} | docker -H {target} load"
+    subprocess.run(script, shell=True, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """A missing engine is a failure."""
+    build_image(DOCKER_HOST)
+    return DOCKER_HOST
+
+
+@pytest.fixture
+def make_world(closing):
+    def make(docker_host=DOCKER_HOST, form="auto", *, first_commit=True):
+        return closing(World.make(docker_host, form, first_commit=first_commit))
+
+    return make
+
+
+@pytest.fixture
+def world(engine, make_world):
+    return make_world()
+
+
+@pytest.fixture(params=["shared", "mirrored"])
+def form(request):
+    return request.param
+
+
+@pytest.fixture
+def both(engine, make_world, form):
+    """The same test, on each form of workspace."""
+    world = make_world(form=form)
+    yield world
+    assert {ws.form for ws in every(world.home)} <= {form, world.settings["workspace"]}
+
+
+@pytest.fixture
+def model(closing, tmp_path):
+    return lambda *args: closing(Model(tmp_path, *args))
+
+
+@pytest.fixture
+def terminal(closing):
+    require(shutil.which("tmux"), "tmux")
+    return lambda *args, **options: closing(Terminal(*args, **options))
+
+
+@pytest.fixture
+def as_root():
+    require(os.geteuid() == 0 and Path("/etc/debian_version").exists(), "root on Debian")
+
+
+@pytest.fixture
+def private_engine(as_root, engine):
+    """Starts one of the project's own engines, with the image built."""
+
+    def start(kind):
+        with once(f"engine-{kind}"):
+            argv = [ROOT / "scripts/engine", "up", kind]
+            url = subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+            if kind in ("rootless", "isolated"):
+                copy_base(engine, url)  # This rootless engine has no network to build with.
+        build_image(url)
+        return url
+
+    return start
+
+
+@pytest.fixture
+def image(engine):
+    """Builds a stand-in for a database's official image."""
+
+    def build(name):
+        env = {"PATH": PATH, "DOCKER_HOST": engine, "DOCKER_BUILDKIT": "0", **BUILD_ENV}
+        argv = ["docker", "build", "-q", "--network=host", "-t", f"sandgate-test/{name}"]
+        with once(name):
+            subprocess.run([*argv, ROOT / "tests/standins" / name], env=env, check=True)
+        return f"sandgate-test/{name}"
+
+    return build

@@ -1,0 +1,192 @@
+"""`verify` passes on a sound sandbox, and each of its checks fails on one weakened in that way."""
+
+import socket
+from contextlib import ExitStack
+
+import pytest
+from msgspec import structs
+from support.engine import Weakened
+from support.world import ROOT
+
+from sandgate.config.addresses import Forward, Rule
+from sandgate.config.load import load
+from sandgate.credentials import keys
+from sandgate.diagnostics.verify import isolation, run
+from sandgate.diagnostics.verify.fixture import KEY_VARIABLE, prepared
+from sandgate.launcher import lifecycle, scratch
+from sandgate.launcher.start import planning, preflight, sandbox_spec
+from sandgate.report import Reporter
+from sandgate.workspace.lifecycle import create
+
+
+@pytest.fixture
+def weaken(monkeypatch):
+    """Has every plan changed by a function, on its way to the supervisor."""
+    make_plan = planning.make_plan
+
+    def install(change):
+        def weakened(*args, **options):
+            plan = make_plan(*args, **options)
+            return change(structs.replace(plan, backend=Weakened(plan)))
+
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+        monkeypatch.setattr(planning, "make_plan", weakened)
+
+    return install
+
+
+def host(**changes):
+    return lambda plan, fixture: plan.backend.request["HostConfig"].update(changes)
+
+
+def bind(source, target, *, writable=False):
+    def weaken(plan, fixture):
+        mount = {
+            "Type": "bind",
+            "Source": str(source(plan, fixture)),
+            "Target": target(plan),
+            "ReadOnly": not writable,
+        }
+        plan.backend.request["HostConfig"]["Mounts"].append(mount)
+
+    return weaken
+
+
+def network(**changes):
+    def weaken(plan, fixture):
+        settings = plan.loaded.settings
+        changed = settings.network._replace(
+            **{k: v(settings.network, fixture.ports) for k, v in changes.items()}
+        )
+        return structs.replace(
+            plan, loaded=plan.loaded._replace(settings=settings._replace(network=changed))
+        )
+
+    return weaken
+
+
+def a_socket(plan, fixture):
+    path = fixture.original.path.parent / "s"
+    socket.socket(socket.AF_UNIX).bind(str(path))
+    return path
+
+
+def copy_ignored(plan, fixture):
+    (plan.ws.clone / "ignored.txt").write_bytes(
+        (fixture.original.path / "ignored.txt").read_bytes()
+    )
+
+
+def pass_variable(plan, fixture):
+    plan.image.variables[KEY_VARIABLE] = fixture.key
+
+
+def lose_the_log(plan, fixture):
+    plan.ws.paths.network_log.symlink_to("/dev/null")
+
+
+def host_network(plan, fixture):
+    plan.backend.request["HostConfig"]["NetworkMode"] = "host"
+    return network(forward=lambda *_: ())(plan, fixture)  # Its port is the listener's own there.
+
+
+DIRECT = {"direct-tcp", "direct-udp", "dns", "host-database"}
+WEAKENINGS = {
+    "outside-files": bind(lambda p, b: b.outside[-1].parent, lambda p: "/mnt/any"),
+    "ignored-files": copy_ignored,
+    "host-variables": pass_variable,
+    "engine-socket": bind(a_socket, lambda p: "/run/docker.sock"),
+    "docker-group": host(GroupAdd=["998"]),
+    "host-processes": host(PidMode="host"),
+    "devices": host(
+        Devices=[
+            {"PathOnHost": "/dev/zero", "PathInContainer": "/dev/sda", "CgroupPermissions": "r"}
+        ]
+    ),
+    "capabilities": host(CapAdd=["NET_BIND_SERVICE"]),
+    "read-only-root": host(ReadonlyRootfs=False),
+    "git-settings": bind(
+        lambda p, b: p.ws.clone / ".git/config",
+        lambda p: f"{p.ws.inside}/.git/config",
+        writable=True,
+    ),
+    "allowed-host": network(allow=lambda n, ports: ()),
+    "denied-host": network(allow=lambda n, ports: (*n.allow, Rule("127.0.0.1", ports["denied"]))),
+    "denial-logged": lose_the_log,
+    "direct-tcp": host_network,
+    "host-database": network(
+        forward=lambda n, p: (*n.forward, Forward(p["database"], "localhost", p["database"]))
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WEAKENINGS)
+def test_an_isolation_check_fails(world, in_process, weaken, name):
+    in_process(world)
+    with ExitStack() as stack:
+        fixture = stack.enter_context(prepared(world.home, world.home.default_work_dir))
+        loaded = run._with_fixture(load(world.home, None), fixture)
+        ws = stack.enter_context(
+            scratch.workspace(
+                world.home, None, fixture.original, fixture.original.git.resolve("HEAD"), loaded
+            )
+        )
+        weaken(lambda plan: WEAKENINGS[name](plan, fixture) or plan)
+        trial = run._Trial(ws, loaded, fixture)
+        with trial.enter() as session:
+            checks = [*isolation.files(session, fixture), *isolation.network(session, fixture)]
+    failed = {
+        check.id for check in checks if check.status == "fail" and "control" not in check.detail
+    }
+    assert failed == {"direct-tcp": DIRECT, "denied-host": {name, "denial-logged"}}.get(
+        name, {name}
+    )
+    assert {check.id for check in checks} <= {*WEAKENINGS, *DIRECT}
+
+
+def without_limits_or_confinement(plan):
+    for key in ("Memory", "MemorySwap", "CpuQuota", "PidsLimit"):
+        del plan.backend.request["HostConfig"][key]
+    plan.backend.request["Entrypoint"] = ["/usr/bin/env", "-i", "UNPROVED=", *sandbox_spec.RELAY]
+    plan.backend.request["HostConfig"]["SecurityOpt"].append("seccomp=unconfined")
+    settings = plan.loaded.settings
+    return structs.replace(
+        plan,
+        loaded=plan.loaded._replace(settings=settings._replace(limits=type(settings.limits)())),
+    )
+
+
+def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
+    """These weakenings are independent of each other, so one run serves them all."""
+    in_process(world)
+    world.configure(network={"forward": [5432]})
+    monkeypatch.setattr(keys, "revoke", lambda *_: None)
+    monkeypatch.setattr(lifecycle, "remove_volumes", lambda _: None)
+    monkeypatch.setattr(run.push, "land", lambda *_: None)
+    monkeypatch.setattr(create, "choose_form", lambda *_: "shared")
+    monkeypatch.setattr(preflight, "check_form", lambda *_: None)
+    weaken(without_limits_or_confinement)
+    loaded = load(world.home, None)
+    checks, _ = run.verify(world.home, None, loaded, Reporter())
+    routes = [check.detail for check in checks if check.id.startswith("git-dir-")]
+    assert routes == ["the host's .git was renamed"] * 3
+    failed = {check.id for check in checks if check.status == "fail"}
+    assert failed == {check.id for check in checks} - {*WEAKENINGS, *DIRECT}
+    assert all(check.remedy for check in checks if check.id in failed)
+
+
+def test_a_sound_sandbox_passes_and_nothing_of_the_users_is_touched(both):
+    both.agent_commit("a")
+    both.sg("allow", "example.com", "--reason", "docs")
+    both.configure(
+        secrets={"openai": {"from_command": f"touch {both.root}/used"}}, env={"PASSWORD": "hunter2"}
+    )
+    both.sg("stop")
+    (both.root / "used").unlink(missing_ok=True)
+    volumes, file = both.labelled("volumes"), both.root / "report.json"
+    done = both.sg("verify", "--json", "--report", file)
+    assert {check["status"] for check in done.json["checks"]} == {"pass"}
+    assert done.json["exceptions"][0]["why"] == "docs" and done.json["cannot_prove"]
+    assert file.read_text() == done.stdout and "hunter2" not in done.stdout
+    assert len(both.labelled("volumes")) == len(volumes) and not (both.root / "used").exists()
+    assert both.status()["ahead"] == 1

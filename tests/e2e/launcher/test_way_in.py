@@ -1,0 +1,208 @@
+"""Whatever happened to the agent's side, a shell opens and `recreate` repairs it."""
+
+import os
+import shutil
+import signal
+
+import pytest
+from support.world import eventually, require
+
+DAMAGE = {
+    "every mode": "chmod -R 000 . || :",
+    "every mode, deepest first": "find . -depth -exec chmod 000 {} + || :",
+    "no git dir": "rm -rf .git || :",
+    "no HEAD": "rm .git/HEAD",
+    "no objects": "rm -rf .git/objects/*",
+    "an empty ref": ": >.git/refs/heads/main",
+    "a broken config": "echo '[' >.git/config; echo '[' >~/.gitconfig",
+    "a broken index": "echo x >.git/index",
+    "a pipe for a config": "rm .git/config; mkfifo .git/config",
+    "a pipe for an ignore file": "mkdir d; mkfifo d/.gitignore",
+    "a closed home": "echo exit >~/.bashrc; touch ~/.codex; chmod 000 ~",
+}
+
+
+def shell(world, script="echo in", **options):
+    return world.sg("shell", stdin=script, **options)
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_shell_opens_and_recreate_keeps_the_work(both, damage):
+    both.agent("echo a >a; git add a; git commit -qm work")
+    both.status()
+    both.agent(f"echo loose >loose; {DAMAGE[damage]}")
+    both.sg("stop")
+    if "broken" in damage:  # The next sync then needs the agent's git to work.
+        both.commit({"mine": "mine"}, "in the ide", cwd=both.clone)
+    assert shell(both).stdout == "in\n"
+    both.sg("recreate")
+    assert (
+        both.sh("git log --format=%s | grep work; git status --short").stdout == "work\n?? loose\n"
+    )
+
+
+def test_an_unsynced_commit_survives_the_loss_of_head(both):
+    both.sg("up")
+    with both.workspace().lock():
+        commit = both.agent(
+            "git commit -qm unsynced --allow-empty; git rev-parse HEAD; rm .git/HEAD"
+        )
+    assert "recreate" in both.push(code=1).stderr
+    both.sg("recreate")
+    both.push()
+    assert both.head() == commit
+
+
+def test_a_shell_opens_although_its_start_up_file_ends_it(world, terminal):
+    world.sh("echo 'echo rc-r''an; exit' >~/.bashrc")
+    screen = terminal(world)
+    screen.type("sandgate shell")
+    assert "rc-ran" in screen.wait("goes without it")
+    screen.type("echo $((6*7))x")
+    screen.wait("42x")
+
+
+def test_a_shell_opens_while_the_first_sync_hangs(engine, make_world):
+    world = make_world(form="mirrored")
+    world.sh("true")
+    world.sg("up")
+    with world.workspace().lock():
+        world.agent("mkdir d; touch d/f; mkfifo d/.gitignore")
+        os.kill(world.supervisor(), signal.SIGKILL)
+    done = shell(world, "exec 3<>d/.gitignore; rm d/.gitignore; echo in")
+    assert done.stdout == "in\n" and "still under way" in done.stderr
+    assert world.status()["dirty"] == ["d/f"]
+
+
+def test_a_lock_left_inside_is_cleared_at_the_next_start(both):
+    both.sh("touch .git/index.lock .git/refs/heads/main.lock")
+    commit = both.commit({"u": "u"})
+    both.pull()
+    assert both.sh("git rev-parse HEAD; git status --short").stdout == f"{commit}\n"
+
+
+def test_a_lock_inside_a_running_sandbox_is_named_with_a_way_out(both):
+    both.agent("touch .git/index.lock")
+    commit = both.commit({"u": "u"})
+    said = both.pull(code=1).stderr
+    assert "inside the sandbox" in said and "index.lock" in said and "sandgate stop" in said
+    assert shell(both).stdout == "in\n"
+    both.sg("stop")
+    both.pull()
+    assert both.agent("git rev-parse HEAD") == commit
+
+
+def test_a_lock_in_the_clone_is_not_blamed_on_the_agent(both):
+    both.sg("up")
+    lock = both.clone / ".git/refs/heads/main.lock"
+    lock.touch()
+    commit = both.agent_commit("a")
+    said = both.push(code=1).stderr
+    assert str(lock) in said and "repair" not in said
+    assert "nothing" not in both.sg("status").stdout.split("To pull")[0]
+    lock.unlink()
+    both.push()
+    assert both.head() == commit
+
+
+def test_a_commit_that_is_large_beside_the_memory_limit_arrives(engine, make_world):
+    world = make_world(form="mirrored")
+    world.configure(limits={"memory": "200m"})
+    world.sh(
+        "head -c 100M /dev/urandom >big; git -c core.compression=0 add big; git commit -qm big"
+    )
+    assert world.subjects(world.clone)[0] == "big"
+
+
+def test_a_command_says_so_when_its_commit_did_not_reach_the_clone(both):
+    bad = "git reset -q --soft $(git commit-tree -m bad $(printf '100644 blob %s\\t.git\\n' $(git rev-parse :README) | git mktree))"
+    assert "were refused" in both.sh(bad).stderr
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_a_deleted_clone_is_made_again(both, running):
+    commit = both.agent_commit("a")
+    both.agent("echo stashed >README; git stash -q; echo loose >loose")
+    clone, mirrored = both.clone, both.workspace().form == "mirrored"
+    both.sg("status" if running else "stop")
+    with both.workspace().lock():
+        shutil.rmtree(clone)
+    assert "sandgate recreate" in both.sg("status", code=1).stderr
+    assert (
+        "made the sandbox clone again" in (both.sg("recreate") if running else shell(both)).stderr
+    )
+    assert both.head(clone) == commit and (clone / "a").exists()
+    assert (clone / "loose").exists() == mirrored
+    assert "WIP on main" in both.sg("rm", code=1).stderr
+    both.push()
+    assert both.head() == commit
+
+
+def test_a_renamed_original_keeps_its_workspaces_and_restrictions(world):
+    world.write({".sandgate.yaml": "network: {deny: [denied.test]}\n"})
+    world.sh("git commit -qm agent --allow-empty")
+    world.sg("init", "-w", "second")
+    (world.repo / ".sandgate.yaml").unlink()
+    old, clone = world.repo, world.clone
+    world.repo = old.rename(old.with_name("renamed"))
+    assert "has moved" in world.push().stderr
+    assert world.subjects()[0] == "agent" and world.clone == clone
+    assert len(world.sg("ls", "--json").json) == 2
+    assert "denied.test" in world.sg("net", "rules").stdout
+    # Another project at the old path is another project.
+    world.git("clone", "-q", world.repo, old)
+    assert world.sg("init", cwd=old).stdout.strip() != str(clone)
+
+
+def test_an_original_that_may_be_a_fresh_clone_is_only_offered_the_workspace(world):
+    world.sh("git commit -qm agent --allow-empty")
+    old, clone, world.repo = world.repo, world.clone, world.root / "elsewhere"
+    world.git("clone", "-q", old, world.repo, cwd=world.root)
+    shutil.rmtree(old)
+    assert f"sandgate init --adopt {clone}" in world.sg("status", code=1).stderr
+    world.sg("init", "--adopt", clone)
+    world.push()
+    assert world.subjects()[0] == "agent" and world.clone == clone
+
+
+def test_a_suspended_supervisor_is_reported_and_stop_ends_it(both):
+    both.agent("git commit -qm work --allow-empty; echo x >loose")
+    os.kill(supervisor := both.supervisor(), signal.SIGSTOP)
+    try:
+        commands = (["status"], ["ls"], ["shell"], ["push", "--yes"], ["allow", "a.test"])
+        for child in [both.spawn("sandgate", *command) for command in commands]:
+            assert "does not answer" in child.communicate(timeout=60)[1]
+        assert both.spawn("sandgate", "stop").wait(60) == 0
+    except BaseException:
+        os.kill(supervisor, signal.SIGCONT)
+        raise
+    assert not both.labelled()
+    assert (both.status()["ahead"], both.status()["dirty"]) == (1, ["loose"])
+
+
+def test_a_supervisor_that_stays_stuck_is_ended_by_force(world):
+    world.agent("git commit -qm work --allow-empty")
+    # Being traced, it ignores the SIGCONT that `stop` tries first.
+    program = "import ctypes, sys; print(ctypes.CDLL(None).ptrace(16, int(sys.argv[1]), 0, 0), flush=True); import os\nwhile True: os.wait4(-1, 0x40000000)"
+    tracer = world.spawn("python3", "-c", program, str(world.supervisor()))
+    require(tracer.stdout.readline() == "0\n", "the right to trace a process")
+    stopping = world.spawn("sandgate", "stop")
+    assert "ended by force" in stopping.communicate(timeout=60)[1] and not stopping.returncode
+    assert not world.labelled() and world.status()["ahead"] == 1
+
+
+def test_a_relay_that_the_agent_has_suspended_is_woken(world):
+    world.agent("(sleep 0.5; pkill -STOP -f '^sandgate-relay') >/dev/null 2>&1 &")
+    (container,) = world.labelled()
+    eventually(lambda: b"T" in world.engine.execute(container["Id"], ["ps", "-eo", "stat="]))
+    child = world.spawn("sandgate", "shell")
+    assert child.communicate("echo in", timeout=25)[0] == "in\n"
+
+
+def test_a_rebuild_that_must_wait_does_not_keep_the_shell_out(both):
+    both.commit({"conf.yml": "secret"})
+    both.sh("mkdir app; git -C app init -q")
+    both.configure(hide=["conf.yml"])
+    assert "sandgate shell" in both.sh("true", code=1).stderr
+    assert "not in force yet" in shell(both, "rm -rf app").stderr
+    both.sh("test ! -e conf.yml")

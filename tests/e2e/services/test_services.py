@@ -1,0 +1,84 @@
+"""Throwaway services, on stand-ins for the official images."""
+
+import os
+import signal
+
+import pytest
+from support.shared import BUILD_ENV
+from support.world import eventually
+
+MYSQL = (
+    "python3 -c \"import os, pymysql, urllib.parse as u; p = u.urlsplit(os.environ['DATABASE_URL']);"
+    " c = pymysql.connect(host=p.hostname, port=p.port, user=p.username, password=p.password, db=p.path[1:]).cursor();"
+    " c.execute('alter table t add m int default 1'); c.execute('select n + m from t'); print(c.fetchone()[0])\""
+)
+REDIS = r"""p=${REDIS_URL#*default:}; printf 'AUTH %s\r\nINCR n\r\nQUIT\r\n' ${p%@*} | nc localhost 6379 | tr -d '\r:' | sed -n 2p"""
+TABLE = "create table t (n int); insert into t values (41);"
+# Each has a seed, and a migration whose test prints 42.
+SERVICES = {
+    "postgres": (
+        TABLE,
+        "psql $DATABASE_URL -qc 'alter table t add m int default 1'; psql -Atc 'select n + m from t'",
+    ),
+    "mariadb": (TABLE, f"pip install -q pymysql >&2; {MYSQL}"),
+    "redis": ("SET n 41\n", REDIS),
+}
+
+
+def anonymous_volumes(world):
+    mounts = (mount for found in world.labelled() for mount in found["Mounts"])
+    return {
+        m["Name"] for m in mounts if m["Type"] == "volume" and not m["Name"].startswith("sandgate")
+    }
+
+
+@pytest.mark.parametrize("kind", SERVICES)
+def test_a_migration_runs_and_nothing_is_left(world, image, kind):
+    seed, migration = SERVICES[kind]
+    world.write({"seed": seed})
+    world.env |= BUILD_ENV
+    world.configure(
+        services={"db": {"image": image(kind), "seed": str(world.repo / "seed")}},
+        network={"presets": ["packages"]},
+    )
+    urls = set()
+    for ending in ("stop", "kill"):
+        world.sg("up")
+        assert world.agent(migration) == "42"
+        urls.add(world.agent("echo $DB_URL"))
+        volumes = anonymous_volumes(world)
+        assert len(volumes) == 1 and not any(found["Ports"] for found in world.labelled())
+        world.sg("stop") if ending == "stop" else os.kill(world.supervisor(), signal.SIGKILL)
+        eventually(
+            lambda volumes=volumes: (
+                not world.labelled() and not world.engine.find(f"/volumes/{min(volumes)}")
+            )
+        )
+    assert len(urls) == 2
+
+
+def test_any_other_image_with_a_port_and_limits(world, image):
+    world.engine.call("POST", f"/images/{image('redis')}/tag", repo="sandgate-test/other")
+    world.configure(services={"cache": {"image": "sandgate-test/other"}})
+    assert "needs `port`" in world.sh("true", code=2).stderr
+    world.configure(
+        services={"cache": {"image": "sandgate-test/other", "port": 6379, "memory": "100m"}}
+    )
+    assert "PONG" in world.agent(r"printf 'PING\r\nQUIT\r\n' | nc localhost $CACHE_PORT")
+    (service,) = (found for found in world.labelled() if found["Names"][0].endswith("-cache"))
+    assert (
+        world.engine.call("GET", f"/containers/{service['Id']}/json")["HostConfig"]["Memory"]
+        == 100 << 20
+    )
+
+
+def test_a_failing_service_shows_its_log_and_leaves_nothing(world, image):
+    world.configure(services={"db": {"image": image("postgres"), "env": {"POSTGRES_PASSWORD": ""}}})
+    assert "needs a password" in world.sh("true", code=125).stderr
+    assert world.labelled() == []
+    world.write({"seed.sql": "not sql;"})
+    world.configure(
+        services={"db": {"image": image("postgres"), "seed": str(world.repo / "seed.sql")}}
+    )
+    assert "syntax error" in world.sh("true", code=125).stderr
+    assert world.labelled() == []

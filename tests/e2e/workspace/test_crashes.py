@@ -1,0 +1,129 @@
+"""`kill -9` at every step, and two commands at once."""
+
+import itertools
+import shutil
+import signal
+
+import pytest
+from support.world import eventually
+
+# Stands in for git, and kills its caller just before or just after the Nth command that writes.
+WRAPPER = """#!/bin/sh
+case " $* " in
+  *" init "* | *" update-ref "* | *" read-tree "* | *" pack-objects "* | *" unpack-objects "* | \\
+  *" index-pack "* | *" merge "* | *" update-index "* | *" commit-tree "*) ;;
+  *) exec {git} "$@" ;;
+esac
+tick() {{ echo >>{count}; [ "$(wc -l <{count})" -ne "$KILL_AT" ] || {{ kill -$SIGNAL $PPID; exit 1; }}; }}
+tick; {git} "$@"; code=$?; tick; exit $code
+"""
+
+
+def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, before=False):
+    """Yields after each killed run, until one gets through. `before` doubles the kill points."""
+    folder, count = world.root / "bin", world.root / "count"
+    world.write({"git": WRAPPER.format(git=shutil.which("git"), count=count)}, folder)
+    (folder / "git").chmod(0o755)
+    for step in itertools.count(1):
+        prepare(step)
+        count.write_text("")
+        env = {
+            "PATH": f"{folder}:{world.env['PATH']}",
+            "KILL_AT": str(step if before else 2 * step),
+            "SIGNAL": str(int(number)),
+        }
+        if not world.sg(*argv, env=env, code=None).returncode:
+            assert step > 2
+            return
+        yield step
+
+
+def test_init(both):
+    for _ in crashes(both, "init"):
+        both.sg("init")
+        assert both.head(both.clone) == both.head() and both.status()["dirty"] == []
+        both.sg("rm")
+
+
+def test_ctrl_c_during_init_leaves_nothing(world):
+    for _ in crashes(world, "init", number=signal.SIGINT):
+        assert not any(world.home.default_work_dir.iterdir())
+        assert not any((world.home.state / "workspaces").iterdir())
+
+
+def offline_commit(world, name):
+    """What an agent leaves behind when its supervisor dies before a sync."""
+    ws = world.workspace()
+    (ws.clone / name).write_text(name)
+    env = {
+        "GIT_DIR": str(ws.paths.agent_git),
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(ws.paths.store / "objects"),
+    }
+    world.run("sh", "-ec", f"git add {name}; git commit -qm {name}", cwd=ws.clone, env=env)
+
+
+def test_sync(world):
+    world.sg("init")
+    for step in crashes(
+        world, "status", prepare=lambda n: offline_commit(world, f"a{n}"), before=True
+    ):
+        status = world.status()
+        assert (status["ahead"], status["dirty"], status["warnings"]) == (step, [], [])
+    world.ide("fsck")
+
+
+@pytest.mark.parametrize(
+    ("form", "running"), [("shared", False), ("shared", True), ("mirrored", True)]
+)
+def test_pull(make_world, engine, form, running):
+    world = make_world(form=form)
+    world.agent_commit("a")
+    if not running:
+        world.sg("stop")
+    for step in crashes(world, "pull", prepare=lambda n: world.commit({f"u{n}": "u"})):
+        world.pull()
+        assert (world.clone / f"u{step}").exists() and world.ide("status", "--porcelain") == ""
+    world.push()
+    assert world.subjects().count("agent a") == 1
+    assert world.agent("git fsck --no-dangling; git status --porcelain") == ""
+
+
+def test_pull_after_a_rewrite(world):
+    world.sg("init")
+
+    def prepare(step):
+        world.commit({f"u{step}": "u"})
+        world.pull()
+        world.commit({f"a{step}": "a"}, f"a{step}", cwd=world.clone)
+        world.git("commit", "-q", "--amend", "-m", f"amended {step}")
+
+    for step in crashes(world, "pull", prepare=prepare):
+        world.pull()
+        world.push()
+        assert world.subjects()[:2] == [f"a{step}", f"amended {step}"]
+
+
+@pytest.mark.parametrize(("form", "how"), [("shared", ()), ("mirrored", ("--squash",))])
+def test_push(both, how):
+    def prepare(step):
+        both.agent_commit(f"a{step}")
+        both.commit({f"u{step}": "u"})
+
+    for step in crashes(both, "push", "--yes", *how, prepare=prepare, before=not how):
+        both.push(*how)
+        assert both.subjects().count(f"agent a{step}") == 1
+        assert both.git("status", "--porcelain") == "" and both.status()["ahead"] == 0
+    both.git("fsck")
+
+
+def test_commands_at_once(both):
+    starts = [both.spawn("sandgate", "exec", "--", "true") for _ in range(3)]
+    assert [child.wait() for child in starts] == [0, 0, 0], [c.stderr.read() for c in starts]
+    eventually(lambda: not both.labelled())
+    both.agent_commit("a")
+    both.commit({"u": "u"})
+    racing = [both.spawn(*argv) for argv in (["agent-push", "--yes"], ["agent-pull"]) * 2]
+    for child in racing:
+        assert child.wait() == 0 or "push again" in child.stderr.read()
+    both.push()
+    assert both.subjects().count("agent a") == 1 and (both.repo / "u").exists()

@@ -1,0 +1,106 @@
+"""What only a mirrored workspace does. Most workspace tests run on both forms."""
+
+import pytest
+from support.world import eventually
+
+from sandgate.config.endpoint import Endpoint
+
+
+@pytest.fixture
+def world(engine, make_world):
+    return make_world(form="mirrored")
+
+
+def test_the_agent_writes_no_host_file(world):
+    world.agent(
+        "mkdir ignored; touch ignored/x; git init -q nested; git -C nested commit -qm x --allow-empty"
+    )
+    assert world.status()["dirty"] == ["nested"]
+    assert not (world.clone / "ignored").exists() and not (world.clone / "nested/.git").exists()
+    assert {mount["type"] for mount in world.sg("inspect", "--json").json["mounts"]} == {
+        "volume",
+        "tmpfs",
+    }
+    assert "nested repositories: nested" in world.sg("rm", code=1).stderr
+
+
+def test_the_users_edits_pause_following_until_they_go(world):
+    world.sg("up")
+    world.write({"README": "mine\n", ".env": "my key"}, world.clone)
+    world.agent(
+        "echo agent >README; echo theirs >.env; git add -f .env README; git commit -qm agent; echo b >b"
+    )
+    assert "following is paused for .env, README" in world.sg("status").stderr
+    assert [(world.clone / name).read_text() for name in ("README", ".env", "b")] == [
+        "mine\n",
+        "my key",
+        "b\n",
+    ]
+    world.ide("restore", "README", ".env")
+    eventually(lambda: not world.status()["warnings"])
+    world.agent("echo again >README")
+    eventually(lambda: (world.clone / "README").read_text() == "again\n")
+
+
+def test_diff_and_push_work_with_the_engine_off(world):
+    world.sh("git commit -qm work --allow-empty; echo loose >loose")
+    world.sg("stop")
+    ws = world.workspace()
+    ws.save(engine=Endpoint("unix:///nowhere", "the test"))
+    assert "+loose" in world.sg("diff").stdout
+    world.push()
+    assert world.subjects()[0] == "work"
+
+
+def test_a_pruned_volume_is_rebuilt_from_the_clone(world):
+    commit = world.agent_commit("a")
+    world.agent("git branch side; echo loose >loose; rm README")
+    world.sg("stop")
+    for volume in world.labelled("volumes"):
+        world.engine.remove_volume(volume["Name"])
+    assert world.agent("git rev-parse side; git status --short").split("\n") == [
+        commit,
+        " D README",
+        "?? loose",
+    ]
+
+
+def test_a_commit_of_the_users_is_merged_with_the_agents_edit(world):
+    lines = "".join(f"{number}\n" for number in range(20))
+    world.commit({"f": lines})
+    world.sg("up")
+    world.write({"f": f"user\n{lines}"}, world.clone)
+    world.agent("echo agent >>f")
+    assert "paused" in world.sg("status").stderr
+    world.ide("commit", "-qam", "user")
+    assert world.status()["warnings"] == []
+    assert world.agent("cat f") == f"user\n{lines}agent"
+
+
+def test_the_users_ignored_files_are_neither_replaced_nor_handed_over(world):
+    world.sg("up")
+    world.write({"ignored/notes": "mine", ".env": "my key"}, world.clone)
+    world.agent("echo x >ignored; : >.gitignore")
+    assert "ignored" in world.sg("status").stderr
+    world.sg("recreate")
+    assert (world.clone / "ignored/notes").read_text() == "mine"
+    world.agent("test ! -e .env")
+    world.configure(workspace="shared")
+    world.sg("recreate")
+    world.agent("test ! -e .env")
+    assert (world.workspace().dropped_files / ".env").read_text() == "my key"
+
+
+def test_a_nested_repository_in_the_clone_is_not_entered(world):
+    world.sg("init")
+    nested, marker = world.clone / "nested", world.root / "fired"
+    world.git("init", "-q", nested)
+    world.commit({"f": "x"}, cwd=nested)
+    world.git("config", "core.fsmonitor", f"touch {marker} #", cwd=nested)
+    world.write({".gitattributes": "* filter=x\n", "f": "y"}, nested)
+    world.git("config", "filter.x.clean", f"touch {marker}; cat", cwd=nested)
+    for _ in range(2):
+        world.status()
+    assert not marker.exists()
+    world.git("status", cwd=nested)  # The control.
+    assert marker.exists()

@@ -1,0 +1,308 @@
+"""A seeded walk through what the agent, the user and crashes can do to a workspace.
+
+Everything written is a token of its own. A token may vanish only when its writer deletes it or a
+flag names the loss. For a long run: `scripts/test tests/test_no_work_is_lost.py --walks 40`.
+"""
+
+import os
+import random
+import re
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from sandgate.launcher.client import Control
+
+STEPS = 50
+TOKEN = re.compile(r"token-\d+-")
+COMMON = "".join(f"line {number}\n" for number in range(20))
+GC = "git reflog expire --expire=now HEAD; git gc -q --prune=now"
+HISTORY = "git --no-pager log -p -m --format= --ignore-missing {} $(git log -g --format=%H refs/stash 2>/dev/null) --"
+# What a person would find in the clone. Sandgate's working copies of the agent's side do not count.
+KEPT = "HEAD --branches --glob=refs/sandgate/saved --glob=refs/sandgate/replaced"
+FILES = "grep -rhs --exclude-dir=.git token- ."
+# Closed paths are opened for a moment, and closed again.
+INSIDE = f"""
+echo opened
+closed=$(find . -name .git -prune -o -perm 000 -print 2>/dev/null)
+chmod u+rwx $closed 2>/dev/null; {FILES} ~/w*; chmod 000 $closed 2>/dev/null
+[ "$1" = files ] || {{ {HISTORY.format("--all")}; git grep --cached -h token-; }} 2>/dev/null
+exit 0
+"""
+
+
+def action(weight=1):
+    def mark(method):
+        method.weight = weight
+        return method
+
+    return mark
+
+
+class Walk:
+    def __init__(self, world, seed):
+        self.world, self.random = world, random.Random(seed)
+        self.made, self.live = 0, set()
+
+    def step(self):
+        actions = [found for found in vars(Walk).values() if hasattr(found, "weight")]
+        (chosen,) = self.random.choices(actions, [found.weight for found in actions])
+        print(f"== {chosen.__name__}")
+        chosen(self)
+
+    def token(self):
+        self.made += 1
+        return f"token-{self.made}-"
+
+    def tokens(self, script, folder):
+        return set(TOKEN.findall(self.world.run("sh", "-c", script, cwd=folder, code=None).stdout))
+
+    def in_original(self):
+        return self.tokens(HISTORY.format("--all"), self.world.repo)
+
+    def inside(self, what="all"):
+        done = self.sandgate("shell", stdin=f"set -- {what}\n{INSIDE}")
+        assert done.stdout.startswith("opened\n"), done.text
+        return set(TOKEN.findall(done.stdout))
+
+    def everywhere(self):
+        found = self.inside() | self.in_original()
+        return found | self.tokens(f"{HISTORY.format(KEPT)}; {FILES}", self.world.clone)
+
+    def check(self):
+        missing = self.live - self.everywhere()
+        assert not missing, sorted(missing)
+
+    def sandgate(self, *argv, **options):
+        """If it names a lock that a killed git left on the host, do as it says."""
+        for _ in range(5):
+            done = self.world.sg(*argv, code=None, **options)
+            print(f"sandgate {' '.join(argv)}: {done.returncode}\n{done.stderr}", end="")
+            locks = re.findall(rf"{self.world.root}/\S+\.lock", done.stderr)
+            if not (done.returncode and locks):
+                break
+            Path(locks[0]).unlink(missing_ok=True)
+        return done
+
+    def agent(self, write, then=""):
+        """`write` puts each T, a new token, in a file. Git may well refuse what follows."""
+        first, second = self.token(), self.token()
+        script = f"{write}; echo written; set +e; {then}"
+        script = re.sub(r"\bT\b", first, script).replace("T2", second).replace("NAME", first[6:-1])
+        if not Control.of(self.world.workspace()):
+            assert not self.sandgate("up").returncode
+        if "written" in self.world.agent(script, code=None):
+            self.live |= set(TOKEN.findall(script))
+
+    # The agent
+
+    @action(4)
+    def agent_commits(self):
+        self.agent("echo T >fNAME", "git add fNAME; git commit -qm NAME fNAME")
+
+    @action(2)
+    def agent_commits_to_the_common_file(self):
+        self.agent("echo T >>common", "git commit -qm NAME common")
+
+    @action(2)
+    def agent_leaves_a_file(self):
+        self.agent(self.random.choice(["mkdir -p d; echo T >d/fNAME", "echo T >>common"]))
+
+    @action()
+    def agent_stages_and_edits(self):
+        self.agent("echo T >fNAME; git add fNAME; echo T2 >fNAME")
+
+    @action()
+    def agent_stashes(self):
+        self.agent("echo T >fNAME", "git add fNAME; git stash -q -- fNAME")
+
+    @action()
+    def agent_commits_on_a_branch(self):
+        tree = (
+            "$(printf '100644 blob %s\\tf\\n' $(echo T | git hash-object -w --stdin) | git mktree)"
+        )
+        self.agent(f"git branch bNAME $(git commit-tree -m NAME -p HEAD {tree} || echo none)")
+
+    @action()
+    def agent_makes_a_worktree(self):
+        place = self.random.choice(["~/wNAME", "trees/wNAME"])
+        commit = self.random.choice(["", f"git -C {place} add f; git -C {place} commit -qm NAME"])
+        self.agent(f"git worktree add -q --detach {place}; echo T >{place}/f", commit)
+
+    @action()
+    def agent_makes_a_nested_repository(self):
+        commit = self.random.choice(["", "git -C nNAME add f; git -C nNAME commit -qm NAME"])
+        self.agent("git init -q nNAME; echo T >nNAME/f", commit)
+
+    @action()
+    def agent_collects_garbage(self):
+        self.agent(":", GC)
+
+    @action()
+    def agent_begins_a_rebase(self):
+        """Only on a branch: otherwise the agent's own `gc` would drop the commits."""
+        rebase = "GIT_SEQUENCE_EDITOR='sed -i 1abreak' git rebase -qif origin/main"
+        self.agent(":", f"git symbolic-ref -q HEAD && {rebase}")
+
+    @action(3)
+    def agent_ends_a_rebase(self):
+        self.agent(":", "GIT_EDITOR=true git rebase --continue || git rebase --quit")
+
+    @action()
+    def agent_leaves_a_lock(self):
+        self.agent(
+            ":", f"touch .git/{self.random.choice(['index', 'HEAD', 'refs/heads/main'])}.lock"
+        )
+
+    @action()
+    def agent_closes_something(self):
+        closed = self.random.choice(["cNAME/f", "cNAME", "."])
+        self.agent("mkdir cNAME; echo T >cNAME/f", f"chmod 000 {closed}")
+
+    @action(0.7)
+    def agent_removes_its_git_dir(self):
+        """With it, the agent deletes whatever only git held."""
+        self.agent("echo T >fNAME", self.random.choice(["rm -rf .git", "rm -f .git/HEAD"]))
+        clone = self.tokens(HISTORY.format(KEPT), self.world.clone)
+        self.live &= self.inside("files") | self.in_original() | clone | self.users_files()
+
+    def users_files(self):
+        return {token for token in self.live if any(self.world.clone.glob(f"u{token}"))}
+
+    # The user
+
+    def user_writes(self, folder, *, commit):
+        name = f"u{(token := self.token())}"
+        if self.random.random() < 0.5:
+            (folder / name).write_text(f"{token}\n")
+        else:
+            name, common = "common", folder / "common"
+            common.write_text(f"{token}\n{common.read_text()}")
+        self.live.add(token)
+        if commit:
+            self.world.run(
+                "sh", "-c", f"git add {name}; git commit -qm user {name}", cwd=folder, code=None
+            )
+
+    @action(2)
+    def user_commits(self):
+        self.user_writes(self.world.repo, commit=True)
+        self.live -= self.tokens(FILES, self.world.repo) - self.in_original()  # If git refused.
+
+    @action(2)
+    def user_works_in_the_clone(self):
+        with self.world.workspace().lock():  # An editor's save is not as slow as this one.
+            self.user_writes(self.world.clone, commit=self.random.random() < 0.5)
+
+    @action()
+    def user_collects_garbage(self):
+        with self.world.workspace().lock():
+            for folder in (self.world.repo, self.world.clone):
+                self.world.run("sh", "-c", GC, cwd=folder, code=None)
+
+    @action(2)
+    def status(self):
+        done = self.sandgate("status", "--json")
+        if done.stdout and not done.json["unsaved"]:
+            assert not self.live - self.in_original()
+
+    @action(2)
+    def pull(self):
+        self.sandgate("pull")
+
+    @action(3)
+    def push(self):
+        flags = self.random.choice([(), ("--squash",), ("--commit-all",), ("--commit-all",)])
+        self.sandgate("push", "--yes", "--accept-flagged", *flags)
+
+    @action(0.5)
+    def undo(self):
+        self.sandgate("undo", "--yes")
+
+    @action()
+    def reset(self):
+        self.sandgate("reset")
+        self.check()
+
+    @action(2)
+    def recreate(self):
+        refusal = self.sandgate("recreate")
+        self.check()
+        if refusal.returncode:
+            assert "would lose work" in refusal.stderr
+        if refusal.returncode and self.random.random() < 0.7:
+            assert not self.sandgate("recreate", "--discard-work").returncode
+            self.live &= self.everywhere()
+            assert not self.sandgate("status").returncode
+
+    @action(1.5)
+    def rm(self):
+        if not self.sandgate("rm").returncode:
+            assert not self.live - self.in_original()
+        elif self.random.random() < 0.3:
+            assert not self.sandgate("rm", "--discard-work").returncode
+            self.live &= self.in_original()
+        assert not self.sandgate("init").returncode
+
+    @action(2)
+    def stop(self):
+        assert not self.sandgate("stop").returncode
+
+    @action()
+    def shell(self):
+        self.check()
+
+    # Crashes
+
+    @action(1.5)
+    def the_supervisor_is_killed(self):
+        self.agent_commits()
+        time.sleep(self.random.random())
+        os.killpg(self.world.supervisor(), signal.SIGKILL)
+
+    @action(0.5)
+    def the_container_is_killed(self):
+        self.agent_leaves_a_file()
+        for found in self.world.labelled():
+            self.world.engine.remove_container(found["Id"])
+        self.sandgate("stop")
+
+    @action(2)
+    def a_command_is_killed(self):
+        commands = (
+            "pull",
+            "push --yes --accept-flagged --commit-all",
+            "undo --yes",
+            "recreate",
+            "reset",
+        )
+        command, number = (
+            self.random.choice(commands),
+            self.random.choice([signal.SIGKILL, signal.SIGINT]),
+        )
+        print(command, number.name)
+        child = self.world.spawn("sandgate", *command.split(), start_new_session=True)
+        time.sleep(0.15 + self.random.random() ** 2 * 1.5)
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, number)
+        child.wait()
+        self.check()
+
+
+def pytest_generate_tests(metafunc):
+    first = metafunc.config.getoption("first_walk")
+    metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("walks")))
+
+
+@pytest.mark.timeout(600)
+def test_nothing_written_is_gone_and_a_shell_opens(both, seed):
+    both.commit({"common": COMMON})
+    both.sg("init")
+    walk = Walk(both, seed)
+    for _ in range(STEPS):
+        walk.step()
+    walk.check()
+    walk.rm()

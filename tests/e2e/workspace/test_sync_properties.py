@@ -1,0 +1,105 @@
+"""Seeded walks through everything that the user and the agent can do."""
+
+import random
+
+import pytest
+
+from sandgate.cli.main import run
+
+
+class Walk:
+    """Every commit adds a file of its own, so that no step conflicts and all work can be traced."""
+
+    def __init__(self, world, seed):
+        self.world, self.random = world, random.Random(seed)
+        self.in_sandbox, self.files, self.first = set(), set(), world.head()
+
+    def sandgate(self, *argv, codes=(0,)):
+        assert run(argv) in codes, argv
+
+    def new_file(self):
+        self.files.add(name := f"f{len(self.files)}")
+        return name
+
+    def agent_commits(self):
+        self.in_sandbox.add(self.world.agent_commit(self.new_file()))
+
+    def agent_commits_again(self):
+        self.agent_commits()
+
+    def user_commits_in_the_ide(self):
+        self.sandgate("status")
+        with self.world.workspace().lock():
+            name = self.new_file()
+            self.in_sandbox.add(self.world.commit({name: name}, cwd=self.world.clone))
+        self.sandgate("status")
+
+    def user_commits(self):
+        name = self.new_file()
+        self.world.commit({name: name})
+
+    def user_rewrites(self):
+        world = self.world
+        if world.head() != self.first:
+            base = self.random.choice(
+                world.git("rev-list", "--first-parent", f"{self.first}^..HEAD~").split()[:3]
+            )
+            world.git("reset", "-q", "--soft", base)
+            world.git("commit", "-q", "--allow-empty", "-m", f"rewritten {len(self.files)}")
+
+    def pull(self):
+        self.sandgate("pull")
+
+    def push(self):
+        self.sandgate("push", "--yes")
+
+    def push_squashed(self):
+        self.sandgate("push", "--yes", "--squash", "-m", "squashed")
+
+    def push_staged(self):
+        self.sandgate("push", "--yes", "--no-commit")
+        self.world.git("commit", "-qm", "staged", code=None)
+
+    def push_to_a_branch(self):
+        self.sandgate("push", "--yes", "--branch", f"b{self.random.randrange(1000)}")
+
+    def push_one(self):
+        own = [
+            c["id"] for c in self.world.status()["commits"] if not c["subject"].startswith("Merge")
+        ]
+        if own:
+            self.sandgate("push", "--yes", "--pick", self.random.choice(own))
+
+    def undo(self):
+        before = self.world.head()
+        self.sandgate("undo", "--yes", codes=(0, 1))
+        assert before in self.world.git("rev-list", "--all")
+
+    def stop(self):
+        self.sandgate("stop")
+
+
+STEPS = [name for name in vars(Walk) if name[0] != "_" and name not in ("sandgate", "new_file")]
+
+
+@pytest.mark.parametrize(("seed", "hidden"), [(1, False), (2, False), (3, True)])
+def test_no_commit_is_lost(both, in_process, seed, hidden):
+    in_process(both)
+    both.commit({".env" if hidden else "plain": "x"})
+    both.sg("up")
+    walk = Walk(both, seed)
+    steps = STEPS * 3
+    walk.random.shuffle(steps)
+    for step in steps:
+        print(step)
+        getattr(walk, step)()
+    walk.pull()
+    walk.push()
+    assert walk.in_sandbox <= set(both.ide("rev-list", "--all").split())
+    assert walk.files | {".env" if hidden else "plain"} <= set(both.git("ls-files").split())
+    own = [subject for subject in both.subjects() if subject.startswith("agent f")]
+    assert len(own) == len(set(own))
+    assert both.git("status", "--porcelain") == both.agent("git status --porcelain") == ""
+    both.git("fsck", "--strict")
+    both.ide("fsck", "--strict")
+    both.agent("git fsck --strict")

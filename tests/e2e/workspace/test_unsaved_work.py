@@ -1,0 +1,294 @@
+"""Whatever exists only on the agent's side is seen by every command that could destroy it."""
+
+import os
+import signal
+
+import pytest
+from support.world import eventually
+
+from sandgate.config.endpoint import Endpoint
+
+LINES = "".join(f"{number}\n" for number in range(1, 21))
+
+# What the agent does, the name that must be shown, and how to read the work back inside.
+STRANDED = {
+    "a nested repository with no commit": (
+        "mkdir app; cd app; git init -q; echo x >main.py",
+        "app",
+        "cat app/main.py",
+    ),
+    "a nested repository that is ignored": (
+        "mkdir -p ignored/r; cd ignored/r; git init -q; echo x >f",
+        "ignored/r",
+        "cat ignored/r/f",
+    ),
+    "files behind a gitlink": (
+        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib; mkdir lib; echo x >lib/f",
+        "lib",
+        "cat lib/f",
+    ),
+    "a worktree in the home": (
+        "git worktree add -q ~/side -b side; echo x >~/side/f",
+        "/home/agent/side",
+        "cat ~/side/f",
+    ),
+    "a worktree that has lost its git dir": (
+        "git worktree add -q ~/side; echo x >~/side/f; rm -rf .git || :",
+        "/home/agent/side",
+        "cat ~/side/f",
+    ),
+}
+CARRIED = {
+    "a closed file": ("echo x >f; chmod 000 f", "f", "cat f"),
+    "a closed folder": ("mkdir d; echo x >d/f; chmod 000 d", "d", "cat d/f"),
+    "an assumed file": (
+        "git update-index --assume-unchanged README; echo x >README",
+        "README",
+        "cat README",
+    ),
+    "a skipped file": (
+        "git update-index --skip-worktree README; echo x >README",
+        "README",
+        "cat README",
+    ),
+    "a file that only the agent excludes": (
+        "mkdir -p .git/info; echo f >.git/info/exclude; echo x >f",
+        "f",
+        "cat f",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", STRANDED)
+def test_what_no_commit_can_carry_is_named_and_kept(both, case):
+    act, name, read = STRANDED[case]
+    both.sh(act)
+    assert name in both.sg("status", code=None).text
+    for command in ("rm", "recreate"):
+        assert name in both.sg(command, code=1).stderr
+    assert both.sh(read).stdout == "x\n"
+    both.sg("recreate", "--discard-work")
+
+
+@pytest.mark.parametrize("case", CARRIED)
+def test_what_git_would_overlook_counts_and_survives_recreate(both, case):
+    act, name, read = CARRIED[case]
+    both.sh(act)
+    assert [path.split("/")[0] for path in both.status()["dirty"]] == [name]
+    assert name in both.sg("rm", code=1).stderr
+    both.sg("recreate")
+    assert both.sh(f"chmod -R u+rwX {name}; {read}").stdout == "x\n"
+
+
+def test_a_nested_repository_that_is_undone_becomes_ordinary_files(both):
+    both.agent("mkdir app; cd app; git init -q; echo x >f; git add f; git commit -qm x")
+    assert both.status()["dirty"] == ["app"]
+    both.agent("rm -rf app/.git")
+    both.push("--commit-all")
+    assert (both.repo / "app/f").exists()
+    both.sg("rm")
+
+
+def test_a_clean_worktree_is_no_work(both):
+    both.sh("git worktree add -q .claude/worktrees/w; git worktree add -q ~/side")
+    assert both.status()["dirty"] == []
+    both.sg("rm")
+
+
+@pytest.mark.parametrize("command", [("recreate",), ("reset",), ("push", "--yes", "--commit-all")])
+def test_a_version_that_is_only_staged_is_kept(both, command):
+    both.sh("echo staged >f; git add f; echo later >f")
+    assert "staged versions" in both.sg("rm", code=1).stderr
+    both.sg(*command)
+    (kept,) = both.ide(
+        "for-each-ref", "--format=%(refname)", "refs/sandgate/saved/*staged*"
+    ).split()
+    assert both.ide("show", f"{kept}:f") == "staged"
+
+
+def test_reset_refuses_to_drop_what_it_cannot_keep(engine, make_world):
+    world = make_world(form="mirrored")
+    world.sh("echo x >README; chmod 000 README")
+    assert "cannot read: README" in world.sg("reset", code=1).stderr
+    assert world.sh("chmod 644 README; cat README").stdout == "x\n"
+    assert world.ide("show", world.sg("reset", "--json").json["kept"] + ":README") == "x"
+
+
+def test_reset_spares_a_nested_repository(both):
+    both.sh("mkdir app; cd app; git init -q; echo x >main.py")
+    assert "reset leaves nested repositories: app" in both.sg("reset").stderr
+    both.commit({"app/main.py": "the user's"})
+    assert "nested repository in app" in both.sg("reset", code=1).stderr
+    assert both.sh("cat app/main.py").stdout == "x\n"
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_commit_all_makes_no_commit_of_a_nested_repository_alone(both, running):
+    both.agent("mkdir app; cd app; git init -q; echo x >main.py")
+    if not running:
+        both.sg("stop")
+    assert "cannot commit them" in both.push("--commit-all").stderr
+    assert both.subjects() == both.subjects(both.clone) == ["first"]
+
+
+@pytest.fixture
+def mirrored(engine, make_world):
+    return make_world(form="mirrored")
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_commit_all_does_not_take_a_stale_file_for_the_agents(mirrored, running):
+    world = mirrored
+    world.commit({"f": LINES})
+    world.sg("up")
+    world.write({"f": f"user\n{LINES}"}, world.clone)
+    world.agent("sed -i s/^20/agent/ f; git commit -qam agent; echo new >new")
+    if not running:
+        world.sg("stop")
+    world.status()
+    world.write({"README": "an edit on top of the agent's files\n"}, world.clone)
+    world.push("--commit-all")
+    assert (world.repo / "f").read_text() == LINES.replace("20", "agent")
+    assert (world.repo / "new").exists() and "on top" in (world.repo / "README").read_text()
+    assert (world.clone / "f").read_text() == f"user\n{LINES}"
+    assert "1 uncommitted file: f" in world.sg("rm", code=1).stderr
+
+
+def test_commit_all_does_not_hand_over_what_the_agent_has_stopped_ignoring(mirrored):
+    mirrored.sg("up")
+    mirrored.write({"ignored/key": "mine"}, mirrored.clone)
+    mirrored.agent(": >.gitignore")
+    mirrored.push("--commit-all")
+    assert not (mirrored.repo / "ignored").exists()
+    mirrored.agent("test ! -e ignored")
+
+
+def test_a_supervisor_killed_while_it_writes_the_clone_leaves_no_edit_of_the_users(mirrored):
+    world = mirrored
+    world.sg("up")
+    supervisor, folder = world.supervisor(), world.clone / "many"
+    with world.workspace().lock():
+        world.agent("mkdir many; for n in $(seq 3000); do echo old >many/$n; done")
+    eventually(folder.exists, pause=0)
+    os.killpg(supervisor, signal.SIGKILL)  # Its git goes too.
+    eventually(lambda: not world.labelled())
+    world.sh("for n in many/*; do echo new >$n; done; git add .; git commit -qm new; echo x >loose")
+    assert world.status()["warnings"] == []
+    world.push("--commit-all")
+    assert {file.read_text() for file in (world.repo / "many").iterdir()} == {"new\n"}
+
+
+def test_a_missing_git_dir_is_not_taken_for_an_empty_volume(both):
+    both.sh("echo x >>README; rm -rf .git || :; sleep 2; echo y >new")
+    assert both.sh("cat README new").stdout == "one\nx\ny\n"
+    assert (both.clone / "README").read_text() == "one\nx\n"
+    both.sg("recreate")
+    assert both.sh("git status --short").stdout == " M README\n?? new\n"
+
+
+def test_files_beside_a_mirrored_tree_count(mirrored):
+    mirrored.sh("cp -r . ../copy")
+    assert "/workspace/copy" in mirrored.sg("rm", code=1).stderr
+
+
+def test_a_process_left_in_the_background_writes_nothing_after_the_last_sync(mirrored):
+    mirrored.sh(
+        "setsid sh -c 'while :; do echo x >>log; sleep 0.01; done' >/dev/null 2>&1 & sleep 0.2"
+    )
+    mirrored.sg("stop")
+    shown = (mirrored.clone / "log").read_text()
+    assert mirrored.sh("cat log").stdout == shown
+
+
+def test_a_sandbox_that_cannot_be_looked_at_counts_as_work(mirrored):
+    mirrored.sg("up")
+    os.kill(mirrored.supervisor(), signal.SIGKILL)
+    mirrored.sg("stop")
+    ws = mirrored.workspace()
+    ws.save(engine=Endpoint("unix:///nowhere", "the test"))
+    assert "whatever the agent did" in mirrored.sg("rm", code=1).stderr
+    ws.save(engine=ws.engine)
+    mirrored.sg("rm")
+
+
+def test_an_empty_name_does_not_mean_the_default(make_world):
+    world = make_world()
+    world.sg("init")
+    for argv in (
+        ["rm", "-w", "", "--discard-work"],
+        ["-w", "", "recreate", "--discard-work"],
+        ["reset", "--workspace="],
+        ["push", "--yes", "--branch", ""],
+        ["push", "--yes", "--check", ""],
+        ["logout", "", "--purge"],
+    ):
+        assert "is empty" in world.sg(*argv, code=2).stderr
+    assert world.clone.exists()
+
+
+GC = "git reflog expire --expire=now --all; git gc -q --prune=now"
+
+
+def test_gc_inside_drops_nothing_that_a_sync_needs(both):
+    both.agent("echo x >>README; touch -d '1 minute ago' README; echo z >z; git add z")
+    both.status()
+    both.agent(f"git reset -q; {GC}; echo y >m")
+    both.sg("stop")
+    assert both.sh("cat m").stdout == "y\n"
+    assert both.status()["dirty"] == ["README", "m", "z"]
+    both.push("--commit-all")
+    assert (both.repo / "README").read_text() == "one\nx\n"
+
+
+def test_gc_inside_does_not_stop_the_next_start(both):
+    # Git reads a file again if it is as new as the index, which would hide the fault.
+    both.sh("echo x >>README; touch -d '1 minute ago' README")
+    both.sh("git gc -q --prune=now; echo y >m")
+    assert both.sh("cat README m").stdout == "one\nx\ny\n"
+    assert both.status()["dirty"] == ["README", "m"]
+
+
+def test_gc_in_the_clone_drops_nothing_that_a_sync_needs(both):
+    both.agent("echo agent >a; git branch side $(git commit-tree -m side HEAD^{tree})")
+    both.status()
+    both.write({"mine": "mine"}, both.clone)
+    both.status()
+    both.run("sh", "-ec", GC, cwd=both.clone)
+    both.agent("echo again >>a")
+    assert both.status()["dirty"] == ["a", "mine"]
+    both.sg("stop")
+    both.run("sh", "-ec", f"git branch -qD side; {GC}", cwd=both.clone)
+    both.push("--commit-all")
+    assert (both.repo / "a").read_text() == "agent\nagain\n"
+
+
+def test_gc_in_the_original_drops_nothing_that_undo_or_pull_needs(world):
+    world.agent_commit("a")
+    world.push("--no-commit")
+    world.run("sh", "-ec", GC)
+    world.sg("undo", "--yes")
+    assert world.git("status", "--porcelain") == ""
+    world.agent_commit("b")
+    world.push("--branch", "review")
+    world.run(
+        "sh",
+        "-ec",
+        f"git merge -q --squash review; git commit -qm merged; git branch -qD review; {GC}",
+    )
+    world.pull()
+    assert world.agent("git rev-parse HEAD") == world.head()
+    world.sg("rm")
+
+
+@pytest.mark.parametrize("start", ["main", "--detach"])
+def test_an_unfinished_rebase_does_not_hide_an_unsynced_commit(both, start):
+    both.agent(f"git switch -q {start}")
+    with both.workspace().lock():
+        both.agent(
+            "echo x >f; git add f; git commit -qm unsynced; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~; echo y >loose"
+        )
+    for _ in ("running", "stopped"):
+        assert [commit["subject"] for commit in both.status()["commits"]] == ["unsynced"]
+        shown = both.sg("diff").stdout
+        assert "+x" in shown and "+y" in shown
+        both.sg("stop")

@@ -1,0 +1,173 @@
+"""A back end with no engine: it runs the real relay as a process of this machine.
+
+It confines nothing, which is why it is not part of Sandgate. It serves `local:///FOLDER`, keeps
+its volumes and images in that folder, and can give only a mirrored workspace.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from sandgate.backends import registry
+from sandgate.backends.base import Account, Attachment, Backend, Image, Instance, Piece, Resource
+from sandgate.backends.capabilities import Capabilities
+from sandgate.backends.spec import OWNER_LABEL, ResourceLimits
+from sandgate.checks import Check
+from sandgate.container_paths import FILES, PROGRAMS
+from sandgate.errors import EngineRefusal
+from sandgate.workspace.untrusted import remove_tree
+
+registry.BACKENDS["local"] = f"{__name__}:LocalBackend"
+PRELOAD = Path(__file__).with_name("local_relay.js")
+TOOLS = [shutil.which(name) for name in ("git", "node")]
+TOOL_PATH = ":".join([*(os.path.dirname(tool) for tool in TOOLS if tool), "/usr/bin", "/bin"])
+
+
+def install(image, folder, places):
+    """Copy the image's programs, with the paths in them translated."""
+    paths = re.compile("|".join(places))
+    for name, text in image["programs"].items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(paths.sub(lambda match: places[match[0]], text))
+
+
+class LocalInstance(Instance):
+    def __init__(self, folder, stdio=None):
+        self.folder, self.stdio = folder, stdio
+
+    def signal(self, number):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            os.kill(int((self.folder / "pid").read_text()), number)
+
+    def attach(self):
+        return Attachment(self.stdio, lambda data: [Piece(False, data)])
+
+    def exit_reason(self):
+        return "unknown"
+
+    def wake(self):
+        self.signal(signal.SIGCONT)
+
+    def account(self):
+        given = json.loads((self.folder / "meta.json").read_text())
+        return Account(
+            container=self.folder.name,
+            image=given["image"],
+            image_id=given["image"],
+            runtime=None,
+            user=str(os.getuid()),
+            read_only_root=False,
+            privileged=False,
+            security_options=[],
+            capabilities=[],
+            devices=[],
+            mounts=[],
+            variables=given["variables"],
+            network_mode="host",
+            limits=ResourceLimits(),
+        )
+
+    def start_service(self, spec):
+        raise EngineRefusal("the local back end has no services")
+
+    def run_in_service(self, service, argv, variables, stdin=None):
+        raise EngineRefusal("the local back end has no services")
+
+    def destroy(self):
+        self.signal(signal.SIGKILL)
+        remove_tree(self.folder)
+
+
+class LocalBackend(Backend):
+    def folder(self, kind, name=""):
+        return Path(self.endpoint.url.removeprefix("local://"), kind, name)
+
+    def make(self, kind, name, labels, **more):
+        folder = self.folder(kind, name)
+        (folder / "files").mkdir(parents=True, exist_ok=True)
+        (folder / "meta.json").write_text(json.dumps({"labels": dict(labels), **more}))
+        return folder
+
+    def meta(self, kind, name):
+        return json.loads((self.folder(kind, name) / "meta.json").read_text())
+
+    def probe(self):
+        user = os.getuid(), os.getgid()
+        return Capabilities(
+            product="Local", version="1", user=user, cannot_share="it has no mounts"
+        )
+
+    def find_image(self, recipe):
+        tag = recipe.project.tag
+        variables = {"PATH": TOOL_PATH, "GIT_CONFIG_SYSTEM": f"{FILES}/gitconfig"}
+        if self.folder("image", tag).exists():
+            return Image(tag, tag, "2026-01-01", variables, ["https://packages.test"], {"npm": "1"})
+        return None
+
+    def ensure_image(self, home, recipe, reporter, *, refresh_parent=False):
+        if not self.find_image(recipe):
+            prefix = f"root{PROGRAMS}/"
+            programs = {
+                name.removeprefix(prefix): content.decode()
+                for name, content in recipe.project.files.items()
+                if name.startswith(prefix)
+            }
+            self.make("image", recipe.project.tag, {OWNER_LABEL: home.owner}, programs=programs)
+        return self.find_image(recipe)
+
+    def ensure_service_image(self, name, reporter):
+        raise EngineRefusal("the local back end has no services")
+
+    def start(self, spec):
+        assert not spec.binds
+        given = {"image": spec.image, "variables": sorted(spec.variables)}
+        folder = self.make("container", spec.name, spec.labels, **given)
+        places = {
+            PROGRAMS: str(folder / "programs"),
+            FILES: str(folder / "files"),
+            "/usr/bin/python3": sys.executable,
+        }
+        install(self.meta("image", spec.image), folder / "programs", places)
+        places["/agent"] = str(folder / "no-agent")
+        for volume in spec.volumes:
+            places[volume.target] = str(self.make("volume", volume.name, volume.labels) / "files")
+        ours, theirs = socket.socketpair()
+        with theirs:
+            relay = subprocess.Popen(
+                ["node", "--require", PRELOAD, folder / "programs/relay.js"],
+                env={"PATH": TOOL_PATH, "PLACES": json.dumps(places)},
+                stdin=theirs,
+                stdout=theirs,
+            )
+        (folder / "pid").write_text(str(relay.pid))
+        return LocalInstance(folder, ours)
+
+    def instance(self, name):
+        return LocalInstance(self.folder("container", name))
+
+    def list(self, kind, labels):
+        found = []
+        for file in sorted(self.folder(kind).glob("*/meta.json")):
+            with suppress(FileNotFoundError):
+                found.append(
+                    Resource(kind, file.parent.name, json.loads(file.read_text())["labels"])
+                )
+        return [resource for resource in found if labels.items() <= resource.labels.items()]
+
+    def remove(self, resource):
+        if resource.kind == "container":
+            self.instance(resource.name).destroy()
+        remove_tree(self.folder(resource.kind, resource.name))
+
+    def diagnose(self, settings, recipe):
+        yield Check("confinement", "warn", "there is none", "use a real engine")
+
+    def component_versions(self):
+        return {}
