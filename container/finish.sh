@@ -17,7 +17,7 @@ chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 
 gcc -static -Os -s -o /opt/sandgate/confine /opt/sandgate/confine.c
-/usr/bin/python3 -m compileall -q /opt/sandgate/sandgate
+/usr/bin/python3 -m compileall -q /opt/sandgate
 ln -sf "$(command -v node)" /opt/sandgate/node
 sh /opt/sandgate/links.sh
 

@@ -13,6 +13,8 @@ const { Session } = require('./yamux.js');
 process.title = 'sandgate-relay'; // Out of the way of an agent's `pkill node`.
 
 const VERSION = 1; // Of the messages in src/sandgate/protocol/relay.py.
+// Imported rather than run as a script, so that its compiled form is used.
+const RUNNER = 'import sys; sys.path.append("/opt/sandgate"); import run';
 const listeners = new Map();
 const commands = new Map();
 
@@ -55,6 +57,31 @@ function readStart(file) {
   }
 }
 
+function startRunner() {
+  const options = { stdio: ['pipe', 'pipe', 'ignore', 'pipe'], argv0: 'sandgate-run', detached: true };
+  const child = spawn('/usr/bin/python3', ['-IS', '-c', RUNNER], options);
+  child.on('error', () => {});
+  if (child.pid) for (const pipe of child.stdio) pipe?.on('error', () => {});
+  return child;
+}
+
+// Python's start is half of a short command's time. So in a quiet moment, the next runner starts.
+let nextRunner = null;
+let quietTimer = null;
+
+function prepareRunner() {
+  clearTimeout(quietTimer);
+  quietTimer = setTimeout(() => (nextRunner ??= startRunner()), 50);
+}
+
+function takeRunner() {
+  const waiting = nextRunner;
+  nextRunner = null;
+  clearTimeout(quietTimer);
+  // The agent may have killed it, or suspended it.
+  return waiting?.pid && waiting.kill('SIGCONT') ? waiting : startRunner();
+}
+
 // Only this container's processes have its table of mounts. A service's have another.
 function others() {
   if (process.env.UNPROVED === undefined) return []; // `confine` sets it, so this is no container.
@@ -77,6 +104,8 @@ const questions = {
 
   // Before the last sync, so that nothing is written after it.
   async endOthers() {
+    clearTimeout(quietTimer);
+    nextRunner = null;
     for (let round = 0, left; round < 100 && (left = others()).length; round++) {
       for (const pid of left) {
         try {
@@ -125,16 +154,16 @@ const connections = {
   },
 
   run(stream, { id, request }) {
-    const stdio = ['pipe', 'pipe', 'ignore', 'pipe'];
-    const options = { stdio, argv0: 'sandgate-run', detached: true };
-    const child = spawn('/usr/bin/python3', ['-IS', '/opt/sandgate/run.py'], options);
+    const child = takeRunner();
     child.on('error', () => stream.reset());
     if (!child.pid) return;
     const control = child.stdio[3];
-    for (const pipe of [child.stdin, child.stdout, control]) pipe.on('error', () => {});
     control.write(`${request}\n`);
     commands.set(id, control);
-    child.on('exit', () => commands.get(id) === control && commands.delete(id));
+    child.on('exit', () => {
+      if (commands.get(id) === control) commands.delete(id);
+      prepareRunner();
+    });
     join(stream, child.stdout, child.stdin);
     stream.onReset = () => [control, child.stdout].forEach((pipe) => pipe.destroy());
   },

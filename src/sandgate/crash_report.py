@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sandgate import __version__, logs
-from sandgate.errors import SandgateError
+from sandgate.errors import SandboxError
 from sandgate.paths import Home
 from sandgate.text import printable
 
@@ -39,11 +39,11 @@ def _save(home: Home, text: str) -> Path:
     return file
 
 
-def write(home: Home, error: BaseException, what: str, typed: Sequence[str] = ()) -> SandgateError:
+def write(home: Home, error: BaseException, what: str, typed: Sequence[str] = ()) -> SandboxError:
     """Returns what to tell the user. `typed` is what they typed, any of which may be a secret."""
     cause = f"a bug in Sandgate stopped {what} ({type(error).__name__})"
     try:
         file = _save(home, _text(error, what, typed))
     except OSError as problem:
-        return SandgateError(cause, f"its report could not be saved: {problem.strerror}")
-    return SandgateError(cause, f"please attach {file} to a bug report; it has secrets masked")
+        return SandboxError(cause, f"its report could not be saved: {problem.strerror}")
+    return SandboxError(cause, f"please attach {file} to a bug report; it has secrets masked")

@@ -70,9 +70,9 @@ def info(text: str) -> None:
     _emit(Line(time.time(), text, is_detail=False))
 
 
-def detail(text: str) -> None:
+def detail(text: str, *, at: float | None = None) -> None:
     """A step that happens too often to keep, such as a call of git."""
-    _emit(Line(time.time(), text, is_detail=True))
+    _emit(Line(at or time.time(), text, is_detail=True))
 
 
 def took(began: float) -> str:

@@ -5,14 +5,13 @@ Released versions stored their records under these names, so a name never change
 
 from __future__ import annotations
 
-import hashlib
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def digest(text: str, length: int) -> str:
+    import hashlib  # Joining a sandbox needs no digest, and this takes 5 ms to load.
+
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:length]
 
 
@@ -47,6 +46,8 @@ class Home:
         moved = os.environ.get("SANDGATE_HOME")
         if moved:
             return cls.under(Path(moved).expanduser())
+        import platformdirs
+
         return cls(
             platformdirs.user_config_path("sandgate").resolve(),
             platformdirs.user_state_path("sandgate").resolve() / "state",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Literal, NamedTuple, Protocol
+from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -13,11 +13,13 @@ from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.spec import ResourceLimits, SandboxSpec, ServiceSpec
 from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
-from sandgate.config.schema import Settings
-from sandgate.images.recipe import Recipe
 from sandgate.paths import Home
 from sandgate.process import Result
 from sandgate.report import Reporter
+
+if TYPE_CHECKING:  # A supervisor starts its container before it loads the settings.
+    from sandgate.config.schema import Settings
+    from sandgate.images.recipe import Recipe
 
 Kind = Literal["container", "volume", "image"]
 

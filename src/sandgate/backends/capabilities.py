@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from sandgate.backends.spec import ResourceLimits
-from sandgate.config.schema import Limits
 from sandgate.errors import UsageError
+
+if TYPE_CHECKING:
+    from sandgate.config.schema import Limits
 
 _USUAL_API_PORTS = (2375, 2376)
 _DEFAULT_MEMORY = 4 * 1024**3

@@ -29,14 +29,18 @@ def engine_sockets() -> list[str]:
     return [*map(str, discovery.usual_sockets()), "/run/podman/podman.sock", "/run/containerd"]
 
 
+def backend_class(scheme: str) -> type[Backend]:
+    found: type[Backend] = pkgutil.resolve_name(BACKENDS[scheme])
+    return found
+
+
 def backend_at(endpoint: Endpoint) -> Backend:
     if endpoint.scheme not in BACKENDS:
         raise EngineError(
             f"Sandgate cannot reach an engine at {endpoint.url}",
             f"use an address that starts with one of: {', '.join(BACKENDS)}",
         )
-    backend: Backend = pkgutil.resolve_name(BACKENDS[endpoint.scheme])(endpoint)
-    return backend
+    return backend_class(endpoint.scheme)(endpoint)
 
 
 def backend_for(home: Home, ws: Workspace | None) -> Backend:

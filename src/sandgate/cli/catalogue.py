@@ -15,15 +15,15 @@ GROUPS = {
         ("import", "accounts", "Copy in your instructions, skills and commands"),
     ),
     "Workspaces": (
-        ("init", "workspaces", "Make a workspace"),
+        ("init", "init", "Make a workspace"),
         ("ls", "status", "List every workspace"),
         ("status", "status", "Show where this workspace stands"),
         ("path", "path", "Print the sandbox clone's path"),
         ("open", "files", "Open the sandbox clone in your editor"),
         ("cp", "files", "Copy files in or out"),
         ("reset", "pull", "Return the sandbox to the original's state"),
-        ("recreate", "workspaces", "Rebuild the sandbox clean, keeping the work"),
-        ("rm", "workspaces", "Remove a workspace"),
+        ("recreate", "remove", "Rebuild the sandbox clean, keeping the work"),
+        ("rm", "remove", "Remove a workspace"),
     ),
     "Commits": (
         ("pull", "pull", "Bring your commits into the sandbox (also: agent-pull)"),

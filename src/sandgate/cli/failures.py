@@ -25,8 +25,7 @@ def _from_bug(error: Exception, command: str) -> SandgateError:
 
     values = [word.partition("=")[2] if word.startswith("-") else word for word in sys.argv[1:]]
     typed = [value for value in values if value not in command.split()]
-    failure = crash_report.write(Home.find(), error, f"`{command}`", typed)
-    return SandboxError(failure.cause, failure.hint)
+    return crash_report.write(Home.find(), error, f"`{command}`", typed)
 
 
 @contextmanager

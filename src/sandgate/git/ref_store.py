@@ -23,12 +23,17 @@ def all_refs(git: HostGit, *prefixes: str) -> dict[str, str]:
     return dict(row.split(" ") for row in rows)
 
 
+def head_of(git: HostGit) -> str:
+    """A branch's full name, or an id when detached."""
+    head = (git.git_dir / "HEAD").read_text(errors="surrogateescape")
+    return head.removeprefix("ref: ").removesuffix("\n")
+
+
 def read(git: HostGit) -> tuple[Refs, dict[str, str]]:
     """The clone's branches and HEAD, and the refs that go one way, to the agent."""
     found = all_refs(git, HEADS, "refs/tags/", "refs/remotes/origin/", SUBMODULES)
     branches = {name: found.pop(name) for name in list(found) if name.startswith(HEADS)}
-    head = (git.git_dir / "HEAD").read_text(errors="surrogateescape")
-    return Refs(head.removeprefix("ref: ").removesuffix("\n"), branches), found
+    return Refs(head_of(git), branches), found
 
 
 def _update(git: Git, commands: Iterable[str]) -> GitError | None:

@@ -14,16 +14,9 @@ from sandgate.gateway.policy.exceptions import Port, WrittenRule
 from sandgate.gateway.policy.hosts import OPEN
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.launcher import access
+from sandgate.launcher.start.facts import start_facts
 from sandgate.protocol.status import PublishedStatus
 from sandgate.workspace.model import Workspace
-
-
-class StartFacts(Struct):
-    """What the latest start learnt from the image and the engine."""
-
-    image: str = ""
-    sources: list[str] = []  # Where the image's package managers download from.
-    engine_ports: list[int] = []
 
 
 class WrittenPort(Struct):
@@ -35,10 +28,6 @@ class Reach(Struct):
     rules: list[WrittenRule]
     forward: list[WrittenPort]
     publish: list[WrittenPort]
-
-
-def start_facts(ws: Workspace) -> StartFacts:
-    return storage.read_or_default(ws.paths.start_facts, StartFacts)
 
 
 def rules_of(ws: Workspace, loaded: Loaded) -> NetworkRules:

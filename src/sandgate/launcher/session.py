@@ -46,8 +46,8 @@ class Session:
                 match control.decode_reply(line):
                     case control.Notice(text):
                         self._reporter.warn(text)
-                    case control.Trace(text):
-                        logs.detail(f"supervisor: {text}")
+                    case control.Trace(time, text):
+                        logs.detail(f"supervisor: {text}", at=time)
                     case reply:
                         self._replies.put(reply)
         hint = (

@@ -143,6 +143,7 @@ class Notice(Reply):
 class Trace(Reply):
     """A line of the supervisor's log, for a verbose session. It may come at any time."""
 
+    time: float
     text: str
 
 

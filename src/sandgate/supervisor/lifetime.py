@@ -6,12 +6,18 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from sandgate.errors import SandgateError
+from sandgate import crash_report, logs
+from sandgate.errors import SandboxError, SandgateError
 from sandgate.protocol.runs import Ending
-from sandgate.supervisor import logbook
 from sandgate.workspace.model import Workspace
 
 TICK = 0.5  # Seconds between the looks of a task that polls.
+
+
+def report_bug(ws: Workspace, error: BaseException) -> SandboxError:
+    failure = crash_report.write(ws.home, error, "the sandbox's supervisor")
+    logs.info(failure.summary)
+    return failure
 
 
 class Lifetime:
@@ -45,5 +51,5 @@ class Lifetime:
         if not error:
             return
         if not isinstance(error, SandgateError):
-            error = logbook.report_bug(self._ws, error)
+            error = report_bug(self._ws, error)
         self.end(Ending(error.cause, error.hint))

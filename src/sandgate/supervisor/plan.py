@@ -1,4 +1,4 @@
-"""Everything that a supervisor is told when it is launched. It travels pickled, on a private socket."""
+"""Everything that a supervisor is told when it is launched."""
 
 from __future__ import annotations
 

@@ -24,6 +24,7 @@ from sandgate.workspace.sync.syncing import sync
 # least pause in seconds, and the pause as a multiple of what a look costs.
 _WHILE_BUSY = (2, 20)
 _WHILE_IDLE = (10, 400)
+_QUIET = 0.3  # A look right after each of many short commands would slow the next one down.
 
 
 class StatusFile:
@@ -36,8 +37,8 @@ class StatusFile:
         self._publisher = publisher
         agent = plan.agent.name if plan.agent else None
         self._status = PublishedStatus(container=plan.spec.name, agent=agent)
-        self._changes = 0  # How often the work has been said to have changed.
-        self._looked_at = 0.0
+        self._outdated_at = 0.0
+        self._looked_at = time.monotonic()
         self._cost = 0.0
 
     def write(self) -> None:
@@ -47,16 +48,14 @@ class StatusFile:
             storage.write(self._ws.paths.status, self._status, durable=False)
 
     def mark_outdated(self) -> None:
-        self._changes += 1
-        if self._status.stamp:
-            self._status.stamp = None
-            self.write()
+        self._outdated_at = time.monotonic()
+        self._status.stamp = None
+        self.write()
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, SessionLeft | RunFinished | HeadMoved):
-            self._changes += 1
-            self._status.stamp = None
-        if not isinstance(event, Warned):
+            self.mark_outdated()
+        elif not isinstance(event, Warned):
             self.write()
 
     def _look(self) -> tuple[str, WorkspaceStatus]:
@@ -66,7 +65,7 @@ class StatusFile:
             return stamp, status.of(repo, unsaved.find(repo))
 
     async def _refresh(self) -> None:
-        began, changes, published = time.monotonic(), self._changes, self._status
+        began, published = time.monotonic(), self._status
         try:
             stamp, published.work = await asyncio.to_thread(self._look)
             published.problem = None
@@ -77,7 +76,7 @@ class StatusFile:
         except (SandgateError, OSError) as error:
             stamp = stamps.of_commits(self._ws)
             published.problem = error.summary if isinstance(error, SandgateError) else str(error)
-        published.stamp = stamp if changes == self._changes else None
+        published.stamp = stamp if self._outdated_at < began else None
         self._looked_at = time.monotonic()
         self._cost = self._looked_at - began
         self.write()
@@ -85,10 +84,12 @@ class StatusFile:
     def _is_due(self) -> bool:
         with suppress(SandgateError):  # The look that follows reports it.
             self._ws = self._ws.reread()
-        if self._status.stamp != stamps.of_commits(self._ws):
+        now = time.monotonic()
+        is_current = self._status.stamp == stamps.of_commits(self._ws)
+        if not is_current and now - self._outdated_at > _QUIET:
             return True
-        least, multiple = _WHILE_BUSY if self._sessions else _WHILE_IDLE
-        return time.monotonic() - self._looked_at > max(least, multiple * self._cost)
+        least, multiple = _WHILE_IDLE if is_current and not self._sessions else _WHILE_BUSY
+        return now - self._looked_at > max(least, multiple * self._cost)
 
     async def keep_current(self) -> None:
         while True:

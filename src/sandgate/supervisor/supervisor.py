@@ -6,11 +6,17 @@ import asyncio
 import os
 import signal
 import socket
+import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
+import uvloop
+
+from sandgate import logs
 from sandgate.backends.base import Instance
-from sandgate.errors import SandboxError
+from sandgate.config.load import protect_values
+from sandgate.errors import SandboxError, SandgateError
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.policy.verdicts import Deny
@@ -19,10 +25,10 @@ from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.parent_proxy import ParentProxies
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
-from sandgate.protocol.control import SandboxInfo
+from sandgate.protocol.control import Failure, SandboxInfo, Trace, encode_reply
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.protocol.runs import Ending
-from sandgate.supervisor import logbook
+from sandgate.supervisor import reaper
 from sandgate.supervisor.clients.agent_runs import AgentRuns
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.control_server import ControlServer
@@ -32,7 +38,7 @@ from sandgate.supervisor.clients.sessions import Sessions
 from sandgate.supervisor.container import Container
 from sandgate.supervisor.databases import TaskDatabases
 from sandgate.supervisor.events import Events
-from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.lifetime import Lifetime, report_bug
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
 from sandgate.supervisor.reload import steps
@@ -153,7 +159,7 @@ class Supervisor:
     def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:
         """A bug in one connection's task is reported, and the others go on."""
         error = context.get("exception") or RuntimeError(context["message"])
-        self._events.warn(logbook.report_bug(self._plan.ws, error).summary)
+        self._events.warn(report_bug(self._plan.ws, error).summary)
 
     async def _first_sync(self) -> None:
         syncing = self._lifetime.spawn(self._sync_loop.sync())
@@ -234,5 +240,33 @@ class Supervisor:
             await self._relay.wait_idle()
 
 
-async def supervise(plan: Plan, starting: Future[Instance], channel: socket.socket) -> None:
-    await Supervisor(plan, starting).run(channel)
+def _learn_secrets(plan: Plan) -> None:
+    """Another process read them, so this one has yet to learn to mask them."""
+    logs.protect(*plan.key_values.values(), *(service.password for service in plan.services))
+    protect_values(plan.loaded.settings)
+
+
+def _tell_launcher(channel: socket.socket, plan: Plan, error: SandgateError) -> None:
+    logs.info(f"failed: {error.cause}")
+    traces = [Trace(line.time, line.text) for line in logs.recent()] if plan.verbose else []
+    with suppress(OSError):
+        for reply in (*traces, Failure.of(error)):
+            channel.sendall(encode_reply(reply))
+
+
+def supervise(plan: Plan, starting: Future[Instance], channel: socket.socket) -> None:
+    async def run() -> None:
+        await Supervisor(plan, starting).run(channel)
+
+    def thread_failed(failure: threading.ExceptHookArgs) -> None:
+        report_bug(plan.ws, failure.exc_value or failure.exc_type())
+
+    _learn_secrets(plan)
+    threading.excepthook = thread_failed
+    try:
+        reaper.clear(plan.ws.paths)
+        uvloop.run(run())
+    except SandgateError as error:
+        _tell_launcher(channel, plan, error)
+    except Exception as error:
+        _tell_launcher(channel, plan, report_bug(plan.ws, error))

@@ -46,7 +46,6 @@ class Original:
         self.object_format = answers[3]
         self.git = HostGit(git_dir, self.path, {})
         self.objects = self.common / "objects"
-        self.lfs = [self.common / self.config.get("lfs.storage", "lfs") / "objects"]
 
     @classmethod
     def of(cls, ws: Workspace) -> Original:
@@ -64,6 +63,11 @@ class Original:
         self.git = self.git.using(GIT_OBJECT_DIRECTORY=str(self.objects))
         self.lfs.append(ws.git_dir / "lfs" / "objects")
         return self
+
+    @cached_property
+    def lfs(self) -> list[Path]:
+        """The folders that may hold its LFS objects. New ones go to the first."""
+        return [self.common / self.config.get("lfs.storage", "lfs") / "objects"]
 
     @cached_property
     def config(self) -> dict[str, str]:

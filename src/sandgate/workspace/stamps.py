@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandgate.git import refs
+from sandgate.git.layout import git_dirs
 from sandgate.paths import digest
 from sandgate.survey.folder import Folder
 from sandgate.workspace.model import Workspace
@@ -32,23 +33,14 @@ def _of_head(git_dir: Path) -> list[object]:
     return [head, *_of_branch(git_dir, head.removeprefix("ref: "))]
 
 
-def _common_git_dir(original: Path) -> Path:
-    """A linked worktree's `.git` is a file, which leads to the folder that has the branches."""
-    git_dir = original / ".git"
-    with suppress(OSError):
-        git_dir = original / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir:").strip()
-        git_dir /= os.fsdecode((git_dir / "commondir").read_bytes()).strip()
-    return git_dir
-
-
 def of_commits(ws: Workspace) -> str:
     """Changes when either side's HEAD or the base branch moves, and at a push or a pull."""
-    original = _common_git_dir(ws.original)
+    own, common = git_dirs(ws.original)
     parts = [
         _of_head(ws.git_dir),
         _of_head(ws.paths.agent_git),
-        _of_head(original) if ws.detached else None,
-        _of_branch(original, refs.HEADS + ws.base),
+        _of_head(own) if ws.detached else None,
+        _of_branch(common, refs.HEADS + ws.base),
         of_file(ws.paths.transfer_history),
         of_file(ws.paths.record),
     ]

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, cast
-from urllib.parse import urlencode
+from urllib.parse import unquote_plus, urlencode
 
 from sandgate import logs
 from sandgate.backends.docker.connection import Dialler
@@ -70,7 +70,9 @@ class Api:
             try:
                 with http.client.HTTPResponse(source) as response:
                     response.begin()
-                    logs.info(f"engine {method} {target}: {response.status}, {logs.took(began)}")
+                    logs.info(
+                        f"engine {method} {unquote_plus(target)}: {response.status}, {logs.took(began)}"
+                    )
                     if response.status >= 400:
                         raise Refused(response.status, response.read(1 << 16))
                     yield sock, response

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from sandgate import locks
 from sandgate.backends.base import Backend, Image, Instance, Kind, Resource
@@ -12,12 +13,14 @@ from sandgate.backends.docker.api import Api, Refused
 from sandgate.backends.spec import SandboxSpec
 from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
-from sandgate.config.schema import Settings
 from sandgate.errors import SharingError
-from sandgate.images.recipe import Recipe
 from sandgate.paths import Home
 from sandgate.report import Reporter
 from sandgate.serialization import Json
+
+if TYPE_CHECKING:
+    from sandgate.config.schema import Settings
+    from sandgate.images.recipe import Recipe
 
 _CANNOT_SEE = ("does not exist", "ounts denied", "not shared")
 

@@ -9,15 +9,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sandgate.backends.capabilities import Capabilities, is_engine_port
 from sandgate.backends.docker import images, replies
 from sandgate.backends.docker.api import Api
 from sandgate.checks import Check, warn_if
 from sandgate.config.endpoint import Endpoint
-from sandgate.config.schema import Settings
-from sandgate.images.recipe import Recipe
 from sandgate.text import count
+
+if TYPE_CHECKING:
+    from sandgate.config.schema import Settings
+    from sandgate.images.recipe import Recipe
 
 _OLD_DAYS = 30
 

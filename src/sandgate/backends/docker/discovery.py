@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import shutil
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import EngineError
-from sandgate.paths import Home
+from sandgate.paths import Home, digest
 
 
 def docker_config() -> Path:
@@ -31,7 +30,7 @@ def usual_sockets() -> list[Path]:
 
 def _context(name: str) -> Endpoint:
     """Read here because docker-py is slow to import, and takes an unknown name for the default."""
-    key, contexts = hashlib.sha256(name.encode()).hexdigest(), docker_config() / "contexts"
+    key, contexts = digest(name, 64), docker_config() / "contexts"
     try:
         meta = json.loads((contexts / "meta" / key / "meta.json").read_bytes())
         found = meta["Endpoints"]["docker"]

@@ -18,6 +18,7 @@ from sandgate.launcher.start import planning, services
 from sandgate.launcher.start.request import StartRequest, spawn_supervisor
 from sandgate.protocol import control
 from sandgate.report import Reporter
+from sandgate.supervisor.order import Order
 from sandgate.workspace.lifecycle import create
 from sandgate.workspace.model import HAS_SERVICES, Workspace
 from sandgate.workspace.sync.syncing import needs_look_inside
@@ -66,8 +67,9 @@ def _launch_once(
     try:
         loaded = _settings_for(ws, request)
         plan = planning.make_plan(ws, loaded, request, reporter, moving=moving)
+        order = Order(ws.paths, plan.backend, plan.spec, pickle.dumps(plan))
         with suppress(OSError):  # Joining says so, if the supervisor has died.
-            channel.sendall(control.with_length(pickle.dumps(plan)))
+            channel.sendall(control.with_length(pickle.dumps(order)))
         session = Session(plan.ws, channel, reporter)
         if not moving:
             _explain_form(session, loaded.settings, reporter)

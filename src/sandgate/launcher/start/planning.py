@@ -10,8 +10,8 @@ from sandgate.config.load import Loaded
 from sandgate.credentials import keys
 from sandgate.gateway.policy import rules
 from sandgate.images.recipe import recipe_for
-from sandgate.launcher.reach import StartFacts
 from sandgate.launcher.start import mounts, preflight, sandbox_spec
+from sandgate.launcher.start.facts import StartFacts
 from sandgate.launcher.start.request import StartRequest
 from sandgate.report import Reporter
 from sandgate.services import throwaway

@@ -18,6 +18,7 @@ from sandgate.gateway.policy.hosts import Action, Entry
 from sandgate.launcher import reach
 from sandgate.launcher.client import Control
 from sandgate.launcher.reach import Reach
+from sandgate.launcher.start.facts import start_facts
 from sandgate.operations.context import Context
 from sandgate.process import user_name
 from sandgate.protocol.control import SandboxInfo
@@ -50,7 +51,7 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
     """Without a workspace, it is for all of them."""
     home, rule, now = context.home, change.rule, time.time()
     if change.action == "allow" and rule.port and not change.remove:
-        refuse_engine_port(rule.port, reach.start_facts(ws).engine_ports if ws else ())
+        refuse_engine_port(rule.port, start_facts(ws).engine_ports if ws else ())
     scope = "workspace" if ws else "global"
     until = now + change.seconds if change.seconds else None
     entry = Entry(change.action, rule, scope, user_name(), now, change.reason, until)
@@ -83,7 +84,7 @@ def allow(context: Context, ws: Workspace | None, change: RuleChange) -> Written
 
 def rules(context: Context, ws: Workspace) -> Reach:
     loaded = context.settings_of(ws.original)
-    if "packages" in loaded.settings.network.presets and not reach.start_facts(ws).image:
+    if "packages" in loaded.settings.network.presets and not start_facts(ws).image:
         context.reporter.note("the `packages` preset's hosts are known after the first start")
     return reach.describe(ws, loaded)
 
@@ -114,7 +115,7 @@ def _change_port(
 
 def forward(context: Context, ws: Workspace, port: Forward, *, remove: bool) -> None:
     if not remove:
-        refuse_engine_port(port.port, reach.start_facts(ws).engine_ports)
+        refuse_engine_port(port.port, start_facts(ws).engine_ports)
     _change_port(context, ws, port, remove=remove)
 
 

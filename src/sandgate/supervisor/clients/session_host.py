@@ -51,7 +51,7 @@ class SessionHost:
         loop = asyncio.get_running_loop()
 
         def send(line: logs.Line) -> None:
-            self.lifetime.spawn(client.send(control.Trace(line.text)))
+            self.lifetime.spawn(client.send(control.Trace(line.time, line.text)))
 
         def send_from_any_thread(line: logs.Line) -> None:
             loop.call_soon_threadsafe(send, line)

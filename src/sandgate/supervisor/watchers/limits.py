@@ -108,14 +108,17 @@ class EngineLimits:
             "max": f"the sandbox reached its limit of {limits.pids} processes; raise limits.pids",
         }
 
+    async def _has_grown(self, counter: str) -> bool:
+        try:
+            text = await self._relay.read(_COUNTERS[counter])
+        except (OSError, SandgateError):
+            return False
+        before = self._counts[counter]
+        numbers = re.findall(rf"{counter} (\d{{1,18}})", text)
+        self._counts[counter] = max([before, *map(int, numbers)])
+        return self._counts[counter] > before
+
     async def newly_hit(self) -> list[str]:
         """A message for each limit that has been hit since the last look."""
-        found = []
-        for counter, files in _COUNTERS.items():
-            with suppress(OSError, SandgateError):
-                text = await self._relay.read(files)
-                count = max(map(int, re.findall(rf"{counter} (\d{{1,18}})", text)), default=0)
-                if count > self._counts[counter]:
-                    self._counts[counter] = count
-                    found.append(self._messages[counter])
-        return found
+        hit = await asyncio.gather(*map(self._has_grown, _COUNTERS))
+        return [self._messages[name] for name, grown in zip(_COUNTERS, hit, strict=True) if grown]

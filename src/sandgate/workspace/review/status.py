@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
+from sandgate.git.layout import git_dirs
 from sandgate.git.objects import Commit
+from sandgate.paths import checkout_journal
 from sandgate.text import printable, some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
@@ -68,7 +70,7 @@ def warnings(repo: AgentRepo, found: Unsaved) -> list[str]:
     for reason in dict.fromkeys(state.paused.values()):
         paths = [path for path, why in state.paused.items() if why == reason]
         lines.append(f"following is paused for {some(paths)}: {reason}")
-    if (ws.original / ".git").exists() and Original.of(ws).half_written:
+    if checkout_journal(git_dirs(ws.original)[0]).exists():
         lines.append("a push or undo was cut short; the next one first puts its files back")
     if state.unsynced and not repo.inside:
         lines.append("the sandbox ended before its last sync; the next start fetches the rest")

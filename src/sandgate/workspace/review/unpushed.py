@@ -23,7 +23,8 @@ def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
     for file in git.git_dir.glob("worktrees/*/HEAD"):
         if refs.is_id(head := file.read_text().strip()):
             tips[f"your worktree {file.parent.name}"] = head
-    return ref_store.read(git)[0].tips | tips
+    branches = {name: tip for name, tip in every.items() if name.startswith(refs.HEADS)}
+    return refs.Refs(ref_store.head_of(git), branches).tips | tips
 
 
 def by_ref(repo: AgentRepo) -> dict[str, list[Commit]]:

@@ -1,0 +1,46 @@
+"""init."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Which, context, not_empty
+from sandgate.cli.output import console, say
+from sandgate.operations.workspaces.init import init
+from sandgate.text import count, some
+
+
+def init_command(
+    path: Annotated[Path | None, typer.Argument(help="The repository. Default: this one.")] = None,
+    workspace: Which = None,
+    branch: Annotated[
+        str | None, typer.Option(help="The base branch. Default: the current.", callback=not_empty)
+    ] = None,
+    depth: Annotated[int | None, typer.Option(min=1, help="Give only this much history.")] = None,
+    adopt: Annotated[
+        Path | None, typer.Option(metavar="CLONE", help="Take over a plain clone's work.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a workspace: a sandbox clone of one branch's committed work.
+
+    \b
+    Examples:
+      sandgate init --branch main --depth 50
+      sandgate init --adopt ~/git/sandboxes/project
+    """
+    here = context(path.resolve() if path else None)
+    done = init(here, workspace, branch, depth, adopt.resolve() if adopt else None)
+    ws, behind = done.ws, done.left_behind
+    if done.is_new:
+        say(f"Made a {ws.form} workspace on {ws.base}. Next: `agent-start{ws.flag}`.")
+    if behind:
+        console.note(f"{count(len(behind), 'uncommitted file')} stayed behind: {some(behind)}")
+    if as_json:
+        output.show_json({"name": ws.name, "path": ws.clone, "base": ws.base, "form": ws.form})
+    else:
+        print(ws.clone)

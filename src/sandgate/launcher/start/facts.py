@@ -1,0 +1,18 @@
+"""What the latest start learnt from the image and the engine, for commands that ask neither."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.workspace.model import Workspace
+
+
+class StartFacts(Struct):
+    image: str = ""
+    sources: list[str] = []  # Where the image's package managers download from.
+    engine_ports: list[int] = []
+
+
+def start_facts(ws: Workspace) -> StartFacts:
+    return storage.read_or_default(ws.paths.start_facts, StartFacts)
