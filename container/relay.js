@@ -97,6 +97,7 @@ const questions = {
     if (version !== VERSION) return { version: VERSION };
     // A remote engine may never learn that the connection has dropped.
     if (watchdog) setInterval(() => (session.heard ? (session.heard = false) : process.exit(0)), watchdog);
+    nextRunner = startRunner();
     return { version, ...prepare(request) };
   },
 

@@ -1,8 +1,10 @@
 """What the first release stored, or left running, meets today's code."""
 
+import json
 import subprocess
 
 import pytest
+from support.postgres import Postgres
 from support.world import ROOT
 
 RELEASE = "dcefee43ccb1d533c33fb1d4eb9c2de69b8ee174"
@@ -51,9 +53,68 @@ def test_a_mirrored_workspace_that_the_release_locked_opens_again(engine, make_w
 
 def test_a_sandbox_that_the_release_started_is_named_and_not_trusted(world, release):
     world.sg("up", "claude", "-w", "old", env=release)
-    assert "earlier Sandgate" in world.sh("git commit -qm work --allow-empty", "-w", "old").stderr
+    world.sh("git commit -qm work --allow-empty", "-w", "old", env=release)
+    refusal = world.sh("touch ran", "-w", "old", code=125).stderr
+    assert "earlier Sandgate" in refusal and "sandgate stop -w old" in refusal
+    assert "sandgate stop -w old" in world.sg("ls").stderr
     assert "sandgate stop -w old" in world.sg("status", "-w", "old", code=1).stderr
     assert "sandgate stop --all" in world.sg("up", "claude", code=1).stderr
     world.sg("stop", "--all")
     world.sg("up", "claude")
-    assert world.status("-w", "old")["ahead"] == 1
+    status = world.status("-w", "old")
+    assert (status["ahead"], status["dirty"]) == (1, [])
+
+
+def test_all_that_the_release_stored_opens(world, release, web, closing):
+    def old(*argv, **options):
+        return world.sg(*argv, env=release, **options)
+
+    site, api, postgres = web(), web(), closing(Postgres())
+    world.env |= {"KEY": "made-up-key", "ADMIN": postgres.url()}
+    mine = {"command": "sh -c", "state": ".mine"}
+    world.configure(agents={"mine": mine}, databases={"admin_url": {"from_env": "ADMIN"}})
+    world.commit({".sandgate.yaml": "env: {TRUSTED: 'yes'}\nhide: [secret]\n", "secret": "x"})
+    old("trust", "--yes")
+    old("init")
+    world.configure(workspace="mirrored")
+    old("init", "-w", "mirror")
+    world.configure(workspace="auto")
+    for name in ("kept", "gone"):
+        old("secret", "add", name, "--from-env", "KEY", "--upstream", api.url, "--header", "x-key")
+    old("secret", "revoke", "gone")
+    old("allow", site.rule, "--reason", "docs", "--for", "2h")
+    old("deny", "bad.test", "--global")
+    old("net", "forward", f"1434:{site.rule}")
+    database = old("db", "create", "--json").json
+    work = (
+        "echo $SANDGATE >$SANDGATE; git add .; git commit -qm $SANDGATE; echo loose >loose;"
+        " echo home >~/note; echo login >>~/.mine/token; curl -s bad.test; echo said; exit 3"
+    )
+    for name in ("default", "mirror"):
+        old("start", "mine", "-w", name, "-d", "-p", work)
+        old("wait", "-w", name, code=3)
+    old("push", "--yes", "-w", "mirror")
+    old("stop", "--all")
+    questions = [("net", "rules"), ("secret", "ls"), ("db", "ls"), ("ls",), ("net", "log")]
+    before = [old(*question, "--json").stdout for question in questions]
+
+    after = [world.sg(*question, "--json").stdout for question in questions]
+    assert [json.loads(text) for text in after] == [json.loads(text) for text in before]
+    for name, form in (("default", "shared"), ("mirror", "mirrored")):
+        status = world.status("-w", name)
+        assert (status["form"], status["dirty"]) == (form, ["loose"])
+        assert world.sg("wait", "-w", name, "--json", code=3).json["hosts_refused"] == [
+            "bad.test:80"
+        ]
+        assert world.sg("logs", "-w", name).stdout.endswith("said\n")
+        look = "echo $TRUSTED; ls; cat ~/note ~/.mine/token"
+        seen = world.sg("start", "mine", "-w", name, "-p", look).stdout.split()
+        assert seen == ["yes", "README", *sorted([name, "loose"]), "home", "login", "login"]
+    assert world.sh(f"curl -s {site.url} localhost:1434 $KEPT_BASE_URL").stdout == "hello " * 3
+    assert "revoked" in world.sh("curl -s $GONE_BASE_URL").stdout
+    assert [headers["x-key"] for _, _, headers in api.seen] == ["made-up-key"]
+    assert world.sh(f"psql {database['url']} -Atc 'select 1'").stdout == "1\n"
+    world.sg("undo", "--yes", "-w", "mirror")
+    world.push()
+    assert world.subjects()[0] == "default" and "mirror" not in world.subjects()
+    assert world.status("-w", "mirror")["ahead"] == 1 and (world.repo / "secret").exists()

@@ -15,6 +15,7 @@ from sandgate.protocol.status import PublishedStatus
 from sandgate.supervisor.clients.sessions import Sessions
 from sandgate.supervisor.lifetime import TICK
 from sandgate.supervisor.plan import Plan
+from sandgate.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace import stamps
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
@@ -29,10 +30,16 @@ _QUIET = 0.3  # A look right after each of many short commands would slow the ne
 
 class StatusFile:
     def __init__(
-        self, plan: Plan, runner: Runner, sessions: Sessions, publisher: Publisher
+        self,
+        plan: Plan,
+        runner: Runner,
+        sync_loop: SyncLoop,
+        sessions: Sessions,
+        publisher: Publisher,
     ) -> None:
         self._ws = plan.ws
         self._runner = runner
+        self._sync_loop = sync_loop
         self._sessions = sessions
         self._publisher = publisher
         agent = plan.agent.name if plan.agent else None
@@ -64,10 +71,17 @@ class StatusFile:
             stamp = stamps.of_commits(repo.ws)
             return stamp, status.of(repo, unsaved.find(repo))
 
+    async def _look_between_syncs(self) -> tuple[str, WorkspaceStatus]:
+        """Raises BlockingIOError only if a command has the lock, and not our own sync."""
+        with suppress(BlockingIOError):
+            return await asyncio.to_thread(self._look)
+        await self._sync_loop.wait_until_idle()
+        return await asyncio.to_thread(self._look)
+
     async def _refresh(self) -> None:
         began, published = time.monotonic(), self._status
         try:
-            stamp, published.work = await asyncio.to_thread(self._look)
+            stamp, published.work = await self._look_between_syncs()
             published.problem = None
         except BlockingIOError:
             published.blocked_at = time.time()

@@ -90,7 +90,7 @@ class Supervisor:
         self._git_dir = GitDirGuard(ws, relay, lifetime)
         self._time_limit = TimeLimit(config, lifetime)
         self._disk_limit = DiskLimit(ws, config, commands, lifetime, events)
-        self._status_file = StatusFile(plan, commands, sessions, self._publisher)
+        self._status_file = StatusFile(plan, commands, self._sync_loop, sessions, self._publisher)
 
         # The clients.
         self._departures = Departures(

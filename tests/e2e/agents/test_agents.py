@@ -248,3 +248,27 @@ def test_import_copies_the_set_up_and_no_credential(world):
         "./CLAUDE.md",
         "./skills/a/SKILL.md",
     ]
+
+
+def test_an_agent_from_the_settings_gets_a_key_instructions_and_mcp_servers(world, model):
+    """The real Claude, under another name and with its own folder."""
+    api = model(
+        f"sleep 2; {COMMIT}", "--marker", "Sandgate sandbox", "--marker", "Purple elephants"
+    )
+    api.serve(world, "anthropic")
+    world.commit({"stub.py": MCP_STUB})
+    mine = {
+        "command": "claude --mcp-config=${SANDGATE_MCP_FILE}",
+        "unattended": "--dangerously-skip-permissions",
+        "headless": "-p",
+        "keys": ["anthropic"],
+        "state": [".mine"],
+        "env": {"CLAUDE_CONFIG_DIR": "${HOME}/.mine", "IS_SANDBOX": "1"},
+        "files": {".mine/CLAUDE.md": "Purple elephants."},
+    }
+    world.configure(agents={"mine": mine}, mcp={"inside": {"command": "python3 stub.py asked.txt"}})
+    start(world, "mine")
+    assert world.status()["commits"][0]["subject"] == "From the agent"
+    assert "tools/list" in (world.clone / "asked.txt").read_text()
+    assert {request["key"] for request in api.requests} == {Model.KEY}
+    assert any(all(request["markers"].values()) for request in api.requests)

@@ -1,12 +1,13 @@
 """The installed programs, in a real terminal and with a real engine."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 
 from support.install import pip
-from support.world import ROOT
+from support.world import BIN, ROOT
 
 
 def test_colour_only_on_a_terminal_that_wants_it(make_world, terminal):
@@ -39,3 +40,40 @@ def test_installing_from_a_git_url(world):
     world.sh("git commit -qm installed --allow-empty")
     world.push()
     assert world.subjects()[0] == "installed"
+
+
+def test_verbose_shows_git_and_engine_calls_and_no_secret(world, image, web):
+    secrets = {"KEY": "made-up-key-value", "HTTPS_PROXY": "http://me:proxy-password@127.0.0.1:9"}
+    world.env |= secrets
+    world.configure(
+        secrets={"openai": {"from_env": "KEY", "upstream": web().url}},
+        env={"PASSWORD": "in-the-settings"},
+        services={"db": {"image": image("redis")}},
+    )
+    done = world.sh("curl -s $OPENAI_BASE_URL >&2; echo $REDIS_URL # typed-secret", "--verbose")
+    for call in ("git rev-parse", "engine GET /info", "supervisor: engine POST /containers/create"):
+        assert call in done.stderr
+    world.sg("stop")
+    paths = world.workspace().paths
+    written = done.stderr + paths.supervisor_log.read_text() + paths.events.read_text()
+    service_password = re.search(r":(\w+)@", done.stdout)[1]
+    hidden = ("made-up-key", "proxy-password", "in-the-settings", "typed-secret", service_password)
+    assert "SandboxEnded" in written and [word for word in hidden if word in written] == []
+
+
+def test_ls_takes_no_lock_and_runs_no_git_for_a_running_workspace(both):
+    def listed(**options):
+        (found,) = both.sg("ls", "--json", **options).json
+        return found["state"], found["ahead"], found["behind"], found["dirty"]
+
+    no_git = {"env": {"PATH": str(BIN)}}
+    both.sg("up")
+    both.sh("git commit -qm work --allow-empty; touch loose")
+    both.commit({"user": "user"})
+    assert listed(**no_git) == ("up", 1, 1, ["loose"])
+    with both.workspace().lock():
+        assert listed(**no_git) == ("up", 1, 1, ["loose"])
+    both.push()
+    assert listed(**no_git)[:2] == ("up", 0)
+    both.sg("stop")
+    assert both.sg("ls", "--json", **no_git).json[0]["state"] == "broken"

@@ -108,6 +108,7 @@ def test_aliases_jumping_and_completion(make_world, terminal, shell):
         ("agent-push --squ", "agent-push --squash"),
         ("agent-pull -w fi", "-w fix-login"),
         ("sandgate net pub", "net publish"),
+        ("sgcd -w fi", "sgcd -w fix-login"),
     ):
         screen.keys("-l", typed)
         screen.keys("Tab")

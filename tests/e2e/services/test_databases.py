@@ -261,3 +261,12 @@ def test_three_workspaces_share_one_server(world, closing):
     assert [run.communicate()[0] for run in runs] == ["1\n"] * 3
     expected = {f"app_{world.status('-w', name)['agent_name']}" for name in names}
     assert set(server.sql("select datname from pg_database where datname ~ '^app_'")) == expected
+
+
+def test_the_gate_counts_towards_the_egress_limit(world, postgres):
+    world.configure(limits={"egress": "100k"})
+    url = db(world, "create")["url"]
+    assert world.agent(f"psql {url} -Atc 'select 1'") == "1"
+    large = f"printf \"select length('%0200000d')\" 0 | psql {url} -At"
+    assert "200000" not in world.agent(large, code=None)
+    assert "egress limit" in world.sg("net", "log", "--denied").stdout

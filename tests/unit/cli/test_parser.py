@@ -1,5 +1,6 @@
 """Help, bad input, stored formats, and the shape of the source."""
 
+import os
 import re
 
 import pytest
@@ -42,3 +43,62 @@ def test_bad_input_gets_a_cause_and_a_hint(make_world):
         assert re.fullmatch(r"error: .*\nhint:  .*\n", said) and message in said
     world.configure(limits={"memroy": "1g"})
     assert "config.yaml:2" in world.sg("init", code=2).stderr
+
+
+@pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
+def test_every_command_takes_verbose(words, capsys):
+    run([*words, "--help"])
+    assert "--verbose" in capsys.readouterr().out
+
+
+def test_the_spellings_of_help_version_and_workspace(world):
+    assert world.sg().stdout == world.sg("help").stdout == world.sg("-h").stdout
+    assert world.sg("help", "net", "log").stdout == world.sg("net", "log", "-h").stdout
+    assert world.sg("--version").stdout == world.run("agent-push", "--version").stdout != ""
+    world.sg("init")
+    other = world.sg("init", "-w", "other").stdout
+    for leading in (["-w", "other"], ["--workspace=other"]):
+        assert world.sg(*leading, "path").stdout == other
+    world.sg("-w", "other", "allow", "a.test")
+    assert world.sg("-w", "other", "net", "rules", "--json").json["rules"]
+    assert not world.sg("net", "rules", "--json").json["rules"]
+    assert "No such option" in world.sg("-w", "other", "gc", code=2).stderr
+    assert "is empty" in world.sg("-w", "", "path", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        (["sandgate", "recr"], ["recreate"]),
+        (["sandgate", "net", "pub"], ["publish"]),
+        (["agent-start", "c"], ["claude", "codex"]),
+        (["agent-push", "--squ"], ["--squash"]),
+        (["agent-pull", "-w", "f"], ["fix"]),
+        (["sgcd", "-w", ""], ["fix"]),
+    ],
+)
+def test_the_first_releases_shell_scripts_still_complete(world, typed, offered):
+    world.sg("init", "-w", "fix")
+    assert world.sg("__complete", *typed).stdout.split() == offered
+
+
+def test_verbose_shows_gits_calls_wherever_it_is_typed(world):
+    world.sg("init")
+    assert world.sg("status").stderr == ""
+    for argv in (["--verbose", "status"], ["status", "--verbose"]):
+        assert re.search(r"git for-each-ref .*: exit 0, \d+ ms", world.sg(*argv).stderr)
+
+
+def test_a_bug_leaves_a_report_with_no_secret_and_no_traceback_on_screen(world, monkeypatch):
+    def fail(*args, **options):
+        raise ValueError(f"{args} {os.environ['KEY']} from-the-settings")
+
+    world.env["KEY"] = "made-up-key-value"
+    world.configure(secrets={"openai": {"from_env": "KEY"}}, env={"A": "from-the-settings"})
+    monkeypatch.setattr("sandgate.launcher.terminal.run", fail)
+    said = world.sg("exec", "login", "--password=typed-secret", code=125).stderr
+    (file,) = world.home.crash_reports.iterdir()
+    (report,) = world.take_crash_reports()
+    assert "a bug in Sandgate" in said and str(file) in said
+    assert "in fail" in report and "ValueError" in report and "git rev-parse" in report
+    assert not re.search("made-up-key|from-the-settings|typed-secret", report + said)

@@ -112,7 +112,7 @@ def test_a_denied_name_is_not_looked_up_and_an_allowed_one_just_once(web):
 def greeting(name):
     out = ssl.MemoryBIO()
     with contextlib.suppress(ssl.SSLWantReadError):
-        ssl.create_default_context().wrap_bio(
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(
             ssl.MemoryBIO(), out, server_hostname=name
         ).do_handshake()
     return out.read()

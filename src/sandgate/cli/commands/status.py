@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -79,8 +80,9 @@ def _row(found: Overview | Broken) -> list[object]:
     if isinstance(found, Broken):
         return [found.project, found.name, "-", found.state, "+? -?", 0, 0, age]
     name, state = found.name, str(found.state)
-    if found.engine and not found.engine.startswith("unix:"):
-        name += " @" + found.engine.split("/")[2].rpartition("@")[2]
+    remote = urlsplit(found.engine or "").netloc.rpartition("@")[2]
+    if remote and not str(found.engine).startswith("unix:"):
+        name += f" @{remote}"
     if state == "stopped" and found.exit_code is not None:
         state = f"exit {found.exit_code}" if found.exit_code else "done"
     ahead = "?" if found.ahead is None else found.ahead

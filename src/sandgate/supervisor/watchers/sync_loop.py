@@ -110,6 +110,10 @@ class SyncLoop:
         except (SandgateError, OSError) as error:
             self._events.warn(_cannot_sync(error))
 
+    async def wait_until_idle(self) -> None:
+        async with self._one_at_a_time:
+            pass
+
     async def last_sync(self) -> None:
         try:
             async with asyncio.timeout(_LAST_SYNC_PATIENCE), self._one_at_a_time:

@@ -1,0 +1,160 @@
+"""The Docker back end's own logic: its JSON, its framing, and its HTTP."""
+
+import json
+import pickle
+import socketserver
+import threading
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandgate.backends import registry
+from sandgate.backends.base import Piece, Resource
+from sandgate.backends.docker import output, replies, requests
+from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec
+from sandgate.config.endpoint import Endpoint
+from sandgate.config.schema import Limits
+from sandgate.errors import EngineError, EngineRefusal, SharingError
+from sandgate.paths import Home
+
+LOCAL = Endpoint("unix:///x", "the test")
+SPEC = SandboxSpec(
+    name="box",
+    image="image",
+    command=("relay",),
+    user=(5, 6),
+    variables={"A": "b"},
+    labels={},
+    binds=(
+        Bind(Path("/clone"), "/workspace/a", writable=True, is_own=True),
+        Bind(Path("/store"), "/store", is_own=True),
+        Bind(Path("/data"), "/data"),
+    ),
+    limits=ResourceLimits(memory=2**30, cpus=0.5),
+)
+
+
+def test_a_spec_becomes_a_confined_container_and_is_read_back_as_one():
+    request = requests.sandbox(SPEC, selinux=False)
+    host = request["HostConfig"]
+    assert [mount["ReadOnly"] for mount in host["Mounts"]] == [False, True, True]
+    inspected = {"Name": "/box", "Image": "id", "Config": request, "Mounts": []}
+    account = replies.account(inspected | {"HostConfig": host | {"Privileged": False}})
+    assert (account.network_mode, account.read_only_root, account.capabilities) == (
+        "none",
+        True,
+        [],
+    )
+    assert (account.user, account.variables, account.limits) == ("5:6", ["A"], SPEC.limits)
+
+
+def test_selinux_relabels_only_our_own_folders():
+    host = requests.sandbox(SPEC, selinux=True)["HostConfig"]
+    assert host["Binds"] == ["/clone:/workspace/a:rw,z", "/store:/store:ro,z"]
+    assert [mount["Source"] for mount in host["Mounts"]] == ["/data"]
+
+
+def test_limits_fit_what_the_engine_says_that_it_can_do():
+    info = {"MemTotal": 2**32, "NCPU": 2, "MemoryLimit": True, "CpuCfsQuota": True}
+    assert replies.capabilities(LOCAL, info).fit(Limits()) == ResourceLimits(3 * 2**30, 2, None)
+    rootless = info | {"SecurityOptions": ["name=rootless", "name=selinux"], "CgroupVersion": "1"}
+    found = replies.capabilities(LOCAL, rootless)
+    assert (found.user, found.selinux, found.fit(Limits())) == ((0, 0), True, ResourceLimits())
+    remote = replies.capabilities(Endpoint("tcp://host.test:9", "the test"), info)
+    assert (remote.cannot_share, remote.api_ports) == ("the engine is remote", (9,))
+
+
+@given(st.lists(st.tuples(st.booleans(), st.binary(max_size=30))), st.integers(1, 40))
+def test_output_survives_any_split(sent, size):
+    stream = b"".join(bytes([1 + err, 0, 0, 0]) + len(d).to_bytes(4) + d for err, d in sent)
+    splitter = output.Splitter()
+    got = [p for at in range(0, len(stream), size) for p in splitter.split(stream[at : at + size])]
+    for kind in (False, True):
+        expected = b"".join(data for is_stderr, data in sent if is_stderr == kind)
+        assert b"".join(data for is_stderr, data in got if is_stderr == kind) == expected
+
+
+@pytest.mark.parametrize(
+    ("variables", "url", "certificates"),
+    [
+        ({"DOCKER_HOST": "ssh://host.test"}, "ssh://host.test", None),
+        ({"DOCKER_HOST": "host.test:1"}, "tcp://host.test:1", None),
+        (
+            {"DOCKER_HOST": "tcp://h:1", "DOCKER_TLS_VERIFY": "1", "DOCKER_CERT_PATH": "/c"},
+            "tcp://h:1",
+            "/c",
+        ),
+    ],
+)
+def test_the_engine_is_chosen_as_docker_chooses_it(
+    monkeypatch, tmp_path, variables, url, certificates
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    endpoint = registry.current_endpoint(Home.under(tmp_path))
+    assert (endpoint.url, endpoint.certificates) == (url, certificates)
+
+
+class Scripted(BaseHTTPRequestHandler):
+    """Gives the server's answer for each path, and like some proxies never hangs up by itself."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.wfile.write(self.server.answers.get(self.path.partition("?")[0], reply({})))
+        self.close_connection = self.path == "/version"
+
+    do_POST = do_DELETE = do_GET
+
+
+def reply(body, status=200):
+    content = json.dumps(body).encode()
+    return b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(content), content)
+
+
+@pytest.fixture
+def scripted(world):
+    server = socketserver.ThreadingUnixStreamServer(str(world.root / "engine.sock"), Scripted)
+    server.answers, server.daemon_threads = {}, True
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    backend = registry.backend_at(Endpoint(f"unix://{server.server_address}", "the test"))
+    yield pickle.loads(pickle.dumps(backend)), server.answers
+    server.shutdown()
+    server.server_close()
+
+
+def test_nothing_of_an_attached_stream_is_lost_behind_its_head(scripted):
+    backend, answers = scripted
+    answers["/containers/box/attach"] = b"HTTP/1.1 101 UPGRADED\r\n\r\n\1\0\0\0\0\0\0\2hi"
+    sock, split = backend.start(SPEC).attach()
+    with sock:
+        assert list(split(sock.recv(100))) == [Piece(False, b"hi")]
+
+
+def test_refusals_and_broken_answers_are_told_apart(scripted):
+    backend, answers = scripted
+    answers["/volumes/gone"] = reply({"message": "no such volume"}, 404)
+    answers["/volumes/used"] = reply({"message": "it is in use"}, 409)
+    answers["/containers/create"] = reply({"message": "source path does not exist: /clone"}, 400)
+    answers["/version"] = reply({"Components": []})[:-3]
+    backend.remove(Resource("volume", "gone"))
+    with pytest.raises(EngineRefusal, match="it is in use"):
+        backend.remove(Resource("volume", "used"))
+    with pytest.raises(SharingError, match="cannot see the work directory"):
+        backend.start(SPEC)
+    with pytest.raises(EngineError, match="cannot reach the engine"):
+        backend.component_versions()
+
+
+def test_a_list_is_filtered_again_for_podman(scripted):
+    backend, answers = scripted
+    volumes = [
+        {"Name": "both", "Labels": {"a": "1", "b": "2"}},
+        {"Name": "one", "Labels": {"a": "1"}},
+    ]
+    answers["/volumes"] = reply({"Volumes": volumes})
+    assert [found.name for found in backend.list("volume", {"a": "1", "b": "2"})] == ["both"]

@@ -1,0 +1,47 @@
+"""What a sandbox is given of the host."""
+
+from pathlib import Path
+
+import pytest
+
+from sandgate.backends.capabilities import Capabilities
+from sandgate.config.endpoint import Endpoint
+from sandgate.config.schema import Mount, Settings
+from sandgate.errors import UsageError
+from sandgate.launcher.start import mounts, sandbox_spec
+
+
+@pytest.fixture
+def ws(make_world):
+    world = make_world("shared")
+    world.sg("init")
+    return world.workspace()
+
+
+def checked(ws, source, target="/data", **options):
+    settings = Settings(mounts=(Mount(source, target, **options),))
+    return mounts.checked(ws, settings, Endpoint("unix:///x", ""), ws.original / ".git")
+
+
+def test_the_agents_git_dir_covers_the_hosts_and_no_mount_is_in_a_private_folder(ws):
+    given = [Mount(Path("/data"), "/tmp/data")]
+    engine = Capabilities(product="any", version="1", user=(1, 1))
+    options = {"name": "box", "image": "image", "agent": None, "variables": {}, "mounts": given}
+    spec = sandbox_spec.make(ws, Settings(), engine, **options)
+    assert [(bind.source, bind.target, bind.writable) for bind in spec.binds] == [
+        (ws.clone, ws.inside, True),
+        (ws.paths.agent_git, f"{ws.inside}/.git", True),
+        (ws.paths.store, "/sandgate/store", False),
+        (Path("/data"), "/sandgate/mounts/0", False),
+    ]
+    assert sandbox_spec.folder_links(Settings(), None, given)["/tmp/data"] == "/sandgate/mounts/0"
+
+
+def test_a_plain_folder_may_be_mounted_and_what_holds_secrets_may_not(ws, tmp_path):
+    (tmp_path / "data").mkdir()
+    assert checked(ws, tmp_path / "data", "/data/")[0].target == "/data"
+    for source in (tmp_path, ws.original, ws.paths.host, ws.clone, Path("/dev")):
+        with pytest.raises(UsageError, match="it would expose"):
+            checked(ws, source)
+    with pytest.raises(UsageError, match="the sandbox itself uses"):
+        checked(ws, tmp_path / "data", "/opt")

@@ -1,0 +1,32 @@
+"""What is logged has no secret in it, and is plain text."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandgate import logs
+
+
+def logged(text):
+    lines = []
+    with logs.listening(lines.append):
+        logs.info(text)
+    return lines[0].text
+
+
+@given(st.text(min_size=8).filter(lambda text: "*" not in text), st.text())
+def test_a_protected_value_is_masked_however_it_is_quoted(secret, around):
+    masked = logs.mask(f"{around}{secret} {secret!r}", also=[secret])
+    assert secret not in masked and repr(secret)[1:-1] not in masked
+
+
+def test_keys_and_passwords_are_known_by_their_shape():
+    text = f"at postgresql://me:p@ss@db.test/app with ghp_{'a' * 36} and sk-ant-{'b' * 40}."
+    assert logged(text) == "at postgresql://me:***@db.test/app with *** and ***."
+
+
+def test_ordinary_text_is_left_alone_and_control_characters_are_spelt_out():
+    logs.protect("1", "true")
+    assert (
+        logged("exit 1: true at ssh://me@host:22\x1b[2J")
+        == r"exit 1: true at ssh://me@host:22\x1b[2J"
+    )
