@@ -1,10 +1,12 @@
 """What each agent is given."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 
 import pytest
+from support.world import ROOT
 
 from sandgate.agents import environment, registry
 from sandgate.config.schema import CustomAgent, McpServer, Secret, Settings
@@ -70,3 +72,11 @@ def test_templates_are_filled_once_and_only_from_the_sandbox(given, monkeypatch)
     assert mine.files[Path(agent.home_links[".mine/RULES.md"]).name] == f"# Rules\n{AWKWARD}"
     assert agent.argv("-x", [], ask=False) == ["mine", f"--mcp={FILES}/mcp.json", "${HOME}", " -x"]
     assert "BASE" not in given("codex").variables
+
+
+def test_the_agent_in_the_architecture_page_works_with_no_other_change(given, monkeypatch):
+    page, module = (ROOT / "docs/architecture.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], module)
+    monkeypatch.setitem(registry.BUILT_IN, "qwen", module["AGENT"])
+    assert "ANTHROPIC_MODEL" in given("qwen").variables.keys() - given("claude").variables.keys()
+    assert registry.get(SETTINGS, "qwen").argv("go", [], ask=False)[-3:] == ["--yolo", "-p", "go"]
