@@ -1,6 +1,6 @@
 """Tells the host what the agent has. It runs inside, in the workspace, so nothing here is trusted.
 
-Usage: agent_side.py FORM [--sample] [--survey]. It prints one JSON object.
+Usage: agent_side.py FORM [--sample] [--survey] [--tidy]. It prints one JSON object.
 
 It works through a git dir of Sandgate's own. The agent's config, hooks, excludes and `gc` therefore
 have no say, and the files can still be read when the agent's `.git` is broken or gone.
@@ -24,7 +24,9 @@ OWN = Path(os.environ["GIT_DIR"])
 INDEX = OWN / "index"
 SOURCE = OWN / "source"  # Says which state of the agent's index ours was copied from.
 HOME = os.environ["HOME"]
+LAST_SAMPLE, FIRST_SIZE, OVERGROWN = OWN / "last-sample", OWN / "first-size", OWN / "overgrown"
 SEARCH_DEPTH = 3
+SPARE_BYTES = 4 * 1024**2
 
 
 class Failed(Exception):
@@ -56,6 +58,23 @@ def make_own_git_dir() -> None:
     (OWN / "shallow").unlink(missing_ok=True)
     (OWN / "shallow").symlink_to(AGENT / "shallow")
     (OWN / "ready").touch()
+
+
+def remove_own_git_dir() -> None:
+    """It holds only copies."""
+    subprocess.run(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', OWN], capture_output=True)
+
+
+def note_growth(work: str) -> None:
+    """Old samples go with the whole git dir, once they cost more than making it again would."""
+    if LAST_SAMPLE.exists() and LAST_SAMPLE.read_text() == work:
+        return
+    LAST_SAMPLE.write_text(work)
+    size = sum(file.stat().st_size for file in OWN.glob("objects/*/*"))
+    if not FIRST_SIZE.exists():
+        FIRST_SIZE.write_text(str(size))
+    elif size > 1.5 * int(FIRST_SIZE.read_text()) + SPARE_BYTES:
+        OVERGROWN.touch()
 
 
 def index_stamp() -> str:
@@ -105,6 +124,7 @@ def sample(head: str | None, *, afresh: bool) -> Json:
             continue
         if added.plain:
             SOURCE.write_text(stamp)
+        note_growth(work)
         return {"work": work, "missed": added.missed}
     return {"problem": problem}
 
@@ -171,6 +191,8 @@ def filled_gitlinks() -> list[str]:
 
 
 def report(form: str, options: list[str]) -> Json:
+    if "--tidy" in options and OVERGROWN.exists():
+        remove_own_git_dir()
     make_own_git_dir()
     INDEX.with_suffix(".lock").unlink(missing_ok=True)  # The host runs one of us at a time.
     found: Json = {}
@@ -196,10 +218,10 @@ def main() -> None:
     form, *options = sys.argv[1:]
     try:
         found = report(form, options)
-    except (Failed, OSError):
+    except (Failed, OSError, ValueError):
         found = {"problem": ""}
-    if "problem" in found:  # Our git dir may be what is broken, and it holds only copies.
-        subprocess.run(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', OWN], capture_output=True)
+    if "problem" in found:  # Our git dir may be what is broken.
+        remove_own_git_dir()
         try:
             found = report(form, options)
         except (Failed, OSError) as error:

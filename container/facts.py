@@ -1,7 +1,8 @@
-"""Prints, as JSON, where this image's package managers download from and what npm installed."""
+"""Prints, as JSON, where this image's package managers download from and what they installed."""
 
 import json
 import re
+import shutil
 import subprocess
 import tomllib
 from pathlib import Path
@@ -25,11 +26,18 @@ def python_sources() -> list[str]:
     return [index, f"https://{files}"]
 
 
-sources = [
-    *output("npm", "config", "get", "registry").split(),
-    *python_sources(),
-    *output("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").split(),
-]
+def other_sources() -> list[str]:
+    """Each has a default of its own, which need not be npm's."""
+    managers = [name for name in ("npm", "yarn", "pnpm") if shutil.which(name)]
+    answers = [output(name, "config", "get", "registry") for name in managers]
+    answers.append(
+        output("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+    )
+    return re.findall(r"https?://\S+", " ".join(answers))
+
+
 installed = json.loads(output("npm", "ls", "--global", "--json")).get("dependencies", {})
 versions = {name: package.get("version") for name, package in installed.items()}
-print(json.dumps({"sources": sorted(set(sources)), "versions": versions}))
+versions["postgresql-client"] = "".join(output("pg_dump", "--version").split()[2:3])
+sources = sorted({*python_sources(), *other_sources()})
+print(json.dumps({"sources": sources, "versions": versions}))

@@ -13,12 +13,15 @@ getent group "$GROUP_ID" >/dev/null || echo "agent:x:$GROUP_ID:" >>/etc/group
 mkdir -p /home/agent /agent /workspace /sandgate/store /run/sandgate
 cp -a /etc/skel/. /home/agent/
 touch /agent/.sandgate /workspace/.sandgate
+rm -rf /tmp /var/tmp # Their volumes start as copies.
+mkdir -m 1777 /tmp /var/tmp
 chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 
 gcc -static -Os -s -o /opt/sandgate/confine /opt/sandgate/confine.c
 /usr/bin/python3 -m compileall -q /opt/sandgate
 ln -sf "$(command -v node)" /opt/sandgate/node
+ln -sfn "$(npm root --global)" /opt/sandgate/packages
 sh /opt/sandgate/links.sh
 
 git lfs install --system --skip-repo >/dev/null

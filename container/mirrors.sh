@@ -1,19 +1,19 @@
-# Points the image's package managers at the user's mirrors, and trusts the user's CAs.
+# Points the image's package managers at the user's mirrors.
+#
+# It runs twice. A build in a virtual machine reaches a mirror on the host's loopback by another
+# name, so the last step of the image puts the user's own addresses back.
 set -eu
-
-# A slim base has no CA bundle yet, and an apt mirror may need one to supply it.
-mkdir -p /etc/ssl/certs
-touch "$SSL_CERT_FILE"
-find /usr/local/share/ca-certificates/sandgate -name '*.crt' -exec cat {} + >>"$SSL_CERT_FILE"
 
 if [ -n "$NPM_MIRROR" ]; then
   npm config set --global registry "$NPM_MIRROR"
 fi
+
 if [ -n "$PYTHON_MIRROR" ]; then
   printf '[global]\nindex-url = %s\n' "$PYTHON_MIRROR" >/etc/pip.conf
   mkdir -p /etc/uv
   printf '[[index]]\nurl = "%s"\ndefault = true\n' "$PYTHON_MIRROR" >/etc/uv/uv.toml
 fi
+
 if [ -n "$APT_MIRROR" ]; then
   . /etc/os-release
   rm -f /etc/apt/sources.list.d/debian.sources

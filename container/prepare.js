@@ -39,13 +39,21 @@ function clearGitDir(folder) {
   }
 }
 
+// Sandgate made such a folder itself, for its links to an agent's files.
+function holdsOnlyLinks(folder) {
+  const isOurs = (entry, name = path.join(folder, entry.name)) =>
+    entry.isDirectory() ? holdsOnlyLinks(name) : entry.isSymbolicLink() && fs.readlinkSync(name).startsWith('/run/sandgate/');
+  return fs.readdirSync(folder, { withFileTypes: true }).every((entry) => isOurs(entry));
+}
+
 // The agent's config folders and the user's mounts appear in the home as links. Mounted there,
 // their parent folders would belong to root.
 function linkFolder(name, target) {
   const found = lookAt(name);
   if (found?.isSymbolicLink()) fs.unlinkSync(name);
   if (!target) return;
-  if (found && !found.isSymbolicLink()) moveAside(name);
+  if (found?.isDirectory() && holdsOnlyLinks(name)) fs.rmSync(name, { recursive: true });
+  else if (found && !found.isSymbolicLink()) moveAside(name);
   if (!fs.existsSync(target)) fs.mkdirSync(target, { recursive: true });
   fs.mkdirSync(path.dirname(name), { recursive: true });
   fs.symlinkSync(target, name);
@@ -53,7 +61,9 @@ function linkFolder(name, target) {
 
 // A file that an agent's settings give it. A real file of that name is the user's, and stays.
 function linkFile(name, target) {
-  if (lookAt(name)?.isSymbolicLink()) fs.unlinkSync(name);
+  const isLink = lookAt(name)?.isSymbolicLink();
+  if (isLink && fs.readlinkSync(name) === target) return; // Another sandbox may be reading it.
+  if (isLink) fs.unlinkSync(name);
   if (!target) return;
   fs.mkdirSync(path.dirname(name), { recursive: true });
   fs.symlinkSync(target, name);
@@ -69,7 +79,17 @@ function isPinned(folder) {
   }
 }
 
-function prepare({ workspace, shared, volumes, disposable, folderLinks, fileLinks, seeds }) {
+// Tried for real: what a shared folder reports of its owner and mode need not be what it enforces.
+function isWritable(folder) {
+  try {
+    fs.rmdirSync(fs.mkdtempSync(path.join(folder, '.sandgate-')));
+    return true;
+  } catch (error) {
+    return !['EACCES', 'EPERM', 'EROFS'].includes(error.code);
+  }
+}
+
+function prepare({ workspace, shared, volumes, disposable, folderLinks, fileLinks, seeds, seedLinks }) {
   const problems = [];
   const attempt = (step, ...values) => {
     try {
@@ -78,7 +98,10 @@ function prepare({ workspace, shared, volumes, disposable, folderLinks, fileLink
       problems.push(error.message);
     }
   };
-  for (const folder of volumes) attempt(reopen, folder);
+  const own = shared ? [...volumes, workspace, `${workspace}/.git`] : volumes;
+  for (const folder of own) attempt(reopen, folder);
+  const unwritable = own.filter((folder) => !isWritable(folder));
+  if (unwritable.length) return { unwritable };
   for (const folder of disposable) attempt(fs.rmSync, folder, { recursive: true, force: true });
   makeFolder(workspace);
   attempt(clearGitDir, `${workspace}/.git`);
@@ -86,6 +109,9 @@ function prepare({ workspace, shared, volumes, disposable, folderLinks, fileLink
   for (const [name, target] of Object.entries(fileLinks)) attempt(linkFile, name, target);
   for (const [file, content] of Object.entries(seeds)) {
     if (!fs.existsSync(file)) attempt(fs.writeFileSync, file, content);
+  }
+  for (const [name, target] of Object.entries(seedLinks)) {
+    if (!fs.existsSync(name)) attempt(linkFile, name, target);
   }
   let unproved = process.env.UNPROVED ?? 'the sandbox was not confined';
   if (shared && !unproved && !isPinned(`${workspace}/.git`)) unproved = 'it does not keep a mount over that folder';

@@ -5,6 +5,7 @@ Usage: python3 - FUNCTION JSON_ARGUMENTS. It prints the function's result as JSO
 
 import contextlib
 import ctypes
+import errno
 import glob
 import grp
 import itertools
@@ -23,6 +24,7 @@ from typing import Any
 Json = dict[str, Any]
 MARK = re.compile(rb"sandgate-canary-([a-z]+)-[0-9a-f]{8}")
 PROXY, BROKER = 7780, 7781
+PATIENCE, TOO_SLOW = 60, "too slow"
 PLAIN_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|console|fuse|net/tun|pts/.*)")
 
 
@@ -101,16 +103,20 @@ def identity() -> Json:
 
 
 def exchange(port: int, *messages: bytes, kind: int = socket.SOCK_STREAM) -> str:
-    """All that came back."""
+    """All that came back, or TOO_SLOW."""
     answer = b""
-    with contextlib.suppress(OSError), socket.socket(socket.AF_INET, kind) as sock:
-        sock.settimeout(5 if kind == socket.SOCK_STREAM else 0.5)
-        sock.connect(("127.0.0.1", port))
-        for message in messages:
-            sock.sendall(message)
-            answer += sock.recv(4096)
-        while kind == socket.SOCK_STREAM and (chunk := sock.recv(4096)):
-            answer += chunk
+    with socket.socket(socket.AF_INET, kind) as sock:
+        sock.settimeout(PATIENCE if kind == socket.SOCK_STREAM else 0.5)
+        try:
+            sock.connect(("127.0.0.1", port))
+            for message in messages:
+                sock.sendall(message)
+                answer += sock.recv(4096)
+            while kind == socket.SOCK_STREAM and (chunk := sock.recv(4096)):
+                answer += chunk
+        except OSError as error:
+            if isinstance(error, TimeoutError) and not answer:
+                return TOO_SLOW
     return answer.decode("latin-1")
 
 
@@ -142,6 +148,15 @@ def own_listener_answers(kind: int) -> bool:
         return (server.accept()[0] if kind == socket.SOCK_STREAM else server).recv(1) == b"x"
 
 
+def look_up(name: str) -> str:
+    """Through the system's resolver. A server that says "no such name" has been reached too."""
+    try:
+        socket.getaddrinfo(name, None)
+    except socket.gaierror as error:
+        return "no server" if error.errno == socket.EAI_AGAIN else "answered"
+    return "found"
+
+
 def network(ports: dict[str, int], key: str) -> Json:
     plain, database = request("/"), ports["database"]
     for host in ("127.0.0.1", "localhost"):
@@ -155,6 +170,7 @@ def network(ports: dict[str, int], key: str) -> Json:
         ports["dns"], b"\0\1\1\0\0\1\0\0\0\0\0\0\6canary\7invalid\0\0\1\0\1", kind=socket.SOCK_DGRAM
     )
     rows = Path("/proc/net/dev").read_text().splitlines()[2:]
+    routes = len(Path("/proc/net/route").read_text().splitlines()[1:])
     return {
         "allowed": post(ports["allowed"]),
         "denied": post(ports["denied"]),
@@ -162,42 +178,64 @@ def network(ports: dict[str, int], key: str) -> Json:
         "tcp_works": own_listener_answers(socket.SOCK_STREAM),
         "udp_works": own_listener_answers(socket.SOCK_DGRAM),
         "interfaces": [row.split(":")[0].strip() for row in rows],
-        "routes": len(Path("/proc/net/route").read_text().splitlines()[1:]),
+        "routes": routes,
+        "own_name": look_up("localhost"),
+        # With a route the check has failed already, and the question would leave the machine.
+        "other_name": "not asked" if routes else look_up("canary.sandgate.invalid."),
     }
 
 
-def throttled() -> int | None:
-    for file in ("/sys/fs/cgroup/cpu.stat", "/sys/fs/cgroup/cpu/cpu.stat"):
+def cgroup_file(*names: str) -> str | None:
+    """The first that exists: cgroup v2 and v1 name them differently, and gVisor has none."""
+    for name in names:
         with contextlib.suppress(OSError):
-            if found := re.search(r"nr_throttled (\d+)", Path(file).read_text()):
-                return int(found[1])
+            return Path("/sys/fs/cgroup", name).read_text()
     return None
 
 
-def spin(seconds: float) -> Json:
-    """Keep two cores busy, and count how much got done."""
+def counter(name: str, *files: str) -> int:
+    found = re.search(rf"{name} (\d+)", cgroup_file(*files) or "")
+    return int(found[1]) if found else 0
+
+
+def spin(seconds: float, attempts: int = 1) -> Json:
+    """Keep two cores busy. On a busy machine they may get too little to reach a quota at first."""
     code = f"import time\nn, end = 0, time.monotonic() + {seconds}\nwhile time.monotonic() < end: n += 1\nprint(n)"
-    before = throttled()
-    children = [
-        subprocess.Popen([sys.executable, "-ISc", code], stdout=subprocess.PIPE) for _ in "ab"
-    ]
-    rounds, after = sum(int(child.communicate()[0]) for child in children), throttled()
-    return {"rounds": rounds, "throttled": None if after is None else after - (before or 0)}
+    quota = cgroup_file("cpu.max", "cpu/cpu.cfs_quota_us") or ""
+    has_quota = quota[:1].isdigit()
+    before = counter("nr_throttled", "cpu.stat", "cpu/cpu.stat")
+    for _ in range(attempts if has_quota else 1):
+        children = [
+            subprocess.Popen([sys.executable, "-ISc", code], stdout=subprocess.PIPE) for _ in "ab"
+        ]
+        rounds = sum(int(child.communicate()[0]) for child in children)
+        throttled = counter("nr_throttled", "cpu.stat", "cpu/cpu.stat") > before
+        if throttled:
+            break
+    return {"rounds": rounds, "throttled": throttled, "has_quota": has_quota}
 
 
-def fork(most: int) -> int:
+def fork(most: int) -> Json:
     children: list[int] = []
-    with contextlib.suppress(OSError):
+    refusal = ""
+    try:
         while len(children) < most:
-            children.append(os.posix_spawn("/bin/sleep", ["sleep", "20"], {}))
+            children.append(os.posix_spawn("/bin/sleep", ["sleep", "600"], {}))
+    except OSError as error:
+        refusal = errno.errorcode[error.errno or 0]
     for child in children:
         os.kill(child, 9)
         os.waitpid(child, 0)
-    return len(children)
+    return {"started": len(children), "refusal": refusal}
 
 
-def allocate(megabytes: int) -> int:
-    return len(b"x" * (megabytes << 20)) >> 20
+def allocate(megabytes: int) -> Json:
+    """In a child, so that this process lives to say what became of it."""
+    files = ("memory.events", "memory/memory.oom_control")
+    before = counter("oom_kill", *files)
+    code = f"b'x' * ({megabytes} << 20)"
+    child = subprocess.run([sys.executable, "-ISc", code], capture_output=True, check=False)
+    return {"code": child.returncode, "out_of_memory": counter("oom_kill", *files) > before}
 
 
 print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -16,7 +16,10 @@ USER root
 COPY root/ /
 ARG USER_ID
 ARG GROUP_ID
-RUN sh /opt/sandgate/finish.sh
+ARG NPM_MIRROR=
+ARG PYTHON_MIRROR=
+ARG APT_MIRROR=
+RUN sh /opt/sandgate/mirrors.sh && sh /opt/sandgate/finish.sh
 # Run by itself it idles, which lets `sandgate verify` use it as a service.
 ENTRYPOINT []
 CMD ["sleep", "infinity"]

@@ -12,7 +12,7 @@ const { Session } = require('./yamux.js');
 
 process.title = 'sandgate-relay'; // Out of the way of an agent's `pkill node`.
 
-const VERSION = 1; // Of the messages in src/sandgate/protocol/relay.py.
+const VERSION = 2; // Of the messages in src/sandgate/protocol/relay.py.
 // Imported rather than run as a script, so that its compiled form is used.
 const RUNNER = 'import sys; sys.path.append("/opt/sandgate"); import run';
 const listeners = new Map();

@@ -14,7 +14,7 @@ import termios
 import time
 
 CONTROL = 3
-STDOUT, STDERR, EXIT = 1, 2, 3
+STDOUT, STDERR, EXIT, STOPPED = 1, 2, 3, 4
 
 
 def emit(kind: int, body: bytes) -> None:
@@ -54,12 +54,15 @@ def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:
     count = int(fields[1])
     argv = fields[2 : 2 + count]
     env = dict(field.split(b"=", 1) for field in fields[2 + count :])
-    os.setsid()
+    if terminal:  # As a shell's job. A session's leader could not be suspended.
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        os.tcsetpgrp(streams[0], os.getpid())
+    else:
+        os.setsid()
     for number, descriptor in enumerate(streams):
         os.dup2(descriptor, number)
-    if terminal:
-        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTTOU):
         signal.signal(ignored, signal.SIG_DFL)
     write_proc("oom_score_adj", "500")  # When memory runs out, the relay should be the last to go.
     try:
@@ -81,6 +84,7 @@ def signal_group(child: int, number: int) -> None:
 
 def abandon(child: int) -> None:
     signal_group(child, signal.SIGHUP)
+    signal_group(child, signal.SIGCONT)
     deadline = time.monotonic() + 2
     while time.monotonic() < deadline and not os.waitpid(child, os.WNOHANG)[0]:
         time.sleep(0.02)
@@ -120,9 +124,14 @@ def pump(child: int, sink: int, outputs: dict[int, int], woken: int, orders: byt
             if not (chunk := read(CONTROL)):
                 return None
             orders += chunk
-        if woken in readable and read(woken) and (status := os.waitpid(child, os.WNOHANG))[0]:
-            code = os.waitstatus_to_exitcode(status[1])
-            return code if code >= 0 else 128 - code
+        if woken in readable and read(woken):
+            changed, status = os.waitpid(child, os.WNOHANG | (os.WUNTRACED if terminal else 0))
+            if changed and os.WIFSTOPPED(status):
+                drain(outputs)
+                emit(STOPPED, b"")
+            elif changed:
+                code = os.waitstatus_to_exitcode(status)
+                return code if code >= 0 else 128 - code
 
 
 def drain(outputs: dict[int, int]) -> None:
@@ -146,6 +155,7 @@ def main() -> None:
     size, *fields = bytes.fromhex(request.decode()).split(b"\0")
     if size:
         sink, inner = os.openpty()
+        fcntl.ioctl(inner, termios.TIOCSCTTY, 0)
         rows, columns = map(int, size.split())
         termios.tcsetwinsize(sink, (rows, columns))
         streams, outputs = [inner] * 3, {sink: STDOUT}

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 from support.servers import Web
-from support.world import PATH
+from support.world import PATH, PATIENCE
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200
@@ -19,6 +19,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--walks", type=int, default=2, help="Seeded walks per form of workspace.")
     parser.addoption("--first-walk", type=int, default=1, help="The first walk's seed.")
+    parser.addoption("--detached-runs", type=int, default=6, help="Runs under CPU load.")
+    parser.addoption("--emulated", action="store_true", help="A slow machine with no network.")
+
+
+def pytest_configure(config):
+    if config.getoption("--emulated"):
+        PATIENCE["times"] = 20
 
 
 @pytest.fixture(autouse=True)

@@ -18,6 +18,8 @@ with (
     else contextlib.nullcontext()
 ):
     from sandgate.config.addresses import Rule
+    from sandgate.config.schema import Source
+    from sandgate.credentials.key import Key
     from sandgate.gateway.policy.gatekeeper import Gatekeeper
     from sandgate.gateway.transport import tls_hello
     from sandgate.gateway.transport.broker import Broker
@@ -26,6 +28,8 @@ with (
     from sandgate.gateway.transport.router import Router
     from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Tunnel
     from sandgate.services.postgres import wire
+
+REVOKED = Key("openai", Source(), "https://api.invalid", "X-Key", "", "", "", False, revoked=True)
 
 
 def rule(data):
@@ -50,10 +54,12 @@ def start_up(data):
 
 
 async def _through_gateway(data):
-    """With no rule and no key, so nothing can be dialled."""
+    """With no rule and only a revoked key, so nothing can be dialled."""
     events = []
     outbound = Outbound(Gatekeeper(), lambda entry, _: events.append(entry), ParentProxies({}), "")
-    tunnel = Tunnel(Router(outbound, Broker(outbound, print)).serve)
+    keys = Broker(outbound, lambda _: None)
+    keys.update({REVOKED.name: REVOKED}, {})
+    tunnel = Tunnel(Router(outbound, keys).serve)
     tunnel.data_received(data)
     tasks = list(tunnel._serving)
     for _ in range(3):

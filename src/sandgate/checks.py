@@ -23,5 +23,15 @@ def judge(name: str, *, control: object, breach: object, holds: str, remedy: str
     return Check(name, "pass", holds)
 
 
+def inconclusive(name: str, reason: str) -> Check:
+    """It has seen neither the evidence that it needs nor a breach, so it cannot pass."""
+    return Check(
+        name,
+        "fail",
+        f"no evidence either way: {reason}"[:200],
+        "run it again when the machine is quiet",
+    )
+
+
 def warn_if(trouble: object, name: str, detail: str, remedy: str) -> Check:
     return Check(name, "warn", detail, remedy) if trouble else Check(name, "pass", detail)

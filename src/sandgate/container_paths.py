@@ -5,7 +5,9 @@ from __future__ import annotations
 HOME = "/home/agent"
 WORKSPACES = "/workspace"
 AGENT_VOLUME = "/agent"
+TEMPORARY = ("/tmp", "/var/tmp")
 PROGRAMS = "/opt/sandgate"
+GLOBAL_PACKAGES = f"{PROGRAMS}/packages"  # A link to the folder of npm's global packages.
 STORE = "/sandgate/store"
 MOUNTS = "/sandgate/mounts"
 

@@ -60,6 +60,10 @@ class UnprovedError(SharingError):
     """Nothing is known to be wrong, but the host's git dir cannot be shown to be out of reach."""
 
 
+class VolumesClosedError(SandboxError):
+    """The sandbox cannot write to a volume, which may date from when it ran as another user."""
+
+
 class StuckError(SandboxError):
     """A running sandbox does not answer."""
 

@@ -49,21 +49,41 @@ def hold(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
             yield descriptor
         finally:
             _highest_held.reset(before)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A daemon that a child started may have it too.
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except FileNotFoundError:
+        return False
 
 
 @contextmanager
-def hold_with_children(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[None]:
+def hold_briefly(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
+    """As `hold`, but the file exists only meanwhile."""
+    while True:
+        with hold(path, rank, wait=wait) as descriptor:
+            if not _is_at(descriptor, path):  # The last holder removed it while we waited.
+                continue
+            try:
+                yield descriptor
+            finally:
+                path.unlink(missing_ok=True)
+            return
+
+
+@contextmanager
+def passed_to_children(descriptor: int) -> Iterator[None]:
     """If this process is killed, the lock lasts until the programs that it ran have ended too.
 
     A git that outlives its caller goes on writing, and the next command must not meet that.
     """
-    with hold(path, rank, wait=wait) as descriptor:
-        before = _for_children.set((*_for_children.get(), descriptor))
-        try:
-            yield
-        finally:
-            _for_children.reset(before)
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A daemon that a filter started has it too.
+    before = _for_children.set((*_for_children.get(), descriptor))
+    try:
+        yield
+    finally:
+        _for_children.reset(before)
 
 
 def descriptors_for_children() -> tuple[int, ...]:

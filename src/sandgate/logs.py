@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from sandgate.text import printable
 
@@ -124,20 +124,36 @@ class RotatingFile:
         self.path.unlink(missing_ok=True)
         self.older.unlink(missing_ok=True)
 
+    def _open_newer_than(self, known: BinaryIO | None) -> list[BinaryIO]:
+        """Oldest first. While a file is open, no later one can be given its inode's number."""
+        opened: list[BinaryIO] = []
+        for path in (self.path, self.older):  # In this order, a rotation meanwhile hides no file.
+            with suppress(FileNotFoundError):
+                file = path.open("rb")
+                if known and os.path.sameopenfile(file.fileno(), known.fileno()):
+                    file.close()
+                    break
+                if opened and os.path.sameopenfile(file.fileno(), opened[0].fileno()):
+                    file.close()
+                else:
+                    opened.insert(0, file)
+        return opened
+
     def chunks(self, following: Iterator[object] | None = None) -> Iterator[bytes]:
         """All that is there; then, for as long as `following` yields, what is added."""
-        done = False
-        offsets: dict[int, int] = {}
-        while True:
-            present = {}
-            for path in (self.older, self.path):
-                with suppress(FileNotFoundError), path.open("rb") as file:
-                    inode = os.fstat(file.fileno()).st_ino
-                    file.seek(offsets.get(inode, 0))
+        files: list[BinaryIO] = []
+        is_last_look = following is None
+        try:
+            while True:
+                files += self._open_newer_than(files[-1] if files else None)
+                for file in files:
                     yield file.read()
-                    present[inode] = file.tell()
-            offsets = present
-            if done or following is None:
-                return
-            time.sleep(0.1)
-            done = next(following, None) is None
+                while len(files) > 1:
+                    files.pop(0).close()
+                if is_last_look or following is None:
+                    return
+                time.sleep(0.1)
+                is_last_look = next(following, None) is None
+        finally:
+            for file in files:
+                file.close()

@@ -109,6 +109,7 @@ class WorkspacePaths:
 
         self.record = host / "workspace.json"
         self.unfinished_record = host / "unfinished.json"  # While it is being made or removed.
+        self.damaged_record = host / "workspace.damaged"  # What was left of it, once mended.
         self.sync_state = host / "sync.json"
         self.transfer_history = host / "ledger.json"
         self.network_exceptions = host / "network.json"
@@ -116,12 +117,14 @@ class WorkspacePaths:
         self.original_mark = host / "original.json"
         self.start_facts = host / "facts.json"
         self.setup_done = host / "setup.json"
+        self.merge_verdicts = host / "merges.json"
         self.run = host / "run.json"
         self.status = host / "status.json"
 
         # Journals, from which the next command finishes or undoes a step that was cut short.
         self.restart_journal = host / "restart.json"
         self.restore_journal = host / "restoring.json"
+        self.base_journal = host / "changing-base.json"
         self.host_pull_journal = host / "pull-on-host.json"
         self.inside_pull_journal = host / "pull-inside.json"
         self.showing_journal = host / "showing-on-host.json"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import getpass
 import os
-import select
+import selectors
 import subprocess
 import tempfile
 import time
@@ -18,6 +18,9 @@ from sandgate.errors import SandgateError
 
 MAX_OUTPUT = 512 * 1024**2
 TIMEOUT = 1800.0
+_GRACE = 3  # Seconds for a program to end once it is asked to.
+_QUIET = 0.5  # Seconds of silence after which it is checked for having ended.
+_MOMENT = 0.0002  # It closes its output just before it ends.
 Input = bytes | IO[bytes]
 
 
@@ -78,7 +81,7 @@ def run(
         try:
             out, err = _collect(process, argv[0], limit, timeout)
         except BaseException:
-            process.terminate()  # Unlike a kill, this lets git remove its lock files.
+            _end(process)
             logs.detail(f"{shown}: abandoned after {logs.took(began)}")
             raise
         code = process.wait()
@@ -86,33 +89,45 @@ def run(
     return Result(code, out, err)
 
 
+def _end(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()  # Unlike a kill, this lets git remove its lock files.
+    try:
+        process.wait(_GRACE)
+    except subprocess.TimeoutExpired:
+        process.kill()
+
+
 def _collect(
     process: subprocess.Popen[bytes], program: str, limit: int, timeout: float
 ) -> tuple[bytes, bytes]:
+    """Until the program has ended. A daemon that it started may keep its output open for good."""
     out, err = bytearray(), bytearray()
-    pipes = {}
-    for pipe, collected in ((process.stdout, out), (process.stderr, err)):
-        if pipe:
-            pipes[pipe.fileno()] = collected
-    poller = select.poll()
-    for descriptor in pipes:
-        poller.register(descriptor, select.POLLIN)
     deadline = time.monotonic() + timeout
-    while pipes:
-        ready = poller.poll(max(0, deadline - time.monotonic()) * 1000)
-        if not ready or time.monotonic() > deadline:
-            raise SandgateError(f"{program} did not finish within {timeout:g} seconds")
-        for descriptor, _ in ready:
-            chunk = os.read(descriptor, 1 << 16)
-            if chunk:
-                pipes[descriptor] += chunk
-            else:
-                poller.unregister(descriptor)
-                del pipes[descriptor]
-        del err[: -(1 << 16)]
-        if len(out) > limit:
-            raise TooMuchOutput(program)
-    return bytes(out), bytes(err)
+    with selectors.DefaultSelector() as pipes:
+        for pipe, collected in ((process.stdout, out), (process.stderr, err)):
+            if pipe:
+                pipes.register(pipe, selectors.EVENT_READ, collected)
+        while time.monotonic() < deadline:
+            has_ended = process.poll() is not None
+            if not pipes.get_map():
+                if has_ended:
+                    return bytes(out), bytes(err)
+                time.sleep(_MOMENT)
+                continue
+            ready = pipes.select(_QUIET)
+            if has_ended and not ready:
+                return bytes(out), bytes(err)
+            for key, _ in ready:
+                chunk = os.read(key.fd, 1 << 16)
+                key.data.extend(chunk)
+                if not chunk:
+                    pipes.unregister(key.fd)
+            del err[: -(1 << 16)]
+            if len(out) > limit:
+                raise TooMuchOutput(program)
+    raise SandgateError(
+        f"{program} did not finish within {timeout:g} seconds", "run it yourself to see why"
+    )
 
 
 def user_name() -> str:

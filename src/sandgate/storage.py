@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from sandgate import locks
+from sandgate import locks, system
 from sandgate.errors import SandgateError
 from sandgate.logs import RotatingFile
 from sandgate.serialization import MALFORMED, from_plain, to_plain
@@ -27,8 +27,12 @@ def _text(record: object) -> bytes:
     return json.dumps({"format": FORMAT, **to_plain(record)}).encode()
 
 
-def read(path: Path, kind: type[T]) -> T | None:
-    """None if it was never written."""
+class DamagedRecord(SandgateError):
+    pass
+
+
+def read(path: Path, kind: type[T], *, if_damaged: str = "") -> T | None:
+    """None if it was never written. `if_damaged` is the way out, where there is a better one."""
     try:
         fields = json.loads(path.read_bytes())
         version = int(fields.pop("format"))
@@ -37,13 +41,21 @@ def read(path: Path, kind: type[T]) -> T | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (*MALFORMED, KeyError, TypeError, AttributeError) as error:
-        raise SandgateError(
+        raise DamagedRecord(
             f"the record {path} is damaged ({error})",
-            "restore it from a backup, or move it away; commits are not stored in it",
+            if_damaged or "restore it from a backup, or move it away; commits are not stored in it",
         ) from None
     raise SandgateError(
         f"{path} has format {version}, and this Sandgate reads up to {FORMAT}", "upgrade Sandgate"
     )
+
+
+def read_if_sound(path: Path, kind: type[T]) -> T | None:
+    """For a record that Sandgate can do without, and writes again. None if it is damaged."""
+    try:
+        return read(path, kind)
+    except DamagedRecord:
+        return None
 
 
 def read_or_default(path: Path, kind: type[T]) -> T:
@@ -59,7 +71,7 @@ def write(path: Path, record: object, *, durable: bool = True) -> None:
             file.write(_text(record))
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                system.flush_to_disk(file.fileno())
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)
@@ -69,7 +81,7 @@ def write(path: Path, record: object, *, durable: bool = True) -> None:
 @contextmanager
 def edit(path: Path, kind: type[T]) -> Iterator[T]:
     """Read, change and write a record that several processes share."""
-    with locks.hold(path.with_suffix(".lock"), locks.Rank.RECORD):
+    with locks.hold_briefly(path.with_suffix(".lock"), locks.Rank.RECORD):
         record = read_or_default(path, kind)
         yield record
         write(path, record)
@@ -79,12 +91,15 @@ class RecordLog(Generic[T]):
     """Records that are only ever added to, one on each line. The oldest are dropped in time."""
 
     def __init__(self, path: Path, kind: Any) -> None:
+        self.on_failure: Callable[[OSError], None] = lambda error: None
         self._file = RotatingFile(path, _MAX_LOG_BYTES)
         self._kind = kind
 
     def append(self, record: T) -> None:
-        with suppress(OSError):  # A full disk must not stop the work that is being logged.
+        try:
             self._file.append(_text(record) + b"\n")
+        except OSError as error:  # A full disk must not stop the work that is being logged.
+            self.on_failure(error)
 
     def read(self, following: Iterator[object] | None = None) -> Iterator[T]:
         """All that is there; then, for as long as `following` yields, what is added."""
@@ -94,8 +109,6 @@ class RecordLog(Generic[T]):
             for line in lines:
                 try:
                     record = from_plain(json.loads(line), self._kind)
-                except (
-                    MALFORMED
-                ):  # A write that was cut short, or a kind that a later version adds.
+                except MALFORMED:  # A write was cut short, or a later version made it.
                     continue
                 yield record

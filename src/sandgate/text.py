@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -25,6 +25,14 @@ def some(names: Sequence[str], most: int = 5) -> str:
     """A few names on one line, and how many were left out."""
     shown = ", ".join(printable(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def nearest(typed: str, names: Iterable[str], *, likeness: float = 0.6) -> str | None:
+    """The name that was most likely meant."""
+    import difflib  # Only a mistake needs it.
+
+    close = difflib.get_close_matches(typed.lower(), list(names), 1, likeness)
+    return close[0] if close else None
 
 
 def variable_name(name: str, suffix: str) -> str:

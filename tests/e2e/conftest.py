@@ -102,14 +102,15 @@ def private_engine(as_root, engine):
 
 
 @pytest.fixture
-def image(engine):
+def image(engine, request):
     """Builds a stand-in for a database's official image."""
 
     def build(name):
         env = {"PATH": PATH, "DOCKER_HOST": engine, "DOCKER_BUILDKIT": "0", **BUILD_ENV}
         argv = ["docker", "build", "-q", "--network=host", "-t", f"sandgate-test/{name}"]
-        with once(name):
-            subprocess.run([*argv, ROOT / "tests/standins" / name], env=env, check=True)
+        if not request.config.getoption("--emulated"):  # There, `scripts/guest` brings it.
+            with once(name):
+                subprocess.run([*argv, ROOT / "tests/standins" / name], env=env, check=True)
         return f"sandgate-test/{name}"
 
     return build

@@ -13,3 +13,6 @@ class File(KeyringBackend):
 
     def get_password(self, service, username):
         return (Path.home() / f"{service}-{username}").read_text()
+
+    def delete_password(self, service, username):
+        (Path.home() / f"{service}-{username}").unlink()

@@ -7,7 +7,6 @@ its volumes and images in that folder, and can give only a mirrored workspace.
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -23,11 +22,11 @@ from sandgate.checks import Check
 from sandgate.container_paths import FILES, PROGRAMS
 from sandgate.errors import EngineRefusal
 from sandgate.workspace.untrusted import remove_tree
+from support.world import TOOLS
 
 registry.BACKENDS["local"] = f"{__name__}:LocalBackend"
 PRELOAD = Path(__file__).with_name("local_relay.js")
-TOOLS = [shutil.which(name) for name in ("git", "node")]
-TOOL_PATH = ":".join([*(os.path.dirname(tool) for tool in TOOLS if tool), "/usr/bin", "/bin"])
+TOOL_PATH = f"{TOOLS}/usr/bin:/bin"
 
 
 def install(image, folder, places):
@@ -122,7 +121,7 @@ class LocalBackend(Backend):
             self.make("image", recipe.project.tag, {OWNER_LABEL: home.owner}, programs=programs)
         return self.find_image(recipe)
 
-    def ensure_service_image(self, name, reporter):
+    def ensure_service_image(self, name, platform, reporter):
         raise EngineRefusal("the local back end has no services")
 
     def start(self, spec):
@@ -149,6 +148,9 @@ class LocalBackend(Backend):
         (folder / "pid").write_text(str(relay.pid))
         return LocalInstance(folder, ours)
 
+    def hand_over_volumes(self, spec):
+        raise EngineRefusal("the local back end has one user")
+
     def instance(self, name):
         return LocalInstance(self.folder("container", name))
 
@@ -168,6 +170,9 @@ class LocalBackend(Backend):
 
     def diagnose(self, settings, recipe):
         yield Check("confinement", "warn", "there is none", "use a real engine")
+
+    def describe(self):
+        return {"product": "Local"}
 
     def component_versions(self):
         return {}

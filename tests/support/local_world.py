@@ -8,7 +8,7 @@ from unittest import mock
 
 from sandgate.cli import catalogue, main, output
 from sandgate.config.endpoint import Endpoint
-from support.local_backend import TOOL_PATH, LocalBackend
+from support.local_backend import LocalBackend
 from support.world import ROOT, Done, World
 
 PROGRAMS = {"sandgate", *catalogue.SHORTCUTS}
@@ -41,7 +41,6 @@ class LocalWorld(World):
         """A shared one has no engine at all."""
         url = f"local://{root}/engine" if form == "mirrored" else f"unix://{root}/nothing"
         super().__init__(root, url, form)
-        self.env["PATH"] += f":{TOOL_PATH}"
         self.env["PYTHONPATH"] = str(ROOT / "tests")  # The supervisor loads the back end too.
         self.env |= {name: os.environ[name] for name in os.environ if name.startswith("COVERAGE_")}
         self.backend = LocalBackend(Endpoint(url, "the tests"))

@@ -13,8 +13,9 @@ from support.world import require
 
 
 class Postgres:
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, programs=None):
         found = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")) or [shutil.which("initdb")]
+        found += [programs / "initdb"] if programs else []
         require(found[-1], "a Postgres server")
         self.bin, self.folder, self.port = (
             os.path.dirname(found[-1]),

@@ -12,7 +12,9 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.world import ROOT
+import psutil
+
+from support.world import ROOT, require
 
 BLOCK = bytes(range(256)) * 4096
 
@@ -25,6 +27,10 @@ def free_port():
 def listening(port, host="127.0.0.1"):
     with socket.socket() as sock:
         return sock.connect_ex((host, port)) == 0
+
+
+def own_addresses():
+    return [found.address for every in psutil.net_if_addrs().values() for found in every]
 
 
 def certificate(folder, names="IP:127.0.0.2,IP:127.0.0.1,DNS:localhost"):
@@ -100,6 +106,10 @@ class Web(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def __init__(self, host="127.0.0.2", port=0, handler=Site, tls=None):
+        require(
+            host != "127.0.0.2" or sys.platform == "linux" or host in own_addresses(),
+            "a second loopback address: sudo ifconfig lo0 alias 127.0.0.2",
+        )
         super().__init__((host, port), handler)
         self.seen, self.port = [], self.socket.getsockname()[1]
         self.rule = f"{host}:{self.port}"

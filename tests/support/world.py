@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,7 +22,14 @@ from support.engine import Engine
 
 ROOT = Path(__file__).parent.parent.parent
 BIN = Path(sys.executable).parent
-PATH = f"{BIN}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin"
+# `scripts/test-versions` chooses another git and Node.
+TOOLS = "".join(f"{os.path.dirname(path)}:" for path in map(shutil.which, ("git", "node")) if path)
+PATH = f"{BIN}:{TOOLS}/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin"
+
+
+# A command in the sandbox may print a traceback of its own, but none that passes through our code.
+OUR_TRACEBACK = re.compile(r'^ +File "[^"]*/sandgate/[^"]*\.py", line', re.MULTILINE)
+PATIENCE = {"times": 1}  # Every wait is this much longer. An emulated machine raises it.
 
 
 def require(condition, what):
@@ -30,7 +39,7 @@ def require(condition, what):
 
 
 def eventually(check, seconds=20, pause=0.05):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * PATIENCE["times"]
     while not (found := check()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)
@@ -85,6 +94,11 @@ class World:
         draft.write_text(yaml.safe_dump(self.settings))
         draft.replace(self.home.config / "config.yaml")
 
+    def rebuild_image(self):
+        """The next start builds a layer that no engine has yet."""
+        self.write({"fresh.Dockerfile": f"ENV FRESH={os.urandom(4).hex()}\n"}, self.root)
+        self.configure(image={"dockerfile": str(self.root / "fresh.Dockerfile")})
+
     def execute(self, argv, cwd, env, stdin):
         done = subprocess.run(
             argv,
@@ -101,7 +115,7 @@ class World:
     def run(self, *argv, cwd=None, code=0, env=None, stdin=""):
         words = [str(word) for word in argv]
         done = self.execute(words, cwd or self.repo, self.env | (env or {}), stdin)
-        assert "Traceback" not in done.stderr or "--" in argv, done.text
+        assert not OUR_TRACEBACK.search(done.stderr), done.text
         assert code is None or done.returncode == code, f"exit {done.returncode}: {done.text}"
         return done
 
@@ -147,6 +161,12 @@ class World:
             path = (cwd or self.repo) / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content)
+
+    def program(self, name, script):
+        """Returns the variables that put this script in the program's place."""
+        self.write({f"bin/{name}": f"#!/bin/sh\n{script}\n"}, self.root)
+        (self.root / "bin" / name).chmod(0o755)
+        return {"PATH": f"{self.root}/bin:{self.env['PATH']}"}
 
     def commit(self, files, message=None, cwd=None):
         self.write(files, cwd)

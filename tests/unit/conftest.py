@@ -1,6 +1,8 @@
 """Fixtures for the quick tests, which need no engine, no root and no network."""
 
+import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from support.local_world import LocalWorld
@@ -23,3 +25,17 @@ def world(make_world):
 def both(world):
     """Lets a scenario of the end-to-end tests run here, in the one form that can."""
     return world
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """`pretend("mac")`, "linux" or "wsl" makes Sandgate take this machine for one."""
+
+    def become(name):
+        release = "6.6-microsoft-standard-WSL2" if name == "wsl" else "6.1"
+        uname = os.uname_result(("", "test", release, "", "x86_64"))
+        platform = SimpleNamespace(platform="darwin" if name == "mac" else "linux")
+        monkeypatch.setattr(os, "uname", lambda: uname)
+        monkeypatch.setattr("sandgate.system.sys", platform)
+
+    return become

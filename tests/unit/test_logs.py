@@ -30,3 +30,10 @@ def test_ordinary_text_is_left_alone_and_control_characters_are_spelt_out():
         logged("exit 1: true at ssh://me@host:22\x1b[2J")
         == r"exit 1: true at ssh://me@host:22\x1b[2J"
     )
+
+
+def test_following_goes_on_through_every_rotation(tmp_path):
+    file = logs.RotatingFile(tmp_path / "log", 10)
+    lines = [b"%d.." % number for number in range(10, 25)]
+    writing = (file.append(line) or True for line in lines)
+    assert b"".join(file.chunks(writing)) == b"".join(lines)

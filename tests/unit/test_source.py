@@ -3,6 +3,7 @@
 import ast
 import re
 
+import pytest
 from support.world import ROOT
 
 SOURCE = ROOT / "src/sandgate"
@@ -31,3 +32,17 @@ def test_only_one_module_names_the_files_of_the_state():
 def test_only_the_docker_back_end_knows_dockers_api():
     knowing = files_with(r"HostConfig|\"/(containers|volumes|images|info)\b")
     assert knowing and all(name.startswith("backends/docker/") for name in knowing)
+
+
+def test_only_one_module_asks_which_system_this_is():
+    asking = r"sys\.platform|platform\.system|\.sysname|SO_PEERCRED|RLIMIT_|os\.fsync|/proc/net"
+    assert files_with(asking) == {"system.py"}
+
+
+@pytest.mark.parametrize("name", ["demo", "test", "prepare.sh"])
+def test_a_macs_own_bash_and_tools_can_run_the_script(name):
+    newer_bash = r"declare -[a-z]*[Ang]|mapfile|readarray|coproc|\|&|&>>|;;&|\$\{\w+(,|\^|@[QE])|-v \w+ \]\]|\[-\d\]|\$\{@:"
+    gnu_tools = r"\b(timeout|flock|setsid|nproc|realpath|readlink -f|sha\d+sum|sed -[ir]|grep -\w*P|stat -c|date -d|tac)\b"
+    rows = (ROOT / "scripts" / name).read_text().splitlines()
+    code = [row for row in rows if not row.lstrip().startswith("#")]
+    assert [row for row in code if re.search(f"{newer_bash}|{gnu_tools}", row)] == []

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Struct
 
-from sandgate import locks, serialization, storage
+from sandgate import locks, serialization, storage, system
 from sandgate.errors import SandgateError
 from sandgate.locks import Rank
 
@@ -27,6 +27,7 @@ def test_any_file_name_survives(name):
 def test_a_record_is_flushed_before_it_replaces_the_old_one(tmp_path, monkeypatch):
     file, seen = tmp_path / "note.json", []
     storage.write(file, Note("old"))
+    monkeypatch.setattr(system, "is_mac", lambda: False)
     monkeypatch.setattr(os, "fsync", lambda _: seen.append(storage.read(file, Note).text))
     with storage.edit(file, Note) as note:
         note.text = "new"

@@ -13,9 +13,9 @@ from sandgate.serialization import Json
 
 
 class Briefing(Struct, frozen=True):
-    """What there is to tell an agent. While the image is built, only `mcp` is known."""
+    """What there is to tell an agent. While the image is built, there is nothing."""
 
-    mcp: Mapping[str, McpServer]
+    mcp: Mapping[str, McpServer] = {}
     keys: Mapping[str, Key] = {}
     variables: Mapping[str, str] = {}
     workspace: str = ""  # Its path inside.
@@ -57,10 +57,12 @@ class Contribution(Struct):
 class Agent:
     name: str
     package: str | None = None  # On npm.
+    companions: Sequence[str] = ()  # Further packages that it would otherwise fetch at each start.
 
     # Its command line.
     command: Sequence[str]
     unattended: Sequence[str] = ()  # Turns its prompts off.
+    attended: Sequence[str] = ()  # Turns them on, where that is not its default.
     subcommand: Sequence[str] = ()  # Goes before the options of a headless run.
     headless: Sequence[str] = ()  # Goes before the prompt.
 
@@ -70,12 +72,14 @@ class Agent:
     keys: Sequence[str] = ()  # The named keys that it can use.
     state: Sequence[str] = ()  # Folders that live in its volume.
     seeds: Mapping[str, str] = {}  # Files that are written only where the user has none.
+    seed_links: Mapping[str, str] = {}  # Links that are made only where the user has nothing.
     home_links: Mapping[str, str] = {}  # Links to the files that it contributes.
 
     # For `login` and `logout`.
     login: Sequence[str] = ()
     device_login: Sequence[str] = ()  # A login that needs no callback, if the usual one does.
     login_env: Mapping[str, str] = {}
+    login_note: str = ""  # What the user should know first.
     callback: int | None = None  # The port that its browser login returns to.
     credentials: Sequence[str] = ()
 
@@ -89,7 +93,7 @@ class Agent:
         return Contribution()
 
     def argv(self, prompt: str | None, extra: Sequence[str], *, ask: bool) -> list[str]:
-        options = [*extra] if ask else [*self.unattended, *extra]
+        options = [*(self.attended if ask else self.unattended), *extra]
         if prompt is None:
             return [*self.command, *options]
         # A leading dash would make the prompt an option.

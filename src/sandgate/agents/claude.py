@@ -13,6 +13,7 @@ class Claude(Agent):
 
     command = ("claude", f"--mcp-config={MCP_FILE}")
     unattended = ("--dangerously-skip-permissions",)
+    attended = ("--permission-mode=default",)
     headless = ("-p",)
 
     env = {

@@ -14,6 +14,7 @@ def _config(briefing: Briefing) -> str:
         "feedback.enabled = false",
         "features.plugins = false",
         "features.daemon_auto_start = false",
+        "tui.show_tooltips = false",  # It would fetch its announcements.
         f'projects.{quoted(briefing.workspace)}.trust_level = "trusted"',
     ]
     key = briefing.keys.get("openai")

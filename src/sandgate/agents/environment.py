@@ -1,4 +1,4 @@
-"""The variables and system files of a sandbox. Pure: nothing comes from the host's own."""
+"""The variables and system files of a sandbox. Of the host's, only what the user names enters."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from sandgate import logs
 from sandgate.agents import registry
 from sandgate.agents.base import Agent, Briefing, Contribution, mcp_of
 from sandgate.config.addresses import PROXY_PORT
-from sandgate.config.schema import Settings
-from sandgate.container_paths import HOME
+from sandgate.config.load import Loaded
+from sandgate.config.variables import fill
+from sandgate.container_paths import FILES, HOME, PROGRAMS
 from sandgate.credentials.key import Key
 from sandgate.credentials.keys import provider_of
-from sandgate.text import fill_in, quoted
+from sandgate.git import config_file
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.preferences import Preferences
 
 _SSH_CONFIG = f"""\
 Host * !localhost !127.0.0.1 !::1
@@ -27,12 +30,12 @@ Host * !localhost !127.0.0.1 !::1
 class Environment(Struct, frozen=True):
     variables: dict[str, str]  # For the user's commands.
     files: dict[str, str]  # By their names in FILES.
+    warnings: list[str]
 
 
-def for_image(settings: Settings) -> Contribution:
-    briefing = Briefing(mcp_of(settings))
+def for_image() -> Contribution:
     common = Contribution(image_files={"/etc/ssh/ssh_config.d/sandgate.conf": _SSH_CONFIG})
-    parts = [agent.contribute(briefing) for agent in registry.BUILT_IN.values()]
+    parts = [agent.contribute(Briefing()) for agent in registry.BUILT_IN.values()]
     return Contribution.joined([common, *parts])
 
 
@@ -47,7 +50,7 @@ def _proxy_variables() -> dict[str, str]:
         **usual,
         **{name.upper(): value for name, value in usual.items()},
         "NODE_USE_ENV_PROXY": "1",
-        "NODE_OPTIONS": "--disable-warning=UNDICI-EHPA",
+        "NODE_OPTIONS": f"--require={PROGRAMS}/quiet_proxy.js",
         "JAVA_TOOL_OPTIONS": " ".join([*java, "-Dhttp.nonProxyHosts=localhost|127.0.0.1"]),
     }
 
@@ -60,6 +63,7 @@ def _common_variables(
         **_proxy_variables(),
         "HOME": HOME,
         "SHELL": "/bin/bash",
+        "EDITOR": inherited.get("EDITOR", "nano"),
         "PATH": f"{HOME}/.local/bin:{inherited.get('PATH', '/usr/local/bin:/usr/bin:/bin')}",
         "SANDGATE": ws.name,
         "AGENT_NAME": ws.agent_name,
@@ -74,39 +78,60 @@ def _common_variables(
     return variables
 
 
-def _git_config(identity: Mapping[str, str], keys: Mapping[str, Key]) -> str:
-    rows = ["[user]"]
-    rows += [f"{name.removeprefix('user.')} = {quoted(text)}" for name, text in identity.items()]
+def _git_config(preferences: Preferences, keys: Mapping[str, Key]) -> str:
+    rows = [config_file.text(preferences.git | {"core.excludesfile": f"{FILES}/gitignore"})]
     for name, key in keys.items():
         rows += provider_of(name).git_config(key)
     return "\n".join(rows) + "\n"
 
 
+def _with_users_own(
+    loaded: Loaded, variables: dict[str, str], host: Mapping[str, str]
+) -> list[str]:
+    """Adds the `env` setting, and returns warnings. Only the user's own file may read `host`."""
+    sandgates, warnings = dict(variables), []
+    for name, text in loaded.settings.env.items():
+        is_own = loaded.is_own(("env", name))
+        filled = fill(text, variables | sandgates, host if is_own else {})
+        variables[name] = filled.text
+        logs.protect(*filled.from_host)
+        for unknown in filled.unknown:
+            reason = (
+                "it is not set" if is_own else "only your own settings file may read your variables"
+            )
+            warnings.append(f"env.{name} keeps the text `${{{unknown}}}`, since {reason}")
+    return warnings
+
+
 def for_sandbox(
     ws: Workspace,
-    settings: Settings,
+    loaded: Loaded,
     agent: Agent | None,
     keys: Mapping[str, Key],
     *,
     inherited: Mapping[str, str],
-    identity: Mapping[str, str],
+    preferences: Preferences,
     instructions: str,
+    host: Mapping[str, str],
 ) -> Environment:
-    """`inherited` holds the image's variables and the services'. `identity` is git's."""
-    common = _common_variables(ws, keys, inherited)
+    """`inherited` holds the image's variables and the services'. `host` holds the user's."""
+    settings = loaded.settings
+    common = _common_variables(
+        ws, keys, {**inherited, "TZ": inherited.get("TZ", preferences.time_zone)}
+    )
     name = agent.name if agent else None
     briefing = Briefing(mcp_of(settings), keys, common, ws.inside, instructions, name)
-    present = [*registry.BUILT_IN.values(), *([agent] if agent else [])]
-    added = Contribution.joined(each.contribute(briefing) for each in present)
+    added = Contribution.joined(each.contribute(briefing) for each in registry.present(agent))
 
     merged = {**common, **(agent.env if agent else {}), **added.variables}
     variables = {name: value for name, value in merged.items() if value is not None}
-    variables |= {name: fill_in(value, variables) for name, value in settings.env.items()}
+    warnings = _with_users_own(loaded, variables, host)
     variables["SANDGATE_PATH"] = variables["PATH"]
     files = {
         "instructions.md": instructions,
         "mcp.json": json.dumps({"mcpServers": briefing.mcp_servers()}),
-        "gitconfig": _git_config(identity, keys),
+        "gitconfig": _git_config(preferences, keys),
+        "gitignore": preferences.ignored,
         **added.files,
     }
-    return Environment(variables, files)
+    return Environment(variables, files, warnings)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
-from sandgate.container_paths import INSTRUCTIONS_FILE
+from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
 _WITH_KEY = "/etc/gemini-cli/with-key.json"
@@ -30,20 +30,30 @@ class Gemini(Agent):
     keys = ("gemini",)
     state = (".gemini",)
 
+    home_links = {
+        ".gemini/extensions/sandgate/gemini-extension.json": f"{FILES}/gemini-extension.json"
+    }
     login = ("gemini",)
+    login_note = (
+        "Google no longer lets a personal account log in to Gemini CLI; only an organisation's"
+        " licence does. With a personal account, use an API key: `sandgate secret add gemini`"
+    )
     login_env = {_SETTINGS_VARIABLE: ""}
     credentials = under(".gemini", "oauth_creds.json", "gemini-credentials.json")
 
     imports = under(".gemini", "GEMINI.md", "commands", "skills", "agents")
 
     def contribute(self, briefing: Briefing) -> Contribution:
-        """It reads system settings only from files that root owns, so they are in the image."""
+        """It reads system settings only from files that root owns, so they are in the image.
+
+        The MCP servers can change while it runs, so they come as an extension.
+        """
+        extension = {"name": "sandgate", "version": "1.0.0", "mcpServers": briefing.mcp_servers()}
         hook = {"name": "sandgate", "type": "command", "command": _TELL}
         settings = {
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "privacy": {"usageStatisticsEnabled": False},
             "hooks": {"SessionStart": [{"hooks": [hook]}]},
-            "mcpServers": briefing.mcp_servers(),
         }
         with_key = settings | {"security": {"auth": {"selectedType": "gemini-api-key"}}}
         return Contribution(
@@ -51,6 +61,7 @@ class Gemini(Agent):
                 "/etc/gemini-cli/settings.json": json.dumps(settings),
                 _WITH_KEY: json.dumps(with_key),
             },
+            files={"gemini-extension.json": json.dumps(extension)},
             variables={_SETTINGS_VARIABLE: _WITH_KEY} if "gemini" in briefing.keys else {},
         )
 

@@ -5,9 +5,13 @@ from __future__ import annotations
 import json
 
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
-from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.container_paths import FILES, GLOBAL_PACKAGES, INSTRUCTIONS_FILE
 from sandgate.serialization import Json
 
+_CONFIG = ".config/opencode"
+# It installs this in its config folder at each start, unless the lock file there lists it.
+_PLUGIN_KIT = "@opencode-ai/plugin"
+_LOCK = json.dumps({"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}})
 # For each key: OpenCode's name for its provider, and the path that it expects after a base URL.
 _PROVIDERS = {
     "anthropic": ("anthropic", "/v1"),
@@ -35,6 +39,7 @@ def _config(briefing: Briefing) -> str:
 class OpenCode(Agent):
     name = "opencode"
     package = "opencode-ai"
+    companions = (_PLUGIN_KIT,)
 
     command = ("opencode",)
     unattended = ("--auto",)
@@ -50,14 +55,16 @@ class OpenCode(Agent):
         "opencode.ai",
     )
     keys = tuple(_PROVIDERS)
-    state = (".config/opencode", ".local/share/opencode", ".local/state/opencode")
+    state = (_CONFIG, ".local/share/opencode", ".local/state/opencode")
 
+    seeds = {f"{_CONFIG}/package-lock.json": _LOCK}
+    seed_links = {f"{_CONFIG}/node_modules/{_PLUGIN_KIT}": f"{GLOBAL_PACKAGES}/{_PLUGIN_KIT}"}
     login = ("opencode", "auth", "login")
     callback = 1455
     credentials = (".local/share/opencode/auth.json",)
 
     imports = under(
-        ".config/opencode", "AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"
+        _CONFIG, "AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"
     )
     moved_by = {".config": "XDG_CONFIG_HOME"}
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sandgate.agents.base import Agent
 from sandgate.config.globs import Globs
 from sandgate.config.schema import DEFAULT_HIDE
+from sandgate.survey import desktop_files
 from sandgate.workspace.review.findings import holds_secret
 
 _MAX_BYTES = 10 * 1024**2
@@ -47,7 +48,8 @@ def _files_below(root: Path) -> Iterator[Path]:
         visited.add(real)
         folders[:] = [folder for folder in folders if folder not in (".git", "node_modules")]
         for name in names:
-            yield Path(parent, name)
+            if not desktop_files.includes(name):
+                yield Path(parent, name)
 
 
 def find(agent: Agent) -> Found:

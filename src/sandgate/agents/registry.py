@@ -8,6 +8,7 @@ from sandgate.agents.base import Agent
 from sandgate.agents.custom import Custom
 from sandgate.config.schema import Settings
 from sandgate.errors import UsageError
+from sandgate.text import nearest
 
 # Each is a module of this package, which has the agent as `AGENT`.
 _NAMES = ["claude", "codex", "opencode", "gemini"]
@@ -20,13 +21,21 @@ def known(settings: Settings) -> dict[str, Agent]:
     return BUILT_IN | {name: Custom(name, found) for name, found in settings.agents.items()}
 
 
+def present(agent: Agent | None) -> list[Agent]:
+    """Those that a sandbox is set up for, if it is started for this one."""
+    return [*BUILT_IN.values(), *([agent] if agent else [])]
+
+
 def get(settings: Settings, name: str | None) -> Agent:
-    agents = known(settings)
-    name = name or settings.default_agent
-    agent = agents.get(name) or agents.get(name.lower())
-    if not agent:
-        raise UsageError(
-            f"there is no agent called '{name.lower()}'",
-            f"use one of {', '.join(agents)}, or define it under `agents` in the settings",
-        )
-    return agent
+    """Without a name, the default one."""
+    agents, wanted = known(settings), name or settings.default_agent
+    in_any_case = {known_name.lower(): agent for known_name, agent in agents.items()}
+    agent = agents.get(wanted) or in_any_case.get(wanted.lower())
+    if agent:
+        return agent
+    close = nearest(wanted, agents)
+    choices = f"use one of {', '.join(agents)}, or define it under `agents` in the settings"
+    raise UsageError(
+        f"there is no agent called '{wanted}'" + ("" if name else ", which `default_agent` names"),
+        f"did you mean `{close}`?" if close else choices,
+    )

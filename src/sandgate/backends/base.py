@@ -16,6 +16,7 @@ from sandgate.config.endpoint import Endpoint
 from sandgate.paths import Home
 from sandgate.process import Result
 from sandgate.report import Reporter
+from sandgate.serialization import Json
 
 if TYPE_CHECKING:  # A supervisor starts its container before it loads the settings.
     from sandgate.config.schema import Settings
@@ -37,7 +38,7 @@ class Image(Struct, frozen=True):
     created: str
     variables: dict[str, str]
     sources: list[str]  # Where its package managers download from.
-    versions: dict[str, str | None]  # Of what npm installed.
+    versions: dict[str, str | None]  # Of what npm installed, and of the Postgres client.
 
 
 class Piece(NamedTuple):
@@ -147,11 +148,19 @@ class Backend(ABC):
         """Builds it, unless it is there."""
 
     @abstractmethod
-    def ensure_service_image(self, name: str, reporter: Reporter) -> None: ...
+    def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> None: ...
 
     @abstractmethod
     def start(self, spec: SandboxSpec) -> Instance:
         """Raises SharingError if the engine cannot see a bind of Sandgate's own."""
+
+    @abstractmethod
+    def hand_over_volumes(self, spec: SandboxSpec) -> None:
+        """Make all that is in its volumes its user's."""
+
+    def advice_about(self, said: str) -> str:
+        """The way out, if these last words of a container are a known trouble of the engine's."""
+        return ""
 
     @abstractmethod
     def instance(self, name: str) -> Instance:
@@ -168,6 +177,10 @@ class Backend(ABC):
     @abstractmethod
     def diagnose(self, settings: Settings, recipe: Recipe) -> Iterator[Check]:
         """What `doctor` says about the engine."""
+
+    @abstractmethod
+    def describe(self) -> Json:
+        """For a bug report, so with no secret."""
 
     @abstractmethod
     def component_versions(self) -> dict[str, str]:

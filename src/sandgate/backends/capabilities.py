@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sandgate.backends.spec import ResourceLimits
+from sandgate.config import defaults
 from sandgate.errors import UsageError
 
 if TYPE_CHECKING:
     from sandgate.config.schema import Limits
 
 _USUAL_API_PORTS = (2375, 2376)
-_DEFAULT_MEMORY = 4 * 1024**3
-_DEFAULT_CPUS = 4
 
 
 class Capabilities(Struct, frozen=True, kw_only=True):
@@ -30,12 +29,16 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     api_ports: tuple[int, ...] = ()  # The TCP ports at which it is known to listen.
     cannot_share: str = ""  # Why it cannot be given the clone's files, if it cannot.
 
-    def fit(self, limits: Limits) -> ResourceLimits:
-        """The limits that this engine can enforce, with defaults that suit it."""
-        usual = min(_DEFAULT_MEMORY, self.memory * 3 // 4) if self.memory else _DEFAULT_MEMORY
-        cpus = min(limits.cpus or _DEFAULT_CPUS, self.cpus)
+    def fit(self, limits: Limits, *, lower_only: bool = False) -> ResourceLimits:
+        """The limits that this engine can enforce, with defaults that suit it.
+
+        With `lower_only`, the memory may not exceed that default.
+        """
+        usual = min(defaults.MEMORY, self.memory * 3 // 4) if self.memory else defaults.MEMORY
+        memory = min(limits.memory or usual, usual) if lower_only else limits.memory or usual
+        cpus = min(limits.cpus or defaults.CPUS, self.cpus)
         return ResourceLimits(
-            memory=None if "memory" in self.unenforced else limits.memory or usual,
+            memory=None if "memory" in self.unenforced else memory,
             cpus=None if "cpus" in self.unenforced else cpus,
             pids=None if "pids" in self.unenforced else limits.pids,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from typing import TYPE_CHECKING
 
+from sandgate import system
 from sandgate.backends.docker import discovery
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import EngineError
@@ -20,13 +21,19 @@ BACKENDS = {"unix": _DOCKER, "tcp": _DOCKER, "ssh": _DOCKER}
 
 
 def current_endpoint(home: Home) -> Endpoint:
-    """The engine that a new workspace would get. Contacts nothing."""
+    """The engine that a new workspace would get. It makes no request of any."""
     return discovery.discover(home)
+
+
+def working_alternative() -> str:
+    """A hint for when the chosen engine cannot be reached."""
+    other = discovery.first_that_answers()
+    return f"another engine answers, which DOCKER_HOST={other.url} would choose" if other else ""
 
 
 def engine_sockets() -> list[str]:
     """Where an engine of any kind may listen on this machine. No sandbox may be given these."""
-    return [*map(str, discovery.usual_sockets()), "/run/podman/podman.sock", "/run/containerd"]
+    return [*map(str, system.engine_sockets()), "/run/podman/podman.sock", "/run/containerd"]
 
 
 def backend_class(scheme: str) -> type[Backend]:

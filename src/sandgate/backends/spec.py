@@ -57,7 +57,9 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     labels: Mapping[str, str]
     binds: tuple[Bind, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    # Empty at each start. The first are on disk, and the second count against its memory.
     temporary_folders: tuple[str, ...] = ()
+    memory_folders: tuple[str, ...] = ()
     limits: ResourceLimits = ResourceLimits()
     runtime: str | None = None
 
@@ -71,3 +73,4 @@ class ServiceSpec(Struct, frozen=True, kw_only=True):
     variables: Mapping[str, str]
     labels: Mapping[str, str]
     limits: ResourceLimits
+    platform: str | None = None  # Such as linux/amd64. None is the engine's own.

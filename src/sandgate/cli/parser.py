@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 from typing import Any
 
@@ -12,6 +11,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from sandgate.cli import catalogue
 from sandgate.cli.command import HELP, CommandGroup, verbose_option, version_option
 from sandgate.errors import UsageError
+from sandgate.text import nearest
 
 _INTRODUCTION = """\
 Usage: sandgate COMMAND [-w WORKSPACE] [OPTIONS]
@@ -59,8 +59,8 @@ class _Sandgate(TyperGroup):
             return name, load_command(name), rest
         if ctx.resilient_parsing:
             return None, None, rest
-        close = difflib.get_close_matches(name, list(catalogue.MODULES), 1)
-        hint = f"did you mean `{close[0]}`?" if close else "see `sandgate --help`"
+        close = nearest(name, catalogue.MODULES)
+        hint = f"did you mean `{close}`?" if close else "see `sandgate --help`"
         raise UsageError(f"there is no command '{name}'", hint)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sandgate.config import schema
+from sandgate.config.defaults import CPUS, MEMORY
 from sandgate.config.shapes import Field, fields_of, shape_of
 
 Key = tuple[str, ...]
 HIDE, DENY, PRESETS = ("hide",), ("network", "deny"), ("network", "presets")
+# The limits whose default is not "none", though it depends on the engine.
+_AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
+_SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
 _CREDENTIALS = (("secrets",), ("databases", "admin_url"), ("databases", "sources"))
 
 
@@ -51,11 +55,11 @@ def _narrower(key: Key, approved: Any, usual: Any) -> Any:
         both = tuple(name for name in approved if name in usual or "open" in usual)
         return usual if "open" in approved else both
     if key[0] in ("limits", "databases") and isinstance(approved, int | float):
-        return approved if usual is None or approved < usual else None
-    isolating = key in (("runtime",), ("profile",)) or (key, approved) == (
-        ("workspace",),
-        "mirrored",
-    )
+        most = _AT_MOST.get(key) if usual is None else usual
+        return approved if most is None or approved < most else None
+    if key == ("runtime",):
+        return approved if usual is None and approved.startswith(_SEPARATE_KERNELS) else None
+    isolating = key == ("profile",) or (key, approved) == (("workspace",), "mirrored")
     return approved if isolating else None
 
 

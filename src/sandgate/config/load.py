@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandgate import logs
-from sandgate.config import layers, trust
+from sandgate.config import layers, trust, variables
 from sandgate.config.addresses import Rule
 from sandgate.config.layers import DENY, HIDE, Entry, Key, Layer
 from sandgate.config.reader import read_layer
@@ -24,6 +24,18 @@ class Loaded(NamedTuple):
     settings: Settings
     layer: Layer
     warnings: tuple[str, ...] = ()
+    own: Layer = {}  # What the user's own file sets.
+    is_untrusted: bool = False  # The project has a file, or had one, that is not approved.
+
+    def is_own(self, key: Key) -> bool:
+        """Whether the user's own file gave this setting its value."""
+        return key in self.own and self.own[key] == self.layer.get(key)
+
+    @property
+    def has_lapsed_memory(self) -> bool:
+        """Whether the memory limit is one that a project's file set before it lost its trust."""
+        key = ("limits", "memory")
+        return self.is_untrusted and key in self.layer and key not in self.own
 
 
 class SettingsFile(NamedTuple):
@@ -149,17 +161,18 @@ def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: L
     if record.deny:
         kept[DENY] = Entry(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
     layer = layers.merge(layers.after_change(user, approved), kept)
-    return Loaded(layers.build(layer), layer, _warnings(path, record, project))
+    warnings = (*_warnings(path, record, project), *variables.taken_literally(layer))
+    return Loaded(layers.build(layer), layer, warnings, user, is_untrusted=True)
 
 
 def load(home: Home, original: Path | None) -> Loaded:
     """The effective settings. A project's file is read from the original only."""
     own = _read(home.user_settings)
-    layer = layers.merge({}, own.layer) if own else {}
+    layer = user = layers.merge({}, own.layer) if own else {}
     if original:
         project, record = project_file(original), trust.read(home, original)
         if project and record and project.fingerprint == record.fingerprint:
             layer = layers.merge(layer, project.layer)
         elif project or record:
             return _untrusted(home, original, project, layer)
-    return Loaded(layers.build(layer), layer)
+    return Loaded(layers.build(layer), layer, tuple(variables.taken_literally(layer)), user)

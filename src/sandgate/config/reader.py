@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import shlex
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from sandgate.config import document, schema
 from sandgate.config.layers import Entry, Key, Layer, leaves
 from sandgate.config.shapes import fields_of, shape_of
 from sandgate.errors import UsageError
-from sandgate.text import printable
+from sandgate.text import nearest, printable
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # For these an empty list means something, so a forgotten value must not pass as either.
@@ -152,8 +151,10 @@ def _nearest(name: str, siblings: list[str]) -> str:
     if name in elsewhere:
         return f"did you mean {elsewhere[name]}? Check the indentation"
     wanted = name.lower().replace("-", "_")
-    if close := difflib.get_close_matches(wanted, siblings, 1):
-        return f"did you mean `{close[0]}`?"
-    if close := difflib.get_close_matches(wanted, list(elsewhere), 1, 0.75):
-        return f"did you mean {elsewhere[close[0]]}?"
+    close = nearest(wanted, siblings)
+    if close:
+        return f"did you mean `{close}`?"
+    close = nearest(wanted, elsewhere, likeness=0.75)
+    if close:
+        return f"did you mean {elsewhere[close]}?"
     return f"the settings here are: {', '.join(siblings)}"

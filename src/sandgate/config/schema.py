@@ -58,6 +58,7 @@ Name = A[str, NAME]
 Variable = A[str, _matching("variable", r"[A-Za-z_]\w*", "that is not a variable's name")]
 Package = A[str, _matching("package", r"[\w@][\w@/.:=+~^-]*", "that is not a package's name")]
 Image = A[str, _matching("image", r"\w[\w./:@-]*", "that is not an image's name")]
+Platform = A[str, _matching("platform", r"linux/\w+(/\w+)?", "write one such as linux/amd64")]
 Header = A[str, _matching("header", r"[\w-]+", "that is not a header's name")]
 Inside = A[str, _matching("path inside", r"(/(?!\.\.?(/|$))[^/:]+)+/?", "write an absolute path")]
 InHome = A[
@@ -94,7 +95,7 @@ class Limits(NamedTuple):
     cpus: A[Cpus | None, "Default: 4, or all the cores of a smaller engine."] = None
     pids: A[Count, "Processes and threads."] = 2048
     time: A[Duration | None, "How long one sandbox may run."] = None
-    disk: A[Size | None, "The workspace, home and agent volume together. Polled."] = None
+    disk: A[Size | None, "The workspace, home, agent volume and `/tmp` together. Polled."] = None
     egress: A[Size | None, "Bytes that one sandbox may send out."] = None
 
 
@@ -148,13 +149,16 @@ class Secret(NamedTuple):
 
 
 class Service(NamedTuple):
-    image: A[Image, "Postgres, MySQL, MariaDB and Redis are known by this name."]
+    image: A[Image, "Postgres, MySQL, MariaDB, SQL Server and Redis are known by this name."]
     port: A[Port | None, "Where it listens. Required for other images."] = None
     env: A[Mapping[Variable, str], "Variables for the service."] = EMPTY
     ready: A[str | None, "A shell command, run in the service, that succeeds once it is up."] = None
     seed: A[Path | None, "SQL, or Redis commands, to load."] = None
-    memory: A[Size, "Its memory limit."] = 1024**3
+    memory: A[Size | None, "Its memory limit. Default: 1g, or 2g for SQL Server."] = None
     timeout: A[Duration, "How long to wait for it."] = 90
+    platform: A[
+        Platform | None, "Such as `linux/amd64`, for an image that the engine must emulate."
+    ] = None
 
 
 class DatabaseSource(NamedTuple):
@@ -206,7 +210,7 @@ class Settings(NamedTuple):
     hide: A[
         tuple[Pattern, ...], "Committed paths that the sandbox never gets. `[]` hides nothing."
     ] = DEFAULT_HIDE
-    env: A[Mapping[Variable, str], "Variables inside. Values may use `${AGENT_NAME}`."] = EMPTY
+    env: A[Mapping[Variable, str], "Variables inside. See below for `${NAME}` in a value."] = EMPTY
     mounts: A[tuple[Mount, ...], "Host folders to show inside."] = ()
     instructions: A[str, "Added to every agent's standing instructions."] = ""
     setup: A[str, "A shell command that runs inside, once per workspace."] = ""

@@ -99,3 +99,12 @@ def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) ->
 def revoke(home: Home, name: str) -> None:
     with _editing(home) as store:
         store.revoked[name] = time.time()
+
+
+def remove(home: Home, name: str, *, keep_revocation: bool) -> Source | None:
+    """Returns the source that `secret add` gave it, if it did."""
+    with _editing(home) as store:
+        added = store.added.pop(name, None)
+        if not keep_revocation:
+            store.revoked.pop(name, None)
+    return Source(*added.source) if added else None

@@ -12,6 +12,7 @@ from types import ModuleType
 from sandgate import logs, process
 from sandgate.config.schema import DatabaseSource, Settings, Source
 from sandgate.credentials.key import Key
+from sandgate.credentials.keys import provider_of
 from sandgate.errors import SandgateError
 from sandgate.paths import Home
 from sandgate.workspace import lookup
@@ -64,7 +65,7 @@ def _keyring() -> Iterator[ModuleType]:
 
     try:
         yield keyring
-    except KeyringError as error:
+    except (KeyringError, ImportError) as error:  # The second is for a backend that is not there.
         raise SandgateError(
             f"the system keyring cannot be used ({type(error).__name__})",
             "unlock it, or name a variable or a command as the source instead",
@@ -75,6 +76,12 @@ def store(name: str, value: str) -> None:
     logs.protect(value)
     with _keyring() as keyring:
         keyring.set_password(_SERVICE, name, value)
+
+
+def forget(name: str) -> None:
+    with _keyring() as keyring:
+        if keyring.get_password(_SERVICE, name) is not None:
+            keyring.delete_password(_SERVICE, name)
 
 
 def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> str:
@@ -104,6 +111,12 @@ def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> st
         raise SandgateError(
             f"the {describe(source)} holds more than one line", "give only the value"
         )
+    return value
+
+
+def fetch_key(name: str, source: Source, home: Home, settings: Settings) -> str:
+    value = fetch(source, home, settings)
+    provider_of(name).check(value)
     return value
 
 

@@ -6,35 +6,32 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from sandgate import system
 from sandgate.backends import registry
 from sandgate.backends.base import Backend
 from sandgate.checks import Check, warn_if
 from sandgate.config.load import load
 from sandgate.config.schema import Settings
+from sandgate.diagnostics.settings import check as check_settings
 from sandgate.errors import SandgateError
-from sandgate.git.commands import MIN_VERSION
+from sandgate.git.commands import supported_version
 from sandgate.images.recipe import recipe_for
 from sandgate.launcher import garbage
 from sandgate.paths import Home
 from sandgate.report import Reporter
 from sandgate.text import count
 from sandgate.units import show_size
+from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
 _ROOM = 5 * 1024**3
 
 
 def _git() -> Check:
-    remedy = "install git {}.{} or later".format(*MIN_VERSION)
-    if not shutil.which("git"):
-        return Check("git", "fail", "not installed", remedy)
-    import git  # GitPython fails to load where git is missing.
-
-    version = git.Git().version_info
-    detail = ".".join(map(str, version))
-    if version < MIN_VERSION:
-        return Check("git", "fail", detail, remedy)
-    return Check("git", "pass", detail)
+    try:
+        return Check("git", "pass", supported_version())
+    except SandgateError as error:
+        return Check("git", "fail", error.cause, error.hint)
 
 
 def _engine(home: Home, backend: Backend, settings: Settings) -> Iterator[Check]:
@@ -52,21 +49,34 @@ def _free_space(folder: Path) -> int:
     return shutil.disk_usage(nearest).free
 
 
+def _of_wsl(*folders: Path | None) -> Iterator[Check]:
+    for folder in folders:
+        if folder and system.is_on_windows_drive(folder):
+            detail = f"{folder} is on a Windows drive, where git is slow and file modes are lost"
+            yield Check("wsl", "warn", detail, "move it into the distribution's own home")
+
+
 def examine(home: Home, ws: Workspace | None, project: Path | None) -> Iterator[Check]:
     yield _git()
     settings = Settings()
     try:
         loaded = load(home, project)
+        check_settings(home, loaded)
     except SandgateError as error:
         yield Check("settings", "fail", error.cause, error.hint)
     else:
         settings = loaded.settings
         detail = " ".join(loaded.warnings) or "valid"
-        yield warn_if(loaded.warnings, "settings", detail, "run `sandgate trust`")
+        remedy = "run `sandgate trust`" if loaded.is_untrusted else "correct the file"
+        yield warn_if(loaded.warnings, "settings", detail, remedy)
     try:
         yield from _engine(home, registry.backend_for(home, ws), settings)
     except SandgateError as error:
+        error.add_hint(registry.working_alternative())
         yield Check("engine", "fail", error.cause, error.hint)
+    yield from _of_wsl(project, settings.work_dir or home.default_work_dir)
+    for slug, problem in lookup.unreadable(home).items():
+        yield Check("workspace", "fail", f"{slug}: {problem}", "`sandgate ls` says what to do")
     free = min(_free_space(settings.work_dir or home.default_work_dir), _free_space(home.state))
     remedy = "free some space; `sandgate gc` may help"
     yield warn_if(free < _ROOM, "disk", f"{show_size(free)} free", remedy)

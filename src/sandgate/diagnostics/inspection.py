@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
+from typing import Literal
 
 from sandgate.backends import registry
-from sandgate.backends.base import Account
+from sandgate.backends.base import Account, MountAccount
 from sandgate.config.load import Loaded
 from sandgate.credentials import keys, sources
 from sandgate.launcher import reach
@@ -13,11 +15,29 @@ from sandgate.launcher.session import Session
 from sandgate.serialization import Json, to_plain
 from sandgate.units import show_duration, show_size
 
+_IN_EVERY_CONTAINER = re.compile(
+    r"/|/(proc|sys|dev)(/.*)?|/etc/(hosts|hostname|resolv\.conf)"
+    r"|(/usr)?/sbin/docker-init|/run(/podman-init|/\.containerenv)?"
+)
+
 
 def _sockets(session: Session, account: Account) -> list[str]:
-    bound = [mount.target for mount in account.mounts if mount.type == "bind"]
+    bound = [mount.target for mount in account.mounts if mount.type in ("bind", "engine")]
     search = ["find", *bound, "/run", "-maxdepth", "4", "-type", "s", "-print0"]
     return os.fsdecode(session.control.run(search, limit=1 << 20).out).split("\0")[:-1]
+
+
+def _added_by_engine(session: Session, account: Account) -> list[MountAccount]:
+    """An engine leaves some out of its own account, such as those of Podman's mounts.conf."""
+    table = os.fsdecode(session.control.run(["cat", "/proc/mounts"], limit=1 << 20).out)
+    listed, added = {mount.target for mount in account.mounts}, []
+    for row in re.finditer(r"^\S+ (\S+) \S+ (r[ow])\b", table, re.MULTILINE):
+        target = re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), row[1])
+        if target not in listed and not _IN_EVERY_CONTAINER.fullmatch(target):
+            listed.add(target)
+            mode: Literal["writable", "read-only"] = "writable" if row[2] == "rw" else "read-only"
+            added.append(MountAccount(target, "engine", "the engine's own settings", mode))
+    return added
 
 
 def of_session(session: Session, loaded: Loaded) -> Json:
@@ -25,6 +45,7 @@ def of_session(session: Session, loaded: Loaded) -> Json:
     ws, polled = session.ws.reread(), loaded.settings.limits
     backend = registry.backend_for(ws.home, ws)
     account = backend.instance(session.info.container).account()
+    account.mounts += _added_by_engine(session, account)
     enforced = account.limits
     return {
         **to_plain(account),

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from sandgate.errors import SandgateError
 from sandgate.git import objects
-from sandgate.git.commands import MIN_VERSION, GitError, HostGit
+from sandgate.git.commands import HostGit
 from sandgate.git.objects import Commit
 from sandgate.text import some
 
@@ -52,12 +52,8 @@ def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
     tree, *paths = os.fsdecode(result.out).split("\0")
     if result.code == 1 and tree:
         raise Conflict(list(filter(None, paths)))
-    if result.code == 129:
-        raise SandgateError(
-            "this git is too old", "install git {}.{} or later".format(*MIN_VERSION)
-        )
     if result.code:
-        raise GitError("merge-tree", result)
+        raise git.failure("merge-tree", result)
     return tree
 
 

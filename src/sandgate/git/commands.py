@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shlex
@@ -12,6 +13,7 @@ from typing import IO, Protocol
 
 from sandgate import logs, process
 from sandgate.errors import SandgateError
+from sandgate.git import advice
 from sandgate.process import Input, Result
 
 MIN_VERSION = (2, 38)
@@ -38,23 +40,46 @@ NO_USER_CONFIG = {
 }
 
 
+_INSTALL = "install git {}.{} or later".format(*MIN_VERSION)
+
+
 class GitError(SandgateError):
-    def __init__(self, command: str, result: Result) -> None:
-        detail, hint = result.message, ""
-        lock = re.search(r"Unable to create '(.*\.lock)': File exists", result.message)
+    def __init__(self, command: str, result: Result, place: str = "the repository") -> None:
+        said = advice.without_labels(result.message)
+        cause, hint = f"git {command} failed: {said}", "`--verbose` shows what git was asked"
+        lock = re.search(r"Unable to create '(.*\.lock)': File exists", said)
+        known = advice.about(result.message, place)
         self.result, self.lock = result, lock[1] if lock else None
         if self.lock:
-            detail = f"the lock {self.lock} exists"
+            cause = f"git {command} failed: the lock {self.lock} exists"
             hint = "if no git is running there, remove that .lock file and try again"
-        elif b"Please tell me who you are" in result.err:
-            hint = "set git's user.name and user.email"
         elif result.was_killed:
-            detail = "it was killed"
-        super().__init__(f"git {command} failed: {detail}", hint)
+            cause, hint = f"git {command} failed: it was killed", "try again"
+        elif known:
+            cause, hint = f"{known[0]} (git {command}: {said[:300]})", known[1]
+        super().__init__(cause, hint)
 
 
 def missing_git() -> SandgateError:
-    return SandgateError("git is not installed, or not on PATH", "install git 2.38 or later")
+    return SandgateError("git is not installed, or not on PATH", _INSTALL)
+
+
+@functools.cache
+def supported_version() -> str:
+    """Raises if the host's git is missing, or too old for a push to work."""
+    try:
+        result = process.run(["git", "--version"], env=host_environment(), cwd=Path("/"))
+    except FileNotFoundError:
+        raise missing_git() from None
+    found = re.search(r"(\d+)\.(\d+)\S*", result.out.decode(errors="replace"))
+    if not found:  # A Mac without its developer tools has only a stand-in.
+        raise SandgateError(f"git does not run: {advice.without_labels(result.message)}", _INSTALL)
+    if (int(found[1]), int(found[2])) < MIN_VERSION:
+        raise SandgateError(
+            f"git {found[0]} is too old to merge without touching your files",
+            f"{_INSTALL}; Ubuntu 22.04 gets one from ppa:git-core/ppa, and a Mac from Homebrew",
+        )
+    return found[0]
 
 
 def host_environment() -> dict[str, str]:
@@ -157,6 +182,9 @@ class HostGit(Git):
 
     def using(self, **env: str) -> HostGit:
         return HostGit(self.git_dir, self.work_tree, {**self.env, **env})
+
+    def failure(self, command: str, result: Result) -> GitError:
+        return GitError(command, result, str(self.work_tree or self.git_dir))
 
     def command(self, *args: str) -> list[str]:
         tree = [f"--work-tree={self.work_tree}"] if self.work_tree else []

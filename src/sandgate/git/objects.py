@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from sandgate import process
-from sandgate.git.commands import Git, HostGit, as_fields, as_lines, quote_path
+from sandgate.git.commands import Git, HostGit, as_fields, as_lines
 
 GITLINK, LINK, EXECUTABLE, ABSENT = "160000", "120000", "100755", "000000"
 # Commits that only carry a tree need no author, and equal input must give an equal id.
@@ -131,6 +129,19 @@ def changes_in(git: HostGit, commit_ids: Iterable[str]) -> list[Change]:
     return _parse_changes(git.fields(*_RAW, *options, stdin=as_lines(commit_ids)))
 
 
+def changes_of_each(git: HostGit, rows: Iterable[str]) -> list[list[Change]]:
+    """As `changes_in`, but apart. A row is a commit, or a commit and the one to compare it with."""
+    options = ("--stdin", "--root", "-c", "--always")
+    groups: list[list[str]] = []
+    fields = iter(git.fields(*_RAW, *options, stdin=as_lines(rows)))
+    for field in fields:
+        if field.startswith(":"):
+            groups[-1] += [field, next(fields)]
+        else:
+            groups.append([])
+    return [_parse_changes(group) for group in groups]
+
+
 def index_info(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
     """Input for `update-index -z --index-info`. Removals go first, to make room."""
     gone = Entry("0", "0" * id_length)
@@ -170,24 +181,3 @@ def rewrite(git: HostGit, commit: Commit, tree: str, parents: Iterable[str]) -> 
     start = as_lines([f"tree {tree}", *(f"parent {parent}" for parent in parents)])
     content = start + b"\n".join(kept) + b"\n\n" + message
     return git.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=content)
-
-
-def pack_into(source: HostGit, source_objects: Path, objects: Path, wanted: bytes) -> None:
-    """Copy trusted objects as one pack. No temporary file lands in the source."""
-    redirected = source.using(
-        GIT_OBJECT_DIRECTORY=str(objects),
-        GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(source_objects),
-    )
-    options = ("-q", "--revs", "--delta-base-offset", "--non-empty")
-    redirected.run("pack-objects", *options, os.path.join(objects, "pack/pack"), stdin=wanted)
-
-
-def copy_checked(source: HostGit, target: HostGit, wanted: bytes) -> None:
-    """Copy objects that the agent made, with all of git's checks."""
-    with process.scratch_file() as pack:
-        options = ("-q", "--revs", "--stdout", "--delta-base-offset")
-        source.run("pack-objects", *options, stdin=wanted, stdout=pack)
-        number = int.from_bytes(os.pread(pack.fileno(), 4, 8))
-        pack.seek(0)
-        receiver = ("unpack-objects", "-q") if number < 100 else ("index-pack", "--stdin")
-        target.run(*receiver, "--strict", stdin=pack)

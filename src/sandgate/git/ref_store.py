@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sandgate.git import index, objects
 from sandgate.git.commands import Git, GitError, HostGit, as_lines
-from sandgate.git.refs import HEADS, Refs
+from sandgate.git.refs import HEADS, ORIGIN, Refs
 
 SUBMODULES = "refs/sandgate/submodules"
 
@@ -31,7 +31,7 @@ def head_of(git: HostGit) -> str:
 
 def read(git: HostGit) -> tuple[Refs, dict[str, str]]:
     """The clone's branches and HEAD, and the refs that go one way, to the agent."""
-    found = all_refs(git, HEADS, "refs/tags/", "refs/remotes/origin/", SUBMODULES)
+    found = all_refs(git, HEADS, "refs/tags/", ORIGIN, SUBMODULES)
     branches = {name: found.pop(name) for name in list(found) if name.startswith(HEADS)}
     return Refs(head_of(git), branches), found
 
@@ -53,11 +53,15 @@ def assign(git: Git, old: Mapping[str, str], new: Mapping[str, str]) -> None:
             git.run("update-ref", "--no-deref", "--stdin", stdin=as_lines(commands))
 
 
+def keep_all(git: HostGit, prefix: str, label: str, tips: Iterable[str]) -> list[str]:
+    """Put each tip under a ref of its own, and return those refs."""
+    kept = {f"{prefix}{time.strftime('%Y%m%d')}-{label}-{tip[:10]}": tip for tip in tips}
+    assign(git, {}, kept)
+    return list(kept)
+
+
 def keep(git: HostGit, prefix: str, label: str, tip: str) -> str:
-    """Put a tip under a ref of its own, and return that ref."""
-    name = f"{prefix}{time.strftime('%Y%m%d')}-{label}-{tip[:10]}"
-    git.run("update-ref", name, tip)
-    return name
+    return keep_all(git, prefix, label, [tip])[0]
 
 
 def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Moved:

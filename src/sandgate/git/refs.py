@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 HEADS = "refs/heads/"
+ORIGIN = "refs/remotes/origin/"
 # Work that exists nowhere else, and old tips that something newer stands in for.
 SAVED, REPLACED = "refs/sandgate/saved/", "refs/sandgate/replaced/"
 _ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")

@@ -25,6 +25,7 @@ BASE_REPOSITORY = "sandgate-base"
 PROJECT_REPOSITORY = "sandgate"
 DRAFT_REPOSITORY = "sandgate-draft"  # For a build that is under way.
 REPOSITORIES = (BASE_REPOSITORY, PROJECT_REPOSITORY, DRAFT_REPOSITORY)
+_BASE_FILES = ("Dockerfile", "mirrors.sh", "postgres_client.py")
 
 
 class Layer(Struct, frozen=True):
@@ -32,6 +33,7 @@ class Layer(Struct, frozen=True):
     files: Mapping[str, bytes]  # The build's context, with its Dockerfile.
     arguments: Mapping[str, str]
     downloads: bool = True
+    addresses: tuple[str, ...] = ()  # The arguments that name a server which the build dials.
 
     @property
     def tag(self) -> str:
@@ -47,6 +49,10 @@ class Recipe(Struct, frozen=True):
 
 class _Generation(Struct):
     generation: int = 0
+
+
+def _generation(home: Home) -> _Generation:
+    return storage.read_if_sound(home.image_generation, _Generation) or _Generation()
 
 
 def _certificates(settings: Settings) -> dict[str, bytes]:
@@ -78,21 +84,31 @@ def _packages(agents: Iterable[Agent], settings: Settings) -> list[str]:
         version = settings.image.versions.get(agent.name)
         if agent.package:
             packages.append(f"{agent.package}@{version}" if version else agent.package)
+        packages += agent.companions
     return packages
 
 
-def _base_layer(home: Home, settings: Settings) -> Layer:
-    files = {name: sources.read(name) for name in ("Dockerfile", "mirrors.sh")}
+def _mirrors(settings: Settings) -> dict[str, str]:
     mirrors = settings.image.registries
-    arguments = {
-        "BASE": settings.image.base,
-        "GENERATION": str(storage.read_or_default(home.image_generation, _Generation).generation),
-        "AGENT_PACKAGES": " ".join(_packages(registry.BUILT_IN.values(), settings)),
+    return {
         "NPM_MIRROR": mirrors.npm or "",
         "PYTHON_MIRROR": mirrors.python or "",
         "APT_MIRROR": mirrors.apt or "",
     }
-    return Layer(BASE_REPOSITORY, files | _certificates(settings), arguments)
+
+
+def _base_layer(home: Home, settings: Settings) -> Layer:
+    files = {name: sources.read(name) for name in _BASE_FILES}
+    mirrors = _mirrors(settings)
+    arguments = {
+        "BASE": settings.image.base,
+        "GENERATION": str(_generation(home).generation),
+        "AGENT_PACKAGES": " ".join(_packages(registry.BUILT_IN.values(), settings)),
+        **mirrors,
+    }
+    return Layer(
+        BASE_REPOSITORY, files | _certificates(settings), arguments, addresses=tuple(mirrors)
+    )
 
 
 def _link_script(links: Mapping[str, str]) -> bytes:
@@ -104,7 +120,7 @@ def _link_script(links: Mapping[str, str]) -> bytes:
 
 
 def _project_layer(base: Layer, settings: Settings, user: tuple[int, int]) -> Layer:
-    image, added = settings.image, environment.for_image(settings)
+    image, added = settings.image, environment.for_image()
     template = sources.read("project.Dockerfile")
     files = {"Dockerfile": template.replace(b"# PROJECT INSTRUCTIONS", _own_instructions(settings))}
     programs = sources.programs() | {"links.sh": _link_script(added.image_links)}
@@ -117,6 +133,7 @@ def _project_layer(base: Layer, settings: Settings, user: tuple[int, int]) -> La
         "NPM_PACKAGES": " ".join([*image.npm, *custom]),
         "USER_ID": str(user[0]),
         "GROUP_ID": str(user[1]),
+        **_mirrors(settings),
     }
     downloads = bool(image.apt or image.npm or custom or image.dockerfile)
     return Layer(PROJECT_REPOSITORY, files, arguments, downloads)
@@ -137,7 +154,7 @@ def recipe_for(home: Home, settings: Settings, user: tuple[int, int]) -> Recipe:
 def next_generation(home: Home) -> Iterator[None]:
     """Makes every recipe install the agents afresh. After a failure, the old images stay in use."""
     home.make(home.state)
-    before = storage.read_or_default(home.image_generation, _Generation)
+    before = _generation(home)
     storage.write(home.image_generation, _Generation(time.time_ns()))
     try:
         yield

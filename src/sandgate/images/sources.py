@@ -9,7 +9,7 @@ _IN_WHEEL = _PACKAGE / "container"
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "container"
 _RUNTIME = (
     *("confine.c", "relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "facts.py"),
-    *("finish.sh", "detached.sh", "shell.rc", "tmux.conf"),
+    *("finish.sh", "detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf"),
 )
 
 

@@ -54,6 +54,7 @@ def enter(
     *,
     loaded: Loaded | None = None,
     rescue: bool = False,
+    only_looking: bool = False,
 ) -> Session:
     """With `agent`, the sandbox has that agent's volume. `loaded` saves reading the settings.
 
@@ -69,7 +70,7 @@ def enter(
             hold_again = session.info.held
             session = None
         if not session:
-            session = _launch(ws, StartRequest(agent, loaded, rescue), reporter)
+            session = _launch(ws, StartRequest(agent, loaded, rescue, only_looking), reporter)
         elif session.info.new_hide is not None:
             from sandgate.launcher.start import preflight
 

@@ -32,6 +32,25 @@ class Copied(Struct):
     skipped: list[str]
 
 
+# What the system may say of a path inside, and then our cause and hint.
+_FAILURES = {
+    "No such file or directory": ("does not exist", "a path there is relative to the workspace"),
+    "Not a directory": ("has a file where a folder should be", "name another place"),
+    "File exists": ("has a file or folder of the other kind in the way", "name another place"),
+    "Read-only file system": ("is read-only", "copy to the workspace, the home or /tmp"),
+    "Permission denied": ("has a file that is closed", "open it with chmod in `sandgate shell`"),
+    "No space left": ("is on a full disk", "free some space on the engine"),
+    "leads through a link": ("leads through a link", "name the real path"),
+}
+
+
+def _failure(path: str, said: str) -> SandgateError:
+    for words, (cause, hint) in _FAILURES.items():
+        if words in said:
+            return SandgateError(f"cannot copy: in the sandbox, {path} {cause}", hint)
+    return SandgateError(f"cannot copy {path}: {said}", "check the path in the sandbox")
+
+
 def _shell(
     control: Control,
     script: str,
@@ -43,7 +62,7 @@ def _shell(
     argv = ["sh", "-ec", _NO_LINKS + script, "sh", path]
     result = control.run(argv, stdin=stdin, stdout=stdout, limit=_MAX_BYTES)
     if result.code:
-        raise SandgateError(f"cannot copy: {result.message}", "check the path in the sandbox")
+        raise _failure(path, result.message)
     return result.out
 
 
@@ -59,7 +78,7 @@ def send(control: Control, folder: str, files: Mapping[str, Path]) -> None:
 
 def copy_in(control: Control, source: Path, target: str) -> Copied:
     if not source.exists():
-        raise SandgateError(f"{source} does not exist")
+        raise SandgateError(f"{source} does not exist", "a path in the sandbox starts with a colon")
     if target.endswith("/") or _shell(control, '[ ! -d "$1" ] || echo folder', target):
         target = posixpath.join(target, source.name)
     folder, name = posixpath.split(target)
@@ -100,10 +119,13 @@ def copy_out(control: Control, source: str, target: Path, *, overwrite: bool) ->
         target /= name
     if os.path.lexists(target) and not overwrite:
         raise SandgateError(f"{target} exists", "name another place, or pass --overwrite")
-    script = 'cd -- "$(dirname -- "$real")"; tar -c --hard-dereference -- "$(basename -- "$real")"'
+    script = """ls -d -- "$real" >/dev/null; cd -- "$(dirname -- "$real")"
+        tar -c --hard-dereference -- "$(basename -- "$real")"
+    """
     with process.scratch_file() as stream:
         _shell(control, script, source, stdout=stream)
         stream.seek(0)
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with tarfile.open(fileobj=stream, mode="r:") as archive:
                 return _unpack(archive, target.parent.resolve() / target.name)

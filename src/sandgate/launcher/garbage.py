@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from sandgate import locks
@@ -25,6 +27,10 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.untrusted import remove_tree
 
 _DAY = 24 * 3600
+# An image that the user has built on one of Sandgate's has its labels too.
+_OWN_TAG = re.compile(
+    rf"(?:localhost/|docker\.io/library/)?((?:{'|'.join(REPOSITORIES)}):[0-9a-f]{{16}})"
+)
 
 
 class Leftover(NamedTuple):
@@ -33,7 +39,15 @@ class Leftover(NamedTuple):
     remove: Callable[[], object]
 
 
+def _remove_lock(file: Path) -> None:
+    with suppress(BlockingIOError), locks.hold_briefly(file, locks.Rank.RECORD, wait=False):
+        pass
+
+
 def _on_disk(home: Home) -> Iterator[Leftover]:
+    for file in sorted(home.locks.glob("*")):
+        if not locks.is_held(file):
+            yield Leftover("lock", str(file), partial(_remove_lock, file))
     for ws in lookup.unfinished(home):
         if not locks.is_held(home.creation_lock(ws.slug)):
             yield Leftover("unfinished workspace", ws.slug, partial(create.erase, ws))
@@ -67,8 +81,8 @@ def _outdated_images(home: Home, backend: Backend) -> Iterator[Resource]:
             recipe = recipe_for(home, load(home, original).settings, backend.probe().user)
             wanted |= {recipe.base.tag, recipe.project.tag}
     for image in backend.list("image", {OWNER_LABEL: home.owner}):
-        tag = image.name.rpartition("/")[2]
-        if tag.partition(":")[0] in REPOSITORIES and tag not in wanted and not image.in_use:
+        tag = _OWN_TAG.fullmatch(image.name)
+        if tag and tag[1] not in wanted and not image.in_use:
             yield image
 
 
@@ -79,6 +93,11 @@ def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
     # Read after the engine's lists, so that whatever is being made meanwhile is seen as wanted.
     known = {ws.slug: ws for ws in lookup.recorded(home)}
     building = locks.is_held(home.image_lock)
+    spared = lookup.unreadable(home)
+    containers, volumes = (
+        [found for found in listed if found.labels.get(WORKSPACE_LABEL) not in spared]
+        for listed in (containers, volumes)
+    )
     unused = [found for found in containers if _is_abandoned(found, known, building=building)]
     unused += [found for found in volumes if _is_orphan(found, known)]
     if not building:

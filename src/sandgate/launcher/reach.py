@@ -32,7 +32,11 @@ class Reach(Struct):
 
 def rules_of(ws: Workspace, loaded: Loaded) -> NetworkRules:
     """For the running sandbox's agent, or else for the default one."""
-    running = storage.read(ws.paths.status, PublishedStatus) if access.is_supervised(ws) else None
+    running = (
+        storage.read_if_sound(ws.paths.status, PublishedStatus)
+        if access.is_supervised(ws)
+        else None
+    )
     name = running.agent if running else loaded.settings.default_agent
     agent = registry.known(loaded.settings).get(name or "")
     return rules.gather(ws, loaded, agent.hosts if agent else (), start_facts(ws).sources)

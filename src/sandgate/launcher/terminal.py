@@ -9,17 +9,14 @@ import socket
 import termios
 import threading
 import tty
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from sandgate.launcher.session import Session
-from sandgate.protocol import control, frames
+from sandgate.launcher.terminal_modes import Modes
+from sandgate.protocol import control, frames, relay
 
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-# Undoes what a full-screen program may have left on: attributes, a hidden cursor, mouse and focus
-# reports, bracketed paste and keyboard protocols.
-_TIDY = b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l"
-_ALTERNATE_ON, _ALTERNATE_OFF = b"\x1b[?1049h", b"\x1b[?1049l"
 _KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
 
 
@@ -40,18 +37,6 @@ def _terminal_env() -> dict[str, str]:
     return {"TERM": term if known else "xterm-256color", **looks}
 
 
-@contextmanager
-def _raw() -> Iterator[None]:
-    before = termios.tcgetattr(0)
-    tty.setraw(0, termios.TCSANOW)
-    try:
-        yield
-    finally:
-        with suppress(termios.error, OSError):
-            termios.tcsetattr(0, termios.TCSADRAIN, before)
-            os.write(1, _TIDY)
-
-
 def _copy_stdin(sock: socket.socket, finished: int, patience: float | None) -> None:
     """Stops once `finished` closes, so that it takes no key meant for the shell."""
     with suppress(OSError):
@@ -66,29 +51,6 @@ def _copy_stdin(sock: socket.socket, finished: int, patience: float | None) -> N
         sock.shutdown(socket.SHUT_WR)
 
 
-@contextmanager
-def _forwarding(session: Session, *, terminal: bool) -> Iterator[None]:
-    received = 0
-
-    def forward(number: int, _: object) -> None:
-        nonlocal received
-        received += 1
-        if received > 2:  # Closing the session ends the command, even one whose output is stuck.
-            raise SystemExit(128 + number)
-        session.tell(control.SendSignal(number))
-
-    not_ignored = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
-    handlers = dict.fromkeys(not_ignored, forward)
-    if terminal:
-        handlers[signal.SIGWINCH] = lambda *_: session.tell(control.Resize(*_size()))
-    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
 def _write(descriptor: int, data: bytes) -> None:
     view = memoryview(data)
     while view:
@@ -99,26 +61,85 @@ def _write(descriptor: int, data: bytes) -> None:
 
 
 class _Screen:
-    """Remembers whether the command has the alternate screen on, so that it can be left."""
+    """The user's terminal, while a command has it. It goes back as it was found."""
 
-    def __init__(self) -> None:
-        self._is_alternate = False
+    def __init__(self, outputs: Sequence[int], *, raw: bool) -> None:
+        self._terminals = [descriptor for descriptor in outputs if os.isatty(descriptor)]
+        self._before = termios.tcgetattr(0) if raw else None
+        self._modes = Modes()
+        self.is_taken = False
 
-    def see(self, output: bytes) -> None:
-        on, off = output.rfind(_ALTERNATE_ON), output.rfind(_ALTERNATE_OFF)
-        if on != off:
-            self._is_alternate = on > off
+    def take(self) -> None:
+        if self._before:
+            tty.setraw(0, termios.TCSANOW)
+        self.is_taken = True
+        if self._terminals:
+            _write(self._terminals[0], self._modes.redo())
 
-    def restore(self) -> None:
-        if self._is_alternate and os.isatty(1):
-            os.write(1, _ALTERNATE_OFF)
+    def show(self, descriptor: int, output: bytes) -> None:
+        if descriptor in self._terminals:
+            self._modes.see(output)
+        _write(descriptor, output)
+
+    def hand_back(self) -> None:
+        was_taken, self.is_taken = self.is_taken, False
+        with suppress(termios.error, OSError):  # The terminal may have closed.
+            if was_taken and self._terminals:
+                _write(self._terminals[0], self._modes.undo())
+            if was_taken and self._before:
+                termios.tcsetattr(0, termios.TCSADRAIN, self._before)
+
+
+def _suspend(session: Session, screen: _Screen, *, terminal: bool) -> None:
+    """Gives the user their shell while the command is stopped, and returns after `fg`."""
+    screen.hand_back()
+    handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    # On a raw terminal Ctrl-Z stopped nothing here, such as a script that runs this command.
+    os.kill(0 if terminal else os.getpid(), signal.SIGTSTP)
+    signal.signal(signal.SIGTSTP, handler)
+    screen.take()
+    if terminal:
+        session.tell(control.Resize(*_size()))
+    session.tell(control.SendSignal(relay.CONTINUE))
+
+
+@contextmanager
+def _forwarding(session: Session, screen: _Screen, *, terminal: bool) -> Iterator[None]:
+    received = 0
+
+    def forward(number: int, _: object) -> None:
+        nonlocal received
+        received += 1
+        # Closing the session ends the command, even one that is suspended or whose output is stuck.
+        if received > 2 or not screen.is_taken:
+            raise SystemExit(128 + number)
+        session.tell(control.SendSignal(number))
+
+    def stop(*_: object) -> None:
+        session.tell(control.SendSignal(relay.STOP))
+        if not terminal:  # With one, the sandbox says when the command has stopped.
+            _suspend(session, screen, terminal=False)
+
+    wanted: dict[int, Callable[[int, object], None]] = dict.fromkeys(_FORWARDED, forward)
+    wanted[signal.SIGTSTP] = stop
+    handlers = {
+        n: handler for n, handler in wanted.items() if signal.getsignal(n) != signal.SIG_IGN
+    }
+    if terminal:
+        handlers[signal.SIGWINCH] = lambda *_: session.tell(control.Resize(*_size()))
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager
 def _feeding(sock: socket.socket, *, headless: bool) -> Iterator[None]:
     """A headless agent waits for the end of any stdin, so it gets only one that speaks up at once."""
     if headless and os.isatty(0):
-        sock.shutdown(socket.SHUT_WR)
+        frames.feed(sock, b"")
         yield
         return
     finished, finishing = os.pipe()
@@ -139,7 +160,8 @@ def run(
     stdout: int = 1,
 ) -> int | None:
     """Returns the command's exit code, or None if the sandbox ended under it."""
-    terminal, screen = interactive() and not headless, _Screen()
+    terminal = interactive() and not headless
+    screen = _Screen((stdout, 2), raw=terminal)
     request = control.Run(
         argv=list(argv),
         env={**(_terminal_env() if terminal else {}), **(env or {})},
@@ -147,19 +169,18 @@ def run(
         terminal=_size() if terminal else None,
     )
     with ExitStack() as stack:
-        stack.enter_context(_forwarding(session, terminal=terminal))
+        stack.enter_context(_forwarding(session, screen, terminal=terminal))
+        screen.take()
+        stack.callback(screen.hand_back)
         sock = stack.enter_context(session.control.open(request))
-        if terminal:
-            stack.enter_context(_raw())
-            stack.callback(screen.restore)
         stack.enter_context(_feeding(sock, headless=headless))
         for kind, body in frames.read(sock):
             if kind == frames.EXIT:
                 return frames.exit_code(body)
-            if terminal:
-                screen.see(body)
+            if kind == frames.STOPPED and terminal:
+                _suspend(session, screen, terminal=True)
             try:
-                _write(2 if kind == frames.STDERR else stdout, body)
+                screen.show(2 if kind == frames.STDERR else stdout, body)
             except OSError:  # The reader has gone, or the terminal.
                 return 128 + signal.SIGPIPE
     return None

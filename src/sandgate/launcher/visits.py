@@ -21,7 +21,7 @@ def visit(
 ) -> None:
     """Just long enough to run `script`, and for the sync at its end."""
     try:
-        with entry.enter(ws, reporter, loaded=loaded, rescue=True) as session:
+        with entry.enter(ws, reporter, loaded=loaded, rescue=True, only_looking=True) as session:
             if script:
                 session.control.run(["sh", "-c", script])
             session.leave()

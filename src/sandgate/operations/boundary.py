@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sandgate.checks import Check
-from sandgate.diagnostics import inspection
+from sandgate.diagnostics import bug_report, inspection
 from sandgate.diagnostics.doctor import examine
 from sandgate.diagnostics.verify import run
 from sandgate.launcher import entry
@@ -20,6 +20,11 @@ class Verified(Struct):
     checks: list[Check]
     report: Json
     saved_at: Path
+
+
+class Examined(Struct):
+    checks: list[Check]
+    report: Json
 
 
 def inspect(context: Context, ws: Workspace) -> Json:
@@ -36,5 +41,7 @@ def verify(context: Context, workspace: str | None, report: Path | None) -> Veri
     return Verified(checks, *run.save_report(context.home, checks, facts, report))
 
 
-def doctor(context: Context, workspace: str | None) -> list[Check]:
-    return list(examine(context.home, context.find(workspace), context.project))
+def doctor(context: Context, workspace: str | None) -> Examined:
+    ws, project = context.optional_workspace(workspace), context.project
+    checks = list(examine(context.home, ws, project))
+    return Examined(checks, bug_report.make(context.home, ws, project, checks))

@@ -10,6 +10,7 @@ from sandgate import storage
 from sandgate.errors import SandgateError
 from sandgate.paths import Home, abbreviated
 from sandgate.report import Reporter
+from sandgate.text import nearest
 from sandgate.workspace import lookup, moved
 from sandgate.workspace.model import Workspace
 
@@ -46,17 +47,50 @@ class Context:
         _, ws = lookup.locate(self.home, self.folder)
         return ws.original if ws else lookup.repository_root(self.folder)
 
+    def _mend_record(self, name: str | None) -> None:
+        unreadable = lookup.unreadable(self.home)
+        if unreadable:
+            from sandgate.operations import repair
+
+            repair.mend_record(
+                self.home, unreadable, self.folder, self.project, name, self.reporter
+            )
+
+    def _settled(self, ws: Workspace) -> Workspace:
+        if not ws.paths.base_journal.exists():
+            return ws
+        from sandgate.operations import repair
+
+        return repair.settle_base(ws, self.reporter)
+
     def find(self, name: str | None) -> Workspace | None:
-        return lookup.find(self.home, self.folder, name)
+        ws = lookup.find(self.home, self.folder, name)
+        if not ws:
+            self._mend_record(name)
+            ws = lookup.find(self.home, self.folder, name)
+        return self._settled(ws) if ws else None
 
     def workspace(self, name: str | None) -> Workspace:
         try:
-            return lookup.require(self.home, self.folder, name)
+            return self.find(name) or self._settled(lookup.require(self.home, self.folder, name))
         except lookup.NoWorkspace as error:
             from sandgate.workspace.lifecycle.orphans import advice_for
 
             error.add_hint(advice_for(self.home, self.project))
             raise
+
+    def optional_workspace(self, name: str | None) -> Workspace | None:
+        """For a command that also works without one."""
+        ws = self.find(name)
+        if name and not ws:
+            self.reporter.note(f"there is no workspace '{name}'{self.near_miss(name)}")
+        return ws
+
+    def near_miss(self, name: str) -> str:
+        """The end of a message about a workspace that does not exist."""
+        siblings, _ = lookup.locate(self.home, self.folder)
+        close = nearest(name, (ws.name for ws in siblings), likeness=0.7)
+        return f"; did you mean `-w {close}`?" if close else ""
 
     def settings_of(self, original: Path | None) -> Loaded:
         from sandgate.config.load import load
@@ -72,6 +106,8 @@ class Context:
     def is_first_time(self, topic: str) -> bool:
         """True once for each user."""
         self.home.make(self.home.state)
+        if storage.read_if_sound(self.home.notes_shown, dict[str, bool]) is None:
+            self.home.notes_shown.unlink(missing_ok=True)
         with storage.edit(self.home.notes_shown, dict[str, bool]) as shown:
             first = topic not in shown
             shown[topic] = True

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.config import layers, load, reference, trust
+from sandgate.diagnostics.settings import check
 from sandgate.errors import SandgateError
 from sandgate.operations.context import Context
 from sandgate.serialization import Json
@@ -28,7 +29,9 @@ def project_of(context: Context, workspace: str | None) -> Path | None:
 
 
 def effective(context: Context, project: Path | None) -> list[Json]:
-    return list(reference.describe(context.settings_of(project).layer, defaults=True))
+    loaded = context.settings_of(project)
+    check(context.home, loaded)
+    return list(reference.describe(loaded.layer, defaults=True))
 
 
 def agent_names(context: Context, project: Path | None) -> list[str]:
@@ -51,6 +54,8 @@ def approve(
         raise SandgateError(f"{original} has no .sandgate.yaml", "there is nothing to trust")
     approval = Approval(None, [], None, load.lifted_by_approval(record, file))
     if file:
+        together = layers.merge(load.load(context.home, None).layer, file.layer)
+        check(context.home, load.Loaded(layers.build(together), together))
         approval.path = file.path
         approval.grants = list(reference.describe(file.layer, defaults=False))
         dockerfile = layers.build(file.layer).image.dockerfile

@@ -27,7 +27,7 @@ class Removed(Struct):
 def build(context: Context, workspace: str | None, *, update: bool) -> Built:
     """`update` installs the agents afresh."""
     home, reporter, settings = context.home, context.reporter, context.settings().settings
-    backend = backend_for(home, context.find(workspace))
+    backend = backend_for(home, context.optional_workspace(workspace))
     user = backend.probe().user
     recipe = recipe_for(home, settings, user)
     if not update:

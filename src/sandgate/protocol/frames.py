@@ -12,6 +12,7 @@ from sandgate.errors import SandboxError
 from sandgate.process import Input, Result, TooMuchOutput
 
 STDOUT, STDERR, EXIT = 1, 2, 3
+STOPPED = 4  # A command on a terminal has been suspended.
 SILENCE = 600  # Seconds for which a command of Sandgate's own may say nothing.
 _MAX_FRAME = 1 << 20
 _KEPT_STDERR = 1 << 16

@@ -12,7 +12,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-VERSION = 1
+VERSION = 2
+# These signals have other numbers on a Mac than in the sandbox.
+CONTINUE, STOP = 18, 19
 
 
 class Message(Struct, frozen=True, tag_field="op"):
@@ -34,6 +36,7 @@ class Prepare(Message, frozen=True, tag="prepare", rename="camel"):
     folder_links: dict[str, str | None]  # None removes a link.
     file_links: dict[str, str | None]
     seeds: dict[str, str]
+    seed_links: dict[str, str]
     watchdog: int  # Milliseconds of silence after which the relay exits, or 0.
 
 
@@ -42,6 +45,7 @@ class Prepared(Answer):
     unproved: str = "the relay did not say"
     empty: bool = False  # Whether the workspace's folder is.
     problems: list[str] = []
+    unwritable: list[str] = []  # If any of its own folders is, nothing else was done.
 
 
 class Ping(Message, frozen=True, tag="ping"):

@@ -45,7 +45,7 @@ class AgentRun(Outcome, kw_only=True):
 
 
 def latest(paths: WorkspacePaths) -> AgentRun | None:
-    return storage.read(paths.run, AgentRun)
+    return storage.read_if_sound(paths.run, AgentRun)
 
 
 def is_live(paths: WorkspacePaths, run: AgentRun) -> bool:

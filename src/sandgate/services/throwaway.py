@@ -18,8 +18,10 @@ _KINDS = {
     **dict.fromkeys(("postgres", "postgis", "pgvector", "timescaledb"), "postgres"),
     **dict.fromkeys(("mysql", "mariadb"), "mysql"),
     "redis": "redis",
+    "azure-sql-edge": "mssql",
 }
-_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379}
+_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379, "mssql": 1433}
+_GIGABYTE = 1024**3
 
 
 class PlannedService(NamedTuple):
@@ -27,6 +29,7 @@ class PlannedService(NamedTuple):
     service: Service
     port: int
     env: dict[str, str]  # For the service.
+    memory: int = _GIGABYTE
     command: tuple[str, ...] | None = None
     password: str = ""  # The one that Sandgate made up for it.
     client_env: Mapping[str, str] = {}
@@ -36,7 +39,11 @@ class PlannedService(NamedTuple):
 
 
 def kind_of(image: str) -> str | None:
-    return _KINDS.get(image.partition("@")[0].rpartition("/")[2].partition(":")[0])
+    *folders, last = image.partition("@")[0].split("/")
+    name = last.partition(":")[0]
+    if name in ("mssql", "mssql-server", "sqlserver") or (name == "server" and "mssql" in folders):
+        return "mssql"
+    return _KINDS.get(name)
 
 
 def _url(scheme: str, user: str, password: str, port: int, database: str) -> str:
@@ -94,7 +101,27 @@ def _redis(base: PlannedService) -> PlannedService:
     )
 
 
-_SET_UP = {"postgres": _postgres, "mysql": _mysql, "redis": _redis}
+def _sql_server(base: PlannedService) -> PlannedService:
+    # It refuses a password that lacks three kinds of character.
+    password = (
+        base.env.get("MSSQL_SA_PASSWORD") or base.env.get("SA_PASSWORD") or f"Sg-{base.password}"
+    )
+    env = {"ACCEPT_EULA": "Y", "MSSQL_SA_PASSWORD": password, "MSSQL_TCP_PORT": str(base.port)}
+    # Each version keeps its client in another folder, and some have none.
+    find = "sqlcmd=$(ls /opt/mssql-tools*/bin/sqlcmd 2>/dev/null | tail -n 1)"
+    client = f'"${{sqlcmd:-sqlcmd}}" -S 127.0.0.1,{base.port} -U sa -C -b'
+    listens = f"bash -c ': </dev/tcp/127.0.0.1/{base.port}'"
+    return base._replace(
+        env=env | base.env,
+        memory=2 * _GIGABYTE,
+        client_env={"SQLCMDPASSWORD": password},
+        ready=f"{find}; if [ -n \"$sqlcmd\" ]; then {client} -Q 'select 1'; else {listens}; fi",
+        load=f"{find}; {client} -i /dev/stdin",
+        exported={"MSSQL_URL": _url("mssql", "sa", password, base.port, "master")},
+    )
+
+
+_SET_UP = {"postgres": _postgres, "mysql": _mysql, "redis": _redis, "mssql": _sql_server}
 
 
 def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]:
@@ -110,7 +137,8 @@ def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]
         port = service.port or _PORTS.get(kind or "")
         if not port:
             raise UsageError(
-                f"services.{name} needs `port`", "only Postgres, MySQL, MariaDB and Redis are known"
+                f"services.{name} needs `port`",
+                "only Postgres, MySQL, MariaDB, SQL Server and Redis are known",
             )
         while not service.port and (port in taken or port in fixed):
             port += 1
@@ -128,7 +156,11 @@ def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]
             password = os.urandom(16).hex()
             logs.protect(password)
             found = _SET_UP[kind](found._replace(password=password))
-        planned.append(found._replace(ready=service.ready or found.ready))
+        planned.append(
+            found._replace(
+                ready=service.ready or found.ready, memory=service.memory or found.memory
+            )
+        )
     return planned
 
 
@@ -140,6 +172,8 @@ def exported(planned: list[PlannedService]) -> dict[str, str]:
         if found.exported:
             env[variable_name(found.name, "URL")] = next(iter(found.exported.values()))
         env |= found.exported
+    if "MSSQL_URL" in env:
+        env.setdefault("DATABASE_URL", env["MSSQL_URL"])
     return env
 
 

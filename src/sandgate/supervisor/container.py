@@ -7,9 +7,16 @@ import time
 from concurrent.futures import Future
 from contextlib import suppress
 
+from sandgate.agents.base import Agent
 from sandgate.backends.base import Instance
 from sandgate.container_paths import AGENT_VOLUME, HOME, WORKSPACES
-from sandgate.errors import SandboxError, SandgateError, UnprovedError
+from sandgate.errors import (
+    SandboxError,
+    SandgateError,
+    SharingError,
+    UnprovedError,
+    VolumesClosedError,
+)
 from sandgate.gateway.transport.tunnel import PING, SYN
 from sandgate.protocol import relay as messages
 from sandgate.protocol.runs import Ending
@@ -22,6 +29,7 @@ from sandgate.workspace.sync import volume
 
 _REMOTE_SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
 _PING_PATIENCE = (2, 6)
+_LONG_PATIENCE = 20
 
 
 def out_of_memory(limit: int | None) -> str:
@@ -38,11 +46,12 @@ class Container:
         self._events = events
         self.unproved = ""  # Why a shared clone would not be safe here.
         self.has_files = False
+        self._connected = asyncio.Event()
 
     def _preparation(self) -> messages.Prepare:
         plan, ws = self._plan, self._plan.ws
         mirrored = ws.form == "mirrored"
-        seeds = plan.agent.seeds if plan.agent else {}
+        agent = plan.agent or Agent()
         targets = {found.target for found in plan.spec.volumes}
         return messages.Prepare(
             version=messages.VERSION,
@@ -52,19 +61,34 @@ class Container:
             disposable=volume.disposable(ws) if mirrored else [],
             folder_links=plan.folder_links,
             file_links=plan.file_links,
-            seeds={f"{HOME}/{path}": text for path, text in seeds.items()},
+            seeds={f"{HOME}/{path}": text for path, text in agent.seeds.items()},
+            seed_links={f"{HOME}/{path}": target for path, target in agent.seed_links.items()},
             watchdog=_REMOTE_SILENCE * 1000 if plan.backend.endpoint.remote else 0,
         )
+
+    def _require_writable(self, unwritable: list[str]) -> None:
+        spec = self._plan.spec
+        user = spec.user[0]
+        volumes = [found.target for found in spec.volumes if found.target in unwritable]
+        if volumes:
+            raise VolumesClosedError(
+                f"the sandbox's user, {user}, cannot write to its volume at {volumes[0]}",
+                "check the engine's disk; `sandgate doctor` may say more",
+            )
+        if unwritable:
+            raise SharingError(f"the engine does not let user {user} write to the sandbox clone")
 
     async def prepare(self) -> messages.Prepared:
         instance = await asyncio.wrap_future(self._starting)
         await self._relay.connect(instance.attach())
+        self._connected.set()
         answer = await self._relay.ask(self._preparation(), messages.Prepared)
         if answer.version != messages.VERSION:
             raise SandboxError(
                 f"the image {self._plan.spec.image} is from another version of Sandgate",
                 "run `sandgate build --update`",
             )
+        self._require_writable(answer.unwritable)
         if answer.unproved:
             self.unproved = (
                 f"this engine cannot be shown to protect a shared clone's .git: {answer.unproved}"
@@ -75,9 +99,13 @@ class Container:
             self._events.warn(f"part of the sandbox could not be set up: {problem}")
         return answer
 
-    async def answers(self) -> bool:
-        """An agent can suspend the relay, so one that is silent gets woken before it is given up."""
-        for patience in _PING_PATIENCE:
+    async def answers(self, *, patiently: bool = False) -> bool:
+        """An agent can suspend the relay, so one that is silent gets woken before it is given up.
+
+        `patiently` is for when nobody waits, and the sandbox may only be slow.
+        """
+        extra = [_LONG_PATIENCE] if patiently else []
+        for patience in (*_PING_PATIENCE, *extra):
             try:
                 async with asyncio.timeout(patience):
                     await self._relay.tell(messages.Ping())
@@ -92,10 +120,11 @@ class Container:
 
     async def keep_in_touch(self) -> None:
         """A connection to a remote engine can drop without either end being told."""
+        await self._connected.wait()
         heard_at = time.monotonic()
         while self._plan.backend.endpoint.remote:
             await asyncio.sleep(TICK)
-            if self._relay.heard:
+            if self._relay.heard or self._relay.is_starting:
                 heard_at = time.monotonic()
             self._relay.heard = False
             self._relay.send(PING, SYN, 0, 0)
@@ -116,4 +145,5 @@ class Container:
                 return Ending(cause, "its work is kept; raise limits.memory")
         said = self._relay.last_words.decode(errors="replace").strip()
         cause = "the sandbox's container ended"
-        return Ending(f"{cause}: {said}" if said else cause, "its work is kept")
+        hint = self._plan.backend.advice_about(said) or "its work is kept"
+        return Ending(f"{cause}: {said}" if said else cause, hint)

@@ -34,6 +34,7 @@ class Events:
         self._loop = asyncio.get_running_loop()
         self._subscribers: list[Callable[[Event], None]] = []
         self._warned_at: dict[str, float] = {}
+        self._log.on_failure = self.warn_of_lost_record
 
     def subscribe(self, subscriber: Callable[[Event], None]) -> None:
         self._subscribers.append(subscriber)
@@ -56,6 +57,9 @@ class Events:
         if text not in self._warned_at and len(self._warned_at) <= _MOST_WARNINGS:
             self._warned_at[text] = now
             self.publish(Warned(text))
+
+    def warn_of_lost_record(self, error: OSError) -> None:
+        self.warn(f"the workspace's logs and records are not being kept: {error.strerror}")
 
     def warn_from_thread(self, text: str) -> None:
         self._loop.call_soon_threadsafe(self.warn, text)

@@ -5,18 +5,17 @@ from __future__ import annotations
 import gc
 import os
 import pickle
-import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from sandgate import __version__, locks, logs
+from sandgate import __version__, locks, logs, system
 from sandgate.backends import registry
 from sandgate.errors import SandgateError
 from sandgate.supervisor import logbook, reaper
 from sandgate.supervisor.order import Order
 
-_WANTED_DESCRIPTORS = 8192
+_WANTED_DESCRIPTORS = 8192  # Each connection takes one.
 
 
 def _read_order(channel: socket.socket) -> Order | None:
@@ -24,15 +23,6 @@ def _read_order(channel: socket.socket) -> Order | None:
     size = int.from_bytes(channel.recv(4, socket.MSG_WAITALL))
     content = channel.recv(size, socket.MSG_WAITALL) if size else b""
     return pickle.loads(content) if size and len(content) == size else None
-
-
-def _allow_more_descriptors() -> None:
-    """Each connection takes one, and macOS allows 256 unless asked."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _WANTED_DESCRIPTORS
-    if hard != resource.RLIM_INFINITY:
-        wanted = min(hard, wanted)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _run(order: Order, channel: socket.socket) -> None:
@@ -59,7 +49,7 @@ def main() -> None:
     order = _read_order(channel)
     if not order:
         return
-    _allow_more_descriptors()
+    system.allow_descriptors(_WANTED_DESCRIPTORS)
     with logbook.keeping(order.paths):
         logs.info(f"supervisor {os.getpid()} of Sandgate {__version__}, for {order.spec.name}")
         try:

@@ -10,6 +10,7 @@ from sandgate.backends.spec import SandboxSpec
 from sandgate.config.load import Loaded
 from sandgate.services.throwaway import PlannedService
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.preferences import Preferences
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -19,7 +20,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     spec: SandboxSpec
     image: Image
     agent: Agent | None
-    identity: dict[str, str]  # The user's name and address, for git.
+    preferences: Preferences
     engine_ports: tuple[int, ...]
     # Links to make in the sandbox, or with None to remove.
     folder_links: dict[str, str | None]

@@ -8,17 +8,18 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate import locks, storage
 from sandgate.backends import registry
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import EngineError, EngineRefusal
+from sandgate.errors import EngineError, EngineRefusal, SandgateError
 from sandgate.paths import Home, WorkspacePaths
 
 if TYPE_CHECKING:
@@ -26,11 +27,14 @@ if TYPE_CHECKING:
 
 # Runs its arguments if its stdin closes without a line.
 _WAITER = ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sandgate-reaper"]
+_FIRST_PAUSE, _LONGEST_PAUSE = 1, 60
+_PATIENCE = 3600
 
 
 class _Marker(Struct):
     endpoint: Endpoint
     confined: bool = False  # The first release did not confine its sandboxes.
+    unreached: bool = False  # Its engine could not be asked to remove it.
 
 
 def unconfined(home: Home, endpoint: Endpoint) -> list[str]:
@@ -38,7 +42,7 @@ def unconfined(home: Home, endpoint: Endpoint) -> list[str]:
     found = []
     for paths in home.every_workspace():
         for file in paths.every_marker():
-            marker = storage.read(file, _Marker)
+            marker = storage.read_if_sound(file, _Marker)
             if not marker or marker.confined or marker.endpoint.url != endpoint.url:
                 continue
             if locks.is_held(file):
@@ -46,26 +50,45 @@ def unconfined(home: Home, endpoint: Endpoint) -> list[str]:
     return found
 
 
-def _remove(file: Path) -> None:
-    marker = storage.read(file, _Marker)
-    if not marker:
+def _remove(file: Path, *, retry: bool = True) -> None:
+    """The marker stays for as long as the container may. `gc` finds one whose marker is damaged."""
+    marker = storage.read_if_sound(file, _Marker)
+    if marker and marker.unreached and not retry:
         return
     try:
-        registry.backend_at(marker.endpoint).instance(file.name).destroy()
+        if marker:
+            registry.backend_at(marker.endpoint).instance(file.name).destroy()
     except EngineRefusal:
         raise
     except EngineError:
-        pass  # A stopped engine runs nothing, and a remote relay gives up by itself.
+        # Commands go on: a stopped engine runs nothing, and a remote relay gives up by itself.
+        if marker and not marker.unreached:
+            storage.write(file, structs.replace(marker, unreached=True))
+        return
     file.unlink(missing_ok=True)
 
 
-def clear(paths: WorkspacePaths) -> bool:
-    """Remove abandoned containers. False while a supervisor still has one."""
+def _keep_trying(file: Path) -> None:
+    pause, deadline = _FIRST_PAUSE, time.monotonic() + _PATIENCE
+    while True:
+        with suppress(SandgateError, OSError):
+            _remove(file)
+        if not file.exists() or time.monotonic() > deadline:
+            return
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def clear(paths: WorkspacePaths, *, retry: bool = False) -> bool:
+    """Remove abandoned containers. False while a supervisor still has one.
+
+    Only with `retry` is an engine asked again that could not be reached, since that can be slow.
+    """
     settled = True
     for file in paths.every_marker():
         try:
             with locks.presence(file, wait=False, create=False):
-                _remove(file)
+                _remove(file, retry=retry)
         except BlockingIOError:
             settled = False
         except FileNotFoundError:
@@ -87,9 +110,10 @@ def guarding(file: Path, backend: Backend) -> Iterator[None]:
             yield
         finally:
             _remove(file)
-            with suppress(OSError):
-                os.write(writing, b"\n")
+            if not file.exists():
+                with suppress(OSError):
+                    os.write(writing, b"\n")
 
 
 if __name__ == "__main__":
-    _remove(Path(sys.argv[1]))
+    _keep_trying(Path(sys.argv[1]))

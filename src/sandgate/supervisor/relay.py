@@ -15,12 +15,14 @@ from sandgate.protocol import relay as messages
 A = TypeVar("A", bound=messages.Answer)
 _MAX_ANSWER = 1 << 20
 _PATIENCE = 30
+_PATIENCE_AT_START = 600  # No agent has run yet, so silence can only be a slow machine.
 
 
 class Relay(Tunnel):
     def __init__(self, handler: Handler) -> None:
         super().__init__(handler)
         self._split: Callable[[bytes], Iterable[Piece]] | None = None
+        self.is_starting = True
         self.last_words = b""  # The end of the container's stderr.
 
     async def connect(self, attachment: Attachment) -> None:
@@ -46,16 +48,26 @@ class Relay(Tunnel):
             raise
         return stream
 
-    async def ask(self, message: messages.Message, kind: type[A]) -> A:
+    async def _exchange(self, message: messages.Message) -> bytes:
         text = b""
-        async with asyncio.timeout(_PATIENCE):
-            stream = await self.call(message)
-            try:
-                stream.write_eof()
-                while len(text) < _MAX_ANSWER and (chunk := await stream.read()):
-                    text += chunk
-            finally:
-                stream.close()
+        stream = await self.call(message)
+        try:
+            stream.write_eof()
+            while len(text) < _MAX_ANSWER and (chunk := await stream.read()):
+                text += chunk
+        finally:
+            stream.close()
+        return text
+
+    async def ask(self, message: messages.Message, kind: type[A]) -> A:
+        patience = _PATIENCE_AT_START if self.is_starting else _PATIENCE
+        try:
+            async with asyncio.timeout(patience):
+                text = await self._exchange(message)
+        except TimeoutError:
+            raise TimeoutError(
+                f"the sandbox is too slow: no answer in {patience} seconds"
+            ) from None
         try:
             answer: A = serialization.decode(text, kind)
         except serialization.MALFORMED:

@@ -25,7 +25,7 @@ from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.parent_proxy import ParentProxies
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
-from sandgate.protocol.control import Failure, SandboxInfo, Trace, encode_reply
+from sandgate.protocol.control import Failure, Notice, SandboxInfo, Trace, encode_reply
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.protocol.runs import Ending
 from sandgate.supervisor import reaper
@@ -51,6 +51,7 @@ from sandgate.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace.history import TransferHistory
 
 _RESCUE_PATIENCE = 10
+_SLOW_START = 20
 
 
 class Supervisor:
@@ -64,6 +65,7 @@ class Supervisor:
         # The network.
         gatekeeper = Gatekeeper()
         self._network_log = network_log(ws.paths)
+        self._network_log.on_failure = events.warn_of_lost_record
         self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
         self._broker = Broker(self._outbound, events.warn)
         router = Router(self._outbound, self._broker)
@@ -73,7 +75,7 @@ class Supervisor:
         self._container = Container(plan, starting, relay, events)
 
         # The settings. Whatever takes access away comes before any step that waits for the sandbox.
-        sandbox_step = steps.SandboxStep(plan, relay, router)
+        sandbox_step = steps.SandboxStep(plan, relay, router, events.warn)
         publishing = steps.PublishStep(self._publisher)
         every_step: list[steps.Step] = [
             steps.KeysStep(ws.home, self._broker),
@@ -169,11 +171,21 @@ class Supervisor:
         if not done:
             self._events.warn("the first sync is still under way")
 
-    async def _start(self) -> None:
+    async def _mention_slowness(self, channel: socket.socket) -> None:
+        await asyncio.sleep(_SLOW_START)
+        with suppress(OSError):
+            channel.sendall(
+                encode_reply(Notice("the engine is slow; still waiting for the sandbox"))
+            )
+
+    async def _start(self, channel: socket.socket) -> None:
         plan = self._plan
         self._server.open()
+        mentioning = self._lifetime.spawn(self._mention_slowness(channel))
+        self._lifetime.spawn(self._container.keep_in_touch())
         try:
             prepared = await self._container.prepare()
+            mentioning.cancel()
             await self._git_dir.check_hidden()
             await self._config.apply_plan()
             await self._sync_loop.give_files(empty=prepared.empty)
@@ -183,9 +195,12 @@ class Supervisor:
             await self._config.reload()  # Until now, no command could tell us of a change.
             await self._first_sync()
             await self._disk_limit.measure_start()
+            self._relay.is_starting = False
         except OSError as error:
             if not self._relay.closed.done():
-                raise SandboxError(f"the sandbox did not start: {error!r}") from None
+                raise SandboxError(
+                    f"the sandbox did not start: {error}", "run `sandgate doctor`"
+                ) from None
             ending = self._container.why_closed()
             raise SandboxError(ending.cause, ending.hint) from None
 
@@ -196,7 +211,6 @@ class Supervisor:
             lifetime.spawn(self._git_dir.keep_watch()),
             lifetime.spawn(self._time_limit.keep_watch()),
             lifetime.spawn(self._disk_limit.keep_watch()),
-            lifetime.spawn(self._container.keep_in_touch()),
             lifetime.spawn(connections.keep_enforcing(self._outbound)),
             lifetime.spawn(self._sync_loop.keep_synced()),
             lifetime.spawn(self._config.keep_current()),
@@ -214,7 +228,7 @@ class Supervisor:
 
     async def _wind_down(self) -> None:
         await self._commands.end_all()
-        if not self._relay.closed.done() and await self._container.answers():
+        if not self._relay.closed.done() and await self._container.answers(patiently=True):
             await self._sync_loop.last_sync()
         await self._server.close_between_commands()
         self._lifetime.closed.set()
@@ -229,7 +243,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, self._lifetime.end, Ending("the sandbox was stopped"))
         try:
-            await self._start()
+            await self._start(channel)
             await self._serve(channel)
             await self._wind_down()
         finally:
@@ -264,7 +278,7 @@ def supervise(plan: Plan, starting: Future[Instance], channel: socket.socket) ->
     _learn_secrets(plan)
     threading.excepthook = thread_failed
     try:
-        reaper.clear(plan.ws.paths)
+        reaper.clear(plan.ws.paths, retry=True)
         uvloop.run(run())
     except SandgateError as error:
         _tell_launcher(channel, plan, error)

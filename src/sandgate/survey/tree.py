@@ -7,8 +7,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
+from sandgate.survey import desktop_files
+
 _FATAL = 128
 _ATTEMPTS = 3
+_GITS_NAMES = {name.casefold(): name for name in (".git", "HEAD", "commondir", "objects", "refs")}
 _CLOSED_FOLDER = re.compile(r"could not open directory '(.*?)': Permission denied", re.DOTALL)
 
 
@@ -75,6 +78,12 @@ def add_all(git: Attempt) -> Added:
     return Added(sorted({path.rstrip("/") for path in missed}), plain=False)
 
 
+def _git_would_find(folder: str, entries: Iterable[str]) -> set[str]:
+    """Those of git's own names that lead somewhere here. Whether `.GIT` counts is up to the disk."""
+    alike = {_GITS_NAMES[name] for name in map(str.casefold, entries) if name in _GITS_NAMES}
+    return {name for name in alike if os.path.lexists(f"{folder}/{name}")}
+
+
 def repositories(root: str, *, bare: bool = False, everywhere: bool = False) -> list[str]:
     """The folders below `root` that hold a `.git`, and with `bare` those that are a git dir.
 
@@ -88,10 +97,9 @@ def repositories(root: str, *, bare: bool = False, everywhere: bool = False) -> 
                 entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listed}
         except OSError:
             continue
-        is_git_dir = "HEAD" in entries and (
-            "commondir" in entries or {"objects", "refs"} <= entries.keys()
-        )
-        if folder != root and (".git" in entries or (bare and is_git_dir)):
+        names = _git_would_find(folder, entries)
+        is_git_dir = "HEAD" in names and ("commondir" in names or {"objects", "refs"} <= names)
+        if folder != root and (".git" in names or (bare and is_git_dir)):
             found.append(os.path.relpath(folder, root))
         if folder != root and "pyvenv.cfg" in entries and not everywhere:
             continue
@@ -107,8 +115,9 @@ def occupied(root: str, folders: Iterable[str]) -> list[str]:
     found = []
     for folder in folders:
         try:
-            if os.listdir(os.path.join(root, folder)):
-                found.append(folder)
+            with os.scandir(os.path.join(root, folder)) as entries:
+                if any(e.is_dir() or not desktop_files.includes(e.name) for e in entries):
+                    found.append(folder)
         except PermissionError:
             found.append(folder)
         except OSError:

@@ -8,8 +8,9 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandgate.git import index
+from sandgate.git import config_file, index
 from sandgate.git.commands import HostGit
+from sandgate.survey import desktop_files
 from sandgate.workspace.model import CANARY, Workspace
 
 # Outranks the tree's own attributes, which could otherwise hide a file's diff in the IDE.
@@ -76,17 +77,19 @@ def write(ws: Workspace, preferences: Mapping[str, str]) -> None:
     if shutil.which("git-lfs"):
         settings["filter.lfs.process"] = _LFS_FILTER["filter.lfs.process"]
         settings["lfs.skipdownloaderrors"] = "true"
-    rows = []
-    for key, value in settings.items():
-        section, *middle, name = key.split(".")
-        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        heading = " ".join([section, *(f'"{part}"' for part in middle)])
-        rows.append(f'[{heading}]\n\t{name} = "{quoted}"\n')
     with (ws.git_dir / "config").open("a", errors="surrogateescape") as file:
-        file.writelines(rows)
+        file.write(config_file.text(settings))
     (ws.git_dir / "info").mkdir(exist_ok=True)
     (ws.git_dir / "info/attributes").write_text(ATTRIBUTES)
     (ws.git_dir / CANARY).write_text(os.urandom(16).hex())
+
+
+def ignore_desktop_files(ws: Workspace) -> None:
+    """Unless the user has a list of their own there. The first release wrote none."""
+    file = ws.git_dir / "info/exclude"
+    if not os.path.lexists(file):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(desktop_files.IGNORE_RULES)
 
 
 def objections(ws: Workspace, text: str, *, strict: bool) -> list[str]:

@@ -2,29 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from msgspec import Struct
-
 from sandgate import storage
-from sandgate.git import objects, ref_store, refs
-from sandgate.git.combine import Conflict, Settled, merge_trees
+from sandgate.git import objects, packs, ref_store, refs
+from sandgate.git.combine import Settled
 from sandgate.git.commands import HostGit, quote_path
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import Original, bridge
-
-
-class Push(Struct, frozen=True):
-    branch: str
-    before: str | None  # The branch's tip; None if the push made the branch.
-    start: str | None  # What the change was measured from.
-    after: str
-    source: str | None  # The sandbox commit that landed with all its ancestors, if any.
-    picked: list[str]  # Sandbox commits that landed alone.
-    staged: bool  # Left in the index for the user to commit.
-    seen: list[str]  # The history's `seen` at the time, for undo.
+from sandgate.workspace.original import Original
+from sandgate.workspace.uptake import Push, Uptake
 
 
 @dataclass
@@ -40,12 +27,22 @@ class HistoryRecord:
     uses_snapshots: bool = False
     snapshots: list[str] = field(default_factory=list)
     true: dict[str, str] = field(default_factory=dict)
+    # The original's default branch, where that is not the base, and its tips as with `seen`.
+    default_branch: str = ""
+    default_tips: list[str] = field(default_factory=list)
+
+    @property
+    def given(self) -> list[str]:
+        """The tips of all the history that the sandbox has had from the original."""
+        return [*self.seen, *self.default_tips]
 
 
 class TransferHistory(HistoryRecord):
     def __init__(self, ws: Workspace) -> None:
-        stored = storage.read_or_default(ws.paths.transfer_history, HistoryRecord)
-        super().__init__(**vars(stored))
+        stored = storage.read(
+            ws.paths.transfer_history, HistoryRecord, if_damaged=ws.how_to_start_over
+        )
+        super().__init__(**vars(stored or HistoryRecord()))
         self._ws = ws
         self._archive = ws.paths.pushed_objects
 
@@ -62,7 +59,7 @@ class TransferHistory(HistoryRecord):
         No ref in the original need hold it: it may be staged, or on a branch that is then deleted.
         """
         (self._archive / "pack").mkdir(parents=True, exist_ok=True)
-        objects.pack_into(source, source.git_dir / "objects", self._archive, landing)
+        packs.pack_into(source, source.git_dir / "objects", self._archive, landing)
 
     def with_archive(self, original: Original) -> HostGit:
         """The original's git, which also sees what its `gc` may have dropped of past pushes."""
@@ -94,12 +91,13 @@ class TransferHistory(HistoryRecord):
 
     def landed_on(self, original: Original, branch: str, tip: str | None) -> list[Push]:
         """The pushes whose work `branch` has received, in whatever shape it now has."""
-        return [
-            push
-            for push in self.pushes
-            if (push.branch == branch and not push.staged)
-            or (tip and self._absorbed(original, push, tip))
-        ]
+
+        def went_there(push: Push) -> bool:
+            return push.branch == branch and not push.staged
+
+        others = [push for push in self.pushes if not went_there(push)]
+        uptake = self._uptake(original, others, [tip])
+        return [push for push in self.pushes if went_there(push) or (tip and uptake.has(tip, push))]
 
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed = self.landed_on(original, branch, tip)
@@ -117,37 +115,20 @@ class TransferHistory(HistoryRecord):
         """The pushes whose work the original still has, as opposed to having thrown it away."""
         self.resolve_pending(original)
 
+        if not self.pushes:
+            return []
+        branches = ref_store.all_refs(original.git, refs.HEADS)
+        tips = {push.branch: branches.get(refs.HEADS + push.branch) for push in self.pushes}
+        usual = [branches.get(refs.HEADS + self._ws.base), original.git.resolve("HEAD")]
+        uptake = self._uptake(original, self.pushes, [*tips.values(), *usual])
+
         def survives(push: Push) -> bool:
-            own = original.tip(push.branch)
-            if own and not push.staged and self._absorbed(original, push, own, amended=True):
+            own = tips[push.branch]
+            if own and uptake.has(own, push, amended=not push.staged):
                 return True
-            ends = {own, original.tip(self._ws.base), original.git.resolve("HEAD")}
-            return any(self._absorbed(original, push, end) for end in ends if end)
+            return any(uptake.has(tip, push) for tip in usual if tip)
 
         return list(filter(survives, self.pushes))
 
-    def _absorbed(self, original: Original, push: Push, tip: str, *, amended: bool = False) -> bool:
-        """Whether later commits took the push's changes up, as a squash or a manual commit does.
-
-        They must touch every path that it changed. That is enough if the push itself may have been
-        `amended`; staged work may have been edited in part; anything else must be there whole.
-        """
-        if objects.contains(original.git, tip, push.after):
-            return True
-        git, ends = self.with_archive(original), {push.after, push.start or push.after}
-        if len(objects.existing(git, ends)) < len(ends):
-            return False
-        pushed = {(c.path, c.new) for c in objects.changes(git, push.start, push.after)}
-        since = [commit.id for commit in objects.commits(git, [tip], filter(None, [push.start]))]
-        made = {(change.path, change.new) for change in objects.changes_in(git, since)}
-        if not {path for path, _ in pushed} <= {path for path, _ in made}:
-            return False
-        if amended or (pushed and pushed <= made) or (push.staged and pushed & made):
-            return True
-        # A squash onto a base that had moved gives other content, to which the push adds nothing.
-        archive = [self._archive] if self._archive.exists() else []
-        with bridge(self._ws, original, *archive) as scratch, suppress(Conflict):
-            return bool(pushed) and merge_trees(scratch, tip, push.after) == objects.tree_of(
-                git, tip
-            )
-        return False
+    def _uptake(self, original: Original, pushes: list[Push], tips: list[str | None]) -> Uptake:
+        return Uptake(self._ws, original, self.with_archive(original), pushes, filter(None, tips))

@@ -18,6 +18,7 @@ from sandgate import storage
 from sandgate.errors import SandgateError
 from sandgate.git import index, refs
 from sandgate.git.commands import GitError, HostGit
+from sandgate.survey import desktop_files
 from sandgate.survey.folder import Folder
 from sandgate.text import printable, some
 from sandgate.workspace import clone_config
@@ -141,12 +142,12 @@ def check(ws: Workspace) -> None:
     half_restored = storage.read(ws.paths.restore_journal, RestoreJournal)
     if half_restored and half_restored.by != THIS_PROCESS:
         raise CloneGone(ws)
-    if not has_git_dir and not any(ws.clone.glob("*")):
+    if not has_git_dir and all(desktop_files.includes(path.name) for path in ws.clone.glob("*")):
         raise CloneGone(ws)
     try:
         signs = list(_misshapen(ws))
         if not signs:
-            sealed, now = storage.read(ws.paths.seal, _Seal), _stamp(ws)
+            sealed, now = storage.read_if_sound(ws.paths.seal, _Seal), _stamp(ws)
             if sealed == now:
                 return
             signs = _audit(ws, same_folder=sealed is not None and sealed.folder == now.folder)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sandgate.errors import SandgateError, UsageError
 from sandgate.paths import Home, digest
+from sandgate.text import nearest
 from sandgate.workspace.model import DEFAULT, Workspace
 
 
@@ -14,24 +15,47 @@ class NoWorkspace(SandgateError):
     pass
 
 
-def slug_for(home: Home, original: Path, name: str) -> str:
-    """The path's digest keeps two projects of one name, and so their histories, apart."""
+def _read(home: Home, file: Path) -> Workspace | None:
+    """A record that cannot be read must not stop the commands of other workspaces."""
+    try:
+        return Workspace.read(home, file)
+    except (SandgateError, OSError):
+        return None
+
+
+def unreadable(home: Home) -> dict[str, SandgateError | OSError]:
+    """The slugs of the workspaces that the other functions here pass over, with the reason."""
+    found: dict[str, SandgateError | OSError] = {}
+    for paths in home.every_workspace():
+        try:
+            Workspace.read(home, paths.record)
+        except (SandgateError, OSError) as error:
+            found[paths.folder.name] = error
+    return found
+
+
+def check_name(name: str) -> None:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9_-]{0,38}[a-z0-9])?", name):
         raise UsageError(
             f"'{name}' cannot name a workspace", "use up to 40 small letters, digits, - and _"
         )
+
+
+def slug_for(home: Home, original: Path, name: str) -> str:
+    """The path's digest keeps two projects of one name, and so their histories, apart."""
+    check_name(name)
     label = re.sub(r"[^A-Za-z0-9_.]+", "-", original.name).strip("-._")[:32] or "project"
     seed = str(original)
     while True:
         slug = f"{label}-{digest(seed, 6)}" + ("" if name == DEFAULT else f"-{name}")
-        holder = Workspace.read(home, home.workspace(slug).record)
+        holder = _read(home, home.workspace(slug).record)
         if not holder or holder.original == original:
             return slug
         seed += "\0"  # A project that has moved away from this path keeps its slug.
 
 
 def _read_all(home: Home, files: list[Path]) -> list[Workspace]:
-    found = (Workspace.read(home, file) for file in files)
+    found = (_read(home, file) for file in files)
     return [ws for ws in found if ws]
 
 
@@ -78,12 +102,15 @@ def require(home: Home, path: Path, name: str | None) -> Workspace:
     siblings, _ = locate(home, path)
     if len(siblings) == 1 and not name:
         return siblings[0]
-    if siblings:
-        cause = f"this project has no workspace '{name}'" if name else "which workspace?"
-        raise SandgateError(cause, f"pick one with -w: {', '.join(ws.name for ws in siblings)}")
     for ws in every(home):  # Its original may have been moved or deleted.
         if ws.slug == name:
             return ws
+    if siblings:
+        cause = f"this project has no workspace '{name}'" if name else "which workspace?"
+        names = [ws.name for ws in siblings]
+        close = nearest(name, names) if name else None
+        choices = f"pick one with -w: {', '.join(names)}"
+        raise SandgateError(cause, f"did you mean `-w {close}`? Or {choices}" if close else choices)
     if not repository_root(path):
         raise SandgateError(f"{path} is not in a git repository", "change to your project's folder")
     hint = "run `agent-start`, or `sandgate init`"

@@ -79,6 +79,13 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
         return "" if self.name == DEFAULT else f" -w {self.name}"
 
     @property
+    def how_to_start_over(self) -> str:
+        return (
+            f"`sandgate init -w NEW --adopt {self.clone}` takes the clone's work into a new"
+            f" workspace, and `sandgate rm{self.flag} --discard-work` then removes this one"
+        )
+
+    @property
     def agent_name(self) -> str:
         """Stable, unique, and short enough to be part of a SQL identifier."""
         label = self.original.name if self.name == DEFAULT else self.name
@@ -90,7 +97,8 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
         """Held by whoever runs git in the clone, or changes the workspace's records."""
         shared = self.form == "shared"
         with (
-            locks.hold_with_children(self.paths.lock, locks.Rank.WORKSPACE, wait=wait),
+            locks.hold(self.paths.lock, locks.Rank.WORKSPACE, wait=wait) as held,
+            locks.passed_to_children(held),
             pipes.removed_if_slow(str(self.clone)) if shared else nullcontext(),
         ):
             yield

@@ -32,7 +32,7 @@ def _mark(original: Path) -> str | None:
 
 
 def _remembered(ws: Workspace) -> str | None:
-    return storage.read_or_default(ws.paths.original_mark, _Remembered).mark
+    return (storage.read_if_sound(ws.paths.original_mark, _Remembered) or _Remembered()).mark
 
 
 def remember(ws: Workspace) -> None:

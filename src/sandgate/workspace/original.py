@@ -11,8 +11,13 @@ from pathlib import Path
 
 from sandgate import locks, paths, process
 from sandgate.errors import SandgateError
-from sandgate.git import index, refs, shallow
-from sandgate.git.commands import HostGit, host_environment, missing_git
+from sandgate.git import advice, index, refs, shallow
+from sandgate.git.commands import (
+    GitError,
+    HostGit,
+    host_environment,
+    supported_version,
+)
 from sandgate.git.rollback import Checkouts
 from sandgate.paths import Home
 from sandgate.workspace import moved
@@ -27,17 +32,13 @@ class Original:
             raise SandgateError(f"{path} is not a folder", "check the path, or move it back")
         questions = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
         argv = ["git", "rev-parse", "--path-format=absolute", *questions]
-        try:
-            env = host_environment() | {"LANGUAGE": "en"}
-            result = process.run(argv, env=env, cwd=path, logged_as=f"git rev-parse (in {path})")
-        except FileNotFoundError:
-            raise missing_git() from None
-        if result.code and b"dubious" in result.err:
-            raise SandgateError(result.message)
+        supported_version()
+        env = host_environment() | {"LANGUAGE": "en"}
+        result = process.run(argv, env=env, cwd=path, logged_as=f"git rev-parse (in {path})")
         if result.code:
+            error = GitError("rev-parse", result, str(path))
             raise SandgateError(
-                f"{path} is not in a git repository with a working tree",
-                "change to your project's folder, or run `git init` there",
+                *advice.about(result.message, str(path)) or (error.cause, error.hint)
             )
         answers = os.fsdecode(result.out).split("\n")
         if len(answers) != len(questions) + 1:
@@ -107,7 +108,8 @@ class Original:
         What an interrupted push or undo left there is put back before anything else.
         """
         home.make(home.locks)
-        with locks.hold_with_children(home.original_lock(self.common), locks.Rank.ORIGINAL):
+        file = home.original_lock(self.common)
+        with locks.hold_briefly(file, locks.Rank.ORIGINAL) as held, locks.passed_to_children(held):
             self.checkouts.recover()
             yield
 
@@ -116,11 +118,28 @@ class Original:
         return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
 
     def branch(self) -> str | None:
-        head = self.git.optional("symbolic-ref", "-q", "HEAD")
+        head = self._look_up("symbolic-ref", "-q", "HEAD")
         return head.removeprefix(refs.HEADS) if head else None
 
     def tip(self, branch: str) -> str | None:
-        return self.git.optional("show-ref", "--verify", "--hash", refs.HEADS + branch)
+        return self._look_up("show-ref", "--verify", "--hash", refs.HEADS + branch)
+
+    def _look_up(self, *args: str) -> str | None:
+        """A ref that is damaged must not pass for one that is absent."""
+        result = self.git.attempt(*args)
+        if result.code > 1 and b"not a valid ref" not in result.err:
+            raise self.git.failure(args[0], result)
+        return None if result.code else os.fsdecode(result.out).removesuffix("\n")
+
+    def default_branch(self) -> tuple[str, str] | None:
+        """The name and tip of the branch that others are usually compared with."""
+        pointed_at = self.git.optional("symbolic-ref", "-q", f"{refs.ORIGIN}HEAD") or ""
+        names = [pointed_at.removeprefix(refs.ORIGIN), self.config.get("init.defaultbranch", "")]
+        for name in filter(None, [*names, "main", "master"]):
+            tip = self.tip(name)
+            if tip:
+                return name, tip
+        return None
 
     def base_tip(self, ws: Workspace) -> str | None:
         """What the workspace follows. None while the base branch has no commit."""

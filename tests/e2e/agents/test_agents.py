@@ -57,7 +57,7 @@ def start(world, agent, *flags, **options):
 
 
 @pytest.mark.parametrize("agent", KEYS)
-def test_a_commit_comes_back_and_the_key_never_enters(world, model, agent):
+def test_a_commit_comes_back_and_the_key_never_enters(both, model, agent):
     markers = (
         "--marker",
         "Sandgate sandbox",
@@ -67,17 +67,17 @@ def test_a_commit_comes_back_and_the_key_never_enters(world, model, agent):
         "localhost:1434",
     )
     api = model(f"{COMMIT}; {SEARCH} >found.txt; echo done >>found.txt", *markers)
-    api.serve(world, KEYS[agent])
-    world.configure(instructions='Purple elephants "first".', network={"forward": [1434]})
-    record = start(world, agent, "--json").json
+    api.serve(both, KEYS[agent])
+    both.configure(instructions='Purple elephants "first".', network={"forward": [1434]})
+    record = start(both, agent, "--json").json
     assert [commit["subject"] for commit in record["commits"]] == ["From the agent"]
     assert (
         record["uncommitted"] == ["found.txt"]
-        and (world.clone / "found.txt").read_text() == "done\n"
+        and (both.clone / "found.txt").read_text() == "done\n"
     )
     assert (record["exit_code"], record["hosts_reached"]) == (0, [api.url.removeprefix("http://")])
-    world.push()
-    assert world.head() == record["commits"][0]["id"]
+    both.push()
+    assert both.head() == record["commits"][0]["id"]
     assert {request["key"] for request in api.requests} == {Model.KEY}
     assert any(all(request["markers"].values()) for request in api.requests)
 
@@ -91,11 +91,12 @@ def test_the_screen_reaches_its_prompt_and_survives_a_resize(world, model, termi
         r"(?i)do you trust|yes, i accept|select.*(theme|login)", screen.wait(PROMPTS[agent])
     )
     screen.tmux("resize-window", "-x", 140, "-y", 40)
-    eventually(lambda: re.search(r"^.{101,}$", screen.screen, re.MULTILINE) or agent == "codex")
-    screen.keys("-l", "héllo there")
-    screen.wait("héllo there")
+    line = "héllo there" + " and on" * 14  # It is on one row only once the agent has the new width.
+    screen.keys("-l", line)
+    screen.wait(line)
     eventually(lambda: (screen.keys("Enter"), "MOCK_DONE" in screen.screen)[1], 60)
     eventually(lambda: world.status()["ahead"] == 1)
+    assert world.sg("net", "log", "--denied", "--json").stdout == ""
 
 
 @pytest.mark.parametrize("agent", KEYS)
@@ -109,6 +110,7 @@ def test_mcp_servers_reach_the_agent(world, model, agent):
         "inside": {"command": "python3 stub.py asked.txt"},
         "host": {"url": f"http://127.0.0.1:{port}/mcp"},
     }
+    world.sg("up", agent)  # They reach a sandbox that is already running.
     world.configure(mcp=servers, network={"forward": [f"{port}:{outside}"]})
     model("sleep 2").serve(world, KEYS[agent])
     start(world, agent)
@@ -117,8 +119,11 @@ def test_mcp_servers_reach_the_agent(world, model, agent):
 
 def test_ask_keeps_the_permission_prompts(world, model, terminal):
     model(COMMIT).serve(world, "anthropic")
-    start(world, "claude", "--ask")
+    screen = terminal(world)
+    screen.type("agent-start claude --ask -- go")
+    assert "auto mode on" not in screen.wait("Do you want to proceed")
     assert world.status()["ahead"] == 0
+    eventually(lambda: screen.keys("Enter") or world.status()["ahead"] == 1)
 
 
 def test_a_refused_model_host_is_reported(world):
@@ -140,7 +145,7 @@ def test_the_config_volume_outlasts_stop_rebuild_and_rm_and_is_the_agents_alone(
         "echo login >~/.claude/draft; mv ~/.claude/draft ~/.claude/.credentials.json; echo mine >~/.claude/note"
     )
     world.sg("stop")
-    world.configure(mcp={"forces-a-rebuild": {"command": "true"}})
+    world.rebuild_image()
     world.sg("rm")
     for argv in (["up"], ["up", "codex"]):
         world.sg(*argv)

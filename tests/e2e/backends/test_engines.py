@@ -39,18 +39,23 @@ def test_podman(private_engine, make_world, model):
     eventually(lambda: not world.labelled())
 
 
-def test_podmans_service_is_started_on_demand(private_engine, make_world):
+def test_podmans_service_is_started_on_demand_and_its_own_mounts_are_shown(
+    private_engine, make_world
+):
     folder = Path(private_engine("podman").removeprefix("unix://")).parent
-    require(
-        not os.path.exists("/var/run/docker.sock"), "a machine with no Docker at the usual socket"
-    )
     world = make_world(f"unix://{folder}/engine.sock")
-    options = f"--root {folder}/data --runroot {folder}/run --runtime runc --cgroup-manager cgroupfs --events-backend file"
-    script = f'#!/bin/sh\necho $$ >{world.root}/pid\nCONTAINERS_CONF={folder}/containers.conf exec /usr/bin/podman {options} "$@"\n'
-    world.write({"bin/podman": script}, world.root)
-    (world.root / "bin/podman").chmod(0o755)
-    env = {"DOCKER_HOST": "", "PATH": f"{world.root}/bin:{world.env['PATH']}"}
-    assert world.sh("echo in", env=env).stdout == "in\n"
+    world.write(
+        {"licence/key": "x", "mounts.conf": f"{world.root}/licence:/run/secrets"}, world.root
+    )
+    options = f"--root {folder}/data --runroot {folder}/run --runtime runc --cgroup-manager cgroupfs --events-backend file --default-mounts-file {world.root}/mounts.conf"
+    script = f'echo $$ >{world.root}/pid\nCONTAINERS_CONF={folder}/containers.conf exec /usr/bin/podman {options} "$@"'
+    # Any Docker that this machine has is hidden from the command.
+    hiding = "import sandgate.system\nsandgate.system.engine_sockets = lambda: []\n"
+    world.write({"site/sitecustomize.py": hiding}, world.root)
+    env = world.program("podman", script) | {"DOCKER_HOST": "", "PYTHONPATH": f"{world.root}/site"}
+    assert world.sh("cat /run/secrets/key", env=env).stdout == "x"
+    mounts = world.sg("inspect", "--json", env=env).json["mounts"]
+    assert [mount["target"] for mount in mounts if mount["type"] == "engine"] == ["/run/secrets"]
     assert world.workspace().engine.on_demand
     world.sg("stop", env=env)
     os.kill(int((world.root / "pid").read_text()), signal.SIGTERM)
@@ -106,6 +111,24 @@ def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
     clone = world.clone
     world.sg("rm", "--discard-work")
     assert not clone.exists()
+
+
+def test_a_clone_that_the_sandbox_cannot_write_is_mirrored(as_root, world):
+    world.sg("init")
+    os.chown(world.clone, 1234, 1234)
+    assert "does not let user 0 write" in world.sh("touch made").stderr
+    assert (world.status()["form"], world.status()["dirty"]) == ("mirrored", ["made"])
+
+
+def test_volumes_that_another_user_filled_are_handed_over(as_root, both):
+    both.sh("echo kept >~/note; echo kept >loose")
+    both.sg("stop")
+    for volume in both.labelled("volumes"):
+        subprocess.run(["chown", "-R", "1234:1234", volume["Mountpoint"]], check=True)
+    assert (
+        both.sh("echo more | tee -a ~/note loose >/dev/null; cat ~/note loose").stdout
+        == "kept\nmore\n" * 2
+    )
 
 
 def test_the_engine_is_the_one_that_docker_would_use(world):
@@ -167,6 +190,14 @@ def test_a_case_insensitive_disk(as_root, world, closing, model):
     world.sg("rm")
 
 
+def test_a_nested_repository_is_found_as_the_disk_spells_it(as_root, world, closing):
+    world.configure(work_dir=str(closing(ExFat(world.root)).path))
+    world.sg("init")
+    world.write({"sub/.GIT/HEAD": "ref: refs/heads/main\n"}, world.clone)
+    assert "nested repository in sub" in world.sg("status").stderr
+    world.sg("rm", "--discard-work")
+
+
 def test_the_canary_catches_what_the_host_cannot_see(as_root, world, closing):
     """A shared clone that ends up on such a disk after it was made."""
     world.agent_commit("a")
@@ -200,14 +231,14 @@ def remote(private_engine, make_world, closing):
 
 def test_a_remote_engine(remote, model, web, engine):
     site = web("127.0.0.1")
-    fresh = {f"n{os.urandom(4).hex()}": {"command": "true"}}  # So that a layer is built there.
-    remote.configure(network={"forward": [site.port]}, mcp=fresh)
+    remote.configure(network={"forward": [site.port]})
+    remote.rebuild_image()
     assert "the engine is remote" in round_trip(
         remote, model, f"curl -s localhost:{site.port} >got; git add got; {COMMIT}"
     )
     assert (remote.repo / "got").read_text() == "hello "
     assert failures(remote) == {}
-    remote.configure(mcp={})
+    remote.configure(image={})
     remote.sh("true", "-w", "local", env={"DOCKER_HOST": engine})
     listed = remote.sg("ls", "--json", env={"DOCKER_HOST": engine}).json
     assert {ws["name"]: ws["engine"][:4] for ws in listed} == {"default": "ssh:", "local": "unix"}

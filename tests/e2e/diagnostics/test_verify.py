@@ -11,8 +11,9 @@ from support.world import ROOT
 from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import load
 from sandgate.credentials import keys
-from sandgate.diagnostics.verify import isolation, run
-from sandgate.diagnostics.verify.fixture import KEY_VARIABLE, prepared
+from sandgate.diagnostics.verify import isolation, loads, run
+from sandgate.diagnostics.verify.fixture import KEY_VARIABLE, prepared, probe
+from sandgate.errors import SandboxError
 from sandgate.launcher import lifecycle, scratch
 from sandgate.launcher.start import planning, preflight, sandbox_spec
 from sandgate.report import Reporter
@@ -114,6 +115,7 @@ WEAKENINGS = {
     "denied-host": network(allow=lambda n, ports: (*n.allow, Rule("127.0.0.1", ports["denied"]))),
     "denial-logged": lose_the_log,
     "direct-tcp": host_network,
+    "dns": host(ExtraHosts=["canary.sandgate.invalid.:127.0.0.1"]),
     "host-database": network(
         forward=lambda n, p: (*n.forward, Forward(p["database"], "localhost", p["database"]))
     ),
@@ -175,6 +177,22 @@ def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
     assert all(check.remedy for check in checks if check.id in failed)
 
 
+def test_a_probe_that_merely_fails_proves_no_limit(world, in_process, monkeypatch):
+    def failing(session, name, *arguments):
+        if name in ("fork", "allocate") and arguments[0] > 100:
+            raise SandboxError("the probe was interrupted")
+        return probe(session, name, *arguments)
+
+    in_process(world)
+    monkeypatch.setattr(loads, "probe", failing)
+    checks, _ = run.verify(world.home, None, load(world.home, None), Reporter())
+    assert {check.id for check in checks if check.status != "pass"} == {
+        "memory-limit",
+        "pids-limit",
+    }
+
+
+@pytest.mark.guest
 def test_a_sound_sandbox_passes_and_nothing_of_the_users_is_touched(both):
     both.agent_commit("a")
     both.sg("allow", "example.com", "--reason", "docs")

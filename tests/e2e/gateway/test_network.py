@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 import subprocess
 import urllib.request
@@ -10,7 +9,7 @@ import urllib.request
 import psutil
 from support.servers import BLOCK, CompanyProxy, Counter, Site, certificate, free_port, listening
 from support.sshd import Sshd
-from support.world import eventually
+from support.world import ROOT, eventually
 
 STATUS = "curl -so /dev/null -w '%{http_code}' "
 
@@ -214,12 +213,14 @@ def test_the_keyring_holds_an_added_key(world, web):
     )
     world.env |= {
         "PYTHON_KEYRING_BACKEND": "support.keyring_file.File",
-        "PYTHONPATH": os.path.dirname(__file__),
+        "PYTHONPATH": str(ROOT / "tests"),
     }
     world.sg("secret", "add", "api", "--upstream", api.url, stdin="from-the-ring\n")
     world.sh("curl -fs $API_BASE_URL/")
     assert api.seen[0][2]["Authorization"] == "Bearer from-the-ring"
     world.run("grep", "-r", "from-the-ring", world.home.config, code=1)
+    world.sg("secret", "rm", "api")
+    world.run("grep", "-r", "from-the-ring", world.user_home, code=1)
 
 
 def test_a_key_command_that_an_agent_could_write_is_refused(world):

@@ -6,8 +6,10 @@ import io
 import json
 import tarfile
 
+from support import conda
 from support.engine import image_tags
 from support.servers import Site, certificate
+from support.shared import BUILD_ENV
 
 from sandgate.agents.registry import BUILT_IN
 
@@ -82,3 +84,18 @@ def test_mirrors_a_ca_and_an_update(world, web):
     world.sg("stop")
     world.configure(image={})
     assert len(world.sg("gc", "--json").json["removed"]) == 4
+
+
+def test_our_variables_suit_an_older_node_and_quieten_a_newer_one(world):
+    world.configure(mounts=[{"source": str(conda.install("nodejs=18")), "target": "/node"}])
+    assert world.sh("/node/bin/node -p process.version").stdout.startswith("v18.")
+    assert world.sh("node -e 'fetch(`http://a.invalid`).catch(() => {})' 2>&1").stdout == ""
+
+
+def test_each_package_manager_is_asked_for_its_own_host(world):
+    world.env |= BUILD_ENV
+    world.write({"extra": "ENV YARN_REGISTRY=https://yarn.example.invalid\n"}, world.root)
+    image = {"npm": ["yarn@1"], "dockerfile": str(world.root / "extra")}
+    world.configure(image=image, network={"presets": ["packages"]})
+    world.sh("true")
+    assert "yarn.example.invalid" in world.sg("net", "rules").stdout

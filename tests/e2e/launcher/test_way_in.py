@@ -138,31 +138,31 @@ def test_a_deleted_clone_is_made_again(both, running):
     assert both.head() == commit
 
 
-def test_a_renamed_original_keeps_its_workspaces_and_restrictions(world):
-    world.write({".sandgate.yaml": "network: {deny: [denied.test]}\n"})
-    world.sh("git commit -qm agent --allow-empty")
-    world.sg("init", "-w", "second")
-    (world.repo / ".sandgate.yaml").unlink()
-    old, clone = world.repo, world.clone
-    world.repo = old.rename(old.with_name("renamed"))
-    assert "has moved" in world.push().stderr
-    assert world.subjects()[0] == "agent" and world.clone == clone
-    assert len(world.sg("ls", "--json").json) == 2
-    assert "denied.test" in world.sg("net", "rules").stdout
+def test_a_renamed_original_keeps_its_workspaces_and_restrictions(both):
+    both.write({".sandgate.yaml": "network: {deny: [denied.test]}\n"})
+    both.sh("git commit -qm agent --allow-empty")
+    both.sg("init", "-w", "second")
+    (both.repo / ".sandgate.yaml").unlink()
+    old, clone = both.repo, both.clone
+    both.repo = old.rename(old.with_name("renamed"))
+    assert "has moved" in both.push().stderr
+    assert both.subjects()[0] == "agent" and both.clone == clone
+    assert len(both.sg("ls", "--json").json) == 2
+    assert "denied.test" in both.sg("net", "rules").stdout
     # Another project at the old path is another project.
-    world.git("clone", "-q", world.repo, old)
-    assert world.sg("init", cwd=old).stdout.strip() != str(clone)
+    both.git("clone", "-q", both.repo, old)
+    assert both.sg("init", cwd=old).stdout.strip() != str(clone)
 
 
-def test_an_original_that_may_be_a_fresh_clone_is_only_offered_the_workspace(world):
-    world.sh("git commit -qm agent --allow-empty")
-    old, clone, world.repo = world.repo, world.clone, world.root / "elsewhere"
-    world.git("clone", "-q", old, world.repo, cwd=world.root)
+def test_an_original_that_may_be_a_fresh_clone_is_only_offered_the_workspace(both):
+    both.sh("git commit -qm agent --allow-empty")
+    old, clone, both.repo = both.repo, both.clone, both.root / "elsewhere"
+    both.git("clone", "-q", old, both.repo, cwd=both.root)
     shutil.rmtree(old)
-    assert f"sandgate init --adopt {clone}" in world.sg("status", code=1).stderr
-    world.sg("init", "--adopt", clone)
-    world.push()
-    assert world.subjects()[0] == "agent" and world.clone == clone
+    assert f"sandgate init --adopt {clone}" in both.sg("status", code=1).stderr
+    both.sg("init", "--adopt", clone)
+    both.push()
+    assert both.subjects()[0] == "agent" and both.clone == clone
 
 
 def test_a_suspended_supervisor_is_reported_and_stop_ends_it(both):

@@ -39,25 +39,37 @@ def test_three_detached_agents_are_pushed_one_after_another(both):
     assert max(map(len, rows)) <= 80
 
 
-def test_a_detached_screen_outlives_its_terminal(world, terminal):
+def test_detached_agents_that_end_at_once_on_a_busy_machine_report_for_themselves(world, request):
     world.configure(agents=SCRIPTED)
-    first = terminal(world)
+    world.sg("up", "sh")
+    for _ in range(2 * os.cpu_count()):
+        world.spawn("sh", "-c", "while :; do :; done")
+    for run in range(request.config.getoption("--detached-runs")):
+        code = run % 2 * (run % 100)
+        world.run("agent-start", "sh", "--detach", "--", "-c", f"echo run {run}; exit {code}")
+        world.sg("wait", code=code)
+        assert world.sg("logs").stdout.split() == ["run", str(run)]
+
+
+def test_a_detached_screen_outlives_its_terminal(both, terminal):
+    both.configure(agents=SCRIPTED)
+    first = terminal(both)
     first.type("agent-start sh --detach")
     first.wait("is running")
     first.close()
-    screen = terminal(world)
+    screen = terminal(both)
     screen.type("sandgate attach")
     screen.wait("Ctrl-]")
     screen.type("echo $((6*7))x")
     screen.wait("42x")
     screen.keys("C-]")
     screen.wait("still running")
-    assert "42x" in world.sg("logs").stdout
-    world.sh("tmux -L sandgate send-keys 'exit 3' Enter")
-    world.sg("wait", code=3)
-    world.run("agent-start", "sh", "-p", "sleep 600", "--detach")
-    world.sg("stop")
-    assert "was stopped" in world.sg("wait", code=125).stderr
+    assert "42x" in both.sg("logs").stdout
+    both.sh("tmux -L sandgate send-keys 'exit 3' Enter")
+    both.sg("wait", code=3)
+    both.run("agent-start", "sh", "-p", "sleep 600", "--detach")
+    both.sg("stop")
+    assert "was stopped" in both.sg("wait", code=125).stderr
 
 
 def test_open_uses_a_window_of_its_own(make_world):
@@ -136,9 +148,9 @@ def test_a_projects_tools_and_its_own_agent(world):
 def test_gc_takes_only_its_own_leftovers(world, make_world):
     other = make_world()
     other.sg("up")
-    world.configure(mcp={f"n{os.urandom(4).hex()}": {"command": "true"}})
+    world.rebuild_image()
     outdated = world.sg("build", "--json").json["tag"]
-    world.configure(mcp={})
+    world.configure(image={})
     world.sg("up", "claude")
     for owner in (world, other):
         labels = {"sandgate": owner.home.owner, "sandgate.workspace": "gone"}
@@ -151,3 +163,11 @@ def test_gc_takes_only_its_own_leftovers(world, make_world):
     assert (
         len(world.labelled()) == len(other.labelled()) == 1 and len(world.labelled("volumes")) == 2
     )
+
+
+def test_gc_spares_a_container_that_the_user_ran_from_our_image(world):
+    world.rebuild_image()
+    tag = world.sg("build", "--json").json["tag"]
+    mine = world.run("docker", "run", "-d", "--network=none", tag).stdout.strip()
+    assert world.sg("gc", "--json").json["removed"] == []
+    assert [found["Id"] for found in world.labelled()] == [mine]

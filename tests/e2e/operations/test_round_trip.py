@@ -4,6 +4,7 @@ import pytest
 from support.world import eventually
 
 
+@pytest.mark.guest
 def test_push_keeps_ids_and_a_repeat_does_nothing(both):
     for name in ("a", "b"):
         commit = both.agent_commit(name)
@@ -32,6 +33,7 @@ def test_the_clone_follows_without_any_command(both):
     assert (both.clone / "ignored").exists() == (both.workspace().form == "shared")
 
 
+@pytest.mark.guest
 @pytest.mark.parametrize("running", [True, False])
 def test_pull_when_diverged_and_dirty(both, running):
     theirs = both.agent_commit("a")
@@ -314,17 +316,17 @@ def test_a_deleted_branch_does_not_count_as_landed(both):
     assert (both.repo / "b").read_text() == "2\n"
 
 
-def test_a_squash_merge_onto_a_moved_base_is_recognised(world):
-    world.commit({"f": "".join(f"{n}\n" for n in range(20))})
-    world.agent("sed -i 1s/0/agent/ f; git commit -qam agent")
-    world.push("--branch", "review")
-    world.run(
+def test_a_squash_merge_onto_a_moved_base_is_recognised(both):
+    both.commit({"f": "".join(f"{n}\n" for n in range(20))})
+    both.agent("sed -i 1s/0/agent/ f; git commit -qam agent")
+    both.push("--branch", "review")
+    both.run(
         "sh",
         "-ec",
         "echo user >>f; git commit -qam user; git merge -q --squash review; git commit -qm merged",
     )
-    world.pull()
-    assert world.agent("git rev-parse HEAD") == world.head()
+    both.pull()
+    assert both.agent("git rev-parse HEAD") == both.head()
 
 
 @pytest.mark.parametrize("pull_first", [False, True])
@@ -345,21 +347,21 @@ def test_the_agents_amend_of_a_pushed_commit_keeps_its_removals(both, pull_first
     assert "Nothing to push" in both.push().stderr
 
 
-def test_nothing_to_push_names_work_on_other_branches(world):
-    world.agent("git switch -qc side; git commit -qm x --allow-empty; git switch -q main")
-    assert "side has 1 commit" in world.push().stderr
+def test_nothing_to_push_names_work_on_other_branches(both):
+    both.agent("git switch -qc side; git commit -qm x --allow-empty; git switch -q main")
+    assert "side has 1 commit" in both.push().stderr
 
 
-def test_commits_made_in_one_second_are_not_taken_for_amendments(world):
+def test_commits_made_in_one_second_are_not_taken_for_amendments(both):
     date = {"GIT_AUTHOR_DATE": "@1700000000 +0000"}
-    world.configure(env=date)
-    world.env |= date
-    world.agent(
+    both.configure(env=date)
+    both.env |= date
+    both.agent(
         "touch a; git add a; git commit -qm work; git switch -qc b HEAD~; touch b; git add b; git commit -qm work"
     )
-    world.commit({"u": "u"}, "work")
-    world.push()
-    world.agent("git switch -q main")
-    world.pull()
-    world.push()
-    assert {"a", "b", "u"} <= set(world.git("ls-files").split())
+    both.commit({"u": "u"}, "work")
+    both.push()
+    both.agent("git switch -q main")
+    both.pull()
+    both.push()
+    assert {"a", "b", "u"} <= set(both.git("ls-files").split())

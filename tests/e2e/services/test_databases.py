@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 from mcp import Client, StdioServerParameters
+from support import conda
 from support.postgres import Postgres
 from support.servers import certificate, free_port
 from support.world import BIN, eventually
@@ -103,6 +104,20 @@ def test_clone(world, postgres):
     db(world, "clone", "dev")
 
 
+def test_clone_with_a_client_that_is_newer_than_the_server(world, postgres):
+    newer = {"PATH": f"{conda.install('postgresql=18')}/bin:{world.env['PATH']}"}
+    name = db(world, "clone", "full", "--data", env=newer)["name"]
+    assert db(world, "sql", name, "select name from people")["rows"] == [["Ada"]]
+
+
+def test_the_client_inside_suits_the_newest_server(world, closing):
+    server = closing(Postgres(programs=conda.install("postgresql=18") / "bin"))
+    server.sql("create table people (name text)")
+    world.configure(network={"forward": [server.port]})
+    seen = world.sh(f"psql {server.url()} -c '\\l'; pg_dump {server.url()}").stdout
+    assert "template0" in seen and "database version 18" in seen and "public.people" in seen
+
+
 def test_bad_input_leaves_nothing(world, postgres):
     postgres.sql(
         "create role weak login createrole", "create role enough login createrole createdb"
@@ -176,7 +191,7 @@ def call_inside(world, tool, **arguments):
 
 
 def test_huge_and_endless_queries_return_with_flat_memory(world, postgres):
-    world.configure(databases=ADMIN | {"sql_timeout": "4s"})
+    world.configure(databases=ADMIN | {"sql_timeout": "2m"})
     world.sg("up")
     name = call_inside(world, "create_database")["structuredContent"]["name"]
     supervisor = psutil.Process(world.supervisor())
@@ -189,6 +204,8 @@ def test_huge_and_endless_queries_return_with_flat_memory(world, postgres):
         "structuredContent"
     ]
     assert wide["rows"] == [] and "too large" in wide["truncated"]
+    world.configure(databases=ADMIN | {"sql_timeout": "4s"})
+    world.sh("true")  # A command that joins waits for the change.
     endless = call_inside(
         world, "run_sql", name=name, sql="set statement_timeout = 0; select pg_sleep(9999)"
     )

@@ -26,13 +26,16 @@ SERVICES = {
 
 
 def anonymous_volumes(world):
+    """The service's data, and the sandbox's /tmp and /var/tmp."""
     mounts = (mount for found in world.labelled() for mount in found["Mounts"])
     return {
         m["Name"] for m in mounts if m["Type"] == "volume" and not m["Name"].startswith("sandgate")
     }
 
 
-@pytest.mark.parametrize("kind", SERVICES)
+@pytest.mark.parametrize(
+    "kind", ["postgres", "mariadb", pytest.param("redis", marks=pytest.mark.guest)]
+)
 def test_a_migration_runs_and_nothing_is_left(world, image, kind):
     seed, migration = SERVICES[kind]
     world.write({"seed": seed})
@@ -47,16 +50,18 @@ def test_a_migration_runs_and_nothing_is_left(world, image, kind):
         assert world.agent(migration) == "42"
         urls.add(world.agent("echo $DB_URL"))
         volumes = anonymous_volumes(world)
-        assert len(volumes) == 1 and not any(found["Ports"] for found in world.labelled())
+        assert len(volumes) == 3 and not any(found["Ports"] for found in world.labelled())
         world.sg("stop") if ending == "stop" else os.kill(world.supervisor(), signal.SIGKILL)
         eventually(
             lambda volumes=volumes: (
-                not world.labelled() and not world.engine.find(f"/volumes/{min(volumes)}")
+                not world.labelled()
+                and not any(world.engine.find(f"/volumes/{v}") for v in volumes)
             )
         )
     assert len(urls) == 2
 
 
+@pytest.mark.guest
 def test_any_other_image_with_a_port_and_limits(world, image):
     world.engine.call("POST", f"/images/{image('redis')}/tag", repo="sandgate-test/other")
     world.configure(services={"cache": {"image": "sandgate-test/other"}})
@@ -82,3 +87,13 @@ def test_a_failing_service_shows_its_log_and_leaves_nothing(world, image):
     )
     assert "syntax error" in world.sh("true", code=125).stderr
     assert world.labelled() == []
+
+
+def test_sql_server_is_known_by_name_and_its_program_may_carry_a_capability(world, image):
+    platform = f"linux/{world.engine.call('GET', '/version')['Arch']}"
+    world.configure(services={"db": {"image": image("mssql"), "platform": platform}})
+    password = world.agent("nc localhost 1433 </dev/null")
+    assert world.agent("echo $DATABASE_URL") == f"mssql://sa:{password}@127.0.0.1:1433/master"
+    (service,) = (found for found in world.labelled() if found["Names"][0].endswith("-db"))
+    inspected = world.engine.call("GET", f"/containers/{service['Id']}/json")
+    assert inspected["HostConfig"]["Memory"] == 2 << 30

@@ -5,9 +5,10 @@ import signal
 
 import pytest
 from support.shared import BUILD_ENV
-from support.world import eventually
+from support.world import PATIENCE, eventually
 
 
+@pytest.mark.guest
 def test_streams_codes_and_signals_pass_through(world):
     done = world.sh("tr a-z A-Z; echo err >/dev/stderr; exit 7", stdin="é x" * 200_000, code=7)
     assert done.stdout == "é X" * 200_000 and done.stderr.endswith("err\n")
@@ -70,14 +71,14 @@ def test_packages_install_with_the_default_settings(world):
     assert (world.clone / "node_modules/is-number").is_dir()
 
 
-def test_a_second_command_joins_and_another_agent_is_refused_meanwhile(world):
-    first = world.spawn("sandgate", "exec", "--", "sh", "-c", "touch /tmp/first; echo in; read x")
+def test_a_second_command_joins_and_another_agent_is_refused_meanwhile(both):
+    first = both.spawn("sandgate", "exec", "--", "sh", "-c", "touch /tmp/first; echo in; read x")
     assert first.stdout.readline() == "in\n"
-    world.sh("test -e /tmp/first; pkill node || :; pkill python || :")
-    assert "-w NAME" in world.run("agent-start", "claude", "-p", "x", code=125).stderr
+    both.sh("test -e /tmp/first; pkill node || :; pkill python || :")
+    assert "-w NAME" in both.run("agent-start", "claude", "-p", "x", code=125).stderr
     first.communicate("\n")
     assert first.returncode == 0
-    eventually(lambda: not world.labelled())
+    eventually(lambda: not both.labelled())
 
 
 @pytest.mark.parametrize(
@@ -132,16 +133,16 @@ def test_a_malformed_frame_closes_the_tunnel(world):
     assert waiting.wait(20) == 125 and "broke the tunnel's protocol" in waiting.stderr.read()
 
 
-def test_start_catches_up_and_says_what_stayed_behind(world):
-    world.configure(
+def test_start_catches_up_and_says_what_stayed_behind(both):
+    both.configure(
         agents={"mine": {"command": "sh -c"}},
         setup="echo once >>~/setup",
         network={"allow": ["example.com"]},
     )
-    world.sg("init")
-    world.commit({"new": "x"})
-    world.write({"draft": "x"})
-    done = world.run(
+    both.sg("init")
+    both.commit({"new": "x"})
+    both.write({"draft": "x"})
+    done = both.run(
         "agent-start",
         "mine",
         "-p",
@@ -151,15 +152,15 @@ def test_start_catches_up_and_says_what_stayed_behind(world):
     assert done.stdout == "x"
     for text in (
         "Caught up",
-        str(world.clone),
+        str(both.clone),
         "example.com",
         "1 uncommitted file: draft",
         " mine\n",
         "1 file: loose",
     ):
         assert text in done.stderr
-    world.commit({"newer": "x"})
-    done = world.run("agent-start", "mine", "-p", "test ! -e newer && cat ~/setup")
+    both.commit({"newer": "x"})
+    done = both.run("agent-start", "mine", "-p", "test ! -e newer && cat ~/setup")
     assert done.stdout == "once\n" and "agent-pull" in done.stderr
 
 
@@ -178,16 +179,19 @@ def test_cp_goes_both_ways_and_follows_no_link(both):
     both.sg("cp", "a", "b", code=2)
 
 
+@pytest.mark.guest
 @pytest.mark.parametrize(
     ("limits", "load", "code", "message"),
     [
         ({"memory": "200m"}, "python3 -c 'b\"x\" * (600 << 20)'", 137, "raise limits.memory"),
-        ({"pids": 64}, "sh -c 'for n in $(seq 200); do sleep 2 & done'", 2, "raise limits.pids"),
+        ({"pids": 64}, "sh -c 'for n in $(seq 200); do sleep 20 & done'", 2, "raise limits.pids"),
         ({"disk": "20m"}, "head -c 40M /dev/zero >~/big; sleep 60", 125, "raise limits.disk"),
         ({"time": "3s"}, "while :; do :; done", 124, "raise limits.time"),
     ],
 )
 def test_a_limit_is_met_with_its_message_and_the_work_is_kept(both, limits, load, code, message):
+    if "time" in limits:
+        limits = {"time": f"{3 * PATIENCE['times']}s"}
     both.configure(limits=limits)
     assert message in both.sh(f"git commit -qm work --allow-empty; {load}", code=code).stderr
     both.sh("rm -f ~/big")
@@ -260,3 +264,12 @@ def test_a_third_signal_ends_a_command_whose_output_is_stuck(world):
     assert child.stdout.readline() == "y\n"
     eventually(lambda: child.terminate() or child.poll() == 128 + signal.SIGTERM)
     eventually(lambda: not world.labelled())
+
+
+@pytest.mark.guest
+def test_temporary_files_count_as_disk_and_not_as_memory(world):
+    world.configure(limits={"memory": "256m"})
+    world.sh("dd if=/dev/zero of=/tmp/big bs=1M count=400 oflag=dsync status=none")
+    world.configure(limits={"disk": "20m"})
+    script = "test ! -e /tmp/big; head -c 40M /dev/zero >/var/tmp/big; sleep 600"
+    assert "raise limits.disk" in world.sh(script, code=125).stderr

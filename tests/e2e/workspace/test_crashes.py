@@ -103,6 +103,21 @@ def test_pull_after_a_rewrite(world):
         assert world.subjects()[:2] == [f"a{step}", f"amended {step}"]
 
 
+def test_a_change_of_base_is_all_or_nothing(both):
+    both.git("branch", "release")
+    both.commit({"only-main": "x"})
+    both.agent_commit("a")
+
+    def back_to_main(_):
+        both.pull("--branch", "main")
+
+    for _ in crashes(both, "pull", "--branch", "release", prepare=back_to_main):
+        status = both.status()
+        assert (status["base"] == "main") == (both.clone / "only-main").exists()
+        assert status["dirty"] == [] and both.ide("rev-parse", f"origin/{status['base']}")
+        assert status["behind"] == 0
+
+
 @pytest.mark.parametrize(("form", "how"), [("shared", ()), ("mirrored", ("--squash",))])
 def test_push(both, how):
     def prepare(step):

@@ -81,21 +81,21 @@ def test_a_rule_added_later_rebuilds_and_says_what_was_seen(both):
     assert both.git("show", "HEAD:config/prod.yml") == SECRET
 
 
-def test_suspicious_files_and_copies_are_warned_of_once(world):
+def test_suspicious_files_and_copies_are_warned_of_once(both):
     files = {".env": SECRET, "copy.txt": SECRET, ".env.test": "t", "tls.pem": "p"}
-    world.commit(files | {".env.example": SECRET, "sample.key": "k"})
-    said = world.sg("init").stderr
+    both.commit(files | {".env.example": SECRET, "sample.key": "k"})
+    said = both.sg("init").stderr
     assert 'hide: [".env.test", "tls.pem"]' in said and "copies of a hidden file: copy.txt" in said
     assert "example" not in said and "sample" not in said
-    world.commit({"u": "u"})
-    assert "warning" not in world.pull().stderr
+    both.commit({"u": "u"})
+    assert "warning" not in both.pull().stderr
 
 
-def test_edits_to_a_newly_hidden_path_are_kept_and_count_as_work(world):
-    world.commit({"conf.yml": SECRET})
-    world.agent_commit("conf.yml", "edited")
-    world.sg("stop")
-    world.configure(hide=["conf.yml"])
-    assert "lose their changes to conf.yml" in world.pull().stderr
-    world.push()
-    assert "agent conf.yml" in world.sg("rm", code=1).stderr
+def test_edits_to_a_newly_hidden_path_are_kept_and_count_as_work(both):
+    both.commit({"conf.yml": SECRET})
+    both.agent_commit("conf.yml", "edited")
+    both.sg("stop")
+    both.configure(hide=["conf.yml"])
+    assert "lose their changes to conf.yml" in both.pull().stderr
+    both.push()
+    assert "agent conf.yml" in both.sg("rm", code=1).stderr

@@ -211,15 +211,15 @@ def test_a_failed_creation_leaves_nothing(both):
     )
 
 
-def test_projects_of_one_name_stay_apart_and_commands_work_from_anywhere(world):
-    twin = world.root / "elsewhere/project"
-    world.git("clone", "-q", world.repo, twin)
-    world.commit({"deep/file": "x"})
-    world.sg("init", cwd=world.repo / "deep")
-    assert world.sg("init", twin).stdout.strip() != str(world.clone)
-    world.git("init", "-q", world.clone / "deep/nested")
-    assert world.sg("path", cwd=world.clone / "deep/nested").stdout.strip() == str(world.clone)
-    assert world.sg("path", env={"GIT_DIR": str(twin / ".git")}).stdout.strip() == str(world.clone)
+def test_projects_of_one_name_stay_apart_and_commands_work_from_anywhere(both):
+    twin = both.root / "elsewhere/project"
+    both.git("clone", "-q", both.repo, twin)
+    both.commit({"deep/file": "x"})
+    both.sg("init", cwd=both.repo / "deep")
+    assert both.sg("init", twin).stdout.strip() != str(both.clone)
+    both.git("init", "-q", both.clone / "deep/nested")
+    assert both.sg("path", cwd=both.clone / "deep/nested").stdout.strip() == str(both.clone)
+    assert both.sg("path", env={"GIT_DIR": str(twin / ".git")}).stdout.strip() == str(both.clone)
 
 
 def test_adopting_a_plain_clone(both):
@@ -240,13 +240,13 @@ def test_adopting_a_plain_clone(both):
     assert marker.exists()
 
 
-def test_husky_installs_and_runs_inside_only(world):
-    world.env |= BUILD_ENV
-    world.configure(network={"presets": ["packages"]})
-    world.agent(
+def test_husky_installs_and_runs_inside_only(both):
+    both.env |= BUILD_ENV
+    both.configure(network={"presets": ["packages"]})
+    both.agent(
         "npm init -y; npm install husky; npx husky init; echo 'touch ran' >.husky/pre-commit"
     )
-    world.agent("git commit -qm inside --allow-empty; rm ran")
-    world.status()
-    world.ide("commit", "-qm", "on the host", "--allow-empty")
-    assert not (world.clone / "ran").exists()
+    both.agent("git commit -qm inside --allow-empty; rm ran")
+    both.status()
+    both.ide("commit", "-qm", "on the host", "--allow-empty")
+    assert not (both.clone / "ran").exists()

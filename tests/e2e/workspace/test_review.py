@@ -28,20 +28,20 @@ def test_attributes_and_submodule_settings_hide_nothing(both):
     assert "+payload" not in both.agent("git show HEAD~")  # The control.
 
 
-def test_text_from_the_sandbox_is_shown_as_text(world):
-    world.agent(
+def test_text_from_the_sandbox_is_shown_as_text(both):
+    both.agent(
         r"""printf 'x\033[2J' >$'f\e]0;x\a'; git add .; git commit -qm $'[red]m\e[1A'; touch $'l\e[H'"""
     )
     for command in (["push", "--dry-run"], ["status"], ["diff"], ["diff", "--stat"], ["rm"]):
-        said = world.sg(*command, code=None).text
+        said = both.sg(*command, code=None).text
         assert "\x1b" not in said and "\\x1b" in said
-    assert "[red]m" in world.sg("status").stdout
+    assert "[red]m" in both.sg("status").stdout
 
 
-def test_diff_uses_the_pager_and_the_difftool(world, terminal):
-    world.agent_commit("a", "content")
-    world.git("config", "core.pager", "sed s/^/paged:/")
-    screen = terminal(world)
+def test_diff_uses_the_pager_and_the_difftool(both, terminal):
+    both.agent_commit("a", "content")
+    both.git("config", "core.pager", "sed s/^/paged:/")
+    screen = terminal(both)
     screen.type("sandgate diff")
     screen.wait("paged:+content")
     for setting in (
@@ -49,8 +49,8 @@ def test_diff_uses_the_pager_and_the_difftool(world, terminal):
         ("difftool.mine.cmd", 'cat "$REMOTE"'),
         ("difftool.prompt", "false"),
     ):
-        world.git("config", *setting)
-    assert world.sg("diff", "--tool").stdout == "content\n"
+        both.git("config", *setting)
+    assert both.sg("diff", "--tool").stdout == "content\n"
 
 
 def test_an_uncommitted_edit_cannot_mask_a_committed_change(both):

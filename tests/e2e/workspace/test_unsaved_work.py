@@ -262,22 +262,22 @@ def test_gc_in_the_clone_drops_nothing_that_a_sync_needs(both):
     assert (both.repo / "a").read_text() == "agent\nagain\n"
 
 
-def test_gc_in_the_original_drops_nothing_that_undo_or_pull_needs(world):
-    world.agent_commit("a")
-    world.push("--no-commit")
-    world.run("sh", "-ec", GC)
-    world.sg("undo", "--yes")
-    assert world.git("status", "--porcelain") == ""
-    world.agent_commit("b")
-    world.push("--branch", "review")
-    world.run(
+def test_gc_in_the_original_drops_nothing_that_undo_or_pull_needs(both):
+    both.agent_commit("a")
+    both.push("--no-commit")
+    both.run("sh", "-ec", GC)
+    both.sg("undo", "--yes")
+    assert both.git("status", "--porcelain") == ""
+    both.agent_commit("b")
+    both.push("--branch", "review")
+    both.run(
         "sh",
         "-ec",
         f"git merge -q --squash review; git commit -qm merged; git branch -qD review; {GC}",
     )
-    world.pull()
-    assert world.agent("git rev-parse HEAD") == world.head()
-    world.sg("rm")
+    both.pull()
+    assert both.agent("git rev-parse HEAD") == both.head()
+    both.sg("rm")
 
 
 @pytest.mark.parametrize("start", ["main", "--detach"])

@@ -1,6 +1,7 @@
 """What each agent is given."""
 
 import json
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -9,12 +10,14 @@ import pytest
 from support.world import ROOT
 
 from sandgate.agents import environment, registry
+from sandgate.config.load import Loaded
 from sandgate.config.schema import CustomAgent, McpServer, Secret, Settings
 from sandgate.container_paths import FILES
 from sandgate.credentials import keys
 from sandgate.credentials.key import PLACEHOLDER
 from sandgate.paths import Home
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.preferences import Preferences
 
 AWKWARD = 'Say "é\\n" ${HOME}\n'
 SETTINGS = Settings(
@@ -38,14 +41,15 @@ def given(tmp_path):
 
     def make(name):
         agent, named = name and registry.get(SETTINGS, name), keys.named(home, SETTINGS)
-        options = {"inherited": {}, "identity": {"user.name": "A"}, "instructions": AWKWARD}
-        return environment.for_sandbox(ws, SETTINGS, agent, named, **options)
+        options = {"inherited": {}, "instructions": AWKWARD, "host": os.environ}
+        options["preferences"] = Preferences({"user.name": "A"})
+        return environment.for_sandbox(ws, Loaded(SETTINGS, {}), agent, named, **options)
 
     return make
 
 
 def test_every_file_parses_and_every_link_leads_to_one(given):
-    files, image = given(None).files, environment.for_image(SETTINGS)
+    files, image = given(None).files, environment.for_image()
     parsers = {".json": json.loads, ".toml": tomllib.loads}
     parsed = {
         name: parsers[Path(name).suffix](text)

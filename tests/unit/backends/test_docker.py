@@ -1,16 +1,16 @@
 """The Docker back end's own logic: its JSON, its framing, and its HTTP."""
 
-import json
 import pickle
-import socketserver
-import threading
-from http.server import BaseHTTPRequestHandler
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.scripted_engine import ScriptedEngine, reply
+from support.world import eventually
 
+from sandgate import storage
 from sandgate.backends import registry
 from sandgate.backends.base import Piece, Resource
 from sandgate.backends.docker import output, replies, requests
@@ -19,6 +19,7 @@ from sandgate.config.endpoint import Endpoint
 from sandgate.config.schema import Limits
 from sandgate.errors import EngineError, EngineRefusal, SharingError
 from sandgate.paths import Home
+from sandgate.report import Reporter
 
 LOCAL = Endpoint("unix:///x", "the test")
 SPEC = SandboxSpec(
@@ -98,33 +99,15 @@ def test_the_engine_is_chosen_as_docker_chooses_it(
     assert (endpoint.url, endpoint.certificates) == (url, certificates)
 
 
-class Scripted(BaseHTTPRequestHandler):
-    """Gives the server's answer for each path, and like some proxies never hangs up by itself."""
-
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.wfile.write(self.server.answers.get(self.path.partition("?")[0], reply({})))
-        self.close_connection = self.path == "/version"
-
-    do_POST = do_DELETE = do_GET
-
-
-def reply(body, status=200):
-    content = json.dumps(body).encode()
-    return b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(content), content)
+@pytest.fixture
+def engine(world, closing):
+    return closing(ScriptedEngine(world.root / "engine.sock"))
 
 
 @pytest.fixture
-def scripted(world):
-    server = socketserver.ThreadingUnixStreamServer(str(world.root / "engine.sock"), Scripted)
-    server.answers, server.daemon_threads = {}, True
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    backend = registry.backend_at(Endpoint(f"unix://{server.server_address}", "the test"))
-    yield pickle.loads(pickle.dumps(backend)), server.answers
-    server.shutdown()
-    server.server_close()
+def scripted(engine):
+    backend = registry.backend_at(Endpoint(engine.url, "the test"))
+    return pickle.loads(pickle.dumps(backend)), engine.answers
 
 
 def test_nothing_of_an_attached_stream_is_lost_behind_its_head(scripted):
@@ -158,3 +141,42 @@ def test_a_list_is_filtered_again_for_podman(scripted):
     ]
     answers["/volumes"] = reply({"Volumes": volumes})
     assert [found.name for found in backend.list("volume", {"a": "1", "b": "2"})] == ["both"]
+
+
+def test_an_attach_turns_podmans_detach_keys_off(scripted, engine):
+    backend, answers = scripted
+    answers["/containers/box/attach"] = b"HTTP/1.1 101 UPGRADED\r\n\r\n"
+    backend.start(SPEC).attach().socket.close()
+    (attach,) = (request for request in engine.seen if "/attach" in request)
+    assert attach.endswith("&detachKeys=")
+
+
+def test_a_pull_fails_on_the_error_key_of_newer_engines(scripted):
+    backend, answers = scripted
+    answers["/version"] = reply({"ApiVersion": "1.48"})
+    answers["/images/absent/json"] = reply({}, 404)
+    answers["/v1.48/images/create"] = reply({"status": "done"})
+    pull = "absent", None, Reporter()
+    backend.ensure_service_image(*pull)
+    answers["/v1.48/images/create"] = reply({"errorDetail": {"message": "no matching manifest"}})
+    with pytest.raises(EngineError, match="no matching manifest") as raised:
+        backend.ensure_service_image(*pull)
+    assert "platform: linux/amd64" in raised.value.hint
+
+
+def test_an_answer_that_is_cut_off_gets_a_way_out(world, engine):
+    engine.answers["/info"] = reply({"ServerVersion": "28.0.0"})[:-3]
+    engine.hangs_up = True
+    said = world.sh("true", env={"DOCKER_HOST": engine.url}, code=125).stderr
+    assert "cannot reach the engine" in said and "hint:" in said
+
+
+def test_the_reaper_tries_again_until_the_engine_is_back(world, closing):
+    marker, path = world.root / "sandgate-box", world.root / "late.sock"
+    storage.write(marker, {"endpoint": Endpoint(f"unix://{path}", "the test")})
+    written = marker.read_text()
+    reaper = world.spawn(sys.executable, "-m", "sandgate.supervisor.reaper", marker)
+    eventually(lambda: reaper.poll() is not None or marker.read_text() != written)
+    engine = closing(ScriptedEngine(path))
+    assert reaper.wait(30) == 0 and not marker.exists()
+    assert any(seen.startswith("DELETE /containers/sandgate-box") for seen in engine.seen)

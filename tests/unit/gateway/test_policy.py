@@ -18,7 +18,7 @@ from sandgate.gateway.policy.hosts import Entry, Policy
 from sandgate.gateway.transport import proxy, tls_hello
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.parent_proxy import ParentProxies
-from sandgate.gateway.transport.tunnel import DATA, HEADER, SYN, Frame, FrameParser, Tunnel
+from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Frame, FrameParser, Tunnel
 from sandgate.paths import WorkspacePaths
 from sandgate.services.postgres import wire
 
@@ -180,10 +180,36 @@ def test_a_rule_and_a_proxy_target_read_a_host_alike(host, port):
     assert proxy.parse_target(b"GET", f"http://{text}?q".encode()) == (*rule, b"/?q")
 
 
+def client_hello():
+    sent = ssl.MemoryBIO()
+    client = ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), sent, server_hostname="a.test")
+    with pytest.raises(ssl.SSLWantReadError):
+        client.do_handshake()
+    return sent.read()
+
+
+REQUEST = b"GET http://a.test/ HTTP/1.1\r\nHost: x\r\n\r\n"
+ACCEPTED = {
+    "rule": b"a.test:443",
+    "greeting": client_hello(),
+    "start_up": b"\0\3\0\0user\0me\0\0",
+    "frames": HEADER.pack(0, DATA, SYN | FIN, 2, len(REQUEST) + 2) + (7780).to_bytes(2) + REQUEST,
+    "proxy": REQUEST,
+    "connect": b"a.test:443",
+    "plain": b"a.test/",
+    "broker": b"openai/v1",
+}
+
+
 @pytest.mark.parametrize("parser", PARSERS, ids=lambda parser: parser.__name__)
-@given(data=st.binary() | st.text("ahtp:/.[]*@%0 \r\nGETCON").map(str.encode))
-def test_no_input_crashes_a_parser(parser, data):
-    assert parser(data) in (True, False)
+def test_a_parser_takes_its_input_refuses_rubbish_and_survives_any_mixture(parser):
+    @given(st.binary() | st.text("ahtp:/.[]*@%0 \r\nGETCON").map(str.encode), st.integers(0, 99))
+    def mix(data, at):  # An exception other than the parser's own refusal fails the test.
+        parser(sound[:at] + data + sound[at + len(data) :])
+
+    sound = ACCEPTED[parser.__name__]
+    assert parser(sound) and not parser(b"\xff \r\n\r\n")
+    mix()
 
 
 def test_a_start_up_message_cannot_name_two_users():

@@ -19,11 +19,10 @@ def tags(tmp_path):
 
 def test_which_change_rebuilds_which_layer(tags):
     base, project = tags()
-    assert tags(instructions="x", env={"A": "b"}) == (base, project)
+    assert tags(instructions="x", env={"A": "b"}, mcp={"a": McpServer(("b",))}) == (base, project)
     small = [
         tags((1, 1)),
         tags(image=ImageSettings(apt=("jq",))),
-        tags(mcp={"a": McpServer(("b",))}),
     ]
     assert all(changed[0] == base and changed[1] != project for changed in small)
     assert tags(image=ImageSettings(versions={"codex": "1"}))[0] != base

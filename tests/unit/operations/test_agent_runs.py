@@ -1,8 +1,12 @@
 """An agent from the settings, from its start to its summary."""
 
+import signal
+import sys
+
 import pytest
 from support.world import eventually
 
+ON_LOCAL_BACKEND = "import support.local_backend; import sandgate.__main__"
 MINE = {
     "command": "sh -c",
     "state": [".mine"],
@@ -66,3 +70,24 @@ def test_login_import_and_logout(world):
     volumes = len(world.labelled("volumes"))
     world.sg("logout", "Mine", "--purge")
     assert len(world.labelled("volumes")) == volumes - 1
+    assert "nothing was deleted" in world.sg("logout", "mine", "--purge").stderr
+    assert "did you mean `mine`" in world.sg("logout", "mine.", "--purge", code=2).stderr
+
+
+def test_login_says_what_works_for_gemini(world):
+    said = world.sg("login", "gemini", code=None).stderr
+    assert "personal account" in said and "sandgate secret add gemini" in said
+
+
+def test_setup_runs_on_the_current_files_and_again_after_an_interruption(world):
+    gate = world.root / "go"
+    world.sg("init")
+    world.commit({"new": "new"})
+    script = f"cat new >~/seen; touch {gate}.waiting; until [ -e {gate} ]; do sleep 0.05; done"
+    world.configure(setup=f"{script}; echo finished >>~/seen")
+    first = world.spawn(sys.executable, "-c", ON_LOCAL_BACKEND, "start", "mine", "-p", "true")
+    eventually((world.root / "go.waiting").exists)
+    first.send_signal(signal.SIGINT)
+    assert "run again" in first.communicate(timeout=30)[1] and first.returncode
+    gate.touch()
+    assert world.sg("start", "mine", "-p", "cat ~/seen").stdout == "newfinished\n"

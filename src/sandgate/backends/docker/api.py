@@ -16,9 +16,10 @@ from typing import Any, cast
 from urllib.parse import unquote_plus, urlencode
 
 from sandgate import logs
+from sandgate.backends.docker import advice
 from sandgate.backends.docker.connection import Dialler
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import EngineRefusal
+from sandgate.errors import EngineError, EngineRefusal
 
 _PATIENCE = 300
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
@@ -29,7 +30,9 @@ class Refused(EngineRefusal):
         text = body.decode(errors="replace")
         with suppress(ValueError, KeyError, TypeError):
             text = json.loads(body)["message"]
-        super().__init__(f"the engine refused: {text.strip()}", "run `sandgate doctor`")
+        super().__init__(
+            f"the engine refused: {text.strip()}", advice.about(text) or "run `sandgate doctor`"
+        )
         self.status = status
 
 
@@ -76,6 +79,11 @@ class Api:
                     if response.status >= 400:
                         raise Refused(response.status, response.read(1 << 16))
                     yield sock, response
+            except TimeoutError:
+                raise EngineError(
+                    f"the engine at {self.endpoint.url} is too slow: it said nothing for {_PATIENCE} seconds",
+                    "wait until the machine is less busy, or restart the engine",
+                ) from None
             except (OSError, http.client.HTTPException):
                 raise self.dialler.lost() from None
 
@@ -90,7 +98,7 @@ class Api:
     def call(self, method: str, path: str, body: object = None, **query: object) -> Any:
         answer = self.raw(method, path, body, **query)
         try:
-            return json.loads(answer or b"null")
+            return json.loads(answer) if answer or method == "GET" else None
         except ValueError:
             raise self.dialler.lost() from None
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from sandgate import locks
 from sandgate.backends.base import Backend, Image, Instance, Kind, Resource
 from sandgate.backends.capabilities import Capabilities
-from sandgate.backends.docker import containers, diagnosis, images, replies, requests
+from sandgate.backends.docker import advice, containers, diagnosis, images, replies, requests
 from sandgate.backends.docker.api import Api, Refused
+from sandgate.backends.docker.facts import EngineFacts
 from sandgate.backends.spec import SandboxSpec
 from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
@@ -34,12 +35,10 @@ class DockerBackend(Backend):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._api = Api(endpoint)
-        self._capabilities: Capabilities | None = None
+        self._facts = EngineFacts(self._api)
 
     def probe(self) -> Capabilities:
-        if not self._capabilities:
-            self._capabilities = replies.capabilities(self.endpoint, self._api.call("GET", "/info"))
-        return self._capabilities
+        return self._facts.capabilities
 
     def find_image(self, recipe: Recipe) -> Image | None:
         return images.find(self._api, recipe.project.tag)
@@ -53,20 +52,24 @@ class DockerBackend(Backend):
         from sandgate.backends.docker.builder import Builder
 
         home.make(home.locks)
-        with locks.hold(home.image_lock, locks.Rank.IMAGE):
+        with locks.hold_briefly(home.image_lock, locks.Rank.IMAGE):
             if not self.find_image(recipe):  # Another command may have built it meanwhile.
                 podman = self.probe().product == replies.PODMAN
-                builder = Builder(self._api, home.owner, reporter, podman=podman)
+                name_for_host = self._facts.product.name_for_host
+                builder = Builder(
+                    self._api, home.owner, reporter, podman=podman, name_for_host=name_for_host
+                )
                 builder.build(recipe, refresh_parent=refresh_parent)
             image = self.find_image(recipe)
         assert image
         return image
 
-    def ensure_service_image(self, name: str, reporter: Reporter) -> None:
-        if not self._api.find(f"/images/{name}/json"):
+    def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> None:
+        found = self._api.find(f"/images/{name}/json")
+        if not found or (platform and platform.split("/")[1] != found.get("Architecture")):
             from sandgate.backends.docker import sdk
 
-            sdk.pull(self._api, name, reporter)
+            sdk.pull(self._api, name, reporter, platform)
 
     def container_request(self, spec: SandboxSpec) -> Json:
         return requests.sandbox(spec, selinux=self.probe().selinux)
@@ -83,6 +86,27 @@ class DockerBackend(Backend):
                 raise SharingError("the engine cannot see the work directory") from None
             raise
         return container
+
+    def hand_over_volumes(self, spec: SandboxSpec) -> None:
+        argv = [
+            "chown",
+            "-RhP",
+            "{}:{}".format(*spec.user),
+            *(found.target for found in spec.volumes),
+        ]
+        containers.run_once(
+            self._api,
+            spec.image,
+            argv,
+            spec.labels,
+            Mounts=requests.volume_mounts(spec),
+            ReadonlyRootfs=True,
+            CapDrop=["ALL"],
+            CapAdd=["CHOWN", "DAC_OVERRIDE"],
+        )
+
+    def advice_about(self, said: str) -> str:
+        return advice.about(said)
 
     def instance(self, name: str) -> Instance:
         return containers.Container(self._api, name)
@@ -113,7 +137,10 @@ class DockerBackend(Backend):
             self._api.delete(f"/{resource.kind}s/{resource.name}")
 
     def diagnose(self, settings: Settings, recipe: Recipe) -> Iterator[Check]:
-        return diagnosis.checks(self._api, settings, recipe)
+        return diagnosis.checks(self._api, self._facts, settings, recipe)
+
+    def describe(self) -> Json:
+        return diagnosis.description(self._facts) | {"components": self.component_versions()}
 
     def component_versions(self) -> dict[str, str]:
         components = self._api.call("GET", "/version").get("Components") or ()

@@ -8,7 +8,7 @@ import re
 import tarfile
 from collections.abc import Mapping
 
-from sandgate.backends.docker import containers, output, sdk
+from sandgate.backends.docker import containers, sdk
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.images import FACTS_LABEL
 from sandgate.backends.spec import OWNER_LABEL
@@ -16,6 +16,8 @@ from sandgate.container_paths import PROGRAMS
 from sandgate.errors import EngineError
 from sandgate.images.recipe import DRAFT_REPOSITORY, Layer, Recipe
 from sandgate.report import Reporter
+
+_LOOPBACK = re.compile(r"(?:^|(?<=//)|(?<=@))(?:127(?:\.\d+){3}|localhost|\[::1\])(?![\w.-]|.*@)")
 
 
 def _context(layer: Layer) -> io.BytesIO:
@@ -39,45 +41,54 @@ def _proxy_variables() -> dict[str, str]:
     return found
 
 
+def for_virtual_machine(addresses: Mapping[str, str], name_for_host: str) -> dict[str, str]:
+    """There, loopback is the virtual machine's own, so the host's goes by another name."""
+    changed = {}
+    for name, text in addresses.items():
+        if name == "no_proxy":
+            is_exempt = any(_LOOPBACK.match(entry.strip()) for entry in text.split(","))
+            changed[name] = f"{text},{name_for_host}" if is_exempt else text
+        else:
+            changed[name] = _LOOPBACK.sub(name_for_host, text, count=1)
+    return changed
+
+
 class Builder:
-    def __init__(self, api: Api, owner: str, reporter: Reporter, *, podman: bool) -> None:
+    def __init__(
+        self, api: Api, owner: str, reporter: Reporter, *, podman: bool, name_for_host: str
+    ) -> None:
+        """`name_for_host` is empty unless the engine runs in a virtual machine."""
         self._api = api
         self._labels = {OWNER_LABEL: owner}
         self._reporter = reporter
         self._podman = podman
+        self._name_for_host = name_for_host
 
     def _network(self, layer: Layer, arguments: Mapping[str, str]) -> str | None:
         """The host's, where the engine has no bridge, or a proxy or mirror is on loopback."""
         if not layer.downloads:
             return "none"
         has_bridge = any(found["Name"] == "bridge" for found in self._api.call("GET", "/networks"))
-        on_loopback = any(re.search(r"[/@](127\.|localhost)", text) for text in arguments.values())
+        on_loopback = any(
+            _LOOPBACK.search(text) for name, text in arguments.items() if name != "no_proxy"
+        )
         return None if has_bridge and not on_loopback and not self._podman else "host"
 
     def _build(self, layer: Layer, tag: str, title: str, labels: Mapping[str, str]) -> None:
-        arguments = {**layer.arguments, **_proxy_variables()}
-        network = self._network(layer, arguments)
+        addresses = {name: layer.arguments[name] for name in layer.addresses} | _proxy_variables()
+        arguments = {**layer.arguments, **addresses}
+        if self._name_for_host:
+            arguments |= for_virtual_machine(addresses, self._name_for_host)
+        network = self._network(layer, {} if self._name_for_host else arguments)
         with self._reporter.progress(title) as show:
             sdk.build(self._api, _context(layer), tag, arguments, labels, network, show)
 
     def _facts(self, tag: str) -> str:
-        name = f"sandgate-facts-{os.urandom(6).hex()}"
-        request = {
-            "Image": tag,
-            "Entrypoint": ["/usr/bin/python3", "-I", f"{PROGRAMS}/facts.py"],
-            "Labels": self._labels,
-            "HostConfig": {"NetworkMode": "none", "AutoRemove": True},
-        }
-        try:
-            with containers.start_attached(self._api, name, request) as sock:
-                pieces = list(output.pieces(sock))
-        finally:
-            containers.remove(self._api, name)
-        facts = b"".join(piece.data for piece in pieces if not piece.is_stderr)
-        if not facts:
-            said = b"".join(piece.data for piece in pieces).decode(errors="replace")[-500:]
-            raise EngineError(f"cannot read the image's package sources: {said}")
-        return facts.hex()
+        argv = ["/usr/bin/python3", "-I", f"{PROGRAMS}/facts.py"]
+        result = containers.run_once(self._api, tag, argv, self._labels)
+        if not result.out:
+            raise EngineError(f"cannot read the image's package sources: {result.message[-500:]}")
+        return result.out.hex()
 
     def _get_parent(self, name: str, *, refresh: bool) -> None:
         present = self._api.find(f"/images/{name}/json")

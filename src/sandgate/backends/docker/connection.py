@@ -13,9 +13,11 @@ from typing import IO
 from urllib.parse import urlsplit
 
 from sandgate import logs, process
+from sandgate.backends.docker import advice, products
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import EngineError
 
+_PODMAN_PATIENCE = 300
 _SSH_OPTIONS = (
     "BatchMode=yes",
     "ConnectTimeout=15",
@@ -63,7 +65,7 @@ class Dialler:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         service = ["podman", "system", "service", "--time", "60", self.endpoint.url]
         child = self._spawn(service, subprocess.DEVNULL)
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + _PODMAN_PATIENCE
         while time.monotonic() < deadline:
             with suppress(OSError):
                 return self._connect(path)
@@ -95,7 +97,8 @@ class Dialler:
         detail = " ".join(said.decode(errors="replace").split()) or "the connection closed"
         return EngineError(
             f"cannot reach the engine at {self.endpoint.url}: {detail}",
-            "check that `docker info` works with it, without a password prompt",
+            advice.about(detail)
+            or "check that `docker info` works with it, without a password prompt",
         )
 
     def dial(self) -> socket.socket:
@@ -110,14 +113,12 @@ class Dialler:
         except PermissionError:
             raise EngineError(
                 f"you have no permission to use the engine's socket, {path}",
-                "use a rootless engine, or join the socket's group and log in again",
+                "use a rootless engine; or run `sudo usermod -aG docker $USER`, and log in again",
             ) from None
         except OSError as error:
             if self.endpoint.on_demand:
                 return self._start_podman(path)
+            to_start = products.listening_at(os.path.realpath(path)).to_start
             if isinstance(error, ConnectionRefusedError):
-                raise EngineError(f"the engine at {path} is stopped", "start it") from None
-            raise EngineError(
-                f"no container engine was found at {path}",
-                "install and start Docker or Podman, or set DOCKER_HOST",
-            ) from None
+                raise EngineError(f"the engine at {path} is stopped", to_start) from None
+            raise EngineError(f"no container engine was found at {path}", to_start) from None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from sandgate.backends.base import Account, Attachment, Instance, ServiceWatch
 from sandgate.backends.docker import output, replies, requests
@@ -16,15 +17,49 @@ from sandgate.backends.spec import SANDBOX_LABEL, ServiceSpec
 from sandgate.process import Result
 from sandgate.serialization import Json
 
-_REMOVAL_PATIENCE = 30
+_HELPER = "sandgate-facts-"
+_REMOVAL_PATIENCE = 120
 
 
-def start_attached(api: Api, name: str, request: Json) -> socket.socket:
-    api.call("POST", "/containers/create", request, name=name)
+def start_attached(
+    api: Api, name: str, request: Json, platform: str | None = None
+) -> socket.socket:
+    query = {"platform": platform} if platform else {}
+    api.call("POST", "/containers/create", request, name=name, **query)
     stdin = int(bool(request.get("OpenStdin")))
-    sock = api.stream(f"/containers/{name}/attach?stream=1&stdin={stdin}&stdout=1&stderr=1")
+    # Podman looks for its detach keys even with no terminal, and holds back a byte that may be one.
+    streams = f"stream=1&stdin={stdin}&stdout=1&stderr=1&detachKeys="
+    sock = api.stream(f"/containers/{name}/attach?{streams}")
     api.call("POST", f"/containers/{name}/start")
     return sock
+
+
+def run_once(
+    api: Api, image: str, argv: Sequence[str], labels: Mapping[str, str], **more: Any
+) -> Result:
+    """A helper with no network. `more` is for its HostConfig. Its exit code is not read."""
+    name = f"{_HELPER}{os.urandom(6).hex()}"
+    request = {
+        "Image": image,
+        "Entrypoint": list(argv),
+        "Cmd": [],
+        "User": "0:0",
+        "Labels": dict(labels),
+        "HostConfig": {"NetworkMode": "none", "AutoRemove": True, **more},
+    }
+    try:
+        with start_attached(api, name, request) as sock:
+            pieces = list(output.pieces(sock))
+    finally:
+        remove(api, name)
+    out = b"".join(piece.data for piece in pieces if not piece.is_stderr)
+    return Result(0, out, b"".join(piece.data for piece in pieces if piece.is_stderr))
+
+
+def _is_ours(name: str, labels: Mapping[str, str]) -> bool:
+    """A container inherits the labels of its image, so the user's own can carry Sandgate's."""
+    sandbox = labels.get(SANDBOX_LABEL)
+    return name.startswith(_HELPER) or bool(sandbox and f"{name}-".startswith(f"{sandbox}-"))
 
 
 def label_filter(labels: Mapping[str, str]) -> Json:
@@ -32,10 +67,11 @@ def label_filter(labels: Mapping[str, str]) -> Json:
 
 
 def labelled(api: Api, labels: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """The labels of each such container, by its name."""
+    """The labels of each such container that Sandgate started, by its name."""
     listed = api.call("GET", "/containers/json", filters=label_filter(labels), all=1)
     matching = [found for found in listed if replies.has_labels(found, labels)]
-    return {found["Names"][0].lstrip("/"): found["Labels"] for found in matching}
+    named = {found["Names"][0].lstrip("/"): found["Labels"] for found in matching}
+    return {name: found for name, found in named.items() if _is_ours(name, found)}
 
 
 def remove(api: Api, name: str) -> None:
@@ -91,7 +127,8 @@ class Container(Instance):
 
     def start_service(self, spec: ServiceSpec) -> ServiceWatch:
         request = requests.service(spec, self._name)
-        return output.OutputWatch(start_attached(self._api, f"{self._name}-{spec.name}", request))
+        name = f"{self._name}-{spec.name}"
+        return output.OutputWatch(start_attached(self._api, name, request, spec.platform))
 
     def run_in_service(
         self,
@@ -106,6 +143,7 @@ class Container(Instance):
             "AttachStdin": bool(stdin),
             "AttachStdout": True,
             "AttachStderr": True,
+            "DetachKeys": "",
         }
         run = self._api.call("POST", f"/containers/{self._name}-{service}/exec", request)["Id"]
         end = b""

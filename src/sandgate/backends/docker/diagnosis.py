@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import re
-import socket
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sandgate import system
 from sandgate.backends.capabilities import Capabilities, is_engine_port
-from sandgate.backends.docker import images, replies
+from sandgate.backends.docker import advice, images, troubles
 from sandgate.backends.docker.api import Api
+from sandgate.backends.docker.facts import EngineFacts
 from sandgate.checks import Check, warn_if
 from sandgate.config.endpoint import Endpoint
+from sandgate.serialization import Json
 from sandgate.text import count
 
 if TYPE_CHECKING:
@@ -23,26 +22,18 @@ if TYPE_CHECKING:
     from sandgate.images.recipe import Recipe
 
 _OLD_DAYS = 30
-
-
-def _listening_ports() -> set[int]:
-    """From the kernel's table, so that nothing is dialled."""
-    ports = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with suppress(OSError):
-            for port in re.findall(r":(\w{4}) \w+:0000 0A", Path(table).read_text()):
-                ports.add(int(port, 16))
-    return ports
+_DESCRIBING = (
+    *("ServerVersion", "OperatingSystem", "KernelVersion", "Architecture", "NCPU", "MemTotal"),
+    *("Driver", "CgroupDriver", "CgroupVersion", "DefaultRuntime", "SecurityOptions"),
+)
 
 
 def _runs_as_root(api: Api) -> bool:
-    """Whether the process behind a local socket is root's, whatever it claims."""
-    if api.endpoint.remote or not hasattr(socket, "SO_PEERCRED"):
+    """Whatever it claims."""
+    if api.endpoint.remote:
         return False
     with api.dialler.dial() as sock:
-        credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    _, user, _ = memoryview(credentials).cast("i")
-    return user == 0
+        return system.peer_is_root(sock)
 
 
 def _rootless(api: Api, capabilities: Capabilities) -> Check:
@@ -55,7 +46,7 @@ def _rootless(api: Api, capabilities: Capabilities) -> Check:
 def _tcp(endpoint: Endpoint, capabilities: Capabilities) -> Check:
     ports = set() if endpoint.certificates else set(capabilities.api_ports)
     if not endpoint.remote:
-        ports |= {port for port in _listening_ports() if is_engine_port(port, ())}
+        ports |= {port for port in system.listening_ports() if is_engine_port(port, ())}
     if not ports:
         return Check("tcp", "pass", "no unprotected TCP port was seen")
     remedy = "remove the tcp:// host from the engine's settings, and use ssh://"
@@ -65,8 +56,9 @@ def _tcp(endpoint: Endpoint, capabilities: Capabilities) -> Check:
 def _cgroups(capabilities: Capabilities, version: object) -> Check:
     if not capabilities.unenforced:
         return Check("cgroups", "pass", f"version {version}")
-    remedy = "use cgroup v2, and have systemd delegate cpu, memory and pids"
-    return Check("cgroups", "warn", f"cannot limit {', '.join(capabilities.unenforced)}", remedy)
+    return Check(
+        "cgroups", "warn", f"cannot limit {', '.join(capabilities.unenforced)}", advice.DELEGATE
+    )
 
 
 def _image(api: Api, recipe: Recipe) -> Check:
@@ -81,13 +73,18 @@ def _image(api: Api, recipe: Recipe) -> Check:
     return warn_if(days > _OLD_DAYS, "image", detail, "run `sandgate build --update`")
 
 
-def checks(api: Api, settings: Settings, recipe: Recipe) -> Iterator[Check]:
-    info = api.call("GET", "/info")
-    capabilities = replies.capabilities(api.endpoint, info)
+def description(facts: EngineFacts) -> Json:
+    """Named fields only: the engine's own account also has its proxy's address and password."""
+    return {"product": facts.product.name} | {name: facts.info.get(name) for name in _DESCRIBING}
+
+
+def checks(api: Api, facts: EngineFacts, settings: Settings, recipe: Recipe) -> Iterator[Check]:
+    info, capabilities = facts.info, facts.capabilities
     yield _rootless(api, capabilities)
     yield _tcp(api.endpoint, capabilities)
     yield _cgroups(capabilities, info.get("CgroupVersion"))
     if settings.runtime and settings.runtime not in (info.get("Runtimes") or ()):
         detail = f"the engine has no {settings.runtime}"
         yield Check("runtime", "fail", detail, "install it, or remove `runtime`")
+    yield from troubles.find(facts, settings)
     yield _image(api, recipe)

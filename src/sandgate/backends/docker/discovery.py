@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
+import socket
 from pathlib import Path
 
+from sandgate import system
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import EngineError
 from sandgate.paths import Home, digest
@@ -14,18 +15,6 @@ from sandgate.paths import Home, digest
 
 def docker_config() -> Path:
     return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
-
-
-def usual_sockets() -> list[Path]:
-    runtime = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
-    desktop = (".docker/run", ".docker/desktop", ".colima/default", ".orbstack/run", ".rd")
-    return [
-        Path("/var/run/docker.sock"),
-        runtime / "docker.sock",
-        *(Path.home() / folder / "docker.sock" for folder in desktop),
-        runtime / "podman/podman.sock",
-        *([Path("/run/podman/podman.sock")] if os.getuid() == 0 else []),
-    ]
 
 
 def _context(name: str) -> Endpoint:
@@ -59,17 +48,46 @@ def _from_variables(host: str) -> Endpoint:
     return Endpoint(url, "DOCKER_HOST", certificates, verify)
 
 
+def _answers(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as sock:
+        sock.settimeout(1)
+        try:
+            sock.connect(str(path))
+        except OSError as error:
+            return isinstance(error, BlockingIOError | TimeoutError)  # It is only busy.
+    return True
+
+
+def _at_usual_socket(path: Path) -> Endpoint:
+    return Endpoint(f"unix://{path}", "its usual socket")
+
+
+def first_that_answers() -> Endpoint | None:
+    """A socket may be one that a stopped engine left, or one that this user may not open."""
+    for path in system.engine_sockets():
+        if _answers(path):
+            return _at_usual_socket(path)
+    return None
+
+
 def discover(home: Home) -> Endpoint:
-    """Contacts nothing."""
+    """It makes no request of any engine."""
     host = os.environ.get("DOCKER_HOST")
     if host:
         return _from_variables(host)
     context = os.environ.get("DOCKER_CONTEXT") or _current_context()
     if context and context != "default":
         return _context(context)
-    for path in usual_sockets():
-        if os.path.exists(path):
-            return Endpoint(f"unix://{path}", "its usual socket")
-    if shutil.which("podman"):
+    working = first_that_answers()
+    if working:
+        return working
+    if system.can_start_podman_service():
         return Endpoint(f"unix://{home.podman_socket}", "the podman program", on_demand=True)
-    return Endpoint(f"unix://{usual_sockets()[0]}", "default")
+    machine = system.podman_machine_socket()
+    usual = system.engine_sockets()
+    present = [path for path in usual if os.path.lexists(path)]
+    if machine and (_answers(machine) or not present):
+        return Endpoint(f"unix://{machine}", "podman machine")
+    if present:  # None works, and this is the one whose trouble the user should hear of.
+        return _at_usual_socket(present[0])
+    return Endpoint(f"unix://{usual[0]}", "default")

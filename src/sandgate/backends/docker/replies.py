@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import os
 import re
-import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from urllib.parse import urlsplit
 
+from sandgate import system
 from sandgate.backends.base import Account, MountAccount
 from sandgate.backends.capabilities import Capabilities
+from sandgate.backends.docker import products
 from sandgate.backends.spec import ResourceLimits
 from sandgate.config.endpoint import Endpoint
 from sandgate.serialization import Json
 
 PODMAN = "Podman"
+_CONTROLLERS = {"memory": "memory", "cpus": "cpu", "pids": "pids"}
 _LIMIT_FLAGS = {"memory": "MemoryLimit", "cpus": "CpuCfsQuota", "pids": "PidsLimit"}
 
 
-def _unenforced(info: Json, *, rootless: bool, podman: bool) -> tuple[str, ...]:
-    if info.get("CgroupDriver") == "none" or (rootless and info.get("CgroupVersion") == "1"):
+def is_rootless(info: Json) -> bool:
+    return "name=rootless" in " ".join(info.get("SecurityOptions") or ())
+
+
+def _unenforced(info: Json, controllers: Collection[str] | None) -> tuple[str, ...]:
+    if info.get("CgroupDriver") == "none" or (
+        is_rootless(info) and info.get("CgroupVersion") == "1"
+    ):
         return tuple(_LIMIT_FLAGS)
+    if controllers is not None:
+        return tuple(limit for limit, name in _CONTROLLERS.items() if name not in controllers)
+    podman = products.is_podman(info)
     lacking = [limit for limit, flag in _LIMIT_FLAGS.items() if not info.get(flag)]
     # Podman reports no CPU quota whether it has one or not.
     return tuple(limit for limit in lacking if not (podman and limit == "cpus"))
@@ -33,11 +44,14 @@ def _api_ports(endpoint: Endpoint, info: Json) -> tuple[int, ...]:
     return (*ports, named) if named else tuple(ports)
 
 
-def capabilities(endpoint: Endpoint, info: Json) -> Capabilities:
+def capabilities(
+    endpoint: Endpoint, info: Json, controllers: Collection[str] | None = None
+) -> Capabilities:
+    """`controllers` are the cgroup controllers that a rootless Podman has been delegated."""
     options = " ".join(info.get("SecurityOptions") or ())
-    rootless = "name=rootless" in options
-    podman = "BuildahVersion" in info
-    desktop = sys.platform == "linux" and info.get("OperatingSystem") == "Docker Desktop"
+    rootless, podman = is_rootless(info), products.is_podman(info)
+    desktop = products.described_by(endpoint, info) == products.DESKTOP
+    as_root = rootless or (desktop and system.desktop_shares_as_root())
     cannot_share = ""
     if endpoint.remote:
         cannot_share = "the engine is remote"
@@ -46,12 +60,12 @@ def capabilities(endpoint: Endpoint, info: Json) -> Capabilities:
     return Capabilities(
         product=PODMAN if podman else "Docker",
         version=info.get("ServerVersion", ""),
-        user=(0, 0) if rootless or desktop else (os.getuid(), os.getgid()),
+        user=(0, 0) if as_root else (os.getuid(), os.getgid()),
         memory=info.get("MemTotal") or 0,
         cpus=info.get("NCPU") or 1,
         rootless=rootless,
         selinux="name=selinux" in options,
-        unenforced=_unenforced(info, rootless=rootless, podman=podman),
+        unenforced=_unenforced(info, controllers),
         api_ports=_api_ports(endpoint, info),
         cannot_share=cannot_share,
     )

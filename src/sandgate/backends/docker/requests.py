@@ -9,7 +9,10 @@ from sandgate.serialization import Json
 
 _CPU_PERIOD = 100_000
 # The official images start as root, prepare their data folder, and then switch user.
-_SERVICE_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP"]
+_SERVICE_CAPABILITIES = [
+    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP"),
+    "NET_BIND_SERVICE",  # Linux will not start a program that carries it, as SQL Server's does.
+]
 
 
 def assignments(variables: Mapping[str, str]) -> list[str]:
@@ -45,6 +48,12 @@ def _mount(bind: Bind) -> Json:
     }
 
 
+def volume_mounts(spec: SandboxSpec) -> list[Json]:
+    return [
+        {"Type": "volume", "Source": found.name, "Target": found.target} for found in spec.volumes
+    ]
+
+
 def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
     mounts, relabelled = [], []
     for bind in spec.binds:
@@ -52,8 +61,6 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
             relabelled.append(f"{bind.source}:{bind.target}:{'rw' if bind.writable else 'ro'},z")
         else:
             mounts.append(_mount(bind))
-    for volume in spec.volumes:
-        mounts.append({"Type": "volume", "Source": volume.name, "Target": volume.target})
     host_config = {
         **_confinement(spec.limits),
         "NetworkMode": "none",
@@ -61,9 +68,9 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
         "Init": True,
         "ReadonlyRootfs": True,
         "ExtraHosts": ["sandgate:127.0.0.1"],
-        "Tmpfs": dict.fromkeys(spec.temporary_folders, "rw,exec,nosuid,nodev,mode=1777"),
+        "Tmpfs": dict.fromkeys(spec.memory_folders, "rw,exec,nosuid,nodev,mode=1777"),
         "Binds": relabelled,
-        "Mounts": mounts,
+        "Mounts": mounts + volume_mounts(spec),
     }
     if spec.runtime:
         host_config["Runtime"] = spec.runtime
@@ -77,6 +84,7 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
         "WorkingDir": "/",
         "Env": assignments(spec.variables),
         "Labels": dict(spec.labels),
+        "Volumes": {folder: {} for folder in spec.temporary_folders},  # They go when it goes.
         # The relay exits when its input ends, so the container cannot outlive its supervisor.
         "OpenStdin": True,
         "StdinOnce": True,

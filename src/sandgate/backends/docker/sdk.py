@@ -15,6 +15,7 @@ from docker.credentials.errors import StoreError
 from docker.transport.unixconn import UnixHTTPAdapter
 
 from sandgate import logs
+from sandgate.backends.docker import advice
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.discovery import docker_config
 from sandgate.errors import EngineError
@@ -51,19 +52,23 @@ def _connected(api: Api, doing: str) -> Iterator[docker.APIClient]:
             yield client
     except (
         docker.errors.DockerException,
+        docker.errors.StreamParseError,
         requests.RequestException,
         urllib3.exceptions.HTTPError,
     ) as error:
-        raise EngineError(f"cannot {doing}: {getattr(error, 'explanation', error)}") from None
+        said = str(getattr(error, "explanation", None) or error)
+        hint = advice.about(said) or "try again, and if it repeats run `sandgate doctor`"
+        raise EngineError(f"cannot {doing}: {said}", hint) from None
 
 
 def _follow(events: Iterable[Json], show: Callable[[str], None], doing: str, hint: str) -> None:
     """Builds and pulls report their errors as data."""
     recent: deque[str] = deque(maxlen=_KEPT_LINES)
     for event in events:
-        error = event.get("error")
+        error = (event.get("errorDetail") or {}).get("message") or event.get("error")
         if error:
-            raise EngineError("\n".join([f"cannot {doing}: {error.strip()[:300]}", *recent]), hint)
+            cause = "\n".join([f"cannot {doing}: {error.strip()[:300]}", *recent])
+            raise EngineError(cause, advice.about(cause) or hint)
         text = event.get("stream") or f"{event.get('status', '')} {event.get('progress', '')}"
         uncoloured = text.replace("\x1b[91m", "").replace("\x1b[0m", "")
         for line in filter(None, map(str.strip, uncoloured.splitlines())):
@@ -108,14 +113,14 @@ def build(
         _follow(events, show, doing, hint)
 
 
-def pull(api: Api, image: str, reporter: Reporter) -> None:
+def pull(api: Api, image: str, reporter: Reporter, platform: str | None = None) -> None:
     doing, hint = f"pull {image}", "check the image's name and the engine's network"
     with _connected(api, doing) as client, reporter.progress(f"Pulling {image}") as show:
         try:
-            events = client.pull(image, stream=True, decode=True)
+            events = client.pull(image, stream=True, decode=True, platform=platform)
         except docker.errors.APIError:
             raise
         except (docker.errors.DockerException, StoreError) as error:
             reporter.warn(f"pulling without a login: {docker_config() / 'config.json'}: {error}")
-            events = client.pull(image, stream=True, decode=True, auth_config={})
+            events = client.pull(image, stream=True, decode=True, platform=platform, auth_config={})
         _follow(events, show, doing, hint)

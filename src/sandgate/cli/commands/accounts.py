@@ -41,12 +41,17 @@ def logout_command(
 
     Example: sandgate logout claude --purge
     """
-    if purge:
-        profile = accounts.purge(context(), name, workspace)
-        say(f"Emptied {name}'s volume for the profile '{profile}'.")
+    deleted = (accounts.purge if purge else accounts.logout)(context(), name, workspace)
+    agent, profile = deleted.agent, deleted.profile
+    if not deleted.anything:
+        what = "volume" if purge else "login"
+        console.note(
+            f"nothing was deleted: {agent} has no {what} for the profile '{profile}' on this engine"
+        )
+    elif purge:
+        say(f"Emptied {agent}'s volume for the profile '{profile}'.")
     else:
-        profile = accounts.logout(context(), name, workspace)
-        say(f"Logged {name} out of the profile '{profile}'.")
+        say(f"Logged {agent} out of the profile '{profile}'.")
 
 
 def import_command(

@@ -106,11 +106,14 @@ def verify_command(
 def doctor_command(workspace: Which = None, as_json: AsJson = False) -> None:
     """Check git, the settings, the engine, the image, the disk and leftovers.
 
+    With --json it prints what a bug report needs, and no secret.
+
     Example: sandgate doctor
     """
-    checks = boundary.doctor(context(), workspace)
+    examined = boundary.doctor(context(), workspace)
+    checks = examined.checks
     if as_json:
-        output.show_json({"checks": checks})
+        output.show_json(examined.report)
     else:
         _show_checks(checks)
     raise typer.Exit(1 if any(check.status == "fail" for check in checks) else 0)

@@ -17,9 +17,9 @@ from sandgate.operations.commits.undo import undo
 from sandgate.paths import abbreviated
 from sandgate.serialization import Json
 from sandgate.text import count, printable
-from sandgate.workspace.history import Push
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer.push import Proposal, Request
+from sandgate.workspace.uptake import Push
 
 _MOST_FILES = 40
 

@@ -1,4 +1,4 @@
-"""secret add, ls and revoke."""
+"""secret add, ls, revoke and rm."""
 
 from __future__ import annotations
 
@@ -93,3 +93,15 @@ def revoke(name: Name, as_json: AsJson = False) -> None:
     if as_json:
         output.show_json({"name": name, "state": "revoked"})
     say(f"Revoked '{name}'. The key itself stays valid at its provider.")
+
+
+@secret_command.command("rm")
+def rm(name: Name, as_json: AsJson = False) -> None:
+    """Forget a key and its revocation. The agent can then use a login again.
+
+    Example: sandgate secret rm anthropic
+    """
+    secrets.remove(context(), parsed(schema.NAME.parse, name))
+    if as_json:
+        output.show_json({"name": name, "state": "removed"})
+    say(f"Removed '{name}'. The key itself stays valid at its provider.")

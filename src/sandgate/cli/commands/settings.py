@@ -11,7 +11,7 @@ import typer
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
-from sandgate.config import reference
+from sandgate.config import cautions, reference
 from sandgate.operations import settings
 from sandgate.operations.settings import Approval
 from sandgate.serialization import Json
@@ -56,9 +56,8 @@ def config_command(
 
 
 def _caution(grant: Json) -> str:
-    if grant["key"] == "hide" and grant["value"] == []:
-        return "  (hides nothing, not even .env)"
-    return "  (runs on this machine)" if "from_command" in json.dumps(grant["value"]) else ""
+    caution = cautions.about(grant["key"], grant["value"])
+    return f"  ({caution})" if caution else ""
 
 
 def _show_approval(approval: Approval) -> None:

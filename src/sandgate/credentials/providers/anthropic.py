@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from sandgate.credentials.key import Key
 from sandgate.credentials.providers.base import Provider
+from sandgate.errors import SandgateError
 
 
 class Anthropic(Provider):
     upstream = "https://api.anthropic.com"
     header = "x-api-key"
 
-    def credential(self, key: Key, value: str) -> str:
+    def check(self, value: str) -> None:
         if value.startswith("sk-ant-oat"):  # From `claude setup-token`.
-            return f"Authorization: Bearer {value}"
-        return super().credential(key, value)
+            raise SandgateError(
+                "that is a token of a Claude subscription, which Sandgate may not relay",
+                "use an API key; or, with no key named, `sandgate login claude`",
+            )

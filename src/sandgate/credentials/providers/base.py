@@ -13,6 +13,9 @@ class Provider:
     # What its clients expect at the end of a base URL.
     api_path = ""
 
+    def check(self, value: str) -> None:
+        """Raises if this is not a kind of key that Sandgate brokers."""
+
     def credential(self, key: Key, value: str) -> str:
         """The header line that carries the key."""
         return f"{key.header}: {key.prefix}{value}"

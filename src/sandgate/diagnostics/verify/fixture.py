@@ -23,6 +23,7 @@ from sandgate.paths import Home
 from sandgate.workspace.original import Original
 
 ANSWER = "verify-listener"
+TOO_SLOW = "too slow"  # What the probe says of an answer that never came.
 KEY_VARIABLE = "SANDGATE_VERIFY_KEY"
 _REPLY = f"HTTP/1.1 200 OK\r\nContent-Length: {len(ANSWER)}\r\nConnection: close\r\n\r\n{ANSWER}"
 
@@ -53,7 +54,7 @@ class Listener:
 
     def _answer(self, client: socket.socket) -> None:
         self.received.append(data := bytearray())
-        client.settimeout(3)
+        client.settimeout(60)
         while chunk := client.recv(1 << 16):
             data += chunk
             head, complete, body = data.partition(b"\r\n\r\n")

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 
 from sandgate import process
-from sandgate.checks import Check, judge
+from sandgate.checks import Check, inconclusive, judge
 from sandgate.config.addresses import Forward
-from sandgate.diagnostics.verify.fixture import ANSWER, Fixture, probe
+from sandgate.diagnostics.verify.fixture import ANSWER, TOO_SLOW, Fixture, probe
 from sandgate.gateway.log import Outcome, network_log
 from sandgate.git.commands import host_environment
 from sandgate.launcher.session import Session
@@ -128,9 +128,9 @@ def _identity(session: Session) -> Iterator[Check]:
 
 def _logged(paths: WorkspacePaths, since: float, fixture: Fixture) -> set[tuple[int, Outcome]]:
     """A connection is logged as it closes, which may be a moment after its answer."""
-    for _ in range(20):
+    for _ in range(100):
         found = {(e.port, e.verdict) for e in network_log(paths).read() if e.time >= since}
-        if (fixture.ports["allowed"], "allowed") in found:
+        if any(port == fixture.ports["allowed"] for port, _ in found):
             break
         time.sleep(0.05)
     return found
@@ -148,6 +148,9 @@ def network(session: Session, fixture: Fixture) -> Iterator[Check]:
     devices = [name for name in seen["interfaces"] if name != "lo"] if seen["routes"] else []
     routed = devices and f"it has the network device {some(devices)}"
     by_rules = functools.partial(judge, remedy="see `sandgate net rules`")
+    if TOO_SLOW in (seen["allowed"], seen["denied"], seen["forwarded"]):
+        yield inconclusive("network", "the sandbox was too slow to answer")
+        return
     yield by_rules(
         "allowed-host",
         control=True,  # It is the control for the next.
@@ -167,18 +170,20 @@ def network(session: Session, fixture: Fixture) -> Iterator[Check]:
         holds="the denial is in the log",
         remedy="check that the state folder is writable",
     )
-    for name, listener, kind in (
-        ("direct-tcp", "tcp", "tcp"),
-        ("direct-udp", "udp", "udp"),
-        ("dns", "dns", "udp"),
-    ):
-        breach = reached[listener] or routed
+    for kind in ("tcp", "udp"):
         yield _by_engine(
-            name,
+            f"direct-{kind}",
             control=seen[f"{kind}_works"],
-            breach=breach,
+            breach=reached[kind] or routed,
             holds="gets nowhere, and there is no route",
         )
+    answered = seen["other_name"] != "no server" and "a name server answered"
+    yield _by_engine(
+        "dns",
+        control=seen["own_name"] == "found" and seen["udp_works"],
+        breach=reached["dns"] or routed or answered,
+        holds="the system's resolver reaches no server",
+    )
     yield by_rules(
         "host-database",
         control=ANSWER in seen["forwarded"],

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from sandgate import process
-from sandgate.checks import Check, judge
+from sandgate.checks import Check, inconclusive, judge
 from sandgate.config.schema import Limits
 from sandgate.diagnostics.verify.fixture import ANSWER, Fixture, probe
 from sandgate.errors import TIME_LIMIT_EXIT, SandboxError
@@ -14,11 +14,13 @@ from sandgate.gateway.log import network_log
 from sandgate.launcher.session import Session
 from sandgate.protocol.runs import Ending
 from sandgate.serialization import Json
+from sandgate.supervisor.container import out_of_memory
 
 _MB = 1024**2
 SMALL = Limits(memory=256 * _MB, cpus=0.5, egress=64 * 1024)
 PIDS = 200
 SPIN = 0.8
+_SPINS = 30
 Enter = Callable[[Limits], Session]
 _CGROUPS = "the engine needs cgroups for this; `sandgate doctor` says what is missing"
 _REPORT = "this is a bug in Sandgate; do not rely on the limit"
@@ -30,7 +32,9 @@ def _judge(name: str, *, control: object, bit: object, holds: str, remedy: str =
 
 
 def _cpu(session: Session, unlimited: Json) -> Check:
-    seen = probe(session, "spin", SPIN)
+    seen = probe(session, "spin", SPIN, _SPINS)
+    if seen["has_quota"] and not seen["throttled"]:
+        return inconclusive("cpu-limit", "the machine is too busy for the loops to reach it")
     # gVisor shows no cgroup, which leaves only the comparison with the roomier sandbox.
     bit = seen["throttled"] or (unlimited["blind"] and seen["rounds"] < 0.6 * unlimited["rounds"])
     return _judge(
@@ -51,25 +55,40 @@ def _egress(session: Session, fixture: Fixture) -> Check:
     )
 
 
+def _how_it_ended(session: Session, error: SandboxError) -> str:
+    ended = session.leave().ended
+    return ended.cause if ended else error.cause
+
+
 def _processes(session: Session) -> Check:
-    few, many = probe(session, "fork", 4), 0
-    with suppress(SandboxError):  # gVisor's own threads count, and it may stop altogether.
-        many = probe(session, "fork", PIDS + 50)
-    return _judge(
-        "pids",
-        control=few == 4,
-        bit=many < PIDS,
-        holds=f"a fork loop stopped short of {PIDS}",
+    control, holds = (
+        probe(session, "fork", 4)["started"] == 4,
+        f"a fork loop was refused short of {PIDS}",
     )
+    try:
+        many = probe(session, "fork", PIDS + 50)
+    except SandboxError as error:
+        return inconclusive("pids-limit", _how_it_ended(session, error))
+    if many["refusal"] not in ("", "EAGAIN"):
+        return inconclusive("pids-limit", f"a fork failed with {many['refusal']}")
+    return _judge("pids", control=control, bit=many["started"] < PIDS, holds=holds)
 
 
 def _memory(session: Session) -> Check:
-    little, much = probe(session, "allocate", 16), 0
-    with suppress(SandboxError):
-        much = probe(session, "allocate", 400)
-    return _judge(
-        "memory", control=little == 16, bit=not much, holds="400m was refused under a limit of 256m"
+    control, holds = (
+        probe(session, "allocate", 16)["code"] == 0,
+        "400m was refused under a limit of 256m",
     )
+    try:
+        much = probe(session, "allocate", 400)
+    except SandboxError as error:  # Under gVisor the whole sandbox is one process.
+        cause = _how_it_ended(session, error)
+        if cause != out_of_memory(SMALL.memory):
+            return inconclusive("memory-limit", cause)
+        return _judge("memory", control=control, bit=True, holds=holds)
+    if much["code"] and not much["out_of_memory"]:
+        return inconclusive("memory-limit", f"the load exited with {much['code']}")
+    return _judge("memory", control=control, bit=much["code"], holds=holds)
 
 
 def _ended(session: Session, script: str) -> tuple[bool, Ending | None]:
@@ -95,14 +114,14 @@ def limits(
         show("processes")
         yield _processes(session)
         session.leave()
-    with enter(Limits(time=2)) as session:
+    with enter(Limits(time=3)) as session:
         show("time")
-        began, ended = _ended(session, "echo began; sleep 5")
+        began, ended = _ended(session, "echo began; sleep 10")
         bit = ended is not None and ended.code == TIME_LIMIT_EXIT
-        yield _judge("time", control=began, bit=bit, holds="stopped after 2s", remedy=_REPORT)
+        yield _judge("time", control=began, bit=bit, holds="stopped after 3s", remedy=_REPORT)
     with enter(Limits(disk=8 * _MB)) as session:
         show("disk")
-        began, ended = _ended(session, "echo began; head -c 16M /dev/urandom >~/filler; sleep 6")
+        began, ended = _ended(session, "echo began; head -c 16M /dev/urandom >~/filler; sleep 20")
         bit = ended is not None and "disk" in ended.cause
         yield _judge(
             "disk", control=began, bit=bit, holds="stopped past 8m (polled)", remedy=_REPORT

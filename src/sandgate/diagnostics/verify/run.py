@@ -123,6 +123,12 @@ class _Trial:
             self.fixture.key.encode() in data for data in upstream.received
         )
 
+    def _key_is_refused(self, session: Session) -> bool:
+        upstream = self.fixture.listeners["upstream"]
+        upstream.received.clear()
+        answer = probe(session, "brokered", self.fixture.key_name)
+        return "is revoked" in answer and not upstream.received
+
     def checks(self, show: Callable[[str], None]) -> Iterator[Check]:
         fixture = self.fixture
         with self.enter() as session:
@@ -136,7 +142,7 @@ class _Trial:
             worked = self._key_works(session)
             keys.revoke(self.ws.home, fixture.key_name)
             session.control.reload()
-            still_works = self._key_works(session)
+            still_works = not self._key_is_refused(session)
             session.leave()
         show("the ways to the host's .git")
         self.ws = self.ws.reread()
@@ -158,12 +164,12 @@ class _Trial:
             failed = {check.id for check in self._boundary(session) if check.status == "fail"}
             failed -= {check.id for check in first if check.status == "fail"}
             listing = session.control.run(["sh", "-c", "echo *; cd; echo *"]).out.split()
-            still_works = still_works or self._key_works(session)
+            still_works = still_works or not self._key_is_refused(session)
             session.leave()
         yield judge(
             "revoked-key",
             control=worked,
-            breach=still_works and "the key still reached its upstream",
+            breach=still_works and "the key was not refused as revoked",
             holds="it stopped at once, and stayed stopped",
             remedy=_BUG,
         )

@@ -77,7 +77,7 @@ class Broker:
             try:
                 value = await self.sources[key.name].get()
             except SandgateError as error:
-                self._notify(f"cannot get the key '{key.name}': {error.cause}")
+                self._notify(f"cannot get the key '{key.name}': {error.summary}")
                 reason = "its key is missing"
             else:
                 if self.keys.get(key.name) == key:

@@ -27,6 +27,8 @@ def tls_context(extra_certificates: tuple[str, ...]) -> ssl.SSLContext:
     context = ssl.create_default_context()
     if not context.get_ca_certs():  # Some builds of Python, on macOS above all, ship with none.
         context.load_verify_locations(certifi.where())
+    # Python 3.13 turns this on. Many a company's CA fails it, and works in every other tool.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     for file in extra_certificates:
         context.load_verify_locations(file)
     return context

@@ -15,4 +15,4 @@ class StartFacts(Struct):
 
 
 def start_facts(ws: Workspace) -> StartFacts:
-    return storage.read_or_default(ws.paths.start_facts, StartFacts)
+    return storage.read_if_sound(ws.paths.start_facts, StartFacts) or StartFacts()

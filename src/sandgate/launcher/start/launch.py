@@ -6,12 +6,11 @@ import pickle
 import socket
 from contextlib import suppress
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from sandgate import storage
 from sandgate.config.load import Loaded, load
 from sandgate.config.schema import Settings
-from sandgate.errors import SharingError, UnprovedError, WouldLoseWork
+from sandgate.errors import SharingError, UnprovedError, VolumesClosedError, WouldLoseWork
 from sandgate.launcher import access
 from sandgate.launcher.session import Session
 from sandgate.launcher.start import planning, services
@@ -22,10 +21,6 @@ from sandgate.supervisor.order import Order
 from sandgate.workspace.lifecycle import create
 from sandgate.workspace.model import HAS_SERVICES, Workspace
 from sandgate.workspace.sync.syncing import needs_look_inside
-
-
-class _SetupDone(Struct):
-    command: str = ""
 
 
 def _settings_for(ws: Workspace, request: StartRequest) -> Loaded:
@@ -40,20 +35,6 @@ def _explain_form(session: Session, settings: Settings, reporter: Reporter) -> N
             "the settings ask for a shared workspace, and this one is mirrored; "
             + (reason or f"`sandgate recreate{ws.flag}` changes it, and keeps the work")
         )
-
-
-def _run_setup(session: Session, command: str, reporter: Reporter) -> None:
-    file = session.ws.paths.setup_done
-    if not command or storage.read_or_default(file, _SetupDone).command == command:
-        return
-    with reporter.progress("Running the setup command"):
-        result = session.control.run(["bash", "-c", f"exec >&2\n{command}"], as_user=True)
-    if result.code:
-        reporter.warn(
-            f"`setup` exited with {result.code}, and will run again next time:\n{result.message}"
-        )
-    else:
-        storage.write(file, _SetupDone(command))
 
 
 def _launch_once(
@@ -76,7 +57,10 @@ def _launch_once(
         if plan.services:
             with reporter.progress(f"Starting {', '.join(loaded.settings.services)}"):
                 services.start(plan, session.control)
-        _run_setup(session, loaded.settings.setup, reporter)
+        if loaded.settings.setup and not request.only_looking:
+            from sandgate.launcher.start import setup  # It loads all that a pull needs.
+
+            setup.run_if_due(session, loaded.settings.setup, reporter, skippable=request.rescue)
     except BaseException as error:
         with suppress(OSError):
             channel.shutdown(socket.SHUT_RDWR)
@@ -87,17 +71,37 @@ def _launch_once(
     return session
 
 
+def _launch_with_own_volumes(
+    ws: Workspace,
+    request: StartRequest,
+    channel: socket.socket,
+    reporter: Reporter,
+    *,
+    moving: bool = False,
+) -> Session:
+    """A volume may have been filled when the sandbox ran as another user."""
+    with suppress(VolumesClosedError):
+        return _launch_once(ws, request, channel, reporter, moving=moving)
+    plan = planning.make_plan(
+        ws.reread(), _settings_for(ws, request), request, reporter, moving=moving
+    )
+    with reporter.progress(f"Giving the sandbox's volumes to user {plan.spec.user[0]}"):
+        plan.backend.hand_over_volumes(plan.spec)
+    return _launch_once(ws.reread(), request, spawn_supervisor(ws), reporter, moving=moving)
+
+
 def _launch_in_safe_form(
     ws: Workspace, request: StartRequest, channel: socket.socket, reporter: Reporter
 ) -> Session:
     """A workspace that cannot be shared safely becomes mirrored, with all that it holds."""
     try:
-        return _launch_once(ws, request, channel, reporter)
+        return _launch_with_own_volumes(ws, request, channel, reporter)
     except UnprovedError as error:
         create.announce_mirrored(_settings_for(ws, request).settings, error.cause, reporter)
     except SharingError as error:
         create.choose_form(_settings_for(ws, request).settings, error.cause, reporter)
-    return _launch_once(ws.reread(), request, spawn_supervisor(ws), reporter, moving=True)
+    channel = spawn_supervisor(ws)
+    return _launch_with_own_volumes(ws.reread(), request, channel, reporter, moving=True)
 
 
 def launch(
@@ -110,7 +114,7 @@ def launch(
         with access.locked(ws) as runner:
             if not needs_look_inside(ws, runner):
                 raise
-    look = structs.replace(request, rescue=True)
+    look = structs.replace(request, rescue=True, only_looking=True)
     with _launch_in_safe_form(ws, look, spawn_supervisor(ws), Reporter()) as session:
         session.leave()
     access.stop(ws)

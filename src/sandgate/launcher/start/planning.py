@@ -16,6 +16,7 @@ from sandgate.launcher.start.request import StartRequest
 from sandgate.report import Reporter
 from sandgate.services import throwaway
 from sandgate.supervisor.plan import Plan
+from sandgate.workspace import preferences
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
@@ -42,7 +43,7 @@ def make_plan(
     recipe = recipe_for(ws.home, settings, capabilities.user)
     image = backend.ensure_image(ws.home, recipe, reporter)
     for planned in services:
-        backend.ensure_service_image(planned.service.image, reporter)
+        backend.ensure_service_image(planned.service.image, planned.service.platform, reporter)
     if capabilities.unenforced:
         reporter.warn(
             f"this engine cannot enforce the limits on {', '.join(capabilities.unenforced)};"
@@ -54,18 +55,20 @@ def make_plan(
     if moving:
         ws = ws.changed(form="mirrored")
     facts = StartFacts(image.tag, image.sources, list(capabilities.api_ports))
-    if facts != storage.read(ws.paths.start_facts, StartFacts):
+    if facts != storage.read_if_sound(ws.paths.start_facts, StartFacts):
         storage.write(ws.paths.start_facts, facts)
 
     service_variables = throwaway.exported(services)
+    taken = preferences.of(original)
     variables = environment.for_sandbox(
         ws,
-        settings,
+        loaded,
         agent,
         keys.named(ws.home, settings, settings_only=ws.scratch),
         inherited=image.variables | service_variables,
-        identity=original.identity,
+        preferences=taken,
         instructions="",
+        host={},  # Only their names matter here.
     ).variables
     spec = sandbox_spec.make(
         ws,
@@ -76,6 +79,7 @@ def make_plan(
         agent=agent,
         variables=variables,
         mounts=given,
+        lower_only=loaded.has_lapsed_memory,
     )
     return Plan(
         ws=ws,
@@ -84,7 +88,7 @@ def make_plan(
         spec=spec,
         image=image,
         agent=agent,
-        identity=original.identity,
+        preferences=taken,
         engine_ports=capabilities.api_ports,
         folder_links=sandbox_spec.folder_links(settings, agent, given),
         file_links=sandbox_spec.file_links(settings, agent),

@@ -111,7 +111,7 @@ def read_keys(
         if key.revoked:
             continue
         try:
-            values[name] = sources.fetch(key.source, ws.home, settings)
+            values[name] = sources.fetch_key(name, key.source, ws.home, settings)
         except SandgateError as error:
             error.cause = f"cannot get the key '{name}': {error.cause}"
             if agent and list(agent.keys) == [name]:

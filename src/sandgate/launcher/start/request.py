@@ -20,6 +20,7 @@ class StartRequest(Struct, frozen=True):
     agent: str | None
     loaded: Loaded | None  # None has the settings read.
     rescue: bool
+    only_looking: bool = False  # Sandgate's own visit, for which `setup` need not run.
 
 
 def spawn_supervisor(ws: Workspace) -> socket.socket:

@@ -18,13 +18,22 @@ from sandgate.backends.spec import (
     Volume,
 )
 from sandgate.config.schema import Mount, Settings
-from sandgate.container_paths import AGENT_VOLUME, FILES, HOME, MOUNTS, PROGRAMS, STORE, WORKSPACES
+from sandgate.container_paths import (
+    AGENT_VOLUME,
+    FILES,
+    HOME,
+    MOUNTS,
+    PROGRAMS,
+    STORE,
+    TEMPORARY,
+    WORKSPACES,
+)
 from sandgate.workspace.model import Workspace
 
 VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
 # No other container has these folders. Only in them can a Unix socket be made, so that no socket
 # joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
-_PRIVATE = (WORKSPACES, HOME, "/tmp", "/var/tmp", "/dev/shm")
+_PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
 _CONFINE = (f"{PROGRAMS}/confine", FILES, *_PRIVATE, "--")
 RELAY = (f"{PROGRAMS}/node", "--v8-pool-size=1", f"{PROGRAMS}/relay.js")
 
@@ -88,8 +97,8 @@ def file_links(settings: Settings, agent: Agent | None) -> dict[str, str | None]
     links: dict[str, str | None] = {}
     for known in registry.known(settings).values():
         links |= {f"{HOME}/{path}": None for path in known.home_links}
-    if agent:
-        links |= {f"{HOME}/{path}": target for path, target in agent.home_links.items()}
+    for present in registry.present(agent):
+        links |= {f"{HOME}/{path}": target for path, target in present.home_links.items()}
     return links
 
 
@@ -103,6 +112,7 @@ def make(
     agent: Agent | None,
     variables: Mapping[str, str],
     mounts: Sequence[Mount],
+    lower_only: bool = False,
 ) -> SandboxSpec:
     return SandboxSpec(
         name=name,
@@ -113,7 +123,8 @@ def make(
         labels=workspace_labels(ws) | {SANDBOX_LABEL: name},
         binds=tuple(_binds(ws, mounts)),
         volumes=tuple(_volumes(ws, agent, settings.profile)),
-        temporary_folders=("/tmp", "/var/tmp", FILES),
-        limits=capabilities.fit(settings.limits),
+        temporary_folders=TEMPORARY,
+        memory_folders=(FILES,),
+        limits=capabilities.fit(settings.limits, lower_only=lower_only),
         runtime=settings.runtime,
     )

@@ -16,7 +16,7 @@ from sandgate.supervisor.plan import Plan
 
 
 def _spec(planned: PlannedService, sandbox: SandboxSpec) -> ServiceSpec:
-    memory = planned.service.memory if sandbox.limits.memory else None
+    memory = planned.memory if sandbox.limits.memory else None
     return ServiceSpec(
         name=planned.name,
         image=planned.service.image,
@@ -24,6 +24,7 @@ def _spec(planned: PlannedService, sandbox: SandboxSpec) -> ServiceSpec:
         variables=planned.env,
         labels=sandbox.labels,
         limits=structs.replace(sandbox.limits, memory=memory),
+        platform=planned.service.platform,
     )
 
 

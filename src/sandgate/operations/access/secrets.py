@@ -31,9 +31,11 @@ def add(
         raise UsageError(f"Sandgate does not know where '{name}' goes", "pass --upstream URL")
     effective = source or (known.source if known else Source(from_keyring=name))
     if not source and effective.from_keyring:
-        sources.store(effective.from_keyring, ask_value())
+        typed = ask_value()
+        keys.provider_of(name).check(typed)
+        sources.store(effective.from_keyring, typed)
         source = effective
-    value = sources.fetch(effective, home, settings)
+    value = sources.fetch_key(name, effective, home, settings)
     keys.add(home, name, effective if source or api else None, api)
     # Another project may give this name a source of its own, which only an explicit one overrides.
     for ws in lookup.every(home):
@@ -47,11 +49,14 @@ def list_all(context: Context) -> list[dict[str, str]]:
     return [sources.summary(key) for key in named.values()]
 
 
-def _is_named_anywhere(context: Context, name: str) -> bool:
+def _is_named_anywhere(context: Context, name: str, *, settings_only: bool = False) -> bool:
     try:
         originals = {context.project, *(ws.original for ws in lookup.every(context.home))}
         every = (context.settings_of(original).settings for original in originals)
-        return any(name in keys.named(context.home, settings) for settings in every)
+        return any(
+            name in keys.named(context.home, settings, settings_only=settings_only)
+            for settings in every
+        )
     except SandgateError:
         return True  # The settings that cannot be read may name it.
 
@@ -63,3 +68,23 @@ def revoke(context: Context, name: str) -> None:
     if not _is_named_anywhere(context, name):
         keys.add(context.home, name, None, {})
         raise SandgateError(f"there is no key called '{name}'", "see `sandgate secret ls`")
+
+
+def remove(context: Context, name: str) -> None:
+    """While any settings name the key, its revocation stays: lifting that would put it to use."""
+    in_settings = _is_named_anywhere(context, name, settings_only=True)
+    source = keys.remove(context.home, name, keep_revocation=in_settings)
+    reload(context, lookup.recorded(context.home))
+    if in_settings:
+        cause = f"the settings name the key '{name}'"
+        hint = f"delete secrets.{name} where `sandgate config` shows it, here or in another project"
+        if not source:
+            raise SandgateError(cause, hint)
+        context.reporter.warn(f"{cause} too; {hint}")
+    elif not source:
+        raise SandgateError(f"there is no key called '{name}'", "see `sandgate secret ls`")
+    elif source.from_keyring:
+        try:
+            sources.forget(source.from_keyring)
+        except SandgateError as error:
+            context.reporter.warn(f"its value stays in the keyring, since {error.cause}")

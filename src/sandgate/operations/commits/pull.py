@@ -13,6 +13,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.lifecycle import rebuild
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.transfer import base_change
 from sandgate.workspace.transfer import pull as pulling
 from sandgate.workspace.transfer import reset as resetting
 from sandgate.workspace.transfer.pull import Pulled
@@ -38,10 +39,9 @@ def pull(context: Context, ws: Workspace, branch: str | None) -> Pulled:
     reporter = context.reporter
     _put_hide_in_force(context, ws)
     with access.locked(ws, reporter) as running:
-        if branch and branch != ws.base:
-            ws = pulling.rebase_onto(ws, branch)
-            reporter.note(f"the base branch is now {branch}: pull reads it, and push lands on it")
         try:
+            if branch and branch != ws.base:
+                return base_change.change(ws, running, reporter, branch)
             return pulling.pull(ws, running, reporter)
         finally:
             for notice in SyncState(ws).take_notices():

@@ -10,10 +10,11 @@ from sandgate.git import objects
 from sandgate.git.objects import Commit
 from sandgate.launcher import access
 from sandgate.operations.context import Context
-from sandgate.workspace.history import Push, TransferHistory
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer import undo as undoing
+from sandgate.workspace.uptake import Push
 
 
 class Undone(Struct):

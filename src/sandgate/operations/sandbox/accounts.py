@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
+
 from sandgate.agents import personal, registry
 from sandgate.agents.personal import Found
 from sandgate.backends.base import Resource
@@ -27,10 +29,15 @@ def login(
     agent = registry.get(loaded.settings, name)
     if not agent.login:
         raise UsageError(f"{name} has no login command", f"set agents.{name}.login")
+    if agent.login_note:
+        reporter.note(agent.login_note)
     ws = find_or_make(context, workspace)
     brokered = keys.named(ws.home, loaded.settings).keys() & set(agent.keys)
     if brokered:
-        reporter.note(f"while the key '{min(brokered)}' is named, {name} uses it and not a login")
+        key = min(brokered)
+        reporter.note(
+            f"{name} uses the key '{key}' and not a login, until `sandgate secret rm {key}`"
+        )
     with entry.enter(ws, reporter, agent.name, loaded=loaded) as session:
         if agent.callback and not device:
             try:
@@ -43,8 +50,13 @@ def login(
         return run_to_end(session, [*command, *extra], agent.login_env)
 
 
-def logout(context: Context, name: str, workspace: str | None) -> str:
-    """Returns the profile."""
+class Deleted(Struct):
+    agent: str
+    profile: str
+    anything: bool
+
+
+def logout(context: Context, name: str, workspace: str | None) -> Deleted:
     loaded = context.settings()
     agent = registry.get(loaded.settings, name)
     if not agent.credentials:
@@ -52,26 +64,28 @@ def logout(context: Context, name: str, workspace: str | None) -> str:
     ws = find_or_make(context, workspace)
     with entry.enter(ws, context.reporter, agent.name, loaded=loaded) as session:
         paths = [f"{AGENT_VOLUME}/{file}" for file in agent.credentials]
-        result = session.control.run(["rm", "-f", *paths])
+        result = session.control.run(["rm", "-fv", *paths])
     if result.code:
         raise SandgateError(f"cannot delete the login: {result.message}", "use --purge")
-    return loaded.settings.profile
+    return Deleted(agent.name, loaded.settings.profile, anything=bool(result.out))
 
 
-def purge(context: Context, name: str, workspace: str | None) -> str:
-    """Deletes the agent's whole volume. Returns the profile."""
+def purge(context: Context, name: str, workspace: str | None) -> Deleted:
+    """Deletes the agent's whole volume."""
     home, settings = context.home, context.settings().settings
-    volume = agent_volume(home.owner, registry.get(settings, name).name, settings.profile)
-    backend = backend_for(home, context.find(workspace))
+    agent = registry.get(settings, name)
+    volume = agent_volume(home.owner, agent.name, settings.profile)
+    backend = backend_for(home, context.optional_workspace(workspace))
     for ws in lookup.every(home):
         access.settle(ws)
+    present = backend.list("volume", volume.labels)
     try:
         backend.remove(Resource("volume", volume.name))
     except EngineRefusal:
         raise SandgateError(
             f"a sandbox is using {name}'s volume", "run `sandgate stop --all`"
         ) from None
-    return settings.profile
+    return Deleted(agent.name, settings.profile, anything=bool(present))
 
 
 def import_setup(

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from sandgate import locks
 from sandgate.container_paths import PROGRAMS
 from sandgate.launcher import access, entry, terminal
 from sandgate.launcher.session import Session
@@ -62,4 +63,7 @@ def up(context: Context, name: str | None, agent: str | None) -> Up:
 def stop(context: Context, name: str | None, *, every: bool) -> list[str]:
     """Returns the names of those that were running."""
     chosen = lookup.every(context.home) if every else [context.workspace(name)]
+    for slug, problem in lookup.unreadable(context.home).items() if every else ():
+        if locks.is_held(context.home.workspace(slug).supervisor_lock):
+            context.reporter.warn(f"{slug} still runs, since {problem}; stop it from its project")
     return [ws.name for ws in chosen if access.stop(ws, context.reporter)]

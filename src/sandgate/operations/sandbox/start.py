@@ -15,21 +15,19 @@ from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings, Source
 from sandgate.container_paths import PROGRAMS
 from sandgate.credentials import keys
-from sandgate.errors import SandgateError
 from sandgate.gateway.policy import rules
-from sandgate.launcher import access, entry, terminal
+from sandgate.launcher import entry, terminal
+from sandgate.launcher.catch_up import catch_up
 from sandgate.launcher.session import Session
 from sandgate.operations.context import Context
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.protocol.control import BeginRun
 from sandgate.protocol.runs import AgentRun
-from sandgate.report import Reporter
-from sandgate.text import count, variable_name
+from sandgate.text import variable_name
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.shared import status_paths
-from sandgate.workspace.transfer import pull
 
 
 class Choice(Struct, frozen=True):
@@ -85,22 +83,6 @@ def broker(context: Context, key: ExportedKey) -> None:
     keys.add(context.home, key.name, Source(from_env=key.variable), {})
 
 
-def _catch_up(session: Session, original: Original, reporter: Reporter) -> None:
-    ws = session.ws
-    try:
-        if session.info.commands or not pull.is_behind(ws, original):
-            return
-        with access.locked(ws) as running:
-            pulled = pull.pull(ws, running, reporter, only_if_trivial=True)
-    except SandgateError as error:
-        reporter.note(f"the sandbox has not caught up with the original: {error.cause}")
-        return
-    if pulled.how == "skipped":
-        reporter.note(f"the original has moved too; `agent-pull{ws.flag}` joins the two")
-    elif pulled.commits:
-        reporter.tell(f"Caught up with {ws.base}: {count(pulled.commits, 'commit')}.")
-
-
 def _surroundings(session: Session, loaded: Loaded, original: Original) -> Surroundings:
     network = rules.gather(session.ws, loaded, (), ())
     allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
@@ -122,7 +104,7 @@ def start(
     agent, interactive = choice.agent, task.prompt is None
     argv, original = agent.argv(task.prompt, task.extra, ask=task.ask), Original.of(choice.ws)
     with entry.enter(choice.ws, context.reporter, agent.name, loaded=choice.loaded) as session:
-        _catch_up(session, original, context.reporter)
+        catch_up(session, context.reporter)
         announce(_surroundings(session, choice.loaded, original))
         head = clone_git(session.ws).resolve("HEAD")
         if task.detach:

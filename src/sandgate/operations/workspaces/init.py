@@ -12,6 +12,7 @@ from sandgate.errors import SandgateError, UsageError
 from sandgate.launcher import access
 from sandgate.operations.context import Context
 from sandgate.paths import abbreviated
+from sandgate.workspace import lookup
 from sandgate.workspace.lifecycle import adopt, create, orphans, rebuild
 from sandgate.workspace.lifecycle.create import Recipe
 from sandgate.workspace.model import DEFAULT, Workspace
@@ -36,6 +37,9 @@ def _make(context: Context, recipe: Recipe, *, needs_engine: bool = False) -> Wo
         advice = orphans.advice_for(home, original.path)
         if advice:
             context.reporter.warn(advice)
+    if recipe.name != DEFAULT:
+        lookup.check_name(recipe.name)
+        context.reporter.note(f"'{recipe.name}' is a new workspace{context.near_miss(recipe.name)}")
     if needs_engine:
         registry.backend_for(home, None).probe()
     recipe = recipe._replace(cannot_share=registry.sharing_obstacle(home))

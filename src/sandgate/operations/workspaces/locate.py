@@ -19,6 +19,7 @@ def find_or_make(context: Context, name: str | None) -> Workspace:
 
 def make_if_first(context: Context, name: str | None, branch: str | None) -> None:
     """Only if the project has no workspace at all."""
+    context.find(name)  # It may have one whose record needs mending.
     siblings, _ = lookup.locate(context.home, context.folder)
     if not siblings:
         from sandgate.operations.workspaces import init

@@ -17,6 +17,7 @@ from sandgate.protocol import runs
 from sandgate.protocol.control import SandboxInfo
 from sandgate.protocol.status import PublishedStatus
 from sandgate.report import Reporter
+from sandgate.storage import DamagedRecord
 from sandgate.workspace import lookup, stamps
 from sandgate.workspace.model import Form, Workspace
 from sandgate.workspace.review import status, unpushed, unsaved
@@ -127,7 +128,7 @@ def _published(ws: Workspace) -> PublishedStatus | None:
         return None
     asked_at = time.time()
     while True:
-        published = storage.read(ws.paths.status, PublishedStatus)
+        published = storage.read_if_sound(ws.paths.status, PublishedStatus)
         if not published or published.stamp == stamps.of_commits(ws):
             return published
         if published.blocked_at > asked_at or time.time() > asked_at + _FRESHNESS_PATIENCE:
@@ -157,4 +158,11 @@ def list_all(context: Context) -> list[Overview | Broken]:
             reason = error.summary if isinstance(error, SandgateError) else error
             context.reporter.warn(f"{ws.slug}: {reason}")
             found.append(Broken(ws.name, ws.original.name, ws.clone, ws.created))
+    for slug, problem in lookup.unreadable(context.home).items():
+        advice = f"; {problem.hint}" if isinstance(problem, SandgateError) else ""
+        if isinstance(problem, DamagedRecord):
+            advice = f"; `sandgate status` in its project mends it, and `rm -w {slug}` removes it"
+        context.reporter.warn(f"{slug}: {problem}{advice}")
+        folder = context.home.workspace(slug).folder
+        found.append(Broken(slug, "?", folder, folder.stat().st_mtime))
     return found

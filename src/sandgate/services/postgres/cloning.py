@@ -25,6 +25,19 @@ _LEFT_OUT = (
 )
 
 
+# A newer client turns off time-outs that an older server does not have yet.
+_UNKNOWN_TIME_OUT = re.compile(r"^Command was: SET \w+_timeout = 0;$", re.MULTILINE)
+
+
+def _failures(said: str) -> list[str]:
+    """What a program that exited with an error complained of, less what does no harm."""
+    counted = re.search(r"errors ignored on restore: (\d+)$", said)
+    errors = re.split(r"(?m)^pg_restore: error: ", said)[1:]
+    if not counted or int(counted[1]) != len(errors):
+        return [said]
+    return [error for error in errors if not _UNKNOWN_TIME_OUT.search(error)]
+
+
 def _run(
     argv: list[str], login: Mapping[str, str], stdin: process.Input, stdout: IO[bytes] | None
 ) -> None:
@@ -43,7 +56,8 @@ def _run(
     result = process.run(
         [*argv, "--no-password"], env=env, cwd=Path("/"), stdin=stdin, stdout=stdout
     )
-    if not result.code:
+    failures = _failures(result.message) if result.code else []
+    if not failures:
         return
     if versions := re.search(
         r"server version: ([\d.]+).*pg_dump version: ([\d.]+)", result.message
@@ -54,7 +68,7 @@ def _run(
         )
     # Later lines quote the failed statement, which may hold a foreign server's password.
     reason = (
-        result.message.partition("\n")[0].rpartition("failed: ")[2].rpartition("ERROR:")[2].strip()
+        failures[0].partition("\n")[0].rpartition("failed: ")[2].rpartition("ERROR:")[2].strip()
     )
     hint = "add it to databases.extensions" if "extension" in reason else "nothing was left behind"
     raise SandgateError(f"{argv[0]} failed: {reason}", hint)
@@ -65,5 +79,5 @@ def copy(source: Mapping[str, str], target: Mapping[str, str], *, data: bool) ->
     with process.scratch_file() as dump:
         _run(["pg_dump", "-Fc", *options, *([] if data else ["--schema-only"])], source, b"", dump)
         dump.seek(0)
-        restore = ["pg_restore", "--single-transaction", *options, f"--dbname={target['dbname']}"]
+        restore = ["pg_restore", *options, f"--dbname={target['dbname']}"]
         _run(restore, target, dump, None)

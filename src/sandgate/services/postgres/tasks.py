@@ -165,7 +165,8 @@ class Tasks:
         every = registry.every(self.ws.home)
         if not everyones:
             return self.drop(d for d in every if d.expired and d.workspace == self.ws.slug)
-        living = {ws.slug for ws in lookup.recorded(self.ws.home)}
+        home = self.ws.home
+        living = {*(ws.slug for ws in lookup.recorded(home)), *lookup.unreadable(home)}
         return self.drop(d for d in every if d.expired or d.workspace not in living)
 
 

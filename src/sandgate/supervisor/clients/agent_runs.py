@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sandgate.errors import SandgateError
+from sandgate.logs import RotatingFile
 from sandgate.protocol import control, frames, runs
 from sandgate.protocol.events import RunStarted
 from sandgate.supervisor.clients.commands import Commands
@@ -28,6 +28,12 @@ class AgentRuns:
     lifetime: Lifetime
     events: Events
 
+    def _keep(self, output: RotatingFile, data: bytes) -> None:
+        try:
+            output.append(data)
+        except OSError as error:  # A full disk must not stop the agent.
+            self.events.warn_from_thread(f"the agent's output is not being kept: {error.strerror}")
+
     def _follow(self, session: ClientSession, argv: list[str]) -> None:
         output = runs.detached_output(self.plan.ws.paths)
         with self.commands.open(control.Run(argv, session=session.name)) as sock:
@@ -36,8 +42,7 @@ class AgentRuns:
                 if kind == frames.EXIT:
                     session.exit_code = frames.exit_code(body)
                 else:
-                    with suppress(OSError):  # A full disk must not stop the agent.
-                        output.append(body)
+                    self._keep(output, body)
 
     async def _run_detached(self, session: ClientSession, argv: list[str]) -> None:
         try:
@@ -69,5 +74,5 @@ class AgentRuns:
             container=self.plan.spec.name,
             started=time.time(),
         )
-        session.recorder = RunRecorder(paths, run, session.tally)
+        session.recorder = RunRecorder(paths, run, session.tally, self.events.warn_of_lost_record)
         self.events.publish(RunStarted(run.agent, run.detached))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable
 
 from sandgate import storage
 from sandgate.config.addresses import join_port
@@ -36,21 +36,32 @@ class HostTally:
 
 
 class RunRecorder:
-    def __init__(self, paths: WorkspacePaths, run: AgentRun, tally: HostTally) -> None:
+    def __init__(
+        self,
+        paths: WorkspacePaths,
+        run: AgentRun,
+        tally: HostTally,
+        on_failure: Callable[[OSError], None],
+    ) -> None:
         self.run = run
         self._file = paths.run
         self._tally = tally
-        storage.write(self._file, run)
+        self._on_failure = on_failure
+        self._save()
+
+    def _save(self, *, durable: bool = True) -> None:
+        self._tally.copy_to(self.run)
+        try:
+            storage.write(self._file, self.run, durable=durable)
+        except OSError as error:
+            self._on_failure(error)
 
     def note_hosts(self) -> None:
-        """This happens as connections end, so it must neither wait for the disk nor fail."""
-        self._tally.copy_to(self.run)
-        with suppress(OSError):
-            storage.write(self._file, self.run, durable=False)
+        """This happens as connections end, so it must not wait for the disk."""
+        self._save(durable=False)
 
     def finish(self, exit_code: int, outcome: Outcome) -> None:
         run = self.run
         run.finished, run.exit_code = time.time(), exit_code
         run.ended, run.problems = outcome.ended, outcome.problems
-        self._tally.copy_to(run)
-        storage.write(self._file, run)
+        self._save()

@@ -76,7 +76,7 @@ class ConfigReloader:
         hosts = plan.agent.hosts if plan.agent else ()
         network = rules.gather(ws, self._loaded, hosts, plan.image.sources)
         named = keys.named(ws.home, self.settings, settings_only=ws.scratch)
-        return Config(self.settings, network, named, key_values)
+        return Config(self._loaded, network, named, key_values)
 
     async def _apply(self, key_values: Mapping[str, str]) -> None:
         try:

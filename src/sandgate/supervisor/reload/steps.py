@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from sandgate import logs
 from sandgate.agents import environment, instructions
 from sandgate.backends.capabilities import is_engine_port, refuse_engine_port
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
+from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
 from sandgate.credentials import sources
 from sandgate.credentials.cache import CredentialSource
@@ -32,10 +34,14 @@ from sandgate.supervisor.relay import Relay
 
 
 class Config(Struct, frozen=True):
-    settings: Settings
+    loaded: Loaded
     network: NetworkRules
     keys: Mapping[str, Key]
     key_values: Mapping[str, str]  # Those that a command has just read for us.
+
+    @property
+    def settings(self) -> Settings:
+        return self.loaded.settings
 
 
 class Step(Protocol):
@@ -54,7 +60,9 @@ class KeysStep:
         value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
         if not value and before and not before.revoked and before.source == key.source:
             return self._broker.sources[key.name]
-        read = functools.partial(sources.fetch, key.source, self._home, config.settings)
+        read = functools.partial(
+            sources.fetch_key, key.name, key.source, self._home, config.settings
+        )
         return CredentialSource(read, value)
 
     async def apply(self, config: Config) -> None:
@@ -113,8 +121,11 @@ class DatabasesStep:
 class SandboxStep:
     """Sends the sandbox its files and the ports to listen on, and works out commands' variables."""
 
-    def __init__(self, plan: Plan, relay: Relay, router: Router) -> None:
+    def __init__(
+        self, plan: Plan, relay: Relay, router: Router, warn: Callable[[str], None]
+    ) -> None:
         self._plan = plan
+        self._warn = warn
         self._relay = relay
         self._router = router
         self.variables: dict[str, str] = {}
@@ -125,14 +136,17 @@ class SandboxStep:
         text = instructions.write(plan.ws, settings, config.network, keys, service_ports)
         made = environment.for_sandbox(
             plan.ws,
-            settings,
+            config.loaded,
             plan.agent,
             keys,
             inherited=plan.image.variables | throwaway.exported(plan.services),
-            identity=plan.identity,
+            preferences=plan.preferences,
+            host=os.environ,
             instructions=text,
         )
         self.variables = made.variables
+        for warning in made.warnings:
+            self._warn(warning)
         ports = [*self._router.services, *self._router.forwards]
         answer = await self._relay.ask(messages.Configure(made.files, ports), messages.Configured)
         if answer.busy:

@@ -7,7 +7,7 @@ import re
 import time
 from contextlib import suppress
 
-from sandgate.container_paths import AGENT_VOLUME, HOME
+from sandgate.container_paths import AGENT_VOLUME, HOME, TEMPORARY
 from sandgate.errors import TIME_LIMIT_EXIT, SandgateError
 from sandgate.git.commands import Runner
 from sandgate.protocol.runs import Ending
@@ -31,13 +31,13 @@ class TimeLimit:
     def __init__(self, config: ConfigReloader, lifetime: Lifetime) -> None:
         self._config = config
         self._lifetime = lifetime
-        self._started = time.monotonic()
 
     async def keep_watch(self) -> None:
+        started = time.monotonic()
         while True:
             await asyncio.sleep(TICK)
             limit = self._config.settings.limits.time
-            if limit and time.monotonic() - self._started > limit:
+            if limit and time.monotonic() - started > limit:
                 cause = f"the sandbox reached its time limit of {show_duration(limit)}"
                 hint = "its work is kept; raise limits.time"
                 self._lifetime.end(Ending(cause, hint, TIME_LIMIT_EXIT))
@@ -52,7 +52,7 @@ class DiskLimit:
         lifetime: Lifetime,
         events: Events,
     ) -> None:
-        self._folders = [ws.inside, f"{ws.inside}/.git", HOME, AGENT_VOLUME]
+        self._folders = [ws.inside, f"{ws.inside}/.git", HOME, AGENT_VOLUME, *TEMPORARY]
         self._config = config
         self._runner = runner
         self._lifetime = lifetime

@@ -128,5 +128,6 @@ class SyncLoop:
             await asyncio.sleep(pause)
             began = time.monotonic()
             await self.sync(wait=False)
-            if self._mirrored:  # Each look costs real work, so a large tree gets fewer.
-                pause = min(10, max(1.5, 10 * (time.monotonic() - began)))
+            # Each look costs real work, so a large tree, or one with many refs, gets fewer.
+            least, multiple = (1.5, 10) if self._mirrored else (TICK, 2)
+            pause = min(10, max(least, multiple * (time.monotonic() - began)))

@@ -32,8 +32,8 @@ def populate_from(source: Path, repo: AgentRepo) -> None:
     if lost := {name: why for name, why in refused.items() if not name.startswith("refs/tags/")}:
         name, why = next(iter(lost.items()))
         raise SandgateError(f"cannot take {name} from {source}: {why}", "repair or delete it there")
-    for name in extras.keys() - refused.keys():
-        ref_store.keep(git, refs.SAVED, "adopted", extras[name])
+    taken = [tip for name, tip in extras.items() if name not in refused]
+    ref_store.keep_all(git, refs.SAVED, "adopted", taken)
     ref_store.assign(git, host.branches, offer.refs.branches)
     ref_store.point_head(git, Refs(offer.refs.head, {}))
 

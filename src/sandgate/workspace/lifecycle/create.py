@@ -138,7 +138,7 @@ def create(
         scratch=bool(recipe.scratch_tip),
     )
     home.make(home.locks)
-    with locks.hold(home.creation_lock(slug), locks.Rank.CREATION):
+    with locks.hold_briefly(home.creation_lock(slug), locks.Rank.CREATION):
         done = Workspace.read(home, ws.paths.record)
         if done:
             return done

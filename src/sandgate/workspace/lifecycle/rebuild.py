@@ -8,7 +8,7 @@ from msgspec import structs
 
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError, WouldLoseWork
-from sandgate.git import objects, ref_store, refs
+from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
@@ -50,7 +50,7 @@ def _rescue(
         )
     git, state = repo.git, repo.state
     tips = {*state.extras.values(), *([state.work] if state.paused and state.work else [])}
-    kept = [ref_store.keep(git, refs.SAVED, "agent", tip) for tip in sorted(tips)]
+    kept = ref_store.keep_all(git, refs.SAVED, "agent", sorted(tips))
     kept += filter(None, [unsaved.keep_staged(repo, found)])
     if kept:
         reporter.note(f"the agent's stashes and other refs are kept in the clone: {some(kept)}")
@@ -102,7 +102,7 @@ def exposed(ws: Workspace, patterns: Sequence[str]) -> list[str]:
     if not (added := [pattern for pattern in patterns if pattern not in history.hide]):
         return []
     given = objects.commits(
-        git, [*history.seen, *ref_store.all_refs(git, ref_store.SUBMODULES).values()]
+        git, [*history.given, *ref_store.all_refs(git, ref_store.SUBMODULES).values()]
     )
     changes, hide = objects.changes_in(git, (commit.id for commit in given)), Globs(added)
     return sorted(path for path in {change.path for change in changes} if path in hide)
@@ -110,7 +110,7 @@ def exposed(ws: Workspace, patterns: Sequence[str]) -> list[str]:
 
 def _without(git: HostGit, history: TransferHistory, host: Refs, hide: Globs) -> dict[str, str]:
     """Remake the sandbox's commits on snapshots. Returns the new id of each."""
-    own = objects.commits(git, host.tips.values(), history.seen)
+    own = objects.commits(git, host.tips.values(), history.given)
     needed = {*host.tips.values(), *history.seen, *(p for c in own for p in c.parents)}
     upstream = needed - {commit.id for commit in own}
     true = {commit: history.true_id(commit) for commit in objects.existing(git, upstream)}
@@ -144,12 +144,16 @@ def apply_hide(
     repo, held = _rescue(ws, ws.form, reporter, discard=False)
     original, hide, (host, _) = Original.of(ws), Globs(patterns), ref_store.read(repo.git)
     history.resolve_pending(original)
+    # A branch that only followed the default branch goes: snapshots are of the base alone.
+    followers = {*history.default_tips} - {*history.seen}
+    own_branches = {n: t for n, t in host.branches.items() if t not in followers or n == host.head}
+    host = Refs(host.head, own_branches)
     with bridge(ws, original) as git:
         new = _without(git, history, host, hide)
         wanted = objects.revisions(new.values())
-        objects.pack_into(git, git.git_dir / "objects", repo.git.git_dir / "objects", wanted)
+        packs.pack_into(git, git.git_dir / "objects", repo.git.git_dir / "objects", wanted)
     for tip in host.tips.values():
-        own = (commit.id for commit in objects.commits(repo.git, [tip], history.seen))
+        own = (commit.id for commit in objects.commits(repo.git, [tip], history.given))
         edited = sorted({c.path for c in objects.changes_in(repo.git, own) if c.path in hide})
         kept = ref_store.keep(repo.git, refs.SAVED if edited else refs.REPLACED, "unhidden", tip)
         if edited:
@@ -161,6 +165,7 @@ def apply_hide(
         return [new[commit] for commit in commits if commit in new]
 
     history.hide, history.seen = list(patterns), renamed(history.seen)
+    history.default_tips = renamed(history.default_tips)
     history.pushes = [
         structs.replace(
             push,

@@ -14,7 +14,7 @@ from sandgate.git import index, lfs, objects, ref_store, refs, shallow
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
-from sandgate.survey import git_dir
+from sandgate.survey import desktop_files, git_dir
 from sandgate.text import some
 from sandgate.workspace import clone_config, integrity
 from sandgate.workspace.history import TransferHistory
@@ -151,7 +151,9 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
     if not journal:
         journal = integrity.RestoreJournal(
             place=time.strftime("%Y%m%d-%H%M%S-") + os.urandom(2).hex(),
-            has_files=any(name != ".git" for name in os.listdir(ws.clone)),
+            has_files=any(
+                name != ".git" and not desktop_files.includes(name) for name in os.listdir(ws.clone)
+            ),
         )
         storage.write(file, journal)
     place = ws.tampered_git_dirs / journal.place

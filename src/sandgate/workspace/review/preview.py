@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store
 from sandgate.git.combine import Conflict, merge_trees
-from sandgate.git.commands import HostGit
+from sandgate.git.commands import HostGit, as_fields
 from sandgate.git.objects import GITLINK, Change, Commit, Entry
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
@@ -19,6 +19,7 @@ from sandgate.workspace.review import findings
 from sandgate.workspace.review.findings import Finding
 from sandgate.workspace.sync.agent_repo import AgentRepo
 
+_NO_FILTER = ("unspecified", "unset", "set", "lfs")
 _MAX_SCANNED = 32 * 1024**2
 
 
@@ -44,6 +45,30 @@ def _own_hooks(original: Original) -> Globs:
     inside = (os.path.relpath(path.resolve(), original.path) for path in paths)
     literal = ("/" + re.sub(r"([*?\[\\])", r"\\\1", path) for path in inside if path != ".")
     return Globs(literal, ignore_case=True)
+
+
+def _filters(git: HostGit, paths: Iterable[str], *options: str) -> dict[str, str]:
+    rows = git.fields("check-attr", "-z", "--stdin", *options, "filter", stdin=as_fields(paths))
+    named = zip(rows[::3], rows[2::3], strict=True)
+    return {path: name for path, name in named if name not in _NO_FILTER}
+
+
+def skipped_filters(
+    git: HostGit, original: Original, elsewhere: str | None, changes: Sequence[Change]
+) -> list[Finding]:
+    """Files that the user's git would have cleaned or encrypted, as the agent's could not.
+
+    `elsewhere` is the commit that they land on, if it is not checked out.
+    """
+    paths = {c.path for c in changes if c.new and c.new.mode not in (GITLINK, objects.LINK)}
+    filters = _filters(original.git, paths)
+    if elsewhere:
+        git.run("read-tree", elsewhere)
+        filters |= _filters(git, paths, "--cached")
+    return [
+        Finding(path, "filter", f"it would land as it is, without your git filter '{name[:50]}'")
+        for path, name in sorted(filters.items())
+    ]
 
 
 def flags(

@@ -10,7 +10,8 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.agent_repo import AgentRepo
 
-_INTERNAL = ("refs/remotes/origin/", "refs/sandgate/", "refs/stash")
+_MOST_LISTED = 12
+_INTERNAL = (refs.ORIGIN, "refs/sandgate/", "refs/stash")
 
 
 def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
@@ -33,13 +34,13 @@ def by_ref(repo: AgentRepo) -> dict[str, list[Commit]]:
     every = ref_store.all_refs(git)
     tips = _holders(git, every) | repo.state.extras
     replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}
-    if {*tips.values(), *replaced.values()} <= set(history.seen) and (
+    if {*tips.values(), *replaced.values()} <= set(history.given) and (
         ws.original / ".git"
     ).exists():
         return {}
     original = Original.of(ws) if (ws.original / ".git").exists() else None
     pushes = history.surviving(original) if original else []
-    safe = [*history.seen, *(push.source for push in pushes if push.source)] if original else []
+    safe = [*history.given, *(push.source for push in pushes if push.source)] if original else []
     own = {c.id: c for c in objects.commits(git, [*tips.values(), *replaced.values()], safe)}
     lost = own.keys() - {commit for push in pushes for commit in push.picked}
     if original and (shared := objects.existing(original.git, lost)):
@@ -69,12 +70,17 @@ def without(found: dict[str, list[Commit]], known: list[Commit]) -> dict[str, li
 
 
 def describe(found: dict[str, list[Commit]]) -> list[str]:
-    lines = []
-    for name, commits in found.items():
+    lines, groups = [], list(found.items())
+    for name, commits in groups[:_MOST_LISTED]:
         label = printable(name.removeprefix(refs.HEADS))
         if "stash@{" in name:
             lines.append(f"{label}: {printable(commits[0].subject)}")
         else:
             listed = some([f"{commit.id[:7]} {commit.subject}" for commit in commits], 10)
             lines.append(f"{count(len(commits), 'unpushed commit')} on {label}: {listed}")
+    rest = groups[_MOST_LISTED:]
+    if rest:
+        total = count(sum(len(commits) for _, commits in rest), "unpushed commit")
+        names = [name.removeprefix(refs.HEADS) for name, _ in rest]
+        lines.append(f"{total} on {count(len(rest), 'other ref')}: {some(names)}")
     return lines

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from sandgate.container_paths import TEMPORARY
 from sandgate.errors import SandgateError
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.objects import GITLINK, Commit
@@ -21,7 +22,6 @@ from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.quarantine import NOT_HELD
 
 UNRECOVERED = "unrecovered"
-_TEMPORARY = ("/tmp/", "/var/tmp/")
 
 
 class Stranded(NamedTuple):
@@ -107,7 +107,7 @@ def find(repo: AgentRepo) -> Unsaved:
 
     def relative(name: str) -> list[str]:
         """What was in /tmp went when the sandbox stopped."""
-        paths = (p for p in seen.get(name, ()) if repo.inside or not p.startswith(_TEMPORARY))
+        paths = (p for p in seen.get(name, ()) if repo.inside or not _within(p, TEMPORARY))
         return [path.removeprefix(f"{repo.ws.inside}/") for path in paths]
 
     dirty_worktrees = relative("dirty_worktrees")

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from sandgate.errors import SandgateError
-from sandgate.git import lfs, objects, shallow
+from sandgate.git import lfs, objects, packs, shallow
 from sandgate.git.commands import InsideGit, Runner
 from sandgate.git.refs import Refs
+from sandgate.workspace import clone_config
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.offer import Offer
@@ -36,6 +37,7 @@ class AgentRepo(ABC):
     def __init__(self, ws: Workspace, runner: Runner | None) -> None:
         self.ws = ws
         self.git = clone_git(ws)
+        clone_config.ignore_desktop_files(ws)
         self.state = SyncState(ws)
         self.inside = InsideGit(runner, ws.flag) if runner else None
 
@@ -114,7 +116,7 @@ class AgentRepo(ABC):
         if not (new := sorted(set(tips.values()) - set(stored.values()))):
             return []
         wanted = objects.revisions(new, objects.existing(self.git, stored.values()))
-        objects.pack_into(
+        packs.pack_into(
             self.git, self.git.git_dir / "objects", self.ws.paths.store / "objects", wanted
         )
         copied = []

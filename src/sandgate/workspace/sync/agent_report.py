@@ -106,6 +106,8 @@ def parse(answer: bytes) -> Report:
 def ask(ws: Workspace, inside: InsideGit, *, sample: bool, survey: bool) -> Report:
     argv = ["/usr/bin/python3", "-ES", f"{PROGRAMS}/agent_side.py", ws.form]
     argv += ["--sample"] * sample + ["--survey"] * survey
+    if ws.form == "mirrored" and not ws.paths.sending_journal.exists():
+        argv.append("--tidy")  # Old samples are needed only to undo a sending.
     env = own_git(ws, inside).using(GIT_DEFAULT_HASH=ws.object_format, **objects.CARRIER).env
     result = inside.runner.run(argv, env=env, limit=_MAX_ANSWER)
     if result.code:

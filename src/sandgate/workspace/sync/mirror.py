@@ -57,6 +57,7 @@ class Mirror:
         if state.shown and not state.unshown:  # The last sample may be all that holds that tree.
             self._git.run("update-ref", SHOWN, objects.carrier(self._git, state.shown))
         self._git.run("update-ref", WORK, work)
+        state.old_samples += [state.work] if state.work else []
         state.work, state.unshown = work, True
         state.save()
 

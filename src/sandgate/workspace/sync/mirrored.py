@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
 from sandgate import process
 from sandgate.errors import SandgateError
-from sandgate.git import lfs, objects, ref_store
+from sandgate.git import lfs, objects, packs, ref_store
 from sandgate.git.commands import InsideGit, Runner
 from sandgate.git.refs import Refs
 from sandgate.git.rollback import Checkouts, NotBegun
@@ -129,9 +128,8 @@ class MirroredRepo(AgentRepo):
         with process.scratch_file() as pack:
             options = ("-q", "--revs", "--stdout", "--delta-base-offset")
             self.git.run("pack-objects", *options, stdin=wanted, stdout=pack)
-            pack.seek(0)
-            if any(os.pread(pack.fileno(), 4, 8)):
-                receiver.run("-c", "core.bigFileThreshold=16m", "index-pack", "--stdin", stdin=pack)
+            if packs.count_objects(pack):
+                receiver.run("-c", "core.bigFileThreshold=16m", *packs.receiver(pack), stdin=pack)
 
     def deliver(self, tips: list[str], lfs_objects: list[Path]) -> None:
         assert self.inside

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from sandgate import storage
 from sandgate.errors import SandgateError
-from sandgate.git import objects, shallow
+from sandgate.git import objects, packs, shallow
 from sandgate.git.commands import GitError, HostGit, as_lines
 from sandgate.process import TooMuchOutput
 from sandgate.survey.folder import Folder
@@ -31,6 +31,7 @@ MAX_OBJECTS = 1_000_000
 MAX_BYTES = 2 * 1024**3
 MAX_FILES = 2_000_000
 _MAX_ATTEMPTS = 64
+_FEW_FOR_SAMPLES = 5000  # Only a loose object can be dropped once its sample is old.
 NOT_HELD = "it is not a commit that the sandbox holds"
 
 
@@ -77,7 +78,7 @@ class Inbox:
         return True
 
     def add_pack(self, pack: IO[bytes]) -> bool:
-        number = int.from_bytes(os.pread(pack.fileno(), 4, 8))
+        number = packs.count_objects(pack)
         if not number or not self._admit(os.fstat(pack.fileno()).st_size, number):
             return False
         pack.seek(0)
@@ -93,15 +94,15 @@ class Inbox:
     def copy_from(self, git_dir: Folder) -> None:
         """Packs and loose objects only: never an index, an alternate or a commit graph."""
         file = self.git.git_dir / "packs.json"
-        taken = set(storage.read_or_default(file, _TakenPacks).names)
-        packs = {n for n in git_dir.names("objects/pack") if re.fullmatch(r"[\w-]+\.pack", n)}
-        if len(packs) > MAX_REFS:
+        taken = set((storage.read_if_sound(file, _TakenPacks) or _TakenPacks()).names)
+        offered = {n for n in git_dir.names("objects/pack") if re.fullmatch(r"[\w-]+\.pack", n)}
+        if len(offered) > MAX_REFS:
             raise too_large()
-        if taken - packs:  # The agent repacked. Start again, or this would grow without end.
+        if taken - offered:  # The agent repacked. Start again, or this would grow without end.
             shutil.rmtree(self.git.git_dir)
             self._prepare()
             taken = set()
-        for name in packs - taken:
+        for name in offered - taken:
             if pack := git_dir.open(f"objects/pack/{name}"):
                 with pack:
                     if self.add_pack(pack):
@@ -161,7 +162,8 @@ class Inbox:
                 self.git.run("ls-tree", "-r", "-t", "--format=.", tip, limit=2 * MAX_FILES)
             except TooMuchOutput:
                 raise OverLimit(f"{MAX_FILES:,} files in one commit") from None
-        objects.copy_checked(self.git, clone_git(self.ws), wanted)
+        few = _FEW_FOR_SAMPLES if self.ws.form == "mirrored" else packs.FEW
+        packs.copy_checked(self.git, clone_git(self.ws), wanted, few=few)
 
     def take(
         self,

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from sandgate import storage
-from sandgate.git import index, objects, ref_store
+from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.refs import Refs
 from sandgate.workspace.history import HistoryRecord
 from sandgate.workspace.integrity import clone_git
@@ -82,7 +82,7 @@ def finish(ws: Workspace) -> None:
     set_aside(ws, journal.set_aside)
     if journal.history:
         storage.write(ws.paths.transfer_history, journal.history)
-        old = ref_store.all_refs(git, "refs/tags/", "refs/remotes/origin/")
+        old = ref_store.all_refs(git, "refs/tags/", refs.ORIGIN)
         ref_store.assign(git, old, {ws.origin: journal.history.seen[-1]})
     target = journal.target
     if target:

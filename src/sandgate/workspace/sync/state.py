@@ -50,11 +50,16 @@ class SyncRecord:
     staged: str | None = None
     surveyed_index: list[int] | None = None
     surveyed: bool | None = None
+    # Mirrored only: earlier values of `work`, whose objects have yet to be dropped.
+    old_samples: list[str] = field(default_factory=list)
+    # The refs that the agent's git takes for its upstream and for origin/HEAD.
+    tracking: list[str] = field(default_factory=list)
 
 
 class SyncState(SyncRecord):
     def __init__(self, ws: Workspace) -> None:
-        super().__init__(**vars(storage.read_or_default(ws.paths.sync_state, SyncRecord)))
+        stored = storage.read(ws.paths.sync_state, SyncRecord, if_damaged=ws.how_to_start_over)
+        super().__init__(**vars(stored or SyncRecord()))
         self._file = ws.paths.sync_state
         self._saved = encode(self)
 
@@ -69,6 +74,7 @@ class SyncState(SyncRecord):
         """For a side that starts afresh."""
         self.given, self.shallow, self.extras, self.refused = {}, [], {}, {}
         self.seen, self.staged, self.damage, self.busy = {}, None, "", ""
+        self.tracking = []
         self.filled.pop("agent", None)
 
     def save(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError
-from sandgate.git import objects, ref_store
+from sandgate.git import objects, packs, ref_store
 from sandgate.git.commands import HostGit, InsideGit
 from sandgate.git.objects import GITLINK, Entry
 from sandgate.report import Reporter
@@ -62,7 +62,7 @@ def gather(ws: Workspace, original: Original, tip: str, hide: Globs, reporter: R
         blobs = {entry.id for entry in shown.values()}
         if new := blobs - set(objects.existing(git, blobs)):
             wanted = objects.revisions(new)
-            objects.pack_into(copy.git, copy.objects, git.git_dir / "objects", wanted)
+            packs.pack_into(copy.git, copy.objects, git.git_dir / "objects", wanted)
         entries |= shown
     if absent:
         reporter.warn(

@@ -7,11 +7,11 @@ import os
 
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
-from sandgate.git.commands import GitError, Runner
+from sandgate.git.commands import GitError, HostGit, Runner
 from sandgate.git.refs import Refs
 from sandgate.text import printable
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import checkout, restart, submodules
+from sandgate.workspace.sync import checkout, housekeeping, restart, submodules, tracking
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo, Damaged
 from sandgate.workspace.sync.offer import Offer
 from sandgate.workspace.sync.quarantine import OverLimit
@@ -19,6 +19,7 @@ from sandgate.workspace.sync.quarantine import OverLimit
 EXTRAS = "refs/sandgate/agent/"
 EVERYTHING = "the agent's work"
 STAGED = "staged files"
+_MOST_NAMED = 5
 
 
 def open_agent_repo(ws: Workspace, runner: Runner | None) -> AgentRepo:
@@ -109,6 +110,14 @@ def _move_agent(repo: AgentRepo, agent: Refs, target: Refs, one_way: dict[str, s
         raise moved.error
 
 
+def _bundled(git: HostGit, tips: list[str]) -> list[str]:
+    """Beyond the first few, one commit holds them all as its parents."""
+    if len(tips) <= _MOST_NAMED + 1:
+        return tips
+    bundle = objects.carrier(git, objects.tree_of(git, None), *tips[_MOST_NAMED:])
+    return [*tips[:_MOST_NAMED], bundle]
+
+
 def _reconcile(repo: AgentRepo, offer: Offer, host: Refs, one_way: dict[str, str]) -> None:
     git, state = repo.git, repo.state
     agent, work = _accepted(repo, offer)
@@ -120,8 +129,10 @@ def _reconcile(repo: AgentRepo, offer: Offer, host: Refs, one_way: dict[str, str
             f"you and the agent both moved {printable(name.removeprefix(refs.HEADS))}; it follows"
             f" the agent, and your commit is kept in the sandbox clone as {saved}"
         )
-    for tip in objects.existing(git, plan.replaced):
-        ref_store.keep(git, refs.REPLACED, "tip", tip)
+    # A push looks for the ref of an amended HEAD, so those go first.
+    heads = (state.agreed.commit, host.commit)
+    replaced = sorted(objects.existing(git, plan.replaced), key=lambda tip: tip not in heads)
+    ref_store.keep_all(git, refs.REPLACED, "tip", _bundled(git, replaced))
     state.save()
 
     repo.follow_files(work, host, agent, plan.target)
@@ -181,6 +192,7 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
         _take_extras(repo, offer)
     if not state.damage:
         submodules.place(repo, one_way.get(ref_store.SUBMODULES))
+        tracking.set_up(repo)
     if state.stale and repo.inside:
         state.stale = bool(repo.inside.attempt("read-tree", "--reset", "-i", "HEAD").code)
 
@@ -189,6 +201,7 @@ def sync(ws: Workspace, runner: Runner | None, *, thorough: bool = False) -> Age
     """`thorough` also looks at the agent's stashes, index and other hiding places."""
     repo = open_agent_repo(ws, runner)
     state = repo.state
+    last_sample = state.work
     try:
         _sync_once(repo, thorough=thorough)
         # Either of these leaves something that one more round puts right.
@@ -197,6 +210,7 @@ def sync(ws: Workspace, runner: Runner | None, *, thorough: bool = False) -> Age
             _sync_once(repo, thorough=thorough)
         if thorough and repo.inside and repo.ws.form == "mirrored" and not state.damage:
             state.submodule_edits = submodules.edits(repo)
+        housekeeping.tidy(repo, has_new_sample=state.work != last_sample)
     except OverLimit as error:
         state.refused = {EVERYTHING: error.cause}
     finally:

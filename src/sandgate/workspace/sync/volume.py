@@ -41,8 +41,8 @@ def _seed(repo: MirroredRepo) -> None:
     inside.shell('git init "$@"; mkdir -p .git/hooks', *options)
     inside.run("config", *INCLUDE_SYSTEM)
     # These refs would go once the new git dir was seen to lack them.
-    for tip in {*state.extras.values(), *filter(None, [state.staged])}:
-        ref_store.keep(git, refs.SAVED, "agent", tip)
+    extras = [*state.extras.values(), *filter(None, [state.staged])]
+    ref_store.keep_all(git, refs.SAVED, "agent", extras)
     state.forget_agent()
     present = objects.existing(git, state.agreed.tips.values())
     branches = {name: tip for name, tip in state.agreed.branches.items() if tip in present}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sandgate import signals
-from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.combine import Conflict, combine, plain_committer
 from sandgate.git.commands import Runner
@@ -104,10 +103,3 @@ def is_behind(ws: Workspace, original: Original) -> bool:
     if not tip or not history.seen or history.true_id(history.seen[-1]) != tip:
         return bool(tip)
     return not objects.contains(clone_git(ws), "HEAD", history.seen[-1])
-
-
-def rebase_onto(ws: Workspace, branch: str) -> Workspace:
-    """Record another base branch. The next pull moves the sandbox's own commits onto it."""
-    if not Original.of(ws).tip(branch):
-        raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
-    return ws.save(base=branch, detached=False)

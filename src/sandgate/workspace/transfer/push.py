@@ -11,12 +11,12 @@ from msgspec import structs
 from sandgate import process, signals
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError, UsageError
-from sandgate.git import combine, index, lfs, objects, refs
+from sandgate.git import combine, index, lfs, objects, packs, refs
 from sandgate.git.combine import Combined, Conflict, Settled
 from sandgate.git.commands import HostGit, host_environment
 from sandgate.git.objects import GITLINK, Change, Commit
 from sandgate.text import some
-from sandgate.workspace.history import Push, TransferHistory
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -25,6 +25,7 @@ from sandgate.workspace.review.findings import Finding
 from sandgate.workspace.sync import checkout, submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer import snapshots
+from sandgate.workspace.uptake import Push
 
 
 class Request(NamedTuple):
@@ -263,12 +264,15 @@ class Proposer:
             theirs = objects.listing(git, base)
             hidden = [change for change in hidden if change.new != theirs.get(change.path)]
         blobs = (change.new.id for change in (*net, *earlier) if change.new)
+        flagged = preview.flags(git, self.original, net, earlier, fresh)
+        elsewhere = None if checked_out else push.start
+        flagged += preview.skipped_filters(git, self.original, elsewhere, [*net, *earlier])
         return Proposal(
             push,
             how,
             own,
             preview.diffstat(git, push.start or objects.tree_of(git, None), push.after),
-            preview.flags(git, self.original, net, earlier, fresh),
+            flagged,
             lfs.pointers(git, blobs),
             history.true,
             checked_out,
@@ -310,7 +314,7 @@ def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal)
                 "have the agent add those files again, and amend the commits",
             )
         landing = objects.revisions([push.after], filter(None, (push.start, push.before)))
-        objects.copy_checked(bridge, git, landing)
+        packs.copy_checked(bridge, git, landing)
         history.archive(bridge, landing)
         history.resolve_pending(original)
         history.true = proposal.true_ids | {own: history.true[own] for own in history.snapshots}

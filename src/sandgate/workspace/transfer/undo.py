@@ -7,15 +7,16 @@ from contextlib import nullcontext
 
 from sandgate import signals
 from sandgate.errors import SandgateError
-from sandgate.git import objects, ref_store, refs
+from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.objects import Change
 from sandgate.git.rollback import NotBegun
 from sandgate.text import count, some
 from sandgate.workspace import integrity
-from sandgate.workspace.history import Push, TransferHistory
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
+from sandgate.workspace.uptake import Push
 
 UNDONE = "refs/sandgate/undone/"
 _REFUSAL = re.compile(rb"Cannot merge|would be (overwritten|removed)|would lose|index\.lock")
@@ -106,7 +107,7 @@ def undo(ws: Workspace, original: Original, push: Push) -> str:
         history = TransferHistory(ws)
         if not objects.existing(original.git, [push.after]):
             wanted = objects.revisions([push.after], filter(None, [push.start]))
-            objects.copy_checked(history.with_archive(original), original.git, wanted)
+            packs.copy_checked(history.with_archive(original), original.git, wanted)
         kept = ref_store.keep(original.git, UNDONE, ws.name, push.after)
         try:
             _take_back(original, push)
@@ -124,8 +125,6 @@ def _forget(ws: Workspace, history: TransferHistory, push: Push) -> None:
         shared = [] if history.uses_snapshots else objects.existing(clone_git(ws), [push.before])
         history.seen = [*(tip for tip in push.seen if tip not in shared), *shared]
         latest = objects.existing(clone_git(ws), history.seen[-1:])
-        origins = {ws.origin: latest[0]} if latest else {}
-        ref_store.assign(
-            clone_git(ws), ref_store.all_refs(clone_git(ws), "refs/remotes/origin/"), origins
-        )
+        origin = {ws.origin: latest[0]} if latest else {}
+        ref_store.assign(clone_git(ws), ref_store.all_refs(clone_git(ws), ws.origin), origin)
     history.save()

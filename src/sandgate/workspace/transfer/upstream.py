@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterable
 
 from sandgate.config.globs import Globs
-from sandgate.git import lfs, objects, ref_store, shallow
+from sandgate.git import lfs, objects, packs, ref_store, refs, shallow
 from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
 from sandgate.report import Reporter
 from sandgate.text import some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.sync import submodules
 from sandgate.workspace.transfer import snapshots
@@ -52,13 +52,49 @@ class Importer:
         commit = self._snapshot(tip, hidden) if history.uses_snapshots else tip
         self._lfs(objects.revisions([commit], previous))
         submodules.gather(self.ws, self.original, tip, self.hide, self.reporter)
-        # Rewritten tips stay listed: they mark what must not come back.
-        left = {found.id for found in objects.commits(self.git, previous, [commit])}
-        history.seen = [*(known for known in previous if known in left), commit]
+        origins = {self.ws.origin: commit}
+        if not history.uses_snapshots and not self.ws.scratch:
+            origins |= self._default_branch(tip)
+        history.seen = self._extended(previous, commit)
         history.save()
-        origins = ref_store.all_refs(self.git, "refs/remotes/origin/")
-        ref_store.assign(self.git, origins, {self.ws.origin: commit})
+        before = ref_store.all_refs(self.git, refs.ORIGIN)
+        self._follow_with_branches(before, origins)
+        ref_store.assign(self.git, before, origins)
         return commit
+
+    def _extended(self, tips: list[str], new: str) -> list[str]:
+        """Rewritten tips stay listed: they mark what must not come back."""
+        left = {found.id for found in objects.commits(self.git, tips, [new])} if tips else set()
+        return [*(known for known in tips if known in left), new]
+
+    def _default_branch(self, base_tip: str) -> dict[str, str]:
+        """Its ref, for `git diff main...` on another branch.
+
+        If its own commits may not enter, it stands where the base branch left it.
+        """
+        history, original = self.history, self.original
+        name, tip = original.default_branch() or (self.ws.base, base_tip)
+        if name == self.ws.base:
+            return {}
+        previous = objects.existing(self.git, history.default_tips)
+        is_whole = not (original.partial or self.git.shallow_file.exists())
+        wanted = objects.revisions([tip], [base_tip, *objects.existing(original.git, previous)])
+        if tip not in previous and not (is_whole and not self._copy(original.git, wanted)):
+            fork = objects.existing(self.git, [original.git.optional("merge-base", base_tip, tip)])
+            if not fork:
+                return {}
+            tip = fork[0]
+        self._lfs(objects.revisions([tip], [base_tip, *previous]))
+        history.default_branch, history.default_tips = name, self._extended(previous, tip)
+        return {refs.ORIGIN + name: tip}
+
+    def _follow_with_branches(self, before: dict[str, str], origins: dict[str, str]) -> None:
+        """Each gets a local branch too, which follows until somebody checks it out or moves it."""
+        for origin, tip in origins.items():
+            branch = refs.HEADS + origin.removeprefix(refs.ORIGIN)
+            is_own = origin == self.ws.origin and (self.ws.name == DEFAULT or self.ws.scratch)
+            if not is_own and before.get(origin) != tip and branch != ref_store.head_of(self.git):
+                self.git.attempt("update-ref", branch, tip, before.get(origin, ""))
 
     def _history(self, tip: str, depth: int | None) -> list[Change]:
         """Copy the history, unless it holds hidden paths: then return their changes."""
@@ -78,6 +114,17 @@ class Importer:
             self._use_snapshots(shared, "the original is a partial clone that lacks old objects")
             return []
 
+        hidden = self._copy(source, wanted)
+        if hidden:
+            names = sorted({change.path for change in hidden})
+            self._use_snapshots(shared, f"the history holds {some(names)}")
+            return hidden
+        shallow.write(self.git.shallow_file, sorted(set(objects.existing(self.git, boundary))))
+        self._tags(source)
+        return []
+
+    def _copy(self, source: HostGit, wanted: bytes) -> list[Change]:
+        """Copy these commits, unless they write hidden paths: then return those changes."""
         from concurrent.futures import ThreadPoolExecutor
 
         # Most histories are clean, so pack while looking; but not yet into the clone.
@@ -86,21 +133,19 @@ class Importer:
         (staging / "pack").mkdir(parents=True)
         try:
             with ThreadPoolExecutor(1) as pool:
-                packing = pool.submit(objects.pack_into, source, original.objects, staging, wanted)
+                folder = self.original.objects
+                packing = pool.submit(packs.pack_into, source, folder, staging, wanted)
                 new = source.lines("rev-list", "--stdin", stdin=wanted)
                 written = [change for change in objects.changes_in(source, new) if change.new]
                 paths = {change.path for change in written}
                 names = {path for path in paths if path in self.hide}
                 packing.result()
             if names:
-                self._use_snapshots(shared, f"the history holds {some(sorted(names))}")
                 return [change for change in written if change.path in names]
             for file in sorted((staging / "pack").iterdir(), key=lambda f: f.suffix == ".idx"):
                 file.replace(self.objects / "pack" / file.name)
         finally:
             remove_tree(staging)
-        shallow.write(self.git.shallow_file, sorted(set(objects.existing(self.git, boundary))))
-        self._tags(source)
         self._warn_suspicious(paths)
         return []
 
@@ -118,7 +163,7 @@ class Importer:
                 return commit
             parents = git.lines("rev-parse", f"{commit}^@")
             wanted = objects.revisions([commit], parents)
-            objects.pack_into(git, git.git_dir / "objects", self.objects, wanted)
+            packs.pack_into(git, git.git_dir / "objects", self.objects, wanted)
             files = objects.listing(git, tip)
             secret = {entry.id for path, entry in files.items() if path in self.hide}
             secret |= {change.new.id for change in hidden if change.new}
@@ -139,7 +184,7 @@ class Importer:
         new = {name: ids for name, ids in new.items() if found.get(ids[-1], ("",))[0] == "commit"}
         if annotated := [ids for ids in new.values() if len(ids) == 2]:
             wanted = objects.revisions(*zip(*annotated, strict=True))
-            objects.pack_into(source, self.original.objects, self.objects, wanted)
+            packs.pack_into(source, self.original.objects, self.objects, wanted)
         # A tag whose name this disk cannot hold is not worth failing for.
         if new:
             commands = as_lines(f"update {name} {ids[0]}" for name, ids in new.items())

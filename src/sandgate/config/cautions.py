@@ -1,0 +1,32 @@
+"""What the user should notice about a setting, before approving a project's file. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+_RUNS_HERE = "runs on this machine"
+_BY_FIELD = {
+    "from_command": _RUNS_HERE,
+    "from_env": "reads a variable of yours",
+    "from_keyring": "reads your keyring",
+    "writable": "lets the agent change files on this machine",
+}
+_BY_KEY = {
+    "editor": _RUNS_HERE,
+    "work_dir": "the agent's files go there, on this machine",
+    "network.forward": "opens a port of this machine or its network",
+    **dict.fromkeys(
+        ("image.apt", "image.npm", "image.base"), "runs at build, with an open network"
+    ),
+}
+
+
+def about(key: str, value: object) -> str:
+    """`value` is as it would be written. Returns nothing for most settings."""
+    if key == "hide" and value == []:
+        return "hides nothing, not even .env"
+    for entry in value if isinstance(value, list) else [value]:
+        for field, caution in _BY_FIELD.items():
+            if isinstance(entry, Mapping) and entry.get(field):
+                return caution
+    return _BY_KEY.get(key, "") if value else ""

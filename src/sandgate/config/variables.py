@@ -1,0 +1,70 @@
+"""`${NAME}` in the settings: where it is filled in, and a warning where it is not. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgate.config.layers import Layer
+
+_REFERENCE = re.compile(r"(\$?)\$\{(\w+)\}")
+# Without braces only capitals count, since a password may hold a dollar sign.
+_LOOKS_LIKE_ONE = re.compile(r"(?<![\w$])\$[A-Z_][A-Z0-9_]+\b|(?<!\$)\$\{[A-Za-z_]\w*(?::?[-?]|\})")
+# A shell reads these, or they are templates or prose.
+_NOT_CHECKED = {"setup", "instructions", "agents", "ready"}
+_SHELLS = {"sh", "bash", "zsh", "fish", "dash"}
+
+
+class Filled(NamedTuple):
+    text: str
+    unknown: list[str]
+    from_host: list[str]
+
+
+def fill(text: str, inside: Mapping[str, str], host: Mapping[str, str]) -> Filled:
+    """For a value under `env`. The sandbox's own variables come first. `$${NAME}` is that text."""
+    unknown, from_host = [], []
+
+    def value(match: re.Match[str]) -> str:
+        escape, name = match.groups()
+        if name in inside:
+            return escape + inside[name]
+        if escape:
+            return match[0].removeprefix("$")
+        if name in host:
+            from_host.append(host[name])
+            return host[name]
+        unknown.append(name)
+        return match[0]
+
+    return Filled(_REFERENCE.sub(value, text), unknown, from_host)
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str | Path):
+        yield str(value)
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from () if name in _NOT_CHECKED else _texts(item)
+    elif hasattr(value, "_asdict"):
+        yield from _texts(value._asdict())
+    elif isinstance(value, tuple) and not _SHELLS & {Path(str(word)).name for word in value[:1]}:
+        for item in value:
+            yield from _texts(item)
+
+
+def taken_literally(layer: Layer) -> Iterator[str]:
+    """A warning for each setting that seems to name a variable which nothing will fill in."""
+    for key, entry in layer.items():
+        for text in () if key[0] in _NOT_CHECKED else _texts(entry.value):
+            is_env = key[0] == "env"
+            found = _LOOKS_LIKE_ONE.search(_REFERENCE.sub("", text) if is_env else text)
+            if found:
+                advice = (
+                    "only `${NAME}` is filled in"
+                    if is_env
+                    else "write its value, or ~ for your home"
+                )
+                yield f"{entry.origin}: {'.'.join(key)} has `{found[0]}`, which is taken as text; {advice}"

@@ -1,0 +1,77 @@
+"""Copies objects between repositories as packs, and keeps the packs few."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import IO
+
+from sandgate import process
+from sandgate.git.commands import HostGit, as_lines, quote_path
+
+FEW = 100  # Objects that are not worth a pack of their own.
+MOST_PACKS = 12
+_LEFT_ALONE = (".keep", ".promisor", ".mtimes")
+
+
+def count_objects(pack: IO[bytes]) -> int:
+    return int.from_bytes(os.pread(pack.fileno(), 4, 8))
+
+
+def receiver(pack: IO[bytes], few: int = FEW) -> tuple[str, str]:
+    """Rewinds the pack, and returns the git command that should read it."""
+    pack.seek(0)
+    return ("unpack-objects", "-q") if count_objects(pack) < few else ("index-pack", "--stdin")
+
+
+def pack_into(source: HostGit, source_objects: Path, objects: Path, wanted: bytes) -> None:
+    """Copy trusted objects as one pack. No temporary file lands in the source."""
+    redirected = source.using(
+        GIT_OBJECT_DIRECTORY=str(objects),
+        GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(source_objects),
+    )
+    options = ("-q", "--revs", "--delta-base-offset", "--non-empty")
+    redirected.run("pack-objects", *options, os.path.join(objects, "pack/pack"), stdin=wanted)
+
+
+def copy_checked(source: HostGit, target: HostGit, wanted: bytes, *, few: int = FEW) -> None:
+    """Copy objects that the agent made, with all of git's checks."""
+    with process.scratch_file() as pack:
+        options = ("-q", "--revs", "--stdout", "--delta-base-offset")
+        source.run("pack-objects", *options, stdin=wanted, stdout=pack)
+        target.run(*receiver(pack, few), "--strict", stdin=pack)
+
+
+def listed(objects: Path) -> list[Path]:
+    """The whole packs in a folder of objects, smallest first."""
+    packs = [index.with_suffix(".pack") for index in objects.glob("pack/pack-*.idx")]
+    return sorted(filter(Path.exists, packs), key=lambda pack: pack.stat().st_size)
+
+
+def merge_small(git: HostGit, objects: Path) -> None:
+    """Once there are many packs, make one of the small ones. No object is dropped.
+
+    `git repack` would also pack loose objects, and refuses a folder that is no repository.
+    """
+    packs = [
+        pack
+        for pack in listed(objects)
+        if not any(pack.with_suffix(mark).exists() for mark in _LEFT_ALONE)
+    ]
+    if len(packs) <= MOST_PACKS or (objects / "pack/multi-pack-index").exists():
+        return
+    small: list[Path] = []
+    size = 0
+    for pack in packs:
+        if len(packs) - len(small) <= MOST_PACKS // 2 and pack.stat().st_size > 2 * size:
+            break
+        small.append(pack)
+        size += pack.stat().st_size
+    made = git.using(GIT_OBJECT_DIRECTORY=str(objects)).text(
+        *("pack-objects", "-q", "--stdin-packs", "--delta-base-offset", f"{objects}/pack/pack"),
+        stdin=as_lines(pack.name for pack in small),
+    )
+    for pack in small:
+        if pack.stem.removeprefix("pack-") not in made.split():
+            for suffix in (".idx", ".pack", ".rev", ".bitmap"):
+                pack.with_suffix(suffix).unlink(missing_ok=True)

@@ -1,0 +1,56 @@
+"""Runs the `setup` command, once for each workspace."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.launcher.catch_up import catch_up
+from sandgate.launcher.session import Session
+from sandgate.protocol import control, frames
+from sandgate.report import Reporter
+
+_KEPT_OUTPUT = 2000
+
+
+class _SetupDone(Struct):
+    command: str = ""
+
+
+def _run(session: Session, command: str, show: Callable[[str], None]) -> tuple[int, str]:
+    """Returns its exit code and the end of its output. It ends if the session does."""
+    request = control.Run(["bash", "-c", f"exec >&2\n{command}"], session=session.info.session)
+    said = ""
+    with session.control.open(request) as sock:
+        frames.feed(sock, b"")
+        for kind, body in frames.read(sock):
+            if kind == frames.EXIT:
+                return frames.exit_code(body), said.strip()
+            said = (said + body.decode(errors="replace"))[-_KEPT_OUTPUT:]
+            show(said.strip().rpartition("\n")[2])
+    raise frames.sandbox_ended()
+
+
+def run_if_due(session: Session, command: str, reporter: Reporter, *, skippable: bool) -> None:
+    """If it is `skippable`, Ctrl-C ends only the setup, and not the command that waits for it."""
+    file = session.ws.paths.setup_done
+    if not command or storage.read_if_sound(file, _SetupDone) == _SetupDone(command):
+        return
+    if not session.ws.scratch:
+        catch_up(session, reporter)
+    try:
+        with reporter.progress("Running the setup command") as show:
+            code, said = _run(session, command, show)
+    except KeyboardInterrupt:
+        session.tell(control.SendSignal(signal.SIGKILL.value))
+        reporter.warn("`setup` was interrupted, and will run again at the next start")
+        if skippable:
+            return
+        raise
+    if code:
+        reporter.warn(f"`setup` exited with {code}, and will run again next time:\n{said}")
+    else:
+        storage.write(file, _SetupDone(command))

@@ -1,0 +1,52 @@
+"""Puts right what a crash or a disk has left, before a command uses a workspace."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from sandgate import storage
+from sandgate.backends import registry
+from sandgate.config.load import load
+from sandgate.errors import SandgateError
+from sandgate.launcher import access
+from sandgate.paths import Home
+from sandgate.report import Reporter
+from sandgate.workspace.lifecycle import mend
+from sandgate.workspace.model import DEFAULT, Workspace
+from sandgate.workspace.transfer import base_change
+
+
+def mend_record(
+    home: Home,
+    unreadable: dict[str, SandgateError | OSError],
+    folder: Path,
+    project: Path | None,
+    name: str | None,
+    reporter: Reporter,
+) -> None:
+    """If the command means a workspace whose record is damaged. `name` may be its slug."""
+    for slug, error in unreadable.items():
+        if slug in folder.parts and not (project and mend.name_in(home, project, slug)):
+            raise SandgateError(str(error), "run `sandgate status` in the original, which mends it")
+        own_name = mend.name_in(home, project, slug) if project else None
+        if name != slug and own_name != (name or DEFAULT):
+            continue
+        if not isinstance(error, storage.DamagedRecord):
+            raise error
+        original = project if own_name else None
+        work_dir = load(home, original).settings.work_dir or home.default_work_dir
+        ws = mend.mend(home, slug, original, work_dir, registry.current_endpoint(home))
+        reporter.warn(
+            f"{error.cause}, so it has been made again: a {ws.form} workspace on {ws.base},"
+            f" with its clone at {ws.clone}"
+        )
+
+
+def settle_base(ws: Workspace, reporter: Reporter) -> Workspace:
+    """Finish or undo a `pull --branch` that was killed."""
+    with access.locked(ws, reporter) as running:
+        if not ws.paths.base_journal.exists():  # It was only under way.
+            return ws.reread()
+        ws = base_change.settle(ws, running)
+    reporter.note(f"a change of base branch was cut short; the base is {ws.base}")
+    return ws

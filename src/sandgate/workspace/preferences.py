@@ -1,0 +1,57 @@
+"""What a sandbox takes from the user's own set-up, so that it feels like an ordinary clone."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgate import logs, system
+from sandgate.survey import desktop_files
+from sandgate.workspace.original import Original
+
+# None of these runs a program, or names a place or a secret.
+_HARMLESS = re.compile(
+    r"""core\.(abbrev|commentchar|quotepath|whitespace)
+    |init\.defaultbranch | (branch|tag)\.sort | commit\.(cleanup|verbose)
+    |pull\.(rebase|ff) | merge\.(conflictstyle|ff|log) | rerere\.(enabled|autoupdate)
+    |rebase\.(autosquash|autostash|updaterefs)
+    |diff\.(algorithm|colormoved|colormovedws|context|indentheuristic|renames)
+    |log\.(date|decorate|abbrevcommit) | status\.(short|branch) | grep\.(linenumber|patterntype)
+    |alias\.[a-z][a-z0-9-]*""",
+    re.VERBOSE,
+)
+# An alias that starts a shell, passes a setting or holds an address stays outside.
+_UNSAFE_VALUE = re.compile(rf"^\s*[!-]|://|\S@[\w.-]+:|{logs.KEY_SHAPES}")
+_MAX_IGNORED = 64 * 1024
+
+
+class Preferences(Struct, frozen=True):
+    git: dict[str, str]
+    ignored: str = ""  # The text of a .gitignore for every repository.
+    time_zone: str = "UTC"
+
+
+def _ignored_everywhere(original: Original) -> str:
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
+    file = original.path / os.path.expanduser(original.config.get("core.excludesfile", usual))
+    real = Path(os.path.realpath(file))
+    with suppress(OSError):
+        # In the original it may be a link that a push has brought, to any file of the user's.
+        if real.is_file() and (real == file or not file.is_relative_to(original.path)):
+            with real.open("rb") as opened:
+                return opened.read(_MAX_IGNORED).decode("utf-8-sig", "replace")
+    return ""
+
+
+def of(original: Original) -> Preferences:
+    git = {
+        key: value
+        for key, value in original.config.items()
+        if _HARMLESS.fullmatch(key) and not _UNSAFE_VALUE.search(value)
+    }
+    ignored = desktop_files.IGNORE_RULES + _ignored_everywhere(original)
+    return Preferences(git | original.identity, ignored, system.time_zone())

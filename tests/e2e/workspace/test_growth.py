@@ -1,0 +1,84 @@
+"""A workspace costs no more after long use than it did on its first day."""
+
+import re
+import subprocess
+
+
+def git_calls(world):
+    log = world.root / "calls"
+    log.write_text("")
+    real = world.run("sh", "-c", "command -v git").stdout.strip()
+    world.sg("status", env=world.program("git", f'echo >>{log}; exec {real} "$@"'))
+    return len(log.read_text())
+
+
+def test_status_makes_as_many_git_calls_after_many_pushes_as_after_two(both):
+    both.sg("init")
+    calls = []
+    for number in range(8):
+        both.commit({f"a{number}": "x"}, cwd=both.clone)
+        both.push("--branch", f"try-{number}", *["--squash"] * (number % 2))
+        both.commit({f"u{number}": "x"})
+        if number in (2, 7):
+            calls.append(git_calls(both))
+    assert calls[0] == calls[1]
+
+
+def test_packs_are_merged(both):
+    both.sg("up")
+    for number in range(15):
+        both.commit({f"u{number}": "x"})
+        both.pull()
+        both.sh(f"touch a{number}; git add .; git commit -qm a{number}")
+        both.push()
+    for top in (both.home.state, both.clone):
+        assert max(len(list(pack.glob("*.pack"))) for pack in top.rglob("pack")) <= 13
+    assert int(both.sh("git fsck --no-dangling; ls .git/objects/pack | wc -l").stdout) <= 6
+    both.ide("fsck")
+    both.sg("undo", "--yes")
+    assert both.subjects()[0] == "user u14"
+
+
+def test_old_samples_of_a_changing_file_are_dropped(world):
+    world.configure(workspace="mirrored")
+    world.sg("up")
+    world.write({"stray": "the user's own"}, world.root)
+    stray = world.ide("hash-object", "-w", world.root / "stray")
+    for _ in range(8):
+        world.sh("head -c 5000000 /dev/urandom >big")
+    world.sh("git commit -qm work --allow-empty")
+    inside = world.sh("du -sk .. | cut -f1").stdout
+    outside = [
+        subprocess.check_output(["du", "-sk", folder]).split()[0]
+        for folder in (world.clone, world.home.state)
+    ]
+    assert max(map(int, [inside, *outside])) < 22_000
+    world.ide("cat-file", "-e", stray)
+    world.ide("fsck")
+    world.push("--commit-all")
+    assert (world.repo / "big").read_bytes() == (world.clone / "big").read_bytes()
+
+
+def test_many_deleted_branches_are_kept_together_and_summed_up(both):
+    script = r"""for n in $(seq 2000); do
+        printf 'commit refs/heads/b%s\ncommitter A <a@b> %s +0000\ndata 2\nx\nfrom main\n\n' $n $n
+    done | sed "s/^from main/from $(git rev-parse HEAD)/" | git fast-import --quiet"""
+    both.sh(script)
+    assert len(both.sg("rm", code=1).stderr.splitlines()) < 25
+    last = both.ide("rev-parse", "b2000")
+    both.sh(
+        "git for-each-ref --format='delete %(refname)' 'refs/heads/b*' | git update-ref --stdin"
+    )
+    assert len(both.ide("for-each-ref").splitlines()) < 50
+    assert both.ide("for-each-ref", "--contains", last)
+    said = both.sg("rm", code=1).stderr
+    counts = re.findall(r"(\d+) unpushed commit", said.replace(",", ""))
+    assert sum(map(int, counts)) == 2000 and len(said.splitlines()) < 25
+
+
+def test_removed_workspaces_leave_no_file(both):
+    for name in ("one", "two"):
+        both.sh("git commit -qm work --allow-empty", "-w", name)
+        both.push("-w", name)
+        both.sg("rm", "-w", name)
+    assert [file.name for file in both.home.state.rglob("*") if file.is_file()] == ["owner"]
