@@ -69,6 +69,7 @@ class Agent:
     # What a sandbox that is started for it has. Paths are relative to the home.
     env: Mapping[str, str] = {}
     hosts: Sequence[Rule] = ()  # For the `agent` preset.
+    startup_calls: Sequence[str] = ()  # Its screen asks once for each, and no setting stops it.
     keys: Sequence[str] = ()  # The named keys that it can use.
     state: Sequence[str] = ()  # Folders that live in its volume.
     seeds: Mapping[str, str] = {}  # Files that are written only where the user has none.

@@ -14,7 +14,6 @@ def _config(briefing: Briefing) -> str:
         "feedback.enabled = false",
         "features.plugins = false",
         "features.daemon_auto_start = false",
-        "tui.show_tooltips = false",  # It would fetch its announcements.
         f'projects.{quoted(briefing.workspace)}.trust_level = "trusted"',
     ]
     key = briefing.keys.get("openai")
@@ -42,6 +41,7 @@ class Codex(Agent):
     subcommand = ("exec",)
 
     hosts = https_hosts("api.openai.com", "auth.openai.com", "chatgpt.com")
+    startup_calls = ("raw.githubusercontent.com:443",)  # For its announcements.
     keys = ("openai",)
     state = (".codex",)
 

@@ -9,6 +9,8 @@ import pytest
 from support.servers import Model, free_port, listening
 from support.world import eventually
 
+from sandgate.agents.registry import BUILT_IN
+
 KEYS = {"claude": "anthropic", "codex": "openai", "opencode": "anthropic", "gemini": "gemini"}
 MODEL = {"opencode": ["-m", "anthropic/claude-sonnet-4-6"], "gemini": ["-m", "gemini-2.5-pro"]}
 PROMPTS = {
@@ -91,12 +93,16 @@ def test_the_screen_reaches_its_prompt_and_survives_a_resize(world, model, termi
         r"(?i)do you trust|yes, i accept|select.*(theme|login)", screen.wait(PROMPTS[agent])
     )
     screen.tmux("resize-window", "-x", 140, "-y", 40)
-    line = "héllo there" + " and on" * 14  # It is on one row only once the agent has the new width.
-    screen.keys("-l", line)
-    screen.wait(line)
-    eventually(lambda: (screen.keys("Enter"), "MOCK_DONE" in screen.screen)[1], 60)
+    screen.keys("-l", "héllo there" + " and on" * 14)
+    screen.wait("héllo there")
+    eventually(lambda: re.search(r"^.{101,}$", screen.screen, re.MULTILINE))
+    # An agent takes an Enter that closely follows another key for a part of a paste.
+    eventually(lambda: (screen.keys("Enter"), "MOCK_DONE" in screen.screen)[1], 60, pause=0.5)
     eventually(lambda: world.status()["ahead"] == 1)
-    assert world.sg("net", "log", "--denied", "--json").stdout == ""
+    world.sg("stop")
+    assert "Refused" not in screen.wait("Commits")
+    logged = world.sg("net", "log", "--denied", "--json").stdout.splitlines()
+    assert len(logged) == len(BUILT_IN[agent].startup_calls)
 
 
 @pytest.mark.parametrize("agent", KEYS)
@@ -110,9 +116,9 @@ def test_mcp_servers_reach_the_agent(world, model, agent):
         "inside": {"command": "python3 stub.py asked.txt"},
         "host": {"url": f"http://127.0.0.1:{port}/mcp"},
     }
+    model("sleep 2").serve(world, KEYS[agent])
     world.sg("up", agent)  # They reach a sandbox that is already running.
     world.configure(mcp=servers, network={"forward": [f"{port}:{outside}"]})
-    model("sleep 2").serve(world, KEYS[agent])
     start(world, agent)
     assert "tools/list" in (world.clone / "asked.txt").read_text() and listed.exists()
 

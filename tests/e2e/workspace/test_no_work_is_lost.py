@@ -12,8 +12,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import pytest
-
 from sandgate.launcher.client import Control
 
 STEPS = 50
@@ -297,7 +295,6 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("walks")))
 
 
-@pytest.mark.timeout(600)
 def test_nothing_written_is_gone_and_a_shell_opens(both, seed):
     both.commit({"common": COMMON})
     both.sg("init")

@@ -66,6 +66,8 @@ class AgentRuns:
             self.sessions.add(session)
             runs.detached_output(paths).clear()
             self.lifetime.spawn(self._run_detached(session, argv))
+        if request.interactive and self.plan.agent:
+            session.tally.expected_refusals = list(self.plan.agent.startup_calls)
         run = runs.AgentRun(
             agent=request.agent,
             head=request.head,

@@ -20,11 +20,15 @@ class HostTally:
         self._reached = Counter[str]()
         self._refused = Counter[str]()
         self._failed = Counter[str]()
+        self.expected_refusals: list[str] = []  # Each is left out once.
 
     def add(self, host: str, port: int, verdict: Verdict) -> bool:
         """Returns whether the host is new."""
         hosts = {"denied": self._refused, "failed": self._failed}.get(verdict, self._reached)
         name = join_port(host, port)
+        if verdict == "denied" and name in self.expected_refusals:
+            self.expected_refusals.remove(name)
+            return False
         if name in hosts or len(hosts) < _MAX_HOSTS:
             hosts[name] += 1
         return hosts[name] == 1
