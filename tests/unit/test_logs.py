@@ -37,3 +37,16 @@ def test_following_goes_on_through_every_rotation(tmp_path):
     lines = [b"%d.." % number for number in range(10, 25)]
     writing = (file.append(line) or True for line in lines)
     assert b"".join(file.chunks(writing)) == b"".join(lines)
+
+
+def test_following_goes_on_when_the_disk_gives_a_new_file_the_inode_of_the_oldest(tmp_path):
+    def writing():
+        yield file.append(b"first file, ") or True
+        yield file.append(b"second ") or True
+        reused = file.older.rename(tmp_path / "reused")
+        file.append(b"file, ")
+        reused.write_bytes(b"third")
+        yield reused.rename(file.path)
+
+    file = logs.RotatingFile(tmp_path / "log", 10)
+    assert b"".join(file.chunks(writing())) == b"first file, second file, third"
