@@ -33,8 +33,7 @@ def test_the_clone_follows_without_any_command(both):
     assert (both.clone / "ignored").exists() == (both.workspace().form == "shared")
 
 
-@pytest.mark.guest
-@pytest.mark.parametrize("running", [True, False])
+@pytest.mark.parametrize("running", [pytest.param(True, marks=pytest.mark.guest), False])
 def test_pull_when_diverged_and_dirty(both, running):
     theirs = both.agent_commit("a")
     both.agent("echo dirty >>a; echo staged >s; git add s")

@@ -179,12 +179,19 @@ def test_cp_goes_both_ways_and_follows_no_link(both):
     both.sg("cp", "a", "b", code=2)
 
 
-@pytest.mark.guest
+def by_cgroup(*row):
+    return pytest.param(*row, marks=pytest.mark.guest)
+
+
 @pytest.mark.parametrize(
     ("limits", "load", "code", "message"),
     [
-        ({"memory": "200m"}, "python3 -c 'b\"x\" * (600 << 20)'", 137, "raise limits.memory"),
-        ({"pids": 64}, "sh -c 'for n in $(seq 200); do sleep 20 & done'", 2, "raise limits.pids"),
+        by_cgroup(
+            {"memory": "200m"}, "python3 -c 'b\"x\" * (600 << 20)'", 137, "raise limits.memory"
+        ),
+        by_cgroup(
+            {"pids": 64}, "sh -c 'for n in $(seq 200); do sleep 20 & done'", 2, "raise limits.pids"
+        ),
         ({"disk": "20m"}, "head -c 40M /dev/zero >~/big; sleep 60", 125, "raise limits.disk"),
         ({"time": "3s"}, "while :; do :; done", 124, "raise limits.time"),
     ],
