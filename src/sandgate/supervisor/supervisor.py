@@ -98,6 +98,7 @@ class Supervisor:
         self._departures = Departures(
             sessions=sessions,
             lifetime=lifetime,
+            relay=relay,
             events=events,
             config=config,
             publishing=publishing,

@@ -69,6 +69,13 @@ def test_gvisor(private_engine, make_world, model):
     assert failures(world) == {}
 
 
+def test_the_last_command_learns_why_the_container_died(private_engine, make_world):
+    """Under gVisor, the memory limit ends the whole container."""
+    world = make_world(private_engine("docker"))
+    world.configure(runtime="runsc", limits={"memory": "256m"})
+    assert "ran out of memory" in world.sh("python3 -c 'b\"x\" * (400 << 20)'", code=125).stderr
+
+
 @pytest.fixture(scope="session")
 def installed():
     """Installed from a wheel, outside the checkout, where every user can run it."""

@@ -15,6 +15,7 @@ from sandgate.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.supervisor.databases import TaskDatabases
 from sandgate.supervisor.events import Events
 from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.relay import Relay
 from sandgate.supervisor.reload.reloader import ConfigReloader
 from sandgate.supervisor.reload.steps import PublishStep
 from sandgate.supervisor.watchers.limits import EngineLimits
@@ -25,6 +26,7 @@ from sandgate.supervisor.watchers.sync_loop import SyncLoop
 class Departures:
     sessions: Sessions
     lifetime: Lifetime
+    relay: Relay
     events: Events
     config: ConfigReloader
     publishing: PublishStep
@@ -58,6 +60,8 @@ class Departures:
         outcome = Outcome(problems=await self.engine_limits.newly_hit())
         if not lifetime.is_ending and (sessions.held or len(sessions) > 1):
             await self.sync_loop.sync()
+        if self.relay.closed.done():  # The container died, and the engine is being asked why.
+            await asyncio.wait([lifetime.ending])
         if not sessions.held and len(sessions) == 1:
             lifetime.end(None)
         if lifetime.is_ending:
