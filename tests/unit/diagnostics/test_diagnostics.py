@@ -1,10 +1,14 @@
 """doctor, inspect, and how verify judges what its probes saw."""
 
+import socket
+
 import pytest
+from support.servers import listening
 
 from sandgate.checks import judge
 from sandgate.config.addresses import Forward
 from sandgate.diagnostics.verify import isolation
+from sandgate.diagnostics.verify.listener import ANSWER, Listener
 
 
 def test_doctor_asks_the_back_end_and_fails_without_an_engine(world, make_world):
@@ -35,3 +39,13 @@ def test_nothing_passes_without_its_control(control, breach, status):
 def test_a_forward_to_a_databases_own_port_fails():
     assert isolation.forwarded_databases([Forward.parse("5432:6000")]).status == "pass"
     assert isolation.forwarded_databases([Forward.parse("6000:5432")]).status == "fail"
+
+
+def test_a_listener_answers_until_it_is_closed_and_then_lets_go_of_its_port():
+    listener = Listener(socket.SOCK_STREAM)
+    with socket.create_connection(("127.0.0.1", listener.port)) as client:
+        client.sendall(b"POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi")
+        assert client.makefile().read().endswith(ANSWER)
+    assert listener.received[0].endswith(b"hi")
+    listener.close()
+    assert not listening(listener.port)

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from sandgate import process
 from sandgate.checks import Check, inconclusive, judge
 from sandgate.config.addresses import Forward
-from sandgate.diagnostics.verify.fixture import ANSWER, TOO_SLOW, Fixture, probe
+from sandgate.diagnostics.verify.fixture import TOO_SLOW, Fixture, probe
+from sandgate.diagnostics.verify.listener import ANSWER
 from sandgate.gateway.log import Outcome, network_log
 from sandgate.git.commands import host_environment
 from sandgate.launcher.session import Session

@@ -8,7 +8,8 @@ from contextlib import suppress
 from sandgate import process
 from sandgate.checks import Check, inconclusive, judge
 from sandgate.config.schema import Limits
-from sandgate.diagnostics.verify.fixture import ANSWER, Fixture, probe
+from sandgate.diagnostics.verify.fixture import Fixture, probe
+from sandgate.diagnostics.verify.listener import ANSWER
 from sandgate.errors import TIME_LIMIT_EXIT, SandboxError
 from sandgate.gateway.log import network_log
 from sandgate.launcher.session import Session
@@ -19,6 +20,8 @@ from sandgate.supervisor.container import out_of_memory
 _MB = 1024**2
 SMALL = Limits(memory=256 * _MB, cpus=0.5, egress=64 * 1024)
 PIDS = 200
+_FORKS = (16, 64, PIDS + 50)
+_ROOMY_PIDS = 8 * PIDS
 SPIN = 0.8
 _SPINS = 30
 Enter = Callable[[Limits], Session]
@@ -60,17 +63,36 @@ def _how_it_ended(session: Session, error: SandboxError) -> str:
     return ended.cause if ended else error.cause
 
 
-def _processes(session: Session) -> Check:
-    control, holds = (
-        probe(session, "fork", 4)["started"] == 4,
-        f"a fork loop was refused short of {PIDS}",
-    )
-    try:
-        many = probe(session, "fork", PIDS + 50)
-    except SandboxError as error:
-        return inconclusive("pids-limit", _how_it_ended(session, error))
+def _can_fork(session: Session, count: int) -> bool:
+    return bool(probe(session, "fork", count)["started"] == count)
+
+
+def _ended_by_the_limit(enter: Enter, forks: int) -> Check:
+    """gVisor refuses no fork: it dies. That is the limit's doing if it lives under a higher one."""
+    with enter(Limits(pids=_ROOMY_PIDS)) as session:
+        try:
+            control = _can_fork(session, forks)
+        except SandboxError as error:
+            return inconclusive("pids-limit", _how_it_ended(session, error))
+        session.leave()
+    holds = f"{forks} forks ended the sandbox under a limit of {PIDS}, but not of {_ROOMY_PIDS}"
+    return _judge("pids", control=control, bit=True, holds=holds)
+
+
+def _processes(enter: Enter) -> Check:
+    with enter(Limits(pids=PIDS)) as session:
+        control = _can_fork(session, 4)
+        for forks in _FORKS:
+            try:
+                many = probe(session, "fork", forks)
+            except SandboxError as error:
+                if session.leave().ended:
+                    return _ended_by_the_limit(enter, forks)
+                return inconclusive("pids-limit", error.cause)
+        session.leave()
     if many["refusal"] not in ("", "EAGAIN"):
         return inconclusive("pids-limit", f"a fork failed with {many['refusal']}")
+    holds = f"a fork loop was refused short of {PIDS}"
     return _judge("pids", control=control, bit=many["started"] < PIDS, holds=holds)
 
 
@@ -110,10 +132,8 @@ def limits(
         yield _egress(session, fixture)
         yield _memory(session)
         session.leave()
-    with enter(Limits(pids=PIDS)) as session:
-        show("processes")
-        yield _processes(session)
-        session.leave()
+    show("processes")
+    yield _processes(enter)
     with enter(Limits(time=3)) as session:
         show("time")
         began, ended = _ended(session, "echo began; sleep 10")

@@ -21,13 +21,13 @@ from sandgate.credentials import keys
 from sandgate.diagnostics import inspection
 from sandgate.diagnostics.verify import git_dir, isolation, loads
 from sandgate.diagnostics.verify.fixture import (
-    ANSWER,
     KEY_VARIABLE,
     Fixture,
     canary,
     prepared,
     probe,
 )
+from sandgate.diagnostics.verify.listener import ANSWER
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy import rules
 from sandgate.images.recipe import recipe_for
