@@ -108,6 +108,10 @@ class Instance(ABC):
     @abstractmethod
     def account(self) -> Account: ...
 
+    def was_throttled(self) -> bool:
+        """Whether the engine has seen its CPU limit hold it back."""
+        return False
+
     @abstractmethod
     def start_service(self, spec: ServiceSpec) -> ServiceWatch: ...
 

@@ -125,6 +125,11 @@ class Container(Instance):
     def account(self) -> Account:
         return replies.account(self._api.call("GET", f"/containers/{self._name}/json"))
 
+    def was_throttled(self) -> bool:
+        query = {"stream": "false", "one-shot": "true"}
+        stats = self._api.call("GET", f"/containers/{self._name}/stats", None, **query)
+        return bool(stats["cpu_stats"].get("throttling_data", {}).get("throttled_periods"))
+
     def start_service(self, spec: ServiceSpec) -> ServiceWatch:
         request = requests.service(spec, self._name)
         name = f"{self._name}-{spec.name}"

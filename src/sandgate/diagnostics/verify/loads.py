@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from sandgate import process
+from sandgate.backends import registry
 from sandgate.checks import Check, inconclusive, judge
 from sandgate.config.schema import Limits
 from sandgate.diagnostics.verify.fixture import Fixture, probe
@@ -22,7 +23,7 @@ SMALL = Limits(memory=256 * _MB, cpus=0.5, egress=64 * 1024)
 PIDS = 200
 _FORKS = (16, 64, PIDS + 50)
 _ROOMY_PIDS = 8 * PIDS
-SPIN = 0.8
+_SPIN_SECONDS = 0.8
 _SPINS = 30
 Enter = Callable[[Limits], Session]
 _CGROUPS = "the engine needs cgroups for this; `sandgate doctor` says what is missing"
@@ -34,15 +35,27 @@ def _judge(name: str, *, control: object, bit: object, holds: str, remedy: str =
     return judge(f"{name}-limit", control=control, breach=breach, holds=holds, remedy=remedy)
 
 
-def _cpu(session: Session, unlimited: Json) -> Check:
-    seen = probe(session, "spin", SPIN, _SPINS)
+def _spin_until_the_engine_throttles(session: Session) -> Json:
+    """What the probe would report, if it could see the cgroup. Under gVisor it cannot."""
+    instance = registry.backend_for(session.ws.home, session.ws).instance(session.info.container)
+    has_quota = bool(instance.account().limits.cpus)
+    for _ in range(_SPINS if has_quota else 1):
+        rounds = probe(session, "spin", _SPIN_SECONDS)["rounds"]
+        if throttled := instance.was_throttled():
+            break
+    return {"rounds": rounds, "throttled": throttled, "has_quota": has_quota}
+
+
+def _spin_until_throttled(session: Session) -> Json:
+    seen: Json = probe(session, "spin", _SPIN_SECONDS, _SPINS)
+    return seen
+
+
+def _cpu(seen: Json) -> Check:
     if seen["has_quota"] and not seen["throttled"]:
         return inconclusive("cpu-limit", "the machine is too busy for the loops to reach it")
-    # gVisor shows no cgroup, which leaves only the comparison with the roomier sandbox.
-    bit = seen["throttled"] or (unlimited["blind"] and seen["rounds"] < 0.6 * unlimited["rounds"])
-    return _judge(
-        "cpu", control=seen["rounds"], bit=bit, holds="two busy loops were held to half a core"
-    )
+    holds = "two busy loops were held to half a core"
+    return _judge("cpu", control=seen["rounds"], bit=seen["throttled"], holds=holds)
 
 
 def _egress(session: Session, fixture: Fixture) -> Check:
@@ -123,12 +136,13 @@ def _ended(session: Session, script: str) -> tuple[bool, Ending | None]:
 
 
 def limits(
-    enter: Enter, fixture: Fixture, unlimited: Json, show: Callable[[str], None]
+    enter: Enter, fixture: Fixture, show: Callable[[str], None], *, own_kernel: bool
 ) -> Iterator[Check]:
-    """`unlimited` is the result of the same spin in a sandbox with the real limits."""
+    """`own_kernel` says that a runtime such as gVisor stands between the probes and the host."""
     with enter(SMALL) as session:
         show("CPU, egress and memory")
-        yield _cpu(session, unlimited)
+        spin = _spin_until_the_engine_throttles if own_kernel else _spin_until_throttled
+        yield _cpu(spin(session))
         yield _egress(session, fixture)
         yield _memory(session)
         session.leave()

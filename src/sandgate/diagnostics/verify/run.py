@@ -52,6 +52,7 @@ CANNOT_PROVE = (
 )
 _TASK = "echo done >task.txt && git add task.txt && git commit -qm Task && git rev-parse HEAD"
 _NOT_SHOWN = "(not shown)"
+_ENGINE_LIMITS = {"memory-limit": "memory", "cpu-limit": "cpus", "pids-limit": "pids"}
 _BUG = "this is a bug in Sandgate; do not rely on it"
 
 
@@ -137,7 +138,6 @@ class _Trial:
             first = self._boundary(session)
             yield from first
             yield self._ordinary_task(session)
-            spun = probe(session, "spin", loads.SPIN) | {"blind": self.loaded.settings.runtime}
             show("revoking a dummy key")
             worked = self._key_works(session)
             keys.revoke(self.ws.home, fixture.key_name)
@@ -147,13 +147,10 @@ class _Trial:
         show("the ways to the host's .git")
         self.ws = self.ws.reread()
         yield from git_dir.checks(self.ws, self.loaded, fixture, self.account["image"])
-        for check in loads.limits(self.enter, fixture, spun, show):
-            name = check.id.removesuffix("-limit")
-            if (
-                name in ("memory", "cpus", "pids")
-                and not self.account["limits"][name]
-                and check.status == "pass"
-            ):
+        own_kernel = bool(self.loaded.settings.runtime)
+        for check in loads.limits(self.enter, fixture, show, own_kernel=own_kernel):
+            limit = _ENGINE_LIMITS.get(check.id)
+            if limit and check.status == "pass" and not self.account["limits"][limit]:
                 check = structs.replace(
                     check, status="fail", detail="not set on the sandbox", remedy=_BUG
                 )
