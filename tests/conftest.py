@@ -17,7 +17,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--walks", type=int, default=2, help="Seeded walks per form of workspace.")
+    parser.addoption("--full", action="store_true", help="Every end-to-end test, not a sample.")
+    parser.addoption("--walks", type=int, default=1, help="Seeded walks per form of workspace.")
     parser.addoption("--first-walk", type=int, default=1, help="The first walk's seed.")
     parser.addoption("--detached-runs", type=int, default=6, help="Runs under CPU load.")
     parser.addoption("--emulated", action="store_true", help="A slow machine with no network.")
@@ -26,6 +27,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--emulated"):
         PATIENCE["times"] = 20
+        config.option.full = True
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import sampling
 from support.engine import image_tags
 from support.servers import Model
 from support.shared import BUILD_ENV, SHARED, once
@@ -17,6 +18,20 @@ from sandgate.paths import Home
 from sandgate.workspace.lookup import every
 
 DOCKER_HOST = current_endpoint(Home.under(SHARED)).url
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        here = Path(__file__).parent
+        omitted = sampling.left_out(item for item in items if item.path.is_relative_to(here))
+        config.hook.pytest_deselected(items=list(omitted))
+        items[:] = [item for item in items if item not in omitted]
+
+
+@pytest.fixture(scope="session")
+def full(request):
+    return request.config.getoption("--full")
 
 
 def build_image(docker_host):
@@ -86,15 +101,16 @@ def as_root():
 
 
 @pytest.fixture
-def private_engine(as_root, engine):
+def private_engine(as_root, engine, full):
     """Starts one of the project's own engines, with the image built."""
 
     def start(kind):
         with once(f"engine-{kind}"):
             argv = [ROOT / "scripts/engine", "up", kind]
             url = subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-            if kind in ("rootless", "isolated"):
-                copy_base(engine, url)  # This rootless engine has no network to build with.
+            # Copying is quicker than building, and the rootless engine has no network for that.
+            if kind != "podman" or not full:
+                copy_base(engine, url)
         build_image(url)
         return url
 

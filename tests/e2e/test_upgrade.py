@@ -2,22 +2,47 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
+from support.engine import image_tags
 from support.postgres import Postgres
+from support.shared import SHARED
 from support.world import ROOT
 
+from sandgate.paths import Home
+
 RELEASE = "dcefee43ccb1d533c33fb1d4eb9c2de69b8ee174"
+BASE_TAG = """
+from sandgate.config.schema import Settings
+from sandgate.home import Home
+from sandgate.sandbox.image import layers
+print(layers(Home.find(), Settings(), (0, 0))[0].tag)
+"""
+
+
+def lend_todays_base(engine, variables):
+    """Saves the minutes that the release takes to install Debian's packages and the agents.
+
+    It still builds its own layer, which holds all of its code that runs inside.
+    """
+    env = variables | {"SANDGATE_HOME": str(SHARED)}
+    theirs = subprocess.check_output([sys.executable, "-c", BASE_TAG], env=env, text=True).strip()
+    ours = image_tags(Home.under(SHARED), (0, 0))[0]
+    subprocess.run(["docker", "-H", engine, "tag", ours, theirs], check=True)
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
+def release(tmp_path_factory, engine, full):
     """The variables that make the installed commands run that release's code."""
     folder = tmp_path_factory.mktemp("release")
     subprocess.run(
         f"git archive {RELEASE} src container | tar -xC {folder}", shell=True, cwd=ROOT, check=True
     )
-    return {"PYTHONPATH": str(folder / "src")}
+    variables = {"PYTHONPATH": str(folder / "src")}
+    if not full:
+        lend_todays_base(engine, variables)
+    return variables
 
 
 def test_a_workspace_opens_whole(both, release):

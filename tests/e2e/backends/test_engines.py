@@ -66,6 +66,12 @@ def test_gvisor(private_engine, make_world, model):
     world.configure(runtime="runsc")
     round_trip(world, model)
     assert "gVisor" in world.sh("dmesg").stdout
+
+
+@pytest.mark.slow
+def test_verify_under_gvisor(private_engine, make_world):
+    world = make_world(private_engine("docker"))
+    world.configure(runtime="runsc")
     assert failures(world) == {}
 
 
@@ -89,6 +95,7 @@ def hand_over(world, installed, uid, gid, groups=()):
     world.account = {"user": uid, "group": gid, "extra_groups": list(groups)}
 
 
+@pytest.mark.slow
 def test_rootless_docker(private_engine, make_world, model, installed):
     world = make_world(private_engine("rootless"))
     user = pwd.getpwnam("sandgate-test")
@@ -104,7 +111,10 @@ def test_rootless_docker(private_engine, make_world, model, installed):
     assert (checks["rootless"], checks["cgroups"]) == ("pass", "warn")
 
 
-@pytest.mark.parametrize(("uid", "gid"), [(501, 20), (1000, 1000), (1_900_000_123, 1_900_000_123)])
+@pytest.mark.parametrize(
+    ("uid", "gid"),
+    [(501, 20), (1000, 1000), pytest.param(1_900_000_123, 1_900_000_123, marks=pytest.mark.slow)],
+)
 def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
     hand_over(world, installed, uid, gid)
     assert "no permission" in world.sh("true", code=125).stderr
@@ -218,9 +228,9 @@ def test_the_canary_catches_what_the_host_cannot_see(as_root, world, closing):
 
 
 @pytest.fixture
-def remote(private_engine, make_world, closing):
-    """An engine behind ssh, whose mount namespace has nothing of this world's files."""
-    url = private_engine("isolated")
+def remote(private_engine, make_world, closing, full):
+    """An engine behind ssh. With `--full`, its mount namespace has none of this world's files."""
+    url = private_engine("isolated" if full else "docker")
     world = make_world(url)
     server = closing(Sshd(world.root, DOCKER_HOST=url))
     options = f"-F/dev/null -i{server.key} -oUserKnownHostsFile={world.root}/known -oStrictHostKeyChecking=accept-new"
@@ -244,7 +254,6 @@ def test_a_remote_engine(remote, model, web, engine):
         remote, model, f"curl -s localhost:{site.port} >got; git add got; {COMMIT}"
     )
     assert (remote.repo / "got").read_text() == "hello "
-    assert failures(remote) == {}
     remote.configure(image={})
     remote.sh("true", "-w", "local", env={"DOCKER_HOST": engine})
     listed = remote.sg("ls", "--json", env={"DOCKER_HOST": engine}).json
@@ -252,6 +261,12 @@ def test_a_remote_engine(remote, model, web, engine):
     remote.sg("rm", "-w", "local")
     remote.configure(mounts=[{"source": "/usr/share", "target": "/data"}])
     assert "remote engine" in remote.sh("true", code=2).stderr
+
+
+@pytest.mark.slow
+def test_verify_on_a_remote_engine(remote, web):
+    remote.configure(network={"forward": [web("127.0.0.1").port]})
+    assert failures(remote) == {}
 
 
 def test_a_dropped_connection_loses_nothing(remote):
@@ -270,6 +285,7 @@ def test_a_dropped_connection_loses_nothing(remote):
     assert remote.subjects()[1] == "From the agent" and (remote.repo / "loose").exists()
 
 
+@pytest.mark.slow
 def test_an_engine_that_cannot_see_the_work_directory(private_engine, make_world):
     world = make_world(private_engine("isolated"))
     assert "cannot see the work directory" in world.sh("test -e README").stderr

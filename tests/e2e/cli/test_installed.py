@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from support.install import pip
 from support.world import BIN, ROOT
 
@@ -29,6 +30,7 @@ def test_records_carry_a_format_and_a_newer_one_is_refused(world):
     assert "upgrade Sandgate" in world.sg("status", code=1).stderr
 
 
+@pytest.mark.slow
 def test_installing_from_a_git_url(world):
     source, venv = world.root / "source", world.root / "venv"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__"))

@@ -177,6 +177,23 @@ def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
     assert all(check.remedy for check in checks if check.id in failed)
 
 
+@pytest.mark.slow
+def test_a_limit_that_works_but_is_not_set_on_the_real_sandbox_fails(world, in_process, weaken):
+    def without_the_usual_limits(plan):
+        if plan.spec.limits.cpus != loads.SMALL.cpus and plan.spec.limits.pids != loads.PIDS:
+            for key in ("Memory", "MemorySwap", "CpuQuota", "PidsLimit"):
+                plan.backend.request["HostConfig"].pop(key, None)
+        return plan
+
+    in_process(world)
+    weaken(without_the_usual_limits)
+    checks, _ = run.verify(world.home, None, load(world.home, None), Reporter())
+    assert {check.id: check.detail for check in checks if check.status != "pass"} == dict.fromkeys(
+        ("memory-limit", "cpu-limit", "pids-limit"), "not set on the sandbox"
+    )
+
+
+@pytest.mark.slow
 def test_a_probe_that_merely_fails_proves_no_limit(world, in_process, monkeypatch):
     def failing(session, name, *arguments):
         if name in ("fork", "allocate") and arguments[0] > 100:

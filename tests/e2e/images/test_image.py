@@ -6,6 +6,7 @@ import io
 import json
 import tarfile
 
+import pytest
 from support import conda
 from support.engine import image_tags
 from support.servers import Site, certificate
@@ -43,6 +44,7 @@ class Mirror(Site):
         )
 
 
+@pytest.mark.slow
 def test_mirrors_a_ca_and_an_update(world, web):
     tls = certificate(world.root)
     mirror = web(handler=Mirror, tls=tls)

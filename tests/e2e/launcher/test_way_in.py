@@ -7,6 +7,8 @@ import signal
 import pytest
 from support.world import eventually, require
 
+pytestmark = pytest.mark.corner
+
 DAMAGE = {
     "every mode": "chmod -R 000 . || :",
     "every mode, deepest first": "find . -depth -exec chmod 000 {} + || :",

@@ -34,7 +34,12 @@ def anonymous_volumes(world):
 
 
 @pytest.mark.parametrize(
-    "kind", ["postgres", "mariadb", pytest.param("redis", marks=pytest.mark.guest)]
+    "kind",
+    [
+        "postgres",
+        pytest.param("mariadb", marks=pytest.mark.slow),
+        pytest.param("redis", marks=pytest.mark.guest),
+    ],
 )
 def test_a_migration_runs_and_nothing_is_left(world, image, kind):
     seed, migration = SERVICES[kind]

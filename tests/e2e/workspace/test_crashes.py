@@ -7,6 +7,8 @@ import signal
 import pytest
 from support.world import eventually
 
+pytestmark = pytest.mark.corner
+
 # Stands in for git, and kills its caller just before or just after the Nth command that writes.
 WRAPPER = """#!/bin/sh
 case " $* " in
@@ -19,8 +21,7 @@ tick; {git} "$@"; code=$?; tick; exit $code
 """
 
 
-def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, before=False):
-    """Yields after each killed run, until one gets through. `before` doubles the kill points."""
+def killed_runs(world, argv, stride, prepare, number):
     folder, count = world.root / "bin", world.root / "count"
     world.write({"git": WRAPPER.format(git=shutil.which("git"), count=count)}, folder)
     (folder / "git").chmod(0o755)
@@ -29,23 +30,39 @@ def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, befo
         count.write_text("")
         env = {
             "PATH": f"{folder}:{world.env['PATH']}",
-            "KILL_AT": str(step if before else 2 * step),
+            "KILL_AT": str(stride * step),
             "SIGNAL": str(int(number)),
         }
         if not world.sg(*argv, env=env, code=None).returncode:
-            assert step > 2
             return
         yield step
 
 
-def test_init(both):
+@pytest.fixture
+def crashes(full):
+    """Yields after each killed run, until one gets through. `before` doubles the kill points.
+
+    Without `--full`, it takes every third kill point.
+    """
+
+    def run(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, before=False):
+        stride = (1 if before else 2) * (1 if full else 3)
+        kills = 0
+        for kills in killed_runs(world, argv, stride, prepare, number):
+            yield kills
+        assert kills >= (2 if full else 1)
+
+    return run
+
+
+def test_init(both, crashes):
     for _ in crashes(both, "init"):
         both.sg("init")
         assert both.head(both.clone) == both.head() and both.status()["dirty"] == []
         both.sg("rm")
 
 
-def test_ctrl_c_during_init_leaves_nothing(world):
+def test_ctrl_c_during_init_leaves_nothing(world, crashes):
     for _ in crashes(world, "init", number=signal.SIGINT):
         assert not any(world.home.default_work_dir.iterdir())
         assert not any((world.home.state / "workspaces").iterdir())
@@ -62,7 +79,7 @@ def offline_commit(world, name):
     world.run("sh", "-ec", f"git add {name}; git commit -qm {name}", cwd=ws.clone, env=env)
 
 
-def test_sync(world):
+def test_sync(world, crashes):
     world.sg("init")
     for step in crashes(
         world, "status", prepare=lambda n: offline_commit(world, f"a{n}"), before=True
@@ -75,7 +92,7 @@ def test_sync(world):
 @pytest.mark.parametrize(
     ("form", "running"), [("shared", False), ("shared", True), ("mirrored", True)]
 )
-def test_pull(make_world, engine, form, running):
+def test_pull(make_world, engine, form, running, crashes):
     world = make_world(form=form)
     world.agent_commit("a")
     if not running:
@@ -88,7 +105,7 @@ def test_pull(make_world, engine, form, running):
     assert world.agent("git fsck --no-dangling; git status --porcelain") == ""
 
 
-def test_pull_after_a_rewrite(world):
+def test_pull_after_a_rewrite(world, crashes):
     world.sg("init")
 
     def prepare(step):
@@ -103,7 +120,7 @@ def test_pull_after_a_rewrite(world):
         assert world.subjects()[:2] == [f"a{step}", f"amended {step}"]
 
 
-def test_a_change_of_base_is_all_or_nothing(both):
+def test_a_change_of_base_is_all_or_nothing(both, crashes):
     both.git("branch", "release")
     both.commit({"only-main": "x"})
     both.agent_commit("a")
@@ -119,7 +136,7 @@ def test_a_change_of_base_is_all_or_nothing(both):
 
 
 @pytest.mark.parametrize(("form", "how"), [("shared", ()), ("mirrored", ("--squash",))])
-def test_push(both, how):
+def test_push(both, how, crashes):
     def prepare(step):
         both.agent_commit(f"a{step}")
         both.commit({f"u{step}": "u"})

@@ -13,6 +13,8 @@ from support.world import eventually
 from sandgate.workspace.sync import quarantine
 from sandgate.workspace.sync.syncing import sync
 
+pytestmark = pytest.mark.corner
+
 # MARK is a command that leaves a file on the host; a case is the agent's act, then the user's.
 PLANT = 'printf \'[core]\\nfsmonitor = "%s #"\\n\' "$MARK"'
 HOOK = "printf '#!/bin/sh\\n%s\\n' \"$MARK\" >{0}; chmod +x {0}"

@@ -3,6 +3,10 @@
 import re
 import subprocess
 
+import pytest
+
+pytestmark = pytest.mark.corner
+
 
 def git_calls(world):
     log = world.root / "calls"
@@ -24,6 +28,7 @@ def test_status_makes_as_many_git_calls_after_many_pushes_as_after_two(both):
     assert calls[0] == calls[1]
 
 
+@pytest.mark.slow
 def test_packs_are_merged(both):
     both.sg("up")
     for number in range(15):
@@ -39,6 +44,7 @@ def test_packs_are_merged(both):
     assert both.subjects()[0] == "user u14"
 
 
+@pytest.mark.slow
 def test_old_samples_of_a_changing_file_are_dropped(world):
     world.configure(workspace="mirrored")
     world.sg("up")
@@ -59,6 +65,7 @@ def test_old_samples_of_a_changing_file_are_dropped(world):
     assert (world.repo / "big").read_bytes() == (world.clone / "big").read_bytes()
 
 
+@pytest.mark.slow
 def test_many_deleted_branches_are_kept_together_and_summed_up(both):
     script = r"""for n in $(seq 2000); do
         printf 'commit refs/heads/b%s\ncommitter A <a@b> %s +0000\ndata 2\nx\nfrom main\n\n' $n $n

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.corner
+
 
 @pytest.fixture
 def on_feature(both):

@@ -3,8 +3,11 @@
 import os
 import shutil
 
+import pytest
 from support.shared import BUILD_ENV
 from support.world import require
+
+pytestmark = pytest.mark.corner
 
 
 def reclone(world, *options):

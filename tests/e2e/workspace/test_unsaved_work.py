@@ -8,6 +8,8 @@ from support.world import eventually
 
 from sandgate.config.endpoint import Endpoint
 
+pytestmark = pytest.mark.corner
+
 LINES = "".join(f"{number}\n" for number in range(1, 21))
 
 # What the agent does, the name that must be shown, and how to read the work back inside.

@@ -1,0 +1,37 @@
+"""Which end-to-end tests run without `--full`, so that CI fits its time."""
+
+import zlib
+from collections import Counter, defaultdict
+
+
+def covering(cases):
+    """The indexes of a few cases that together have every value of every parameter."""
+    values = [[(name, repr(value)) for name, value in case.items()] for case in cases]
+    uses, chosen = Counter(), []
+
+    def has_a_new_value(index):
+        return any(not uses[value] for value in values[index])
+
+    def repetition(index):
+        return sum(uses[value] for value in values[index])
+
+    while candidates := list(filter(has_a_new_value, range(len(cases)))):
+        chosen.append(min(candidates, key=repetition))
+        uses.update(values[chosen[-1]])
+    return chosen
+
+
+def left_out(items):
+    """The slow tests, and those that only combine values which other cases already have."""
+    omitted, cases_of = set(), defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("slow"):
+            omitted.add(item)
+        elif hasattr(item, "callspec"):
+            cases_of[item.function].append(item)
+    for function, cases in cases_of.items():
+        kept = covering([case.callspec.params for case in cases])
+        if cases[0].get_closest_marker("corner") and list(cases[0].callspec.params) == ["form"]:
+            kept = [zlib.crc32(function.__name__.encode()) % len(cases)]
+        omitted.update(case for index, case in enumerate(cases) if index not in kept)
+    return omitted
