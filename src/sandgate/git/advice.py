@@ -22,7 +22,7 @@ _KNOWN = {
         "{0} is in a format that this git does not know",
         "install a newer git",
     ),
-    r"not a git repository: (.*)|invalid gitfile format": (
+    r"not a git repository: (.*)|invalid gitfile format|gitfile does not point to": (
         "the .git file of {0} leads to no repository",
         "if it is a worktree that has moved, run `git worktree repair` in its main repository",
     ),
