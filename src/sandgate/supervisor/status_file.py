@@ -67,32 +67,39 @@ class StatusFile:
 
     def _look(self) -> tuple[str, WorkspaceStatus]:
         with self._ws.lock(wait=False):
-            repo = sync(self._ws, self._runner)
-            stamp = stamps.of_commits(repo.ws)
-            return stamp, status.of(repo, unsaved.find(repo))
+            began = time.monotonic()
+            try:
+                repo = sync(self._ws, self._runner)
+                stamp = stamps.of_commits(repo.ws)
+                return stamp, status.of(repo, unsaved.find(repo))
+            finally:
+                self._cost = time.monotonic() - began
 
-    async def _look_between_syncs(self) -> tuple[str, WorkspaceStatus]:
-        """Raises BlockingIOError only if a command has the lock, and not our own sync."""
+    async def _look_between_syncs(self) -> tuple[str, WorkspaceStatus] | None:
+        """None only if a command has the lock, and not our own sync."""
         with suppress(BlockingIOError):
             return await asyncio.to_thread(self._look)
-        await self._sync_loop.wait_until_idle()
-        return await asyncio.to_thread(self._look)
+        async with self._sync_loop.paused():
+            tried_at = time.time()  # A reader who asks after this may find the lock free.
+            with suppress(BlockingIOError):
+                return await asyncio.to_thread(self._look)
+        self._status.blocked_at = tried_at
+        return None
 
     async def _refresh(self) -> None:
         began, published = time.monotonic(), self._status
         try:
-            stamp, published.work = await self._look_between_syncs()
+            seen = await self._look_between_syncs()
+            if not seen:
+                self.write()
+                return
+            stamp, published.work = seen
             published.problem = None
-        except BlockingIOError:
-            published.blocked_at = time.time()
-            self.write()
-            return
         except (SandgateError, OSError) as error:
             stamp = stamps.of_commits(self._ws)
             published.problem = error.summary if isinstance(error, SandgateError) else str(error)
         published.stamp = stamp if self._outdated_at < began else None
         self._looked_at = time.monotonic()
-        self._cost = self._looked_at - began
         self.write()
 
     def _is_due(self) -> bool:

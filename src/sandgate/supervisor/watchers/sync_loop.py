@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from contextlib import AbstractAsyncContextManager
 
 from sandgate.errors import SandgateError
 from sandgate.git.commands import Runner
@@ -110,9 +111,9 @@ class SyncLoop:
         except (SandgateError, OSError) as error:
             self._events.warn(_cannot_sync(error))
 
-    async def wait_until_idle(self) -> None:
-        async with self._one_at_a_time:
-            pass
+    def paused(self) -> AbstractAsyncContextManager[None]:
+        """Entering it waits for a sync that is under way."""
+        return self._one_at_a_time
 
     async def last_sync(self) -> None:
         try:
