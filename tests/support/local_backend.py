@@ -11,6 +11,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -137,11 +138,19 @@ class LocalBackend(Backend):
         places["/agent"] = str(folder / "no-agent")
         for volume in spec.volumes:
             places[volume.target] = str(self.make("volume", volume.name, volume.labels) / "files")
+        temporary = {
+            path: tempfile.mkdtemp(dir=folder, prefix="temporary-")
+            for path in spec.temporary_folders
+        }
         ours, theirs = socket.socketpair()
         with theirs:
             relay = subprocess.Popen(
                 ["node", "--require", PRELOAD, folder / "programs/relay.js"],
-                env={"PATH": TOOL_PATH, "PLACES": json.dumps(places)},
+                env={
+                    "PATH": TOOL_PATH,
+                    "PLACES": json.dumps(places),
+                    "TEMPORARY": json.dumps(temporary),
+                },
                 stdin=theirs,
                 stdout=theirs,
             )

@@ -6,10 +6,15 @@ const net = require('net');
 
 const places = JSON.parse(process.env.PLACES);
 const place = new RegExp(`(?<![\\w/.-])(${Object.keys(places).join('|')})(?![\\w-])`, 'g');
+// The test's own folders are below /tmp, so these are translated only where nothing follows.
+const temporary = JSON.parse(process.env.TEMPORARY);
+const temporaryPlace = new RegExp(`(?<![\\w/.-])(${Object.keys(temporary).join('|')})(?![\\w/.-])`, 'g');
 
 // Every path of the sandbox's in a message leads to a folder of the test's instead.
 function translate(value) {
-  if (typeof value === 'string') return value.replace(place, (path) => places[path]);
+  if (typeof value === 'string') {
+    return value.replace(temporaryPlace, (path) => temporary[path]).replace(place, (path) => places[path]);
+  }
   if (Array.isArray(value)) return value.map(translate);
   if (!value || typeof value !== 'object') return value;
   return Object.fromEntries(Object.entries(value).map(translate));

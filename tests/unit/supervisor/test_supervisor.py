@@ -67,7 +67,8 @@ def test_another_version_is_named_on_both_sides_and_can_be_stopped(world, monkey
 def test_a_polled_limit_ends_the_sandbox_and_keeps_the_work(world, limits, code, message):
     world.configure(limits=limits)
     script = "echo x >kept; head -c 4000000 /dev/urandom >~/filler; sleep 30"
-    assert message in world.sh(script, code=code).stderr
+    said = world.sh(script, code=code).stderr
+    assert message in said and "stops if it grows" not in said
     assert (world.clone / "kept").exists()
 
 
