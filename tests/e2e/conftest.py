@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,14 @@ def pytest_collection_modifyitems(config, items):
         omitted = sampling.left_out(item for item in items if item.path.is_relative_to(here))
         config.hook.pytest_deselected(items=list(omitted))
         items[:] = [item for item in items if item not in omitted]
+    if config.getoption("--stop-at"):
+        items[:] = sampling.breadth_first(items)
+
+
+def pytest_runtest_setup(item):
+    stop_at = item.config.getoption("--stop-at")
+    if stop_at and time.time() > stop_at and not item.get_closest_marker("always"):
+        pytest.skip("left out, because the time given with --stop-at has come")
 
 
 @pytest.fixture(scope="session")

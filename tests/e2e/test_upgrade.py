@@ -12,6 +12,8 @@ from support.world import ROOT
 
 from sandgate.paths import Home
 
+pytestmark = pytest.mark.always
+
 RELEASE = "dcefee43ccb1d533c33fb1d4eb9c2de69b8ee174"
 BASE_TAG = """
 from sandgate.config.schema import Settings

@@ -1,4 +1,4 @@
-"""Which end-to-end tests run without `--full`, so that CI fits its time."""
+"""Which end-to-end tests run without `--full`, and in what order, so that CI fits its time."""
 
 import zlib
 from collections import Counter, defaultdict
@@ -35,3 +35,17 @@ def left_out(items):
             kept = [zlib.crc32(function.__name__.encode()) % len(cases)]
         omitted.update(case for index, case in enumerate(cases) if index not in kept)
     return omitted
+
+
+def breadth_first(items):
+    """An order that can be cut anywhere: each file loses the same share, repeated cases first."""
+    of_file, cases_seen, repeats, progress = defaultdict(list), Counter(), {}, {}
+    for item in items:
+        of_file[item.path].append(item)
+        repeats[item] = cases_seen[item.function]
+        cases_seen[item.function] += 1
+    for tests in of_file.values():
+        for index, item in enumerate(sorted(tests, key=repeats.get)):
+            head_start = 3 if item.get_closest_marker("always") else 1
+            progress[item] = index / len(tests) / head_start
+    return sorted(items, key=progress.get)

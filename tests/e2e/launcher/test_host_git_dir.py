@@ -6,6 +6,8 @@ import shutil
 import pytest
 from support.engine import image_tags
 
+pytestmark = pytest.mark.always
+
 # Each half of a hand-over. They print how far they got, and never fail.
 RECEIVE = """
 import os, socket, sys

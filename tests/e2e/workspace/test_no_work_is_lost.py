@@ -1,7 +1,7 @@
 """A seeded walk through what the agent, the user and crashes can do to a workspace.
 
 Everything written is a token of its own. A token may vanish only when its writer deletes it or a
-flag names the loss. For a long run: `scripts/test tests/test_no_work_is_lost.py --walks 40`.
+flag names the loss. For a long run, give this file and `--walks 20` to `scripts/test`.
 """
 
 import os
@@ -12,7 +12,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from sandgate.launcher.client import Control
+
+pytestmark = pytest.mark.always
 
 STEPS = 50
 TOKEN = re.compile(r"token-\d+-")
