@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -11,9 +12,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
+from support import release
 from support.postgres import Postgres
 from support.servers import Web
-from support.world import World, eventually
+from support.shared import BUILD_ENV
+from support.world import ROOT, World, eventually
 
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.untrusted import remove_tree
@@ -80,7 +83,7 @@ def srt(world, *argv, allow=()):
 
 def entering():
     with small_project() as world:
-        image = world.sg("build", "--json").json["tag"]
+        image = world.sg("build", "claude", "--json").json["tag"]
 
         def command(*argv):
             return lambda: timed(world.run, *argv)
@@ -249,8 +252,48 @@ def parallel():
         report("20 sandboxes at once, each", together, "one alone", alone)
 
 
+@contextmanager
+def bare_engine():
+    """A private one that has only the base image. It needs root on Debian."""
+    script, folder = ROOT / "scripts/engine", Path(tempfile.mkdtemp(dir="/var/tmp"))
+    usual = subprocess.check_output([script, "up"], text=True).strip().removeprefix("unix://")
+    (folder / "base.tar").symlink_to(Path(usual).parent.parent / "base.tar")
+    env = os.environ | {"ENGINE_ROOT": str(folder)}
+    url = subprocess.check_output([script, "up"], text=True, env=env).strip()
+    try:
+        yield url
+    finally:
+        subprocess.run([script, "down"], env=env, check=True)
+        eventually(lambda: not (folder / "docker/pid").exists())
+        subprocess.run(["umount", "-q", folder / "docker/run/netns/default"], check=False)
+        remove_tree(folder)
+
+
+def first_start():
+    """Beside the first release, whose image held every agent."""
+
+    def stored(world):
+        used = world.engine.call("GET", "/system/df")
+        return used["LayersSize"] + sum(each["UsageData"]["Size"] for each in used["Volumes"] or ())
+
+    def measure(code):
+        with bare_engine() as url, closing(World.make(url)) as world:
+            world.env |= BUILD_ENV | code
+            before = stored(world)
+            os.sync()
+            spent = timed(world.run, "agent-start", "claude", "--", "--version")
+            world.sg("stop")
+            return spent, (stored(world) - before) / 1e6
+
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs = measure({}), measure(release.unpack(Path(folder)))
+    report("The first `agent-start claude`", ours[0], "the first release", theirs[0])
+    report("What that stores", ours[1] / 1e3, "the first release", theirs[1] / 1e3, "GB")
+
+
 GROUPS = {
-    group.__name__: group for group in (entering, network, repository, databases, parallel, scale)
+    group.__name__: group
+    for group in (entering, first_start, network, repository, databases, parallel, scale)
 }
 
 if __name__ == "__main__":

@@ -1,14 +1,24 @@
-"""Prints, as JSON, where this image's package managers download from and what they installed."""
+"""Prints, as JSON, where this image's package managers download from, and what it has.
+
+Its arguments are the programs to look for.
+"""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+RUNTIME = Path("/opt/sandgate/runtime/bin")
 
 
 def output(*argv: str) -> str:
+    if not shutil.which(argv[0]):
+        return ""
     return subprocess.run(argv, capture_output=True, text=True, check=False).stdout
 
 
@@ -22,7 +32,7 @@ def python_sources() -> list[str]:
     default = (
         "from pip._internal.models.index import PyPI as i; print(i.url, i.file_storage_domain)"
     )
-    index, files = output("/usr/bin/python3", "-c", default).split()
+    index, files = output(sys.executable, "-c", default).split()
     return [index, f"https://{files}"]
 
 
@@ -36,8 +46,26 @@ def other_sources() -> list[str]:
     return re.findall(r"https?://\S+", " ".join(answers))
 
 
-installed = json.loads(output("npm", "ls", "--global", "--json")).get("dependencies", {})
-versions = {name: package.get("version") for name, package in installed.items()}
-versions["postgresql-client"] = "".join(output("pg_dump", "--version").split()[2:3])
-sources = sorted({*python_sources(), *other_sources()})
-print(json.dumps({"sources": sources, "versions": versions}))
+def version_if_stock(name: str, path: str) -> str | None:
+    """None for a program that the user's own settings have put there."""
+    if os.path.realpath(path) != os.path.realpath(RUNTIME / name):
+        return None
+    return "".join(re.findall(r"\d[\d.]*", output(path, "--version"))[:1])
+
+
+def programs() -> dict[str, str | None]:
+    found = {name: shutil.which(name) for name in sys.argv[1:]}
+    return {name: version_if_stock(name, path) for name, path in found.items() if path}
+
+
+def versions() -> dict[str, str | None]:
+    installed = json.loads(output("npm", "ls", "--global", "--json") or "{}")
+    found = {name: each.get("version") for name, each in installed.get("dependencies", {}).items()}
+    found["postgresql-client"] = "".join(output("pg_dump", "--version").split()[2:3]) or None
+    return found
+
+
+with ThreadPoolExecutor() as pool:  # Each of these programs is slow to start.
+    of_python, of_others = pool.submit(python_sources), pool.submit(other_sources)
+    facts: dict[str, object] = {"versions": versions(), "programs": programs()}
+print(json.dumps(facts | {"sources": sorted({*of_python.result(), *of_others.result()})}))

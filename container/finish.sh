@@ -7,25 +7,30 @@ else
   sed -i "/^[^:]*:[^:]*:$USER_ID:/d" /etc/passwd
   echo "agent:x:$USER_ID:$GROUP_ID:Agent:/home/agent:/bin/bash" >>/etc/passwd
 fi
-getent group "$GROUP_ID" >/dev/null || echo "agent:x:$GROUP_ID:" >>/etc/group
+grep -q "^[^:]*:[^:]*:$GROUP_ID:" /etc/group || echo "agent:x:$GROUP_ID:" >>/etc/group
 
 # A new volume takes the owner of the folder that it is mounted on.
 mkdir -p /home/agent /agent /workspace /sandgate/store /run/sandgate
-cp -a /etc/skel/. /home/agent/
+[ ! -d /etc/skel ] || cp -a /etc/skel/. /home/agent/
 touch /agent/.sandgate /workspace/.sandgate
 rm -rf /tmp /var/tmp # Their volumes start as copies.
 mkdir -m 1777 /tmp /var/tmp
 chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 
-gcc -static -Os -s -o /opt/sandgate/confine /opt/sandgate/confine.c
-/usr/bin/python3 -m compileall -q /opt/sandgate
-ln -sf "$(command -v node)" /opt/sandgate/node
-ln -sfn "$(npm root --global)" /opt/sandgate/packages
+runtime=/opt/sandgate/runtime/bin
+$runtime/python3 -m compileall -q -x /runtime/ /opt/sandgate
 sh /opt/sandgate/links.sh
 
-git lfs install --system --skip-repo >/dev/null
-git config --system include.path /run/sandgate/gitconfig
-git config --system --add safe.directory '*'
+# The image's git and the runtime's each have a system file of their own.
+for git in $(for folder in "$PATH" "$runtime:$PATH"; do PATH=$folder command -v git; done | sort -u); do
+  "$git" config --system filter.lfs.clean 'git-lfs clean -- %f'
+  "$git" config --system filter.lfs.smudge 'git-lfs smudge -- %f'
+  "$git" config --system filter.lfs.process 'git-lfs filter-process'
+  "$git" config --system filter.lfs.required true
+  "$git" config --system --add include.path /run/sandgate/gitconfig
+  "$git" config --system --add safe.directory '*'
+done
 # Debian's profile resets PATH in login shells, which agents use for their commands.
-echo '[ -z "${SANDGATE_PATH:-}" ] || PATH=$SANDGATE_PATH' >/etc/profile.d/sandgate.sh
+mkdir -p /etc/profile.d
+echo '[ -z "${SANDGATE_PATH:-}" ] || PATH=$SANDGATE_PATH' >/etc/profile.d/zz-sandgate.sh

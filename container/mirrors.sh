@@ -5,7 +5,7 @@
 set -eu
 
 if [ -n "$NPM_MIRROR" ]; then
-  npm config set --global registry "$NPM_MIRROR"
+  npm config set --global --globalconfig /usr/local/etc/npmrc registry "$NPM_MIRROR"
 fi
 
 if [ -n "$PYTHON_MIRROR" ]; then
@@ -14,7 +14,7 @@ if [ -n "$PYTHON_MIRROR" ]; then
   printf '[[index]]\nurl = "%s"\ndefault = true\n' "$PYTHON_MIRROR" >/etc/uv/uv.toml
 fi
 
-if [ -n "$APT_MIRROR" ]; then
+if [ -n "$APT_MIRROR" ] && grep -qsx ID=debian /etc/os-release; then
   . /etc/os-release
   rm -f /etc/apt/sources.list.d/debian.sources
   echo "deb $APT_MIRROR $VERSION_CODENAME main" >/etc/apt/sources.list

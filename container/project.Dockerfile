@@ -3,9 +3,7 @@ ARG BASE
 FROM ${BASE}
 
 ARG APT_PACKAGES=
-RUN [ -z "$APT_PACKAGES" ] || { apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $APT_PACKAGES \
- && rm -rf /var/lib/apt/lists/*; }
+RUN [ -z "$APT_PACKAGES" ] || sh /opt/sandgate/apt.sh $APT_PACKAGES
 ARG NPM_PACKAGES=
 RUN [ -z "$NPM_PACKAGES" ] || { npm install --global --no-fund --no-audit $NPM_PACKAGES \
  && npm cache clean --force; }
@@ -13,12 +11,13 @@ RUN [ -z "$NPM_PACKAGES" ] || { npm install --global --no-fund --no-audit $NPM_P
 # PROJECT INSTRUCTIONS
 
 USER root
+# Each is PROGRAM=PACKAGE, for a tool. One that cannot be had is reported at the start.
+ARG TOOL_NEEDS=
+RUN for need in $TOOL_NEEDS; do \
+      command -v "${need%=*}" || sh /opt/sandgate/apt.sh "${need#*=}" || true; \
+    done
 COPY root/ /
-ARG USER_ID
-ARG GROUP_ID
-ARG NPM_MIRROR=
-ARG PYTHON_MIRROR=
-ARG APT_MIRROR=
+ARG USER_ID GROUP_ID NPM_MIRROR= PYTHON_MIRROR= APT_MIRROR=
 RUN sh /opt/sandgate/mirrors.sh && sh /opt/sandgate/finish.sh
 # Run by itself it idles, which lets `sandgate verify` use it as a service.
 ENTRYPOINT []

@@ -59,7 +59,7 @@ function readStart(file) {
 
 function startRunner() {
   const options = { stdio: ['pipe', 'pipe', 'ignore', 'pipe'], argv0: 'sandgate-run', detached: true };
-  const child = spawn('/usr/bin/python3', ['-IS', '-c', RUNNER], options);
+  const child = spawn('/opt/sandgate/runtime/bin/python3', ['-IS', '-c', RUNNER], options);
   child.on('error', () => {});
   if (child.pid) for (const pipe of child.stdio) pipe?.on('error', () => {});
   return child;

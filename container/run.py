@@ -38,8 +38,9 @@ def write_proc(name: str, value: str) -> None:
         return
 
 
-def enter(folder: bytes) -> None:
-    """The agent may have closed the workspace, or moved it away."""
+def enter(place: bytes) -> None:
+    """`/./` parts the workspace from a folder in it. The agent may have closed or moved the first."""
+    folder, _, below = place.partition(b"/./")
     try:
         os.chdir(folder)
     except (PermissionError, FileNotFoundError):
@@ -48,6 +49,7 @@ def enter(folder: bytes) -> None:
         os.makedirs(folder, exist_ok=True)
         os.chmod(folder, 0o755)
         os.chdir(folder)
+    os.chdir(below or b".")
 
 
 def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:

@@ -7,7 +7,11 @@ WORKSPACES = "/workspace"
 AGENT_VOLUME = "/agent"
 TEMPORARY = ("/tmp", "/var/tmp")
 PROGRAMS = "/opt/sandgate"
-GLOBAL_PACKAGES = f"{PROGRAMS}/packages"  # A link to the folder of npm's global packages.
+RUNTIME = f"{PROGRAMS}/runtime/bin"  # Sandgate's own Node and Python, whatever a project has.
+PYTHON = f"{RUNTIME}/python3"
+AGENTS = f"{PROGRAMS}/agents"
+TOOLS = "/opt/tools"
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 STORE = "/sandgate/store"
 MOUNTS = "/sandgate/mounts"
 

@@ -52,6 +52,10 @@ class EngineRefusal(EngineError):
     """The engine was reached, and answered with an error."""
 
 
+class InstallError(SandboxError):
+    """An agent or a tool could not be installed."""
+
+
 class SharingError(SandboxError):
     """The clone's files cannot be shared safely with a container."""
 

@@ -30,6 +30,8 @@ class Home:
         self.network_exceptions = state / "network.json"
         self.databases = state / "databases.json"
         self.image_generation = state / "image.json"
+        self.installed_addons = state / "addons.json"
+        self.failed_addons = state / "addon-failures.json"
         self.podman_socket = state / "podman.sock"
 
         self.workspaces = state / "workspaces"

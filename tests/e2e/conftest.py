@@ -43,7 +43,7 @@ def full(request):
     return request.config.getoption("--full")
 
 
-def build_image(docker_host):
+def build_image(docker_host, *agents):
     env = {
         "PATH": PATH,
         "HOME": str(SHARED),
@@ -51,7 +51,7 @@ def build_image(docker_host):
         "DOCKER_HOST": docker_host,
     }
     with once(f"image-{Path(docker_host).parent.name}"):
-        subprocess.run(["sandgate", "build"], cwd="/", env=env | BUILD_ENV, check=True)
+        subprocess.run(["sandgate", "build", *agents], cwd="/", env=env | BUILD_ENV, check=True)
 
 
 def copy_base(source, target):
@@ -61,9 +61,10 @@ def copy_base(source, target):
 
 
 @pytest.fixture(scope="session")
-def engine():
+def engine(request):
     """A missing engine is a failure."""
-    build_image(DOCKER_HOST)
+    if not request.config.getoption("--emulated"):  # There, no agent can be downloaded.
+        build_image(DOCKER_HOST)
     return DOCKER_HOST
 
 
@@ -120,7 +121,7 @@ def private_engine(as_root, engine, full):
             # Copying is quicker than building, and the rootless engine has no network for that.
             if kind != "podman" or not full:
                 copy_base(engine, url)
-        build_image(url)
+        build_image(url, "claude")
         return url
 
     return start

@@ -7,14 +7,13 @@ import sys
 import pytest
 from support.engine import image_tags
 from support.postgres import Postgres
+from support.release import unpack
 from support.shared import SHARED
-from support.world import ROOT
 
 from sandgate.paths import Home
 
 pytestmark = pytest.mark.always
 
-RELEASE = "dcefee43ccb1d533c33fb1d4eb9c2de69b8ee174"
 BASE_TAG = """
 from sandgate.config.schema import Settings
 from sandgate.home import Home
@@ -37,11 +36,7 @@ def lend_todays_base(engine, variables):
 @pytest.fixture(scope="session")
 def release(tmp_path_factory, engine, full):
     """The variables that make the installed commands run that release's code."""
-    folder = tmp_path_factory.mktemp("release")
-    subprocess.run(
-        f"git archive {RELEASE} src container | tar -xC {folder}", shell=True, cwd=ROOT, check=True
-    )
-    variables = {"PYTHONPATH": str(folder / "src")}
+    variables = unpack(tmp_path_factory.mktemp("release"))
     if not full:
         lend_todays_base(engine, variables)
     return variables

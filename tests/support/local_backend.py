@@ -18,10 +18,11 @@ from pathlib import Path
 from sandgate.backends import registry
 from sandgate.backends.base import Account, Attachment, Backend, Image, Instance, Piece, Resource
 from sandgate.backends.capabilities import Capabilities
-from sandgate.backends.spec import OWNER_LABEL, ResourceLimits
+from sandgate.backends.spec import INSTALLER_LABEL, OWNER_LABEL, ResourceLimits
 from sandgate.checks import Check
-from sandgate.container_paths import FILES, PROGRAMS
-from sandgate.errors import EngineRefusal
+from sandgate.container_paths import FILES, PROGRAMS, PYTHON
+from sandgate.errors import EngineRefusal, InstallError
+from sandgate.images.addons import Installed
 from sandgate.workspace.untrusted import remove_tree
 from support.world import TOOLS
 
@@ -108,7 +109,15 @@ class LocalBackend(Backend):
         tag = recipe.project.tag
         variables = {"PATH": TOOL_PATH, "GIT_CONFIG_SYSTEM": f"{FILES}/gitconfig"}
         if self.folder("image", tag).exists():
-            return Image(tag, tag, "2026-01-01", variables, ["https://packages.test"], {"npm": "1"})
+            return Image(
+                tag,
+                tag,
+                "2026-01-01",
+                variables,
+                ["https://packages.test"],
+                {"npm": "1"},
+                {"cc": None, "node": "22.1.0"},
+            )
         return None
 
     def ensure_image(self, home, recipe, reporter, *, refresh_parent=False):
@@ -122,6 +131,25 @@ class LocalBackend(Backend):
             self.make("image", recipe.project.tag, {OWNER_LABEL: home.owner}, programs=programs)
         return self.find_image(recipe)
 
+    def find_addon(self, home, addon):
+        if self.folder("volume", addon.volume).exists():
+            return Installed(self.meta("volume", addon.volume)["versions"])
+        return None
+
+    def install_addon(self, home, recipe, addon, reporter, title):
+        """The file `offers` in the engine's folder has the version of each package, or null."""
+        offers = self.folder("offers")
+        package = addon.packages[0]
+        version = json.loads(offers.read_text()).get(package, "1") if offers.exists() else "1"
+        with self.folder("installs").open("a") as log:
+            print(title, file=log)
+        if not version:
+            raise InstallError(f"cannot install {addon.name}")
+        self.make(
+            "volume", addon.volume, {INSTALLER_LABEL: home.owner}, versions={package: version}
+        )
+        return self.find_addon(home, addon)
+
     def ensure_service_image(self, name, platform, reporter):
         raise EngineRefusal("the local back end has no services")
 
@@ -130,9 +158,9 @@ class LocalBackend(Backend):
         given = {"image": spec.image, "variables": sorted(spec.variables)}
         folder = self.make("container", spec.name, spec.labels, **given)
         places = {
+            PYTHON: sys.executable,
             PROGRAMS: str(folder / "programs"),
             FILES: str(folder / "files"),
-            "/usr/bin/python3": sys.executable,
         }
         install(self.meta("image", spec.image), folder / "programs", places)
         places["/agent"] = str(folder / "no-agent")

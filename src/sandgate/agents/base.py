@@ -34,7 +34,7 @@ class Briefing(Struct, frozen=True):
 
 
 class Contribution(Struct):
-    """What one agent adds to a sandbox. None of it is a file of the user's or the workspace's."""
+    """What one agent or tool adds to a sandbox. None of it is a file of the user's or the workspace's."""
 
     # Built into the image, by absolute path: files that root owns, and links.
     image_files: dict[str, str] = {}
@@ -42,6 +42,9 @@ class Contribution(Struct):
     # Kept current while the sandbox runs: files in FILES by name, and variables. None unsets one.
     files: dict[str, str] = {}
     variables: dict[str, str | None] = {}
+    path: list[str] = []  # Folders that go before the image's own on PATH.
+    # Made at the start, in the home, wherever the user has nothing.
+    seed_links: dict[str, str] = {}
 
     @classmethod
     def joined(cls, parts: Iterable[Contribution]) -> Contribution:
@@ -51,6 +54,8 @@ class Contribution(Struct):
             whole.image_links |= part.image_links
             whole.files |= part.files
             whole.variables |= part.variables
+            whole.path += part.path
+            whole.seed_links |= part.seed_links
         return whole
 
 

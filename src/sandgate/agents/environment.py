@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from sandgate import logs
 from sandgate.agents import registry
 from sandgate.agents.base import Agent, Briefing, Contribution, mcp_of
-from sandgate.config.addresses import PROXY_PORT
+from sandgate.config.addresses import PROXY_PORT, PROXY_URL
 from sandgate.config.load import Loaded
 from sandgate.config.variables import fill
 from sandgate.container_paths import FILES, HOME, PROGRAMS
@@ -22,7 +22,7 @@ from sandgate.workspace.preferences import Preferences
 
 _SSH_CONFIG = f"""\
 Host * !localhost !127.0.0.1 !::1
-  ProxyCommand nc -X connect -x 127.0.0.1:{PROXY_PORT} %h %p
+  ProxyCommand sh {PROGRAMS}/connect.sh {PROXY_PORT} %h %p
   StrictHostKeyChecking accept-new
 """
 
@@ -40,8 +40,11 @@ def for_image() -> Contribution:
 
 
 def _proxy_variables() -> dict[str, str]:
-    url = f"http://127.0.0.1:{PROXY_PORT}"
-    usual = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+    usual = {
+        "http_proxy": PROXY_URL,
+        "https_proxy": PROXY_URL,
+        "no_proxy": "localhost,127.0.0.1,::1",
+    }
     java = [
         f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"
         for scheme in ("http", "https")
@@ -56,16 +59,18 @@ def _proxy_variables() -> dict[str, str]:
 
 
 def _common_variables(
-    ws: Workspace, keys: Mapping[str, Key], inherited: Mapping[str, str]
+    ws: Workspace, keys: Mapping[str, Key], inherited: Mapping[str, str], tools: Sequence[str]
 ) -> dict[str, str]:
+    of_image = inherited.get("PATH", "/usr/local/bin:/usr/bin:/bin")
     variables = {
         **inherited,
         **_proxy_variables(),
         "HOME": HOME,
         "SHELL": "/bin/bash",
         "EDITOR": inherited.get("EDITOR", "nano"),
-        "PATH": f"{HOME}/.local/bin:{inherited.get('PATH', '/usr/local/bin:/usr/bin:/bin')}",
+        "PATH": ":".join([f"{HOME}/.local/bin", *tools, of_image]),
         "SANDGATE": ws.name,
+        "SANDGATE_WORKSPACE": ws.inside,
         "AGENT_NAME": ws.agent_name,
         "NPM_CONFIG_PREFIX": f"{HOME}/.local",
         "NPM_CONFIG_GLOBALCONFIG": "/usr/local/etc/npmrc",  # It would move with the prefix.
@@ -113,15 +118,17 @@ def for_sandbox(
     preferences: Preferences,
     instructions: str,
     host: Mapping[str, str],
+    tools: Contribution,
 ) -> Environment:
     """`inherited` holds the image's variables and the services'. `host` holds the user's."""
     settings = loaded.settings
     common = _common_variables(
-        ws, keys, {**inherited, "TZ": inherited.get("TZ", preferences.time_zone)}
+        ws, keys, {**inherited, "TZ": inherited.get("TZ", preferences.time_zone)}, tools.path
     )
     name = agent.name if agent else None
     briefing = Briefing(mcp_of(settings), keys, common, ws.inside, instructions, name)
-    added = Contribution.joined(each.contribute(briefing) for each in registry.present(agent))
+    of_agents = (each.contribute(briefing) for each in registry.present(settings, agent))
+    added = Contribution.joined([tools, *of_agents])
 
     merged = {**common, **(agent.env if agent else {}), **added.variables}
     variables = {name: value for name, value in merged.items() if value is not None}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sandgate.config.addresses import PROXY_PORT
 from sandgate.config.schema import Settings
@@ -75,6 +75,7 @@ def write(
     rules: NetworkRules,
     keys: Mapping[str, Key],
     services: Mapping[str, int],
+    about_tools: Sequence[str] = (),
 ) -> str:
     lines = [
         f"You are in a Sandgate sandbox, working on your own clone at {ws.inside}.",
@@ -82,6 +83,7 @@ def write(
         f" origin/{ws.base} is the user's branch, as of their last pull.",
         "There is no Docker, no sudo and no apt install here. The home, the workspace and /tmp are"
         " writable; npm, pip and uv work there.",
+        *about_tools,
         *_network(rules, keys, ws.flag),
         *_outside(rules, settings, services),
         f"These facts can change while you work; {INSTRUCTIONS_FILE} is kept current.",

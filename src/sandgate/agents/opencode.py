@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
-from sandgate.container_paths import FILES, GLOBAL_PACKAGES, INSTRUCTIONS_FILE
+from sandgate.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROGRAMS
 from sandgate.serialization import Json
 
 _CONFIG = ".config/opencode"
 # It installs this in its config folder at each start, unless the lock file there lists it.
 _PLUGIN_KIT = "@opencode-ai/plugin"
+_PACKAGES = f"{PROGRAMS}/packages"  # Users' volumes have links that lead through this one.
 _LOCK = json.dumps({"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}})
 # For each key: OpenCode's name for its provider, and the path that it expects after a base URL.
 _PROVIDERS = {
@@ -58,7 +59,7 @@ class OpenCode(Agent):
     state = (_CONFIG, ".local/share/opencode", ".local/state/opencode")
 
     seeds = {f"{_CONFIG}/package-lock.json": _LOCK}
-    seed_links = {f"{_CONFIG}/node_modules/{_PLUGIN_KIT}": f"{GLOBAL_PACKAGES}/{_PLUGIN_KIT}"}
+    seed_links = {f"{_CONFIG}/node_modules/{_PLUGIN_KIT}": f"{_PACKAGES}/{_PLUGIN_KIT}"}
     login = ("opencode", "auth", "login")
     callback = 1455
     credentials = (".local/share/opencode/auth.json",)
@@ -70,7 +71,10 @@ class OpenCode(Agent):
 
     def contribute(self, briefing: Briefing) -> Contribution:
         return Contribution(
-            image_links={"/etc/opencode/opencode.json": f"{FILES}/opencode.json"},
+            image_links={
+                "/etc/opencode/opencode.json": f"{FILES}/opencode.json",
+                _PACKAGES: f"{AGENTS}/opencode/lib/node_modules",
+            },
             files={"opencode.json": _config(briefing)},
         )
 

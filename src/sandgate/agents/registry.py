@@ -11,7 +11,7 @@ from sandgate.errors import UsageError
 from sandgate.text import nearest
 
 # Each is a module of this package, which has the agent as `AGENT`.
-_NAMES = ["claude", "codex", "opencode", "gemini"]
+_NAMES = ["claude", "codex", "opencode", "gemini", "copilot", "pi", "qwen"]
 BUILT_IN: dict[str, Agent] = {
     name: importlib.import_module(f"sandgate.agents.{name}").AGENT for name in _NAMES
 }
@@ -21,9 +21,10 @@ def known(settings: Settings) -> dict[str, Agent]:
     return BUILT_IN | {name: Custom(name, found) for name, found in settings.agents.items()}
 
 
-def present(agent: Agent | None) -> list[Agent]:
+def present(settings: Settings, agent: Agent | None) -> list[Agent]:
     """Those that a sandbox is set up for, if it is started for this one."""
-    return [*BUILT_IN.values(), *([agent] if agent else [])]
+    built_in = [found for name, found in BUILT_IN.items() if name not in settings.agents]
+    return [*built_in, *([agent] if agent else [])]
 
 
 def get(settings: Settings, name: str | None) -> Agent:

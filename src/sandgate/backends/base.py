@@ -20,6 +20,7 @@ from sandgate.serialization import Json
 
 if TYPE_CHECKING:  # A supervisor starts its container before it loads the settings.
     from sandgate.config.schema import Settings
+    from sandgate.images.addons import Addon, Installed
     from sandgate.images.recipe import Recipe
 
 Kind = Literal["container", "volume", "image"]
@@ -29,7 +30,7 @@ class Resource(Struct, frozen=True):
     kind: Kind
     name: str
     labels: Mapping[str, str] = {}
-    in_use: bool = False  # For an image: some container was made from it.
+    in_use: bool = False  # Some container was made from it, or has it mounted.
 
 
 class Image(Struct, frozen=True):
@@ -39,6 +40,8 @@ class Image(Struct, frozen=True):
     variables: dict[str, str]
     sources: list[str]  # Where its package managers download from.
     versions: dict[str, str | None]  # Of what npm installed, and of the Postgres client.
+    # Those of the recipe's programs that it has. A version is given for Sandgate's own.
+    programs: dict[str, str | None] = {}
 
 
 class Piece(NamedTuple):
@@ -150,6 +153,16 @@ class Backend(ABC):
         self, home: Home, recipe: Recipe, reporter: Reporter, *, refresh_parent: bool = False
     ) -> Image:
         """Builds it, unless it is there."""
+
+    @abstractmethod
+    def find_addon(self, home: Home, addon: Addon) -> Installed | None:
+        """It is quick, and may miss one that another user has installed."""
+
+    @abstractmethod
+    def install_addon(
+        self, home: Home, recipe: Recipe, addon: Addon, reporter: Reporter, title: str
+    ) -> Installed:
+        """Unless it is there. Raises InstallError if it cannot be had."""
 
     @abstractmethod
     def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> None: ...

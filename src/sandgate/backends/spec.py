@@ -16,6 +16,9 @@ WORKSPACE_LABEL = "sandgate.workspace"
 SANDBOX_LABEL = "sandgate.sandbox"
 AGENT_LABEL = "sandgate.agent"
 PROFILE_LABEL = "sandgate.profile"
+# An add-on serves every user of an engine, so it has an installer, and no owner.
+INSTALLER_LABEL = "sandgate.installer"
+ADDON_LABEL = "sandgate.addon"
 
 
 class ResourceLimits(Struct, frozen=True):
@@ -43,6 +46,10 @@ class Volume(Struct, frozen=True):
     labels: Mapping[str, str]
 
 
+def addon_volume(installer: str, addon: str, name: str, target: str) -> Volume:
+    return Volume(name, target, {INSTALLER_LABEL: installer, ADDON_LABEL: addon})
+
+
 class SandboxSpec(Struct, frozen=True, kw_only=True):
     """A container with only a loopback, a read-only root, and no capabilities.
 
@@ -57,6 +64,7 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     labels: Mapping[str, str]
     binds: tuple[Bind, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    addons: tuple[Volume, ...] = ()  # Read-only. One may be filled while the sandbox runs.
     # Empty at each start. The first are on disk, and the second count against its memory.
     temporary_folders: tuple[str, ...] = ()
     memory_folders: tuple[str, ...] = ()

@@ -42,10 +42,10 @@ GROUPS = {
         ("inspect", "boundary", "List all that the sandbox has been given"),
         ("verify", "boundary", "Test the boundary"),
         ("doctor", "boundary", "Check this machine"),
-        ("trust", "settings", "Approve the project's .sandgate.yaml"),
+        ("trust", "settings", "Approve the project's .sandgate.yaml and dev container"),
     ),
     "Set-up": (
-        ("build", "upkeep", "Build or update the image"),
+        ("build", "upkeep", "Build or update the image, agents and tools"),
         ("config", "settings", "Show each setting and where it came from"),
         ("shell-init", "shell_init", "Print aliases and completion for your shell"),
         ("gc", "upkeep", "Remove leftovers and outdated images"),

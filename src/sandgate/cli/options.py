@@ -52,6 +52,14 @@ Which = Annotated[
         autocompletion=_workspace_names,
     ),
 ]
+Here = Annotated[
+    bool | None,
+    typer.Option(
+        "--here/--no-here",
+        help="Start in this sub-folder, with its tools, or at the root.",
+        show_default=False,
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
 AgentName = Annotated[

@@ -13,6 +13,7 @@ WEB_PORTS = (80, 443)
 
 # Sandgate's own listeners on the sandbox's loopback.
 PROXY_PORT, BROKER_PORT, MCP_PORT, DATABASE_PORT = OWN_PORTS = (7780, 7781, 7782, 7783)
+PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 

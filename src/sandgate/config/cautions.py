@@ -14,6 +14,7 @@ _BY_FIELD = {
 _BY_KEY = {
     "editor": _RUNS_HERE,
     "work_dir": "the agent's files go there, on this machine",
+    "image.tools": "installs them, and adds their registries to the `packages` preset",
     "network.forward": "opens a port of this machine or its network",
     **dict.fromkeys(
         ("image.apt", "image.npm", "image.base"), "runs at build, with an open network"

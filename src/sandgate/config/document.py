@@ -9,12 +9,26 @@ import yaml
 
 from sandgate.errors import UsageError
 
+MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_NODES = 20_000
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-def _decode(path: Path, content: bytes) -> str:
+def read_bounded(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file", "correct or remove the setting that names it")
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "check its permissions") from None
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_BYTES // 1024} KB", "shorten it")
+    return content
+
+
+def decode(path: Path, content: bytes) -> str:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return content.decode("utf-16" if wide else "utf-8-sig")
@@ -48,7 +62,7 @@ def _check_size(path: Path, text: str) -> None:
 
 def compose(path: Path, content: bytes) -> yaml.Node | None:
     """Scalars stay as their text, so YAML cannot read `22:22` as a number or `no` as false."""
-    text = _decode(path, content)
+    text = decode(path, content)
     try:
         _check_size(path, text)
         node: yaml.Node | None = yaml.compose(text, Loader=_Loader)

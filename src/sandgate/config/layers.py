@@ -11,9 +11,11 @@ from sandgate.config.shapes import Field, fields_of, shape_of
 
 Key = tuple[str, ...]
 HIDE, DENY, PRESETS = ("hide",), ("network", "deny"), ("network", "presets")
+TOOLS, START_IN = ("image", "tools"), ("start_in",)
 # The limits whose default is not "none", though it depends on the engine.
 _AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
 _SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
+_ISOLATING = ((("workspace",), "mirrored"), (TOOLS, ()), (("image", "devcontainer"), False))
 _CREDENTIALS = (("secrets",), ("databases", "admin_url"), ("databases", "sources"))
 
 
@@ -37,11 +39,11 @@ def leaves(record: Any = schema.Settings, prefix: Key = ()) -> Iterator[tuple[Ke
 
 
 def merge(lower: Layer, upper: Layer) -> Layer:
-    """Single values override and lists add, but `presets` and `hide: []` replace."""
+    """Single values override and lists add, but `presets`, `tools` and `hide: []` replace."""
     lists = {key: old for key, field, old in leaves() if shape_of(field.type).kind == "list"}
     merged = dict(lower)
     for key, entry in upper.items():
-        if key in lists and key != PRESETS and (entry.value or key != HIDE):
+        if key in lists and key not in (PRESETS, TOOLS) and (entry.value or key != HIDE):
             below = lower.get(key, Entry(lists[key], "default"))
             origin = f"{below.origin}, {entry.origin}" if below.value else entry.origin
             entry = Entry(tuple(dict.fromkeys((*below.value, *entry.value))), origin)
@@ -59,7 +61,7 @@ def _narrower(key: Key, approved: Any, usual: Any) -> Any:
         return approved if most is None or approved < most else None
     if key == ("runtime",):
         return approved if usual is None and approved.startswith(_SEPARATE_KERNELS) else None
-    isolating = key == ("profile",) or (key, approved) == (("workspace",), "mirrored")
+    isolating = key == ("profile",) or (key, approved) in _ISOLATING
     return approved if isolating else None
 
 

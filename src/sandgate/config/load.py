@@ -9,14 +9,16 @@ from typing import NamedTuple
 from sandgate import logs
 from sandgate.config import layers, trust, variables
 from sandgate.config.addresses import Rule
-from sandgate.config.layers import DENY, HIDE, Entry, Key, Layer
+from sandgate.config.devcontainer import file as devcontainer_file
+from sandgate.config.devcontainer.model import Devcontainer
+from sandgate.config.document import read_bounded
+from sandgate.config.layers import DENY, HIDE, START_IN, Entry, Key, Layer
 from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
 from sandgate.config.trust import Trust
 from sandgate.errors import UsageError
 from sandgate.paths import Home, project_settings
 
-MAX_BYTES = 256 * 1024
 _SUFFIXES = (".yaml", ".yml")
 
 
@@ -26,6 +28,13 @@ class Loaded(NamedTuple):
     warnings: tuple[str, ...] = ()
     own: Layer = {}  # What the user's own file sets.
     is_untrusted: bool = False  # The project has a file, or had one, that is not approved.
+    project: Path | None = None  # The original that they were read for.
+    devcontainer: Devcontainer | None = None  # The project's, if it is trusted.
+    has_untrusted_devcontainer: bool = False  # One that was trusted once, or that a setting names.
+
+    def changed_to(self, settings: Settings) -> Loaded:
+        """For one of Sandgate's own sandboxes. It keeps the project's image and tools."""
+        return Loaded(settings, {}, project=self.project, devcontainer=self.devcontainer)
 
     def is_own(self, key: Key) -> bool:
         """Whether the user's own file gave this setting its value."""
@@ -49,20 +58,8 @@ class SettingsFile(NamedTuple):
 def watched_files(home: Home, original: Path) -> list[Path]:
     """The files whose change can change the settings."""
     files = [*_spellings(home.user_settings), *_spellings(project_settings(original))]
+    files += [original / place for place in devcontainer_file.USUAL_PLACES]
     return [*files, home.trust(original)]
-
-
-def read_bounded(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            raise UsageError(f"{path} is not a file", "correct or remove the setting that names it")
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}", "check its permissions") from None
-    if len(content) > MAX_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_BYTES // 1024} KB", "shorten it")
-    return content
 
 
 def _spellings(path: Path) -> list[Path]:
@@ -141,7 +138,7 @@ def _remember_restrictions(home: Home, original: Path, project: SettingsFile | N
 
 def _warnings(path: Path, record: Trust, project: SettingsFile | None) -> tuple[str, ...]:
     entries = project.layer.items() if project else ()
-    if any(key not in (HIDE, DENY) or not entry.value for key, entry in entries):
+    if any(key not in (HIDE, DENY, START_IN) or not entry.value for key, entry in entries):
         state = "has changed since you trusted it" if record.fingerprint else "is not trusted"
         return (f"{path} {state}, so it grants nothing; review it with `sandgate trust`",)
     if record.fingerprint or lifted_by_approval(record, project):
@@ -160,13 +157,14 @@ def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: L
         kept[HIDE] = Entry(tuple(record.hide), f"{path} (not trusted)")
     if record.deny:
         kept[DENY] = Entry(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
+    if project and START_IN in project.layer:  # It grants nothing.
+        kept[START_IN] = project.layer[START_IN]
     layer = layers.merge(layers.after_change(user, approved), kept)
     warnings = (*_warnings(path, record, project), *variables.taken_literally(layer))
     return Loaded(layers.build(layer), layer, warnings, user, is_untrusted=True)
 
 
-def load(home: Home, original: Path | None) -> Loaded:
-    """The effective settings. A project's file is read from the original only."""
+def without_devcontainer(home: Home, original: Path | None) -> Loaded:
     own = _read(home.user_settings)
     layer = user = layers.merge({}, own.layer) if own else {}
     if original:
@@ -176,3 +174,30 @@ def load(home: Home, original: Path | None) -> Loaded:
         elif project or record:
             return _untrusted(home, original, project, layer)
     return Loaded(layers.build(layer), layer, tuple(variables.taken_literally(layer)), user)
+
+
+def _with_devcontainer(home: Home, original: Path, loaded: Loaded) -> Loaded:
+    """Until it has been trusted once, a file that `auto` has found is not even read."""
+    setting = loaded.settings.image.devcontainer
+    path = devcontainer_file.locate(original, setting)
+    record = trust.read(home, original) if path else None
+    approved = record.devcontainer if record else None
+    if not path or (setting == "auto" and not approved):
+        return loaded
+    file = devcontainer_file.load(path, original)
+    if file.fingerprint != approved:
+        state = "has changed since you trusted it" if approved else "is not trusted"
+        warning = f"{path} {state}, so it is not used; review it with `sandgate trust`"
+        return loaded._replace(
+            warnings=(*loaded.warnings, warning), has_untrusted_devcontainer=True
+        )
+    found = file.read()
+    logs.protect(*found.env.values())
+    layer = devcontainer_file.beneath(loaded.layer, found)
+    return loaded._replace(settings=layers.build(layer), layer=layer, devcontainer=found)
+
+
+def load(home: Home, original: Path | None) -> Loaded:
+    """The effective settings. A project's files are read from the original only."""
+    loaded = without_devcontainer(home, original)._replace(project=original)
+    return _with_devcontainer(home, original, loaded) if original else loaded

@@ -18,7 +18,7 @@ from sandgate.text import nearest, printable
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # For these an empty list means something, so a forgotten value must not pass as either.
-_EMPTY_MATTERS = (("hide",), ("network", "presets"))
+_EMPTY_MATTERS = (("hide",), ("network", "presets"), ("image", "tools"))
 
 
 def read_layer(path: Path, content: bytes) -> Layer:

@@ -52,12 +52,27 @@ def _parse_cpus(text: str) -> float:
     return float(text)
 
 
+def _parse_devcontainer(text: str) -> str | bool:
+    word = text.strip()
+    if word.lower() in ("false", "no", "off"):
+        return False
+    if word.lower() in ("auto", "true", "yes", "on"):
+        return "auto"
+    if not word or word.startswith(("/", "~")) or ".." in word.split("/"):
+        raise ValueError("write auto, false, or a path inside the repository")
+    return word
+
+
 _NUMBER = ("integer", "string")
 NAME = _matching("name", r"[A-Za-z0-9][\w.-]{0,39}", "use up to 40 letters, digits, _ . or -")
 Name = A[str, NAME]
 Variable = A[str, _matching("variable", r"[A-Za-z_]\w*", "that is not a variable's name")]
 Package = A[str, _matching("package", r"[\w@][\w@/.:=+~^-]*", "that is not a package's name")]
 Image = A[str, _matching("image", r"\w[\w./:@-]*", "that is not an image's name")]
+Tool = A[
+    str,
+    _matching("tool", r"[A-Za-z][\w.-]*(@[\w.]+)?", "write NAME or NAME@VERSION, such as go@1.24"),
+]
 Platform = A[str, _matching("platform", r"linux/\w+(/\w+)?", "write one such as linux/amd64")]
 Header = A[str, _matching("header", r"[\w-]+", "that is not a header's name")]
 Inside = A[str, _matching("path inside", r"(/(?!\.\.?(/|$))[^/:]+)+/?", "write an absolute path")]
@@ -74,10 +89,14 @@ Rule = A[addresses.Rule, Scalar("rule", addresses.Rule.parse)]
 Forward = A[addresses.Forward, Scalar("forward", addresses.Forward.parse, str, _NUMBER)]
 Publish = A[addresses.Publish, Scalar("port", addresses.Publish.parse, str, _NUMBER)]
 Pattern = A[str, Scalar("pattern", globs.parse_pattern)]
+Devcontainer = A[
+    str | bool, Scalar("path", _parse_devcontainer, lambda value: value, ("string", "boolean"))
+]
 # A list of words, or one string that is split as a shell would split it.
 Command = A[tuple[str, ...], "command"]
 
 EMPTY: Mapping[Any, Any] = {}
+DEFAULT_BASE = "node:22-bookworm-slim"
 DEFAULT_HIDE = (
     *(".env", ".env.local", ".env.production", ".env.*.local", ".netrc", ".pgpass"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"),
@@ -103,10 +122,21 @@ class Registries(NamedTuple):
     npm: A[Url | None, "An npm mirror."] = None
     python: A[Url | None, "A Python index, for pip and uv."] = None
     apt: A[Url | None, "A Debian mirror."] = None
+    go: A[Url | None, "A Go module proxy."] = None
+    cargo: A[Url | None, "A sparse index that stands in for crates.io."] = None
+    maven: A[Url | None, "A mirror of Maven Central, for Maven and Gradle."] = None
+    conda: A[Url | None, "A mirror of the conda-forge channel, which most tools come from."] = None
 
 
 class ImageSettings(NamedTuple):
-    base: A[Image, "A Debian image with Node 22 or later."] = "node:22-bookworm-slim"
+    base: A[Image, "Any image with glibc 2.28 or later, and a shell."] = DEFAULT_BASE
+    tools: A[
+        tuple[Tool, ...],
+        "Such as `go@1.24`. `auto` reads the project's files; `[]` turns that off.",
+    ] = ("auto",)
+    devcontainer: A[
+        Devcontainer, "`auto` uses the project's, once trusted. Or a path, or `false`."
+    ] = "auto"
     apt: A[tuple[Package, ...], "Debian packages to add."] = ()
     npm: A[tuple[Package, ...], "npm packages to install globally."] = ()
     dockerfile: A[Path | None, "Instructions to run on top, as root, with no build context."] = None
@@ -201,11 +231,14 @@ class McpServer(NamedTuple):
 
 
 class Settings(NamedTuple):
-    default_agent: A[Name, "claude, codex, opencode, gemini, or one of `agents`."] = "claude"
+    default_agent: A[Name, "A built-in agent, or one of `agents`."] = "claude"
     work_dir: A[Path | None, "Where sandbox clones go. Default: `~/sandboxes`."] = None
     workspace: A[Literal["auto", "shared", "mirrored"], "`auto` is shared where that is safe."] = (
         "auto"
     )
+    start_in: A[
+        Literal["root", "here"], "`here` starts commands in the sub-folder that you are in."
+    ] = "root"
     profile: A[Name, "Each profile has its own logins and history."] = "default"
     hide: A[
         tuple[Pattern, ...], "Committed paths that the sandbox never gets. `[]` hides nothing."

@@ -1,4 +1,4 @@
-"""The stored record of what the user approved in a project's settings file."""
+"""The stored record of what the user approved in a project's files."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ class Trust(Struct):
     deny: list[str] = []
     fingerprint: str | None = None  # Of the approved file. None if there was no file to approve.
     content: str = ""  # That file's bytes, in hexadecimal.
+    # The fingerprints of an approved devcontainer.json, and of the files that it builds from.
+    devcontainer: str | None = None
+    devcontainer_build: str | None = None
 
 
 def read(home: Home, original: Path) -> Trust | None:

@@ -10,12 +10,12 @@ from sandgate import system
 from sandgate.backends import registry
 from sandgate.backends.base import Backend
 from sandgate.checks import Check, warn_if
-from sandgate.config.load import load
+from sandgate.config.load import Loaded, load
 from sandgate.config.schema import Settings
 from sandgate.diagnostics.settings import check as check_settings
 from sandgate.errors import SandgateError
 from sandgate.git.commands import supported_version
-from sandgate.images.recipe import recipe_for
+from sandgate.images.project import blueprint_for
 from sandgate.launcher import garbage
 from sandgate.paths import Home
 from sandgate.report import Reporter
@@ -34,11 +34,11 @@ def _git() -> Check:
         return Check("git", "fail", error.cause, error.hint)
 
 
-def _engine(home: Home, backend: Backend, settings: Settings) -> Iterator[Check]:
+def _engine(home: Home, backend: Backend, loaded: Loaded) -> Iterator[Check]:
     engine, endpoint = backend.probe(), backend.endpoint
     detail = f"{engine.product} {engine.version} at {endpoint.url}, from {endpoint.chosen_by}"
     yield Check("engine", "pass", detail)
-    yield from backend.diagnose(settings, recipe_for(home, settings, engine.user))
+    yield from backend.diagnose(loaded.settings, blueprint_for(home, loaded, engine.user).recipe)
     leftovers = garbage.find(home, Reporter())
     yield warn_if(leftovers, "leftovers", count(len(leftovers), "leftover"), "run `sandgate gc`")
 
@@ -58,25 +58,30 @@ def _of_wsl(*folders: Path | None) -> Iterator[Check]:
 
 def examine(home: Home, ws: Workspace | None, project: Path | None) -> Iterator[Check]:
     yield _git()
-    settings = Settings()
+    usable = Loaded(Settings(), {})
     try:
         loaded = load(home, project)
         check_settings(home, loaded)
     except SandgateError as error:
         yield Check("settings", "fail", error.cause, error.hint)
     else:
-        settings = loaded.settings
+        usable = loaded
         detail = " ".join(loaded.warnings) or "valid"
-        remedy = "run `sandgate trust`" if loaded.is_untrusted else "correct the file"
+        remedy = (
+            "run `sandgate trust`"
+            if loaded.is_untrusted or loaded.has_untrusted_devcontainer
+            else "correct the file"
+        )
         yield warn_if(loaded.warnings, "settings", detail, remedy)
     try:
-        yield from _engine(home, registry.backend_for(home, ws), settings)
+        yield from _engine(home, registry.backend_for(home, ws), usable)
     except SandgateError as error:
         error.add_hint(registry.working_alternative())
         yield Check("engine", "fail", error.cause, error.hint)
-    yield from _of_wsl(project, settings.work_dir or home.default_work_dir)
+    work_dir = usable.settings.work_dir or home.default_work_dir
+    yield from _of_wsl(project, work_dir)
     for slug, problem in lookup.unreadable(home).items():
         yield Check("workspace", "fail", f"{slug}: {problem}", "`sandgate ls` says what to do")
-    free = min(_free_space(settings.work_dir or home.default_work_dir), _free_space(home.state))
+    free = min(_free_space(work_dir), _free_space(home.state))
     remedy = "free some space; `sandgate gc` may help"
     yield warn_if(free < _ROOM, "disk", f"{show_size(free)} free", remedy)

@@ -10,6 +10,7 @@ from sandgate.config.layers import Key
 from sandgate.config.load import Loaded
 from sandgate.credentials import keys
 from sandgate.errors import UsageError
+from sandgate.images.toolchains import choice
 from sandgate.paths import Home
 from sandgate.services import throwaway
 
@@ -34,6 +35,8 @@ def check(home: Home, loaded: Loaded) -> None:
     for name in settings.image.versions:
         with _placed(loaded, ("image", "versions", name)):
             registry.get(settings, name)
+    with _placed(loaded, ("image", "tools")):
+        choice.typed(settings.image.tools)
     with _placed(loaded, ("secrets",)):
         keys.named(home, settings)
     with _placed(loaded, ("services",)):

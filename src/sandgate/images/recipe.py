@@ -1,11 +1,11 @@
-"""The image: a shared base, and a layer per project and user. Each tag follows its inputs."""
+"""The image: a shared base, and a layer per project and user. Agents and tools are add-ons."""
 
 from __future__ import annotations
 
-import hashlib
+import re
 import shlex
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
@@ -13,38 +13,50 @@ from msgspec import Struct
 
 from sandgate import storage
 from sandgate.agents import environment, registry
-from sandgate.agents.base import Agent
-from sandgate.config.load import read_bounded
-from sandgate.config.schema import Settings
+from sandgate.agents.base import Contribution
+from sandgate.config.document import read_bounded
+from sandgate.config.schema import DEFAULT_BASE, Registries, Settings
 from sandgate.container_paths import PROGRAMS
 from sandgate.errors import UsageError
-from sandgate.images import sources
+from sandgate.images import addons, sources
+from sandgate.images.addons import Addon
+from sandgate.images.layer import BASE_REPOSITORY, PROJECT_REPOSITORY, Layer
+from sandgate.images.toolchains import registry as toolchains
+from sandgate.images.toolchains.base import Toolchain
 from sandgate.paths import Home
 
-BASE_REPOSITORY = "sandgate-base"
-PROJECT_REPOSITORY = "sandgate"
-DRAFT_REPOSITORY = "sandgate-draft"  # For a build that is under way.
-REPOSITORIES = (BASE_REPOSITORY, PROJECT_REPOSITORY, DRAFT_REPOSITORY)
-_BASE_FILES = ("Dockerfile", "mirrors.sh", "postgres_client.py")
+_CERTIFICATES = "root/usr/local/share/ca-certificates/sandgate"
 
 
-class Layer(Struct, frozen=True):
-    repository: str
-    files: Mapping[str, bytes]  # The build's context, with its Dockerfile.
-    arguments: Mapping[str, str]
-    downloads: bool = True
-    addresses: tuple[str, ...] = ()  # The arguments that name a server which the build dials.
+class Base(Struct, frozen=True):
+    """An image with Sandgate's runtime added. How depends on what is found in the image."""
+
+    parent: str | Layer
+    on_debian: Layer | None  # For Debian with Node, which then gets a compiler and more.
+    on_other: Layer  # It copies in what `Recipe.runtime` holds.
 
     @property
     def tag(self) -> str:
-        inputs = repr((sorted(self.files.items()), sorted(self.arguments.items())))
-        return f"{self.repository}:{hashlib.sha256(inputs.encode()).hexdigest()[:16]}"
+        """The same for either way."""
+        return (self.on_debian or self.on_other).tag
 
 
-class Recipe(Struct, frozen=True):
-    parent: str  # The image that the base is built on.
-    base: Layer
+class Recipe(Struct, frozen=True, kw_only=True):
+    default: Base  # Only `runtime` needs it, unless it is also one of the next two.
+    runtime: Layer
+    installer: Base  # That of `image.base`. It installs the add-ons.
+    base: Base  # The same, or that of the dev container.
     project: Layer
+    programs: list[str]  # Those that the image is asked about.
+    agents: dict[str, Addon]
+    next_agent: str | None = None  # It is installed right after the build, which may begin on that.
+
+    @property
+    def tags(self) -> set[str]:
+        bases = (self.default, self.installer, self.base)
+        parents = [base.parent for base in bases if isinstance(base.parent, Layer)]
+        layers = (*parents, self.runtime, self.project)
+        return {base.tag for base in bases} | {layer.tag for layer in layers}
 
 
 class _Generation(Struct):
@@ -56,14 +68,14 @@ def _generation(home: Home) -> _Generation:
 
 
 def _certificates(settings: Settings) -> dict[str, bytes]:
-    files = {"certs/.keep": b""}
+    files = {f"{_CERTIFICATES}/.keep": b""}
     for number, path in enumerate(settings.image.ca_certs):
         content = read_bounded(path)
         if b"-----BEGIN CERTIFICATE" not in content or b"PRIVATE KEY" in content:
             raise UsageError(
                 f"{path} is not a plain PEM certificate", "give the CA's .crt, with no key"
             )
-        files[f"certs/{number}.crt"] = content.rstrip() + b"\n"
+        files[f"{_CERTIFICATES}/{number}.crt"] = content.rstrip() + b"\n"
     return files
 
 
@@ -78,14 +90,12 @@ def _own_instructions(settings: Settings) -> bytes:
     return text
 
 
-def _packages(agents: Iterable[Agent], settings: Settings) -> list[str]:
-    packages = []
-    for agent in agents:
-        version = settings.image.versions.get(agent.name)
-        if agent.package:
-            packages.append(f"{agent.package}@{version}" if version else agent.package)
-        packages += agent.companions
-    return packages
+def _agents_in_image(settings: Settings) -> list[str]:
+    """The user's own, and any that `image.dockerfile` runs, since a build has no add-ons."""
+    instructions = re.sub(rb"(?m)^\s*#.*", b"", _own_instructions(settings))
+    words = re.findall(rb"[\w./@=-]+", instructions)
+    run_there = [name for name in registry.BUILT_IN if name.encode() in words]
+    return list(dict.fromkeys([*settings.agents, *run_there]))
 
 
 def _mirrors(settings: Settings) -> dict[str, str]:
@@ -97,62 +107,121 @@ def _mirrors(settings: Settings) -> dict[str, str]:
     }
 
 
-def _base_layer(home: Home, settings: Settings) -> Layer:
-    files = {name: sources.read(name) for name in _BASE_FILES}
-    mirrors = _mirrors(settings)
-    arguments = {
-        "BASE": settings.image.base,
-        "GENERATION": str(_generation(home).generation),
-        "AGENT_PACKAGES": " ".join(_packages(registry.BUILT_IN.values(), settings)),
-        **mirrors,
-    }
-    return Layer(
-        BASE_REPOSITORY, files | _certificates(settings), arguments, addresses=tuple(mirrors)
-    )
+class _Bases:
+    def __init__(self, home: Home, settings: Settings) -> None:
+        mirrors = _mirrors(settings) | {"CONDA_MIRROR": settings.image.registries.conda or ""}
+        self._addresses = tuple(mirrors)
+        self._arguments = mirrors | {"GENERATION": str(_generation(home).generation)}
+        self._files = _certificates(settings)
+        self._files |= {f"root{PROGRAMS}/{name}": text for name, text in sources.of_base().items()}
+        # It is never built in another way, since it is where the runtime for that comes from.
+        plain = self._on_debian(DEFAULT_BASE)
+        self.default = Base(DEFAULT_BASE, plain, plain)
+        self.runtime = self._layer("runtime.Dockerfile", {}, BASE=plain.tag)
+
+    def _layer(self, dockerfile: str, files: Mapping[str, bytes], **arguments: str) -> Layer:
+        context = {**files, "Dockerfile": sources.read(dockerfile)}
+        return Layer(BASE_REPOSITORY, context, self._arguments | arguments, True, self._addresses)
+
+    def _on_debian(self, parent: str) -> Layer:
+        return self._layer("Dockerfile", self._files, BASE=parent)
+
+    def _on_other(self, parent: str) -> Layer:
+        return self._layer("foreign.Dockerfile", {}, BASE=parent, RUNTIME=self.runtime.tag)
+
+    def of_setting(self, parent: str) -> Base:
+        if parent == DEFAULT_BASE:
+            return self.default
+        return Base(parent, self._on_debian(parent), self._on_other(parent))
+
+    def of_devcontainer(self, parent: str | Layer) -> Base:
+        """It is taken as it is, even if it is Debian."""
+        return Base(parent, None, self._on_other(parent if isinstance(parent, str) else parent.tag))
 
 
 def _link_script(links: Mapping[str, str]) -> bytes:
     lines = []
     for path, target in links.items():
         lines.append(shlex.join(["mkdir", "-p", str(PurePosixPath(path).parent)]))
-        lines.append(shlex.join(["ln", "-sf", target, path]))
-    return "".join(f"{line}\n" for line in lines).encode()
+        lines.append(shlex.join(["ln", "-sfn", target, path]))
+    for name in registry.BUILT_IN:  # One that the user's settings have installed stays.
+        lines.append(f"command -v {name} || ln -s {PROGRAMS}/agent.sh /usr/local/bin/{name}")
+    return "".join(f"{line}\n" for line in ["mkdir -p /usr/local/bin", *lines]).encode()
 
 
-def _project_layer(base: Layer, settings: Settings, user: tuple[int, int]) -> Layer:
-    image, added = settings.image, environment.for_image()
+def _project_layer(
+    base: Base, settings: Settings, user: tuple[int, int], tools: Sequence[Toolchain]
+) -> Layer:
+    image = settings.image
+    of_tools = (tool.contribute(Registries()) for tool in toolchains.KNOWN.values())
+    added = Contribution.joined([environment.for_image(), *of_tools])
     template = sources.read("project.Dockerfile")
     files = {"Dockerfile": template.replace(b"# PROJECT INSTRUCTIONS", _own_instructions(settings))}
     programs = sources.programs() | {"links.sh": _link_script(added.image_links)}
     files |= {f"root{PROGRAMS}/{name}": content for name, content in programs.items()}
     files |= {f"root{path}": text.encode() for path, text in added.image_files.items()}
-    custom = _packages((registry.get(settings, name) for name in settings.agents), settings)
+    custom = [
+        package
+        for name in _agents_in_image(settings)
+        for package in addons.npm_packages(registry.get(settings, name), settings)
+    ]
+    needs = {
+        f"{program}={package}" for tool in tools for program, package in tool.from_debian.items()
+    }
+    if base.parent == DEFAULT_BASE and base.on_debian:
+        needs.discard("cc=build-essential")  # So that such projects share one image.
     arguments = {
         "BASE": base.tag,
         "APT_PACKAGES": " ".join(image.apt),
         "NPM_PACKAGES": " ".join([*image.npm, *custom]),
+        "TOOL_NEEDS": " ".join(sorted(needs)),
         "USER_ID": str(user[0]),
         "GROUP_ID": str(user[1]),
         **_mirrors(settings),
     }
-    downloads = bool(image.apt or image.npm or custom or image.dockerfile)
-    return Layer(PROJECT_REPOSITORY, files, arguments, downloads)
+    downloads = bool(image.apt or image.npm or custom or image.dockerfile or needs)
+    return Layer(
+        PROJECT_REPOSITORY, files, arguments, downloads, executables=(f"root{PROGRAMS}/agent.sh",)
+    )
 
 
-def recipe_for(home: Home, settings: Settings, user: tuple[int, int]) -> Recipe:
+def recipe_for(
+    home: Home,
+    settings: Settings,
+    user: tuple[int, int],
+    tools: Sequence[Toolchain] = (),
+    devcontainer: str | Layer | None = None,
+) -> Recipe:
+    """`devcontainer` is the image that the project's dev container names, or its build."""
     agents = registry.known(settings)
     unknown = settings.image.versions.keys() - agents.keys()
     if unknown:
         raise UsageError(
             f"image.versions names no agent: {', '.join(unknown)}", f"use {', '.join(agents)}"
         )
-    base = _base_layer(home, settings)
-    return Recipe(settings.image.base, base, _project_layer(base, settings, user))
+    bases = _Bases(home, settings)
+    installer = bases.of_setting(settings.image.base)
+    base = bases.of_devcontainer(devcontainer) if devcontainer else installer
+    asked_about = (
+        name for tool in toolchains.KNOWN.values() for name in (tool.program, *tool.from_debian)
+    )
+    return Recipe(
+        default=bases.default,
+        runtime=bases.runtime,
+        installer=installer,
+        base=base,
+        project=_project_layer(base, settings, user, tools),
+        programs=sorted(set(asked_about)),
+        agents={
+            name: addons.of_agent(agent, settings, installer.tag)
+            for name, agent in registry.BUILT_IN.items()
+        },
+    )
 
 
 @contextmanager
 def next_generation(home: Home) -> Iterator[None]:
-    """Makes every recipe install the agents afresh. After a failure, the old images stay in use."""
+    """Makes every recipe start afresh. After a failure, the old images and add-ons stay in use."""
     home.make(home.state)
     before = _generation(home)
     storage.write(home.image_generation, _Generation(time.time_ns()))

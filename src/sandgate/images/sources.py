@@ -8,13 +8,21 @@ _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = _PACKAGE / "container"
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "container"
 _RUNTIME = (
-    *("confine.c", "relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "facts.py"),
-    *("finish.sh", "detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf"),
+    *("relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "finish.sh"),
+    *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
+    *("agent.sh", "fetch_agent.py"),
 )
+_OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
 
 
 def read(name: str) -> bytes:
     return (_FOLDER / name).read_bytes()
+
+
+def of_base() -> dict[str, bytes]:
+    """By their paths below PROGRAMS. A change to one rebuilds the base and every add-on."""
+    installer = (f"installer/{file.name}" for file in (_FOLDER / "installer").glob("*.py"))
+    return {name: read(name) for name in (*_OF_BASE, *installer)}
 
 
 def programs() -> dict[str, bytes]:

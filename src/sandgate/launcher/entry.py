@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from sandgate import logs
 from sandgate.errors import SandboxError
 from sandgate.launcher import access, client
+from sandgate.launcher.place import AT_ROOT, Place
 from sandgate.launcher.session import SandboxLeft, Session
 from sandgate.launcher.start.request import StartRequest, spawn_supervisor
 from sandgate.protocol.control import Hold
@@ -55,6 +56,7 @@ def enter(
     loaded: Loaded | None = None,
     rescue: bool = False,
     only_looking: bool = False,
+    place: Place = AT_ROOT,
 ) -> Session:
     """With `agent`, the sandbox has that agent's volume. `loaded` saves reading the settings.
 
@@ -70,7 +72,9 @@ def enter(
             hold_again = session.info.held
             session = None
         if not session:
-            session = _launch(ws, StartRequest(agent, loaded, rescue, only_looking), reporter)
+            session = _launch(
+                ws, StartRequest(agent, loaded, rescue, only_looking, place), reporter
+            )
         elif session.info.new_hide is not None:
             from sandgate.launcher.start import preflight
 
@@ -79,4 +83,5 @@ def enter(
             session.ask(Hold())
     for warning in session.info.warnings:
         reporter.warn(warning)
+    session.folder = place.folder(session.info.start_in)
     return session

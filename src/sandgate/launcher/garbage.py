@@ -13,11 +13,20 @@ from typing import NamedTuple
 from sandgate import locks
 from sandgate.backends import registry
 from sandgate.backends.base import Backend, Resource
-from sandgate.backends.spec import OWNER_LABEL, PROFILE_LABEL, SANDBOX_LABEL, WORKSPACE_LABEL
+from sandgate.backends.spec import (
+    INSTALLER_LABEL,
+    OWNER_LABEL,
+    PROFILE_LABEL,
+    SANDBOX_LABEL,
+    WORKSPACE_LABEL,
+)
 from sandgate.config.load import load
 from sandgate.errors import EngineError, SandgateError
-from sandgate.images.recipe import REPOSITORIES, recipe_for
+from sandgate.images import addons
+from sandgate.images.layer import REPOSITORIES
+from sandgate.images.project import blueprint_for
 from sandgate.launcher import scratch
+from sandgate.launcher.start.facts import start_facts
 from sandgate.launcher.start.sandbox_spec import VERIFY_PROFILE
 from sandgate.paths import Home
 from sandgate.report import Reporter
@@ -74,16 +83,28 @@ def _is_orphan(volume: Resource, known: Mapping[str, Workspace]) -> bool:
     return bool(slug) and slug not in known
 
 
-def _outdated_images(home: Home, backend: Backend) -> Iterator[Resource]:
-    wanted = set()
-    for original in {None, *(ws.original for ws in lookup.recorded(home))}:
+def _wanted(home: Home, backend: Backend) -> set[str]:
+    """The tags of the images, and the names of the add-ons' volumes, that some project needs."""
+    known, wanted = lookup.recorded(home), set()
+    places = {(ws.original, folder) for ws in known for folder in ("", start_facts(ws).folder)}
+    for original, folder in ((None, ""), *places):
         with suppress(SandgateError):
-            recipe = recipe_for(home, load(home, original).settings, backend.probe().user)
-            wanted |= {recipe.base.tag, recipe.project.tag}
+            found = blueprint_for(home, load(home, original), backend.probe().user, folder)
+            tools = (addons.of_tool(each, found.recipe.installer.tag) for each in found.tools)
+            wanted |= {addon.volume for addon in (*found.recipe.agents.values(), *tools) if addon}
+            wanted |= found.recipe.tags
+    return wanted
+
+
+def _outdated(home: Home, backend: Backend) -> Iterator[Resource]:
+    wanted = _wanted(home, backend)
     for image in backend.list("image", {OWNER_LABEL: home.owner}):
         tag = _OWN_TAG.fullmatch(image.name)
         if tag and tag[1] not in wanted and not image.in_use:
             yield image
+    for volume in backend.list("volume", {INSTALLER_LABEL: home.owner}):
+        if volume.name not in wanted and not volume.in_use:
+            yield volume
 
 
 def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
@@ -101,7 +122,7 @@ def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
     unused = [found for found in containers if _is_abandoned(found, known, building=building)]
     unused += [found for found in volumes if _is_orphan(found, known)]
     if not building:
-        unused += _outdated_images(home, backend)
+        unused += _outdated(home, backend)
     return [Leftover(found.kind, found.name, partial(backend.remove, found)) for found in unused]
 
 

@@ -22,7 +22,7 @@ def without_reach(loaded: Loaded) -> Loaded:
     """Settings for a check, which needs no key and no port on the host."""
     settings = loaded.settings
     plain = settings._replace(secrets={}, network=settings.network._replace(publish=()))
-    return Loaded(plain, {})
+    return loaded.changed_to(plain)
 
 
 def discard(ws: Workspace) -> None:

@@ -27,6 +27,7 @@ class Session:
         """Joins through `sock`, which leads to the supervisor."""
         self.ws = ws
         self.control = client.Control(ws)
+        self.folder = ""  # Where its command starts, from the workspace's root.
         self._socket = sock
         self._reporter = reporter
         self._replies = queue.SimpleQueue[control.AnyReply]()

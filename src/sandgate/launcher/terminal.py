@@ -167,6 +167,7 @@ def run(
         env={**(_terminal_env() if terminal else {}), **(env or {})},
         session=session.info.session,
         terminal=_size() if terminal else None,
+        folder=session.folder,
     )
     with ExitStack() as stack:
         stack.enter_context(_forwarding(session, screen, terminal=terminal))

@@ -1,4 +1,4 @@
-"""Shows the effective settings, and approves a project's file."""
+"""Shows the effective settings, and approves a project's files."""
 
 from __future__ import annotations
 
@@ -9,10 +9,16 @@ from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.config import layers, load, reference, trust
+from sandgate.config.devcontainer import file as devcontainer_file
+from sandgate.config.devcontainer.model import Devcontainer
+from sandgate.config.document import read_bounded
+from sandgate.config.globs import Globs
 from sandgate.diagnostics.settings import check
 from sandgate.errors import SandgateError
+from sandgate.images import devcontainer
 from sandgate.operations.context import Context
 from sandgate.serialization import Json
+from sandgate.workspace.original import Original
 
 
 class Approval(Struct):
@@ -22,6 +28,17 @@ class Approval(Struct):
     grants: list[Json]
     dockerfile: tuple[Path, str] | None  # The one that it names, with its text.
     lifted: list[str]
+
+
+class DevcontainerApproval(Struct):
+    found: Devcontainer
+    dockerfile: str
+    copied: list[str]  # The files that its build gets.
+
+
+class Approved(Struct):
+    settings: Approval | None
+    devcontainer: DevcontainerApproval | None = None
 
 
 def project_of(context: Context, workspace: str | None) -> Path | None:
@@ -42,16 +59,12 @@ def agent_names(context: Context, project: Path | None) -> list[str]:
         return list(registry.BUILT_IN)
 
 
-def approve(
-    context: Context, workspace: str | None, confirm: Callable[[Approval], None]
-) -> Approval:
-    """`confirm` is shown exactly what gets trusted, and may raise to refuse it."""
-    original = project_of(context, workspace)
-    if not original:
-        raise SandgateError("this is not a git repository", "change to your project's folder")
+def _approve_settings(
+    context: Context, original: Path, confirm: Callable[[Approval], None]
+) -> Approval | None:
     file, record = load.project_file(original), trust.read(context.home, original)
-    if not file and not record:
-        raise SandgateError(f"{original} has no .sandgate.yaml", "there is nothing to trust")
+    if not file and not (record and (record.fingerprint or record.hide or record.deny)):
+        return None
     approval = Approval(None, [], None, load.lifted_by_approval(record, file))
     if file:
         together = layers.merge(load.load(context.home, None).layer, file.layer)
@@ -60,8 +73,54 @@ def approve(
         approval.grants = list(reference.describe(file.layer, defaults=False))
         dockerfile = layers.build(file.layer).image.dockerfile
         if dockerfile:
-            text = load.read_bounded(dockerfile).decode(errors="replace")
-            approval.dockerfile = dockerfile, text
+            approval.dockerfile = dockerfile, read_bounded(dockerfile).decode(errors="replace")
     confirm(approval)
     load.approve(context.home, original, file)
     return approval
+
+
+def _approve_devcontainer(
+    context: Context, original: Path, confirm: Callable[[DevcontainerApproval], None]
+) -> DevcontainerApproval | None:
+    settings = load.without_devcontainer(context.home, original).settings
+    path = devcontainer_file.locate(original, settings.image.devcontainer)
+    if not path:
+        return None
+    file = devcontainer_file.load(path, original)
+    found, layer = file.read(), None
+    if found.build:
+        layer = devcontainer.layer_for(found.build, Original(original), Globs(settings.hide))
+    files = dict(layer.files) if layer else {}
+    dockerfile = files.pop(devcontainer.DOCKERFILE, b"").decode(errors="replace")
+    approval = DevcontainerApproval(found, dockerfile, sorted(files))
+    confirm(approval)
+    with trust.editing(context.home, original) as record:
+        record.devcontainer = file.fingerprint
+        record.devcontainer_build = layer.fingerprint if layer else None
+    return approval
+
+
+def approve(
+    context: Context,
+    workspace: str | None,
+    confirm: Callable[[Approval], None],
+    confirm_devcontainer: Callable[[DevcontainerApproval], None],
+) -> Approved:
+    """Each `confirm` is shown exactly what gets trusted, and may raise to refuse it."""
+    original = project_of(context, workspace)
+    if not original:
+        raise SandgateError("this is not a git repository", "change to your project's folder")
+    approved = Approved(_approve_settings(context, original, confirm))
+    try:
+        approved.devcontainer = _approve_devcontainer(context, original, confirm_devcontainer)
+    except SandgateError as error:
+        if not approved.settings:
+            raise
+        context.reporter.warn(f"the dev container is not trusted: {error.summary}")
+    if approved.settings or approved.devcontainer:
+        return approved
+    if trust.read(context.home, original):
+        return Approved(Approval(None, [], None, []))
+    raise SandgateError(
+        f"{original} has no .sandgate.yaml and no dev container", "there is nothing to trust"
+    )

@@ -1,22 +1,32 @@
-"""Builds the image, and removes leftovers."""
+"""Builds the image with its agents and tools, and removes leftovers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 
 from msgspec import Struct
 
-from sandgate.backends.base import Image
+from sandgate.agents import registry
+from sandgate.backends.base import Backend, Image
 from sandgate.backends.registry import backend_for
 from sandgate.errors import SandgateError
-from sandgate.images.recipe import next_generation, recipe_for
+from sandgate.images import addons
+from sandgate.images.addons import Installed
+from sandgate.images.project import Blueprint, blueprint_for
+from sandgate.images.recipe import next_generation
 from sandgate.launcher import garbage
+from sandgate.launcher.place import Place
+from sandgate.launcher.start.equipment import Manner, Outfitter
 from sandgate.operations.context import Context
+from sandgate.paths import Home
 
 
 class Built(Struct):
-    image: Image
-    previous: Image | None = None
+    tag: str
+    versions: dict[str, str | None]  # By package, and by tool.
+    notes: list[str]
+    previous: dict[str, str | None] | None = None
 
 
 class Removed(Struct):
@@ -24,18 +34,59 @@ class Removed(Struct):
     name: str
 
 
-def build(context: Context, workspace: str | None, *, update: bool) -> Built:
-    """`update` installs the agents afresh."""
-    home, reporter, settings = context.home, context.reporter, context.settings().settings
-    backend = backend_for(home, context.optional_workspace(workspace))
-    user = backend.probe().user
-    recipe = recipe_for(home, settings, user)
-    if not update:
-        return Built(backend.ensure_image(home, recipe, reporter))
-    previous = backend.find_image(recipe)
-    with next_generation(home):
-        recipe = recipe_for(home, settings, user)
-        return Built(backend.ensure_image(home, recipe, reporter, refresh_parent=True), previous)
+def _versions(
+    image: Image, agents: Iterable[Installed | None], tools: Mapping[str, str | None]
+) -> dict[str, str | None]:
+    of_agents = {
+        name: number for found in agents if found for name, number in found.versions.items()
+    }
+    return {**of_agents, **image.versions, **tools}
+
+
+def _present(home: Home, backend: Backend, blueprint: Blueprint) -> dict[str, str | None] | None:
+    """The versions that are installed now."""
+    recipe = blueprint.recipe
+    image = backend.find_image(recipe)
+    tools = {}
+    for addon in filter(
+        None, (addons.of_tool(each, recipe.installer.tag) for each in blueprint.tools)
+    ):
+        found = backend.find_addon(home, addon)
+        if found:
+            tools[addon.name] = found.version
+    agents = (backend.find_addon(home, addon) for addon in recipe.agents.values())
+    return _versions(image, agents, tools) if image else None
+
+
+def build(
+    context: Context,
+    workspace: str | None,
+    agents: Sequence[str],
+    *,
+    update: bool,
+    here: bool | None,
+) -> Built:
+    """With no `agents`, it installs them all. `update` installs everything afresh."""
+    home, loaded, ws = context.home, context.settings(), context.optional_workspace(workspace)
+    backend, settings = backend_for(home, ws), loaded.settings
+    named = [registry.get(settings, name).name for name in agents] or registry.BUILT_IN
+    roots = [root for root in (ws.clone if ws else None, loaded.project) if root]
+    folder = Place.under(roots, context.folder, here).folder(settings.start_in)
+    outfitter = Outfitter(
+        home, backend, context.reporter, Manner(retries=True, refreshes_parent=update)
+    )
+    previous = None
+    if update:
+        previous = _present(
+            home, backend, blueprint_for(home, loaded, backend.probe().user, folder)
+        )
+    with next_generation(home) if update else nullcontext():
+        made = outfitter.equip(loaded, folder)
+        installed = [
+            outfitter.agent(made.recipe, name) for name in named if name not in settings.agents
+        ]
+    tools = {tool.wanted.tool.name: tool.version for tool in made.toolbox.tools}
+    return Built(made.image.tag, _versions(made.image, installed, tools), made.notes, previous)
 
 
 def collect_garbage(context: Context, *, dry_run: bool) -> Iterator[Removed]:

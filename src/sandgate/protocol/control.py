@@ -13,7 +13,7 @@ from sandgate import errors, serialization
 from sandgate.errors import SandboxError, SandgateError
 from sandgate.protocol.runs import Outcome
 
-VERSION = 2
+VERSION = 3
 
 
 class Request(Struct, frozen=True, tag_field="op", tag=str.lower):
@@ -52,6 +52,7 @@ class Run(Request, frozen=True):
     as_user: bool = False  # It gets the variables that the user's commands get.
     session: str | None = None  # It belongs to this session, and ends with it.
     terminal: tuple[int, int] | None = None  # Rows and columns.
+    folder: str = ""  # Where it starts, from the workspace's root.
 
 
 class Join(Request, frozen=True):
@@ -96,6 +97,7 @@ class BeginRun(Request, frozen=True):
     head: str | None
     interactive: bool
     detached_argv: list[str] | None = None
+    folder: str = ""
 
 
 class Leave(Request, frozen=True):
@@ -127,6 +129,9 @@ class SandboxInfo(Reply, kw_only=True):
     warnings: list[str]
     new_hide: list[str] | None  # The `hide` setting, if the workspace has yet to follow it.
     unproved: str  # Why a shared clone would not be safe on this engine.
+    start_in: str
+    tools: list[str]  # Each with its version, and with the file that asked for it.
+    tools_asked_for: list[str]
     session: str | None = None
 
 

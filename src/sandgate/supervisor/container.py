@@ -52,6 +52,7 @@ class Container:
         plan, ws = self._plan, self._plan.ws
         mirrored = ws.form == "mirrored"
         agent = plan.agent or Agent()
+        seed_links = {**agent.seed_links, **plan.toolbox.contribution.seed_links}
         targets = {found.target for found in plan.spec.volumes}
         return messages.Prepare(
             version=messages.VERSION,
@@ -62,7 +63,7 @@ class Container:
             folder_links=plan.folder_links,
             file_links=plan.file_links,
             seeds={f"{HOME}/{path}": text for path, text in agent.seeds.items()},
-            seed_links={f"{HOME}/{path}": target for path, target in agent.seed_links.items()},
+            seed_links={f"{HOME}/{path}": target for path, target in seed_links.items()},
             watchdog=_REMOTE_SILENCE * 1000 if plan.backend.endpoint.remote else 0,
         )
 

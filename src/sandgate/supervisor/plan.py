@@ -8,6 +8,8 @@ from sandgate.agents.base import Agent
 from sandgate.backends.base import Backend, Image
 from sandgate.backends.spec import SandboxSpec
 from sandgate.config.load import Loaded
+from sandgate.images.recipe import Recipe
+from sandgate.images.toolbox import Toolbox
 from sandgate.services.throwaway import PlannedService
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.preferences import Preferences
@@ -18,7 +20,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     loaded: Loaded
     backend: Backend
     spec: SandboxSpec
+    recipe: Recipe
     image: Image
+    toolbox: Toolbox
     agent: Agent | None
     preferences: Preferences
     engine_ports: tuple[int, ...]

@@ -28,7 +28,7 @@ from sandgate.gateway.transport.router import Router
 from sandgate.protocol.control import Failure, Notice, SandboxInfo, Trace, encode_reply
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.protocol.runs import Ending
-from sandgate.supervisor import reaper
+from sandgate.supervisor import agent_fetcher, reaper
 from sandgate.supervisor.clients.agent_runs import AgentRuns
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.control_server import ControlServer
@@ -68,6 +68,7 @@ class Supervisor:
         self._network_log.on_failure = events.warn_of_lost_record
         self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
         self._broker = Broker(self._outbound, events.warn)
+        self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
         router = Router(self._outbound, self._broker)
         self._relay = relay = Relay(router.serve)
         self._publisher = Publisher(relay.dial, gatekeeper)
@@ -157,6 +158,9 @@ class Supervisor:
             warnings=self._config.warnings,
             new_hide=None if TransferHistory(plan.ws).hide == hide else hide,
             unproved=self._container.unproved,
+            start_in=settings.start_in,
+            tools=[str(tool) for tool in plan.toolbox.tools],
+            tools_asked_for=list(plan.toolbox.asked_for),
         )
 
     def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:

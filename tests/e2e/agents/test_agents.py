@@ -1,4 +1,4 @@
-"""The four real agents, against the scripted model."""
+"""The real agents, against the scripted model."""
 
 import re
 import sys
@@ -11,13 +11,24 @@ from support.world import eventually
 
 from sandgate.agents.registry import BUILT_IN
 
-KEYS = {"claude": "anthropic", "codex": "openai", "opencode": "anthropic", "gemini": "gemini"}
+KEYS = {
+    "claude": "anthropic",
+    "codex": "openai",
+    "opencode": "anthropic",
+    "gemini": "gemini",
+    "copilot": "anthropic",
+    "pi": "anthropic",
+    "qwen": "anthropic",
+}
 MODEL = {"opencode": ["-m", "anthropic/claude-sonnet-4-6"], "gemini": ["-m", "gemini-2.5-pro"]}
 PROMPTS = {
     "claude": "bypass permissions",
     "codex": "OpenAI Codex",
     "opencode": "Ask anything",
     "gemini": "Type your message",
+    "copilot": "commands",
+    "pi": "claude-",
+    "qwen": "Type your message",
 }
 COMMIT = "echo hi >made.txt && git add made.txt && git commit -qm 'From the agent'"
 # The brackets keep the search from finding its own command line.
@@ -82,6 +93,17 @@ def test_a_commit_comes_back_and_the_key_never_enters(both, model, agent):
     assert both.head() == record["commits"][0]["id"]
     assert {request["key"] for request in api.requests} == {Model.KEY}
     assert any(all(request["markers"].values()) for request in api.requests)
+
+
+@pytest.mark.parametrize(
+    ("agent", "key"),
+    [("copilot", "openai"), ("pi", "openai"), ("pi", "gemini"), ("qwen", "openai")],
+)
+def test_an_agent_takes_another_providers_key(world, model, agent, key):
+    api = model(COMMIT)
+    api.serve(world, key)
+    assert start(world, agent, "--json").json["commits"][0]["subject"] == "From the agent"
+    assert {request["key"] for request in api.requests} == {Model.KEY}
 
 
 @pytest.mark.parametrize("agent", KEYS)

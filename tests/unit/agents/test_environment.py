@@ -10,9 +10,10 @@ import pytest
 from support.world import ROOT
 
 from sandgate.agents import environment, registry
+from sandgate.agents.base import Contribution
 from sandgate.config.load import Loaded
 from sandgate.config.schema import CustomAgent, McpServer, Secret, Settings
-from sandgate.container_paths import FILES
+from sandgate.container_paths import AGENTS, FILES
 from sandgate.credentials import keys
 from sandgate.credentials.key import PLACEHOLDER
 from sandgate.paths import Home
@@ -43,6 +44,7 @@ def given(tmp_path):
         agent, named = name and registry.get(SETTINGS, name), keys.named(home, SETTINGS)
         options = {"inherited": {}, "instructions": AWKWARD, "host": os.environ}
         options["preferences"] = Preferences({"user.name": "A"})
+        options["tools"] = Contribution()
         return environment.for_sandbox(ws, Loaded(SETTINGS, {}), agent, named, **options)
 
     return make
@@ -59,7 +61,8 @@ def test_every_file_parses_and_every_link_leads_to_one(given):
     assert parsed["codex-requirements.toml"]["additional_developer_instructions"] == AWKWARD
     assert parsed["codex.toml"]["mcp_servers"]["inside"] == {"command": "node", "args": ["a b.js"]}
     assert set(parsed["opencode.json"]["provider"]) == {"anthropic", "openai", "google"}
-    assert set(image.image_links.values()) <= {f"{FILES}/{name}" for name in files}
+    targets = {target for target in image.image_links.values() if not target.startswith(AGENTS)}
+    assert targets <= {f"{FILES}/{name}" for name in files}
 
 
 def test_only_claude_gets_its_key_as_a_token(given):

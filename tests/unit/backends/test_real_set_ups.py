@@ -139,7 +139,7 @@ def test_podman_on_a_mac_is_found_through_its_machine(world, engine, pretend, mo
     ("name", "host"), [("mac", "host.docker.internal"), ("linux", "127.0.0.1")]
 )
 def test_a_build_reaches_the_hosts_loopback(world, engine, pretend, monkeypatch, name, host):
-    def build(api, context, tag, arguments, *_):
+    def build(api, context, layer, tag, arguments, *_):
         raise EngineError(f"{arguments['https_proxy']} {arguments['NPM_MIRROR']}")
 
     pretend(name)
@@ -148,7 +148,7 @@ def test_a_build_reaches_the_hosts_loopback(world, engine, pretend, monkeypatch,
     image = ImageSettings(registries=Registries(npm="http://127.0.0.1:4873"))
     recipe = recipe_for(world.home, Settings(image=image), (0, 0))
     engine.answers |= {"/info": reply(SOUND), "/networks": reply([])}
-    engine.answers[f"/images/{recipe.parent}/json"] = reply({"Id": "x"})
+    engine.answers[f"/images/{recipe.base.parent}/json"] = reply({"Id": "x"})
     engine.answers[f"/images/{recipe.project.tag}/json"] = reply({}, 404)
     with pytest.raises(EngineError, match=f"^http://me:localhost@{host}:3128 http://{host}:4873$"):
         registry.backend_at(Endpoint(engine.url, "the test")).ensure_image(

@@ -71,7 +71,7 @@ def test_the_spellings_of_help_version_and_workspace(world):
     [
         (["sandgate", "recr"], ["recreate"]),
         (["sandgate", "net", "pub"], ["publish"]),
-        (["agent-start", "c"], ["claude", "codex"]),
+        (["agent-start", "c"], ["claude", "codex", "copilot"]),
         (["agent-push", "--squ"], ["--squash"]),
         (["agent-pull", "-w", "f"], ["fix"]),
         (["sgcd", "-w", ""], ["fix"]),

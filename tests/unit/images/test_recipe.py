@@ -25,7 +25,8 @@ def test_which_change_rebuilds_which_layer(tags):
         tags(image=ImageSettings(apt=("jq",))),
     ]
     assert all(changed[0] == base and changed[1] != project for changed in small)
-    assert tags(image=ImageSettings(versions={"codex": "1"}))[0] != base
+    assert tags(image=ImageSettings(versions={"codex": "1"}, tools=("go",))) == (base, project)
+    assert tags(image=ImageSettings(base="debian:13"))[0] != base
 
 
 def test_a_failed_update_leaves_the_old_image_in_use(tags, tmp_path):
@@ -42,3 +43,12 @@ def test_a_dockerfile_with_its_own_base_and_a_private_key_are_refused(tags, tmp_
     for settings in (ImageSettings(dockerfile=file), ImageSettings(ca_certs=(file,))):
         with pytest.raises(UsageError, match=str(file)):
             tags(image=settings)
+
+
+def test_an_agent_that_the_users_dockerfile_runs_is_in_the_image(tmp_path):
+    file = tmp_path / "extra"
+    file.write_text("# For codex\nRUN mkdir /etc/gemini && claude --version\n")
+    recipe = recipe_for(
+        Home.under(tmp_path), Settings(image=ImageSettings(dockerfile=file)), (0, 0)
+    )
+    assert recipe.project.arguments["NPM_PACKAGES"] == "@anthropic-ai/claude-code"

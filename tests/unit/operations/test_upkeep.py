@@ -21,9 +21,10 @@ def test_open_runs_the_editor_on_the_clone_and_warns_once(world):
 
 
 def test_an_update_outdates_the_image_and_gc_takes_only_that(world):
-    old = world.sg("build", "--json").json["tag"]
+    old = world.sg("build", "pi", "--json").json["tag"]
     assert world.sg("build", "--update").stdout.split()[:3] == ["PACKAGE", "OLD", "NEW"]
-    assert world.sg("gc", "--dry-run", "--json").json["removed"] == [{"kind": "image", "name": old}]
+    image, agent = world.sg("gc", "--dry-run", "--json").json["removed"]
+    assert image == {"kind": "image", "name": old} and "-pi-" in agent["name"]
     world.sg("gc")
     assert [image.name for image in world.labelled("images")] == [
         world.sg("build", "--json").json["tag"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from sandgate import locks
@@ -20,7 +21,9 @@ from sandgate.report import Reporter
 from sandgate.serialization import Json
 
 if TYPE_CHECKING:
+    from sandgate.backends.docker.builder import Builder
     from sandgate.config.schema import Settings
+    from sandgate.images.addons import Addon, Installed
     from sandgate.images.recipe import Recipe
 
 _CANNOT_SEE = ("does not exist", "ounts denied", "not shared")
@@ -49,20 +52,33 @@ class DockerBackend(Backend):
         image = self.find_image(recipe)
         if image:
             return image
-        from sandgate.backends.docker.builder import Builder
-
-        home.make(home.locks)
-        with locks.hold_briefly(home.image_lock, locks.Rank.IMAGE):
+        with self._building(home, reporter) as builder:
             if not self.find_image(recipe):  # Another command may have built it meanwhile.
-                podman = self.probe().product == replies.PODMAN
-                name_for_host = self._facts.product.name_for_host
-                builder = Builder(
-                    self._api, home.owner, reporter, podman=podman, name_for_host=name_for_host
-                )
                 builder.build(recipe, refresh_parent=refresh_parent)
             image = self.find_image(recipe)
         assert image
         return image
+
+    @contextmanager
+    def _building(self, home: Home, reporter: Reporter) -> Iterator[Builder]:
+        from sandgate.backends.docker.builder import Builder
+
+        podman = self.probe().product == replies.PODMAN
+        name_for_host = self._facts.product.name_for_host
+        home.make(home.locks)
+        with locks.hold_briefly(home.image_lock, locks.Rank.IMAGE):
+            yield Builder(self._api, home, reporter, podman=podman, name_for_host=name_for_host)
+
+    def find_addon(self, home: Home, addon: Addon) -> Installed | None:
+        from sandgate.backends.docker import addons
+
+        return addons.find(self._api, home, addon)
+
+    def install_addon(
+        self, home: Home, recipe: Recipe, addon: Addon, reporter: Reporter, title: str
+    ) -> Installed:
+        with self._building(home, reporter) as builder:
+            return builder.install(recipe, addon, title)
 
     def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> None:
         found = self._api.find(f"/images/{name}/json")
@@ -75,7 +91,7 @@ class DockerBackend(Backend):
         return requests.sandbox(spec, selinux=self.probe().selinux)
 
     def start(self, spec: SandboxSpec) -> Instance:
-        for volume in spec.volumes:
+        for volume in (*spec.volumes, *spec.addons):
             request = {"Name": volume.name, "Labels": dict(volume.labels)}
             self._api.call("POST", "/volumes/create", request)
         container = containers.Container(self._api, spec.name)
@@ -99,7 +115,7 @@ class DockerBackend(Backend):
             spec.image,
             argv,
             spec.labels,
-            Mounts=requests.volume_mounts(spec),
+            Mounts=requests.volume_mounts(spec.volumes),
             ReadonlyRootfs=True,
             CapDrop=["ALL"],
             CapAdd=["CHOWN", "DAC_OVERRIDE"],
@@ -113,9 +129,11 @@ class DockerBackend(Backend):
 
     def _volumes(self, labels: Mapping[str, str]) -> Iterator[Resource]:
         answer = self._api.call("GET", "/volumes", filters=containers.label_filter(labels))
+        listed = self._api.call("GET", "/containers/json", all=1)
+        used = {mount.get("Name") for found in listed for mount in found.get("Mounts") or ()}
         for found in answer["Volumes"] or ():
             if replies.has_labels(found, labels):
-                yield Resource("volume", found["Name"], found["Labels"])
+                yield Resource("volume", found["Name"], found["Labels"], found["Name"] in used)
 
     def _images(self, labels: Mapping[str, str]) -> Iterator[Resource]:
         used = {found["ImageID"] for found in self._api.call("GET", "/containers/json", all=1)}

@@ -6,18 +6,33 @@ import io
 import os
 import re
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
-from sandgate.backends.docker import containers, sdk
+from sandgate import serialization
+from sandgate.backends.docker import addons, containers, sdk
 from sandgate.backends.docker.api import Api
-from sandgate.backends.docker.images import FACTS_LABEL
+from sandgate.backends.docker.images import FACTS_LABEL, Facts
 from sandgate.backends.spec import OWNER_LABEL
-from sandgate.container_paths import PROGRAMS
+from sandgate.container_paths import PYTHON
 from sandgate.errors import EngineError
-from sandgate.images.recipe import DRAFT_REPOSITORY, Layer, Recipe
+from sandgate.images import sources
+from sandgate.images.addons import Addon, Installed
+from sandgate.images.layer import DRAFT_REPOSITORY, Layer
+from sandgate.images.recipe import Base, Recipe
+from sandgate.paths import Home
 from sandgate.report import Reporter
 
 _LOOPBACK = re.compile(r"(?:^|(?<=//)|(?<=@))(?:127(?:\.\d+){3}|localhost|\[::1\])(?![\w.-]|.*@)")
+_HINT = "check the `image` settings; behind a company proxy, see image.ca_certs"
+_DEVCONTAINER_HINT = (
+    "correct the dev container's Dockerfile, which cannot use what only BuildKit has,"
+    " or set `image.devcontainer: false`"
+)
+_IS_DEBIAN_WITH_NODE = """
+command -v apt-get >/dev/null && command -v npm >/dev/null &&
+  node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' && echo yes
+"""
 
 
 def _context(layer: Layer) -> io.BytesIO:
@@ -26,6 +41,7 @@ def _context(layer: Layer) -> io.BytesIO:
         for name, content in sorted(layer.files.items()):
             member = tarfile.TarInfo(name)
             member.size = len(content)
+            member.mode = 0o755 if name in layer.executables else 0o644
             archive.addfile(member, io.BytesIO(content))
     context.seek(0)
     return context
@@ -55,40 +71,54 @@ def for_virtual_machine(addresses: Mapping[str, str], name_for_host: str) -> dic
 
 class Builder:
     def __init__(
-        self, api: Api, owner: str, reporter: Reporter, *, podman: bool, name_for_host: str
+        self, api: Api, home: Home, reporter: Reporter, *, podman: bool, name_for_host: str
     ) -> None:
         """`name_for_host` is empty unless the engine runs in a virtual machine."""
         self._api = api
-        self._labels = {OWNER_LABEL: owner}
+        self._home = home
+        self._labels = {OWNER_LABEL: home.owner}
         self._reporter = reporter
         self._podman = podman
         self._name_for_host = name_for_host
 
-    def _network(self, layer: Layer, arguments: Mapping[str, str]) -> str | None:
-        """The host's, where the engine has no bridge, or a proxy or mirror is on loopback."""
-        if not layer.downloads:
-            return "none"
+    def _way_out(self, addresses: Mapping[str, str]) -> tuple[dict[str, str], str | None]:
+        """The addresses and the proxy as a container must name them, and its network.
+
+        That is the host's where the engine has no bridge, or a proxy or mirror is on loopback.
+        """
+        named = {**addresses, **_proxy_variables()}
+        if self._name_for_host:
+            named = for_virtual_machine(named, self._name_for_host)
         has_bridge = any(found["Name"] == "bridge" for found in self._api.call("GET", "/networks"))
         on_loopback = any(
-            _LOOPBACK.search(text) for name, text in arguments.items() if name != "no_proxy"
+            _LOOPBACK.search(text) for name, text in named.items() if name != "no_proxy"
         )
-        return None if has_bridge and not on_loopback and not self._podman else "host"
+        return named, None if has_bridge and not on_loopback and not self._podman else "host"
 
-    def _build(self, layer: Layer, tag: str, title: str, labels: Mapping[str, str]) -> None:
-        addresses = {name: layer.arguments[name] for name in layer.addresses} | _proxy_variables()
-        arguments = {**layer.arguments, **addresses}
-        if self._name_for_host:
-            arguments |= for_virtual_machine(addresses, self._name_for_host)
-        network = self._network(layer, {} if self._name_for_host else arguments)
+    def _build(
+        self,
+        layer: Layer,
+        tag: str,
+        title: str,
+        labels: Mapping[str, str] | None = None,
+        hint: str = _HINT,
+    ) -> None:
+        named, network = self._way_out({name: layer.arguments[name] for name in layer.addresses})
+        arguments = {**layer.arguments, **named}
+        network = network if layer.downloads else "none"
+        labels = self._labels | dict(labels or {})
         with self._reporter.progress(title) as show:
-            sdk.build(self._api, _context(layer), tag, arguments, labels, network, show)
+            sdk.build(
+                self._api, _context(layer), layer, tag, arguments, labels, network, show, hint
+            )
 
-    def _facts(self, tag: str) -> str:
-        argv = ["/usr/bin/python3", "-I", f"{PROGRAMS}/facts.py"]
+    def _facts(self, tag: str, programs: Sequence[str]) -> Facts:
+        argv = [PYTHON, "-I", "-c", sources.read("facts.py").decode(), *programs]
         result = containers.run_once(self._api, tag, argv, self._labels)
         if not result.out:
             raise EngineError(f"cannot read the image's package sources: {result.message[-500:]}")
-        return result.out.hex()
+        facts: Facts = serialization.decode(result.out, Facts)
+        return facts
 
     def _get_parent(self, name: str, *, refresh: bool) -> None:
         present = self._api.find(f"/images/{name}/json")
@@ -102,14 +132,64 @@ class Builder:
                 raise
             self._reporter.warn(f"building on the {name} that is here: {error.cause}")
 
+    def _has(self, tag: str) -> bool:
+        return bool(self._api.find(f"/images/{tag}/json"))
+
+    def _is_debian_with_node(self, image: str) -> bool:
+        argv = ["/bin/sh", "-c", _IS_DEBIAN_WITH_NODE]
+        return containers.run_once(self._api, image, argv, self._labels).out.strip() == b"yes"
+
+    def _ensure_parent(self, parent: str | Layer, *, refresh: bool) -> None:
+        if isinstance(parent, str):
+            self._get_parent(parent, refresh=refresh)
+        elif refresh or not self._has(parent.tag):
+            for name in parent.parents:
+                self._get_parent(name, refresh=refresh)
+            self._build(parent, parent.tag, "Building the dev container", hint=_DEVCONTAINER_HINT)
+
+    def _ensure_base(self, recipe: Recipe, base: Base, *, refresh: bool = False) -> None:
+        if self._has(base.tag):
+            return
+        self._ensure_parent(base.parent, refresh=refresh)
+        if base.on_debian and (
+            base is recipe.default or self._is_debian_with_node(str(base.parent))
+        ):
+            with self._downloading_agent(recipe, base):
+                self._build(base.on_debian, base.tag, "Building the image (a minute or two, once)")
+            return
+        runtime = recipe.runtime
+        if not self._has(runtime.tag):
+            self._ensure_base(recipe, recipe.default, refresh=refresh)
+            self._build(runtime, runtime.tag, "Fetching Sandgate's runtime (once)")
+        self._build(base.on_other, base.tag, "Adding Sandgate's runtime to the image")
+
+    def _way_to_mirrors(self, recipe: Recipe) -> tuple[dict[str, str], str | None]:
+        layer = recipe.runtime  # It has their addresses, as every base does.
+        return self._way_out({name: layer.arguments[name] for name in layer.addresses})
+
+    def _downloading_agent(self, recipe: Recipe, base: Base) -> AbstractContextManager[None]:
+        """The build leaves a core idle."""
+        addon = recipe.agents.get(recipe.next_agent or "")
+        if not addon or addon.installer != base.tag:
+            return nullcontext()
+        way = self._way_to_mirrors(recipe)
+        return addons.downloading(self._api, self._home, addon, str(base.parent), *way)
+
     def build(self, recipe: Recipe, *, refresh_parent: bool) -> None:
-        base = recipe.base
-        if not self._api.find(f"/images/{base.tag}/json"):
-            self._get_parent(recipe.parent, refresh=refresh_parent)
-            self._build(base, base.tag, "Building the image (a few minutes, once)", self._labels)
+        self._ensure_base(recipe, recipe.base, refresh=refresh_parent)
         draft = f"{DRAFT_REPOSITORY}:{os.urandom(8).hex()}"
-        self._build(recipe.project, draft, "Adding this project's layer", self._labels)
+        self._build(recipe.project, draft, "Adding this project's layer")
+        facts = self._facts(draft, recipe.programs)
+        if recipe.base is not recipe.installer:  # No file of the project's may name a host.
+            self._ensure_base(recipe, recipe.installer)
+            facts.sources = self._facts(recipe.installer.tag, ()).sources
         labelling = Layer("", {"Dockerfile": f"FROM {draft}\n".encode()}, {}, downloads=False)
-        labels = self._labels | {FACTS_LABEL: self._facts(draft)}
+        labels = {FACTS_LABEL: serialization.encode(facts).hex()}
         self._build(labelling, recipe.project.tag, "", labels)
         self._api.delete(f"/images/{draft}", noprune=1)
+
+    def install(self, recipe: Recipe, addon: Addon, title: str) -> Installed:
+        self._ensure_base(recipe, recipe.installer)
+        variables, network = self._way_to_mirrors(recipe)
+        with self._reporter.progress(f"Installing {title}") as show:
+            return addons.install(self._api, self._home, addon, variables, network, show)

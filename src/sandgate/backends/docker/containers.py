@@ -6,8 +6,8 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO, Any, Literal
 
 from sandgate.backends.base import Account, Attachment, Instance, ServiceWatch
@@ -34,22 +34,60 @@ def start_attached(
     return sock
 
 
-def run_once(
-    api: Api, image: str, argv: Sequence[str], labels: Mapping[str, str], **more: Any
-) -> Result:
-    """A helper with no network. `more` is for its HostConfig. Its exit code is not read."""
-    name = f"{_HELPER}{os.urandom(6).hex()}"
-    request = {
+def _helper_request(
+    image: str,
+    argv: Sequence[str],
+    labels: Mapping[str, str],
+    variables: Mapping[str, str] | None = None,
+    **more: Any,
+) -> Json:
+    return {
         "Image": image,
         "Entrypoint": list(argv),
         "Cmd": [],
         "User": "0:0",
+        "Env": requests.assignments(variables or {}),
+        "Healthcheck": {"Test": ["NONE"]},
         "Labels": dict(labels),
         "HostConfig": {"NetworkMode": "none", "AutoRemove": True, **more},
     }
+
+
+@contextmanager
+def running_meanwhile(
+    api: Api, image: str, argv: Sequence[str], labels: Mapping[str, str], **more: Any
+) -> Iterator[None]:
+    """A helper that nobody listens to. It goes on after the block, unless that fails."""
+    name = f"{_HELPER}{os.urandom(6).hex()}"
     try:
-        with start_attached(api, name, request) as sock:
-            pieces = list(output.pieces(sock))
+        start_attached(api, name, _helper_request(image, argv, labels, **more)).close()
+        yield
+    except BaseException:
+        remove(api, name)
+        raise
+
+
+def run_once(
+    api: Api,
+    image: str,
+    argv: Sequence[str],
+    labels: Mapping[str, str],
+    *,
+    follow: Callable[[str], None] = lambda text: None,
+    **more: Any,
+) -> Result:
+    """A helper, by default with no network. Its exit code is not read.
+
+    `follow` gets its stderr as that comes. `more` is for its `variables` and its HostConfig.
+    """
+    name = f"{_HELPER}{os.urandom(6).hex()}"
+    try:
+        with start_attached(api, name, _helper_request(image, argv, labels, **more)) as sock:
+            pieces = []
+            for piece in output.pieces(sock):
+                pieces.append(piece)
+                if piece.is_stderr:
+                    follow(piece.data.decode(errors="replace"))
     finally:
         remove(api, name)
     out = b"".join(piece.data for piece in pieces if not piece.is_stderr)

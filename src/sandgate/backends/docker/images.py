@@ -11,9 +11,10 @@ from sandgate.backends.docker.api import Api
 FACTS_LABEL = "sandgate.facts"  # What `container/facts.py` printed, in hexadecimal.
 
 
-class _Facts(Struct):
+class Facts(Struct):
     sources: list[str]
     versions: dict[str, str | None]
+    programs: dict[str, str | None] = {}
 
 
 def find(api: Api, tag: str) -> Image | None:
@@ -25,6 +26,8 @@ def find(api: Api, tag: str) -> Image | None:
     label = (config.get("Labels") or {}).get(FACTS_LABEL)
     if not label:
         return None
-    facts = serialization.decode(bytes.fromhex(label), _Facts)
+    facts = serialization.decode(bytes.fromhex(label), Facts)
     variables = dict(entry.split("=", 1) for entry in config.get("Env") or ())
-    return Image(tag, found["Id"], found["Created"], variables, facts.sources, facts.versions)
+    return Image(
+        tag, found["Id"], found["Created"], variables, facts.sources, facts.versions, facts.programs
+    )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec
+from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec, Volume
 from sandgate.serialization import Json
 
 _CPU_PERIOD = 100_000
@@ -48,9 +48,10 @@ def _mount(bind: Bind) -> Json:
     }
 
 
-def volume_mounts(spec: SandboxSpec) -> list[Json]:
+def volume_mounts(volumes: Iterable[Volume], *, writable: bool = True) -> list[Json]:
     return [
-        {"Type": "volume", "Source": found.name, "Target": found.target} for found in spec.volumes
+        {"Type": "volume", "Source": found.name, "Target": found.target, "ReadOnly": not writable}
+        for found in volumes
     ]
 
 
@@ -70,7 +71,11 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
         "ExtraHosts": ["sandgate:127.0.0.1"],
         "Tmpfs": dict.fromkeys(spec.memory_folders, "rw,exec,nosuid,nodev,mode=1777"),
         "Binds": relabelled,
-        "Mounts": mounts + volume_mounts(spec),
+        "Mounts": [
+            *mounts,
+            *volume_mounts(spec.volumes),
+            *volume_mounts(spec.addons, writable=False),
+        ],
     }
     if spec.runtime:
         host_config["Runtime"] = spec.runtime

@@ -19,6 +19,7 @@ from sandgate.backends.docker import advice
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.discovery import docker_config
 from sandgate.errors import EngineError
+from sandgate.images.layer import Layer
 from sandgate.report import Reporter
 from sandgate.serialization import Json
 
@@ -88,11 +89,13 @@ def _forget_logins(client: docker.APIClient) -> None:
 def build(
     api: Api,
     context: IO[bytes],
+    layer: Layer,
     tag: str,
     arguments: Mapping[str, str],
     labels: Mapping[str, str],
     network: str | None,
     show: Callable[[str], None],
+    hint: str,
 ) -> None:
     doing = "build the image"
     with _connected(api, f"{doing} {tag}") as client:
@@ -100,6 +103,8 @@ def build(
         events = client.build(
             fileobj=context,
             custom_context=True,
+            dockerfile=layer.dockerfile,
+            target=layer.target,
             tag=tag,
             buildargs=dict(arguments),
             labels=dict(labels),
@@ -109,7 +114,6 @@ def build(
             decode=True,
             use_config_proxy=False,
         )
-        hint = "check the `image` settings; behind a company proxy, see image.ca_certs"
         _follow(events, show, doing, hint)
 
 

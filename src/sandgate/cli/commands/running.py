@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, agent_names, context
+from sandgate.cli.options import AsJson, Here, Which, agent_names, context
 from sandgate.cli.output import say
 from sandgate.cli.show_ending import exit_as
 from sandgate.operations.sandbox import commands
@@ -19,6 +19,7 @@ def exec_command(
     db: Annotated[
         bool, typer.Option("--db", help="Give it a task database in DATABASE_URL, then drop that.")
     ] = False,
+    here: Here = None,
 ) -> None:
     """Run a command in the sandbox, and return its exit code.
 
@@ -27,16 +28,16 @@ def exec_command(
     if db:
         from sandgate.operations.access import databases  # Its driver is slow to load.
 
-        exit_as(databases.execute_with_database(context(), workspace, command))
-    exit_as(commands.execute(context(), workspace, command))
+        exit_as(databases.execute_with_database(context(), workspace, command, here))
+    exit_as(commands.execute(context(), workspace, command, here))
 
 
-def shell_command(workspace: Which = None) -> None:
+def shell_command(workspace: Which = None, here: Here = None) -> None:
     """Open a shell in the sandbox.
 
     Example: sandgate shell -w fix-login
     """
-    exit_as(commands.shell(context(), workspace))
+    exit_as(commands.shell(context(), workspace, here))
 
 
 def up_command(
@@ -44,6 +45,7 @@ def up_command(
         str | None,
         typer.Argument(help="Mount this agent's login and history.", autocompletion=agent_names),
     ] = None,
+    here: Here = None,
     workspace: Which = None,
     as_json: AsJson = False,
 ) -> None:
@@ -51,7 +53,7 @@ def up_command(
 
     Example: sandgate up
     """
-    up = commands.up(context(), workspace, agent)
+    up = commands.up(context(), workspace, agent, here)
     ws, info = up.ws, up.info
     if as_json:
         output.show_json(

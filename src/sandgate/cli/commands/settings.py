@@ -13,9 +13,9 @@ from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
 from sandgate.config import cautions, reference
 from sandgate.operations import settings
-from sandgate.operations.settings import Approval
+from sandgate.operations.settings import Approval, DevcontainerApproval
 from sandgate.serialization import Json
-from sandgate.text import printable
+from sandgate.text import printable, some
 
 
 def _written(value: object) -> str:
@@ -74,10 +74,34 @@ def _show_approval(approval: Approval) -> None:
         say("\n".join(map(printable, approval.lifted)), "  ")
 
 
-def trust_command(yes: Yes = False, workspace: Which = None, as_json: AsJson = False) -> None:
-    """Show what the project's .sandgate.yaml would grant, and approve it.
+def _show_devcontainer(approval: DevcontainerApproval) -> None:
+    found = approval.found
+    say(f"{found.path} would give:", style="bold")
+    rows = [f"image: {found.image}"] if found.image else []
+    arguments = found.build.arguments if found.build else {}
+    rows += [f"build argument {name}: {value}" for name, value in arguments.items()]
+    rows += [f"env.{name}: {value}" for name, value in found.env.items()]
+    rows += [f"tool: {name} {version}" for name, version in found.tools.items()]
+    rows += [f"network.publish: {port}" for port in found.ports]
+    rows += [f"setup: {_written(found.setup)}"] if found.setup else []
+    for row in rows:
+        say(printable(row), "  ")
+    if found.build:
+        say(
+            f"{printable(found.build.dockerfile)} runs at build, with an open network:",
+            style="bold",
+        )
+        say(approval.dockerfile.rstrip(), "  ")
+    if approval.copied:
+        say(f"The build gets {printable(some(approval.copied, 20))}.")
+    for line in found.left_out:
+        say(line, style="yellow")
 
-    Any later change to the file needs a new approval.
+
+def trust_command(yes: Yes = False, workspace: Which = None, as_json: AsJson = False) -> None:
+    """Show what the project's .sandgate.yaml and dev container would grant, and approve each.
+
+    Any later change to either needs a new approval.
 
     Example: sandgate trust
     """
@@ -86,7 +110,19 @@ def trust_command(yes: Yes = False, workspace: Which = None, as_json: AsJson = F
         _show_approval(approval)
         output.confirm("Trust it?", yes=yes)
 
-    approval = settings.approve(context(), workspace, confirm)
+    def confirm_devcontainer(approval: DevcontainerApproval) -> None:
+        _show_devcontainer(approval)
+        output.confirm("Trust the dev container?", yes=yes)
+
+    approved = settings.approve(context(), workspace, confirm, confirm_devcontainer)
     if as_json:
-        output.show_json({"grants": approval.grants, "lifted": approval.lifted})
+        own, container = approved.settings, approved.devcontainer
+        output.show_json(
+            {
+                "grants": own.grants if own else [],
+                "lifted": own.lifted if own else [],
+                "devcontainer": container.found.path if container else None,
+                "left_out": container.found.left_out if container else [],
+            }
+        )
     say("Trusted.")

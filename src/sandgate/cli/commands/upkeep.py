@@ -7,40 +7,50 @@ from typing import Annotated
 import typer
 
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, Here, Which, agent_names, context
 from sandgate.cli.output import say
 from sandgate.operations import upkeep
 from sandgate.text import count
 
 
 def build_command(
-    update: Annotated[bool, typer.Option("--update", help="Install the agents afresh.")] = False,
+    agents: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[AGENT]...", help="Only these agents.", autocompletion=agent_names),
+    ] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Install the agents and tools afresh.")
+    ] = False,
+    here: Here = None,
     workspace: Which = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build this project's image, if its inputs have changed.
+    """Get this project's image and tools, and every agent, ahead of their first use.
 
     Example: sandgate build --update
     """
-    built = upkeep.build(context(), workspace, update=update)
-    versions = built.image.versions
-    previous = built.previous.versions if built.previous else None
+    built = upkeep.build(context(), workspace, agents or (), update=update, here=here)
+    versions, previous = built.versions, built.previous
+    for note in built.notes:
+        output.console.note(note)
     if as_json:
-        output.show_json({"tag": built.image.tag, "versions": versions, "previous": previous})
+        output.show_json({"tag": built.tag, "versions": versions, "previous": previous})
         return
-    say(f"The image is {built.image.tag}")
+    say(f"The image is {built.tag}")
     if update:
-        rows = [(name, (previous or {}).get(name, "-"), now) for name, now in versions.items()]
+        rows = [
+            (name, (previous or {}).get(name) or "-", now or "-") for name, now in versions.items()
+        ]
         output.table(("PACKAGE", "OLD", "NEW"), rows)
     else:
-        output.table(("PACKAGE", "VERSION"), versions.items())
+        output.table(("PACKAGE", "VERSION"), [(name, now or "-") for name, now in versions.items()])
 
 
 def gc_command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove Sandgate's own leftovers and outdated images. Workspaces and logins stay.
+    """Remove Sandgate's own leftovers and outdated images, agents and tools. Workspaces and logins stay.
 
     Example: sandgate gc --dry-run
     """

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sandgate.container_paths import PYTHON
 from sandgate.diagnostics.verify.listener import Listener
 from sandgate.errors import SandboxError
 from sandgate.git import objects
@@ -85,7 +86,7 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
 
 
 def probe(session: Session, function: str, *arguments: object) -> Any:
-    argv = ["/usr/bin/python3", "-I", "-", function, json.dumps(arguments)]
+    argv = [PYTHON, "-I", "-", function, json.dumps(arguments)]
     result = session.control.run(argv, stdin=sources.read("probe.py"), as_user=True)
     if result.code:
         raise SandboxError(

@@ -16,6 +16,7 @@ from sandgate.backends.base import Backend, Resource
 from sandgate.checks import Check, judge
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Service
+from sandgate.container_paths import PYTHON
 from sandgate.diagnostics.verify.fixture import Fixture
 from sandgate.errors import SandboxError, UsageError
 from sandgate.images import sources
@@ -35,7 +36,7 @@ _MIRRORED = "the workspace is mirrored, so the host's .git is not in the sandbox
 
 def _probe(run: Run, function: str, *arguments: str) -> Json:
     program = sources.read("git_dir_probe.py").decode()
-    result = run(["/usr/bin/python3", "-I", "-c", program, function, json.dumps(arguments)])
+    result = run([PYTHON, "-I", "-c", program, function, json.dumps(arguments)])
     if result.code:
         raise SandboxError(
             f"the probe '{function}' exited with {result.code}: {result.message[-300:]}"
@@ -95,13 +96,13 @@ def _with_service(loaded: Loaded, image: str, port: int) -> Loaded | None:
         throwaway.plan(settings, ())
     except UsageError:
         return None
-    return Loaded(settings, {})
+    return loaded.changed_to(settings)
 
 
 def checks(ws: Workspace, loaded: Loaded, fixture: Fixture, image: str) -> Iterator[Check]:
     """`ws` is a scratch workspace. A second one shares an agent's volume that is made for this."""
     profile = VERIFY_PROFILE + os.urandom(4).hex()
-    loaded = Loaded(loaded.settings._replace(profile=profile), {})
+    loaded = loaded.changed_to(loaded.settings._replace(profile=profile))
     served = _with_service(loaded, image, fixture.ports["denied"])
     backend, quiet = registry.backend_for(ws.home, ws), Reporter()
     tip = str(fixture.original.git.resolve("HEAD"))

@@ -30,10 +30,10 @@ from sandgate.diagnostics.verify.fixture import (
 from sandgate.diagnostics.verify.listener import ANSWER
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy import rules
-from sandgate.images.recipe import recipe_for
 from sandgate.launcher import access, entry, lifecycle, reach, scratch
 from sandgate.launcher.session import Session
 from sandgate.launcher.start import mounts
+from sandgate.launcher.start.equipment import Manner, Outfitter
 from sandgate.paths import Home
 from sandgate.report import Reporter
 from sandgate.serialization import Json, to_plain
@@ -75,7 +75,7 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
         services={},
         setup="",
     )
-    return Loaded(changed, {})
+    return loaded.changed_to(changed)
 
 
 class _Trial:
@@ -87,7 +87,7 @@ class _Trial:
 
     def enter(self, limits: Limits | None = None) -> Session:
         settings = self.loaded.settings
-        loaded = Loaded(settings._replace(limits=limits or settings.limits), {})
+        loaded = self.loaded.changed_to(settings._replace(limits=limits or settings.limits))
         access.stop(self.ws)
         return entry.enter(self.ws, Reporter(), loaded=loaded)
 
@@ -224,12 +224,11 @@ def verify(
 ) -> tuple[list[Check], Json]:
     """Returns the checks, and the facts that they hold for."""
     settings, backend = loaded.settings, registry.backend_for(home, like)
-    recipe = recipe_for(home, settings, backend.probe().user)
     forwards = list(settings.network.forward)
     if like:
         mounts.checked(like, settings, backend.endpoint, Original.of(like).common)
         forwards = list(rules.gather(like, loaded, (), ()).forwards.values())
-    image = backend.ensure_image(home, recipe, reporter)
+    image = Outfitter(home, backend, reporter, Manner()).equip(loaded).image
     with prepared(home, settings.work_dir or home.default_work_dir) as fixture:
         own, tip = _with_fixture(loaded, fixture), str(fixture.original.git.resolve("HEAD"))
         try:

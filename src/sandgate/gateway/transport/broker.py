@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
@@ -55,6 +55,8 @@ class Broker:
         self._notify = notify
         self.keys: Mapping[str, Key] = {}
         self.sources: Mapping[str, CredentialSource] = {}
+        # Sandgate's own paths, which no key can have. Each gets the rest of the path.
+        self.own: dict[str, Callable[[str], Awaitable[None]]] = {}
         self.certificates: tuple[str, ...] = ()
 
     def update(self, keys: Mapping[str, Key], sources: Mapping[str, CredentialSource]) -> None:
@@ -89,6 +91,10 @@ class Broker:
 
     async def _forward(self, stream: Stream, requests: http.Requests, request: h11.Request) -> None:
         name, path = split_target(request.target)
+        if name in self.own:
+            await self.own[name](path.removeprefix("/"))
+            await stream.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            return
         key = self.keys.get(name)
         if not key:
             raise Refusal(404, f"Sandgate has no key called '{name}'")

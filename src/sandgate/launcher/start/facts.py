@@ -10,8 +10,10 @@ from sandgate.workspace.model import Workspace
 
 class StartFacts(Struct):
     image: str = ""
-    sources: list[str] = []  # Where the image's package managers download from.
+    sources: list[str] = []  # Where its package managers download from.
     engine_ports: list[int] = []
+    folder: str = ""  # Its tools were read from there.
+    notes: list[str] = []  # What the user has been told about them.
 
 
 def start_facts(ws: Workspace) -> StartFacts:

@@ -9,9 +9,9 @@ from sandgate.agents import environment, registry
 from sandgate.config.load import Loaded
 from sandgate.credentials import keys
 from sandgate.gateway.policy import rules
-from sandgate.images.recipe import recipe_for
 from sandgate.launcher.start import mounts, preflight, sandbox_spec
-from sandgate.launcher.start.facts import StartFacts
+from sandgate.launcher.start.equipment import Manner, Outfitter
+from sandgate.launcher.start.facts import StartFacts, start_facts
 from sandgate.launcher.start.request import StartRequest
 from sandgate.report import Reporter
 from sandgate.services import throwaway
@@ -19,6 +19,15 @@ from sandgate.supervisor.plan import Plan
 from sandgate.workspace import preferences
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
+
+
+def _record(ws: Workspace, facts: StartFacts, reporter: Reporter) -> None:
+    before = start_facts(ws)
+    for note in facts.notes:
+        if note not in before.notes:
+            reporter.note(note)
+    if facts != before:
+        storage.write(ws.paths.start_facts, facts)
 
 
 def make_plan(
@@ -40,8 +49,15 @@ def make_plan(
             preflight.check_neighbours(ws, backend)
     key_values = preflight.read_keys(ws, settings, agent, reporter)
 
-    recipe = recipe_for(ws.home, settings, capabilities.user)
-    image = backend.ensure_image(ws.home, recipe, reporter)
+    folder = request.place.folder(settings.start_in)
+    is_addon = agent and agent is registry.BUILT_IN.get(agent.name) and not ws.scratch
+    addon = agent.name if agent and is_addon else None
+    manner = Manner(is_rescue=request.rescue, installs=not request.only_looking, next_agent=addon)
+    outfitter = Outfitter(ws.home, backend, reporter, manner)
+    equipment = outfitter.equip(loaded, folder)
+    recipe, image, toolbox = equipment.recipe, equipment.image, equipment.toolbox
+    if addon:
+        outfitter.agent(recipe, addon)
     for planned in services:
         backend.ensure_service_image(planned.service.image, planned.service.platform, reporter)
     if capabilities.unenforced:
@@ -54,9 +70,9 @@ def make_plan(
         ws = ws.save(engine=backend.endpoint)
     if moving:
         ws = ws.changed(form="mirrored")
-    facts = StartFacts(image.tag, image.sources, list(capabilities.api_ports))
-    if facts != storage.read_if_sound(ws.paths.start_facts, StartFacts):
-        storage.write(ws.paths.start_facts, facts)
+    if not request.only_looking:
+        sources, ports = [*image.sources, *toolbox.sources], list(capabilities.api_ports)
+        _record(ws, StartFacts(image.tag, sources, ports, folder, equipment.notes), reporter)
 
     service_variables = throwaway.exported(services)
     taken = preferences.of(original)
@@ -69,6 +85,7 @@ def make_plan(
         preferences=taken,
         instructions="",
         host={},  # Only their names matter here.
+        tools=toolbox.contribution,
     ).variables
     spec = sandbox_spec.make(
         ws,
@@ -79,6 +96,7 @@ def make_plan(
         agent=agent,
         variables=variables,
         mounts=given,
+        addons=[*recipe.agents.values(), *toolbox.addons],
         lower_only=loaded.has_lapsed_memory,
     )
     return Plan(
@@ -86,7 +104,9 @@ def make_plan(
         loaded=loaded,
         backend=backend,
         spec=spec,
+        recipe=recipe,
         image=image,
+        toolbox=toolbox,
         agent=agent,
         preferences=taken,
         engine_ports=capabilities.api_ports,

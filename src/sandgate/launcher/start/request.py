@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from sandgate.launcher.place import AT_ROOT, Place
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class StartRequest(Struct, frozen=True):
     loaded: Loaded | None  # None has the settings read.
     rescue: bool
     only_looking: bool = False  # Sandgate's own visit, for which `setup` need not run.
+    place: Place = AT_ROOT
 
 
 def spawn_supervisor(ws: Workspace) -> socket.socket:

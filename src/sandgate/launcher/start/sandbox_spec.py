@@ -16,6 +16,7 @@ from sandgate.backends.spec import (
     Bind,
     SandboxSpec,
     Volume,
+    addon_volume,
 )
 from sandgate.config.schema import Mount, Settings
 from sandgate.container_paths import (
@@ -24,10 +25,12 @@ from sandgate.container_paths import (
     HOME,
     MOUNTS,
     PROGRAMS,
+    RUNTIME,
     STORE,
     TEMPORARY,
     WORKSPACES,
 )
+from sandgate.images.addons import Addon
 from sandgate.workspace.model import Workspace
 
 VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
@@ -35,7 +38,7 @@ VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
 # joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
 _PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
 _CONFINE = (f"{PROGRAMS}/confine", FILES, *_PRIVATE, "--")
-RELAY = (f"{PROGRAMS}/node", "--v8-pool-size=1", f"{PROGRAMS}/relay.js")
+RELAY = (f"{RUNTIME}/node", "--v8-pool-size=1", f"{PROGRAMS}/relay.js")
 
 
 def workspace_labels(ws: Workspace) -> dict[str, str]:
@@ -97,7 +100,7 @@ def file_links(settings: Settings, agent: Agent | None) -> dict[str, str | None]
     links: dict[str, str | None] = {}
     for known in registry.known(settings).values():
         links |= {f"{HOME}/{path}": None for path in known.home_links}
-    for present in registry.present(agent):
+    for present in registry.present(settings, agent):
         links |= {f"{HOME}/{path}": target for path, target in present.home_links.items()}
     return links
 
@@ -112,6 +115,7 @@ def make(
     agent: Agent | None,
     variables: Mapping[str, str],
     mounts: Sequence[Mount],
+    addons: Sequence[Addon] = (),
     lower_only: bool = False,
 ) -> SandboxSpec:
     return SandboxSpec(
@@ -123,6 +127,9 @@ def make(
         labels=workspace_labels(ws) | {SANDBOX_LABEL: name},
         binds=tuple(_binds(ws, mounts)),
         volumes=tuple(_volumes(ws, agent, settings.profile)),
+        addons=tuple(
+            addon_volume(ws.home.owner, each.name, each.volume, each.folder) for each in addons
+        ),
         temporary_folders=TEMPORARY,
         memory_folders=(FILES,),
         limits=capabilities.fit(settings.limits, lower_only=lower_only),

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
-from sandgate.launcher import entry
 from sandgate.operations.context import Context
-from sandgate.operations.sandbox.commands import Finished, run_to_end
+from sandgate.operations.sandbox.commands import Finished, arrive, run_to_end
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.protocol.control import DropAtEnd
 from sandgate.services.postgres.tasks import Tasks
@@ -38,10 +37,12 @@ def url(tasks: Tasks, name: str, *, for_host: bool) -> str:
     return f"postgresql://{name}:{database.password}@/{name}?{location}"
 
 
-def execute_with_database(context: Context, name: str | None, argv: Sequence[str]) -> Finished:
+def execute_with_database(
+    context: Context, name: str | None, argv: Sequence[str], here: bool | None
+) -> Finished:
     ws = find_or_make(context, name)
     tasks = of_workspace(context, ws)
-    with entry.enter(ws, context.reporter) as session:
+    with arrive(context, ws, here) as session:
         database = tasks.create("exec")
         try:
             session.ask(DropAtEnd(database.name))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from msgspec import Struct
 
 from sandgate import locks
 from sandgate.container_paths import PROGRAMS
 from sandgate.launcher import access, entry, terminal
+from sandgate.launcher.place import Place
 from sandgate.launcher.session import Session
 from sandgate.operations.context import Context
+from sandgate.operations.sandbox import arrival
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.protocol.control import Hold, SandboxInfo
 from sandgate.protocol.runs import Outcome
@@ -38,23 +41,36 @@ def run_to_end(
     return Finished(code, session.leave(code))
 
 
-def execute(context: Context, name: str | None, argv: Sequence[str]) -> Finished:
-    with entry.enter(find_or_make(context, name), context.reporter) as session:
+@contextmanager
+def arrive(
+    context: Context, ws: Workspace, here: bool | None, *, rescue: bool = False
+) -> Iterator[Session]:
+    """Enters the sandbox, in the folder that the command is to start in."""
+    place = Place.of(ws, context.folder, here)
+    with entry.enter(ws, context.reporter, rescue=rescue, place=place) as session:
+        arrival.check_folder(context, session, or_root=rescue)
+        yield session
+
+
+def execute(context: Context, name: str | None, argv: Sequence[str], here: bool | None) -> Finished:
+    with arrive(context, find_or_make(context, name), here) as session:
         return run_to_end(session, argv)
 
 
-def shell(context: Context, name: str | None) -> Finished:
-    with entry.enter(find_or_make(context, name), context.reporter, rescue=True) as session:
+def shell(context: Context, name: str | None, here: bool | None) -> Finished:
+    with arrive(context, find_or_make(context, name), here, rescue=True) as session:
         return run_to_end(session, _SHELL)
 
 
-def up(context: Context, name: str | None, agent: str | None) -> Up:
+def up(context: Context, name: str | None, agent: str | None, here: bool | None) -> Up:
     if agent:
         from sandgate.agents import registry  # `exec` shares this module, and needs no settings.
 
         agent = registry.get(context.settings().settings, agent).name
     ws = find_or_make(context, name)
-    with entry.enter(ws, context.reporter, agent) as session:
+    place = Place.of(ws, context.folder, here)
+    with entry.enter(ws, context.reporter, agent, place=place) as session:
+        arrival.check_tools(context, session)
         session.ask(Hold())
         session.leave()
     return Up(ws, session.info)

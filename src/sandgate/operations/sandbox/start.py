@@ -18,8 +18,10 @@ from sandgate.credentials import keys
 from sandgate.gateway.policy import rules
 from sandgate.launcher import entry, terminal
 from sandgate.launcher.catch_up import catch_up
+from sandgate.launcher.place import Place
 from sandgate.launcher.session import Session
 from sandgate.operations.context import Context
+from sandgate.operations.sandbox import arrival
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.protocol.control import BeginRun
 from sandgate.protocol.runs import AgentRun
@@ -43,6 +45,7 @@ class Task(Struct, frozen=True, kw_only=True):
     extra: Sequence[str] = ()  # Arguments for the agent.
     ask: bool = False  # Keep its permission prompts.
     detach: bool = False
+    here: bool | None = None
     stdout: int = 1  # The descriptor that gets its output.
 
 
@@ -60,6 +63,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     forwards: list[Forward]
     published: dict[str, int]
     left_behind: list[str]  # The original's uncommitted files.
+    tools: list[str]
+    folder: str  # Where it starts, from the root.
 
 
 def choose(context: Context, agent: str | None, workspace: str | None) -> Choice:
@@ -94,6 +99,8 @@ def _surroundings(session: Session, loaded: Loaded, original: Original) -> Surro
         forwards=list(network.forwards.values()),
         published=session.info.published,
         left_behind=status_paths(original.git),
+        tools=session.info.tools,
+        folder=session.folder,
     )
 
 
@@ -103,13 +110,21 @@ def start(
     """Returns the finished run, or None for a detached agent, which goes on."""
     agent, interactive = choice.agent, task.prompt is None
     argv, original = agent.argv(task.prompt, task.extra, ask=task.ask), Original.of(choice.ws)
-    with entry.enter(choice.ws, context.reporter, agent.name, loaded=choice.loaded) as session:
-        catch_up(session, context.reporter)
+    place, reporter = Place.of(choice.ws, context.folder, task.here), context.reporter
+    with entry.enter(choice.ws, reporter, agent.name, loaded=choice.loaded, place=place) as session:
+        catch_up(session, reporter)
+        arrival.check_folder(context, session)
+        if not session.folder:
+            arrival.check_tools(context, session)
+        if place.below and task.here is None and not session.folder:
+            reporter.note(
+                f"{agent.name} starts at the project's root; --here starts it in {place.below}"
+            )
         announce(_surroundings(session, choice.loaded, original))
         head = clone_git(session.ws).resolve("HEAD")
         if task.detach:
             screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
-            session.ask(BeginRun(agent.name, head, interactive, [*screen, *argv]))
+            session.ask(BeginRun(agent.name, head, interactive, [*screen, *argv], session.folder))
             session.leave()
             return None
         started = time.time()

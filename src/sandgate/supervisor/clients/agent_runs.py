@@ -34,9 +34,9 @@ class AgentRuns:
         except OSError as error:  # A full disk must not stop the agent.
             self.events.warn_from_thread(f"the agent's output is not being kept: {error.strerror}")
 
-    def _follow(self, session: ClientSession, argv: list[str]) -> None:
+    def _follow(self, session: ClientSession, argv: list[str], folder: str) -> None:
         output = runs.detached_output(self.plan.ws.paths)
-        with self.commands.open(control.Run(argv, session=session.name)) as sock:
+        with self.commands.open(control.Run(argv, session=session.name, folder=folder)) as sock:
             frames.feed(sock, b"")
             for kind, body in frames.read(sock):
                 if kind == frames.EXIT:
@@ -44,9 +44,9 @@ class AgentRuns:
                 else:
                     self._keep(output, body)
 
-    async def _run_detached(self, session: ClientSession, argv: list[str]) -> None:
+    async def _run_detached(self, session: ClientSession, argv: list[str], folder: str) -> None:
         try:
-            await asyncio.to_thread(self._follow, session, argv)
+            await asyncio.to_thread(self._follow, session, argv, folder)
         finally:
             await self.departures.dismiss(session)
 
@@ -65,7 +65,7 @@ class AgentRuns:
             session = ClientSession(None)
             self.sessions.add(session)
             runs.detached_output(paths).clear()
-            self.lifetime.spawn(self._run_detached(session, argv))
+            self.lifetime.spawn(self._run_detached(session, argv, request.folder))
         if request.interactive and self.plan.agent:
             session.tally.expected_refusals = list(self.plan.agent.startup_calls)
         run = runs.AgentRun(

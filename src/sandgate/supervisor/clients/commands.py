@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import IO
 
 from sandgate import process
-from sandgate.container_paths import HOME
+from sandgate.container_paths import HOME, RUNTIME
 from sandgate.errors import SandgateError
 from sandgate.gateway.transport.link import Link
 from sandgate.protocol import control, frames
@@ -30,7 +30,8 @@ class Commands:
         self, plan: Plan, relay: Relay, sandbox: SandboxStep, sessions: Sessions, lifetime: Lifetime
     ) -> None:
         self._folder = plan.ws.inside
-        self._plain_variables = plan.image.variables | {"HOME": HOME}
+        path = plan.image.variables.get("PATH", os.defpath)
+        self._plain_variables = plan.image.variables | {"HOME": HOME, "PATH": f"{RUNTIME}:{path}"}
         self._relay = relay
         self._sandbox = sandbox
         self._sessions = sessions
@@ -48,7 +49,8 @@ class Commands:
             task.add_done_callback(session.commands.discard)
         is_users = request.session or request.as_user
         variables = (self._sandbox.variables if is_users else self._plain_variables) | request.env
-        message = messages.Run.of(name, request.argv, variables, self._folder, request.terminal)
+        place = f"{self._folder}/./{request.folder}"
+        message = messages.Run.of(name, request.argv, variables, place, request.terminal)
         stream = await self._relay.call(message)
         feeding = asyncio.create_task(link.copy_to(stream))
         try:

@@ -74,7 +74,9 @@ class ConfigReloader:
     def _config(self, key_values: Mapping[str, str]) -> Config:
         plan, ws = self._plan, self._plan.ws
         hosts = plan.agent.hosts if plan.agent else ()
-        network = rules.gather(ws, self._loaded, hosts, plan.image.sources)
+        network = rules.gather(
+            ws, self._loaded, hosts, [*plan.image.sources, *plan.toolbox.sources]
+        )
         named = keys.named(ws.home, self.settings, settings_only=ws.scratch)
         return Config(self._loaded, network, named, key_values)
 

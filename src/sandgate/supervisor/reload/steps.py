@@ -133,7 +133,9 @@ class SandboxStep:
     async def apply(self, config: Config) -> None:
         plan, settings, keys = self._plan, config.settings, config.keys
         service_ports = {service.name: service.port for service in plan.services}
-        text = instructions.write(plan.ws, settings, config.network, keys, service_ports)
+        text = instructions.write(
+            plan.ws, settings, config.network, keys, service_ports, plan.toolbox.instructions
+        )
         made = environment.for_sandbox(
             plan.ws,
             config.loaded,
@@ -143,6 +145,7 @@ class SandboxStep:
             preferences=plan.preferences,
             host=os.environ,
             instructions=text,
+            tools=plan.toolbox.contribution,
         )
         self.variables = made.variables
         for warning in made.warnings:

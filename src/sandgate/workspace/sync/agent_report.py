@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from sandgate.container_paths import PROGRAMS, WORKSPACES
+from sandgate.container_paths import PROGRAMS, PYTHON, WORKSPACES
 from sandgate.errors import SandgateError
 from sandgate.git import objects, refs
 from sandgate.git.commands import InsideGit
@@ -104,7 +104,7 @@ def parse(answer: bytes) -> Report:
 
 
 def ask(ws: Workspace, inside: InsideGit, *, sample: bool, survey: bool) -> Report:
-    argv = ["/usr/bin/python3", "-ES", f"{PROGRAMS}/agent_side.py", ws.form]
+    argv = [PYTHON, "-ES", f"{PROGRAMS}/agent_side.py", ws.form]
     argv += ["--sample"] * sample + ["--survey"] * survey
     if ws.form == "mirrored" and not ws.paths.sending_journal.exists():
         argv.append("--tidy")  # Old samples are needed only to undo a sending.

@@ -23,6 +23,7 @@ from sandgate.workspace.sync.quarantine import Inbox
 from sandgate.workspace.untrusted import remove_tree
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
+_PACKED_HEADER = "# pack-refs with: \n"  # Git does without it, but the .NET SDK does not.
 
 
 def ref_stamps(path: Path) -> list[tuple[object, ...]]:
@@ -59,7 +60,7 @@ class SharedRepo(AgentRepo):
         shallow.write(draft / "shallow", self.state.shallow)
         listed = sorted((host.branches | one_way).items())
         packed = "".join(f"{tip} {name}\n" for name, tip in listed)
-        (draft / "packed-refs").write_text(packed, errors="surrogateescape")
+        (draft / "packed-refs").write_text(_PACKED_HEADER + packed, errors="surrogateescape")
         ref_store.point_head(git, host)
         git.run("config", "core.bare", "false")
         git.run("config", *INCLUDE_SYSTEM)

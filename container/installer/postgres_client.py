@@ -4,27 +4,16 @@
 Only the programs and the libraries that they load are kept.
 """
 
-import asyncio
 import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-import rattler
+import conda
 
 PROGRAMS = ("psql", "pg_dump", "pg_dumpall", "pg_restore", "pg_isready", "createdb", "dropdb")
 FOLDER = Path("/opt/postgres-client")
-
-
-async def install_everything(scratch: Path) -> Path:
-    gateway = rattler.Gateway(cache_dir=scratch / "index")
-    machine = rattler.VirtualPackage.detect()
-    packages = await rattler.solve(
-        ["conda-forge"], ["postgresql"], gateway=gateway, virtual_packages=machine
-    )
-    await rattler.install(packages, scratch / "all", scratch / "cache", show_progress=False)
-    return scratch / "all"
 
 
 def keep(program: Path, prefix: Path) -> None:
@@ -39,8 +28,11 @@ def keep(program: Path, prefix: Path) -> None:
     link.symlink_to(kept)
 
 
+conda.library()
 with tempfile.TemporaryDirectory() as scratch:
-    prefix = asyncio.run(install_everything(Path(scratch)))
+    prefix = Path(scratch)
+    conda.install(["postgresql"], prefix)
+    conda.remove_downloads()
     for part in ("bin", "lib"):
         (FOLDER / part).mkdir(parents=True, exist_ok=True)
     for name in PROGRAMS:

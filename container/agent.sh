@@ -1,0 +1,7 @@
+#!/bin/sh
+# Each built-in agent's command is a link to this. It has the agent fetched on its first use.
+name=${0##*/}
+folder=/opt/sandgate/agents/$name
+[ -e "$folder/installed.json" ] ||
+  /opt/sandgate/runtime/bin/python3 -I /opt/sandgate/fetch_agent.py "$name" || exit 127
+exec "$folder/commands/$name" "$@"

@@ -1,0 +1,70 @@
+"""GitHub's Copilot CLI."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.container_paths import FILES
+from sandgate.credentials.key import PLACEHOLDER
+
+_MCP_FILE = "copilot-mcp.json"
+_INSTRUCTIONS = "/etc/copilot"
+# With a key of the user's own it needs to be told a model, which `-- --model NAME` overrides.
+_WITH_KEY = {
+    "anthropic": ("", {"COPILOT_MODEL": "claude-sonnet-4-6"}),
+    "openai": ("/v1", {"COPILOT_MODEL": "gpt-5.4", "COPILOT_PROVIDER_WIRE_API": "responses"}),
+}
+
+
+class Copilot(Agent):
+    name = "copilot"
+    package = "@github/copilot"
+
+    command = ("copilot", f"--additional-mcp-config=@{FILES}/{_MCP_FILE}")
+    unattended = ("--yolo",)
+    headless = ("-p",)
+
+    env = {"COPILOT_AUTO_UPDATE": "false", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": _INSTRUCTIONS}
+    hosts = https_hosts("*.githubcopilot.com", "api.github.com", "github.com")
+    keys = tuple(_WITH_KEY)
+    state = (".copilot",)
+
+    login = ("copilot", "login")
+    login_note = "Copilot keeps a GitHub token inside, and its hosts include GitHub's own"
+    credentials = (".copilot/config.json",)
+
+    imports = under(".copilot", "copilot-instructions.md", "agents", "skills")
+    moved_by = {".copilot": "COPILOT_HOME"}
+
+    def argv(self, prompt: str | None, extra: Sequence[str], *, ask: bool) -> list[str]:
+        """No option stops it asking whether to trust the folder, but this variable does."""
+        trusting = [] if ask else ["env", "COPILOT_ALLOW_ALL=true"]
+        return [*trusting, *super().argv(prompt, extra, ask=ask)]
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        servers = {name: found | {"tools": ["*"]} for name, found in briefing.mcp_servers().items()}
+        added = Contribution(
+            image_links={
+                f"{_INSTRUCTIONS}/.github/instructions/sandgate.instructions.md": f"{FILES}/copilot.md"
+            },
+            files={
+                _MCP_FILE: json.dumps({"mcpServers": servers}),
+                "copilot.md": briefing.instructions,
+            },
+        )
+        name = next((name for name in _WITH_KEY if name in briefing.keys), None)
+        if name:
+            path, more = _WITH_KEY[name]
+            added.variables = {
+                "COPILOT_OFFLINE": "true",
+                "COPILOT_PROVIDER_TYPE": name,
+                "COPILOT_PROVIDER_BASE_URL": briefing.keys[name].base_url + path,
+                "COPILOT_PROVIDER_API_KEY": PLACEHOLDER,
+                **more,
+            }
+        return added
+
+
+AGENT = Copilot()

@@ -1,0 +1,63 @@
+"""Pi."""
+
+from __future__ import annotations
+
+import json
+
+from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.credentials.key import PLACEHOLDER
+
+_EXTENSION = f"{FILES}/pi.js"
+# For each key: Pi's name for its provider, and the path that it expects after a base URL.
+_PROVIDERS = {
+    "anthropic": ("anthropic", ""),
+    "openai": ("openai", "/v1"),
+    "gemini": ("google", "/v1beta"),
+}
+
+
+def _extension(briefing: Briefing) -> str:
+    """Its settings files are the user's, so the keys and the MCP servers come as an extension."""
+    calls: list[tuple[str, str, object]] = []
+    for name, (provider, path) in _PROVIDERS.items():
+        if name in briefing.keys:
+            route = {"baseUrl": briefing.keys[name].base_url + path, "apiKey": PLACEHOLDER}
+            calls.append(("registerProvider", provider, route))
+    calls += [("registerMcpServer", *server) for server in briefing.mcp_servers().items()]
+    rows = (f"  pi.{call}({json.dumps(name)}, {json.dumps(what)});\n" for call, name, what in calls)
+    return f"export default function (pi) {{\n{''.join(rows)}}}\n"
+
+
+class Pi(Agent):
+    name = "pi"
+    package = "@earendil-works/pi-coding-agent"
+
+    command = ("pi", "--append-system-prompt", INSTRUCTIONS_FILE)
+    unattended = ("--approve",)  # It never asks before a command, only about a project's files.
+    headless = ("-p",)
+
+    env = {"PI_OFFLINE": "1"}
+    hosts = https_hosts(
+        "api.anthropic.com",
+        "api.openai.com",
+        "auth.openai.com",
+        "chatgpt.com",
+        "generativelanguage.googleapis.com",
+    )
+    keys = tuple(_PROVIDERS)
+    state = (".pi",)
+    home_links = {".pi/agent/extensions/sandgate.js": _EXTENSION}
+
+    login = ("pi",)
+    login_note = "type /login on Pi's screen"
+    callback = 1455
+    credentials = (".pi/agent/auth.json",)
+
+    imports = under(".pi/agent", "AGENTS.md", "prompts", "skills")
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        return Contribution(files={"pi.js": _extension(briefing)})
+
+
+AGENT = Pi()

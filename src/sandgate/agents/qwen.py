@@ -1,0 +1,65 @@
+"""Qwen Code."""
+
+from __future__ import annotations
+
+import json
+
+from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
+
+# For each key: its name for that kind of API, and a model, which `-- --model NAME` overrides.
+_WITH_KEY = {"openai": ("openai", "gpt-5.4"), "anthropic": ("anthropic", "claude-sonnet-4-6")}
+
+
+def _defaults(briefing: Briefing) -> str:
+    """The user's own settings win over these."""
+    servers = {
+        name: {"httpUrl": server["url"]} if "url" in server else server
+        for name, server in briefing.mcp_servers().items()
+    }
+    tell = f"jq -Rs '{{hookSpecificOutput: {{additionalContext: .}}}}' {INSTRUCTIONS_FILE}"
+    settings: dict[str, object] = {
+        "$version": 4,
+        "general": {"enableAutoUpdate": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "mcpServers": servers,
+        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": tell}]}]},
+    }
+    name = next((name for name in _WITH_KEY if name in briefing.keys), None)
+    if name:
+        kind, model = _WITH_KEY[name]
+        settings |= {"security": {"auth": {"selectedType": kind}}, "model": {"name": model}}
+    return json.dumps(settings)
+
+
+class Qwen(Agent):
+    name = "qwen"
+    package = "@qwen-code/qwen-code"
+
+    command = ("qwen",)
+    unattended = ("--yolo",)
+    attended = ("--approval-mode=default",)
+    headless = ("-p",)
+
+    env = {"QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"}
+    hosts = https_hosts(
+        *("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"),
+        *("coding.dashscope.aliyuncs.com", "coding-intl.dashscope.aliyuncs.com"),
+    )
+    keys = tuple(_WITH_KEY)
+    state = (".qwen",)
+
+    login = ("qwen",)
+    login_note = "type /auth on Qwen Code's screen. A key that you give it there stays inside"
+    credentials = under(".qwen", "oauth_creds.json", ".env")
+
+    imports = under(".qwen", "QWEN.md", "commands", "skills", "agents")
+
+    def contribute(self, briefing: Briefing) -> Contribution:
+        return Contribution(
+            image_links={"/etc/qwen-code/system-defaults.json": f"{FILES}/qwen.json"},
+            files={"qwen.json": _defaults(briefing)},
+        )
+
+
+AGENT = Qwen()

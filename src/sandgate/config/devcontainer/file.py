@@ -1,0 +1,70 @@
+"""Finds a project's devcontainer.json, and puts what it sets below the user's settings."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgate.config.devcontainer.model import Devcontainer
+from sandgate.config.document import read_bounded
+from sandgate.config.layers import Entry, Layer
+from sandgate.errors import UsageError
+
+USUAL_PLACES = (".devcontainer/devcontainer.json", ".devcontainer.json")
+_SETUP, _PUBLISH = ("setup",), ("network", "publish")
+
+
+class File(NamedTuple):
+    path: Path
+    content: bytes
+    root: Path
+
+    @property
+    def fingerprint(self) -> str:
+        """Its place counts, since its paths are relative to that."""
+        place = bytes(self.path.relative_to(self.root))
+        return hashlib.sha256(place + b"\0" + self.content).hexdigest()
+
+    def read(self) -> Devcontainer:
+        from sandgate.config.devcontainer import reader  # Few projects need its parser.
+
+        return reader.read(self.path, self.content, self.root)
+
+
+def locate(original: Path, setting: str | bool) -> Path | None:
+    """`setting` is that of `image.devcontainer`."""
+    if setting == "auto":
+        usual = (original / place for place in USUAL_PLACES)
+        return next((path for path in usual if path.is_file()), None)
+    if not isinstance(setting, str):
+        return None
+    path = original / setting
+    return path / "devcontainer.json" if path.is_dir() else path
+
+
+def load(path: Path, original: Path) -> File:
+    if not path.resolve().is_relative_to(original.resolve()):
+        raise UsageError(f"{path} is a link that leaves the repository", "make it a file")
+    return File(path, read_bounded(path), original)
+
+
+def beneath(layer: Layer, found: Devcontainer) -> Layer:
+    """The settings win over its variables and ports. Its commands run before `setup`."""
+    origin = str(found.path)
+    joined = {("env", name): Entry(text, origin) for name, text in found.env.items()} | layer
+    if found.setup:
+        own = layer.get(_SETUP)
+        joined[_SETUP] = (
+            Entry(f"{found.setup}\n{own.value}", f"{origin}, {own.origin}")
+            if own
+            else Entry(found.setup, origin)
+        )
+    if found.ports:
+        own = layer.get(_PUBLISH)
+        joined[_PUBLISH] = (
+            Entry((*found.ports, *own.value), f"{origin}, {own.origin}")
+            if own
+            else Entry(tuple(found.ports), origin)
+        )
+    return joined

@@ -1,0 +1,106 @@
+"""The build that a devcontainer.json describes, from the original's committed, unhidden files."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from sandgate.config.devcontainer.model import Build
+from sandgate.config.globs import Globs
+from sandgate.errors import UsageError
+from sandgate.git import objects
+from sandgate.images.layer import BASE_REPOSITORY, Layer
+from sandgate.text import printable
+from sandgate.units import show_size
+from sandgate.workspace.original import Original
+
+MAX_CONTEXT = 100 * 1024**2
+DOCKERFILE = ".sandgate.Dockerfile"  # Its name in the context, which need not hold the real one.
+_PLAIN, _EXECUTABLE = "100644", "100755"
+_WAY_OUT = "or set `image.devcontainer: false`"
+
+
+def _instructions(dockerfile: bytes) -> Iterator[tuple[str, list[str]]]:
+    """Each one's name and words."""
+    text = dockerfile.decode("utf-8-sig", errors="replace").replace("\r", "")
+    rows = [row for row in text.split("\n") if row.strip() and not row.lstrip().startswith("#")]
+    for row in re.sub(r"\\[ \t]*\n", "", "\n".join(rows)).splitlines():
+        name, *words = row.split() or [""]
+        yield name.upper(), words
+
+
+def _sources(words: list[str]) -> list[str]:
+    """Of a COPY or an ADD. One with a variable in it could be anything in its folder."""
+    if any(word.startswith("--from") for word in words):
+        return []
+    paths = [word for word in words if not word.startswith("--")]
+    if paths and paths[0].startswith("["):
+        with suppress(ValueError):
+            paths = [str(path) for path in json.loads(" ".join(paths))]
+    plain = (re.sub(r"[^/]*\$.*", "", path.strip("\"'")) for path in paths[:-1])
+    return [posixpath.normpath(f"/{path}").lstrip("/") for path in plain]
+
+
+def _is_copied(path: str, sources: list[str]) -> bool:
+    return any(
+        not source or fnmatchcase(path, source) or fnmatchcase(path, f"{source}/*")
+        for source in sources
+    )
+
+
+def _parents(instructions: list[tuple[str, list[str]]]) -> tuple[str, ...]:
+    """The engine itself pulls one that is named through a variable."""
+    stages, found = {"scratch"}, []
+    for words in (words for name, words in instructions if name == "FROM"):
+        image, *rest = [word for word in words if not word.startswith("--")] or ["scratch"]
+        if image.lower() not in stages and re.fullmatch(r"\w[\w./:@-]*", image):
+            found.append(image)
+        stages.update(word.lower() for word in rest[1:])
+    return tuple(dict.fromkeys(found))
+
+
+def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
+    """Its context holds only what the Dockerfile copies, so other commits change nothing."""
+    git, head = original.git, original.git.resolve("HEAD")
+    usable = {
+        path: entry
+        for path, entry in (objects.listing(git, head) if head else {}).items()
+        if entry.mode in (_PLAIN, _EXECUTABLE) and path not in hide
+    }
+    if build.dockerfile not in usable:
+        raise UsageError(
+            f"the dev container's {printable(build.dockerfile)} is not committed, or is hidden",
+            f"commit it, {_WAY_OUT}",
+        )
+    dockerfile = git.run("cat-file", "blob", usable[build.dockerfile].id)
+    instructions = list(_instructions(dockerfile))
+    sources = [
+        source
+        for name, words in instructions
+        if name in ("COPY", "ADD")
+        for source in _sources(words)
+    ]
+    start = f"{build.context}/".removeprefix("/")
+    context = {path.removeprefix(start): usable[path] for path in usable if path.startswith(start)}
+    context = {path: entry for path, entry in context.items() if _is_copied(path, sources)}
+
+    ids = [entry.id for entry in context.values()]
+    if sum(size for _, size in objects.measure(git, ids).values()) > MAX_CONTEXT:
+        raise UsageError(
+            f"the dev container's Dockerfile copies more than {show_size(MAX_CONTEXT)}",
+            f"copy less, {_WAY_OUT}",
+        )
+    contents = dict(objects.contents(git, dict.fromkeys(ids)))
+    return Layer(
+        BASE_REPOSITORY,
+        {path: contents[entry.id] for path, entry in context.items()} | {DOCKERFILE: dockerfile},
+        build.arguments,
+        executables=tuple(path for path, entry in context.items() if entry.mode == _EXECUTABLE),
+        dockerfile=DOCKERFILE,
+        target=build.target,
+        parents=_parents(instructions),
+    )

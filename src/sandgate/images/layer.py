@@ -1,0 +1,37 @@
+"""One build of an image. Its tag follows its inputs."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+BASE_REPOSITORY = "sandgate-base"
+PROJECT_REPOSITORY = "sandgate"
+DRAFT_REPOSITORY = "sandgate-draft"  # For a build that is under way.
+REPOSITORIES = (BASE_REPOSITORY, PROJECT_REPOSITORY, DRAFT_REPOSITORY)
+
+
+class Layer(Struct, frozen=True):
+    repository: str
+    files: Mapping[str, bytes]  # The build's context.
+    arguments: Mapping[str, str]
+    downloads: bool = True
+    addresses: tuple[str, ...] = ()  # The arguments that name a server which the build dials.
+    executables: tuple[str, ...] = ()  # Among its files.
+    dockerfile: str = "Dockerfile"
+    target: str | None = None  # The stage to stop at.
+    parents: tuple[str, ...] = ()  # Images that it is built on, and that may need a pull.
+
+    @property
+    def fingerprint(self) -> str:
+        inputs = (sorted(self.arguments.items()), self.executables, self.dockerfile, self.target)
+        found = hashlib.sha256(repr(inputs).encode())
+        for name, content in sorted(self.files.items()):
+            found.update(repr((name, len(content))).encode() + content)
+        return found.hexdigest()
+
+    @property
+    def tag(self) -> str:
+        return f"{self.repository}:{self.fingerprint[:16]}"

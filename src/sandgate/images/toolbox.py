@@ -1,0 +1,68 @@
+"""The tools that a sandbox has, and all that they add to it. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from sandgate.agents.base import Contribution
+from sandgate.config.schema import Registries
+from sandgate.images.addons import Addon, Installed
+from sandgate.images.toolchains.choice import Wanted
+
+
+class Tool(Struct, frozen=True):
+    wanted: Wanted
+    version: str | None  # None if it is not known.
+    addon: Addon | None = None  # None if the image has it.
+    installed: Installed | None = None
+    is_users_own: bool = False  # The settings have put it in the image, and set it up.
+
+    @property
+    def title(self) -> str:
+        return f"{self.wanted.tool.name} {self.version or ''}".strip()
+
+    def __str__(self) -> str:
+        return f"{self.title} ({self.wanted.wish.file})"
+
+
+class Toolbox(Struct, frozen=True):
+    tools: Sequence[Tool] = ()
+    mirrors: Registries = Registries()
+    asked_for: Sequence[str] = ()  # All that was wanted, whether or not it could be had.
+
+    @property
+    def addons(self) -> list[Addon]:
+        return [tool.addon for tool in self.tools if tool.addon]
+
+    @property
+    def sources(self) -> list[str]:
+        found = [self.mirrors.npm, self.mirrors.python]
+        for tool in self.tools:
+            found += tool.wanted.tool.sources(self.mirrors)
+            found += tool.installed.sources if tool.installed and not self.mirrors.npm else ()
+        return [url for url in found if url]
+
+    @property
+    def contribution(self) -> Contribution:
+        parts = [Contribution(path=[f"{addon.folder}/commands" for addon in self.addons])]
+        for tool in self.tools:
+            toolchain = tool.wanted.tool
+            parts.append(toolchain.contribute(self.mirrors))
+            if not tool.is_users_own:
+                parts.append(Contribution(variables=dict(toolchain.variables)))
+            if tool.addon:
+                parts.append(Contribution(variables=dict(toolchain.addon_variables)))
+        return Contribution.joined(parts)
+
+    @property
+    def instructions(self) -> list[str]:
+        if not self.tools:
+            return []
+        advice = (tool.wanted.tool.advice for tool in self.tools)
+        titles = ", ".join(tool.title for tool in self.tools)
+        return [
+            f"These tools are on PATH, and set up for the proxy: {titles}.",
+            *filter(None, advice),
+        ]

@@ -1,0 +1,1 @@
+"""The tools that a project can have: a file for each language, and how they are chosen."""

@@ -1,0 +1,136 @@
+"""Which tools a project gets: those that the settings name, and those that its files ask for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from msgspec import Struct, structs
+
+from sandgate.config.load import Loaded
+from sandgate.errors import UsageError
+from sandgate.images.toolchains import registry, versions
+from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.versions import Span
+from sandgate.text import nearest
+
+AUTO = "auto"
+SETTING = "image.tools"
+_MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
+
+
+class Wanted(Struct, frozen=True):
+    tool: Toolchain
+    wish: Wish  # Its file is a path from the repository's root, or the setting.
+    span: Span  # What to install.
+
+    @property
+    def is_typed(self) -> bool:
+        return self.wish.file == SETTING
+
+    def __str__(self) -> str:
+        return f"{self.tool.name} {self.span}".strip()
+
+
+class Choice(Struct, frozen=True):
+    tools: list[Wanted]
+    problems: list[str]
+
+
+def _parse(entry: str) -> tuple[Toolchain, Wish]:
+    name, _, version = entry.partition("@")
+    tool = registry.find(name)
+    if not tool:
+        close = nearest(name.lower(), [AUTO, *registry.KNOWN])
+        raise UsageError(
+            f"{SETTING} names no tool: {name}",
+            f"did you mean `{close}`?" if close else f"use {', '.join(registry.KNOWN)}",
+        )
+    if version in ("", "latest"):
+        return tool, Wish(SETTING)
+    if not re.fullmatch(r"v?\d{1,6}(\.\d{1,6}){0,2}", version):
+        raise UsageError(f"{SETTING} has {entry}", f"write a number after {name}@, or leave it out")
+    if not tool.packages_for(Span()):
+        raise UsageError(f"{SETTING} has {entry}", f"write just `{name}`: its version is Debian's")
+    return tool, Wish(SETTING, [Span.series(versions.parse(version))])
+
+
+def typed(entries: Sequence[str]) -> dict[str, Wish]:
+    """Raises UsageError for a wrong name or version."""
+    found: dict[str, Wish] = {}
+    for entry in entries:
+        if entry.lower() != AUTO:
+            tool, wish = _parse(entry)
+            if found.setdefault(tool.name, wish) != wish:
+                raise UsageError(f"{SETTING} has two versions of {tool.name}", "keep one")
+    return found
+
+
+def _pinned(folder: Folder) -> Iterator[tuple[str, str, object]]:
+    """The file, the name and the version of each tool that a version manager's file has."""
+    for file in _MISE_FILES:
+        tools = folder.toml(file, "tools")
+        for name, written in tools.items() if isinstance(tools, dict) else ():
+            first = written[0] if written and isinstance(written, list) else written
+            yield file, name, first.get("version") if isinstance(first, dict) else first
+    for row in folder.text(".tool-versions").split("\n"):
+        words = row.partition("#")[0].split()
+        if len(words) > 1:
+            yield ".tool-versions", words[0], words[1]
+
+
+def _wishes_in(folder: Folder) -> Iterator[tuple[str, Wish]]:
+    for file, name, written in _pinned(folder):
+        tool = registry.find(name)
+        if tool:
+            yield tool.name, tool.wish(file, written)
+    for tool in registry.KNOWN.values():
+        yield from ((tool.name, wish) for wish in tool.detect(folder))
+
+
+def _detected(loaded: Loaded, below: str, problems: list[str]) -> dict[str, Wish]:
+    """For each tool, the nearest file that names a version, or else the nearest that has it."""
+    assert loaded.project
+    root, wishes = loaded.project.resolve(), []
+    if loaded.devcontainer:
+        file = loaded.devcontainer.path.relative_to(loaded.project).as_posix()
+        for name, written in loaded.devcontainer.tools.items():
+            wish = registry.KNOWN[name].wish(file, written)
+            wishes.append((name, structs.replace(wish, is_feature=True)))
+    for place in (PurePosixPath(below), *PurePosixPath(below).parents):
+        folder = Folder(root, "/".join(place.parts), problems)
+        for name, wish in _wishes_in(folder):
+            wishes.append((name, structs.replace(wish, file=folder.name_of(wish.file))))
+    found: dict[str, Wish] = {}
+    for name, wish in sorted(wishes, key=lambda pair: not (pair[1].spans or pair[1].unmet)):
+        found.setdefault(name, wish)
+    return found
+
+
+def _with_required(wishes: Mapping[str, Wish]) -> dict[str, Wish]:
+    required = {
+        other: Wish(wish.file)
+        for name, wish in wishes.items()
+        for other in registry.KNOWN[name].requires
+    }
+    return required | dict(wishes)
+
+
+def choose(loaded: Loaded, below: str = "") -> Choice:
+    """Files are read from the folder `below` the project's root, and from each above it."""
+    entries, problems = loaded.settings.image.tools, list[str]()
+    wishes = typed(entries)
+    if AUTO in map(str.lower, entries) and loaded.project:
+        wishes = _detected(loaded, below, problems) | wishes
+    wishes = _with_required(wishes)
+    asked = {name: wish.spans for name, wish in wishes.items()}
+    tools = []
+    for name, tool in registry.KNOWN.items():
+        wish = wishes.get(name)
+        if wish:
+            is_exact = wish.file == SETTING and wish.spans
+            span = wish.spans[0] if is_exact else tool.to_install(wish.spans, asked)
+            tools.append(Wanted(tool, wish, span))
+    return Choice(tools, problems)

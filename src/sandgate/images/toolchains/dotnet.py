@@ -1,0 +1,53 @@
+"""The .NET SDK."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sandgate.agents.base import Contribution
+from sandgate.config.schema import Registries
+from sandgate.container_paths import TOOLS as TOOLS_FOLDER
+from sandgate.images.toolchains import versions
+from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.versions import Span
+
+
+class Dotnet(Toolchain):
+    name = program = "dotnet"
+    aliases = ("dotnet-core", "dotnet-sdk")
+
+    packages = ("dotnet-sdk", "dotnet-aspnetcore")
+    commands = ("lib/dotnet/dotnet",)
+
+    addon_variables = {"DOTNET_ROOT": f"{TOOLS_FOLDER}/dotnet/lib/dotnet"}
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        least = versions.parse(
+            folder.search("global.json", r'"sdk"[^}]{0,999}?"version"\s*:([^,}]+)')
+        )
+        if least:
+            # Unless it rolls forward, only the patches of that hundred will do.
+            rolls = folder.search(
+                "global.json", r'(?i)"rollForward"\s*:\s*"\w*(feature|minor|major)'
+            )
+            band = (*least[:2], least[2] // 100 * 100 + 100) if least[2:] and not rolls else ()
+            yield Wish("global.json", [Span(least, band).first_series(2)])
+        file = folder.first_of("*.csproj", "*.fsproj", "*.sln", "*.slnx")
+        if file:
+            yield self.wish(file, folder.search(file, r"<TargetFramework>net(\d+\.\d+)"))
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        return ["https://api.nuget.org"]
+
+    def contribute(self, mirrors: Registries) -> Contribution:
+        quiet = (
+            *("CLI_TELEMETRY_OPTOUT", "NOLOGO"),
+            *("CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE", "SKIP_WORKLOAD_INTEGRITY_CHECK"),
+        )
+        found = Contribution(variables={f"DOTNET_{name}": "true" for name in quiet})
+        found.variables["NUGET_CERT_REVOCATION_MODE"] = "offline"  # Those lists are on other hosts.
+        return found
+
+
+TOOLS = [Dotnet()]

@@ -1,0 +1,45 @@
+"""Go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sandgate.agents.base import Contribution
+from sandgate.config.schema import Registries
+from sandgate.container_paths import HOME
+from sandgate.gateway.policy.rules import by_forward
+from sandgate.images.toolchains import versions
+from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.versions import Span
+
+
+class Go(Toolchain):
+    name = "go"
+    aliases = ("golang",)
+    program = "go"
+
+    packages = ("go",)
+    without = CONDA_COMPILERS
+    commands = ("bin/go", "bin/gofmt")
+    from_debian = COMPILER
+
+    variables = {"GOPATH": f"{HOME}/go", "GOBIN": f"{HOME}/.local/bin"}
+    # conda-forge's build has other defaults than Go's own.
+    addon_variables = {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"}
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        """Both lines give the least that will do, so a later patch is taken."""
+        for file in filter(folder.has, ("go.work", "go.mod")):
+            lines = (r"^toolchain[ \t]+go([\d.]+)", r"^go[ \t]+([\d.]+)")
+            least = max(versions.parse(folder.search(file, line)) for line in lines)
+            yield Wish(file, [Span(least).first_series(2)] if least else ())
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        return [mirrors.go or "https://proxy.golang.org", "https://sum.golang.org"]
+
+    def contribute(self, mirrors: Registries) -> Contribution:
+        return Contribution(variables={"GOPROXY": by_forward(mirrors.go)} if mirrors.go else {})
+
+
+TOOLS = [Go()]

@@ -1,0 +1,175 @@
+"""Java, Maven and Gradle."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+
+from sandgate.agents.base import Contribution
+from sandgate.config.schema import Registries
+from sandgate.container_paths import FILES, HOME
+from sandgate.container_paths import TOOLS as TOOLS_FOLDER
+from sandgate.gateway.policy.rules import by_forward
+from sandgate.images.toolchains import versions
+from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.versions import Span
+from sandgate.text import quoted
+
+_CENTRAL = ("https://repo.maven.apache.org", "https://repo1.maven.org")
+_GRADLE_PLUGINS = ("https://plugins.gradle.org", "https://plugins-artifacts.gradle.org")
+_GRADLE_FILES = ("build.gradle*", "settings.gradle*")
+_IN_POM = (
+    *("maven.compiler.release", "release", "java.version"),
+    *("maven.compiler.target", "maven.compiler.source", "target"),
+)
+_IN_GRADLE = (
+    r"(?:JavaLanguageVersion\.of|jvmToolchain|(?:source|target)Compatibility)\D{1,40}([\d._]+)"
+)
+# From each version of Gradle on: the oldest Java that runs it, and the newest lasting one.
+_RUNS_GRADLE = {(): (8, 11), (7, 3): (8, 17), (8, 5): (8, 21), (9,): (17, 21)}
+
+
+class Java(Toolchain):
+    name = "java"
+    aliases = ("jdk", "openjdk")
+    program = "javac"
+
+    packages = ("openjdk",)
+    # Older builds have the JDK at the top. Java has a store of certificates of its own.
+    script = """
+    if [ -d lib/jvm ]; then ln -s lib/jvm jdk; else ln -s . jdk; fi
+    for program in java javac jar javadoc javap jcmd jdeps jlink jps jshell jstack keytool; do
+      [ ! -e jdk/bin/$program ] || ln -sf "$PWD/jdk/bin/$program" commands/
+    done
+    store=$(find -H jdk -name cacerts | head -n 1)
+    for bundle in $(find /usr/local/share/ca-certificates -name '*.crt'); do
+      rm -f /tmp/part*
+      csplit --quiet --elide-empty-files --prefix /tmp/part "$bundle" '/BEGIN CERTIFICATE/' '{*}'
+      for part in $(grep -l 'BEGIN CERTIFICATE' /tmp/part*); do
+        keytool -importcert -noprompt -keystore "$store" -storepass changeit \\
+          -alias "$bundle$part" -file "$part" >&2
+      done
+    done
+    """
+    usual = Span.series((21,))
+
+    addon_variables = {"JAVA_HOME": f"{TOOLS_FOLDER}/java/jdk"}
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        if folder.has(".java-version"):
+            yield self.wish(".java-version", folder.line(".java-version"))
+        for element in _IN_POM:
+            written = folder.search("pom.xml", rf"<{re.escape(element)}>\s*([\d.]+)")
+            if written:
+                yield self.wish("pom.xml", written)
+        file = folder.first_of("build.gradle*")
+        if file:
+            yield self.wish(file, folder.search(file, _IN_GRADLE).replace("_", "."))
+
+    def wish(self, file: str, written: object) -> Wish:
+        """Only the first number counts. Java 8 is also written 1.8, and a vendor may come first."""
+        version = versions.parse(re.sub(r"^[a-z][\w-]*-", "", str(written)))
+        number = version[1:2] if version[:1] == (1,) else version[:1]
+        return Wish(file, [Span.series(number)] if number else ())
+
+    def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
+        """Gradle must be able to run on it. A newer Java still compiles for an older one."""
+        if "gradle" not in others:
+            return super().to_install(spans, others)
+        gradle = max((span.least for span in others["gradle"]), default=max(_RUNS_GRADLE))
+        oldest, newest = _RUNS_GRADLE[max(since for since in _RUNS_GRADLE if since <= gradle)]
+        asked = max((span.least for span in spans), default=(newest,))
+        return Span.series(max(asked, (oldest,)))
+
+
+class Maven(Toolchain):
+    name = "maven"
+    aliases = ("mvn",)
+    program = "mvn"
+    requires = ("java",)
+
+    packages = ("maven",)
+    commands = ("bin/mvn",)
+    alone = True
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        if folder.has("pom.xml"):
+            yield Wish("pom.xml")
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        return [mirrors.maven] if mirrors.maven else _CENTRAL
+
+    def contribute(self, mirrors: Registries) -> Contribution:
+        # Without this, Maven 3.9 ignores Java's proxy settings.
+        found = Contribution(
+            variables={"MAVEN_OPTS": "-Daether.connector.http.useSystemProperties=true"}
+        )
+        if mirrors.maven:
+            url = by_forward(mirrors.maven)
+            mirror = f"<id>sandgate</id><mirrorOf>central</mirrorOf><url>{escape(url)}</url>"
+            found.files["maven.xml"] = (
+                f"<settings><mirrors><mirror>{mirror}</mirror></mirrors></settings>\n"
+            )
+            found.variables["MAVEN_ARGS"] = f"--global-settings {FILES}/maven.xml"
+            found.variables["MVNW_REPOURL"] = url
+        return found
+
+
+_GRADLE_MIRROR = """\
+def redirect = { repositories ->
+    repositories.withType(MavenArtifactRepository).configureEach { repository ->
+        if (repository.url?.host in ['repo.maven.apache.org', 'repo1.maven.org']) {
+            repository.url = new URI(%s)
+            repository.allowInsecureProtocol = true
+        }
+    }
+}
+beforeSettings { settings ->
+    redirect(settings.pluginManagement.repositories)
+    redirect(settings.dependencyResolutionManagement.repositories)
+}
+allprojects {
+    redirect(buildscript.repositories)
+    redirect(repositories)
+}
+"""
+
+
+class Gradle(Toolchain):
+    name = "gradle"
+    program = "gradle"
+    requires = ("java",)
+
+    packages = ("gradle",)
+    commands = ("bin/gradle",)
+    alone = True
+    script = f"""
+    home=$(dirname "$(dirname "$(readlink -f bin/gradle)")")
+    mkdir -p "$home/init.d" && ln -s {FILES}/init.gradle "$home/init.d/sandgate.gradle"
+    """
+
+    variables = {"GRADLE_USER_HOME": f"{HOME}/.gradle"}
+    advice = "Run `gradle`, not `./gradlew`, which downloads from hosts that may not be allowed."
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        wrapper = "gradle/wrapper/gradle-wrapper.properties"
+        written = folder.search(wrapper, r"^distributionUrl.*/gradle-(\d+\.\d+)")
+        if written:
+            yield self.wish(wrapper, written)
+        file = folder.first_of(*_GRADLE_FILES)
+        if file:
+            yield Wish(file)
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        return [*([mirrors.maven] if mirrors.maven else _CENTRAL), *_GRADLE_PLUGINS]
+
+    def contribute(self, mirrors: Registries) -> Contribution:
+        address = quoted(by_forward(mirrors.maven or "")).replace("$", r"\$")
+        return Contribution(
+            files={"init.gradle": _GRADLE_MIRROR % address if mirrors.maven else ""}
+        )
+
+
+TOOLS = [Java(), Maven(), Gradle()]

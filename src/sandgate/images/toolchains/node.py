@@ -1,0 +1,121 @@
+"""Node, the package managers beside npm, and the other JavaScript runtimes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from sandgate.agents.base import Contribution
+from sandgate.config.addresses import PROXY_URL
+from sandgate.config.schema import Registries
+from sandgate.container_paths import CERTIFICATES, HOME
+from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.versions import Span
+
+_CODE_NAMES = {"fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
+
+
+class Node(Toolchain):
+    name = "node"
+    aliases = ("nodejs",)
+    program = "node"
+
+    packages = ("nodejs",)
+    commands = ("bin/node", "bin/npm", "bin/npx", "bin/corepack")
+    usual = Span.series((24,))
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        for file in filter(folder.has, (".nvmrc", ".node-version")):
+            yield self.wish(file, folder.line(file))
+        pinned = folder.json("package.json", "volta", "node")
+        if pinned:
+            yield self.wish("package.json", pinned)
+        allowed = folder.json("package.json", "engines", "node")
+        if allowed:
+            yield self.wish_for_range("package.json", allowed)
+
+    def wish(self, file: str, written: object) -> Wish:
+        return super().wish(
+            file, _CODE_NAMES.get(str(written).lower().removeprefix("lts/"), written)
+        )
+
+    def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
+        return super().to_install(spans, others).first_series(1)
+
+
+class _UsesNpmRegistry(Toolchain):
+    """It is asked for by `packageManager` in package.json, or by its own files."""
+
+    registry: Literal["conda", "npm"] = "npm"
+    files: Sequence[str] = ()
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        name, _, version = str(folder.json("package.json", "packageManager")).partition("@")
+        if name == self.name:
+            yield self.wish("package.json", version)
+        yield from map(Wish, filter(folder.has, self.files))
+
+    def contribute(self, mirrors: Registries) -> Contribution:
+        """None of them reads npm's global file."""
+        return Contribution(variables={"NPM_CONFIG_REGISTRY": mirrors.npm} if mirrors.npm else {})
+
+
+class Pnpm(_UsesNpmRegistry):
+    name = program = "pnpm"
+    packages = ("pnpm",)
+    files = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
+    usual = Span.series((10,))
+
+    # In a shared workspace, it would otherwise put its store among the project's files.
+    variables = {
+        "PNPM_HOME": f"{HOME}/.local/bin",
+        "npm_config_store_dir": f"{HOME}/.cache/pnpm-store",
+        "pnpm_config_store_dir": f"{HOME}/.cache/pnpm-store",
+    }
+
+
+class Yarn(_UsesNpmRegistry):
+    name = program = "yarn"
+    files = ("yarn.lock",)
+    script = "cd /tmp; yarn config get registry 2>/dev/null || yarn config get npmRegistryServer"
+    usual = Span.series((1,))
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        yield from super().detect(folder)
+        if folder.has(".yarnrc.yml"):
+            yield Wish(".yarnrc.yml", [Span((2,))])
+
+    def packages_for(self, span: Span) -> Sequence[str]:
+        return ["yarn" if span.least < (2,) else "@yarnpkg/cli-dist"]
+
+    def contribute(self, mirrors: Registries) -> Contribution:
+        """From version 2 on, it reads only variables of its own."""
+        found = super().contribute(mirrors)
+        found.variables |= {"YARN_HTTP_PROXY": PROXY_URL, "YARN_HTTPS_PROXY": PROXY_URL}
+        found.variables["YARN_ENABLE_TELEMETRY"] = "0"
+        if mirrors.npm:
+            found.variables["YARN_NPM_REGISTRY_SERVER"] = mirrors.npm
+        return found
+
+
+class Bun(_UsesNpmRegistry):
+    name = program = "bun"
+    packages = ("bun",)
+    files = ("bun.lock", "bun.lockb", "bunfig.toml")
+
+
+class Deno(_UsesNpmRegistry):
+    name = program = "deno"
+    registry = "conda"
+    packages = ("deno",)
+    commands = ("bin/deno",)
+    files = ("deno.json", "deno.jsonc", "deno.lock")
+
+    variables = {"DENO_NO_UPDATE_CHECK": "1", "DENO_CERT": CERTIFICATES}
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        return ["https://jsr.io", "https://npm.jsr.io"]
+
+
+TOOLS = [Node(), Pnpm(), Yarn(), Bun(), Deno()]

@@ -1,0 +1,34 @@
+"""PHP, with Debian's Composer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sandgate.config.schema import Registries
+from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+
+
+class Php(Toolchain):
+    name = program = "php"
+
+    packages = ("php",)
+    commands = ("bin/php",)
+    # Debian's Composer would run on Debian's PHP, and choose packages for that version.
+    script = """
+    printf '#!/bin/sh\\nexec php -d include_path=.:/usr/share/php /usr/bin/composer "$@"\\n' >commands/composer
+    chmod +x commands/composer
+    """
+    from_debian = {"composer": "composer"}
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        if folder.has("composer.json"):
+            yield self.wish_for_range(
+                "composer.json", folder.json("composer.json", "require", "php")
+            )
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        return ["https://repo.packagist.org"]
+
+
+TOOLS = [Php()]

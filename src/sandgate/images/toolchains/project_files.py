@@ -1,0 +1,76 @@
+"""The files of one folder of the original, as data. Nothing in them is run."""
+
+from __future__ import annotations
+
+import json
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sandgate.config import document
+from sandgate.errors import UsageError
+
+
+class Folder:
+    def __init__(self, root: Path, below: str, problems: list[str]) -> None:
+        """A file that cannot be read counts as empty, and adds a line to `problems`."""
+        self._root = root
+        self._below = below
+        self._problems = problems
+
+    def name_of(self, file: str) -> str:
+        return f"{self._below}/{file}".removeprefix("/")
+
+    def has(self, file: str) -> bool:
+        """A link may not leave the repository."""
+        path = self._root / self.name_of(file)
+        return path.is_file() and path.resolve().is_relative_to(self._root)
+
+    def first_of(self, *patterns: str) -> str | None:
+        folder = self._root / self._below
+        names = (path.name for pattern in patterns for path in sorted(folder.glob(pattern)))
+        return next(filter(self.has, names), None)
+
+    def _report(self, problem: str) -> None:
+        line = f"{problem}, so no version is taken from it"
+        if line not in self._problems:
+            self._problems.append(line)
+
+    def text(self, file: str) -> str:
+        if not self.has(file):
+            return ""
+        path = self._root / self.name_of(file)
+        try:
+            return document.decode(path, document.read_bounded(path)).replace("\r", "")
+        except UsageError as error:
+            self._report(error.cause)
+            return ""
+
+    def line(self, file: str) -> str:
+        """The first that is not empty or a comment."""
+        rows = (row.partition("#")[0].strip() for row in self.text(file).split("\n"))
+        return next(filter(None, rows), "")
+
+    def search(self, file: str, pattern: str) -> str:
+        found = re.search(pattern, self.text(file), re.MULTILINE)
+        return found[1] if found else ""
+
+    def _parsed(self, file: str, parse: Callable[[str], Any], keys: tuple[str, ...]) -> Any:
+        text = self.text(file)
+        try:
+            found = parse(text) if text.strip() else None
+        except (ValueError, RecursionError):
+            self._report(f"{self.name_of(file)} is malformed")
+            return None
+        for key in keys:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found
+
+    def json(self, file: str, *keys: str) -> Any:
+        """What is under those keys, or None."""
+        return self._parsed(file, json.loads, keys)
+
+    def toml(self, file: str, *keys: str) -> Any:
+        return self._parsed(file, tomllib.loads, keys)

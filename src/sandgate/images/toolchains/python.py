@@ -1,0 +1,35 @@
+"""Python, in another version than the image's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.versions import Span
+
+
+class Python(Toolchain):
+    name = "python"
+    aliases = ("python3",)
+    program = "python3"
+
+    packages = ("python", "pip")
+    commands = ("bin/python*", "bin/pip*", "bin/pydoc*")
+    usual = Span.series((3, 13))
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        if folder.has(".python-version"):
+            yield self.wish(".python-version", folder.line(".python-version"))
+        for keys in (("project", "requires-python"), ("tool", "poetry", "dependencies", "python")):
+            allowed = folder.toml("pyproject.toml", *keys)
+            if allowed:
+                yield self.wish_for_range("pyproject.toml", allowed)
+
+    def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
+        """The oldest that the project allows has the most wheels."""
+        span = super().to_install(spans, others)
+        return self.usual if span.least == (3,) else span.first_series(2)
+
+
+TOOLS = [Python()]

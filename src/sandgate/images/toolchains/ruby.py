@@ -1,0 +1,44 @@
+"""Ruby, with Bundler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sandgate.config.schema import Registries
+from sandgate.container_paths import HOME
+from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+
+# Gems with C code call the compiler by the name that it had when conda-forge built Ruby.
+_NAME_COMPILERS = """
+for tool in cc gcc c++ g++ cpp ar gcc-ar as ld nm gcc-nm ranlib gcc-ranlib strip objcopy; do
+  wrapper=commands/$(uname -m)-conda-linux-gnu-$tool
+  printf '#!/bin/sh\\nexec %s "$@"\\n' $tool >$wrapper
+  chmod +x $wrapper
+done
+"""
+
+
+class Ruby(Toolchain):
+    name = program = "ruby"
+
+    packages = ("ruby",)
+    without = CONDA_COMPILERS
+    commands = tuple(f"bin/{name}" for name in ("ruby", "gem", "bundle*", "rake", "irb", "erb"))
+    script = _NAME_COMPILERS
+    from_debian = COMPILER
+
+    variables = {"GEM_HOME": f"{HOME}/.local"}  # Its programs are then on PATH.
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        if folder.has(".ruby-version"):
+            yield self.wish(".ruby-version", folder.line(".ruby-version"))
+        if folder.has("Gemfile"):
+            allowed = folder.search("Gemfile", r"""^[ \t]*ruby[ \t(]+(["'][^#\n:]*)""")
+            yield self.wish_for_range("Gemfile", allowed)
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        return ["https://rubygems.org", "https://index.rubygems.org"]
+
+
+TOOLS = [Ruby()]

@@ -1,0 +1,64 @@
+"""Rust, with Cargo."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sandgate.agents.base import Contribution
+from sandgate.config.schema import Registries
+from sandgate.container_paths import CERTIFICATES, FILES, HOME
+from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
+from sandgate.images.toolchains.project_files import Folder
+from sandgate.text import quoted
+
+
+def _config(mirror: str | None) -> str:
+    rows = [f"http.cainfo = {quoted(CERTIFICATES)}", f'install.root = "{HOME}/.local"']
+    if mirror:
+        rows.append('source.crates-io.replace-with = "mirror"')
+        rows.append(f"source.mirror.registry = {quoted(f'sparse+{mirror}/')}")
+    return "\n".join(rows) + "\n"
+
+
+class Rust(Toolchain):
+    name = "rust"
+    aliases = ("cargo",)
+    program = "cargo"
+
+    packages = ("rust",)
+    without = CONDA_COMPILERS
+    commands = ("bin/cargo*", "bin/rust*", "bin/clippy-driver")
+    script = "rm -rf share/doc"
+    from_debian = COMPILER
+
+    variables = {"CARGO_HOME": f"{HOME}/.cargo"}
+
+    def detect(self, folder: Folder) -> Iterator[Wish]:
+        """Cargo.toml's `rust-version` is only the least that works, so it gets the newest."""
+        for file in filter(folder.has, ("rust-toolchain.toml", "rust-toolchain")):
+            is_toml = "[" in folder.text(file)
+            channel = folder.toml(file, "toolchain", "channel") if is_toml else folder.line(file)
+            yield self.wish(file, channel)
+        if folder.has("Cargo.toml"):
+            yield Wish("Cargo.toml")
+
+    def wish(self, file: str, written: object) -> Wish:
+        for channel in ("nightly", "beta"):
+            if str(written).startswith(channel):
+                return Wish(file, unmet=f"the {channel} channel")
+        return super().wish(file, written)
+
+    def sources(self, mirrors: Registries) -> Sequence[str]:
+        if mirrors.cargo:
+            return [mirrors.cargo]
+        return ["https://index.crates.io", "https://static.crates.io"]
+
+    def contribute(self, mirrors: Registries) -> Contribution:
+        """Cargo reads the settings of every folder above it, and so those of the root."""
+        return Contribution(
+            image_links={"/.cargo/config.toml": f"{FILES}/cargo.toml"},
+            files={"cargo.toml": _config(mirrors.cargo)},
+        )
+
+
+TOOLS = [Rust()]

@@ -1,0 +1,89 @@
+"""The ways in which projects write a version, reduced to two bounds. Pure.
+
+Only numbers come out of here, so no text of a project's reaches an installer.
+"""
+
+from __future__ import annotations
+
+import re
+
+from msgspec import Struct
+
+Version = tuple[int, ...]
+_NUMBERS = r"\d{1,6}(?:\.\d{1,6}){0,3}"
+_TERM = re.compile(rf"(>=|<=|~=|~>|==|!=|[<>^~=])?\s*v?({_NUMBERS})(?:\.[x*])*", re.ASCII)
+_MAX_LENGTH = 200
+
+
+def parse(text: str) -> Version:
+    """The first version in the text, or the empty one."""
+    found = re.search(_NUMBERS, text[:_MAX_LENGTH], re.ASCII)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def show(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+def _after(version: Version) -> Version:
+    return (*version[:-1], version[-1] + 1) if version else ()
+
+
+class Span(Struct, frozen=True):
+    """From `least` up to, but without, `below`. An empty bound is no bound."""
+
+    least: Version = ()
+    below: Version = ()
+
+    @classmethod
+    def series(cls, version: Version) -> Span:
+        """All that start so: 1.24 has 1.24.0 and 1.24.7."""
+        return cls(version, _after(version))
+
+    def __contains__(self, version: Version) -> bool:
+        padded = (*version, 0, 0, 0)
+        return self.least <= padded and (not self.below or padded < self.below)
+
+    def first_series(self, digits: int) -> Span:
+        """Its lowest series, where that many numbers name one."""
+        if not self.least:
+            return self
+        end = _after((*self.least, 0, 0)[:digits])
+        return Span(self.least, min(end, self.below or end))
+
+    def __str__(self) -> str:
+        if self.below == _after(self.least):
+            return show(self.least)
+        bounds = [f">={show(self.least)}"] if self.least else []
+        return ",".join(bounds + ([f"<{show(self.below)}"] if self.below else []))
+
+
+def _span_of(operator: str, version: Version) -> Span:
+    match operator:
+        case ">=" | ">":
+            return Span(version)
+        case "<":
+            return Span((), version)
+        case "<=":
+            return Span((), _after(version))
+        case "^":
+            return Span(version, _after(version[:1]))
+        case "~":
+            return Span(version, _after(version[:2]))
+        case "~=" | "~>":
+            return Span(version, _after(version[:-1] or version))
+        case "!=":
+            return Span()
+    return Span.series(version)
+
+
+def ranges(text: str) -> list[Span]:
+    """A range as npm, pip, Bundler or Composer write it: a span for each of its alternatives."""
+    found = []
+    for alternative in re.split(r"\|+", text[:_MAX_LENGTH]):
+        terms = _TERM.findall(re.sub(r"^(.*) - ", r">=\1 <=", alternative.strip()))
+        spans = [_span_of(operator, parse(numbers)) for operator, numbers in terms]
+        if spans:
+            ends = [span.below for span in spans if span.below]
+            found.append(Span(max(span.least for span in spans), min(ends, default=())))
+    return found

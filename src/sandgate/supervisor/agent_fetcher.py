@@ -1,0 +1,51 @@
+"""Installs a built-in agent whose command was typed inside before it was ever used."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from concurrent.futures import Future
+
+from sandgate.errors import SandgateError
+from sandgate.gateway.transport.outbound import Refusal
+from sandgate.report import Reporter
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.plan import Plan
+
+PATH = "_agents"  # On the broker's port. No key's name can start so.
+
+
+class AgentFetcher:
+    """The sandbox chooses only which one. The user's settings say where from, and which version."""
+
+    def __init__(self, plan: Plan, events: Events) -> None:
+        self._plan = plan
+        self._events = events
+        self._one_at_a_time = asyncio.Lock()
+
+    def _install(self, name: str, done: Future[None]) -> None:
+        plan = self._plan
+        if not done.set_running_or_notify_cancel():
+            return
+        try:
+            addon = plan.recipe.agents[name]
+            plan.backend.install_addon(plan.ws.home, plan.recipe, addon, Reporter(), name)
+        except Exception as error:
+            done.set_exception(error)
+        else:
+            done.set_result(None)
+
+    async def fetch(self, name: str) -> None:
+        if name not in self._plan.recipe.agents:
+            raise Refusal(404, "Sandgate has no such agent")
+        async with self._one_at_a_time:
+            done = Future[None]()
+            # A download must not keep the supervisor from ending.
+            threading.Thread(target=self._install, args=(name, done), daemon=True).start()
+            try:
+                await asyncio.wrap_future(done)
+            except SandgateError as error:
+                # What the installer said may name the user's proxy, so it does not go inside.
+                self._events.warn(error.summary)
+                text = f"{name} could not be fetched; on the host, run `sandgate build {name}`"
+                raise Refusal(502, text) from None
