@@ -8,6 +8,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+BACKGROUND_START = "starting"  # Stands for the name of a container that is yet to come.
+
 
 def digest(text: str, length: int) -> str:
     import hashlib  # Joining a sandbox needs no digest, and this takes 5 ms to load.
@@ -36,6 +38,7 @@ class Home:
 
         self.workspaces = state / "workspaces"
         self.projects = state / "projects"
+        self.downloads = state / "downloads"
         self.locks = state / "locks"
         self.image_lock = self.locks / "image"
         self.crash_reports = state / "crashes"
@@ -83,6 +86,9 @@ class Home:
     def trust(self, original: Path) -> Path:
         return self.projects / f"{digest(str(original), 16)}.json"
 
+    def downloads_of(self, original: Path) -> Path:
+        return self.downloads / digest(str(original), 16)
+
     def creation_lock(self, slug: str) -> Path:
         return self.locks / slug
 
@@ -119,6 +125,10 @@ class WorkspacePaths:
         self.original_mark = host / "original.json"
         self.start_facts = host / "facts.json"
         self.setup_done = host / "setup.json"
+        self.copied = host / "copied.json"
+        self.brought = host / "brought.json"  # By `start --with-uncommitted`.
+        self.untouched = host / "untouched"  # Exists until its first sandbox has started.
+        self.has_downloads = host / "has-downloads"
         self.merge_verdicts = host / "merges.json"
         self.run = host / "run.json"
         self.status = host / "status.json"
@@ -142,6 +152,7 @@ class WorkspacePaths:
         self.supervisor_lock = host / "supervisor.lock"
         self.scratch_lock = host / "scratch.lock"
         self.markers = host / "containers"  # A file for each container that may still exist.
+        self.background_start = self.markers / BACKGROUND_START
 
         self.control_socket = host / "control.sock"
         self.mcp_socket = host / "mcp.sock"

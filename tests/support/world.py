@@ -202,6 +202,12 @@ class World:
             f" git commit -qm 'agent {name}' {name}; git rev-parse HEAD"
         )
 
+    def task(self, script, *flags, **options):
+        """`agent-start`, with a shell for an agent."""
+        if "agents" not in self.settings:
+            self.configure(agents={"shell": {"command": "bash -ec"}})
+        return self.run("agent-start", "shell", "-p", script, *flags, **options)
+
     @property
     def engine(self):
         return Engine(Endpoint(self.env["DOCKER_HOST"], "the tests"))
@@ -240,3 +246,8 @@ class World:
             assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
         assert self.take_crash_reports() == []
         remove_tree(self.root)
+
+
+def committing(name):
+    """A script for an agent."""
+    return f"echo {name} >{name}; git add {name}; git commit -qm 'agent {name}' {name}"

@@ -70,6 +70,7 @@ class Agent:
     attended: Sequence[str] = ()  # Turns them on, where that is not its default.
     subcommand: Sequence[str] = ()  # Goes before the options of a headless run.
     headless: Sequence[str] = ()  # Goes before the prompt.
+    resume: Sequence[str] = ()  # Takes up the folder's last conversation.
 
     # What a sandbox that is started for it has. Paths are relative to the home.
     env: Mapping[str, str] = {}
@@ -98,8 +99,11 @@ class Agent:
         """Every sandbox asks every built-in agent, since `exec` can run any of them."""
         return Contribution()
 
-    def argv(self, prompt: str | None, extra: Sequence[str], *, ask: bool) -> list[str]:
+    def argv(
+        self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
+    ) -> list[str]:
         options = [*(self.attended if ask else self.unattended), *extra]
+        options = [*self.resume, *options] if resume else options
         if prompt is None:
             return [*self.command, *options]
         # A leading dash would make the prompt an option.

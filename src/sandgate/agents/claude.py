@@ -15,6 +15,7 @@ class Claude(Agent):
     unattended = ("--dangerously-skip-permissions",)
     attended = ("--permission-mode=default",)
     headless = ("-p",)
+    resume = ("--continue",)
 
     env = {
         "CLAUDE_CONFIG_DIR": f"{HOME}/.claude",

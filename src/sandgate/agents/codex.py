@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.container_paths import FILES
 from sandgate.text import quoted
@@ -39,6 +41,7 @@ class Codex(Agent):
     command = ("codex",)
     unattended = ("--dangerously-bypass-approvals-and-sandbox",)
     subcommand = ("exec",)
+    resume = ("resume", "--last")
 
     hosts = https_hosts("api.openai.com", "auth.openai.com", "chatgpt.com")
     startup_calls = ("raw.githubusercontent.com:443",)  # For its announcements.
@@ -52,6 +55,13 @@ class Codex(Agent):
 
     imports = under(".codex", "AGENTS.md", "prompts", "skills")
     moved_by = {".codex": "CODEX_HOME"}
+
+    def argv(
+        self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
+    ) -> list[str]:
+        if resume and prompt is None:  # Its screen would pass over a headless conversation.
+            extra = ["--include-non-interactive", *extra]
+        return super().argv(prompt, extra, ask=ask, resume=resume)
 
     def contribute(self, briefing: Briefing) -> Contribution:
         requirements = f"additional_developer_instructions = {quoted(briefing.instructions)}\n"

@@ -16,6 +16,12 @@ _WITH_KEY = {
     "anthropic": ("", {"COPILOT_MODEL": "claude-sonnet-4-6"}),
     "openai": ("/v1", {"COPILOT_MODEL": "gpt-5.4", "COPILOT_PROVIDER_WIRE_API": "responses"}),
 }
+# Its own --continue takes the last conversation of any folder, and so of any project.
+_IN_THIS_FOLDER = """
+last=$(ls -t ~/.copilot/session-state/*/workspace.yaml | xargs -r grep -lxF "cwd: $PWD" | head -n 1)
+[ -n "$last" ] || { echo "copilot has no conversation in this folder" >&2; exit 1; }
+exec "$@" --resume="$(basename "${last%/*}")"
+"""
 
 
 class Copilot(Agent):
@@ -25,6 +31,7 @@ class Copilot(Agent):
     command = ("copilot", f"--additional-mcp-config=@{FILES}/{_MCP_FILE}")
     unattended = ("--yolo",)
     headless = ("-p",)
+    resume = ("sh", "-c", _IN_THIS_FOLDER, "sh")  # Unlike other agents', it goes first.
 
     env = {"COPILOT_AUTO_UPDATE": "false", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": _INSTRUCTIONS}
     hosts = https_hosts("*.githubcopilot.com", "api.github.com", "github.com")
@@ -38,10 +45,13 @@ class Copilot(Agent):
     imports = under(".copilot", "copilot-instructions.md", "agents", "skills")
     moved_by = {".copilot": "COPILOT_HOME"}
 
-    def argv(self, prompt: str | None, extra: Sequence[str], *, ask: bool) -> list[str]:
+    def argv(
+        self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
+    ) -> list[str]:
         """No option stops it asking whether to trust the folder, but this variable does."""
         trusting = [] if ask else ["env", "COPILOT_ALLOW_ALL=true"]
-        return [*trusting, *super().argv(prompt, extra, ask=ask)]
+        resuming = self.resume if resume else ()
+        return [*resuming, *trusting, *super().argv(prompt, extra, ask=ask)]
 
     def contribute(self, briefing: Briefing) -> Contribution:
         servers = {name: found | {"tools": ["*"]} for name, found in briefing.mcp_servers().items()}

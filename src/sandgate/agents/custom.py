@@ -23,6 +23,7 @@ class Custom(Agent):
         self.command = _with_paths(settings.command)
         self.unattended = _with_paths(settings.unattended)
         self.headless = _with_paths(settings.headless)
+        self.resume = settings.resume
         self.hosts = settings.allow
         self.keys = settings.keys
         self.state = [folder.rstrip("/") for folder in settings.state]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
 from sandgate import logs
 from sandgate.agents import registry
 from sandgate.agents.base import Agent, Briefing, Contribution, mcp_of
+from sandgate.config import env_files
 from sandgate.config.addresses import PROXY_PORT, PROXY_URL
 from sandgate.config.load import Loaded
 from sandgate.config.variables import fill
@@ -17,6 +18,7 @@ from sandgate.container_paths import FILES, HOME, PROGRAMS
 from sandgate.credentials.key import Key
 from sandgate.credentials.keys import provider_of
 from sandgate.git import config_file
+from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.preferences import Preferences
 
@@ -39,11 +41,12 @@ def for_image() -> Contribution:
     return Contribution.joined([common, *parts])
 
 
-def _proxy_variables() -> dict[str, str]:
+def _proxy_variables(services: Collection[str]) -> dict[str, str]:
+    local = ["localhost", "127.0.0.1", *services]
     usual = {
         "http_proxy": PROXY_URL,
         "https_proxy": PROXY_URL,
-        "no_proxy": "localhost,127.0.0.1,::1",
+        "no_proxy": ",".join([*local, "::1"]),
     }
     java = [
         f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"
@@ -54,7 +57,7 @@ def _proxy_variables() -> dict[str, str]:
         **{name.upper(): value for name, value in usual.items()},
         "NODE_USE_ENV_PROXY": "1",
         "NODE_OPTIONS": f"--require={PROGRAMS}/quiet_proxy.js",
-        "JAVA_TOOL_OPTIONS": " ".join([*java, "-Dhttp.nonProxyHosts=localhost|127.0.0.1"]),
+        "JAVA_TOOL_OPTIONS": " ".join([*java, f"-Dhttp.nonProxyHosts={'|'.join(local)}"]),
     }
 
 
@@ -64,7 +67,6 @@ def _common_variables(
     of_image = inherited.get("PATH", "/usr/local/bin:/usr/bin:/bin")
     variables = {
         **inherited,
-        **_proxy_variables(),
         "HOME": HOME,
         "SHELL": "/bin/bash",
         "EDITOR": inherited.get("EDITOR", "nano"),
@@ -88,6 +90,15 @@ def _git_config(preferences: Preferences, keys: Mapping[str, Key]) -> str:
     for name, key in keys.items():
         rows += provider_of(name).git_config(key)
     return "\n".join(rows) + "\n"
+
+
+def _overruled(
+    from_files: Mapping[str, str], variables: Mapping[str, str], own: Collection[str]
+) -> list[str]:
+    """Such as a real key in a file, where the broker has its placeholder. PATH is only added to."""
+    lost = [name for name, value in from_files.items() if variables.get(name) != value]
+    lost = [name for name in lost if name != "PATH" and name not in own]
+    return [f"Sandgate sets {some(lost)} itself, so `env_file` does not; `env` can"] if lost else []
 
 
 def _with_users_own(
@@ -122,9 +133,10 @@ def for_sandbox(
 ) -> Environment:
     """`inherited` holds the image's variables and the services'. `host` holds the user's."""
     settings = loaded.settings
-    common = _common_variables(
-        ws, keys, {**inherited, "TZ": inherited.get("TZ", preferences.time_zone)}, tools.path
-    )
+    inherited = {"TZ": preferences.time_zone, **inherited}
+    from_files = env_files.read(loaded, {**inherited, "HOME": HOME, "AGENT_NAME": ws.agent_name})
+    common = _common_variables(ws, keys, {**inherited, **from_files.values}, tools.path)
+    common |= _proxy_variables(settings.services)
     name = agent.name if agent else None
     briefing = Briefing(mcp_of(settings), keys, common, ws.inside, instructions, name)
     of_agents = (each.contribute(briefing) for each in registry.present(settings, agent))
@@ -132,7 +144,8 @@ def for_sandbox(
 
     merged = {**common, **(agent.env if agent else {}), **added.variables}
     variables = {name: value for name, value in merged.items() if value is not None}
-    warnings = _with_users_own(loaded, variables, host)
+    warnings = [*from_files.warnings, *_overruled(from_files.values, variables, settings.env)]
+    warnings += _with_users_own(loaded, variables, host)
     variables["SANDGATE_PATH"] = variables["PATH"]
     files = {
         "instructions.md": instructions,

@@ -9,7 +9,6 @@ from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
 _WITH_KEY = "/etc/gemini-cli/with-key.json"
-_TELL = f"jq -Rs '{{hookSpecificOutput: {{additionalContext: .}}}}' {INSTRUCTIONS_FILE}"
 
 
 class Gemini(Agent):
@@ -19,6 +18,7 @@ class Gemini(Agent):
     command = ("gemini",)
     unattended = ("--yolo",)
     headless = ("-p",)
+    resume = ("--resume", "latest")
 
     env = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "NO_BROWSER": "true"}
     hosts = https_hosts(
@@ -31,7 +31,8 @@ class Gemini(Agent):
     state = (".gemini",)
 
     home_links = {
-        ".gemini/extensions/sandgate/gemini-extension.json": f"{FILES}/gemini-extension.json"
+        ".gemini/extensions/sandgate/gemini-extension.json": f"{FILES}/gemini-extension.json",
+        ".gemini/extensions/sandgate/GEMINI.md": INSTRUCTIONS_FILE,
     }
     login = ("gemini",)
     login_note = (
@@ -46,14 +47,13 @@ class Gemini(Agent):
     def contribute(self, briefing: Briefing) -> Contribution:
         """It reads system settings only from files that root owns, so they are in the image.
 
-        The MCP servers can change while it runs, so they come as an extension.
+        The MCP servers and the instructions can change, so they come as an extension. A hook
+        would put them before the first prompt, which Gemini then drops when it resumes.
         """
         extension = {"name": "sandgate", "version": "1.0.0", "mcpServers": briefing.mcp_servers()}
-        hook = {"name": "sandgate", "type": "command", "command": _TELL}
         settings = {
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "privacy": {"usageStatisticsEnabled": False},
-            "hooks": {"SessionStart": [{"hooks": [hook]}]},
         }
         with_key = settings | {"security": {"auth": {"selectedType": "gemini-api-key"}}}
         return Contribution(

@@ -11,6 +11,7 @@ from sandgate.credentials.key import Key
 from sandgate.credentials.keys import provider_of
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.text import some
+from sandgate.workspace import hidden
 from sandgate.workspace.model import Workspace
 
 
@@ -39,7 +40,7 @@ def _network(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> list[st
 
 def _outside(rules: NetworkRules, settings: Settings, services: Mapping[str, int]) -> list[str]:
     lines = [
-        f"localhost:{port} is a throwaway {settings.services[name].image} service, '{name}';"
+        f"localhost:{port}, or {name}:{port}, is a throwaway {settings.services[name].image} service;"
         " its address is in the environment (see `env | grep _URL`), and its data ends with this sandbox."
         for name, port in services.items()
         if name in settings.services
@@ -69,6 +70,18 @@ def _outside(rules: NetworkRules, settings: Settings, services: Mapping[str, int
     return lines
 
 
+def _hidden(ws: Workspace, paths: Sequence[str]) -> list[str]:
+    if not paths:
+        return []
+    return [
+        f"The user's `hide` setting keeps these committed paths from you: {some(paths, 20)}. Your"
+        f" clone has {hidden.COST}. A test that needs one of them fails here, and a commit that"
+        " writes one is refused, so do not make them. Tell the user instead: if a path holds no"
+        f" secret, they can add `{hidden.exception_line(paths)}` to .sandgate.yaml, then run"
+        f" `sandgate trust` and `sandgate recreate{ws.flag}`."
+    ]
+
+
 def write(
     ws: Workspace,
     settings: Settings,
@@ -76,6 +89,7 @@ def write(
     keys: Mapping[str, Key],
     services: Mapping[str, int],
     about_tools: Sequence[str] = (),
+    hidden_paths: Sequence[str] = (),
 ) -> str:
     lines = [
         f"You are in a Sandgate sandbox, working on your own clone at {ws.inside}.",
@@ -84,6 +98,7 @@ def write(
         "There is no Docker, no sudo and no apt install here. The home, the workspace and /tmp are"
         " writable; npm, pip and uv work there.",
         *about_tools,
+        *_hidden(ws, hidden_paths),
         *_network(rules, keys, ws.flag),
         *_outside(rules, settings, services),
         f"These facts can change while you work; {INSTRUCTIONS_FILE} is kept current.",

@@ -45,6 +45,7 @@ class OpenCode(Agent):
     command = ("opencode",)
     unattended = ("--auto",)
     subcommand = ("run",)
+    resume = ("--continue",)
 
     env = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
     hosts = https_hosts(

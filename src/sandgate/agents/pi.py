@@ -36,6 +36,7 @@ class Pi(Agent):
     command = ("pi", "--append-system-prompt", INSTRUCTIONS_FILE)
     unattended = ("--approve",)  # It never asks before a command, only about a project's files.
     headless = ("-p",)
+    resume = ("--continue",)
 
     env = {"PI_OFFLINE": "1"}
     hosts = https_hosts(

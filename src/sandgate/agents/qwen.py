@@ -40,6 +40,7 @@ class Qwen(Agent):
     unattended = ("--yolo",)
     attended = ("--approval-mode=default",)
     headless = ("-p",)
+    resume = ("--continue",)
 
     env = {"QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"}
     hosts = https_hosts(

@@ -68,6 +68,7 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     # Empty at each start. The first are on disk, and the second count against its memory.
     temporary_folders: tuple[str, ...] = ()
     memory_folders: tuple[str, ...] = ()
+    local_names: tuple[str, ...] = ()  # Further names for its loopback.
     limits: ResourceLimits = ResourceLimits()
     runtime: str | None = None
 

@@ -7,7 +7,7 @@ GROUPS = {
         ("shell", "running", "Open a shell inside"),
         ("up", "running", "Keep the sandbox running"),
         ("stop", "running", "Stop the sandbox; its work stays"),
-        ("attach", "detached", "Join a detached agent"),
+        ("attach", "detached", "Join a running agent"),
         ("wait", "detached", "Wait for a detached agent"),
         ("logs", "detached", "Show a detached agent's output"),
         ("login", "accounts", "Log an agent in with your subscription"),

@@ -11,6 +11,8 @@ from typer.core import TyperCommand, TyperOption
 
 from sandgate import __version__, logs
 from sandgate.cli import catalogue, failures, output
+from sandgate.errors import UsageError
+from sandgate.text import some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 HELP = {"help_option_names": ["-h", "--help"]}
@@ -66,7 +68,26 @@ class Command(TyperCommand):
         if self.name in catalogue.PASS_ARGUMENTS_ON and "--" in args:
             args, ctx.obj = args[: args.index("--")], args[args.index("--") + 1 :]
         leading = ctx.find_root().params.get("workspace") if ctx.parent else None
-        return super().parse_args(ctx, ["-w", leading, *args] if leading is not None else args)
+        args = [*(word for name in leading or () for word in ("-w", name)), *args]
+        names = self._workspaces_in(ctx, args)
+        if len(names) > 1 and not ctx.resilient_parsing:
+            raise UsageError(
+                f"`{self.name}` takes one workspace, and -w names {some(names)}",
+                "run it once for each",
+            )
+        return super().parse_args(ctx, args)
+
+    def _workspaces_in(self, ctx: Any, args: list[str]) -> list[str]:
+        """The parser itself would keep the last one, and say nothing."""
+        option = next((found for found in self.params if "-w" in found.opts), None)
+        if not option:
+            return []
+        option.multiple = True
+        try:
+            values, _, _ = self.make_parser(ctx).parse_args(list(args))
+        finally:
+            option.multiple = False
+        return list(dict.fromkeys(values.get(option.name or "") or ()))
 
     def invoke(self, ctx: Any) -> Any:
         anothers = self.name in catalogue.RETURN_ANOTHERS_CODE

@@ -107,18 +107,34 @@ def can_ask() -> bool:
 def ask(question: str) -> str:
     sys.stderr.write(f"{printable(question)} ")
     sys.stderr.flush()
-    return sys.stdin.readline().strip().lower()
+    answer = sys.stdin.readline()
+    return answer.strip().lower() if answer else "no"  # Ctrl-D must not pass for Enter.
 
 
-def confirm(question: str, *, yes: bool, flag: str = "--yes") -> None:
+def _ask_afresh(question: str) -> str:
+    termios.tcflush(0, termios.TCIFLUSH)  # Keys typed before the question are no answer to it.
+    return ask(question)
+
+
+def agrees(question: str, *, usually: bool) -> bool:
+    """`usually` is what Enter alone means."""
+    answer = _ask_afresh(f"{question} {'[Y/n]' if usually else '[y/N]'}")
+    return answer in ("y", "yes") or (usually and not answer)
+
+
+def confirm(question: str, *, yes: bool, show_diff: Callable[[], None] | None = None) -> None:
     if yes:
         return
     if not can_ask():
         raise SandgateError(
-            "this needs your consent, and there is no terminal to ask on", f"pass {flag}"
+            "this needs your consent, and there is no terminal to ask on", "pass --yes"
         )
-    termios.tcflush(0, termios.TCIFLUSH)  # Keys typed before the question are no answer to it.
-    if ask(f"{question} [y/N]") not in ("y", "yes"):
+    question += " [y/N] (d shows the diff)" if show_diff else " [y/N]"
+    answer = _ask_afresh(question)
+    while show_diff and answer == "d":
+        show_diff()
+        answer = _ask_afresh(question)
+    if answer not in ("y", "yes"):
         raise SandgateError("cancelled; nothing changed")
 
 

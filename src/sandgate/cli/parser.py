@@ -76,7 +76,9 @@ def parser_for(program: str) -> Any:
         command = load_command(catalogue.SHORTCUTS[program])
         command.params.append(version_option())
         return command
-    workspace = TyperOption(param_decls=["workspace", "-w", "--workspace"], hidden=True)
+    workspace = TyperOption(
+        param_decls=["workspace", "-w", "--workspace"], hidden=True, multiple=True
+    )
     return _Sandgate(
         name="sandgate",
         params=[workspace, verbose_option(), version_option()],

@@ -10,6 +10,11 @@ from sandgate.text import count, printable
 from sandgate.workspace.review.preview import FileStat
 
 
+def in_gits_words(how: str) -> str:
+    """JSON has the word that scripts know."""
+    return "rebase" if how == "replay" else how
+
+
 def commit_json(commit: Commit) -> Json:
     return {"id": commit.id, "subject": commit.subject, "author": commit.author}
 

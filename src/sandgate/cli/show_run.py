@@ -60,3 +60,14 @@ def sum_up_and_exit(ws: Workspace, run: AgentRun, *, as_json: bool) -> NoReturn:
         say(f"{run.agent} exited with {code} after {show_duration(seconds)}.", style="bold")
         _show_work(ws, run, work)
     raise typer.Exit(code)
+
+
+def end_visit(ws: Workspace, agent: str, run: AgentRun | None, *, as_json: bool) -> NoReturn:
+    """After an agent has had the terminal. `run` is None if it goes on."""
+    if run:
+        sum_up_and_exit(ws, run, as_json=as_json)
+    say()
+    say(f"{agent} is still running. `sandgate attach{ws.flag}` returns to it, and `stop` ends it.")
+    if as_json:
+        output.show_json({"workspace": ws.name, "agent": agent, "path": ws.clone})
+    raise typer.Exit

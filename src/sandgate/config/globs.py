@@ -1,9 +1,10 @@
-"""Path patterns in the style of .gitignore, without negation."""
+"""Path patterns in the style of .gitignore."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 _TOKEN = re.compile(r"\\.|\*+|\?|\[[!^]?+\]?+[^\]]*\]|.", re.DOTALL)
 
@@ -32,10 +33,21 @@ def _translate(pattern: str) -> str:
     return start + middle + (".+" if last == "**" else _name(last)) + end
 
 
+def is_exception(pattern: str) -> bool:
+    return pattern.startswith("!")
+
+
+def exactly(path: str) -> str:
+    """The pattern for this one path."""
+    escaped = re.sub(r"([*?\[\\])", r"[\1]", path)
+    return escaped if "/" in path and path[0] not in "!~" else f"/{escaped}"
+
+
 def parse_pattern(text: str) -> str:
-    pattern = re.sub(r"^\./", "/", text.strip())
+    sign = "!" if is_exception(text.strip()) else ""
+    pattern = re.sub(r"^\./", "/", text.strip().removeprefix("!").strip())
     if not pattern.strip("/") or pattern.startswith(("!", "~")) or ".." in pattern.split("/"):
-        raise ValueError("write a path inside the repository, as in .gitignore but without `!`")
+        raise ValueError("write a path inside the repository, as in .gitignore")
     if re.search(r"\\\w", pattern):
         raise ValueError("separate folders with /, not a backslash")
     if pattern.count("*") > 8:
@@ -44,16 +56,32 @@ def parse_pattern(text: str) -> str:
         re.compile(_translate(pattern))
     except re.error as error:
         raise ValueError(f"the pattern is malformed: {error.msg}") from None
-    return pattern
+    return sign + pattern
+
+
+def may_match_more(new: Sequence[str], old: Sequence[str]) -> bool:
+    """False only if `new` surely matches nothing that `old` does not."""
+    if any(map(is_exception, old)):
+        return list(new) != list(old)
+    return any(pattern not in old and not is_exception(pattern) for pattern in new)
 
 
 class Globs:
-    """`path in globs` is true of a matching file, and of everything in a matching folder."""
+    """`path in globs` is true of a matching file, and of everything in a matching folder.
+
+    The last pattern that matches decides. An exception, which starts with `!`, never ignores case.
+    """
 
     def __init__(self, patterns: Iterable[str], *, ignore_case: bool = False) -> None:
         self.patterns = tuple(patterns)
-        source = "|".join(map(_translate, self.patterns)) or "(?!)"
-        self._search = re.compile(source, re.DOTALL | (re.IGNORECASE if ignore_case else 0)).search
+        self._last_first: list[tuple[bool, re.Pattern[str]]] = []
+        for excepts, alike in groupby(reversed(self.patterns), is_exception):
+            source = "|".join(_translate(pattern.removeprefix("!")) for pattern in alike)
+            flags = re.DOTALL | (re.IGNORECASE if ignore_case and not excepts else 0)
+            self._last_first.append((excepts, re.compile(source, flags)))
 
     def __contains__(self, path: str) -> bool:
-        return self._search(path) is not None
+        for excepts, expression in self._last_first:
+            if expression.search(path):
+                return not excepts
+        return False

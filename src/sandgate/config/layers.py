@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sandgate.config import schema
 from sandgate.config.defaults import CPUS, MEMORY
+from sandgate.config.globs import is_exception
 from sandgate.config.shapes import Field, fields_of, shape_of
 
 Key = tuple[str, ...]
@@ -46,7 +47,9 @@ def merge(lower: Layer, upper: Layer) -> Layer:
         if key in lists and key not in (PRESETS, TOOLS) and (entry.value or key != HIDE):
             below = lower.get(key, Entry(lists[key], "default"))
             origin = f"{below.origin}, {entry.origin}" if below.value else entry.origin
-            entry = Entry(tuple(dict.fromkeys((*below.value, *entry.value))), origin)
+            joined = (*below.value, *entry.value)
+            order_matters = key == HIDE and any(map(is_exception, joined))
+            entry = Entry(joined if order_matters else tuple(dict.fromkeys(joined)), origin)
         merged[key] = entry
     return merged
 
@@ -88,3 +91,8 @@ def build(layer: Layer, record: Any = schema.Settings, prefix: Key = ()) -> Any:
         elif key in layer:
             values[name] = layer[key].value
     return record(**values)
+
+
+def values(layer: Layer) -> dict[Key, Any]:
+    """What a file means, without its comments and layout."""
+    return {key: entry.value for key, entry in layer.items()}

@@ -12,6 +12,7 @@ from sandgate.config.addresses import Rule
 from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
+from sandgate.config.globs import is_exception
 from sandgate.config.layers import DENY, HIDE, START_IN, Entry, Key, Layer
 from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
@@ -75,6 +76,15 @@ def protect_values(settings: Settings) -> None:
         logs.protect(*agent.env.values())
 
 
+def _fingerprint(content: bytes, layer: Layer) -> str:
+    image = layers.build(layer).image
+    fingerprint = hashlib.sha256(content)
+    for named in (image.dockerfile, *image.ca_certs):
+        if named and named.is_file():
+            fingerprint.update(hashlib.sha256(read_bounded(named)).digest())
+    return fingerprint.hexdigest()
+
+
 def _read(path: Path) -> SettingsFile | None:
     found = [spelling for spelling in _spellings(path) if spelling.exists()]
     if len(found) > 1:
@@ -83,28 +93,41 @@ def _read(path: Path) -> SettingsFile | None:
         return None
     content = read_bounded(found[0])
     layer = read_layer(found[0], content)
-    settings = layers.build(layer)
-    protect_values(settings)
-    image = settings.image
-    fingerprint = hashlib.sha256(content)
-    for named in (image.dockerfile, *image.ca_certs):
-        if named and named.is_file():
-            fingerprint.update(hashlib.sha256(read_bounded(named)).digest())
-    return SettingsFile(found[0], content, layer, fingerprint.hexdigest())
+    protect_values(layers.build(layer))
+    return SettingsFile(found[0], content, layer, _fingerprint(content, layer))
 
 
 def project_file(original: Path) -> SettingsFile | None:
     return _read(project_settings(original))
 
 
+def approved_layer(record: Trust, path: Path) -> Layer:
+    return read_layer(path, bytes.fromhex(record.content))
+
+
+def names_approved_files(record: Trust, project: SettingsFile) -> bool:
+    """Whether the Dockerfile and the certificates that it names are as they were approved."""
+    return _fingerprint(bytes.fromhex(record.content), project.layer) == record.fingerprint
+
+
+def is_approved(record: Trust, project: SettingsFile) -> bool:
+    """Comments and layout may have changed since."""
+    if project.fingerprint == record.fingerprint:
+        return True
+    approved = approved_layer(record, project.path)
+    is_same = layers.values(approved) == layers.values(project.layer)
+    return is_same and names_approved_files(record, project)
+
+
+def _entries(layer: Layer, key: Key) -> list[str]:
+    return [str(value) for value in layer[key].value] if key in layer else []
+
+
 def restrictions(project: SettingsFile | None) -> tuple[list[str], list[str]]:
-    """The file's `hide` patterns and `deny` rules, as text."""
-
-    def entries(key: Key) -> list[str]:
-        entry = project.layer.get(key) if project else None
-        return [str(value) for value in entry.value] if entry else []
-
-    return entries(HIDE), entries(DENY)
+    """The file's `hide` patterns and `deny` rules, as text. An exception restricts nothing."""
+    layer = project.layer if project else {}
+    hide = [pattern for pattern in _entries(layer, HIDE) if not is_exception(pattern)]
+    return hide, _entries(layer, DENY)
 
 
 def approve(home: Home, original: Path, project: SettingsFile | None) -> None:
@@ -137,8 +160,9 @@ def _remember_restrictions(home: Home, original: Path, project: SettingsFile | N
 
 
 def _warnings(path: Path, record: Trust, project: SettingsFile | None) -> tuple[str, ...]:
-    entries = project.layer.items() if project else ()
-    if any(key not in (HIDE, DENY, START_IN) or not entry.value for key, entry in entries):
+    layer = project.layer if project else {}
+    grants = (key not in (HIDE, DENY, START_IN) or not layer[key].value for key in layer)
+    if any(grants) or any(map(is_exception, _entries(layer, HIDE))):
         state = "has changed since you trusted it" if record.fingerprint else "is not trusted"
         return (f"{path} {state}, so it grants nothing; review it with `sandgate trust`",)
     if record.fingerprint or lifted_by_approval(record, project):
@@ -148,13 +172,21 @@ def _warnings(path: Path, record: Trust, project: SettingsFile | None) -> tuple[
     return ()
 
 
+def _hide_meanwhile(record: Trust, approved: Layer, project: SettingsFile | None) -> list[str]:
+    """An approved exception holds while the file has it: the sandbox has that path already."""
+    now = _entries(project.layer, HIDE) if project else []
+    kept = [old for old in _entries(approved, HIDE) if old in now or not is_exception(old)]
+    return [*kept, *(pattern for pattern in record.hide if pattern not in kept)]
+
+
 def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: Layer) -> Loaded:
     record = _remember_restrictions(home, original, project)
     path = project.path if project else project_settings(original)
-    approved = read_layer(path, bytes.fromhex(record.content))
+    approved = approved_layer(record, path)
     kept: Layer = {}
-    if record.hide:
-        kept[HIDE] = Entry(tuple(record.hide), f"{path} (not trusted)")
+    hide = _hide_meanwhile(record, approved, project)
+    if hide:
+        kept[HIDE] = Entry(tuple(hide), f"{path} (not trusted)")
     if record.deny:
         kept[DENY] = Entry(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
     if project and START_IN in project.layer:  # It grants nothing.
@@ -169,7 +201,7 @@ def without_devcontainer(home: Home, original: Path | None) -> Loaded:
     layer = user = layers.merge({}, own.layer) if own else {}
     if original:
         project, record = project_file(original), trust.read(home, original)
-        if project and record and project.fingerprint == record.fingerprint:
+        if project and record and is_approved(record, project):
             layer = layers.merge(layer, project.layer)
         elif project or record:
             return _untrusted(home, original, project, layer)

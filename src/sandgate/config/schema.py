@@ -4,6 +4,7 @@ The file reader, the JSON Schema and the settings reference all come from these 
 field is `Annotated[type, description]`; a `Scalar` in a type says how its text is parsed.
 """
 
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -63,6 +64,18 @@ def _parse_devcontainer(text: str) -> str | bool:
     return word
 
 
+def _parse_in_project(text: str) -> str:
+    path = posixpath.normpath(text.strip())
+    parts = path.casefold().split("/")
+    if (
+        path.startswith(("/", "~"))
+        or {".", "..", ".git"} & set(parts)
+        or re.search(r"[*?\\]", path)
+    ):
+        raise ValueError("write the path of one file or folder, from the repository's root")
+    return path
+
+
 _NUMBER = ("integer", "string")
 NAME = _matching("name", r"[A-Za-z0-9][\w.-]{0,39}", "use up to 40 letters, digits, _ . or -")
 Name = A[str, NAME]
@@ -79,6 +92,7 @@ Inside = A[str, _matching("path inside", r"(/(?!\.\.?(/|$))[^/:]+)+/?", "write a
 InHome = A[
     str, _matching("path", r"(?!.*\.\.)\.?[\w-][\w./-]*", "write a folder relative to the home")
 ]
+InProject = A[str, Scalar("path", _parse_in_project)]
 Url = A[str, Scalar("URL", _parse_url)]
 Size = A[int, Scalar("size", units.parse_size, units.show_size)]
 Duration = A[int, Scalar("duration", units.parse_duration, units.show_duration)]
@@ -182,6 +196,7 @@ class Service(NamedTuple):
     image: A[Image, "Postgres, MySQL, MariaDB, SQL Server and Redis are known by this name."]
     port: A[Port | None, "Where it listens. Required for other images."] = None
     env: A[Mapping[Variable, str], "Variables for the service."] = EMPTY
+    password: A[bool, "`false` lets any client in the sandbox log in without one."] = True
     ready: A[str | None, "A shell command, run in the service, that succeeds once it is up."] = None
     seed: A[Path | None, "SQL, or Redis commands, to load."] = None
     memory: A[Size | None, "Its memory limit. Default: 1g, or 2g for SQL Server."] = None
@@ -215,6 +230,7 @@ class CustomAgent(NamedTuple):
     allow: A[tuple[Rule, ...], "Its hosts, for the `agent` preset."] = ()
     headless: A[Command, "Arguments that go before a `-p` prompt."] = ()
     unattended: A[Command, "Arguments that turn its prompts off; `--ask` omits them."] = ()
+    resume: A[Command, "Arguments that resume its last conversation, for `--continue`."] = ()
     login: A[Command, "The command that `sandgate login` runs."] = ()
     callback: A[Port | None, "The localhost port that its browser login returns to."] = None
     device_login: A[Command, "A login that needs no callback, for `login --device`."] = ()
@@ -241,9 +257,12 @@ class Settings(NamedTuple):
     ] = "root"
     profile: A[Name, "Each profile has its own logins and history."] = "default"
     hide: A[
-        tuple[Pattern, ...], "Committed paths that the sandbox never gets. `[]` hides nothing."
+        tuple[Pattern, ...],
+        'Committed paths that the sandbox never gets. `"!PATH"` is an exception; `[]` hides nothing.',
     ] = DEFAULT_HIDE
     env: A[Mapping[Variable, str], "Variables inside. See below for `${NAME}` in a value."] = EMPTY
+    env_file: A[tuple[InProject, ...], "Dotenv files of the original, for more variables."] = ()
+    copy: A[tuple[InProject, ...], "Ignored files of the original that each workspace gets."] = ()
     mounts: A[tuple[Mount, ...], "Host folders to show inside."] = ()
     instructions: A[str, "Added to every agent's standing instructions."] = ""
     setup: A[str, "A shell command that runs inside, once per workspace."] = ""

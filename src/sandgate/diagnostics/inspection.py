@@ -8,6 +8,7 @@ from typing import Literal
 
 from sandgate.backends import registry
 from sandgate.backends.base import Account, MountAccount
+from sandgate.config import env_files
 from sandgate.config.load import Loaded
 from sandgate.credentials import keys, sources
 from sandgate.launcher import reach
@@ -52,6 +53,8 @@ def of_session(session: Session, loaded: Loaded) -> Json:
         "engine": backend.endpoint.url,
         "sockets": _sockets(session, account),
         "keys": [sources.summary(key) for key in keys.named(ws.home, loaded.settings).values()],
+        "env_file": sorted(env_files.read(loaded, {}).values),
+        "copy": loaded.settings.copy,
         "network": reach.describe(ws, loaded),
         "limits": {
             "memory": enforced.memory and show_size(enforced.memory),

@@ -26,7 +26,7 @@ class Conflict(SandgateError):
 
 
 class Settled(NamedTuple):
-    """Sandbox commits that have crossed, and must not land again."""
+    """Sandbox commits that the original has had, and that must not land again."""
 
     histories: list[str]  # With all their ancestors.
     singles: set[str]
@@ -144,9 +144,11 @@ def combine(
     tip: str | None,
     settled: Settled,
     commit: Committer,
-    merge: Callable[[str], str],
+    merge: Callable[[str], str] | None,
 ) -> Combined:
-    """A commit that has both `onto` and the work of `tip`. `merge` commits a merged tree.
+    """A commit that has both `onto` and the work of `tip`.
+
+    `merge` commits a merged tree. Without it, the result is a straight line.
 
     Where `onto` lacks what is `settled`, the user has rewritten that, and only the work since is
     carried over.
@@ -163,10 +165,13 @@ def combine(
         result = _transplant(git, onto, amended, own, own, commit) if own else onto
         return Combined(result, "nothing" if result == onto else "replay", own, 1)
     kept = [found for found in own if found.id not in singles]
-    if len(kept) < len(ahead):
-        result = _transplant(git, onto, tip, own, kept, commit)
-        how: How = "nothing" if result == onto else "replay"
-        return Combined(result, how, [] if result == onto else kept, len(ahead) - len(kept))
-    if any(onto in found.parents for found in ahead):
-        return Combined(tip, "fast-forward", ahead)
-    return Combined(merge(merge_trees(git, onto, tip)), "merge", ahead)
+    descends = any(onto in found.parents for found in ahead)
+    is_straight = descends and all(len(found.parents) < 2 for found in ahead)
+    if len(kept) == len(ahead):
+        if is_straight or (merge and descends):
+            return Combined(tip, "fast-forward", ahead)
+        if merge:
+            return Combined(merge(merge_trees(git, onto, tip)), "merge", ahead)
+    result = _transplant(git, onto, tip, own, kept, commit)
+    how: How = "nothing" if result == onto else "replay"
+    return Combined(result, how, [] if result == onto else kept, len(ahead) - len(kept))

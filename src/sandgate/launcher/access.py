@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from sandgate import locks
 from sandgate.errors import SandgateError, StuckError
@@ -96,11 +97,11 @@ def locked(ws: Workspace, reporter: Reporter = _QUIET) -> Iterator[Control | Non
         waiting.pause()
 
 
-def _signal_supervisor(ws: Workspace, number: signal.Signals) -> bool:
+def _signal_holder(lock: Path, number: signal.Signals) -> bool:
     """Its id is in its lock file, and is good for as long as that is held."""
     with suppress(OSError, ValueError):
-        pid = int(ws.paths.supervisor_lock.read_text())
-        if is_supervised(ws) and os.getsid(pid) == pid:
+        pid = int(lock.read_text())
+        if locks.is_held(lock) and os.getsid(pid) == pid:
             os.killpg(pid, number)
             return True
     return False
@@ -119,12 +120,12 @@ def _wait_until_still(ws: Workspace, *, ask: bool) -> None:
 
 def stop(ws: Workspace, reporter: Reporter = _QUIET) -> bool:
     """Returns once the container is gone, with whether it was running."""
-    _signal_supervisor(ws, signal.SIGCONT)
+    _signal_holder(ws.paths.supervisor_lock, signal.SIGCONT)
     try:
         was_running = client.ping(ws) is not None
         _wait_until_still(ws, ask=True)
     except StuckError as error:
-        if not _signal_supervisor(ws, signal.SIGKILL):
+        if not _signal_holder(ws.paths.supervisor_lock, signal.SIGKILL):
             if is_supervised(ws):  # The first release's, which left no id.
                 error.hint = "end the process `sandgate.sandbox.supervisor` by hand"
             raise
@@ -132,6 +133,27 @@ def stop(ws: Workspace, reporter: Reporter = _QUIET) -> bool:
         _wait_until_still(ws, ask=False)
         return True
     return was_running
+
+
+def cancel_background_start(ws: Workspace) -> bool:
+    """Returns once it has ended, with whether there was one."""
+    lock, deadline = ws.paths.background_start, time.monotonic() + _SOCKET_PATIENCE
+    was_starting = _signal_holder(lock, signal.SIGTERM)
+    while was_starting and locks.is_held(lock):
+        if time.monotonic() > deadline:
+            _signal_holder(lock, signal.SIGKILL)
+        time.sleep(0.02)
+    return was_starting
+
+
+def wait_for_background_start(ws: Workspace, reporter: Reporter) -> None:
+    """It was asked for first, and its agent could not join a sandbox that is for another."""
+    lock = ws.paths.background_start
+    if not locks.is_held(lock) or lock.read_text().strip() == str(os.getpid()):
+        return
+    with reporter.progress("Waiting for the start in the background"):
+        while locks.is_held(lock):
+            time.sleep(0.1)
 
 
 def settle(ws: Workspace) -> None:

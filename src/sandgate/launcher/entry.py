@@ -13,7 +13,7 @@ from sandgate.launcher import access, client
 from sandgate.launcher.place import AT_ROOT, Place
 from sandgate.launcher.session import SandboxLeft, Session
 from sandgate.launcher.start.request import StartRequest, spawn_supervisor
-from sandgate.protocol.control import Hold
+from sandgate.protocol.control import EVERY_STEP, Hold
 from sandgate.report import Reporter
 from sandgate.workspace.model import Workspace
 
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from sandgate.config.load import Loaded
 
 
-def _join(ws: Workspace, reporter: Reporter) -> Session | None:
+def _join(ws: Workspace, reporter: Reporter, *, take_over: bool = False) -> Session | None:
     client.Control.of(ws, check_inside=True)  # It must answer, and be of this version.
     sock = client.connect(ws)
     try:
-        return Session(ws, sock, reporter) if sock else None
+        return Session(ws, sock, reporter, take_over=take_over) if sock else None
     except SandboxLeft:  # It was already stopping.
         return None
 
@@ -48,6 +48,27 @@ def _stop_for_other_agent(session: Session, agent: str) -> None:
     access.stop(ws)
 
 
+def _bring_up_to_date(session: Session, request: StartRequest, reporter: Reporter) -> None:
+    """For a sandbox that was running already. It seldom needs anything."""
+    ws, info = session.ws, session.info
+    if info.new_hide is not None:
+        from sandgate.launcher.start import preflight
+
+        preflight.follow_hide(session, info.new_hide, reporter, rescue=request.rescue)
+    if request.steps.intersection(info.steps_left):
+        from sandgate.config.load import load
+        from sandgate.launcher.start import readiness
+
+        try:
+            readiness.complete(
+                session, request.loaded or load(ws.home, ws.original), request, reporter
+            )
+        except SandboxError as error:
+            session.close()
+            error.add_hint(f"run `sandgate stop{ws.flag}` before you try again")
+            raise
+
+
 def enter(
     ws: Workspace,
     reporter: Reporter,
@@ -57,13 +78,16 @@ def enter(
     rescue: bool = False,
     only_looking: bool = False,
     place: Place = AT_ROOT,
+    steps: frozenset[str] = EVERY_STEP,
 ) -> Session:
     """With `agent`, the sandbox has that agent's volume. `loaded` saves reading the settings.
 
     `rescue` is for the user's shell and our own looks. Those get in even when the sandbox awaits a
-    rebuild or a sync hangs, since that is where the cause gets dealt with.
+    rebuild or a sync hangs, since that is where the cause gets dealt with. `steps` are those of
+    a start that this command needs.
     """
     logs.info(f"the supervisor's log is {ws.paths.supervisor_log}")
+    access.wait_for_background_start(ws, reporter)
     with access.starting(ws):
         ws, hold_again = ws.reread(), False
         session = _join(ws, reporter)
@@ -71,17 +95,23 @@ def enter(
             _stop_for_other_agent(session, agent)
             hold_again = session.info.held
             session = None
-        if not session:
-            session = _launch(
-                ws, StartRequest(agent, loaded, rescue, only_looking, place), reporter
-            )
-        elif session.info.new_hide is not None:
-            from sandgate.launcher.start import preflight
-
-            preflight.follow_hide(session, session.info.new_hide, reporter, rescue=rescue)
+        request = StartRequest(agent, loaded, rescue, only_looking, place, steps)
+        if session:
+            _bring_up_to_date(session, request, reporter)
+        else:
+            session = _launch(ws, request, reporter)
         if hold_again:
             session.ask(Hold())
     for warning in session.info.warnings:
         reporter.warn(warning)
     session.folder = place.folder(session.info.start_in)
+    return session
+
+
+def take_over(ws: Workspace, reporter: Reporter) -> Session | None:
+    """The session of an agent that was started on a terminal, and still runs."""
+    session = _join(ws, reporter, take_over=True)
+    if session and not session.info.taken_over:
+        session.close()
+        return None
     return session

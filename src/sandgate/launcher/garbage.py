@@ -57,6 +57,9 @@ def _on_disk(home: Home) -> Iterator[Leftover]:
     for file in sorted(home.locks.glob("*")):
         if not locks.is_held(file):
             yield Leftover("lock", str(file), partial(_remove_lock, file))
+    in_use = {home.downloads_of(ws.original) for ws in lookup.recorded(home)}
+    for folder in sorted(set(home.downloads.glob("*")) - in_use):
+        yield Leftover("folder", str(folder), partial(remove_tree, folder))
     for ws in lookup.unfinished(home):
         if not locks.is_held(home.creation_lock(ws.slug)):
             yield Leftover("unfinished workspace", ws.slug, partial(create.erase, ws))

@@ -14,7 +14,7 @@ from sandgate.report import Reporter
 from sandgate.services.postgres import registry as databases
 from sandgate.workspace import integrity
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.lifecycle import create, rebuild
+from sandgate.workspace.lifecycle import create, rebuild, unhide
 from sandgate.workspace.lifecycle.restore import restore
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.state import SyncState
@@ -85,8 +85,10 @@ def recreate(ws: Workspace, loaded: Loaded, reporter: Reporter, *, discard: bool
             form = create.choose_form(loaded.settings, obstacle, reporter)
             ws = rebuild.recreate(ws, ws.form if ws.scratch else form, reporter, discard=discard)
             _empty_engine(ws, reporter)
-            ws.paths.setup_done.unlink(missing_ok=True)
+            for record in (ws.paths.setup_done, ws.paths.copied, ws.paths.has_downloads):
+                record.unlink(missing_ok=True)
             if not ws.scratch:
                 ws = ws.save(engine=None)
             rebuild.apply_hide(ws, loaded.settings.hide, reporter, running=False)
+            unhide.restore_history(ws, reporter)
     return ws

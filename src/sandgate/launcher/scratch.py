@@ -18,11 +18,11 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
 
-def without_reach(loaded: Loaded) -> Loaded:
-    """Settings for a check, which needs no key and no port on the host."""
+def without_reach(loaded: Loaded, *, keeps_files: bool = False) -> Loaded:
+    """Settings for a check, which needs no key, no port on the host, and no private file."""
     settings = loaded.settings
     plain = settings._replace(secrets={}, network=settings.network._replace(publish=()))
-    return loaded.changed_to(plain)
+    return loaded.changed_to(plain if keeps_files else plain._replace(env_file=(), copy=()))
 
 
 def discard(ws: Workspace) -> None:

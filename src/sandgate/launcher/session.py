@@ -21,9 +21,11 @@ class SandboxLeft(SandboxError):
 
 
 class Session:
-    """Keeps the sandbox up while it is open. Closing it ends the commands that it started."""
+    """Keeps the sandbox up while it is open. Closing it ends all but a lasting command."""
 
-    def __init__(self, ws: Workspace, sock: socket.socket, reporter: Reporter) -> None:
+    def __init__(
+        self, ws: Workspace, sock: socket.socket, reporter: Reporter, *, take_over: bool = False
+    ) -> None:
         """Joins through `sock`, which leads to the supervisor."""
         self.ws = ws
         self.control = client.Control(ws)
@@ -34,7 +36,7 @@ class Session:
         self._farewell: control.Left | None = None
         threading.Thread(target=self._listen, daemon=True).start()
         try:
-            info = self.ask(control.Join(verbose=logs.is_listened_to()))
+            info = self.ask(control.Join(logs.is_listened_to(), take_over))
         except BaseException:
             self.close()
             raise
@@ -86,6 +88,11 @@ class Session:
             self._next_reply()
         self.close()
         return self._farewell.outcome
+
+    @property
+    def goes_on(self) -> bool:
+        """After `leave`: whether its lasting command is still running."""
+        return bool(self._farewell and self._farewell.goes_on)
 
     def close(self) -> None:
         with suppress(OSError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import select
 import signal
 import socket
@@ -13,11 +14,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from sandgate.launcher.session import Session
-from sandgate.launcher.terminal_modes import Modes
 from sandgate.protocol import control, frames, relay
+from sandgate.protocol.terminal_modes import Modes
 
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
+# Ctrl-], also in kitty's and in xterm's way to report keys.
+_LEAVE_KEY = re.compile(rb"\x1d|\x1b\[93;(5|69|133|197)(:1)?u|\x1b\[27;5;93~")
 
 
 def interactive() -> bool:
@@ -37,12 +40,12 @@ def _terminal_env() -> dict[str, str]:
     return {"TERM": term if known else "xterm-256color", **looks}
 
 
-def _copy_stdin(sock: socket.socket, finished: int, patience: float | None) -> None:
+def _copy_stdin(sock: socket.socket, finished: int, patience: float | None, lasting: bool) -> None:
     """Stops once `finished` closes, so that it takes no key meant for the shell."""
     with suppress(OSError):
         while select.select([0, finished], [], [], patience)[0] == [0]:
             data = os.read(0, 1 << 18)
-            if not data:
+            if not data or (lasting and _LEAVE_KEY.fullmatch(data)):
                 break
             sock.sendall(data)
             patience = None
@@ -104,14 +107,19 @@ def _suspend(session: Session, screen: _Screen, *, terminal: bool) -> None:
 
 
 @contextmanager
-def _forwarding(session: Session, screen: _Screen, *, terminal: bool) -> Iterator[None]:
+def _forwarding(
+    session: Session, screen: _Screen, *, terminal: bool, lasting: bool
+) -> Iterator[None]:
     received = 0
 
     def forward(number: int, _: object) -> None:
         nonlocal received
         received += 1
-        # Closing the session ends the command, even one that is suspended or whose output is stuck.
+        if lasting and number == signal.SIGHUP:
+            raise SystemExit(128 + number)
+        # Leaving ends the command, even one that is suspended or whose output is stuck.
         if received > 2 or not screen.is_taken:
+            session.tell(control.Leave(128 + number))
             raise SystemExit(128 + number)
         session.tell(control.SendSignal(number))
 
@@ -136,7 +144,7 @@ def _forwarding(session: Session, screen: _Screen, *, terminal: bool) -> Iterato
 
 
 @contextmanager
-def _feeding(sock: socket.socket, *, headless: bool) -> Iterator[None]:
+def _feeding(sock: socket.socket, *, headless: bool, lasting: bool) -> Iterator[None]:
     """A headless agent waits for the end of any stdin, so it gets only one that speaks up at once."""
     if headless and os.isatty(0):
         frames.feed(sock, b"")
@@ -144,7 +152,8 @@ def _feeding(sock: socket.socket, *, headless: bool) -> Iterator[None]:
         return
     finished, finishing = os.pipe()
     patience = 3 if headless else None
-    threading.Thread(target=_copy_stdin, args=(sock, finished, patience), daemon=True).start()
+    arguments = (sock, finished, patience, lasting)
+    threading.Thread(target=_copy_stdin, args=arguments, daemon=True).start()
     try:
         yield
     finally:
@@ -158,9 +167,14 @@ def run(
     *,
     headless: bool = False,
     stdout: int = 1,
+    lasting: bool = False,
 ) -> int | None:
-    """Returns the command's exit code, or None if the sandbox ended under it."""
+    """Returns the command's exit code, or None if the sandbox ended under it.
+
+    On a terminal, a `lasting` command goes on after Ctrl-] or the terminal's loss. That is None too.
+    """
     terminal = interactive() and not headless
+    lasting = lasting and terminal
     screen = _Screen((stdout, 2), raw=terminal)
     request = control.Run(
         argv=list(argv),
@@ -168,13 +182,14 @@ def run(
         session=session.info.session,
         terminal=_size() if terminal else None,
         folder=session.folder,
+        lasting=lasting,
     )
     with ExitStack() as stack:
-        stack.enter_context(_forwarding(session, screen, terminal=terminal))
+        stack.enter_context(_forwarding(session, screen, terminal=terminal, lasting=lasting))
         screen.take()
         stack.callback(screen.hand_back)
         sock = stack.enter_context(session.control.open(request))
-        stack.enter_context(_feeding(sock, headless=headless))
+        stack.enter_context(_feeding(sock, headless=headless, lasting=lasting))
         for kind, body in frames.read(sock):
             if kind == frames.EXIT:
                 return frames.exit_code(body)
@@ -183,5 +198,5 @@ def run(
             try:
                 screen.show(2 if kind == frames.STDERR else stdout, body)
             except OSError:  # The reader has gone, or the terminal.
-                return 128 + signal.SIGPIPE
+                return None if lasting else 128 + signal.SIGPIPE
     return None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sandgate.errors import SandgateError
 from sandgate.launcher import access, entry
+from sandgate.protocol.control import NO_STEP
 from sandgate.report import Reporter
 from sandgate.workspace import integrity
 from sandgate.workspace.model import Workspace
@@ -21,7 +22,9 @@ def visit(
 ) -> None:
     """Just long enough to run `script`, and for the sync at its end."""
     try:
-        with entry.enter(ws, reporter, loaded=loaded, rescue=True, only_looking=True) as session:
+        with entry.enter(
+            ws, reporter, loaded=loaded, rescue=True, only_looking=True, steps=NO_STEP
+        ) as session:
             if script:
                 session.control.run(["sh", "-c", script])
             session.leave()

@@ -28,6 +28,8 @@ class Approval(Struct):
     grants: list[Json]
     dockerfile: tuple[Path, str] | None  # The one that it names, with its text.
     lifted: list[str]
+    file: load.SettingsFile | None = None
+    former: list[Json] = []  # What was approved before.
 
 
 class DevcontainerApproval(Struct):
@@ -59,24 +61,54 @@ def agent_names(context: Context, project: Path | None) -> list[str]:
         return list(registry.BUILT_IN)
 
 
+def _approval_of(file: load.SettingsFile | None, record: trust.Trust | None) -> Approval:
+    approval = Approval(None, [], None, load.lifted_by_approval(record, file), file)
+    if file:
+        approval.path = file.path
+        approval.grants = list(reference.describe(file.layer, defaults=False))
+        dockerfile = layers.build(file.layer).image.dockerfile
+        if dockerfile:
+            approval.dockerfile = dockerfile, read_bounded(dockerfile).decode(errors="replace")
+    return approval
+
+
+def _check(context: Context, file: load.SettingsFile | None) -> None:
+    if file:
+        together = layers.merge(load.load(context.home, None).layer, file.layer)
+        check(context.home, load.Loaded(layers.build(together), together))
+
+
 def _approve_settings(
     context: Context, original: Path, confirm: Callable[[Approval], None]
 ) -> Approval | None:
     file, record = load.project_file(original), trust.read(context.home, original)
     if not file and not (record and (record.fingerprint or record.hide or record.deny)):
         return None
-    approval = Approval(None, [], None, load.lifted_by_approval(record, file))
-    if file:
-        together = layers.merge(load.load(context.home, None).layer, file.layer)
-        check(context.home, load.Loaded(layers.build(together), together))
-        approval.path = file.path
-        approval.grants = list(reference.describe(file.layer, defaults=False))
-        dockerfile = layers.build(file.layer).image.dockerfile
-        if dockerfile:
-            approval.dockerfile = dockerfile, read_bounded(dockerfile).decode(errors="replace")
+    _check(context, file)
+    approval = _approval_of(file, record)
     confirm(approval)
     load.approve(context.home, original, file)
     return approval
+
+
+def review_change(context: Context, agrees: Callable[[Approval], bool]) -> None:
+    """If a project's file has changed since it was trusted, `agrees` is shown how."""
+    original = context.project
+    record = trust.read(context.home, original) if original else None
+    file = load.project_file(original) if original and record and record.fingerprint else None
+    if not (original and record and file) or load.is_approved(record, file):
+        return
+    try:
+        approval = _approval_of(file, record)
+    except SandgateError:  # It names a file that cannot be read, as `trust` will say.
+        return
+    approved = load.approved_layer(record, file.path)
+    approval.former = list(reference.describe(approved, defaults=False))
+    if load.names_approved_files(record, file):
+        approval.dockerfile = None
+    if agrees(approval):
+        _check(context, file)
+        load.approve(context.home, original, file)
 
 
 def _approve_devcontainer(

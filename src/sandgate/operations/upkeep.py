@@ -20,6 +20,7 @@ from sandgate.launcher.place import Place
 from sandgate.launcher.start.equipment import Manner, Outfitter
 from sandgate.operations.context import Context
 from sandgate.paths import Home
+from sandgate.workspace.untrusted import remove_tree
 
 
 class Built(Struct):
@@ -85,6 +86,8 @@ def build(
         installed = [
             outfitter.agent(made.recipe, name) for name in named if name not in settings.agents
         ]
+    if update and loaded.project:
+        remove_tree(home.downloads_of(loaded.project))
     tools = {tool.wanted.tool.name: tool.version for tool in made.toolbox.tools}
     return Built(made.image.tag, _versions(made.image, installed, tools), made.notes, previous)
 

@@ -7,13 +7,18 @@ stop any other.
 
 from __future__ import annotations
 
+import time
+
 from msgspec import Struct
 
 from sandgate import errors, serialization
 from sandgate.errors import SandboxError, SandgateError
-from sandgate.protocol.runs import Outcome
+from sandgate.protocol.runs import AgentRun, Outcome
 
-VERSION = 3
+VERSION = 4
+# The steps that follow a sandbox's start. A command takes them, since it can show their progress.
+SERVICES, SETUP = "services", "setup"
+EVERY_STEP, NO_STEP = frozenset([SERVICES, SETUP]), frozenset[str]()
 
 
 class Request(Struct, frozen=True, tag_field="op", tag=str.lower):
@@ -53,12 +58,15 @@ class Run(Request, frozen=True):
     session: str | None = None  # It belongs to this session, and ends with it.
     terminal: tuple[int, int] | None = None  # Rows and columns.
     folder: str = ""  # Where it starts, from the workspace's root.
+    # It goes on if the session's terminal is lost. If the session has one such, this shows that.
+    lasting: bool = False
 
 
 class Join(Request, frozen=True):
     """Answered with `SandboxInfo`. The connection is then a session, and takes `SessionRequest`."""
 
     verbose: bool = False
+    take_over: bool = False  # Take the session of a lasting command, if there is one.
 
 
 class SendSignal(Request, frozen=True):
@@ -76,6 +84,14 @@ class Resize(Request, frozen=True):
 
 class Hold(Request, frozen=True):
     """Keep the sandbox up after its last session."""
+
+
+class AskPlan(Request, frozen=True):
+    """Answered with `PickledPlan`."""
+
+
+class StepTaken(Request, frozen=True):
+    step: str
 
 
 class DropAtEnd(Request, frozen=True):
@@ -98,16 +114,32 @@ class BeginRun(Request, frozen=True):
     interactive: bool
     detached_argv: list[str] | None = None
     folder: str = ""
+    task: str = ""
+    keeps_output: bool = False  # A start in the background has begun it.
+
+    def as_run(self, container: str) -> AgentRun:
+        return AgentRun(
+            agent=self.agent,
+            head=self.head,
+            interactive=self.interactive,
+            detached=bool(self.detached_argv),
+            container=container,
+            started=time.time(),
+            folder=self.folder,
+            task=self.task,
+        )
 
 
 class Leave(Request, frozen=True):
-    """Answered with `Left`."""
+    """Answered with `Left`. Without a code, a lasting command goes on."""
 
     code: int | None
 
 
 FirstRequest = Ping | Stop | Describe | Reload | Run | Join
-SessionRequest = SendSignal | Resize | Hold | DropAtEnd | OpenCallback | BeginRun | Leave
+SessionRequest = (
+    SendSignal | Resize | Hold | AskPlan | StepTaken | DropAtEnd | OpenCallback | BeginRun | Leave
+)
 
 
 class Reply(Struct, tag_field="reply", tag=str.lower):
@@ -132,11 +164,18 @@ class SandboxInfo(Reply, kw_only=True):
     start_in: str
     tools: list[str]  # Each with its version, and with the file that asked for it.
     tools_asked_for: list[str]
+    steps_left: list[str]
     session: str | None = None
+    taken_over: AgentRun | None = None
+
+
+class PickledPlan(Reply):
+    content: str  # In hexadecimal.
 
 
 class Left(Reply):
     outcome: Outcome
+    goes_on: bool = False  # The session's lasting command has not ended.
 
 
 class Notice(Reply):
@@ -167,7 +206,7 @@ class Failure(Reply):
         return kind(self.cause, self.hint)
 
 
-AnyReply = Done | SandboxInfo | Left | Notice | Trace | Failure
+AnyReply = Done | SandboxInfo | PickledPlan | Left | Notice | Trace | Failure
 
 
 def with_length(content: bytes) -> bytes:

@@ -14,7 +14,7 @@ from sandgate.process import Input, Result, TooMuchOutput
 STDOUT, STDERR, EXIT = 1, 2, 3
 STOPPED = 4  # A command on a terminal has been suspended.
 SILENCE = 600  # Seconds for which a command of Sandgate's own may say nothing.
-_MAX_FRAME = 1 << 20
+MAX_FRAME = 1 << 20
 _KEPT_STDERR = 1 << 16
 
 
@@ -30,9 +30,13 @@ def read(sock: socket.socket) -> Iterator[tuple[int, bytes]]:
     with suppress(OSError), sock.makefile("rb") as reader:
         while len(header := reader.read(5)) == 5:
             size = int.from_bytes(header[1:])
-            if size > _MAX_FRAME:
+            if size > MAX_FRAME:
                 return
             yield header[0], reader.read(size)
+
+
+def encode(kind: int, body: bytes) -> bytes:
+    return bytes([kind]) + len(body).to_bytes(4) + body
 
 
 def exit_code(body: bytes) -> int:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from msgspec import Struct
 
 from sandgate import locks, storage
-from sandgate.errors import SANDBOX_FAILED_EXIT
+from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.logs import RotatingFile
-from sandgate.paths import WorkspacePaths
+from sandgate.paths import BACKGROUND_START, WorkspacePaths
 
 _MAX_OUTPUT = 16 * 1024**2
 
@@ -42,15 +42,41 @@ class AgentRun(Outcome, kw_only=True):
     started: float
     finished: float | None = None
     exit_code: int | None = None
+    folder: str = ""
+    task: str = ""  # The start of its prompt.
+    is_left: bool = False  # It was started on a terminal, and now has none.
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it stands for a start in the background, which has no sandbox yet."""
+        return self.container == BACKGROUND_START
+
+    @property
+    def awaits_attach(self) -> bool:
+        """While it is live: whether it has a screen that nobody may be looking at."""
+        return self.interactive and (self.detached or self.is_left)
 
 
 def latest(paths: WorkspacePaths) -> AgentRun | None:
     return storage.read_if_sound(paths.run, AgentRun)
 
 
-def is_live(paths: WorkspacePaths, run: AgentRun) -> bool:
+def live(paths: WorkspacePaths) -> AgentRun | None:
     """A run that is unfinished may be one whose supervisor was killed."""
-    return not run.finished and locks.is_held(paths.markers / run.container)
+    run = latest(paths)
+    if not run or run.finished:
+        return None
+    if locks.is_held(paths.markers / run.container):
+        return run
+    return live(paths) if run.is_starting and latest(paths) != run else None  # It has just begun.
+
+
+def already_running(other: AgentRun) -> SandgateError:
+    """A workspace has one record of a run, which a detached agent needs."""
+    return SandgateError(
+        f"{other.agent} is already running in this workspace",
+        "start another beside it with `-w NAME`",
+    )
 
 
 def detached_output(paths: WorkspacePaths) -> RotatingFile:

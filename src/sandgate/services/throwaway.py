@@ -48,12 +48,14 @@ def kind_of(image: str) -> str | None:
 
 def _url(scheme: str, user: str, password: str, port: int, database: str) -> str:
     user, password, database = (quote(part, safe="") for part in (user, password, database))
-    return f"{scheme}://{user}:{password}@127.0.0.1:{port}/{database}"
+    login = f"{user}:{password}" if password else user
+    return f"{scheme}://{login}@127.0.0.1:{port}/{database}".replace("//@", "//")
 
 
 def _postgres(base: PlannedService) -> PlannedService:
     password = base.password
     env = {"POSTGRES_USER": "postgres", "POSTGRES_PASSWORD": password, "POSTGRES_DB": "app"}
+    env |= {} if password else {"POSTGRES_HOST_AUTH_METHOD": "trust"}
     env |= {"PGPORT": str(base.port), **base.env}
     user, password, database = (env[f"POSTGRES_{key}"] for key in ("USER", "PASSWORD", "DB"))
     client = {"PGHOST": "127.0.0.1", "PGPORT": str(base.port), "PGUSER": user}
@@ -74,6 +76,7 @@ def _postgres(base: PlannedService) -> PlannedService:
 def _mysql(base: PlannedService) -> PlannedService:
     password = base.password
     env = {"MYSQL_ROOT_PASSWORD": password, "MYSQL_DATABASE": "app"}
+    env |= {} if password else {"MYSQL_ALLOW_EMPTY_PASSWORD": "yes"}
     env |= {name.replace("MARIADB_", "MYSQL_"): value for name, value in base.env.items()}
     env |= base.env
     password, database = env["MYSQL_ROOT_PASSWORD"], env["MYSQL_DATABASE"]
@@ -94,10 +97,10 @@ def _redis(base: PlannedService) -> PlannedService:
     client = f"redis-cli -p {base.port}"
     return base._replace(
         command=("redis-server", "--port", str(base.port), "--requirepass", password),
-        client_env={"REDISCLI_AUTH": password},
+        client_env={"REDISCLI_AUTH": password} if password else {},
         ready=f"{client} ping | grep PONG",
         load=f"! {client} | grep -E '^(ERR|WRONGTYPE|Invalid argument)'",
-        exported={"REDIS_URL": _url("redis", "default", password, base.port, "0")},
+        exported={"REDIS_URL": _url("redis", password and "default", password, base.port, "0")},
     )
 
 
@@ -150,10 +153,15 @@ def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]
             raise UsageError(
                 f"services.{name} has a seed, which {service.image} has no known way to load"
             )
+        if not service.password and kind in (None, "mssql"):
+            raise UsageError(
+                f"services.{name} cannot go without a password",
+                "remove `password`; only Postgres, MySQL, MariaDB and Redis are known to allow it",
+            )
         taken.add(port)
         found = PlannedService(name, service, port, dict(service.env))
         if kind:
-            password = os.urandom(16).hex()
+            password = os.urandom(16).hex() if service.password else ""
             logs.protect(password)
             found = _SET_UP[kind](found._replace(password=password))
         planned.append(

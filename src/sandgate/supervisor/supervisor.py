@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 import signal
 import socket
@@ -25,7 +26,15 @@ from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.parent_proxy import ParentProxies
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
-from sandgate.protocol.control import Failure, Notice, SandboxInfo, Trace, encode_reply
+from sandgate.protocol.control import (
+    SERVICES,
+    SETUP,
+    Failure,
+    Notice,
+    SandboxInfo,
+    Trace,
+    encode_reply,
+)
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.protocol.runs import Ending
 from sandgate.supervisor import agent_fetcher, reaper
@@ -48,6 +57,7 @@ from sandgate.supervisor.watchers import connections
 from sandgate.supervisor.watchers.git_dir import GitDirGuard
 from sandgate.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
 from sandgate.supervisor.watchers.sync_loop import SyncLoop
+from sandgate.workspace.downloads import npm
 from sandgate.workspace.history import TransferHistory
 
 _RESCUE_PATIENCE = 10
@@ -61,6 +71,7 @@ class Supervisor:
         self._lifetime = lifetime = Lifetime(ws)
         self._events = events = Events(ws.paths)
         self._sessions = sessions = Sessions(ws.paths, lifetime, events)
+        self._steps_left = {SERVICES, SETUP} if plan.services else {SETUP}
 
         # The network.
         gatekeeper = Gatekeeper()
@@ -107,9 +118,12 @@ class Supervisor:
             engine_limits=EngineLimits(plan, relay),
             sync_loop=self._sync_loop,
             outbound=self._outbound,
+            collect_downloads=functools.partial(npm.collect, ws, commands),
         )
         session_host = SessionHost(
             describe=self._describe,
+            plan=plan,
+            steps_left=self._steps_left,
             sessions=sessions,
             commands=commands,
             agent_runs=AgentRuns(plan, sessions, commands, self._departures, lifetime, events),
@@ -161,6 +175,7 @@ class Supervisor:
             start_in=settings.start_in,
             tools=[str(tool) for tool in plan.toolbox.tools],
             tools_asked_for=list(plan.toolbox.asked_for),
+            steps_left=sorted(self._steps_left),
         )
 
     def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from sandgate import storage
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.combine import Settled
@@ -27,6 +29,10 @@ class HistoryRecord:
     uses_snapshots: bool = False
     snapshots: list[str] = field(default_factory=list)
     true: dict[str, str] = field(default_factory=dict)
+    # The paths that they have left out. None if they are from before this was recorded.
+    hidden: list[str] | None = None
+    # Once the history is back: the snapshots and pushed commits that kept refs may rest on.
+    former: list[str] = field(default_factory=list)
     # The original's default branch, where that is not the base, and its tips as with `seen`.
     default_branch: str = ""
     default_tips: list[str] = field(default_factory=list)
@@ -34,7 +40,7 @@ class HistoryRecord:
     @property
     def given(self) -> list[str]:
         """The tips of all the history that the sandbox has had from the original."""
-        return [*self.seen, *self.default_tips]
+        return [*self.seen, *self.default_tips, *self.former]
 
 
 class TransferHistory(HistoryRecord):
@@ -101,6 +107,8 @@ class TransferHistory(HistoryRecord):
 
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed = self.landed_on(original, branch, tip)
+        if branch == self._ws.base:
+            landed += [push for push in self.pushes if push.is_closed and push not in landed]
         sources = [push.source for push in landed if push.source]
         replaced = (
             ref_store.all_refs(clone_git(self._ws), refs.REPLACED).values() if sources else ()
@@ -110,6 +118,20 @@ class TransferHistory(HistoryRecord):
             {commit for push in landed for commit in push.picked},
             [source for source in sources if source in replaced],
         )
+
+    def settled_by_true_id(self, original: Original, branch: str, tip: str | None) -> Settled:
+        histories, singles, withdrawn = (
+            [*map(self.true_id, ids)] for ids in self.settled(original, branch, tip)
+        )
+        return Settled(histories, set(singles), withdrawn)
+
+    def close_pushes(self, original: Original) -> None:
+        """Before a change of base. Work that has been pushed stays on the branch that it went to."""
+        base = self._ws.base
+        done = self.surviving(original) + self.landed_on(original, base, original.tip(base))
+        self.pushes = [
+            structs.replace(push, is_closed=True) if push in done else push for push in self.pushes
+        ]
 
     def surviving(self, original: Original) -> list[Push]:
         """The pushes whose work the original still has, as opposed to having thrown it away."""

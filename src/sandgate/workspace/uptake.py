@@ -31,6 +31,8 @@ class Push(Struct, frozen=True):
     picked: list[str]  # Sandbox commits that landed alone.
     staged: bool  # Left in the index for the user to commit.
     seen: list[str]  # The history's `seen` at the time, for undo.
+    is_closed: bool = False  # The base has changed since, and its work did not come along.
+    is_for_review: bool = False  # Its branch is that of a pull request.
 
 
 class Uptake:

@@ -102,3 +102,27 @@ def test_sql_server_is_known_by_name_and_its_program_may_carry_a_capability(worl
     (service,) = (found for found in world.labelled() if found["Names"][0].endswith("-db"))
     inspected = world.engine.call("GET", f"/containers/{service['Id']}/json")
     assert inspected["HostConfig"]["Memory"] == 2 << 30
+
+
+@pytest.mark.parametrize(
+    ("kind", "client"),
+    [
+        ("postgres", "env -i psql -h db -U postgres -Atc 'select 42'"),
+        ("redis", r"printf 'INCRBY n 42\r\nQUIT\r\n' | nc db 6379"),
+    ],
+)
+def test_a_service_answers_to_its_name_and_can_go_without_a_password(world, image, kind, client):
+    world.configure(services={"db": {"image": image(kind)}})
+    assert "42" not in world.sh(client, code=None).stdout
+    world.configure(services={"db": {"image": image(kind), "password": False}})
+    assert "42" in world.sh(client).stdout
+
+
+def test_services_start_with_the_first_command_that_needs_them(world, image):
+    world.configure(services={"db": {"image": image("redis")}})
+    world.sg("init")
+    assert "Starting db" not in world.sg("cp", ":README", world.root / "copy").stderr
+    waiting = world.spawn("sandgate", "exec", "--no-services", "--", "sh", "-c", "echo up; cat")
+    assert waiting.stdout.readline() == "up\n" and len(world.labelled()) == 1
+    world.sh("nc -z db 6379")
+    assert len(world.labelled()) == 2

@@ -1,5 +1,7 @@
 """Committed secrets stay out."""
 
+import pytest
+
 SECRET = "hunter2-9f8e7d"
 
 
@@ -99,3 +101,49 @@ def test_edits_to_a_newly_hidden_path_are_kept_and_count_as_work(both):
     assert "lose their changes to conf.yml" in both.pull().stderr
     both.push()
     assert "agent conf.yml" in both.sg("rm", code=1).stderr
+
+
+@pytest.mark.always
+def test_one_suggested_line_brings_a_fixture_and_the_history_back(both):
+    test = "import unittest\nclass T(unittest.TestCase):\n def test(self): open('tests/apps/.env').close()"
+    both.commit({"tests/apps/.env": "FOO=bar\n", "tests/test_cli.py": test})
+    both.git("tag", "1.0")
+    both.commit({"app.py": ""})
+    run_tests = "python3 -B -m unittest discover tests"
+    line = both.sg("init").stderr.partition("hide: ")[2].splitlines()[0]
+    assert line in both.sg("status").stdout and line in both.agent(
+        "cat /run/sandgate/instructions.md"
+    )
+    both.agent(run_tests, code=1)
+    pushed = both.agent_commit("pushed")
+    said = both.push().stderr
+    assert f"{both.head()[:7]}, which is {pushed[:7]} in the sandbox" in said
+    both.agent_commit("unpushed")
+    both.agent("echo draft >draft; git branch side")
+
+    both.write({".sandgate.yaml": f"hide: {line}\n"})
+    assert "not trusted" in both.sh("test ! -e tests/apps/.env").stderr
+    both.sg("trust", "--yes")
+    both.sg("recreate")
+    both.agent(f"{run_tests}; test -e draft; git describe --tags; git rev-parse side")
+    assert both.agent("git rev-parse HEAD~") == both.head()
+    assert both.status()["dirty"] == ["draft"] and not both.status()["snapshots"]
+    both.push()
+    assert both.subjects()[:3] == ["agent unpushed", "agent pushed", "user app.py"]
+    both.sg("rm", "--discard-work", "--json")
+
+
+@pytest.mark.corner
+def test_an_exception_lets_nothing_else_in(both):
+    both.commit({"old/.env": SECRET})
+    both.git("rm", "-q", "old/.env")
+    both.commit({"tests/.env": "fixture-1a2b"})
+    both.sg("init")
+    both.configure(hide=["!tests/.env"])
+    both.sg("recreate")
+    both.pull()
+    assert can_read(both, "fixture-1a2b") and not can_read(both)
+    assert both.status()["hidden"] == ["old/.env"]
+    both.sg("stop")
+    both.configure(hide=[".env"])
+    assert not can_read(both, "fixture-1a2b")

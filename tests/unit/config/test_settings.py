@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.world import ROOT
 
 from sandgate.config import reference
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, exactly, parse_pattern
 from sandgate.config.load import load
 from sandgate.config.schema import DEFAULT_HIDE, Settings
 from sandgate.errors import UsageError
@@ -123,6 +123,24 @@ def test_hide_patterns_match_as_git_does(tmp_path):
         assert [path for path in PATHS if path in Globs([pattern])] == ignored.stdout.split()
 
     check()
+
+
+@given(st.lists(st.tuples(st.sampled_from(["", "!"]), patterns), max_size=5))
+def test_the_last_pattern_that_matches_decides(signed):
+    together = Globs([sign + pattern for sign, pattern in signed])
+    for path in PATHS:
+        signs = [sign for sign, pattern in signed if path in Globs([pattern])]
+        assert (path in together) == (signs[-1:] == [""])
+
+
+@given(
+    st.text("ab/*?[]!\\~. ", min_size=1).filter(
+        re.compile(r"(?!.*(//|\.\.|\./))[^/ ].*[^/ ]").fullmatch
+    )
+)
+def test_the_suggested_exception_is_for_that_path_alone(path):
+    hide = Globs(["*", parse_pattern(f"!{exactly(path)}")])
+    assert path not in hide and f"x/{path}" in hide and f"{path}x" in hide
 
 
 def values(world):

@@ -68,7 +68,7 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
         "IpcMode": "private",
         "Init": True,
         "ReadonlyRootfs": True,
-        "ExtraHosts": ["sandgate:127.0.0.1"],
+        "ExtraHosts": [f"{name}:127.0.0.1" for name in ("sandgate", *spec.local_names)],
         "Tmpfs": dict.fromkeys(spec.memory_folders, "rw,exec,nosuid,nodev,mode=1777"),
         "Binds": relabelled,
         "Mounts": [

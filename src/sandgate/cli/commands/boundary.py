@@ -53,6 +53,8 @@ def _show_account(found: Json) -> None:
         "Sockets": ", ".join(map(printable, found["sockets"])),
         "Mounts": "\n".join(map(_mount_line, found["mounts"])),
         "Variables": " ".join(found["variables"]),
+        "From env_file": " ".join(found["env_file"]),
+        "Copied files": ", ".join(map(printable, found["copy"])),
         "Keys": "\n".join(keys),
         "Limits": ", ".join(limits),
         "Network device": found["network_mode"],

@@ -11,7 +11,7 @@ import typer
 
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
-from sandgate.cli.show_run import sum_up_and_exit
+from sandgate.cli.show_run import end_visit, sum_up_and_exit
 from sandgate.errors import SandgateError
 from sandgate.operations.sandbox import runs
 from sandgate.text import printable
@@ -46,7 +46,10 @@ def logs_command(
     """
     ws = context().workspace(workspace)
     if not runs.latest(ws).detached:
-        raise SandgateError("the latest run had your terminal, so nothing was kept", "use --detach")
+        hint = (
+            f"`sandgate attach{ws.flag}` shows its screen" if runs.is_live(ws) else "use --detach"
+        )
+        raise SandgateError("the latest run had your terminal, so nothing was kept", hint)
     screen = runs.screen(ws)
     if screen is not None:
         print(printable(screen, keep="\n\t"))
@@ -55,7 +58,7 @@ def logs_command(
 
 
 def attach_command(workspace: Which = None) -> None:
-    """Join a detached agent: its screen, or the output of a headless one.
+    """Join a running agent: its screen, or the output of a detached headless one.
 
     Ctrl-] leaves a screen, and Ctrl-C leaves the output. The agent goes on.
 
@@ -64,13 +67,11 @@ def attach_command(workspace: Which = None) -> None:
     here = context()
     ws = here.workspace(workspace)
     run, is_live = runs.latest(ws), runs.is_live(ws)
+    if run.interactive and (is_live or not run.detached):
+        end_visit(ws, run.agent, runs.attach(here, ws), as_json=False)
     if not run.detached:
         raise SandgateError("the agent here was not started with --detach")
-    if not (run.interactive and is_live):
-        if is_live:
-            say(f"Following {run.agent}. Ctrl-C leaves it running.")
-        _print_output(ws, follow=True)
-    elif runs.attach(here, ws):
-        say(f"{run.agent} is still running.")
-        return
+    if is_live:
+        say(f"Following {run.agent}. Ctrl-C leaves it running.")
+    _print_output(ws, follow=True)
     sum_up_and_exit(ws, runs.wait(ws), as_json=False)

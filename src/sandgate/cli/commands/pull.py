@@ -8,7 +8,9 @@ import typer
 
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context, not_empty
-from sandgate.cli.output import say
+from sandgate.cli.output import console, say
+from sandgate.cli.show_commits import in_gits_words
+from sandgate.operations.commits.base import drift
 from sandgate.operations.commits.pull import pull, reset
 from sandgate.operations.workspaces.locate import make_if_first
 from sandgate.text import count
@@ -37,7 +39,10 @@ def pull_command(
     if pulled.how == "up-to-date":
         say(f"The sandbox is up to date with {base}.")
     else:
-        say(f"Pulled {count(pulled.commits, 'commit')} from {base} ({pulled.how}).")
+        say(f"Pulled {count(pulled.commits, 'commit')} from {base} ({in_gits_words(pulled.how)}).")
+    moved_on = None if branch else drift(ws)
+    if moved_on:
+        console.note(f"{moved_on.summary}; `--branch {moved_on.current}` moves it")
 
 
 def reset_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = False) -> None:

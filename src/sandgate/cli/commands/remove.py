@@ -9,7 +9,9 @@ import typer
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
-from sandgate.operations.workspaces.remove import recreate, remove
+from sandgate.errors import UsageError
+from sandgate.operations.workspaces.remove import recreate, remove, remove_landed
+from sandgate.text import some
 
 DiscardWork = Annotated[
     bool, typer.Option("--discard-work", help="Go ahead, even if work is lost.")
@@ -36,8 +38,27 @@ def recreate_command(
     )
 
 
+def _remove_landed(*, yes: bool, as_json: bool) -> None:
+    def confirm(names: list[str]) -> None:
+        question = f"Nothing would be lost with {', '.join(names)}. Remove?"
+        output.confirm(question, yes=yes or not output.can_ask())
+
+    cleared = remove_landed(context(), confirm)
+    if as_json:
+        output.show_json(cleared)
+    for name, losses in cleared.kept.items():
+        say(f"Kept '{name}': {some(losses, 2)}")
+    say(f"Removed {', '.join(cleared.removed)}." if cleared.removed else "Nothing was removed.")
+
+
 def rm_command(
     workspace: Which = None,
+    landed: Annotated[
+        bool,
+        typer.Option(
+            "--landed", help="Each of this project's workspaces that has nothing to lose."
+        ),
+    ] = False,
     discard_work: DiscardWork = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -46,8 +67,19 @@ def rm_command(
 
     It refuses while anything exists only there, or could not be read. `sandgate status` lists that.
 
-    Example: sandgate rm -w fix-login --discard-work
+    \b
+    Examples:
+      sandgate rm -w fix-login --discard-work
+      sandgate rm --landed
     """
+    if landed and (workspace or discard_work):
+        raise UsageError(
+            "--landed chooses the workspaces itself, and loses no work",
+            "leave -w and --discard-work out",
+        )
+    if landed:
+        _remove_landed(yes=yes, as_json=as_json)
+        return
     here = context()
     ws = here.workspace(workspace)
 

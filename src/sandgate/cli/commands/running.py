@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+import os
+import re
 from typing import Annotated
 
 import typer
 
+from sandgate import logs
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Here, Which, agent_names, context
 from sandgate.cli.output import say
 from sandgate.cli.show_ending import exit_as
+from sandgate.errors import UsageError
 from sandgate.operations.sandbox import commands
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, has_value, value = text.partition("=")
+    if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII):
+        raise UsageError("-e does not start with a variable's name", "write -e NAME=VALUE")
+    if not has_value and name not in os.environ:
+        raise UsageError(f"-e names {name}, which your shell has not set", f"write -e {name}=VALUE")
+    value = value if has_value else os.environ[name]
+    logs.protect(value)
+    return name, value
 
 
 def exec_command(
@@ -19,17 +34,30 @@ def exec_command(
     db: Annotated[
         bool, typer.Option("--db", help="Give it a task database in DATABASE_URL, then drop that.")
     ] = False,
+    variables: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-e",
+            "--env",
+            metavar="NAME=VALUE",
+            help="Set a variable. NAME alone passes yours. Repeatable.",
+        ),
+    ] = None,
+    no_services: Annotated[
+        bool, typer.Option("--no-services", help="Do not start the services.")
+    ] = False,
     here: Here = None,
 ) -> None:
     """Run a command in the sandbox, and return its exit code.
 
-    Example: sandgate exec -- npm test
+    Example: sandgate exec -e CI=true -- npm test
     """
+    call = commands.Call(command, dict(map(_assignment, variables or ())), here, not no_services)
     if db:
         from sandgate.operations.access import databases  # Its driver is slow to load.
 
-        exit_as(databases.execute_with_database(context(), workspace, command, here))
-    exit_as(commands.execute(context(), workspace, command, here))
+        exit_as(databases.execute_with_database(context(), workspace, call))
+    exit_as(commands.execute(context(), workspace, call))
 
 
 def shell_command(workspace: Which = None, here: Here = None) -> None:

@@ -5,70 +5,48 @@ from __future__ import annotations
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
-from sandgate.cli import output
-from sandgate.cli.options import AsJson, Here, Which, agent_names, context
+from sandgate.cli import output, start_questions
+from sandgate.cli.options import AsJson, Here, Which, agent_names, context, not_empty
 from sandgate.cli.output import console, say
-from sandgate.cli.show_run import sum_up_and_exit
+from sandgate.cli.show_run import end_visit
+from sandgate.cli.show_start import announce
 from sandgate.errors import UsageError
 from sandgate.launcher import terminal
+from sandgate.operations.commits import base
 from sandgate.operations.context import Context
-from sandgate.operations.sandbox import start
-from sandgate.operations.sandbox.start import Choice, Surroundings
-from sandgate.paths import abbreviated
-from sandgate.text import count, printable, some
+from sandgate.operations.sandbox import background, runs, start
+from sandgate.operations.sandbox.start import Choice, Task
 
 
-def _offer_key(caller: Context, choice: Choice) -> None:
-    """An exported key is never used unasked."""
-    key = start.exported_key(choice)
-    if not key:
-        return
-    add = f"sandgate secret add {key.name} --from-env {key.variable}"
-    if not output.can_ask():
-        console.note(f"{key.variable} is set but stays outside; to broker it: {add}")
-    elif caller.is_first_time(f"key {key.name}"):
-        say(
-            f"{key.variable} is set. Sandgate can broker it: the agent uses it, but cannot read it."
+def _on_right_base(caller: Context, choice: Choice, branch: str | None, *, yes: bool) -> Choice:
+    branch = branch or start_questions.offer_branch(caller, choice.ws, yes=yes)
+    return structs.replace(choice, ws=base.follow(caller, choice.ws, branch)) if branch else choice
+
+
+def _with_uncommitted(choice: Choice, task: Task) -> Task:
+    changes = start.take_uncommitted(choice)
+    if not changes:
+        console.note("the original has no uncommitted change that may enter the sandbox")
+    return structs.replace(task, changes=changes)
+
+
+def _run(caller: Context, choice: Choice, task: Task, *, no_wait: bool, as_json: bool) -> None:
+    ws, agent = choice.ws, choice.agent.name
+    if no_wait:
+        background.begin(caller, choice, task)
+    else:
+        on_terminal = task.prompt is None and not task.detach and terminal.interactive()
+        run = start.start(
+            caller, choice, task, lambda given: announce(choice, given, on_terminal=on_terminal)
         )
-        answer = output.ask("Broker this key, or log in with a subscription? [B/l]")
-        if answer[:1] in ("", "b", "y"):
-            start.broker(caller, key)
-        else:
-            say(f"Log in from the agent's screen, or with `sandgate login {choice.agent.name}`.")
-            say(f"To use the key later: {add}")
-
-
-def _announce(choice: Choice, given: Surroundings) -> None:
-    settings, behind = given.settings, given.left_behind
-    presets = {
-        "agent": f"{choice.agent.name}'s own hosts",
-        "packages": "package registries",
-        "github": "GitHub",
-        "open": "the whole public internet",
-    }
-    reach = [presets[name] for name in settings.network.presets] + [*map(str, given.allowed)]
-    mounts = [
-        abbreviated(mount.source) + (" (writable)" if mount.writable else "")
-        for mount in settings.mounts
-    ]
-    published = [f"{inner} at localhost:{outer}" for inner, outer in given.published.items()]
-    rows = [
-        ("Clone", abbreviated(choice.ws.clone)),
-        ("Folder", printable(given.folder)),
-        ("Tools", printable(", ".join(given.tools))),
-        ("Network", some(reach, 8) or "none"),
-        ("Keys", f"{some(given.keys)} (added outside the sandbox)" if given.keys else ""),
-        ("Forwards", some([f"{forward.host}:{forward.port}" for forward in given.forwards])),
-        ("Services", some(list(settings.services))),
-        ("Mounts", some(mounts)),
-        ("Published", some(published)),
-        (
-            "Left behind",
-            f"{count(len(behind), 'uncommitted file')}: {some(behind)}" if behind else "",
-        ),
-    ]
-    output.fields(rows, say)
+        if not task.detach:
+            end_visit(ws, agent, run, as_json=as_json)
+    state = f"is starting in the background, on {ws.base}" if no_wait else "is running"
+    say(f"{agent} {state}. Next: `sandgate attach{ws.flag}`, `logs`, `wait` or `stop`.")
+    if as_json:
+        output.show_json({"workspace": ws.name, "agent": agent, "path": ws.clone})
 
 
 def start_command(
@@ -82,12 +60,32 @@ def start_command(
     prompt: Annotated[
         str | None, typer.Option("-p", "--prompt", help="Run headless on this prompt.")
     ] = None,
-    detach: Annotated[bool, typer.Option("-d", "--detach", help="Return at once.")] = False,
+    detach: Annotated[bool, typer.Option("-d", "--detach", help="Return once it runs.")] = False,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="With --detach: return at once, before any set-up.")
+    ] = False,
+    resume: Annotated[
+        bool, typer.Option("-c", "--continue", help="Resume the last agent and its conversation.")
+    ] = False,
+    branch: Annotated[
+        str | None, typer.Option(help="Make this the base branch first.", callback=not_empty)
+    ] = None,
+    with_uncommitted: Annotated[
+        bool, typer.Option("--with-uncommitted", help="Bring your uncommitted changes along.")
+    ] = False,
     ask: Annotated[
         bool, typer.Option("--ask", help="Keep the agent's permission prompts.")
     ] = False,
     here: Here = None,
     workspace: Which = None,
+    yes: Annotated[
+        bool,
+        typer.Option(
+            "-y",
+            "--yes",
+            help="Follow your branch, attach and broker a key unasked. Trust nothing.",
+        ),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run an agent in the sandbox. Arguments after -- go to the agent.
@@ -95,21 +93,31 @@ def start_command(
     \b
     Examples:
       agent-start claude
-      agent-start claude -- --continue
+      agent-start --continue
       agent-start -w fix-login codex -p "Fix the login test" --detach
     """
+    if no_wait and not detach:
+        raise UsageError("--no-wait is for a detached agent", "add --detach")
     caller = context()
-    choice = start.choose(caller, name, workspace)
-    ws, agent = choice.ws, choice.agent.name
-    if prompt is None and not detach and not ctx.obj and not terminal.interactive():
-        raise UsageError(f"{agent}'s screen needs a terminal", "pass -p PROMPT, or --detach")
-    _offer_key(caller, choice)
-    task = start.Task(
+    start_questions.offer_trust(caller, yes=yes)
+    choice = start.choose(caller, name, workspace, branch, resume=resume)
+    ws, wants_screen = choice.ws, prompt is None and not detach and not ctx.obj
+    other = runs.live(ws)
+    if other and not detach:
+        is_same = wants_screen and (not name or other.agent == choice.agent.name)
+        may_attach = is_same and not (branch or with_uncommitted)
+        if start_questions.offer_attach(ws, other, may_attach=may_attach, yes=yes):
+            end_visit(ws, other.agent, runs.attach(caller, ws), as_json=as_json)
+    if wants_screen and not terminal.interactive():
+        raise UsageError(
+            f"{choice.agent.name}'s screen needs a terminal", "pass -p PROMPT, or --detach"
+        )
+    if detach:
+        runs.refuse_beside(other)
+    choice = _on_right_base(caller, choice, branch, yes=yes)
+    start_questions.offer_key(caller, choice, yes=yes)
+    task = Task(
         prompt=prompt, extra=ctx.obj, ask=ask, detach=detach, here=here, stdout=2 if as_json else 1
     )
-    run = start.start(caller, choice, task, lambda given: _announce(choice, given))
-    if run:
-        sum_up_and_exit(ws, run, as_json=as_json)
-    say(f"{agent} is running. Next: `sandgate attach{ws.flag}`, `logs`, `wait` or `stop`.")
-    if as_json:
-        output.show_json({"workspace": ws.name, "agent": agent, "path": ws.clone})
+    task = _with_uncommitted(choice, task) if with_uncommitted else task
+    _run(caller, choice, task, no_wait=no_wait, as_json=as_json)

@@ -18,8 +18,10 @@ from sandgate.operations.workspaces.status import Broken, Details, Overview
 from sandgate.paths import abbreviated
 from sandgate.text import count, printable, some
 from sandgate.units import show_duration
+from sandgate.workspace import hidden
 
 _HEADINGS = ("PROJECT", "WORKSPACE", "AGENT", "STATE", "COMMITS", "DIRTY", "REFUSED", "AGE")
+_COLOURS = {"running": "green", "running (detached)": "green", "broken": "red"}
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
@@ -36,20 +38,53 @@ def _to_pull(found: Details) -> str:
     return count(found.behind, "commit") if found.behind else "nothing"
 
 
-def _show_details(found: Details) -> None:
+def _base(found: Details, flag: str) -> str:
+    move = f"`agent-pull{flag} --branch {found.checked_out or 'BRANCH'}` moves the workspace"
+    if found.base_deleted:
+        return f"{found.base}, which has been deleted; {move}"
+    if found.checked_out:
+        return f"{found.base}, but you have {found.checked_out} checked out; {move}"
+    return found.base
+
+
+def _conflict(found: Details, flag: str) -> str:
+    if not found.conflicts:
+        return ""
+    return (
+        f"with {found.base}, in {some(found.conflicts)}; `agent-pull{flag}` says how to resolve it"
+    )
+
+
+def _hidden(found: Details, flag: str) -> str:
+    if found.hidden:
+        return f"{some(found.hidden)}. {hidden.way_out(found.hidden, flag)}"
+    return ""
+
+
+def _history(found: Details, flag: str) -> str:
+    back = f"; nothing is hidden now, so `sandgate recreate{flag}` brings it back"
+    return hidden.COST + back * found.history_can_return if found.snapshots else ""
+
+
+def _show_details(found: Details, flag: str) -> None:
+    has_own_branch = found.branch not in (found.base, found.name)
     dirty = found.dirty
     published = [f"{inner} at localhost:{outer}" for inner, outer in found.published.items()]
     rows = [
-        ("Workspace", f"{found.name} ({found.form}, {found.state})"),
+        ("Workspace", f"{found.name} ({found.form}, {found.state}{', detached' * found.detached})"),
         ("Clone", abbreviated(found.path)),
-        ("Original", f"{abbreviated(found.original)}, branch {found.base}"),
-        ("Branch", printable(found.branch or "detached") if found.branch != found.base else ""),
+        ("Original", abbreviated(found.original)),
+        ("Base", _base(found, flag)),
+        ("Agent is on", printable(found.branch or "a detached HEAD") if has_own_branch else ""),
         ("To push", _to_push(found)),
         ("To pull", _to_pull(found)),
+        ("Conflict", _conflict(found, flag)),
         ("Uncommitted", f"{count(len(dirty), 'file')}: {some(dirty)}" if dirty else ""),
         ("Also only here", "\n".join(found.elsewhere)),
         ("Published", some(published)),
         ("Refused", some(found.refused)),
+        ("History", _history(found, flag)),
+        ("Hidden", _hidden(found, flag)),
     ]
     output.fields(rows)
     for warning in found.warnings:
@@ -67,7 +102,7 @@ def status_command(workspace: Which = None, as_json: AsJson = False) -> None:
     if as_json:
         output.show_json(found)
     else:
-        _show_details(found)
+        _show_details(found, ws.flag)
     if found.damaged:
         raise SandgateError(
             "the agent's git dir is damaged, so this may not be all of its work",
@@ -79,7 +114,7 @@ def _row(found: Overview | Broken) -> list[object]:
     age = show_duration(time.time() - found.created)
     if isinstance(found, Broken):
         return [found.project, found.name, "-", found.state, "+? -?", 0, 0, age]
-    name, state = found.name, str(found.state)
+    name, state = found.name, found.state + " (detached)" * found.detached
     remote = urlsplit(found.engine or "").netloc.rpartition("@")[2]
     if remote and not str(found.engine).startswith("unix:"):
         name += f" @{remote}"
@@ -95,7 +130,7 @@ def _show_listing(listing: list[Overview | Broken], *, afresh: bool) -> None:
     if afresh and sys.stdout.isatty():
         sys.stdout.write(_CLEAR_SCREEN)
     if listing:
-        output.table(_HEADINGS, map(_row, listing), {"running": "green", "broken": "red"})
+        output.table(_HEADINGS, map(_row, listing), _COLOURS)
     else:
         say("No workspaces yet. Run `agent-start` in a repository.")
 

@@ -41,7 +41,7 @@ from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.sync.syncing import require_settled, sync
-from sandgate.workspace.transfer import push
+from sandgate.workspace.transfer import landing, push
 
 CANNOT_PROVE = (
     "That the kernel, the engine or the runtime has no flaw through which code could escape.",
@@ -103,7 +103,7 @@ class _Trial:
                 head = require_settled(sync(ws, runner), "push").commit
                 proposal = push.Proposer(ws, original, git, push.Request(sign=False)).propose(head)
                 if proposal:
-                    push.land(ws, original, git, proposal)
+                    landing.land(ws, original, git, proposal)
         except SandgateError as error:
             problem = error.cause
         landed = original.git.resolve("HEAD") == made.out.decode().strip()

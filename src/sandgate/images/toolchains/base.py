@@ -51,6 +51,7 @@ class Toolchain:
     # Using it.
     variables: Mapping[str, str] = {}  # Unless it is the one that the user put in the image.
     addon_variables: Mapping[str, str] = {}  # Only if Sandgate has installed it.
+    caches: Sequence[str] = ()  # Folders of the home that hold only its downloads.
     advice: str = ""  # For the agent.
 
     @property

@@ -20,6 +20,7 @@ class Dotnet(Toolchain):
     packages = ("dotnet-sdk", "dotnet-aspnetcore")
     commands = ("lib/dotnet/dotnet",)
 
+    caches = (".nuget/packages",)
     addon_variables = {"DOTNET_ROOT": f"{TOOLS_FOLDER}/dotnet/lib/dotnet"}
 
     def detect(self, folder: Folder) -> Iterator[Wish]:

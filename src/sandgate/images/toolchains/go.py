@@ -24,6 +24,7 @@ class Go(Toolchain):
     commands = ("bin/go", "bin/gofmt")
     from_debian = COMPILER
 
+    caches = ("go/pkg/mod/cache/download",)
     variables = {"GOPATH": f"{HOME}/go", "GOBIN": f"{HOME}/.local/bin"}
     # conda-forge's build has other defaults than Go's own.
     addon_variables = {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"}

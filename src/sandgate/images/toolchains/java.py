@@ -94,6 +94,8 @@ class Maven(Toolchain):
     commands = ("bin/mvn",)
     alone = True
 
+    caches = (".m2/repository",)
+
     def detect(self, folder: Folder) -> Iterator[Wish]:
         if folder.has("pom.xml"):
             yield Wish("pom.xml")
@@ -150,6 +152,7 @@ class Gradle(Toolchain):
     mkdir -p "$home/init.d" && ln -s {FILES}/init.gradle "$home/init.d/sandgate.gradle"
     """
 
+    caches = (".gradle/caches/modules-2",)
     variables = {"GRADLE_USER_HOME": f"{HOME}/.gradle"}
     advice = "Run `gradle`, not `./gradlew`, which downloads from hosts that may not be allowed."
 

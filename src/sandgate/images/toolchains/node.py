@@ -25,6 +25,8 @@ class Node(Toolchain):
     commands = ("bin/node", "bin/npm", "bin/npx", "bin/corepack")
     usual = Span.series((24,))
 
+    caches = (".npm/_cacache",)
+
     def detect(self, folder: Folder) -> Iterator[Wish]:
         for file in filter(folder.has, (".nvmrc", ".node-version")):
             yield self.wish(file, folder.line(file))
@@ -67,6 +69,8 @@ class Pnpm(_UsesNpmRegistry):
     files = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
     usual = Span.series((10,))
 
+    caches = (".cache/pnpm-store", ".cache/pnpm")
+
     # In a shared workspace, it would otherwise put its store among the project's files.
     variables = {
         "PNPM_HOME": f"{HOME}/.local/bin",
@@ -80,6 +84,8 @@ class Yarn(_UsesNpmRegistry):
     files = ("yarn.lock",)
     script = "cd /tmp; yarn config get registry 2>/dev/null || yarn config get npmRegistryServer"
     usual = Span.series((1,))
+
+    caches = (".cache/yarn", ".yarn/berry/cache")
 
     def detect(self, folder: Folder) -> Iterator[Wish]:
         yield from super().detect(folder)
@@ -104,6 +110,8 @@ class Bun(_UsesNpmRegistry):
     packages = ("bun",)
     files = ("bun.lock", "bun.lockb", "bunfig.toml")
 
+    caches = (".bun/install/cache",)
+
 
 class Deno(_UsesNpmRegistry):
     name = program = "deno"
@@ -112,6 +120,7 @@ class Deno(_UsesNpmRegistry):
     commands = ("bin/deno",)
     files = ("deno.json", "deno.jsonc", "deno.lock")
 
+    caches = (".cache/deno/npm", ".cache/deno/remote")
     variables = {"DENO_NO_UPDATE_CHECK": "1", "DENO_CERT": CERTIFICATES}
 
     def sources(self, mirrors: Registries) -> Sequence[str]:

@@ -21,6 +21,8 @@ class Php(Toolchain):
     """
     from_debian = {"composer": "composer"}
 
+    caches = (".cache/composer",)
+
     def detect(self, folder: Folder) -> Iterator[Wish]:
         if folder.has("composer.json"):
             yield self.wish_for_range(

@@ -18,6 +18,8 @@ class Python(Toolchain):
     commands = ("bin/python*", "bin/pip*", "bin/pydoc*")
     usual = Span.series((3, 13))
 
+    caches = (".cache/pip", ".cache/uv", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts")
+
     def detect(self, folder: Folder) -> Iterator[Wish]:
         if folder.has(".python-version"):
             yield self.wish(".python-version", folder.line(".python-version"))

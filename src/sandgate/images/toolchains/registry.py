@@ -7,6 +7,7 @@ from sandgate.images.toolchains.base import Toolchain
 
 _LANGUAGES = (go, rust, java, ruby, dotnet, php, node, python, gh, chromium)
 KNOWN: dict[str, Toolchain] = {tool.name: tool for module in _LANGUAGES for tool in module.TOOLS}
+CACHES = [folder for tool in KNOWN.values() for folder in tool.caches]
 _BY_ANY_NAME = {name: tool for tool in KNOWN.values() for name in (tool.name, *tool.aliases)}
 
 

@@ -28,6 +28,7 @@ class Ruby(Toolchain):
     script = _NAME_COMPILERS
     from_debian = COMPILER
 
+    caches = (".local/cache", ".bundle/cache")
     variables = {"GEM_HOME": f"{HOME}/.local"}  # Its programs are then on PATH.
 
     def detect(self, folder: Folder) -> Iterator[Wish]:

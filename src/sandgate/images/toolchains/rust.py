@@ -31,6 +31,7 @@ class Rust(Toolchain):
     script = "rm -rf share/doc"
     from_debian = COMPILER
 
+    caches = (".cargo/registry/cache", ".cargo/registry/index")
     variables = {"CARGO_HOME": f"{HOME}/.cargo"}
 
     def detect(self, folder: Folder) -> Iterator[Wish]:

@@ -13,7 +13,7 @@ from sandgate.config.schema import Settings
 from sandgate.errors import SharingError, UnprovedError, VolumesClosedError, WouldLoseWork
 from sandgate.launcher import access
 from sandgate.launcher.session import Session
-from sandgate.launcher.start import planning, services
+from sandgate.launcher.start import planning, readiness
 from sandgate.launcher.start.request import StartRequest, spawn_supervisor
 from sandgate.protocol import control
 from sandgate.report import Reporter
@@ -54,13 +54,7 @@ def _launch_once(
         session = Session(plan.ws, channel, reporter)
         if not moving:
             _explain_form(session, loaded.settings, reporter)
-        if plan.services:
-            with reporter.progress(f"Starting {', '.join(loaded.settings.services)}"):
-                services.start(plan, session.control)
-        if loaded.settings.setup and not request.only_looking:
-            from sandgate.launcher.start import setup  # It loads all that a pull needs.
-
-            setup.run_if_due(session, loaded.settings.setup, reporter, skippable=request.rescue)
+        readiness.complete(session, loaded, request, reporter)
     except BaseException as error:
         with suppress(OSError):
             channel.shutdown(socket.SHUT_RDWR)
@@ -114,7 +108,7 @@ def launch(
         with access.locked(ws) as runner:
             if not needs_look_inside(ws, runner):
                 raise
-    look = structs.replace(request, rescue=True, only_looking=True)
+    look = structs.replace(request, rescue=True, only_looking=True, steps=control.NO_STEP)
     with _launch_in_safe_form(ws, look, spawn_supervisor(ws), Reporter()) as session:
         session.leave()
     access.stop(ws)

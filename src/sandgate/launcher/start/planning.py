@@ -58,8 +58,6 @@ def make_plan(
     recipe, image, toolbox = equipment.recipe, equipment.image, equipment.toolbox
     if addon:
         outfitter.agent(recipe, addon)
-    for planned in services:
-        backend.ensure_service_image(planned.service.image, planned.service.platform, reporter)
     if capabilities.unenforced:
         reporter.warn(
             f"this engine cannot enforce the limits on {', '.join(capabilities.unenforced)};"
@@ -78,7 +76,8 @@ def make_plan(
     taken = preferences.of(original)
     variables = environment.for_sandbox(
         ws,
-        loaded,
+        # A push can change those files, and these variables also reach the relay.
+        loaded._replace(settings=settings._replace(env_file=())),
         agent,
         keys.named(ws.home, settings, settings_only=ws.scratch),
         inherited=image.variables | service_variables,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sandgate.launcher.place import AT_ROOT, Place
+from sandgate.protocol.control import EVERY_STEP
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
@@ -21,8 +22,9 @@ class StartRequest(Struct, frozen=True):
     agent: str | None
     loaded: Loaded | None  # None has the settings read.
     rescue: bool
-    only_looking: bool = False  # Sandgate's own visit, for which `setup` need not run.
+    only_looking: bool = False  # Sandgate's own visit, for which no tool is installed.
     place: Place = AT_ROOT
+    steps: frozenset[str] = EVERY_STEP  # Those that it needs.
 
 
 def spawn_supervisor(ws: Workspace) -> socket.socket:

@@ -132,6 +132,7 @@ def make(
         ),
         temporary_folders=TEMPORARY,
         memory_folders=(FILES,),
+        local_names=tuple(settings.services),
         limits=capabilities.fit(settings.limits, lower_only=lower_only),
         runtime=settings.runtime,
     )

@@ -11,6 +11,7 @@ from sandgate.backends.base import Instance, ServiceWatch
 from sandgate.backends.spec import SandboxSpec, ServiceSpec
 from sandgate.errors import EngineRefusal, SandboxError
 from sandgate.launcher.client import Control
+from sandgate.report import Reporter
 from sandgate.services.throwaway import PlannedService
 from sandgate.supervisor.plan import Plan
 
@@ -30,7 +31,7 @@ def _spec(planned: PlannedService, sandbox: SandboxSpec) -> ServiceSpec:
 
 def _is_ready(planned: PlannedService, instance: Instance, control: Control) -> bool:
     if not planned.ready:  # The image may have no shell, so look from the sandbox.
-        return not control.run(["/bin/nc", "-z", "127.0.0.1", str(planned.port)]).code
+        return not control.run(["bash", "-c", f": </dev/tcp/127.0.0.1/{planned.port}"]).code
     with suppress(EngineRefusal):
         argv = ["sh", "-c", planned.ready]
         return not instance.run_in_service(planned.name, argv, planned.client_env).code
@@ -65,9 +66,12 @@ def _load_seed(planned: PlannedService, instance: Instance) -> None:
         raise SandboxError(f"the seed {seed} did not load: {result.message}", "correct the file")
 
 
-def start(plan: Plan, control: Control) -> None:
+def start(plan: Plan, control: Control, reporter: Reporter) -> None:
+    for planned in plan.services:
+        plan.backend.ensure_service_image(planned.service.image, planned.service.platform, reporter)
     instance = plan.backend.instance(plan.spec.name)
-    with ExitStack() as stack:
+    names = ", ".join(planned.name for planned in plan.services)
+    with reporter.progress(f"Starting {names}"), ExitStack() as stack:
         watches = []
         for planned in plan.services:
             watches.append(instance.start_service(_spec(planned, plan.spec)))

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from sandgate import storage
-from sandgate.launcher.catch_up import catch_up
 from sandgate.launcher.session import Session
 from sandgate.protocol import control, frames
 from sandgate.report import Reporter
+from sandgate.workspace.model import Workspace
 
 _KEPT_OUTPUT = 2000
 
@@ -34,13 +34,13 @@ def _run(session: Session, command: str, show: Callable[[str], None]) -> tuple[i
     raise frames.sandbox_ended()
 
 
-def run_if_due(session: Session, command: str, reporter: Reporter, *, skippable: bool) -> None:
+def is_due(ws: Workspace, command: str) -> bool:
+    done = storage.read_if_sound(ws.paths.setup_done, _SetupDone)
+    return bool(command) and done != _SetupDone(command)
+
+
+def run(session: Session, command: str, reporter: Reporter, *, skippable: bool) -> None:
     """If it is `skippable`, Ctrl-C ends only the setup, and not the command that waits for it."""
-    file = session.ws.paths.setup_done
-    if not command or storage.read_if_sound(file, _SetupDone) == _SetupDone(command):
-        return
-    if not session.ws.scratch:
-        catch_up(session, reporter)
     try:
         with reporter.progress("Running the setup command") as show:
             code, said = _run(session, command, show)
@@ -53,4 +53,4 @@ def run_if_due(session: Session, command: str, reporter: Reporter, *, skippable:
     if code:
         reporter.warn(f"`setup` exited with {code}, and will run again next time:\n{said}")
     else:
-        storage.write(file, _SetupDone(command))
+        storage.write(session.ws.paths.setup_done, _SetupDone(command))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
 from sandgate.operations.context import Context
-from sandgate.operations.sandbox.commands import Finished, arrive, run_to_end
+from sandgate.operations.sandbox.commands import Call, Finished, arrive, run_to_end
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.protocol.control import DropAtEnd
 from sandgate.services.postgres.tasks import Tasks
@@ -37,16 +36,14 @@ def url(tasks: Tasks, name: str, *, for_host: bool) -> str:
     return f"postgresql://{name}:{database.password}@/{name}?{location}"
 
 
-def execute_with_database(
-    context: Context, name: str | None, argv: Sequence[str], here: bool | None
-) -> Finished:
+def execute_with_database(context: Context, name: str | None, call: Call) -> Finished:
     ws = find_or_make(context, name)
     tasks = of_workspace(context, ws)
-    with arrive(context, ws, here) as session:
+    with arrive(context, ws, call) as session:
         database = tasks.create("exec")
         try:
             session.ask(DropAtEnd(database.name))
-            return run_to_end(session, argv, database.env)
+            return run_to_end(session, call.argv, {**call.variables, **database.env})
         finally:
             tasks.drop([database])
 

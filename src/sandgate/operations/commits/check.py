@@ -2,19 +2,51 @@
 
 from __future__ import annotations
 
+from sandgate.config.schema import Settings
 from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.git.commands import HostGit
 from sandgate.launcher import entry, scratch, terminal
+from sandgate.launcher.start import setup
 from sandgate.operations.context import Context
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
+# The first that the project has says how its dependencies are usually installed.
+_INSTALLS = {
+    "pnpm-lock.yaml": "pnpm install",
+    "yarn.lock": "yarn install",
+    "package-lock.json": "npm ci",
+    "package.json": "npm install",
+    "uv.lock": "uv sync",
+    "requirements.txt": "pip install -r requirements.txt",
+    "pyproject.toml": "pip install -e .",
+    "Gemfile": "bundle install",
+    "composer.json": "composer install",
+}
+_NOT_FOUND = 127
+
+
+def _what_it_lacked(fresh: Workspace, settings: Settings, code: int, files: list[str]) -> str:
+    """What may have failed the check, other than the work."""
+    if setup.is_due(fresh, settings.setup):
+        return "`setup` failed in the fresh sandbox, as shown above, so mend that first"
+    install = next((command for file, command in _INSTALLS.items() if file in files), None)
+    if settings.setup or not (install or code == _NOT_FOUND):
+        return ""
+    return (
+        "the fresh sandbox has only committed files, and no `setup` installed anything there;"
+        f" if the check needs that, add `setup: {install or 'COMMAND'}` to .sandgate.yaml and"
+        " run `sandgate trust`"
+    )
+
 
 def require_pass(
-    context: Context, ws: Workspace, bridge: HostGit, commit: str, command: str
+    context: Context, ws: Workspace, bridge: HostGit, commit: str, command: str, *, with_files: bool
 ) -> None:
+    """`with_files` gives it what `env_file` and `copy` name."""
     context.reporter.tell(f"Checking the result in a fresh sandbox: {command}")
-    loaded = scratch.without_reach(context.settings_of(ws.original))
+    whole = context.settings_of(ws.original)
+    loaded, settings = scratch.without_reach(whole, keeps_files=with_files), whole.settings
     source = Original.of(ws).through(bridge, ws)
     argv = ["bash", "-c", f"exec </dev/null\n{command}"]
     with (
@@ -24,7 +56,12 @@ def require_pass(
         code = terminal.run(session, argv, headless=True, stdout=2)
         if session.leave(code).ended or code is None:
             code = SANDBOX_FAILED_EXIT
-    if code:
-        raise SandgateError(
-            f"the check exited with {code}, so nothing landed", "have the agent fix it"
-        )
+        if not code:
+            return
+        files = bridge.fields("ls-tree", "-z", "--name-only", commit)
+        lacked = _what_it_lacked(fresh, settings, code, files)
+    error = SandgateError(f"the check exited with {code}, so nothing landed", lacked)
+    if not with_files and (settings.env_file or settings.copy):
+        error.add_hint("it gets `env_file` and `copy` only with --check-env")
+    error.add_hint("otherwise have the agent fix it" if error.hint else "have the agent fix it")
+    raise error

@@ -34,7 +34,6 @@ class Diff(NamedTuple):
     original: Original
     paths: list[str]
     parts: list[Part]  # Only those that change something.
-    unsaved: Unsaved
 
     def patch(self, part: Part) -> Iterator[str]:
         options = ("-r", "-p", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
@@ -65,7 +64,7 @@ class Diff(NamedTuple):
 
 
 @contextmanager
-def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[Diff]:
+def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[tuple[Diff, Unsaved]]:
     visits.fetch_unsynced(ws, context.reporter)
     original = Original.of(ws)
     with access.locked(ws, context.reporter) as running:
@@ -80,4 +79,4 @@ def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[Diff]:
             Part(True, (crossed, head), preview.diffstat(git, crossed, head, *paths)),
             Part(False, (head, files), preview.diffstat(git, head, files, *paths)),
         ]
-        yield Diff(git, original, paths, [part for part in parts if part.files], found)
+        yield Diff(git, original, paths, [part for part in parts if part.files]), found

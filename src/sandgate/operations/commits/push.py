@@ -7,15 +7,20 @@ from typing import Protocol
 from msgspec import Struct
 
 from sandgate.errors import SandgateError
+from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS
 from sandgate.launcher import access, visits
+from sandgate.operations.commits.diff import Diff, Part
+from sandgate.operations.commits.pull_request import PullRequester, Review
 from sandgate.operations.context import Context
+from sandgate.protocol import runs
 from sandgate.text import count, printable, some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import status, unpushed, unsaved
 from sandgate.workspace.sync.syncing import open_agent_repo, require_settled, sync
+from sandgate.workspace.transfer import landing
 from sandgate.workspace.transfer import push as pushing
 from sandgate.workspace.transfer.push import Proposal, Request
 
@@ -27,6 +32,8 @@ class Options(Struct, frozen=True):
     commit_all: bool = False
     dry_run: bool = False
     check: str | None = None
+    check_env: bool = False  # The check gets `env_file` and `copy`.
+    pull_request: bool = False
     refuse_flagged: bool = False  # Nobody will be asked about flagged changes.
 
 
@@ -34,12 +41,14 @@ class Outcome(Struct):
     proposal: Proposal | None  # None when there is nothing to push.
     uncommitted: list[str]
     landed: bool = False
+    review: Review | None = None  # With --pr.
 
 
 class Reviewer(Protocol):
-    def preview(self, proposal: Proposal, original: Original) -> None: ...
+    def preview(self, outcome: Outcome, original: Original) -> None:
+        """It has a proposal, or else a pull request that an earlier push did not get to."""
 
-    def confirm(self, proposal: Proposal) -> None:
+    def confirm(self, outcome: Outcome, diff: Diff | None) -> None:
         """Raises unless the user agrees."""
 
     def conclude(self, outcome: Outcome) -> None:
@@ -53,6 +62,9 @@ class _Pushing:
         self._ws = ws
         self._options = options
         self._original = Original.of(ws)
+        run = runs.latest(ws.paths)
+        self._request = options.request._replace(task=run.task if run else "")
+        self._requester: PullRequester | None = None
 
     def _put_back_interrupted(self) -> None:
         if self._original.half_written and not self._options.dry_run:
@@ -88,9 +100,7 @@ class _Pushing:
     def _propose(self, git: HostGit, head: str | None) -> Proposal | None:
         ws = self._ws
         with access.locked(ws, self._reporter) as running:
-            proposal = pushing.Proposer(ws, self._original, git, self._options.request).propose(
-                head
-            )
+            proposal = pushing.Proposer(ws, self._original, git, self._request).propose(head)
             elsewhere = {} if proposal else unpushed.by_ref(open_agent_repo(ws, running))
         for name, commits in list(elsewhere.items())[:5]:
             self._reporter.note(
@@ -112,7 +122,14 @@ class _Pushing:
         if options.check:
             from sandgate.operations.commits import check  # It loads all that starts a sandbox.
 
-            check.require_pass(self._context, ws, git, proposal.push.after, options.check)
+            commit = proposal.push.after
+            check.require_pass(
+                self._context, ws, git, commit, options.check, with_files=options.check_env
+            )
+
+    def _diff(self, git: HostGit, proposal: Proposal) -> Diff:
+        trees = objects.tree_of(git, proposal.push.start), proposal.push.after
+        return Diff(git, self._original, [], [Part(True, trees, proposal.stat)])
 
     def _land(self, git: HostGit, head: str | None, outcome: Outcome, reviewer: Reviewer) -> None:
         """If another push lands first, the same commits are previewed again on top of it."""
@@ -120,15 +137,15 @@ class _Pushing:
             proposal = outcome.proposal
             if not proposal:
                 return
-            reviewer.preview(proposal, self._original)
+            reviewer.preview(outcome, self._original)
             self._vet(git, proposal)
             if self._options.dry_run:
                 return
-            reviewer.confirm(proposal)
+            reviewer.confirm(outcome, self._diff(git, proposal))
             try:
                 with access.locked(self._ws, self._reporter):
-                    pushing.land(self._ws, self._original, git, proposal)
-            except pushing.OriginalMoved as error:
+                    landing.land(self._ws, self._original, git, proposal)
+            except landing.OriginalMoved as error:
                 if not attempts_left:
                     raise
                 self._reporter.note(f"{error.cause}; this is the push as it now stands")
@@ -137,13 +154,35 @@ class _Pushing:
                 outcome.landed = True
                 return
 
+    def _land_for_review(
+        self, git: HostGit, head: str | None, outcome: Outcome, reviewer: Reviewer
+    ) -> None:
+        requester, review = self._requester, outcome.review
+        assert requester and review
+        if not requester.prepare(review, outcome.proposal, self._request.message):
+            return
+        if outcome.proposal:
+            self._land(git, head, outcome, reviewer)
+        else:
+            reviewer.preview(outcome, self._original)
+            if not self._options.dry_run:
+                reviewer.confirm(outcome, None)
+        if not self._options.dry_run:
+            requester.send(review)
+
     def run(self, reviewer: Reviewer) -> Outcome:
+        ws, review = self._ws, None
+        if self._options.pull_request:
+            self._requester = PullRequester(ws, self._original, self._reporter)
         self._put_back_interrupted()
         head, uncommitted = self._settle()
-        with bridge(self._ws, self._original) as git:
-            outcome = Outcome(self._propose(git, head), uncommitted)
+        if self._requester:
+            review = self._requester.aim(self._request, head)
+            self._request = self._request._replace(branch=review.branch, for_review=True)
+        with bridge(ws, self._original) as git:
+            outcome = Outcome(self._propose(git, head), uncommitted, review=review)
             try:
-                self._land(git, head, outcome, reviewer)
+                (self._land_for_review if review else self._land)(git, head, outcome, reviewer)
             finally:
                 reviewer.conclude(outcome)
         return outcome

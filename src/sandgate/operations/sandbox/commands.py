@@ -15,7 +15,7 @@ from sandgate.launcher.session import Session
 from sandgate.operations.context import Context
 from sandgate.operations.sandbox import arrival
 from sandgate.operations.workspaces.locate import find_or_make
-from sandgate.protocol.control import Hold, SandboxInfo
+from sandgate.protocol.control import EVERY_STEP, SERVICES, Hold, SandboxInfo
 from sandgate.protocol.runs import Outcome
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
@@ -26,6 +26,13 @@ _SHELL = ("/bin/bash", "--rcfile", f"{PROGRAMS}/shell.rc")
 class Finished(Struct):
     exit_code: int | None  # None if the command never reported one.
     outcome: Outcome
+
+
+class Call(Struct, frozen=True):
+    argv: Sequence[str]
+    variables: Mapping[str, str] = {}
+    here: bool | None = None
+    needs_services: bool = True
 
 
 class Up(Struct):
@@ -43,23 +50,25 @@ def run_to_end(
 
 @contextmanager
 def arrive(
-    context: Context, ws: Workspace, here: bool | None, *, rescue: bool = False
+    context: Context, ws: Workspace, call: Call, *, rescue: bool = False
 ) -> Iterator[Session]:
     """Enters the sandbox, in the folder that the command is to start in."""
-    place = Place.of(ws, context.folder, here)
-    with entry.enter(ws, context.reporter, rescue=rescue, place=place) as session:
+    place = Place.of(ws, context.folder, call.here)
+    steps = EVERY_STEP if call.needs_services else EVERY_STEP - {SERVICES}
+    with entry.enter(ws, context.reporter, rescue=rescue, place=place, steps=steps) as session:
         arrival.check_folder(context, session, or_root=rescue)
         yield session
 
 
-def execute(context: Context, name: str | None, argv: Sequence[str], here: bool | None) -> Finished:
-    with arrive(context, find_or_make(context, name), here) as session:
-        return run_to_end(session, argv)
+def execute(context: Context, name: str | None, call: Call) -> Finished:
+    with arrive(context, find_or_make(context, name), call) as session:
+        return run_to_end(session, call.argv, call.variables)
 
 
 def shell(context: Context, name: str | None, here: bool | None) -> Finished:
-    with arrive(context, find_or_make(context, name), here, rescue=True) as session:
-        return run_to_end(session, _SHELL)
+    call = Call(_SHELL, here=here)
+    with arrive(context, find_or_make(context, name), call, rescue=True) as session:
+        return run_to_end(session, call.argv)
 
 
 def up(context: Context, name: str | None, agent: str | None, here: bool | None) -> Up:
@@ -82,4 +91,9 @@ def stop(context: Context, name: str | None, *, every: bool) -> list[str]:
     for slug, problem in lookup.unreadable(context.home).items() if every else ():
         if locks.is_held(context.home.workspace(slug).supervisor_lock):
             context.reporter.warn(f"{slug} still runs, since {problem}; stop it from its project")
-    return [ws.name for ws in chosen if access.stop(ws, context.reporter)]
+    stopped = []
+    for ws in chosen:
+        was_starting = access.cancel_background_start(ws)
+        if access.stop(ws, context.reporter) or was_starting:
+            stopped.append(ws.name)
+    return stopped

@@ -8,20 +8,21 @@ from pathlib import Path
 from sandgate.launcher import entry, files
 from sandgate.launcher.files import Copied
 from sandgate.operations.context import Context
+from sandgate.protocol.control import NO_STEP
 from sandgate.workspace.model import Workspace
 
 
 def copy_out(
     context: Context, ws: Workspace, source: str, target: Path, *, overwrite: bool
 ) -> Copied:
-    with entry.enter(ws, context.reporter) as session:
+    with entry.enter(ws, context.reporter, steps=NO_STEP) as session:
         copied = files.copy_out(session.control, source, target, overwrite=overwrite)
         session.leave()
     return copied
 
 
 def copy_in(context: Context, ws: Workspace, source: Path, target: str) -> Copied:
-    with entry.enter(ws, context.reporter) as session:
+    with entry.enter(ws, context.reporter, steps=NO_STEP) as session:
         copied = files.copy_in(session.control, Path(os.path.abspath(source)), target)
         stays_up = session.info.held or session.info.commands
         if copied.destination.startswith("/tmp") and not stays_up:

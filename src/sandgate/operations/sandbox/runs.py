@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.git import objects
 from sandgate.git.objects import Commit
 from sandgate.launcher import access, entry, terminal
 from sandgate.launcher.client import Control
+from sandgate.launcher.session import Session
 from sandgate.operations.context import Context
 from sandgate.protocol import runs
 from sandgate.protocol.runs import AgentRun, Ending
@@ -46,8 +47,17 @@ def latest(ws: Workspace) -> AgentRun:
     return run
 
 
+def live(ws: Workspace) -> AgentRun | None:
+    return runs.live(ws.paths)
+
+
 def is_live(ws: Workspace) -> bool:
-    return runs.is_live(ws.paths, latest(ws))
+    return live(ws) is not None
+
+
+def refuse_beside(other: AgentRun | None) -> None:
+    if other:
+        raise runs.already_running(other)
 
 
 def wait(ws: Workspace) -> AgentRun:
@@ -68,21 +78,46 @@ def output(ws: Workspace, *, follow: bool) -> Iterator[bytes]:
 
 def screen(ws: Workspace) -> str | None:
     """The text on a detached agent's screen, if it has one now."""
-    running = Control.of(ws) if latest(ws).interactive and is_live(ws) else None
+    run = live(ws)
+    running = Control.of(ws) if run and run.interactive and not run.is_starting else None
     if not running:
         return None
     result = running.run([*_TMUX.split(), "capture-pane", "-pJ", "-S", "-"], limit=1 << 24)
     return result.out.decode(errors="replace").rstrip()
 
 
-def attach(context: Context, ws: Workspace) -> bool:
-    """Gives the user the agent's screen. Returns whether the agent runs on afterwards."""
+def on_terminal(
+    session: Session, run: AgentRun, argv: Sequence[str], stdout: int = 1
+) -> AgentRun | None:
+    """Gives the session's agent the user's terminal. Returns its run, or None if it goes on."""
+    code = terminal.run(
+        session, argv, headless=not run.interactive, stdout=stdout, lasting=run.interactive
+    )
+    outcome = session.leave(code)
+    if session.goes_on:
+        return None
+    return structs.replace(run, **structs.asdict(outcome), finished=time.time(), exit_code=code)
+
+
+def attach(context: Context, ws: Workspace) -> AgentRun | None:
+    """Gives the user an agent's screen. Returns its finished run, or None if it goes on."""
     if not terminal.interactive():
         raise SandgateError("the agent's screen needs a terminal", f"try `sandgate logs{ws.flag}`")
-    with entry.enter(ws, context.reporter) as session:
-        code = terminal.run(session, ["sh", "-c", _ATTACH])
-        session.leave(code)
-    return code == 0
+    access.wait_for_background_start(ws, context.reporter)
+    run = live(ws)
+    if run and run.detached and run.interactive:
+        with entry.enter(ws, context.reporter) as session:
+            code = terminal.run(session, ["sh", "-c", _ATTACH])
+            session.leave(code)
+        return None if code == 0 else wait(ws)
+    taken = entry.take_over(ws, context.reporter)
+    if taken:
+        with taken:
+            assert taken.info.taken_over
+            return on_terminal(taken, taken.info.taken_over, ())
+    if run and is_live(ws) and not run.awaits_attach:
+        raise SandgateError(f"{run.agent} runs here with no terminal", "use --detach next time")
+    return wait(ws)
 
 
 def work_of(context: Context, ws: Workspace, run: AgentRun) -> Work:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.agents.base import Agent
@@ -15,14 +14,17 @@ from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings, Source
 from sandgate.container_paths import PROGRAMS
 from sandgate.credentials import keys
+from sandgate.errors import SandgateError, UsageError
 from sandgate.gateway.policy import rules
-from sandgate.launcher import entry, terminal
+from sandgate.launcher import access, entry
 from sandgate.launcher.catch_up import catch_up
 from sandgate.launcher.place import Place
 from sandgate.launcher.session import Session
 from sandgate.operations.context import Context
 from sandgate.operations.sandbox import arrival
+from sandgate.operations.sandbox.runs import on_terminal
 from sandgate.operations.workspaces.locate import find_or_make
+from sandgate.protocol import frames, runs
 from sandgate.protocol.control import BeginRun
 from sandgate.protocol.runs import AgentRun
 from sandgate.text import variable_name
@@ -30,6 +32,10 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.shared import status_paths
+from sandgate.workspace.sync.syncing import sync
+from sandgate.workspace.transfer import uncommitted
+
+_MAX_TASK = 200
 
 
 class Choice(Struct, frozen=True):
@@ -38,6 +44,7 @@ class Choice(Struct, frozen=True):
     ws: Workspace
     loaded: Loaded
     agent: Agent
+    resumed: AgentRun | None = None  # The run whose conversation it takes up.
 
 
 class Task(Struct, frozen=True, kw_only=True):
@@ -47,6 +54,12 @@ class Task(Struct, frozen=True, kw_only=True):
     detach: bool = False
     here: bool | None = None
     stdout: int = 1  # The descriptor that gets its output.
+    changes: uncommitted.Changes | None = None  # The user's, to bring along.
+
+    @property
+    def summary(self) -> str:
+        line = (self.prompt or "").strip().partition("\n")[0].strip()
+        return line if len(line) <= _MAX_TASK else f"{line[:_MAX_TASK]}..."
 
 
 class ExportedKey(Struct, frozen=True):
@@ -62,15 +75,40 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     keys: list[str]
     forwards: list[Forward]
     published: dict[str, int]
-    left_behind: list[str]  # The original's uncommitted files.
+    # The original's uncommitted files.
+    brought: list[str]
+    left_behind: list[str]
     tools: list[str]
     folder: str  # Where it starts, from the root.
 
 
-def choose(context: Context, agent: str | None, workspace: str | None) -> Choice:
+def _choose_last(context: Context, agent: str | None, workspace: str | None) -> Choice:
+    loaded, ws = context.settings(), context.find(workspace)
+    run = runs.latest(ws.paths) if ws else None
+    if not ws or not run:
+        raise SandgateError("no agent has run in this workspace", "leave --continue out")
+    found = registry.get(loaded.settings, agent or run.agent)
+    if not found.resume:
+        raise UsageError(
+            f"Sandgate does not know how {found.name} resumes a conversation",
+            f"set agents.{found.name}.resume to the arguments for that",
+        )
+    return Choice(ws, loaded, found, run)
+
+
+def choose(
+    context: Context, agent: str | None, workspace: str | None, branch: str | None, *, resume: bool
+) -> Choice:
+    """`branch` is the base of a workspace that has to be made."""
+    if resume:
+        return _choose_last(context, agent, workspace)
     loaded = context.settings()
     found = registry.get(loaded.settings, agent)
-    return Choice(find_or_make(context, workspace), loaded, found)
+    return Choice(find_or_make(context, workspace, branch), loaded, found)
+
+
+def take_uncommitted(choice: Choice) -> uncommitted.Changes | None:
+    return uncommitted.take(choice.ws, choice.loaded.settings.hide)
 
 
 def exported_key(choice: Choice) -> ExportedKey | None:
@@ -88,7 +126,7 @@ def broker(context: Context, key: ExportedKey) -> None:
     keys.add(context.home, key.name, Source(from_env=key.variable), {})
 
 
-def _surroundings(session: Session, loaded: Loaded, original: Original) -> Surroundings:
+def _surroundings(session: Session, loaded: Loaded, brought: list[str]) -> Surroundings:
     network = rules.gather(session.ws, loaded, (), ())
     allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
     named = keys.named(session.ws.home, loaded.settings)
@@ -98,47 +136,63 @@ def _surroundings(session: Session, loaded: Loaded, original: Original) -> Surro
         keys=[name for name, key in named.items() if not key.revoked],
         forwards=list(network.forwards.values()),
         published=session.info.published,
-        left_behind=status_paths(original.git),
+        brought=brought,
+        left_behind=sorted({*status_paths(Original.of(session.ws).git)} - {*brought}),
         tools=session.info.tools,
         folder=session.folder,
     )
 
 
+def place_of(context: Context, choice: Choice, task: Task) -> Place:
+    """Agents keep their conversations by folder."""
+    if choice.resumed and task.here is None:
+        return Place(choice.resumed.folder, here=True)
+    return Place.of(choice.ws, context.folder, task.here)
+
+
+def _arrive(context: Context, session: Session, task: Task) -> None:
+    catch_up(session, context.reporter)
+    if task.changes:
+        with access.locked(session.ws, context.reporter) as running:
+            if not running:
+                raise frames.sandbox_ended()
+            uncommitted.give(sync(session.ws, running), task.changes)
+    arrival.check_folder(context, session)
+    if not session.folder:
+        arrival.check_tools(context, session)
+
+
 def start(
-    context: Context, choice: Choice, task: Task, announce: Callable[[Surroundings], None]
+    context: Context,
+    choice: Choice,
+    task: Task,
+    announce: Callable[[Surroundings], None],
+    *,
+    in_background: bool = False,
 ) -> AgentRun | None:
-    """Returns the finished run, or None for a detached agent, which goes on."""
+    """Returns the finished run, or None if the agent goes on with no terminal."""
     agent, interactive = choice.agent, task.prompt is None
-    argv, original = agent.argv(task.prompt, task.extra, ask=task.ask), Original.of(choice.ws)
-    place, reporter = Place.of(choice.ws, context.folder, task.here), context.reporter
+    argv = agent.argv(task.prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
+    place, reporter = place_of(context, choice, task), context.reporter
     with entry.enter(choice.ws, reporter, agent.name, loaded=choice.loaded, place=place) as session:
-        catch_up(session, reporter)
-        arrival.check_folder(context, session)
-        if not session.folder:
-            arrival.check_tools(context, session)
+        _arrive(context, session, task)
         if place.below and task.here is None and not session.folder:
             reporter.note(
                 f"{agent.name} starts at the project's root; --here starts it in {place.below}"
             )
-        announce(_surroundings(session, choice.loaded, original))
-        head = clone_git(session.ws).resolve("HEAD")
+        announce(_surroundings(session, choice.loaded, task.changes.paths if task.changes else []))
+        screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
+        request = BeginRun(
+            agent=agent.name,
+            head=clone_git(session.ws).resolve("HEAD"),
+            interactive=interactive,
+            detached_argv=[*screen, *argv] if task.detach else None,
+            folder=session.folder,
+            task=task.summary,
+            keeps_output=in_background,
+        )
+        session.ask(request)
         if task.detach:
-            screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
-            session.ask(BeginRun(agent.name, head, interactive, [*screen, *argv], session.folder))
             session.leave()
             return None
-        started = time.time()
-        session.ask(BeginRun(agent.name, head, interactive))
-        code = terminal.run(session, argv, headless=not interactive, stdout=task.stdout)
-        outcome = session.leave(code)
-    return AgentRun(
-        **structs.asdict(outcome),
-        agent=agent.name,
-        head=head,
-        interactive=interactive,
-        detached=False,
-        container=session.info.container,
-        started=started,
-        finished=time.time(),
-        exit_code=code,
-    )
+        return on_terminal(session, request.as_run(session.info.container), argv, task.stdout)

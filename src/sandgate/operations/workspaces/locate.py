@@ -7,14 +7,14 @@ from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
 
-def find_or_make(context: Context, name: str | None) -> Workspace:
-    """For a command that runs something, and so needs an engine."""
+def find_or_make(context: Context, name: str | None, branch: str | None = None) -> Workspace:
+    """For a command that runs something, and so needs an engine. `branch` is for a new one."""
     ws = context.find(name)
     if ws:
         return ws
     from sandgate.operations.workspaces import init  # Most commands find one.
 
-    return init.make_on_the_way(context, name, needs_engine=True)
+    return init.make_on_the_way(context, name, branch=branch, needs_engine=True)
 
 
 def make_if_first(context: Context, name: str | None, branch: str | None) -> None:

@@ -5,13 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
+from msgspec import Struct
+
+from sandgate import locks
 from sandgate.errors import SandgateError
 from sandgate.launcher import access, lifecycle, visits
 from sandgate.operations.context import Context
 from sandgate.report import Reporter
+from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unpushed, unsaved
 from sandgate.workspace.sync.syncing import sync
+
+
+class Cleared(Struct):
+    removed: list[str]
+    kept: dict[str, list[str]]  # What each would have lost.
 
 
 def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspace:
@@ -32,6 +41,15 @@ def _unsaved_work(ws: Workspace, reporter: Reporter) -> list[str]:
     return found
 
 
+def _look_first(ws: Workspace, reporter: Reporter) -> None:
+    if locks.is_held(ws.paths.background_start):
+        raise SandgateError(
+            "an agent is starting in this workspace", f"run `sandgate stop{ws.flag}` first"
+        )
+    with suppress(SandgateError):  # The listing meets the same obstacle, and names it.
+        visits.look_inside(ws, reporter)
+
+
 def remove(
     context: Context,
     ws: Workspace,
@@ -41,9 +59,10 @@ def remove(
 ) -> list[str]:
     """Returns what was lost. `on_losses` hears of that first, and may raise to keep it."""
     reporter = context.reporter
-    if not discard_work:
-        with suppress(SandgateError):  # The listing meets the same obstacle, and names it.
-            visits.look_inside(ws, reporter)
+    if discard_work:
+        access.cancel_background_start(ws)
+    else:
+        _look_first(ws, reporter)
     with access.starting(ws):
         losses = _unsaved_work(ws, reporter)
         if not losses and access.stop(ws):
@@ -60,3 +79,34 @@ def remove(
         with access.locked(ws):
             lifecycle.remove(ws.reread(), reporter)
     return losses
+
+
+def remove_landed(context: Context, confirm: Callable[[list[str]], None]) -> Cleared:
+    """Removes those of the project's workspaces that have nothing to lose.
+
+    `confirm` gets their names, and may raise to keep them.
+    """
+    if not context.project:
+        raise SandgateError("this is not a git repository", "change to your project's folder")
+    siblings, _ = lookup.locate(context.home, context.folder)
+    cleared = Cleared([], {})
+    for ws in siblings:
+        try:
+            _look_first(ws, context.reporter)
+            losses = _unsaved_work(ws, context.reporter)
+        except SandgateError as error:
+            losses = [error.cause]
+        if losses:
+            cleared.kept[ws.name] = losses
+    landed = [ws for ws in siblings if ws.name not in cleared.kept]
+    if landed:
+        confirm([ws.name for ws in landed])
+    for ws in landed:
+        late: list[str] = []
+        try:
+            remove(context, ws, discard_work=False, on_losses=late.extend)
+        except SandgateError as error:
+            cleared.kept[ws.name] = late or [error.summary]
+        else:
+            cleared.removed.append(ws.name)
+    return cleared

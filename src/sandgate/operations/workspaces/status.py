@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,17 +13,21 @@ from sandgate import storage
 from sandgate.errors import SandgateError
 from sandgate.launcher import access
 from sandgate.launcher.client import Control
+from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.protocol import runs
 from sandgate.protocol.control import SandboxInfo
 from sandgate.protocol.status import PublishedStatus
 from sandgate.report import Reporter
 from sandgate.storage import DamagedRecord
-from sandgate.workspace import lookup, stamps
+from sandgate.workspace import hidden, lookup, stamps
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Form, Workspace
+from sandgate.workspace.original import Original
 from sandgate.workspace.review import status, unpushed, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
 from sandgate.workspace.sync.syncing import obstacle, sync
+from sandgate.workspace.transfer import trial
 
 _FRESHNESS_PATIENCE = 5
 
@@ -48,6 +53,7 @@ class Overview(Struct, kw_only=True):
     agent: str | None
     exit_code: int | None
     refused: list[str]
+    detached: bool  # It is running with no terminal.
     # Of the work. `ahead` is None only while a running sandbox has yet to publish it.
     branch: str | None = None
     head: str | None = None
@@ -63,6 +69,12 @@ class Details(Overview, kw_only=True):
     elsewhere: list[str]  # Unpushed commits that are not on HEAD.
     complete: bool  # Whether Sandgate could see all of the work.
     damaged: bool
+    checked_out: str | None  # The original's branch, where that is not the base.
+    base_deleted: bool
+    conflicts: list[str]  # Where the unpushed commits and the base branch conflict.
+    snapshots: bool  # It has those in place of history.
+    hidden: list[str]
+    history_can_return: bool  # Whether `recreate` would bring it back.
 
 
 class Broken(Struct):
@@ -77,7 +89,7 @@ class Broken(Struct):
 def _overview(
     ws: Workspace, sandbox: SandboxInfo | PublishedStatus | None, work: WorkspaceStatus | None
 ) -> Overview:
-    run = runs.latest(ws.paths)
+    run, live = runs.latest(ws.paths), runs.live(ws.paths)
     overview = Overview(
         name=ws.name,
         project=ws.original.name,
@@ -93,15 +105,25 @@ def _overview(
         agent=run.agent if run else None,
         exit_code=run.exit_code if run else None,
         refused=run.refused if run else [],
+        detached=bool(live and (live.detached or live.is_left)),
     )
     if sandbox:
         overview.state = "running" if sandbox.commands else "up"
+    if live and live.is_starting:
+        overview.state = "running"
     if work:
         overview.branch, overview.head = work.branch, work.head
         overview.ahead, overview.behind = len(work.unpushed), work.behind
         overview.commits = [CommitLine(commit.id, commit.subject) for commit in work.unpushed]
         overview.dirty = work.uncommitted
     return overview
+
+
+def _conflicts(ws: Workspace, work: WorkspaceStatus) -> list[str]:
+    with suppress(SandgateError):  # Whatever else stops a merge, a push says.
+        if work.head and work.unpushed and work.behind:
+            return trial.conflicts(ws, work.head)
+    return []
 
 
 def describe(context: Context, ws: Workspace) -> Details:
@@ -113,12 +135,24 @@ def describe(context: Context, ws: Workspace) -> Details:
         overview = _overview(ws, info, work)
         overview.warnings = status.warnings(repo, found)
         commits = unpushed.by_ref(repo)
+        conflicts, history = _conflicts(ws, work), TransferHistory(ws)
+    has_original = (ws.original / ".git").exists()
+    drift = base.drift(ws) if has_original else None
+    hides_nothing = (
+        history.uses_snapshots and history.hidden is not None and not hidden.paths(history)
+    )
     return Details(
         **structs.asdict(overview),
         unsaved=unsaved.describe(commits, found),
         elsewhere=unpushed.describe(unpushed.without(commits, work.unpushed)),
         complete=not obstacle(repo) and not (repo.state.unsynced and not running),
         damaged=bool(repo.state.damage),
+        checked_out=drift.current if drift else None,
+        base_deleted=bool(drift and drift.is_deleted),
+        conflicts=conflicts,
+        snapshots=history.uses_snapshots,
+        hidden=hidden.paths(history),
+        history_can_return=hides_nothing and has_original and not Original.of(ws).partial,
     )
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from dataclasses import dataclass
 
-from sandgate.errors import SandgateError
 from sandgate.logs import RotatingFile
 from sandgate.protocol import control, frames, runs
 from sandgate.protocol.events import RunStarted
@@ -55,26 +53,18 @@ class AgentRuns:
         argv, paths = request.detached_argv, self.plan.ws.paths
         other = next((found.recorder for found in self.sessions if found.recorder), None)
         if other and argv:
-            raise SandgateError(
-                f"{other.run.agent} is already running in this workspace",
-                "start another beside it with `-w NAME`",
-            )
-        if other:
-            return
+            raise runs.already_running(other.run)
+        run = request.as_run(self.plan.spec.name)
         if argv:
             session = ClientSession(None)
             self.sessions.add(session)
-            runs.detached_output(paths).clear()
+            if not request.keeps_output:
+                runs.detached_output(paths).clear()
             self.lifetime.spawn(self._run_detached(session, argv, request.folder))
+        session.run = run
+        if other:
+            return
         if request.interactive and self.plan.agent:
             session.tally.expected_refusals = list(self.plan.agent.startup_calls)
-        run = runs.AgentRun(
-            agent=request.agent,
-            head=request.head,
-            interactive=request.interactive,
-            detached=bool(argv),
-            container=self.plan.spec.name,
-            started=time.time(),
-        )
         session.recorder = RunRecorder(paths, run, session.tally, self.events.warn_of_lost_record)
         self.events.publish(RunStarted(run.agent, run.detached))

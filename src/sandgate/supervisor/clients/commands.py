@@ -14,9 +14,11 @@ from sandgate import process
 from sandgate.container_paths import HOME, RUNTIME
 from sandgate.errors import SandgateError
 from sandgate.gateway.transport.link import Link
+from sandgate.gateway.transport.tunnel import Stream
 from sandgate.protocol import control, frames
 from sandgate.protocol import relay as messages
-from sandgate.supervisor.clients.sessions import Sessions
+from sandgate.supervisor.clients.screen import Screen
+from sandgate.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.supervisor.lifetime import Lifetime
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
@@ -38,20 +40,43 @@ class Commands:
         self._lifetime = lifetime
         self._loop = asyncio.get_running_loop()
 
-    async def serve(self, link: Link, request: control.Run) -> None:
-        """Join the connection to the command, until the command's output ends."""
+    async def _start(self, request: control.Run) -> Stream:
         name = request.session or os.urandom(8).hex()
-        if request.session:
-            session, task = self._sessions.get(request.session), asyncio.current_task()
-            if not session or not task or self._lifetime.is_ending:
-                return
-            session.commands.add(task)
-            task.add_done_callback(session.commands.discard)
         is_users = request.session or request.as_user
         variables = (self._sandbox.variables if is_users else self._plain_variables) | request.env
         place = f"{self._folder}/./{request.folder}"
         message = messages.Run.of(name, request.argv, variables, place, request.terminal)
-        stream = await self._relay.call(message)
+        return await self._relay.call(message)
+
+    async def _have_redrawn(self, name: str, rows: int, columns: int) -> None:
+        """A program draws its screen afresh only when the size changes."""
+        await self.steer(messages.Steer.signal(name, messages.CONTINUE))
+        for width in (columns - 1, columns):
+            await self.steer(messages.Steer.resize(name, rows, width))
+            await asyncio.sleep(0.2)
+
+    async def _serve_lasting(
+        self, link: Link, request: control.Run, session: ClientSession
+    ) -> None:
+        if not session.screen:
+            resuming = messages.Steer.signal(session.name, messages.CONTINUE)
+            session.screen = Screen(await self._start(request), lambda: self.steer(resuming))
+            session.own(self._lifetime.spawn(session.screen.follow()))
+        elif request.terminal:
+            self._lifetime.spawn(self._have_redrawn(session.name, *request.terminal))
+        await session.screen.show_on(link)
+
+    async def serve(self, link: Link, request: control.Run) -> None:
+        """Join the connection to the command, until the command's output ends."""
+        if request.session:
+            session, task = self._sessions.get(request.session), asyncio.current_task()
+            if not session or not task or self._lifetime.is_ending:
+                return
+            session.own(task)
+            if request.lasting:
+                await self._serve_lasting(link, request, session)
+                return
+        stream = await self._start(request)
         feeding = asyncio.create_task(link.copy_to(stream))
         try:
             await link.copy_from(stream)

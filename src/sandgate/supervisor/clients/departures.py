@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sandgate.errors import SANDBOX_FAILED_EXIT
+from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.gateway.transport.outbound import Outbound
 from sandgate.protocol import control
 from sandgate.protocol.events import RunFinished
@@ -21,6 +22,8 @@ from sandgate.supervisor.reload.steps import PublishStep
 from sandgate.supervisor.watchers.limits import EngineLimits
 from sandgate.supervisor.watchers.sync_loop import SyncLoop
 
+_COLLECTING_PATIENCE = 30
+
 
 @dataclass
 class Departures:
@@ -34,6 +37,7 @@ class Departures:
     engine_limits: EngineLimits
     sync_loop: SyncLoop
     outbound: Outbound
+    collect_downloads: Callable[[], None]
 
     async def _release(self, session: ClientSession) -> None:
         for task in list(session.commands):
@@ -44,6 +48,13 @@ class Departures:
                 await self.config.reload({})
         if session.database:
             await self.databases.discard(session.database)
+
+    async def _share_downloads(self, session: ClientSession) -> None:
+        if self.lifetime.is_ending or not (session.tally.has_reached_any or self.outbound.live):
+            return
+        with suppress(SandgateError, OSError):  # They can be downloaded again.
+            collecting = asyncio.to_thread(self.collect_downloads)
+            await asyncio.wait_for(collecting, _COLLECTING_PATIENCE)
 
     def _record(self, session: ClientSession, outcome: Outcome) -> None:
         if not session.recorder:
@@ -57,6 +68,7 @@ class Departures:
         """The last session hears back after the last sync; any other, after an ordinary one."""
         lifetime, sessions = self.lifetime, self.sessions
         await self._release(session)
+        await self._share_downloads(session)
         outcome = Outcome(problems=await self.engine_limits.newly_hit())
         if not lifetime.is_ending and (sessions.held or len(sessions) > 1):
             await self.sync_loop.sync()

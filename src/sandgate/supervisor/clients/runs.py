@@ -22,6 +22,10 @@ class HostTally:
         self._failed = Counter[str]()
         self.expected_refusals: list[str] = []  # Each is left out once.
 
+    @property
+    def has_reached_any(self) -> bool:
+        return bool(self._reached)
+
     def add(self, host: str, port: int, verdict: Verdict) -> bool:
         """Returns whether the host is new."""
         hosts = {"denied": self._refused, "failed": self._failed}.get(verdict, self._reached)
@@ -62,6 +66,10 @@ class RunRecorder:
 
     def note_hosts(self) -> None:
         """This happens as connections end, so it must not wait for the disk."""
+        self._save(durable=False)
+
+    def note_terminal(self, *, is_left: bool) -> None:
+        self.run.is_left = is_left
         self._save(durable=False)
 
     def finish(self, exit_code: int, outcome: Outcome) -> None:

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 import asyncio
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+
+from msgspec import structs
 
 from sandgate import logs
 from sandgate.errors import SandgateError, UsageError
 from sandgate.protocol import control
 from sandgate.protocol.relay import Steer
-from sandgate.protocol.runs import Ending
+from sandgate.protocol.runs import Ending, Outcome
 from sandgate.supervisor.clients.agent_runs import AgentRuns
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.departures import Departures
 from sandgate.supervisor.clients.sessions import Client, ClientSession, Sessions
 from sandgate.supervisor.events import Events
 from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.reload.reloader import ConfigReloader
 from sandgate.supervisor.reload.steps import PublishStep
 from sandgate.supervisor.watchers.git_dir import GitDirGuard
+
+_GOES_ON = control.Left(Outcome(), goes_on=True)
 
 
 @dataclass
 class SessionHost:
     describe: Callable[[], control.SandboxInfo]
+    plan: Plan
+    steps_left: set[str]
     sessions: Sessions
     commands: Commands
     agent_runs: AgentRuns
@@ -73,6 +81,11 @@ class SessionHost:
                 return None
             case control.Hold():
                 self.sessions.hold()
+            case control.AskPlan():
+                plan = structs.replace(self.plan, key_values={})
+                return control.PickledPlan(pickle.dumps(plan).hex())
+            case control.StepTaken(step):
+                self.steps_left.discard(step)
             case control.DropAtEnd(database):
                 session.database = database
             case control.OpenCallback(port):
@@ -85,18 +98,47 @@ class SessionHost:
                 self.agent_runs.begin(session, request)
         return control.Done()
 
-    async def _converse(self, client: Client, session: ClientSession) -> None:
+    async def _converse(self, client: Client, session: ClientSession) -> int | None:
+        """Returns the exit code that the client leaves with."""
         while True:
             request: control.SessionRequest = await client.receive(control.SessionRequest)
             if isinstance(request, control.Leave):
-                session.exit_code = request.code
-                return
+                return request.code
             try:
                 reply = await self._obey(session, request)
             except SandgateError as error:
                 reply = control.Failure.of(error)
             if reply:
                 await client.send(reply)
+
+    async def _wait_unattended(self, session: ClientSession) -> None:
+        assert session.screen
+        await session.screen.resume()
+        await session.screen.ended.wait()
+        session.exit_code = session.screen.exit_code
+        await self.departures.dismiss(session)
+
+    async def _part(self, client: Client, session: ClientSession, code: int | None) -> None:
+        if session.client is not client:  # Another has taken it over.
+            return
+        if code is None and session.goes_on:
+            session.hand_to(None)
+            session.waiter = self.lifetime.spawn(self._wait_unattended(session))
+            await client.send(_GOES_ON)
+            return
+        screen, session.screen = session.screen, None
+        session.exit_code = screen.exit_code if screen and code is None else code
+        await self.departures.dismiss(session)
+
+    def _take_over(self, client: Client) -> ClientSession | None:
+        """One that nobody is looking at comes first."""
+        lasting = (session for session in self.sessions if session.goes_on)
+        session = min(lasting, key=lambda found: found.client is not None, default=None)
+        if session:
+            if session.client:
+                self.lifetime.spawn(session.client.send(_GOES_ON))
+            session.hand_to(client)
+        return session
 
     async def serve(self, client: Client, request: control.Join, *, is_launcher: bool) -> None:
         await self.lifetime.ready.wait()
@@ -105,17 +147,20 @@ class SessionHost:
         if self.lifetime.is_ending:
             await self.lifetime.closed.wait()
             return
-        session, info = ClientSession(client), self.describe()
-        info.session = session.name
+        taken = self._take_over(client) if request.take_over else None
+        session, info = taken or ClientSession(client), self.describe()
+        info.session, info.taken_over = session.name, session.run
         backlog = []
         if is_launcher:  # It has missed what happened during the start.
             info.warnings += self.events.recent_warnings()
             backlog = logs.recent()
             self.sessions.launcher_came = True
         with self._tracing(client, backlog) if request.verbose else nullcontext():
-            self.sessions.add(session)
+            if not taken:
+                self.sessions.add(session)
+            code = None
             try:
                 await client.send(info)
-                await self._converse(client, session)
+                code = await self._converse(client, session)
             finally:
-                await self.departures.dismiss(session)
+                await self._part(client, session, code)

@@ -15,6 +15,7 @@ from sandgate.paths import WorkspacePaths
 from sandgate.protocol import control, runs
 from sandgate.protocol.events import Event, SandboxHeld, SessionJoined, SessionLeft, Warned
 from sandgate.supervisor.clients.runs import HostTally, RunRecorder
+from sandgate.supervisor.clients.screen import Screen
 from sandgate.supervisor.events import Events
 from sandgate.supervisor.lifetime import Lifetime
 
@@ -39,18 +40,36 @@ class Client:
 
 
 class ClientSession:
-    """A command of the user's, or with no client a detached agent."""
+    """A command of the user's, or with no client an agent that has no terminal."""
 
     def __init__(self, client: Client | None) -> None:
         self.client = client
         self.name = os.urandom(8).hex()
         self.tally = HostTally()
         self.commands: set[asyncio.Task[Any]] = set()
+        self.run: runs.AgentRun | None = None
         self.recorder: RunRecorder | None = None
+        self.screen: Screen | None = None
+        self.waiter: asyncio.Task[None] | None = None  # For its screen's end, while nobody looks.
         self.exit_code: int | None = None
         # These end with the session, however it ends.
         self.database: str | None = None
         self.callback_port: int | None = None
+
+    @property
+    def goes_on(self) -> bool:
+        return self.screen is not None and not self.screen.ended.is_set()
+
+    def own(self, task: asyncio.Task[Any]) -> None:
+        self.commands.add(task)
+        task.add_done_callback(self.commands.discard)
+
+    def hand_to(self, client: Client | None) -> None:
+        self.client = client
+        if self.waiter:
+            self.waiter.cancel()
+        if self.recorder:
+            self.recorder.note_terminal(is_left=client is None)
 
 
 class Sessions:

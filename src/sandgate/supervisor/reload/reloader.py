@@ -18,7 +18,7 @@ from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.reload.steps import Config, Step
 from sandgate.workspace import stamps
 
-_FIXED_AT_START = ("mounts", "runtime", "image", "services", "profile", "workspace")
+_FIXED_AT_START = ("mounts", "runtime", "image", "services", "profile", "workspace", "copy")
 _FIXED_LIMITS = ("memory", "cpus", "pids")
 
 
@@ -43,6 +43,7 @@ class ConfigReloader:
             ws.home.keys,
             ws.home.network_exceptions,
             ws.paths.network_exceptions,
+            ws.paths.record,
         ]
         self._stamps: list[object] | None = None
         self._changing = asyncio.Lock()
@@ -93,7 +94,8 @@ class ConfigReloader:
                 self.problem = self.problem or error
 
     def _current_stamps(self) -> list[object]:
-        return [stamps.of_file(file) for file in self._files]
+        named = (self._plan.ws.original / name for name in self.settings.env_file)
+        return [stamps.of_file(file) for file in (*self._files, *named)]
 
     async def apply_plan(self) -> None:
         """At the start. The settings are those that the launcher read."""

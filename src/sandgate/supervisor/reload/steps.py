@@ -31,6 +31,8 @@ from sandgate.services import throwaway
 from sandgate.supervisor.databases import TaskDatabases
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
+from sandgate.workspace import hidden
+from sandgate.workspace.history import TransferHistory
 
 
 class Config(Struct, frozen=True):
@@ -133,8 +135,15 @@ class SandboxStep:
     async def apply(self, config: Config) -> None:
         plan, settings, keys = self._plan, config.settings, config.keys
         service_ports = {service.name: service.port for service in plan.services}
+        ws = plan.ws.reread()  # Its base may have changed.
         text = instructions.write(
-            plan.ws, settings, config.network, keys, service_ports, plan.toolbox.instructions
+            ws,
+            settings,
+            config.network,
+            keys,
+            service_ports,
+            plan.toolbox.instructions,
+            hidden.paths(TransferHistory(ws)),
         )
         made = environment.for_sandbox(
             plan.ws,

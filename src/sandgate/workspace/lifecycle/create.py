@@ -108,6 +108,8 @@ def _fill(
                 draft.run("read-tree", "--reset", "HEAD")
     submodules.place(repo, git.resolve(ref_store.SUBMODULES))
     repo.create()
+    if not recipe.populate and not ws.scratch:
+        ws.paths.untouched.touch()
 
 
 def create(

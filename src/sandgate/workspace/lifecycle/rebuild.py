@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, may_match_more
 from sandgate.errors import SandgateError, WouldLoseWork
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit
@@ -14,6 +14,7 @@ from sandgate.git.refs import Refs
 from sandgate.report import Reporter
 from sandgate.survey import tree
 from sandgate.text import count, some
+from sandgate.workspace import hidden
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Form, Workspace
@@ -26,7 +27,7 @@ from sandgate.workspace.transfer import snapshots
 from sandgate.workspace.untrusted import open_up
 
 
-def _rescue(
+def rescue(
     ws: Workspace, form: Form, reporter: Reporter, *, discard: bool
 ) -> tuple[AgentRepo, str | None]:
     """Get all that the agent has into the clone, or refuse.
@@ -60,8 +61,8 @@ def _rescue(
     return repo, ref_store.keep(git, refs.SAVED, "files", files)
 
 
-def _release(ws: Workspace, held: str | None, reporter: Reporter) -> None:
-    """Drop the ref from `_rescue`, unless it has files that the new side lacks."""
+def release(ws: Workspace, held: str | None, reporter: Reporter) -> None:
+    """Drop the ref from `rescue`, unless it has files that the new side lacks."""
     if not held:
         return
     repo = open_agent_repo(ws, None)
@@ -77,7 +78,7 @@ def _release(ws: Workspace, held: str | None, reporter: Reporter) -> None:
 
 def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) -> Workspace:
     """Keeps commits and uncommitted files. No container may be running."""
-    repo, held = _rescue(ws, form, reporter, discard=discard)
+    repo, held = rescue(ws, form, reporter, discard=discard)
     private, dropped = repo.private(), []
     # Ignored files in a mirrored clone are the user's own, and stay unless it becomes shared.
     if "shared" in (ws.form, form):
@@ -92,20 +93,21 @@ def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) ->
         reporter.note(
             f"moved {count(len(dropped), 'ignored path')} to {ws.dropped_files}: {some(dropped)}"
         )
-    _release(ws, held, reporter)
+    release(ws, held, reporter)
     return ws.reread()
 
 
 def exposed(ws: Workspace, patterns: Sequence[str]) -> list[str]:
     """Paths that the sandbox has been given, and that `patterns` newly hide."""
     history, git = TransferHistory(ws), clone_git(ws)
-    if not (added := [pattern for pattern in patterns if pattern not in history.hide]):
+    if not may_match_more(patterns, history.hide):
         return []
     given = objects.commits(
         git, [*history.given, *ref_store.all_refs(git, ref_store.SUBMODULES).values()]
     )
-    changes, hide = objects.changes_in(git, (commit.id for commit in given)), Globs(added)
-    return sorted(path for path in {change.path for change in changes} if path in hide)
+    paths = {change.path for change in objects.changes_in(git, (commit.id for commit in given))}
+    now, before = Globs(patterns), Globs(history.hide)
+    return sorted(path for path in paths if path in now and path not in before)
 
 
 def _without(git: HostGit, history: TransferHistory, host: Refs, hide: Globs) -> dict[str, str]:
@@ -141,7 +143,7 @@ def apply_hide(
             f"`hide` now covers {some(seen)}, which the running sandbox already has",
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
-    repo, held = _rescue(ws, ws.form, reporter, discard=False)
+    repo, held = rescue(ws, ws.form, reporter, discard=False)
     original, hide, (host, _) = Original.of(ws), Globs(patterns), ref_store.read(repo.git)
     history.resolve_pending(original)
     # A branch that only followed the default branch goes: snapshots are of the base alone.
@@ -166,6 +168,7 @@ def apply_hide(
 
     history.hide, history.seen = list(patterns), renamed(history.seen)
     history.default_tips = renamed(history.default_tips)
+    hidden.record(history, seen)
     history.pushes = [
         structs.replace(
             push,
@@ -186,7 +189,7 @@ def apply_hide(
         target=target,
         history=history,
     )
-    _release(ws, held, reporter)
+    release(ws, held, reporter)
     if files:
         reporter.note(f"moved the clone's copies of {some(files)} to {ws.dropped_files}")
     reporter.warn(

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, exactly
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store
 from sandgate.git.combine import Conflict, merge_trees
 from sandgate.git.commands import HostGit, as_fields
-from sandgate.git.objects import GITLINK, Change, Commit, Entry
+from sandgate.git.objects import GITLINK, Change, Entry
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import findings
@@ -43,8 +43,7 @@ def _own_hooks(original: Original) -> Globs:
         if re.fullmatch(r"include(if\..*)?\.path", key):
             paths.append(original.common / value)
     inside = (os.path.relpath(path.resolve(), original.path) for path in paths)
-    literal = ("/" + re.sub(r"([*?\[\\])", r"\\\1", path) for path in inside if path != ".")
-    return Globs(literal, ignore_case=True)
+    return Globs((exactly(path) for path in inside if path != "."), ignore_case=True)
 
 
 def _filters(git: HostGit, paths: Iterable[str], *options: str) -> dict[str, str]:
@@ -76,9 +75,12 @@ def flags(
     original: Original,
     net: Sequence[Change],
     earlier: Sequence[Change],
-    commits: Sequence[Commit],
+    commits: Mapping[str, str],
 ) -> list[Finding]:
-    """`earlier` are the single commits' changes: what one adds and the next removes lands too."""
+    """`earlier` are the single commits' changes: what one adds and the next removes lands too.
+
+    `commits` gives each new commit the id by which the user knows it.
+    """
     final = {(change.path, change.new) for change in net}
     passing = [c for c in dict.fromkeys(earlier) if c.new and (c.path, c.new) not in final]
     changes = [*net, *passing]
@@ -99,8 +101,8 @@ def flags(
                 finding = finding._replace(reason=f"{finding.reason} (in an earlier commit)")
             found.setdefault((finding.path, finding.kind), finding)
     result = sorted(found.values())
-    for name, content in objects.contents(git, (commit.id for commit in commits)):
-        where = f"commit {name[:7]}"
+    for name, content in objects.contents(git, commits):
+        where = f"commit {commits[name][:7]}"
         if findings.holds_secret(content):
             result.append(Finding(where, "secret", "its message seems to hold a key or token"))
         if character := findings.invisible(content.decode(errors="replace")):

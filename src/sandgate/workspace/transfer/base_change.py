@@ -11,12 +11,15 @@ from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.combine import Conflict
 from sandgate.git.commands import HostGit, Runner
+from sandgate.git.objects import Commit
 from sandgate.report import Reporter
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.syncing import require_settled, sync
 from sandgate.workspace.transfer import pull
+from sandgate.workspace.uptake import Push
 
 
 class _Journal(Struct):
@@ -25,14 +28,30 @@ class _Journal(Struct):
     head: str | None
     seen: list[str]
     given: dict[str, str]
+    old_base: str = ""
+    pushes: list[Push] | None = None
 
 
 def _given(git: HostGit) -> dict[str, str]:
     return ref_store.all_refs(git, refs.ORIGIN, ref_store.SUBMODULES)
 
 
-def _finish(ws: Workspace, runner: Runner | None, branch: str) -> Workspace:
-    ws = ws.save(base=branch, detached=False)
+def _rename_branch(git: HostGit, history: TransferHistory, old: str, new: str) -> None:
+    """A branch that was named after the old base takes the new one's name, unless that holds work."""
+    if ref_store.head_of(git) != refs.HEADS + old:
+        return
+    taken = git.resolve(refs.HEADS + new)
+    if taken and objects.commits(git, [taken], [*history.given, "HEAD"]):
+        return
+    if not git.attempt("branch", "-M", "--", old, new).code:
+        default_tip = git.resolve(refs.ORIGIN + old)
+        if default_tip:
+            git.attempt("update-ref", refs.HEADS + old, default_tip, "")
+
+
+def _finish(ws: Workspace, runner: Runner | None, journal: _Journal) -> Workspace:
+    ws = ws.save(base=journal.new_base, detached=False)
+    _rename_branch(clone_git(ws), TransferHistory(ws), journal.old_base, journal.new_base)
     ws.paths.base_journal.unlink()
     sync(ws, runner)
     return ws
@@ -48,10 +67,11 @@ def settle(ws: Workspace, runner: Runner | None) -> Workspace:
     has_moved = head and new_tip and head != journal.head and objects.contains(git, head, new_tip)
     history = TransferHistory(ws)
     if ws.base == journal.new_base or (has_moved and history.seen[-1:] == [new_tip]):
-        return _finish(ws, runner, journal.new_base)
+        return _finish(ws, runner, journal)
     present = objects.existing(git, journal.given.values())
     ref_store.assign(git, _given(git), {n: t for n, t in journal.given.items() if t in present})
     history.seen = journal.seen
+    history.pushes = history.pushes if journal.pushes is None else journal.pushes
     history.save()
     ws.paths.base_journal.unlink()
     sync(ws, runner)
@@ -60,24 +80,37 @@ def settle(ws: Workspace, runner: Runner | None) -> Workspace:
 
 def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str) -> pull.Pulled:
     """Pull from `branch`, and keep it as the base. A conflict is handed over on the new base."""
-    if not Original.of(ws).tip(branch):
+    original = Original.of(ws)
+    if not original.tip(branch):
         raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
-    repo = sync(ws, runner)
+    repo, history = sync(ws, runner), TransferHistory(ws)
     head = require_settled(repo, "pull").commit
-    journal = _Journal(branch, head, TransferHistory(ws).seen, _given(repo.git))
+    history.resolve_pending(original)
+    journal = _Journal(branch, head, history.seen, _given(repo.git), ws.base, history.pushes)
     storage.write(ws.paths.base_journal, journal)
     try:
+        history.close_pushes(original)
+        history.save()
         pulled = pull.pull(ws.changed(base=branch, detached=False), runner, reporter)
     except Conflict:
-        _finish(ws, runner, branch)
+        _finish(ws, runner, journal)
         raise
     except BaseException:
         with signals.deferred(), suppress(SandgateError, OSError):  # Or the next command does it.
             settle(ws, runner)
         raise
     else:
-        _finish(ws, runner, branch)
+        _finish(ws, runner, journal)
     finally:
         if ws.reread().base == branch:
             reporter.note(f"the base branch is now {branch}: pull reads it, and push lands on it")
     return pulled
+
+
+def travelling(ws: Workspace) -> list[Commit]:
+    """The commits that a change of base would take along."""
+    git, original, history = clone_git(ws), Original.of(ws), TransferHistory(ws)
+    history.close_pushes(original)
+    settled = history.settled(original, ws.base, None)
+    own = objects.commits(git, filter(None, [git.resolve("HEAD")]), settled.histories)
+    return [found for found in own if found.id not in settled.singles and len(found.parents) < 2]

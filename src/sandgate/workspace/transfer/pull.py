@@ -10,6 +10,7 @@ from sandgate.git.combine import Conflict, combine, plain_committer
 from sandgate.git.commands import Runner
 from sandgate.report import Reporter
 from sandgate.text import count
+from sandgate.workspace import hidden
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
@@ -90,10 +91,11 @@ def pull(
         checkout.advance(repo, head, step, hint=hint)
         checkout.writer(repo).run("update-ref", "-m", "sandgate: pull", "HEAD", joined.result, step)
     sync(ws, runner)
-    reporter.note(
-        f"{count(joined.left_out, 'commit')} had been rewritten or dropped after crossing; the"
-        f" sandbox's old tip is kept in the sandbox clone as {kept}"
-    )
+    if not ws.paths.base_journal.exists():  # On another base, nobody expects them.
+        reporter.note(
+            f"{ws.base} no longer has {count(joined.left_out, 'commit')} of the sandbox, as after a"
+            f" squash or a rebase; the sandbox clone keeps its old tip as {kept}"
+        )
     return Pulled("replay", arriving, joined.result, kept)
 
 
@@ -102,4 +104,6 @@ def is_behind(ws: Workspace, original: Original) -> bool:
     history, tip = TransferHistory(ws), original.base_tip(ws)
     if not tip or not history.seen or history.true_id(history.seen[-1]) != tip:
         return bool(tip)
+    if hidden.is_outdated(history):
+        return True
     return not objects.contains(clone_git(ws), "HEAD", history.seen[-1])

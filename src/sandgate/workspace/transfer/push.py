@@ -1,4 +1,4 @@
-"""Moves the sandbox's commits into the original: first a proposal to review, then its landing."""
+"""Works out what a push would land, as a proposal to review. The original does not change."""
 
 from __future__ import annotations
 
@@ -11,21 +11,23 @@ from msgspec import structs
 from sandgate import process, signals
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError, UsageError
-from sandgate.git import combine, index, lfs, objects, packs, refs
-from sandgate.git.combine import Combined, Conflict, Settled
+from sandgate.git import combine, index, lfs, objects, refs
+from sandgate.git.combine import Combined, Conflict
 from sandgate.git.commands import HostGit, host_environment
 from sandgate.git.objects import GITLINK, Change, Commit
-from sandgate.text import some
+from sandgate.text import printable, some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import preview, unsaved
 from sandgate.workspace.review.findings import Finding
-from sandgate.workspace.sync import checkout, submodules
+from sandgate.workspace.sync import submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer import snapshots
 from sandgate.workspace.uptake import Push
+
+_MOST_LISTED = 20
 
 
 class Request(NamedTuple):
@@ -35,6 +37,9 @@ class Request(NamedTuple):
     staged: bool = False
     picks: Sequence[str] = ()
     sign: bool = True
+    rebase: bool = False
+    for_review: bool = False  # The branch is that of a pull request.
+    task: str = ""  # What the workspace's latest agent was asked to do.
 
 
 class Proposal(NamedTuple):
@@ -49,11 +54,8 @@ class Proposal(NamedTuple):
     true_ids: dict[str, str]
     checked_out: bool
     obstacle: SandgateError | None  # Why it cannot land, shown after the preview.
-
-
-class OriginalMoved(SandgateError):
-    def __init__(self) -> None:
-        super().__init__("the original changed during the review", "nothing landed; push again")
+    sandbox_ids: dict[str, str]  # For the commits that have another id there, as on snapshots.
+    new_commits: int  # How many the branch gains.
 
 
 def commit_uncommitted(repo: AgentRepo, message: str) -> str | None:
@@ -117,7 +119,7 @@ def _picked(ws: Workspace, revisions: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _check_target(original: Original, branch: str, request: Request) -> bool:
+def check_target(original: Original, branch: str, request: Request) -> bool:
     """Returns whether the branch is checked out in the original."""
     if not refs.is_name(refs.HEADS + branch) or branch.startswith("-") or branch == "HEAD":
         raise UsageError(f"'{branch}' is not a branch's name", "see `git check-ref-format`")
@@ -167,31 +169,45 @@ class Proposer:
         self.commit = _committer(git, original, sign=request.sign)
         self.single = request.squash or request.staged
 
+    def _merge_message(self, onto: str | None, tip: str) -> bytes:
+        """An agent on its own screen has no task that we know, so its commits stand for that."""
+        own = objects.commits(self.git, [tip], filter(None, [onto]))
+        subjects = [found.subject[:200] for found in own if len(found.parents) < 2]
+        parts = [
+            f"Merge workspace '{self.ws.name}' into {self.branch}",
+            self.request.task and f"Latest task: {printable(self.request.task)}",
+            "\n".join(f"* {printable(subject)}" for subject in subjects[-_MOST_LISTED:]),
+        ]
+        return ("\n\n".join(filter(None, parts)) + "\n").encode(errors="replace")
+
     def _join(self, onto: str | None, tip: str, branch: str, picks: list[str]) -> Combined:
         git, history = self.git, self.history
-        histories, singles, withdrawn = (
-            [*map(history.true_id, ids)] for ids in history.settled(self.original, branch, onto)
-        )
-        settled = Settled(histories, set(singles), withdrawn)
+        settled = history.settled_by_true_id(self.original, branch, onto)
         # Commits that are about to be squashed need no signature.
         commit = _committer(git, self.original, sign=False) if self.single else self.commit
         if not picks:
-            message = f"Merge the sandbox's work into {self.branch}\n".encode(errors="replace")
-            return combine.combine(
-                git, onto, tip, settled, commit, lambda tree: commit(tree, [onto, tip], message, {})
-            )
+
+            def merge(tree: str) -> str:
+                return commit(tree, [onto, tip], self._merge_message(onto, tip), {})
+
+            may_merge = None if self.request.rebase else merge
+            return combine.combine(git, onto, tip, settled, commit, may_merge)
         wanted = [history.true_id(pick) for pick in picks]
         ahead = {c.id: c for c in objects.commits(git, wanted, filter(None, [onto]))}
         own = [ahead[pick] for pick in wanted if pick in ahead and pick not in settled.singles]
-        if merges := [found.id[:7] for found in own if len(found.parents) > 1]:
-            raise UsageError(f"cannot pick the merge {merges[0]}", "pick the commits that it joins")
+        for pick in picks:
+            found = ahead.get(history.true_id(pick))
+            if found in own and found and len(found.parents) > 1:
+                raise UsageError(
+                    f"cannot pick the merge {pick[:7]}", "pick the commits that it joins"
+                )
         result = combine.replay(git, onto, own, commit)
         return Combined(result, "nothing" if result == onto else "replay", own)
 
     def _branch_off(self, base: str, tip: str, picks: list[str]) -> tuple[str | None, Combined]:
         """A new branch takes the commits as they are, so it is the way out of any conflict."""
         own = objects.commits(self.git, [tip], [base])
-        if picks:
+        if picks or self.request.rebase:
             return base, self._join(base, tip, self.ws.base, picks)
         histories = self.history.settled(self.original, self.ws.base, base).histories
         if len(
@@ -207,7 +223,7 @@ class Proposer:
     def propose(self, head: str | None) -> Proposal | None:
         """None when there is nothing to push."""
         ws, git, original, history = self.ws, self.git, self.original, self.history
-        checked_out = _check_target(original, self.branch, self.request)
+        checked_out = check_target(original, self.branch, self.request)
         picks = _picked(ws, self.request.picks)
         if not head:
             return None
@@ -248,6 +264,7 @@ class Proposer:
             result, how = commit_as(tree, [start], message, {}), "squash"
         source = None if picks else head
         push = Push(self.branch, before, start, result, source, picks, self.request.staged, [])
+        push = structs.replace(push, is_for_review=self.request.for_review)
         return self._review(push, how, joined.own, base, checked_out)
 
     def _review(
@@ -264,7 +281,9 @@ class Proposer:
             theirs = objects.listing(git, base)
             hidden = [change for change in hidden if change.new != theirs.get(change.path)]
         blobs = (change.new.id for change in (*net, *earlier) if change.new)
-        flagged = preview.flags(git, self.original, net, earlier, fresh)
+        sandbox_ids = {true: own for own, true in history.true.items() if true != own}
+        shown = {commit.id: sandbox_ids.get(commit.id, commit.id) for commit in fresh}
+        flagged = preview.flags(git, self.original, net, earlier, shown)
         elsewhere = None if checked_out else push.start
         flagged += preview.skipped_filters(git, self.original, elsewhere, [*net, *earlier])
         return Proposal(
@@ -277,50 +296,6 @@ class Proposer:
             history.true,
             checked_out,
             _obstacle(self.original, net, earlier, [change.path for change in hidden]),
+            sandbox_ids,
+            len(fresh),
         )
-
-
-def _move_branch(ws: Workspace, original: Original, proposal: Proposal) -> None:
-    git, push = original.git, proposal.push
-    if not proposal.checked_out:
-        name = refs.HEADS + push.branch
-        git.run("update-ref", "-m", "sandgate: push", name, push.after, push.before or "")
-        return
-    changes = objects.changes(git, push.before, push.after)
-    with original.checkouts.undoable(changes, staged=push.staged):
-        checkout.fast_forward(
-            git.using(GIT_REFLOG_ACTION="sandgate: push"),
-            push.after,
-            action="push",
-            hint=f"commit or stash them, or run `agent-push{ws.flag} --branch agent/{ws.name}`",
-            branch=push.branch,
-            staged=push.staged,
-        )
-
-
-def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal) -> None:
-    """Callers hold the workspace's lock."""
-    with original.changing(ws.home):
-        git, push, history = original.git, proposal.push, TransferHistory(ws)
-        checked_out = _check_target(original, push.branch, Request(staged=push.staged))
-        if original.tip(push.branch) != push.before or checked_out != proposal.checked_out:
-            raise OriginalMoved
-        # Without these, the checkout would stop halfway, or ask the server that .lfsconfig names.
-        sources = [lfs.folder_of(clone_git(ws).git_dir)]
-        copied = lfs.copy_between(proposal.lfs_objects, sources, original.lfs[0])
-        if lacking := proposal.lfs_objects - {path.name for path in copied}:
-            raise SandgateError(
-                f"the sandbox lacks the content of {len(lacking)} LFS file(s) that its commits name",
-                "have the agent add those files again, and amend the commits",
-            )
-        landing = objects.revisions([push.after], filter(None, (push.start, push.before)))
-        packs.copy_checked(bridge, git, landing)
-        history.archive(bridge, landing)
-        history.resolve_pending(original)
-        history.true = proposal.true_ids | {own: history.true[own] for own in history.snapshots}
-        history.pending = structs.replace(push, seen=history.seen)
-        history.save()
-        try:
-            _move_branch(ws, original, proposal)
-        finally:
-            history.resolve_pending(original)

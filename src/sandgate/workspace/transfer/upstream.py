@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from sandgate.config.globs import Globs
 from sandgate.git import lfs, objects, packs, ref_store, refs, shallow
@@ -11,6 +12,7 @@ from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
 from sandgate.report import Reporter
 from sandgate.text import some
+from sandgate.workspace import hidden
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Workspace
@@ -46,11 +48,13 @@ class Importer:
         """Make `tip` the clone's origin/BASE, and return the commit that stands for it there."""
         history = self.history
         previous = objects.existing(self.git, history.seen)
-        hidden: list[Change] = []
+        left_out: list[Change] = []
         if not history.uses_snapshots:
-            hidden = self._history(tip, depth)
-        commit = self._snapshot(tip, hidden) if history.uses_snapshots else tip
-        self._lfs(objects.revisions([commit], previous))
+            left_out = self._history(tip, depth)
+        commit = self._snapshot(tip, left_out) if history.uses_snapshots else tip
+        if left_out and not self.ws.scratch:
+            self.reporter.note(hidden.explain(hidden.paths(history), self.ws.flag))
+        self.copy_lfs(objects.revisions([commit], previous))
         submodules.gather(self.ws, self.original, tip, self.hide, self.reporter)
         origins = {self.ws.origin: commit}
         if not history.uses_snapshots and not self.ws.scratch:
@@ -79,12 +83,12 @@ class Importer:
         previous = objects.existing(self.git, history.default_tips)
         is_whole = not (original.partial or self.git.shallow_file.exists())
         wanted = objects.revisions([tip], [base_tip, *objects.existing(original.git, previous)])
-        if tip not in previous and not (is_whole and not self._copy(original.git, wanted)):
+        if tip not in previous and not (is_whole and not self.copy(original.git, wanted)):
             fork = objects.existing(self.git, [original.git.optional("merge-base", base_tip, tip)])
             if not fork:
                 return {}
             tip = fork[0]
-        self._lfs(objects.revisions([tip], [base_tip, *previous]))
+        self.copy_lfs(objects.revisions([tip], [base_tip, *previous]))
         history.default_branch, history.default_tips = name, self._extended(previous, tip)
         return {refs.ORIGIN + name: tip}
 
@@ -111,20 +115,26 @@ class Importer:
         if original.partial and b"?" in source.run(
             "rev-list", "--objects", "--quiet", "--missing=print", "--stdin", stdin=wanted
         ):
-            self._use_snapshots(shared, "the original is a partial clone that lacks old objects")
+            self._use_snapshots(shared)
+            self.reporter.note(
+                "the original is a partial clone that lacks old objects, so the sandbox gets"
+                f" {hidden.COST}"
+            )
             return []
 
-        hidden = self._copy(source, wanted)
-        if hidden:
-            names = sorted({change.path for change in hidden})
-            self._use_snapshots(shared, f"the history holds {some(names)}")
-            return hidden
+        left_out = self.copy(source, wanted)
+        if left_out:
+            self._use_snapshots(shared)
+            return left_out
         shallow.write(self.git.shallow_file, sorted(set(objects.existing(self.git, boundary))))
         self._tags(source)
         return []
 
-    def _copy(self, source: HostGit, wanted: bytes) -> list[Change]:
-        """Copy these commits, unless they write hidden paths: then return those changes."""
+    def copy(self, source: HostGit, wanted: bytes, folder: Path | None = None) -> list[Change]:
+        """Copy these commits, unless they write hidden paths: then return those changes.
+
+        `folder` has the source's objects, if those are not the original's.
+        """
         from concurrent.futures import ThreadPoolExecutor
 
         # Most histories are clean, so pack while looking; but not yet into the clone.
@@ -133,7 +143,7 @@ class Importer:
         (staging / "pack").mkdir(parents=True)
         try:
             with ThreadPoolExecutor(1) as pool:
-                folder = self.original.objects
+                folder = folder or self.original.objects
                 packing = pool.submit(packs.pack_into, source, folder, staging, wanted)
                 new = source.lines("rev-list", "--stdin", stdin=wanted)
                 written = [change for change in objects.changes_in(source, new) if change.new]
@@ -149,16 +159,15 @@ class Importer:
         self._warn_suspicious(paths)
         return []
 
-    def _use_snapshots(self, shared: list[str], reason: str) -> None:
+    def _use_snapshots(self, shared: list[str]) -> None:
         self.history.uses_snapshots = True
         self.history.true = {commit: commit for commit in shared}
-        self.reporter.note(
-            f"{reason}, so the sandbox gets snapshots without hidden paths instead of history"
-        )
 
-    def _snapshot(self, tip: str, hidden: list[Change]) -> str:
+    def _snapshot(self, tip: str, left_out: list[Change]) -> str:
         with bridge(self.ws, self.original) as git:
             commit = snapshots.inward(git, self.history, tip, self.hide)
+            lacking = [*left_out, *objects.changes(git, commit, tip)]
+            hidden.record(self.history, (change.path for change in lacking))
             if self.history.seen[-1:] == [commit]:
                 return commit
             parents = git.lines("rev-parse", f"{commit}^@")
@@ -166,7 +175,7 @@ class Importer:
             packs.pack_into(git, git.git_dir / "objects", self.objects, wanted)
             files = objects.listing(git, tip)
             secret = {entry.id for path, entry in files.items() if path in self.hide}
-            secret |= {change.new.id for change in hidden if change.new}
+            secret |= {change.new.id for change in left_out if change.new}
             secret -= {git.text("hash-object", "--stdin")}
         shown = {path: entry for path, entry in files.items() if path not in self.hide}
         copies = (path for path, entry in shown.items() if entry.id in secret)
@@ -190,7 +199,7 @@ class Importer:
             commands = as_lines(f"update {name} {ids[0]}" for name, ids in new.items())
             self.git.attempt("update-ref", "--stdin", stdin=commands)
 
-    def _lfs(self, wanted: bytes) -> None:
+    def copy_lfs(self, wanted: bytes) -> None:
         if not any(folder.is_dir() for folder in self.original.lfs):
             return
         oids = lfs.referenced(self.git, wanted)

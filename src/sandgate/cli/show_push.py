@@ -1,0 +1,130 @@
+"""A push's preview, its question, and its result."""
+
+from __future__ import annotations
+
+from sandgate.cli import output
+from sandgate.cli.output import console, say
+from sandgate.cli.show_commits import commit_json, commit_lines, in_gits_words, stat_lines
+from sandgate.cli.show_diff import show_diff
+from sandgate.operations.commits.diff import Diff
+from sandgate.operations.commits.pull_request import Review
+from sandgate.operations.commits.push import Outcome
+from sandgate.paths import abbreviated
+from sandgate.serialization import Json
+from sandgate.text import count, printable
+from sandgate.workspace.original import Original
+from sandgate.workspace.transfer.push import Proposal
+
+_MOST_FILES = 40
+
+
+def _as_json(outcome: Outcome) -> Json:
+    found: Json = {
+        "landed": outcome.landed,
+        "how": "nothing",
+        "branch": None,
+        "head": None,
+        "commits": [],
+        "files": [],
+        "flags": [],
+        "uncommitted": outcome.uncommitted,
+    }
+    proposal = outcome.proposal
+    if proposal:
+        found["how"] = proposal.how
+        found["branch"] = proposal.push.branch
+        found["head"] = proposal.push.after
+        found["commits"] = [
+            commit_json(commit) | {"sandbox_id": proposal.sandbox_ids.get(commit.id, commit.id)}
+            for commit in proposal.commits
+        ]
+        found["files"] = [file._asdict() for file in proposal.stat]
+        found["flags"] = [finding._asdict() for finding in proposal.findings]
+    if outcome.review:
+        found["pull_request"] = outcome.review
+    return found
+
+
+def _how(proposal: Proposal) -> str:
+    how = "staged, not committed" if proposal.push.staged else in_gits_words(proposal.how)
+    if proposal.how == "replay" and proposal.new_commits != len(proposal.commits):
+        how += f", as {count(proposal.new_commits, 'commit')}"
+    return how if proposal.push.before or proposal.checked_out else f"a new branch, {how}"
+
+
+def _show_proposal(proposal: Proposal, original: Original) -> None:
+    where = f"{proposal.push.branch} in {abbreviated(original.path)}"
+    say(f"{count(len(proposal.commits), 'commit')} for {where} ({_how(proposal)})", style="bold")
+    ids = proposal.sandbox_ids
+    as_in_sandbox = [found._replace(id=ids.get(found.id, found.id)) for found in proposal.commits]
+    say(commit_lines(as_in_sandbox, 50), "  ")
+    say()
+    say("\n".join(stat_lines(proposal.stat, _MOST_FILES)), "  ")
+    if proposal.findings:
+        say()
+        say("Flagged: read these before you accept them", style="yellow")
+        for finding in proposal.findings:
+            say(f"{printable(finding.path)}: {printable(finding.reason)}", "  ! ", "yellow")
+    say()
+
+
+def _show_review(review: Review) -> None:
+    along = count(review.earlier_commits, "earlier commit")
+    along = f", with {along} that no remote has" if review.earlier_commits else ""
+    request = f'opens a pull request into {review.into}: "{review.title}"'
+    request = f"so updates {review.url}" if review.url else request
+    say(f"This pushes {review.branch} to {review.remote}{along}, and {request}")
+
+
+class Terminal:
+    """The reviewer of a push."""
+
+    def __init__(self, *, yes: bool, as_json: bool) -> None:
+        self._yes = yes
+        self._as_json = as_json
+
+    def preview(self, outcome: Outcome, original: Original) -> None:
+        proposal = outcome.proposal
+        if proposal:
+            _show_proposal(proposal, original)
+        if outcome.review:
+            _show_review(outcome.review)
+        elif proposal and not proposal.checked_out:
+            current = original.branch()
+            has = f"has {current} checked out" if current else "is on a detached HEAD"
+            console.note(
+                f"the original {has}, which stays as it is; the work goes to {proposal.push.branch}"
+            )
+
+    def confirm(self, outcome: Outcome, diff: Diff | None) -> None:
+        findings = outcome.proposal.findings if outcome.proposal else []
+        question = f"Push, with {count(len(findings), 'flagged change')}?" if findings else "Push?"
+        show = (lambda: show_diff(diff)) if diff else None
+        output.confirm(question, yes=self._yes, show_diff=show)
+
+    def conclude(self, outcome: Outcome) -> None:
+        if self._as_json:
+            output.show_json(_as_json(outcome))
+
+
+def _new_tip(proposal: Proposal) -> str:
+    tip = proposal.push.after
+    twin = proposal.sandbox_ids.get(tip)
+    return f"{tip[:7]}, which is {twin[:7]} in the sandbox" if twin else tip[:7]
+
+
+def show_result(outcome: Outcome, flag: str, *, dry_run: bool) -> None:
+    proposal, review = outcome.proposal, outcome.review
+    reverse = f"`sandgate undo{flag}` reverses it."
+    if review and review.state in ("opened", "updated"):
+        say(f"{review.state.capitalize()} the pull request {review.url}")
+    elif review and review.state == "unchanged" and review.url:
+        say(f"Nothing to push: {review.url} is up to date.")
+    elif dry_run and (proposal or (review and review.state == "planned")):
+        say("A dry run: nothing landed.")
+    elif not proposal:
+        say("Nothing to push: the original has had every commit of the sandbox's HEAD.")
+    elif proposal.push.staged:
+        say(f"Staged in the original. {reverse}")
+    else:
+        say(f"Pushed: {proposal.push.branch} is at {_new_tip(proposal)}. {reverse}")

@@ -1,0 +1,74 @@
+"""What `start` asks first. Without a terminal, each question is a message that names a command."""
+
+from __future__ import annotations
+
+from sandgate.cli import output
+from sandgate.cli.output import console, say
+from sandgate.cli.show_approval import show_change
+from sandgate.operations import settings
+from sandgate.operations.commits import base
+from sandgate.operations.context import Context
+from sandgate.operations.sandbox import start
+from sandgate.operations.sandbox.start import Choice
+from sandgate.operations.settings import Approval
+from sandgate.protocol.runs import AgentRun
+from sandgate.text import count
+from sandgate.workspace.model import Workspace
+
+
+def offer_trust(caller: Context, *, yes: bool) -> None:
+    """--yes never trusts: it is typed before the change has been seen."""
+
+    def agrees(approval: Approval) -> bool:
+        show_change(approval)
+        return output.can_ask() and not yes and output.agrees("Trust it?", usually=False)
+
+    settings.review_change(caller, agrees)
+
+
+def offer_attach(ws: Workspace, run: AgentRun, *, may_attach: bool, yes: bool) -> bool:
+    there = f"{run.agent} is still running in this workspace"
+    if may_attach and run.awaits_attach and output.can_ask():
+        return yes or output.agrees(f"{there}. Attach to it?", usually=True)
+    if run.interactive or run.detached:
+        console.note(f"{there}; `sandgate attach{ws.flag}` joins it")
+    return False
+
+
+def offer_branch(caller: Context, ws: Workspace, *, yes: bool) -> str | None:
+    """Returns the branch to make the base."""
+    drift = base.drift(ws)
+    if not drift:
+        return None
+    if yes and drift.current:
+        return drift.current
+    if not drift.current or not output.can_ask():
+        command = f"agent-start{ws.flag} --branch {drift.current or 'BRANCH'}"
+        console.warn(f"{drift.summary}; `{command}` moves it")
+        return None
+    unpushed = base.count_unpushed(caller, ws)
+    along = f", with its {count(unpushed, 'unpushed commit')}" if unpushed else ""
+    say(f"{drift.summary[0].upper()}{drift.summary[1:]}.")
+    usually = drift.is_deleted or not unpushed
+    moves = output.agrees(f"Move it to {drift.current}{along}?", usually=usually)
+    return drift.current if moves else None
+
+
+def offer_key(caller: Context, choice: Choice, *, yes: bool) -> None:
+    """An exported key is never used unasked."""
+    key = start.exported_key(choice)
+    if not key:
+        return
+    add = f"sandgate secret add {key.name} --from-env {key.variable}"
+    if not yes and not output.can_ask():
+        console.note(f"{key.variable} is set but stays outside; to broker it: {add}")
+    elif caller.is_first_time(f"key {key.name}"):
+        say(
+            f"{key.variable} is set. Sandgate can broker it: the agent uses it, but cannot read it."
+        )
+        answer = "" if yes else output.ask("Broker this key, or log in with a subscription? [B/l]")
+        if answer[:1] in ("", "b", "y"):
+            start.broker(caller, key)
+        else:
+            say(f"Log in from the agent's screen, or with `sandgate login {choice.agent.name}`.")
+            say(f"To use the key later: {add}")

@@ -1,0 +1,90 @@
+"""The variables of the dotenv files that `env_file` names. None comes from the user's shell."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgate import logs
+from sandgate.config import document, named_files
+from sandgate.config.load import Loaded
+from sandgate.errors import UsageError
+
+_SETTING = "env_file"
+_NAME = r"[A-Za-z_]\w*"
+_REFERENCE = re.compile(rf"\\\$|\$({_NAME})|\$\{{({_NAME})(?:(:?-)([^}}]*))?\}}", re.ASCII)
+_MAX_VALUE = 100_000  # Linux starts no program with a much longer variable.
+
+
+class Assignment(NamedTuple):
+    name: str
+    value: str | None  # None for a line that has only the name.
+    is_literal: bool  # It is in single quotes.
+    place: str
+
+
+class Variables(NamedTuple):
+    values: dict[str, str]
+    warnings: list[str]
+
+
+def parse(path: Path, content: bytes) -> Iterator[Assignment]:
+    """No message quotes a line, which may hold a secret."""
+    from dotenv.parser import parse_stream  # Few projects name such a file.
+
+    text = io.StringIO(document.decode(path, content), newline=None)
+    for binding in parse_stream(text):
+        written = binding.original.string
+        blank = written[: len(written) - len(written.lstrip())]
+        line = binding.original.line + blank.count("\n")
+        is_name = re.fullmatch(r"[\w.-]+", binding.key or "comment", re.ASCII)
+        if binding.error or not is_name or "\0" in written:
+            raise UsageError(
+                f"{path}:{line}: this line is not NAME=VALUE",
+                "correct it or start it with #; a value in quotes needs its closing quote",
+            )
+        if binding.key:
+            is_literal = written.partition("=")[2].lstrip(" \t").startswith("'")
+            yield Assignment(binding.key, binding.value, is_literal, f"{path}:{line}")
+
+
+def _filled(assignment: Assignment, known: Mapping[str, str], warnings: list[str]) -> str:
+    """An unknown `$NAME` stays with no warning, since a password may hold a dollar sign."""
+
+    def value(match: re.Match[str]) -> str:
+        bare, braced, operator, default = match.groups()
+        if not bare and not braced:
+            return "$"
+        found = known.get(bare or braced)
+        if operator and (found is None or (not found and operator == ":-")):
+            return default
+        if found is None and braced:
+            warnings.append(f"{assignment.place} keeps the text `{match[0]}`, since it is not set")
+        return match[0] if found is None else found
+
+    text = assignment.value or ""
+    text = text if assignment.is_literal else _REFERENCE.sub(value, text)
+    if len(text.encode()) > _MAX_VALUE:
+        raise UsageError(f"{assignment.place}: the value is over 100 KB", "give it with `copy`")
+    return text
+
+
+def read(loaded: Loaded, inside: Mapping[str, str]) -> Variables:
+    """A value may use earlier ones, and those `inside`. A later file wins."""
+    found = Variables({}, [])
+    for name in loaded.settings.env_file:
+        path = loaded.project and named_files.locate(loaded.project, name, _SETTING)
+        if not path or not path.exists():
+            found.warnings.append(named_files.missing(name, _SETTING))
+            continue
+        for assignment in parse(path, document.read_bounded(path)):
+            if assignment.value is None:
+                found.warnings.append(f"{assignment.place} has no `=`, so it sets nothing")
+            else:
+                known = {**inside, **found.values}
+                found.values[assignment.name] = _filled(assignment, known, found.warnings)
+    logs.protect(*found.values.values())
+    return found

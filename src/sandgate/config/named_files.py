@@ -1,0 +1,23 @@
+"""Files of the original that the settings name, and that git does not carry."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from sandgate.errors import UsageError
+from sandgate.text import printable
+
+
+def locate(original: Path, name: str, setting: str) -> Path:
+    """It may not exist. A link is refused, since one that was pushed could lead to any file."""
+    path = original.resolve() / name
+    if path.resolve() != path:
+        raise UsageError(
+            f"`{setting}` names {printable(name)}, which is a link or is behind one",
+            "name the file itself, or put a copy in the link's place",
+        )
+    return path
+
+
+def missing(name: str, setting: str) -> str:
+    return f"`{setting}` names {printable(name)}, which the original does not have"

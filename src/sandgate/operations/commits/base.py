@@ -1,0 +1,50 @@
+"""Notices that the user has moved on to another branch, and takes the workspace there."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate.git.combine import Conflict
+from sandgate.launcher import access
+from sandgate.operations.commits.pull import pull
+from sandgate.operations.context import Context
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.transfer import base_change
+
+
+class Drift(Struct, frozen=True):
+    base: str
+    is_deleted: bool
+    current: str | None  # The branch that is checked out, if it can serve as a base.
+
+    @property
+    def summary(self) -> str:
+        if self.is_deleted:
+            return f"this workspace's base branch, {self.base}, has been deleted"
+        return f"you have {self.current} checked out, but this workspace works on {self.base}"
+
+
+def drift(ws: Workspace) -> Drift | None:
+    original = Original.of(ws)
+    current = original.branch()
+    if current == ws.base:
+        return None
+    is_deleted = not ws.detached and not original.tip(ws.base)
+    current = current if current and original.tip(current) else None
+    return Drift(ws.base, is_deleted, current) if current or is_deleted else None
+
+
+def count_unpushed(context: Context, ws: Workspace) -> int:
+    with access.locked(ws, context.reporter):
+        return len(base_change.travelling(ws))
+
+
+def follow(context: Context, ws: Workspace, branch: str) -> Workspace:
+    """Before an agent starts, which can resolve a conflict."""
+    try:
+        if branch != ws.base:
+            pull(context, ws, branch)
+    except Conflict as conflict:
+        context.reporter.warn(conflict.summary)
+    return ws.reread()

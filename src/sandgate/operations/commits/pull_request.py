@@ -1,0 +1,154 @@
+"""The part of `push --pr` that comes before and after the landing.
+
+Nothing is stored about a pull request. Each run asks git and GitHub what is left to do, so it
+finishes one that failed midway.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from sandgate.errors import SandgateError, UsageError
+from sandgate.git import objects
+from sandgate.git.objects import Commit
+from sandgate.report import Reporter
+from sandgate.text import printable
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.model import DEFAULT, Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.transfer.github import GitHub, PullRequest
+from sandgate.workspace.transfer.push import Proposal, Request
+
+_SHARED_BRANCHES = ("main", "master", "develop", "trunk")
+_MOST_LISTED = 100
+_MAX_TITLE = 200
+
+
+class Review(Struct):
+    """Its fields are the keys of `pull_request` in `--json`."""
+
+    remote: str
+    branch: str
+    into: str
+    url: str | None  # None until it has been opened.
+    title: str = ""  # For a new one.
+    earlier_commits: int = 0  # Those that go along, since the remote lacks them.
+    state: Literal["planned", "opened", "updated", "unchanged"] = "planned"
+
+
+class PullRequester:
+    def __init__(self, ws: Workspace, original: Original, reporter: Reporter) -> None:
+        self._ws = ws
+        self._original = original
+        self._reporter = reporter
+        self._github = GitHub(original, ws.base)
+        self._existing: PullRequest | None = None
+
+    def _is_shared(self, branch: str) -> bool:
+        return branch in (self._github.default_branch, *_SHARED_BRANCHES)
+
+    def _new_branch(self, history: TransferHistory, head: str | None) -> str:
+        ws, original, stem = self._ws, self._original, self._ws.name
+        if ws.name == DEFAULT and head:
+            settled = history.settled(original, ws.base, original.tip(ws.base))
+            own = objects.commits(clone_git(ws), [head], settled.histories)
+            words = re.findall(r"[a-z0-9]+", own[0].subject.lower()) if own else []
+            stem = "-".join(words[:6])[:50].rstrip("-") or "work"
+        names = itertools.chain(
+            [f"agent/{stem}"], (f"agent/{stem}-{n}" for n in itertools.count(2))
+        )
+        return next(name for name in names if not self._is_taken(name))
+
+    def _is_taken(self, branch: str) -> bool:
+        git, remote = self._original.git, self._github.remote
+        is_here = self._original.tip(branch) or git.resolve(f"refs/remotes/{remote}/{branch}")
+        return bool(is_here or self._github.pull_request(branch))
+
+    def _branch_under_way(self, history: TransferHistory) -> str | None:
+        """That of this workspace's last --pr, if its pull request is open or yet to be opened."""
+        ws, original = self._ws, self._original
+        last = next((push for push in reversed(history.pushes) if push.is_for_review), None)
+        if not last or last.is_closed or last.branch == ws.base:
+            return None
+        found, tip = self._github.pull_request(last.branch), original.tip(ws.base)
+        if not found:
+            has_landed = last in history.landed_on(original, ws.base, tip)
+            return last.branch if original.tip(last.branch) and not has_landed else None
+        merged = found.merge_commit if found.state == "MERGED" else None
+        if merged and tip and not objects.contains(original.git, tip, merged.oid):
+            raise SandgateError(
+                f"{found.url} has been merged, and your {ws.base} does not have that yet",
+                f"run `git pull` on {ws.base} first, so that no commit lands twice",
+            )
+        return last.branch if found.state == "OPEN" else None
+
+    def aim(self, request: Request, head: str | None) -> Review:
+        """A feature branch is its own pull request's. From a shared one, the work gets a new one."""
+        ws, github, history = self._ws, self._github, TransferHistory(self._ws)
+        branch = request.branch or self._branch_under_way(history)
+        if not branch:
+            branch = self._new_branch(history, head) if self._is_shared(ws.base) else ws.base
+        into = github.default_branch if branch == ws.base or ws.detached else ws.base
+        if branch == into or not into:
+            raise UsageError(
+                f"a pull request from {branch} has no other branch to go into",
+                "leave --branch out, and push the default branch to GitHub first",
+            )
+        found = self._existing = github.pull_request(branch)
+        if found and found.state == "OPEN":
+            return Review(github.remote, branch, found.base_ref_name, found.url)
+        return Review(github.remote, branch, into, None)
+
+    def _commits(self, review: Review) -> list[Commit]:
+        """Those that the original's branch has for the pull request."""
+        tip = self._original.tip(review.branch)
+        others = [f"refs/heads/{review.into}", f"refs/remotes/{review.remote}/{review.into}"]
+        found = objects.commits(self._original.git, [tip], others) if tip else []
+        return [commit for commit in found if len(commit.parents) < 2]
+
+    def prepare(self, review: Review, proposal: Proposal | None, message: str | None) -> bool:
+        """Completes it for the preview. Returns whether anything is left to do."""
+        git, found, tip = self._original.git, self._existing, self._original.tip(review.branch)
+        commits = [*self._commits(review), *(proposal.commits if proposal else ())]
+        is_sent = found and found.state != "CLOSED" and found.head_ref_oid == tip
+        if not proposal and (is_sent or not commits):
+            review.state = "unchanged"
+            return False
+        if found and found.state == "MERGED":
+            self._reporter.warn(
+                f"{found.url} from {review.branch} has been merged, so a new pull request from"
+                " that branch may repeat its commits"
+            )
+        title = (message or "").strip().partition("\n")[0] or commits[0].subject
+        review.title = printable(title[:_MAX_TITLE]) or review.branch
+        start = proposal.push.start if proposal else tip
+        if start:
+            review.earlier_commits = int(
+                git.text("rev-list", "--count", start, "--not", "--remotes")
+            )
+        return True
+
+    def _body(self, review: Review) -> str:
+        """Indented, so that GitHub shows the agent's words as text, and acts on no mention."""
+        subjects = [commit.subject for commit in self._commits(review)][:_MOST_LISTED]
+        return "Commits:\n\n" + "".join(f"    {printable(text[:200])}\n" for text in subjects)
+
+    def send(self, review: Review) -> None:
+        try:
+            self._github.upload(review.branch)
+            if review.url:
+                review.state = "updated"
+                return
+            review.url = self._github.open_pull_request(
+                review.branch, review.into, review.title, self._body(review)
+            )
+            review.state = "opened"
+        except SandgateError as error:
+            again = f"`agent-push{self._ws.flag} --pr` then finishes the job"
+            error.add_hint(f"the work is safe on your {review.branch}, and {again}")
+            raise

@@ -1,0 +1,1 @@
+"""Package downloads that a project's workspaces share. Each sandbox gets a copy of its own."""

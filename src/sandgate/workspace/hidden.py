@@ -1,0 +1,46 @@
+"""What a sandbox on snapshots lacks, what that costs, and how the user undoes it. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from sandgate.config.globs import Globs, exactly
+from sandgate.text import printable, quoted, some
+from sandgate.workspace.history import HistoryRecord
+
+_MOST_RECORDED = 200
+_MOST_SUGGESTED = 20
+COST = "snapshots in place of history, so no earlier log, blame or tags"
+
+
+def paths(history: HistoryRecord) -> list[str]:
+    """Those that the sandbox has gone without, and that are still to be hidden."""
+    hide = Globs(history.hide)
+    return [path for path in history.hidden or () if path in hide]
+
+
+def record(history: HistoryRecord, found: Iterable[str]) -> None:
+    history.hidden = sorted({*paths(history), *found})[:_MOST_RECORDED]
+
+
+def is_outdated(history: HistoryRecord) -> bool:
+    """Whether a new snapshot of the same commit might hold more."""
+    return history.uses_snapshots and history.hidden != paths(history)
+
+
+def exception_line(hidden: Sequence[str]) -> str:
+    patterns = [f"!{exactly(path)}" for path in hidden[:_MOST_SUGGESTED]]
+    return printable(f"hide: {quoted(patterns)}")
+
+
+def way_out(hidden: Sequence[str], flag: str) -> str:
+    """The line comes last and alone, so that it can be copied."""
+    return (
+        f"If {'it holds' if len(hidden) == 1 else 'they hold'} no secret, add this line to"
+        f" .sandgate.yaml, then run `sandgate trust` and `sandgate recreate{flag}`:"
+        f"\n{exception_line(hidden)}"
+    )
+
+
+def explain(hidden: Sequence[str], flag: str) -> str:
+    return f"`hide` keeps {some(hidden)} out, and the sandbox has {COST}. {way_out(hidden, flag)}"

@@ -1,0 +1,106 @@
+"""Takes a sandbox from snapshots back to the true history, once that holds no hidden path."""
+
+from __future__ import annotations
+
+import os
+
+from msgspec import structs
+
+from sandgate.errors import SandgateError
+from sandgate.git import index, objects, ref_store, refs, shallow
+from sandgate.git.commands import HostGit, as_fields
+from sandgate.git.refs import Refs
+from sandgate.report import Reporter
+from sandgate.workspace import hidden
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.lifecycle import rebuild
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original, bridge
+from sandgate.workspace.sync import restart
+from sandgate.workspace.transfer import snapshots
+from sandgate.workspace.transfer.upstream import Importer
+
+
+def _copy_history(ws: Workspace, importer: Importer, tips: list[str]) -> None:
+    """Gives each tip a true commit, and the clone all that those need. `--depth` still holds."""
+    history, original = importer.history, importer.original
+    present = set(objects.existing(original.git, history.true.values()))
+    known = [own for own, true in history.true.items() if true in present]
+    boundary = sorted({*shallow.read(ws.paths.shallow), *original.shallow()})
+    with bridge(ws, original) as git:
+        if {commit.id for commit in objects.commits(git, tips, known)} & set(history.snapshots):
+            raise SandgateError(
+                "a branch of the sandbox rests on a commit that the original no longer has",
+                f"run `agent-pull{ws.flag}`, or delete that branch",
+            )
+        for tip in tips:
+            snapshots.outward(git, history, tip, present)
+        shallow.write(git.shallow_file, boundary)
+        wanted = objects.revisions(map(history.true_id, tips))
+        left_out = importer.copy(git, wanted, git.git_dir / "objects")
+    if left_out:
+        stored = TransferHistory(ws)
+        hidden.record(stored, (change.path for change in left_out))
+        stored.save()
+        raise SandgateError(hidden.explain(hidden.paths(stored), ws.flag))
+    shallow.write(importer.git.shallow_file, objects.existing(importer.git, boundary))
+    importer.copy_lfs(wanted)
+
+
+def _write_unhidden_files(git: HostGit, old: str | None, new: str | None) -> list[str]:
+    """Returns the paths at which the clone has a file already. Those stay as they are."""
+    assert git.work_tree
+    added = {change.path: change.new for change in objects.changes(git, old, new)}
+    taken = [path for path in added if os.path.lexists(git.work_tree / path)]
+    with index.copy(git) as scratch:
+        index.set_entries(scratch, added)
+        scratch.attempt("checkout-index", "-z", "--stdin", stdin=as_fields(added.keys() - taken))
+    return taken
+
+
+def _use_true_ids(git: HostGit, history: TransferHistory, original: Original) -> None:
+    def renamed(commits: list[str]) -> list[str]:
+        return objects.existing(git, map(history.true_id, commits))
+
+    pushed = [push.source for push in history.surviving(original) if push.source]
+    history.former += [*history.seen, *pushed]
+    history.seen = renamed(history.seen)
+    history.pushes = [
+        structs.replace(
+            push,
+            source=push.source and history.true_id(push.source),
+            picked=renamed(push.picked),
+            seen=renamed(push.seen),
+        )
+        for push in history.pushes
+    ]
+    history.default_tips, history.hidden = [], None
+    history.uses_snapshots, history.true, history.snapshots = False, {}, []
+
+
+def restore_history(ws: Workspace, reporter: Reporter) -> None:
+    """No container may be running. If something stands in the way, the snapshots stay."""
+    history = TransferHistory(ws)
+    if not history.uses_snapshots or hidden.paths(history) or not (ws.original / ".git").exists():
+        return
+    original, git = Original.of(ws), clone_git(ws)
+    if original.partial:
+        return
+    host, _ = ref_store.read(git)
+    importer = Importer(ws, original, history, reporter)
+    try:
+        _copy_history(ws, importer, [*host.tips.values(), history.seen[-1]])
+    except SandgateError as error:
+        reporter.warn(f"the history does not come back: {error.summary}")
+        return
+    repo, held = rebuild.rescue(ws, ws.form, reporter, discard=False)
+    branches = {name: history.true_id(tip) for name, tip in host.branches.items()}
+    target = Refs(history.true_id(host.head), branches)
+    withheld = repo.private() + _write_unhidden_files(git, host.commit, target.commit)
+    ref_store.keep_all(git, refs.REPLACED, "snapshots", host.tips.values())
+    _use_true_ids(git, history, original)
+    restart.begin(ws, dropped=[], withheld=withheld, target=target, history=history)
+    rebuild.release(ws, held, reporter)
+    importer.bring(history.seen[-1])  # For the tags and the default branch.
+    reporter.note("nothing is hidden any more, so the sandbox has the history again")

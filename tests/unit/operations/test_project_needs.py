@@ -1,0 +1,126 @@
+"""What a project needs to run and git does not carry: variables, files, and work in progress."""
+
+import pytest
+
+SHOW = 'echo "${TOKEN-none}" $(cat ignored/local.yml 2>/dev/null)'
+
+
+@pytest.fixture
+def project(world):
+    world.write({".env": "TOKEN=dev-token\n", "ignored/local.yml": "mine\n", "ignored/other": "x"})
+    world.configure(env_file=[".env"], copy=["ignored/local.yml"])
+    return world
+
+
+def test_every_workspace_gets_the_named_files_alone(project):
+    for name in ("one", "two"):
+        assert project.sh(f"{SHOW}; ls -A ignored; test ! -e .env", "-w", name).stdout.split() == [
+            "dev-token",
+            "mine",
+            "local.yml",
+        ]
+    assert project.status("-w", "one")["dirty"] == []
+
+
+def test_a_check_gets_them_only_when_asked(project):
+    project.agent_commit("a")
+    check = f'test "$({SHOW})" = "dev-token mine"'
+    assert "only with --check-env" in project.push("--check", check, code=1).stderr
+    project.push("--check", f'test "$({SHOW})" = none', "--dry-run")
+    project.push("--check", check, "--check-env")
+
+
+def test_the_agents_edit_of_a_copy_stays_until_the_user_edits_it(project):
+    project.sh("echo edited >ignored/local.yml")
+    assert project.sh(SHOW).stdout == "dev-token edited\n"
+    project.write({".env": "TOKEN=new\n", "ignored/local.yml": "newer\n"})
+    assert project.sh(SHOW).stdout == "new newer\n"
+
+
+def test_a_file_that_could_be_committed_is_not_copied(world):
+    world.write({"private.yml": "x"})
+    world.configure(copy=["private.yml", "absent.yml"])
+    said = world.sh("test ! -e private.yml").stderr
+    assert "does not ignore" in said and "absent.yml, which the original does not have" in said
+
+
+@pytest.mark.parametrize("setting", ["env_file", "copy"])
+def test_a_link_is_not_followed(world, setting):
+    world.write({"key": "KEY=secret\n"}, world.user_home)
+    (world.repo / "ignored").symlink_to(world.user_home)
+    world.configure(**{setting: ["ignored/key"]})
+    done = world.sh("env; cat ignored/key", code=None)
+    assert done.returncode and "is a link" in done.stderr and "secret" not in done.text
+
+
+def test_a_project_needs_trust_to_name_them(world):
+    world.write({".env": "TOKEN=dev-token\n", ".sandgate.yaml": "env_file: [.env]\n"})
+    assert world.sh(SHOW).stdout == "none\n"
+    assert "the agent can read every variable" in world.sg("trust", "--yes").stderr
+    assert world.sh(SHOW).stdout == "dev-token\n"
+
+
+def test_a_comment_keeps_trust_and_a_change_is_shown(world):
+    world.write({".sandgate.yaml": "env: {TOKEN: one, OTHER: x}\n"})
+    world.sg("trust", "--yes")
+    world.write({".sandgate.yaml": "# For the tests.\r\nenv:\r\n  OTHER: x\r\n  TOKEN: one\r\n"})
+    assert world.task(SHOW).stdout == "one\n"
+    world.write({".sandgate.yaml": "env: {TOKEN: two, OTHER: x}\n"})
+    done = world.task(SHOW, "--yes")
+    assert done.stdout == "none\n"
+    assert "  - env.TOKEN: one\n  + env.TOKEN: two\n" in done.stderr and "OTHER" not in done.stderr
+
+
+def test_exec_sets_variables(world):
+    flags = ("-e", "A=1=2", "-e", "B", "--env", "C=")
+    assert world.sh('echo "$A $B ${C-unset}."', *flags, env={"B": "mine"}).stdout == "1=2 mine .\n"
+    assert "has not set" in world.sh("true", "-e", "B", code=2).stderr
+
+
+def test_uncommitted_work_comes_along_without_what_is_hidden(world):
+    world.commit({"gone": "x", "both": "1\n2\n3\n4\n5\n"})
+    world.task("sed -i s/5/agent/ both")
+    world.write({"README": "edited\n", "new": "new\n", "app/.env.local": "key", "ignored/x": "x"})
+    world.write({"both": "user\n2\n3\n4\n5\n"})
+    world.git("rm", "-q", "gone")
+    before = world.git("status", "--porcelain")
+    done = world.task("git status --porcelain; cat README both", "--with-uncommitted")
+    assert done.stdout.split("\n") == [
+        *(" M README", " M both", " D gone", "?? new"),
+        *("edited", "user", "2", "3", "4", "agent", ""),
+    ]
+    assert "Left behind  1 uncommitted file: app/" in done.stderr
+    assert world.git("status", "--porcelain") == before
+
+
+def test_uncommitted_work_never_overwrites_the_agents(world):
+    world.write({"README": "first draft\n"})
+    world.task("true", "--with-uncommitted")
+    world.write({"README": "second draft\n"})
+    assert (
+        world.task("cat README; echo agent >README", "--with-uncommitted").stdout
+        == "second draft\n"
+    )
+    world.write({"README": "third draft\n", "new": "x"})
+    assert "conflict" in world.task("true", "--with-uncommitted", code=None).stderr
+    assert world.sh("cat README; test ! -e new").stdout == "agent\n"
+
+
+def test_a_check_says_when_nothing_was_installed_for_it(world):
+    world.commit({"package-lock.json": "{}"})
+    world.agent_commit("a")
+    assert "add `setup: npm ci`" in world.push("--check", "no-such-tool", code=1).stderr
+    world.configure(setup="false")
+    assert "`setup` failed in the fresh sandbox" in world.push("--check", "false", code=1).stderr
+    world.configure(setup="true")
+    assert "setup`" not in world.push("--check", "false", code=1).stderr
+
+
+def test_continue_takes_the_last_agent(world):
+    agents = {name: {"command": f"echo {name}", "resume": "--again"} for name in ("one", "two")}
+    world.configure(agents=agents | {"plain": {"command": "echo"}})
+    assert "no agent has run" in world.run("agent-start", "-c", "-p", "go", code=None).stderr
+    world.run("agent-start", "two", "-p", "go")
+    assert world.run("agent-start", "--continue", "-p", "more").stdout == "two --again more\n"
+    world.run("agent-start", "plain", "-p", "go")
+    assert "agents.plain.resume" in world.run("agent-start", "-c", "-p", "go", code=2).stderr
