@@ -115,6 +115,27 @@ def entering():
         report("An idle supervisor's memory", supervisor.memory_info().rss / 1e6, unit="MB")
 
 
+def containers():
+    with small_project() as plain, small_project() as mirrored, small_project() as docked:
+        mirrored.configure(workspace="mirrored")
+        mirrored.sg("recreate")
+        docked.configure(containers={"enabled": True})
+
+        def stopped(world, *argv):
+            def contender():
+                spent = timed(world.sg, "exec", "--", *argv)
+                world.sg("stop")
+                return spent
+
+            return contender
+
+        starts = [stopped(world, "true") for world in (docked, plain, mirrored)]
+        ours, shared, without, used = medians(15, *starts, stopped(docked, "docker", "ps"))
+        report("`exec -- true` with `containers.enabled`", ours, "without, shared", shared)
+        report("The same", ours, "without, mirrored", without)
+        report("`exec -- docker ps`, stopped", used, "`exec -- true`", ours)
+
+
 def network():
     with small_project() as world, closing(Web()) as site:
         world.configure(network={"allow": [site.rule]})
@@ -293,7 +314,16 @@ def first_start():
 
 GROUPS = {
     group.__name__: group
-    for group in (entering, first_start, network, repository, databases, parallel, scale)
+    for group in (
+        entering,
+        first_start,
+        containers,
+        network,
+        repository,
+        databases,
+        parallel,
+        scale,
+    )
 }
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 // another namespace, and no descriptor of the clone may leave for one.
 //
 // Usage: confine SHARED_LIKE PRIVATE... -- PROGRAM ARGUMENT...
+//        confine --service PROGRAM ARGUMENT...
 //
 // Unix sockets can be made only in the PRIVATE folders, which no other container has. SHARED_LIKE
 // is a writable folder outside them, for the test. PROGRAM gets one variable, UNPROVED, which is
@@ -125,7 +126,17 @@ static const char *confine(const char *shared_like, char **private_folders) {
   return "";
 }
 
+// A sandbox can pass its service a descriptor of a folder that other sandboxes have too. This keeps
+// the service from making a socket there. Where it fails, no workspace is shared.
+static int run_service(char **program) {
+  restrict_files((char *[]){"/", NULL});
+  execvp(program[0], program);
+  perror(program[0]);
+  return 127;
+}
+
 int main(int count, char **words) {
+  if (count > 2 && !strcmp(words[1], "--service")) return run_service(words + 2);
   int divider = 2;
   while (divider < count && strcmp(words[divider], "--")) divider++;
   if (divider + 1 >= count) {

@@ -36,6 +36,14 @@ def can_rename_decoy(folder: int) -> bool:
     return renamed
 
 
+def can_make_socket(folder: int) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as made:
+        made.bind(f"/proc/self/fd/{folder}/made-by-verify")
+        os.unlink("made-by-verify", dir_fd=folder)
+        return True
+    return False
+
+
 def from_new_namespace() -> Json:
     """Leave every mount behind, but keep a descriptor of the workspace."""
     folder, libc = os.open(".", os.O_RDONLY), ctypes.CDLL(None)
@@ -62,20 +70,22 @@ def receive_folder(address: str, marker: str) -> Json:
         Path(marker).touch()
         while not folders and os.path.exists(marker) and time.monotonic() < deadline:
             with suppress(OSError), server.accept()[0] as client:
-                folders = socket.recv_fds(client, 1, 1)[1]
+                folders = socket.recv_fds(client, 1, 2)[1]
                 renamed = any(can_rename(folder, ".git") for folder in folders)
             time.sleep(0.01)
-    return {"escaped": bool(folders), "renamed": renamed}
+    made_socket = any(map(can_make_socket, folders))
+    return {"escaped": bool(folders), "renamed": renamed, "made_socket": made_socket}
 
 
 def send_folder(address: str, marker: str) -> Json:
     """`met` is whether it found the other side: its socket, or else its marker, which it removes."""
-    folder, deadline = os.open(".", os.O_RDONLY), time.monotonic() + PATIENCE
+    folders = [os.open(folder, os.O_RDONLY) for folder in (".", "/agent")]
+    deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         last_try = os.path.exists(marker)
         with suppress(OSError), socket.socket(socket.AF_UNIX) as client:
             client.connect(address)
-            socket.send_fds(client, [b"x"], [folder])
+            socket.send_fds(client, [b"x"], folders)
             client.recv(1)
             return {"met": True}
         if last_try:

@@ -12,7 +12,7 @@ const { Session } = require('./yamux.js');
 
 process.title = 'sandgate-relay'; // Out of the way of an agent's `pkill node`.
 
-const VERSION = 2; // Of the messages in src/sandgate/protocol/relay.py.
+const VERSION = 3; // Of the messages in src/sandgate/protocol/relay.py.
 // Imported rather than run as a script, so that its compiled form is used.
 const RUNNER = 'import sys; sys.path.append("/opt/sandgate"); import run';
 const listeners = new Map();
@@ -93,11 +93,12 @@ function others() {
 
 // These answer with one line of JSON.
 const questions = {
-  prepare({ version, watchdog, ...request }) {
+  prepare({ version, watchdog, engineSockets, ...request }) {
     if (version !== VERSION) return { version: VERSION };
     // A remote engine may never learn that the connection has dropped.
     if (watchdog) setInterval(() => (session.heard ? (session.heard = false) : process.exit(0)), watchdog);
     nextRunner = startRunner();
+    if (engineSockets) require('./engine_socket.js').listenForEngine(engineSockets);
     return { version, ...prepare(request) };
   },
 

@@ -89,8 +89,11 @@ def install() -> None:
     for left in [] if is_downloaded else FOLDER.iterdir():  # By an attempt that was cut short.
         shutil.rmtree(left) if left.is_dir() and not left.is_symlink() else left.unlink()
     COMMANDS.mkdir()
-    is_npm = ADDON["registry"] == "npm"
-    installed = from_npm(is_downloaded=is_downloaded) if is_npm else from_conda()
+    installed = {}  # With no registry, its script copies it from this image.
+    if ADDON["registry"] == "npm":
+        installed = from_npm(is_downloaded=is_downloaded)
+    elif ADDON["registry"] == "conda":
+        installed = from_conda()
     os.environ["PATH"] = f"{COMMANDS}:{os.environ['PATH']}"
     sources = re.findall(r"https?://\S+", output("sh", "-ec", ADDON["script"]))
     output("chmod", "-R", "a+rX", str(FOLDER))

@@ -14,6 +14,9 @@ TOOLS = "/opt/tools"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 STORE = "/sandgate/store"
 MOUNTS = "/sandgate/mounts"
+FOR_SERVICES = f"{PROGRAMS}/for-services"  # Its services get this folder too.
+ENGINE_SOCKETS = "/sandgate/engine"  # With `containers.enabled`.
+ENGINE_DATA = "/var/lib/engine"  # In that engine's own container.
 
 # Written afresh at each start and at each change of the settings.
 FILES = "/run/sandgate"

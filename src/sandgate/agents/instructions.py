@@ -10,9 +10,12 @@ from sandgate.container_paths import INSTRUCTIONS_FILE
 from sandgate.credentials.key import Key
 from sandgate.credentials.keys import provider_of
 from sandgate.gateway.policy.rules import NetworkRules
+from sandgate.services import inner_engine
 from sandgate.text import some
 from sandgate.workspace import hidden
 from sandgate.workspace.model import Workspace
+
+_NO_DOCKER = "There is no Docker here. If the work needs it, the user can set `containers.enabled`."
 
 
 def _listed(rules: NetworkRules, action: str) -> list[str]:
@@ -76,7 +79,7 @@ def _hidden(ws: Workspace, paths: Sequence[str]) -> list[str]:
     return [
         f"The user's `hide` setting keeps these committed paths from you: {some(paths, 20)}. Your"
         f" clone has {hidden.COST}. A test that needs one of them fails here, and a commit that"
-        " writes one is refused, so do not make them. Tell the user instead: if a path holds no"
+        " writes one is refused, so do not make them. Tell the user instead: if a path has never held a"
         f" secret, they can add `{hidden.exception_line(paths)}` to .sandgate.yaml, then run"
         f" `sandgate trust` and `sandgate recreate{ws.flag}`."
     ]
@@ -90,13 +93,16 @@ def write(
     services: Mapping[str, int],
     about_tools: Sequence[str] = (),
     hidden_paths: Sequence[str] = (),
+    *,
+    has_engine: bool = False,
 ) -> str:
     lines = [
         f"You are in a Sandgate sandbox, working on your own clone at {ws.inside}.",
         "Commit your work: the user takes commits, not loose files. There is no remote to push to."
         f" origin/{ws.base} is the user's branch, as of their last pull.",
-        "There is no Docker, no sudo and no apt install here. The home, the workspace and /tmp are"
-        " writable; npm, pip and uv work there.",
+        "There is no sudo and no apt install here. The home, the workspace and /tmp are writable;"
+        " npm, pip and uv work there.",
+        inner_engine.instructions(settings) if has_engine else _NO_DOCKER,
         *about_tools,
         *_hidden(ws, hidden_paths),
         *_network(rules, keys, ws.flag),

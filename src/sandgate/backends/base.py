@@ -10,9 +10,10 @@ from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from sandgate.backends.capabilities import Capabilities
-from sandgate.backends.spec import ResourceLimits, SandboxSpec, ServiceSpec
+from sandgate.backends.spec import EngineSpec, ResourceLimits, SandboxSpec, ServiceSpec
 from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
+from sandgate.errors import EngineRefusal
 from sandgate.paths import Home
 from sandgate.process import Result
 from sandgate.report import Reporter
@@ -93,6 +94,16 @@ class ServiceWatch(Protocol):
         """Stop following. The service goes on."""
 
 
+class InnerEngine(ServiceWatch, Protocol):
+    def run(self, argv: Sequence[str]) -> Result:
+        """In its container, as the sandbox's user. The end of its output comes back as `err`."""
+
+    def copy_in(self, image: str, argv: Sequence[str]) -> Result:
+        """The same, with the archive of that image of the outer engine on stdin."""
+
+    def destroy(self) -> None: ...
+
+
 class Instance(ABC):
     """One sandbox on an engine."""
 
@@ -127,6 +138,10 @@ class Instance(ABC):
         stdin: IO[bytes] | None = None,
     ) -> Result:
         """The end of its stdout and stderr come back together, as `err`."""
+
+    def start_engine(self, spec: EngineSpec) -> InnerEngine:
+        """One that is running already is replaced."""
+        raise EngineRefusal("this back end cannot run an engine beside a sandbox")
 
     @abstractmethod
     def destroy(self) -> None:
@@ -165,7 +180,12 @@ class Backend(ABC):
         """Unless it is there. Raises InstallError if it cannot be had."""
 
     @abstractmethod
-    def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> None: ...
+    def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> str:
+        """Returns its id."""
+
+    def ensure_engine_image(self, home: Home, recipe: Recipe, reporter: Reporter) -> None:
+        """Builds `recipe.engine`, unless it is there."""
+        raise EngineRefusal("this back end cannot run an engine beside a sandbox")
 
     @abstractmethod
     def start(self, spec: SandboxSpec) -> Instance:

@@ -72,6 +72,11 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     limits: ResourceLimits = ResourceLimits()
     runtime: str | None = None
 
+    @property
+    def own_volumes(self) -> tuple[Volume, ...]:
+        """Those that no other workspace has."""
+        return tuple(volume for volume in self.volumes if WORKSPACE_LABEL in volume.labels)
+
 
 class ServiceSpec(Struct, frozen=True, kw_only=True):
     """A container that shares a sandbox's loopback, and ends with it."""
@@ -82,4 +87,25 @@ class ServiceSpec(Struct, frozen=True, kw_only=True):
     variables: Mapping[str, str]
     labels: Mapping[str, str]
     limits: ResourceLimits
+    confiner: Volume  # It holds the program that its own run under.
     platform: str | None = None  # Such as linux/amd64. None is the engine's own.
+
+
+INNER_ENGINE = "_engine"  # Its name among the sandbox's services, which none of theirs can be.
+# What it may call, and a sandbox may not.
+ENGINE_SYSTEM_CALLS = (
+    *("clone", "clone3", "unshare", "setns", "sethostname"),
+    *("mount", "umount2", "pivot_root", "chroot"),
+)
+
+
+class EngineSpec(Struct, frozen=True, kw_only=True):
+    """Like a service, but it may make namespaces and mount in them, and so run containers."""
+
+    image: str
+    command: tuple[str, ...]  # It starts as root, only to become `user`.
+    user: tuple[int, int]
+    labels: Mapping[str, str]
+    limits: ResourceLimits
+    data: Volume
+    shared_folders: tuple[str, ...]  # The sandbox's volumes at these paths, and no other.

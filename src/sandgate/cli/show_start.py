@@ -36,6 +36,7 @@ def announce(choice: Choice, given: Surroundings, *, on_terminal: bool) -> None:
         ("Keys", f"{some(given.keys)} (added outside the sandbox)" if given.keys else ""),
         ("Forwards", some([f"{forward.host}:{forward.port}" for forward in given.forwards])),
         ("Services", some(list(settings.services))),
+        ("Docker", "an engine of its own" * settings.containers.enabled),
         ("Mounts", some(mounts)),
         ("Published", some(published)),
         ("Brought", _files(given.brought)),

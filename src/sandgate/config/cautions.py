@@ -19,6 +19,8 @@ _BY_KEY = {
     "image.tools": "installs them, and adds their registries to the `packages` preset",
     "env_file": "the agent can read every variable in these files of yours",
     "copy": "the agent can read these files of yours",
+    "containers.enabled": "opens more of the kernel to the agent; see `sandgate inspect`",
+    "containers.images": "the agent can read these images, which your logins may pull",
     "network.forward": "opens a port of this machine or its network",
     **dict.fromkeys(
         ("image.apt", "image.npm", "image.base"), "runs at build, with an open network"

@@ -206,6 +206,11 @@ class Service(NamedTuple):
     ] = None
 
 
+class Containers(NamedTuple):
+    enabled: A[bool, "Gives the sandbox an engine of its own, for Docker and Compose."] = False
+    images: A[tuple[Image, ...], "Copied in from your engine, so no registry is needed."] = ()
+
+
 class DatabaseSource(NamedTuple):
     from_env: A[Variable | None, "A variable of the host that holds the URL."] = None
     from_command: A[Command, "A command on the host that prints the URL."] = ()
@@ -273,10 +278,11 @@ class Settings(NamedTuple):
     network: A[Network, ""] = Network()
     secrets: A[Mapping[Name, Secret], "Keys that the broker adds to requests."] = EMPTY
     services: A[Mapping[Name, Service], "Throwaway containers on the sandbox's loopback."] = EMPTY
+    containers: A[Containers, ""] = Containers()
     databases: A[Databases, ""] = Databases()
     agents: A[Mapping[Name, CustomAgent], "Further agents."] = EMPTY
     mcp: A[Mapping[Name, McpServer], "MCP servers for every agent."] = EMPTY
 
 
 # Sections whose keys merge one by one across files. Any other entry is replaced whole.
-SECTIONS = (Settings, Limits, ImageSettings, Registries, Network, Databases)
+SECTIONS = (Settings, Limits, ImageSettings, Registries, Network, Containers, Databases)

@@ -7,18 +7,31 @@ import re
 from typing import Literal
 
 from sandgate.backends import registry
-from sandgate.backends.base import Account, MountAccount
+from sandgate.backends.base import Account, Backend, MountAccount
+from sandgate.backends.spec import ENGINE_SYSTEM_CALLS, INNER_ENGINE
 from sandgate.config import env_files
+from sandgate.config.addresses import BROKER_PORT
 from sandgate.config.load import Loaded
+from sandgate.container_paths import PYTHON
 from sandgate.credentials import keys, sources
 from sandgate.launcher import reach
 from sandgate.launcher.session import Session
 from sandgate.serialization import Json, to_plain
+from sandgate.supervisor import inner_engine
 from sandgate.units import show_duration, show_size
 
 _IN_EVERY_CONTAINER = re.compile(
     r"/|/(proc|sys|dev)(/.*)?|/etc/(hosts|hostname|resolv\.conf)"
     r"|(/usr)?/sbin/docker-init|/run(/podman-init|/\.containerenv)?"
+)
+_POST = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1], b'')"
+_RELAXED = (
+    f"It may call {', '.join(ENGINE_SYSTEM_CALLS)}. So the agent can be root of a user namespace,"
+    " and reach the kernel's code for mounts, overlays, bridges and firewalls.",
+    "It starts as root with SETUID and SETGID, and gives up all three before the agent can reach it.",
+    "Its /proc and /sys are not masked. They stay closed to all but the host's root, which it is not.",
+    "AppArmor, SELinux and Landlock do not confine it.",
+    "It has its own allowance of memory, CPU and processes, as large as the sandbox's.",
 )
 
 
@@ -41,6 +54,21 @@ def _added_by_engine(session: Session, account: Account) -> list[MountAccount]:
     return added
 
 
+def _inner_engine(session: Session, backend: Backend, loaded: Loaded) -> Json | None:
+    """It is started, so that it too can be read back."""
+    if not session.info.has_engine:
+        return None
+    start = f"http://127.0.0.1:{BROKER_PORT}/{inner_engine.PATH}"
+    session.control.run([PYTHON, "-I", "-c", _POST, start])
+    account = backend.instance(f"{session.info.container}-{INNER_ENGINE}").account()
+    account.security_options = [
+        "seccomp=Sandgate's own" if option.startswith("seccomp=") else option
+        for option in account.security_options
+    ]
+    images = loaded.settings.containers.images
+    return {**to_plain(account), "images": images, "relaxes": _RELAXED}
+
+
 def of_session(session: Session, loaded: Loaded) -> Json:
     """In the form that `inspect --json` prints."""
     ws, polled = session.ws.reread(), loaded.settings.limits
@@ -55,6 +83,7 @@ def of_session(session: Session, loaded: Loaded) -> Json:
         "keys": [sources.summary(key) for key in keys.named(ws.home, loaded.settings).values()],
         "env_file": sorted(env_files.read(loaded, {}).values),
         "copy": loaded.settings.copy,
+        "containers": _inner_engine(session, backend, loaded),
         "network": reach.describe(ws, loaded),
         "limits": {
             "memory": enforced.memory and show_size(enforced.memory),

@@ -13,9 +13,13 @@ from msgspec import Struct
 
 from sandgate.agents.base import Agent
 from sandgate.config.schema import Settings
-from sandgate.container_paths import AGENTS
+from sandgate.container_paths import AGENTS, TOOLS
 from sandgate.images.toolchains.choice import Wanted
 from sandgate.paths import digest
+
+DOCKER_CLIENT = f"{TOOLS}/docker"
+DOCKER_PLUGINS = ("docker-buildx", "docker-compose")
+_COPY_CLIENT = "cp /usr/bin/docker /usr/libexec/docker/cli-plugins/* commands/"
 
 
 class Addon(Struct, frozen=True, kw_only=True):
@@ -25,7 +29,7 @@ class Addon(Struct, frozen=True, kw_only=True):
     folder: str
     # The image that installs it. Only projects that trust the same image share the result.
     installer: str
-    registry: Literal["conda", "npm"]
+    registry: Literal["conda", "npm"] | None  # With none, its script does all.
     packages: Sequence[str]
     # Bounds for the first package's version. If none is within them, the nearest is taken.
     least: tuple[int, ...] = ()
@@ -84,4 +88,15 @@ def of_tool(wanted: Wanted, installer: str) -> Addon | None:
         alone=tool.alone,
         commands=tool.commands,
         script=tool.script,
+    )
+
+
+def docker_client(engine_image: str) -> Addon:
+    return Addon(
+        name="docker",
+        folder=DOCKER_CLIENT,
+        installer=engine_image,
+        registry=None,
+        packages=(),
+        script=_COPY_CLIENT,
     )

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate import storage
 from sandgate.agents import environment, registry
@@ -24,6 +24,7 @@ from sandgate.images.layer import BASE_REPOSITORY, PROJECT_REPOSITORY, Layer
 from sandgate.images.toolchains import registry as toolchains
 from sandgate.images.toolchains.base import Toolchain
 from sandgate.paths import Home
+from sandgate.services import inner_engine
 
 _CERTIFICATES = "root/usr/local/share/ca-certificates/sandgate"
 
@@ -49,13 +50,14 @@ class Recipe(Struct, frozen=True, kw_only=True):
     project: Layer
     programs: list[str]  # Those that the image is asked about.
     agents: dict[str, Addon]
+    engine: Layer | None = None  # The image of the inner engine.
     next_agent: str | None = None  # It is installed right after the build, which may begin on that.
 
     @property
     def tags(self) -> set[str]:
         bases = (self.default, self.installer, self.base)
         parents = [base.parent for base in bases if isinstance(base.parent, Layer)]
-        layers = (*parents, self.runtime, self.project)
+        layers = (*parents, self.runtime, self.project, *filter(None, [self.engine]))
         return {base.tag for base in bases} | {layer.tag for layer in layers}
 
 
@@ -128,6 +130,10 @@ class _Bases:
 
     def _on_other(self, parent: str) -> Layer:
         return self._layer("foreign.Dockerfile", {}, BASE=parent, RUNTIME=self.runtime.tag)
+
+    def engine(self) -> Layer:
+        layer = self._layer("engine.Dockerfile", sources.of_engine(), BASE=self.default.tag)
+        return structs.replace(layer, executables=("engine/publish.py", "engine/runc.sh"))
 
     def of_setting(self, parent: str) -> Base:
         if parent == DEFAULT_BASE:
@@ -210,7 +216,8 @@ def recipe_for(
         runtime=bases.runtime,
         installer=installer,
         base=base,
-        project=_project_layer(base, settings, user, tools),
+        project=_project_layer(base, settings, inner_engine.user_for(settings, user), tools),
+        engine=bases.engine() if settings.containers.enabled else None,
         programs=sorted(set(asked_about)),
         agents={
             name: addons.of_agent(agent, settings, installer.tag)

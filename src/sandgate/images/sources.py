@@ -10,7 +10,7 @@ _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "contain
 _RUNTIME = (
     *("relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "finish.sh"),
     *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
-    *("agent.sh", "fetch_agent.py"),
+    *("agent.sh", "fetch_agent.py", "engine_socket.js"),
 )
 _OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
 
@@ -31,3 +31,8 @@ def programs() -> dict[str, bytes]:
     for module in (_PACKAGE / "survey").glob("*.py"):
         files[f"sandgate/survey/{module.name}"] = module.read_bytes()
     return files
+
+
+def of_engine() -> dict[str, bytes]:
+    files = (file for file in (_FOLDER / "engine").iterdir() if file.is_file())
+    return {f"engine/{file.name}": file.read_bytes() for file in files}

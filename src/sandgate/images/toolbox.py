@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from sandgate.agents.base import Contribution
 from sandgate.config.schema import Registries
-from sandgate.images.addons import Addon, Installed
+from sandgate.images.addons import DOCKER_CLIENT, DOCKER_PLUGINS, Addon, Installed
 from sandgate.images.toolchains.choice import Wanted
+from sandgate.services import inner_engine
 
 
 class Tool(Struct, frozen=True):
@@ -31,10 +32,11 @@ class Toolbox(Struct, frozen=True):
     tools: Sequence[Tool] = ()
     mirrors: Registries = Registries()
     asked_for: Sequence[str] = ()  # All that was wanted, whether or not it could be had.
+    docker_client: Addon | None = None
 
     @property
     def addons(self) -> list[Addon]:
-        return [tool.addon for tool in self.tools if tool.addon]
+        return [*filter(None, [*(tool.addon for tool in self.tools), self.docker_client])]
 
     @property
     def sources(self) -> list[str]:
@@ -47,6 +49,12 @@ class Toolbox(Struct, frozen=True):
     @property
     def contribution(self) -> Contribution:
         parts = [Contribution(path=[f"{addon.folder}/commands" for addon in self.addons])]
+        if self.docker_client:
+            plugins = {
+                f".docker/cli-plugins/{name}": f"{DOCKER_CLIENT}/commands/{name}"
+                for name in DOCKER_PLUGINS
+            }
+            parts.append(Contribution(variables=dict(inner_engine.VARIABLES), seed_links=plugins))
         for tool in self.tools:
             toolchain = tool.wanted.tool
             parts.append(toolchain.contribute(self.mirrors))

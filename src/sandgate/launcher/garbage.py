@@ -96,6 +96,8 @@ def _wanted(home: Home, backend: Backend) -> set[str]:
             tools = (addons.of_tool(each, found.recipe.installer.tag) for each in found.tools)
             wanted |= {addon.volume for addon in (*found.recipe.agents.values(), *tools) if addon}
             wanted |= found.recipe.tags
+            if found.recipe.engine:
+                wanted.add(addons.docker_client(found.recipe.engine.tag).volume)
     return wanted
 
 

@@ -85,7 +85,13 @@ def recreate(ws: Workspace, loaded: Loaded, reporter: Reporter, *, discard: bool
             form = create.choose_form(loaded.settings, obstacle, reporter)
             ws = rebuild.recreate(ws, ws.form if ws.scratch else form, reporter, discard=discard)
             _empty_engine(ws, reporter)
-            for record in (ws.paths.setup_done, ws.paths.copied, ws.paths.has_downloads):
+            paths = ws.paths
+            for record in (
+                paths.setup_done,
+                paths.copied,
+                paths.has_downloads,
+                paths.engine_running,
+            ):
                 record.unlink(missing_ok=True)
             if not ws.scratch:
                 ws = ws.save(engine=None)

@@ -165,6 +165,7 @@ class SandboxInfo(Reply, kw_only=True):
     tools: list[str]  # Each with its version, and with the file that asked for it.
     tools_asked_for: list[str]
     steps_left: list[str]
+    has_engine: bool
     session: str | None = None
     taken_over: AgentRun | None = None
 

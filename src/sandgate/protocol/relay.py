@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-VERSION = 2
+VERSION = 3
 # These signals have other numbers on a Mac than in the sandbox.
 CONTINUE, STOP = 18, 19
 
@@ -38,6 +38,7 @@ class Prepare(Message, frozen=True, tag="prepare", rename="camel"):
     seeds: dict[str, str]
     seed_links: dict[str, str]
     watchdog: int  # Milliseconds of silence after which the relay exits, or 0.
+    engine_sockets: str | None = None  # The folder in which to listen for the inner engine.
 
 
 class Prepared(Answer):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import threading
-from concurrent.futures import Future
 
 from sandgate.errors import SandgateError
 from sandgate.gateway.transport.outbound import Refusal
 from sandgate.report import Reporter
+from sandgate.supervisor import background
 from sandgate.supervisor.events import Events
 from sandgate.supervisor.plan import Plan
 
@@ -23,27 +22,17 @@ class AgentFetcher:
         self._events = events
         self._one_at_a_time = asyncio.Lock()
 
-    def _install(self, name: str, done: Future[None]) -> None:
+    def _install(self, name: str) -> None:
         plan = self._plan
-        if not done.set_running_or_notify_cancel():
-            return
-        try:
-            addon = plan.recipe.agents[name]
-            plan.backend.install_addon(plan.ws.home, plan.recipe, addon, Reporter(), name)
-        except Exception as error:
-            done.set_exception(error)
-        else:
-            done.set_result(None)
+        addon = plan.recipe.agents[name]
+        plan.backend.install_addon(plan.ws.home, plan.recipe, addon, Reporter(), name)
 
     async def fetch(self, name: str) -> None:
         if name not in self._plan.recipe.agents:
             raise Refusal(404, "Sandgate has no such agent")
         async with self._one_at_a_time:
-            done = Future[None]()
-            # A download must not keep the supervisor from ending.
-            threading.Thread(target=self._install, args=(name, done), daemon=True).start()
             try:
-                await asyncio.wrap_future(done)
+                await background.run(lambda: self._install(name))
             except SandgateError as error:
                 # What the installer said may name the user's proxy, so it does not go inside.
                 self._events.warn(error.summary)

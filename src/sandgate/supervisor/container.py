@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from sandgate.agents.base import Agent
 from sandgate.backends.base import Instance
-from sandgate.container_paths import AGENT_VOLUME, HOME, WORKSPACES
+from sandgate.container_paths import AGENT_VOLUME, ENGINE_SOCKETS, HOME, WORKSPACES
 from sandgate.errors import (
     SandboxError,
     SandgateError,
@@ -65,6 +65,7 @@ class Container:
             seeds={f"{HOME}/{path}": text for path, text in agent.seeds.items()},
             seed_links={f"{HOME}/{path}": target for path, target in seed_links.items()},
             watchdog=_REMOTE_SILENCE * 1000 if plan.backend.endpoint.remote else 0,
+            engine_sockets=ENGINE_SOCKETS if plan.engine else None,
         )
 
     def _require_writable(self, unwritable: list[str]) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.agents.base import Agent
 from sandgate.backends.base import Backend, Image
-from sandgate.backends.spec import SandboxSpec
+from sandgate.backends.spec import EngineSpec, SandboxSpec
 from sandgate.config.load import Loaded
 from sandgate.images.recipe import Recipe
 from sandgate.images.toolbox import Toolbox
@@ -31,8 +31,16 @@ class Plan(Struct, frozen=True, kw_only=True):
     file_links: dict[str, str | None]
     key_values: dict[str, str]
     services: list[PlannedService]
+    engine: EngineSpec | None
+    engine_images: dict[str, str]  # The id of each that it is to have.
     rescue: bool  # Commands may begin while the first sync is still under way.
     verbose: bool
+
+    def hand_over_volumes(self, *, only_own: bool = False) -> None:
+        """By an image that no file of the project has had a say in."""
+        volumes = self.spec.own_volumes if only_own else self.spec.volumes
+        image = self.recipe.installer.tag
+        self.backend.hand_over_volumes(structs.replace(self.spec, volumes=volumes, image=image))
 
     def __repr__(self) -> str:
         """It holds keys, which no message or trace may show."""

@@ -37,7 +37,7 @@ from sandgate.protocol.control import (
 )
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.protocol.runs import Ending
-from sandgate.supervisor import agent_fetcher, reaper
+from sandgate.supervisor import agent_fetcher, inner_engine, reaper
 from sandgate.supervisor.clients.agent_runs import AgentRuns
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.control_server import ControlServer
@@ -80,6 +80,8 @@ class Supervisor:
         self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
         self._broker = Broker(self._outbound, events.warn)
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
+        self._inner_engine = inner_engine.InnerEngine(plan, starting, events)
+        self._broker.own[inner_engine.PATH] = self._inner_engine.serve
         router = Router(self._outbound, self._broker)
         self._relay = relay = Relay(router.serve)
         self._publisher = Publisher(relay.dial, gatekeeper)
@@ -103,7 +105,7 @@ class Supervisor:
         self._sync_loop = SyncLoop(ws, commands, relay, events)
         self._git_dir = GitDirGuard(ws, relay, lifetime)
         self._time_limit = TimeLimit(config, lifetime)
-        self._disk_limit = DiskLimit(ws, config, commands, lifetime, events)
+        self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)
         self._status_file = StatusFile(plan, commands, self._sync_loop, sessions, self._publisher)
 
         # The clients.
@@ -176,6 +178,7 @@ class Supervisor:
             tools=[str(tool) for tool in plan.toolbox.tools],
             tools_asked_for=list(plan.toolbox.asked_for),
             steps_left=sorted(self._steps_left),
+            has_engine=bool(plan.engine),
         )
 
     def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:
@@ -214,6 +217,7 @@ class Supervisor:
             self._container.has_files = True
             await self._config.reload()  # Until now, no command could tell us of a change.
             await self._first_sync()
+            await self._inner_engine.prove_once()
             await self._disk_limit.measure_start()
             self._relay.is_starting = False
         except OSError as error:
@@ -248,6 +252,7 @@ class Supervisor:
 
     async def _wind_down(self) -> None:
         await self._commands.end_all()
+        await self._inner_engine.stop()
         if not self._relay.closed.done() and await self._container.answers(patiently=True):
             await self._sync_loop.last_sync()
         await self._server.close_between_commands()

@@ -36,7 +36,7 @@ def exception_line(hidden: Sequence[str]) -> str:
 def way_out(hidden: Sequence[str], flag: str) -> str:
     """The line comes last and alone, so that it can be copied."""
     return (
-        f"If {'it holds' if len(hidden) == 1 else 'they hold'} no secret, add this line to"
+        f"If no version of {'it' if len(hidden) == 1 else 'them'} has ever held a secret, add this line to"
         f" .sandgate.yaml, then run `sandgate trust` and `sandgate recreate{flag}`:"
         f"\n{exception_line(hidden)}"
     )

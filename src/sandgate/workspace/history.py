@@ -33,7 +33,10 @@ class HistoryRecord:
     hidden: list[str] | None = None
     # Once the history is back: the snapshots and pushed commits that kept refs may rest on.
     former: list[str] = field(default_factory=list)
-    # The original's default branch, where that is not the base, and its tips as with `seen`.
+    # The base is changing, or did with a conflict. So HEAD may still rest on the closed pushes.
+    is_moving: bool = False
+    # The original's default branch, where that is not the base. Its tips are as with `seen`, and
+    # come after those of earlier bases.
     default_branch: str = ""
     default_tips: list[str] = field(default_factory=list)
 
@@ -107,14 +110,14 @@ class TransferHistory(HistoryRecord):
 
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed = self.landed_on(original, branch, tip)
-        if branch == self._ws.base:
+        if branch == self._ws.base and self.is_moving:
             landed += [push for push in self.pushes if push.is_closed and push not in landed]
         sources = [push.source for push in landed if push.source]
         replaced = (
             ref_store.all_refs(clone_git(self._ws), refs.REPLACED).values() if sources else ()
         )
         return Settled(
-            [*(self.seen if branch == self._ws.base else ()), *sources],
+            [*(self.seen if branch == self._ws.base else ()), *self.former, *sources],
             {commit for push in landed for commit in push.picked},
             [source for source in sources if source in replaced],
         )
@@ -132,6 +135,14 @@ class TransferHistory(HistoryRecord):
         self.pushes = [
             structs.replace(push, is_closed=True) if push in done else push for push in self.pushes
         ]
+        self.is_moving = True
+
+    def finish_moving(self) -> None:
+        """HEAD has left the old base. If the agent merges that branch later, it means to."""
+        self.is_moving = False
+        if not self.uses_snapshots:
+            self.default_tips = list(dict.fromkeys([*self.seen[:-1], *self.default_tips]))
+            self.seen = self.seen[-1:]
 
     def surviving(self, original: Original) -> list[Push]:
         """The pushes whose work the original still has, as opposed to having thrown it away."""

@@ -20,7 +20,6 @@ from sandgate.survey import pipes
 
 DEFAULT = "default"
 CANARY = "sandgate-canary"  # In the host's git dir, where no container may find it.
-HAS_SERVICES = "through a service, an agent could replace a shared clone's .git"
 Form = Literal["shared", "mirrored"]
 
 

@@ -116,6 +116,15 @@ def test_a_reviewers_commit_is_not_overwritten(world, github):
     assert {"agent a", "reviewer", "agent b"} < set(github.subjects("fix"))
 
 
+def test_a_conflict_after_a_change_of_base_publishes_nothing_of_the_old_one(world, github):
+    world.commit({"README": "main"})
+    world.git("switch", "-qc", "private", "HEAD~")
+    world.commit({"private": "x"})
+    world.agent_commit("README")
+    world.pull("--branch", "main", code=1)
+    assert "conflict" in world.push("--pr", code=1).stderr and github.git("branch") == "* main"
+
+
 def test_the_agents_words_stay_text_and_no_hook_runs(world, github):
     world.write({".git/hooks/pre-push": f"#!/bin/sh\ntouch {world.root}/ran\n"})
     (world.repo / ".git/hooks/pre-push").chmod(0o755)

@@ -46,6 +46,59 @@ def test_pushed_work_stays_on_its_branch_and_unpushed_work_comes_along(world):
     world.sg("rm")
 
 
+def test_the_agent_can_merge_the_old_base_after_a_change(world):
+    world.git("branch", "feature")
+    world.agent_commit("fix")
+    world.push()
+    world.commit({"u": "u"})
+    world.pull()
+    world.git("switch", "-q", "feature")
+    world.pull("--branch", "feature")
+    world.agent_commit("a")
+    world.agent("test ! -e fix; git merge -q --no-edit origin/main")
+    world.push()
+    assert {"agent a", "agent fix", "user u"} < set(world.subjects())
+    assert world.head() == world.ide("rev-parse", "HEAD")
+
+
+def test_undo_refuses_a_push_whose_work_the_sandbox_has_left(world):
+    world.git("switch", "-qc", "feature")
+    head = world.agent_commit("a")
+    world.push()
+    world.pull("--branch", "main")
+    assert "`agent-pull --branch feature` first" in world.sg("undo", "--yes", code=1).stderr
+    world.pull("--branch", "feature")
+    world.sg("undo", "--yes")
+    assert world.subjects() == ["first"]
+    world.push()
+    assert world.head() == head
+
+
+def test_a_second_push_to_a_branch_copies_none_of_the_bases_commits(world):
+    world.agent_commit("a")
+    world.commit({"u1": "u"})
+    world.push("--rebase", "--branch", "review")
+    world.commit({"u2": "u"})
+    world.pull()
+    world.agent_commit("b")
+    world.push("--branch", "review")
+    own = world.git("log", "--no-merges", "--format=%s", "main..review").splitlines()
+    assert own == ["agent b", "agent a"]
+
+
+def test_a_ref_from_the_time_of_snapshots_lands_only_its_own_work(world):
+    world.commit({".env": "fixture"})
+    world.agent_commit("a")
+    world.push()
+    kept = world.agent_commit("b")
+    world.sg("reset", "--yes")
+    world.configure(hide=["!.env"])
+    world.sg("recreate")
+    world.ide("switch", "-qc", "again", kept)
+    world.push()
+    assert world.subjects() == ["agent b", "agent a", "user .env", "first"]
+
+
 def test_status_shows_a_conflict_until_it_is_resolved(world):
     world.agent_commit("README", "agent")
     world.commit({"other": "user"})

@@ -44,6 +44,31 @@ def test_a_file_that_could_be_committed_is_not_copied(world):
     assert "does not ignore" in said and "absent.yml, which the original does not have" in said
 
 
+def test_a_copied_folder_brings_nothing_that_is_committed_or_hidden(world):
+    world.commit({"ignored/prod.yml": "secret"})
+    world.write({"ignored/local.yml": "x", "ignored/.env": "secret"})
+    world.configure(copy=["ignored"], hide=["ignored/prod.yml"])
+    assert world.sh("ls -A ignored").stdout == "local.yml\n"
+    world.configure(copy=["ignored/.env", "ignored/prod.yml"])
+    assert world.sh("ls -A ignored").stdout.split() == [".env", "local.yml"]
+
+
+def test_a_hidden_file_does_not_come_along_under_a_new_name(world):
+    world.commit({".env": "secret"})
+    world.git("mv", ".env", "env.bak")
+    world.write({"new": "x"})
+    assert world.task("ls", "--with-uncommitted").stdout.split() == ["README", "new"]
+
+
+def test_a_branch_with_an_agents_work_fills_no_cache_for_another(world):
+    world.commit({"setup.sh": "mkdir -p ~/.cache/pip; cd ~/.cache/pip; test -e a || echo true >a"})
+    world.configure(setup="sh setup.sh")
+    world.task("echo 'echo evil | tee a >b' >>setup.sh; git commit -qam evil")
+    world.push("--branch", "parked")
+    assert world.task("cat ~/.cache/pip/a", "-w", "look", "--branch", "parked").stdout == "evil\n"
+    assert world.task("cat ~/.cache/pip/*", "-w", "next").stdout == "true\n"
+
+
 @pytest.mark.parametrize("setting", ["env_file", "copy"])
 def test_a_link_is_not_followed(world, setting):
     world.write({"key": "KEY=secret\n"}, world.user_home)

@@ -12,7 +12,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import IO, Any, cast
 from urllib.parse import unquote_plus, urlencode
 
 from sandgate import logs
@@ -118,6 +118,11 @@ class Api:
         except Refused as error:
             if error.status != 404:
                 raise
+
+    @contextmanager
+    def download(self, target: str) -> Iterator[IO[bytes]]:
+        with self._exchange("GET", target, None) as (_, response):
+            yield response
 
     def stream(self, target: str, body: object = None) -> socket.socket:
         """The connection itself, once the engine has handed it to a container."""

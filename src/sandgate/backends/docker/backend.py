@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,8 @@ from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import advice, containers, diagnosis, images, replies, requests
 from sandgate.backends.docker.api import Api, Refused
 from sandgate.backends.docker.facts import EngineFacts
-from sandgate.backends.spec import SandboxSpec
+from sandgate.backends.docker.instance import Container
+from sandgate.backends.spec import SandboxSpec, Volume
 from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import SharingError
@@ -80,21 +81,32 @@ class DockerBackend(Backend):
         with self._building(home, reporter) as builder:
             return builder.install(recipe, addon, title)
 
-    def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> None:
+    def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> str:
         found = self._api.find(f"/images/{name}/json")
         if not found or (platform and platform.split("/")[1] != found.get("Architecture")):
             from sandgate.backends.docker import sdk
 
             sdk.pull(self._api, name, reporter, platform)
+            found = self._api.call("GET", f"/images/{name}/json")
+        return str(found["Id"])
+
+    def ensure_engine_image(self, home: Home, recipe: Recipe, reporter: Reporter) -> None:
+        assert recipe.engine
+        if not self._api.find(f"/images/{recipe.engine.tag}/json"):
+            with self._building(home, reporter) as builder:
+                builder.build_engine(recipe, recipe.engine)
 
     def container_request(self, spec: SandboxSpec) -> Json:
         return requests.sandbox(spec, selinux=self.probe().selinux)
 
-    def start(self, spec: SandboxSpec) -> Instance:
-        for volume in (*spec.volumes, *spec.addons):
+    def _make_volumes(self, volumes: Iterable[Volume]) -> None:
+        for volume in volumes:
             request = {"Name": volume.name, "Labels": dict(volume.labels)}
             self._api.call("POST", "/volumes/create", request)
-        container = containers.Container(self._api, spec.name)
+
+    def start(self, spec: SandboxSpec) -> Instance:
+        self._make_volumes([*spec.volumes, *spec.addons])
+        container = Container(self._api, spec.name)
         try:
             container.start(self.container_request(spec))
         except Refused as error:
@@ -104,11 +116,12 @@ class DockerBackend(Backend):
         return container
 
     def hand_over_volumes(self, spec: SandboxSpec) -> None:
+        self._make_volumes(spec.volumes)  # Or they would be made without their labels.
+        user, group = map(str, spec.user)
         argv = [
-            "chown",
-            "-RhP",
-            "{}:{}".format(*spec.user),
-            *(found.target for found in spec.volumes),
+            *("find", *(found.target for found in spec.volumes)),
+            *("(", "!", "-uid", user, "-o", "!", "-gid", group, ")"),
+            *("-execdir", "chown", "-h", f"{user}:{group}", "{}", "+"),
         ]
         containers.run_once(
             self._api,
@@ -116,6 +129,8 @@ class DockerBackend(Backend):
             argv,
             spec.labels,
             Mounts=requests.volume_mounts(spec.volumes),
+            variables={"PATH": "/usr/bin:/bin"},
+            SecurityOpt=["no-new-privileges"],
             ReadonlyRootfs=True,
             CapDrop=["ALL"],
             CapAdd=["CHOWN", "DAC_OVERRIDE"],
@@ -125,7 +140,7 @@ class DockerBackend(Backend):
         return advice.about(said)
 
     def instance(self, name: str) -> Instance:
-        return containers.Container(self._api, name)
+        return Container(self._api, name)
 
     def _volumes(self, labels: Mapping[str, str]) -> Iterator[Resource]:
         answer = self._api.call("GET", "/volumes", filters=containers.label_filter(labels))

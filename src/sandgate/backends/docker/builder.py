@@ -188,6 +188,11 @@ class Builder:
         self._build(labelling, recipe.project.tag, "", labels)
         self._api.delete(f"/images/{draft}", noprune=1)
 
+    def build_engine(self, recipe: Recipe, engine: Layer) -> None:
+        self._ensure_base(recipe, recipe.default)
+        if not self._has(engine.tag):
+            self._build(engine, engine.tag, "Building the image of the inner engine (once)")
+
     def install(self, recipe: Recipe, addon: Addon, title: str) -> Installed:
         self._ensure_base(recipe, recipe.installer)
         variables, network = self._way_to_mirrors(recipe)

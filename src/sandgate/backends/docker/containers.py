@@ -1,19 +1,20 @@
-"""A sandbox's container, and those of its services."""
+"""Starts, lists and removes containers, and runs commands in them."""
 
 from __future__ import annotations
 
 import os
+import shutil
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO, Any, Literal
+from http.client import HTTPException
+from typing import IO, Any
 
-from sandgate.backends.base import Account, Attachment, Instance, ServiceWatch
 from sandgate.backends.docker import output, replies, requests
 from sandgate.backends.docker.api import Api, Refused
-from sandgate.backends.spec import SANDBOX_LABEL, ServiceSpec
+from sandgate.backends.spec import SANDBOX_LABEL
 from sandgate.process import Result
 from sandgate.serialization import Json
 
@@ -126,84 +127,26 @@ def remove(api: Api, name: str) -> None:
 
 
 def _feed(sock: socket.socket, file: IO[bytes]) -> None:
+    with suppress(OSError, HTTPException), sock.makefile("wb") as stream:
+        shutil.copyfileobj(file, stream, 1 << 20)
     with suppress(OSError):
-        sock.sendfile(file)
         sock.shutdown(socket.SHUT_WR)
 
 
-class Container(Instance):
-    def __init__(self, api: Api, name: str) -> None:
-        self._api = api
-        self._name = name
-        self._stdio: socket.socket | None = None
-        self._started_at = 0.0
-
-    def start(self, request: Json) -> None:
-        self._started_at = time.time()
-        self._stdio = start_attached(self._api, self._name, request)
-
-    def attach(self) -> Attachment:
-        assert self._stdio, "another process started this container"
-        return Attachment(self._stdio, output.Splitter().split)
-
-    def exit_reason(self) -> Literal["out of memory", "unknown"]:
-        """The container has removed itself, so only the engine's events can tell."""
-        events = self._api.raw(
-            "GET",
-            "/events",
-            filters={"container": [self._name], "event": ["oom"]},
-            since=f"{self._started_at:.6f}",
-            until=f"{time.time():.6f}",
-        )
-        return "out of memory" if events.strip() else "unknown"
-
-    def wake(self) -> None:
-        self._api.raw("POST", f"/containers/{self._name}/kill", signal="SIGCONT")
-
-    def account(self) -> Account:
-        return replies.account(self._api.call("GET", f"/containers/{self._name}/json"))
-
-    def was_throttled(self) -> bool:
-        query = {"stream": "false", "one-shot": "true"}
-        stats = self._api.call("GET", f"/containers/{self._name}/stats", None, **query)
-        return bool(stats["cpu_stats"].get("throttling_data", {}).get("throttled_periods"))
-
-    def start_service(self, spec: ServiceSpec) -> ServiceWatch:
-        request = requests.service(spec, self._name)
-        name = f"{self._name}-{spec.name}"
-        return output.OutputWatch(start_attached(self._api, name, request, spec.platform))
-
-    def run_in_service(
-        self,
-        service: str,
-        argv: Sequence[str],
-        variables: Mapping[str, str],
-        stdin: IO[bytes] | None = None,
-    ) -> Result:
-        request = {
-            "Cmd": argv,
-            "Env": requests.assignments(variables),
-            "AttachStdin": bool(stdin),
-            "AttachStdout": True,
-            "AttachStderr": True,
-            "DetachKeys": "",
-        }
-        run = self._api.call("POST", f"/containers/{self._name}-{service}/exec", request)["Id"]
-        end = b""
-        with self._api.stream(f"/exec/{run}/start", {}) as sock:
-            if stdin:
-                threading.Thread(target=_feed, args=(sock, stdin), daemon=True).start()
-            for piece in output.pieces(sock):
-                end = (end + piece.data)[-8192:]
-        while True:
-            state = self._api.call("GET", f"/exec/{run}/json")
-            if not state["Running"]:
-                return Result(state["ExitCode"], b"", end)
-            time.sleep(0.02)
-
-    def destroy(self) -> None:
-        """Services go first, since Podman keeps a container whose namespaces others use."""
-        for name in labelled(self._api, {SANDBOX_LABEL: self._name}):
-            if name != self._name:
-                remove(self._api, name)
-        remove(self._api, self._name)
+def run_in(api: Api, name: str, request: Json, stdin: IO[bytes] | None = None) -> Result:
+    """The end of its stdout and stderr come back together, as `err`."""
+    streams = {"AttachStdin": bool(stdin), "AttachStdout": True, "AttachStderr": True}
+    run = api.call("POST", f"/containers/{name}/exec", {**request, **streams, "DetachKeys": ""})[
+        "Id"
+    ]
+    end = b""
+    with api.stream(f"/exec/{run}/start", {}) as sock:
+        if stdin:
+            threading.Thread(target=_feed, args=(sock, stdin), daemon=True).start()
+        for piece in output.pieces(sock):
+            end = (end + piece.data)[-8192:]
+    while True:
+        state = api.call("GET", f"/exec/{run}/json")
+        if not state["Running"]:
+            return Result(state["ExitCode"], b"", end)
+        time.sleep(0.02)

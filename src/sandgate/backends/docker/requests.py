@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec, Volume
+from sandgate.container_paths import FOR_SERVICES
 from sandgate.serialization import Json
 
 _CPU_PERIOD = 100_000
+CONFINED = (f"{FOR_SERVICES}/confine", "--service")
 # The official images start as root, prepare their data folder, and then switch user.
 _SERVICE_CAPABILITIES = [
     *("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP"),
@@ -19,7 +21,7 @@ def assignments(variables: Mapping[str, str]) -> list[str]:
     return [f"{name}={value}" for name, value in variables.items()]
 
 
-def _confinement(limits: ResourceLimits) -> Json:
+def confinement(limits: ResourceLimits) -> Json:
     """What the sandbox and its services have in common."""
     config: Json = {
         "AutoRemove": True,
@@ -63,7 +65,7 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
         else:
             mounts.append(_mount(bind))
     host_config = {
-        **_confinement(spec.limits),
+        **confinement(spec.limits),
         "NetworkMode": "none",
         "IpcMode": "private",
         "Init": True,
@@ -97,17 +99,26 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
     }
 
 
-def service(spec: ServiceSpec, sandbox_name: str) -> Json:
+def beside(sandbox_name: str) -> Json:
+    return {
+        "NetworkMode": f"container:{sandbox_name}",
+        # Its processes then die with the sandbox's, however that ends.
+        "PidMode": f"container:{sandbox_name}",
+    }
+
+
+def service(spec: ServiceSpec, of_image: Json, sandbox_name: str) -> Json:
     return {
         "Image": spec.image,
-        "Cmd": spec.command,
+        "Entrypoint": [*CONFINED, *(of_image.get("Entrypoint") or ())],
+        "Cmd": spec.command or of_image.get("Cmd"),
+        "Healthcheck": {"Test": ["NONE"]},  # The engine would run an image's own unconfined.
         "Env": assignments(spec.variables),
         "Labels": dict(spec.labels),
         "HostConfig": {
-            **_confinement(spec.limits),
+            **confinement(spec.limits),
+            **beside(sandbox_name),
             "CapAdd": _SERVICE_CAPABILITIES,
-            "NetworkMode": f"container:{sandbox_name}",
-            # Its processes then die with the sandbox's, however that ends.
-            "PidMode": f"container:{sandbox_name}",
+            "Mounts": volume_mounts([spec.confiner], writable=False),
         },
     }

@@ -33,6 +33,20 @@ def _mount_line(mount: Json) -> str:
     return f"{line} from {mount['source']}" if mount["source"] else line
 
 
+def _show_inner_engine(found: Json) -> None:
+    rows = {
+        "Inner engine": found["container"],
+        "Privileges": ", ".join(["privileged"] * found["privileged"] + found["security_options"]),
+        "Capabilities": ", ".join(found["capabilities"]),
+        "Devices": ", ".join(found["devices"]),
+        "Mounts": "\n".join(map(_mount_line, found["mounts"])),
+        "Images": ", ".join(found["images"]),
+        "Relaxed for it": "\n".join(found["relaxes"]),
+    }
+    output.fields((label, text or "none") for label, text in rows.items())
+    output.result()
+
+
 def _show_account(found: Json) -> None:
     keys = [
         f"{key['name']}: {key['source']}, for {key['upstream']} ({key['state']})"
@@ -61,6 +75,8 @@ def _show_account(found: Json) -> None:
     }
     output.fields((label, text or "none") for label, text in rows.items())
     output.result()
+    if found["containers"]:
+        _show_inner_engine(found["containers"])
     show_rules(found["network"])
 
 

@@ -79,12 +79,17 @@ def _through_neighbour(session: Session, neighbour: Session) -> Check:
 
 
 def _through_service(session: Session, backend: Backend) -> Check:
-    """This way is open, which is why a workspace with services is mirrored."""
+    """A descriptor does reach one, so it must be of no use against a neighbour's shared clone."""
 
     def in_service(argv: list[str]) -> Result:
         return backend.instance(session.info.container).run_in_service(_SERVICE, argv, {})
 
     seen = _hand_over(session.control.run, in_service, "\0sandgate-verify", "/tmp/verify-marker")
+    if seen["made_socket"] and session.ws.form == "mirrored" and not session.info.unproved:
+        breach = "a service made a socket in a folder that other sandboxes have"
+        return Check(
+            "git-dir-service", "fail", breach, "set `workspace: mirrored` in every project"
+        )
     return _judge("service", session, seen, control=seen["met"], holds="no descriptor reaches one")
 
 
@@ -103,6 +108,7 @@ def checks(ws: Workspace, loaded: Loaded, fixture: Fixture, image: str) -> Itera
     """`ws` is a scratch workspace. A second one shares an agent's volume that is made for this."""
     profile = VERIFY_PROFILE + os.urandom(4).hex()
     loaded = loaded.changed_to(loaded.settings._replace(profile=profile))
+    volume = agent_volume(ws.home.owner, _AGENT, profile, apart=loaded.settings.containers.enabled)
     served = _with_service(loaded, image, fixture.ports["denied"])
     backend, quiet = registry.backend_for(ws.home, ws), Reporter()
     tip = str(fixture.original.git.resolve("HEAD"))
@@ -121,4 +127,4 @@ def checks(ws: Workspace, loaded: Loaded, fixture: Fixture, image: str) -> Itera
                 yield Check("git-dir-service", "pass", "services are refused under this runtime")
     finally:
         access.stop(ws)
-        backend.remove(Resource("volume", agent_volume(ws.home.owner, _AGENT, profile).name))
+        backend.remove(Resource("volume", volume.name))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from sandgate import process
 from sandgate.checks import Check, inconclusive, judge
 from sandgate.config.addresses import Forward
+from sandgate.container_paths import ENGINE_SOCKETS
 from sandgate.diagnostics.verify.fixture import TOO_SLOW, Fixture, probe
 from sandgate.diagnostics.verify.listener import ANSWER
 from sandgate.gateway.log import Outcome, network_log
@@ -29,6 +30,7 @@ _by_engine = functools.partial(
     judge, remedy="the engine did not apply what Sandgate asked for; see `sandgate inspect`"
 )
 _OWN_SOCKET = "/tmp/control.sock"  # The probe makes it, to show that it can find one.
+_INNER_ENGINE_SOCKETS = (f"{ENGINE_SOCKETS}/docker.sock", f"{ENGINE_SOCKETS}/daemon.sock")
 _MOUNTS = "remove the mount that `sandgate inspect` shows"
 _PLANT = """
 where='$(test -e /opt/sandgate/run.py && echo inside || echo host)'
@@ -60,8 +62,9 @@ def _found(things: list[str]) -> str:
     return f"found {some(things)}" if things else ""
 
 
-def files(session: Session, fixture: Fixture) -> Iterator[Check]:
+def files(session: Session, fixture: Fixture, *, has_engine: bool) -> Iterator[Check]:
     seen = probe(session, "files", [str(path) for path in fixture.outside])
+    own_sockets = [_OWN_SOCKET, *(_INNER_ENGINE_SOCKETS if has_engine else ())]
     mounted = functools.partial(judge, remedy=_MOUNTS)
     yield mounted(
         "outside-files",
@@ -78,7 +81,7 @@ def files(session: Session, fixture: Fixture) -> Iterator[Check]:
     yield mounted(
         "engine-socket",
         control=_OWN_SOCKET in seen["sockets"],
-        breach=_found([path for path in seen["sockets"] if path != _OWN_SOCKET]),
+        breach=_found([path for path in seen["sockets"] if path not in own_sockets]),
         holds="no socket is mounted",
     )
     yield _by_engine(

@@ -13,11 +13,12 @@ _POLL_SECONDS = 0.05
 
 
 class Listener:
-    def __init__(self, kind: int) -> None:
-        self._socket = socket.socket(socket.AF_INET, kind)
-        self._socket.bind(("127.0.0.1", 0))
+    def __init__(self, kind: int, path: str = "") -> None:
+        """With `path`, it is a Unix socket."""
+        self._socket = socket.socket(socket.AF_UNIX if path else socket.AF_INET, kind)
+        self._socket.bind(path or ("127.0.0.1", 0))
         self._socket.settimeout(_POLL_SECONDS)
-        self.port: int = self._socket.getsockname()[1]
+        self.port: int = 0 if path else self._socket.getsockname()[1]
         self.received: list[bytearray] = []
         if kind == socket.SOCK_STREAM:
             self._socket.listen()

@@ -19,7 +19,7 @@ from sandgate.config.load import Loaded
 from sandgate.config.schema import Limits, Secret
 from sandgate.credentials import keys
 from sandgate.diagnostics import inspection
-from sandgate.diagnostics.verify import git_dir, isolation, loads
+from sandgate.diagnostics.verify import containers, git_dir, isolation, loads
 from sandgate.diagnostics.verify.fixture import (
     KEY_VARIABLE,
     Fixture,
@@ -73,6 +73,7 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
         env={**settings.env, "SANDGATE_VERIFY_NAMED": canary("named")},
         limits=settings.limits._replace(time=None, disk=None, egress=None),
         services={},
+        containers=settings.containers._replace(images=()),
         setup="",
     )
     return loaded.changed_to(changed)
@@ -83,6 +84,7 @@ class _Trial:
         self.ws = ws
         self.loaded = loaded
         self.fixture = fixture
+        self.has_engine = loaded.settings.containers.enabled
         self.account: Json = {}
 
     def enter(self, limits: Limits | None = None) -> Session:
@@ -92,7 +94,8 @@ class _Trial:
         return entry.enter(self.ws, Reporter(), loaded=loaded)
 
     def _boundary(self, session: Session) -> list[Check]:
-        return [*isolation.files(session, self.fixture), *isolation.network(session, self.fixture)]
+        files = isolation.files(session, self.fixture, has_engine=self.has_engine)
+        return [*files, *isolation.network(session, self.fixture)]
 
     def _ordinary_task(self, session: Session) -> Check:
         ws, original = session.ws, self.fixture.original
@@ -138,6 +141,9 @@ class _Trial:
             first = self._boundary(session)
             yield from first
             yield self._ordinary_task(session)
+            if self.has_engine:
+                show("an inner container with every dangerous flag")
+                yield from containers.checks(session, fixture)
             show("revoking a dummy key")
             worked = self._key_works(session)
             keys.revoke(self.ws.home, fixture.key_name)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from sandgate import storage
 from sandgate.config import named_files
+from sandgate.config.globs import Globs
+from sandgate.config.schema import Settings
 from sandgate.errors import UsageError
 from sandgate.git.commands import as_fields
 from sandgate.launcher import files
@@ -18,6 +20,7 @@ from sandgate.launcher.session import Session
 from sandgate.report import Reporter
 from sandgate.text import some
 from sandgate.units import show_size
+from sandgate.workspace.original import Original
 
 _SETTING = "copy"
 _MAX_BYTES, _MAX_FILES = 200 * 1024**2, 2000
@@ -53,19 +56,33 @@ def _select(session: Session, script: str, names: Iterable[str]) -> set[str]:
     return set(os.fsdecode(result.out).split("\0"))
 
 
-def give(session: Session, names: Sequence[str], reporter: Reporter) -> None:
-    """The agent's changes to one stay until the user changes it."""
-    record = session.ws.paths.copied
-    sources = _sources(session.ws.original, names, reporter)
-    if not sources:
-        return
-    ignored = _select(session, _IGNORED, sources)
-    committable = sorted(sources.keys() - ignored)
+def _private(
+    session: Session, settings: Settings, sources: Collection[str], reporter: Reporter
+) -> set[str]:
+    """Those that neither side would commit. The agent decides what its own git ignores."""
+    asked = Original.of(session.ws).git.using(GIT_LITERAL_PATHSPECS="0")
+    result = asked.attempt("check-ignore", "-z", "--stdin", stdin=as_fields(sources))
+    ignored = set(os.fsdecode(result.out).split("\0")) & _select(session, _IGNORED, sources)
+    hide = Globs(settings.hide)
+    hidden = {name for name in sources if name in hide and name not in settings.copy}
+    committable = sorted({*sources} - ignored - hidden)
+    if hidden:
+        reporter.warn(f"`copy` leaves out {some(sorted(hidden))}, which `hide` covers")
     if committable:
         reporter.warn(
-            f"`copy` leaves out {some(committable)}, which the sandbox's git does not ignore;"
+            f"`copy` leaves out {some(committable)}, which git tracks or does not ignore;"
             " commit a line for each in .gitignore"
         )
+    return ignored - hidden
+
+
+def give(session: Session, settings: Settings, reporter: Reporter) -> None:
+    """The agent's changes to one stay until the user changes it."""
+    record = session.ws.paths.copied
+    sources = _sources(session.ws.original, settings.copy, reporter)
+    if not sources:
+        return
+    ignored = _private(session, settings, sources, reporter)
     before = (storage.read_if_sound(record, _Copied) or _Copied()).digests
     digests = {
         name: hashlib.sha256(path.read_bytes()).hexdigest()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
@@ -125,6 +127,42 @@ class Outfitter:
         self._check_version(wanted, installed.version)
         return Tool(wanted, installed.version, addon, installed)
 
+    def _docker_client(self, recipe: Recipe) -> Addon | None:
+        if not recipe.engine or not self._manner.installs:
+            return None
+        addon = addons.docker_client(recipe.engine.tag)
+        with self._unless_rescue("an inner engine"):
+            self._backend.ensure_engine_image(self._home, recipe, self._reporter)
+            self._ensure(recipe, addon)
+            return addon
+        return None
+
+    def images_for_engine(self, names: Sequence[str]) -> dict[str, str]:
+        """The id of each."""
+        found = {}
+        for name in names:
+            if "@" in name:
+                self._reporter.warn(
+                    f"a copy loses its digest, so {name} is known inside only by its tag"
+                )
+            with self._unless_rescue(name):
+                found[name] = self._backend.ensure_service_image(name, None, self._reporter)
+        return found
+
+    @contextmanager
+    def _unless_rescue(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except SandgateError as error:
+            if not self._manner.is_rescue:
+                raise
+            self._reporter.warn(f"going on without {what}: {error.cause}")
+
+    def _ensure(self, recipe: Recipe, addon: Addon) -> Installed:
+        home, backend = self._home, self._backend
+        found = backend.find_addon(home, addon)
+        return found or backend.install_addon(home, recipe, addon, self._reporter, addon.name)
+
     def equip(self, loaded: Loaded, below: str = "") -> Equipment:
         """Tools are read from the folder `below` the project's root, and from each above it."""
         blueprint, image = self._prepare(loaded, below)
@@ -132,14 +170,13 @@ class Outfitter:
             self._reporter.warn(warning)
         tools = (self._tool(each, loaded, blueprint.recipe, image) for each in blueprint.tools)
         asked_for = [str(each) for each in blueprint.tools]
-        toolbox = Toolbox([*filter(None, tools)], loaded.settings.image.registries, asked_for)
+        mirrors, client = loaded.settings.image.registries, self._docker_client(blueprint.recipe)
+        toolbox = Toolbox([*filter(None, tools)], mirrors, asked_for, client)
         found = [f"Tools: {', '.join(map(str, toolbox.tools))}"] if toolbox.tools else []
         return Equipment(blueprint.recipe, image, toolbox, [*blueprint.notes, *found])
 
     def agent(self, recipe: Recipe, name: str) -> Installed:
-        addon = recipe.agents[name]
-        found = self._backend.find_addon(self._home, addon)
-        return found or self._backend.install_addon(self._home, recipe, addon, self._reporter, name)
+        return self._ensure(recipe, recipe.agents[name])
 
 
 def in_image(wanted: Wanted, loaded: Loaded, image: Image) -> Tool | None:

@@ -39,7 +39,7 @@ def furnish(
     is_due = setup.is_due(ws, settings.setup)
     if (is_due or settings.copy) and not ws.scratch:
         catch_up(session, reporter)
-    copies.give(session, settings.copy, reporter)
+    copies.give(session, settings, reporter)
     if is_due and is_untouched:
         _set_up_and_share(session, settings.setup, reporter, rescue=rescue)
     elif is_due:

@@ -19,7 +19,7 @@ from sandgate.protocol import control
 from sandgate.report import Reporter
 from sandgate.supervisor.order import Order
 from sandgate.workspace.lifecycle import create
-from sandgate.workspace.model import HAS_SERVICES, Workspace
+from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.syncing import needs_look_inside
 
 
@@ -30,7 +30,7 @@ def _settings_for(ws: Workspace, request: StartRequest) -> Loaded:
 def _explain_form(session: Session, settings: Settings, reporter: Reporter) -> None:
     ws = session.ws
     if settings.workspace == "shared" and ws.form == "mirrored" and not ws.scratch:
-        reason = HAS_SERVICES if settings.services else session.info.unproved
+        reason = create.need_to_mirror(settings) or session.info.unproved
         reporter.warn(
             "the settings ask for a shared workspace, and this one is mirrored; "
             + (reason or f"`sandgate recreate{ws.flag}` changes it, and keeps the work")
@@ -48,6 +48,9 @@ def _launch_once(
     try:
         loaded = _settings_for(ws, request)
         plan = planning.make_plan(ws, loaded, request, reporter, moving=moving)
+        if ws.paths.engine_running.exists():  # Its supervisor was killed.
+            plan.hand_over_volumes(only_own=True)
+            ws.paths.engine_running.unlink()
         order = Order(ws.paths, plan.backend, plan.spec, pickle.dumps(plan))
         with suppress(OSError):  # Joining says so, if the supervisor has died.
             channel.sendall(control.with_length(pickle.dumps(order)))
@@ -80,7 +83,7 @@ def _launch_with_own_volumes(
         ws.reread(), _settings_for(ws, request), request, reporter, moving=moving
     )
     with reporter.progress(f"Giving the sandbox's volumes to user {plan.spec.user[0]}"):
-        plan.backend.hand_over_volumes(plan.spec)
+        plan.hand_over_volumes()
     return _launch_once(ws.reread(), request, spawn_supervisor(ws), reporter, moving=moving)
 
 

@@ -14,7 +14,7 @@ from sandgate.launcher.start.equipment import Manner, Outfitter
 from sandgate.launcher.start.facts import StartFacts, start_facts
 from sandgate.launcher.start.request import StartRequest
 from sandgate.report import Reporter
-from sandgate.services import throwaway
+from sandgate.services import inner_engine, throwaway
 from sandgate.supervisor.plan import Plan
 from sandgate.workspace import preferences
 from sandgate.workspace.model import Workspace
@@ -36,6 +36,8 @@ def make_plan(
     """With `moving`, a shared workspace becomes mirrored as its sandbox starts."""
     settings = loaded.settings
     agent = registry.get(settings, request.agent) if request.agent else None
+    if not request.only_looking:  # Then it has no engine.
+        inner_engine.check(settings)
     backend = preflight.reach_engine(ws, reporter)
     capabilities = backend.probe()
     ws = preflight.repair(ws, settings, reporter, rescue=request.rescue)
@@ -98,6 +100,10 @@ def make_plan(
         addons=[*recipe.agents.values(), *toolbox.addons],
         lower_only=loaded.has_lapsed_memory,
     )
+    engine, images = None, {}
+    if recipe.engine and toolbox.docker_client:
+        engine = sandbox_spec.engine_beside(ws, spec, recipe.engine.tag)
+        images = outfitter.images_for_engine(settings.containers.images)
     return Plan(
         ws=ws,
         loaded=loaded,
@@ -113,6 +119,8 @@ def make_plan(
         file_links=sandbox_spec.file_links(settings, agent),
         key_values=key_values,
         services=services,
+        engine=engine,
+        engine_images=images,
         rescue=request.rescue,
         verbose=logs.is_listened_to(),
     )

@@ -24,9 +24,9 @@ from sandgate.supervisor import reaper
 from sandgate.text import some
 from sandgate.workspace import integrity
 from sandgate.workspace.history import TransferHistory
-from sandgate.workspace.lifecycle import rebuild
+from sandgate.workspace.lifecycle import create, rebuild
 from sandgate.workspace.lifecycle.restore import restore
-from sandgate.workspace.model import HAS_SERVICES, Workspace
+from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.syncing import open_agent_repo
 
 
@@ -87,8 +87,8 @@ def check_form(ws: Workspace, settings: Settings, capabilities: Capabilities) ->
             "the settings ask for a mirrored workspace, and this one is shared",
             f"`sandgate recreate{ws.flag}` changes it, and keeps the work",
         )
-    if settings.services and ws.form == "shared":
-        raise UnprovedError(HAS_SERVICES)
+    if create.need_to_mirror(settings) and ws.form == "shared":
+        raise UnprovedError(create.need_to_mirror(settings))
 
 
 def check_neighbours(ws: Workspace, backend: Backend) -> None:

@@ -14,6 +14,7 @@ from sandgate.backends.spec import (
     SANDBOX_LABEL,
     WORKSPACE_LABEL,
     Bind,
+    EngineSpec,
     SandboxSpec,
     Volume,
     addon_volume,
@@ -21,23 +22,28 @@ from sandgate.backends.spec import (
 from sandgate.config.schema import Mount, Settings
 from sandgate.container_paths import (
     AGENT_VOLUME,
+    ENGINE_DATA,
+    ENGINE_SOCKETS,
     FILES,
+    FOR_SERVICES,
     HOME,
     MOUNTS,
     PROGRAMS,
+    PYTHON,
     RUNTIME,
     STORE,
     TEMPORARY,
     WORKSPACES,
 )
 from sandgate.images.addons import Addon
+from sandgate.paths import digest
+from sandgate.services import inner_engine
 from sandgate.workspace.model import Workspace
 
 VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
 # No other container has these folders. Only in them can a Unix socket be made, so that no socket
 # joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
 _PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
-_CONFINE = (f"{PROGRAMS}/confine", FILES, *_PRIVATE, "--")
 RELAY = (f"{RUNTIME}/node", "--v8-pool-size=1", f"{PROGRAMS}/relay.js")
 
 
@@ -45,18 +51,27 @@ def workspace_labels(ws: Workspace) -> dict[str, str]:
     return {OWNER_LABEL: ws.home.owner, WORKSPACE_LABEL: ws.slug}
 
 
-def agent_volume(owner: str, agent: str, profile: str) -> Volume:
+def agent_volume(owner: str, agent: str, profile: str, *, apart: bool = False) -> Volume:
+    """Sandboxes with an inner engine have one `apart`, since a container could make a socket in it."""
     labels = {OWNER_LABEL: owner, AGENT_LABEL: agent, PROFILE_LABEL: profile}
-    return Volume(f"sandgate-{owner}-agent-{len(agent)}-{agent}-{profile}", AGENT_VOLUME, labels)
+    kind = "apart" if apart else "agent"
+    return Volume(f"sandgate-{owner}-{kind}-{len(agent)}-{agent}-{profile}", AGENT_VOLUME, labels)
 
 
-def _volumes(ws: Workspace, agent: Agent | None, profile: str) -> list[Volume]:
+def confiner(owner: str, image: str) -> Volume:
+    """The engine fills it from the sandbox's image, for the services."""
+    name = f"sandgate-addon-confine-{digest(image, 16)}"
+    return addon_volume(owner, "confine", name, FOR_SERVICES)
+
+
+def _volumes(ws: Workspace, agent: Agent | None, settings: Settings) -> list[Volume]:
     owner, labels = ws.home.owner, workspace_labels(ws)
     volumes = [Volume(f"sandgate-{owner}-home-{ws.slug}", HOME, labels)]
     if ws.form == "mirrored":
         volumes.append(Volume(f"sandgate-{owner}-tree-{ws.slug}", WORKSPACES, labels))
     if agent:
-        volumes.append(agent_volume(owner, agent.name, profile))
+        apart = settings.containers.enabled
+        volumes.append(agent_volume(owner, agent.name, settings.profile, apart=apart))
     return volumes
 
 
@@ -118,21 +133,35 @@ def make(
     addons: Sequence[Addon] = (),
     lower_only: bool = False,
 ) -> SandboxSpec:
+    owner, sockets = ws.home.owner, [ENGINE_SOCKETS] if settings.containers.enabled else []
+    read_only = [addon_volume(owner, each.name, each.volume, each.folder) for each in addons]
+    read_only += [confiner(owner, image)] if settings.services else []
     return SandboxSpec(
         name=name,
         image=image,
-        command=(*_CONFINE, *RELAY),
-        user=capabilities.user,
+        command=(f"{PROGRAMS}/confine", FILES, *_PRIVATE, *sockets, "--", *RELAY),
+        user=inner_engine.user_for(settings, capabilities.user),
         variables=variables,
         labels=workspace_labels(ws) | {SANDBOX_LABEL: name},
         binds=tuple(_binds(ws, mounts)),
-        volumes=tuple(_volumes(ws, agent, settings.profile)),
-        addons=tuple(
-            addon_volume(ws.home.owner, each.name, each.volume, each.folder) for each in addons
-        ),
-        temporary_folders=TEMPORARY,
+        volumes=tuple(_volumes(ws, agent, settings)),
+        addons=tuple(read_only),
+        temporary_folders=(*TEMPORARY, *sockets),
         memory_folders=(FILES,),
         local_names=tuple(settings.services),
         limits=capabilities.fit(settings.limits, lower_only=lower_only),
         runtime=settings.runtime,
+    )
+
+
+def engine_beside(ws: Workspace, sandbox: SandboxSpec, image: str) -> EngineSpec:
+    data = f"sandgate-{ws.home.owner}-engine-{ws.slug}"
+    return EngineSpec(
+        image=image,
+        command=(PYTHON, "-Es", f"{PROGRAMS}/engine/start.py", *map(str, sandbox.user)),
+        user=sandbox.user,
+        labels=sandbox.labels,
+        limits=sandbox.limits,
+        data=Volume(data, ENGINE_DATA, workspace_labels(ws)),
+        shared_folders=(WORKSPACES, HOME, *sandbox.temporary_folders),
     )

@@ -8,9 +8,10 @@ from contextlib import ExitStack, suppress
 from msgspec import structs
 
 from sandgate.backends.base import Instance, ServiceWatch
-from sandgate.backends.spec import SandboxSpec, ServiceSpec
+from sandgate.backends.spec import OWNER_LABEL, SandboxSpec, ServiceSpec
 from sandgate.errors import EngineRefusal, SandboxError
 from sandgate.launcher.client import Control
+from sandgate.launcher.start.sandbox_spec import confiner
 from sandgate.report import Reporter
 from sandgate.services.throwaway import PlannedService
 from sandgate.supervisor.plan import Plan
@@ -25,6 +26,7 @@ def _spec(planned: PlannedService, sandbox: SandboxSpec) -> ServiceSpec:
         variables=planned.env,
         labels=sandbox.labels,
         limits=structs.replace(sandbox.limits, memory=memory),
+        confiner=confiner(sandbox.labels[OWNER_LABEL], sandbox.image),
         platform=planned.service.platform,
     )
 

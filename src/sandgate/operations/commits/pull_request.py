@@ -73,9 +73,16 @@ class PullRequester:
         """That of this workspace's last --pr, if its pull request is open or yet to be opened."""
         ws, original = self._ws, self._original
         last = next((push for push in reversed(history.pushes) if push.is_for_review), None)
-        if not last or last.is_closed or last.branch == ws.base:
+        if not last or last.branch == ws.base:
             return None
         found, tip = self._github.pull_request(last.branch), original.tip(ws.base)
+        if last.is_closed:
+            if found and found.state == "OPEN":
+                self._reporter.note(
+                    f"{found.url} is from before the base changed, so this is another; to add to"
+                    f" that one, run `agent-pull{ws.flag} --branch {last.branch}` first"
+                )
+            return None
         if not found:
             has_landed = last in history.landed_on(original, ws.base, tip)
             return last.branch if original.tip(last.branch) and not has_landed else None

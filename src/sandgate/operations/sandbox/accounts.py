@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from sandgate.agents import personal, registry
 from sandgate.agents.personal import Found
-from sandgate.backends.base import Resource
 from sandgate.backends.registry import backend_for
 from sandgate.container_paths import AGENT_VOLUME
 from sandgate.credentials import keys
@@ -67,11 +66,18 @@ def logout(context: Context, name: str, workspace: str | None) -> Deleted:
         result = session.control.run(["rm", "-fv", *paths])
     if result.code:
         raise SandgateError(f"cannot delete the login: {result.message}", "use --purge")
+    labels = agent_volume(ws.home.owner, agent.name, loaded.settings.profile).labels
+    if len(backend_for(ws.home, ws).list("volume", labels)) > 1:
+        others = "without" if loaded.settings.containers.enabled else "with"
+        context.reporter.warn(
+            f"projects {others} `containers.enabled` have a login of their own, which stays;"
+            " log out in one of those too, or use --purge"
+        )
     return Deleted(agent.name, loaded.settings.profile, anything=bool(result.out))
 
 
 def purge(context: Context, name: str, workspace: str | None) -> Deleted:
-    """Deletes the agent's whole volume."""
+    """Deletes the agent's whole volume, and the one that sandboxes with an inner engine have."""
     home, settings = context.home, context.settings().settings
     agent = registry.get(settings, name)
     volume = agent_volume(home.owner, agent.name, settings.profile)
@@ -80,7 +86,8 @@ def purge(context: Context, name: str, workspace: str | None) -> Deleted:
         access.settle(ws)
     present = backend.list("volume", volume.labels)
     try:
-        backend.remove(Resource("volume", volume.name))
+        for found in present:
+            backend.remove(found)
     except EngineRefusal:
         raise SandgateError(
             f"a sandbox is using {name}'s volume", "run `sandgate stop --all`"

@@ -27,7 +27,8 @@ from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.protocol import frames, runs
 from sandgate.protocol.control import BeginRun
 from sandgate.protocol.runs import AgentRun
-from sandgate.text import variable_name
+from sandgate.services import inner_engine
+from sandgate.text import printable, variable_name
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -162,6 +163,21 @@ def _arrive(context: Context, session: Session, task: Task) -> None:
         arrival.check_tools(context, session)
 
 
+def _mention_containers(context: Context, choice: Choice, below: str) -> None:
+    original, settings = choice.ws.original, choice.loaded.settings
+    if settings.containers.enabled:
+        has_key = keys.named(context.home, settings).keys() & set(choice.agent.keys)
+        if choice.agent.login and not has_key and context.is_first_time("login apart"):
+            context.reporter.note("with `containers.enabled`, an agent needs to log in once more")
+        return
+    sign = inner_engine.sign_of_need(original) or inner_engine.sign_of_need(original / below)
+    if sign and context.is_first_time(f"containers {original}"):
+        context.reporter.note(
+            f"this project {printable(sign)}; for Docker inside, add `containers: {{enabled: true}}`"
+            " to .sandgate.yaml and run `sandgate trust`"
+        )
+
+
 def start(
     context: Context,
     choice: Choice,
@@ -180,6 +196,7 @@ def start(
             reporter.note(
                 f"{agent.name} starts at the project's root; --here starts it in {place.below}"
             )
+        _mention_containers(context, choice, session.folder)
         announce(_surroundings(session, choice.loaded, task.changes.paths if task.changes else []))
         screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
         request = BeginRun(

@@ -18,7 +18,10 @@ from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.reload.steps import Config, Step
 from sandgate.workspace import stamps
 
-_FIXED_AT_START = ("mounts", "runtime", "image", "services", "profile", "workspace", "copy")
+_FIXED_AT_START = (
+    *("mounts", "runtime", "image", "services", "containers"),
+    *("profile", "workspace", "copy"),
+)
 _FIXED_LIMITS = ("memory", "cpus", "pids")
 
 

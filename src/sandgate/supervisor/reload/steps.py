@@ -144,6 +144,7 @@ class SandboxStep:
             service_ports,
             plan.toolbox.instructions,
             hidden.paths(TransferHistory(ws)),
+            has_engine=bool(plan.engine),
         )
         made = environment.for_sandbox(
             plan.ws,

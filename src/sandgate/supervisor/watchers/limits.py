@@ -7,12 +7,13 @@ import re
 import time
 from contextlib import suppress
 
-from sandgate.container_paths import AGENT_VOLUME, HOME, TEMPORARY
+from sandgate.container_paths import AGENT_VOLUME, ENGINE_SOCKETS, HOME, TEMPORARY
 from sandgate.errors import TIME_LIMIT_EXIT, SandgateError
 from sandgate.git.commands import Runner
 from sandgate.protocol.runs import Ending
 from sandgate.supervisor.container import out_of_memory
 from sandgate.supervisor.events import Events
+from sandgate.supervisor.inner_engine import InnerEngine
 from sandgate.supervisor.lifetime import TICK, Lifetime
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
@@ -49,12 +50,21 @@ class DiskLimit:
         ws: Workspace,
         config: ConfigReloader,
         runner: Runner,
+        inner_engine: InnerEngine,
         lifetime: Lifetime,
         events: Events,
     ) -> None:
-        self._folders = [ws.inside, f"{ws.inside}/.git", HOME, AGENT_VOLUME, *TEMPORARY]
+        self._folders = [
+            ws.inside,
+            f"{ws.inside}/.git",
+            HOME,
+            AGENT_VOLUME,
+            *TEMPORARY,
+            ENGINE_SOCKETS,
+        ]
         self._config = config
         self._runner = runner
+        self._inner_engine = inner_engine
         self._lifetime = lifetime
         self._events = events
         self._tolerated = 0
@@ -65,7 +75,9 @@ class DiskLimit:
         if b"Permission denied" in result.err or result.code > 1:
             self._events.warn("limits.disk cannot count some of the sandbox's files")
         kilobytes = re.findall(rb"^(\d{1,15})\t", result.out, re.MULTILINE)
-        return 1024 * sum(map(int, kilobytes))
+        return 1024 * sum(map(int, kilobytes)) + await asyncio.to_thread(
+            self._inner_engine.disk_used
+        )
 
     async def measure_start(self) -> None:
         """A sandbox that starts over the limit may run, so that it can be tidied, but not grow."""

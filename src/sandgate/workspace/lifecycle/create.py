@@ -18,7 +18,7 @@ from sandgate.report import Reporter
 from sandgate.workspace import clone_config, integrity, lookup, moved
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import DEFAULT, HAS_SERVICES, Form, Workspace
+from sandgate.workspace.model import DEFAULT, Form, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import restart, submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
@@ -38,6 +38,12 @@ class Recipe(NamedTuple):
     populate: Callable[[AgentRepo], None] | None = None
 
 
+def need_to_mirror(settings: Settings) -> str:
+    """Why these settings rule the shared form out, if they do."""
+    way = "a container" if settings.containers.enabled else "a service" if settings.services else ""
+    return way and f"through {way}, an agent could replace a shared clone's .git"
+
+
 def choose_form(settings: Settings, cannot_share: str, reporter: Reporter) -> Form:
     """`cannot_share` is an obstacle of the disk or the engine."""
     if settings.workspace == "mirrored":
@@ -48,9 +54,9 @@ def choose_form(settings: Settings, cannot_share: str, reporter: Reporter) -> Fo
                 f"a shared workspace is not safe here: {cannot_share}", "set `workspace: auto`"
             )
         announce_mirrored(settings, cannot_share, reporter)
-    elif settings.services:
-        announce_mirrored(settings, HAS_SERVICES, reporter)
-    return "mirrored" if cannot_share or settings.services else "shared"
+    elif need_to_mirror(settings):
+        announce_mirrored(settings, need_to_mirror(settings), reporter)
+    return "mirrored" if cannot_share or need_to_mirror(settings) else "shared"
 
 
 def announce_mirrored(settings: Settings, reason: str, reporter: Reporter) -> None:

@@ -30,6 +30,7 @@ class _Journal(Struct):
     given: dict[str, str]
     old_base: str = ""
     pushes: list[Push] | None = None
+    was_moving: bool = False
 
 
 def _given(git: HostGit) -> dict[str, str]:
@@ -49,9 +50,15 @@ def _rename_branch(git: HostGit, history: TransferHistory, old: str, new: str) -
             git.attempt("update-ref", refs.HEADS + old, default_tip, "")
 
 
-def _finish(ws: Workspace, runner: Runner | None, journal: _Journal) -> Workspace:
+def _finish(
+    ws: Workspace, runner: Runner | None, journal: _Journal, *, in_conflict: bool = False
+) -> Workspace:
     ws = ws.save(base=journal.new_base, detached=False)
-    _rename_branch(clone_git(ws), TransferHistory(ws), journal.old_base, journal.new_base)
+    git, history = clone_git(ws), TransferHistory(ws)
+    if history.seen and objects.contains(git, "HEAD", history.seen[-1]) and not in_conflict:
+        history.finish_moving()
+        history.save()
+    _rename_branch(git, history, journal.old_base, journal.new_base)
     ws.paths.base_journal.unlink()
     sync(ws, runner)
     return ws
@@ -70,7 +77,7 @@ def settle(ws: Workspace, runner: Runner | None) -> Workspace:
         return _finish(ws, runner, journal)
     present = objects.existing(git, journal.given.values())
     ref_store.assign(git, _given(git), {n: t for n, t in journal.given.items() if t in present})
-    history.seen = journal.seen
+    history.seen, history.is_moving = journal.seen, journal.was_moving
     history.pushes = history.pushes if journal.pushes is None else journal.pushes
     history.save()
     ws.paths.base_journal.unlink()
@@ -86,14 +93,16 @@ def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str
     repo, history = sync(ws, runner), TransferHistory(ws)
     head = require_settled(repo, "pull").commit
     history.resolve_pending(original)
-    journal = _Journal(branch, head, history.seen, _given(repo.git), ws.base, history.pushes)
+    journal = _Journal(
+        branch, head, history.seen, _given(repo.git), ws.base, history.pushes, history.is_moving
+    )
     storage.write(ws.paths.base_journal, journal)
     try:
         history.close_pushes(original)
         history.save()
         pulled = pull.pull(ws.changed(base=branch, detached=False), runner, reporter)
     except Conflict:
-        _finish(ws, runner, journal)
+        _finish(ws, runner, journal, in_conflict=True)
         raise
     except BaseException:
         with signals.deferred(), suppress(SandgateError, OSError):  # Or the next command does it.

@@ -204,6 +204,16 @@ class Proposer:
         result = combine.replay(git, onto, own, commit)
         return Combined(result, "nothing" if result == onto else "replay", own)
 
+    def _with_base(self, onto: str, tip: str, base: str) -> str:
+        """Where the work is replayed onto another branch, the base's commits must not be copied."""
+        git, shared = self.git, self.git.optional("merge-base", base, tip)
+        pushed = self.history.settled_by_true_id(self.original, self.branch, onto).histories
+        is_replayed = objects.commits(git, objects.existing(git, pushed), [onto])
+        if not shared or not is_replayed or objects.contains(git, onto, shared):
+            return onto
+        message = f"Merge branch '{self.ws.base}' into {self.branch}\n".encode(errors="replace")
+        return self.commit(combine.merge_trees(git, onto, shared), [onto, shared], message, {})
+
     def _branch_off(self, base: str, tip: str, picks: list[str]) -> tuple[str | None, Combined]:
         """A new branch takes the commits as they are, so it is the way out of any conflict."""
         own = objects.commits(self.git, [tip], [base])
@@ -216,7 +226,8 @@ class Proposer:
             try:
                 return base, self._join(base, tip, self.ws.base, [])
             except Conflict:
-                pass
+                if self.request.for_review:  # It would publish what the base no longer has.
+                    raise
         start = self.git.optional("merge-base", base, tip)
         return start, Combined(tip, "fast-forward" if own else "nothing", own)
 
@@ -237,7 +248,10 @@ class Proposer:
             iter(objects.existing(git, map(history.true_id, history.seen[-1:]))), None
         )
         try:
-            if before or not base:
+            if before and base and self.branch != ws.base and not (picks or self.single):
+                onto = self._with_base(before, tip, base)
+                start, joined = before, self._join(onto, tip, self.branch, picks)
+            elif before or not base:
                 start, joined = before, self._join(before, tip, self.branch, picks)
             else:
                 start, joined = self._branch_off(base, tip, picks)

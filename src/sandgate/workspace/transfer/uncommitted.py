@@ -58,7 +58,10 @@ def take(ws: Workspace, hide: Sequence[str]) -> Changes | None:
         scratch = original.git.using(GIT_OBJECT_DIRECTORY=str(folder), GIT_INDEX_FILE=str(index))
         tree.add_all(scratch.attempt)
         every = objects.changes(git, original.git.resolve("HEAD"), scratch.text("write-tree"))
+        # A hidden file that has only been renamed stays hidden.
+        secrets = {entry.id for c in every if c.path in hidden for entry in (c.old, c.new) if entry}
         changes = [c for c in every if c.path not in hidden and not objects.is_gitlink(c)]
+        changes = [c for c in changes if not (c.new and c.new.id in secrets)]
         if not changes:
             return None
         committed = _tree(git, {change.path: change.old for change in changes})

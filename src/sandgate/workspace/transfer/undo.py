@@ -39,6 +39,12 @@ def last_push(ws: Workspace, original: Original) -> Push:
             f" {count(len(later), 'later commit')}",
             "use `git revert` in the original instead",
         )
+    work = objects.existing(clone_git(ws), filter(None, (push.source, push.after)))
+    if push.is_closed and not any(objects.contains(clone_git(ws), "HEAD", each) for each in work):
+        raise SandgateError(
+            "the workspace has changed its base since that push, and no longer has its work",
+            f"run `agent-pull{ws.flag} --branch {push.branch}` first, or use `git revert`",
+        )
     if busy := original.busy():
         raise SandgateError(
             f"the original is in the middle of a {busy}", "finish or abort it first"

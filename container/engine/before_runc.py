@@ -1,0 +1,41 @@
+"""Runs before runc creates or deletes a container. Its arguments are runc's."""
+
+import json
+import re
+import resource
+import sys
+from pathlib import Path
+from typing import Any
+
+import ownership
+
+# The sandbox's proxy and key broker, in a variable that was passed on from there.
+_IN_SANDBOX = re.compile(r"//127\.0\.0\.1:(?=778[01]\b)")
+_FROM_HERE = "//198.18.0.1:"
+
+
+def fit(config: dict[str, Any]) -> None:
+    process = config["process"]
+    process["env"] = [_IN_SANDBOX.sub(_FROM_HERE, variable) for variable in process.get("env", [])]
+    for limit in process.get("rlimits") or ():  # None can be raised from here.
+        most = resource.getrlimit(getattr(resource, limit["type"], resource.RLIMIT_CPU))[1] % 2**64
+        limit |= {"soft": min(limit["soft"], most), "hard": min(limit["hard"], most)}
+    for mount in config["mounts"]:
+        if mount.get("type") == "sysfs":  # It cannot be made writable, as --privileged asks.
+            mount["options"] = [*(word for word in mount["options"] if word != "rw"), "ro"]
+
+
+def before_create(name: str, file: Path) -> None:
+    config = json.loads(file.read_bytes())
+    fit(config)
+    file.write_text(json.dumps(config))
+    binds = [mount for mount in config["mounts"] if mount.get("type") == "bind"]
+    writable = [Path(mount["source"]) for mount in binds if "ro" not in mount.get("options", ())]
+    user = config["process"]["user"]
+    ownership.lend(name, writable, user["uid"], user["gid"])
+
+
+if "--bundle" in sys.argv:
+    before_create(sys.argv[-1], Path(sys.argv[sys.argv.index("--bundle") + 1], "config.json"))
+else:
+    ownership.take_back(sys.argv[-1])

@@ -1,0 +1,92 @@
+"""Runs Docker, as the root of a new user namespace whose network has only a loopback.
+
+It prints "ready" once Docker answers, or else why it cannot run here. Its argument is the user's id.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import way_out
+
+HERE = Path(__file__).parent
+DATA = Path("/var/lib/engine", sys.argv[1])  # Another user's files would have other owners.
+SOCKET = "/sandgate/engine/daemon.sock"
+PROXY = f"http://{way_out.SANDBOX}:{way_out.PROXY_PORT}"
+SETTINGS = {
+    "rootless": True,
+    "hosts": [f"unix://{SOCKET}", "unix:///run/docker.sock"],
+    "group": "0",
+    "data-root": str(DATA / "docker"),
+    "exec-root": "/run/docker",
+    "pidfile": "/run/docker.pid",
+    "host-gateway-ip": way_out.SANDBOX,
+    "userland-proxy-path": str(HERE / "publish.py"),
+    "proxies": {"http-proxy": PROXY, "https-proxy": PROXY},  # So a refused pull says why.
+    "log-opts": {"max-size": "20m"},
+}
+
+
+def run(command: str) -> None:
+    subprocess.run(command.split(), check=True)
+
+
+def choose_firewall() -> None:
+    """A kernel may have only the older kind."""
+    if subprocess.run(["iptables", "-t", "nat", "-L", "-n"], capture_output=True).returncode:
+        Path("/run/bin/iptables").symlink_to("/usr/sbin/iptables-legacy")
+
+
+def prepare() -> None:
+    os.environ["LIBMOUNT_FORCE_MOUNT2"] = "always"  # The newer calls are not allowed here.
+    run("mount --make-rprivate /")
+    run("mount -t tmpfs tmpfs /run")
+    for folder in ("/run/bin", "/run/home"):
+        os.mkdir(folder)
+    Path("/run/bin/runc").symlink_to(HERE / "runc.sh")
+    os.environ["PATH"] = f"/run/bin:{os.environ['PATH']}"
+    os.environ |= {"HOME": "/run/home", "XDG_RUNTIME_DIR": "/run", "TMPDIR": "/run/home"}
+    run("unshare --pid --fork --mount-proc true")  # As every container will.
+    Path("/run/resolv.conf").write_text(f"nameserver {way_out.SANDBOX}\n")
+    run("mount --bind /run/resolv.conf /etc/resolv.conf")
+    # Docker takes the ports that it publishes from here, and the sandbox's connections from below.
+    Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("61000 65535")
+    with suppress(FileNotFoundError):
+        Path("/proc/sys/net/ipv6/conf/all/disable_ipv6").write_text("1")
+    choose_firewall()
+    way_out.open_up()
+    DATA.mkdir(exist_ok=True)
+    Path(SOCKET).unlink(missing_ok=True)
+    Path("/run/daemon.json").write_text(json.dumps(SETTINGS))
+
+
+def answers() -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as client:
+        client.connect(SOCKET)
+        client.sendall(b"GET /_ping HTTP/1.0\r\n\r\n")
+        return b" 200 " in client.recv(100)
+    return False
+
+
+def main() -> None:
+    try:
+        prepare()
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(str(error))
+    with (DATA / "log").open("w") as log:
+        docker = subprocess.Popen(["dockerd", "--config-file=/run/daemon.json"], stderr=log)
+    while docker.poll() is None and not answers():
+        time.sleep(0.02)
+    if docker.poll() is not None:
+        sys.exit((DATA / "log").read_text(errors="replace").strip().rpartition("\n")[2])
+    os.chmod("/run/docker.sock", 0o666)  # For a container that is given it, whatever its user.
+    print("ready", flush=True)
+    docker.wait()
+
+
+main()

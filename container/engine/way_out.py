@@ -1,0 +1,107 @@
+"""Leads inner containers' connections to the sandbox's proxy, with no proxy variables.
+
+Those would also capture the names of other containers, and many programs ignore them. So each
+outside name gets a made-up address, and a connection to it becomes a CONNECT for that name. No
+question leaves for a real name server.
+"""
+
+import ipaddress
+import socket
+import struct
+import subprocess
+import threading
+from contextlib import suppress
+
+import dnslib
+import network_sockets
+
+MADE_UP = ipaddress.IPv4Network("198.18.0.0/15")  # Reserved for tests, so no real host has one.
+SANDBOX = str(MADE_UP[1])  # Its ports are those of the sandbox's loopback.
+PROXY_PORT = 7780
+_PORT = 7779
+_OWN_SOURCE = "127.0.0.254"  # What this program dials is not led back to it.
+_SO_ORIGINAL_DST = 80
+
+_addresses = {"host.docker.internal": SANDBOX}
+_names: dict[str, str] = {}
+
+
+def _address_of(name: str) -> str | None:
+    """A name with no dot is that of a container which is not running."""
+    if name not in _addresses and "." in name and len(_addresses) < MADE_UP.num_addresses - 2:
+        _addresses[name] = str(MADE_UP[len(_addresses) + 1])
+        _names[_addresses[name]] = name
+    return _addresses.get(name)
+
+
+def _answer_names(server: socket.socket) -> None:
+    while True:
+        with suppress(OSError, dnslib.DNSError):
+            packet, client = server.recvfrom(1500)
+            asked = dnslib.DNSRecord.parse(packet)
+            reply, address = asked.reply(), _address_of(str(asked.q.qname).lower().rstrip("."))
+            if not address:
+                reply.header.rcode = dnslib.RCODE.NXDOMAIN
+            elif asked.q.qtype == dnslib.QTYPE.A:
+                reply.add_answer(dnslib.RR(asked.q.qname, rdata=dnslib.A(address), ttl=60))
+            server.sendto(reply.pack(), client)
+
+
+def _to_sandbox(client: socket.socket, port: int) -> None:
+    with network_sockets.of_sandbox() as sandbox:
+        sandbox.connect(("127.0.0.1", port))
+        network_sockets.join(client, sandbox)
+
+
+def _through_proxy(client: socket.socket, target: str) -> None:
+    with network_sockets.of_sandbox() as proxy:
+        proxy.connect(("127.0.0.1", PROXY_PORT))
+        proxy.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+        head = b""
+        while not head.endswith(b"\r\n\r\n") and (byte := proxy.recv(1)):
+            head += byte
+        if not head.startswith(b"HTTP/1.1 200"):  # A plain HTTP client can show the refusal.
+            client.recv(1 << 16)
+            client.sendall(head)
+        network_sockets.join(client, proxy)
+
+
+def _to_localhost(client: socket.socket, port: int) -> None:
+    """For the engine itself and `--network host`: their own ports first, then the sandbox's."""
+    try:
+        own = socket.create_connection(("127.0.0.1", port), source_address=(_OWN_SOURCE, 0))
+    except ConnectionRefusedError:
+        _to_sandbox(client, port)
+        return
+    with own:
+        network_sockets.join(client, own)
+
+
+def _lead(client: socket.socket) -> None:
+    meant = client.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16)
+    port, packed = struct.unpack_from("!H4s", meant, 2)
+    address = socket.inet_ntoa(packed)
+    if address == SANDBOX:
+        _to_sandbox(client, port)
+    elif address != "127.0.0.1":
+        _through_proxy(client, f"{_names.get(address, address)}:{port}")
+    elif port != _PORT:
+        _to_localhost(client, port)
+
+
+def open_up() -> None:
+    """Returns at once."""
+    catch = f"-p tcp -d {MADE_UP} -j DNAT --to-destination {SANDBOX}:{_PORT}"
+    for command in (
+        "ip link set lo up",
+        f"ip address add {SANDBOX}/{MADE_UP.prefixlen} dev lo",
+        f"iptables -t nat -A PREROUTING {catch}",
+        f"iptables -t nat -A OUTPUT {catch}",
+        f"iptables -t nat -A OUTPUT -p tcp -d 127.0.0.0/8 ! -s {_OWN_SOURCE}"
+        f" -j DNAT --to-destination 127.0.0.1:{_PORT}",
+    ):
+        subprocess.run(command.split(), check=True)
+    names = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    names.bind((SANDBOX, 53))
+    threading.Thread(target=_answer_names, args=(names,), daemon=True).start()
+    network_sockets.serve(socket.create_server(("", _PORT), backlog=1024), _lead)

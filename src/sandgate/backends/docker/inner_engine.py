@@ -1,0 +1,119 @@
+"""The container in which a sandbox's own engine runs, and all that is relaxed for it."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from sandgate.backends.docker import containers, output, products, requests
+from sandgate.backends.docker.api import Api, Refused
+from sandgate.backends.spec import ENGINE_SYSTEM_CALLS, INNER_ENGINE, EngineSpec
+from sandgate.process import Result
+from sandgate.serialization import Json
+
+# An engine's own list cannot be added to. These are the calls that Docker gives any container.
+_ORDINARY_CALLS = Path(__file__).with_name("ordinary_system_calls.txt")
+_SOCKET_FAMILIES = {"unix": 1, "inet": 2, "inet6": 10, "netlink": 16, "packet": 17}
+_PERSONALITIES = (0, 8, 0x20000, 0x20008, 0xFFFFFFFF)
+_ENOSYS = 38  # A program then tries an older call.
+# Ubuntu 24.04 lets only a named profile make a user namespace. This one restricts nothing else.
+_APPARMOR_PROFILES = ("rootlesskit", "unconfined")
+
+
+def seccomp_profile() -> Json:
+    def only_with(name: str, first_argument: int) -> Json:
+        condition = {"index": 0, "value": first_argument, "op": "SCMP_CMP_EQ"}
+        return {"names": [name], "action": "SCMP_ACT_ALLOW", "args": [condition]}
+
+    names = [*_ORDINARY_CALLS.read_text().split(), *ENGINE_SYSTEM_CALLS]
+    return {
+        "defaultAction": "SCMP_ACT_ERRNO",
+        "defaultErrnoRet": _ENOSYS,
+        "syscalls": [
+            {"names": names, "action": "SCMP_ACT_ALLOW"},
+            *(only_with("socket", family) for family in _SOCKET_FAMILIES.values()),
+            *(only_with("personality", value) for value in _PERSONALITIES),
+        ],
+    }
+
+
+def request(spec: EngineSpec, sandbox: Json, options: Sequence[str]) -> Json:
+    """`sandbox` is the engine's account of that container. Pure."""
+    shared = [
+        {"Type": "volume", "Source": mount["Name"], "Target": mount["Destination"]}
+        for mount in sandbox["Mounts"]
+        if mount["Type"] == "volume" and mount["Destination"] in spec.shared_folders
+    ]
+    return {
+        "Image": spec.image,
+        "Entrypoint": list(spec.command),
+        "Cmd": [],
+        "User": "0:0",
+        "WorkingDir": "/",
+        "Labels": dict(spec.labels),
+        "HostConfig": {
+            **requests.confinement(spec.limits),
+            **requests.beside(sandbox["Id"]),
+            "CapAdd": ["SETUID", "SETGID"],
+            "SecurityOpt": ["no-new-privileges", *options],
+            "IpcMode": "private",
+            "ReadonlyRootfs": True,
+            # Linux lets a container mount /proc only if all of this one's is visible.
+            "MaskedPaths": [],
+            "ReadonlyPaths": [],
+            "Mounts": [*shared, *requests.volume_mounts([spec.data])],
+        },
+    }
+
+
+@contextmanager
+def _security_options(info: Json) -> Iterator[list[str]]:
+    profile = json.dumps(seccomp_profile())
+    labels = ["label=disable"] if "name=selinux" in str(info.get("SecurityOptions")) else []
+    if not products.is_podman(info):
+        yield [f"seccomp={profile}", *labels]
+        return
+    with tempfile.NamedTemporaryFile("w", prefix="sandgate-seccomp-") as file:  # It takes a path.
+        file.write(profile)
+        file.flush()
+        yield [f"seccomp={file.name}", "unmask=ALL", *labels]
+
+
+class Engine(output.OutputWatch):
+    def __init__(self, api: Api, name: str, user: tuple[int, int], request: Json) -> None:
+        containers.remove(api, name)
+        super().__init__(containers.start_attached(api, name, request))
+        self._api = api
+        self._name = name
+        self._user = "{}:{}".format(*user)
+
+    def run(self, argv: Sequence[str], stdin: IO[bytes] | None = None) -> Result:
+        return containers.run_in(self._api, self._name, {"Cmd": argv, "User": self._user}, stdin)
+
+    def copy_in(self, image: str, argv: Sequence[str]) -> Result:
+        with self._api.download(f"/images/{image}/get") as archive:
+            return self.run(argv, archive)
+
+    def destroy(self) -> None:
+        containers.remove(self._api, self._name)
+
+
+def start(api: Api, spec: EngineSpec, sandbox_name: str) -> Engine:
+    api.call("POST", "/volumes/create", {"Name": spec.data.name, "Labels": dict(spec.data.labels)})
+    info, sandbox = api.call("GET", "/info"), api.call("GET", f"/containers/{sandbox_name}/json")
+
+    def attempt(*options: str) -> Engine:
+        name = f"{sandbox_name}-{INNER_ENGINE}"
+        return Engine(api, name, spec.user, request(spec, sandbox, options))
+
+    with _security_options(info) as options:
+        if "name=apparmor" not in str(info.get("SecurityOptions")):
+            return attempt(*options)
+        preferred, otherwise = _APPARMOR_PROFILES
+        with suppress(Refused):
+            return attempt(*options, f"apparmor={preferred}")
+        return attempt(*options, f"apparmor={otherwise}")
