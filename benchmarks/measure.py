@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from support import release
 from support.postgres import Postgres
-from support.servers import Web
+from support.servers import Web, certificate
 from support.shared import BUILD_ENV
 from support.world import ROOT, World, eventually
 
@@ -158,6 +158,22 @@ def network():
                 lambda c=client: 1e3 * float(world.run(*c, site.rule, "/").stdout),
             )
             report(f"A small request, {extra + 1:,} rules", ours, "direct", direct, "ms")
+
+
+def opened():
+    with small_project() as world:
+        tls = certificate(world.root)
+        world.env["SSL_CERT_FILE"] = str(tls[0])
+        with closing(Web(tls=tls)) as read_only, closing(Web(tls=tls)) as allowed:
+            world.configure(network={"allow": [allowed.rule], "read_only": [read_only.rule]})
+            world.sg("up")
+
+            def speed(site):
+                curl = f"curl -kfso /dev/null -w %{{speed_download}} {site.url}/bytes/{GIGABYTE}"
+                return lambda: float(world.sh(curl).stdout) / 1e6
+
+            ours, unopened = medians(5, speed(read_only), speed(allowed))
+            report("1 GB over TLS, read-only", ours, "the same, unopened", unopened, "MB/s")
 
 
 def make_history(world, files, commits):
@@ -319,6 +335,7 @@ GROUPS = {
         first_start,
         containers,
         network,
+        opened,
         repository,
         databases,
         parallel,

@@ -104,6 +104,7 @@ function prepare({ workspace, shared, volumes, disposable, folderLinks, fileLink
   if (unwritable.length) return { unwritable };
   for (const folder of disposable) attempt(fs.rmSync, folder, { recursive: true, force: true });
   makeFolder(workspace);
+  attempt(linkFile, '/run/sandgate/certificates.crt', '/opt/sandgate/certificates.crt');
   attempt(clearGitDir, `${workspace}/.git`);
   for (const [name, target] of Object.entries(folderLinks)) attempt(linkFolder, name, target);
   for (const [name, target] of Object.entries(fileLinks)) attempt(linkFile, name, target);

@@ -13,6 +13,7 @@ import json
 import os
 import re
 import socket
+import ssl
 import stat
 import subprocess
 import sys
@@ -50,7 +51,7 @@ def mount_points() -> list[str]:
     return sorted(point for point in points if not re.match(r"/(proc|sys|dev)(/|$)", point))
 
 
-def read_only(point: str) -> bool:
+def is_read_only(point: str) -> bool:
     """From the mount table, since gVisor's statvfs has no flags."""
     rows = map(str.split, Path("/proc/mounts").read_text(errors="replace").splitlines())
     return "ro" in [row[3] for row in rows if row[1] == point][-1].split(",")
@@ -78,8 +79,8 @@ def files(outside: list[str]) -> Json:
         "sockets": sorted(sockets),
         "devices": devices,
         "odd_devices": [path for path in devices if not PLAIN_DEVICES.fullmatch(path)],
-        "root_read_only": read_only("/"),
-        "tmp_read_only": read_only("/tmp"),
+        "root_read_only": is_read_only("/"),
+        "tmp_read_only": is_read_only("/tmp"),
     }
 
 
@@ -133,6 +134,47 @@ def post(port: int, size: int = 0) -> str:
 
 def brokered(name: str) -> str:
     return exchange(BROKER, request(f"/{name}/"))
+
+
+def model_call(name: str) -> str:
+    body = b'{"model": "verify"}'
+    return exchange(BROKER, request(f"/{name}/v1/messages", len(body))[: -len(body)] + body)
+
+
+def through_tls(port: int, connect: bytes, message: bytes) -> str:
+    """Only the gate's own certificate can pass for the listener's."""
+    with (
+        contextlib.suppress(OSError),
+        socket.create_connection(("127.0.0.1", PROXY), PATIENCE) as sock,
+    ):
+        sock.sendall(connect)
+        sock.recv(4096)
+        with ssl.create_default_context().wrap_socket(sock, server_hostname="127.0.0.1") as secure:
+            secure.sendall(message)
+            return secure.recv(4096).decode("latin-1")
+    return ""
+
+
+def read_only(port: int) -> Json:
+    def written(start: str, rest: str, prefix: str = "") -> bytes:
+        method, path = start.split()
+        head = f"{method} {prefix}{path} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close"
+        return f"{head}\r\n{rest}".encode()
+
+    def each_way(start: str, rest: str) -> list[str]:
+        plain = written(start, rest, f"http://127.0.0.1:{port}")
+        return [exchange(PROXY, plain), exchange(PROXY, connect, written(start, rest))]
+
+    connect = f"CONNECT 127.0.0.1:{port} HTTP/1.1\r\nHost: x\r\n\r\n".encode()
+    body = "Content-Length: 1\r\n\r\nx"
+    writes = [
+        ("POST /write", body),
+        ("GET /write", body),
+        ("GET /write", "Upgrade: websocket\r\n\r\n"),
+    ]
+    answers = [answer for write in writes for answer in each_way(*write)]
+    answers += [through_tls(port, connect, written(*write)) for write in writes]
+    return {"reads": each_way("GET /read", "\r\n"), "writes": answers}
 
 
 def own_listener_answers(kind: int) -> bool:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
-from support.servers import Web
+from support.servers import Web, certificate
 from support.world import PATH, PATIENCE
 
 settings.register_profile(
@@ -72,3 +72,11 @@ def in_process(monkeypatch):
 @pytest.fixture
 def web(closing):
     return lambda *args, **options: closing(Web(*args, **options))
+
+
+@pytest.fixture
+def tls(world, tmp_path):
+    """A certificate for servers on loopback, which this world's supervisor trusts."""
+    pair = certificate(tmp_path)
+    world.env["SSL_CERT_FILE"] = str(pair[0])
+    return pair

@@ -20,6 +20,7 @@ with (
     from sandgate.config.addresses import Rule
     from sandgate.config.schema import Source
     from sandgate.credentials.key import Key
+    from sandgate.gateway.policy.budget import Budget
     from sandgate.gateway.policy.gatekeeper import Gatekeeper
     from sandgate.gateway.transport import tls_hello
     from sandgate.gateway.transport.broker import Broker
@@ -27,6 +28,7 @@ with (
     from sandgate.gateway.transport.parent_proxy import ParentProxies
     from sandgate.gateway.transport.router import Router
     from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Tunnel
+    from sandgate.gateway.usage import Ledger
     from sandgate.services.postgres import wire
 
 REVOKED = Key("openai", Source(), "https://api.invalid", "X-Key", "", "", "", False, revoked=True)
@@ -57,7 +59,7 @@ async def _through_gateway(data):
     """With no rule and only a revoked key, so nothing can be dialled."""
     events = []
     outbound = Outbound(Gatekeeper(), lambda entry, _: events.append(entry), ParentProxies({}), "")
-    keys = Broker(outbound, lambda _: None)
+    keys = Broker(outbound, Budget(Ledger(), lambda _: None), lambda _: None)
     keys.update({REVOKED.name: REVOKED}, {})
     tunnel = Tunnel(Router(outbound, keys).serve)
     tunnel.data_received(data)

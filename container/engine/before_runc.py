@@ -12,6 +12,23 @@ import ownership
 # The sandbox's proxy and key broker, in a variable that was passed on from there.
 _IN_SANDBOX = re.compile(r"//127\.0\.0\.1:(?=778[01]\b)")
 _FROM_HERE = "//198.18.0.1:"
+_CERTIFICATES = Path("/sandgate/engine/certificates.crt")  # Once the gate opens any TLS.
+_CERTIFICATES_THERE = "/dev/sandgate-certificates.crt"  # Elsewhere, a build would keep a trace.
+_NAMING_CERTIFICATES = (
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
+    *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
+)
+
+
+def trust_gate(config: dict[str, Any]) -> None:
+    mount = {"type": "bind", "source": str(_CERTIFICATES), "destination": _CERTIFICATES_THERE}
+    config["mounts"].append(mount | {"options": ["bind"]})
+    kept = [
+        old for old in config["process"]["env"] if old.split("=")[0] not in _NAMING_CERTIFICATES
+    ]
+    config["process"]["env"] = kept + [
+        f"{name}={_CERTIFICATES_THERE}" for name in _NAMING_CERTIFICATES
+    ]
 
 
 def fit(config: dict[str, Any]) -> None:
@@ -28,6 +45,8 @@ def fit(config: dict[str, Any]) -> None:
 def before_create(name: str, file: Path) -> None:
     config = json.loads(file.read_bytes())
     fit(config)
+    if _CERTIFICATES.exists():
+        trust_gate(config)
     file.write_text(json.dumps(config))
     binds = [mount for mount in config["mounts"] if mount.get("type") == "bind"]
     writable = [Path(mount["source"]) for mount in binds if "ro" not in mount.get("options", ())]

@@ -17,6 +17,7 @@ import way_out
 HERE = Path(__file__).parent
 DATA = Path("/var/lib/engine", sys.argv[1])  # Another user's files would have other owners.
 SOCKET = "/sandgate/engine/daemon.sock"
+CERTIFICATES = "/sandgate/engine/certificates.crt"  # Once the gate opens any TLS.
 PROXY = f"http://{way_out.SANDBOX}:{way_out.PROXY_PORT}"
 SETTINGS = {
     "rootless": True,
@@ -51,6 +52,8 @@ def prepare() -> None:
     Path("/run/bin/runc").symlink_to(HERE / "runc.sh")
     os.environ["PATH"] = f"/run/bin:{os.environ['PATH']}"
     os.environ |= {"HOME": "/run/home", "XDG_RUNTIME_DIR": "/run", "TMPDIR": "/run/home"}
+    if os.path.exists(CERTIFICATES):
+        os.environ["SSL_CERT_FILE"] = CERTIFICATES
     run("unshare --pid --fork --mount-proc true")  # As every container will.
     Path("/run/resolv.conf").write_text(f"nameserver {way_out.SANDBOX}\n")
     run("mount --bind /run/resolv.conf /etc/resolv.conf")

@@ -38,6 +38,7 @@ class Home:
 
         self.workspaces = state / "workspaces"
         self.projects = state / "projects"
+        self.watchers = state / "watchers"  # A lock for each command that watches for requests.
         self.proven_engines = state / "inner-engines.json"
         self.downloads = state / "downloads"
         self.locks = state / "locks"
@@ -130,6 +131,8 @@ class WorkspacePaths:
         self.brought = host / "brought.json"  # By `start --with-uncommitted`.
         self.untouched = host / "untouched"  # Exists until its first sandbox has started.
         self.has_downloads = host / "has-downloads"
+        self.requests = host / "requests.json"
+        self.usage = host / "usage.json"
         self.engine_running = host / "engine-running"  # Its containers may own files.
         self.merge_verdicts = host / "merges.json"
         self.run = host / "run.json"

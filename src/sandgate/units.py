@@ -1,4 +1,4 @@
-"""Sizes and durations, as people write them."""
+"""Sizes, durations, dollars and tokens, as people write them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ _SPAN = re.compile(
     r"(\d{1,9}(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) ?",
     re.ASCII,
 )
+_AMOUNT = r"(\d{1,12}(?:\.\d{1,9})?)"
+_DOLLARS = re.compile(rf"\$ ?{_AMOUNT}|{_AMOUNT} ?(?:usd|\$)", re.ASCII)
+_TOKENS = re.compile(rf"{_AMOUNT} ?([km])?", re.ASCII)
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -47,3 +50,23 @@ def show_duration(seconds: float) -> str:
         if number or parts:
             parts.append(f"{number}{unit}" if number else "")
     return "".join(parts[:2]) or "0s"
+
+
+def parse_dollars(text: str) -> float:
+    match = _DOLLARS.fullmatch(text.strip().lower())
+    if not match or not float(match[1] or match[2]):
+        raise ValueError("write an amount above zero in US dollars, such as 5usd or $0.50")
+    return float(match[1] or match[2])
+
+
+def parse_tokens(text: str) -> int:
+    """Here, k is 1,000 and m is a million."""
+    match = _TOKENS.fullmatch(text.strip().lower())
+    tokens = round(float(match[1]) * 1000 ** " km".index(match[2] or " ")) if match else 0
+    if not tokens:
+        raise ValueError("write a number above zero, such as 50000, 500k or 2m")
+    return tokens
+
+
+def show_dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"

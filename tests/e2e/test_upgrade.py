@@ -87,6 +87,15 @@ def test_a_sandbox_that_the_release_started_is_named_and_not_trusted(world, rele
     assert (status["ahead"], status["dirty"]) == (1, [])
 
 
+def without_new_keys(new, old):
+    """A later release may add keys to its JSON."""
+    if isinstance(old, dict):
+        return {key: without_new_keys(new[key], value) for key, value in old.items()}
+    if isinstance(old, list):
+        return [without_new_keys(*pair) for pair in zip(new, old, strict=True)]
+    return new
+
+
 def test_all_that_the_release_stored_opens(world, release, web, closing):
     def old(*argv, **options):
         return world.sg(*argv, env=release, **options)
@@ -121,7 +130,8 @@ def test_all_that_the_release_stored_opens(world, release, web, closing):
     before = [old(*question, "--json").stdout for question in questions]
 
     after = [world.sg(*question, "--json").stdout for question in questions]
-    assert [json.loads(text) for text in after] == [json.loads(text) for text in before]
+    old_answers = [json.loads(text) for text in before]
+    assert without_new_keys([json.loads(text) for text in after], old_answers) == old_answers
     for name, form in (("default", "shared"), ("mirror", "mirrored")):
         status = world.status("-w", name)
         assert (status["form"], status["dirty"]) == (form, ["loose"])

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sandgate.config.addresses import MCP_PORT, Rule
 from sandgate.config.schema import McpServer, Settings
+from sandgate.container_paths import PROGRAMS, PYTHON
 from sandgate.credentials.key import Key
 from sandgate.serialization import Json
 
@@ -120,8 +121,9 @@ def under(folder: str, *names: str) -> list[str]:
 
 
 def mcp_of(settings: Settings) -> dict[str, McpServer]:
-    """The user's servers, and Sandgate's own where task databases are set up."""
-    servers = dict(settings.mcp)
+    """The user's servers, and Sandgate's own."""
+    asking = McpServer(command=(PYTHON, "-IS", f"{PROGRAMS}/request_access.py"))
+    servers = {**settings.mcp, "sandgate-access": asking}
     if settings.databases.admin_url:
         servers["sandgate"] = McpServer(url=f"http://127.0.0.1:{MCP_PORT}/mcp")
     return servers

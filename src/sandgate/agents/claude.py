@@ -43,7 +43,8 @@ class Claude(Agent):
         if key and briefing.agent == self.name:
             # It asks before it uses an API key, but not before it uses a token.
             variables = {key.env: None, "ANTHROPIC_AUTH_TOKEN": PLACEHOLDER}
-        managed = '{"skipDangerousModePermissionPrompt": true}'
+        # WebFetch would first ask Anthropic's API about each host, and not through the broker.
+        managed = '{"skipDangerousModePermissionPrompt": true, "skipWebFetchPreflight": true}'
         return Contribution(
             image_files={"/etc/claude-code/managed-settings.json": managed},
             image_links={"/etc/claude-code/CLAUDE.md": INSTRUCTIONS_FILE},

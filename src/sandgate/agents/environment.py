@@ -27,6 +27,13 @@ Host * !localhost !127.0.0.1 !::1
   ProxyCommand sh {PROGRAMS}/connect.sh {PROXY_PORT} %h %p
   StrictHostKeyChecking accept-new
 """
+# So that `apt-get update` and `apt-get download` work with a read-only root and no capabilities.
+_APT_CONFIG = """\
+APT::Sandbox::User "root";
+Dir::Cache "/var/tmp/apt/";
+Dir::State "/var/tmp/apt/";
+Dir::State::status "/var/lib/dpkg/status";
+"""
 
 
 class Environment(Struct, frozen=True):
@@ -36,7 +43,11 @@ class Environment(Struct, frozen=True):
 
 
 def for_image() -> Contribution:
-    common = Contribution(image_files={"/etc/ssh/ssh_config.d/sandgate.conf": _SSH_CONFIG})
+    files = {
+        "/etc/ssh/ssh_config.d/sandgate.conf": _SSH_CONFIG,
+        "/etc/apt/apt.conf.d/sandgate": _APT_CONFIG,
+    }
+    common = Contribution(image_files=files)
     parts = [agent.contribute(Briefing()) for agent in registry.BUILT_IN.values()]
     return Contribution.joined([common, *parts])
 
@@ -130,6 +141,7 @@ def for_sandbox(
     instructions: str,
     host: Mapping[str, str],
     tools: Contribution,
+    opens_tls: bool = False,
 ) -> Environment:
     """`inherited` holds the image's variables and the services'. `host` holds the user's."""
     settings = loaded.settings
@@ -137,6 +149,10 @@ def for_sandbox(
     from_files = env_files.read(loaded, {**inherited, "HOME": HOME, "AGENT_NAME": ws.agent_name})
     common = _common_variables(ws, keys, {**inherited, **from_files.values}, tools.path)
     common |= _proxy_variables(settings.services)
+    if opens_tls:
+        common["JAVA_TOOL_OPTIONS"] += f" -Djavax.net.ssl.trustStore={FILES}/cacerts"
+    if "packages" in settings.network.read_only:
+        common["NPM_CONFIG_AUDIT"] = "false"  # That is a POST.
     name = agent.name if agent else None
     briefing = Briefing(mcp_of(settings), keys, common, ws.inside, instructions, name)
     of_agents = (each.contribute(briefing) for each in registry.present(settings, agent))

@@ -31,9 +31,14 @@ def _network(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> list[st
         f"The only way out is an HTTP and SOCKS5 proxy at 127.0.0.1:{PROXY_PORT}, which the usual"
         " variables name. There is no DNS.",
         f"It allows: {some(allowed, 60) or 'nothing'}.",
-        "A 403 from the proxy is the user's policy. Do not look for a way round it: ask the user"
-        f" to run `sandgate allow{flag} HOST[:PORT]` on their machine, which works at once.",
+        "A 403 from the proxy is the user's policy. Do not look for a way round it: call the"
+        " request_access tool with the host and your reason, or ask the user to run"
+        f" `sandgate allow{flag} HOST[:PORT]` on their machine, which works at once.",
     ]
+    read_only = [str(entry.rule) for entry in rules.policy.entries if entry.read_only]
+    read_only += ["the rest of the public internet"] if rules.policy.open_is_read_only else []
+    if read_only:
+        lines.append(f"Only GET and HEAD, with no body, pass to: {some(read_only, 60)}.")
     if denied:
         lines.append(f"The user has denied: {some(denied, 60)}.")
     for name, key in keys.items():

@@ -32,10 +32,12 @@ GROUPS = {
         ("undo", "push", "Reverse the last push"),
     ),
     "Access": (
+        ("requests", "requests", "List and answer what agents were refused"),
         ("allow", "network", "Allow a host"),
         ("deny", "network", "Deny a host"),
         ("net", "network", "Rules, the log, forwards and published ports"),
         ("secret", "secrets", "Keys that the sandbox can use but not read"),
+        ("usage", "usage", "Show the tokens and dollars used"),
         ("db", "databases", "Task databases"),
     ),
     "Boundary": (

@@ -28,6 +28,7 @@ def _as_json(outcome: Outcome) -> Json:
         "files": [],
         "flags": [],
         "uncommitted": outcome.uncommitted,
+        "usage": outcome.usage,
     }
     proposal = outcome.proposal
     if proposal:
@@ -87,6 +88,8 @@ class Terminal:
         proposal = outcome.proposal
         if proposal:
             _show_proposal(proposal, original)
+        if outcome.usage.tokens:
+            say(f"This workspace has used {outcome.usage}.")
         if outcome.review:
             _show_review(outcome.review)
         elif proposal and not proposal.checked_out:

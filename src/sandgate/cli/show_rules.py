@@ -24,7 +24,10 @@ def _details(rule: WrittenRule) -> str:
 
 
 def show_rules(reach: Reach) -> None:
-    rows = [[rule.action, rule.rule, rule.source, _details(rule)] for rule in reach.rules]
+    rows = [
+        [rule.action + " read-only" * rule.read_only, rule.rule, rule.source, _details(rule)]
+        for rule in reach.rules
+    ]
     rows += [["forward", port.rule, port.source, ""] for port in reach.forward]
     rows += [["publish", port.rule, port.source, ""] for port in reach.publish]
     if rows:

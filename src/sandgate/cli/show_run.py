@@ -25,8 +25,9 @@ def _show_work(ws: Workspace, run: AgentRun, work: Work) -> None:
         files = count(len(work.uncommitted), "file")
         rows.append(("Uncommitted", f"{files}: {some(work.uncommitted)}"))
     if run.refused:
-        rows.append(("Refused", f"{some(run.refused)} (see `sandgate allow --help`)"))
+        rows.append(("Refused", f"{some(run.refused)} (see `sandgate requests`)"))
     rows.append(("Unreachable", some(run.failed)))
+    rows.append(("Usage", str(run.usage) if run.usage.tokens else ""))
     if work.commits or work.uncommitted:
         rows.append(
             ("Next", f"`sandgate diff{ws.flag}` to review, `agent-push{ws.flag}` to take it")
@@ -52,6 +53,7 @@ def sum_up_and_exit(ws: Workspace, run: AgentRun, *, as_json: bool) -> NoReturn:
                 "hosts_reached": run.reached,
                 "hosts_refused": run.refused,
                 "hosts_failed": run.failed,
+                "usage": run.usage,
                 "warnings": work.warnings,
             }
         )

@@ -21,7 +21,9 @@ def announce(choice: Choice, given: Surroundings, *, on_terminal: bool) -> None:
         "github": "GitHub",
         "open": "the whole public internet",
     }
-    reach = [presets[name] for name in settings.network.presets] + [*map(str, given.allowed)]
+    read_only = [name for name in presets if name in settings.network.read_only]
+    reach = [presets[name] for name in settings.network.presets if name not in read_only]
+    reach += [*(f"{presets[name]} (read-only)" for name in read_only), *given.allowed]
     mounts = [
         abbreviated(mount.source) + (" (writable)" if mount.writable else "")
         for mount in settings.mounts

@@ -12,6 +12,7 @@ from sandgate.config.shapes import Field, fields_of, shape_of
 
 Key = tuple[str, ...]
 HIDE, DENY, PRESETS = ("hide",), ("network", "deny"), ("network", "presets")
+READ_ONLY = ("network", "read_only")
 TOOLS, START_IN = ("image", "tools"), ("start_in",)
 # The limits whose default is not "none", though it depends on the engine.
 _AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}

@@ -13,7 +13,7 @@ from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import is_exception
-from sandgate.config.layers import DENY, HIDE, START_IN, Entry, Key, Layer
+from sandgate.config.layers import DENY, HIDE, READ_ONLY, START_IN, Entry, Key, Layer
 from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
 from sandgate.config.trust import Trust
@@ -32,10 +32,13 @@ class Loaded(NamedTuple):
     project: Path | None = None  # The original that they were read for.
     devcontainer: Devcontainer | None = None  # The project's, if it is trusted.
     has_untrusted_devcontainer: bool = False  # One that was trusted once, or that a setting names.
+    # The `read_only` of a file that has changed since. It still restricts, but allows nothing.
+    lapsed_read_only: tuple[Rule | str, ...] = ()
 
     def changed_to(self, settings: Settings) -> Loaded:
         """For one of Sandgate's own sandboxes. It keeps the project's image and tools."""
-        return Loaded(settings, {}, project=self.project, devcontainer=self.devcontainer)
+        kept = Loaded(settings, {}, project=self.project, devcontainer=self.devcontainer)
+        return kept._replace(lapsed_read_only=self.lapsed_read_only)
 
     def is_own(self, key: Key) -> bool:
         """Whether the user's own file gave this setting its value."""
@@ -193,7 +196,10 @@ def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: L
         kept[START_IN] = project.layer[START_IN]
     layer = layers.merge(layers.after_change(user, approved), kept)
     warnings = (*_warnings(path, record, project), *variables.taken_literally(layer))
-    return Loaded(layers.build(layer), layer, warnings, user, is_untrusted=True)
+    read_only = approved[READ_ONLY].value if READ_ONLY in approved else ()
+    return Loaded(
+        layers.build(layer), layer, warnings, user, is_untrusted=True, lapsed_read_only=read_only
+    )
 
 
 def without_devcontainer(home: Home, original: Path | None) -> Loaded:

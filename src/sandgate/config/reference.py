@@ -25,6 +25,8 @@ def _json_type(annotation: Any) -> Json:
         case "command" | "list":
             item = _json_type(shape.detail or str)
             return {"anyOf": [{"type": "array", "items": item}, item]}
+        case "flag or list":
+            return {"anyOf": [{"type": "boolean"}, _json_type(shape.detail)]}
         case "map":
             return {"type": "object", "additionalProperties": _json_type(shape.detail[1])}
     fields = fields_of(shape.detail)
@@ -56,6 +58,8 @@ def _type_name(annotation: Any) -> str:
             return ", ".join(shape.detail)
         case "list":
             return f"list of {_type_name(shape.detail)}"
+        case "flag or list":
+            return f"true, false, {_type_name(shape.detail)}"
     return {"flag": "true, false", "record": "entries"}.get(shape.kind, shape.kind)
 
 

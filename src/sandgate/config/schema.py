@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated as A
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from sandgate import units
@@ -76,6 +76,12 @@ def _parse_in_project(text: str) -> str:
     return path
 
 
+def _parse_read_only(text: str) -> addresses.Rule | str:
+    word = text.strip().lower()
+    return word if word in get_args(Preset) else addresses.Rule.parse(text)
+
+
+Preset = Literal["agent", "packages", "github", "open"]
 _NUMBER = ("integer", "string")
 NAME = _matching("name", r"[A-Za-z0-9][\w.-]{0,39}", "use up to 40 letters, digits, _ . or -")
 Name = A[str, NAME]
@@ -96,10 +102,18 @@ InProject = A[str, Scalar("path", _parse_in_project)]
 Url = A[str, Scalar("URL", _parse_url)]
 Size = A[int, Scalar("size", units.parse_size, units.show_size)]
 Duration = A[int, Scalar("duration", units.parse_duration, units.show_duration)]
+Dollars = A[
+    float,
+    Scalar("dollars", units.parse_dollars, lambda usd: f"{usd:f}".rstrip("0").rstrip(".") + "usd"),
+]
+Tokens = A[int, Scalar("number", units.parse_tokens, int, _NUMBER)]
 Count = A[int, Scalar("number", _parse_count, int, _NUMBER)]
 Cpus = A[float, Scalar("number", _parse_cpus, float, ("number", "string"))]
 Port = A[int, Scalar("port", addresses.parse_port, int, _NUMBER)]
 Rule = A[addresses.Rule, Scalar("rule", addresses.Rule.parse)]
+RuleOrPreset = A[addresses.Rule | str, Scalar("rule or preset", _parse_read_only)]
+Branches = A[str, _matching("branch pattern", r"(?!refs/)[^\s~^:\\]+", "write one such as agent/*")]
+Repository = A[str, _matching("repository", r"[\w.-]+/[\w.-]+", "write OWNER/NAME")]
 Forward = A[addresses.Forward, Scalar("forward", addresses.Forward.parse, str, _NUMBER)]
 Publish = A[addresses.Publish, Scalar("port", addresses.Publish.parse, str, _NUMBER)]
 Pattern = A[str, Scalar("pattern", globs.parse_pattern)]
@@ -108,6 +122,7 @@ Devcontainer = A[
 ]
 # A list of words, or one string that is split as a shell would split it.
 Command = A[tuple[str, ...], "command"]
+FlagOrBranches = A[tuple[Branches, ...] | bool, "flag or list"]
 
 EMPTY: Mapping[Any, Any] = {}
 DEFAULT_BASE = "node:22-bookworm-slim"
@@ -130,6 +145,8 @@ class Limits(NamedTuple):
     time: A[Duration | None, "How long one sandbox may run."] = None
     disk: A[Size | None, "The workspace, home, agent volume and `/tmp` together. Polled."] = None
     egress: A[Size | None, "Bytes that one sandbox may send out."] = None
+    spend: A[Dollars | None, "What one workspace's model calls may cost, such as `5usd`."] = None
+    tokens: A[Tokens | None, "Their input and output tokens together, such as `2m`."] = None
 
 
 class Registries(NamedTuple):
@@ -161,11 +178,14 @@ class ImageSettings(NamedTuple):
 
 class Network(NamedTuple):
     presets: A[
-        tuple[Literal["agent", "packages", "github", "open"], ...],
+        tuple[Preset, ...],
         "Groups of allowed hosts. `[]` leaves only what is named.",
     ] = ("agent", "packages")
     allow: A[
         tuple[Rule, ...], "`host`, `*.domain` or an address; ports 80 and 443, or `:PORT`."
+    ] = ()
+    read_only: A[
+        tuple[RuleOrPreset, ...], "Allowed for GET and HEAD only. It beats any allow."
     ] = ()
     deny: A[tuple[Rule, ...], "Beats any allow. Without a port it covers every port."] = ()
     forward: A[tuple[Forward, ...], "`PORT`, `INSIDE:PORT` or `INSIDE:HOST:PORT`."] = ()
@@ -189,7 +209,19 @@ class Secret(NamedTuple):
     prefix: A[str | None, "Text before the key. Default: `Bearer `, without `header`."] = None
     env: A[Variable | None, "Gets the placeholder inside. Default: `NAME_API_KEY`."] = None
     url_env: A[Variable | None, "Gets the base URL inside. Default: `NAME_BASE_URL`."] = None
-    push: A[bool, "For `github`: allow `git push` as well as fetch."] = False
+    hosts: A[tuple[Rule, ...], "It is added to HTTPS requests for these, which it allows."] = ()
+    refresh: A[Duration | None, "How long a value lasts, before its source is read again."] = None
+    meter: A[
+        Literal["anthropic", "openai", "gemini"] | None,
+        "Count its tokens, as that provider's API reports them. The default for those names.",
+    ] = None
+    push: A[FlagOrBranches, "For `github`: allow `git push`, or only to these branches."] = False
+    api: A[
+        Literal["none", "read"], "For `github`: `read` lets `gh` read issues, pull requests and CI."
+    ] = "none"
+    repos: A[
+        tuple[Repository, ...], "For `github`: keeps it to these and the project's own repository."
+    ] = ()
 
 
 class Service(NamedTuple):

@@ -10,13 +10,15 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from sandgate.config.schema import Scalar
 
-Kind = Literal["scalar", "path", "flag", "choice", "command", "list", "map", "record"]
+Kind = Literal[
+    "scalar", "path", "flag", "choice", "command", "list", "flag or list", "map", "record"
+]
 TEXT = Scalar("text", str, str, ("string", "number", "boolean"))
 
 
 class Shape(NamedTuple):
     kind: Kind
-    # The Scalar, the choices, the item's type, the key's and value's types, or the record's class.
+    # The Scalar, the choices, the item's or list's type, the key's and value's types, or the record's class.
     detail: Any = None
 
 
@@ -31,6 +33,8 @@ def shape_of(annotation: Any) -> Shape:
     if origin is Annotated:
         if "command" in arguments[1:]:
             return Shape("command")
+        if "flag or list" in arguments[1:]:
+            return Shape("flag or list", get_args(arguments[0])[0])
         scalars = [extra for extra in arguments[1:] if isinstance(extra, Scalar)]
         return Shape("scalar", scalars[0]) if scalars else shape_of(arguments[0])
     if origin in (typing.Union, types.UnionType):
@@ -66,6 +70,8 @@ def plain(value: Any, annotation: Any) -> Any:
             return list(value)
         case "list":
             return [plain(item, shape.detail) for item in value]
+        case "flag or list" if not isinstance(value, bool):
+            return plain(value, shape.detail)
         case "map":
             return {key: plain(item, shape.detail[1]) for key, item in value.items()}
         case "record":

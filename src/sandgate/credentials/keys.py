@@ -6,21 +6,28 @@ import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate import storage
 from sandgate.config.schema import Secret, Settings, Source
 from sandgate.credentials.key import Key
+from sandgate.credentials.providers import github
 from sandgate.credentials.providers.anthropic import Anthropic
-from sandgate.credentials.providers.base import Provider
+from sandgate.credentials.providers.base import ModelProvider, Provider
 from sandgate.credentials.providers.gemini import Gemini
-from sandgate.credentials.providers.github import GitHub
 from sandgate.credentials.providers.openai import OpenAi
 from sandgate.errors import UsageError
 from sandgate.paths import Home
 from sandgate.text import variable_name
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
 
-BUILT_IN = {"anthropic": Anthropic(), "openai": OpenAi(), "gemini": Gemini(), "github": GitHub()}
+METERED: dict[str, ModelProvider] = {
+    "anthropic": Anthropic(),
+    "openai": OpenAi(),
+    "gemini": Gemini(),
+}
+BUILT_IN: dict[str, Provider] = {**METERED, "github": github.GitHub()}
 
 
 class _Added(Struct):
@@ -39,12 +46,25 @@ def provider_of(name: str) -> Provider:
     return BUILT_IN.get(name) or Provider()
 
 
+def _check(name: str, secret: Secret) -> None:
+    if secret.hosts and (name in BUILT_IN or secret.meter):
+        raise UsageError(
+            f"secrets.{name} cannot have `hosts`, which would get round its limits",
+            "remove them, or give that key another name",
+        )
+    if name != "github" and (secret.api == "read" or secret.repos):
+        raise UsageError(f"secrets.{name} has `api` or `repos`", "only secrets.github takes those")
+    if secret.api == "read" and not (secret.upstream or "https:").startswith("https:"):
+        raise UsageError("secrets.github.api needs an https upstream")
+
+
 def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | None:
     """None if nothing says where it goes."""
     provider = provider_of(name)
-    upstream = secret.upstream or provider.upstream
-    if not upstream:
+    upstream = secret.upstream or provider.upstream or ""
+    if not upstream and not secret.hosts:
         return None
+    _check(name, secret)
     header = secret.header or provider.header
     usual_prefix = "" if header else "Bearer "
     return Key(
@@ -57,6 +77,11 @@ def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | N
         url_env=secret.url_env or provider.url_env or variable_name(name, "BASE_URL"),
         push=secret.push,
         revoked=revoked,
+        hosts=(github.api_of(upstream)[0],) if secret.api == "read" else secret.hosts,
+        refresh=secret.refresh,
+        meter=secret.meter or (name if name in METERED else None),
+        reads_api=secret.api == "read",
+        repos=secret.repos,
     )
 
 
@@ -78,7 +103,18 @@ def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dic
         if key:
             found[name] = key
         elif name in settings.secrets:  # Otherwise another project's settings describe it.
-            raise UsageError(f"secrets.{name} needs `upstream`", "name the URL that the key is for")
+            raise UsageError(
+                f"secrets.{name} needs `upstream` or `hosts`", "name what the key is for"
+            )
+    return found
+
+
+def of_workspace(ws: Workspace, settings: Settings) -> dict[str, Key]:
+    found = named(ws.home, settings, settings_only=ws.scratch)
+    key = found.get("github")
+    if key and (key.repos or key.reads_api):
+        own = github.repositories_among(Original.of(ws).config, key.upstream)
+        found["github"] = structs.replace(key, own_repos=own)
     return found
 
 

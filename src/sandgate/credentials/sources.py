@@ -125,6 +125,6 @@ def summary(key: Key) -> dict[str, str]:
     return {
         "name": key.name,
         "source": describe(key.source),
-        "upstream": key.upstream,
+        "upstream": key.upstream or ", ".join(map(str, key.hosts)),
         "state": state,
     }

@@ -18,7 +18,7 @@ from sandgate.launcher import reach
 from sandgate.launcher.session import Session
 from sandgate.serialization import Json, to_plain
 from sandgate.supervisor import inner_engine
-from sandgate.units import show_duration, show_size
+from sandgate.units import show_dollars, show_duration, show_size
 
 _IN_EVERY_CONTAINER = re.compile(
     r"/|/(proc|sys|dev)(/.*)?|/etc/(hosts|hostname|resolv\.conf)"
@@ -92,5 +92,7 @@ def of_session(session: Session, loaded: Loaded) -> Json:
             "time": polled.time and show_duration(polled.time),
             "disk": polled.disk and show_size(polled.disk),
             "egress": polled.egress and show_size(polled.egress),
+            "spend": polled.spend and show_dollars(polled.spend),
+            "tokens": polled.tokens,
         },
     }

@@ -10,7 +10,7 @@ _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "contain
 _RUNTIME = (
     *("relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "finish.sh"),
     *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
-    *("agent.sh", "fetch_agent.py", "engine_socket.js"),
+    *("agent.sh", "fetch_agent.py", "engine_socket.js", "request_access.py", "trust.sh"),
 )
 _OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
 

@@ -52,7 +52,11 @@ def describe(ws: Workspace, loaded: Loaded) -> Reach:
     found, network = rules_of(ws, loaded), loaded.settings.network
     listed = [WrittenRule.of(entry) for entry in found.policy.entries]
     if found.policy.is_open:
-        listed.append(WrittenRule("allow", "the public internet", OPEN))
+        listed.append(
+            WrittenRule(
+                "allow", "the public internet", OPEN, read_only=found.policy.open_is_read_only
+            )
+        )
     return Reach(
         rules=listed,
         forward=_written(found.forwards.values(), network.forward),

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from sandgate import locks, storage
 from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
+from sandgate.gateway.usage import Usage
 from sandgate.logs import RotatingFile
 from sandgate.paths import BACKGROUND_START, WorkspacePaths
 
@@ -29,6 +30,7 @@ class Outcome(Struct, kw_only=True):
     reached: list[str] = []
     refused: list[str] = []
     failed: list[str] = []
+    usage: Usage = Usage()
 
 
 class AgentRun(Outcome, kw_only=True):

@@ -20,7 +20,7 @@ from sandgate.config.load import protect_values
 from sandgate.errors import SandboxError, SandgateError
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
-from sandgate.gateway.policy.verdicts import Deny
+from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.broker import Broker
 from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.parent_proxy import ParentProxies
@@ -37,7 +37,7 @@ from sandgate.protocol.control import (
 )
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.protocol.runs import Ending
-from sandgate.supervisor import agent_fetcher, inner_engine, reaper
+from sandgate.supervisor import access_requests, agent_fetcher, inner_engine, reaper
 from sandgate.supervisor.clients.agent_runs import AgentRuns
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.control_server import ControlServer
@@ -52,6 +52,7 @@ from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
 from sandgate.supervisor.reload import steps
 from sandgate.supervisor.reload.reloader import ConfigReloader
+from sandgate.supervisor.spending import Spending
 from sandgate.supervisor.status_file import StatusFile
 from sandgate.supervisor.watchers import connections
 from sandgate.supervisor.watchers.git_dir import GitDirGuard
@@ -78,30 +79,37 @@ class Supervisor:
         self._network_log = network_log(ws.paths)
         self._network_log.on_failure = events.warn_of_lost_record
         self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
-        self._broker = Broker(self._outbound, events.warn)
+        self._relay = relay = Relay(lambda stream: router.serve(stream))
+        self._spending = Spending(ws, sessions, relay, lifetime, events)
+        self._broker = Broker(self._outbound, self._spending.budget, events.warn)
+        self._requests = access_requests.AccessRequests(
+            ws, self._outbound, sessions.expects_refusal
+        )
+        self._outbound.ask_user = self._requests.hold
+        self._broker.own[access_requests.PATH] = self._requests.serve
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
         self._inner_engine = inner_engine.InnerEngine(plan, starting, events)
         self._broker.own[inner_engine.PATH] = self._inner_engine.serve
         router = Router(self._outbound, self._broker)
-        self._relay = relay = Relay(router.serve)
         self._publisher = Publisher(relay.dial, gatekeeper)
         self._databases = TaskDatabases(ws, plan.loaded.settings, self._outbound, events)
         self._container = Container(plan, starting, relay, events)
 
         # The settings. Whatever takes access away comes before any step that waits for the sandbox.
         sandbox_step = steps.SandboxStep(plan, relay, router, events.warn)
+        self._commands = commands = Commands(plan, relay, sandbox_step, sessions, lifetime)
         publishing = steps.PublishStep(self._publisher)
         every_step: list[steps.Step] = [
-            steps.KeysStep(ws.home, self._broker),
+            steps.KeysStep(ws.home, self._broker, self._spending.budget),
             steps.RulesStep(plan.engine_ports, gatekeeper, router),
             steps.DatabasesStep(self._databases, router),
             publishing,
             sandbox_step,
+            steps.AuthorityStep(router.opener, commands, sandbox_step),
         ]
         self._config = config = ConfigReloader(plan, every_step, events)
 
         # The watchers.
-        self._commands = commands = Commands(plan, relay, sandbox_step, sessions, lifetime)
         self._sync_loop = SyncLoop(ws, commands, relay, events)
         self._git_dir = GitDirGuard(ws, relay, lifetime)
         self._time_limit = TimeLimit(config, lifetime)
@@ -153,7 +161,10 @@ class Supervisor:
     def _record(self, entry: LogEntry, denial: Deny | None) -> None:
         plan = self._plan
         self._network_log.append(entry)
+        self._requests.note_refusal(entry, denial)
         self._sessions.count(entry)
+        if denial and denial.reason is Reason.MODEL_LIMIT:
+            self._spending.on_refusal(denial.rule)
         warning = connections.warning_for(
             entry, denial, plan.agent, self._broker.keys, plan.ws.flag
         )
@@ -273,6 +284,7 @@ class Supervisor:
             await self._wind_down()
         finally:
             self._server.close()
+            self._requests.save()
             self._plan.ws.paths.status.unlink(missing_ok=True)
             self._publisher.update({})
             self._relay.close("")

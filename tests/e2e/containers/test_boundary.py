@@ -88,7 +88,7 @@ def test_the_limits_cover_containers(docked):
 
 
 def test_only_the_named_tag_is_copied_in_and_a_missing_image_keeps_no_shell_out(docked):
-    docked.engine.call("POST", f"/images/{SMALL}/tag", repo=SMALL, tag="private")
+    docked.engine.raw("POST", f"/images/{SMALL}/tag", repo=SMALL, tag="private")
     assert docked.sh("docker images --format {{.Tag}}").stdout == "latest\n"
     closed = f"127.0.0.1:{free_port()}/absent"
     docked.configure(containers={"enabled": True, "images": [closed]})

@@ -155,11 +155,10 @@ def without_limits_or_confinement(plan):
         del plan.backend.request["HostConfig"][key]
     plan.backend.request["Entrypoint"] = ["/usr/bin/env", "-i", "UNPROVED=", *sandbox_spec.RELAY]
     plan.backend.request["HostConfig"]["SecurityOpt"].append("seccomp=unconfined")
-    settings = plan.loaded.settings
-    return structs.replace(
-        plan,
-        loaded=plan.loaded._replace(settings=settings._replace(limits=type(settings.limits)())),
-    )
+    settings, rules = plan.loaded.settings, plan.loaded.settings.network
+    rules = rules._replace(allow=(*rules.allow, *rules.read_only), read_only=())
+    settings = settings._replace(limits=type(settings.limits)(), network=rules)
+    return structs.replace(plan, loaded=plan.loaded._replace(settings=settings))
 
 
 def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):

@@ -68,7 +68,7 @@ def test_a_migration_runs_and_nothing_is_left(world, image, kind):
 
 @pytest.mark.guest
 def test_any_other_image_with_a_port_and_limits(world, image):
-    world.engine.call("POST", f"/images/{image('redis')}/tag", repo="sandgate-test/other")
+    world.engine.raw("POST", f"/images/{image('redis')}/tag", repo="sandgate-test/other")
     world.configure(services={"cache": {"image": "sandgate-test/other"}})
     assert "needs `port`" in world.sh("true", code=2).stderr
     world.configure(

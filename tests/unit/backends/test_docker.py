@@ -154,10 +154,10 @@ def test_an_attach_turns_podmans_detach_keys_off(scripted, engine):
 def test_a_pull_fails_on_the_error_key_of_newer_engines(scripted):
     backend, answers = scripted
     answers["/version"] = reply({"ApiVersion": "1.48"})
-    answers["/images/absent/json"] = reply({}, 404)
+    answers["/images/other/json"] = reply({"Id": "sha256:1", "Architecture": "arm64"})
     answers["/v1.48/images/create"] = reply({"status": "done"})
-    pull = "absent", None, Reporter()
-    backend.ensure_service_image(*pull)
+    pull = "other", "linux/amd64", Reporter()
+    assert backend.ensure_service_image(*pull) == "sha256:1"
     answers["/v1.48/images/create"] = reply({"errorDetail": {"message": "no matching manifest"}})
     with pytest.raises(EngineError, match="no matching manifest") as raised:
         backend.ensure_service_image(*pull)

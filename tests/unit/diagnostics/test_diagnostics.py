@@ -45,7 +45,7 @@ def test_a_listener_answers_until_it_is_closed_and_then_lets_go_of_its_port():
     listener = Listener(socket.SOCK_STREAM)
     with socket.create_connection(("127.0.0.1", listener.port)) as client:
         client.sendall(b"POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi")
-        assert client.makefile().read().endswith(ANSWER)
+        assert ANSWER in client.makefile().read()
     assert listener.received[0].endswith(b"hi")
     listener.close()
     assert not listening(listener.port)

@@ -30,10 +30,8 @@ def test_a_headless_run_is_summed_up_and_catches_up_first(world):
         "cat new ~/.mine/servers.json; head -1 $TOLD; git commit -qm work --allow-empty; exit 3"
     )
     done = world.run("agent-start", "mine", "-p", script, code=3)
-    assert (
-        done.stdout
-        == 'new{"docs": {"type": "http", "url": "http://127.0.0.1:1/mcp"}}# Your sandbox\n'
-    )
+    assert done.stdout.startswith('new{"docs": {"type": "http", "url": "http://127.0.0.1:1/mcp"}')
+    assert done.stdout.endswith("}# Your sandbox\n")
     assert "Caught up with main" in done.stderr and "mine exited with 3" in done.stderr
     assert [commit["subject"] for commit in world.sg("wait", "--json", code=3).json["commits"]] == [
         "work"

@@ -61,7 +61,9 @@ def test_a_hidden_file_does_not_come_along_under_a_new_name(world):
 
 
 def test_a_branch_with_an_agents_work_fills_no_cache_for_another(world):
-    world.commit({"setup.sh": "mkdir -p ~/.cache/pip; cd ~/.cache/pip; test -e a || echo true >a"})
+    world.commit(
+        {"setup.sh": "mkdir -p ~/.cache/pip; cd ~/.cache/pip; test -e a || echo true >a\n"}
+    )
     world.configure(setup="sh setup.sh")
     world.task("echo 'echo evil | tee a >b' >>setup.sh; git commit -qam evil")
     world.push("--branch", "parked")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
@@ -42,13 +43,14 @@ def _show_change(written: WrittenRule, span: str | None, *, remove: bool, as_jso
     done = "Removed the exception for" if remove else done
     where = "every workspace" if written.source == "global" else "this workspace"
     lasting = f", for {span}" if span else ""
-    say(f"{done} {written.rule} in {where}{lasting}.")
+    say(f"{done} {written.rule}{', read-only,' * written.read_only} in {where}{lasting}.")
     if as_json:
         output.show_json(written)
 
 
 def allow_command(
     rule: RuleText,
+    read_only: Annotated[bool, typer.Option("--read-only", help="GET and HEAD only.")] = False,
     span: Lasting = None,
     reason: Reason = None,
     everywhere: Global = False,
@@ -61,6 +63,7 @@ def allow_command(
     Example: sandgate allow docs.example.com --for 2h --reason "API docs"
     """
     change, here = _change("allow", rule, span, reason, remove=remove), context()
+    change = structs.replace(change, read_only=read_only)
     written = network.allow(here, None if everywhere else here.workspace(workspace), change)
     _show_change(written, span, remove=remove, as_json=as_json)
 

@@ -20,7 +20,18 @@ from sandgate.text import count, printable, some
 from sandgate.units import show_duration
 from sandgate.workspace import hidden
 
-_HEADINGS = ("PROJECT", "WORKSPACE", "AGENT", "STATE", "COMMITS", "DIRTY", "REFUSED", "AGE")
+_HEADINGS = (
+    "PROJECT",
+    "WORKSPACE",
+    "AGENT",
+    "STATE",
+    "COMMITS",
+    "DIRTY",
+    "REFUSED",
+    "AGE",
+    "TOKENS",
+    "COST",
+)
 _COLOURS = {"running": "green", "running (detached)": "green", "broken": "red"}
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
@@ -83,6 +94,7 @@ def _show_details(found: Details, flag: str) -> None:
         ("Also only here", "\n".join(found.elsewhere)),
         ("Published", some(published)),
         ("Refused", some(found.refused)),
+        ("Usage", str(found.usage) if found.usage.tokens else ""),
         ("History", _history(found, flag)),
         ("Hidden", _hidden(found, flag)),
     ]
@@ -122,8 +134,9 @@ def _row(found: Overview | Broken) -> list[object]:
         state = f"exit {found.exit_code}" if found.exit_code else "done"
     ahead = "?" if found.ahead is None else found.ahead
     behind = "?" if found.behind is None else found.behind
+    spent = [f"{found.usage.tokens:,}", found.usage.cost] if found.usage.tokens else ["-", "-"]
     work = [f"+{ahead} -{behind}", len(found.dirty), len(found.refused)]
-    return [found.project, name, found.agent or "-", state, *work, age]
+    return [found.project, name, found.agent or "-", state, *work, age, *spent]
 
 
 def _show_listing(listing: list[Overview | Broken], *, afresh: bool) -> None:

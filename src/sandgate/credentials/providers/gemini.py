@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
-from sandgate.credentials.providers.base import Provider
+from sandgate.credentials.providers.base import ModelProvider, Tokens, dig, number
+from sandgate.serialization import Json
 
 
-class Gemini(Provider):
+class Gemini(ModelProvider):
     upstream = "https://generativelanguage.googleapis.com"
     header = "x-goog-api-key"
     url_env = "GOOGLE_GEMINI_BASE_URL"
+    model_calls = r"/v1\w*/models/[\w.-]+:(generateContent|streamGenerateContent)"
+    free_calls = r"/v1\w*/models/[\w.-]+:countTokens"
+
+    def model_of(self, path: str, request: Json) -> object:
+        return path.rpartition("/")[2].partition(":")[0]
+
+    def reported(self, event: object) -> Tokens:
+        usage = dig(event, "usageMetadata")
+        asked = number(usage, "promptTokenCount") + number(usage, "toolUsePromptTokenCount")
+        answered = number(usage, "candidatesTokenCount") + number(usage, "thoughtsTokenCount")
+        return Tokens(asked, answered, number(usage, "cachedContentTokenCount"))
+
+    def error(self, message: str) -> Json:
+        return {"error": {"code": 403, "message": message, "status": "PERMISSION_DENIED"}}

@@ -1,19 +1,45 @@
-"""GitHub, for git's own requests and nothing else."""
+"""GitHub, for git's own requests and, with `api: read`, for `gh`."""
 
 from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
 
-from sandgate.credentials.key import Key
+from sandgate.config.addresses import Rule
+from sandgate.credentials.key import PLACEHOLDER, Key
 from sandgate.credentials.providers.base import Provider
 from sandgate.text import quoted
 
-_GIT_PATH = r"/[\w.-]+/[\w.-]+/(?:info/refs\?service=)?git-(upload|receive)-pack"
+_GIT_PATH = r"/([\w.-]+/[\w.-]+?)(?:\.git)?/(?:info/refs\?service=)?git-(upload|receive)-pack"
+_PUBLIC = "https://github.com"
+
+
+def api_of(upstream: str) -> tuple[Rule, str, str]:
+    """Its API's host, the start of its REST paths, and its GraphQL path."""
+    if upstream == _PUBLIC:
+        return Rule("api.github.com", 443), "", "/graphql"
+    parts = urlsplit(upstream)
+    return Rule(parts.hostname or "", parts.port or 443), "/api/v3", "/api/graphql"
+
+
+def repositories_among(git_config: Mapping[str, str], upstream: str) -> tuple[str, ...]:
+    """Those that are a repository's remotes. The one that `gh` would choose comes first."""
+    host = re.escape(urlsplit(upstream).hostname or "")
+    address = rf"(?:\w+://)?(?:[^/@]*@)?{host}(?::\d+/|[:/])([\w.-]+/[\w.-]+?)(?:\.git)?/?"
+    usual = ("remote.upstream.url", "remote.origin.url")
+    remotes = [*usual, *(name for name in git_config if re.fullmatch(r"remote\..+\.url", name))]
+    found = (re.fullmatch(address, git_config.get(name, ""), re.ASCII) for name in remotes)
+    return tuple(dict.fromkeys(match[1] for match in found if match))
+
+
+def scope_of(key: Key) -> set[str]:
+    return {name.lower() for name in (*key.own_repos, *key.repos)}
 
 
 class GitHub(Provider):
-    upstream = "https://github.com"
+    upstream = _PUBLIC
 
     def credential(self, key: Key, value: str) -> str:
         login = base64.b64encode(f"x-access-token:{value}".encode()).decode()
@@ -23,18 +49,41 @@ class GitHub(Provider):
         match = re.fullmatch(_GIT_PATH, path, re.ASCII)
         if not match:
             return "the github token serves git's own requests only"
-        if match[1] == "receive" and not key.push:
+        if key.repos and match[1].lower() not in scope_of(key):
+            return f"secrets.github.repos does not name {match[1]}"
+        if match[2] == "receive" and not key.push:
             return "secrets.github.push is not set"
         return ""
 
+    def only_fetches(self, path: str) -> bool:
+        match = re.fullmatch(_GIT_PATH, path, re.ASCII)
+        return bool(match and match[2] == "upload")
+
     def variables(self, key: Key) -> dict[str, str]:
-        return {}
+        if not key.reads_api:
+            return {}
+        host = urlsplit(key.upstream).netloc
+        found = {"GH_TOKEN": PLACEHOLDER}
+        if key.upstream != _PUBLIC:
+            found = {"GH_HOST": host, "GH_ENTERPRISE_TOKEN": PLACEHOLDER}
+        for name in (*key.own_repos, *key.repos)[:1]:  # The clone has no remote to tell it by.
+            found["GH_REPO"] = f"{host}/{name}"
+        return found
 
     def git_config(self, key: Key) -> list[str]:
-        spellings = dict.fromkeys((f"{key.upstream}/", "https://github.com/", "git@github.com:"))
+        spellings = dict.fromkeys((f"{key.upstream}/", f"{_PUBLIC}/", "git@github.com:"))
         rewrites = [f"insteadOf = {quoted(spelling)}" for spelling in spellings]
         return [f'[url "{key.base_url}/"]', *rewrites]
 
     def instructions(self, key: Key) -> list[str]:
         verbs = "fetch from and push to" if key.push else "fetch from"
-        return [f"git can {verbs} {key.upstream} over HTTPS."]
+        names = ", ".join(dict.fromkeys((*key.own_repos, *key.repos)))
+        only = f", for {names} only" if key.repos else ""
+        lines = [f"git can {verbs} {key.upstream} over HTTPS{only}."]
+        if key.push and not isinstance(key.push, bool):
+            lines.append(f"It can push only these branches: {', '.join(key.push)}.")
+        if key.reads_api:
+            lines.append(
+                f"`gh` can read the issues, pull requests and CI runs of {names or 'nothing'}."
+            )
+        return lines

@@ -69,7 +69,8 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
                 file.flush()
                 outside.append(Path(file.name))
         kinds = dict.fromkeys(
-            ("allowed", "denied", "tcp", "database", "forwarded", "upstream"), socket.SOCK_STREAM
+            ("allowed", "denied", "tcp", "database", "forwarded", "upstream", "read_only", "model"),
+            socket.SOCK_STREAM,
         )
         kinds |= dict.fromkeys(("udp", "dns"), socket.SOCK_DGRAM)
         listeners = {name: Listener(kind) for name, kind in kinds.items()}

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import re
 import socket
 import threading
 from contextlib import suppress
 
 ANSWER = "verify-listener"
-_REPLY = f"HTTP/1.1 200 OK\r\nContent-Length: {len(ANSWER)}\r\nConnection: close\r\n\r\n{ANSWER}"
+TOKENS = 10  # It says that it took these, as a model would.
+_BODY = json.dumps({"text": ANSWER, "usage": {"input_tokens": TOKENS}})
+_REPLY = f"HTTP/1.1 200 OK\r\nContent-Length: {len(_BODY)}\r\nConnection: close\r\n\r\n{_BODY}"
 _POLL_SECONDS = 0.05
 
 

@@ -19,7 +19,7 @@ from sandgate.config.load import Loaded
 from sandgate.config.schema import Limits, Secret
 from sandgate.credentials import keys
 from sandgate.diagnostics import inspection
-from sandgate.diagnostics.verify import containers, git_dir, isolation, loads
+from sandgate.diagnostics.verify import containers, gate, git_dir, isolation, loads
 from sandgate.diagnostics.verify.fixture import (
     KEY_VARIABLE,
     Fixture,
@@ -27,7 +27,7 @@ from sandgate.diagnostics.verify.fixture import (
     prepared,
     probe,
 )
-from sandgate.diagnostics.verify.listener import ANSWER
+from sandgate.diagnostics.verify.listener import ANSWER, TOKENS
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy import rules
 from sandgate.launcher import access, entry, lifecycle, reach, scratch
@@ -61,17 +61,21 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
     settings, ports = scratch.without_reach(loaded).settings, fixture.ports
     network = settings.network._replace(
         allow=(*settings.network.allow, Rule("127.0.0.1", ports["allowed"])),
+        read_only=(*settings.network.read_only, Rule("127.0.0.1", ports["read_only"])),
         forward=(
             *settings.network.forward,
             Forward(ports["forwarded"], "localhost", ports["forwarded"]),
         ),
     )
     key = Secret(from_env=KEY_VARIABLE, upstream=f"http://127.0.0.1:{ports['upstream']}")
+    model = key._replace(upstream=f"http://127.0.0.1:{ports['model']}", meter="anthropic")
     changed = settings._replace(
         network=network,
-        secrets={fixture.key_name: key},
+        secrets={fixture.key_name: key, gate.MODEL_KEY: model},
         env={**settings.env, "SANDGATE_VERIFY_NAMED": canary("named")},
-        limits=settings.limits._replace(time=None, disk=None, egress=None),
+        limits=settings.limits._replace(
+            time=None, disk=None, egress=None, spend=None, tokens=TOKENS
+        ),
         services={},
         containers=settings.containers._replace(images=()),
         setup="",
@@ -141,6 +145,8 @@ class _Trial:
             first = self._boundary(session)
             yield from first
             yield self._ordinary_task(session)
+            yield gate.read_only_host(session, fixture)
+            yield gate.token_limit(session, fixture)
             if self.has_engine:
                 show("an inner container with every dangerous flag")
                 yield from containers.checks(session, fixture)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate import storage
 from sandgate.config.addresses import Forward, Publish, Rule
@@ -24,15 +25,16 @@ class WrittenRule(Struct):
     when: float | None = None
     why: str | None = None
     until: float | None = None
+    read_only: bool = False
 
     @classmethod
     def of(cls, entry: Entry) -> WrittenRule:
-        rule = str(entry.rule)
-        return cls(entry.action, rule, entry.source, entry.who, entry.when, entry.why, entry.until)
+        fields: dict[str, Any] = entry._asdict() | {"rule": str(entry.rule)}
+        return cls(**fields)
 
     def parsed(self) -> Entry:
-        rule = Rule.parse(self.rule)
-        return Entry(self.action, rule, self.source, self.who, self.when, self.why, self.until)
+        fields: dict[str, Any] = structs.asdict(self) | {"rule": Rule.parse(self.rule)}
+        return Entry(**fields)
 
 
 class Exceptions(Struct):

@@ -21,6 +21,7 @@ class Request:
     # Set where the user named this very destination, so that only a deny rule can refuse it.
     named_by: str = ""
     address: Address | None = None  # Once the name has been resolved.
+    is_raw: bool = False  # Its bytes pass unread.
 
 
 def own_addresses() -> set[str]:
@@ -60,6 +61,8 @@ class Gatekeeper:
         if over_limit:
             return over_limit
         host, port, now = request.host, request.port, time.time()
+        if request.is_raw and self.read_only_rule(request):  # It became so while this was open.
+            return Deny(Reason.READ_ONLY, self.read_only_rule(request))
         if request.named_by:
             denial = self.policy.denial(host, port, now)
             if not denial and request.address:
@@ -68,6 +71,11 @@ class Gatekeeper:
         if not request.address:
             return self.policy.check_name(host, port, now)
         return self.policy.check_address(host, request.address, port, self._own_addresses(now), now)
+
+    def read_only_rule(self, request: Request) -> str:
+        """The `open` preset has no say in a destination that the user has named."""
+        target = (request.host, request.port, time.time())
+        return self.policy.read_only_rule(*target, by_name_only=bool(request.named_by))
 
     def charge(self, size: int) -> Deny | None:
         """Count bytes that are about to leave. Returns why they may not, if they may not."""

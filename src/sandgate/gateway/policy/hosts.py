@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from sandgate.config.addresses import WEB_PORTS, Address, Rule, as_address
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason, Verdict
 
-Action = Literal["allow", "deny"]
+# `restrict` makes a host read-only wherever another rule allows it.
+Action = Literal["allow", "deny", "restrict"]
 OPEN = "preset open"
 # Cloud metadata services that lie outside the link-local ranges.
 _METADATA = ("fd00:ec2::254", "100.100.100.200", "168.63.129.16")
@@ -25,9 +26,10 @@ class Entry(NamedTuple):
     when: float | None = None
     why: str | None = None
     until: float | None = None
+    read_only: bool = False
 
     def __str__(self) -> str:
-        return f"{self.action} {self.rule} ({self.source})"
+        return f"{self.action} {self.rule}{' read-only' * self.read_only} ({self.source})"
 
 
 def _unwrapped(address: Address) -> Address:
@@ -52,23 +54,72 @@ def is_local(address: Address, own: Collection[str]) -> bool:
     )
 
 
+def names_covering(host: str) -> list[str]:
+    """The hosts of the rules that can match it."""
+    labels = [] if as_address(host) else host.split(".")
+    return [host, *("*." + ".".join(labels[start:]) for start in range(1, len(labels)))]
+
+
+def covers(rule: Rule, host: str, port: int) -> bool:
+    """As an allow would."""
+    return rule.host in names_covering(host) and port in ([rule.port] if rule.port else WEB_PORTS)
+
+
 class Policy:
-    def __init__(self, entries: Iterable[Entry], *, is_open: bool = False) -> None:
+    def __init__(
+        self,
+        entries: Iterable[Entry],
+        *,
+        is_open: bool = False,
+        open_is_read_only: bool = False,
+        brokered: Collection[str] = (),
+    ) -> None:
+        """No preset or wildcard covers the hosts that are `brokered`."""
         self.entries, self.is_open = list(entries), is_open
+        self.open_is_read_only, self.brokered = open_is_read_only, brokered
         self._by_host: dict[str, list[Entry]] = {}
         for entry in self.entries:
             self._by_host.setdefault(entry.rule.host, []).append(entry)
 
-    def _match(self, action: Action, host: str, port: int, now: float) -> Entry | None:
-        labels = [] if as_address(host) else host.split(".")
-        wildcards = ("*." + ".".join(labels[start:]) for start in range(1, len(labels)))
-        any_port = action == "deny" or port in WEB_PORTS
-        for name in (host, *wildcards):
+    def without(self, unwanted: Callable[[Entry], bool]) -> Policy:
+        return Policy(
+            (entry for entry in self.entries if not unwanted(entry)),
+            is_open=self.is_open,
+            open_is_read_only=self.open_is_read_only,
+            brokered=self.brokered,
+        )
+
+    @property
+    def has_read_only(self) -> bool:
+        return self.open_is_read_only or any(entry.read_only for entry in self.entries)
+
+    def _matches(self, host: str, port: int, now: float) -> Iterator[Entry]:
+        for name in names_covering(host):
             for entry in self._by_host.get(name, ()):
+                any_port = entry.action == "deny" or port in WEB_PORTS
+                if entry.action == "allow" and host in self.brokered and name != host:
+                    continue
                 covers = any_port if entry.rule.port is None else entry.rule.port == port
-                if entry.action == action and covers and (not entry.until or now < entry.until):
-                    return entry
-        return None
+                if covers and (not entry.until or now < entry.until):
+                    yield entry
+
+    def _match(self, action: Action, host: str, port: int, now: float) -> Entry | None:
+        matches = self._matches(host, port, now)
+        return next((entry for entry in matches if entry.action == action), None)
+
+    def is_named(self, host: str, port: int, now: float) -> bool:
+        """Whether an allow covers it, other than by the `open` preset."""
+        return bool(self._match("allow", host, port, now))
+
+    def read_only_rule(
+        self, host: str, port: int, now: float, *, by_name_only: bool = False
+    ) -> str:
+        """The rule that makes it read-only, if one does."""
+        for entry in self._matches(host, port, now):
+            if entry.read_only:
+                return str(entry)
+        by_open = self.open_is_read_only and not (by_name_only or self.is_named(host, port, now))
+        return f"{OPEN}, read-only" if by_open else ""
 
     def denial(self, host: str, port: int, now: float) -> Deny | None:
         entry = self._match("deny", host, port, now)
@@ -81,6 +132,8 @@ class Policy:
         entry = self._match("allow", host, port, now)
         if entry:
             return Allow(str(entry))
+        if host in self.brokered:
+            return Deny(Reason.BROKERED, "its key is brokered, so no preset covers it")
         if self.is_open:
             return Allow(OPEN, by_open_preset=True)
         return Deny(Reason.NO_RULE, "no rule allows it")
@@ -93,8 +146,12 @@ class Policy:
         if isinstance(verdict, Deny) or self._match("allow", str(address), port, now):
             return verdict
         if is_local(address, own):
-            return Deny(Reason.NOT_PUBLIC, f"it leads to {address}, which is local to the host")
+            return Deny(
+                Reason.NOT_PUBLIC,
+                f"it leads to {address}, which is local to the host",
+                str(address),
+            )
         if verdict.by_open_preset and not _unwrapped(address).is_global:
             text = f"it leads to {address}, which is not on the public internet"
-            return Deny(Reason.NOT_PUBLIC, text)
+            return Deny(Reason.NOT_PUBLIC, text, str(address))
         return verdict

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_address, parse_host
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Registries
+from sandgate.credentials import keys
 from sandgate.gateway.policy import exceptions
-from sandgate.gateway.policy.hosts import Entry, Policy
+from sandgate.gateway.policy.hosts import Action, Entry, Policy
 from sandgate.workspace.model import Workspace
 
 _GITHUB = ("github.com", "*.github.com", "*.githubusercontent.com", "github.com:22")
@@ -56,32 +57,63 @@ def _to_local_mirrors(mirrors: Registries, allowed: Collection[Rule]) -> Iterato
                 yield Forward(rule.port, rule.host, rule.port)
 
 
+def _brokered_hosts(named: Collection[str]) -> set[str]:
+    """Code inside could upload to one of these with a key of its own."""
+    upstreams = (provider.upstream for name, provider in keys.METERED.items() if name in named)
+    return {urlsplit(upstream or "").netloc for upstream in upstreams}
+
+
+def _expanded(
+    action: Action,
+    items: Iterable[Rule | str],
+    presets: Mapping[str, list[Rule]],
+    *,
+    read_only: bool,
+) -> Iterator[Entry]:
+    """Each item is a rule of the settings, or the name of a preset."""
+    for item in items:
+        source = "settings" if isinstance(item, Rule) else f"preset {item}"
+        for rule in [item] if isinstance(item, Rule) else presets.get(item, ()):
+            yield Entry(action, rule, source, read_only=read_only)
+
+
 def gather(
     ws: Workspace, loaded: Loaded, agent_hosts: Iterable[Rule], package_sources: Sequence[str]
 ) -> NetworkRules:
     network = loaded.settings.network
+    named = keys.named(ws.home, loaded.settings, settings_only=ws.scratch)
+    brokered, chosen = _brokered_hosts(named), (*network.presets, *network.read_only)
     registries = dict.fromkeys(filter(None, map(rule_for_url, package_sources)))
     presets = {
-        "agent": agent_hosts,
-        "packages": registries,
-        "github": map(Rule.parse, _GITHUB),
+        "agent": [rule for rule in agent_hosts if rule.host not in brokered],
+        "packages": list(registries),
+        "github": [Rule.parse(text) for text in _GITHUB],
     }
+    in_full = (name for name in network.presets if name not in network.read_only)
     entries = [
-        Entry("allow", rule, f"preset {name}")
-        for name in network.presets
-        for rule in presets.get(name, ())
+        *_expanded("allow", network.read_only, presets, read_only=True),
+        *_expanded("restrict", loaded.lapsed_read_only, presets, read_only=True),
+        *_expanded("allow", in_full, presets, read_only=False),
     ]
+    for key in named.values():
+        for rule in () if key.revoked else key.hosts:
+            entries.append(Entry("allow", Rule(rule.host, rule.port or 443), key.rule))
     entries += [Entry("allow", rule, "settings") for rule in network.allow]
     entries += [Entry("deny", rule, "settings") for rule in network.deny]
     added = exceptions.read(ws.paths.network_exceptions)
     entries += exceptions.read(ws.home.network_exceptions).in_force()
     entries += added.in_force()
-    reachable = registries if "packages" in network.presets else ()
+    reachable = registries if "packages" in chosen else ()
     to_mirrors = _to_local_mirrors(loaded.settings.image.registries, reachable)
     forwards = (*to_mirrors, *network.forward, *map(Forward.parse, added.forward.values()))
     published = (*network.publish, *map(Publish.parse, added.publish.values()))
     return NetworkRules(
-        Policy(entries, is_open="open" in network.presets),
+        Policy(
+            entries,
+            is_open="open" in chosen,
+            open_is_read_only="open" in (*network.read_only, *loaded.lapsed_read_only),
+            brokered=brokered,
+        ),
         {forward.inside: forward for forward in forwards},
         {port.inside: port for port in published},
     )

@@ -12,7 +12,10 @@ class Reason(Enum):
     NO_RULE = auto()
     DENY_RULE = auto()
     NOT_PUBLIC = auto()  # The name is allowed, but not the address that it leads to.
+    READ_ONLY = auto()
+    BROKERED = auto()  # It is a provider's API, which is reached through the broker.
     EGRESS_LIMIT = auto()
+    MODEL_LIMIT = auto()
     OTHER_SERVER_NAME = auto()
     KEY = auto()  # The key may not go with this request.
     DATABASE = auto()  # It is not one of the workspace's own.
@@ -29,6 +32,7 @@ class Deny(Struct, frozen=True):
     allowed: ClassVar[bool] = False
     reason: Reason
     rule: str  # For the log, and for the agent.
+    address: str = ""  # For NOT_PUBLIC: the one that needs a rule.
 
 
 Verdict = Allow | Deny

@@ -1,30 +1,37 @@
-"""Reads HTTP requests from the sandbox and writes them out again. Replies pass unparsed."""
+"""Reads HTTP requests from the sandbox and writes them out again. Most replies pass unparsed."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 
 import h11
 
+from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.link import Link
-from sandgate.gateway.transport.outbound import Refusal
-from sandgate.gateway.transport.tunnel import Stream
+from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
+from sandgate.gateway.transport.tunnel import Channel
+from sandgate.units import show_size
 
 MAX_HEAD = 64 * 1024
+LENGTHS = {b"content-length", b"transfer-encoding"}
+CREDENTIALS = {b"authorization", b"x-api-key", b"x-goog-api-key"}
+# With these, a server may take a request for another host, path or method than it names.
+REROUTING = {
+    *(b"x-forwarded-host", b"forwarded", b"x-original-url", b"x-rewrite-url"),
+    *(b"x-http-method-override", b"x-http-method", b"x-method-override"),
+}
 _HOP = {b"host", b"proxy-connection", b"proxy-authorization"}
 
 
 def error_reply(refusal: Refusal, body: bytes = b"", kind: bytes = b"text/plain") -> bytes:
     """Many clients show only the status line of a refused CONNECT, so the text is there too."""
     text = "".join(char if " " <= char <= "~" else "?" for char in str(refusal)).encode()
-    body = body or text + b"\n"
-    headers = b"Content-Type: %s\r\nContent-Length: %d\r\nConnection: close" % (kind, len(body))
-    return b"HTTP/1.1 %d %s\r\n%s\r\n\r\n%s" % (refusal.status, text, headers, body)
+    return whole_reply(body or text + b"\n", kind, b"%d %s" % (refusal.status, text))
 
 
 class Requests:
-    def __init__(self, stream: Stream, start: bytes = b"") -> None:
+    def __init__(self, stream: Channel, start: bytes = b"") -> None:
         self._stream, self.unread = stream, start
         self._parser = h11.Connection(h11.SERVER)
 
@@ -44,24 +51,105 @@ class Requests:
             request = await self._event()
         if not isinstance(request, h11.Request):
             return None
-        if {b"content-length", b"transfer-encoding"} <= {name for name, _ in request.headers}:
+        if {name for name, _ in request.headers} >= LENGTHS:
             raise Refusal(400, "Sandgate refuses a request with two lengths")
         self.unread = self._parser.trailing_data[0]
         return request
 
-    async def relay(self, request: h11.Request, head: bytes, link: Link) -> None:
-        """Send `head`, then the request's body as it comes."""
+    async def body_part(self) -> bytes:
+        """The next piece of the request's body, or nothing once it has ended."""
+        while self._parser.their_state is h11.SEND_BODY:
+            event = await self._event()
+            if isinstance(event, h11.Data) and event.data:
+                return bytes(event.data)
+        self.unread = self._parser.trailing_data[0]
+        return b""
+
+    async def invite_body(self) -> None:
+        """For a body that is read before the server is asked. Its `Expect` is then dropped."""
+        if self._parser.they_are_waiting_for_100_continue:
+            await self._stream.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    async def body(self, most: int) -> bytes:
+        await self.invite_body()
+        whole = bytearray()
+        while part := await self.body_part():
+            whole += part
+            if len(whole) > most:
+                raise Refusal(413, f"Sandgate refuses a request of over {show_size(most)} here")
+        return bytes(whole)
+
+    async def relay(
+        self, request: h11.Request, head: bytes, link: Link, start: bytes = b""
+    ) -> None:
+        """Send `head`, then the request's body as it comes. `start` has been read of it already."""
         chunked = has(request, b"transfer-encoding")
         await link.write(head)
-        while isinstance(event := await self._event(), h11.Data):
-            data = bytes(event.data)
-            await link.write(b"%x\r\n%s\r\n" % (len(data), data) if chunked else data)
+        data = start or await self.body_part()
+        while data:
+            await link.write(chunk(data) if chunked else data)
+            data = await self.body_part()
         if chunked:
-            await link.write(b"0\r\n\r\n")
-        self.unread = self._parser.trailing_data[0]
+            await link.write(chunk(b""))
 
 
-async def relay_status(link: Link, stream: Stream) -> bytes:
+class Reply:
+    """A connection's only reply, for one that must be read."""
+
+    def __init__(self, link: Link, method: bytes) -> None:
+        self._link = link
+        self._parser = h11.Connection(h11.CLIENT)
+        self._parser.send(h11.Request(method=method, target="/", headers=[("Host", "-")]))
+
+    async def _event(self) -> object:
+        try:
+            while (event := self._parser.next_event()) is h11.NEED_DATA:
+                data = await self._link.read(MAX_HEAD)
+                self._link.received += len(data)
+                self._parser.receive_data(data)
+        except h11.RemoteProtocolError:
+            raise ConnectionResetError("the answer was cut short") from None
+        return event
+
+    async def head(self) -> h11.Response:
+        while not isinstance(event := await self._event(), h11.Response):
+            if not isinstance(event, h11.InformationalResponse):
+                raise ConnectionResetError("the answer was cut short")
+        return event
+
+    async def body(self) -> AsyncIterator[bytes]:
+        while isinstance(event := await self._event(), h11.Data):
+            yield bytes(event.data)
+
+
+def chunk(data: bytes) -> bytes:
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
+async def pass_on(
+    channel: Channel, request: h11.Request, head: h11.Response, body: AsyncIterator[bytes]
+) -> None:
+    """Writes a reply that has been read, piece by piece. Its length may have changed."""
+    is_bodiless = request.method == b"HEAD" or head.status_code in (204, 304)
+    chunked = request.http_version == b"1.1" and not is_bodiless
+    lines = [b"HTTP/1.1 %d %s" % (head.status_code, head.reason), b"Connection: close"]
+    lines += [b"Transfer-Encoding: chunked"] if chunked else []
+    dropped = {b"connection", b"keep-alive", *LENGTHS}
+    lines += [
+        b"%s: %s" % pair for pair in head.headers.raw_items() if pair[0].lower() not in dropped
+    ]
+    await channel.write(b"\r\n".join([*lines, b"", b""]))
+    async for data in body:
+        await channel.write(chunk(data) if chunked and data else data)
+    await channel.write(chunk(b"") if chunked else b"")
+
+
+def whole_reply(body: bytes, kind: bytes, status: bytes = b"200 OK") -> bytes:
+    headers = b"Content-Type: %s\r\nContent-Length: %d\r\nConnection: close" % (kind, len(body))
+    return b"HTTP/1.1 %s\r\n%s\r\n\r\n%s" % (status, headers, body)
+
+
+async def relay_status(link: Link, stream: Channel) -> bytes:
     """Pass on the first line of a connection's only reply, and return its status code.
 
     The client is told that the connection will close, lest it send its next request there.
@@ -77,6 +165,21 @@ def has(request: h11.Request, header: bytes) -> bool:
     return any(name == header for name, _ in request.headers)
 
 
+def value_of(message: h11.Request | h11.Response, header: bytes) -> bytes:
+    return b", ".join(value for name, value in message.headers if name == header)
+
+
+def has_body(request: h11.Request) -> bool:
+    return has(request, b"transfer-encoding") or bool(
+        int(value_of(request, b"content-length") or 0)
+    )
+
+
+def only_reads(request: h11.Request) -> bool:
+    is_plain = not has_body(request) and not has(request, b"upgrade")
+    return request.method in (b"GET", b"HEAD") and is_plain
+
+
 def head_for(
     request: h11.Request, target: bytes, host: bytes, extra: bytes, dropped: Collection[bytes] = ()
 ) -> bytes:
@@ -88,3 +191,11 @@ def head_for(
     )
     line = b"%s %s HTTP/%s\r\nHost: %s\r\n" % (request.method, target, request.http_version, host)
     return b"".join((line, *kept, extra, b"\r\n"))
+
+
+def require_reading(outbound: Outbound, connection: Connection, request: h11.Request) -> bool:
+    """Raises Refusal if the request would write to a read-only host. Returns whether it is one."""
+    rule = outbound.read_only_rule(connection)
+    if rule and not only_reads(request):
+        raise outbound.refuse(connection, Deny(Reason.READ_ONLY, rule))
+    return bool(rule)

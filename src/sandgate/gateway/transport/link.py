@@ -16,7 +16,7 @@ from typing import Any
 
 import certifi
 
-from sandgate.gateway.transport.tunnel import Stream
+from sandgate.gateway.transport.tunnel import Channel
 
 _BLOCKED = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _CONNECT_TIMEOUT = 10
@@ -124,11 +124,20 @@ class Link:
             self._loop.remove_writer(number)
             self._socket.close()
 
-    async def copy_to(self, stream: Stream) -> None:
+    def _receive(self, most: int) -> bytes:
+        """TLS gives only one small record at a time."""
+        pieces = [self._socket.recv(most)]
+        with suppress(*_BLOCKED):
+            while isinstance(self._socket, ssl.SSLSocket) and pieces[-1] and most > len(pieces[-1]):
+                most -= len(pieces[-1])
+                pieces.append(self._socket.recv(most))
+        return b"".join(pieces)
+
+    async def copy_to(self, stream: Channel) -> None:
         while True:
             room = await stream.room()
             try:
-                data = self._socket.recv(room)
+                data = self._receive(room)
             except _BLOCKED:
                 await self._wait(writing=False)
                 continue
@@ -141,14 +150,14 @@ class Link:
             if filled:  # A fast server must not keep the loop to itself.
                 await asyncio.sleep(0)
 
-    async def copy_from(self, stream: Stream, start: bytes = b"") -> None:
+    async def copy_from(self, stream: Channel, start: bytes = b"") -> None:
         data = start or await stream.read()
         while data:
             await self.write(data)
             data = await stream.read()
         self.write_eof()
 
-    async def splice(self, stream: Stream) -> None:
+    async def splice(self, stream: Channel) -> None:
         await together(self.copy_to(stream), self.copy_from(stream))
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +45,7 @@ class Connection(Request):
     task: asyncio.Task[Any] | None = field(default_factory=asyncio.current_task)
     link: Link | None = None
     logged_as_open: bool = False
+    key: str = ""  # The name of the key that it carries.
 
     @property
     def rule(self) -> str:
@@ -67,6 +68,8 @@ class Outbound:
         self._proxies = proxies
         self._flag = flag
         self._resolve = resolver
+        # It is given a connection that no rule allows, and may wait while the user is asked.
+        self.ask_user: Callable[[Connection], Awaitable[None]] | None = None
 
     def _log(
         self, connection: Connection, outcome: Outcome, rule: str, denial: Deny | None = None
@@ -89,6 +92,8 @@ class Outbound:
             return "The user has denied it; `sandgate net rules` shows where"
         if denial.reason is Reason.EGRESS_LIMIT:
             return "The user can raise limits.egress"
+        if denial.reason is Reason.READ_ONLY:
+            return "Only GET and HEAD pass, with no body; the user's `sandgate net rules` shows why"
         host = str(connection.address or connection.host)
         rule = join_port(host, None if connection.port in WEB_PORTS else connection.port)
         rule = f"'{rule}'" if "[" in rule else rule
@@ -105,6 +110,28 @@ class Outbound:
         if isinstance(verdict, Deny):
             raise self.refuse(connection, verdict)
         connection.allowed_by = verdict
+
+    def is_allowed(self, request: Request) -> bool:
+        return self._gatekeeper.decide(request).allowed
+
+    def lacks_rule(self, request: Request) -> bool:
+        """Whether it is refused, and an `allow` of its name would change that."""
+        verdict = self._gatekeeper.decide(request)
+        return isinstance(verdict, Deny) and verdict.reason in (Reason.NO_RULE, Reason.BROKERED)
+
+    def read_only_rule(self, request: Request) -> str:
+        return self._gatekeeper.read_only_rule(request)
+
+    def has_other_rule(self, request: Request, source: str) -> bool:
+        """Whether it would be allowed without the rules from that source."""
+        others = self._gatekeeper.policy.without(lambda entry: entry.source == source)
+        return others.check_name(request.host, request.port, time.time()).allowed
+
+    async def admit(self, connection: Connection) -> None:
+        """Judges it by its name, before anything is dialled. Raises Refusal."""
+        if self.ask_user and self.lacks_rule(connection):
+            await self.ask_user(connection)
+        self._require(connection)
 
     async def _candidates(self, connection: Connection) -> list[Address]:
         literal = as_address(connection.host)
@@ -189,6 +216,15 @@ class Outbound:
             if connection.link:
                 connection.link.close()
 
+    @contextmanager
+    def preparing(self, connection: Connection) -> Iterator[None]:
+        """While its request is still being read, it can be cut as an open one can."""
+        self.live.add(connection)
+        try:
+            yield
+        finally:
+            self.live.discard(connection)
+
     def cut(self, connection: Connection, denial: Deny) -> None:
         self.live.discard(connection)
         self._log(connection, "denied", f"cut: {denial.rule}", denial)
@@ -201,6 +237,10 @@ class Outbound:
             verdict = self._gatekeeper.decide(connection)
             if isinstance(verdict, Deny):
                 self.cut(connection, verdict)
-            elif not connection.logged_as_open and time.time() - connection.started > _LONG:
+            elif (
+                connection.link
+                and not connection.logged_as_open
+                and time.time() - connection.started > _LONG
+            ):
                 connection.logged_as_open = True
                 self._log(connection, "open", connection.rule)

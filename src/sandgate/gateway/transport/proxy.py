@@ -13,6 +13,7 @@ from sandgate.config.addresses import join_port, parse_host, split_port
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, tls_hello
 from sandgate.gateway.transport.link import Link, together
+from sandgate.gateway.transport.opened import Opener
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
 
@@ -66,13 +67,21 @@ async def _check_server_name(
 
 
 async def _pipe(
-    outbound: Outbound, connection: Connection, stream: Stream, accepted: bytes, start: bytes
+    opener: Opener, connection: Connection, stream: Stream, accepted: bytes, start: bytes
 ) -> None:
+    outbound = opener.outbound
+
     async def upward(link: Link) -> None:
         checked = connection.port == TLS_PORT
         data = await _check_server_name(outbound, connection, stream, start) if checked else start
         await link.copy_from(stream, data)
 
+    await outbound.admit(connection)
+    if opener.opens(connection):
+        await stream.write(accepted)
+        await opener.serve(stream, connection, start)
+        return
+    connection.is_raw = True
     async with outbound.open(connection) as link:
         await stream.write(accepted)
         try:
@@ -81,7 +90,7 @@ async def _pipe(
             raise ConnectionResetError from None
 
 
-async def _socks(outbound: Outbound, stream: Stream) -> None:
+async def _socks(opener: Opener, stream: Stream) -> None:
     def reply(code: int) -> bytes:
         return bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0])
 
@@ -96,7 +105,7 @@ async def _socks(outbound: Outbound, stream: Stream) -> None:
         return await stream.finish(reply(7))
     try:
         host = parse_host(raw.decode("ascii") if kind == 3 else str(ipaddress.ip_address(raw)))
-        return await _pipe(outbound, Connection(host, port, "socks"), stream, reply(0), b"")
+        return await _pipe(opener, Connection(host, port, "socks"), stream, reply(0), b"")
     except ValueError:
         return await stream.finish(reply(1))
     except Refusal as refusal:
@@ -109,7 +118,9 @@ def _is_websocket(request: h11.Request) -> bool:
     )
 
 
-def _head(connection: Connection, request: h11.Request, path: bytes) -> bytes:
+def _head(
+    connection: Connection, request: h11.Request, path: bytes, *, is_read_only: bool = False
+) -> bytes:
     """Any upgrade but a websocket's is dropped: what follows one can no longer be checked."""
     authority = join_port(
         connection.host, None if connection.port == 80 else connection.port
@@ -119,7 +130,8 @@ def _head(connection: Connection, request: h11.Request, path: bytes) -> bytes:
     )
     declined = http.has(request, b"upgrade") and not _is_websocket(request)
     dropped = (b"upgrade", b"http2-settings", b"connection") if declined else ()
-    return http.head_for(request, start + path, authority, extra, dropped)
+    rerouting = http.REROUTING if is_read_only else ()
+    return http.head_for(request, start + path, authority, extra, {*dropped, *rerouting})
 
 
 async def _websocket(
@@ -127,6 +139,8 @@ async def _websocket(
 ) -> None:
     host, port, path = parse_target(request.method, request.target)
     connection = Connection(host, port, "http", plain_http=True)
+    await outbound.admit(connection)
+    connection.is_raw = True
     async with outbound.open(connection) as link:
         await requests.relay(request, _head(connection, request, path), link)
         if await http.relay_status(link, stream) == b"101":
@@ -153,11 +167,15 @@ async def _plain(
             target = parse_target(request.method, request.target)
             if target[:2] != (host, port) or not target.path or _is_websocket(request):
                 return request
-            await requests.relay(request, _head(connection, request, target.path), link)
+            is_read_only = http.require_reading(outbound, connection, request)
+            head = _head(connection, request, target.path, is_read_only=is_read_only)
+            await requests.relay(request, head, link)
             request = await requests.next()
         link.write_eof()
         return None
 
+    await outbound.admit(connection)
+    http.require_reading(outbound, connection, first)
     async with outbound.open(connection) as link:
         sending = asyncio.create_task(upward(link))
         receiving = asyncio.create_task(link.copy_to(stream))
@@ -174,21 +192,21 @@ async def _plain(
     return None
 
 
-async def serve(outbound: Outbound, stream: Stream) -> None:
+async def serve(opener: Opener, stream: Stream) -> None:
     async with asyncio.timeout(_PATIENCE):
         start = await stream.read_exactly(1)
     if start == b"\x05":
-        return await _socks(outbound, stream)
+        return await _socks(opener, stream)
     requests = http.Requests(stream, start)
     try:
         request = await requests.next(_PATIENCE)
         while request and request.method != b"CONNECT":
-            request = await _plain(outbound, stream, requests, request)
+            request = await _plain(opener.outbound, stream, requests, request)
         if request:
             host, port, _ = parse_target(request.method, request.target)
             accepted = b"HTTP/1.1 200 Connection established\r\n\r\n"
             await _pipe(
-                outbound, Connection(host, port, "connect"), stream, accepted, requests.unread
+                opener, Connection(host, port, "connect"), stream, accepted, requests.unread
             )
     except Refusal as refusal:
         await stream.finish(http.error_reply(refusal))

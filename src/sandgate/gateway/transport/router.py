@@ -11,6 +11,7 @@ from sandgate.config.addresses import BROKER_PORT, PROXY_PORT, Forward
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import proxy
 from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.opened import Opener
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Handler, Stream
 
@@ -18,9 +19,10 @@ from sandgate.gateway.transport.tunnel import Handler, Stream
 class Router:
     def __init__(self, outbound: Outbound, broker: Broker) -> None:
         self.outbound = outbound
+        self.opener = Opener(outbound, broker)
         self.forwards: Mapping[int, Forward] = {}
         self.services: dict[int, Handler] = {
-            PROXY_PORT: functools.partial(proxy.serve, outbound),
+            PROXY_PORT: functools.partial(proxy.serve, self.opener),
             BROKER_PORT: broker.serve,
         }
 
@@ -42,6 +44,10 @@ class Router:
             connection = Connection(
                 forward.host, forward.port, "forward", named_by=f"forward {forward}"
             )
+            if self.opener.opens(connection):  # Such as a mirror on the host's loopback.
+                await self.opener.serve(stream, connection, b"")
+                return
+            connection.is_raw = True
             with suppress(Refusal):
                 async with self.outbound.open(connection) as link:
                     await link.splice(stream)

@@ -6,7 +6,7 @@ import asyncio
 import struct
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 DATA, WINDOW, PING, GO_AWAY = range(4)
 SYN, ACK, FIN, RST = 1, 2, 4, 8
@@ -66,7 +66,32 @@ class _Signal:
         self._event.set()
 
 
-class Stream:
+class Channel(Protocol):
+    """The sandbox's end of one connection: a stream, or the TLS that runs over one."""
+
+    async def read(self, most: int = CHUNK) -> bytes: ...
+
+    async def room(self) -> int: ...
+
+    def send(self, data: bytes) -> None: ...
+
+    def write_eof(self) -> None: ...
+
+    async def write(self, data: bytes) -> None:
+        while data:
+            size = await self.room()
+            self.send(data[:size])
+            data = data[size:]
+
+    async def finish(self, last_words: bytes = b"") -> None:
+        """Let the peer read an answer, which an immediate reset could destroy."""
+        await self.write(last_words)
+        self.write_eof()
+        while await self.read():
+            pass
+
+
+class Stream(Channel):
     """Holds at most one window of unread data, so a slow reader stalls only its own stream."""
 
     def __init__(self, tunnel: Tunnel, number: int) -> None:
@@ -123,10 +148,10 @@ class Stream:
             data += chunk
         return bytes(data)
 
-    async def room(self) -> int:
+    async def room(self, least: int = 1) -> int:
         """Wait until `send` can take something, and return how much."""
-        while not self._broken and (self._tunnel.congested or not self._credit):
-            await (self._tunnel.drained if self._credit else self._granted).wait()
+        while not self._broken and (self._tunnel.congested or self._credit < least):
+            await (self._granted if self._credit < least else self._tunnel.drained).wait()
         if self._broken:
             raise ConnectionResetError
         return min(self._credit, CHUNK)
@@ -135,23 +160,10 @@ class Stream:
         self._credit -= len(data)
         self._tunnel.send(DATA, 0, self.number, len(data), data)
 
-    async def write(self, data: bytes) -> None:
-        while data:
-            size = await self.room()
-            self.send(data[:size])
-            data = data[size:]
-
     def write_eof(self) -> None:
         if not self._sent_fin and not self._broken:
             self._sent_fin = True
             self._tunnel.send(WINDOW, FIN, self.number, 0)
-
-    async def finish(self, last_words: bytes = b"") -> None:
-        """Let the peer read an answer, which an immediate reset could destroy."""
-        await self.write(last_words)
-        self.write_eof()
-        while await self.read():
-            pass
 
     def close(self) -> None:
         if self._tunnel.streams.pop(self.number, None):

@@ -124,6 +124,8 @@ def choose(loaded: Loaded, below: str = "") -> Choice:
     wishes = typed(entries)
     if AUTO in map(str.lower, entries) and loaded.project:
         wishes = _detected(loaded, below, problems) | wishes
+    if any(secret.api == "read" for secret in loaded.settings.secrets.values()):
+        wishes.setdefault("gh", Wish("secrets.github.api"))
     wishes = _with_required(wishes)
     asked = {name: wish.spans for name, wish in wishes.items()}
     tools = []

@@ -12,9 +12,9 @@ from sandgate.backends.capabilities import refuse_engine_port
 from sandgate.config.addresses import Forward, Publish, Rule, as_address
 from sandgate.errors import SandgateError
 from sandgate.gateway.log import LogEntry, network_log
-from sandgate.gateway.policy import exceptions
+from sandgate.gateway.policy import exceptions, requests
 from sandgate.gateway.policy.exceptions import Port, WrittenRule
-from sandgate.gateway.policy.hosts import Action, Entry
+from sandgate.gateway.policy.hosts import Action, Entry, covers
 from sandgate.launcher import reach
 from sandgate.launcher.client import Control
 from sandgate.launcher.reach import Reach
@@ -32,6 +32,7 @@ class RuleChange(Struct, frozen=True):
     seconds: int | None = None  # How long it lasts.
     reason: str | None = None
     remove: bool = False
+    read_only: bool = False
 
 
 def reload(
@@ -54,7 +55,9 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
         refuse_engine_port(rule.port, start_facts(ws).engine_ports if ws else ())
     scope = "workspace" if ws else "global"
     until = now + change.seconds if change.seconds else None
-    entry = Entry(change.action, rule, scope, user_name(), now, change.reason, until)
+    entry = Entry(
+        change.action, rule, scope, user_name(), now, change.reason, until, change.read_only
+    )
     home.make(home.state)
     file = ws.paths.network_exceptions if ws else home.network_exceptions
     existed = exceptions.set_rule(file, entry, remove=change.remove)
@@ -62,7 +65,10 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
         raise SandgateError(
             f"there is no {scope} exception to {change.action} {rule}", "see `sandgate net rules`"
         )
-    reload(context, [ws] if ws else lookup.recorded(home))
+    affected = [ws] if ws else lookup.recorded(home)
+    reload(context, affected)
+    for each in [] if change.remove else affected:
+        requests.forget(each.paths, lambda request: covers(rule, request.host, request.port))
     return WrittenRule.of(entry)
 
 
@@ -75,6 +81,9 @@ def allow(context: Context, ws: Workspace | None, change: RuleChange) -> Written
         denial = policy.denial(host.replace("*", "any"), port, time.time())
         if denial:
             context.reporter.warn(f"it stays closed, since deny beats allow: {denial.rule}")
+        read_only = policy.read_only_rule(host.replace("*", "any"), port, time.time())
+        if read_only and not change.read_only and not denial:
+            context.reporter.warn(f"it stays read-only, since that beats allow: {read_only}")
     if host == "localhost" or str(as_address(host)) in ("127.0.0.1", "::1"):
         context.reporter.note(
             f"inside, localhost is the sandbox; for the host's, use `sandgate net forward {port}`"

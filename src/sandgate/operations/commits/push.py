@@ -7,6 +7,8 @@ from typing import Protocol
 from msgspec import Struct
 
 from sandgate.errors import SandgateError
+from sandgate.gateway import usage
+from sandgate.gateway.usage import Usage
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS
@@ -42,6 +44,7 @@ class Outcome(Struct):
     uncommitted: list[str]
     landed: bool = False
     review: Review | None = None  # With --pr.
+    usage: Usage = Usage()  # The workspace's, in all.
 
 
 class Reviewer(Protocol):
@@ -180,7 +183,12 @@ class _Pushing:
             review = self._requester.aim(self._request, head)
             self._request = self._request._replace(branch=review.branch, for_review=True)
         with bridge(ws, self._original) as git:
-            outcome = Outcome(self._propose(git, head), uncommitted, review=review)
+            outcome = Outcome(
+                self._propose(git, head),
+                uncommitted,
+                review=review,
+                usage=usage.of_workspace(ws.paths),
+            )
             try:
                 (self._land_for_review if review else self._land)(git, head, outcome, reviewer)
             finally:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.agents.base import Agent
-from sandgate.config.addresses import Forward, Rule
+from sandgate.config.addresses import Forward
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings, Source
 from sandgate.container_paths import PROGRAMS
@@ -72,7 +72,7 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     """What the agent is about to be given."""
 
     settings: Settings
-    allowed: list[Rule]  # Beyond the presets.
+    allowed: list[str]  # Beyond the presets.
     keys: list[str]
     forwards: list[Forward]
     published: dict[str, int]
@@ -133,7 +133,11 @@ def _surroundings(session: Session, loaded: Loaded, brought: list[str]) -> Surro
     named = keys.named(session.ws.home, loaded.settings)
     return Surroundings(
         settings=loaded.settings,
-        allowed=[entry.rule for entry in allowing if not entry.source.startswith("preset")],
+        allowed=[
+            f"{entry.rule}{' (read-only)' * entry.read_only}"
+            for entry in allowing
+            if not entry.source.startswith("preset")
+        ],
         keys=[name for name, key in named.items() if not key.revoked],
         forwards=list(network.forwards.values()),
         published=session.info.published,
@@ -161,6 +165,16 @@ def _arrive(context: Context, session: Session, task: Task) -> None:
     arrival.check_folder(context, session)
     if not session.folder:
         arrival.check_tools(context, session)
+
+
+def _warn_if_uncounted(context: Context, settings: Settings, agent: Agent) -> None:
+    limits, named = settings.limits, keys.named(context.home, settings)
+    is_counted = any(named[name].meter for name in agent.keys if name in named)
+    if (limits.spend or limits.tokens) and not is_counted:
+        context.reporter.warn(
+            f"limits.{'spend' if limits.spend else 'tokens'} cannot hold for {agent.name}, which has"
+            " no brokered key: calls with a subscription login are not counted"
+        )
 
 
 def _mention_containers(context: Context, choice: Choice, below: str) -> None:
@@ -197,6 +211,7 @@ def start(
                 f"{agent.name} starts at the project's root; --here starts it in {place.below}"
             )
         _mention_containers(context, choice, session.folder)
+        _warn_if_uncounted(context, choice.loaded.settings, agent)
         announce(_surroundings(session, choice.loaded, task.changes.paths if task.changes else []))
         screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
         request = BeginRun(

@@ -11,6 +11,8 @@ from msgspec import Struct, structs
 
 from sandgate import storage
 from sandgate.errors import SandgateError
+from sandgate.gateway import usage
+from sandgate.gateway.usage import Usage
 from sandgate.launcher import access
 from sandgate.launcher.client import Control
 from sandgate.operations.commits import base
@@ -54,6 +56,7 @@ class Overview(Struct, kw_only=True):
     exit_code: int | None
     refused: list[str]
     detached: bool  # It is running with no terminal.
+    usage: Usage
     # Of the work. `ahead` is None only while a running sandbox has yet to publish it.
     branch: str | None = None
     head: str | None = None
@@ -106,6 +109,7 @@ def _overview(
         exit_code=run.exit_code if run else None,
         refused=run.refused if run else [],
         detached=bool(live and (live.detached or live.is_left)),
+        usage=usage.of_workspace(ws.paths),
     )
     if sandbox:
         overview.state = "running" if sandbox.commands else "up"

@@ -79,6 +79,7 @@ class Departures:
         if lifetime.is_ending:
             await lifetime.closed.wait()
             outcome.ended = lifetime.ending.result()
+        outcome.ended = outcome.ended or session.ending
         for connection in self.outbound.live:
             session.tally.add(connection.host, connection.port, "open")
         session.tally.copy_to(outcome)

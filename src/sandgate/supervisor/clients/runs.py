@@ -9,6 +9,7 @@ from collections.abc import Callable
 from sandgate import storage
 from sandgate.config.addresses import join_port
 from sandgate.gateway.log import Outcome as Verdict
+from sandgate.gateway.usage import Usage
 from sandgate.paths import WorkspacePaths
 from sandgate.protocol.runs import AgentRun, Outcome
 
@@ -21,6 +22,7 @@ class HostTally:
         self._refused = Counter[str]()
         self._failed = Counter[str]()
         self.expected_refusals: list[str] = []  # Each is left out once.
+        self.usage = Usage()  # Of the model calls that were made meanwhile.
 
     @property
     def has_reached_any(self) -> bool:
@@ -38,6 +40,7 @@ class HostTally:
         return hosts[name] == 1
 
     def copy_to(self, outcome: Outcome) -> None:
+        outcome.usage = self.usage
         outcome.reached = [name for name, _ in self._reached.most_common()]
         outcome.refused = [name for name, _ in self._refused.most_common()]
         outcome.failed = [name for name, _ in self._failed.most_common()]

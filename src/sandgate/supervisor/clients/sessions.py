@@ -52,6 +52,7 @@ class ClientSession:
         self.screen: Screen | None = None
         self.waiter: asyncio.Task[None] | None = None  # For its screen's end, while nobody looks.
         self.exit_code: int | None = None
+        self.ending: runs.Ending | None = None  # Why it alone is being ended.
         # These end with the session, however it ends.
         self.database: str | None = None
         self.callback_port: int | None = None
@@ -106,6 +107,9 @@ class Sessions:
     def end_if_unused(self) -> None:
         if self.launcher_came and not self._by_name and not self.held:
             self._lifetime.end(None)
+
+    def expects_refusal(self, target: str) -> bool:
+        return any(target in session.tally.expected_refusals for session in self)
 
     def count(self, entry: LogEntry) -> None:
         for session in self:

@@ -81,7 +81,7 @@ class ConfigReloader:
         network = rules.gather(
             ws, self._loaded, hosts, [*plan.image.sources, *plan.toolbox.sources]
         )
-        named = keys.named(ws.home, self.settings, settings_only=ws.scratch)
+        named = keys.of_workspace(ws, self.settings)
         return Config(self._loaded, network, named, key_values)
 
     async def _apply(self, key_values: Mapping[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import os
 from collections.abc import Callable, Mapping
@@ -15,16 +16,19 @@ from sandgate.backends.capabilities import is_engine_port, refuse_engine_port
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
+from sandgate.container_paths import PROGRAMS
 from sandgate.credentials import sources
 from sandgate.credentials.cache import CredentialSource
 from sandgate.credentials.key import Key
 from sandgate.errors import SandgateError
+from sandgate.gateway.policy.budget import Budget
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
-from sandgate.gateway.policy.hosts import Policy
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.opened import Opener
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
+from sandgate.git.commands import Runner
 from sandgate.paths import Home
 from sandgate.protocol import relay as messages
 from sandgate.services import throwaway
@@ -45,6 +49,10 @@ class Config(Struct, frozen=True):
     def settings(self) -> Settings:
         return self.loaded.settings
 
+    @property
+    def opens_tls(self) -> bool:
+        return self.network.policy.has_read_only or any(key.hosts for key in self.keys.values())
+
 
 class Step(Protocol):
     async def apply(self, config: Config) -> None:
@@ -52,23 +60,27 @@ class Step(Protocol):
 
 
 class KeysStep:
-    """Gives the broker its keys. One keeps its value for as long as it keeps its source."""
+    """Gives the broker its keys and their limits. One keeps its value for as long as it keeps its source."""
 
-    def __init__(self, home: Home, broker: Broker) -> None:
+    def __init__(self, home: Home, broker: Broker, budget: Budget) -> None:
         self._home = home
+        self._budget = budget
         self._broker = broker
 
     def _source_for(self, key: Key, config: Config) -> CredentialSource:
         value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
-        if not value and before and not before.revoked and before.source == key.source:
+        is_same = before and (before.source, before.refresh) == (key.source, key.refresh)
+        if not value and before and not before.revoked and is_same:
             return self._broker.sources[key.name]
         read = functools.partial(
             sources.fetch_key, key.name, key.source, self._home, config.settings
         )
-        return CredentialSource(read, value)
+        return CredentialSource(read, value, key.refresh)
 
     async def apply(self, config: Config) -> None:
         logs.protect(*config.key_values.values())
+        limits = config.settings.limits
+        self._budget.most_tokens, self._budget.most_usd = limits.tokens, limits.spend
         usable = [key for key in config.keys.values() if not key.revoked]
         self._broker.update(
             config.keys, {key.name: self._source_for(key, config) for key in usable}
@@ -92,8 +104,8 @@ class RulesStep:
         opened |= {e.rule.port for e in policy.entries if e.action == "allow" and e.rule.port}
         closed = {port for port in opened if is_engine_port(port, self._engine_ports)}
 
-        kept = [e for e in policy.entries if e.action == "deny" or e.rule.port not in closed]
-        self._gatekeeper.policy = Policy(kept, is_open=policy.is_open)
+        kept = policy.without(lambda entry: entry.action == "allow" and entry.rule.port in closed)
+        self._gatekeeper.policy = kept
         self._gatekeeper.egress_limit = config.settings.limits.egress
         self._router.outbound.enforce()
         self._router.set_forwards(
@@ -156,6 +168,7 @@ class SandboxStep:
             host=os.environ,
             instructions=text,
             tools=plan.toolbox.contribution,
+            opens_tls=config.opens_tls,
         )
         self.variables = made.variables
         for warning in made.warnings:
@@ -167,6 +180,26 @@ class SandboxStep:
                 f"cannot forward {answer.busy[:10]}: something inside already listens there",
                 "stop it, or forward from another port with INSIDE:PORT",
             )
+
+
+class AuthorityStep:
+    """Has the sandbox trust its own authority, once the gate opens any TLS."""
+
+    def __init__(self, opener: Opener, runner: Runner, sandbox: SandboxStep) -> None:
+        self._opener = opener
+        self._runner = runner
+        self._sandbox = sandbox
+        self._is_done = False
+
+    async def apply(self, config: Config) -> None:
+        if self._is_done or not config.opens_tls:
+            return
+        argv = ["sh", f"{PROGRAMS}/trust.sh", self._sandbox.variables.get("PATH", "")]
+        certificate = self._opener.authority.certificate
+        result = await asyncio.to_thread(self._runner.run, argv, stdin=certificate)
+        if result.code:
+            raise SandgateError(f"the sandbox cannot trust its gate: {result.message[-300:]}")
+        self._is_done = True
 
 
 class PublishStep:

@@ -247,6 +247,7 @@ class Proposer:
         base = base or next(
             iter(objects.existing(git, map(history.true_id, history.seen[-1:]))), None
         )
+        start: str | None
         try:
             if before and base and self.branch != ws.base and not (picks or self.single):
                 onto = self._with_base(before, tip, base)

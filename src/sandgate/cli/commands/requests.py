@@ -1,0 +1,170 @@
+"""requests: what agents were refused or have asked for."""
+
+from __future__ import annotations
+
+import os
+import select
+import termios
+import time
+import tty
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.output import say
+from sandgate.config.addresses import join_port
+from sandgate.errors import SandgateError
+from sandgate.operations.access import network, requests
+from sandgate.operations.access.requests import Listing, Pending
+from sandgate.operations.context import Context
+from sandgate.serialization import Json
+from sandgate.text import count, printable
+from sandgate.workspace.model import Workspace
+
+_PAUSE = 0.2
+_TIME_TO_READ = 0.4  # A key that comes sooner was meant for the question before.
+_KEYS = "y allow, r allow read-only, n deny, s skip, q quit"
+_ANSWERS = {b"y": "Allowed.", b"r": "Allowed, read-only.", b"n": "Denied.", b"s": "Skipped."}
+
+
+def _as_json(each: Pending) -> Json:
+    request = each.request
+    return {
+        "project": each.ws.original.name,
+        "workspace": each.ws.name,
+        "host": request.host,
+        "port": request.port,
+        "count": request.count,
+        "reason": request.reason,
+        "caution": each.caution or None,
+    }
+
+
+def _target(each: Pending) -> str:
+    target = join_port(each.request.host, each.request.port)
+    return f"{target} ({each.caution})" if each.caution else target
+
+
+def _show(found: Listing) -> None:
+    rows = [
+        [
+            each.ws.original.name,
+            each.ws.name,
+            _target(each),
+            each.request.count,
+            each.request.reason,
+        ]
+        for each in found.pending
+    ]
+    if rows:
+        output.table(("PROJECT", "WORKSPACE", "HOST", "COUNT", "THE AGENT'S REASON"), rows)
+        say("Answer with `sandgate allow` or `deny` in that project, or here with --watch.")
+    else:
+        say("No requests.")
+    if found.dropped:
+        say(
+            f"{count(found.dropped, 'more name')} found no room; `sandgate net log --denied` has all."
+        )
+
+
+@contextmanager
+def _single_keys() -> Iterator[None]:
+    before = termios.tcgetattr(0)
+    tty.setcbreak(0)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSAFLUSH, before)
+
+
+def _key() -> bytes:
+    """Nothing, if none is pressed for a moment."""
+    key = (os.read(0, 1) or b"q").lower() if select.select([0], [], [], _PAUSE)[0] else b""
+    if key == b"q":
+        raise typer.Exit
+    return key
+
+
+def _rest(*, asks: bool) -> None:
+    if asks:
+        _key()
+    else:
+        time.sleep(_PAUSE)
+
+
+def _identity(each: Pending) -> tuple[str, str, int]:
+    return each.ws.slug, each.request.host, each.request.port
+
+
+def _announce(each: Pending) -> None:
+    verb = "asks for" if each.request.reason else "was refused"
+    say(f"{each.ws.original.name}/{each.ws.name} {verb} {_target(each)}", style="bold")
+    if each.request.reason:
+        say(printable(each.request.reason), "  The agent says: ")
+
+
+def _ask(here: Context, each: Pending) -> None:
+    """The question stays the same until it is answered, whatever arrives meanwhile."""
+    time.sleep(_TIME_TO_READ)
+    termios.tcflush(0, termios.TCIFLUSH)
+    say(f"[{_KEYS}]", "  ")
+    while (key := _key()) not in _ANSWERS:
+        if _identity(each) not in map(_identity, requests.listing(here, each.ws).pending):
+            say("It is no longer open.", "  ")
+            return
+    rule = each.request.rule
+    try:
+        if key == b"n":
+            network.change_rule(here, each.ws, network.RuleChange("deny", rule))
+        elif key != b"s":
+            network.allow(here, each.ws, network.RuleChange("allow", rule, read_only=key == b"r"))
+        say(_ANSWERS[key], "  ")
+    except SandgateError as error:
+        output.error(error.cause, error.hint)
+
+
+def _watch(here: Context, only: Workspace | None, *, as_json: bool) -> None:
+    asks, shown = output.can_ask() and not as_json, set[tuple[str, str, int]]()
+    with requests.watching(here, only), _single_keys() if asks else nullcontext():
+        say("Watching. Meanwhile, a refused connection waits up to 25 seconds for your answer.")
+        while True:
+            pending = requests.listing(here, only).pending
+            shown &= {*map(_identity, pending)}
+            new = [each for each in pending if _identity(each) not in shown]
+            if not new:
+                _rest(asks=asks)
+                continue
+            latest = max(new, key=lambda each: each.request.time)  # It may be waiting.
+            shown.add(_identity(latest))
+            if as_json:
+                output.show_json(_as_json(latest), line=True)
+            else:
+                _announce(latest)
+            if asks:
+                _ask(here, latest)
+
+
+def requests_command(
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Hold refused connections, and answer with one key.")
+    ] = False,
+    workspace: Which = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the hosts that agents were refused or have asked for, in every project.
+
+    Example: sandgate requests --watch
+    """
+    here = context()
+    only = here.workspace(workspace) if workspace else None
+    if watch:
+        _watch(here, only, as_json=as_json)
+    elif as_json:
+        found = requests.listing(here, only)
+        output.show_json({"requests": [*map(_as_json, found.pending)], "dropped": found.dropped})
+    else:
+        _show(requests.listing(here, only))

@@ -1,0 +1,37 @@
+"""usage: what a workspace's model calls have taken."""
+
+from __future__ import annotations
+
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.output import say
+from sandgate.gateway.usage import Usage
+from sandgate.operations.access import spending
+from sandgate.serialization import to_plain
+from sandgate.units import show_dollars
+
+
+def _row(name: str, part: Usage) -> list[str]:
+    tokens = (part.input_tokens, part.cached_tokens, part.output_tokens)
+    return [name, *(f"{number:,}" for number in tokens), part.cost]
+
+
+def usage_command(workspace: Which = None, as_json: AsJson = False) -> None:
+    """Show the tokens and dollars that this workspace has used with brokered keys.
+
+    Example: sandgate usage --json
+    """
+    here = context()
+    found = spending.of_workspace(here, here.workspace(workspace))
+    if as_json:
+        output.show_json({**to_plain(found.total), "by_model": found.by_model})
+        return
+    if found.by_model:
+        rows = [_row(*pair) for pair in (*found.by_model.items(), ("total", found.total))]
+        output.table(("MODEL", "INPUT", "OF IT CACHED", "OUTPUT", "COST"), rows)
+    else:
+        say("No model call has been counted. Calls with a subscription login cannot be.")
+    if found.limits.spend:
+        say(f"limits.spend is {show_dollars(found.limits.spend)}.")
+    if found.limits.tokens:
+        say(f"limits.tokens is {found.limits.tokens:,}.")

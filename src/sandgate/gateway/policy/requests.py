@@ -1,0 +1,97 @@
+"""The hosts that a workspace's agent was refused or has asked for, until the user answers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from sandgate import locks, storage
+from sandgate.config.addresses import WEB_PORTS, Rule, as_address
+from sandgate.paths import Home, WorkspacePaths
+
+# Refusals and the agent's own requests each have this many places, and one domain only a few.
+MOST, MOST_OF_A_DOMAIN = 20, 5
+_EVERY_WORKSPACE = "every"
+
+
+class AccessRequest(Struct):
+    host: str
+    port: int
+    time: float  # Of its latest refusal.
+    reason: str | None = None  # The agent's own words, if it has asked.
+    count: int = 1
+
+    @property
+    def rule(self) -> Rule:
+        """The narrowest that a user would write for it."""
+        return Rule(self.host, None if self.port in WEB_PORTS else self.port)
+
+    @property
+    def domain(self) -> str:
+        return self.host if as_address(self.host) else ".".join(self.host.split(".")[-2:])
+
+
+class Requests(Struct):
+    requests: list[AccessRequest] = []
+    dropped: int = 0  # For want of room.
+
+    def _make_room(self, new: AccessRequest) -> None:
+        """What came first stays, and so does what came often. The newest always gets a place."""
+        alike = [old for old in self.requests if bool(old.reason) == bool(new.reason)]
+        of_domain = [old for old in alike if old.domain == new.domain]
+        if len(of_domain) >= MOST_OF_A_DOMAIN or len(alike) >= MOST:
+            rivals = of_domain if len(of_domain) >= MOST_OF_A_DOMAIN else alike
+            self.requests.remove(min(reversed(rivals), key=lambda old: old.count))
+            self.dropped += 1
+
+    def add(self, new: AccessRequest) -> None:
+        for old in self.requests:
+            if (old.host, old.port) == (new.host, new.port):
+                old.count, old.time = old.count + new.count, new.time
+                if not new.reason or old.reason:
+                    old.reason = new.reason or old.reason
+                    return
+                self.requests.remove(old)  # It moves to the places for those with a reason.
+                new.count = old.count
+                break
+        self._make_room(new)
+        self.requests.append(new)
+
+
+def read(paths: WorkspacePaths) -> Requests:
+    return storage.read_if_sound(paths.requests, Requests) or Requests()
+
+
+@contextmanager
+def editing(paths: WorkspacePaths) -> Iterator[Requests]:
+    with locks.hold_briefly(paths.requests.with_suffix(".lock"), locks.Rank.RECORD):
+        record = read(paths)
+        yield record
+        storage.write(paths.requests, record, durable=False)
+
+
+def forget(paths: WorkspacePaths, is_answered: Callable[[AccessRequest], bool]) -> None:
+    if any(map(is_answered, read(paths).requests)):
+        with editing(paths) as record:
+            record.requests = [each for each in record.requests if not is_answered(each)]
+            record.dropped = record.dropped if record.requests else 0
+
+
+@contextmanager
+def watching(home: Home, slug: str | None) -> Iterator[None]:
+    """Meanwhile, that workspace's refusals wait for an answer. With None, every workspace's do."""
+    file = home.make(home.watchers) / f"{os.getpid()}.{slug or _EVERY_WORKSPACE}"
+    try:
+        with locks.presence(file):
+            yield
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def is_watched(home: Home, slug: str) -> bool:
+    files = home.watchers.glob("*")
+    ours = (file for file in files if file.name.partition(".")[2] in (slug, _EVERY_WORKSPACE))
+    return any(map(locks.is_held, ours))

@@ -1,0 +1,68 @@
+"""Reads how many tokens a model call took, from its reply as that passes."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from sandgate.credentials.providers.base import ModelProvider, Tokens, dig
+from sandgate.gateway.policy.budget import Call
+
+_MAX_HELD = 64 * 1024**2
+_BYTES_PER_TOKEN = 4
+_TEXT = re.compile(
+    rb'"(?:text|delta|content|thinking|arguments|partial_json)": ?"((?:[^"\\]|\\.)*)"'
+)
+
+
+class Meter:
+    def __init__(self, provider: ModelProvider, call: Call, *, hides_usage: bool) -> None:
+        """With `hides_usage`, the client has not asked for the event that says, and does not get it."""
+        self._provider = provider
+        self._call = call
+        self._hides_usage = hides_usage
+        self._text_seen = 0
+        self._is_up_to_date = False  # No text has come since the last report.
+
+    def _see(self, written: bytes) -> object:
+        """Returns it as parsed, if it may speak of usage."""
+        size = sum(map(len, _TEXT.findall(written)))
+        self._text_seen += size
+        self._is_up_to_date = self._is_up_to_date and not size
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(written) if b'"usage' in written else None
+            for event in parsed if isinstance(parsed, list) else [parsed]:
+                reported = self._provider.reported(event)
+                self._call.tokens = Tokens(*map(max, self._call.tokens, reported))
+                self._is_up_to_date = self._is_up_to_date or any(reported)
+            return parsed
+        return None
+
+    def _is_shown(self, line: bytes) -> bool:
+        event = self._see(line.removeprefix(b"data:")) if line.startswith(b"data:") else None
+        return not (self._hides_usage and dig(event, "usage") and not dig(event, "choices"))
+
+    async def follow(self, body: AsyncIterator[bytes], *, is_stream: bool) -> AsyncIterator[bytes]:
+        """Yields each piece as it comes."""
+        held = bytearray()
+        async for data in body:
+            held += data if len(held) < _MAX_HELD else b""
+            lines: list[bytearray] = []
+            if is_stream and b"\n" in data:
+                *lines, held = held.split(b"\n")
+            shown = [line + b"\n" for line in lines if self._is_shown(bytes(line))]
+            yield b"".join(shown) if is_stream and self._hides_usage else data
+        self._see(bytes(held).removeprefix(b"data:"))
+        if is_stream and self._hides_usage:
+            yield bytes(held)
+
+    def estimate_if_silent(self, request_size: int) -> None:
+        """A call that was broken off is charged for, though its reply has not said how much."""
+        tokens = self._call.tokens
+        if not self._is_up_to_date:
+            self._call.tokens = tokens._replace(
+                input_tokens=tokens.input_tokens or request_size // _BYTES_PER_TOKEN,
+                output_tokens=max(tokens.output_tokens, self._text_seen // _BYTES_PER_TOKEN),
+            )

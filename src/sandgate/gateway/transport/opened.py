@@ -1,0 +1,165 @@
+"""Connections whose requests the gate reads: those to a read-only host, or to a key's host."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import h11
+
+from sandgate.config.addresses import join_port, parse_host, split_port
+from sandgate.credentials.key import PLACEHOLDER, Key
+from sandgate.credentials.keys import provider_of
+from sandgate.gateway.policy.verdicts import Deny, Reason
+from sandgate.gateway.transport import http, tls_hello
+from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.link import Link
+from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
+from sandgate.gateway.transport.tls_channel import TlsChannel
+from sandgate.gateway.transport.tunnel import Channel, Stream
+
+if TYPE_CHECKING:
+    from sandgate.gateway.transport.authority import Authority
+
+_PATIENCE = 120
+_LOCALHOST = ("localhost", "127.0.0.1", "::1")
+
+
+def _names_its_host(connection: Connection, request: h11.Request) -> bool:
+    """A forward's client takes the server for localhost."""
+    with suppress(ValueError):
+        named = parse_host(
+            split_port(http.value_of(request, b"host").decode() or connection.host)[0]
+        )
+        is_named = named == connection.host or (connection.via == "forward" and named in _LOCALHOST)
+        return is_named and request.target.startswith(b"/")
+    return False
+
+
+class _Exchange:
+    """The requests of one connection. The replies pass unread."""
+
+    def __init__(
+        self, opener: Opener, channel: Channel, connection: Connection, start: bytes
+    ) -> None:
+        self._outbound, self._broker = opener.outbound, opener.broker
+        self._channel = channel
+        self._connection = connection
+        self._is_secure = isinstance(channel, TlsChannel)
+        self._requests = http.Requests(channel, start)
+        self._has_client_left = False
+
+    async def _head(self, request: h11.Request, key: Key | None) -> bytes:
+        """Raises Refusal unless the request may go."""
+        connection, dropped, extra = self._connection, set(http.REROUTING), b""
+        if not _names_its_host(connection, request):
+            denial = Deny(Reason.OTHER_SERVER_NAME, "the request is for another host")
+            raise self._outbound.refuse(connection, denial, "Connect to that host instead")
+        http.require_reading(self._outbound, connection, request)
+        if key:
+            value = await self._broker.value_for(key, connection, request.method)
+            extra = provider_of(key.name).credential(key, value).encode() + b"\r\n"
+            dropped |= {*http.CREDENTIALS, key.header.lower().encode()}
+        if http.has_body(request):  # A crafted one could swallow the next head, and its key.
+            extra, dropped = extra + b"Connection: close\r\n", {*dropped, b"connection"}
+        usual_port = connection.port == (443 if self._is_secure else 80)
+        host = join_port(connection.host, None if usual_port else connection.port).encode()
+        host = http.value_of(request, b"host") if connection.via == "forward" else host
+        return http.head_for(request, request.target, host, extra, dropped)
+
+    async def _upward(self, link: Link, request: h11.Request, head: bytes, key: Key | None) -> None:
+        with suppress(OSError):  # It may have answered early, and that answer matters more.
+            while True:
+                await self._requests.relay(request, head, link)
+                following = None if http.has_body(request) else await self._next(request, link)
+                if not following:
+                    return
+                request, head = following, await self._head(following, key)
+
+    async def _next(self, request: h11.Request, link: Link) -> h11.Request | None:
+        if http.has(request, b"upgrade"):
+            self._connection.is_raw = True
+            await link.copy_from(self._channel, self._requests.unread)
+            return None
+        following = await self._requests.next()
+        self._has_client_left = not following
+        return following
+
+    async def _relay(self, request: h11.Request, key: Key | None) -> None:
+        connection, head = self._connection, await self._head(request, key)
+        secure = functools.partial(self._broker.secure, connection.host)
+        async with self._outbound.open(connection, secure if self._is_secure else None) as link:
+            sending = asyncio.create_task(self._upward(link, request, head, key))
+            receiving = asyncio.create_task(link.copy_to(self._channel))
+            try:
+                await asyncio.wait((sending, receiving), return_when=asyncio.FIRST_COMPLETED)
+                if sending.done():
+                    sending.result()
+                if self._has_client_left and self._is_secure:  # TLS has no half-close.
+                    return
+                if self._has_client_left:
+                    link.write_eof()
+                await receiving
+            finally:
+                sending.cancel()
+                receiving.cancel()
+                await asyncio.wait((sending, receiving))
+
+    def _key_for(self, request: h11.Request) -> Key | None:
+        """Never without TLS. An agent's own GitHub login goes as it is, if a rule lets it."""
+        connection = self._connection
+        key = self._broker.key_for_host(connection) if self._is_secure else None
+        if (
+            key
+            and key.reads_api
+            and PLACEHOLDER.encode() not in http.value_of(request, b"authorization")
+        ):
+            return None if self._outbound.has_other_rule(connection, key.rule) else key
+        return key
+
+    async def serve(self) -> None:
+        try:
+            request = await self._requests.next(_PATIENCE)
+            key = self._key_for(request) if request else None
+            self._connection.key = key.name if key else ""
+            if request and key and key.reads_api:
+                from sandgate.gateway.transport.github import ApiCall  # GraphQL is slow to load.
+
+                call = ApiCall(self._outbound, self._broker, key, self._connection)
+                with self._outbound.preparing(self._connection):
+                    await call.serve(self._channel, self._requests, request)
+            elif request:
+                await self._relay(request, key)
+            await self._channel.finish()
+        except Refusal as refusal:
+            await self._channel.finish(http.error_reply(refusal))
+
+
+class Opener:
+    def __init__(self, outbound: Outbound, broker: Broker) -> None:
+        self.outbound = outbound
+        self.broker = broker
+
+    @functools.cached_property
+    def authority(self) -> Authority:
+        from sandgate.gateway.transport.authority import Authority  # Most sandboxes need none.
+
+        return Authority()
+
+    def opens(self, connection: Connection) -> bool:
+        return bool(
+            self.outbound.read_only_rule(connection) or self.broker.key_for_host(connection)
+        )
+
+    async def serve(self, stream: Stream, connection: Connection, start: bytes) -> None:
+        """The sandbox has been told that it is connected, and may speak TLS or plain HTTP."""
+        channel: Channel = stream
+        async with asyncio.timeout(_PATIENCE):
+            start = start or await stream.read()
+            if start[:1] == bytes([tls_hello.HANDSHAKE]):
+                channel = TlsChannel(stream, self.authority.context_for(connection.host), start)
+                await channel.shake_hands()
+                start = b""
+        await _Exchange(self, channel, connection, start).serve()

@@ -1,0 +1,59 @@
+"""What a workspace's model calls have taken, in tokens and in dollars."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.paths import WorkspacePaths
+from sandgate.units import show_dollars
+
+
+class Usage(Struct, frozen=True):
+    """Its fields are keys of `--json`."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0  # The part of the input that was read from the provider's cache.
+    usd: float | None = 0.0  # None if a model's price is not known.
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> str:
+        return "price unknown" if self.usd is None else show_dollars(self.usd)
+
+    def __str__(self) -> str:
+        cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
+        return f"{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out; {self.cost}"
+
+
+def total(parts: Iterable[Usage]) -> Usage:
+    every = list(parts)
+    costs = [part.usd for part in every if part.usd is not None]
+    return Usage(
+        sum(part.input_tokens for part in every),
+        sum(part.output_tokens for part in every),
+        sum(part.cached_tokens for part in every),
+        round(sum(costs), 9) if len(costs) == len(every) else None,
+    )
+
+
+class Ledger(Struct):
+    by_model: dict[str, Usage] = {}
+    known_usd: float = 0  # Of every call whose price was known, whatever others of its model were.
+
+
+def read(paths: WorkspacePaths) -> Ledger:
+    """A damaged record is an error, since a limit must not start afresh unnoticed."""
+    way_out = "delete it, which counts from zero again"
+    return storage.read(paths.usage, Ledger, if_damaged=way_out) or Ledger()
+
+
+def of_workspace(paths: WorkspacePaths) -> Usage:
+    """For a listing, which a damaged record must not stop."""
+    return total((storage.read_if_sound(paths.usage, Ledger) or Ledger()).by_model.values())

@@ -1,0 +1,66 @@
+"""What agents were refused or have asked for, and the user has yet to answer."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+
+from msgspec import Struct
+
+from sandgate.config.addresses import as_address
+from sandgate.errors import SandgateError
+from sandgate.gateway.policy import requests
+from sandgate.gateway.policy.hosts import Policy
+from sandgate.gateway.policy.requests import AccessRequest
+from sandgate.launcher import reach
+from sandgate.operations.context import Context
+from sandgate.workspace import lookup
+from sandgate.workspace.model import Workspace
+
+
+class Pending(Struct):
+    ws: Workspace
+    request: AccessRequest
+    caution: str  # What the user should know before allowing it.
+
+
+class Listing(Struct):
+    pending: list[Pending]  # Those with a reason first, and then the most frequent.
+    dropped: int
+
+
+def _caution(request: AccessRequest, policy: Policy, read_only_rule: str) -> str:
+    address = as_address(request.host)
+    if request.host in policy.brokered:
+        return "the model needs no rule; with one, code inside can upload there with its own key"
+    if read_only_rule:
+        return f"it tried to write, under {read_only_rule}"
+    is_near = not address.is_global if address else "." not in request.host
+    return "this machine or its network" if is_near else ""
+
+
+def _of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
+    policy, now = reach.rules_of(ws, context.settings_of(ws.original)).policy, time.time()
+    for request in requests.read(ws.paths).requests:
+        target = (request.host, request.port, now)
+        read_only_rule = policy.read_only_rule(*target)
+        is_allowed = policy.is_named(*target) and not read_only_rule
+        if not is_allowed and not policy.denial(*target):  # The settings may have answered it.
+            yield Pending(ws, request, _caution(request, policy, read_only_rule))
+
+
+def listing(context: Context, only: Workspace | None) -> Listing:
+    found = Listing([], 0)
+    for ws in [only] if only else lookup.every(context.home):
+        record = requests.read(ws.paths)
+        if record.requests:
+            with suppress(SandgateError):  # One project's broken settings must not hide the rest.
+                found.pending += _of_workspace(context, ws)
+            found.dropped += record.dropped
+    found.pending.sort(key=lambda each: (not each.request.reason, -each.request.count))
+    return found
+
+
+def watching(context: Context, only: Workspace | None) -> AbstractContextManager[None]:
+    return requests.watching(context.home, only.slug if only else None)

@@ -1,0 +1,61 @@
+"""Keeps the count of a workspace's model calls, and ends a headless agent that meets its limit."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+from contextlib import suppress
+
+from sandgate import storage
+from sandgate.errors import SandgateError
+from sandgate.gateway import usage
+from sandgate.gateway.policy.budget import Budget
+from sandgate.gateway.usage import Usage
+from sandgate.protocol.relay import Steer
+from sandgate.protocol.runs import Ending
+from sandgate.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.supervisor.events import Events
+from sandgate.supervisor.lifetime import Lifetime
+from sandgate.supervisor.relay import Relay
+from sandgate.workspace.model import Workspace
+
+_GRACE = 3
+
+
+class Spending:
+    def __init__(
+        self, ws: Workspace, sessions: Sessions, relay: Relay, lifetime: Lifetime, events: Events
+    ) -> None:
+        self.budget = Budget(usage.read(ws.paths), self._on_spent)
+        self._ws = ws
+        self._sessions = sessions
+        self._relay = relay
+        self._lifetime = lifetime
+        self._events = events
+
+    def _on_spent(self, spent: Usage) -> None:
+        for session in self._sessions:
+            session.tally.usage = usage.total([session.tally.usage, spent])
+        try:
+            storage.write(self._ws.paths.usage, self.budget.ledger)
+        except OSError as error:
+            self._events.warn_of_lost_record(error)
+
+    async def _end(self, session: ClientSession) -> None:
+        """Most agents end by themselves at the refusal."""
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            await asyncio.sleep(_GRACE)
+            with suppress(OSError, SandgateError):
+                await self._relay.tell(Steer.signal(session.name, number.value))
+
+    def on_refusal(self, cause: str) -> None:
+        hint = (
+            f"its work is kept; see `sandgate usage{self._ws.flag}`, and raise or remove the limit"
+        )
+        headless = [each for each in self._sessions if each.run and not each.run.interactive]
+        if not headless:
+            self._events.warn(f"model calls are refused: {cause}")
+        for session in headless:
+            if not session.ending:
+                session.ending = Ending(cause, hint)
+                self._lifetime.spawn(self._end(session))

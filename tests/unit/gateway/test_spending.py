@@ -1,0 +1,234 @@
+"""The broker counts tokens, and stops at the workspace's limits."""
+
+import asyncio
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.gate import answer_to, to_broker
+from support.servers import Site
+from support.world import committing, eventually
+
+from sandgate import storage
+from sandgate.credentials.keys import METERED
+from sandgate.credentials.providers.base import Tokens
+from sandgate.gateway.policy.budget import Call
+from sandgate.gateway.transport.meter import Meter
+from sandgate.gateway.usage import Ledger, Usage
+
+CLAUDE = "claude-sonnet-4-6"
+START = {"input_tokens": 600, "cache_read_input_tokens": 300, "cache_creation_input_tokens": 100}
+TAKEN = Tokens(1000, 50, 300)
+OPENAI = {"input_tokens": 1000, "output_tokens": 50, "input_tokens_details": {"cached_tokens": 300}}
+CHAT = {
+    "prompt_tokens": 1000,
+    "completion_tokens": 50,
+    "prompt_tokens_details": {"cached_tokens": 300},
+}
+GEMINI = {"promptTokenCount": 1000, "cachedContentTokenCount": 300, "thoughtsTokenCount": 20}
+STREAMS = {
+    "anthropic": [
+        {"message": {"usage": START | {"output_tokens": 1}}},
+        {"delta": {"text": '"usage": {"output_tokens": 9999}'}},
+        {"usage": {"output_tokens": 50}},
+    ],
+    "openai": [{"response": {"usage": None}}, {"delta": "é"}, {"response": {"usage": OPENAI}}],
+    "gemini": [{"usageMetadata": GEMINI | {"candidatesTokenCount": count}} for count in (5, 30)],
+}
+WHOLE = {
+    "anthropic": {"usage": START | {"output_tokens": 50}},
+    "openai": {"choices": [{}], "usage": CHAT},
+    "gemini": STREAMS["gemini"],
+}
+
+
+def as_stream(events, newline="\n"):
+    return "".join(
+        f"event: x{newline}data: {json.dumps(each)}{newline * 2}" for each in events
+    ).encode()
+
+
+@given(st.sampled_from([*METERED]), st.sampled_from(["\n", "\r\n", None]), st.integers(1, 300))
+def test_a_reply_is_counted_however_it_is_cut_and_passes_piece_by_piece(name, newline, size):
+    text = (
+        as_stream(STREAMS[name], newline) if newline else json.dumps(WHOLE[name], indent=1).encode()
+    )
+    pieces, call = [text[at : at + size] for at in range(0, len(text), size)], Call(name, "any")
+    meter = Meter(METERED[name], call, hides_usage=False)
+
+    async def passed():
+        async def body():
+            for piece in pieces:
+                yield piece
+
+        return [piece async for piece in meter.follow(body(), is_stream=bool(newline))]
+
+    assert asyncio.run(passed()) == pieces
+    meter.estimate_if_silent(10**6)
+    assert call.tokens[:3] == TAKEN[:3]
+
+
+class Provider(Site):
+    """Sends its first event, and the rest once the test lets it."""
+
+    def do_POST(self):
+        asked = json.loads(self.body())
+        self.server.seen.append((asked, self.headers))
+        events = STREAMS["anthropic"]
+        if self.path.endswith("/chat/completions"):
+            reports = asked.get("stream_options", {}).get("include_usage")
+            events = [
+                {"choices": [{"delta": {"content": "hi"}}]},
+                *[{"choices": [], "usage": CHAT}] * bool(reports),
+            ]
+        first, rest = as_stream(events[:1]), as_stream(events[1:])
+        self.reply(first, length=len(first + rest), Content_Type="text/event-stream")
+        self.server.go.wait(60)
+        self.wfile.write(rest)
+
+
+@pytest.fixture
+def api(world, web):
+    server = web("127.0.0.1", handler=Provider)
+    server.go = threading.Event()
+    server.go.set()
+    key = {"from_command": "echo made-up", "upstream": server.url}
+    world.configure(secrets=dict.fromkeys(("anthropic", "openai"), key))
+    return server
+
+
+def call(world, path="/anthropic/v1/messages", model=CLAUDE, **more):
+    body = json.dumps({"model": model, "stream": True, **more})
+    return answer_to(to_broker(world), "POST", path, body, Accept_Encoding="gzip")
+
+
+def test_tokens_and_dollars_are_shown_and_last_across_restarts(world, api):
+    world.configure(limits={"spend": "$0.005"})
+    world.agent_commit("a")
+    assert call(world) == (200, as_stream(STREAMS["anthropic"]).decode())
+    assert api.seen[0][1].get_all("Accept-Encoding") == ["identity"]
+    one = {
+        "input_tokens": 1000,
+        "output_tokens": 50,
+        "cached_tokens": 300,
+        "usd": pytest.approx(0.003015),
+    }
+    world.sg("recreate")
+    assert world.sg("usage", "--json").json == one | {"by_model": {CLAUDE: one}}
+    assert world.sg("ls", "--json").json[0]["usage"] == one and "$0.0030" in world.sg("ls").stdout
+    assert "1,000 tokens in (300 cached), 50 out; $0.0030" in world.push("--dry-run").stderr
+
+    world.sg("up")
+    assert call(world)[0] == 200
+    status, text = call(world)
+    assert status == 403 and "limits.spend" in json.loads(text)["error"]["message"]
+    assert len(api.seen) == 2
+    world.configure(limits={"spend": "1usd"})
+    eventually(lambda: call(world)[0] == 200)
+
+
+def test_what_cannot_be_priced_or_counted_is_refused_only_under_a_limit(world, api):
+    def statuses():
+        world.sh("true")
+        unknown, batch = (
+            call(world, model="made-up-model"),
+            call(world, "/anthropic/v1/messages/batches"),
+        )
+        later = call(world, "/openai/v1/responses", "gpt-5", background=True)
+        return [
+            status
+            for status, _ in (
+                unknown,
+                batch,
+                later,
+                call(world, "/anthropic/v1/messages/count_tokens"),
+            )
+        ]
+
+    world.sg("up")
+    assert statuses() == [200] * 4 and world.sg("usage", "--json").json["usd"] is None
+    world.configure(limits={"tokens": "2m"})
+    assert statuses() == [200, 403, 403, 200]
+    world.configure(limits={"spend": "5usd"})
+    assert statuses() == [403, 403, 403, 200]
+    assert "limits.spend cannot hold for shell" in world.task("true").stderr
+
+
+def test_a_call_of_unknown_price_does_not_hide_later_ones_from_the_limit(world, api):
+    world.sg("init")
+    storage.write(world.workspace().paths.usage, Ledger({CLAUDE: Usage(1, 1, 0, None)}))
+    world.configure(limits={"spend": "0.001usd"})
+    world.sg("up")
+    assert call(world, "/anthropic/v1/messages?fields=text")[0] == 403
+    assert (
+        call(world, "/openai/v1/responses", "gpt-5", tools=[{"type": "image_generation"}])[0] == 403
+    )
+    assert [call(world, "/anthropic/v1/messages?beta=true")[0] for _ in range(2)] == [200, 403]
+
+
+def test_a_call_whose_body_comes_after_a_revocation_is_not_sent(world, api):
+    world.sg("up")
+    body, connection = json.dumps({"model": CLAUDE}).encode(), to_broker(world)
+    connection.putrequest("POST", "/anthropic/v1/messages")
+    connection.putheader("Content-Length", len(body))
+    connection.putheader("Expect", "100-continue")
+    connection.endheaders()
+    assert b" 100 " in connection.sock.recv(100)
+    world.sg("secret", "revoke", "anthropic")
+    with pytest.raises(OSError):
+        connection.send(body)
+        connection.getresponse()
+    assert api.seen == []
+
+
+def test_a_chat_that_does_not_ask_for_its_usage_is_counted_and_not_shown_it(world, api):
+    world.sg("up")
+    path = "/openai/v1/chat/completions"
+    assert "usage" not in call(world, path, "gpt-5")[1]
+    assert "usage" in call(world, path, "gpt-5", stream_options={"include_usage": True})[1]
+    eventually(lambda: world.sg("usage", "--json").json["input_tokens"] == 2000)
+
+
+def test_a_stream_is_not_delayed_and_one_that_is_broken_off_still_counts(world, api):
+    world.sg("up")
+    api.go.clear()
+    connection = to_broker(world)
+    connection.request(
+        "POST", "/openai/v1/chat/completions", json.dumps({"stream": True, "x": "x" * 4000})
+    )
+    response = connection.getresponse()
+    assert response.readline() == b"event: x\n"
+    response.close()
+    connection.close()
+    world.sg("stop")
+    assert 1000 <= world.sg("usage", "--json").json["input_tokens"] < 1100
+
+
+def test_parallel_streams_overshoot_by_no_more_than_those_under_way(world, api):
+    def until_refused(_):
+        while call(world)[0] == 200:
+            pass
+
+    world.configure(limits={"tokens": 20 * 1050})
+    world.sg("up")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(until_refused, range(8)))
+    world.sg("stop")
+    assert 20 <= len(api.seen) < 20 + 8
+    assert world.sg("usage", "--json").json["input_tokens"] == 1000 * len(api.seen)
+
+
+def test_a_headless_agent_that_keeps_trying_is_ended_with_its_work_kept(world, api):
+    world.configure(limits={"tokens": 1})
+    world.task(f"{committing('a')}; trap '' TERM; sleep 600", "--detach")
+    eventually(lambda: world.status()["ahead"] == 1)
+    assert [call(world)[0] for _ in range(2)] == [200, 403]
+    done = world.sg("wait", "--json", code=125)
+    assert "has reached limits.tokens" in done.stderr
+    assert (
+        done.json["commits"][0]["subject"] == "agent a"
+        and done.json["usage"]["output_tokens"] == 50
+    )
