@@ -34,12 +34,18 @@ def test_the_agent_works_on_while_a_container_owns_the_tree(docked):
 
 def test_another_user_runs_the_projects_scripts_and_takes_no_private_folder(docked):
     docked.agent(
-        "printf '#!/bin/sh\\nsleep 600' >run.sh; chmod +x run.sh; mkdir -m 700 own; touch own/file"
+        "printf '#!/bin/sh\\nsleep $1' >run.sh; chmod +x run.sh; mkdir -m 700 own; touch own/file"
     )
-    docked.agent(f"{RUN} -d --name app --user 999 --ulimit memlock=-1 sandgate-test/small ./run.sh")
+    docked.agent(f"{RUN} -d --name app --user 999 sandgate-test/small ./run.sh 600")
+    docked.agent("docker exec app ./run.sh 0; ls own/file")
+    docked.agent("docker exec app ls own 2>&1 | grep 'Permission denied'")
+
+
+def test_a_limit_that_cannot_be_raised_stops_no_process_of_a_container(docked):
     docked.agent(
-        "docker exec app ./run.sh & sleep 0.5; kill $!; ls own/file; ! docker exec app ls own"
+        "docker run -d --name app --ulimit memlock=-1 --ulimit nofile=1000000000 sandgate-test/small sleep 600"
     )
+    docked.agent("test $(docker exec app sh -c 'ulimit -Hn') = $(ulimit -Hn)")
 
 
 @pytest.mark.parametrize("user", ["root", "postgres"])
