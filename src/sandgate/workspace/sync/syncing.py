@@ -41,9 +41,10 @@ def _can_read_agent(repo: AgentRepo) -> bool:
 def _accepted(repo: AgentRepo, offer: Offer) -> tuple[Refs, str | None]:
     """The offer, with each refused ref standing where it was last agreed."""
     state = repo.state
-    # HEAD goes first, since only so many tips get a close look.
-    tips = {offer.refs.head: offer.refs.commit} if offer.refs.commit and offer.refs.attached else {}
-    tips |= offer.refs.tips | ({UNCOMMITTED: offer.work} if offer.work else {})
+    # Only so many tips get a close look, so those that are written to the clone go first.
+    head_name = offer.refs.head if offer.refs.attached else "HEAD"
+    shown = {head_name: offer.refs.commit, UNCOMMITTED: offer.work}
+    tips = {name: tip for name, tip in shown.items() if tip} | offer.refs.tips
     if _can_read_agent(repo):
         state.refused = repo.take(tips)
     branches = {
@@ -52,7 +53,7 @@ def _accepted(repo: AgentRepo, offer: Offer) -> tuple[Refs, str | None]:
         if (tip := state.agreed.branches.get(name) if name in state.refused else offered)
     }
     head = offer.refs.head
-    if (head if offer.refs.attached else "HEAD") in state.refused:
+    if head_name in state.refused:
         state.refused["HEAD"] = state.refused.get(head) or state.refused["HEAD"]
         head = state.agreed.head
     return Refs(head, branches), None if UNCOMMITTED in state.refused else offer.work
