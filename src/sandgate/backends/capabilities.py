@@ -44,12 +44,12 @@ class Capabilities(Struct, frozen=True, kw_only=True):
         )
 
 
-def is_engine_port(port: int, known: Collection[int]) -> bool:
-    return port in _USUAL_API_PORTS or port in known
+def engine_ports(known: Collection[int]) -> set[int]:
+    return {*_USUAL_API_PORTS, *known}
 
 
 def refuse_engine_port(port: int, known: Collection[int]) -> None:
-    if is_engine_port(port, known):
+    if port in engine_ports(known):
         raise UsageError(
             f"refusing to open port {port}: it is a container engine's",
             "remove it from the network rules; an engine's API is root on its machine",

@@ -73,6 +73,13 @@ def test_bad_rules(text):
         Rule.parse(text)
 
 
+def test_the_open_preset_reaches_no_engine():
+    rules = policy(allow="named.example:2375", is_open=True).closed_to({2375})
+    assert rules.check_name("engine.example", 2374, 0).allowed
+    assert not rules.check_name("engine.example", 2375, 0).allowed
+    assert not rules.check_name("named.example", 2375, 0).allowed
+
+
 def dial(rules, host, port, answers, environment=None):
     """Returns the look-ups that were made, and the outcome."""
     asked, events = [], []

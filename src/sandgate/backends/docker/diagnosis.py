@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from sandgate import system
-from sandgate.backends.capabilities import Capabilities, is_engine_port
+from sandgate.backends.capabilities import Capabilities, engine_ports
 from sandgate.backends.docker import advice, images, troubles
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.facts import EngineFacts
@@ -46,7 +46,7 @@ def _rootless(api: Api, capabilities: Capabilities) -> Check:
 def _tcp(endpoint: Endpoint, capabilities: Capabilities) -> Check:
     ports = set() if endpoint.certificates else set(capabilities.api_ports)
     if not endpoint.remote:
-        ports |= {port for port in system.listening_ports() if is_engine_port(port, ())}
+        ports |= system.listening_ports() & engine_ports(())
     if not ports:
         return Check("tcp", "pass", "no unprotected TCP port was seen")
     remedy = "remove the tcp:// host from the engine's settings, and use ssh://"

@@ -73,10 +73,12 @@ class Policy:
         is_open: bool = False,
         open_is_read_only: bool = False,
         brokered: Collection[str] = (),
+        engine_ports: Collection[int] = (),
     ) -> None:
         """No preset or wildcard covers the hosts that are `brokered`."""
         self.entries, self.is_open = list(entries), is_open
         self.open_is_read_only, self.brokered = open_is_read_only, brokered
+        self._engine_ports = engine_ports
         self._by_host: dict[str, list[Entry]] = {}
         for entry in self.entries:
             self._by_host.setdefault(entry.rule.host, []).append(entry)
@@ -87,7 +89,14 @@ class Policy:
             is_open=self.is_open,
             open_is_read_only=self.open_is_read_only,
             brokered=self.brokered,
+            engine_ports=self._engine_ports,
         )
+
+    def closed_to(self, engine_ports: Collection[int]) -> Policy:
+        """Neither a rule that names one of these ports nor the `open` preset then reaches it."""
+        kept = self.without(lambda e: e.action == "allow" and e.rule.port in engine_ports)
+        kept._engine_ports = engine_ports
+        return kept
 
     @property
     def has_read_only(self) -> bool:
@@ -134,6 +143,8 @@ class Policy:
             return Allow(str(entry))
         if host in self.brokered:
             return Deny(Reason.BROKERED, "its key is brokered, so no preset covers it")
+        if self.is_open and port in self._engine_ports:
+            return Deny(Reason.DENY_RULE, "the port is a container engine's")
         if self.is_open:
             return Allow(OPEN, by_open_preset=True)
         return Deny(Reason.NO_RULE, "no rule allows it")

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from sandgate import logs
 from sandgate.agents import environment, instructions
-from sandgate.backends.capabilities import is_engine_port, refuse_engine_port
+from sandgate.backends.capabilities import engine_ports, refuse_engine_port
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
@@ -91,10 +91,8 @@ class KeysStep:
 class RulesStep:
     """Gives the gatekeeper its policy and the router its forwards, less any way to an engine."""
 
-    def __init__(
-        self, engine_ports: tuple[int, ...], gatekeeper: Gatekeeper, router: Router
-    ) -> None:
-        self._engine_ports = engine_ports
+    def __init__(self, api_ports: tuple[int, ...], gatekeeper: Gatekeeper, router: Router) -> None:
+        self._engine_ports = engine_ports(api_ports)
         self._gatekeeper = gatekeeper
         self._router = router
 
@@ -102,10 +100,9 @@ class RulesStep:
         policy, forwards = config.network.policy, config.network.forwards
         opened = {forward.port for forward in forwards.values()}
         opened |= {e.rule.port for e in policy.entries if e.action == "allow" and e.rule.port}
-        closed = {port for port in opened if is_engine_port(port, self._engine_ports)}
+        closed = opened & self._engine_ports
 
-        kept = policy.without(lambda entry: entry.action == "allow" and entry.rule.port in closed)
-        self._gatekeeper.policy = kept
+        self._gatekeeper.policy = policy.closed_to(self._engine_ports)
         self._gatekeeper.egress_limit = config.settings.limits.egress
         self._router.outbound.enforce()
         self._router.set_forwards(
