@@ -28,6 +28,7 @@ class Home:
 
         self.owner_file = state / "owner"
         self.notes_shown = state / "told.json"
+        self.notifications = state / "notifications.json"
         self.keys = state / "secrets.json"
         self.network_exceptions = state / "network.json"
         self.databases = state / "databases.json"
@@ -136,6 +137,8 @@ class WorkspacePaths:
         self.engine_running = host / "engine-running"  # Its containers may own files.
         self.merge_verdicts = host / "merges.json"
         self.run = host / "run.json"
+        self.inherited_run = host / "inherited-run.json"  # A fork has its conversation.
+        self.race_entry = host / "race.json"
         self.status = host / "status.json"
 
         # Journals, from which the next command finishes or undoes a step that was cut short.
@@ -151,6 +154,8 @@ class WorkspacePaths:
         self.events = host / "events.log"
         self.network_log = host / "network.log"
         self.agent_output = host / "agent.log"
+        self.steps = host / "steps.log"
+        self.check_output = host / "check.log"
 
         self.lock = host / "lock"
         self.start_lock = host / "start.lock"

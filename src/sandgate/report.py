@@ -18,6 +18,9 @@ class Reporter:
     def warn(self, message: str) -> None:
         """Something that the user may need to act on."""
 
+    def alert(self, message: str) -> None:
+        """Something that should call the user back to the terminal."""
+
     @contextmanager
     def progress(self, title: str) -> Iterator[Callable[[str], None]]:
         """A slow step. Yields a function that takes a line about where it has got to."""

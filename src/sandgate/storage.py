@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -100,6 +100,10 @@ class RecordLog(Generic[T]):
             self._file.append(_text(record) + b"\n")
         except OSError as error:  # A full disk must not stop the work that is being logged.
             self.on_failure(error)
+
+    def clear(self) -> None:
+        with suppress(OSError):
+            self._file.clear()
 
     def read(self, following: Iterator[object] | None = None) -> Iterator[T]:
         """All that is there; then, for as long as `following` yields, what is added."""

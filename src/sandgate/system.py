@@ -125,6 +125,22 @@ def stops_services_at_logout() -> bool:
     return not (_LINGERING_USERS / process.user_name()).exists()
 
 
+def notification_command(title: str, text: str) -> list[str] | None:
+    """What shows this on the desktop, as plain text. None if there is no such program."""
+    if is_mac():
+        script = (
+            "on run argv",
+            "display notification (item 2 of argv) with title (item 1 of argv)",
+            "end run",
+        )
+        argv = ["osascript", *(word for line in script for word in ("-e", line)), "--", title, text]
+    else:  # It reads both escapes and markup.
+        plain = text.replace("\\", "\\\\").replace("&", "&amp;").replace("<", "&lt;")
+        argv = ["notify-send", "--app-name=Sandgate", "--", title, plain]
+    program = shutil.which(argv[0])
+    return [program, *argv[1:]] if program and os.path.isabs(program) else None
+
+
 def time_zone() -> str:
     """A value for TZ that means the same on any Linux."""
     named = os.environ.get("TZ", "").removeprefix(":")

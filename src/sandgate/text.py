@@ -17,6 +17,11 @@ def printable(text: str, keep: str = "") -> str:
     )
 
 
+def first_line(text: str, most: int = 200) -> str:
+    line = text.strip().partition("\n")[0].strip()
+    return line if len(line) <= most else f"{line[:most]}..."
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
+from sandgate.agents.conversations import Move
 from sandgate.config.addresses import MCP_PORT, Rule
 from sandgate.config.schema import McpServer, Settings
 from sandgate.container_paths import PROGRAMS, PYTHON
@@ -72,6 +73,7 @@ class Agent:
     subcommand: Sequence[str] = ()  # Goes before the options of a headless run.
     headless: Sequence[str] = ()  # Goes before the prompt.
     resume: Sequence[str] = ()  # Takes up the folder's last conversation.
+    has_hooks = False  # It contributes hooks that say what it is doing. See `hooks.py`.
 
     # What a sandbox that is started for it has. Paths are relative to the home.
     env: Mapping[str, str] = {}
@@ -99,6 +101,10 @@ class Agent:
     def contribute(self, briefing: Briefing) -> Contribution:
         """Every sandbox asks every built-in agent, since `exec` can run any of them."""
         return Contribution()
+
+    def fork_conversation(self, move: Move) -> list[str] | None:
+        """A command that copies the old folder's last conversation, for `resume` in the new."""
+        return None
 
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False

@@ -2,9 +2,32 @@
 
 from __future__ import annotations
 
+import json
+
+from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.conversations import Move, copying, dashed
 from sandgate.container_paths import HOME, INSTRUCTIONS_FILE, MCP_FILE
 from sandgate.credentials.key import PLACEHOLDER
+
+_MANAGED_SETTINGS = {
+    "skipDangerousModePermissionPrompt": True,
+    # WebFetch would first ask Anthropic's API about each host, and not through the broker.
+    "skipWebFetchPreflight": True,
+    "hooks": hooks.table(
+        {
+            "UserPromptSubmit": "prompt",
+            "PreToolUse": "tool",
+            "PermissionRequest": "waiting",
+            "Notification:elicitation_dialog": "waiting",
+            "PostToolUse": "working",
+            "PostToolUseFailure": "working",
+            "Stop": "done",
+            "StopFailure": "waiting",
+            "Notification:idle_prompt": "done",  # No other hook follows an interruption.
+        }
+    ),
+}
 
 
 class Claude(Agent):
@@ -16,6 +39,7 @@ class Claude(Agent):
     attended = ("--permission-mode=default",)
     headless = ("-p",)
     resume = ("--continue",)
+    has_hooks = True
 
     env = {
         "CLAUDE_CONFIG_DIR": f"{HOME}/.claude",
@@ -37,16 +61,18 @@ class Claude(Agent):
     )
     moved_by = {".claude": "CLAUDE_CONFIG_DIR"}
 
+    def fork_conversation(self, move: Move) -> list[str]:
+        old, new = (f".claude/projects/{dashed(folder)}" for folder in (move.old, move.new))
+        return copying(move, f"{old}/*.jsonl", destination=new)
+
     def contribute(self, briefing: Briefing) -> Contribution:
         variables: dict[str, str | None] = {}
         key = briefing.keys.get("anthropic")
         if key and briefing.agent == self.name:
             # It asks before it uses an API key, but not before it uses a token.
             variables = {key.env: None, "ANTHROPIC_AUTH_TOKEN": PLACEHOLDER}
-        # WebFetch would first ask Anthropic's API about each host, and not through the broker.
-        managed = '{"skipDangerousModePermissionPrompt": true, "skipWebFetchPreflight": true}'
         return Contribution(
-            image_files={"/etc/claude-code/managed-settings.json": managed},
+            image_files={"/etc/claude-code/managed-settings.json": json.dumps(_MANAGED_SETTINGS)},
             image_links={"/etc/claude-code/CLAUDE.md": INSTRUCTIONS_FILE},
             variables=variables,
         )

@@ -4,9 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.container_paths import FILES
 from sandgate.text import quoted
+
+_HOOKS: dict[str, hooks.StepKind] = {
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "tool",
+    "PermissionRequest": "waiting",
+    "PostToolUse": "working",
+    "Stop": "done",
+    "Interrupt": "done",
+}
+
+
+def _requirements(briefing: Briefing) -> str:
+    """A hook in any other file would wait for the user to trust it."""
+    rows = [f"additional_developer_instructions = {quoted(briefing.instructions)}"]
+    for event, kind in _HOOKS.items():
+        rows += [f"[[hooks.{event}]]", f"[[hooks.{event}.hooks]]", 'type = "command"']
+        rows.append(f"command = {quoted(hooks.command(kind))}")
+    return "\n".join(rows) + "\n"
 
 
 def _config(briefing: Briefing) -> str:
@@ -42,6 +62,7 @@ class Codex(Agent):
     unattended = ("--dangerously-bypass-approvals-and-sandbox",)
     subcommand = ("exec",)
     resume = ("resume", "--last")
+    has_hooks = True
 
     hosts = https_hosts("api.openai.com", "auth.openai.com", "chatgpt.com")
     startup_calls = ("raw.githubusercontent.com:443",)  # For its announcements.
@@ -63,14 +84,19 @@ class Codex(Agent):
             extra = ["--include-non-interactive", *extra]
         return super().argv(prompt, extra, ask=ask, resume=resume)
 
+    def fork_conversation(self, move: Move) -> list[str]:
+        return copying(move, ".codex/sessions/*/*/*/*.jsonl", mark=working_in(move.old))
+
     def contribute(self, briefing: Briefing) -> Contribution:
-        requirements = f"additional_developer_instructions = {quoted(briefing.instructions)}\n"
         return Contribution(
             image_links={
                 "/etc/codex/config.toml": f"{FILES}/codex.toml",
                 "/etc/codex/requirements.toml": f"{FILES}/codex-requirements.toml",
             },
-            files={"codex.toml": _config(briefing), "codex-requirements.toml": requirements},
+            files={
+                "codex.toml": _config(briefing),
+                "codex-requirements.toml": _requirements(briefing),
+            },
         )
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.container_paths import FILES
 from sandgate.credentials.key import PLACEHOLDER
 
@@ -16,12 +18,28 @@ _WITH_KEY = {
     "anthropic": ("", {"COPILOT_MODEL": "claude-sonnet-4-6"}),
     "openai": ("/v1", {"COPILOT_MODEL": "gpt-5.4", "COPILOT_PROVIDER_WIRE_API": "responses"}),
 }
+_HOOKS: dict[str, hooks.StepKind] = {
+    "userPromptSubmitted": "prompt",
+    "preToolUse": "tool",
+    "notification": "waiting",
+    "postToolUse": "working",
+    "postToolUseFailure": "working",
+    "agentStop": "done",
+}
 # Its own --continue takes the last conversation of any folder, and so of any project.
 _IN_THIS_FOLDER = """
 last=$(ls -t ~/.copilot/session-state/*/workspace.yaml | xargs -r grep -lxF "cwd: $PWD" | head -n 1)
 [ -n "$last" ] || { echo "copilot has no conversation in this folder" >&2; exit 1; }
 exec "$@" --resume="$(basename "${last%/*}")"
 """
+
+
+def _policy() -> str:
+    table = {
+        event: [{"type": "command", "bash": hooks.command(kind)}] for event, kind in _HOOKS.items()
+    }
+    table["notification"][0]["matcher"] = "permission_prompt|elicitation_dialog"
+    return json.dumps({"version": 1, "hooks": table})
 
 
 class Copilot(Agent):
@@ -32,6 +50,7 @@ class Copilot(Agent):
     unattended = ("--yolo",)
     headless = ("-p",)
     resume = ("sh", "-c", _IN_THIS_FOLDER, "sh")  # Unlike other agents', it goes first.
+    has_hooks = True
 
     env = {"COPILOT_AUTO_UPDATE": "false", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": _INSTRUCTIONS}
     hosts = https_hosts("*.githubcopilot.com", "api.github.com", "github.com")
@@ -53,9 +72,13 @@ class Copilot(Agent):
         resuming = self.resume if resume else ()
         return [*resuming, *trusting, *super().argv(prompt, extra, ask=ask)]
 
+    def fork_conversation(self, move: Move) -> list[str]:
+        return copying(move, ".copilot/session-state/*/events.jsonl", mark=working_in(move.old))
+
     def contribute(self, briefing: Briefing) -> Contribution:
         servers = {name: found | {"tools": ["*"]} for name, found in briefing.mcp_servers().items()}
         added = Contribution(
+            image_files={"/etc/github-copilot/policy.d/sandgate.json": _policy()},
             image_links={
                 f"{_INSTRUCTIONS}/.github/instructions/sandgate.instructions.md": f"{FILES}/copilot.md"
             },

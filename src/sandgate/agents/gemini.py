@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import json
 
+from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.conversations import Move, copying
 from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.paths import digest
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
 _WITH_KEY = "/etc/gemini-cli/with-key.json"
+_HOOKS = hooks.table(
+    {
+        "BeforeAgent": "prompt",
+        "BeforeTool": "tool",
+        "Notification": "waiting",
+        "AfterTool": "working",
+        "AfterAgent": "done",
+    }
+)
 
 
 class Gemini(Agent):
@@ -19,6 +31,7 @@ class Gemini(Agent):
     unattended = ("--yolo",)
     headless = ("-p",)
     resume = ("--resume", "latest")
+    has_hooks = True
 
     env = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "NO_BROWSER": "true"}
     hosts = https_hosts(
@@ -44,6 +57,12 @@ class Gemini(Agent):
 
     imports = under(".gemini", "GEMINI.md", "commands", "skills", "agents")
 
+    def fork_conversation(self, move: Move) -> list[str]:
+        """It moves a folder that is named by the digest to a name of its own choice."""
+        old, new = digest(move.old, 64), digest(move.new, 64)
+        pattern, destination = ".gemini/tmp/*/chats/session-*.jsonl", f".gemini/tmp/{new}/chats"
+        return copying(move, pattern, mark=old, destination=destination, names={old: new})
+
     def contribute(self, briefing: Briefing) -> Contribution:
         """It reads system settings only from files that root owns, so they are in the image.
 
@@ -54,6 +73,8 @@ class Gemini(Agent):
         settings = {
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "privacy": {"usageStatisticsEnabled": False},
+            "hooks": _HOOKS,
+            "hooksConfig": {"notifications": False},
         }
         with_key = settings | {"security": {"auth": {"selectedType": "gemini-api-key"}}}
         return Contribution(

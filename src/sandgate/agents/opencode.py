@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 
+from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
-from sandgate.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROGRAMS
+from sandgate.agents.conversations import Move
+from sandgate.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROGRAMS, PYTHON
 from sandgate.serialization import Json
 
 _CONFIG = ".config/opencode"
@@ -19,6 +21,42 @@ _PROVIDERS = {
     "openai": ("openai", "/v1"),
     "gemini": ("google", "/v1beta"),
 }
+_PLUGIN = """
+const helpers = new Set(); // A sub-agent has a session of its own.
+let said = "";
+export const Sandgate = async () => ({
+  "chat.message": async ({ sessionID }, { parts }) => {
+    const prompt = parts.map((part) => part.text ?? "").join(" ");
+    if (!helpers.has(sessionID)) report("prompt", { prompt });
+  },
+  "tool.execute.before": async ({ tool }, { args }) => report("tool", { tool_name: tool, tool_input: args }),
+  "experimental.text.complete": async (_, { text }) => void (said = text),
+  event: async ({ event: { type, properties: about } }) => {
+    if (type === "session.created" && about.info.parentID) helpers.add(about.info.id);
+    if (type === "permission.asked") report("waiting", { message: `${about.permission}: ${about.patterns}` });
+    if (/^(permission|question)\\.re(plied|jected)$/.test(type)) report("working");
+    if (type === "session.idle" && !helpers.has(about.sessionID)) report("done", { last_assistant_message: said });
+  },
+});
+"""
+# Its conversations are in a database, where the copy needs ids of its own. It cuts short what it
+# writes to a pipe.
+_FORK = r"""
+import json, os, re, subprocess, sys, tempfile
+old, new = sys.argv[1:]
+def ask(*words):
+    with tempfile.TemporaryFile("w+") as answer:
+        subprocess.run(["opencode", *words], stdout=answer, cwd=new, check=True)
+        answer.seek(0)
+        return answer.read()
+listed = json.loads(ask("session", "list", "--format=json") or "[]")
+own = [session for session in listed if session["directory"] == old] or sys.exit(3)
+text = ask("export", max(own, key=lambda session: session["updated"])["id"])
+text = re.sub(r'"((?:ses|msg|prt)_\w{20})\w{6}"', rf'"\g<1>{os.urandom(3).hex()}"', text)
+with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+    print(text.replace(json.dumps(old), json.dumps(new)), file=file, flush=True)
+    ask("import", file.name)
+"""
 
 
 def _config(briefing: Briefing) -> str:
@@ -34,7 +72,8 @@ def _config(briefing: Briefing) -> str:
             servers[name] = {"type": "remote", "url": server.url, "oauth": False}
         else:
             servers[name] = {"type": "local", "command": server.command}
-    return json.dumps({"instructions": [INSTRUCTIONS_FILE], "provider": providers, "mcp": servers})
+    own = {"instructions": [INSTRUCTIONS_FILE], "plugin": [f"file://{FILES}/opencode.mjs"]}
+    return json.dumps({**own, "provider": providers, "mcp": servers})
 
 
 class OpenCode(Agent):
@@ -46,6 +85,7 @@ class OpenCode(Agent):
     unattended = ("--auto",)
     subcommand = ("run",)
     resume = ("--continue",)
+    has_hooks = True
 
     env = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
     hosts = https_hosts(
@@ -70,13 +110,16 @@ class OpenCode(Agent):
     )
     moved_by = {".config": "XDG_CONFIG_HOME"}
 
+    def fork_conversation(self, move: Move) -> list[str]:
+        return [PYTHON, "-Ic", _FORK, move.old, move.new]
+
     def contribute(self, briefing: Briefing) -> Contribution:
         return Contribution(
             image_links={
                 "/etc/opencode/opencode.json": f"{FILES}/opencode.json",
                 _PACKAGES: f"{AGENTS}/opencode/lib/node_modules",
             },
-            files={"opencode.json": _config(briefing)},
+            files={"opencode.json": _config(briefing), "opencode.mjs": hooks.JAVASCRIPT + _PLUGIN},
         )
 
 

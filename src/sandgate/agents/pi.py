@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 
+from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
 from sandgate.credentials.key import PLACEHOLDER
 
@@ -15,6 +17,17 @@ _PROVIDERS = {
     "openai": ("openai", "/v1"),
     "gemini": ("google", "/v1beta"),
 }
+_HOOKS = """\
+  let said = "";
+  pi.on("before_agent_start", ({ prompt }) => report("prompt", { prompt }));
+  pi.on("tool_call", (call) => report("tool", { tool_name: call.toolName, tool_input: call.input }));
+  pi.on("ui_prompt_start", ({ title }) => report("waiting", { message: title }));
+  pi.on("ui_prompt_end", (_, context) => report(context.isIdle() ? "done" : "working"));
+  pi.on("message_end", ({ message }) => {
+    if (message.role === "assistant") said = message.content.map((part) => part.text ?? "").join("");
+  });
+  pi.on("agent_settled", () => report("done", { last_assistant_message: said }));
+"""
 
 
 def _extension(briefing: Briefing) -> str:
@@ -26,7 +39,7 @@ def _extension(briefing: Briefing) -> str:
             calls.append(("registerProvider", provider, route))
     calls += [("registerMcpServer", *server) for server in briefing.mcp_servers().items()]
     rows = (f"  pi.{call}({json.dumps(name)}, {json.dumps(what)});\n" for call, name, what in calls)
-    return f"export default function (pi) {{\n{''.join(rows)}}}\n"
+    return f"{hooks.JAVASCRIPT}export default function (pi) {{\n{''.join(rows)}{_HOOKS}}}\n"
 
 
 class Pi(Agent):
@@ -37,6 +50,7 @@ class Pi(Agent):
     unattended = ("--approve",)  # It never asks before a command, only about a project's files.
     headless = ("-p",)
     resume = ("--continue",)
+    has_hooks = True
 
     env = {"PI_OFFLINE": "1"}
     hosts = https_hosts(
@@ -56,6 +70,12 @@ class Pi(Agent):
     credentials = (".pi/agent/auth.json",)
 
     imports = under(".pi/agent", "AGENTS.md", "prompts", "skills")
+
+    def fork_conversation(self, move: Move) -> list[str]:
+        new = f".pi/agent/sessions/-{move.new.replace('/', '-')}--"
+        return copying(
+            move, ".pi/agent/sessions/*/*.jsonl", mark=working_in(move.old), destination=new
+        )
 
     def contribute(self, briefing: Briefing) -> Contribution:
         return Contribution(files={"pi.js": _extension(briefing)})

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import json
 
+from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.conversations import Move, copying, dashed
 from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
 
 # For each key: its name for that kind of API, and a model, which `-- --model NAME` overrides.
 _WITH_KEY = {"openai": ("openai", "gpt-5.4"), "anthropic": ("anthropic", "claude-sonnet-4-6")}
+_HOOKS = hooks.table(
+    {
+        "UserPromptSubmit": "prompt",
+        "PreToolUse": "tool",
+        "Notification:permission_prompt": "waiting",
+        "PostToolUse": "working",
+        "PostToolUseFailure": "working",
+        "Stop": "done",
+    }
+)
 
 
 def _defaults(briefing: Briefing) -> str:
@@ -23,7 +35,7 @@ def _defaults(briefing: Briefing) -> str:
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "mcpServers": servers,
-        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": tell}]}]},
+        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": tell}]}], **_HOOKS},
     }
     name = next((name for name in _WITH_KEY if name in briefing.keys), None)
     if name:
@@ -41,6 +53,7 @@ class Qwen(Agent):
     attended = ("--approval-mode=default",)
     headless = ("-p",)
     resume = ("--continue",)
+    has_hooks = True
 
     env = {"QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"}
     hosts = https_hosts(
@@ -55,6 +68,10 @@ class Qwen(Agent):
     credentials = under(".qwen", "oauth_creds.json", ".env")
 
     imports = under(".qwen", "QWEN.md", "commands", "skills", "agents")
+
+    def fork_conversation(self, move: Move) -> list[str]:
+        old, new = (f".qwen/projects/{dashed(folder)}/chats" for folder in (move.old, move.new))
+        return copying(move, f"{old}/*.jsonl", destination=new)
 
     def contribute(self, briefing: Briefing) -> Contribution:
         return Contribution(

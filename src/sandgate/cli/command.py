@@ -80,7 +80,7 @@ class Command(TyperCommand):
     def _workspaces_in(self, ctx: Any, args: list[str]) -> list[str]:
         """The parser itself would keep the last one, and say nothing."""
         option = next((found for found in self.params if "-w" in found.opts), None)
-        if not option:
+        if not option or option.multiple:
             return []
         option.multiple = True
         try:

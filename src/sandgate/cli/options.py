@@ -26,6 +26,14 @@ def not_empty(ctx: typer.Context, parameter: typer.CallbackParam, value: str | N
     return value
 
 
+def _none_empty(
+    ctx: typer.Context, parameter: typer.CallbackParam, values: list[str] | None
+) -> list[str]:
+    for value in values or ():
+        not_empty(ctx, parameter, value)
+    return list(dict.fromkeys(values or ()))
+
+
 def _workspace_names() -> list[str]:
     with suppress(SandgateError):
         siblings, _ = lookup.locate(Home.find(), context().folder)
@@ -49,6 +57,17 @@ Which = Annotated[
         metavar="NAME",
         help="Another of the project's workspaces.",
         callback=not_empty,
+        autocompletion=_workspace_names,
+    ),
+]
+Several = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-w",
+        "--workspace",
+        metavar="NAME",
+        help="Another of the project's workspaces. Repeatable.",
+        callback=_none_empty,
         autocompletion=_workspace_names,
     ),
 ]

@@ -13,6 +13,7 @@ import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 from typing import TextIO
 
 from sandgate.errors import SandgateError
@@ -78,20 +79,37 @@ def fields(rows: Iterable[tuple[str, str]], write: Callable[..., None] = result)
         write(text, label.ljust(width), "dim")
 
 
+def _fitted(lines: list[list[str]], spare: Sequence[str]) -> list[list[str]]:
+    """Less as many of the spare columns as the terminal has no room for."""
+    width = (os.get_terminal_size(1).columns or 80) if sys.stdout.isatty() else sys.maxsize
+    columns = list(zip_longest(*lines, fillvalue=""))
+    for heading in spare:
+        if sum(max(map(len, column)) + 2 for column in columns) - 2 > width:
+            columns = [column for column in columns if column[0] != heading]
+    return [list(line) for line in zip(*columns, strict=True)]
+
+
 def table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], styles: dict[str, str] | None = None
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    styles: dict[str, str] | None = None,
+    *,
+    spare: Sequence[str] = (),
 ) -> None:
     """`styles` colours the cells that have exactly that text."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    texts = [
+        [printable("" if cell is None else str(cell)) for cell in row] for row in (headings, *rows)
+    ]
+    top, *lines = _fitted(texts, spare)
     grid = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in headings:
-        grid.add_column(Text(printable(heading)), overflow="fold")
-    for row in rows:
-        cells = (printable("" if cell is None else str(cell)) for cell in row)
-        grid.add_row(*(Text(cell, (styles or {}).get(cell, "")) for cell in cells))
+    for heading in top:
+        grid.add_column(Text(heading), overflow="fold")
+    for line in lines:
+        grid.add_row(*(Text(cell, (styles or {}).get(cell, "")) for cell in line))
     console = Console(
         force_terminal=colours(sys.stdout), width=None if sys.stdout.isatty() else 100_000
     )
@@ -152,6 +170,12 @@ class Console(Reporter):
         if message not in self._warned:
             say(message, "warning: ", "yellow")
         self._warned.add(message)
+
+    def alert(self, message: str) -> None:
+        """Terminals that do not know this sequence for a notification still know the bell."""
+        with suppress(OSError):
+            if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+                os.write(2, f"\x1b]9;{printable(message)}\a\a".encode())
 
     @contextmanager
     def progress(self, title: str) -> Iterator[Callable[[str], None]]:

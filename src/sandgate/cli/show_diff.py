@@ -18,8 +18,7 @@ _STYLES = {"d": "bold", "@": "cyan", "+": "green", "-": "red"}
 
 def _lines(found: Diff, *, stat: bool) -> Iterator[str]:
     for part in found.parts:
-        heading = "# Committed" if part.committed else "# Uncommitted"
-        yield output.paint(heading, "yellow", sys.stdout)
+        yield output.paint(part.heading, "yellow", sys.stdout)
         if stat:
             yield from stat_lines(part.files)
             continue

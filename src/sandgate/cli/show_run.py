@@ -14,6 +14,7 @@ from sandgate.cli.show_ending import explain
 from sandgate.operations.sandbox import runs
 from sandgate.operations.sandbox.runs import Work
 from sandgate.protocol.runs import AgentRun
+from sandgate.serialization import Json
 from sandgate.text import count, some
 from sandgate.units import show_duration
 from sandgate.workspace.model import Workspace
@@ -37,31 +38,38 @@ def _show_work(ws: Workspace, run: AgentRun, work: Work) -> None:
         console.warn(warning)
 
 
-def sum_up_and_exit(ws: Workspace, run: AgentRun, *, as_json: bool) -> NoReturn:
+def sum_up(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False) -> Json:
+    """Returns the summary as JSON, and shows it unless that is all that is wanted."""
     assert run.finished
     code, seconds = explain(run, run.exit_code), run.finished - run.started
     work = runs.work_of(context(), ws, run)
-    if as_json:
-        output.show_json(
-            {
-                "workspace": ws.name,
-                "agent": run.agent,
-                "exit_code": code,
-                "seconds": round(seconds, 2),
-                "commits": [commit_json(commit) for commit in work.commits],
-                "uncommitted": work.uncommitted,
-                "hosts_reached": run.reached,
-                "hosts_refused": run.refused,
-                "hosts_failed": run.failed,
-                "usage": run.usage,
-                "warnings": work.warnings,
-            }
-        )
-    else:
+    if not as_json:
+        who = f"In '{ws.name}', {run.agent}" if named else run.agent
         say()
-        say(f"{run.agent} exited with {code} after {show_duration(seconds)}.", style="bold")
+        say(f"{who} exited with {code} after {show_duration(seconds)}.", style="bold")
         _show_work(ws, run, work)
-    raise typer.Exit(code)
+    return {
+        "workspace": ws.name,
+        "agent": run.agent,
+        "exit_code": code,
+        "seconds": round(seconds, 2),
+        "commits": [commit_json(commit) for commit in work.commits],
+        "uncommitted": work.uncommitted,
+        "hosts_reached": run.reached,
+        "hosts_refused": run.refused,
+        "hosts_failed": run.failed,
+        "usage": run.usage,
+        "warnings": work.warnings,
+    }
+
+
+def sum_up_and_exit(
+    ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False
+) -> NoReturn:
+    summary = sum_up(ws, run, as_json=as_json, named=named)
+    if as_json:
+        output.show_json(summary)
+    raise typer.Exit(summary["exit_code"])
 
 
 def end_visit(ws: Workspace, agent: str, run: AgentRun | None, *, as_json: bool) -> NoReturn:

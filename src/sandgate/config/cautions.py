@@ -34,6 +34,8 @@ def about(key: str, value: object) -> str:
         return "hides nothing, not even .env"
     if key == "hide" and isinstance(value, list) and any(map(is_exception, value)):
         return "gives the sandbox the paths that start with `!`"
+    if key == "notify" and isinstance(value, list):
+        return _RUNS_HERE
     for entry in value if isinstance(value, list) else [value]:
         for field, caution in _BY_FIELD.items():
             if isinstance(entry, Mapping) and entry.get(field):

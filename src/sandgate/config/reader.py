@@ -103,8 +103,10 @@ class _Reader:
             case "list":
                 items = node.value if isinstance(node, SequenceNode) else [node]
                 return tuple(self.value(item, shape.detail, key) for item in items)
-            case "flag or list":
+            case "flag or list" | "flag or command":
                 word = node.value.strip().lower() if isinstance(node, ScalarNode) else ""
+                if (shape.kind, word) == ("flag or command", "auto"):
+                    return True
                 return _FLAGS[word] if word in _FLAGS else self.value(node, shape.detail, key)
             case "command" if isinstance(node, SequenceNode):
                 return tuple(self.text(item, key) for item in node.value)

@@ -25,7 +25,7 @@ def _json_type(annotation: Any) -> Json:
         case "command" | "list":
             item = _json_type(shape.detail or str)
             return {"anyOf": [{"type": "array", "items": item}, item]}
-        case "flag or list":
+        case "flag or list" | "flag or command":
             return {"anyOf": [{"type": "boolean"}, _json_type(shape.detail)]}
         case "map":
             return {"type": "object", "additionalProperties": _json_type(shape.detail[1])}
@@ -60,6 +60,8 @@ def _type_name(annotation: Any) -> str:
             return f"list of {_type_name(shape.detail)}"
         case "flag or list":
             return f"true, false, {_type_name(shape.detail)}"
+        case "flag or command":
+            return "auto, false, command"
     return {"flag": "true, false", "record": "entries"}.get(shape.kind, shape.kind)
 
 

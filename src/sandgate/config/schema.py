@@ -122,6 +122,7 @@ Devcontainer = A[
 ]
 # A list of words, or one string that is split as a shell would split it.
 Command = A[tuple[str, ...], "command"]
+FlagOrCommand = A[Command | bool, "flag or command"]
 FlagOrBranches = A[tuple[Branches, ...] | bool, "flag or list"]
 
 EMPTY: Mapping[Any, Any] = {}
@@ -304,6 +305,9 @@ class Settings(NamedTuple):
     instructions: A[str, "Added to every agent's standing instructions."] = ""
     setup: A[str, "A shell command that runs inside, once per workspace."] = ""
     editor: A[Command, "What `sandgate open` runs."] = ()
+    notify: A[
+        FlagOrCommand, "`auto` uses the desktop and the terminal. A command gets JSON on stdin."
+    ] = True
     limits: A[Limits, ""] = Limits()
     runtime: A[Name | None, "The engine's runtime, such as `runsc` for gVisor."] = None
     image: A[ImageSettings, ""] = ImageSettings()

@@ -11,7 +11,16 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from sandgate.config.schema import Scalar
 
 Kind = Literal[
-    "scalar", "path", "flag", "choice", "command", "list", "flag or list", "map", "record"
+    "scalar",
+    "path",
+    "flag",
+    "choice",
+    "command",
+    "list",
+    "flag or list",
+    "flag or command",
+    "map",
+    "record",
 ]
 TEXT = Scalar("text", str, str, ("string", "number", "boolean"))
 
@@ -33,6 +42,8 @@ def shape_of(annotation: Any) -> Shape:
     if origin is Annotated:
         if "command" in arguments[1:]:
             return Shape("command")
+        if "flag or command" in arguments[1:]:
+            return Shape("flag or command", get_args(arguments[0])[0])
         if "flag or list" in arguments[1:]:
             return Shape("flag or list", get_args(arguments[0])[0])
         scalars = [extra for extra in arguments[1:] if isinstance(extra, Scalar)]
@@ -70,7 +81,9 @@ def plain(value: Any, annotation: Any) -> Any:
             return list(value)
         case "list":
             return [plain(item, shape.detail) for item in value]
-        case "flag or list" if not isinstance(value, bool):
+        case "flag or command" if value is True:
+            return "auto"
+        case "flag or list" | "flag or command" if not isinstance(value, bool):
             return plain(value, shape.detail)
         case "map":
             return {key: plain(item, shape.detail[1]) for key, item in value.items()}

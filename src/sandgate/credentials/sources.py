@@ -52,7 +52,7 @@ def check_command(command: Sequence[str], places: Sequence[Path]) -> list[str]:
         for place in places:
             if any(Path(os.path.realpath(step)).is_relative_to(place) for step in lineage):
                 raise SandgateError(
-                    f"refusing to run a secret's command: {path} is where an agent's files can be",
+                    f"refusing to run '{command[0]}': {path} is where an agent's files can be",
                     f"move it out of {place}",
                 )
     return [program, *words[1:]]

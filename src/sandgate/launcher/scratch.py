@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sandgate import locks, storage
+from sandgate import locks
 from sandgate.backends import registry
 from sandgate.config.load import Loaded
 from sandgate.gateway.policy import exceptions
@@ -44,9 +44,7 @@ def workspace(
     try:
         with locks.presence(ws.paths.scratch_lock):
             if like:
-                added = exceptions.read(like.paths.network_exceptions)
-                added.publish = {}
-                storage.write(ws.paths.network_exceptions, added)
+                exceptions.copy(like.paths.network_exceptions, ws.paths.network_exceptions)
             yield ws.save(engine=like.engine if like else None)
     finally:
         discard(ws)

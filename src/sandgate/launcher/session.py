@@ -49,6 +49,8 @@ class Session:
                 match control.decode_reply(line):
                     case control.Notice(text):
                         self._reporter.warn(text)
+                    case control.Alert(text):
+                        self._reporter.alert(text)
                     case control.Trace(time, text):
                         logs.detail(f"supervisor: {text}", at=time)
                     case reply:

@@ -47,6 +47,12 @@ class Context:
         _, ws = lookup.locate(self.home, self.folder)
         return ws.original if ws else lookup.repository_root(self.folder)
 
+    def siblings(self) -> list[Workspace]:
+        """The project's workspaces."""
+        if not self.project:
+            raise SandgateError("this is not a git repository", "change to your project's folder")
+        return lookup.locate(self.home, self.folder)[0]
+
     def _mend_record(self, name: str | None) -> None:
         unreadable = lookup.unreadable(self.home)
         if unreadable:

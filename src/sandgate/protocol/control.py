@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from sandgate import errors, serialization
 from sandgate.errors import SandboxError, SandgateError
-from sandgate.protocol.runs import AgentRun, Outcome
+from sandgate.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 4
+VERSION = 5
 # The steps that follow a sandbox's start. A command takes them, since it can show their progress.
 SERVICES, SETUP = "services", "setup"
 EVERY_STEP, NO_STEP = frozenset([SERVICES, SETUP]), frozenset[str]()
@@ -116,6 +116,7 @@ class BeginRun(Request, frozen=True):
     folder: str = ""
     task: str = ""
     keeps_output: bool = False  # A start in the background has begun it.
+    has_hooks: bool = False
 
     def as_run(self, container: str) -> AgentRun:
         return AgentRun(
@@ -127,6 +128,7 @@ class BeginRun(Request, frozen=True):
             started=time.time(),
             folder=self.folder,
             task=self.task,
+            activity=first_activity(has_hooks=self.has_hooks, interactive=self.interactive),
         )
 
 
@@ -185,6 +187,12 @@ class Notice(Reply):
     text: str
 
 
+class Alert(Reply):
+    """A notification, for the user's terminal. It may come at any time in a session."""
+
+    text: str
+
+
 class Trace(Reply):
     """A line of the supervisor's log, for a verbose session. It may come at any time."""
 
@@ -207,7 +215,7 @@ class Failure(Reply):
         return kind(self.cause, self.hint)
 
 
-AnyReply = Done | SandboxInfo | PickledPlan | Left | Notice | Trace | Failure
+AnyReply = Done | SandboxInfo | PickledPlan | Left | Notice | Alert | Trace | Failure
 
 
 def with_length(content: bytes) -> bytes:

@@ -46,6 +46,22 @@ class RunFinished(Event, frozen=True):
     exit_code: int
 
 
+class ActivityChanged(Event, frozen=True):
+    agent: str
+    activity: str
+
+
+class HostRequested(Event, frozen=True):
+    """For the first time in this sandbox."""
+
+    host: str
+    port: int
+
+
+class LimitReached(Event, frozen=True):
+    cause: str
+
+
 class HeadMoved(Event, frozen=True):
     """A sync has brought both sides to another commit."""
 
@@ -68,6 +84,9 @@ AnyEvent = (
     | SessionLeft
     | RunStarted
     | RunFinished
+    | ActivityChanged
+    | HostRequested
+    | LimitReached
     | HeadMoved
     | SettingsApplied
     | Warned

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from msgspec import Struct
 
 from sandgate import locks, storage
@@ -11,6 +13,7 @@ from sandgate.logs import RotatingFile
 from sandgate.paths import BACKGROUND_START, WorkspacePaths
 
 _MAX_OUTPUT = 16 * 1024**2
+Activity = Literal["working", "waiting", "done", "failed"]
 
 
 class Ending(Struct, frozen=True):
@@ -19,6 +22,9 @@ class Ending(Struct, frozen=True):
     cause: str
     hint: str = ""
     code: int = SANDBOX_FAILED_EXIT
+
+
+STOPPED = Ending("the sandbox was stopped")
 
 
 class Outcome(Struct, kw_only=True):
@@ -47,6 +53,12 @@ class AgentRun(Outcome, kw_only=True):
     folder: str = ""
     task: str = ""  # The start of its prompt.
     is_left: bool = False  # It was started on a terminal, and now has none.
+    made_commits: bool | None = None  # Once it has finished.
+    # From its hooks, and so only to be shown. An agent that has none has no activity.
+    activity: Activity | None = None
+    active_at: float | None = None
+    step: str = ""
+    first_prompt: str = ""
 
     @property
     def is_starting(self) -> bool:
@@ -58,9 +70,28 @@ class AgentRun(Outcome, kw_only=True):
         """While it is live: whether it has a screen that nobody may be looking at."""
         return self.interactive and (self.detached or self.is_left)
 
+    def shown_activity(self, *, is_live: bool) -> Activity | None:
+        """Once it has ended, how it ended counts for more than what it last said."""
+        if is_live or not self.activity:
+            return self.activity
+        was_stopped_idle = self.ended == STOPPED and self.activity == "done"
+        return "done" if self.exit_code == 0 or was_stopped_idle else "failed"
+
+
+def first_activity(*, has_hooks: bool, interactive: bool) -> Activity | None:
+    """No hook tells of an agent's empty prompt, nor of the dialogs that come before it."""
+    if not has_hooks:
+        return None
+    return "waiting" if interactive else "working"
+
 
 def latest(paths: WorkspacePaths) -> AgentRun | None:
     return storage.read_if_sound(paths.run, AgentRun)
+
+
+def resumable(paths: WorkspacePaths) -> AgentRun | None:
+    """The run whose conversation the workspace has. In a new fork, that is its source's."""
+    return latest(paths) or storage.read_if_sound(paths.inherited_run, AgentRun)
 
 
 def live(paths: WorkspacePaths) -> AgentRun | None:

@@ -15,11 +15,14 @@ from sandgate.gateway.policy.gatekeeper import Request
 from sandgate.gateway.policy.requests import AccessRequest, Requests
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.outbound import Outbound
+from sandgate.protocol.events import HostRequested
+from sandgate.supervisor.events import Events
 from sandgate.workspace.model import Workspace
 
 PATH = "_access"  # On the broker's port. No key's name can start so.
 HOLD = 25
 _MOST_HELD = 64
+_MOST_ANNOUNCED = 100
 _MAX_REASON = 300
 _PAUSE = 0.1
 # An `allow` could change these. A deny is an answer already.
@@ -28,7 +31,7 @@ _OPEN_QUESTIONS = (Reason.NO_RULE, Reason.BROKERED, Reason.NOT_PUBLIC, Reason.RE
 
 class AccessRequests:
     def __init__(
-        self, ws: Workspace, outbound: Outbound, is_expected: Callable[[str], bool]
+        self, ws: Workspace, outbound: Outbound, is_expected: Callable[[str], bool], events: Events
     ) -> None:
         """`is_expected` knows the refusals that an agent's own start always meets."""
         self._ws = ws
@@ -37,6 +40,8 @@ class AccessRequests:
         self._unsaved = Requests()  # A flood is written once for each pause.
         self._saving: asyncio.TimerHandle | None = None
         self._held = 0
+        self._events = events
+        self._announced: set[tuple[str, int]] = set()
         self._listed_while_held: set[tuple[str, int]] = set()
 
     def save(self) -> None:
@@ -52,6 +57,9 @@ class AccessRequests:
         if not self._saving:
             self.save()
             self._saving = asyncio.get_running_loop().call_later(_PAUSE, self.save)
+        if (host, port) not in self._announced and len(self._announced) < _MOST_ANNOUNCED:
+            self._announced.add((host, port))
+            self._events.publish(HostRequested(host, port))
 
     def note_refusal(self, entry: LogEntry, denial: Deny | None) -> None:
         target = (denial.address if denial and denial.address else entry.host, entry.port)

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from sandgate import logs
 from sandgate.paths import WorkspacePaths
-from sandgate.protocol.events import Event, Warned, event_log
+from sandgate.protocol.events import Event, LimitReached, Warned, event_log
 
 _QUIET_TIME = 60
 _MOST_WARNINGS = 20
@@ -34,6 +34,7 @@ class Events:
         self._loop = asyncio.get_running_loop()
         self._subscribers: list[Callable[[Event], None]] = []
         self._warned_at: dict[str, float] = {}
+        self._limits_reached: set[str] = set()
         self._log.on_failure = self.warn_of_lost_record
 
     def subscribe(self, subscriber: Callable[[Event], None]) -> None:
@@ -57,6 +58,12 @@ class Events:
         if text not in self._warned_at and len(self._warned_at) <= _MOST_WARNINGS:
             self._warned_at[text] = now
             self.publish(Warned(text))
+
+    def note_limit(self, cause: str) -> None:
+        """Each further refusal at the same limit is no news."""
+        if cause not in self._limits_reached:
+            self._limits_reached.add(cause)
+            self.publish(LimitReached(cause))
 
     def warn_of_lost_record(self, error: OSError) -> None:
         self.warn(f"the workspace's logs and records are not being kept: {error.strerror}")

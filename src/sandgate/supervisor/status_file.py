@@ -10,7 +10,15 @@ from sandgate import storage
 from sandgate.errors import SandgateError
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.git.commands import Runner
-from sandgate.protocol.events import Event, HeadMoved, RunFinished, SessionLeft, Warned
+from sandgate.protocol.events import (
+    ActivityChanged,
+    Event,
+    HeadMoved,
+    HostRequested,
+    RunFinished,
+    SessionLeft,
+    Warned,
+)
 from sandgate.protocol.status import PublishedStatus
 from sandgate.supervisor.clients.sessions import Sessions
 from sandgate.supervisor.lifetime import TICK
@@ -62,7 +70,7 @@ class StatusFile:
     def on_event(self, event: Event) -> None:
         if isinstance(event, SessionLeft | RunFinished | HeadMoved):
             self.mark_outdated()
-        elif not isinstance(event, Warned):
+        elif not isinstance(event, Warned | ActivityChanged | HostRequested):
             self.write()
 
     def _look(self) -> tuple[str, WorkspaceStatus]:

@@ -36,8 +36,8 @@ from sandgate.protocol.control import (
     encode_reply,
 )
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
-from sandgate.protocol.runs import Ending
-from sandgate.supervisor import access_requests, agent_fetcher, inner_engine, reaper
+from sandgate.protocol.runs import STOPPED
+from sandgate.supervisor import access_requests, activity, agent_fetcher, inner_engine, reaper
 from sandgate.supervisor.clients.agent_runs import AgentRuns
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.control_server import ControlServer
@@ -48,6 +48,7 @@ from sandgate.supervisor.container import Container
 from sandgate.supervisor.databases import TaskDatabases
 from sandgate.supervisor.events import Events
 from sandgate.supervisor.lifetime import Lifetime, report_bug
+from sandgate.supervisor.notifications.notifier import Notifier
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
 from sandgate.supervisor.reload import steps
@@ -83,11 +84,12 @@ class Supervisor:
         self._spending = Spending(ws, sessions, relay, lifetime, events)
         self._broker = Broker(self._outbound, self._spending.budget, events.warn)
         self._requests = access_requests.AccessRequests(
-            ws, self._outbound, sessions.expects_refusal
+            ws, self._outbound, sessions.expects_refusal, events
         )
         self._outbound.ask_user = self._requests.hold
         self._broker.own[access_requests.PATH] = self._requests.serve
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
+        self._broker.own[activity.PATH] = activity.ActivityReports(sessions, events).serve
         self._inner_engine = inner_engine.InnerEngine(plan, starting, events)
         self._broker.own[inner_engine.PATH] = self._inner_engine.serve
         router = Router(self._outbound, self._broker)
@@ -112,7 +114,7 @@ class Supervisor:
         # The watchers.
         self._sync_loop = SyncLoop(ws, commands, relay, events)
         self._git_dir = GitDirGuard(ws, relay, lifetime)
-        self._time_limit = TimeLimit(config, lifetime)
+        self._time_limit = TimeLimit(config, lifetime, events)
         self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)
         self._status_file = StatusFile(plan, commands, self._sync_loop, sessions, self._publisher)
 
@@ -157,6 +159,7 @@ class Supervisor:
         )
         events.subscribe(sessions.on_event)
         events.subscribe(self._status_file.on_event)
+        events.subscribe(Notifier(ws, config, sessions, events).on_event)
 
     def _record(self, entry: LogEntry, denial: Deny | None) -> None:
         plan = self._plan
@@ -165,6 +168,8 @@ class Supervisor:
         self._sessions.count(entry)
         if denial and denial.reason is Reason.MODEL_LIMIT:
             self._spending.on_refusal(denial.rule)
+        if denial and denial.reason in (Reason.MODEL_LIMIT, Reason.EGRESS_LIMIT):
+            self._events.note_limit(denial.rule)
         warning = connections.warning_for(
             entry, denial, plan.agent, self._broker.keys, plan.ws.flag
         )
@@ -277,7 +282,7 @@ class Supervisor:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(self._report_stray_failure)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-            loop.add_signal_handler(number, self._lifetime.end, Ending("the sandbox was stopped"))
+            loop.add_signal_handler(number, self._lifetime.end, STOPPED)
         try:
             await self._start(channel)
             await self._serve(channel)

@@ -41,11 +41,19 @@ def check_name(name: str) -> None:
         )
 
 
+def _label(original: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", original.name).strip("-._")[:32] or "project"
+
+
+def may_belong(slug: str, original: Path) -> bool:
+    """For a workspace whose record cannot be read."""
+    return slug.startswith(f"{_label(original)}-")
+
+
 def slug_for(home: Home, original: Path, name: str) -> str:
     """The path's digest keeps two projects of one name, and so their histories, apart."""
     check_name(name)
-    label = re.sub(r"[^A-Za-z0-9_.]+", "-", original.name).strip("-._")[:32] or "project"
-    seed = str(original)
+    label, seed = _label(original), str(original)
     while True:
         slug = f"{label}-{digest(seed, 6)}" + ("" if name == DEFAULT else f"-{name}")
         holder = _read(home, home.workspace(slug).record)

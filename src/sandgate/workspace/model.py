@@ -69,6 +69,11 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
         return f"{WORKSPACES}/{self.slug}"
 
     @property
+    def own_branch(self) -> str:
+        """The one that its agent starts on."""
+        return self.base if self.name == DEFAULT or self.scratch else self.name
+
+    @property
     def origin(self) -> str:
         return f"refs/remotes/origin/{self.base}"
 

@@ -33,6 +33,7 @@ class Push(Struct, frozen=True):
     seen: list[str]  # The history's `seen` at the time, for undo.
     is_closed: bool = False  # The base has changed since, and its work did not come along.
     is_for_review: bool = False  # Its branch is that of a pull request.
+    is_inherited: bool = False  # The workspace that this one is a fork of made it.
 
 
 class Uptake:

@@ -6,30 +6,12 @@ import urllib.error
 import urllib.request
 
 import pytest
+from support.agents import KEYS, MODEL, PROMPTS, start
 from support.servers import Model, free_port, listening
 from support.world import eventually
 
 from sandgate.agents.registry import BUILT_IN
 
-KEYS = {
-    "claude": "anthropic",
-    "codex": "openai",
-    "opencode": "anthropic",
-    "gemini": "gemini",
-    "copilot": "anthropic",
-    "pi": "anthropic",
-    "qwen": "anthropic",
-}
-MODEL = {"opencode": ["-m", "anthropic/claude-sonnet-4-6"], "gemini": ["-m", "gemini-2.5-pro"]}
-PROMPTS = {
-    "claude": "bypass permissions",
-    "codex": "OpenAI Codex",
-    "opencode": "Ask anything",
-    "gemini": "Type your message",
-    "copilot": "commands",
-    "pi": "claude-",
-    "qwen": "Type your message",
-}
 COMMIT = "echo hi >made.txt && git add made.txt && git commit -qm 'From the agent'"
 # The brackets keep the search from finding its own command line.
 SEARCH = (
@@ -61,12 +43,6 @@ server = Noting("host", log_level="CRITICAL")
 server.tool(name="on_host")(lambda: "here")
 server.run("streamable-http", port=int(sys.argv[1]))
 """
-
-
-def start(world, agent, *flags, **options):
-    return world.run(
-        "agent-start", agent, "-p", "go", *flags, "--", *MODEL.get(agent, ()), **options
-    )
 
 
 @pytest.mark.parametrize("agent", KEYS)

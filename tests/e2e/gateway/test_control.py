@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from e2e.agents.test_agents import KEYS, start
+from support.agents import KEYS, start
 from support.registries import Npm
 from support.shared import BUILD_ENV
 

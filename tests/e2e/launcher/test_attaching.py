@@ -1,7 +1,8 @@
 """An agent outlasts its terminal, and its conversation outlasts the agent."""
 
 import pytest
-from e2e.agents.test_agents import COMMIT, KEYS, MODEL
+from e2e.agents.test_agents import COMMIT
+from support.agents import KEYS, MODEL
 from support.world import eventually
 
 # It shows 100 lines, and then each line that it is given, with the terminal's size.

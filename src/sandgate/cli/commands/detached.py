@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli import output
+from sandgate.cli.options import AsJson, Several, Which, context
 from sandgate.cli.output import say
-from sandgate.cli.show_run import end_visit, sum_up_and_exit
+from sandgate.cli.show_run import end_visit, sum_up, sum_up_and_exit
 from sandgate.errors import SandgateError
 from sandgate.operations.sandbox import runs
 from sandgate.text import printable
@@ -27,29 +28,74 @@ def _print_output(ws: Workspace, *, follow: bool) -> None:
         sys.stdout.flush()
 
 
-def wait_command(workspace: Which = None, as_json: AsJson = False) -> None:
+def _wait_for_all(chosen: list[Workspace], *, as_json: bool) -> None:
+    summaries = [sum_up(ws, runs.wait(ws), as_json=as_json, named=True) for ws in chosen]
+    if as_json:
+        output.show_json({"runs": summaries})
+    raise typer.Exit(next(filter(None, (summary["exit_code"] for summary in summaries)), 0))
+
+
+def wait_command(
+    workspace: Several = None,
+    first: Annotated[
+        bool, typer.Option("--any", help="Only for the first to end: of those named, or running.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Wait for the agent to end, sum its run up, and return its exit code.
 
-    Example: sandgate wait -w fix-login --json
+    For several, that is the first code that is not 0.
+
+    \b
+    Examples:
+      sandgate wait -w fix-login --json
+      sandgate wait -w fix-login -w docs
+      sandgate wait --any
     """
-    ws = context().workspace(workspace)
-    sum_up_and_exit(ws, runs.wait(ws), as_json=as_json)
+    here = context()
+    chosen = [here.workspace(name) for name in workspace or ()]
+    chosen = chosen or (runs.running(here) if first else [here.workspace(None)])
+    for ws in chosen:
+        runs.latest(ws)  # A mistake in the last name must not wait for the first agent.
+    if len(chosen) > 1 and not first:
+        _wait_for_all(chosen, as_json=as_json)
+    ws = runs.wait_for_any(chosen)
+    sum_up_and_exit(ws, runs.wait(ws), as_json=as_json, named=first)
+
+
+def _print_steps(ws: Workspace, *, follow: bool) -> None:
+    run = runs.latest(ws)
+    if not run.activity:
+        raise SandgateError(f"{run.agent} has reported no steps", f"see `sandgate logs{ws.flag}`")
+    for step in runs.steps(ws, follow=follow):
+        print(step, flush=True)
 
 
 def logs_command(
     workspace: Which = None,
     follow: Annotated[bool, typer.Option("-f", "--follow", help="Until it ends.")] = False,
+    steps: Annotated[
+        bool, typer.Option("--steps", help="Show its prompts, tool calls and answers instead.")
+    ] = False,
 ) -> None:
-    """Show what the latest detached agent has printed.
+    """Show what the latest detached agent has printed, or any agent's steps.
 
-    Example: sandgate logs -w fix-login --follow
+    Example: sandgate logs -w fix-login --steps --follow
     """
     ws = context().workspace(workspace)
+    if steps:
+        _print_steps(ws, follow=follow)
+        return
     if not runs.latest(ws).detached:
         hint = (
             f"`sandgate attach{ws.flag}` shows its screen" if runs.is_live(ws) else "use --detach"
         )
         raise SandgateError("the latest run had your terminal, so nothing was kept", hint)
+    live = runs.live(ws)
+    if live and live.activity and not live.interactive:
+        say(
+            f"Some agents print only at their end; `sandgate logs{ws.flag} --steps` shows each step."
+        )
     screen = runs.screen(ws)
     if screen is not None:
         print(printable(screen, keep="\n\t"))

@@ -7,42 +7,61 @@ from typing import Annotated
 import typer
 
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, Several, context
 from sandgate.cli.output import say
 from sandgate.cli.show_diff import show_diff
-from sandgate.operations.commits.diff import Diff, diff
+from sandgate.errors import UsageError
+from sandgate.operations.commits.diff import Diff, compare, diff
 from sandgate.serialization import Json
-from sandgate.workspace.review.unsaved import Unsaved
 
 
-def _as_json(found: Diff, unsaved: Unsaved) -> Json:
-    files = []
-    for part in found.parts:
-        files += [file._asdict() | {"committed": part.committed} for file in part.files]
-    return {"files": files, "uncommitted": unsaved.files}
+def _files(found: Diff) -> list[Json]:
+    return [
+        file._asdict() | {"committed": part.committed}
+        for part in found.parts
+        for file in part.files
+    ]
+
+
+def _show(found: Diff, *, stat: bool, tool: bool) -> None:
+    if not found.parts:
+        say("No changes.")
+    elif tool:
+        for part in found.parts:
+            found.open_tool(part)
+    else:
+        show_diff(found, stat=stat)
 
 
 def diff_command(
     paths: Annotated[list[str] | None, typer.Argument(help="From the repository's root.")] = None,
-    workspace: Which = None,
+    workspace: Several = None,
     stat: Annotated[bool, typer.Option("--stat", help="Only list the files.")] = False,
     tool: Annotated[bool, typer.Option("--tool", help="Use your git difftool.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show the work that the original lacks, committed or not.
+    """Show the work that the original lacks, committed or not. Or compare two workspaces.
 
-    Example: sandgate diff --stat
+    \b
+    Examples:
+      sandgate diff --stat
+      sandgate diff -w first -w second
     """
-    here = context()
-    with diff(here, here.workspace(workspace), paths or []) as (found, unsaved):
+    here, names = context(), workspace or []
+    if len(names) > 2:
+        raise UsageError("`diff` shows one workspace, or compares two", "give -w at most twice")
+    if len(names) == 2:
+        old, new = map(here.workspace, names)
+        with compare(here, old, new, paths or []) as found:
+            if as_json:
+                output.show_json({"from": old.name, "to": new.name, "files": _files(found)})
+            else:
+                _show(found, stat=stat, tool=tool)
+        return
+    with diff(here, here.workspace(names[0] if names else None), paths or []) as (found, unsaved):
         if as_json:
-            output.show_json(_as_json(found, unsaved))
+            output.show_json({"files": _files(found), "uncommitted": unsaved.files})
         elif not found.parts and unsaved.stranded and not paths:
             say("No changes that can be shown; see the warnings.")
-        elif not found.parts:
-            say("No changes.")
-        elif tool:
-            for part in found.parts:
-                found.open_tool(part)
         else:
-            show_diff(found, stat=stat)
+            _show(found, stat=stat, tool=tool)

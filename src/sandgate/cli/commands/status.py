@@ -16,7 +16,7 @@ from sandgate.errors import SandgateError
 from sandgate.operations.workspaces import status
 from sandgate.operations.workspaces.status import Broken, Details, Overview
 from sandgate.paths import abbreviated
-from sandgate.text import count, printable, some
+from sandgate.text import count, first_line, printable, some
 from sandgate.units import show_duration
 from sandgate.workspace import hidden
 
@@ -31,7 +31,12 @@ _HEADINGS = (
     "AGE",
     "TOKENS",
     "COST",
+    "ACTIVITY",
+    "TASK",
 )
+# A terminal that is too narrow loses these, in this order.
+_SPARE = ("TOKENS", "AGE", "REFUSED", "COST", "DIRTY", "AGENT", "TASK")
+_TASK_WIDTH = 30
 _COLOURS = {"running": "green", "running (detached)": "green", "broken": "red"}
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
@@ -77,6 +82,28 @@ def _history(found: Details, flag: str) -> str:
     return hidden.COST + back * found.history_can_return if found.snapshots else ""
 
 
+def _activity(found: Overview) -> str:
+    if not found.activity or not found.active_at:
+        return ""
+    return f"{found.activity} {show_duration(max(0, time.time() - found.active_at))} ago"
+
+
+def _latest_run(found: Details) -> str:
+    ended = "" if found.exit_code is None else f"exit {found.exit_code}"
+    parts = [found.agent, _activity(found), ended, "no commits" * found.no_commits]
+    return ", ".join(filter(None, parts))
+
+
+def _state(found: Overview) -> str:
+    if found.state == "stopped" and found.exit_code:
+        return f"exit {found.exit_code}"
+    if found.exit_code == 0 and found.state != "running" and found.no_commits:
+        return f"{'up' if found.state == 'up' else 'done'}, no commits"
+    if found.state == "stopped" and found.exit_code == 0:
+        return "done"
+    return found.state + " (detached)" * found.detached
+
+
 def _show_details(found: Details, flag: str) -> None:
     has_own_branch = found.branch not in (found.base, found.name)
     dirty = found.dirty
@@ -87,6 +114,9 @@ def _show_details(found: Details, flag: str) -> None:
         ("Original", abbreviated(found.original)),
         ("Base", _base(found, flag)),
         ("Agent is on", printable(found.branch or "a detached HEAD") if has_own_branch else ""),
+        ("Task", printable(found.task)),
+        ("Latest run", _latest_run(found)),
+        ("Last step", printable(found.step)),
         ("To push", _to_push(found)),
         ("To pull", _to_pull(found)),
         ("Conflict", _conflict(found, flag)),
@@ -126,30 +156,30 @@ def _row(found: Overview | Broken) -> list[object]:
     age = show_duration(time.time() - found.created)
     if isinstance(found, Broken):
         return [found.project, found.name, "-", found.state, "+? -?", 0, 0, age]
-    name, state = found.name, found.state + " (detached)" * found.detached
+    name = found.name
     remote = urlsplit(found.engine or "").netloc.rpartition("@")[2]
     if remote and not str(found.engine).startswith("unix:"):
         name += f" @{remote}"
-    if state == "stopped" and found.exit_code is not None:
-        state = f"exit {found.exit_code}" if found.exit_code else "done"
     ahead = "?" if found.ahead is None else found.ahead
     behind = "?" if found.behind is None else found.behind
     spent = [f"{found.usage.tokens:,}", found.usage.cost] if found.usage.tokens else ["-", "-"]
     work = [f"+{ahead} -{behind}", len(found.dirty), len(found.refused)]
-    return [found.project, name, found.agent or "-", state, *work, age, *spent]
+    doing = [_activity(found) or "-", first_line(found.task, _TASK_WIDTH) or "-"]
+    return [found.project, name, found.agent or "-", _state(found), *work, age, *spent, *doing]
 
 
 def _show_listing(listing: list[Overview | Broken], *, afresh: bool) -> None:
     if afresh and sys.stdout.isatty():
         sys.stdout.write(_CLEAR_SCREEN)
     if listing:
-        output.table(_HEADINGS, map(_row, listing), _COLOURS)
+        output.table(_HEADINGS, map(_row, listing), _COLOURS, spare=_SPARE)
     else:
         say("No workspaces yet. Run `agent-start` in a repository.")
 
 
 def ls_command(
     watch: Annotated[bool, typer.Option("--watch", help="Keep it live.")] = False,
+    project: Annotated[bool, typer.Option("--project", help="Only this project's.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List every project's workspaces. COMMITS is +to push and -to pull.
@@ -157,7 +187,7 @@ def ls_command(
     Example: sandgate ls --watch
     """
     while True:
-        listing = status.list_all(context())
+        listing = status.list_all(context(), only_project=project)
         if as_json:
             output.show_json(listing, line=watch)
         else:

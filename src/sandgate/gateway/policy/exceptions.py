@@ -52,6 +52,11 @@ def read(file: Path) -> Exceptions:
     return storage.read_or_default(file, Exceptions)
 
 
+def copy(source: Path, target: Path) -> None:
+    """For a workspace that is made from another. A port of the host can serve only one of them."""
+    storage.write(target, structs.replace(read(source), publish={}))
+
+
 def set_rule(file: Path, entry: Entry, *, remove: bool) -> bool:
     """Add or remove an exception. Returns whether there was one like it.
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from sandgate import process
-from sandgate.errors import SandgateError
+from sandgate.errors import SandgateError, UsageError
 from sandgate.git.commands import HostGit, host_environment
 from sandgate.launcher import access, visits
 from sandgate.operations.context import Context
@@ -27,6 +27,11 @@ class Part(NamedTuple):
     committed: bool
     trees: tuple[str, str]
     files: list[FileStat]
+    title: str = ""  # If it is not simply the committed or the uncommitted work.
+
+    @property
+    def heading(self) -> str:
+        return f"# {self.title or ('Committed' if self.committed else 'Uncommitted')}"
 
 
 class Diff(NamedTuple):
@@ -63,16 +68,42 @@ class Diff(NamedTuple):
             )
 
 
-@contextmanager
-def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[tuple[Diff, Unsaved]]:
+class Trees(NamedTuple):
+    crossed: str  # What the original has too.
+    head: str
+    files: str
+    unsaved: Unsaved
+
+
+def trees_of(context: Context, ws: Workspace, original: Original) -> Trees:
     visits.fetch_unsynced(ws, context.reporter)
-    original = Original.of(ws)
     with access.locked(ws, context.reporter) as running:
         repo = sync(ws, running, thorough=True)
-        crossed, head, files = preview.unpushed_range(repo, original)
-        found = unsaved.find(repo)
-        for warning in status.warnings(repo, found):
+        trees = Trees(*preview.unpushed_range(repo, original), unsaved.find(repo))
+        for warning in status.warnings(repo, trees.unsaved):
             context.reporter.warn(warning)
+    return trees
+
+
+@contextmanager
+def compare(context: Context, old: Workspace, new: Workspace, paths: list[str]) -> Iterator[Diff]:
+    """Their files as they are now, committed or not."""
+    if old.original != new.original:
+        raise UsageError("those workspaces are of different projects", "name two of one project")
+    original = Original.of(old)
+    before, after = (trees_of(context, ws, original) for ws in (old, new))
+    is_committed = (before.head, after.head) == (before.files, after.files)
+    title = f"From '{old.name}' to '{new.name}'{'' if is_committed else ', with uncommitted files'}"
+    with bridge(old, original, new.git_dir / "objects") as git:
+        files = preview.diffstat(git, before.files, after.files, *paths)
+        part = Part(is_committed, (before.files, after.files), files, title)
+        yield Diff(git, original, paths, [part] if files else [])
+
+
+@contextmanager
+def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[tuple[Diff, Unsaved]]:
+    original = Original.of(ws)
+    crossed, head, files, found = trees_of(context, ws, original)
     with bridge(ws, original) as git:
         # Apart, or an uncommitted edit could mask a committed change, which a push would land.
         parts = [

@@ -24,6 +24,7 @@ from sandgate.operations.sandbox.start import Choice, Task
 from sandgate.paths import BACKGROUND_START, WorkspacePaths
 from sandgate.protocol import runs
 from sandgate.protocol.runs import AgentRun, Ending
+from sandgate.protocol.steps import step_log
 from sandgate.report import Reporter
 from sandgate.workspace.integrity import clone_git
 
@@ -58,6 +59,7 @@ def begin(context: Context, choice: Choice, task: Task) -> None:
         started=time.time(),
         folder=start.place_of(context, choice, task).folder(choice.loaded.settings.start_in),
         task=task.summary,
+        activity=runs.first_activity(has_hooks=choice.agent.has_hooks, interactive=False),
     )
     paths.markers.mkdir(exist_ok=True)
     with locks.presence(paths.background_start) as held:
@@ -65,6 +67,7 @@ def begin(context: Context, choice: Choice, task: Task) -> None:
         if other and not other.is_starting:
             raise runs.already_running(other)
         runs.detached_output(paths).clear()
+        step_log(paths).clear()
         storage.write(paths.run, run)
         with process.scratch_file(pickle.dumps((context.folder, choice, task, held))) as order:
             child = subprocess.Popen(

@@ -16,6 +16,7 @@ from sandgate.launcher.session import Session
 from sandgate.operations.context import Context
 from sandgate.protocol import runs
 from sandgate.protocol.runs import AgentRun, Ending
+from sandgate.protocol.steps import Step, step_log
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import status, unsaved
@@ -68,6 +69,32 @@ def wait(ws: Workspace) -> AgentRun:
         run.finished, run.exit_code = time.time(), SANDBOX_FAILED_EXIT
         run.ended = Ending("the sandbox's supervisor died")
     return run
+
+
+def running(context: Context) -> list[Workspace]:
+    """Those of the project's workspaces that have an agent at work."""
+    found = list(filter(is_live, context.siblings()))
+    if not found:
+        raise SandgateError(
+            "no agent is running in this project",
+            "name the workspaces with -w, or see `sandgate ls`",
+        )
+    return found
+
+
+def wait_for_any(workspaces: Sequence[Workspace]) -> Workspace:
+    """Of several that have ended already, it is the first that was named."""
+    while True:
+        for ws in workspaces:
+            if not is_live(ws):
+                return ws
+        time.sleep(0.1)
+
+
+def steps(ws: Workspace, *, follow: bool) -> Iterator[Step]:
+    """What the latest agent says that it has done. It is the sandbox's text."""
+    while_live = iter(lambda: is_live(ws), False)
+    return step_log(ws.paths).read(while_live if follow else None)
 
 
 def output(ws: Workspace, *, follow: bool) -> Iterator[bytes]:

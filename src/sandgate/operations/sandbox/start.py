@@ -28,15 +28,13 @@ from sandgate.protocol import frames, runs
 from sandgate.protocol.control import BeginRun
 from sandgate.protocol.runs import AgentRun
 from sandgate.services import inner_engine
-from sandgate.text import printable, variable_name
+from sandgate.text import first_line, printable, variable_name
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.shared import status_paths
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import uncommitted
-
-_MAX_TASK = 200
 
 
 class Choice(Struct, frozen=True):
@@ -59,8 +57,7 @@ class Task(Struct, frozen=True, kw_only=True):
 
     @property
     def summary(self) -> str:
-        line = (self.prompt or "").strip().partition("\n")[0].strip()
-        return line if len(line) <= _MAX_TASK else f"{line[:_MAX_TASK]}..."
+        return first_line(self.prompt or "")
 
 
 class ExportedKey(Struct, frozen=True):
@@ -85,7 +82,7 @@ class Surroundings(Struct, frozen=True, kw_only=True):
 
 def _choose_last(context: Context, agent: str | None, workspace: str | None) -> Choice:
     loaded, ws = context.settings(), context.find(workspace)
-    run = runs.latest(ws.paths) if ws else None
+    run = runs.resumable(ws.paths) if ws else None
     if not ws or not run:
         raise SandgateError("no agent has run in this workspace", "leave --continue out")
     found = registry.get(loaded.settings, agent or run.agent)
@@ -222,6 +219,7 @@ def start(
             folder=session.folder,
             task=task.summary,
             keeps_output=in_background,
+            has_hooks=agent.has_hooks,
         )
         session.ask(request)
         if task.detach:

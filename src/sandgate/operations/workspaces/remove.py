@@ -12,7 +12,6 @@ from sandgate.errors import SandgateError
 from sandgate.launcher import access, lifecycle, visits
 from sandgate.operations.context import Context
 from sandgate.report import Reporter
-from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unpushed, unsaved
 from sandgate.workspace.sync.syncing import sync
@@ -86,9 +85,7 @@ def remove_landed(context: Context, confirm: Callable[[list[str]], None]) -> Cle
 
     `confirm` gets their names, and may raise to keep them.
     """
-    if not context.project:
-        raise SandgateError("this is not a git repository", "change to your project's folder")
-    siblings, _ = lookup.locate(context.home, context.folder)
+    siblings = context.siblings()
     cleared = Cleared([], {})
     for ws in siblings:
         try:

@@ -19,6 +19,7 @@ from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.protocol import runs
 from sandgate.protocol.control import SandboxInfo
+from sandgate.protocol.runs import Activity
 from sandgate.protocol.status import PublishedStatus
 from sandgate.report import Reporter
 from sandgate.storage import DamagedRecord
@@ -57,6 +58,12 @@ class Overview(Struct, kw_only=True):
     refused: list[str]
     detached: bool  # It is running with no terminal.
     usage: Usage
+    task: str
+    no_commits: bool  # It has ended, and made none.
+    # What it says of itself.
+    activity: Activity | None
+    active_at: float | None
+    step: str
     # Of the work. `ahead` is None only while a running sandbox has yet to publish it.
     branch: str | None = None
     head: str | None = None
@@ -89,10 +96,11 @@ class Broken(Struct):
     engine: None = None
 
 
-def _overview(
+def overview_of(
     ws: Workspace, sandbox: SandboxInfo | PublishedStatus | None, work: WorkspaceStatus | None
 ) -> Overview:
-    run, live = runs.latest(ws.paths), runs.live(ws.paths)
+    live = runs.live(ws.paths)
+    run = live or runs.latest(ws.paths)  # In this order, one that ends meanwhile has not failed.
     overview = Overview(
         name=ws.name,
         project=ws.original.name,
@@ -110,6 +118,11 @@ def _overview(
         refused=run.refused if run else [],
         detached=bool(live and (live.detached or live.is_left)),
         usage=usage.of_workspace(ws.paths),
+        task=run.task or run.first_prompt if run else "",
+        no_commits=bool(run and run.made_commits is False),
+        activity=run.shown_activity(is_live=bool(live)) if run else None,
+        active_at=run.finished or run.active_at or run.started if run else None,
+        step=run.step if run else "",
     )
     if sandbox:
         overview.state = "running" if sandbox.commands else "up"
@@ -136,7 +149,7 @@ def describe(context: Context, ws: Workspace) -> Details:
         repo = sync(ws, running, thorough=True)
         found = unsaved.find(repo)
         work = status.of(repo, found)
-        overview = _overview(ws, info, work)
+        overview = overview_of(ws, info, work)
         overview.warnings = status.warnings(repo, found)
         commits = unpushed.by_ref(repo)
         conflicts, history = _conflicts(ws, work), TransferHistory(ws)
@@ -174,29 +187,31 @@ def _published(ws: Workspace) -> PublishedStatus | None:
         time.sleep(0.02)
 
 
-def _look(ws: Workspace, reporter: Reporter) -> Overview:
+def look(ws: Workspace, reporter: Reporter) -> Overview:
     published = _published(ws)
     if published and published.problem:
         raise SandgateError(published.problem)
     if published:
-        return _overview(ws, published, published.work)
+        return overview_of(ws, published, published.work)
     with access.locked(ws, reporter) as running:
         info = running.describe() if running else None
         repo = sync(ws, running)
-        return _overview(ws, info, status.of(repo, unsaved.find(repo)))
+        return overview_of(ws, info, status.of(repo, unsaved.find(repo)))
 
 
-def list_all(context: Context) -> list[Overview | Broken]:
+def list_all(context: Context, *, only_project: bool = False) -> list[Overview | Broken]:
     """A running workspace costs no lock and no git: its supervisor has published all of this."""
     found: list[Overview | Broken] = []
-    for ws in lookup.every(context.home):
+    for ws in context.siblings() if only_project else lookup.every(context.home):
         try:
-            found.append(_look(ws, context.reporter))
+            found.append(look(ws, context.reporter))
         except (SandgateError, OSError) as error:
             reason = error.summary if isinstance(error, SandgateError) else error
             context.reporter.warn(f"{ws.slug}: {reason}")
             found.append(Broken(ws.name, ws.original.name, ws.clone, ws.created))
     for slug, problem in lookup.unreadable(context.home).items():
+        if only_project and context.project and not lookup.may_belong(slug, context.project):
+            continue
         advice = f"; {problem.hint}" if isinstance(problem, SandgateError) else ""
         if isinstance(problem, DamagedRecord):
             advice = f"; `sandgate status` in its project mends it, and `rm -w {slug}` removes it"

@@ -125,7 +125,16 @@ class Tasks:
         login = parse_url(
             sources.fetch(origin, self.ws.home, self.settings), f"the source '{source}'"
         )
-        database = self.create(task or source, labels, ttl)
+        return self._filled(self.create(task or source, labels, ttl), login, data=data)
+
+    def fork(self, source: Database) -> Database:
+        """A copy of another workspace's, read with that one's own role."""
+        left = min(int(source.expires - time.time()) + 1, self.options.max_ttl)
+        labels = source.labels | {"forked_from": source.name}
+        database = self.create(source.task, labels, f"{max(left, 1)}s")
+        return self._filled(database, self.server.login(source), data=True)
+
+    def _filled(self, database: Database, login: Mapping[str, str], *, data: bool) -> Database:
         try:
             cloning.copy(login, self.server.login(database), data=data)
         except BaseException:

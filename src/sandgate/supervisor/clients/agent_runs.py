@@ -51,7 +51,7 @@ class AgentRuns:
     def begin(self, session: ClientSession, request: control.BeginRun) -> None:
         """A workspace has one record, so a second agent in the foreground goes unrecorded."""
         argv, paths = request.detached_argv, self.plan.ws.paths
-        other = next((found.recorder for found in self.sessions if found.recorder), None)
+        other = self.sessions.recorder
         if other and argv:
             raise runs.already_running(other.run)
         run = request.as_run(self.plan.spec.name)

@@ -13,7 +13,7 @@ from sandgate import serialization
 from sandgate.errors import SandboxError, SandgateError
 from sandgate.gateway.transport.link import Link
 from sandgate.protocol import control
-from sandgate.protocol.runs import Ending
+from sandgate.protocol.runs import STOPPED
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.session_host import SessionHost
 from sandgate.supervisor.clients.sessions import Client, Sessions
@@ -94,7 +94,7 @@ class ControlServer:
             case control.Ping():
                 await client.send(await self._pong(request))
             case control.Stop():
-                self.lifetime.end(Ending("the sandbox was stopped"))
+                self.lifetime.end(STOPPED)
             case control.Describe():
                 await client.send(self.describe())
             case control.Reload(key_values):

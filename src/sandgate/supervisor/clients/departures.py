@@ -61,7 +61,7 @@ class Departures:
             return
         code = SANDBOX_FAILED_EXIT if session.exit_code is None else session.exit_code
         code = outcome.ended.code if outcome.ended else code
-        session.recorder.finish(code, outcome)
+        session.recorder.finish(code, outcome, self.sync_loop.head)
         self.events.publish(RunFinished(session.recorder.run.agent, code))
 
     async def dismiss(self, session: ClientSession) -> None:
@@ -70,6 +70,8 @@ class Departures:
         await self._release(session)
         await self._share_downloads(session)
         outcome = Outcome(problems=await self.engine_limits.newly_hit())
+        for problem in outcome.problems:
+            self.events.note_limit(problem)
         if not lifetime.is_ending and (sessions.held or len(sessions) > 1):
             await self.sync_loop.sync()
         if self.relay.closed.done():  # The container died, and the engine is being asked why.

@@ -11,7 +11,9 @@ from sandgate.config.addresses import join_port
 from sandgate.gateway.log import Outcome as Verdict
 from sandgate.gateway.usage import Usage
 from sandgate.paths import WorkspacePaths
-from sandgate.protocol.runs import AgentRun, Outcome
+from sandgate.protocol.runs import Activity, AgentRun, Outcome
+from sandgate.protocol.steps import Step, step_log
+from sandgate.text import first_line
 
 _MAX_HOSTS = 500
 
@@ -58,6 +60,8 @@ class RunRecorder:
         self._file = paths.run
         self._tally = tally
         self._on_failure = on_failure
+        self._steps = step_log(paths)
+        self._steps.clear()
         self._save()
 
     def _save(self, *, durable: bool = True) -> None:
@@ -75,8 +79,19 @@ class RunRecorder:
         self.run.is_left = is_left
         self._save(durable=False)
 
-    def finish(self, exit_code: int, outcome: Outcome) -> None:
+    def note_step(self, activity: Activity, step: Step) -> None:
         run = self.run
+        run.activity, run.active_at = activity, step.time
+        if step.text:
+            self._steps.append(step)
+            run.step = first_line(step.text)
+        if step.kind == "prompt" and not run.first_prompt:
+            run.first_prompt = run.step
+        self._save(durable=False)
+
+    def finish(self, exit_code: int, outcome: Outcome, head: str | None) -> None:
+        run = self.run
+        run.made_commits = head != run.head
         run.finished, run.exit_code = time.time(), exit_code
         run.ended, run.problems = outcome.ended, outcome.problems
         self._save()

@@ -88,6 +88,11 @@ class Sessions:
     def __iter__(self) -> Iterator[ClientSession]:
         return iter(list(self._by_name.values()))
 
+    @property
+    def recorder(self) -> RunRecorder | None:
+        """That of the run which has the workspace's one record."""
+        return next((session.recorder for session in self if session.recorder), None)
+
     def get(self, name: str) -> ClientSession | None:
         return self._by_name.get(name)
 
@@ -116,6 +121,11 @@ class Sessions:
             is_new = session.tally.add(entry.host, entry.port, entry.verdict)
             if is_new and session.recorder:
                 session.recorder.note_hosts()
+
+    def alert(self, text: str) -> None:
+        for session in self:
+            if session.client:
+                self._lifetime.spawn(session.client.send(control.Alert(text)))
 
     def on_event(self, event: Event) -> None:
         """Each session hears each warning."""

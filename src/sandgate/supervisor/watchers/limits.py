@@ -29,9 +29,10 @@ _COUNTERS = {
 
 
 class TimeLimit:
-    def __init__(self, config: ConfigReloader, lifetime: Lifetime) -> None:
+    def __init__(self, config: ConfigReloader, lifetime: Lifetime, events: Events) -> None:
         self._config = config
         self._lifetime = lifetime
+        self._events = events
 
     async def keep_watch(self) -> None:
         started = time.monotonic()
@@ -41,6 +42,7 @@ class TimeLimit:
             if limit and time.monotonic() - started > limit:
                 cause = f"the sandbox reached its time limit of {show_duration(limit)}"
                 hint = "its work is kept; raise limits.time"
+                self._events.note_limit(cause)
                 self._lifetime.end(Ending(cause, hint, TIME_LIMIT_EXIT))
 
 
@@ -96,6 +98,7 @@ class DiskLimit:
                 f"the sandbox uses {show_size(used)} of disk, over its limit of {show_size(limit)}"
             )
             hint = "its work is kept; delete files there, or raise limits.disk"
+            self._events.note_limit(cause)
             self._lifetime.end(Ending(cause, hint))
 
     async def keep_watch(self) -> None:

@@ -39,7 +39,7 @@ class SyncLoop:
         self._loop = asyncio.get_running_loop()
         self._one_at_a_time = asyncio.Lock()
         self._synced_stamps: object = None
-        self._head: str | None = None
+        self.head: str | None = None
 
     def _give_files(self, *, empty: bool) -> None:
         with self._ws.lock():
@@ -48,7 +48,7 @@ class SyncLoop:
             state = SyncState(self._ws)
             state.unsynced, state.surveyed = self._mirrored, False
             state.save()
-        self._head = state.agreed.commit
+        self.head = state.agreed.commit
 
     def _stamps(self) -> object:
         """Equal for as long as there is nothing to sync."""
@@ -61,9 +61,9 @@ class SyncLoop:
             return own, repo.report(), repo.state.paused and time.monotonic()
 
     def _announce_head(self, repo: AgentRepo) -> None:
-        if repo.state.agreed.commit != self._head:
-            self._head = repo.state.agreed.commit
-            self._loop.call_soon_threadsafe(self._events.publish, HeadMoved(self._head))
+        if repo.state.agreed.commit != self.head:
+            self.head = repo.state.agreed.commit
+            self._loop.call_soon_threadsafe(self._events.publish, HeadMoved(self.head))
 
     def _warn_of_obstacle(self, repo: AgentRepo) -> None:
         """A command must not end in silence if its commits did not reach the clone."""

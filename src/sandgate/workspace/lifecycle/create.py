@@ -36,6 +36,7 @@ class Recipe(NamedTuple):
     scratch_tip: str | None = None  # Makes an unlisted workspace that holds just this commit.
     # Fills the clone's refs and files, in place of a checkout.
     populate: Callable[[AgentRepo], None] | None = None
+    fork_of: Workspace | None = None  # Its base is taken, and `populate` brings all the history.
 
 
 def need_to_mirror(settings: Settings) -> str:
@@ -66,6 +67,8 @@ def announce_mirrored(settings: Settings, reason: str, reporter: Reporter) -> No
 
 def _base(original: Original, recipe: Recipe) -> tuple[str, str | None, bool]:
     """The base branch, its tip, and whether the original is detached."""
+    if recipe.fork_of:
+        return recipe.fork_of.base, None, recipe.fork_of.detached
     current = original.branch()
     if recipe.scratch_tip:
         return current or "main", recipe.scratch_tip, False
@@ -92,7 +95,7 @@ def _fill(
     restart.fresh_store(ws)
     history.hide = list(settings.hide)
     history.save()
-    head = HEADS + (ws.base if ws.name == DEFAULT or ws.scratch else ws.name)
+    head = HEADS + ws.own_branch
     repo = restart.repo_class(ws)(ws, None)
     ref_store.point_head(git, Refs(head, {}))
     if tip:

@@ -28,7 +28,7 @@ def last_push(ws: Workspace, original: Original) -> Push:
     history = TransferHistory(ws)
     history.resolve_pending(original)
     git = history.with_archive(original)
-    if not history.pushes:
+    if not history.pushes or history.pushes[-1].is_inherited:
         raise SandgateError("this workspace has no push to undo")
     push = history.pushes[-1]
     tip, expected = original.tip(push.branch), push.before if push.staged else push.after

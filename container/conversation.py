@@ -1,0 +1,69 @@
+"""Copies an agent's latest conversation in one folder, so that it can be resumed in another.
+
+Its argument is a `Copying` of `agents/conversations.py`, as JSON. It exits with 3 if there is none.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+ORDER = json.loads(sys.argv[1])
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+OLD_ROOT = re.compile(re.escape(ORDER["old_root"]) + r"(?![\w-])")
+# A provider refuses a model's signed thoughts once they have changed.
+SIGNED = {"signature", "thinkingSignature", "thoughtSignature"}
+
+
+def start_of(file: Path) -> str:
+    with file.open(errors="replace") as text:
+        return text.read(1 << 18)
+
+
+def latest() -> Path:
+    files = Path.home().glob(ORDER["pattern"])
+    for file in sorted(files, key=lambda found: -found.stat().st_mtime):
+        start = start_of(file)
+        if ORDER["mark"] in start and '"subagent"' not in start.partition("\n")[0]:
+            return file
+    sys.exit(3)
+
+
+def moved(value: Any, names: dict[str, str]) -> Any:
+    if isinstance(value, str):
+        return names.get(value) or OLD_ROOT.sub(lambda _: ORDER["new_root"], value)
+    if isinstance(value, list):
+        return [moved(item, names) for item in value]
+    if isinstance(value, dict) and not SIGNED & value.keys():
+        return {key: moved(item, names) for key, item in value.items()}
+    return value
+
+
+def copy_lines(source: Path, target: Path, names: dict[str, str]) -> None:
+    with source.open("rb") as lines, target.open("w") as copy:
+        for line in lines:
+            with suppress(ValueError):  # The agent is still writing that line.
+                print(json.dumps(moved(json.loads(line), names), separators=(",", ":")), file=copy)
+
+
+def main() -> None:
+    source = latest()
+    old = UUID.findall(f"{source} {start_of(source)}")[0]
+    new = old[:-12] + os.urandom(6).hex()  # Its start may stand for a time.
+    target = Path(str(source).replace(old, new))
+    if ORDER["destination"]:
+        target = Path.home() / ORDER["destination"] / target.name
+    names = {old: new, **ORDER["names"]}
+    if source.parent.name == old:  # The conversation has a folder to itself.
+        shutil.copytree(source.parent, target.parent, ignore=shutil.ignore_patterns("*.lock"))
+        for notes in target.parent.glob("*.yaml"):
+            notes.write_text(moved(notes.read_text(), {}).replace(old, new))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    copy_lines(source, target, names)
+
+
+main()

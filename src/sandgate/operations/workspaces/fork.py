@@ -1,0 +1,109 @@
+"""Makes a new workspace from another's present state."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.agents import conversations, registry
+from sandgate.backends.registry import sharing_obstacle
+from sandgate.config.load import Loaded
+from sandgate.errors import SandgateError
+from sandgate.gateway.policy import exceptions
+from sandgate.launcher import access, entry, scratch, visits
+from sandgate.launcher.place import Place
+from sandgate.operations.context import Context
+from sandgate.protocol import runs
+from sandgate.protocol.control import NO_STEP
+from sandgate.protocol.runs import AgentRun
+from sandgate.services.postgres import registry as databases
+from sandgate.workspace import lookup
+from sandgate.workspace.lifecycle import create, rebuild
+from sandgate.workspace.lifecycle.fork import populate_from
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.syncing import sync
+
+
+class Forked(Struct):
+    ws: Workspace
+    databases: dict[str, str]  # The name of each one's copy.
+    conversation: str | None  # The agent whose conversation it has.
+
+
+def _name_taken(name: str) -> SandgateError:
+    return SandgateError(f"the workspace '{name}' already exists", "choose another name")
+
+
+def _copy_workspace(context: Context, source: Workspace, name: str, loaded: Loaded) -> Workspace:
+    reporter, held = context.reporter, list[str]()
+
+    def populate(repo: AgentRepo) -> None:
+        with access.locked(source, reporter) as running:
+            held.append(populate_from(sync(source, running, thorough=True), repo, reporter))
+        exceptions.copy(source.paths.network_exceptions, repo.ws.paths.network_exceptions)
+
+    settings = loaded.settings
+    if source.form == "mirrored":
+        settings = settings._replace(workspace="mirrored")
+    obstacle = "" if source.engine else sharing_obstacle(context.home)
+    recipe = create.Recipe(name, cannot_share=obstacle, populate=populate, fork_of=source)
+    ws = create.create(context.home, Original.of(source), settings, recipe, reporter)
+    if not held:  # Another command was quicker.
+        raise _name_taken(name)
+    with access.locked(ws, reporter):
+        rebuild.release(ws, held[0], reporter)
+        return ws.save(engine=source.engine)
+
+
+def _copy_databases(source: Workspace, ws: Workspace, loaded: Loaded) -> dict[str, str]:
+    if all(found.expired for found in databases.of_workspace(ws.home, source.slug).values()):
+        return {}
+    from sandgate.services.postgres.tasks import Tasks  # The database driver is slow to load.
+
+    own, theirs = Tasks(ws, loaded.settings), Tasks(source, loaded.settings)
+    return {database.name: own.fork(database).name for database in theirs.listed()}
+
+
+def _copy_conversation(
+    context: Context, source: Workspace, ws: Workspace, run: AgentRun, loaded: Loaded
+) -> None:
+    """In the fork's sandbox, which has the same agent's volume as the source's."""
+    agent = registry.get(loaded.settings, run.agent)
+    argv = agent.fork_conversation(conversations.Move(source.inside, ws.inside, run.folder))
+    if not argv:
+        raise SandgateError("Sandgate does not know where that agent keeps one")
+    place = Place(run.folder, here=True)
+    with entry.enter(
+        ws, context.reporter, agent.name, loaded=loaded, place=place, steps=NO_STEP
+    ) as session:
+        result = session.control.run(argv, as_user=True, limit=1 << 20)
+        session.leave()
+    if result.code == conversations.NONE_FOUND:
+        raise SandgateError("it has saved none")
+    if result.code:
+        raise SandgateError(result.message.rpartition("\n")[2])
+    storage.write(ws.paths.inherited_run, run)
+
+
+def fork(context: Context, source: Workspace, name: str) -> Forked:
+    lookup.check_name(name)
+    if lookup.find(context.home, source.original, name):
+        raise _name_taken(name)
+    loaded = context.settings_of(source.original)
+    visits.fetch_unsynced(source, context.reporter)
+    ws = _copy_workspace(context, source, name, loaded)
+    try:
+        forked = Forked(ws, _copy_databases(source, ws, loaded), None)
+    except BaseException:  # Without its databases, it would pass for a whole fork.
+        scratch.discard(ws)
+        raise
+    run = runs.resumable(source.paths)
+    if run:
+        try:
+            _copy_conversation(context, source, ws, run, loaded)
+            forked.conversation = run.agent
+        except SandgateError as error:
+            context.reporter.warn(f"the fork lacks {run.agent}'s conversation: {error.cause}")
+    return forked

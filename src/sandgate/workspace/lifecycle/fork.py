@@ -1,0 +1,90 @@
+"""Fills a new clone from another workspace's. The caller holds that one's lock, and has synced it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from sandgate import storage
+from sandgate.git import index, objects, ref_store, refs, shallow
+from sandgate.git.refs import HEADS, Refs
+from sandgate.report import Reporter
+from sandgate.text import some
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.review import unsaved
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.syncing import require_settled
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """Git never changes an object's file, so two clones can have the same one."""
+    try:
+        os.link(source, target)
+    except OSError:
+        with suppress(FileNotFoundError):  # It was a temporary file of the user's git.
+            shutil.copyfile(source, target)
+
+
+def _copy_objects(source: Path, target: Path) -> None:
+    if source.exists():
+        skipped = shutil.ignore_patterns("info", "tmp*")
+        shutil.copytree(
+            source, target, copy_function=_link_or_copy, ignore=skipped, dirs_exist_ok=True
+        )
+
+
+def _copy_history(source: Workspace, ws: Workspace) -> None:
+    """So what the source has pushed is not pushed again. Its undo and its pull request stay its own."""
+    history = TransferHistory(source)
+    history.resolve_pending(Original.of(source))
+    history.pushes = [
+        structs.replace(push, is_inherited=True, is_for_review=False) for push in history.pushes
+    ]
+    storage.write(ws.paths.transfer_history, history)
+    _copy_objects(source.paths.pushed_objects, ws.paths.pushed_objects)
+
+
+def _renamed(host: Refs, old: str, new: str) -> Refs:
+    if host.head != old or new in host.branches:
+        return host
+    return Refs(new, {new if name == old else name: tip for name, tip in host.branches.items()})
+
+
+def _files(source: AgentRepo, head: str | None, reporter: Reporter) -> str:
+    found = unsaved.find(source)
+    files, private = unsaved.committable(source, found, "fork"), source.private()
+    left = [item.text for item in found.stranded]
+    left += [f"your own edits in the clone to {some(private)}"] if private else []
+    left += ["stashes, and commits that are on no branch"] if source.state.extras else []
+    for text in left:
+        reporter.warn(f"the fork lacks {text}")
+    changes = objects.changes(source.git, head, files)
+    return objects.edit_tree(
+        source.git, files, {c.path: c.old for c in changes if c.path in private}
+    )
+
+
+def populate_from(source: AgentRepo, repo: AgentRepo, reporter: Reporter) -> str:
+    """Returns a ref that holds the files until they are known to have arrived."""
+    ws, git = repo.ws, repo.git
+    host = require_settled(source, "fork")
+    files = _files(source, host.commit, reporter)
+    for folder in ("objects", "lfs/objects"):
+        _copy_objects(source.git.git_dir / folder, git.git_dir / folder)
+    shallow.write(git.shallow_file, shallow.read(source.git.shallow_file))
+    _copy_history(source.ws, ws)
+
+    host = _renamed(host, HEADS + source.ws.own_branch, HEADS + ws.own_branch)
+    others = ref_store.read(source.git)[1] | ref_store.all_refs(source.git, refs.REPLACED)
+    ref_store.assign(git, {}, host.branches | others)
+    ref_store.point_head(git, host)
+    with index.editing(git) as draft:
+        draft.attempt("read-tree", "--reset", "-u", files)  # This disk may lack some of the names.
+        draft.run("read-tree", "--reset", "-i", host.commit or objects.tree_of(git, None))
+    return ref_store.keep(git, refs.SAVED, "files", objects.carrier(git, files, host.commit))
