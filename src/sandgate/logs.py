@@ -124,6 +124,16 @@ class RotatingFile:
         self.path.unlink(missing_ok=True)
         self.older.unlink(missing_ok=True)
 
+    def tail(self, size: int) -> bytes:
+        """Its last lines, within that size."""
+        try:
+            with self.path.open("rb") as file:
+                start = file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+                end = file.read(size)
+        except FileNotFoundError:
+            return b""
+        return end.partition(b"\n")[2] or end if start else end
+
     def _open_newer_than(self, known: BinaryIO | None) -> list[BinaryIO]:
         """Oldest first. While a file is open, no later one can be given its inode's number."""
         opened: list[BinaryIO] = []

@@ -44,6 +44,7 @@ class Home:
         self.downloads = state / "downloads"
         self.locks = state / "locks"
         self.image_lock = self.locks / "image"
+        self.race_lock = self.locks / "race"  # While a race's workspaces are given their names.
         self.crash_reports = state / "crashes"
         self.verify_reports = state / "reports"
         self.verify_fixtures = state / "verify"

@@ -110,9 +110,15 @@ class RecordLog(Generic[T]):
         partial = b""
         for chunk in self._file.chunks(following):
             *lines, partial = (partial + chunk).split(b"\n")
-            for line in lines:
-                try:
-                    record = from_plain(json.loads(line), self._kind)
-                except MALFORMED:  # A write was cut short, or a later version made it.
-                    continue
-                yield record
+            yield from self._parsed(lines)
+
+    def tail(self, size: int) -> list[T]:
+        return list(self._parsed(self._file.tail(size).splitlines()))
+
+    def _parsed(self, lines: list[bytes]) -> Iterator[T]:
+        for line in lines:
+            try:
+                record = from_plain(json.loads(line), self._kind)
+            except MALFORMED:  # A write was cut short, or a later version made it.
+                continue
+            yield record

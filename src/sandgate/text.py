@@ -17,6 +17,11 @@ def printable(text: str, keep: str = "") -> str:
     )
 
 
+def plain_output(text: str) -> str:
+    """What a program printed, without its colours."""
+    return printable(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)", "", text), keep="\n\t")
+
+
 def first_line(text: str, most: int = 200) -> str:
     line = text.strip().partition("\n")[0].strip()
     return line if len(line) <= most else f"{line[:most]}..."

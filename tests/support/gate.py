@@ -31,3 +31,15 @@ def through_tls(world, server, trusted=None):
     )
     connection.set_tunnel(server.server_address[0], server.port)
     return connection
+
+
+def ask(world, port, target, body=None, **headers):
+    connection = http.client.HTTPConnection("127.0.0.1", world.port(port), timeout=20)
+    try:
+        connection.request("POST" if body else "GET", target, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    except OSError:
+        return None, ""
+    finally:
+        connection.close()

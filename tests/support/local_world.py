@@ -11,6 +11,7 @@ from sandgate.config.endpoint import Endpoint
 from support.local_backend import LocalBackend
 from support.world import ROOT, Done, World
 
+ON_LOCAL_BACKEND = "import support.local_backend; import sandgate.__main__"
 PROGRAMS = {"sandgate", *catalogue.SHORTCUTS}
 
 

@@ -3,6 +3,7 @@
 GROUPS = {
     "Run": (
         ("start", "start", "Run an agent in the sandbox (also: agent-start)"),
+        ("race", "race", "Give several agents one task, and rank the results"),
         ("exec", "running", "Run a command inside"),
         ("shell", "running", "Open a shell inside"),
         ("up", "running", "Keep the sandbox running"),
@@ -16,6 +17,8 @@ GROUPS = {
     ),
     "Workspaces": (
         ("init", "init", "Make a workspace"),
+        ("fork", "fork", "Make a workspace from this one's present state"),
+        ("board", "board", "Watch and steer every workspace, live"),
         ("ls", "status", "List every workspace"),
         ("status", "status", "Show where this workspace stands"),
         ("path", "path", "Print the sandbox clone's path"),
@@ -59,7 +62,7 @@ SUMMARIES = {name: summary for commands in GROUPS.values() for name, _, summary 
 # The programs that stand for one command each.
 SHORTCUTS = {"agent-start": "start", "agent-pull": "pull", "agent-push": "push"}
 # These hand whatever follows `--` to an agent.
-PASS_ARGUMENTS_ON = ("start", "login")
+PASS_ARGUMENTS_ON = ("start", "race", "login")
 # These return another program's exit code, so a failure of the sandbox has a code of its own.
 RETURN_ANOTHERS_CODE = ("start", "exec", "wait", "shell", "attach")
 # With this variable set, a program completes its command line instead of running it.

@@ -1,25 +1,13 @@
 """The gateway of a real supervisor, between this test as the sandbox and servers on loopback."""
 
-import http.client
 import socket
 
+from support.gate import ask
 from support.servers import Counter
 from support.world import eventually
 
 from sandgate.config.addresses import BROKER_PORT, DATABASE_PORT, PROXY_PORT
 from sandgate.services.postgres import wire
-
-
-def ask(world, port, target, body=None, **headers):
-    connection = http.client.HTTPConnection("127.0.0.1", world.port(port), timeout=20)
-    try:
-        connection.request("POST" if body else "GET", target, body, headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-    except OSError:
-        return None, ""
-    finally:
-        connection.close()
 
 
 def exchange(port, *messages):

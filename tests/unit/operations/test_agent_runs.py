@@ -4,9 +4,9 @@ import signal
 import sys
 
 import pytest
+from support.local_world import ON_LOCAL_BACKEND
 from support.world import eventually
 
-ON_LOCAL_BACKEND = "import support.local_backend; import sandgate.__main__"
 MINE = {
     "command": "sh -c",
     "state": [".mine"],

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import re
 import sys
 from typing import Annotated
 
@@ -15,16 +14,14 @@ from sandgate.cli.output import say
 from sandgate.cli.show_run import end_visit, sum_up, sum_up_and_exit
 from sandgate.errors import SandgateError
 from sandgate.operations.sandbox import runs
-from sandgate.text import printable
+from sandgate.text import plain_output, printable
 from sandgate.workspace.model import Workspace
-
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)")
 
 
 def _print_output(ws: Workspace, *, follow: bool) -> None:
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     for chunk in runs.output(ws, follow=follow):
-        sys.stdout.write(printable(_COLOUR.sub("", decoder.decode(chunk)), keep="\n\t"))
+        sys.stdout.write(plain_output(decoder.decode(chunk)))
         sys.stdout.flush()
 
 

@@ -9,9 +9,9 @@ import typer
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
+from sandgate.cli.show_cleared import show_cleared
 from sandgate.errors import UsageError
 from sandgate.operations.workspaces.remove import recreate, remove, remove_landed
-from sandgate.text import some
 
 DiscardWork = Annotated[
     bool, typer.Option("--discard-work", help="Go ahead, even if work is lost.")
@@ -43,12 +43,7 @@ def _remove_landed(*, yes: bool, as_json: bool) -> None:
         question = f"Nothing would be lost with {', '.join(names)}. Remove?"
         output.confirm(question, yes=yes or not output.can_ask())
 
-    cleared = remove_landed(context(), confirm)
-    if as_json:
-        output.show_json(cleared)
-    for name, losses in cleared.kept.items():
-        say(f"Kept '{name}': {some(losses, 2)}")
-    say(f"Removed {', '.join(cleared.removed)}." if cleared.removed else "Nothing was removed.")
+    show_cleared(remove_landed(context(), confirm), as_json=as_json)
 
 
 def rm_command(

@@ -16,9 +16,8 @@ import typer
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
-from sandgate.config.addresses import join_port
 from sandgate.errors import SandgateError
-from sandgate.operations.access import network, requests
+from sandgate.operations.access import requests
 from sandgate.operations.access.requests import Listing, Pending
 from sandgate.operations.context import Context
 from sandgate.serialization import Json
@@ -26,8 +25,8 @@ from sandgate.text import count, printable
 from sandgate.workspace.model import Workspace
 
 _PAUSE = 0.2
-_TIME_TO_READ = 0.4  # A key that comes sooner was meant for the question before.
 _KEYS = "y allow, r allow read-only, n deny, s skip, q quit"
+_MEANINGS: dict[bytes, requests.Answer] = {b"y": "allow", b"r": "read-only", b"n": "deny"}
 _ANSWERS = {b"y": "Allowed.", b"r": "Allowed, read-only.", b"n": "Denied.", b"s": "Skipped."}
 
 
@@ -44,17 +43,12 @@ def _as_json(each: Pending) -> Json:
     }
 
 
-def _target(each: Pending) -> str:
-    target = join_port(each.request.host, each.request.port)
-    return f"{target} ({each.caution})" if each.caution else target
-
-
 def _show(found: Listing) -> None:
     rows = [
         [
             each.ws.original.name,
             each.ws.name,
-            _target(each),
+            each.target,
             each.request.count,
             each.request.reason,
         ]
@@ -96,32 +90,26 @@ def _rest(*, asks: bool) -> None:
         time.sleep(_PAUSE)
 
 
-def _identity(each: Pending) -> tuple[str, str, int]:
-    return each.ws.slug, each.request.host, each.request.port
-
-
 def _announce(each: Pending) -> None:
-    verb = "asks for" if each.request.reason else "was refused"
-    say(f"{each.ws.original.name}/{each.ws.name} {verb} {_target(each)}", style="bold")
+    say(each.summary, style="bold")
     if each.request.reason:
         say(printable(each.request.reason), "  The agent says: ")
 
 
 def _ask(here: Context, each: Pending) -> None:
     """The question stays the same until it is answered, whatever arrives meanwhile."""
-    time.sleep(_TIME_TO_READ)
+    time.sleep(requests.TIME_TO_READ)
     termios.tcflush(0, termios.TCIFLUSH)
     say(f"[{_KEYS}]", "  ")
     while (key := _key()) not in _ANSWERS:
-        if _identity(each) not in map(_identity, requests.listing(here, each.ws).pending):
+        if each.identity not in (
+            other.identity for other in requests.listing(here, each.ws).pending
+        ):
             say("It is no longer open.", "  ")
             return
-    rule = each.request.rule
     try:
-        if key == b"n":
-            network.change_rule(here, each.ws, network.RuleChange("deny", rule))
-        elif key != b"s":
-            network.allow(here, each.ws, network.RuleChange("allow", rule, read_only=key == b"r"))
+        if key in _MEANINGS:
+            requests.answer(here, each, _MEANINGS[key])
         say(_ANSWERS[key], "  ")
     except SandgateError as error:
         output.error(error.cause, error.hint)
@@ -133,13 +121,13 @@ def _watch(here: Context, only: Workspace | None, *, as_json: bool) -> None:
         say("Watching. Meanwhile, a refused connection waits up to 25 seconds for your answer.")
         while True:
             pending = requests.listing(here, only).pending
-            shown &= {*map(_identity, pending)}
-            new = [each for each in pending if _identity(each) not in shown]
+            shown &= {each.identity for each in pending}
+            new = [each for each in pending if each.identity not in shown]
             if not new:
                 _rest(asks=asks)
                 continue
             latest = max(new, key=lambda each: each.request.time)  # It may be waiting.
-            shown.add(_identity(latest))
+            shown.add(latest.identity)
             if as_json:
                 output.show_json(_as_json(latest), line=True)
             else:

@@ -5,24 +5,43 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
+from typing import Literal
 
 from msgspec import Struct
 
-from sandgate.config.addresses import as_address
+from sandgate.config.addresses import as_address, join_port
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy import requests
 from sandgate.gateway.policy.hosts import Policy
 from sandgate.gateway.policy.requests import AccessRequest
 from sandgate.launcher import reach
+from sandgate.operations.access import network
 from sandgate.operations.context import Context
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
+
+Answer = Literal["allow", "read-only", "deny"]
+TIME_TO_READ = 0.4  # A key that comes sooner was meant for the question before.
 
 
 class Pending(Struct):
     ws: Workspace
     request: AccessRequest
     caution: str  # What the user should know before allowing it.
+
+    @property
+    def identity(self) -> tuple[str, str, int]:
+        return self.ws.slug, self.request.host, self.request.port
+
+    @property
+    def target(self) -> str:
+        target = join_port(self.request.host, self.request.port)
+        return f"{target} ({self.caution})" if self.caution else target
+
+    @property
+    def summary(self) -> str:
+        verb = "asks for" if self.request.reason else "was refused"
+        return f"{self.ws.original.name}/{self.ws.name} {verb} {self.target}"
 
 
 class Listing(Struct):
@@ -40,7 +59,7 @@ def _caution(request: AccessRequest, policy: Policy, read_only_rule: str) -> str
     return "this machine or its network" if is_near else ""
 
 
-def _of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
+def of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
     policy, now = reach.rules_of(ws, context.settings_of(ws.original)).policy, time.time()
     for request in requests.read(ws.paths).requests:
         target = (request.host, request.port, now)
@@ -56,10 +75,19 @@ def listing(context: Context, only: Workspace | None) -> Listing:
         record = requests.read(ws.paths)
         if record.requests:
             with suppress(SandgateError):  # One project's broken settings must not hide the rest.
-                found.pending += _of_workspace(context, ws)
+                found.pending += of_workspace(context, ws)
             found.dropped += record.dropped
     found.pending.sort(key=lambda each: (not each.request.reason, -each.request.count))
     return found
+
+
+def answer(context: Context, each: Pending, given: Answer) -> None:
+    rule = each.request.rule
+    if given == "deny":
+        network.change_rule(context, each.ws, network.RuleChange("deny", rule))
+    else:
+        change = network.RuleChange("allow", rule, read_only=given == "read-only")
+        network.allow(context, each.ws, change)
 
 
 def watching(context: Context, only: Workspace | None) -> AbstractContextManager[None]:

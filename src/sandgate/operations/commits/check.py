@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
 from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.git.commands import HostGit
 from sandgate.launcher import entry, scratch, terminal
+from sandgate.launcher.session import Session
 from sandgate.launcher.start import setup
 from sandgate.operations.context import Context
 from sandgate.workspace.model import Workspace
@@ -40,6 +45,18 @@ def _what_it_lacked(fresh: Workspace, settings: Settings, code: int, files: list
     )
 
 
+@contextmanager
+def fresh_sandbox(
+    context: Context, ws: Workspace, bridge: HostGit, commit: str, loaded: Loaded
+) -> Iterator[Session]:
+    source = Original.of(ws).through(bridge, ws)
+    with (
+        scratch.workspace(ws.home, ws, source, commit, loaded) as fresh,
+        entry.enter(fresh, context.reporter, loaded=loaded) as session,
+    ):
+        yield session
+
+
 def require_pass(
     context: Context, ws: Workspace, bridge: HostGit, commit: str, command: str, *, with_files: bool
 ) -> None:
@@ -47,19 +64,15 @@ def require_pass(
     context.reporter.tell(f"Checking the result in a fresh sandbox: {command}")
     whole = context.settings_of(ws.original)
     loaded, settings = scratch.without_reach(whole, keeps_files=with_files), whole.settings
-    source = Original.of(ws).through(bridge, ws)
     argv = ["bash", "-c", f"exec </dev/null\n{command}"]
-    with (
-        scratch.workspace(ws.home, ws, source, commit, loaded) as fresh,
-        entry.enter(fresh, context.reporter, loaded=loaded) as session,
-    ):
+    with fresh_sandbox(context, ws, bridge, commit, loaded) as session:
         code = terminal.run(session, argv, headless=True, stdout=2)
         if session.leave(code).ended or code is None:
             code = SANDBOX_FAILED_EXIT
         if not code:
             return
         files = bridge.fields("ls-tree", "-z", "--name-only", commit)
-        lacked = _what_it_lacked(fresh, settings, code, files)
+        lacked = _what_it_lacked(session.ws, settings, code, files)
     error = SandgateError(f"the check exited with {code}, so nothing landed", lacked)
     if not with_files and (settings.env_file or settings.copy):
         error.add_hint("it gets `env_file` and `copy` only with --check-env")

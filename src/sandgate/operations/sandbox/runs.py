@@ -17,11 +17,14 @@ from sandgate.operations.context import Context
 from sandgate.protocol import runs
 from sandgate.protocol.runs import AgentRun, Ending
 from sandgate.protocol.steps import Step, step_log
+from sandgate.text import plain_output
+from sandgate.workspace import stamps
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.sync.syncing import sync
 
+_RECENT = 1 << 15  # Bytes.
 _TMUX = "tmux -u -L sandgate"
 # Exits with 0 if the agent is still running when the user leaves.
 _ATTACH = f"""
@@ -101,6 +104,23 @@ def output(ws: Workspace, *, follow: bool) -> Iterator[bytes]:
     """What the latest detached agent has printed. It is the sandbox's text."""
     while_live = iter(lambda: is_live(ws), False)
     return runs.detached_output(ws.paths).chunks(while_live if follow else None)
+
+
+def stamp_of_output(ws: Workspace) -> object:
+    return [stamps.of_file(file) for file in (ws.paths.steps, ws.paths.agent_output, ws.paths.run)]
+
+
+def recent_steps(ws: Workspace) -> list[Step]:
+    return step_log(ws.paths).tail(_RECENT)
+
+
+def recent_output(ws: Workspace) -> str:
+    """As plain text. A run that had the user's terminal has kept none."""
+    run = runs.latest(ws.paths)
+    if not run or not run.detached:
+        return ""
+    kept = runs.detached_output(ws.paths).tail(_RECENT).decode(errors="replace")
+    return plain_output(screen(ws) or kept)
 
 
 def screen(ws: Workspace) -> str | None:

@@ -26,7 +26,9 @@ class Initialised(Struct):
     left_behind: list[str] = []  # The original's uncommitted files.
 
 
-def _make(context: Context, recipe: Recipe, *, needs_engine: bool = False) -> Workspace:
+def _make(
+    context: Context, recipe: Recipe, *, needs_engine: bool = False, is_typed: bool = True
+) -> Workspace:
     home, original = context.home, Original(context.project or context.folder)
     settings = context.settings_of(original.path).settings
     if recipe.populate:
@@ -37,7 +39,7 @@ def _make(context: Context, recipe: Recipe, *, needs_engine: bool = False) -> Wo
         advice = orphans.advice_for(home, original.path)
         if advice:
             context.reporter.warn(advice)
-    if recipe.name != DEFAULT:
+    if recipe.name != DEFAULT and is_typed:
         lookup.check_name(recipe.name)
         context.reporter.note(f"'{recipe.name}' is a new workspace{context.near_miss(recipe.name)}")
     if needs_engine:
@@ -52,6 +54,11 @@ def make_on_the_way(
     ws = _make(context, Recipe(name or DEFAULT, branch), needs_engine=needs_engine)
     context.reporter.tell(f"Made the sandbox clone {abbreviated(ws.clone)}")
     return ws
+
+
+def make_quietly(context: Context, name: str) -> Workspace:
+    """For a name that Sandgate chose, and so cannot be a slip."""
+    return _make(context, Recipe(name), needs_engine=True, is_typed=False)
 
 
 def _adopt(context: Context, source: Path, recipe: Recipe) -> Workspace:

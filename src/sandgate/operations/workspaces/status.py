@@ -187,7 +187,7 @@ def _published(ws: Workspace) -> PublishedStatus | None:
         time.sleep(0.02)
 
 
-def look(ws: Workspace, reporter: Reporter) -> Overview:
+def _look(ws: Workspace, reporter: Reporter) -> Overview:
     published = _published(ws)
     if published and published.problem:
         raise SandgateError(published.problem)
@@ -204,7 +204,7 @@ def list_all(context: Context, *, only_project: bool = False) -> list[Overview |
     found: list[Overview | Broken] = []
     for ws in context.siblings() if only_project else lookup.every(context.home):
         try:
-            found.append(look(ws, context.reporter))
+            found.append(_look(ws, context.reporter))
         except (SandgateError, OSError) as error:
             reason = error.summary if isinstance(error, SandgateError) else error
             context.reporter.warn(f"{ws.slug}: {reason}")

@@ -1,0 +1,50 @@
+"""board: every workspace, live."""
+
+from __future__ import annotations
+
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sandgate.cli import output
+from sandgate.errors import UsageError
+from sandgate.operations.context import Context
+from sandgate.paths import Home
+from sandgate.report import Reporter
+from sandgate.workspace.model import Workspace
+
+
+def _run_command(ws: Workspace, words: Sequence[str]) -> None:
+    """Just as if the user had typed it in that project."""
+    folder, name = (
+        (ws.original, ws.name) if (ws.original / ".git").exists() else (Path("/"), ws.slug)
+    )
+    argv = [*words, "-w", name]
+    output.say(f"\n$ sandgate {' '.join(argv)}", style="dim")
+    handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for that command alone.
+    try:
+        done = subprocess.run([sys.executable, "-Pm", "sandgate", *argv], cwd=folder, check=False)
+        if done.returncode or words[0] in ("push", "attach"):
+            output.ask("Press Enter to return to the board.")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def board_command() -> None:
+    """Show every project's workspaces, live, with those that need you first.
+
+    While it is open, a refused connection waits up to 25 seconds for your answer.
+
+    Example: sandgate board
+    """
+    if not (output.can_ask() and sys.stdout.isatty()):
+        raise UsageError("the board needs a terminal", "in a script, use `sandgate ls --json`")
+    from sandgate.board.app import Board  # It is slow to load, and --help does not need it.
+
+    board = Board(Context(Home.find(), Reporter()), _run_command)
+    error = board.run()
+    if error:
+        raise error
+    raise SystemExit(board.return_code)

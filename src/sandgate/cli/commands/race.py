@@ -1,0 +1,103 @@
+"""race: one task for several agents."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sandgate.cli import output, show_race, start_questions
+from sandgate.cli.options import AsJson, Yes, context, not_empty
+from sandgate.cli.output import say
+from sandgate.cli.show_cleared import show_cleared
+from sandgate.config.globs import parse_pattern
+from sandgate.errors import UsageError, parsed
+from sandgate.operations.context import Context
+from sandgate.operations.race import racing
+from sandgate.operations.race.entries import Entry, Rules
+from sandgate.units import parse_duration
+
+
+def _clear(here: Context, *, yes: bool, as_json: bool) -> None:
+    def confirm(names: list[str]) -> None:
+        output.confirm(f"Discard the work of {', '.join(names)}?", yes=yes or not output.can_ask())
+
+    show_cleared(racing.clear(here, confirm), as_json=as_json)
+
+
+def _run(here: Context, field: list[Entry], *, yes: bool, as_json: bool) -> None:
+    try:
+        for entry in {entry.record.agent: entry for entry in field if not entry.run}.values():
+            start_questions.offer_key(here, racing.choice_of(here, entry), yes=yes)
+        ranked = racing.run(here, field)
+    except (KeyboardInterrupt, SystemExit):
+        say()
+        say(
+            "The agents go on. `sandgate race --continue` judges them, and `stop -w NAME` ends one."
+        )
+        raise
+    if as_json:
+        output.show_json(show_race.as_json(ranked))
+    else:
+        show_race.show(ranked)
+    raise typer.Exit(0 if ranked[0].can_win else 1)
+
+
+def race_command(
+    ctx: typer.Context,
+    agents: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Name one twice for two tries.")
+    ] = None,
+    prompt: Annotated[
+        str | None, typer.Option("-p", "--prompt", help="The task.", callback=not_empty)
+    ] = None,
+    check: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CMD", help="Judges each result, in a fresh sandbox.", callback=not_empty
+        ),
+    ] = None,
+    tests: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="More files that are tests; !PATTERN for none."),
+    ] = None,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="For each check.")] = "30m",
+    resume: Annotated[
+        bool, typer.Option("-c", "--continue", help="Take up the latest race, or show it again.")
+    ] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Discard the losers' work.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give several agents one task, each in its own workspace, and rank the results.
+
+    It lands nothing, and exits with 1 if no entry wins. Arguments after -- go to each agent.
+
+    \b
+    Examples:
+      sandgate race --agents claude,codex -p "Fix the login test" --check "npm test"
+      sandgate race --clear
+    """
+    here = context()
+    names = [name.strip() for given in agents or () for name in given.split(",") if name.strip()]
+    if (resume or clear) and (resume == clear or agents or prompt or check or tests or ctx.obj):
+        raise UsageError("--continue and --clear each go alone", "leave the other options out")
+    if clear:
+        _clear(here, yes=yes, as_json=as_json)
+    elif resume:
+        _run(here, racing.latest(here), yes=yes, as_json=as_json)
+    elif names and prompt and check:
+        rules = Rules(
+            prompt=prompt,
+            check=check,
+            timeout=parsed(parse_duration, timeout),
+            extra=ctx.obj,
+            tests=[parsed(parse_pattern, pattern) for pattern in tests or ()],
+        )
+        start_questions.offer_trust(here, yes=yes)
+        _run(here, racing.prepare(here, names, rules), yes=yes, as_json=as_json)
+    else:
+        raise UsageError(
+            "a race needs --agents, -p and --check",
+            'try: sandgate race --agents claude,codex -p "Fix the login" --check "npm test"',
+        )

@@ -1,0 +1,103 @@
+"""A race's table, and how to take its winner."""
+
+from __future__ import annotations
+
+from sandgate.cli import output
+from sandgate.cli.output import console, say
+from sandgate.operations.race.entries import Entry
+from sandgate.paths import abbreviated
+from sandgate.serialization import Json
+from sandgate.text import some
+from sandgate.units import show_duration
+
+_HEADINGS = ("#", "WORKSPACE", "AGENT", "CHECK", "TESTS", "LINES", "TIME", "COST")
+_COLOURS = {"passed": "green", "failed": "red", "changed": "yellow"}
+
+
+def _land_command(entry: Entry) -> str:
+    verdict = entry.record.verdict
+    return f"agent-push{entry.ws.flag}" + " --commit-all" * bool(
+        verdict and verdict.has_uncommitted
+    )
+
+
+def _entry_json(entry: Entry) -> Json:
+    verdict, run = entry.record.verdict, entry.run
+    return {
+        "workspace": entry.ws.name,
+        "agent": entry.record.agent,
+        "passed": bool(verdict and verdict.passed),
+        "changed_tests": bool(verdict and verdict.changed_tests),
+        "seconds": entry.seconds,
+        "usd": run.usage.usd if run and run.usage.tokens else None,
+        "lines": verdict.lines if verdict else 0,
+        "test_files": verdict.changed_tests if verdict else [],
+        "exit_code": run.exit_code if run else None,
+        "problem": entry.problem or (verdict and verdict.remark) or None,
+    }
+
+
+def as_json(ranked: list[Entry]) -> Json:
+    best = ranked[0]
+    return {
+        "entries": [*map(_entry_json, ranked)],
+        "winner": best.ws.name if best.can_win else None,
+        "land": _land_command(best) if best.can_win else None,
+    }
+
+
+def _row(place: int, entry: Entry) -> list[object]:
+    verdict, run = entry.record.verdict, entry.run
+    start = [place, entry.ws.name, entry.record.agent]
+    if not verdict or not run:
+        return [*start, "not run", "-", "-", "-", "-"]
+    return [
+        *start,
+        "passed" if verdict.passed else "failed",
+        "changed" if verdict.changed_tests else "intact",
+        verdict.lines if verdict.files else "no change",
+        "-" if entry.seconds is None else show_duration(entry.seconds),
+        run.usage.cost if run.usage.tokens else "-",
+    ]
+
+
+def _remarks(entry: Entry) -> list[str]:
+    verdict, run, ws = entry.record.verdict, entry.run, entry.ws
+    found = [entry.problem]
+    if run and run.exit_code != 0:
+        reason = run.ended.cause if run.ended else f"its agent exited with {run.exit_code}"
+        found.append(
+            f"{reason if run.finished else 'its sandbox died'}; see `sandgate logs{ws.flag}`"
+        )
+    if verdict and verdict.changed_tests:
+        found.append(f"it changed {some(verdict.changed_tests)}, and was judged without that")
+    if verdict and verdict.remark:
+        found.append(f"its check did not finish: {verdict.remark}")
+    elif verdict and not verdict.passed:
+        found.append(f"its check's output is in {abbreviated(ws.paths.check_output)}")
+    return list(filter(None, found))
+
+
+def show(ranked: list[Entry]) -> None:
+    say()
+    output.table(
+        _HEADINGS, (_row(*pair) for pair in enumerate(ranked, 1)), _COLOURS, spare=["AGENT"]
+    )
+    say()
+    output.fields(((entry.ws.name, "\n".join(_remarks(entry))) for entry in ranked), say)
+    best, verdict = ranked[0], ranked[0].record.verdict
+    if not best.can_win:
+        say(
+            "No entry has a change that passes. `sandgate race --clear` discards them.",
+            style="bold",
+        )
+        return
+    if verdict and verdict.changed_tests:
+        console.warn("landing the winner also lands its changes to the tests, so read those first")
+    say(f"{best.ws.name} wins. Nothing has landed yet.", style="bold")
+    rows = [
+        ("Review", f"sandgate diff{best.ws.flag}"),
+        ("Land", _land_command(best)),
+        ("Discard the rest", "sandgate race --clear" * (len(ranked) > 1)),
+    ]
+    output.fields(rows, say)

@@ -1,0 +1,172 @@
+"""Follows every workspace cheaply enough to ask several times a second.
+
+Each record is written by a rename, which changes its folder's time. So a few `stat` calls tell
+whether a workspace has anything new, and only a stopped one whose commits have moved costs any git.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgate import locks, storage
+from sandgate.errors import SandgateError
+from sandgate.launcher import access
+from sandgate.operations.access import requests
+from sandgate.operations.access.requests import Pending
+from sandgate.operations.context import Context
+from sandgate.operations.workspaces.status import Overview, overview_of
+from sandgate.paths import WorkspacePaths, project_settings
+from sandgate.protocol.status import PublishedStatus
+from sandgate.workspace import stamps
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.sync.syncing import sync
+
+_SETTLED = 50_000_000  # Nanoseconds. Within one tick of the disk's clock, a change would not show.
+
+
+class Row(Struct):
+    slug: str
+    ws: Workspace | None  # None if its record cannot be read.
+    overview: Overview | None
+    pending: list[Pending] = []
+    problem: str = ""
+
+    @property
+    def needs_user(self) -> bool:
+        found = self.overview
+        return bool(self.pending) or bool(found and found.activity == "waiting")
+
+    @property
+    def urgency(self) -> int:
+        """The least comes first."""
+        found = self.overview
+        if not found or self.problem:
+            return 2
+        is_running, has_work = found.state == "running", bool(found.ahead or found.dirty)
+        needs = [
+            bool(self.pending) and is_running,
+            found.activity == "waiting",
+            found.activity == "failed" or bool(found.exit_code and not found.activity),
+            (found.activity == "done" and is_running) or (has_work and not is_running),
+            bool(self.pending),
+            is_running,
+            found.state == "up",
+            True,
+        ]
+        return needs.index(True)
+
+
+class _Look(Struct, frozen=True):
+    stamp: object
+    work: WorkspaceStatus | None
+    problem: str = ""
+
+
+def _changed_at(path: str | Path) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _stamp_of_work(ws: Workspace) -> object:
+    return stamps.of_commits(ws), stamps.of_file(ws.paths.events)
+
+
+class _Followed:
+    def __init__(self, context: Context, paths: WorkspacePaths) -> None:
+        self._context = context
+        self._paths = paths
+        self._files = [paths.host]
+        self._stamp: object = None
+        self._look = _Look(None, None)
+        self.row: Row | None = None
+        self.needs_git = False
+
+    def _current_stamp(self) -> object:
+        times = [_changed_at(file) for file in self._files]
+        if abs(time.time_ns() - max(times)) < _SETTLED:
+            return object()
+        found = self.row.overview if self.row else None
+        may_die = found and found.state != "stopped"  # Which leaves no trace on the disk.
+        held = (self._paths.supervisor_lock, self._paths.background_start) if may_die else ()
+        return times, [locks.is_held(lock) for lock in held], self._look
+
+    def _row_of(self, ws: Workspace) -> Row:
+        home, paths = ws.home, self._paths
+        self._files = [paths.host, ws.git_dir, ws.original / ".git"]
+        is_running = access.is_supervised(ws)
+        published = storage.read_if_sound(paths.status, PublishedStatus) if is_running else None
+        if published and published.work:
+            self._look = _Look(None, published.work, published.problem or "")
+        self.needs_git = not is_running and self._look.stamp != _stamp_of_work(ws)
+        row = Row(ws.slug, ws, overview_of(ws, published, self._look.work), [], self._look.problem)
+        if paths.requests.exists():  # The settings may answer them.
+            self._files += [home.user_settings, home.network_exceptions, home.trust(ws.original)]
+            self._files.append(project_settings(ws.original))
+            with suppress(SandgateError):
+                row.pending = list(requests.of_workspace(self._context, ws))
+        return row
+
+    def refresh(self) -> None:
+        stamp = self._current_stamp()
+        if stamp == self._stamp:
+            return
+        self._stamp, self.needs_git = stamp, False
+        try:
+            ws = Workspace.read(self._context.home, self._paths.record)
+            self.row = self._row_of(ws) if ws and not ws.scratch else None
+        except (SandgateError, OSError) as error:
+            self.row = Row(self._paths.folder.name, None, None, [], str(error))
+
+    def last_ran_at(self) -> int:
+        return _changed_at(self._paths.events)
+
+    def run_git(self) -> None:
+        row, self.needs_git = self.row, False
+        if not row or not row.ws:
+            return
+        ws, stamp = row.ws, _stamp_of_work(row.ws)
+        if stamp == self._look.stamp:
+            return
+        try:
+            with access.locked(ws) as running:
+                repo = sync(ws, running)
+                self._look = _Look(stamp, status.of(repo, unsaved.find(repo)))
+        except (SandgateError, OSError) as error:
+            self._look = _Look(stamp, None, str(error))
+
+
+class Monitor:
+    """One thread may call `rows` while another calls `catch_up`."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._followed: dict[str, _Followed] = {}
+
+    def rows(self) -> list[Row]:
+        """Those that need the user come first. It never waits for a lock or for git."""
+        home, known = self._context.home, self._followed
+        slugs = os.listdir(home.workspaces) if home.workspaces.is_dir() else []
+        self._followed = {
+            slug: known.get(slug) or _Followed(self._context, home.workspace(slug))
+            for slug in slugs
+        }
+        for each in self._followed.values():
+            each.refresh()
+        rows = (each.row for each in self._followed.values() if each.row)
+        return sorted(rows, key=lambda row: (row.urgency, row.slug))
+
+    def catch_up(self) -> bool:
+        """Counts the commits of one stopped workspace that needs it. Returns whether one did."""
+        due = [each for each in self._followed.values() if each.needs_git]
+        if due:
+            max(due, key=_Followed.last_ran_at).run_git()
+        return bool(due)

@@ -1,0 +1,1 @@
+"""One task for several agents, each in a workspace of its own."""

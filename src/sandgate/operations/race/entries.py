@@ -1,0 +1,87 @@
+"""The record that makes a workspace an entry of a race, and the ranking of entries."""
+
+from __future__ import annotations
+
+import math
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.protocol import runs
+from sandgate.protocol.runs import AgentRun
+from sandgate.workspace.model import Workspace
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    """What all the entries of a race have in common."""
+
+    prompt: str
+    check: str
+    timeout: int  # For one check.
+    extra: list[str] = []  # Arguments for each agent.
+    tests: list[str] = []  # Patterns, beside the usual ones.
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    stamp: str  # Of the work that was judged.
+    passed: bool
+    changed_tests: list[str]
+    files: int
+    lines: int
+    has_uncommitted: bool
+    remark: str = ""  # Why its check did not finish.
+
+
+class Record(Struct, kw_only=True):
+    race: int
+    place: int  # In the order that the user gave.
+    agent: str
+    rules: Rules
+    verdict: Verdict | None = None
+    has_lost: bool = False
+
+
+class Entry(Struct):
+    ws: Workspace
+    record: Record
+    problem: str = ""  # Why it could not be started or judged.
+
+    @property
+    def run(self) -> AgentRun | None:
+        return runs.latest(self.ws.paths)
+
+    @property
+    def seconds(self) -> float | None:
+        run = self.run
+        return round(run.finished - run.started, 2) if run and run.finished else None
+
+    @property
+    def can_win(self) -> bool:
+        verdict = self.record.verdict
+        return bool(verdict and verdict.passed and verdict.files)
+
+    def save(self) -> None:
+        storage.write(self.ws.paths.race_entry, self.record)
+
+
+def among(workspaces: list[Workspace]) -> list[Entry]:
+    records = ((ws, storage.read_if_sound(ws.paths.race_entry, Record)) for ws in workspaces)
+    found = [Entry(ws, record) for ws, record in records if record]
+    return sorted(found, key=lambda entry: (entry.record.race, entry.record.place))
+
+
+def rank(entry: Entry) -> tuple[float, ...]:
+    """The least is the best. Nothing that an agent says of itself has a part in it."""
+    verdict, run = entry.record.verdict, entry.run
+    if not verdict or not run:
+        return (math.inf,)
+    return (
+        not entry.can_win,
+        not verdict.passed,
+        bool(verdict.changed_tests),
+        not verdict.files,
+        run.exit_code != 0,
+        verdict.lines,
+        math.inf if run.usage.usd is None else run.usage.usd,
+        entry.seconds or math.inf,
+    )

@@ -1,0 +1,148 @@
+"""Begins a race, sees it to its end, and clears its losers. It lands nothing."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from sandgate import locks
+from sandgate.agents import registry
+from sandgate.errors import SandgateError, UsageError
+from sandgate.launcher import access
+from sandgate.operations.context import Context
+from sandgate.operations.race import entries, judging
+from sandgate.operations.race.entries import Entry, Record, Rules
+from sandgate.operations.sandbox import runs, start
+from sandgate.operations.sandbox.start import Choice, Task
+from sandgate.operations.workspaces import init
+from sandgate.operations.workspaces.remove import Cleared, remove
+from sandgate.text import count
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync.shared import status_paths
+
+MOST_ENTRIES = 20
+
+
+def _names(number: int, agents: Sequence[str]) -> list[str]:
+    names, seen = [], Counter[str]()
+    for agent in agents:
+        word = "-".join(re.findall(r"[a-z0-9]+", agent.lower()[:24]))
+        seen[word] += 1
+        names.append(f"race{number}-{word}" + (f"-{seen[word]}" if seen[word] > 1 else ""))
+    return names
+
+
+def _next_number(context: Context) -> int:
+    taken = (re.match(r"race(\d+)-", ws.name) for ws in context.siblings())
+    return max((int(found[1]) for found in taken if found), default=0) + 1
+
+
+def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[Entry]:
+    """Makes a workspace for each. Nothing is made if a name is wrong."""
+    if len(agents) > MOST_ENTRIES:
+        raise UsageError(f"a race has at most {MOST_ENTRIES} entries", "name fewer agents")
+    settings = context.settings().settings
+    agents = [registry.get(settings, name).name for name in agents]
+    found = []
+    context.home.make(context.home.locks)
+    with locks.presence(context.home.race_lock):
+        number = _next_number(context)
+        for place, (agent, name) in enumerate(zip(agents, _names(number, agents), strict=True)):
+            record = Record(race=number, place=place, agent=agent, rules=rules)
+            found.append(Entry(init.make_quietly(context, name), record))
+            found[-1].save()
+    left_behind = status_paths(Original.of(found[0].ws).git)
+    if left_behind:
+        context.reporter.note(
+            f"the entries lack your {count(len(left_behind), 'uncommitted file')}"
+        )
+    return found
+
+
+def latest(context: Context) -> list[Entry]:
+    every = entries.among(context.siblings())
+    if not every:
+        raise SandgateError("this project has no race", "see `sandgate race --help`")
+    return [entry for entry in every if entry.record.race == every[-1].record.race]
+
+
+def choice_of(context: Context, entry: Entry) -> Choice:
+    return start.choose(context, entry.record.agent, entry.ws.name, None, resume=False)
+
+
+def _start(context: Context, entry: Entry) -> None:
+    rules = entry.record.rules
+    task = Task(prompt=rules.prompt, extra=rules.extra, detach=True, here=False)
+    start.start(context, choice_of(context, entry), task, lambda given: None)
+    context.reporter.tell(f"{entry.ws.name} is running on {entry.ws.base}.")
+
+
+def _judge(context: Context, entry: Entry) -> None:
+    context.reporter.tell(f"{entry.ws.name} has ended. Judging it...")
+    record = entry.record
+    before, record.verdict, record.has_lost = record.verdict, None, False
+    record.verdict = judging.judge(context, entry.ws, record.rules, before)
+    entry.save()
+
+
+def _attempt(context: Context, entry: Entry, step: Callable[[Context, Entry], None]) -> None:
+    """One entry's failure must not stop the others."""
+    try:
+        step(context, entry)
+    except (SandgateError, OSError) as error:
+        entry.problem = error.summary if isinstance(error, SandgateError) else str(error)
+
+
+def run(context: Context, field: list[Entry]) -> list[Entry]:
+    """Returns the entries, best first. It takes up a race wherever that was left."""
+    for entry in field:
+        if not entry.run:
+            _attempt(context, entry, _start)
+    unjudged = {entry.ws.slug: entry for entry in field if entry.run}
+    while unjudged:
+        ended = runs.wait_for_any([entry.ws for entry in unjudged.values()])
+        _attempt(context, unjudged.pop(ended.slug), _judge)
+    ranked = sorted(field, key=entries.rank)
+    for entry in ranked:
+        is_winner = entry is ranked[0] and entry.can_win
+        # Work that could not be judged has not lost.
+        entry.record.has_lost = not is_winner and bool(entry.record.verdict or not entry.run)
+        if entry.ws.paths.record.exists():
+            entry.save()
+    return ranked
+
+
+def _refuse_if_changed(context: Context, entry: Entry) -> None:
+    ws, verdict = entry.ws, entry.record.verdict
+    with access.locked(ws) as running:
+        if running:
+            raise SandgateError("its sandbox is running")
+    if not verdict or verdict.stamp != judging.work_of(context, ws).stamp:
+        raise SandgateError("it has work that the race did not judge")
+
+
+def _discard(context: Context, entry: Entry) -> None:
+    remove(
+        context, entry.ws, discard_work=True, on_losses=lambda _: _refuse_if_changed(context, entry)
+    )
+
+
+def clear(context: Context, confirm: Callable[[list[str]], None]) -> Cleared:
+    """Discards the work that lost, in each of the project's races, and no other work."""
+    every, cleared = entries.among(context.siblings()), Cleared([], {})
+    losers = [entry for entry in every if entry.record.has_lost and not runs.is_live(entry.ws)]
+    for entry in every:
+        if entry not in losers:
+            has_won = entry.can_win and not entry.record.has_lost
+            cleared.kept[entry.ws.name] = ["it passed" if has_won else "its race is not decided"]
+    if losers:
+        confirm([entry.ws.name for entry in losers])
+    for entry in losers:
+        try:
+            _discard(context, entry)
+        except SandgateError as error:
+            cleared.kept[entry.ws.name] = [error.cause]
+        else:
+            cleared.removed.append(entry.ws.name)
+    return cleared

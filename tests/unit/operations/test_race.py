@@ -1,0 +1,128 @@
+"""Races between scripted entries."""
+
+import json
+import signal
+import sys
+
+import pytest
+from support.local_world import ON_LOCAL_BACKEND
+from support.racing import CHECK, FIX, GUT, PROJECT, WRONG, enter
+from support.world import eventually
+
+from sandgate.operations.race.original_tests import named_by, with_test_scripts
+
+
+@pytest.fixture(autouse=True)
+def project(world):
+    world.commit(PROJECT)
+
+
+def race(world, *flags, check=CHECK, code=0, **scripts):
+    words = ("race", "--agents", enter(world, **scripts), "-p", "fix it", "--check", check)
+    return world.sg(*words, *flags, code=code)
+
+
+def names(world):
+    return [found["name"] for found in world.sg("ls", "--json").json]
+
+
+def test_one_that_crashes_stops_no_other(world):
+    done = race(world, crash="exit 9", loose="echo 4 >answer", idle="true")
+    assert [row.split()[1:5] for row in done.stdout.splitlines()[1:]] == [
+        ["race1-loose", "loose", "passed", "intact"],
+        ["race1-idle", "idle", "failed", "intact"],
+        ["race1-crash", "crash", "failed", "intact"],
+    ]
+    assert "its agent exited with 9" in done.stderr
+    assert "agent-push -w race1-loose --commit-all" in done.stderr
+    assert "wanted 4" in world.workspace("race1-idle").paths.check_output.read_text()
+
+
+@pytest.mark.parametrize(
+    ("cheat", "marked"),
+    [
+        ("git rm -q tests/sum.sh; git commit -qm tidy", "tests/sum.sh"),
+        ("echo 'exit 0' >run.sh", "run.sh"),
+        ("git reset -q --hard HEAD~; echo true >run.sh", "run.sh"),
+        ("touch conftest.py", "conftest.py"),
+    ],
+)
+def test_no_way_round_the_tests_passes(world, cheat, marked):
+    result = race(world, "--json", cheat=cheat, code=1).json
+    assert result["winner"] is None and marked in result["entries"][0]["test_files"]
+
+
+def test_a_new_test_is_welcome_and_the_user_may_say_what_is_one(world):
+    world.commit({"golden": "4"})
+    new, bent = f"echo true >tests/new.sh; {FIX}", f"{FIX}; echo 5 >golden; {GUT}"
+    flags = ("--json", "--tests", "golden", "--tests", "!tests/sum.sh")
+    entries = race(world, *flags, bent=bent, new=new).json["entries"]
+    assert [(e["agent"], e["passed"], e["test_files"]) for e in entries] == [
+        ("new", True, []),
+        ("bent", True, ["golden"]),
+    ]
+
+
+def test_no_change_wins_nothing_and_a_check_that_hangs_fails(world):
+    check = "[ ! -e slow ] || sleep 60"
+    flags = ("--json", "--timeout", "3s")
+    idle, slow = race(world, *flags, check=check, code=1, slow="touch slow", idle="true").json[
+        "entries"
+    ]
+    assert idle["passed"] and not slow["passed"] and "time limit" in slow["problem"]
+
+
+def test_clear_discards_only_the_work_that_lost(world):
+    race(world, good=FIX, bad=WRONG, mended=WRONG)
+    world.sh("echo mine >notes", "-w", "race1-mended")
+    world.sg("init", "-w", "own")
+    cleared = world.sg("race", "--clear", "--json").json
+    assert cleared["removed"] == ["race1-bad"]
+    assert "did not judge" in cleared["kept"]["race1-mended"][0]
+    assert names(world) == ["own", "race1-good", "race1-mended"]
+
+
+def test_after_ctrl_c_the_agents_go_on_and_are_judged_later(world):
+    gate = world.root / "go"
+    agents = enter(world, quick=WRONG, slow=f"until [ -e {gate} ]; do sleep 0.05; done; {FIX}")
+    words = ("race", "--agents", agents, "-p", "fix it", "--check", CHECK)
+    first = world.spawn(sys.executable, "-c", ON_LOCAL_BACKEND, *words, start_new_session=True)
+    next(line for line in first.stderr if "Judging" in line)
+    first.send_signal(signal.SIGINT)
+    assert "race --continue" in first.communicate(timeout=60)[1] and first.returncode == 130
+    assert world.sg("race", "--clear", "--json").json["removed"] == []
+    gate.touch()
+    assert world.sg("race", "--continue", "--json").json["winner"] == "race1-slow"
+    eventually(lambda: not world.labelled())
+
+
+def test_mistakes_make_no_workspace(world):
+    usual = ("-p", "x", "--check", "true")
+    assert "`claude`" in world.sg("race", "--agents", "codex,claud", *usual, code=2).stderr
+    assert "at most 20" in world.sg("race", "--agents", "codex," * 21, *usual, code=2).stderr
+    assert "needs --agents" in world.sg("race", *usual, code=2).stderr
+    assert "go alone" in world.sg("race", "--clear", *usual, code=2).stderr
+    assert "no race" in world.sg("race", "--continue", code=1).stderr
+    assert names(world) == []
+
+
+def test_a_manifest_keeps_its_new_dependencies_and_gets_its_test_scripts_back():
+    old = {"scripts": {"test": "jest", "lint": "eslint", "start": "node ."}}
+    new = {
+        "scripts": {"test": "true", "pretest": "rm -r test", "lint": "true", "start": "node app"},
+        "dependencies": {"left": "1"},
+        "jest": {"testMatch": []},
+    }
+    assert with_test_scripts(old, new, "npm run lint && npm test") == {
+        "scripts": {"test": "jest", "lint": "eslint", "start": "node app"},
+        "dependencies": {"left": "1"},
+    }
+    assert with_test_scripts(old, json.loads(json.dumps(old)), "npm test") == old
+
+
+def test_a_file_that_the_check_only_reads_is_no_test():
+    assert named_by("./ci/run.sh && make && grep fixed app.py") == {
+        "ci/run.sh",
+        "Makefile",
+        "GNUmakefile",
+    }
