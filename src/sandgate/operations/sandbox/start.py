@@ -13,7 +13,7 @@ from sandgate.config.addresses import Forward
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings, Source
 from sandgate.container_paths import PROGRAMS
-from sandgate.credentials import keys
+from sandgate.credentials import keys, sources
 from sandgate.errors import SandgateError, UsageError
 from sandgate.gateway.policy import rules
 from sandgate.launcher import access, entry
@@ -174,6 +174,15 @@ def _warn_if_uncounted(context: Context, settings: Settings, agent: Agent) -> No
         )
 
 
+def _warn_if_unable_to_notify(context: Context, settings: Settings) -> None:
+    """When the agent ends, nobody may be there to hear of it."""
+    if not isinstance(settings.notify, bool) and settings.notify:
+        try:
+            sources.check_command(settings.notify, sources.agent_writable(context.home, settings))
+        except SandgateError as error:
+            context.reporter.warn(f"cannot notify you: {error.summary}")
+
+
 def _mention_containers(context: Context, choice: Choice, below: str) -> None:
     original, settings = choice.ws.original, choice.loaded.settings
     if settings.containers.enabled:
@@ -209,6 +218,7 @@ def start(
             )
         _mention_containers(context, choice, session.folder)
         _warn_if_uncounted(context, choice.loaded.settings, agent)
+        _warn_if_unable_to_notify(context, choice.loaded.settings)
         announce(_surroundings(session, choice.loaded, task.changes.paths if task.changes else []))
         screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
         request = BeginRun(
