@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from sandgate.gateway.usage import Usage
 from sandgate.operations.access.requests import Pending
 from sandgate.operations.monitor import Row
 from sandgate.operations.workspaces.status import Overview
@@ -51,20 +52,25 @@ def _commits(found: Overview) -> tuple[str, str]:
     return text + "*" * bool(found.dirty), "" if found.ahead or found.dirty else "dim"
 
 
+def _spend(usage: Usage) -> str:
+    if not usage.tokens:
+        return "-"
+    return "?" if usage.usd is None else f"${usage.usd:.{2 if usage.usd < 99 else 0}f}"
+
+
 def cells(row: Row, now: float) -> list[tuple[str, str]]:
     """Each with its style."""
     found = row.overview
     if not found or row.problem:
         broken = [("-", "dim"), ("broken", "red"), (printable(row.problem), "")]
         return [(name_of(row), ""), *broken, *[("", "")] * 3]
-    spend = "-" if not found.usage.tokens else "?" if found.usage.usd is None else found.usage.cost
     return [
         (name_of(row), "bold" if row.needs_user else ""),
         (printable(found.agent or "-"), "" if found.agent else "dim"),
         _activity(found, now),
         (printable(found.task), ""),
         _commits(found),
-        (spend, "" if found.usage.tokens else "dim"),
+        (_spend(found.usage), "" if found.usage.tokens else "dim"),
         (str(len(row.pending) or ""), NEEDS_USER),
     ]
 

@@ -22,6 +22,7 @@ from sandgate.serialization import to_plain
 from sandgate.text import printable
 
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_LEAST_ELASTIC = 12
 
 
 def colours(stream: TextIO) -> bool:
@@ -79,13 +80,24 @@ def fields(rows: Iterable[tuple[str, str]], write: Callable[..., None] = result)
         write(text, label.ljust(width), "dim")
 
 
-def _fitted(lines: list[list[str]], spare: Sequence[str]) -> list[list[str]]:
-    """Less as many of the spare columns as the terminal has no room for."""
+def _fitted(lines: list[list[str]], spare: Sequence[str], elastic: str) -> list[list[str]]:
+    """Drops spare columns until the terminal has room, and cuts the elastic one to what is left."""
     width = (os.get_terminal_size(1).columns or 80) if sys.stdout.isatty() else sys.maxsize
     columns = list(zip_longest(*lines, fillvalue=""))
+
+    def room() -> int:
+        return width - sum(max(map(len, cells)) + 2 for cells in columns if cells[0] != elastic)
+
     for heading in spare:
-        if sum(max(map(len, column)) + 2 for column in columns) - 2 > width:
-            columns = [column for column in columns if column[0] != heading]
+        if room() < (_LEAST_ELASTIC if elastic else -2):
+            columns = [cells for cells in columns if cells[0] != heading]
+    most = max(room(), _LEAST_ELASTIC)
+    columns = [
+        tuple(cell if len(cell) <= most else f"{cell[: most - 3]}..." for cell in cells)
+        if cells[0] == elastic
+        else cells
+        for cells in columns
+    ]
     return [list(line) for line in zip(*columns, strict=True)]
 
 
@@ -95,6 +107,7 @@ def table(
     styles: dict[str, str] | None = None,
     *,
     spare: Sequence[str] = (),
+    elastic: str = "",
 ) -> None:
     """`styles` colours the cells that have exactly that text."""
     from rich.console import Console
@@ -104,7 +117,7 @@ def table(
     texts = [
         [printable("" if cell is None else str(cell)) for cell in row] for row in (headings, *rows)
     ]
-    top, *lines = _fitted(texts, spare)
+    top, *lines = _fitted(texts, spare, elastic)
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for heading in top:
         grid.add_column(Text(heading), overflow="fold")

@@ -36,7 +36,7 @@ _HEADINGS = (
 )
 # A terminal that is too narrow loses these, in this order.
 _SPARE = ("TOKENS", "AGE", "REFUSED", "COST", "DIRTY", "AGENT", "TASK")
-_TASK_WIDTH = 30
+_TASK_WIDTH = 60
 _COLOURS = {"running": "green", "running (detached)": "green", "broken": "red"}
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
@@ -172,7 +172,7 @@ def _show_listing(listing: list[Overview | Broken], *, afresh: bool) -> None:
     if afresh and sys.stdout.isatty():
         sys.stdout.write(_CLEAR_SCREEN)
     if listing:
-        output.table(_HEADINGS, map(_row, listing), _COLOURS, spare=_SPARE)
+        output.table(_HEADINGS, map(_row, listing), _COLOURS, spare=_SPARE, elastic="TASK")
     else:
         say("No workspaces yet. Run `agent-start` in a repository.")
 

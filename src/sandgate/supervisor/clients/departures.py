@@ -88,6 +88,7 @@ class Departures:
         self._record(session, outcome)
         sessions.remove(session)
         if session.client:
+            await asyncio.sleep(0)  # Its last notification goes first.
             await session.client.send(control.Left(outcome))
 
     async def dismiss_the_rest(self) -> None:

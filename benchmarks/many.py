@@ -1,0 +1,81 @@
+"""Many workspaces at once."""
+
+import time
+from contextlib import closing
+
+import psutil
+from harness import (
+    command,
+    medians,
+    percent_of_a_core,
+    report,
+    small_project,
+    timed,
+)
+from support.servers import Web
+from support.terminal import Terminal
+from support.world import eventually
+
+from sandgate.launcher.client import Control
+
+
+def parallel(form):
+    with small_project(form) as world, closing(Web()) as site:
+        world.configure(network={"allow": [site.rule]})
+        script = f"git commit -qm work --allow-empty; curl -fso /dev/null {site.url}/bytes/20000000"
+        for number in range(20):
+            world.sg("init", "-w", f"w{number}")
+
+        def each_of(number):
+            began = time.perf_counter()
+            argv = (
+                ("sandgate", "exec", "-w", f"w{n}", "--", "sh", "-ec", script)
+                for n in range(number)
+            )
+            for child in [world.spawn(*words) for words in argv]:
+                assert child.wait() == 0, child.stderr.read()
+            eventually(lambda: not world.labelled(), 60)
+            return (time.perf_counter() - began) / number
+
+        together, alone = medians(2, lambda: each_of(20), lambda: each_of(1))
+        report(f"20 sandboxes at once, each, {form}", together, "One alone", alone)
+
+
+def with_fifty(world):
+    for number in range(1, 50):
+        world.sg("init", "-w", f"w{number}")
+
+
+def listing(form):
+    with small_project(form) as one, small_project(form) as fifty:
+        with_fifty(fifty)
+        ours, base = medians(15, command(fifty, "sandgate", "ls"), command(one, "sandgate", "ls"))
+        report(f"`ls` with 50 workspaces, {form}", ours, "With one", base)
+
+
+def board(form):
+    """Ten agents sleep. Each in turn then reports a step, as a hook would, or makes a commit."""
+    step = """echo '{"prompt": "%s"}' | /opt/sandgate/runtime/bin/python3 /opt/sandgate/report.py prompt"""
+    with small_project(form) as world:
+        with_fifty(world)
+        names = [f"w{number}" for number in range(1, 11)]
+        for name in names:
+            world.task("sleep 900", "-w", name, "--detach")
+        with closing(Terminal(world, columns=80, rows=24)) as screen:
+            screen.type("exec sandgate board")
+            screen.wait("50 workspaces, 10 running")
+            time.sleep(15)  # It counts the commits of those that are stopped.
+            process = psutil.Process(int(screen.tmux("display-message", "-p", "#{pane_pid}")))
+            (idle,) = percent_of_a_core([process])
+            report(f"An idle board, 10 of 50 running, {form}", idle, unit="%")
+
+            def slowest(script, sign):
+                times = []
+                for number, name in enumerate(names, 1):
+                    Control.of(world.workspace(name)).run(["sh", "-c", script], as_user=True)
+                    times.append(timed(eventually, lambda n=number: screen.screen.count(sign) >= n))
+                    time.sleep(0.37)  # Out of step with any polling.
+                return max(times)
+
+            report("The slowest of ten steps to show there", slowest(step % "go on", " working "))
+            report("The slowest of ten commits", slowest("git commit -qm x --allow-empty", " +1 "))
