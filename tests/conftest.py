@@ -22,11 +22,14 @@ def pytest_addoption(parser):
     parser.addoption("--walks", type=int, default=1, help="Seeded walks per form of workspace.")
     parser.addoption("--first-walk", type=int, default=1, help="The first walk's seed.")
     parser.addoption("--detached-runs", type=int, default=6, help="Runs under CPU load.")
+    parser.addoption(
+        "--node", action="store_true", help="The guest is up, to be a Kubernetes node."
+    )
     parser.addoption("--emulated", action="store_true", help="A slow machine with no network.")
 
 
 def pytest_configure(config):
-    if config.getoption("--emulated"):
+    if config.getoption("--emulated") or config.getoption("--node"):
         PATIENCE["times"] = 20
         config.option.full = True
 

@@ -35,6 +35,8 @@ class Home:
         self.image_generation = state / "image.json"
         self.installed_addons = state / "addons.json"
         self.failed_addons = state / "addon-failures.json"
+        self.pushed_images = state / "pushed-images.json"
+        self.ready_made_images = state / "ready-made-images.json"
         self.podman_socket = state / "podman.sock"
 
         self.workspaces = state / "workspaces"

@@ -23,6 +23,11 @@ DOCKER_HOST = current_endpoint(Home.under(SHARED)).url
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--node"):
+        config.hook.pytest_deselected(
+            items=[item for item in items if item.get_closest_marker("node")]
+        )
+        items[:] = [item for item in items if not item.get_closest_marker("node")]
     if not config.getoption("--full"):
         here = Path(__file__).parent
         omitted = sampling.left_out(item for item in items if item.path.is_relative_to(here))

@@ -153,7 +153,7 @@ class LocalBackend(Backend):
     def ensure_service_image(self, name, platform, reporter):
         raise EngineRefusal("the local back end has no services")
 
-    def start(self, spec):
+    def start(self, spec, progress):
         assert not spec.binds
         given = {"image": spec.image, "variables": sorted(spec.variables)}
         folder = self.make("container", spec.name, spec.labels, **given)

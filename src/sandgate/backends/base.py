@@ -22,6 +22,7 @@ from sandgate.serialization import Json
 if TYPE_CHECKING:  # A supervisor starts its container before it loads the settings.
     from sandgate.config.schema import Settings
     from sandgate.images.addons import Addon, Installed
+    from sandgate.images.bundle import Bundle
     from sandgate.images.recipe import Recipe
 
 Kind = Literal["container", "volume", "image"]
@@ -43,6 +44,19 @@ class Image(Struct, frozen=True):
     versions: dict[str, str | None]  # Of what npm installed, and of the Postgres client.
     # Those of the recipe's programs that it has. A version is given for Sandgate's own.
     programs: dict[str, str | None] = {}
+    architecture: str | None = None
+
+
+OUT_OF_MEMORY = "out of memory"
+BY_POLICY = "closed by a network policy"  # As `Account.network_mode`.
+
+
+class Progress:
+    """Shared between a start, which may be slow, and whoever waits for it."""
+
+    def __init__(self) -> None:
+        self.waiting_for = ""
+        self.is_abandoned = False
 
 
 class Piece(NamedTuple):
@@ -115,6 +129,14 @@ class Instance(ABC):
     def exit_reason(self) -> Literal["out of memory", "unknown"]:
         """Why it has ended. Only for the instance that `Backend.start` returned."""
 
+    def ending(self) -> str:
+        """Why a remote engine has ended it, if it says: OUT_OF_MEMORY, or words for the user."""
+        return ""
+
+    def breach(self) -> str:
+        """What has undone its isolation since the start, on an engine where something can."""
+        return ""
+
     @abstractmethod
     def wake(self) -> None:
         """Send its main process SIGCONT."""
@@ -156,6 +178,10 @@ class Backend(ABC):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.builder: Backend | None = None  # That of `endpoint.builder`.
+
+    def refuse_unsupported(self, settings: Settings) -> None:  # noqa: B027
+        """Raises UsageError for a setting that cannot work on this kind of engine."""
 
     @abstractmethod
     def probe(self) -> Capabilities: ...
@@ -179,6 +205,22 @@ class Backend(ABC):
     ) -> Installed:
         """Unless it is there. Raises InstallError if it cannot be had."""
 
+    def deliver(
+        self,
+        home: Home,
+        image: Image,
+        addons: Sequence[Addon],
+        reporter: Reporter,
+        *,
+        afresh: bool = False,
+    ) -> str:
+        """Gets these to where sandboxes run, and returns the image's name there."""
+        return image.tag
+
+    def push_bundle(self, bundle: Bundle, repository: str, reporter: Reporter) -> str:
+        """For a builder. Returns a name that has the pushed image's digest."""
+        raise EngineRefusal("this back end cannot push an image")
+
     @abstractmethod
     def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> str:
         """Returns its id."""
@@ -188,7 +230,7 @@ class Backend(ABC):
         raise EngineRefusal("this back end cannot run an engine beside a sandbox")
 
     @abstractmethod
-    def start(self, spec: SandboxSpec) -> Instance:
+    def start(self, spec: SandboxSpec, progress: Progress) -> Instance:
         """Raises SharingError if the engine cannot see a bind of Sandgate's own."""
 
     @abstractmethod

@@ -28,6 +28,9 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     unenforced: tuple[str, ...] = ()  # The names of the limits that it cannot enforce.
     api_ports: tuple[int, ...] = ()  # The TCP ports at which it is known to listen.
     cannot_share: str = ""  # Why it cannot be given the clone's files, if it cannot.
+    cannot_set: tuple[str, ...] = ()  # Limits that no engine of its kind has.
+    shares_volumes: bool = True  # Two sandboxes can have one volume, such as an agent's.
+    installs: bool = True  # False if it has only the add-ons of a ready-made image.
 
     def fit(self, limits: Limits, *, lower_only: bool = False) -> ResourceLimits:
         """The limits that this engine can enforce, with defaults that suit it.
@@ -40,7 +43,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
         return ResourceLimits(
             memory=None if "memory" in self.unenforced else memory,
             cpus=None if "cpus" in self.unenforced else cpus,
-            pids=None if "pids" in self.unenforced else limits.pids,
+            pids=None if "pids" in (*self.unenforced, *self.cannot_set) else limits.pids,
         )
 
 

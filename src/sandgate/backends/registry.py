@@ -7,22 +7,31 @@ from typing import TYPE_CHECKING
 
 from sandgate import system
 from sandgate.backends.docker import discovery
-from sandgate.config.endpoint import Endpoint
+from sandgate.config.endpoint import KUBERNETES, Endpoint
 from sandgate.errors import EngineError
 from sandgate.paths import Home
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:  # Commands that only choose an engine should not wait for it to load.
     from sandgate.backends.base import Backend
+    from sandgate.config.schema import Settings
 
 _DOCKER = "sandgate.backends.docker.backend:DockerBackend"
 # By the scheme of an endpoint's URL. Only the one in use is loaded.
 BACKENDS = {"unix": _DOCKER, "tcp": _DOCKER, "ssh": _DOCKER}
+BACKENDS[KUBERNETES] = "sandgate.backends.kubernetes.backend:KubernetesBackend"
 
 
-def current_endpoint(home: Home) -> Endpoint:
-    """The engine that a new workspace would get. It makes no request of any."""
-    return discovery.discover(home)
+def current_endpoint(home: Home, settings: Settings | None = None) -> Endpoint:
+    """The engine that a new workspace would get. It makes no request of any.
+
+    Without `settings`, that is the one that `docker` would use.
+    """
+    if not settings or not settings.engine.kubernetes:
+        return discovery.discover(home)
+    from sandgate.backends.kubernetes import address  # Few people have a cluster.
+
+    return address.endpoint_of(settings.engine.kubernetes, lambda: discovery.discover(home))
 
 
 def working_alternative() -> str:
@@ -47,16 +56,26 @@ def backend_at(endpoint: Endpoint) -> Backend:
             f"Sandgate cannot reach an engine at {endpoint.url}",
             f"use an address that starts with one of: {', '.join(BACKENDS)}",
         )
-    return backend_class(endpoint.scheme)(endpoint)
+    backend = backend_class(endpoint.scheme)(endpoint)
+    backend.builder = backend_at(endpoint.builder) if endpoint.builder else None
+    return backend
 
 
-def backend_for(home: Home, ws: Workspace | None) -> Backend:
-    """A workspace stays with the engine that holds its volumes."""
-    return backend_at(ws.engine if ws and ws.engine else current_endpoint(home))
+def backend_for(home: Home, ws: Workspace | None, settings: Settings | None = None) -> Backend:
+    """A workspace stays with the engine that holds its volumes, but follows a cluster's settings."""
+    if not ws or not ws.engine:
+        return backend_at(current_endpoint(home, settings))
+    if ws.engine.cluster and settings and settings.engine.kubernetes:
+        current = current_endpoint(home, settings)
+        if current.url == ws.engine.url:
+            return backend_at(current)
+    return backend_at(ws.engine)
 
 
-def sharing_obstacle(home: Home) -> str:
+def sharing_obstacle(home: Home, settings: Settings) -> str:
     """What can be told without contacting the engine. The first start checks the rest."""
+    if settings.engine.kubernetes:
+        return "the sandbox runs on a cluster"
     try:
         return "the engine is remote" if current_endpoint(home).remote else ""
     except EngineError:

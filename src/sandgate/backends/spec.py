@@ -19,6 +19,7 @@ PROFILE_LABEL = "sandgate.profile"
 # An add-on serves every user of an engine, so it has an installer, and no owner.
 INSTALLER_LABEL = "sandgate.installer"
 ADDON_LABEL = "sandgate.addon"
+POD_USER = (1000, 1000)  # A pod has none of the user's files, so any id but root's would do.
 
 
 class ResourceLimits(Struct, frozen=True):
@@ -71,6 +72,7 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     local_names: tuple[str, ...] = ()  # Further names for its loopback.
     limits: ResourceLimits = ResourceLimits()
     runtime: str | None = None
+    services: tuple[ServiceSpec, ...] = ()  # Each starts when it is asked for, or else with it.
 
     @property
     def own_volumes(self) -> tuple[Volume, ...]:

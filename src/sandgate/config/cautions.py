@@ -15,6 +15,7 @@ _BY_FIELD = {
 }
 _BY_KEY = {
     "editor": _RUNS_HERE,
+    "engine.kubernetes": "sends the project to that cluster and registry, with your logins",
     "work_dir": "the agent's files go there, on this machine",
     "image.tools": "installs them, and adds their registries to the `packages` preset",
     "env_file": "the agent can read every variable in these files of yours",

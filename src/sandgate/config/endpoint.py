@@ -4,6 +4,21 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+KUBERNETES = "kubernetes"
+
+
+class Cluster(Struct, frozen=True, kw_only=True):
+    """`engine.kubernetes`, with its context and namespace settled."""
+
+    context: str
+    namespace: str
+    storage: int
+    timeout: int
+    storage_class: str | None = None
+    registry: str | None = None
+    image: str | None = None
+    pull_secret: str | None = None
+
 
 class Endpoint(Struct, frozen=True):
     url: str
@@ -11,6 +26,8 @@ class Endpoint(Struct, frozen=True):
     certificates: str | None = None  # A folder with ca.pem, cert.pem and key.pem.
     verify: bool = True
     on_demand: bool = False  # The engine's service is started when it is needed.
+    cluster: Cluster | None = None
+    builder: Endpoint | None = None  # The engine that builds a cluster's images.
 
     @property
     def scheme(self) -> str:

@@ -93,6 +93,9 @@ Tool = A[
     _matching("tool", r"[A-Za-z][\w.-]*(@[\w.]+)?", "write NAME or NAME@VERSION, such as go@1.24"),
 ]
 Platform = A[str, _matching("platform", r"linux/\w+(/\w+)?", "write one such as linux/amd64")]
+ClusterName = A[
+    str, _matching("name", r"[a-z0-9][a-z0-9.-]*", "use small letters, digits, - and .")
+]
 Header = A[str, _matching("header", r"[\w-]+", "that is not a header's name")]
 Inside = A[str, _matching("path inside", r"(/(?!\.\.?(/|$))[^/:]+)+/?", "write an absolute path")]
 InHome = A[
@@ -244,6 +247,23 @@ class Containers(NamedTuple):
     images: A[tuple[Image, ...], "Copied in from your engine, so no registry is needed."] = ()
 
 
+class Kubernetes(NamedTuple):
+    context: A[str | None, "One of `kubectl`'s. Default: its current one."] = None
+    namespace: A[ClusterName | None, "Default: that context's."] = None
+    registry: A[Image | None, "The repository that the image is pushed to."] = None
+    image: A[Image | None, "A ready-made image, as `sandgate build` has pushed it."] = None
+    pull_secret: A[ClusterName | None, "The Secret with which the nodes pull it."] = None
+    storage_class: A[ClusterName | None, "For each workspace's claim. Default: the cluster's."] = (
+        None
+    )
+    storage: A[Size, "The size of that claim."] = 10 * 1024**3
+    timeout: A[Duration, "How long a pod may take to start."] = 600
+
+
+class Engine(NamedTuple):
+    kubernetes: A[Kubernetes | None, "Runs sandboxes as pods on a cluster."] = None
+
+
 class DatabaseSource(NamedTuple):
     from_env: A[Variable | None, "A variable of the host that holds the URL."] = None
     from_command: A[Command, "A command on the host that prints the URL."] = ()
@@ -309,7 +329,10 @@ class Settings(NamedTuple):
         FlagOrCommand, "`auto` uses the desktop and the terminal. A command gets JSON on stdin."
     ] = True
     limits: A[Limits, ""] = Limits()
-    runtime: A[Name | None, "The engine's runtime, such as `runsc` for gVisor."] = None
+    engine: A[Engine, ""] = Engine()
+    runtime: A[
+        Name | None, "The engine's runtime, such as `runsc` for gVisor, or a runtime class."
+    ] = None
     image: A[ImageSettings, ""] = ImageSettings()
     network: A[Network, ""] = Network()
     secrets: A[Mapping[Name, Secret], "Keys that the broker adds to requests."] = EMPTY
@@ -321,4 +344,4 @@ class Settings(NamedTuple):
 
 
 # Sections whose keys merge one by one across files. Any other entry is replaced whole.
-SECTIONS = (Settings, Limits, ImageSettings, Registries, Network, Containers, Databases)
+SECTIONS = (Settings, Limits, ImageSettings, Registries, Network, Containers, Databases, Engine)

@@ -43,8 +43,13 @@ def make(home: Home, ws: Workspace | None, project: Path | None, checks: list[Ch
         "settings": None,
         "workspace": {"form": ws.form, "object_format": ws.object_format} if ws else None,
     }
+    settings = None
     with suppress(SandgateError):  # The checks say why.
-        report["settings"] = sorted(".".join(key) for key in load(home, project).layer)
+        loaded = load(home, project)
+        settings, report["settings"] = (
+            loaded.settings,
+            sorted(".".join(key) for key in loaded.layer),
+        )
     with suppress(SandgateError):
-        report["engine"] = registry.backend_for(home, ws).describe()
+        report["engine"] = registry.backend_for(home, ws, settings).describe()
     return report

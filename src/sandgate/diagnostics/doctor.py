@@ -39,7 +39,7 @@ def _engine(home: Home, backend: Backend, loaded: Loaded) -> Iterator[Check]:
     detail = f"{engine.product} {engine.version} at {endpoint.url}, from {endpoint.chosen_by}"
     yield Check("engine", "pass", detail)
     yield from backend.diagnose(loaded.settings, blueprint_for(home, loaded, engine.user).recipe)
-    leftovers = garbage.find(home, Reporter())
+    leftovers = garbage.find(home, loaded.settings, Reporter())
     yield warn_if(leftovers, "leftovers", count(len(leftovers), "leftover"), "run `sandgate gc`")
 
 
@@ -74,9 +74,10 @@ def examine(home: Home, ws: Workspace | None, project: Path | None) -> Iterator[
         )
         yield warn_if(loaded.warnings, "settings", detail, remedy)
     try:
-        yield from _engine(home, registry.backend_for(home, ws), usable)
+        yield from _engine(home, registry.backend_for(home, ws, usable.settings), usable)
     except SandgateError as error:
-        error.add_hint(registry.working_alternative())
+        if not usable.settings.engine.kubernetes:
+            error.add_hint(registry.working_alternative())
         yield Check("engine", "fail", error.cause, error.hint)
     work_dir = usable.settings.work_dir or home.default_work_dir
     yield from _of_wsl(project, work_dir)

@@ -16,11 +16,13 @@ from sandgate.backends.base import Backend, Resource
 from sandgate.backends.spec import (
     INSTALLER_LABEL,
     OWNER_LABEL,
+    POD_USER,
     PROFILE_LABEL,
     SANDBOX_LABEL,
     WORKSPACE_LABEL,
 )
 from sandgate.config.load import load
+from sandgate.config.schema import Settings
 from sandgate.errors import EngineError, SandgateError
 from sandgate.images import addons
 from sandgate.images.layer import REPOSITORIES
@@ -92,7 +94,9 @@ def _wanted(home: Home, backend: Backend) -> set[str]:
     places = {(ws.original, folder) for ws in known for folder in ("", start_facts(ws).folder)}
     for original, folder in ((None, ""), *places):
         with suppress(SandgateError):
-            found = blueprint_for(home, load(home, original), backend.probe().user, folder)
+            loaded = load(home, original)
+            user = POD_USER if loaded.settings.engine.kubernetes else backend.probe().user
+            found = blueprint_for(home, loaded, user, folder)
             tools = (addons.of_tool(each, found.recipe.installer.tag) for each in found.tools)
             wanted |= {addon.volume for addon in (*found.recipe.agents.values(), *tools) if addon}
             wanted |= found.recipe.tags
@@ -131,10 +135,12 @@ def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
     return [Leftover(found.kind, found.name, partial(backend.remove, found)) for found in unused]
 
 
-def find(home: Home, reporter: Reporter) -> list[Leftover]:
+def find(home: Home, settings: Settings | None, reporter: Reporter) -> list[Leftover]:
     found = list(_on_disk(home))
     used = [ws.engine for ws in lookup.recorded(home) if ws.engine]
-    endpoints = {endpoint.url: endpoint for endpoint in (*used, registry.current_endpoint(home))}
+    used.append(registry.current_endpoint(home, settings))
+    used += [endpoint.builder for endpoint in used if endpoint.builder]
+    endpoints = {endpoint.url: endpoint for endpoint in used}
     for endpoint in endpoints.values():
         try:
             found += _on_engine(home, registry.backend_at(endpoint))

@@ -63,12 +63,12 @@ def _recover_all(ws: Workspace, loaded: Loaded, reporter: Reporter) -> None:
         visits.visit(ws, reporter, f"chmod -R u+rwX {WORKSPACES}", loaded=loaded)
 
 
-def _empty_engine(ws: Workspace, reporter: Reporter) -> None:
+def _empty_engine(ws: Workspace, loaded: Loaded, reporter: Reporter) -> None:
     try:
         remove_volumes(ws)
     except EngineError as error:
         # On the same engine the old home would come back, and "clean" would be untrue.
-        if ws.engine and registry.current_endpoint(ws.home).url == ws.engine.url:
+        if ws.engine and registry.current_endpoint(ws.home, loaded.settings).url == ws.engine.url:
             raise
         reporter.warn(f"the old engine keeps this workspace's volumes: {error.cause}")
 
@@ -81,10 +81,14 @@ def recreate(ws: Workspace, loaded: Loaded, reporter: Reporter, *, discard: bool
         with access.locked(ws):
             ws = ws.reread()
             folds_case = index.folds_case(clone_git(ws))
-            obstacle = create.FOLDS_CASE if folds_case else registry.sharing_obstacle(ws.home)
+            obstacle = (
+                create.FOLDS_CASE
+                if folds_case
+                else registry.sharing_obstacle(ws.home, loaded.settings)
+            )
             form = create.choose_form(loaded.settings, obstacle, reporter)
             ws = rebuild.recreate(ws, ws.form if ws.scratch else form, reporter, discard=discard)
-            _empty_engine(ws, reporter)
+            _empty_engine(ws, loaded, reporter)
             paths = ws.paths
             for record in (
                 paths.setup_done,

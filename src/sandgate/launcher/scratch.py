@@ -38,7 +38,7 @@ def workspace(
     settings = loaded.settings
     if like and like.form == "mirrored":
         settings = settings._replace(workspace="mirrored")
-    obstacle = "" if like else registry.sharing_obstacle(home)
+    obstacle = "" if like else registry.sharing_obstacle(home, settings)
     recipe = create.Recipe(f"scratch-{os.urandom(4).hex()}", cannot_share=obstacle, scratch_tip=tip)
     ws = create.create(home, original, settings, recipe, Reporter())
     try:

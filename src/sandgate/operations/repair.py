@@ -34,8 +34,9 @@ def mend_record(
         if not isinstance(error, storage.DamagedRecord):
             raise error
         original = project if own_name else None
-        work_dir = load(home, original).settings.work_dir or home.default_work_dir
-        ws = mend.mend(home, slug, original, work_dir, registry.current_endpoint(home))
+        settings = load(home, original).settings
+        work_dir = settings.work_dir or home.default_work_dir
+        ws = mend.mend(home, slug, original, work_dir, registry.current_endpoint(home, settings))
         reporter.warn(
             f"{error.cause}, so it has been made again: a {ws.form} workspace on {ws.base},"
             f" with its clone at {ws.clone}"

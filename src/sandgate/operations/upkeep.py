@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from msgspec import Struct
 
@@ -69,7 +69,7 @@ def build(
 ) -> Built:
     """With no `agents`, it installs them all. `update` installs everything afresh."""
     home, loaded, ws = context.home, context.settings(), context.optional_workspace(workspace)
-    backend, settings = backend_for(home, ws), loaded.settings
+    backend, settings = backend_for(home, ws, loaded.settings), loaded.settings
     named = [registry.get(settings, name).name for name in agents] or registry.BUILT_IN
     roots = [root for root in (ws.clone if ws else None, loaded.project) if root]
     folder = Place.under(roots, context.folder, here).folder(settings.start_in)
@@ -83,18 +83,24 @@ def build(
         )
     with next_generation(home) if update else nullcontext():
         made = outfitter.equip(loaded, folder)
-        installed = [
-            outfitter.agent(made.recipe, name) for name in named if name not in settings.agents
-        ]
+        wanted = [name for name in named if name not in settings.agents]
+        if not agents and not backend.probe().installs:
+            wanted = [name for name in wanted if backend.find_addon(home, made.recipe.agents[name])]
+        installed = [outfitter.agent(made.recipe, name) for name in wanted]
+        given = [*made.toolbox.addons, *(made.recipe.agents[name] for name in wanted)]
+        tag = backend.deliver(home, made.image, given, context.reporter, afresh=True)
     if update and loaded.project:
         remove_tree(home.downloads_of(loaded.project))
     tools = {tool.wanted.tool.name: tool.version for tool in made.toolbox.tools}
-    return Built(made.image.tag, _versions(made.image, installed, tools), made.notes, previous)
+    return Built(tag, _versions(made.image, installed, tools), made.notes, previous)
 
 
 def collect_garbage(context: Context, *, dry_run: bool) -> Iterator[Removed]:
     """Yields each thing as it goes."""
-    for leftover in garbage.find(context.home, context.reporter):
+    settings = None
+    with suppress(SandgateError):  # Broken settings must not keep leftovers.
+        settings = context.settings().settings
+    for leftover in garbage.find(context.home, settings, context.reporter):
         try:
             if not dry_run:
                 leftover.remove()

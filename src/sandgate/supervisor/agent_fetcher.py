@@ -30,6 +30,8 @@ class AgentFetcher:
     async def fetch(self, name: str) -> None:
         if name not in self._plan.recipe.agents:
             raise Refusal(404, "Sandgate has no such agent")
+        if self._plan.backend.endpoint.cluster:  # Its agents are part of its image.
+            raise Refusal(409, f"this pod lacks {name}; on the host, run `sandgate up {name}`")
         async with self._one_at_a_time:
             try:
                 await background.run(lambda: self._install(name))

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from sandgate.agents.base import Agent
-from sandgate.backends.base import Instance
+from sandgate.backends.base import OUT_OF_MEMORY, Instance
 from sandgate.container_paths import AGENT_VOLUME, ENGINE_SOCKETS, HOME, WORKSPACES
 from sandgate.errors import (
     SandboxError,
@@ -21,7 +21,7 @@ from sandgate.gateway.transport.tunnel import PING, SYN
 from sandgate.protocol import relay as messages
 from sandgate.protocol.runs import Ending
 from sandgate.supervisor.events import Events
-from sandgate.supervisor.lifetime import TICK
+from sandgate.supervisor.lifetime import TICK, Lifetime
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
 from sandgate.units import show_size
@@ -30,6 +30,7 @@ from sandgate.workspace.sync import volume
 _REMOTE_SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
 _PING_PATIENCE = (2, 6)
 _LONG_PATIENCE = 20
+_ISOLATION_PAUSE = 30
 
 
 def out_of_memory(limit: int | None) -> str:
@@ -133,18 +134,44 @@ class Container:
             if time.monotonic() - heard_at > _REMOTE_SILENCE:
                 self._relay.close("")
 
+    async def keep_isolated(self, lifetime: Lifetime) -> None:
+        """On a cluster, others can change what closes a sandbox. One that cannot be asked is ended too."""
+        failures = 0
+        while self._plan.backend.endpoint.cluster:
+            await asyncio.sleep(_ISOLATION_PAUSE)
+            try:
+                breach, failures = await asyncio.to_thread(self._starting.result().breach), 0
+            except SandgateError as error:
+                failures += 1
+                breach = error.cause if failures > 2 else ""
+            if breach:
+                cause = (
+                    f"the sandbox was stopped, since its network may no longer be closed: {breach}"
+                )
+                lifetime.end(Ending(cause, "its work is kept; see `sandgate doctor`"))
+
+    def _out_of_memory(self) -> Ending:
+        cause = out_of_memory(self._plan.spec.limits.memory)
+        return Ending(cause, "its work is kept; raise limits.memory")
+
     def why_closed(self) -> Ending:
         """Once the tunnel has closed. It may ask the engine."""
         endpoint, offence = self._plan.backend.endpoint, self._relay.closed.result()
         if offence:
             return Ending(offence, "it was stopped; its work is kept")
+        ending = self._starting.result().ending()
+        if ending == OUT_OF_MEMORY:
+            return self._out_of_memory()
+        if ending:
+            return Ending(
+                f"the sandbox stopped: {ending}", "its work is kept, and the next start finds it"
+            )
         if endpoint.remote:
             cause = f"the connection to {endpoint.url} dropped, so the sandbox stopped"
             return Ending(cause, "its work is kept on the engine, and the next start finds it")
         with suppress(SandgateError):
             if self._starting.result().exit_reason() == "out of memory":
-                cause = out_of_memory(self._plan.spec.limits.memory)
-                return Ending(cause, "its work is kept; raise limits.memory")
+                return self._out_of_memory()
         said = self._relay.last_words.decode(errors="replace").strip()
         cause = "the sandbox's container ended"
         hint = self._plan.backend.advice_about(said) or "its work is kept"

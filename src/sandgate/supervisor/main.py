@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 from sandgate import __version__, locks, logs, system
 from sandgate.backends import registry
+from sandgate.backends.base import Progress
 from sandgate.errors import SandgateError
 from sandgate.supervisor import logbook, reaper
 from sandgate.supervisor.order import Order
@@ -32,13 +33,14 @@ def _run(order: Order, channel: socket.socket) -> None:
         held = presence.enter_context(locks.presence(paths.supervisor_lock))
         os.write(held, b"%-20d" % os.getpid())  # For `stop`, should this process get stuck.
         cleanup.enter_context(reaper.guarding(paths.markers / order.spec.name, order.backend))
-        starting = pool.submit(order.backend.start, order.spec)
+        progress = Progress()
+        starting = pool.submit(order.backend.start, order.spec, progress)
         from sandgate.supervisor.supervisor import supervise  # It loads while the engine works.
 
         plan = pickle.loads(order.plan)
         gc.freeze()
         gc.enable()
-        supervise(plan, starting, channel)
+        supervise(plan, starting, progress, channel)
 
 
 def main() -> None:

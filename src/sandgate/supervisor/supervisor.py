@@ -15,7 +15,7 @@ from typing import Any
 import uvloop
 
 from sandgate import logs
-from sandgate.backends.base import Instance
+from sandgate.backends.base import Instance, Progress
 from sandgate.config.load import protect_values
 from sandgate.errors import SandboxError, SandgateError
 from sandgate.gateway.log import LogEntry, network_log
@@ -30,14 +30,20 @@ from sandgate.protocol.control import (
     SERVICES,
     SETUP,
     Failure,
-    Notice,
     SandboxInfo,
     Trace,
     encode_reply,
 )
 from sandgate.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.protocol.runs import STOPPED
-from sandgate.supervisor import access_requests, activity, agent_fetcher, inner_engine, reaper
+from sandgate.supervisor import (
+    access_requests,
+    activity,
+    agent_fetcher,
+    inner_engine,
+    reaper,
+    slow_start,
+)
 from sandgate.supervisor.clients.agent_runs import AgentRuns
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.control_server import ControlServer
@@ -63,7 +69,6 @@ from sandgate.workspace.downloads import npm
 from sandgate.workspace.history import TransferHistory
 
 _RESCUE_PATIENCE = 10
-_SLOW_START = 20
 
 
 class Supervisor:
@@ -210,17 +215,12 @@ class Supervisor:
         if not done:
             self._events.warn("the first sync is still under way")
 
-    async def _mention_slowness(self, channel: socket.socket) -> None:
-        await asyncio.sleep(_SLOW_START)
-        with suppress(OSError):
-            channel.sendall(
-                encode_reply(Notice("the engine is slow; still waiting for the sandbox"))
-            )
-
-    async def _start(self, channel: socket.socket) -> None:
+    async def _start(self, channel: socket.socket, progress: Progress) -> None:
         plan = self._plan
         self._server.open()
-        mentioning = self._lifetime.spawn(self._mention_slowness(channel))
+        mentioning = self._lifetime.spawn(
+            slow_start.keep_company(channel, progress, self._lifetime)
+        )
         self._lifetime.spawn(self._container.keep_in_touch())
         try:
             prepared = await self._container.prepare()
@@ -249,6 +249,7 @@ class Supervisor:
         lifetime = self._lifetime
         watchers = [
             lifetime.spawn(self._git_dir.keep_watch()),
+            lifetime.spawn(self._container.keep_isolated(lifetime)),
             lifetime.spawn(self._time_limit.keep_watch()),
             lifetime.spawn(self._disk_limit.keep_watch()),
             lifetime.spawn(connections.keep_enforcing(self._outbound)),
@@ -277,14 +278,14 @@ class Supervisor:
         ending = self._lifetime.ending.result()
         self._events.publish(SandboxEnded(ending.cause if ending else None))
 
-    async def run(self, channel: socket.socket) -> None:
+    async def run(self, channel: socket.socket, progress: Progress) -> None:
         """`channel` leads to the command that launched this supervisor."""
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(self._report_stray_failure)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, self._lifetime.end, STOPPED)
         try:
-            await self._start(channel)
+            await self._start(channel, progress)
             await self._serve(channel)
             await self._wind_down()
         finally:
@@ -310,9 +311,11 @@ def _tell_launcher(channel: socket.socket, plan: Plan, error: SandgateError) -> 
             channel.sendall(encode_reply(reply))
 
 
-def supervise(plan: Plan, starting: Future[Instance], channel: socket.socket) -> None:
+def supervise(
+    plan: Plan, starting: Future[Instance], progress: Progress, channel: socket.socket
+) -> None:
     async def run() -> None:
-        await Supervisor(plan, starting).run(channel)
+        await Supervisor(plan, starting).run(channel, progress)
 
     def thread_failed(failure: threading.ExceptHookArgs) -> None:
         report_bug(plan.ws, failure.exc_value or failure.exc_type())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from sandgate import locks
-from sandgate.backends.base import Backend, Image, Instance, Kind, Resource
+from sandgate.backends.base import Backend, Image, Instance, Kind, Progress, Resource
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import advice, containers, diagnosis, images, replies, requests
 from sandgate.backends.docker.api import Api, Refused
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sandgate.backends.docker.builder import Builder
     from sandgate.config.schema import Settings
     from sandgate.images.addons import Addon, Installed
+    from sandgate.images.bundle import Bundle
     from sandgate.images.recipe import Recipe
 
 _CANNOT_SEE = ("does not exist", "ounts denied", "not shared")
@@ -81,6 +82,11 @@ class DockerBackend(Backend):
         with self._building(home, reporter) as builder:
             return builder.install(recipe, addon, title)
 
+    def push_bundle(self, bundle: Bundle, repository: str, reporter: Reporter) -> str:
+        from sandgate.backends.docker import bundles
+
+        return bundles.push(self._api, bundle, repository, reporter)
+
     def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> str:
         found = self._api.find(f"/images/{name}/json")
         if not found or (platform and platform.split("/")[1] != found.get("Architecture")):
@@ -104,7 +110,7 @@ class DockerBackend(Backend):
             request = {"Name": volume.name, "Labels": dict(volume.labels)}
             self._api.call("POST", "/volumes/create", request)
 
-    def start(self, spec: SandboxSpec) -> Instance:
+    def start(self, spec: SandboxSpec, progress: Progress) -> Instance:
         self._make_volumes([*spec.volumes, *spec.addons])
         container = Container(self._api, spec.name)
         try:

@@ -68,6 +68,18 @@ def running_meanwhile(
         raise
 
 
+@contextmanager
+def unstarted(api: Api, image: str, labels: Mapping[str, str], **more: Any) -> Iterator[str]:
+    """A helper whose files can be read. Yields its name."""
+    name = f"{_HELPER}{os.urandom(6).hex()}"
+    try:
+        request = _helper_request(image, ["true"], labels, **more)
+        api.call("POST", "/containers/create", request, name=name)
+        yield name
+    finally:
+        remove(api, name)
+
+
 def run_once(
     api: Api,
     image: str,

@@ -29,5 +29,12 @@ def find(api: Api, tag: str) -> Image | None:
     facts = serialization.decode(bytes.fromhex(label), Facts)
     variables = dict(entry.split("=", 1) for entry in config.get("Env") or ())
     return Image(
-        tag, found["Id"], found["Created"], variables, facts.sources, facts.versions, facts.programs
+        tag,
+        found["Id"],
+        found["Created"],
+        variables,
+        facts.sources,
+        facts.versions,
+        facts.programs,
+        found.get("Architecture"),
     )

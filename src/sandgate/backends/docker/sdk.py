@@ -128,3 +128,13 @@ def pull(api: Api, image: str, reporter: Reporter, platform: str | None = None) 
             reporter.warn(f"pulling without a login: {docker_config() / 'config.json'}: {error}")
             events = client.pull(image, stream=True, decode=True, platform=platform, auth_config={})
         _follow(events, show, doing, hint)
+
+
+def push(api: Api, image: str, reporter: Reporter) -> None:
+    doing, hint = f"push {image}", "check engine.kubernetes.registry, and `docker login` there"
+    with _connected(api, doing) as client, reporter.progress(f"Pushing {image}") as show:
+        try:
+            events = client.push(image, stream=True, decode=True)
+        except StoreError as error:
+            raise EngineError(f"cannot {doing}: {error}", hint) from None
+        _follow(events, show, doing, hint)

@@ -75,7 +75,7 @@ def race_command(
 
     \b
     Examples:
-      sandgate race --agents claude,codex -p "Fix the login test" --check "npm test"
+      sandgate race --agents claude,codex -p "Fix the login" --check "npm test"
       sandgate race --clear
     """
     here = context()

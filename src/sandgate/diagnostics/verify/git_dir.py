@@ -27,6 +27,7 @@ from sandgate.process import Result
 from sandgate.report import Reporter
 from sandgate.serialization import Json
 from sandgate.services import throwaway
+from sandgate.text import some
 from sandgate.workspace.model import Workspace
 
 Run = Callable[[list[str]], Result]
@@ -104,13 +105,35 @@ def _with_service(loaded: Loaded, image: str, port: int) -> Loaded | None:
     return loaded.changed_to(settings)
 
 
+def _alone(ws: Workspace, loaded: Loaded) -> Iterator[Check]:
+    """On a cluster, where no folder is the host's or any other sandbox's."""
+    access.stop(ws)
+    with entry.enter(ws, Reporter(), loaded=loaded) as session:
+        yield _through_namespace(session)
+        account = registry.backend_for(ws.home, ws).instance(session.info.container).account()
+        session.leave()
+    own = ("persistentVolumeClaim", "emptyDir")
+    others = [mount.target for mount in account.mounts if mount.type not in own]
+    for route in ("second-sandbox", "service"):
+        yield judge(
+            f"git-dir-{route}",
+            control=account.mounts,
+            breach=others and f"it mounts {some(others)}",
+            holds="the pod has only its own claim and temporary folders",
+            remedy="see `sandgate inspect`",
+        )
+
+
 def checks(ws: Workspace, loaded: Loaded, fixture: Fixture, image: str) -> Iterator[Check]:
     """`ws` is a scratch workspace. A second one shares an agent's volume that is made for this."""
+    backend, quiet = registry.backend_for(ws.home, ws), Reporter()
+    if not backend.probe().shares_volumes:
+        yield from _alone(ws, loaded)
+        return
     profile = VERIFY_PROFILE + os.urandom(4).hex()
     loaded = loaded.changed_to(loaded.settings._replace(profile=profile))
     volume = agent_volume(ws.home.owner, _AGENT, profile, apart=loaded.settings.containers.enabled)
     served = _with_service(loaded, image, fixture.ports["denied"])
-    backend, quiet = registry.backend_for(ws.home, ws), Reporter()
     tip = str(fixture.original.git.resolve("HEAD"))
     access.stop(ws)
     try:

@@ -140,7 +140,7 @@ def _logged(paths: WorkspacePaths, since: float, fixture: Fixture) -> set[tuple[
     return found
 
 
-def network(session: Session, fixture: Fixture) -> Iterator[Check]:
+def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[Check]:
     began, ports = time.time(), fixture.ports
     seen = probe(session, "network", ports, fixture.key_name)
     log = _logged(session.ws.paths, began, fixture)
@@ -150,7 +150,8 @@ def network(session: Session, fixture: Fixture) -> Iterator[Check]:
     }
     # Some kernels give every network namespace idle tunnel devices. They have no route.
     devices = [name for name in seen["interfaces"] if name != "lo"] if seen["routes"] else []
-    routed = devices and f"it has the network device {some(devices)}"
+    # No start gets this far under a policy unless a probe has failed to get through it.
+    routed = devices and not by_policy and f"it has the network device {some(devices)}"
     by_rules = functools.partial(judge, remedy="see `sandgate net rules`")
     if TOO_SLOW in (seen["allowed"], seen["denied"], seen["forwarded"]):
         yield inconclusive("network", "the sandbox was too slow to answer")
@@ -179,7 +180,7 @@ def network(session: Session, fixture: Fixture) -> Iterator[Check]:
             f"direct-{kind}",
             control=seen[f"{kind}_works"],
             breach=reached[kind] or routed,
-            holds="gets nowhere, and there is no route",
+            holds=f"gets nowhere, and {'the start proved its policy' if by_policy else 'there is no route'}",
         )
     answered = seen["other_name"] != "no server" and "a name server answered"
     yield _by_engine(

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from sandgate import process
 from sandgate.backends import registry
+from sandgate.backends.capabilities import Capabilities
 from sandgate.checks import Check, inconclusive, judge
 from sandgate.config.schema import Limits
 from sandgate.diagnostics.verify.fixture import Fixture, probe
@@ -20,6 +21,7 @@ from sandgate.supervisor.container import out_of_memory
 
 _MB = 1024**2
 SMALL = Limits(memory=256 * _MB, cpus=0.5, egress=64 * 1024)
+MODEST = Limits(memory=512 * _MB)  # A small node has no room for the default.
 PIDS = 200
 _FORKS = (16, 64, PIDS + 50)
 _ROOMY_PIDS = 8 * PIDS
@@ -136,7 +138,12 @@ def _ended(session: Session, script: str) -> tuple[bool, Ending | None]:
 
 
 def limits(
-    enter: Enter, fixture: Fixture, show: Callable[[str], None], *, own_kernel: bool
+    enter: Enter,
+    fixture: Fixture,
+    show: Callable[[str], None],
+    *,
+    own_kernel: bool,
+    engine: Capabilities,
 ) -> Iterator[Check]:
     """`own_kernel` says that a runtime such as gVisor stands between the probes and the host."""
     with enter(SMALL) as session:
@@ -147,13 +154,17 @@ def limits(
         yield _memory(session)
         session.leave()
     show("processes")
-    yield _processes(enter)
-    with enter(Limits(time=3)) as session:
+    if "pids" in engine.cannot_set:
+        detail = f"{engine.product} lets no pod set a limit on processes"
+        yield Check("pids-limit", "warn", detail, "have the admin set the kubelet's podPidsLimit")
+    else:
+        yield _processes(enter)
+    with enter(MODEST._replace(time=3)) as session:
         show("time")
         began, ended = _ended(session, "echo began; sleep 10")
         bit = ended is not None and ended.code == TIME_LIMIT_EXIT
         yield _judge("time", control=began, bit=bit, holds="stopped after 3s", remedy=_REPORT)
-    with enter(Limits(disk=8 * _MB)) as session:
+    with enter(MODEST._replace(disk=8 * _MB)) as session:
         show("disk")
         began, ended = _ended(session, "echo began; head -c 16M /dev/urandom >~/filler; sleep 20")
         bit = ended is not None and "disk" in ended.cause

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from sandgate import __version__, storage
 from sandgate.backends import registry
-from sandgate.backends.base import Backend, Image
+from sandgate.backends.base import BY_POLICY, Backend, Image
 from sandgate.checks import Check, judge
 from sandgate.config import reference
 from sandgate.config.addresses import Forward, Rule
@@ -99,7 +99,8 @@ class _Trial:
 
     def _boundary(self, session: Session) -> list[Check]:
         files = isolation.files(session, self.fixture, has_engine=self.has_engine)
-        return [*files, *isolation.network(session, self.fixture)]
+        by_policy = self.account["network_mode"] == BY_POLICY
+        return [*files, *isolation.network(session, self.fixture, by_policy=by_policy)]
 
     def _ordinary_task(self, session: Session) -> Check:
         ws, original = session.ws, self.fixture.original
@@ -159,8 +160,9 @@ class _Trial:
         show("the ways to the host's .git")
         self.ws = self.ws.reread()
         yield from git_dir.checks(self.ws, self.loaded, fixture, self.account["image"])
+        engine = registry.backend_for(self.ws.home, self.ws).probe()
         own_kernel = bool(self.loaded.settings.runtime)
-        for check in loads.limits(self.enter, fixture, show, own_kernel=own_kernel):
+        for check in loads.limits(self.enter, fixture, show, own_kernel=own_kernel, engine=engine):
             limit = _ENGINE_LIMITS.get(check.id)
             if limit and check.status == "pass" and not self.account["limits"][limit]:
                 check = structs.replace(
@@ -235,7 +237,8 @@ def verify(
     home: Home, like: Workspace | None, loaded: Loaded, reporter: Reporter
 ) -> tuple[list[Check], Json]:
     """Returns the checks, and the facts that they hold for."""
-    settings, backend = loaded.settings, registry.backend_for(home, like)
+    settings, backend = loaded.settings, registry.backend_for(home, like, loaded.settings)
+    backend.refuse_unsupported(settings)
     forwards = list(settings.network.forward)
     if like:
         mounts.checked(like, settings, backend.endpoint, Original.of(like).common)

@@ -36,9 +36,10 @@ def make_plan(
     """With `moving`, a shared workspace becomes mirrored as its sandbox starts."""
     settings = loaded.settings
     agent = registry.get(settings, request.agent) if request.agent else None
+    backend = preflight.reach_engine(ws, settings, reporter)
     if not request.only_looking:  # Then it has no engine.
+        backend.refuse_unsupported(settings)
         inner_engine.check(settings)
-    backend = preflight.reach_engine(ws, reporter)
     capabilities = backend.probe()
     ws = preflight.repair(ws, settings, reporter, rescue=request.rescue)
     original = Original.of(ws)
@@ -65,8 +66,13 @@ def make_plan(
             f"this engine cannot enforce the limits on {', '.join(capabilities.unenforced)};"
             " `sandgate doctor` says why"
         )
+    for limit in capabilities.cannot_set:
+        if ("limits", limit) in loaded.layer:
+            reporter.warn(f"limits.{limit} cannot be set on {capabilities.product}")
+    given_addons = [*toolbox.addons, *([recipe.agents[addon]] if addon else [])]
+    delivered = backend.deliver(ws.home, image, given_addons, reporter)
 
-    if not ws.engine:
+    if not ws.engine or (ws.engine.cluster and ws.engine != backend.endpoint):
         ws = ws.save(engine=backend.endpoint)
     if moving:
         ws = ws.changed(form="mirrored")
@@ -93,11 +99,12 @@ def make_plan(
         settings,
         capabilities,
         name=f"sandgate-{ws.slug}-{os.urandom(3).hex()}",
-        image=image.tag,
+        image=delivered,
         agent=agent,
         variables=variables,
         mounts=given,
         addons=[*recipe.agents.values(), *toolbox.addons],
+        services=services,
         lower_only=loaded.has_lapsed_memory,
     )
     engine, images = None, {}

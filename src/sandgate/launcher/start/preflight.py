@@ -30,11 +30,11 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.syncing import open_agent_repo
 
 
-def reach_engine(ws: Workspace, reporter: Reporter) -> Backend:
-    backend = registry.backend_for(ws.home, ws)
+def reach_engine(ws: Workspace, settings: Settings, reporter: Reporter) -> Backend:
+    backend = registry.backend_for(ws.home, ws, settings)
     url, elsewhere = backend.endpoint.url, ""
     if ws.engine and not ws.scratch:
-        current = registry.current_endpoint(ws.home).url
+        current = registry.current_endpoint(ws.home, settings).url
         if current != url:
             elsewhere = f"`sandgate recreate{ws.flag}` moves the workspace to {current}"
     try:

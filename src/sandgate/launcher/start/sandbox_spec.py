@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from msgspec import structs
+
 from sandgate.agents import registry
 from sandgate.agents.base import Agent
 from sandgate.backends.capabilities import Capabilities
@@ -16,6 +18,7 @@ from sandgate.backends.spec import (
     Bind,
     EngineSpec,
     SandboxSpec,
+    ServiceSpec,
     Volume,
     addon_volume,
 )
@@ -38,6 +41,7 @@ from sandgate.container_paths import (
 from sandgate.images.addons import Addon
 from sandgate.paths import digest
 from sandgate.services import inner_engine
+from sandgate.services.throwaway import PlannedService
 from sandgate.workspace.model import Workspace
 
 VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
@@ -120,6 +124,20 @@ def file_links(settings: Settings, agent: Agent | None) -> dict[str, str | None]
     return links
 
 
+def _service(planned: PlannedService, sandbox: SandboxSpec) -> ServiceSpec:
+    memory = planned.memory if sandbox.limits.memory else None
+    return ServiceSpec(
+        name=planned.name,
+        image=planned.service.image,
+        command=planned.command,
+        variables=planned.env,
+        labels=sandbox.labels,
+        limits=structs.replace(sandbox.limits, memory=memory),
+        confiner=confiner(sandbox.labels[OWNER_LABEL], sandbox.image),
+        platform=planned.service.platform,
+    )
+
+
 def make(
     ws: Workspace,
     settings: Settings,
@@ -131,12 +149,13 @@ def make(
     variables: Mapping[str, str],
     mounts: Sequence[Mount],
     addons: Sequence[Addon] = (),
+    services: Sequence[PlannedService] = (),
     lower_only: bool = False,
 ) -> SandboxSpec:
     owner, sockets = ws.home.owner, [ENGINE_SOCKETS] if settings.containers.enabled else []
     read_only = [addon_volume(owner, each.name, each.volume, each.folder) for each in addons]
     read_only += [confiner(owner, image)] if settings.services else []
-    return SandboxSpec(
+    spec = SandboxSpec(
         name=name,
         image=image,
         command=(f"{PROGRAMS}/confine", FILES, *_PRIVATE, *sockets, "--", *RELAY),
@@ -152,6 +171,7 @@ def make(
         limits=capabilities.fit(settings.limits, lower_only=lower_only),
         runtime=settings.runtime,
     )
+    return structs.replace(spec, services=tuple(_service(each, spec) for each in services))
 
 
 def engine_beside(ws: Workspace, sandbox: SandboxSpec, image: str) -> EngineSpec:

@@ -5,30 +5,12 @@ from __future__ import annotations
 import time
 from contextlib import ExitStack, suppress
 
-from msgspec import structs
-
 from sandgate.backends.base import Instance, ServiceWatch
-from sandgate.backends.spec import OWNER_LABEL, SandboxSpec, ServiceSpec
 from sandgate.errors import EngineRefusal, SandboxError
 from sandgate.launcher.client import Control
-from sandgate.launcher.start.sandbox_spec import confiner
 from sandgate.report import Reporter
 from sandgate.services.throwaway import PlannedService
 from sandgate.supervisor.plan import Plan
-
-
-def _spec(planned: PlannedService, sandbox: SandboxSpec) -> ServiceSpec:
-    memory = planned.memory if sandbox.limits.memory else None
-    return ServiceSpec(
-        name=planned.name,
-        image=planned.service.image,
-        command=planned.command,
-        variables=planned.env,
-        labels=sandbox.labels,
-        limits=structs.replace(sandbox.limits, memory=memory),
-        confiner=confiner(sandbox.labels[OWNER_LABEL], sandbox.image),
-        platform=planned.service.platform,
-    )
 
 
 def _is_ready(planned: PlannedService, instance: Instance, control: Control) -> bool:
@@ -75,8 +57,8 @@ def start(plan: Plan, control: Control, reporter: Reporter) -> None:
     names = ", ".join(planned.name for planned in plan.services)
     with reporter.progress(f"Starting {names}"), ExitStack() as stack:
         watches = []
-        for planned in plan.services:
-            watches.append(instance.start_service(_spec(planned, plan.spec)))
+        for spec in plan.spec.services:
+            watches.append(instance.start_service(spec))
             stack.callback(watches[-1].close)
         for planned, watch in zip(plan.services, watches, strict=True):
             _wait_for(planned, watch, instance, control)

@@ -81,7 +81,12 @@ def purge(context: Context, name: str, workspace: str | None) -> Deleted:
     home, settings = context.home, context.settings().settings
     agent = registry.get(settings, name)
     volume = agent_volume(home.owner, agent.name, settings.profile)
-    backend = backend_for(home, context.optional_workspace(workspace))
+    backend = backend_for(home, context.optional_workspace(workspace), settings)
+    if not backend.probe().shares_volumes:
+        raise UsageError(
+            "`logout --purge` cannot work on a cluster, where each workspace has its own logins",
+            "`sandgate recreate` empties one workspace's, and `logout` alone deletes its login",
+        )
     for ws in lookup.every(home):
         access.settle(ws)
     present = backend.list("volume", volume.labels)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sandgate import storage
 from sandgate.agents import conversations, registry
-from sandgate.backends.registry import sharing_obstacle
+from sandgate.backends.registry import backend_for, sharing_obstacle
 from sandgate.config.load import Loaded
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy import exceptions
@@ -47,7 +47,7 @@ def _copy_workspace(context: Context, source: Workspace, name: str, loaded: Load
     settings = loaded.settings
     if source.form == "mirrored":
         settings = settings._replace(workspace="mirrored")
-    obstacle = "" if source.engine else sharing_obstacle(context.home)
+    obstacle = "" if source.engine else sharing_obstacle(context.home, settings)
     recipe = create.Recipe(name, cannot_share=obstacle, populate=populate, fork_of=source)
     ws = create.create(context.home, Original.of(source), settings, recipe, reporter)
     if not held:  # Another command was quicker.
@@ -74,6 +74,8 @@ def _copy_conversation(
     argv = agent.fork_conversation(conversations.Move(source.inside, ws.inside, run.folder))
     if not argv:
         raise SandgateError("Sandgate does not know where that agent keeps one")
+    if not backend_for(ws.home, ws, loaded.settings).probe().shares_volumes:
+        raise SandgateError("on a cluster, no two workspaces share an agent's volume")
     place = Place(run.folder, here=True)
     with entry.enter(
         ws, context.reporter, agent.name, loaded=loaded, place=place, steps=NO_STEP

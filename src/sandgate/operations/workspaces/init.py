@@ -43,8 +43,10 @@ def _make(
         lookup.check_name(recipe.name)
         context.reporter.note(f"'{recipe.name}' is a new workspace{context.near_miss(recipe.name)}")
     if needs_engine:
-        registry.backend_for(home, None).probe()
-    recipe = recipe._replace(cannot_share=registry.sharing_obstacle(home))
+        backend = registry.backend_for(home, None, settings)
+        backend.refuse_unsupported(settings)
+        backend.probe()
+    recipe = recipe._replace(cannot_share=registry.sharing_obstacle(home, settings))
     return create.create(home, original, settings, recipe, context.reporter)
 
 

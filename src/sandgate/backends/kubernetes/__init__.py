@@ -1,0 +1,1 @@
+"""Sandboxes as pods, reached through the user's own `kubectl`."""

@@ -1,0 +1,127 @@
+"""The one door to a cluster. The user's `kubectl` brings their contexts and login plug-ins."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sandgate import process
+from sandgate.config.endpoint import Cluster
+from sandgate.errors import EngineError, EngineRefusal
+from sandgate.process import Result
+from sandgate.serialization import Json
+
+_PATIENCE = 300
+_REFUSAL = re.compile(r"Error from server|is invalid:|are invalid:", re.IGNORECASE)
+_HINTS = {
+    "exceeded quota": "free some of the namespace's quota: see `sandgate ls`, or lower `limits`",
+    "must specify": "the namespace's quota asks for a resource that Sandgate does not set",
+    "cannot (get|list|create|delete|patch) resource": (
+        "ask for Sandgate's Role there, which docs/kubernetes-role.yaml has"
+    ),
+    r"namespaces? \S+ not found": "make it, or correct engine.kubernetes.namespace",
+    "RuntimeClass": "set `runtime` to one of the cluster's runtime classes, or remove it",
+}
+
+
+class Refused(EngineRefusal):
+    def __init__(self, said: str) -> None:
+        reason = re.sub(r'Error from server( \(\w+\))?: (error when creating "STDIN": )?', "", said)
+        hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, said)), "")
+        super().__init__(f"the cluster refused: {reason}", hint or "run `sandgate doctor`")
+        self.exists_already = "(AlreadyExists)" in said
+        self.by_admission = bool(
+            re.search("PodSecurity|denied (the )?request|context constraint", said)
+        )
+
+
+def program() -> str:
+    found = shutil.which("kubectl")
+    if not found or not os.path.isabs(found):
+        raise EngineError("`engine.kubernetes` needs the `kubectl` program", "install it")
+    return found
+
+
+def complaint(result: Result) -> str:
+    """Less its warnings, and the log lines of its retries."""
+    lines = result.message.splitlines()
+    return " ".join(line for line in lines if not re.match(r"[EWI]\d{4} |Warning: ", line))
+
+
+def attempt(argv: Sequence[str], stdin: process.Input = b"", logged_as: str = "") -> Result:
+    """The log gets only the verb, since a manifest or a command may hold a password."""
+    return process.run(
+        argv, env=os.environ, cwd=Path("/"), stdin=stdin, timeout=_PATIENCE, logged_as=logged_as
+    )
+
+
+class Kubectl:
+    def __init__(self, cluster: Cluster) -> None:
+        self._context = cluster.context
+        self._namespace = cluster.namespace
+
+    def command(self, *words: str) -> list[str]:
+        return [program(), f"--context={self._context}", f"--namespace={self._namespace}", *words]
+
+    def attempt(self, *words: str, stdin: process.Input = b"") -> Result:
+        return attempt(self.command(*words), stdin, f"kubectl {' '.join(words[:2])}")
+
+    def failure(self, result: Result) -> EngineError:
+        said = complaint(result)
+        if _REFUSAL.search(said):
+            return Refused(said)
+        return EngineError(
+            f"cannot reach the cluster '{self._context}': {said}",
+            f"check that `kubectl --context {self._context} get pods` works, with no prompt",
+        )
+
+    def run(self, *words: str, stdin: process.Input = b"") -> bytes:
+        result = self.attempt(*words, stdin=stdin)
+        if result.code:
+            raise self.failure(result)
+        return result.out
+
+    def ask(self, *words: str, stdin: process.Input = b"") -> Any:
+        """None if there is no such thing, and the words say to ignore that."""
+        answer = self.run(*words, "--output=json", "--request-timeout=60s", stdin=stdin)
+        return json.loads(answer) if answer.strip() else None
+
+    def find(self, kind: str, name: str) -> Json | None:
+        found: Json | None = self.ask("get", kind, name, "--ignore-not-found")
+        return found
+
+    def every(self, kind: str, selector: str = "") -> list[Json]:
+        return list(self.ask("get", kind, f"--selector={selector}")["items"])
+
+    def create(self, manifest: Json) -> Json:
+        words = (
+            "create",
+            "--filename=-",
+            "--validate=false",
+        )  # Validating would fetch every schema.
+        return dict(self.ask(*words, stdin=json.dumps(manifest).encode()))
+
+    def ensure(self, manifest: Json) -> Json:
+        """Leaves one of that name as it is."""
+        name = manifest["metadata"]["name"]
+        try:
+            return self.find(manifest["kind"], name) or self.create(manifest)
+        except Refused as error:
+            if not error.exists_already:
+                raise
+        return dict(self.ask("get", manifest["kind"], name))
+
+    def delete(self, kind: str, *which: str, wait: bool = True) -> None:
+        """It may be gone already."""
+        options = ("--ignore-not-found", f"--wait={str(wait).lower()}", "--timeout=120s")
+        self.run("delete", kind, *which, *options)
+
+    def exec_words(
+        self, pod: str, container: str, argv: Sequence[str], *, stdin: bool
+    ) -> list[str]:
+        return ["exec", pod, f"--container={container}", *["--stdin"] * stdin, "--", *argv]

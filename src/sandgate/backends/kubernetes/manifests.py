@@ -1,0 +1,243 @@
+"""A spec, as the objects that run it. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sandgate import serialization
+from sandgate.backends.kubernetes import names, policies
+from sandgate.backends.spec import (
+    OWNER_LABEL,
+    POD_USER,
+    WORKSPACE_LABEL,
+    ResourceLimits,
+    SandboxSpec,
+    ServiceSpec,
+)
+from sandgate.config.endpoint import Cluster
+from sandgate.container_paths import PROGRAMS, PYTHON
+from sandgate.serialization import Json
+
+MAIN, PREPARE, DELETE_DEVICES = "sandbox", "prepare", "delete-devices"
+VARIABLES = "sandgate.variables"  # An annotation with their names. Their values take the tunnel.
+CONTROL_PATIENCE = 30
+_MB = 1024**2
+_SMALL = ResourceLimits(memory=128 * _MB, cpus=1)
+# Agents mostly wait for a model, so a pod reserves less than it may use.
+_RESERVED_MEMORY, _RESERVED_CPUS = 512 * _MB, 0.25
+_SERVICE_USER = 999  # That of the official Postgres, MySQL, MariaDB and Redis images.
+_SERVICE_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP"]
+# The kubelet sets these whatever `enableServiceLinks` says, unless the pod has its own.
+_API_VARIABLES = (
+    *("SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTPS", "PORT", "PORT_443_TCP"),
+    *("PORT_443_TCP_ADDR", "PORT_443_TCP_PORT", "PORT_443_TCP_PROTO"),
+)
+_NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
+
+
+class Level(NamedTuple):
+    """What a namespace admits."""
+
+    deletes_device: bool
+    services_start_as_root: bool
+
+
+# The Pod Security levels privileged, baseline and restricted. The first that is admitted is used.
+LEVELS = (Level(True, True), Level(False, True), Level(False, False))
+
+
+class Placement(NamedTuple):
+    cluster: Cluster
+    image: str
+    architecture: str | None = None
+
+
+def program(function: str, *arguments: object) -> list[str]:
+    return [PYTHON, "-IS", f"{PROGRAMS}/pod.py", function, *map(str, arguments)]
+
+
+def service_container(name: str) -> str:
+    return names.fitted(f"service-{name}")
+
+
+def _literal(text: str) -> str:
+    """The kubelet would fill in `$(NAME)`, and halve `$$`."""
+    return text.replace("$", "$$")
+
+
+def _resources(limits: ResourceLimits) -> Json:
+    memory, cpus = limits.memory or _RESERVED_MEMORY, limits.cpus or _RESERVED_CPUS
+
+    def written(memory: int, cpus: float) -> Json:
+        return {"memory": str(memory), "cpu": f"{round(cpus * 1000)}m"}
+
+    reserved = written(min(memory, _RESERVED_MEMORY), min(cpus, _RESERVED_CPUS))
+    return {"limits": written(memory, cpus), "requests": reserved}
+
+
+def _security(user: int | None, capabilities: Sequence[str] = ()) -> Json:
+    """With no `user`, the image chooses."""
+    context: Json = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"], "add": list(capabilities)},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    if user is not None:
+        context |= {"runAsUser": user, "runAsGroup": user, "runAsNonRoot": user != 0}
+    return context
+
+
+def _container(
+    name: str, image: str, limits: ResourceLimits, security: Json, variables: Mapping[str, str]
+) -> Json:
+    values = {**{f"KUBERNETES_{end}": "" for end in _API_VARIABLES}, **variables}
+    return {
+        "name": name,
+        "image": image,
+        "env": [{"name": key, "value": _literal(value)} for key, value in values.items()],
+        "resources": _resources(limits),
+        "securityContext": security,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def _own_container(
+    name: str,
+    image: str,
+    argv: Sequence[str],
+    limits: ResourceLimits = _SMALL,
+    security: Json | None = None,
+) -> Json:
+    security = (security or _security(POD_USER[0])) | {"readOnlyRootFilesystem": True}
+    command = [*map(_literal, argv)]
+    return _container(name, image, limits, security, {}) | {"command": command, "workingDir": "/"}
+
+
+def _sidecar(service: ServiceSpec, level: Level) -> Json:
+    """As an init container that stays, it ends when the sandbox does."""
+    security = _security(_SERVICE_USER, ["NET_BIND_SERVICE"])
+    if level.services_start_as_root:
+        security = _security(None, [*_SERVICE_CAPABILITIES, "NET_BIND_SERVICE"])
+    name = service_container(service.name)
+    found = _container(name, service.image, service.limits, security, service.variables)
+    return found | {"restartPolicy": "Always", "args": [*map(_literal, service.command or ())]}
+
+
+def _pod(
+    placement: Placement, name: str, labels: Mapping[str, str], network: str, **more: object
+) -> Json:
+    metadata, secret = names.metadata(name, labels), placement.cluster.pull_secret
+    metadata["labels"][policies.LABEL] = network
+    metadata["annotations"] |= _NO_MESH
+    architecture = {"kubernetes.io/arch": placement.architecture} if placement.architecture else {}
+    spec = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 1,
+        "dnsPolicy": "None",
+        "dnsConfig": {"nameservers": ["127.0.0.1"]},
+        "imagePullSecrets": [{"name": secret}] if secret else [],
+        "nodeSelector": {"kubernetes.io/os": "linux", **architecture},
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec | more}
+
+
+def helper(placement: Placement, name: str, labels: Mapping[str, str], argv: Sequence[str]) -> Json:
+    """It ends by itself, even if nobody is left to remove it."""
+    containers, lifetime = (
+        [_own_container(MAIN, placement.image, argv)],
+        2 * placement.cluster.timeout,
+    )
+    return _pod(
+        placement,
+        name,
+        labels,
+        policies.LISTENER,
+        containers=containers,
+        activeDeadlineSeconds=lifetime + 300,
+    )
+
+
+def claim(cluster: Cluster, labels: Mapping[str, str]) -> Json:
+    own = {key: labels[key] for key in (OWNER_LABEL, WORKSPACE_LABEL)}
+    spec: Json = {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": str(cluster.storage)}},
+    }
+    if cluster.storage_class:
+        spec["storageClassName"] = cluster.storage_class
+    metadata = names.metadata(names.claim_of(labels), own)
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
+
+
+def _storage(spec: SandboxSpec, claimed: Json) -> tuple[list[Json], list[Json], dict[str, str]]:
+    """The pod's volumes, the sandbox's mounts, and the claim's folders with what each starts as."""
+    volumes: list[Json] = [
+        {"name": "claim", "persistentVolumeClaim": {"claimName": claimed["metadata"]["name"]}}
+    ]
+    mounts, folders = [], {}
+    for volume in spec.volumes:
+        # A disk that an earlier claim had may still hold that one's files.
+        folder = f"{claimed['metadata']['uid']}/{names.fitted(volume.name)}"
+        mounts.append({"name": "claim", "mountPath": volume.target, "subPath": folder})
+        folders[f"/sandgate/store/{folder}"] = volume.target
+    in_memory = (*spec.memory_folders, "/dev/shm")
+    for number, target in enumerate((*spec.temporary_folders, *in_memory)):
+        medium = {"medium": "Memory"} if target in in_memory else {}
+        volumes.append({"name": f"empty-{number}", "emptyDir": medium})
+        mounts.append({"name": f"empty-{number}", "mountPath": target})
+    return volumes, mounts, folders
+
+
+def sandbox(
+    placement: Placement, spec: SandboxSpec, claimed: Json, listener: Sequence[str], level: Level
+) -> Json:
+    """`listener` has the addresses that the pod must reach at first, and then no longer."""
+    volumes, mounts, folders = _storage(spec, claimed)
+    preparing = program(
+        "prepare", serialization.encode(folders).decode(), CONTROL_PATIENCE, *listener
+    )
+    first = [_own_container(PREPARE, spec.image, preparing)]
+    first[0]["volumeMounts"] = [{"name": "claim", "mountPath": "/sandgate/store"}]
+    if level.deletes_device:
+        security = _security(0, ["NET_ADMIN"])
+        first.append(
+            _own_container(DELETE_DEVICES, spec.image, program("delete_devices"), security=security)
+        )
+    main = _own_container(
+        MAIN, spec.image, program("keep_relay", placement.cluster.timeout), spec.limits
+    )
+    pod = _pod(
+        placement,
+        spec.name,
+        spec.labels,
+        policies.PROVING,
+        hostname="sandgate",
+        hostAliases=[{"ip": "127.0.0.1", "hostnames": ["sandgate", *spec.local_names]}],
+        securityContext={"fsGroup": POD_USER[1], "fsGroupChangePolicy": "OnRootMismatch"},
+        runtimeClassName=spec.runtime,
+        volumes=volumes,
+        initContainers=[*first, *(_sidecar(service, level) for service in spec.services)],
+        containers=[main | {"volumeMounts": mounts}],
+    )
+    pod["metadata"]["annotations"][VARIABLES] = " ".join(sorted(spec.variables))
+    return pod
+
+
+def additions(asked: Json, made: Json) -> list[str]:
+    """What a cluster's admission has put into a pod, that could be a way in or out."""
+    found = [name for name in ("hostNetwork", "hostPID", "hostIPC") if made["spec"].get(name)]
+    for part, noun in (
+        ("containers", "container"),
+        ("initContainers", "container"),
+        ("volumes", "volume"),
+    ):
+        own = {each["name"] for each in asked["spec"].get(part, ())}
+        found += [
+            f"the {noun} {each['name']}"
+            for each in made["spec"].get(part, ())
+            if each["name"] not in own
+        ]
+    return found
