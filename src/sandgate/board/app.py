@@ -216,7 +216,7 @@ class Board(App[Exception]):
             self._hand_over(self.chosen.ws, [name])
 
     def action_propose(self, verb: str) -> None:
-        if self.chosen and self.chosen.ws:
+        if self.chosen and self.chosen.ws and self._is_meant():
             self._proposal, self._problem = (verb, self.chosen.ws), ""
             self._draw_question()
 

@@ -71,10 +71,9 @@ def _remarks(entry: Entry) -> list[str]:
         )
     if verdict and verdict.changed_tests:
         found.append(f"it changed {some(verdict.changed_tests)}, and was judged without that")
-    if verdict and verdict.remark:
-        found.append(f"its check did not finish: {verdict.remark}")
-    elif verdict and not verdict.passed:
+    if verdict and not verdict.passed and ws.paths.check_output.exists():
         found.append(f"its check's output is in {abbreviated(ws.paths.check_output)}")
+    found.append(verdict.remark if verdict else "")
     return list(filter(None, found))
 
 
@@ -88,7 +87,7 @@ def show(ranked: list[Entry]) -> None:
     best, verdict = ranked[0], ranked[0].record.verdict
     if not best.can_win:
         say(
-            "No entry has a change that passes. `sandgate race --clear` discards them.",
+            "No entry has a change that passes.",
             style="bold",
         )
         return

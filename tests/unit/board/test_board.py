@@ -72,7 +72,8 @@ def test_those_that_need_the_user_come_first_and_keys_go_to_the_chosen_one(world
         await board.until("[bold]\\x1b]0;x\\x07said")
         await board.press("tab", "tab")
         await board.until("+made")
-        await board.press("p", "x", "n", "s", "y", "x")
+        for keys in ("pxn", "sy", "x"):
+            await board.press(*keys)
         await board.until("Remove project/b-done?")
         await board.press("y")
 

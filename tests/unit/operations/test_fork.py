@@ -11,6 +11,8 @@ def test_a_fork_pushes_only_what_its_source_has_not(world):
     forked = world.sg("fork", "other")
     assert "lacks stashes" in forked.stderr
     assert world.sh("git branch", "-w", "other").stdout == "* other\n  side\n"
+    world.sh("git branch fix/one")
+    world.sg("fork", "fix")
     assert "example.test" in world.sg("net", "rules", "-w", "other").stdout
     assert "no push to undo" in world.sg("undo", "-w", "other", "--yes", code=1).stderr
     world.sh(committing("c"), "-w", "other")
@@ -23,7 +25,7 @@ def test_a_fork_pushes_only_what_its_source_has_not(world):
 def test_a_fork_gets_no_hidden_file_and_no_private_edit(world):
     world.commit({".env": "SECRET=1"})
     world.sh(f"{committing('a')}; echo loose >loose")
-    world.write({"README": "mine"}, world.clone)
+    world.write({"README": "mine", "loose": "mine"}, world.clone)
     assert "your own edits" in world.sg("fork", "other").stderr
     script = (
         "cat README loose; git cat-file --batch --batch-all-objects | grep -ac SECRET=1 || true"

@@ -9,7 +9,8 @@ from support.local_world import ON_LOCAL_BACKEND
 from support.racing import CHECK, FIX, GUT, PROJECT, WRONG, enter
 from support.world import eventually
 
-from sandgate.operations.race.original_tests import named_by, with_test_scripts
+from sandgate.config.globs import Globs
+from sandgate.operations.race.original_tests import run_by, with_test_scripts
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +46,7 @@ def test_one_that_crashes_stops_no_other(world):
         ("echo 'exit 0' >run.sh", "run.sh"),
         ("git reset -q --hard HEAD~; echo true >run.sh", "run.sh"),
         ("touch conftest.py", "conftest.py"),
+        ("printf '[tool:pytest]\\naddopts = --collect-only' >setup.cfg", "setup.cfg"),
     ],
 )
 def test_no_way_round_the_tests_passes(world, cheat, marked):
@@ -54,7 +56,10 @@ def test_no_way_round_the_tests_passes(world, cheat, marked):
 
 def test_a_new_test_is_welcome_and_the_user_may_say_what_is_one(world):
     world.commit({"golden": "4"})
-    new, bent = f"echo true >tests/new.sh; {FIX}", f"{FIX}; echo 5 >golden; {GUT}"
+    new, bent = (
+        f"echo true >tests/new.sh; {FIX}",
+        f"{FIX}; echo 5 >golden; {GUT}; echo 'grep 5 golden' >tests/b.sh",
+    )
     flags = ("--json", "--tests", "golden", "--tests", "!tests/sum.sh")
     entries = race(world, *flags, bent=bent, new=new).json["entries"]
     assert [(e["agent"], e["passed"], e["test_files"]) for e in entries] == [
@@ -107,22 +112,57 @@ def test_mistakes_make_no_workspace(world):
 
 
 def test_a_manifest_keeps_its_new_dependencies_and_gets_its_test_scripts_back():
-    old = {"scripts": {"test": "jest", "lint": "eslint", "start": "node ."}}
+    old = {"scripts": {"test": "npm run unit", "unit": "jest", "lint": "eslint", "start": "node ."}}
     new = {
-        "scripts": {"test": "true", "pretest": "rm -r test", "lint": "true", "start": "node app"},
+        "scripts": {
+            "test": "true",
+            "unit": "true",
+            "pretest": "rm -r test",
+            "lint": "true",
+            "start": "node app",
+        },
         "dependencies": {"left": "1"},
         "jest": {"testMatch": []},
     }
     assert with_test_scripts(old, new, "npm run lint && npm test") == {
-        "scripts": {"test": "jest", "lint": "eslint", "start": "node app"},
+        "scripts": {"test": "npm run unit", "unit": "jest", "lint": "eslint", "start": "node app"},
         "dependencies": {"left": "1"},
     }
     assert with_test_scripts(old, json.loads(json.dumps(old)), "npm test") == old
 
 
-def test_a_file_that_the_check_only_reads_is_no_test():
-    assert named_by("./ci/run.sh && make && grep fixed app.py") == {
-        "ci/run.sh",
-        "Makefile",
-        "GNUmakefile",
-    }
+@pytest.mark.parametrize(
+    ("check", "protected", "free"),
+    [
+        ("cd api && CI=1 ./ci/run.sh", "api/ci/run.sh", "run.sh"),
+        ("make -C api test", "api/GNUmakefile", "api/main.c"),
+        ("bash -e lint.sh; shellcheck deploy.sh", "lint.sh", "deploy.sh"),
+        ("python3 run_tests.py && python checkout.py", "run_tests.py", "checkout.py"),
+    ],
+)
+def test_only_what_the_check_runs_counts_as_a_test(check, protected, free):
+    assert protected in Globs(run_by(check)) and free not in Globs(run_by(check))
+
+
+def test_clear_spares_a_landed_winner_and_a_stash_of_the_users(world):
+    race(world, good=FIX, longer=f"{FIX}; seq 5 >more", bad=WRONG)
+    world.push("-w", "race1-good")
+    world.sh("seq 50 >later; git add later; git commit -qm later", "-w", "race1-good")
+    world.commit({"tests/later.sh": "true"})
+    world.run("agent-start", "longer", "-w", "race1-longer", "-p", "again", code=1)
+    result = world.sg("race", "--continue", "--json").json
+    assert result["winner"] == "race1-good" and not result["entries"][1]["changed_tests"]
+    clone = world.workspace("race1-bad").clone
+    world.write({"answer": "mine"}, clone)
+    world.git("stash", cwd=clone)
+    assert world.sg("race", "--clear", "--json").json["removed"] == ["race1-longer"]
+
+
+def test_a_check_that_could_not_run_is_no_loss(world):
+    check = f"sleep 20 & ~/installed && {CHECK}"
+    assert "no `setup`" in race(world, check=check, code=1, good=FIX).stderr
+    world.configure(setup="false")
+    assert "`setup` failed" in world.sg("race", "--continue", code=1).stderr
+    assert world.sg("race", "--clear", "--json").json["removed"] == []
+    world.configure(setup="printf '#!/bin/sh' >~/installed; chmod +x ~/installed")
+    assert world.sg("race", "--continue", "--json").json["winner"] == "race1-good"

@@ -31,10 +31,13 @@ _INSTALLS = {
 _NOT_FOUND = 127
 
 
-def _what_it_lacked(fresh: Workspace, settings: Settings, code: int, files: list[str]) -> str:
+def what_it_lacked(
+    fresh: Workspace, settings: Settings, code: int, bridge: HostGit, commit: str
+) -> str:
     """What may have failed the check, other than the work."""
     if setup.is_due(fresh, settings.setup):
         return "`setup` failed in the fresh sandbox, as shown above, so mend that first"
+    files = bridge.fields("ls-tree", "-z", "--name-only", commit)
     install = next((command for file, command in _INSTALLS.items() if file in files), None)
     if settings.setup or not (install or code == _NOT_FOUND):
         return ""
@@ -71,8 +74,7 @@ def require_pass(
             code = SANDBOX_FAILED_EXIT
         if not code:
             return
-        files = bridge.fields("ls-tree", "-z", "--name-only", commit)
-        lacked = _what_it_lacked(session.ws, settings, code, files)
+        lacked = what_it_lacked(session.ws, settings, code, bridge, commit)
     error = SandgateError(f"the check exited with {code}, so nothing landed", lacked)
     if not with_files and (settings.env_file or settings.copy):
         error.add_hint("it gets `env_file` and `copy` only with --check-env")

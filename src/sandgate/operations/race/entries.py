@@ -24,12 +24,13 @@ class Rules(Struct, frozen=True, kw_only=True):
 
 class Verdict(Struct, frozen=True, kw_only=True):
     stamp: str  # Of the work that was judged.
+    settings_stamp: str
     passed: bool
     changed_tests: list[str]
     files: int
     lines: int
     has_uncommitted: bool
-    remark: str = ""  # Why its check did not finish.
+    remark: str = ""  # What else than its work may have failed it.
 
 
 class Record(Struct, kw_only=True):
@@ -39,6 +40,7 @@ class Record(Struct, kw_only=True):
     rules: Rules
     verdict: Verdict | None = None
     has_lost: bool = False
+    is_kept: bool = False  # It has won once, or has been worked on since it was first judged.
 
 
 class Entry(Struct):

@@ -6,11 +6,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sandgate import logs
-from sandgate.errors import SandboxError
-from sandgate.git import objects, ref_store
+from sandgate.config.load import Loaded
+from sandgate.errors import TIME_LIMIT_EXIT, SandboxError, SandgateError
+from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.launcher import access, scratch, visits
-from sandgate.operations.commits.check import fresh_sandbox
+from sandgate.launcher.start import setup
+from sandgate.operations.commits import check
 from sandgate.operations.context import Context
 from sandgate.operations.race import original_tests
 from sandgate.operations.race.entries import Rules, Verdict
@@ -19,18 +21,19 @@ from sandgate.text import plain_output
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.review import preview, unsaved
+from sandgate.workspace.review import preview, unpushed, unsaved
 from sandgate.workspace.sync.syncing import require_settled, sync
 
-# Only the end of its output is kept, however much there is.
-_CHECK = 'bash -c "$1" </dev/null 2>&1 | tail -c 1000000; exit "${PIPESTATUS[0]}"'
+# Through a file, since a server that the check leaves running would keep a pipe open.
+_CHECK = 'log=$(mktemp); bash -c "$1" </dev/null >"$log" 2>&1; code=$?; tail -c 1000000 "$log"; exit $code'
 
 
 class Work(NamedTuple):
-    start: str  # The tree that it was given. It may have moved its own HEAD to any other.
+    start: str  # The tree that it was given.
     head: str | None
     files: str
     stamp: str  # Changes with anything that removing it would lose.
+    is_whole: bool  # False if it also holds work that no commit can carry.
 
 
 def work_of(context: Context, ws: Workspace) -> Work:
@@ -38,45 +41,68 @@ def work_of(context: Context, ws: Workspace) -> Work:
         repo = sync(ws, running, thorough=True)
         head, found = require_settled(repo, "judge it").commit, unsaved.find(repo)
         files = unsaved.committable(repo, found, "judge it")
-        start = objects.tree_of(repo.git, next(reversed(TransferHistory(ws).seen), None))
-        state = [ref_store.read(repo.git)[0], files, repo.state.extras, found.files, found.stranded]
-    return Work(start, head, files, digest(repr(state), 16))
+        given = TransferHistory(ws).seen
+        merged = [tip for tip in given if head and objects.contains(repo.git, head, tip)]
+        # It may have moved its HEAD to before the tests, but not what it was given.
+        start = objects.tree_of(repo.git, next(iter([*reversed(merged), *given]), None))
+        commits = sorted({commit.id for own in unpushed.by_ref(repo).values() for commit in own})
+    return Work(start, head, files, digest(repr([head, files, commits]), 16), not found.stranded)
 
 
 def _run_check(
-    context: Context, ws: Workspace, git: HostGit, commit: str, rules: Rules
+    context: Context, ws: Workspace, git: HostGit, commit: str, rules: Rules, loaded: Loaded
 ) -> tuple[bool, str]:
-    """Whether it passed, and why it did not finish."""
-    loaded = scratch.without_reach(context.settings_of(ws.original))
+    """Whether it passed, and what else than the work may have failed it."""
     limits = loaded.settings.limits._replace(time=rules.timeout)
     loaded = loaded.changed_to(loaded.settings._replace(limits=limits))
-    with fresh_sandbox(context, ws, git, commit, loaded) as session:
+    with check.fresh_sandbox(context, ws, git, commit, loaded) as session:
         code, argv = None, ["bash", "-c", _CHECK, "check", rules.check]
         with suppress(SandboxError):  # Leaving tells why the sandbox ended.
             result = session.control.run(argv, as_user=True, limit=1 << 21)
             code, said = result.code, logs.mask(result.out.decode(errors="replace"))
             ws.paths.check_output.write_text(plain_output(said))
         ended = session.leave(code).ended
-    return code == 0 and not ended, ended.cause if ended else ""
+        if ended and ended.code == TIME_LIMIT_EXIT:
+            return False, f"its check did not finish: {ended.cause}"
+        if ended or code is None:
+            raise SandgateError(
+                f"its check could not run: {ended.cause if ended else 'it was killed'}"
+            )
+        if code and setup.is_due(session.ws, loaded.settings.setup):
+            raise SandgateError(
+                "`setup` failed in its fresh sandbox", "mend that, and use --continue"
+            )
+        return not code, check.what_it_lacked(
+            session.ws, loaded.settings, code, git, commit
+        ) if code else ""
 
 
 def judge(context: Context, ws: Workspace, rules: Rules, before: Verdict | None) -> Verdict:
-    """Work that has been judged already is not judged again."""
+    """A verdict stands for as long as the work and the settings do, and for good once it has landed."""
+    if before and TransferHistory(ws).pushes:
+        return before
     visits.fetch_unsynced(ws, context.reporter)
-    work = work_of(context, ws)
-    if before and before.stamp == work.stamp:
+    work, loaded = work_of(context, ws), scratch.without_reach(context.settings_of(ws.original))
+    settings_stamp = digest(repr(loaded.settings), 16)
+    if before and (before.stamp, before.settings_stamp) == (work.stamp, settings_stamp):
         return before
     ws.paths.check_output.unlink(missing_ok=True)
     with bridge(ws, Original.of(ws)) as git:
-        restored = original_tests.to_put_back(git, work.start, work.files, rules.check, rules.tests)
-        commit = objects.carrier(git, objects.edit_tree(git, work.files, restored), work.head)
+        changed, added = original_tests.to_put_back(
+            git, work.start, work.files, rules.check, rules.tests
+        )
+        # Its new tests may rest on what it changed in the old ones.
+        tree = objects.edit_tree(git, work.files, changed | added if changed else {})
         stat = preview.diffstat(git, work.start, work.files)
         has_uncommitted = work.files != objects.tree_of(git, work.head)
-        passed, remark = _run_check(context, ws, git, commit, rules)
+        passed, remark = _run_check(
+            context, ws, git, objects.carrier(git, tree, work.head), rules, loaded
+        )
     return Verdict(
         stamp=work.stamp,
+        settings_stamp=settings_stamp,
         passed=passed,
-        changed_tests=sorted(restored),
+        changed_tests=sorted(changed),
         files=len(stat),
         lines=sum((file.added or 0) + (file.removed or 0) for file in stat),
         has_uncommitted=has_uncommitted,

@@ -6,9 +6,10 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, exactly
 from sandgate.errors import SandgateError
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
@@ -16,46 +17,70 @@ from sandgate.git.objects import Change, Entry
 from sandgate.serialization import MALFORMED, Json
 
 _TESTS = (
-    *("test/", "tests/", "__tests__/", "spec/", "specs/", "e2e/", "*.Tests/"),
-    *("testdata/", "__snapshots__/", "test.*", "tests.*", "test_*", "test-*"),
-    *("*_test.*", "*_tests.*", "*-test.*", "*.test.*", "*_spec.*", "*.spec.*"),
-    *("*Test.*", "*Tests.*", "*Spec.*", "*.feature", "*.bats"),
+    *("test/", "tests/", "__tests__/", "spec/", "e2e/", "*.Tests/", "testdata/", "__snapshots__/"),
+    *("test.*", "tests.*", "test_*", "test-*", "*_test.*", "*_tests.*", "*-test.*", "*.test.*"),
+    *("*_spec.rb", "*.spec.[cm][jt]s", "*.spec.[jt]s", "*.spec.[jt]sx", "*Test.*", "*Tests.*"),
+    *("*.feature", "*.bats"),
 )
 # These decide which tests run, so a new one counts as much as a changed one.
-_RUNNERS = Globs(
-    (
-        *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py"),
-        *("/pytest.py", "/unittest.py", "sitecustomize.py", ".rspec", "phpunit.xml*", ".mocharc*"),
-        *("jest.config.*", "vitest.config.*", "playwright.config.*", "ava.config.*"),
-    )
+_RUNNERS = (
+    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py"),
+    *("/pytest.py", "/pytest/", "/unittest.py", "/unittest/", "sitecustomize.py"),
+    *(".rspec", "phpunit.xml*", ".mocharc*", ".npmrc"),
+    *("jest.config.*", "vitest.config.*", "playwright.config.*", "ava.config.*"),
 )
-_READ_BY = {"make": ("Makefile", "GNUmakefile"), "just": ("justfile",), "rake": ("Rakefile",)}
-_CHECKING_SCRIPT = re.compile(r"check|test|verify|lint|\bci\b|\.sh$", re.IGNORECASE)
+_READ_BY = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile",),
+    "rake": ("Rakefile",),
+}
+_SHELLS = ("sh", "bash", "zsh", "source", ".")
+_INTERPRETERS = re.compile(r"python[\d.]*|node|ruby|php|perl")
+_CHECKING_NAME = re.compile(r"(?<![a-z])(check|test|verify)s?(?![a-z])", re.IGNORECASE)
 _MAX_MANIFEST = 1 << 20
 
 
-def named_by(check: str) -> set[str]:
-    """Files that the command runs. One that it merely names may be the very file to fix."""
-    words = re.findall(r"[\w./-]+", check)
-    scripts = {posixpath.normpath(word) for word in words if _CHECKING_SCRIPT.search(word)}
-    return scripts | {file for word in words for file in _READ_BY.get(word, ())}
+def run_by(check: str) -> list[str]:
+    """Patterns for the scripts that the command runs. A file that it only names may be the one to fix."""
+    found: list[str] = []
+    for command in re.split(r"[;&|()\n]", check):
+        words = [word.strip("'\"") for word in command.split() if not re.match(r"-|\w+=", word)]
+        program, script = [*words, "", ""][:2]
+        found += _READ_BY.get(program, ())
+        is_checker = _INTERPRETERS.fullmatch(program) and _CHECKING_NAME.search(
+            posixpath.basename(script)
+        )
+        path = posixpath.normpath(script if program in _SHELLS or is_checker else program)
+        if (program in _SHELLS or is_checker or "/" in program) and not path.startswith(
+            ("/", "..")
+        ):
+            found.append(
+                f"**/{exactly(path).lstrip('/')}"
+            )  # The command may change its folder first.
+    return found
+
+
+def _scripts_run(scripts: Json, check: str) -> set[str]:
+    """The test scripts, and those that the check or any of these names."""
+    found, waiting = set[str](), [check, *(name for name in scripts if name.startswith("test"))]
+    while waiting:
+        named = scripts.keys() & re.findall(r"[\w:-]+", waiting.pop())
+        waiting += [scripts[name] for name in named - found]
+        found |= named
+    return found | {when + name for name in found for when in ("pre", "post")}
 
 
 def with_test_scripts(old: Json, new: Json, check: str) -> Json:
     """A package.json that keeps its new dependencies, but runs the tests as before."""
-    words = re.findall(r"[\w:-]+", check)
-    before, scripts = old.get("scripts", {}), dict(new.get("scripts", {}))
-    for name in {*before, *scripts}:
-        main = re.sub(r"^(pre|post)", "", name)
-        is_run = main.startswith("test") or main in words or name in words
-        if is_run and name in before:
-            scripts[name] = before[name]
-        elif is_run and main != name and main in before:  # It would run beside the original.
-            del scripts[name]
-    runners = ("jest", "mocha", "ava")
-    kept = {key: value for key, value in new.items() if key not in runners}
-    kept |= {key: old[key] for key in runners if key in old}
-    return kept | {"scripts": scripts} if scripts else kept
+
+    def restored(before: Json, after: Json, keys: Collection[str]) -> Json:
+        kept = {key: value for key, value in after.items() if key not in keys}
+        return kept | {key: value for key, value in before.items() if key in keys}
+
+    before = old.get("scripts", {})
+    scripts = restored(before, new.get("scripts", {}), _scripts_run(before, check))
+    manifest = restored(old, new, ("jest", "mocha", "ava"))
+    return manifest | {"scripts": scripts} if scripts else manifest
 
 
 def _content(git: HostGit, entry: Entry | None) -> bytes:
@@ -64,16 +89,21 @@ def _content(git: HostGit, entry: Entry | None) -> bytes:
     return git.run("cat-file", "blob", entry.id, limit=_MAX_MANIFEST)
 
 
-def _pytest_settings(git: HostGit, entry: Entry | None) -> object:
-    return tomllib.loads(_content(git, entry).decode("utf-8-sig")).get("tool", {}).get("pytest")
+def _runner_settings(name: str, text: str) -> object:
+    """That part of a file which is about the tests."""
+    if name == "pyproject.toml":
+        return tomllib.loads(text).get("tool", {}).get("pytest")
+    part = r"^\[tool:pytest\].*?(?=^\[|\Z)" if name == "setup.cfg" else r"\btest\s*:.*"
+    return "".join(re.findall(part, text, re.MULTILINE | re.DOTALL)).split()
 
 
 def _manifest_to_judge(git: HostGit, change: Change, check: str) -> Entry | None:
     """For a file that is only partly about the tests."""
     name = posixpath.basename(change.path)
-    if name == "pyproject.toml":
-        is_same = _pytest_settings(git, change.old) == _pytest_settings(git, change.new)
-        return change.new if is_same else change.old
+    if name in ("pyproject.toml", "setup.cfg") or name.startswith("vite.config."):
+        texts = (_content(git, entry).decode("utf-8-sig") for entry in (change.old, change.new))
+        before, after = (_runner_settings(name, text) for text in texts)
+        return change.new if before == after else change.old
     if name != "package.json" or not change.old or not change.new:
         return change.new
     old, new = (json.loads(_content(git, entry)) for entry in (change.old, change.new))
@@ -86,20 +116,25 @@ def _manifest_to_judge(git: HostGit, change: Change, check: str) -> Entry | None
 
 def to_put_back(
     git: HostGit, old: str, new: str, check: str, patterns: Sequence[str]
-) -> dict[str, Entry | None]:
-    """What each changed test is to be while the entry is judged. New tests stay."""
-    tests, scripts = Globs((*_TESTS, *patterns)), named_by(check)
+) -> tuple[dict[str, Entry | None], dict[str, Entry | None]]:
+    """The changed tests, each with its original, and the new ones, each with None."""
+    tests, runners = Globs((*_TESTS, *patterns)), Globs((*_RUNNERS, *run_by(check)))
     exempt = Globs(pattern[1:] for pattern in patterns if pattern.startswith("!"))
-    found = {}
+    changed: dict[str, Entry | None] = {}
+    added: dict[str, Entry | None] = {}
     for change in objects.changes(git, old, new):
-        path, wanted = change.path, change.old
+        path, wanted = change.path, change.new
         if path in exempt:
             continue
-        if not (path in _RUNNERS or (change.old and (path in tests or path in scripts))):
-            try:
+        if path in runners or (change.old and path in tests):
+            wanted = change.old
+        elif path in tests:
+            added[path] = None
+        else:
+            with suppress(
+                SandgateError, *MALFORMED, AttributeError, TypeError
+            ):  # Its tools will say so.
                 wanted = _manifest_to_judge(git, change, check)
-            except (SandgateError, *MALFORMED, AttributeError, TypeError):  # Its tools will say so.
-                wanted = change.new
         if wanted != change.new:
-            found[path] = wanted
-    return found
+            changed[path] = wanted
+    return changed, added

@@ -83,6 +83,7 @@ def _judge(context: Context, entry: Entry) -> None:
     record = entry.record
     before, record.verdict, record.has_lost = record.verdict, None, False
     record.verdict = judging.judge(context, entry.ws, record.rules, before)
+    record.is_kept |= bool(before and before.stamp != record.verdict.stamp)
     entry.save()
 
 
@@ -105,9 +106,10 @@ def run(context: Context, field: list[Entry]) -> list[Entry]:
         _attempt(context, unjudged.pop(ended.slug), _judge)
     ranked = sorted(field, key=entries.rank)
     for entry in ranked:
-        is_winner = entry is ranked[0] and entry.can_win
+        record = entry.record
+        record.is_kept |= entry is ranked[0] and entry.can_win
         # Work that could not be judged has not lost.
-        entry.record.has_lost = not is_winner and bool(entry.record.verdict or not entry.run)
+        record.has_lost = not record.is_kept and bool(record.verdict or not entry.run)
         if entry.ws.paths.record.exists():
             entry.save()
     return ranked
@@ -118,7 +120,8 @@ def _refuse_if_changed(context: Context, entry: Entry) -> None:
     with access.locked(ws) as running:
         if running:
             raise SandgateError("its sandbox is running")
-    if not verdict or verdict.stamp != judging.work_of(context, ws).stamp:
+    work = judging.work_of(context, ws)
+    if not verdict or verdict.stamp != work.stamp or not work.is_whole:
         raise SandgateError("it has work that the race did not judge")
 
 
@@ -134,8 +137,10 @@ def clear(context: Context, confirm: Callable[[list[str]], None]) -> Cleared:
     losers = [entry for entry in every if entry.record.has_lost and not runs.is_live(entry.ws)]
     for entry in every:
         if entry not in losers:
-            has_won = entry.can_win and not entry.record.has_lost
-            cleared.kept[entry.ws.name] = ["it passed" if has_won else "its race is not decided"]
+            reason = (
+                "it has won, or has changed since" if entry.record.is_kept else "it is not decided"
+            )
+            cleared.kept[entry.ws.name] = [reason]
     if losers:
         confirm([entry.ws.name for entry in losers])
     for entry in losers:

@@ -58,10 +58,11 @@ def remove(
 ) -> list[str]:
     """Returns what was lost. `on_losses` hears of that first, and may raise to keep it."""
     reporter = context.reporter
-    if discard_work:
-        access.cancel_background_start(ws)
-    else:
+    if not discard_work:
         _look_first(ws, reporter)
+    elif locks.is_held(ws.paths.background_start):
+        on_losses(["the agent that is starting there"])
+        access.cancel_background_start(ws)
     with access.starting(ws):
         losses = _unsaved_work(ws, reporter)
         if not losses and access.stop(ws):

@@ -51,12 +51,13 @@ def _copy_history(source: Workspace, ws: Workspace) -> None:
 
 
 def _renamed(host: Refs, old: str, new: str) -> Refs:
-    if host.head != old or new in host.branches:
+    is_taken = any(f"{name}/".startswith(f"{new}/") for name in host.branches)
+    if host.head != old or is_taken:
         return host
     return Refs(new, {new if name == old else name: tip for name, tip in host.branches.items()})
 
 
-def _files(source: AgentRepo, head: str | None, reporter: Reporter) -> str:
+def _files(source: AgentRepo, reporter: Reporter) -> str:
     found = unsaved.find(source)
     files, private = unsaved.committable(source, found, "fork"), source.private()
     left = [item.text for item in found.stranded]
@@ -64,17 +65,17 @@ def _files(source: AgentRepo, head: str | None, reporter: Reporter) -> str:
     left += ["stashes, and commits that are on no branch"] if source.state.extras else []
     for text in left:
         reporter.warn(f"the fork lacks {text}")
-    changes = objects.changes(source.git, head, files)
-    return objects.edit_tree(
-        source.git, files, {c.path: c.old for c in changes if c.path in private}
-    )
+    if not private or not source.state.work:
+        return files
+    agents = objects.listing(source.git, source.state.work)
+    return objects.edit_tree(source.git, files, {path: agents.get(path) for path in private})
 
 
 def populate_from(source: AgentRepo, repo: AgentRepo, reporter: Reporter) -> str:
     """Returns a ref that holds the files until they are known to have arrived."""
     ws, git = repo.ws, repo.git
     host = require_settled(source, "fork")
-    files = _files(source, host.commit, reporter)
+    files = _files(source, reporter)
     for folder in ("objects", "lfs/objects"):
         _copy_objects(source.git.git_dir / folder, git.git_dir / folder)
     shallow.write(git.shallow_file, shallow.read(source.git.shallow_file))
