@@ -1,17 +1,23 @@
 """Many workspaces at once."""
 
+import subprocess
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psutil
 from harness import (
     command,
+    cpu_seconds,
     medians,
+    new_world,
     percent_of_a_core,
     report,
     small_project,
     timed,
 )
+from support import slim_image
+from support.cluster import Cluster, Namespace
+from support.node import GUEST, Node
 from support.servers import Web
 from support.terminal import Terminal
 from support.world import eventually
@@ -79,3 +85,42 @@ def board(form):
 
             report("The slowest of ten steps to show there", slowest(step % "go on", " working "))
             report("The slowest of ten commits", slowest("git commit -qm x --allow-empty", " +1 "))
+
+
+def cluster():
+    """What a pod's sandbox costs this machine. The emulated guest is its node."""
+    subprocess.run([GUEST, "up"], check=True, stdout=subprocess.DEVNULL)
+    with ExitStack() as stack:
+        stack.callback(subprocess.run, [GUEST, "down"])
+        started = stack.enter_context(closing(Cluster()))
+        node = stack.enter_context(closing(Node(started)))
+        namespace = stack.enter_context(closing(Namespace(started, "privileged")))
+        world = stack.enter_context(new_world())
+        node.offer_volumes(namespace, 1)
+        world.commit({"README": "x"})
+        world.env |= started.env
+        world.configure(engine=namespace.settings(), limits={"memory": "768m"})
+        slim_image.use(world)
+        world.sg("up")
+        time.sleep(20)
+        supervisor = psutil.Process(world.supervisor())
+        family = [supervisor, *supervisor.children(recursive=True)]
+        memory = sum(member.memory_full_info().uss for member in family)
+        report(
+            "On a cluster: the private memory of a supervisor and its `kubectl`",
+            memory / 1e6,
+            unit="MB",
+        )
+        report("Their CPU to start the sandbox, and for its first 20 s", cpu_seconds(supervisor))
+        (idle,) = percent_of_a_core([supervisor], 60)
+        report("Their CPU when it is idle", idle, unit="%")
+        world.spawn(
+            "sandgate",
+            "exec",
+            "--",
+            "sh",
+            "-c",
+            "while sleep 10; do date >>a; git add a; git commit -qm a; done",
+        )
+        (busy,) = percent_of_a_core([supervisor], 60)
+        report("Their CPU with a commit every 10 s", busy, unit="%")

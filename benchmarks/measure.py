@@ -13,9 +13,14 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(starts.entering, starts.commands, starts.containers, starts.first_start),
-        *(traffic.network, traffic.opened),
-        *(repositories.repository, repositories.scale, repositories.databases),
-        *(many.listing, many.board, many.parallel),
+        *(traffic.network, traffic.opened, traffic.npm),
+        *(
+            repositories.repository,
+            repositories.following,
+            repositories.scale,
+            repositories.databases,
+        ),
+        *(many.listing, many.board, many.parallel, many.cluster),
     )
 }
 

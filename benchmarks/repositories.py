@@ -1,16 +1,21 @@
 """Moving commits in large repositories, and making databases."""
 
 import os
+import random
+import time
 from contextlib import closing
 
+import psutil
 from harness import (
     medians,
     new_world,
+    percent_of_a_core,
     report,
     small_project,
     timed,
 )
 from support.postgres import Postgres
+from support.world import eventually
 
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.untrusted import remove_tree
@@ -105,3 +110,27 @@ def databases():
             lambda: timed(world.run, "sh", "-ec", script, env=env),
         )
         report("`db create`", ours, "`createuser`, `createdb`", theirs)
+
+
+def following(form):
+    """In 20,000 files: how soon the clone has an agent's commit, and what waiting for one costs."""
+    with new_world(form) as world:
+        make_history(world, 20_000, 100)
+        name = world.sg("up", "--json").json["container"]
+        branch = world.clone / ".git/refs/heads/main"
+
+        def commit():
+            time.sleep(3 + random.random())
+            made = world.agent("date +%N >>d0/e0/f0; git commit -qam more; git rev-parse HEAD")
+            return timed(eventually, lambda: branch.read_text().strip() == made, pause=0.005)
+
+        (ours,) = medians(9, commit)
+        report(f"A commit reaches the clone, 20,000 files, {form}", ours)
+        time.sleep(15)
+        inside = world.engine.call("GET", f"/containers/{name}/json")["State"]["Pid"]
+        processes = [psutil.Process(pid) for pid in (world.supervisor(), inside)]
+        report(
+            "That sandbox when idle, inside and out",
+            sum(percent_of_a_core(processes, 60)),
+            unit="%",
+        )

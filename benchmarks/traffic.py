@@ -1,5 +1,7 @@
 """Traffic through the gate."""
 
+import hashlib
+import json
 from contextlib import closing
 
 from harness import (
@@ -8,6 +10,7 @@ from harness import (
     small_project,
     srt,
 )
+from support.registries import Npm
 from support.servers import Web, certificate
 
 GIGABYTE = 10**9
@@ -63,3 +66,77 @@ def opened(form):
             report(
                 f"1 GB over TLS, read-only, {form}", ours, "The same, unopened", unopened, "MB/s"
             )
+
+
+class Packages(Npm):
+    """Remembers its answers, and gives each package 40 files of 2 KB."""
+
+    answers = {}
+
+    def files(self, package):
+        return {
+            f"package/lib/{n}.js": hashlib.sha256(f"{package}{n}".encode()).hexdigest() * 32
+            for n in range(40)
+        }
+
+    def content(self, path):
+        if path not in self.answers:
+            self.answers[path] = super().content(path)
+        return self.answers[path]
+
+
+def npm(form):
+    """Each with an empty cache, from a registry on loopback, over TLS."""
+    with small_project(form) as world:
+        tls = certificate(world.root)
+        world.env["SSL_CERT_FILE"] = str(tls[0])
+        image = world.sg("build", "claude", "--json").json["tag"]
+        with closing(Web(handler=Packages, tls=tls)) as registry:
+            registry.version, Packages.answers = "1.0.0", {}
+            options = f"--registry={registry.url}/npm/ --strict-ssl=false --no-audit --no-fund --no-update-notifier"
+            world.commit(
+                {
+                    "package.json": json.dumps(
+                        {"dependencies": {f"p{n}": "1.0.0" for n in range(400)}}
+                    )
+                }
+            )
+            world.configure(network={"allow": [registry.rule]})
+            world.pull()
+            world.agent(
+                f"npm install --package-lock-only {options}; git add .; git commit -qm lock"
+            )
+            world.push("--accept-flagged")
+            script = f"""cd $(mktemp -d); cp $0/package*.json .
+                time=$(date +%s%N); npm ci --cache=$PWD/cache {options} >&2
+                echo $(($(date +%s%N) - time)); rm -rf $PWD"""
+
+            def inside(**network):
+                def contender():
+                    world.configure(network=network)
+                    argv = ("bash", "-ec", script, world.workspace().inside)
+                    return int(world.sg("exec", "--", *argv).stdout) / 1e9
+
+                return contender
+
+            def plain():
+                mounts = ("-v", f"{world.repo}:/project:ro", "-v", "/tmp")
+                argv = (
+                    "docker",
+                    "run",
+                    "--rm",
+                    "--network=host",
+                    *mounts,
+                    image,
+                    "bash",
+                    "-ec",
+                    script,
+                    "/project",
+                )
+                return int(world.run(*argv).stdout) / 1e9
+
+            ours, read_only, theirs = medians(
+                7, inside(read_only=[]), inside(read_only=[registry.rule]), plain
+            )
+            report(f"`npm ci` of 400 packages, {form}", ours, "A plain container", theirs)
+            report("The same, under `read_only`", read_only, "A plain container", theirs)

@@ -142,6 +142,7 @@ class WorkspacePaths:
         self.run = host / "run.json"
         self.inherited_run = host / "inherited-run.json"  # A fork has its conversation.
         self.race_entry = host / "race.json"
+        self.last_look = host / "last-look.json"
         self.status = host / "status.json"
 
         # Journals, from which the next command finishes or undoes a step that was cut short.

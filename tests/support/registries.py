@@ -35,6 +35,9 @@ class Files(Site):
 class Npm(Files):
     """Has every npm package, at the server's `version`, and an empty Debian archive."""
 
+    def files(self, package):
+        return {}
+
     def content(self, path):
         area, _, name = path.replace("%2f", "/").partition("/")
         if area != "npm":
@@ -42,7 +45,8 @@ class Npm(Files):
         version, package = self.server.version, name.removesuffix(".tgz")
         manifest = {"name": package, "version": version, "bin": {package.split("/")[-1]: "main.js"}}
         script = f"#!/usr/bin/env node\nconsole.log('{package} {version}')"
-        packed = tarball({"package/package.json": json.dumps(manifest), "package/main.js": script})
+        own = {"package/package.json": json.dumps(manifest), "package/main.js": script}
+        packed = tarball(own | self.files(package))
         if name.endswith(".tgz"):
             return packed
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(packed).digest()).decode()

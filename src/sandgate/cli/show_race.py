@@ -86,10 +86,8 @@ def show(ranked: list[Entry]) -> None:
     output.fields(((entry.ws.name, "\n".join(_remarks(entry))) for entry in ranked), say)
     best, verdict = ranked[0], ranked[0].record.verdict
     if not best.can_win:
-        say(
-            "No entry has a change that passes.",
-            style="bold",
-        )
+        say("No entry has a change that passes.", style="bold")
+        say("After a change to the settings, --continue checks them again. --clear discards them.")
         return
     if verdict and verdict.changed_tests:
         console.warn("landing the winner also lands its changes to the tests, so read those first")

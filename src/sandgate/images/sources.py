@@ -11,7 +11,7 @@ _RUNTIME = (
     *("relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "finish.sh"),
     *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
     *("agent.sh", "fetch_agent.py", "engine_socket.js", "request_access.py", "trust.sh"),
-    *("report.py", "conversation.py", "pod.py"),
+    *("report.py", "conversation.py", "pod.py", "changes.py"),
 )
 _OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
 

@@ -24,9 +24,8 @@ from sandgate.paths import WorkspacePaths, project_settings
 from sandgate.protocol.status import PublishedStatus
 from sandgate.workspace import stamps
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.review import last_look
 from sandgate.workspace.review.status import WorkspaceStatus
-from sandgate.workspace.sync.syncing import sync
 
 _SETTLED = 50_000_000  # Nanoseconds. Within one tick of the disk's clock, a change would not show.
 
@@ -138,8 +137,8 @@ class _Followed:
             return
         try:
             with access.locked(ws) as running:
-                repo = sync(ws, running)
-                self._look = _Look(stamp, status.of(repo, unsaved.find(repo)))
+                if not running:
+                    self._look = _Look(stamp, last_look.of_stopped(ws))
         except (SandgateError, OSError) as error:
             self._look = _Look(stamp, None, str(error))
 

@@ -62,6 +62,7 @@ from sandgate.supervisor.reload.reloader import ConfigReloader
 from sandgate.supervisor.spending import Spending
 from sandgate.supervisor.status_file import StatusFile
 from sandgate.supervisor.watchers import connections
+from sandgate.supervisor.watchers.agent_changes import AgentChanges
 from sandgate.supervisor.watchers.git_dir import GitDirGuard
 from sandgate.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
 from sandgate.supervisor.watchers.sync_loop import SyncLoop
@@ -117,7 +118,7 @@ class Supervisor:
         self._config = config = ConfigReloader(plan, every_step, events)
 
         # The watchers.
-        self._sync_loop = SyncLoop(ws, commands, relay, events)
+        self._sync_loop = SyncLoop(ws, commands, AgentChanges(commands.open), relay, events)
         self._git_dir = GitDirGuard(ws, relay, lifetime)
         self._time_limit = TimeLimit(config, lifetime, events)
         self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)

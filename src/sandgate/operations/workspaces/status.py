@@ -27,7 +27,7 @@ from sandgate.workspace import hidden, lookup, stamps
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Form, Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.review import status, unpushed, unsaved
+from sandgate.workspace.review import last_look, status, unpushed, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
 from sandgate.workspace.sync.syncing import obstacle, sync
 from sandgate.workspace.transfer import trial
@@ -194,9 +194,10 @@ def _look(ws: Workspace, reporter: Reporter) -> Overview:
     if published:
         return overview_of(ws, published, published.work)
     with access.locked(ws, reporter) as running:
-        info = running.describe() if running else None
+        if not running:
+            return overview_of(ws, None, last_look.of_stopped(ws))
         repo = sync(ws, running)
-        return overview_of(ws, info, status.of(repo, unsaved.find(repo)))
+        return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo)))
 
 
 def list_all(context: Context, *, only_project: bool = False) -> list[Overview | Broken]:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 
 from sandgate.errors import SandgateError
+from sandgate.gateway.transport.link import together
 from sandgate.git.commands import Runner
 from sandgate.protocol import relay as messages
 from sandgate.protocol.events import HeadMoved
 from sandgate.supervisor.events import Events
 from sandgate.supervisor.lifetime import TICK
 from sandgate.supervisor.relay import Relay
+from sandgate.supervisor.watchers.agent_changes import AgentChanges
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import checkout, syncing, volume
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.mirrored import MirroredRepo
 from sandgate.workspace.sync.shared import ref_stamps
 from sandgate.workspace.sync.state import SyncState
 
 _LAST_SYNC_PATIENCE = 120
+_LEAST_PAUSE = 1.5
 
 
 def _cannot_sync(error: SandgateError | OSError) -> str:
@@ -30,7 +32,9 @@ def _cannot_sync(error: SandgateError | OSError) -> str:
 class SyncLoop:
     """Its methods without `async` run git, and so run on a worker thread."""
 
-    def __init__(self, ws: Workspace, runner: Runner, relay: Relay, events: Events) -> None:
+    def __init__(
+        self, ws: Workspace, runner: Runner, changes: AgentChanges, relay: Relay, events: Events
+    ) -> None:
         self._ws = ws
         self._mirrored = ws.form == "mirrored"
         self._runner = runner
@@ -40,6 +44,8 @@ class SyncLoop:
         self._one_at_a_time = asyncio.Lock()
         self._synced_stamps: object = None
         self.head: str | None = None
+        self._changes = changes
+        self._is_behind = False  # The last sync left something to try again.
 
     def _give_files(self, *, empty: bool) -> None:
         with self._ws.lock():
@@ -51,14 +57,9 @@ class SyncLoop:
         self.head = state.agreed.commit
 
     def _stamps(self) -> object:
-        """Equal for as long as there is nothing to sync."""
+        """Of what the host can see by itself. Equal for as long as that has nothing to sync."""
         own = ref_stamps(self._ws.git_dir), checkout.interrupted(self._ws)
-        if not self._mirrored:
-            return own, ref_stamps(self._ws.paths.agent_git)
-        with self._ws.lock():
-            repo = MirroredRepo(self._ws, self._runner)
-            # While following is paused, the user's edits may go away at any moment.
-            return own, repo.report(), repo.state.paused and time.monotonic()
+        return own if self._mirrored else (own, ref_stamps(self._ws.paths.agent_git))
 
     def _announce_head(self, repo: AgentRepo) -> None:
         if repo.state.agreed.commit != self.head:
@@ -73,14 +74,17 @@ class SyncLoop:
         if error:
             self._events.warn_from_thread(_cannot_sync(error))
 
-    def _sync(self, *, wait: bool) -> None:
-        # A look at a mirrored tree costs as much as the sync that would follow it.
-        stamps = object() if wait and self._mirrored else self._stamps()
-        if stamps == self._synced_stamps:
+    def _sync(self, *, wait: bool, looks_inside: bool) -> None:
+        stamps = self._stamps()
+        if stamps == self._synced_stamps and not (self._mirrored and looks_inside):
             return
+        self._is_behind = True
         with self._ws.lock(wait=wait):
             repo = syncing.sync(self._ws, self._runner)
-        self._synced_stamps = None if repo.state.lagging else stamps
+        state = repo.state
+        # While following is paused, the user's edits may go away at any moment.
+        self._is_behind = bool(state.paused or state.lagging or state.blocked)
+        self._synced_stamps = None if state.lagging and not self._mirrored else stamps
         self._announce_head(repo)
         if wait:
             self._warn_of_obstacle(repo)
@@ -101,11 +105,11 @@ class SyncLoop:
         """Before any command: give the sandbox its files, and note that it may now change them."""
         await asyncio.to_thread(self._give_files, empty=empty)
 
-    async def sync(self, *, wait: bool = True) -> None:
+    async def sync(self, *, wait: bool = True, looks_inside: bool = True) -> None:
         """A failure is only a warning: it must not keep out the shell that would repair it."""
         try:
             async with self._one_at_a_time:
-                await asyncio.to_thread(self._sync, wait=wait)
+                await asyncio.to_thread(self._sync, wait=wait, looks_inside=looks_inside)
         except BlockingIOError:
             pass  # A command has the workspace, and syncs it itself.
         except (SandgateError, OSError) as error:
@@ -123,12 +127,34 @@ class SyncLoop:
             reason = str(error) or "it took too long"
             self._events.warn(f"the last sync failed; the next start repeats it: {reason}")
 
-    async def keep_synced(self) -> None:
+    async def _follow_shared(self) -> None:
         pause = TICK
         while True:
             await asyncio.sleep(pause)
             began = time.monotonic()
             await self.sync(wait=False)
-            # Each look costs real work, so a large tree, or one with many refs, gets fewer.
-            least, multiple = (1.5, 10) if self._mirrored else (TICK, 2)
-            pause = min(10, max(least, multiple * (time.monotonic() - began)))
+            pause = min(10, max(TICK, 2 * (time.monotonic() - began)))
+
+    async def _follow_mirrored(self) -> None:
+        """A commit is fetched at once. Each look costs real work, so a large tree's files get fewer."""
+        changes, files_due_at = self._changes, time.monotonic() + _LEAST_PAUSE
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changes.refs.wait(), TICK)
+            began = time.monotonic()
+            may_differ = changes.files or not changes.is_live or self._is_behind
+            looks_inside = changes.refs.is_set() or (may_differ and began > files_due_at)
+            if looks_inside:
+                changes.refs.clear()
+                changes.files = False
+            await self.sync(wait=False, looks_inside=looks_inside)
+            cost = time.monotonic() - began
+            if looks_inside:
+                files_due_at = time.monotonic() + min(10, max(_LEAST_PAUSE, 10 * cost))
+                await asyncio.sleep(min(cost, TICK))  # Commands need their turn at the lock.
+
+    async def keep_synced(self) -> None:
+        if self._mirrored:
+            await together(self._changes.keep_listening(), self._follow_mirrored())
+        else:
+            await self._follow_shared()

@@ -22,7 +22,7 @@ from sandgate.workspace.sync.offer import Offer
 from sandgate.workspace.sync.quarantine import Inbox
 from sandgate.workspace.untrusted import remove_tree
 
-_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
+STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
 _PACKED_HEADER = "# pack-refs with: \n"  # Git does without it, but the .NET SDK does not.
 
 
@@ -41,7 +41,7 @@ def ref_stamps(path: Path) -> list[tuple[object, ...]]:
 
 
 def status_paths(git: HostGit) -> list[str]:
-    return [row[3:] for row in git.fields(*_STATUS)]
+    return [row[3:] for row in git.fields(*STATUS)]
 
 
 class SharedRepo(AgentRepo):
@@ -148,7 +148,7 @@ class SharedRepo(AgentRepo):
         return objects.edit_tree(self.git, objects.tree_of(self.git, head), entries)
 
     def changed(self) -> tuple[list[str], list[str]]:
-        result = self.git.attempt(*_STATUS)
+        result = self.git.attempt(*STATUS)
         if result.code:
             raise self.git.failure("status", result)
         paths = [row[3:] for row in tree.fields(result.out)]

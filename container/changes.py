@@ -1,0 +1,91 @@
+"""Prints a line when the agent's refs or files may have changed, so that the host need not poll.
+
+It only makes a sync come sooner, so nothing rests on it. If it ends, the host polls again.
+"""
+
+import ctypes
+import os
+import select
+import struct
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+# Modified, attributes, moved from and to, created and deleted; then, only a folder and no link.
+_CHANGES, _PLAIN_FOLDER = 0x2 | 0x4 | 0x40 | 0x80 | 0x100 | 0x200, 0x1000000 | 0x2000000
+_ARRIVED, _OVERFLOW, _UNWATCHED, _IS_FOLDER = 0x80 | 0x100, 0x4000, 0x8000, 0x40000000
+_MOST_FOLDERS = 8000  # The user's own programs draw on the same allowance.
+_SETTLING = 0.02
+_NOT_REFS = (".lock", "/index", "/COMMIT_EDITMSG", "/FETCH_HEAD", "/objects")
+
+libc = ctypes.CDLL(None, use_errno=True)
+inotify = libc.inotify_init1(os.O_CLOEXEC)
+folders: dict[int, str] = {}
+
+
+def not_ignored(paths: list[str]) -> list[str]:
+    if not paths:
+        return []
+    argv = ["git", "check-ignore", "-z", "--stdin"]
+    asked = subprocess.run(argv, input=os.fsencode("\0".join(paths)), capture_output=True)
+    ignored = set(os.fsdecode(asked.stdout).split("\0"))
+    return [path for path in paths if path not in ignored]
+
+
+def watch(folder: str) -> list[str]:
+    """Returns the folders in it."""
+    number = libc.inotify_add_watch(inotify, os.fsencode(folder), _CHANGES | _PLAIN_FOLDER)
+    if len(folders) > _MOST_FOLDERS or (number < 0 and ctypes.get_errno() == 28):
+        sys.exit("there are too many folders to watch")
+    folders[number] = folder
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+    return []
+
+
+def watch_all(level: list[str]) -> None:
+    while level:
+        of_refs = [
+            path for path in level if path == "./.git" or f"{path}/".startswith("./.git/refs/")
+        ]
+        of_tree = not_ignored([path for path in level if "/.git/" not in f"{path}/"])
+        level = [inner for path in (*of_refs, *of_tree) for inner in watch(path)]
+
+
+def events() -> Iterator[tuple[int, str]]:
+    select.select([inotify], [], [])
+    time.sleep(_SETTLING)
+    data, at = os.read(inotify, 1 << 20), 0
+    while at < len(data):
+        number, mask, _, size = struct.unpack_from("iIII", data, at)
+        name = os.fsdecode(data[at + 16 : at + 16 + size].rstrip(b"\0"))
+        at += 16 + size
+        if mask & _UNWATCHED:
+            folders.pop(number, None)
+        else:
+            yield mask, f"{folders.get(number, '.')}/{name}"
+
+
+def main() -> None:
+    with suppress(OSError):  # Out of the way of an agent's `pkill python`.
+        Path("/proc/self/comm").write_text("sandgate-watch")
+    if inotify < 0:
+        sys.exit("this kernel gives no events")
+    watch_all(watch("."))
+    print("files", flush=True)
+    while True:
+        seen = list(events())
+        if any(mask & _OVERFLOW or path.endswith("/.gitignore") for mask, path in seen):
+            watch_all(watch("."))
+        watch_all([path for mask, path in seen if mask & _IS_FOLDER and mask & _ARRIVED])
+        of_git = [path for _, path in seen if path.startswith("./.git/")]
+        if any(not path.endswith(_NOT_REFS) for path in of_git):
+            print("refs", flush=True)
+        elif len(of_git) < len(seen):
+            print("files", flush=True)
+
+
+main()

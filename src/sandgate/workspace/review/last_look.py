@@ -1,0 +1,41 @@
+"""Where a stopped workspace stands. Until something changes, that costs one call of git."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.paths import digest
+from sandgate.workspace import stamps
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.sync.shared import STATUS
+from sandgate.workspace.sync.syncing import sync
+
+
+class _LastLook(Struct):
+    stamp: str
+    work: WorkspaceStatus
+
+
+def _stamp(ws: Workspace) -> str:
+    files = (ws.paths.sync_state, ws.paths.restart_journal, ws.paths.agent_git)
+    listing = clone_git(ws).attempt(*STATUS)
+    return digest(repr([stamps.of_commits(ws), *map(stamps.of_file, files), listing]), 16)
+
+
+def of_stopped(ws: Workspace) -> WorkspaceStatus:
+    """The caller holds the lock, and knows that no container runs."""
+    stamp, last = _stamp(ws), storage.read_if_sound(ws.paths.last_look, _LastLook)
+    if last and last.stamp == stamp:
+        return last.work
+    repo = sync(ws, None)
+    work = status.of(repo, unsaved.find(repo))
+    # Under the stamp from before, so that what changed meanwhile is seen the next time.
+    with suppress(OSError):
+        storage.write(ws.paths.last_look, _LastLook(stamp, work), durable=False)
+    return work

@@ -1,0 +1,42 @@
+"""The manual names only commands, options and pages that exist."""
+
+import re
+
+import pytest
+from support.world import ROOT
+
+from sandgate.cli import catalogue, reference
+from sandgate.cli.parser import load_command
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference.markdown(), (
+        "run scripts/generate-docs"
+    )
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+@each_page
+def test_every_command_and_option_exists(page):
+    pattern = r"(?:^|`)(?:sandgate (?=[a-z])|agent-(?=start|pull|push))([^`#\n]*)"
+    for line in re.findall(pattern, page.read_text(), re.MULTILINE):
+        name, *words = re.sub(r'".*?"| -- .*|\|.*', "", line).split()
+        assert name in catalogue.MODULES, line
+        command = load_command(name)
+        command = getattr(command, "commands", {}).get(next(iter(words), ""), command)
+        known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+        assert {word for word in words if re.match(r"--?\w", word)} <= known | {"--help"}, line
