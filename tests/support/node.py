@@ -1,6 +1,7 @@
 """The emulated guest, as a node of a test's cluster. `scripts/guest kube` boots it."""
 
 import os
+import signal
 import subprocess
 import threading
 
@@ -25,7 +26,7 @@ class Node:
         ports = (cluster.port, cluster.registry_port)
         forwards = [f"-R{port}:127.0.0.1:{port}" for port in ports]
         self._forwarding = subprocess.Popen(
-            [GUEST, "run", *forwards, "cat"], env=ENV, stdin=subprocess.PIPE
+            [GUEST, "run", *forwards, "cat"], env=ENV, stdin=subprocess.PIPE, start_new_session=True
         )
         subprocess.run([GUEST, "node", cluster.folder], env=ENV, check=True)
         eventually(lambda: " Ready " in cluster.kubectl("get", "nodes"), 60, 1)
@@ -54,6 +55,7 @@ class Node:
             namespace.create("v1", "PersistentVolume", f"{namespace.name}-{each}", spec=spec)
 
     def close(self):
+        os.killpg(self._forwarding.pid, signal.SIGTERM)
         self._forwarding.communicate()
 
 

@@ -32,7 +32,7 @@ def test_a_commit_comes_back_with_a_key_and_a_port(on_node, node, web, level):
     world.sg("up")
     script = f"curl -fs $CORP_BASE_URL/x; curl -fs localhost:8123; echo $TOLD; {committing('a')}"
     assert world.sh(script).stdout == "hello hello codeword-zebra\n"
-    assert Model.KEY in str(upstream.seen)
+    assert upstream.seen[0][2]["Authorization"] == f"Bearer {Model.KEY}"
     world.push()
     assert world.subjects()[0] == "agent a"
 
