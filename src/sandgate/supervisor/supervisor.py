@@ -209,7 +209,7 @@ class Supervisor:
         self._events.warn(report_bug(self._plan.ws, error).summary)
 
     async def _first_sync(self) -> None:
-        syncing = self._lifetime.spawn(self._sync_loop.sync())
+        syncing = self._lifetime.spawn(self._sync_loop.first_sync())
         either: list[asyncio.Future[Any]] = [syncing, self._lifetime.ending]
         patience = _RESCUE_PATIENCE if self._plan.rescue else None
         done, _ = await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)

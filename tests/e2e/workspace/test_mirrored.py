@@ -4,6 +4,7 @@ import pytest
 from support.world import eventually
 
 from sandgate.config.endpoint import Endpoint
+from sandgate.workspace.sync import syncing
 
 
 @pytest.fixture
@@ -50,6 +51,16 @@ def test_diff_and_push_work_with_the_engine_off(world):
     assert "+loose" in world.sg("diff").stdout
     world.push()
     assert world.subjects()[0] == "work"
+
+
+def test_a_start_waits_for_a_sync_only_if_the_clone_has_moved(world):
+    sampled = "test -e ../.sandgate-git && echo sampled; git log -1 --format=%s"
+    world.sh("true")
+    world.sg("stop")
+    assert syncing.is_as_it_ended(syncing.open_agent_repo(world.workspace(), None))
+    world.ide("commit", "-qm", "mine", "--allow-empty")
+    assert not syncing.is_as_it_ended(syncing.open_agent_repo(world.workspace(), None))
+    assert world.sh(sampled).stdout == "sampled\nmine\n"
 
 
 def test_a_pruned_volume_is_rebuilt_from_the_clone(world):

@@ -29,7 +29,9 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def exec_command(
-    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="The program, and its arguments.")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- CMD...", help="The program, and its arguments.")
+    ],
     workspace: Which = None,
     db: Annotated[
         bool, typer.Option("--db", help="Give it a task database in DATABASE_URL, then drop that.")

@@ -34,7 +34,9 @@ complete -c sandgate -n '__fish_seen_subcommand_from cp init diff' -F""",
 }
 
 
-def shell_init_command(shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(help="bash, zsh or fish.")]) -> None:
+def shell_init_command(
+    shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(help="bash, zsh or fish.")],
+) -> None:
     """Print an alias per agent, `sgcd` to jump between the two clones, and completion.
 
     \b

@@ -46,11 +46,14 @@ class SyncLoop:
         self.head: str | None = None
         self._changes = changes
         self._is_behind = False  # The last sync left something to try again.
+        self._starts_in_step = False
 
     def _give_files(self, *, empty: bool) -> None:
         with self._ws.lock():
             if self._mirrored:
                 volume.make_ready(self._ws, self._runner, empty=empty)
+                repo = syncing.open_agent_repo(self._ws, self._runner)
+                self._starts_in_step = syncing.is_as_it_ended(repo)
             state = SyncState(self._ws)
             state.unsynced, state.surveyed = self._mirrored, False
             state.save()
@@ -114,6 +117,11 @@ class SyncLoop:
             pass  # A command has the workspace, and syncs it itself.
         except (SandgateError, OSError) as error:
             self._events.warn(_cannot_sync(error))
+
+    async def first_sync(self) -> None:
+        """A mirrored one reads every file, so a start with nothing to move does not wait for it."""
+        if not self._starts_in_step:
+            await self.sync()
 
     def paused(self) -> AbstractAsyncContextManager[None]:
         """Entering it waits for a sync that is under way."""

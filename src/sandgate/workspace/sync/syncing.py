@@ -219,6 +219,16 @@ def sync(ws: Workspace, runner: Runner | None, *, thorough: bool = False) -> Age
     return repo
 
 
+def is_as_it_ended(repo: AgentRepo) -> bool:
+    """Whether a mirrored sandbox ended in step with the clone, and the clone has not moved since."""
+    state, ws = repo.state, repo.ws
+    troubles = (state.refused, state.busy, state.damage, state.blocked, state.lagging)
+    unfinished = (state.paused, state.unshown, checkout.interrupted(ws), repo.needs_survey())
+    if any(troubles) or any(unfinished) or ws.paths.sending_journal.exists():
+        return False
+    return ref_store.read(repo.git) == (state.agreed, state.given)
+
+
 def obstacle(repo: AgentRepo) -> SandgateError | None:
     """Why the clone does not show what the agent has, if it does not."""
     state, flag = repo.state, repo.ws.flag
