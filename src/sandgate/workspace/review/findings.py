@@ -62,7 +62,7 @@ _BY_PATH = (
         "agent-config",
         "an agent on your machine takes hooks, tools or permissions from this",
         ".claude .mcp.json mcp.json .codex .gemini .opencode opencode.json opencode.jsonc .cursor"
-        " .agents **/.github/hooks",
+        " .qwen .pi .agents **/.github/hooks **/.github/copilot",
     ),
     _rule("sandgate", "this changes the sandbox's own settings", ".sandgate.yaml .sandgate.yml"),
     _rule("git-attributes", "attributes can run filters and hide diffs", ".gitattributes"),
