@@ -29,5 +29,5 @@ def explain(outcome: Outcome, code: int | None) -> int:
 def exit_as(finished: Finished) -> NoReturn:
     code, refused = explain(finished.outcome, finished.exit_code), finished.outcome.refused
     if code and refused:
-        console.note(f"the sandbox was refused {some(refused)}; see `sandgate allow --help`")
+        console.note(f"Sandgate refused {some(refused)}; `sandgate allow HOST` lets one through")
     raise typer.Exit(code)

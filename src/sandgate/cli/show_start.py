@@ -34,7 +34,7 @@ def announce(choice: Choice, given: Surroundings, *, on_terminal: bool) -> None:
         ("Clone", abbreviated(choice.ws.clone)),
         ("Folder", printable(given.folder)),
         ("Tools", printable(", ".join(given.tools))),
-        ("Network", some(reach, 8) or "none"),
+        ("Network", some(reach, 8) or ("only what its keys are for" if given.keys else "none")),
         ("Keys", f"{some(given.keys)} (added outside the sandbox)" if given.keys else ""),
         ("Forwards", some([f"{forward.host}:{forward.port}" for forward in given.forwards])),
         ("Services", some(list(settings.services))),

@@ -318,7 +318,7 @@ class Settings(NamedTuple):
         tuple[Pattern, ...],
         'Committed paths that the sandbox never gets. `"!PATH"` is an exception; `[]` hides nothing.',
     ] = DEFAULT_HIDE
-    env: A[Mapping[Variable, str], "Variables inside. See below for `${NAME}` in a value."] = EMPTY
+    env: A[Mapping[Variable, str], "Variables inside. A value can hold `${NAME}`."] = EMPTY
     env_file: A[tuple[InProject, ...], "Dotenv files of the original, for more variables."] = ()
     copy: A[tuple[InProject, ...], "Ignored files of the original that each workspace gets."] = ()
     mounts: A[tuple[Mount, ...], "Host folders to show inside."] = ()

@@ -107,6 +107,7 @@ def test_mistakes_make_no_workspace(world):
     assert "at most 20" in world.sg("race", "--agents", "codex," * 21, *usual, code=2).stderr
     assert "needs --agents" in world.sg("race", *usual, code=2).stderr
     assert "go alone" in world.sg("race", "--clear", *usual, code=2).stderr
+    assert "go alone" in world.sg("race", "--continue", "--timeout", "1m", code=2).stderr
     assert "no race" in world.sg("race", "--continue", code=1).stderr
     assert names(world) == []
 

@@ -38,9 +38,12 @@ def _runs_as_root(api: Api) -> bool:
 
 def _rootless(api: Api, capabilities: Capabilities) -> Check:
     if capabilities.rootless and not _runs_as_root(api):
-        return Check("rootless", "pass", "it runs as an ordinary user")
-    remedy = "a rootless engine, or `runtime: runsc`, limits what an escape gains"
-    return Check("rootless", "warn", "it runs as root, or in a VM", remedy)
+        return Check("rootless", "pass", "the engine runs as an ordinary user")
+    remedy = (
+        "this is usual. For a second line of defence, use a rootless engine, or install gVisor"
+        " and put `runtime: runsc` in your settings"
+    )
+    return Check("rootless", "warn", "the engine runs as root, here or in its VM", remedy)
 
 
 def _tcp(endpoint: Endpoint, capabilities: Capabilities) -> Check:

@@ -106,7 +106,7 @@ def undo_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = Fa
 
     def confirm(landed: Push, commits: list[Commit]) -> None:
         where = "the index" if landed.staged else landed.branch
-        say(f"Undo takes this out of {where} (the ids are the original's):")
+        say(f"Undo takes this out of {where} in your repository:")
         say(commit_lines(commits), "  ")
         output.confirm("Undo the push?", yes=yes)
 
@@ -114,4 +114,4 @@ def undo_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = Fa
     undone = undo(here, here.workspace(workspace), confirm)
     if as_json:
         output.show_json(undone)
-    say(f"Undone. The original keeps those commits as {undone.kept}")
+    say(f"Undone. Your repository keeps those commits as {undone.kept}")

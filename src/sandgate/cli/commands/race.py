@@ -17,6 +17,8 @@ from sandgate.operations.race import racing
 from sandgate.operations.race.entries import Entry, Rules
 from sandgate.units import parse_duration
 
+_TIMEOUT = "30m"
+
 
 def _clear(here: Context, *, yes: bool, as_json: bool) -> None:
     def confirm(names: list[str]) -> None:
@@ -61,7 +63,9 @@ def race_command(
         list[str] | None,
         typer.Option(metavar="PATTERN", help="More files that are tests; !PATTERN for none."),
     ] = None,
-    timeout: Annotated[str, typer.Option(metavar="TIME", help="For each check.")] = "30m",
+    timeout: Annotated[
+        str | None, typer.Option(metavar="TIME", help=f"For each check; {_TIMEOUT} by default.")
+    ] = None,
     resume: Annotated[
         bool, typer.Option("-c", "--continue", help="Take up the latest race, or show it again.")
     ] = False,
@@ -80,7 +84,8 @@ def race_command(
     """
     here = context()
     names = [name.strip() for given in agents or () for name in given.split(",") if name.strip()]
-    if (resume or clear) and (resume == clear or agents or prompt or check or tests or ctx.obj):
+    has_rules = agents or prompt or check or tests or timeout or ctx.obj
+    if (resume or clear) and (resume == clear or has_rules):
         raise UsageError("--continue and --clear each go alone", "leave the other options out")
     if clear:
         _clear(here, yes=yes, as_json=as_json)
@@ -90,7 +95,7 @@ def race_command(
         rules = Rules(
             prompt=prompt,
             check=check,
-            timeout=parsed(parse_duration, timeout),
+            timeout=parsed(parse_duration, timeout or _TIMEOUT),
             extra=ctx.obj,
             tests=[parsed(parse_pattern, pattern) for pattern in tests or ()],
         )

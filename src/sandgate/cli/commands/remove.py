@@ -88,4 +88,4 @@ def rm_command(
     losses = remove(here, ws, discard_work=discard_work, on_losses=show)
     if as_json:
         output.show_json({"removed": ws.name, "discarded": losses})
-    say(f"Removed '{ws.name}'.")
+    say(f"Removed the workspace '{ws.name}', with its sandbox clone.")

@@ -56,7 +56,8 @@ def _show(found: Listing) -> None:
     ]
     if rows:
         output.table(("PROJECT", "WORKSPACE", "HOST", "COUNT", "THE AGENT'S REASON"), rows)
-        say("Answer with `sandgate allow` or `deny` in that project, or here with --watch.")
+        say("These stay refused until you run `sandgate allow HOST` in that project.")
+        say("`sandgate requests --watch` asks you about each.")
     else:
         say("No requests.")
     if found.dropped:

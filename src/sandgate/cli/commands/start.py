@@ -44,7 +44,8 @@ def _run(caller: Context, choice: Choice, task: Task, *, no_wait: bool, as_json:
         if not task.detach:
             end_visit(ws, agent, run, as_json=as_json)
     state = f"is starting in the background, on {ws.base}" if no_wait else "is running"
-    say(f"{agent} {state}. Next: `sandgate attach{ws.flag}`, `logs`, `wait` or `stop`.")
+    commands = (f"`sandgate {word}{ws.flag}`" for word in ("attach", "logs", "wait", "stop"))
+    say(f"{agent} {state}. Next: {', '.join(commands)}.")
     if as_json:
         output.show_json({"workspace": ws.name, "agent": agent, "path": ws.clone})
 

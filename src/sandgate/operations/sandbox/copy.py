@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from sandgate.container_paths import TEMPORARY
 from sandgate.launcher import entry, files
 from sandgate.launcher.files import Copied
 from sandgate.operations.context import Context
@@ -25,9 +26,10 @@ def copy_in(context: Context, ws: Workspace, source: Path, target: str) -> Copie
     with entry.enter(ws, context.reporter, steps=NO_STEP) as session:
         copied = files.copy_in(session.control, Path(os.path.abspath(source)), target)
         stays_up = session.info.held or session.info.commands
-        if copied.destination.startswith("/tmp") and not stays_up:
-            context.reporter.warn(
-                "/tmp is emptied when the sandbox stops, which is now; copy to the workspace"
-            )
+        for folder in TEMPORARY:
+            if Path(copied.destination).is_relative_to(folder) and not stays_up:
+                context.reporter.warn(
+                    f"{folder} is emptied when the sandbox stops, which is now; copy to the workspace"
+                )
         session.leave()
     return copied

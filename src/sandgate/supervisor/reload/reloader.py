@@ -18,10 +18,7 @@ from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.reload.steps import Config, Step
 from sandgate.workspace import stamps
 
-_FIXED_AT_START = (
-    *("mounts", "runtime", "image", "services", "containers"),
-    *("profile", "workspace", "copy"),
-)
+_FIXED_AT_START = ("mounts", "runtime", "image", "services", "containers", "profile", "copy")
 _FIXED_LIMITS = ("memory", "cpus", "pids")
 
 
@@ -57,11 +54,13 @@ class ConfigReloader:
 
     @property
     def warnings(self) -> list[str]:
-        found = list(self._loaded.warnings)
+        ws, found = self._plan.ws, list(self._loaded.warnings)
         changed = _needing_restart(self._plan.loaded.settings, self.settings)
         if changed:
-            stop = f"sandgate stop{self._plan.ws.flag}"
+            stop = f"sandgate stop{ws.flag}"
             found.append(f"the change to {', '.join(changed)} applies after `{stop}`")
+        if self.settings.workspace not in ("auto", self._plan.loaded.settings.workspace, ws.form):
+            found.append(f"the change to workspace applies after `sandgate recreate{ws.flag}`")
         return found
 
     def _read_settings(self) -> None:
