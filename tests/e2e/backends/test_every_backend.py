@@ -42,7 +42,8 @@ def test_a_sandbox_is_confined_and_carries_any_bytes(anywhere):
     anywhere.sh("exit 7", code=7)
 
 
-def test_work_outlasts_a_killed_supervisor_and_rm_leaves_nothing(anywhere):
+def test_work_outlasts_a_killed_supervisor_and_rm_leaves_nothing(anywhere, in_process):
+    in_process(anywhere)
     anywhere.agent(f"echo kept >~/note; touch /tmp/gone; {committing('a')}; echo loose >loose")
     ws = anywhere.workspace()
     assert kinds_of(ws) == {"container", "volume"}
