@@ -12,7 +12,7 @@ from support.world import eventually
 
 from sandgate import storage
 from sandgate.backends import registry
-from sandgate.backends.base import Piece, Resource
+from sandgate.backends.base import Piece, Progress, Resource
 from sandgate.backends.docker import output, replies, requests
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec
 from sandgate.config.endpoint import Endpoint
@@ -113,7 +113,7 @@ def scripted(engine):
 def test_nothing_of_an_attached_stream_is_lost_behind_its_head(scripted):
     backend, answers = scripted
     answers["/containers/box/attach"] = b"HTTP/1.1 101 UPGRADED\r\n\r\n\1\0\0\0\0\0\0\2hi"
-    sock, split = backend.start(SPEC).attach()
+    sock, split = backend.start(SPEC, Progress()).attach()
     with sock:
         assert list(split(sock.recv(100))) == [Piece(False, b"hi")]
 
@@ -128,7 +128,7 @@ def test_refusals_and_broken_answers_are_told_apart(scripted):
     with pytest.raises(EngineRefusal, match="it is in use"):
         backend.remove(Resource("volume", "used"))
     with pytest.raises(SharingError, match="cannot see the work directory"):
-        backend.start(SPEC)
+        backend.start(SPEC, Progress())
     with pytest.raises(EngineError, match="cannot reach the engine"):
         backend.component_versions()
 
@@ -146,7 +146,7 @@ def test_a_list_is_filtered_again_for_podman(scripted):
 def test_an_attach_turns_podmans_detach_keys_off(scripted, engine):
     backend, answers = scripted
     answers["/containers/box/attach"] = b"HTTP/1.1 101 UPGRADED\r\n\r\n"
-    backend.start(SPEC).attach().socket.close()
+    backend.start(SPEC, Progress()).attach().socket.close()
     (attach,) = (request for request in engine.seen if "/attach" in request)
     assert attach.endswith("&detachKeys=")
 
