@@ -37,15 +37,14 @@ def test_a_commit_comes_back_with_a_key_and_a_port(on_node, node, web, level):
     assert world.subjects()[0] == "agent a"
 
     assert ("eth0" in world.agent("cat /proc/net/dev")) == (level == "restricted")
-    assert world.agent("env | grep -c KUBERNETES; ls /var/run/secrets 2>&1", code=None).startswith(
-        "0\nls: cannot"
-    )
+    assert "KUBERNETES" not in world.agent("env; test ! -e /var/run/secrets")
     pod = sandbox_pod(world)
     assert "codeword-zebra" not in json.dumps(pod) and Model.KEY not in json.dumps(pod)
-    assert node.run(f"sudo sh -c 'cat /var/log/pods/{world.namespace.name}_*/*/*.log'") == ""
+    logged = node.run(f"sudo sh -c 'cat /var/log/pods/{world.namespace.name}_*/*/*.log'")
 
     os.kill(world.supervisor(), signal.SIGKILL)
     eventually(lambda: not world.namespace.every("pods"), pause=2)
+    assert logged == ""
 
 
 def test_a_policy_that_nothing_enforces_refuses_the_start(on_node):
