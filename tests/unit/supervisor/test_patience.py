@@ -30,7 +30,7 @@ def test_a_slow_start_is_waited_for_and_later_slowness_is_called_by_its_name(mon
 
 def test_refs_are_walked_off_the_event_loop(make_world, in_process, monkeypatch):
     async def scenario():
-        await sync_loop.SyncLoop(world.workspace(), None, None, mock.Mock()).sync(wait=False)
+        await sync_loop.SyncLoop(world.workspace(), None, None, None, mock.Mock()).sync(wait=False)
 
     world, threads = make_world("shared"), set()
     world.sg("init")
