@@ -139,7 +139,7 @@ def test_an_isolation_check_fails(world, in_process, weaken, name):
         with trial.enter() as session:
             checks = [
                 *isolation.files(session, fixture, has_engine=False),
-                *isolation.network(session, fixture),
+                *isolation.network(session, fixture, by_policy=False),
             ]
     failed = {
         check.id for check in checks if check.status == "fail" and "control" not in check.detail

@@ -11,7 +11,7 @@ from support.world import eventually, require
 SCRIPTED = {"sh": {"command": "sh", "headless": "-c"}}
 
 
-def test_three_detached_agents_are_pushed_one_after_another(both):
+def test_three_detached_agents_are_pushed_one_after_another(both, terminal):
     both.configure(agents=SCRIPTED)
     for name in ("one", "two", "three"):
         task = f"echo started; curl -s denied.invalid >/dev/null; until [ -e /tmp/go ]; do sleep 0.1; done; touch {name}; git add .; git commit -qm {name}; printf 'end\\033]0;x'; exit 5"
@@ -36,7 +36,10 @@ def test_three_detached_agents_are_pushed_one_after_another(both):
     assert {"one", "two", "three"} <= set(both.git("ls-files").split())
     rows = both.sg("ls").stdout.splitlines()
     assert rows[1].split()[:9] == ["project", "one", "sh", "exit", "5", "+0", "-4", "0", "1"]
-    assert max(map(len, rows)) <= 80
+    screen = terminal(both, columns=80)
+    screen.type("sandgate ls; echo $((6 * 7))nd")
+    shown = screen.wait("42nd").partition("PROJECT")[2].partition("42nd")[0]
+    assert ["echo started" in row for row in shown.splitlines()] == [False, True, True, True]
 
 
 def test_detached_agents_that_end_at_once_on_a_busy_machine_report_for_themselves(world, request):
