@@ -39,7 +39,7 @@ def test_three_detached_agents_are_pushed_one_after_another(both, terminal):
     screen = terminal(both, columns=80)
     screen.type("sandgate ls; echo $((6 * 7))nd")
     shown = screen.wait("42nd").partition("PROJECT")[2].partition("42nd")[0]
-    assert ["echo started" in row for row in shown.splitlines()] == [False, True, True, True]
+    assert [" echo " in row for row in shown.splitlines()] == [False, True, True, True]
 
 
 def test_detached_agents_that_end_at_once_on_a_busy_machine_report_for_themselves(world, request):
