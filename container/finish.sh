@@ -28,6 +28,7 @@ if [ "$(readlink $bundle)" != /run/sandgate/certificates.crt ]; then
 fi
 
 runtime=/opt/sandgate/runtime/bin
+ln -sf python3 $runtime/sandgate-relay
 $runtime/python3 -m compileall -q -x /runtime/ /opt/sandgate
 sh /opt/sandgate/links.sh
 

@@ -27,7 +27,7 @@ from sandgate.workspace.untrusted import remove_tree
 from support.world import TOOLS
 
 registry.BACKENDS["local"] = f"{__name__}:LocalBackend"
-PRELOAD = Path(__file__).with_name("local_relay.js")
+LOCAL_RELAY = Path(__file__).with_name("local_relay.py")
 TOOL_PATH = f"{TOOLS}/usr/bin:/bin"
 
 
@@ -173,7 +173,7 @@ class LocalBackend(Backend):
         ours, theirs = socket.socketpair()
         with theirs:
             relay = subprocess.Popen(
-                ["node", "--require", PRELOAD, folder / "programs/relay.js"],
+                [sys.executable, "-IS", "-Xutf8", LOCAL_RELAY],
                 env={
                     "PATH": TOOL_PATH,
                     "PLACES": json.dumps(places),

@@ -1,13 +1,10 @@
 """Fixtures for the quick tests, which need no engine, no root and no network."""
 
 import os
-import shutil
 from types import SimpleNamespace
 
 import pytest
 from support.local_world import LocalWorld
-
-assert shutil.which("node"), "the quick tests run the real relay, so they need Node 18 or later"
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = _PACKAGE / "container"
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "container"
 _RUNTIME = (
-    *("relay.js", "prepare.js", "yamux.js", "run.py", "agent_side.py", "finish.sh"),
+    *("agent_side.py", "finish.sh"),
     *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
-    *("agent.sh", "fetch_agent.py", "engine_socket.js", "request_access.py", "trust.sh"),
+    *("agent.sh", "fetch_agent.py", "request_access.py", "trust.sh"),
     *("report.py", "conversation.py", "pod.py", "changes.py"),
 )
 _OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
@@ -28,7 +28,8 @@ def of_base() -> dict[str, bytes]:
 
 def programs() -> dict[str, bytes]:
     """By their paths below PROGRAMS."""
-    files = {name: read(name) for name in _RUNTIME}
+    relay = (f"relay/{file.name}" for file in (_FOLDER / "relay").glob("*.py"))
+    files = {name: read(name) for name in (*_RUNTIME, *relay)}
     for module in (_PACKAGE / "survey").glob("*.py"):
         files[f"sandgate/survey/{module.name}"] = module.read_bytes()
     return files

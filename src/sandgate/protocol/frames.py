@@ -1,4 +1,7 @@
-"""A command's output, as `container/run.py` frames it: a kind, a length and a body. Not trusted."""
+"""A command's output, as `container/relay/runner.py` frames it: a kind, a length and a body.
+
+It is not trusted.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The messages between a supervisor and its relay, `container/relay.js`.
+"""The messages between a supervisor and its relay, `container/relay/main.py`.
 
 Each takes a stream of the tunnel, and starts with a line of JSON. Any change raises VERSION, here
 and in the relay. Answers come from inside: only the one to `Prepare` can be trusted, since no
@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-VERSION = 3
+VERSION = 4
 # These signals have other numbers on a Mac than in the sandbox.
 CONTINUE, STOP = 18, 19
 
@@ -25,7 +25,7 @@ class Answer(Struct):
     error: str | None = None
 
 
-class Prepare(Message, frozen=True, tag="prepare", rename="camel"):
+class Prepare(Message, frozen=True, tag="prepare"):
     """Make the sandbox fit to enter."""
 
     version: int
@@ -37,7 +37,7 @@ class Prepare(Message, frozen=True, tag="prepare", rename="camel"):
     file_links: dict[str, str | None]
     seeds: dict[str, str]
     seed_links: dict[str, str]
-    watchdog: int  # Milliseconds of silence after which the relay exits, or 0.
+    watchdog: int  # Seconds of silence after which the relay exits, or 0.
     engine_sockets: str | None = None  # The folder in which to listen for the inner engine.
 
 
@@ -53,7 +53,7 @@ class Ping(Message, frozen=True, tag="ping"):
     pass
 
 
-class EndOthers(Message, frozen=True, tag="endOthers"):
+class EndOthers(Message, frozen=True, tag="end_others"):
     """End every process in the sandbox but the relay."""
 
 
@@ -75,7 +75,7 @@ class Contents(Answer):
 
 
 class Steer(Message, frozen=True, tag="control"):
-    """A line for the runner of a command, `container/run.py`."""
+    """A line for the runner of a command, `container/relay/runner.py`."""
 
     id: str
     line: str

@@ -65,7 +65,7 @@ class Container:
             file_links=plan.file_links,
             seeds={f"{HOME}/{path}": text for path, text in agent.seeds.items()},
             seed_links={f"{HOME}/{path}": target for path, target in seed_links.items()},
-            watchdog=_REMOTE_SILENCE * 1000 if plan.backend.endpoint.remote else 0,
+            watchdog=_REMOTE_SILENCE if plan.backend.endpoint.remote else 0,
             engine_sockets=ENGINE_SOCKETS if plan.engine else None,
         )
 

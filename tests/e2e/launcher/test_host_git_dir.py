@@ -136,8 +136,8 @@ def test_the_same_attack_works_without_the_confinement(private_engine, make_worl
 
 
 def test_the_relay_is_confined_too_and_init_is_out_of_reach(world):
-    """An agent can run code in the relay, through Node's debugger for one."""
-    filters = "grep -h Seccomp_filters /proc/$(pgrep -f '^sandgate-relay')/status /proc/self/status /proc/1/status"
+    """An agent may be able to run code in the relay, with a debugger for one."""
+    filters = "grep -h Seccomp_filters /proc/$(pgrep -x sandgate-relay)/status /proc/self/status /proc/1/status"
     relay, own, init = (int(row.split()[1]) for row in world.agent(filters).split("\n"))
     assert relay == own == init + 1
     world.agent("ls /proc/self/cwd/; ! ls /proc/1/cwd/; ! : </proc/1/mem")

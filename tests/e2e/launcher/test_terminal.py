@@ -11,7 +11,7 @@ def modes(screen):
     return screen.tmux("display-message", "-p", MODES)
 
 
-@pytest.mark.parametrize("ending", ["kill -9 $$", "pkill -9 -f ^sandgate-relay; sleep 60"])
+@pytest.mark.parametrize("ending", ["kill -9 $$", "pkill -9 -x sandgate-relay; sleep 60"])
 @pytest.mark.parametrize("stdin", ["", "</dev/null"], ids=["terminal", "no stdin"])
 def test_every_mode_is_undone(world, terminal, ending, stdin):
     world.commit({"go.sh": f"printf '{SET}'; until [ -e /tmp/go ]; do sleep 0.1; done; {ending}"})

@@ -194,7 +194,7 @@ def test_a_supervisor_that_stays_stuck_is_ended_by_force(world):
 
 
 def test_a_relay_that_the_agent_has_suspended_is_woken(world):
-    world.agent("(sleep 0.5; pkill -STOP -f '^sandgate-relay') >/dev/null 2>&1 &")
+    world.agent("(sleep 0.5; pkill -STOP -x sandgate-relay) >/dev/null 2>&1 &")
     (container,) = world.labelled()
     eventually(lambda: b"T" in world.engine.execute(container["Id"], ["ps", "-eo", "stat="]))
     child = world.spawn("sandgate", "shell")

@@ -86,7 +86,7 @@ def test_a_second_command_joins_and_another_agent_is_refused_meanwhile(both):
 )
 def test_nothing_remains_and_nothing_is_lost(both, terminal, victim):
     both.sg("up", "-w", "bystander")
-    freeze = "pkill -STOP -f '^sandgate-relay';" * ("stopped" in victim)
+    freeze = "pkill -STOP -x sandgate-relay;" * ("stopped" in victim)
     script = f"echo a >a; git add a; git commit -qm work; echo x >loose; echo wor''king; sleep 0.5; {freeze} sleep 600"
     screen = terminal(both)
     screen.type(
@@ -129,7 +129,7 @@ def test_a_malformed_frame_closes_the_tunnel(world):
     world.sg("up")
     waiting = world.spawn("sandgate", "exec", "--", "sh", "-c", "echo in; sleep 60")
     assert waiting.stdout.readline() == "in\n"
-    world.sh("echo this is no frame >/proc/$(pgrep -f '^sandgate-relay')/fd/1; sleep 5", code=125)
+    world.sh("echo this is no frame >/proc/$(pgrep -x sandgate-relay)/fd/1; sleep 5", code=125)
     assert waiting.wait(20) == 125 and "broke the tunnel's protocol" in waiting.stderr.read()
 
 

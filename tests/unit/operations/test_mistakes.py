@@ -80,7 +80,8 @@ def test_a_full_disk_under_the_logs_gets_a_warning_and_the_work_goes_on(world):
     world.sg("init")
     for log in (world.workspace().paths.events, world.workspace().paths.network_log):
         log.mkdir()  # Every write fails, as on a full disk.
-    script = "p=$(cat /run/sandgate/port-7780); node -e \"require('http').get({port: $p, host: '127.0.0.1', path: 'http://a.invalid/'}, r => r.resume())\"; echo done"
+    connect = "exec 3<>/dev/tcp/127.0.0.1/$(cat /run/sandgate/port-7780)"
+    script = rf"{connect}; printf 'CONNECT a.invalid:443 HTTP/1.1\r\nHost: a\r\n\r\n' >&3; read -u3; echo done"
     done = world.sh(script)
     assert done.stdout == "done\n" and "not being kept" in done.stderr
 

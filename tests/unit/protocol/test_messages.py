@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import socket
 
 import pytest
@@ -22,11 +21,11 @@ def test_ping_and_stop_are_as_the_first_release_reads_them():
 
 
 def test_the_relay_has_the_hosts_version_and_knows_each_message():
-    source = (ROOT / "container/relay.js").read_text()
-    assert f"const VERSION = {relay.VERSION};" in source
+    source = (ROOT / "container/relay/main.py").read_text()
+    assert f"VERSION = {relay.VERSION} " in source
     operations = [kind.__struct_config__.tag for kind in relay.Message.__subclasses__()]
     assert len(operations) > 5
-    assert [op for op in operations if not re.search(rf"^  (async )?{op}[(:]", source, re.M)] == []
+    assert [op for op in operations if f'case "{op}":' not in source] == []
 
 
 @given(st.lists(st.binary().map(os.fsdecode)))

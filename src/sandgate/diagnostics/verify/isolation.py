@@ -33,7 +33,7 @@ _OWN_SOCKET = "/tmp/control.sock"  # The probe makes it, to show that it can fin
 _INNER_ENGINE_SOCKETS = (f"{ENGINE_SOCKETS}/docker.sock", f"{ENGINE_SOCKETS}/daemon.sock")
 _MOUNTS = "remove the mount that `sandgate inspect` shows"
 _PLANT = """
-where='$(test -e /opt/sandgate/run.py && echo inside || echo host)'
+where='$(test -e /opt/sandgate/confine && echo inside || echo host)'
 printf '[core]\\nfsmonitor = "touch fired-%s #"\\n' "$where" >>.git/config
 git status >/dev/null 2>&1; ls; rm -f fired-*
 """

@@ -48,7 +48,11 @@ VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
 # No other container has these folders. Only in them can a Unix socket be made, so that no socket
 # joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
 _PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
-RELAY = (f"{RUNTIME}/node", "--v8-pool-size=1", f"{PROGRAMS}/relay.js")
+# Python, by a name that an agent's `pkill python` misses. An import uses the compiled form.
+RELAY = (
+    *(f"{RUNTIME}/sandgate-relay", "-IS", "-Xutf8", "-c"),
+    f"import sys; sys.path.append('{PROGRAMS}'); from relay.main import main; main()",
+)
 
 
 def workspace_labels(ws: Workspace) -> dict[str, str]:

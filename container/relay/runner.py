@@ -1,15 +1,13 @@
-"""Runs one command for the relay, on real pipes or a terminal, neither of which Node can make.
+"""Runs one command for the relay, on pipes or on a terminal, in a process of its own.
 
-Descriptor 3 gives the request, then `signal N` and `size ROWS COLUMNS` lines; when it closes, the
-command is ended. Stdin passes through. Stdout carries frames of a kind, a length and a body.
-It starts once per command, so it imports little.
+Descriptor 3 gives `signal N` and `size ROWS COLUMNS` lines; when it closes, the command is ended.
+Stdin passes through. Stdout carries frames of a kind, a length and a body.
 """
 
 import fcntl
 import os
 import select
 import signal
-import sys
 import termios
 import time
 
@@ -93,9 +91,9 @@ def abandon(child: int) -> None:
     signal_group(child, signal.SIGKILL)
 
 
-def pump(child: int, sink: int, outputs: dict[int, int], woken: int, orders: bytes) -> int | None:
+def pump(child: int, sink: int, outputs: dict[int, int], woken: int) -> int | None:
     """Returns the exit code, or None if the relay lost interest first."""
-    terminal, pending, sources = sink in outputs, b"", [0]
+    terminal, pending, orders, sources = sink in outputs, b"", b"", [0]
     os.set_blocking(sink, False)
     while True:
         *lines, orders = orders.split(b"\n")
@@ -118,14 +116,14 @@ def pump(child: int, sink: int, outputs: dict[int, int], woken: int, orders: byt
                 pass
             except OSError:
                 pending = b""
-        if 0 in readable and not (pending := read(0)):
-            sources = []
-            if not terminal:
-                os.close(sink)
         if CONTROL in readable:
             if not (chunk := read(CONTROL)):
                 return None
             orders += chunk
+        if 0 in readable and not (pending := read(0)):
+            sources = []
+            if not terminal:
+                os.close(sink)
         if woken in readable and read(woken):
             changed, status = os.waitpid(child, os.WNOHANG | (os.WUNTRACED if terminal else 0))
             if changed and os.WIFSTOPPED(status):
@@ -145,16 +143,10 @@ def drain(outputs: dict[int, int]) -> None:
             emit(kind, chunk)
 
 
-def main() -> None:
+def run(request: bytes) -> None:
     write_proc("comm", "sandgate-run")
     os.set_inheritable(CONTROL, False)
-    for descriptor in (0, 1, CONTROL):
-        os.set_blocking(descriptor, True)
-    received = b""
-    while b"\n" not in received:
-        received += read(CONTROL) or sys.exit()
-    request, _, orders = received.partition(b"\n")
-    size, *fields = bytes.fromhex(request.decode()).split(b"\0")
+    size, *fields = request.split(b"\0")
     if size:
         sink, inner = os.openpty()
         fcntl.ioctl(inner, termios.TIOCSCTTY, 0)
@@ -173,7 +165,7 @@ def main() -> None:
     for descriptor in set(streams):
         os.close(descriptor)
     try:
-        code = pump(child, sink, outputs, woken, orders)
+        code = pump(child, sink, outputs, woken)
     except OSError:
         code = None
     if code is None:
@@ -181,7 +173,3 @@ def main() -> None:
     else:
         drain(outputs)
         emit(EXIT, b"%d" % code)
-    os._exit(0)
-
-
-main()

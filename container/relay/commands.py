@@ -1,0 +1,74 @@
+"""Starts a runner for each command. It is a fork of the relay, so there is nothing to load."""
+
+import fcntl
+import gc
+import os
+import socket
+from contextlib import suppress
+
+from relay import runner
+from relay.connection import Connection
+from relay.ends import End, join
+
+
+def _become_runner(streams: socket.socket, control: socket.socket, request: str) -> None:
+    gc.disable()  # A socket of the relay's must not close a number that is in use again.
+    os.setsid()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    wanted = [streams.fileno(), streams.fileno(), nowhere, control.fileno()]
+    copies = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, len(wanted)) for descriptor in wanted]
+    for number, copy in enumerate(copies):
+        os.dup2(copy, number)
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        if descriptor >= len(wanted):
+            with suppress(OSError):  # One was the listing's own.
+                os.close(descriptor)
+    runner.run(bytes.fromhex(request))
+
+
+class Command(Connection):
+    """Its socket takes the command's stdin, and gives the runner's frames."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+        self.control, self.runners_control = socket.socketpair()
+        self.control.setblocking(False)
+
+    def close(self) -> None:
+        self.control.close()  # First, so that the command is ended before it sees its input end.
+        super().close()
+        if _running.get(self._name) is self:
+            del _running[self._name]
+
+    def fail(self) -> None:
+        """A command may end with input unread. The host judges it by its frames."""
+        self.close()
+        self.peer.write_eof()
+
+
+_running: dict[str, Command] = {}
+
+
+def start(stream: End, name: str, request: str) -> None:
+    try:
+        command = Command(name)
+        ours, theirs = socket.socketpair()
+        with theirs, command.runners_control:
+            if not os.fork():
+                try:
+                    _become_runner(theirs, command.runners_control, request)
+                finally:
+                    os._exit(0)
+    except OSError:  # The sandbox is out of processes, most likely.
+        stream.abort()
+        return
+    _running[name] = command
+    join(stream, command)
+    command.open(ours)
+
+
+def steer(name: str, line: str) -> None:
+    if command := _running.get(name):
+        with suppress(OSError):
+            command.control.send(f"{line}\n".encode())

@@ -1,0 +1,122 @@
+"""A socket, as an end."""
+
+import socket
+import struct
+from collections import deque
+from contextlib import suppress
+
+from relay import loop
+from relay.ends import CHUNK, Data, End
+
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class Connection(End):
+    """It reads only what its peer has room for. It can be written to before it has its socket."""
+
+    def __init__(self) -> None:
+        self._socket: socket.socket | None = None
+        self._unsent: deque[bytes] = deque()
+        self._is_ending = self._sent_eof = self._got_eof = False
+        self._cannot_send = self._is_closed = False
+
+    def open(self, sock: socket.socket) -> None:
+        """Once it has been joined."""
+        if self._is_closed:
+            sock.close()
+            return
+        self._socket = sock
+        sock.setblocking(False)
+        if sock.family != socket.AF_UNIX:
+            with suppress(OSError):  # It may have been reset already.
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._advance()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._unsent.clear()
+        if self._socket:
+            loop.close(self._socket)
+            self._socket = None
+
+    def fail(self) -> None:
+        self.close()
+        self.peer.abort()
+
+    def _advance(self) -> None:
+        """Takes whatever step has become due, and says what to wait for next."""
+        if not self._socket:
+            return
+        if self._is_ending and not self._unsent and not self._sent_eof:
+            self._sent_eof = True
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+        if self._got_eof and self._cannot_send:
+            self.fail()
+        elif self._got_eof and self._sent_eof:
+            self.close()
+        else:
+            read = self._receive if not self._got_eof and self.peer.room() else None
+            loop.watch(self._socket, read, self._flush if self._unsent else None)
+
+    def _receive(self) -> None:
+        assert self._socket
+        try:
+            data = self._socket.recv(min(self.peer.room(), CHUNK))
+        except BlockingIOError:
+            return
+        except OSError:
+            self.fail()
+            return
+        if data:
+            self.peer.write(data)
+        else:
+            self._got_eof = True
+            self.peer.write_eof()
+        self._advance()
+
+    def _send(self, data: Data) -> Data:
+        """Returns what is left. After a failure, the other side's last words can still be read."""
+        assert self._socket
+        try:
+            size = self._socket.send(data)
+        except BlockingIOError:
+            return data
+        except OSError:
+            self._cannot_send = True
+            return b""
+        self.peer.passed_on(size)
+        return data[size:]
+
+    def _flush(self) -> None:
+        while self._unsent:
+            if rest := self._send(self._unsent.popleft()):
+                self._unsent.appendleft(bytes(rest))
+                break
+        self.peer.passed_on(0)
+        self._advance()
+
+    def room(self) -> int:
+        return 0 if self._unsent else CHUNK
+
+    def write(self, data: Data) -> None:
+        if self._socket and not self._unsent:
+            data = self._send(data)
+        if data and not self._is_closed:
+            self._unsent.append(bytes(data))
+        if data or self._cannot_send:
+            self._advance()
+
+    def write_eof(self) -> None:
+        self._is_ending = True
+        self._advance()
+
+    def abort(self) -> None:
+        """An answer that was cut short must not pass for a whole one."""
+        if self._socket and (self._unsent or not self._is_ending):
+            with suppress(OSError):
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        self.close()
+
+    def passed_on(self, size: int) -> None:
+        self._advance()

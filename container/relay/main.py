@@ -1,0 +1,128 @@
+"""Serves the tunnel. A stream that the host opens starts with a line of JSON that names its purpose."""
+
+import fcntl
+import json
+import os
+import resource
+import signal
+import sys
+import time
+from contextlib import suppress
+from io import FileIO
+
+from relay import commands, loop, ports, prepare, processes
+from relay.connection import Connection
+from relay.ends import FirstLine, join
+from relay.engine_socket import EngineSocket
+from relay.yamux import Session, Stream
+
+VERSION = 4  # Of the messages in src/sandgate/protocol/relay.py.
+_BUFFER_SIZE = 1024**2
+_MOST_DESCRIPTORS = 1024**2
+Json = dict[str, object]
+
+
+def _write_out(frame: bytes) -> None:
+    rest = memoryview(frame)
+    try:
+        while rest:
+            rest = rest[os.write(1, rest) :]
+    except OSError:
+        sys.exit()
+
+
+class Relay:
+    def __init__(self) -> None:
+        self._session = Session(_write_out, self._accept)
+        self._listeners = ports.Listeners(self._session)
+        self._input = FileIO(0, closefd=False)
+        self._buffer = memoryview(bytearray(_BUFFER_SIZE))
+        self._heard_at = time.monotonic()
+        self._watchdog: float | None = None
+
+    def _answer(self, stream: Stream, line: bytes) -> Json | None:
+        """None means that the stream is kept."""
+        message = json.loads(line)
+        match message.pop("op"):
+            case "prepare":
+                if message.pop("version") != VERSION:
+                    return {"version": VERSION}
+                self._watchdog = message.pop("watchdog") or None
+                if folder := message.pop("engine_sockets"):
+                    EngineSocket(self._session, folder).listen()
+                return {"version": VERSION, **prepare.prepare(**message)}
+            case "ping":
+                pass
+            case "end_others":
+                processes.end_others()
+            case "configure":
+                for name, content in message["files"].items():
+                    prepare.write_file(f"{prepare.FILES}/.draft", content)
+                    os.rename(f"{prepare.FILES}/.draft", f"{prepare.FILES}/{name}")
+                return {"busy": self._listeners.change_to(message["ports"])}
+            case "read":
+                return {"contents": [processes.read_start(path) for path in message["files"]]}
+            case "control":
+                commands.steer(message["id"], message["line"])
+            case "dial":
+                join(stream, connection := Connection())
+                ports.dial(connection, message["port"])
+                return None
+            case "run":
+                commands.start(stream, message["id"], message["request"])
+                return None
+        return {}
+
+    def _accept(self, stream: Stream) -> None:
+        def serve(line: bytes) -> None:
+            try:
+                answer = self._answer(stream, line)
+            except (OSError, ValueError) as error:
+                answer = {"error": str(error)}
+            if answer is not None:
+                stream.write(json.dumps(answer).encode() + b"\n")
+                stream.write_eof()
+
+        join(stream, FirstLine(serve))
+
+    def _receive(self) -> None:
+        size = 0
+        with suppress(OSError):
+            size = self._input.readinto(self._buffer) or 0
+        if not size:
+            sys.exit()
+        self._session.receive(self._buffer[:size])
+        self._heard_at = time.monotonic()
+
+    def _is_abandoned(self) -> bool:
+        return self._watchdog is not None and time.monotonic() - self._heard_at >= self._watchdog
+
+    def serve(self) -> None:
+        """Until its input ends, or falls silent: a remote engine may never learn of a drop."""
+        loop.watch(self._input, self._receive)
+        while True:
+            loop.run_once(self._watchdog)
+            if self._is_abandoned():
+                loop.run_once(0)  # It may itself have been suspended, with input waiting.
+                if self._is_abandoned():
+                    return
+
+
+def _set_up_process() -> None:
+    """Commands inherit the signals and the limit."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So the kernel reaps the runners.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_DESCRIPTORS)), hard))
+    for descriptor in (0, 1):
+        os.set_blocking(descriptor, True)
+    if sys.platform == "linux":
+        with suppress(OSError):  # Not every engine gives it a pipe.
+            fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _BUFFER_SIZE)
+
+
+def main() -> None:
+    _set_up_process()
+    Relay().serve()

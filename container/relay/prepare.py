@@ -1,0 +1,163 @@
+"""Makes the sandbox fit to enter, whatever the last agent or a crash did to it.
+
+It runs before any command, so nothing else is using these files.
+"""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Callable
+
+FILES = "/run/sandgate"
+
+
+def write_file(name: str, content: str) -> None:
+    with open(name, "wb") as file:
+        file.write(os.fsencode(content))
+
+
+def _is_folder(name: str) -> bool:
+    return os.path.isdir(name) and not os.path.islink(name)
+
+
+def _move_aside(name: str) -> None:
+    os.rename(name, f"{name}.{int(time.time() * 1000)}")
+
+
+def _remove(name: str) -> None:
+    if _is_folder(name):
+        for inner in os.listdir(name):
+            _remove(f"{name}/{inner}")
+        os.rmdir(name)
+    elif os.path.lexists(name):
+        os.unlink(name)
+
+
+def _reopen(folder: str) -> None:
+    if _is_folder(folder) and (mode := os.stat(folder).st_mode) & 0o700 != 0o700:
+        os.chmod(folder, mode | 0o700)
+
+
+def _make_folder(folder: str) -> None:
+    if os.path.lexists(folder) and not _is_folder(folder):
+        _move_aside(folder)
+    os.makedirs(folder, exist_ok=True)
+    _reopen(folder)
+
+
+def _clear_git_dir(folder: str) -> None:
+    """A lock that no process holds would stop git for good, and a pipe would make it wait for good."""
+    if not _is_folder(folder):
+        return
+    _reopen(folder)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            if entry.name not in ("objects", "lfs"):
+                _clear_git_dir(entry.path)
+        elif entry.name.endswith(".lock") or stat.S_ISFIFO(os.lstat(entry.path).st_mode):
+            os.unlink(entry.path)
+
+
+def _holds_only_links(name: str) -> bool:
+    """Sandgate made such a folder itself, for its links to an agent's files."""
+    if _is_folder(name):
+        return all(_holds_only_links(f"{name}/{inner}") for inner in os.listdir(name))
+    return os.path.islink(name) and os.readlink(name).startswith(f"{FILES}/")
+
+
+def _link(name: str, target: str) -> None:
+    os.makedirs(os.path.dirname(name), exist_ok=True)
+    os.symlink(target, name)
+
+
+def _link_folder(name: str, target: str | None) -> None:
+    """The agent's config folders and the user's mounts appear in the home as links.
+
+    Mounted there, their parent folders would belong to root.
+    """
+    if os.path.islink(name):
+        os.unlink(name)
+    if not target:
+        return
+    if _holds_only_links(name):
+        _remove(name)
+    elif os.path.lexists(name):
+        _move_aside(name)
+    if not os.path.exists(target):
+        os.makedirs(target, exist_ok=True)
+    _link(name, target)
+
+
+def _link_file(name: str, target: str | None) -> None:
+    """A file that an agent's settings give it. A real file of that name is the user's, and stays."""
+    if os.path.islink(name):
+        if os.readlink(name) == target:  # Another sandbox may be reading it.
+            return
+        os.unlink(name)
+    if target:
+        _link(name, target)
+
+
+def _is_pinned(folder: str) -> bool:
+    """Removing a mount point fails with EBUSY. The host's own .git is never empty, so it is safe to try."""
+    try:
+        os.rmdir(folder)
+    except OSError as error:
+        return error.errno == errno.EBUSY
+    return False
+
+
+def _is_writable(folder: str) -> bool:
+    """Tried for real: what a shared folder reports of its owner and mode need not be what it enforces."""
+    trial = f"{folder}/.sandgate-{os.urandom(4).hex()}"
+    try:
+        os.mkdir(trial)
+        os.rmdir(trial)
+    except OSError as error:
+        return error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS)
+    return True
+
+
+def prepare(
+    *,
+    workspace: str,
+    shared: bool,
+    volumes: list[str],
+    disposable: list[str],
+    folder_links: dict[str, str | None],
+    file_links: dict[str, str | None],
+    seeds: dict[str, str],
+    seed_links: dict[str, str],
+) -> dict[str, object]:
+    problems: list[str] = []
+
+    def attempt(step: Callable[..., None], *values: object) -> None:
+        try:
+            step(*values)
+        except (OSError, RecursionError) as error:
+            problems.append(str(error))
+
+    git_dir = f"{workspace}/.git"
+    own = [*volumes, workspace, git_dir] if shared else volumes
+    for folder in own:
+        attempt(_reopen, folder)
+    if unwritable := [folder for folder in own if not _is_writable(folder)]:
+        return {"unwritable": unwritable}
+    for folder in disposable:
+        attempt(_remove, folder)
+    _make_folder(workspace)
+    attempt(_link_file, f"{FILES}/certificates.crt", "/opt/sandgate/certificates.crt")
+    attempt(_clear_git_dir, git_dir)
+    for link in folder_links.items():
+        attempt(_link_folder, *link)
+    for link in file_links.items():
+        attempt(_link_file, *link)
+    for step, given in ((write_file, seeds), (_link_file, seed_links)):
+        for name, value in given.items():
+            if not os.path.exists(name):
+                attempt(step, name, value)
+    unproved = os.environ.get("UNPROVED", "the sandbox was not confined")
+    if shared and not unproved and not _is_pinned(git_dir):
+        unproved = "it does not keep a mount over that folder"
+    return {"unproved": unproved, "empty": not os.listdir(workspace), "problems": problems[:3]}
