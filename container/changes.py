@@ -1,6 +1,7 @@
 """Prints a line when the agent's refs or files may have changed, so that the host need not poll.
 
-It only makes a sync come sooner, so nothing rests on it. If it ends, the host polls again.
+It answers a line on its stdin with the same line, once it has told of every earlier change. It only
+decides how soon a sync comes, so no work rests on it. If it ends, the host polls again.
 """
 
 import ctypes
@@ -14,24 +15,31 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-# Modified, attributes, moved from and to, created and deleted; then, only a folder and no link.
-_CHANGES, _PLAIN_FOLDER = 0x2 | 0x4 | 0x40 | 0x80 | 0x100 | 0x200, 0x1000000 | 0x2000000
+# Modified, attributes, closed after writing, moved from and to, created and deleted.
+_CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
+_PLAIN_FOLDER = 0x1000000 | 0x2000000  # Only a folder, and no link.
 _ARRIVED, _OVERFLOW, _UNWATCHED, _IS_FOLDER = 0x80 | 0x100, 0x4000, 0x8000, 0x40000000
 _MOST_FOLDERS = 8000  # The user's own programs draw on the same allowance.
 _SETTLING = 0.02
 _NOT_REFS = (".lock", "/index", "/COMMIT_EDITMSG", "/FETCH_HEAD", "/objects")
 
 libc = ctypes.CDLL(None, use_errno=True)
-inotify = libc.inotify_init1(os.O_CLOEXEC)
+inotify = libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
 folders: dict[int, str] = {}
+ignored: set[str] = set()
 
 
 def not_ignored(paths: list[str]) -> list[str]:
+    """Only a .gitignore counts, as in a sample of the files."""
     if not paths:
         return []
-    argv = ["git", "check-ignore", "-z", "--stdin"]
+    argv = ["git", "-c", f"core.excludesFile={os.devnull}", "check-ignore", "-vz", "--stdin"]
     asked = subprocess.run(argv, input=os.fsencode("\0".join(paths)), capture_output=True)
-    ignored = set(os.fsdecode(asked.stdout).split("\0"))
+    fields = os.fsdecode(asked.stdout).split("\0")
+    ignored.difference_update(paths)
+    for source, pattern, path in zip(fields[::4], fields[2::4], fields[3::4], strict=False):
+        if source.endswith(".gitignore") and not pattern.startswith("!"):
+            ignored.add(path)
     return [path for path in paths if path not in ignored]
 
 
@@ -56,9 +64,9 @@ def watch_all(level: list[str]) -> None:
 
 
 def events() -> Iterator[tuple[int, str]]:
-    select.select([inotify], [], [])
-    time.sleep(_SETTLING)
-    data, at = os.read(inotify, 1 << 20), 0
+    data, at = b"", 0
+    with suppress(BlockingIOError):
+        data = os.read(inotify, 1 << 22)
     while at < len(data):
         number, mask, _, size = struct.unpack_from("iIII", data, at)
         name = os.fsdecode(data[at + 16 : at + 16 + size].rstrip(b"\0"))
@@ -69,23 +77,40 @@ def events() -> Iterator[tuple[int, str]]:
             yield mask, f"{folders.get(number, '.')}/{name}"
 
 
+def tell_of_changes() -> None:
+    seen = list(events())
+    if any(mask & _OVERFLOW or path.endswith("/.gitignore") for mask, path in seen):
+        watch_all(watch("."))
+    watch_all([path for mask, path in seen if mask & _IS_FOLDER and mask & _ARRIVED])
+    of_git = [path for _, path in seen if path.startswith("./.git/")]
+    has_new_index = "./.git/index" in of_git
+    if has_new_index:  # An ignored folder may now have a tracked file.
+        watch_all(list(ignored))
+    if any(not path.endswith(_NOT_REFS) for path in of_git):
+        print("refs", flush=True)
+    elif has_new_index or len(of_git) < len(seen):
+        print("files", flush=True)
+
+
 def main() -> None:
     with suppress(OSError):  # Out of the way of an agent's `pkill python`.
         Path("/proc/self/comm").write_text("sandgate-watch")
     if inotify < 0:
         sys.exit("this kernel gives no events")
+    root = os.getcwd()
     watch_all(watch("."))
     print("files", flush=True)
     while True:
-        seen = list(events())
-        if any(mask & _OVERFLOW or path.endswith("/.gitignore") for mask, path in seen):
-            watch_all(watch("."))
-        watch_all([path for mask, path in seen if mask & _IS_FOLDER and mask & _ARRIVED])
-        of_git = [path for _, path in seen if path.startswith("./.git/")]
-        if any(not path.endswith(_NOT_REFS) for path in of_git):
-            print("refs", flush=True)
-        elif len(of_git) < len(seen):
-            print("files", flush=True)
+        readable, _, _ = select.select([inotify, 0], [], [])
+        question = b""
+        if 0 in readable:
+            question = os.read(0, 4096) or sys.exit()
+        else:
+            time.sleep(_SETTLING)
+        if os.getcwd() != root:
+            sys.exit("the workspace has been moved")
+        tell_of_changes()
+        os.write(1, question)
 
 
 main()

@@ -7,6 +7,8 @@ import psutil
 import pytest
 from support.world import committing, eventually
 
+from sandgate.workspace import stamps
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only a sandbox has inotify there")
 
 
@@ -39,3 +41,45 @@ def test_commits_follow_after_the_watcher_is_killed(world):
     eventually(lambda: watcher(world)).kill()
     world.agent(committing("a"))
     eventually(lambda: world.subjects(world.clone)[0] == "agent a", 8)
+
+
+def watched(world):
+    """Once the looks that the watcher's start brings on are over."""
+    world.sg("up")
+    process = eventually(lambda: watcher(world))
+    eventually(lambda: not is_looked_at(world, "true"))
+    return process
+
+
+def is_looked_at(world, script):
+    index = next(world.root.rglob(".sandgate-git"), world.root) / "source"
+    before = stamps.of_file(index)
+    world.sh(script)
+    return stamps.of_file(index) != before
+
+
+@pytest.mark.parametrize(
+    ("before", "script", "path"),
+    [
+        ("true", "echo new >file", "file"),
+        ("true", "mkdir -p a/b; echo new >a/b/file", "a/b/file"),
+        ("mkdir ignored; : >ignored/f; git add -f ignored/f", "echo new >ignored/f", "ignored/f"),
+        ("mkdir .git/info; echo own >.git/info/exclude; mkdir own", "echo new >own/f", "own/f"),
+    ],
+)
+def test_only_a_command_that_changed_something_waits_for_a_look(world, before, script, path):
+    watched(world)
+    world.sh(before)
+    eventually(lambda: not is_looked_at(world, "true"))
+    assert is_looked_at(world, script)
+    assert (world.clone / path).read_text() == "new\n"
+
+
+def test_a_watcher_that_is_suspended_is_not_taken_to_say_no(world):
+    process = watched(world)
+    process.suspend()
+    try:
+        world.sh(committing("a"))
+        assert world.subjects(world.clone)[0] == "agent a"
+    finally:
+        process.resume()

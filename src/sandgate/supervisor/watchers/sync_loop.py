@@ -46,6 +46,7 @@ class SyncLoop:
         self.head: str | None = None
         self._changes = changes
         self._is_behind = False  # The last sync left something to try again.
+        self._has_news = False  # It has something to warn a command of.
         self._starts_in_step = False
 
     def _give_files(self, *, empty: bool) -> None:
@@ -79,6 +80,7 @@ class SyncLoop:
 
     def _sync(self, *, wait: bool, looks_inside: bool) -> None:
         stamps = self._stamps()
+        looks_inside = looks_inside or (wait and (self._is_behind or self._has_news))
         if stamps == self._synced_stamps and not (self._mirrored and looks_inside):
             return
         self._is_behind = True
@@ -87,6 +89,7 @@ class SyncLoop:
         state = repo.state
         # While following is paused, the user's edits may go away at any moment.
         self._is_behind = bool(state.paused or state.lagging or state.blocked)
+        self._has_news = bool(syncing.obstacle(repo))
         self._synced_stamps = None if state.lagging and not self._mirrored else stamps
         self._announce_head(repo)
         if wait:
@@ -117,6 +120,10 @@ class SyncLoop:
             pass  # A command has the workspace, and syncs it itself.
         except (SandgateError, OSError) as error:
             self._events.warn(_cannot_sync(error))
+
+    async def after_command(self) -> None:
+        """Most short commands change nothing, and need not wait for a look at every file."""
+        await self.sync(looks_inside=not await self._changes.are_all_seen())
 
     async def first_sync(self) -> None:
         """A mirrored one reads every file, so a start with nothing to move does not wait for it."""
