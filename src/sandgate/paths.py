@@ -5,6 +5,7 @@ Released versions stored their records under these names, so a name never change
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
 
@@ -102,7 +103,7 @@ class Home:
         return self.locks / f"original-{digest(str(git_dir), 16)}"
 
     def workspace(self, slug: str) -> WorkspacePaths:
-        return WorkspacePaths(self.workspaces / slug)
+        return _paths_in(self.workspaces / slug)
 
     def every_workspace(self) -> list[WorkspacePaths]:
         slugs = os.listdir(self.workspaces) if self.workspaces.is_dir() else []
@@ -201,3 +202,6 @@ def abbreviated(path: Path) -> str:
     """For a message: with `~` for the user's home."""
     home = Path.home()
     return f"~/{path.relative_to(home)}" if path.is_relative_to(home) and home.name else str(path)
+
+
+_paths_in = functools.lru_cache(1024)(WorkspacePaths)  # A listing asks for each several times.

@@ -80,9 +80,13 @@ def fields(rows: Iterable[tuple[str, str]], write: Callable[..., None] = result)
         write(text, label.ljust(width), "dim")
 
 
+def _screen_width() -> int:
+    return (os.get_terminal_size(1).columns or 80) if sys.stdout.isatty() else sys.maxsize
+
+
 def _fitted(lines: list[list[str]], spare: Sequence[str], elastic: str) -> list[list[str]]:
     """Drops spare columns until the terminal has room, and cuts the elastic one to what is left."""
-    width = (os.get_terminal_size(1).columns or 80) if sys.stdout.isatty() else sys.maxsize
+    width = _screen_width()
     columns = list(zip_longest(*lines, fillvalue=""))
 
     def room() -> int:
@@ -101,6 +105,22 @@ def _fitted(lines: list[list[str]], spare: Sequence[str], elastic: str) -> list[
     return [list(line) for line in zip(*columns, strict=True)]
 
 
+def _folded(lines: list[list[str]], styles: dict[str, str]) -> str:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in lines[0]:
+        grid.add_column(Text(heading), overflow="fold")
+    for line in lines[1:]:
+        grid.add_row(*(Text(cell, styles.get(cell, "")) for cell in line))
+    console = Console(force_terminal=colours(sys.stdout))
+    with console.capture() as captured:
+        console.print(grid)
+    return captured.get()
+
+
 def table(
     headings: Sequence[str],
     rows: Iterable[Sequence[object]],
@@ -110,25 +130,25 @@ def table(
     elastic: str = "",
 ) -> None:
     """`styles` colours the cells that have exactly that text."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len
+
+    def padded(cell: str, width: int, is_heading: bool) -> str:
+        style = "bold" if is_heading else (styles or {}).get(cell, "")
+        return paint(cell, style, sys.stdout) + " " * (width - cell_len(cell))
 
     texts = [
         [printable("" if cell is None else str(cell)) for cell in row] for row in (headings, *rows)
     ]
-    top, *lines = _fitted(texts, spare, elastic)
-    grid = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in top:
-        grid.add_column(Text(heading), overflow="fold")
-    for line in lines:
-        grid.add_row(*(Text(cell, (styles or {}).get(cell, "")) for cell in line))
-    console = Console(
-        force_terminal=colours(sys.stdout), width=None if sys.stdout.isatty() else 100_000
-    )
-    with console.capture() as captured:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+    lines = _fitted(texts, spare, elastic)
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if sum(widths) + 2 * (len(widths) - 1) > _screen_width():
+        shown = _folded(lines, styles or {}).splitlines()
+    else:  # rich would take a millisecond for each row.
+        shown = [
+            "  ".join(padded(*cell, line is lines[0]) for cell in zip(line, widths, strict=True))
+            for line in lines
+        ]
+    print("\n".join(line.rstrip() for line in shown), flush=True)
 
 
 def can_ask() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
+import threading
 from collections.abc import Mapping, Sequence
 from typing import IO
 
@@ -14,6 +15,7 @@ from sandgate.workspace.model import Workspace
 
 _PING_PATIENCE = 5
 _LONGEST_SOCKET_PATH = 100
+_changing_folder = threading.Lock()  # Or one thread could reach another's workspace.
 
 
 def stuck(ws: Workspace, what: str = "the sandbox's supervisor") -> StuckError:
@@ -41,7 +43,7 @@ def connect(ws: Workspace, timeout: float | None = None) -> socket.socket | None
         if len(bytes(path)) < _LONGEST_SOCKET_PATH:
             sock.connect(str(path))
         else:
-            with contextlib.chdir(path.parent):
+            with _changing_folder, contextlib.chdir(path.parent):
                 sock.connect(path.name)
     except (FileNotFoundError, ConnectionRefusedError):
         sock.close()

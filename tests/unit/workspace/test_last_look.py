@@ -34,3 +34,15 @@ def test_a_run_and_a_tampered_clone_show(world):
     assert listed(world) == listed(world) == (1, 0, ["loose"])
     world.ide("config", "core.fsmonitor", "touch ran")
     assert world.sg("ls", "--json").json[0]["state"] == "broken"
+
+
+def test_looks_at_once_each_reach_their_own_sandbox_by_a_long_path(world):
+    world.env["SANDGATE_HOME"] = str(world.root / ("long" * 25))
+    expected = {f"w{number}": "stopped" if number % 2 else "up" for number in range(6)}
+    for name, state in expected.items():
+        world.sg("up" if state == "up" else "init", "-w", name)
+    try:
+        for _ in range(3):
+            assert {ws["name"]: ws["state"] for ws in world.sg("ls", "--json").json} == expected
+    finally:
+        world.sg("stop", "--all")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -33,6 +34,7 @@ from sandgate.workspace.sync.syncing import obstacle, sync
 from sandgate.workspace.transfer import trial
 
 _FRESHNESS_PATIENCE = 5
+_LOOKS_AT_ONCE = 4  # Each mostly waits for git.
 
 
 class CommitLine(Struct):
@@ -200,16 +202,23 @@ def _look(ws: Workspace, reporter: Reporter) -> Overview:
         return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo)))
 
 
+def _look_or_warn(ws: Workspace, reporter: Reporter) -> Overview | Broken:
+    try:
+        return _look(ws, reporter)
+    except (SandgateError, OSError) as error:
+        reason = error.summary if isinstance(error, SandgateError) else error
+        reporter.warn(f"{ws.slug}: {reason}")
+        return Broken(ws.name, ws.original.name, ws.clone, ws.created)
+
+
 def list_all(context: Context, *, only_project: bool = False) -> list[Overview | Broken]:
     """A running workspace costs no lock and no git: its supervisor has published all of this."""
-    found: list[Overview | Broken] = []
-    for ws in context.siblings() if only_project else lookup.every(context.home):
-        try:
-            found.append(_look(ws, context.reporter))
-        except (SandgateError, OSError) as error:
-            reason = error.summary if isinstance(error, SandgateError) else error
-            context.reporter.warn(f"{ws.slug}: {reason}")
-            found.append(Broken(ws.name, ws.original.name, ws.clone, ws.created))
+    chosen = context.siblings() if only_project else lookup.every(context.home)
+    pool = ThreadPoolExecutor(_LOOKS_AT_ONCE)
+    try:
+        found = list(pool.map(lambda ws: _look_or_warn(ws, context.reporter), chosen))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a lock.
     for slug, problem in lookup.unreadable(context.home).items():
         if only_project and context.project and not lookup.may_belong(slug, context.project):
             continue
