@@ -86,8 +86,7 @@ def repository(form, files=20_000, commits=5_000, rounds=5):
 
 
 def scale(form):
-    """Ten times the history alone, then ten times the files too, then a large node_modules."""
-    repository(form, 20_000, 50_000, 1)
+    """Ten times the history and the files, then a large node_modules."""
     repository(form, 200_000, 50_000, 1)
     with small_project(form) as world:
         world.commit({".gitignore": "node_modules\n"})

@@ -13,6 +13,8 @@ from harness import (
 from support.registries import Npm
 from support.servers import Web, certificate
 
+from sandgate.text import count
+
 GIGABYTE = 10**9
 SMALL_REQUESTS = """
 import http.client, statistics, sys, time
@@ -47,7 +49,9 @@ def network(form):
                 ),
                 lambda c=client: 1e3 * float(world.run(*c, site.rule, "/").stdout),
             )
-            report(f"A small request, {extra + 1:,} rules, {form}", ours, "Direct", direct, "ms")
+            report(
+                f"A small request, {count(extra + 1, 'rule')}, {form}", ours, "Direct", direct, "ms"
+            )
 
 
 def opened(form):
@@ -136,7 +140,7 @@ def npm(form):
                 return int(world.run(*argv).stdout) / 1e9
 
             ours, read_only, theirs = medians(
-                7, inside(read_only=[]), inside(read_only=[registry.rule]), plain
+                5, inside(read_only=[]), inside(read_only=[registry.rule]), plain
             )
             report(f"`npm ci` of 400 packages, {form}", ours, "A plain container", theirs)
             report("The same, under `read_only`", read_only, "A plain container", theirs)

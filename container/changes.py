@@ -21,7 +21,7 @@ _PLAIN_FOLDER = 0x1000000 | 0x2000000  # Only a folder, and no link.
 _ARRIVED, _OVERFLOW, _UNWATCHED, _IS_FOLDER = 0x80 | 0x100, 0x4000, 0x8000, 0x40000000
 _MOST_FOLDERS = 8000  # The user's own programs draw on the same allowance.
 _SETTLING = 0.02
-_NOT_REFS = (".lock", "/index", "/COMMIT_EDITMSG", "/FETCH_HEAD", "/objects")
+_NOT_REFS = {f"./.git/{name}" for name in ("index", "COMMIT_EDITMSG", "FETCH_HEAD", "objects")}
 
 libc = ctypes.CDLL(None, use_errno=True)
 inotify = libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
@@ -86,7 +86,7 @@ def tell_of_changes() -> None:
     has_new_index = "./.git/index" in of_git
     if has_new_index:  # An ignored folder may now have a tracked file.
         watch_all(list(ignored))
-    if any(not path.endswith(_NOT_REFS) for path in of_git):
+    if any(path not in _NOT_REFS and not path.endswith(".lock") for path in of_git):
         print("refs", flush=True)
     elif has_new_index or len(of_git) < len(seen):
         print("files", flush=True)

@@ -41,6 +41,10 @@ class Command(Connection):
         if _running.get(self._name) is self:
             del _running[self._name]
 
+    def is_spent(self) -> bool:
+        """Its last frames are waited for, however slowly the host takes them."""
+        return self.got_eof
+
     def fail(self) -> None:
         """A command may end with input unread. The host judges it by its frames."""
         self.close()
@@ -58,8 +62,8 @@ def start(stream: End, name: str, request: str) -> None:
             if not os.fork():
                 try:
                     _become_runner(theirs, command.runners_control, request)
-                finally:
-                    os._exit(0)
+                finally:  # The command's own process ends here too, if it cannot start.
+                    os._exit(126)
     except OSError:  # The sandbox is out of processes, most likely.
         stream.abort()
         return

@@ -17,7 +17,7 @@ class Connection(End):
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
         self._unsent: deque[bytes] = deque()
-        self._is_ending = self._sent_eof = self._got_eof = False
+        self._is_ending = self._sent_eof = self.got_eof = False
         self._cannot_send = self._is_closed = False
 
     def open(self, sock: socket.socket) -> None:
@@ -43,6 +43,10 @@ class Connection(End):
         self.close()
         self.peer.abort()
 
+    def is_spent(self) -> bool:
+        """After a failure to send. A peer with no room may itself be waiting for this end."""
+        return self.got_eof or not self.peer.room()
+
     def _advance(self) -> None:
         """Takes whatever step has become due, and says what to wait for next."""
         if not self._socket:
@@ -51,12 +55,12 @@ class Connection(End):
             self._sent_eof = True
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_WR)
-        if self._got_eof and self._cannot_send:
+        if self._cannot_send and self.is_spent():
             self.fail()
-        elif self._got_eof and self._sent_eof:
+        elif self.got_eof and self._sent_eof:
             self.close()
         else:
-            read = self._receive if not self._got_eof and self.peer.room() else None
+            read = self._receive if not self.got_eof and self.peer.room() else None
             loop.watch(self._socket, read, self._flush if self._unsent else None)
 
     def _receive(self) -> None:
@@ -71,7 +75,7 @@ class Connection(End):
         if data:
             self.peer.write(data)
         else:
-            self._got_eof = True
+            self.got_eof = True
             self.peer.write_eof()
         self._advance()
 

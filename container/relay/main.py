@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import resource
+import select
 import signal
 import sys
 import time
@@ -22,18 +23,9 @@ _MOST_DESCRIPTORS = 1024**2
 Json = dict[str, object]
 
 
-def _write_out(frame: bytes) -> None:
-    rest = memoryview(frame)
-    try:
-        while rest:
-            rest = rest[os.write(1, rest) :]
-    except OSError:
-        sys.exit()
-
-
 class Relay:
     def __init__(self) -> None:
-        self._session = Session(_write_out, self._accept)
+        self._session = Session(self._send, self._accept)
         self._listeners = ports.Listeners(self._session)
         self._input = FileIO(0, closefd=False)
         self._buffer = memoryview(bytearray(_BUFFER_SIZE))
@@ -85,14 +77,26 @@ class Relay:
 
         join(stream, FirstLine(serve))
 
+    def _send(self, frame: bytes) -> None:
+        rest = memoryview(frame)
+        while rest:
+            try:
+                rest = rest[os.write(1, rest) :]
+            except BlockingIOError:
+                if not select.select([], [1], [], self._watchdog)[1]:
+                    sys.exit()
+            except OSError:
+                sys.exit()
+
     def _receive(self) -> None:
-        size = 0
+        size: int | None = 0
         with suppress(OSError):
-            size = self._input.readinto(self._buffer) or 0
-        if not size:
+            size = self._input.readinto(self._buffer)
+        if size == 0:
             sys.exit()
-        self._session.receive(self._buffer[:size])
-        self._heard_at = time.monotonic()
+        if size:
+            self._session.receive(self._buffer[:size])
+            self._heard_at = time.monotonic()
 
     def _is_abandoned(self) -> bool:
         return self._watchdog is not None and time.monotonic() - self._heard_at >= self._watchdog
@@ -116,8 +120,7 @@ def _set_up_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_DESCRIPTORS)), hard))
-    for descriptor in (0, 1):
-        os.set_blocking(descriptor, True)
+    os.set_blocking(1, False)
     if sys.platform == "linux":
         with suppress(OSError):  # Not every engine gives it a pipe.
             fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _BUFFER_SIZE)

@@ -2,6 +2,7 @@
 
 import errno
 import socket
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -19,7 +20,9 @@ def accept_on(server: socket.socket, serve: Callable[[socket.socket], None]) -> 
     def accept() -> None:
         try:
             client, _ = server.accept()
-        except OSError:
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):  # The client waits, so do not spin.
+                time.sleep(0.01)
             return
         serve(client)
 

@@ -71,6 +71,9 @@ def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:
     except OSError as error:
         os.write(2, b"sandgate: %s: %s\n" % (argv[0], str(error.strerror).encode()))
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+    except ValueError as error:  # An empty name, for one.
+        os.write(2, b"sandgate: cannot run that command: %s\n" % str(error).encode())
+        os._exit(127)
 
 
 def signal_group(child: int, number: int) -> None:

@@ -244,7 +244,8 @@ class World:
         for ws in used:
             log = ws.paths.supervisor_log
             assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
-        assert self.take_crash_reports() == []
+        reports = self.take_crash_reports()
+        assert not reports, reports
         remove_tree(self.root)
 
 

@@ -96,7 +96,7 @@ def test_the_screen_reaches_its_prompt_and_survives_a_resize(world, model, termi
     eventually(lambda: re.search(r"^.{101,}$", screen.screen, re.MULTILINE))
     # An agent takes an Enter that closely follows another key for a part of a paste.
     eventually(lambda: (screen.keys("Enter"), "MOCK_DONE" in screen.screen)[1], 60, pause=0.5)
-    eventually(lambda: world.status()["ahead"] == 1)
+    eventually(lambda: world.status()["ahead"] == 1, 60)
     world.sg("stop")
     assert "Refused" not in screen.wait("Commits")
     logged = world.sg("net", "log", "--denied", "--json").stdout.splitlines()

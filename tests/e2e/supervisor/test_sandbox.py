@@ -75,6 +75,8 @@ def test_a_second_command_joins_and_another_agent_is_refused_meanwhile(both):
     first = both.spawn("sandgate", "exec", "--", "sh", "-c", "touch /tmp/first; echo in; read x")
     assert first.stdout.readline() == "in\n"
     both.sh("test -e /tmp/first; pkill node || :; pkill python || :")
+    for word in ("node", "python", "app", "main"):
+        both.sg("exec", "--", "pkill", "-9", "-f", word, code=None)
     assert "-w NAME" in both.run("agent-start", "claude", "-p", "x", code=125).stderr
     first.communicate("\n")
     assert first.returncode == 0

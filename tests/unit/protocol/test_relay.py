@@ -1,9 +1,12 @@
 """The relay's end of the tunnel: its parser by itself, and its sockets in a running sandbox."""
 
 import hashlib
+import os
 import random
+import shutil
 import socket
 import struct
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.servers import free_port
 from support.world import ROOT
+
+from sandgate import serialization
+from sandgate.protocol import relay as messages
 
 sys.path.append(str(ROOT / "container"))
 from relay import ends, yamux
@@ -99,6 +105,18 @@ def has_all(sock):
     return hashlib.sha256(sock.makefile("rb").read()).digest() == hashlib.sha256(BULK).digest()
 
 
+def reset(sock):
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sock.close()
+
+
+def fill(sock):
+    sock.settimeout(0.5)
+    with pytest.raises(TimeoutError):
+        while True:
+            sock.send(BULK)
+
+
 def test_a_stalled_reader_loses_nothing_and_holds_up_no_other(connect):
     stalled, lively = connect(), connect()
     with ThreadPoolExecutor(4) as pool:
@@ -111,8 +129,7 @@ def test_a_reset_from_outside_does_not_pass_for_an_end(connect):
     inner, outer = connect()
     outer.sendall(b"half")
     assert inner.recv(4) == b"half"
-    outer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    outer.close()
+    reset(outer)
     with pytest.raises(ConnectionResetError):
         inner.recv(1)
 
@@ -120,3 +137,32 @@ def test_a_reset_from_outside_does_not_pass_for_an_end(connect):
 def test_a_command_that_leaves_its_input_unread_keeps_its_output_and_code(world):
     done = world.sh("head -c 900000 /dev/zero; exit 3", stdin="x" * 5_000_000, code=3)
     assert len(done.stdout) == 900_000
+
+
+def test_a_reset_from_inside_is_passed_on_though_both_ways_are_full(connect):
+    inner, outer = connect()
+    fill(inner)
+    fill(outer)
+    reset(inner)
+    outer.settimeout(20)
+    with pytest.raises(ConnectionError):
+        outer.sendall(BULK)
+
+
+def test_a_command_that_cannot_start_has_not_succeeded(world):
+    assert "cannot run" in world.sg("exec", "--", "", code=127).stderr
+
+
+@pytest.mark.parametrize("output", ["idle", "blocked"])
+def test_a_relay_whose_supervisor_has_fallen_silent_ends(tmp_path, output):
+    prepare = messages.Prepare(messages.VERSION, str(tmp_path), False, [], [], {}, {}, {}, {}, 1)
+    run = messages.Run.of("a", ["yes"], {"PATH": os.defpath}, str(tmp_path), None)
+    shutil.copytree(ROOT / "container/relay", tmp_path / "relay")
+    source = tmp_path / "relay/prepare.py"
+    source.write_text(source.read_text().replace("/run/sandgate", str(tmp_path)))
+    argv, pipe = [sys.executable, "-IS", tmp_path / "relay"], subprocess.PIPE
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, env={}, bufsize=0) as relay:
+        for number, message in enumerate([prepare, run] if output == "blocked" else [prepare]):
+            line = serialization.encode(message) + b"\n"
+            relay.stdin.write(frame(yamux.DATA, yamux.SYN, 2 * number + 1, line))
+        assert relay.wait(20) == 0

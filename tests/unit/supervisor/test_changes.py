@@ -83,3 +83,11 @@ def test_a_watcher_that_is_suspended_is_not_taken_to_say_no(world):
         assert world.subjects(world.clone)[0] == "agent a"
     finally:
         process.resume()
+
+
+def test_a_branch_may_be_named_like_a_file_of_gits(world):
+    watched(world)
+    world.sh("git switch -qc search/index")
+    eventually(lambda: not is_looked_at(world, "true"))
+    world.sh("git update-ref HEAD $(git commit-tree -m moved -p HEAD HEAD^{tree})")
+    assert world.subjects(world.clone)[0] == "moved"

@@ -48,11 +48,8 @@ VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
 # No other container has these folders. Only in them can a Unix socket be made, so that no socket
 # joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
 _PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
-# Python, by a name that an agent's `pkill python` misses. An import uses the compiled form.
-RELAY = (
-    *(f"{RUNTIME}/sandgate-relay", "-IS", "-Xutf8", "-c"),
-    f"import sys; sys.path.append('{PROGRAMS}'); from relay.main import main; main()",
-)
+# Python, by a name that an agent's `pkill python` misses.
+RELAY = (f"{RUNTIME}/sandgate-relay", "-IS", "-Xutf8", f"{PROGRAMS}/relay")
 
 
 def workspace_labels(ws: Workspace) -> dict[str, str]:

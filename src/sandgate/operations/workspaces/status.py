@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -34,7 +35,7 @@ from sandgate.workspace.sync.syncing import obstacle, sync
 from sandgate.workspace.transfer import trial
 
 _FRESHNESS_PATIENCE = 5
-_LOOKS_AT_ONCE = 4  # Each mostly waits for git.
+_GLANCES_AT_ONCE = 4  # Each mostly waits for git.
 
 
 class CommitLine(Struct):
@@ -189,12 +190,19 @@ def _published(ws: Workspace) -> PublishedStatus | None:
         time.sleep(0.02)
 
 
-def _look(ws: Workspace, reporter: Reporter) -> Overview:
+def _glance(ws: Workspace, reporter: Reporter) -> Overview | None:
+    """None if it takes a sync to tell."""
     published = _published(ws)
     if published and published.problem:
         raise SandgateError(published.problem)
     if published:
         return overview_of(ws, published, published.work)
+    with access.locked(ws, reporter) as running:
+        work = None if running else last_look.if_unchanged(ws)
+        return overview_of(ws, None, work) if work else None
+
+
+def _look(ws: Workspace, reporter: Reporter) -> Overview:
     with access.locked(ws, reporter) as running:
         if not running:
             return overview_of(ws, None, last_look.of_stopped(ws))
@@ -202,23 +210,25 @@ def _look(ws: Workspace, reporter: Reporter) -> Overview:
         return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo)))
 
 
-def _look_or_warn(ws: Workspace, reporter: Reporter) -> Overview | Broken:
+def _look_at_each(chosen: list[Workspace], reporter: Reporter) -> Iterator[Overview | Broken]:
+    """A sync stays on this thread, where Ctrl-C lets it clean up."""
+    pool = ThreadPoolExecutor(_GLANCES_AT_ONCE)
     try:
-        return _look(ws, reporter)
-    except (SandgateError, OSError) as error:
-        reason = error.summary if isinstance(error, SandgateError) else error
-        reporter.warn(f"{ws.slug}: {reason}")
-        return Broken(ws.name, ws.original.name, ws.clone, ws.created)
+        for ws, glance in [(ws, pool.submit(_glance, ws, reporter)) for ws in chosen]:
+            try:
+                yield glance.result() or _look(ws, reporter)
+            except (SandgateError, OSError) as error:
+                reason = error.summary if isinstance(error, SandgateError) else error
+                reporter.warn(f"{ws.slug}: {reason}")
+                yield Broken(ws.name, ws.original.name, ws.clone, ws.created)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a lock.
 
 
 def list_all(context: Context, *, only_project: bool = False) -> list[Overview | Broken]:
     """A running workspace costs no lock and no git: its supervisor has published all of this."""
     chosen = context.siblings() if only_project else lookup.every(context.home)
-    pool = ThreadPoolExecutor(_LOOKS_AT_ONCE)
-    try:
-        found = list(pool.map(lambda ws: _look_or_warn(ws, context.reporter), chosen))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a lock.
+    found = list(_look_at_each(chosen, context.reporter))
     for slug, problem in lookup.unreadable(context.home).items():
         if only_project and context.project and not lookup.may_belong(slug, context.project):
             continue

@@ -28,11 +28,21 @@ def _stamp(ws: Workspace) -> str:
     return digest(repr([stamps.of_commits(ws), *map(stamps.of_file, files), listing]), 16)
 
 
+def _under(ws: Workspace, stamp: str) -> WorkspaceStatus | None:
+    last = storage.read_if_sound(ws.paths.last_look, _LastLook)
+    return last.work if last and last.stamp == stamp else None
+
+
+def if_unchanged(ws: Workspace) -> WorkspaceStatus | None:
+    """As `of_stopped`, but it never syncs."""
+    return _under(ws, _stamp(ws))
+
+
 def of_stopped(ws: Workspace) -> WorkspaceStatus:
     """The caller holds the lock, and knows that no container runs."""
-    stamp, last = _stamp(ws), storage.read_if_sound(ws.paths.last_look, _LastLook)
-    if last and last.stamp == stamp:
-        return last.work
+    stamp = _stamp(ws)
+    if work := _under(ws, stamp):
+        return work
     repo = sync(ws, None)
     work = status.of(repo, unsaved.find(repo))
     # Under the stamp from before, so that what changed meanwhile is seen the next time.
