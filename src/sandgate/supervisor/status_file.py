@@ -55,6 +55,7 @@ class StatusFile:
         self._outdated_at = 0.0
         self._looked_at = time.monotonic()
         self._cost = 0.0
+        self._head_moved = asyncio.Event()  # A board should show that at once.
 
     def write(self) -> None:
         self._status.commands = len(self._sessions)
@@ -68,6 +69,8 @@ class StatusFile:
         self.write()
 
     def on_event(self, event: Event) -> None:
+        if isinstance(event, HeadMoved):
+            self._head_moved.set()
         if isinstance(event, SessionLeft | RunFinished | HeadMoved):
             self.mark_outdated()
         elif not isinstance(event, Warned | ActivityChanged | HostRequested):
@@ -122,6 +125,11 @@ class StatusFile:
 
     async def keep_current(self) -> None:
         while True:
-            await asyncio.sleep(max(TICK, 2 * self._cost))
-            if self._is_due():
+            rest = 2 * self._cost
+            await asyncio.sleep(rest)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK - rest):
+                    await self._head_moved.wait()
+            if self._is_due() or self._head_moved.is_set():
+                self._head_moved.clear()
                 await self._refresh()

@@ -1,7 +1,9 @@
 """The board in a real terminal, which it hands to the commands and takes back."""
 
 import time
+from contextlib import suppress
 
+import psutil
 from support.agents import PROMPTS
 from support.world import committing, eventually
 
@@ -57,3 +59,15 @@ def test_a_notification_rings_the_terminal(world, terminal):
         )
     )
     assert "needs a terminal" in world.sg("board", code=2).stderr
+
+
+def test_closing_its_terminal_is_no_crash(world, terminal):
+    world.sg("init")
+    screen = terminal(world)
+    screen.type("exec sandgate board")
+    screen.wait("1 workspace")
+    board = psutil.Process(int(screen.tmux("display-message", "-p", "#{pane_pid}")))
+    screen.close()
+    with suppress(psutil.NoSuchProcess):
+        eventually(lambda: board.status() == psutil.STATUS_ZOMBIE)
+    assert world.take_crash_reports() == []

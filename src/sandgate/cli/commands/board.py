@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from sandgate.cli import output
 from sandgate.errors import UsageError
@@ -32,6 +33,12 @@ def _run_command(ws: Workspace, words: Sequence[str]) -> None:
         signal.signal(signal.SIGINT, handler)
 
 
+def _hang_up(number: int, _: object) -> NoReturn:
+    """A terminal that closes sends SIGCONT next, at which Textual would start to draw again."""
+    signal.signal(signal.SIGCONT, lambda *_: None)
+    raise SystemExit(128 + number)
+
+
 def board_command() -> None:
     """Show every project's workspaces, live, with those that need you first.
 
@@ -44,6 +51,7 @@ def board_command() -> None:
     from sandgate.board.app import Board  # It is slow to load, and --help does not need it.
 
     board = Board(Context(Home.find(), Reporter()), _run_command)
+    signal.signal(signal.SIGHUP, _hang_up)
     error = board.run()
     if error:
         raise error
