@@ -43,7 +43,7 @@ class Folder:
             return ""
         path = self._root / self.name_of(file)
         try:
-            return document.decode(path, document.read_bounded(path)).replace("\r", "")
+            return re.sub(r"\r\n?", "\n", document.decode(path, document.read_bounded(path)))
         except UsageError as error:
             self._report(error.cause)
             return ""
