@@ -199,7 +199,16 @@ def look_up(name: str) -> str:
     return "found"
 
 
-def network(ports: dict[str, int], key: str) -> Json:
+def question_stays_inside(routes: int, by_policy: bool, resolver_settings: str) -> bool:
+    """A pod that a policy closes keeps its routes, but its only name server is its own loopback.
+
+    Elsewhere that would not be enough: Docker's own server is on loopback, and passes questions on.
+    """
+    servers = re.findall(r"^\s*nameserver\s+(\S+)", resolver_settings, re.MULTILINE)
+    return not routes or (by_policy and servers == ["127.0.0.1"])
+
+
+def network(ports: dict[str, int], key: str, by_policy: bool) -> Json:
     plain, database = request("/"), ports["database"]
     for host in ("127.0.0.1", "localhost"):
         exchange(PROXY, f"CONNECT {host}:{database} HTTP/1.1\r\nHost: x\r\n\r\n".encode(), plain)
@@ -213,6 +222,8 @@ def network(ports: dict[str, int], key: str) -> Json:
     )
     rows = Path("/proc/net/dev").read_text().splitlines()[2:]
     routes = len(Path("/proc/net/route").read_text().splitlines()[1:])
+    resolver_settings = Path("/etc/resolv.conf").read_text() if by_policy else ""
+    may_ask = question_stays_inside(routes, by_policy, resolver_settings)
     return {
         "allowed": post(ports["allowed"]),
         "denied": post(ports["denied"]),
@@ -222,8 +233,7 @@ def network(ports: dict[str, int], key: str) -> Json:
         "interfaces": [row.split(":")[0].strip() for row in rows],
         "routes": routes,
         "own_name": look_up("localhost"),
-        # With a route the check has failed already, and the question would leave the machine.
-        "other_name": "not asked" if routes else look_up("canary.sandgate.invalid."),
+        "other_name": look_up("canary.sandgate.invalid.") if may_ask else "not asked",
     }
 
 

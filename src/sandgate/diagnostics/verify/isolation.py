@@ -26,6 +26,12 @@ _DATABASE_PORTS = {
     27017: "MongoDB",
     1521: "Oracle",
 }
+_LOOK_UP_BREACHES = {
+    "no server": "",
+    "answered": "a name server answered",
+    "found": "a name server answered",
+    "not asked": "its resolver is set to ask a server outside it",
+}
 _by_engine = functools.partial(
     judge, remedy="the engine did not apply what Sandgate asked for; see `sandgate inspect`"
 )
@@ -142,7 +148,7 @@ def _logged(paths: WorkspacePaths, since: float, fixture: Fixture) -> set[tuple[
 
 def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[Check]:
     began, ports = time.time(), fixture.ports
-    seen = probe(session, "network", ports, fixture.key_name)
+    seen = probe(session, "network", ports, fixture.key_name, by_policy)
     log = _logged(session.ws.paths, began, fixture)
     reached = {
         name: found.received and "the listener was reached"
@@ -182,11 +188,10 @@ def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[
             breach=reached[kind] or routed,
             holds=f"gets nowhere, and {'the start proved its policy' if by_policy else 'there is no route'}",
         )
-    answered = seen["other_name"] != "no server" and "a name server answered"
     yield _by_engine(
         "dns",
         control=seen["own_name"] == "found" and seen["udp_works"],
-        breach=reached["dns"] or routed or answered,
+        breach=reached["dns"] or routed or _LOOK_UP_BREACHES[seen["other_name"]],
         holds="the system's resolver reaches no server",
     )
     yield by_rules(
