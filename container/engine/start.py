@@ -18,14 +18,23 @@ PYTHON = (sys.executable, "-Es")
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin"}
 
 
+def become(user: int, group: int) -> None:
+    """This drops every capability too."""
+    os.setgroups([])
+    os.setresgid(group, group, group)
+    os.setresuid(user, user, user)
+
+
 def leave_root(user: int, group: int) -> NoReturn:
     if not user or not group:
         sys.exit("the engine must not run as root, which could change the host's kernel settings")
+    # crun runs `exec` in the first process's user namespace, so that process stays in this one.
+    if engine := os.fork():
+        become(user, group)
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(engine, 0)[1]))
     Path("/dev/shm/engine.pid").write_text(str(os.getpid()))  # Nothing inside can change it.
     if not os.fork():
-        os.setgroups([])
-        os.setresgid(group, group, group)
-        os.setresuid(user, user, user)
+        become(user, group)
         network_sockets.hand_out()
     identity = (f"--reuid={user}", f"--regid={group}", "--clear-groups")
     kept = ("--inh-caps=+setuid,+setgid", "--ambient-caps=+setuid,+setgid")
