@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 from support.scripted_engine import ScriptedEngine, reply
 from support.world import eventually
 
@@ -50,6 +51,13 @@ def test_a_spec_becomes_a_confined_container_and_is_read_back_as_one():
         [],
     )
     assert (account.user, account.variables, account.limits) == ("5:6", ["A"], SPEC.limits)
+
+
+def test_only_podman_is_asked_to_give_a_memory_folder_to_the_user():
+    spec = structs.replace(SPEC, memory_folders=("/run/own",))
+    for podman in (False, True):
+        request = requests.sandbox(spec, selinux=False, podman=podman)
+        assert ("U" in request["HostConfig"]["Tmpfs"]["/run/own"].split(",")) == podman
 
 
 def test_selinux_relabels_only_our_own_folders():

@@ -103,7 +103,9 @@ class DockerBackend(Backend):
                 builder.build_engine(recipe, recipe.engine)
 
     def container_request(self, spec: SandboxSpec) -> Json:
-        return requests.sandbox(spec, selinux=self.probe().selinux)
+        engine = self.probe()
+        podman = engine.product == replies.PODMAN
+        return requests.sandbox(spec, selinux=engine.selinux, podman=podman)
 
     def _make_volumes(self, volumes: Iterable[Volume]) -> None:
         for volume in volumes:

@@ -57,7 +57,10 @@ def volume_mounts(volumes: Iterable[Volume], *, writable: bool = True) -> list[J
     ]
 
 
-def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
+def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
+    in_memory = "rw,exec,nosuid,nodev,mode=1777"
+    if podman:  # It fills a tmpfs with root's files from the image, and may drop its mode.
+        in_memory += ",U"  # The sandbox's user owns it.
     mounts, relabelled = [], []
     for bind in spec.binds:
         if selinux and bind.is_own:  # Only the older syntax can relabel.
@@ -71,7 +74,7 @@ def sandbox(spec: SandboxSpec, *, selinux: bool) -> Json:
         "Init": True,
         "ReadonlyRootfs": True,
         "ExtraHosts": [f"{name}:127.0.0.1" for name in ("sandgate", *spec.local_names)],
-        "Tmpfs": dict.fromkeys(spec.memory_folders, "rw,exec,nosuid,nodev,mode=1777"),
+        "Tmpfs": dict.fromkeys(spec.memory_folders, in_memory),
         "Binds": relabelled,
         "Mounts": [
             *mounts,
