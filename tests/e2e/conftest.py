@@ -15,6 +15,7 @@ from support.terminal import Terminal
 from support.world import PATH, ROOT, World, require
 
 from sandgate.backends.registry import current_endpoint
+from sandgate.backends.spec import ADDON_LABEL
 from sandgate.paths import Home
 from sandgate.workspace.lookup import every
 
@@ -63,6 +64,18 @@ def copy_base(source, target):
     tag = image_tags(Home.under(SHARED), (0, 0))[0]
     script = f"docker -H {target} inspect {tag} || docker -H {source} save {tag} | docker -H {target} load"
     subprocess.run(script, shell=True, check=True, capture_output=True)
+
+
+def copy_agent(source, target, agent):
+    """An install that finds its volume filled downloads nothing."""
+    build_image(source, agent)
+    tag = image_tags(Home.under(SHARED), (0, 0))[0]
+    tar = f"run --rm -i --network none -v $volume:/volume {tag} tar -C /volume"
+    script = f"""for volume in $(docker -H {source} volume ls -q -f label={ADDON_LABEL}={agent}); do
+        docker -H {target} volume inspect $volume ||
+        docker -H {source} {tar} -c . </dev/null | docker -H {target} {tar} -x
+    done"""
+    subprocess.run(["sh", "-ec", script], check=True, capture_output=True)
 
 
 @pytest.fixture(scope="session")
@@ -126,6 +139,8 @@ def private_engine(as_root, engine, full):
             # Copying is quicker than building, and the rootless engine has no network for that.
             if kind != "podman" or not full:
                 copy_base(engine, url)
+            if kind == "rootless":
+                copy_agent(engine, url, "claude")
         build_image(url, "claude")
         return url
 
