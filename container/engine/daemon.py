@@ -37,6 +37,12 @@ def run(command: str) -> None:
     subprocess.run(command.split(), check=True)
 
 
+def cover(name: str, text: str) -> None:
+    """Replaces a file of the read-only /etc."""
+    Path("/run", name).write_text(text)
+    run(f"mount --bind /run/{name} /etc/{name}")
+
+
 def choose_firewall() -> None:
     """A kernel may have only the older kind."""
     if subprocess.run(["iptables", "-t", "nat", "-L", "-n"], capture_output=True).returncode:
@@ -55,8 +61,10 @@ def prepare() -> None:
     if os.path.exists(CERTIFICATES):
         os.environ["SSL_CERT_FILE"] = CERTIFICATES
     run("unshare --pid --fork --mount-proc true")  # As every container will.
-    Path("/run/resolv.conf").write_text(f"nameserver {way_out.SANDBOX}\n")
-    run("mount --bind /run/resolv.conf /etc/resolv.conf")
+    cover("resolv.conf", f"nameserver {way_out.SANDBOX}\n")
+    # Podman's own has the host's address for host.docker.internal, and `--network host` copies it.
+    hosts = Path("/etc/hosts").read_text().splitlines(keepends=True)
+    cover("hosts", "".join(line for line in hosts if way_out.SANDBOX_NAME not in line.split()))
     # Docker takes the ports that it publishes from here, and the sandbox's connections from below.
     Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("61000 65535")
     with suppress(FileNotFoundError):

@@ -17,12 +17,13 @@ import network_sockets
 
 MADE_UP = ipaddress.IPv4Network("198.18.0.0/15")  # Reserved for tests, so no real host has one.
 SANDBOX = str(MADE_UP[1])  # Its ports are those of the sandbox's loopback.
+SANDBOX_NAME = "host.docker.internal"
 PROXY_PORT = 7780
 _PORT = 7779
 _OWN_SOURCE = "127.0.0.254"  # What this program dials is not led back to it.
 _SO_ORIGINAL_DST = 80
 
-_addresses = {"host.docker.internal": SANDBOX}
+_addresses = {SANDBOX_NAME: SANDBOX}
 _names: dict[str, str] = {}
 
 
