@@ -15,6 +15,7 @@ mkdir -p /home/agent /agent /workspace /sandgate/store /run/sandgate
 touch /agent/.sandgate /workspace/.sandgate
 rm -rf /tmp /var/tmp # Their volumes start as copies.
 mkdir -m 1777 /tmp /var/tmp /sandgate/engine
+ln -sfn / /sandgate/root # For the order of Podman's mounts.
 install -D /opt/sandgate/confine /opt/sandgate/for-services/confine
 chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace

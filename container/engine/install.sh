@@ -10,3 +10,5 @@ install_packages acl docker.io docker-buildx docker-cli docker-compose iproute2 
 forget_downloads
 
 mkdir -p -m 1777 /var/lib/engine # A new volume takes the mode of the folder that it is mounted on.
+mkdir -p /sandgate
+ln -s / /sandgate/root # For the order of Podman's mounts, as in the sandbox.

@@ -14,6 +14,7 @@ TOOLS = "/opt/tools"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 STORE = "/sandgate/store"
 MOUNTS = "/sandgate/mounts"
+ROOT_LINK = "/sandgate/root"  # A link to /, which gives every path a longer name.
 FOR_SERVICES = f"{PROGRAMS}/for-services"  # Its services get this folder too.
 ENGINE_SOCKETS = "/sandgate/engine"  # With `containers.enabled`.
 ENGINE_DATA = "/var/lib/engine"  # In that engine's own container.

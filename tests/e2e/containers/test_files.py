@@ -22,6 +22,12 @@ def test_what_any_user_writes_can_be_committed(docked):
     assert "100755" not in docked.git("ls-tree", "-r", "HEAD")
 
 
+@pytest.mark.guest
+def test_a_container_can_mount_the_sandboxs_temporary_folders(docked):
+    copy = "docker run --rm -v /tmp:/from -v /var/tmp:/to sandgate-test/small cp /from/a /to/b"
+    assert docked.agent(f"echo shared >/tmp/a; {copy}; cat /var/tmp/b") == "shared"
+
+
 def test_the_agent_works_on_while_a_container_owns_the_tree(docked):
     docked.agent(
         f"{RUN} -d --name app sandgate-test/small sleep 600; docker exec app chown -R 33:33 ."

@@ -60,6 +60,21 @@ def test_only_podman_is_asked_to_give_a_memory_folder_to_the_user():
         assert ("U" in request["HostConfig"]["Tmpfs"]["/run/own"].split(",")) == podman
 
 
+def test_on_podman_what_is_temporary_is_mounted_by_a_longer_path_and_read_back_by_its_own():
+    targets = ["/tmp/data", "/tmpfile", "/var/tmp"]
+    binds = tuple(Bind(Path("/data"), target) for target in targets[:2])
+    spec = structs.replace(SPEC, binds=binds, temporary_folders=("/var/tmp",))
+
+    def destinations(podman):
+        request = requests.sandbox(spec, selinux=False, podman=podman)
+        return [*(bind["Target"] for bind in request["HostConfig"]["Mounts"]), *request["Volumes"]]
+
+    assert destinations(podman=False) == targets
+    longer = destinations(podman=True)
+    assert longer == ["/sandgate/root/tmp/data", "/tmpfile", "/sandgate/root/var/tmp"]
+    assert [replies.target_of({"Destination": path}) for path in longer] == targets
+
+
 def test_selinux_relabels_only_our_own_folders():
     host = requests.sandbox(SPEC, selinux=True)["HostConfig"]
     assert host["Binds"] == ["/clone:/workspace/a:rw,z", "/store:/store:ro,z"]

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from sandgate.backends.docker import containers, output, products, requests
+from sandgate.backends.docker import containers, output, products, replies, requests
 from sandgate.backends.docker.api import Api, Refused
 from sandgate.backends.spec import ENGINE_SYSTEM_CALLS, INNER_ENGINE, EngineSpec
 from sandgate.process import Result
@@ -46,7 +46,7 @@ def request(spec: EngineSpec, sandbox: Json, options: Sequence[str]) -> Json:
     shared = [
         {"Type": "volume", "Source": mount["Name"], "Target": mount["Destination"]}
         for mount in sandbox["Mounts"]
-        if mount["Type"] == "volume" and mount["Destination"] in spec.shared_folders
+        if mount["Type"] == "volume" and replies.target_of(mount) in spec.shared_folders
     ]
     return {
         "Image": spec.image,

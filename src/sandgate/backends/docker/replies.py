@@ -13,6 +13,7 @@ from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import products
 from sandgate.backends.spec import ResourceLimits
 from sandgate.config.endpoint import Endpoint
+from sandgate.container_paths import ROOT_LINK
 from sandgate.serialization import Json
 
 PODMAN = "Podman"
@@ -76,11 +77,18 @@ def has_labels(listed: Json, wanted: Mapping[str, str]) -> bool:
     return wanted.items() <= (listed.get("Labels") or {}).items()
 
 
+def target_of(mount: Json) -> str:
+    """Where the container sees it."""
+    destination: str = mount["Destination"]
+    is_through_link = destination.startswith(f"{ROOT_LINK}/")
+    return destination.removeprefix(ROOT_LINK) if is_through_link else destination
+
+
 def _mounts(container: Json) -> list[MountAccount]:
     mounts = []
-    for mount in sorted(container["Mounts"], key=lambda mount: mount["Destination"]):
+    for mount in sorted(container["Mounts"], key=target_of):
         source = mount.get("Name") or mount.get("Source", "")
-        target, kind = mount["Destination"], mount["Type"]
+        target, kind = target_of(mount), mount["Type"]
         mounts.append(
             MountAccount(target, kind, source, "writable" if mount["RW"] else "read-only")
         )

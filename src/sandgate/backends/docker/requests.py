@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
+
+from msgspec import structs
 
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec, Volume
-from sandgate.container_paths import FOR_SERVICES
+from sandgate.container_paths import FOR_SERVICES, ROOT_LINK, TEMPORARY
 from sandgate.serialization import Json
 
 _CPU_PERIOD = 100_000
@@ -57,9 +60,28 @@ def volume_mounts(volumes: Iterable[Volume], *, writable: bool = True) -> list[J
     ]
 
 
+def _above_podmans_tmpfs(spec: SandboxSpec) -> SandboxSpec:
+    """Podman 5 gives a read-only container's temporary folders a tmpfs, even where a volume is.
+
+    Either may end on top, unless the volume has the longer path, which is mounted later.
+    """
+
+    def longer(target: str) -> str:
+        is_covered = any(map(PurePosixPath(target).is_relative_to, TEMPORARY))
+        return ROOT_LINK + target if is_covered else target
+
+    return structs.replace(
+        spec,
+        temporary_folders=tuple(map(longer, spec.temporary_folders)),
+        binds=tuple(structs.replace(bind, target=longer(bind.target)) for bind in spec.binds),
+    )
+
+
 def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
     in_memory = "rw,exec,nosuid,nodev,mode=1777"
-    if podman:  # It fills a tmpfs with root's files from the image, and may drop its mode.
+    if podman:
+        spec = _above_podmans_tmpfs(spec)
+        # It fills a tmpfs with root's files from the image, and may drop its mode.
         in_memory += ",U"  # The sandbox's user owns it.
     mounts, relabelled = [], []
     for bind in spec.binds:
