@@ -84,6 +84,13 @@ def answers() -> bool:
     return False
 
 
+def why_it_ended() -> str:
+    """Docker may log the steps of its shutdown after the cause."""
+    lines = (DATA / "log").read_text(errors="replace").strip().splitlines()
+    causes = [line for line in lines if " level=info " not in line]
+    return causes[-1] if causes else "Docker ended and gave no reason"
+
+
 def main() -> None:
     try:
         prepare()
@@ -94,7 +101,7 @@ def main() -> None:
     while docker.poll() is None and not answers():
         time.sleep(0.02)
     if docker.poll() is not None:
-        sys.exit((DATA / "log").read_text(errors="replace").strip().rpartition("\n")[2])
+        sys.exit(why_it_ended())
     os.chmod("/run/docker.sock", 0o666)  # For a container that is given it, whatever its user.
     print("ready", flush=True)
     docker.wait()
