@@ -68,7 +68,10 @@ def test_the_same_on_another_engine(docked, private_engine, make_world, enable, 
 @pytest.mark.parametrize(
     ("files", "script"),
     [
-        ({"test.py": PYTHON_TEST}, "uv run -q --no-project --with testcontainers test.py"),
+        (  # Python's client waits only a minute, and the first call waits for the images' copy.
+            {"test.py": PYTHON_TEST},
+            "docker info >&2; uv run -q --no-project --with testcontainers test.py",
+        ),
         ({"test.mjs": NODE_TEST}, "npm install @testcontainers/postgresql >&2; node test.mjs"),
     ],
     ids=["python", "node"],
