@@ -22,6 +22,7 @@ def _lines(found: Diff, *, stat: bool) -> Iterator[str]:
         if stat:
             yield from stat_lines(part.files)
             continue
+        yield from (printable(line, keep="\t") for line in found.messages(part))
         for line in found.patch(part):
             yield output.paint(printable(line, keep="\t"), _STYLES.get(line[:1], ""), sys.stdout)
 

@@ -11,7 +11,7 @@ from sandgate.operations.commits.pull_request import Review
 from sandgate.operations.commits.push import Outcome
 from sandgate.paths import abbreviated
 from sandgate.serialization import Json
-from sandgate.text import count, printable
+from sandgate.text import count, printable, some
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer.push import Proposal
 
@@ -41,6 +41,9 @@ def _as_json(outcome: Outcome) -> Json:
         ]
         found["files"] = [file._asdict() for file in proposal.stat]
         found["flags"] = [finding._asdict() for finding in proposal.findings]
+    if outcome.changed_tests is not None:
+        found["changed_tests"] = bool(outcome.changed_tests)
+        found["test_files"] = outcome.changed_tests
     if outcome.review:
         found["pull_request"] = outcome.review
     return found
@@ -88,6 +91,11 @@ class Terminal:
         proposal = outcome.proposal
         if proposal:
             _show_proposal(proposal, original)
+        if outcome.changed_tests:
+            changed = some(outcome.changed_tests)
+            say(f"The check passed, but on tests that this push changed: {changed}", style="yellow")
+        elif outcome.changed_tests is not None:
+            say("The check passed, with the existing tests intact.")
         if outcome.usage.tokens:
             say(f"This workspace has used {outcome.usage}.")
         if outcome.review:

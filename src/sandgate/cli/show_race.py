@@ -21,6 +21,12 @@ def _land_command(entry: Entry) -> str:
     )
 
 
+def _remark(entry: Entry) -> str:
+    if entry.is_undecided:
+        return "the check passes without its work too"
+    return entry.record.verdict.remark if entry.record.verdict else ""
+
+
 def _entry_json(entry: Entry) -> Json:
     verdict, run = entry.record.verdict, entry.run
     return {
@@ -33,7 +39,7 @@ def _entry_json(entry: Entry) -> Json:
         "lines": verdict.lines if verdict else 0,
         "test_files": verdict.changed_tests if verdict else [],
         "exit_code": run.exit_code if run else None,
-        "problem": entry.problem or (verdict and verdict.remark) or None,
+        "problem": entry.problem or _remark(entry) or None,
     }
 
 
@@ -73,7 +79,7 @@ def _remarks(entry: Entry) -> list[str]:
         found.append(f"it changed {some(verdict.changed_tests)}, and was judged without that")
     if verdict and not verdict.passed and ws.paths.check_output.exists():
         found.append(f"its check's output is in {abbreviated(ws.paths.check_output)}")
-    found.append(verdict.remark if verdict else "")
+    found.append(_remark(entry))
     return list(filter(None, found))
 
 
@@ -85,6 +91,15 @@ def show(ranked: list[Entry]) -> None:
     say()
     output.fields(((entry.ws.name, "\n".join(_remarks(entry))) for entry in ranked), say)
     best, verdict = ranked[0], ranked[0].record.verdict
+    if not best.can_win and any(entry.is_undecided for entry in ranked):
+        say(
+            "No winner: the check passes before any work, so it cannot tell who did it.",
+            style="bold",
+        )
+        say(
+            "Read each with `sandgate diff -w NAME`, or race with a check that fails until it is done."
+        )
+        return
     if not best.can_win:
         say("No entry has a change that passes.", style="bold")
         say("After a change to the settings, --continue checks them again. --clear discards them.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sandgate.cli import output
 from sandgate.cli.output import console, say
 from sandgate.cli.show_approval import show_change
+from sandgate.errors import SandgateError
 from sandgate.operations import settings
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
@@ -13,7 +14,7 @@ from sandgate.operations.sandbox.start import Choice
 from sandgate.operations.settings import Approval
 from sandgate.protocol.runs import AgentRun
 from sandgate.text import count
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import DEFAULT, Workspace
 
 
 def offer_trust(caller: Context, *, yes: bool) -> None:
@@ -35,7 +36,7 @@ def offer_attach(ws: Workspace, run: AgentRun, *, may_attach: bool, yes: bool) -
     return False
 
 
-def offer_branch(caller: Context, ws: Workspace, *, yes: bool) -> str | None:
+def offer_branch(caller: Context, ws: Workspace, *, is_new_task: bool, yes: bool) -> str | None:
     """Returns the branch to make the base."""
     drift = base.drift(ws)
     if not drift:
@@ -44,6 +45,9 @@ def offer_branch(caller: Context, ws: Workspace, *, yes: bool) -> str | None:
         return drift.current
     if not drift.current or not output.can_ask():
         command = f"agent-start{ws.flag} --branch {drift.current or 'BRANCH'}"
+        if is_new_task and ws.name == DEFAULT:
+            stay = "" if drift.is_deleted else f", and `--branch {drift.base}` keeps it where it is"
+            raise SandgateError(drift.summary, f"`{command}` moves it{stay}")
         console.warn(f"{drift.summary}; `{command}` moves it")
         return None
     unpushed = base.count_unpushed(caller, ws)

@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from sandgate.errors import SandgateError
-from sandgate.git import objects
+from sandgate.git import merges, objects
 from sandgate.git.commands import HostGit
+from sandgate.git.merges import Conflict, merge_trees
 from sandgate.git.objects import Commit
-from sandgate.text import some
 
 # Makes a commit from a tree, its parents, a message and any GIT_AUTHOR_* variables.
 Committer = Callable[[str, Sequence[str | None], bytes, Mapping[str, str]], str]
 How = Literal["nothing", "fast-forward", "merge", "replay", "squash"]
-
-
-class Conflict(SandgateError):
-    def __init__(self, paths: list[str], rewritten_from: str | None = None) -> None:
-        super().__init__(f"the sandbox and the original conflict in {some(paths)}")
-        self.paths = paths
-        # Set when the sandbox's commits sit on one that the original has since rewritten.
-        self.rewritten_from = rewritten_from
 
 
 class Settled(NamedTuple):
@@ -44,17 +35,6 @@ def plain_committer(git: HostGit) -> Committer:
     return lambda tree, parents, message, author: objects.commit_tree(
         git.using(**author), tree, parents, message
     )
-
-
-def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
-    options = ("--write-tree", "--name-only", "-z", "--no-messages", "--allow-unrelated-histories")
-    result = git.attempt("merge-tree", *options, ours, theirs)
-    tree, *paths = os.fsdecode(result.out).split("\0")
-    if result.code == 1 and tree:
-        raise Conflict(list(filter(None, paths)))
-    if result.code:
-        raise git.failure("merge-tree", result)
-    return tree
 
 
 def authorship(git: HostGit, commit: str) -> tuple[dict[str, str], bytes]:
@@ -80,34 +60,68 @@ def replay(
             onto = pick.id
             continue
         current = objects.tree_of(git, onto)
-        # Git 2.38 cannot be told the merge base, so give `current` the parent that implies it.
-        base = objects.carrier(git, objects.tree_of(git, parent))
-        ours, theirs = (objects.carrier(git, tree, base) for tree in (current, pick.tree))
-        tree = merge_trees(git, ours, theirs)
-        if tree != current or pick.tree == objects.tree_of(git, parent):
+        before, after = merges.change_of(git, pick)
+        tree = merges.apply(git, current, before, after)
+        if tree != current or before == after:
             author, message = authorship(git, pick.id)
             onto = commit(tree, [onto], message, author)
     return onto
 
 
-def _transplant(
-    git: HostGit, onto: str, tip: str, own: list[Commit], kept: list[Commit], commit: Committer
-) -> str | None:
-    """Put `kept` on `onto`, leaving behind the commits that they were built on."""
+def _frontier(own: Sequence[Commit]) -> list[str]:
+    """The commits that `own` were built on, oldest first."""
     ids = {found.id for found in own}
-    frontier = list(dict.fromkeys(p for found in own for p in found.parents if p not in ids))
+    return list(dict.fromkeys(p for found in own for p in found.parents if p not in ids))
+
+
+def crossed_tree(git: HostGit, tip: str, own: Sequence[Commit], singles: Collection[str]) -> str:
+    """`tip` without the work that has yet to land, which is `own` less `singles`.
+
+    Measured from this tree, nothing that the original has had counts as the sandbox's change.
+    """
+    bases = _frontier(own) if own else [tip]
+    if len(bases) > 1:
+        independent = git.lines("merge-base", "--independent", *bases)
+        bases = [commit for commit in bases if commit in independent]
+    newest = bases[-1] if bases else None
+    tree = objects.tree_of(git, newest)
+    for older in bases[:-1]:
+        fork = git.optional("merge-base", bases[-1], older)
+        tree = merges.apply_what_fits(
+            git, tree, objects.tree_of(git, fork), objects.tree_of(git, older)
+        )
+    for found in own:
+        if found.id in singles:
+            tree = merges.apply_what_fits(git, tree, *merges.change_of(git, found))
+    return tree
+
+
+def would_bring_back(git: HostGit, onto: str, tip: str, settled: Settled) -> bool:
+    """Whether `tip` holds a change that `onto` has had, and has no longer."""
+    fork = git.optional("merge-base", onto, tip)
+    own = objects.commits(git, [tip], filter(None, [fork, *settled.histories]))
+    crossed, present = crossed_tree(git, tip, own, settled.singles), objects.tree_of(git, onto)
+    return merges.apply_what_fits(git, present, objects.tree_of(git, fork), crossed) != present
+
+
+def _transplant(
+    git: HostGit, onto: str, tip: str, own: list[Commit], singles: set[str], commit: Committer
+) -> str | None:
+    """Put `own` less `singles` on `onto`, leaving behind the commits that they were built on."""
+    kept = [found for found in own if found.id not in singles]
     picks = [found for found in kept if len(found.parents) < 2]
     try:
         result = replay(git, onto, picks, commit)
-        if len(picks) == len(kept):
+        if not any(merges.adds_to_its_parents(git, each) for each in kept if len(each.parents) > 1):
             return result
     except Conflict:
         result = None
     # A merge can hold changes of its own, and may have resolved what a replay cannot.
+    crossed = crossed_tree(git, tip, own, singles)
     try:
-        tree = merge_trees(git, objects.carrier(git, objects.tree_of(git, onto), *frontier), tip)
+        tree = merges.apply(git, objects.tree_of(git, onto), crossed, objects.tree_of(git, tip))
     except Conflict as conflict:
-        raise Conflict(conflict.paths, frontier[0] if frontier else None) from None
+        raise Conflict(conflict.paths, next(iter(_frontier(own)), None)) from None
     if tree == objects.tree_of(git, result or onto):
         return result or onto
     message = b"Keep what the sandbox's merges changed\n" if result else joined_message(git, kept)
@@ -121,10 +135,13 @@ def _amends(git: HostGit, new: Commit, old: Commit) -> bool:
     return new.subject == old.subject or bool(first & second)
 
 
-def _onto_amended(git: HostGit, tip: str, own: list[Commit], withdrawn: Sequence[str]) -> str:
+def _onto_amended(
+    git: HostGit, tip: str, own: list[Commit], withdrawn: Sequence[str]
+) -> dict[str, str]:
     """If the agent amended a commit that was pushed, make the amendment a commit on top of it.
 
-    A merge of the two versions would bring back whatever the amendment removed.
+    A merge of the two versions would bring back whatever the amendment removed. Returns the new
+    id of each commit that this changes.
     """
     crossed = [old for old in objects.commits(git, withdrawn, [tip]) if old.id in withdrawn]
     new: dict[str, str] = {}
@@ -135,7 +152,7 @@ def _onto_amended(git: HostGit, tip: str, own: list[Commit], withdrawn: Sequence
         elif new.keys() & set(found.parents):
             parents = (new.get(parent, parent) for parent in found.parents)
             new[found.id] = objects.rewrite(git, found, found.tree, parents)
-    return new.get(tip, tip)
+    return new
 
 
 def combine(
@@ -160,10 +177,13 @@ def combine(
         return Combined(tip, "fast-forward", ahead)
     histories, singles, withdrawn = settled
     own = objects.commits(git, [tip], [onto, *histories])
-    if withdrawn and (amended := _onto_amended(git, tip, own, withdrawn)) != tip:
-        own = objects.commits(git, [amended], [onto, *histories])
-        result = _transplant(git, onto, amended, own, own, commit) if own else onto
-        return Combined(result, "nothing" if result == onto else "replay", own, 1)
+    rewritten = _onto_amended(git, tip, own, withdrawn) if withdrawn else {}
+    if tip in rewritten:
+        singles = {rewritten.get(single, single) for single in singles}
+        own = objects.commits(git, [rewritten[tip]], [onto, *histories])
+        result = _transplant(git, onto, rewritten[tip], own, singles, commit)
+        kept = [found for found in own if found.id not in singles]
+        return Combined(result, "nothing" if result == onto else "replay", kept, 1)
     kept = [found for found in own if found.id not in singles]
     descends = any(onto in found.parents for found in ahead)
     is_straight = descends and all(len(found.parents) < 2 for found in ahead)
@@ -172,6 +192,6 @@ def combine(
             return Combined(tip, "fast-forward", ahead)
         if merge:
             return Combined(merge(merge_trees(git, onto, tip)), "merge", ahead)
-    result = _transplant(git, onto, tip, own, kept, commit)
+    result = _transplant(git, onto, tip, own, singles, commit)
     how: How = "nothing" if result == onto else "replay"
     return Combined(result, how, [] if result == onto else kept, len(ahead) - len(kept))

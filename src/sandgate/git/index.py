@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sandgate.errors import SandgateError
 from sandgate.git import objects
@@ -54,9 +55,27 @@ def guard(git: HostGit) -> None:
         git.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=as_fields(paths))
 
 
+class Index(NamedTuple):
+    entries: dict[str, Entry]
+    unmerged: set[str]
+    sparse: set[str]  # Marked skip-worktree, so no file need be there.
+
+
+def read(git: Git) -> Index:
+    found = Index({}, set(), set())
+    for row in git.fields("ls-files", "-z", "-s", "-t"):
+        meta, path = row.split("\t", 1)
+        tag, mode, blob, stage = meta.split(" ")
+        found.entries[path] = Entry(mode, blob)
+        if stage != "0":
+            found.unmerged.add(path)
+        elif tag == "S":
+            found.sparse.add(path)
+    return found
+
+
 def entries(git: Git) -> dict[str, Entry]:
-    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "-s"))
-    return {path: Entry(*meta.split(" ")[:2]) for meta, path in rows}
+    return read(git).entries
 
 
 def gitlinks(git: HostGit) -> list[str]:

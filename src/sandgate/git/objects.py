@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sandgate import process
@@ -36,6 +36,11 @@ class Commit(NamedTuple):
     author: str
     time: str
     subject: str
+
+    @property
+    def label(self) -> tuple[str, str, str]:
+        """What a copy of the commit keeps."""
+        return self.author, self.time, self.subject
 
     def stands_in_for(self, old: Commit) -> bool:
         """An amend or a rebase keeps the author and date, and usually more."""
@@ -77,15 +82,24 @@ def contents(git: HostGit, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
             file.read(1)
 
 
-def commits(git: HostGit, tips: Iterable[str], excluded: Iterable[str] = ()) -> list[Commit]:
-    """Parents first. Exclusions that no longer exist are passed over."""
+def _listed(git: HostGit, order: Sequence[str], wanted: bytes) -> list[Commit]:
     rows = git.lines(
-        *("rev-list", "--topo-order", "--reverse", "--no-commit-header", "--ignore-missing"),
+        *("rev-list", *order, "--no-commit-header", "--ignore-missing"),
         *("--format=%H%x00%P%x00%T%x00%an <%ae>%x00%at%x00%s", "--stdin"),
-        stdin=revisions(tips, excluded),
+        stdin=wanted,
     )
     fields = (row.split("\0", 5) for row in rows)
     return [Commit(name, tuple(parents.split()), *rest) for name, parents, *rest in fields]
+
+
+def commits(git: HostGit, tips: Iterable[str], excluded: Iterable[str] = ()) -> list[Commit]:
+    """Parents first. Exclusions that no longer exist are passed over."""
+    return _listed(git, ("--topo-order", "--reverse"), revisions(tips, excluded))
+
+
+def described(git: HostGit, ids: Iterable[str]) -> list[Commit]:
+    """Just these commits, in this order."""
+    return _listed(git, ("--no-walk=unsorted",), revisions(ids))
 
 
 def contains(git: HostGit, tip: str, ancestor: str) -> bool:

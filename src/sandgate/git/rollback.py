@@ -1,7 +1,8 @@
 """Makes a checkout all or nothing. Git writes files one by one, and does not tidy up if it dies.
 
 A journal lists the changes before the first write. If they do not finish, whatever was written is
-put back: at once if this process lives, and otherwise by the next command.
+put back: at once if this process lives, and otherwise by the next command. The journal holds only
+paths that had no uncommitted change, so putting one back cannot undo somebody's edit.
 """
 
 from __future__ import annotations
@@ -19,9 +20,11 @@ from sandgate.git import index, objects
 from sandgate.git.commands import Git, HostGit, InsideGit
 from sandgate.git.objects import GITLINK, Change, Entry
 from sandgate.process import TooMuchOutput
+from sandgate.text import some
 
 _LOCK_PATIENCE = 2
 _MAX_COMPARED = 64
+_DISK_BLOCK = 512
 
 
 class NotBegun(SandgateError):
@@ -50,12 +53,41 @@ def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, Entry]:
     return found
 
 
+def _differences(scratch: Git, entries: Mapping[str, Entry]) -> dict[str, str]:
+    """Git's letter for each of these paths whose file is otherwise: D if there is no file."""
+    if not entries:
+        return {}
+    _load(scratch, entries)
+    scratch.attempt("update-index", "-q", "--refresh")
+    fields = scratch.fields("diff-files", "-z", "--name-status", "--no-renames")
+    return dict(zip(fields[1::2], fields[::2], strict=True))
+
+
+def _edited_files(scratch: Git, changes: Sequence[Change], sparse: set[str]) -> set[str]:
+    """The paths at which the disk does not hold what the changes start from."""
+    existing = {c.path: c.old for c in changes if c.old}
+    # On a disk that ignores case, a file that is renamed only in case seems to be in its own way.
+    leaving = {index.fold(change.path) for change in changes if not change.new}
+    arriving = {
+        change.path: change.new
+        for change in changes
+        if change.new and not change.old and index.fold(change.path) not in leaving
+    }
+    free = {path for path, letter in _differences(scratch, arriving).items() if letter == "D"}
+    differing = _differences(scratch, existing).items()
+    edited = {path for path, letter in differing if not (letter == "D" and path in sparse)}
+    return edited | (arriving.keys() - free)
+
+
 def _is_cut_short(git: Git, found: Entry, whole: Entry | None) -> bool:
     if not whole or found.mode == GITLINK:
         return False
     with suppress(TooMuchOutput):
         start, content = (git.attempt("cat-file", "blob", entry.id) for entry in (found, whole))
-        return not start.code and not content.code and content.out.startswith(start.out)
+        # A broken-off write ends with a block of the disk. A person's edit ends with a line.
+        is_an_edit = start.out.endswith(b"\n") and len(start.out) % _DISK_BLOCK != 0
+        is_its_start = not start.code and not content.code and content.out.startswith(start.out)
+        return is_its_start and not is_an_edit
     return False
 
 
@@ -79,8 +111,10 @@ def _restore_files(scratch: Git, changes: Sequence[Change]) -> None:
 
 def _restore_index(git: Git, changes: Sequence[Change]) -> None:
     now = index.entries(git)
-    index.set_entries(git, {c.path: c.old for c in changes if now.get(c.path) == c.new})
-    git.attempt("update-index", "-q", "--refresh")
+    written = {change.path: change.old for change in changes if now.get(change.path) == change.new}
+    if written:
+        index.set_entries(git, written)
+        git.attempt("update-index", "-q", "--refresh")
 
 
 class Checkouts:
@@ -100,6 +134,34 @@ class Checkouts:
     ) -> None:
         self._git, self._journal, self._locks = git, journal, locks
         self._position = position or (lambda: git.resolve("HEAD"))
+
+    def require_clear(self, changes: Sequence[Change], *, action: str, hint: str) -> list[Change]:
+        """Refuses if the changes would meet uncommitted work. Returns those that git has to make.
+
+        Nothing is written. Git's own test is not enough: it brings a deleted file back.
+        """
+        for lock in self._locks:
+            if lock.exists():
+                raise SandgateError(
+                    f"{action} cannot begin, since the lock {lock} exists",
+                    "if no git is running there, remove that .lock file and try again",
+                )
+        staged = index.read(self._git)
+        if staged.unmerged:
+            raise SandgateError(
+                f"{action} cannot begin while {some(sorted(staged.unmerged))} has a conflict",
+                "resolve it and run `git add` on it first",
+            )
+        due = [change for change in changes if staged.entries.get(change.path) != change.new]
+        files = [change for change in due if not objects.is_gitlink(change)]
+        edited = {change.path for change in due if staged.entries.get(change.path) != change.old}
+        with self._scratch() as scratch:
+            edited |= _edited_files(scratch, files, staged.sparse)
+        if edited:
+            raise SandgateError(
+                f"{action} would overwrite uncommitted changes to {some(sorted(edited))}", hint
+            )
+        return due
 
     @contextmanager
     def undoable(self, changes: Sequence[Change], *, staged: bool = False) -> Iterator[None]:

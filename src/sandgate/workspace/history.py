@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import structs
 
 from sandgate import storage
-from sandgate.git import objects, packs, ref_store, refs
+from sandgate.git import objects, packs, patches, ref_store, refs
 from sandgate.git.combine import Settled
 from sandgate.git.commands import HostGit, quote_path
+from sandgate.git.objects import Commit
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -98,29 +102,83 @@ class TransferHistory(HistoryRecord):
             self.pushes.append(push)
         self.save()
 
+    def _received(
+        self, original: Original, branch: str, tip: str | None
+    ) -> tuple[list[Push], list[Commit]]:
+        """The pushes whose work `branch` has had, and the commits that it has had of the others.
+
+        It makes no difference in what shape it got them, or whether it still has them.
+        """
+        others = [push for push in self.pushes if push.branch != branch or push.staged]
+        if not tip or not others:
+            return [push for push in self.pushes if push not in others], []
+        times = [push.at for push in others if push.at]
+        moves = original.former_tips(branch, min(times)) if times else []
+        branches = ref_store.all_refs(original.git, refs.HEADS)
+        # The user may have added to a push's branch before merging it.
+        extended = {
+            push.after: structs.replace(push, after=branches[refs.HEADS + push.branch])
+            for push in others
+            if not push.staged and refs.HEADS + push.branch in branches
+        }
+        tips = [tip, *(former for _, former in moves)]
+        uptake = self._uptake(original, self.pushes, tips, list(extended.values()))
+        dropped = [(when, former) for when, former in moves if not uptake.contains(tip, former)]
+
+        def is_taken_up(push: Push, by: str) -> bool:
+            later = extended.get(push.after)
+            if later and uptake.extends(later.after, push) and uptake.has(by, later):
+                return True
+            return uptake.has(by, push) or uptake.took_part_of(by, push)
+
+        waiting, picked = [], []
+        for push in others:
+            had = [tip, *(former for when, former in dropped if push.at and when >= push.at)]
+            if not any(is_taken_up(push, by) for by in had):
+                waiting.append(push)
+                picked += [found for by in had for found in uptake.picked_by_hand(by, push)]
+        return [push for push in self.pushes if push not in waiting], picked
+
     def landed_on(self, original: Original, branch: str, tip: str | None) -> list[Push]:
-        """The pushes whose work `branch` has received, in whatever shape it now has."""
+        return self._received(original, branch, tip)[0]
 
-        def went_there(push: Push) -> bool:
-            return push.branch == branch and not push.staged
+    def _copies(self, histories: list[str], singles: set[str], picked: list[Commit]) -> set[str]:
+        """HEAD's commits that repeat one which has crossed, as they do after a rebase.
 
-        others = [push for push in self.pushes if not went_there(push)]
-        uptake = self._uptake(original, others, [tip])
-        return [push for push in self.pushes if went_there(push) or (tip and uptake.has(tip, push))]
+        `picked` are commits of the archive.
+        """
+        git = clone_git(self._ws)
+        own = objects.commits(git, ["HEAD"], histories)
+        if not own:
+            return set()
+        # The agent has built on what is older, so it repeats that only on purpose.
+        crossed = [*objects.commits(git, histories, own[0].parents), *picked]
+        crossed += objects.described(git, singles) if singles else []
+        by_label = defaultdict(list)
+        for old in crossed:
+            by_label[old.label].append(old.id)
+        new_ones = (found for found in own if found.id not in singles and len(found.parents) < 2)
+        pairs = [(new.id, old) for new in new_ones for old in by_label[new.label]]
+        ids = list({commit for pair in pairs for commit in pair})
+        if picked:
+            folders = map(quote_path, (self._archive, Original.of(self._ws).objects))
+            git = git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=os.pathsep.join(folders))
+        patch = dict(zip(ids, patches.of_each(git, ids), strict=True))
+        return {new for new, old in pairs if patch[new] == patch[old]}
 
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
-        landed = self.landed_on(original, branch, tip)
+        landed, picked = self._received(original, branch, tip)
         if branch == self._ws.base and self.is_moving:
             landed += [push for push in self.pushes if push.is_closed and push not in landed]
         sources = [push.source for push in landed if push.source]
         replaced = (
             ref_store.all_refs(clone_git(self._ws), refs.REPLACED).values() if sources else ()
         )
-        return Settled(
-            [*(self.seen if branch == self._ws.base else ()), *self.former, *sources],
-            {commit for push in landed for commit in push.picked},
-            [source for source in sources if source in replaced],
-        )
+        histories = [*(self.seen if branch == self._ws.base else ()), *self.former, *sources]
+        singles = {commit for push in landed for commit in push.picked}
+        if landed or picked or len(histories) > 1:
+            singles |= self._copies(histories, singles, picked)
+        return Settled(histories, singles, [source for source in sources if source in replaced])
 
     def settled_by_true_id(self, original: Original, branch: str, tip: str | None) -> Settled:
         histories, singles, withdrawn = (
@@ -163,5 +221,12 @@ class TransferHistory(HistoryRecord):
 
         return list(filter(survives, self.pushes))
 
-    def _uptake(self, original: Original, pushes: list[Push], tips: list[str | None]) -> Uptake:
-        return Uptake(self._ws, original, self.with_archive(original), pushes, filter(None, tips))
+    def _uptake(
+        self,
+        original: Original,
+        pushes: list[Push],
+        tips: Iterable[str | None],
+        supposed: Sequence[Push] = (),
+    ) -> Uptake:
+        git = self.with_archive(original)
+        return Uptake(self._ws, original, git, pushes, filter(None, tips), supposed)

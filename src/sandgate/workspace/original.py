@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ from sandgate.paths import Home
 from sandgate.workspace import moved
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
+
+_MOST_MOVES = 200
 
 
 class Original:
@@ -123,6 +126,18 @@ class Original:
 
     def tip(self, branch: str) -> str | None:
         return self._look_up("show-ref", "--verify", "--hash", refs.HEADS + branch)
+
+    def former_tips(self, branch: str, since: int) -> list[tuple[int, str]]:
+        """Where the user has had the branch since that Unix time, and when, by its reflog."""
+        options = (
+            "--walk-reflogs",
+            "--date=unix",
+            "--format=%H %gd %gs",
+            f"--max-count={_MOST_MOVES}",
+        )
+        listed = self.git.optional("log", *options, refs.HEADS + branch, "--") or ""
+        moves = re.findall(r"^(\w+) \S*@\{(\d+)\} (?!sandgate: )", listed, re.MULTILINE)
+        return [(int(when), tip) for tip, when in moves if int(when) >= since]
 
     def _look_up(self, *args: str) -> str | None:
         """A ref that is damaged must not pass for one that is absent."""

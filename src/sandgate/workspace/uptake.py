@@ -5,21 +5,22 @@ Any number of pushes is judged with the same few calls of git.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import Struct
 
 from sandgate import storage
-from sandgate.git import objects
-from sandgate.git.combine import Conflict, merge_trees
+from sandgate.git import objects, patches
 from sandgate.git.commands import HostGit
+from sandgate.git.merges import Conflict, merge_trees
 from sandgate.git.objects import Change, Commit
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 
 _MAX_VERDICTS = 2000
+_MOST_OF_IT = 0.5
 
 
 class Push(Struct, frozen=True):
@@ -34,6 +35,7 @@ class Push(Struct, frozen=True):
     is_closed: bool = False  # The base has changed since, and its work did not come along.
     is_for_review: bool = False  # Its branch is that of a pull request.
     is_inherited: bool = False  # The workspace that this one is a fork of made it.
+    at: int = 0  # When it landed, as a Unix time. Older records lack it.
 
 
 class Uptake:
@@ -44,10 +46,16 @@ class Uptake:
         git: HostGit,
         pushes: Sequence[Push],
         tips: Iterable[str],
+        supposed: Sequence[Push] = (),
     ) -> None:
-        """`git` sees the original and the archive. Only these pushes and tips may be asked about."""
+        """`git` sees the original and the archive. Only these pushes and tips may be asked about.
+
+        `supposed` are ranges to ask about as if they were pushes.
+        """
         self._ws, self._original, self._git = ws, original, git
-        self._pushes, self._tips = pushes, set(tips)
+        self._real_pushes = pushes
+        self._pushes, self._tips = [*pushes, *supposed], set(tips)
+        self._patches: dict[str, patches.Patch] = {}
         self._ancestors_of: dict[str | None, set[str]] = {}
 
     @cached_property
@@ -92,35 +100,121 @@ class Uptake:
             return self._changed_by_range[f"{push.after} {push.start}"]
         return objects.changes(self._git, None, push.after)
 
-    def _adds_nothing(self, push: Push, tip: str) -> bool:
-        """Git 2.38 makes one merge for each call, so the verdict is kept."""
-        paths, key = self._ws.paths, f"{tip} {push.after}"
-        verdicts = storage.read_if_sound(paths.merge_verdicts, dict[str, bool]) or {}
-        if key not in verdicts:
-            verdicts = dict(list(verdicts.items())[-_MAX_VERDICTS:]) | {key: False}
-            archive = [paths.pushed_objects] if paths.pushed_objects.exists() else []
-            with bridge(self._ws, self._original, *archive) as scratch, suppress(Conflict):
-                merged = merge_trees(scratch, tip, push.after)
-                verdicts[key] = merged == objects.tree_of(scratch, tip)
-            storage.write(paths.merge_verdicts, verdicts, durable=False)
-        return verdicts[key]
+    def _remembered(self, question: str, answer: Callable[[], bool]) -> bool:
+        """Git 2.38 makes one merge for each call, so a verdict that may need one is kept."""
+        file = self._ws.paths.merge_verdicts
+        verdicts = storage.read_if_sound(file, dict[str, bool]) or {}
+        if question not in verdicts:
+            verdicts = dict(list(verdicts.items())[-_MAX_VERDICTS:]) | {question: answer()}
+            storage.write(file, verdicts, durable=False)
+        return verdicts[question]
+
+    def _merged(self, commit: str, push: Push) -> str | None:
+        """The tree of both, or None if they conflict."""
+        paths = self._ws.paths
+        archive = [paths.pushed_objects] if paths.pushed_objects.exists() else []
+        with bridge(self._ws, self._original, *archive) as scratch, suppress(Conflict):
+            return merge_trees(scratch, commit, push.after)
+        return None
+
+    def _since(self, tip: str, push: Push) -> set[str]:
+        return self._ancestors(tip) - self._ancestors(push.start)
+
+    def _is_readable(self, push: Push) -> bool:
+        return {push.after, push.start or push.after} <= self._present
 
     def has(self, tip: str, push: Push, *, amended: bool = False) -> bool:
-        """Whether `tip` holds the push, or later commits took it up, as a squash does.
+        """Whether `tip` holds the push, or later commits took all of it up, as a squash does.
 
         They must touch every path that it changed. That is enough if the push itself may have been
         `amended`; staged work may have been edited in part; anything else must be there whole.
         """
         if tip == push.after or push.after in self._ancestors(tip):
             return True
-        if not {push.after, push.start or push.after} <= self._present:
+        if not self._is_readable(push):
             return False
         pushed = {(change.path, change.new) for change in self._changed_by(push)}
-        since = self._ancestors(tip) - self._ancestors(push.start)
+        since = self._since(tip, push)
         made = {(c.path, c.new) for commit in since for c in self._changed_by_commit[commit]}
         if not {path for path, _ in pushed} <= {path for path, _ in made}:
             return False
         if amended or (pushed and pushed <= made) or (push.staged and pushed & made):
             return True
         # A squash onto a base that had moved gives other content, to which the push adds nothing.
-        return bool(pushed) and self._adds_nothing(push, tip)
+        return bool(pushed) and self._remembered(
+            f"{tip} {push.after}",
+            lambda: self._merged(tip, push) == objects.tree_of(self._git, tip),
+        )
+
+    def _read_patches(self, rows: Iterable[str]) -> None:
+        missing = [row for row in dict.fromkeys(rows) if row not in self._patches]
+        self._patches |= zip(missing, patches.of_each(self._git, missing), strict=True)
+
+    def _own_commits(self, push: Push) -> list[Commit]:
+        own = (self._graph[commit] for commit in self._since(push.after, push))
+        return [commit for commit in own if len(commit.parents) < 2]
+
+    def _users_commits_near(self, tip: str, push: Push) -> list[Commit]:
+        """Those since the push began that touch one of its paths, and that no push has made."""
+        paths = {change.path for change in self._changed_by(push)}
+        return [
+            self._graph[commit]
+            for commit in self._since(tip, push) - self._made_by_pushes
+            if any(change.path in paths for change in self._changed_by_commit[commit])
+        ]
+
+    @cached_property
+    def _made_by_pushes(self) -> set[str]:
+        landed = (push for push in self._real_pushes if not push.staged)
+        return {commit for push in landed for commit in self._since(push.after, push)}
+
+    def picked_by_hand(self, tip: str, push: Push) -> list[Commit]:
+        """The commits of the push of which `tip` has had a copy, even one that the user edited."""
+        if not self._is_readable(push):
+            return []
+        pairs = [
+            (own, copy)
+            for copy in self._users_commits_near(tip, push)
+            for own in self._own_commits(push)
+            if copy.label == own.label
+        ]
+        self._read_patches(commit.id for pair in pairs for commit in pair)
+        found = self._patches
+        return [own for own, copy in pairs if found[copy.id].share_of(found[own.id])]
+
+    def took_part_of(self, tip: str, push: Push) -> bool:
+        """Whether the user committed the push after editing it. What they left out is rejected."""
+        if not push.start or not self._is_readable(push):
+            return False
+        near = self._users_commits_near(tip, push)
+        if not near:
+            return False
+        own, whole = self._own_commits(push), f"{push.after} {push.start}"
+        self._read_patches([whole, *(commit.id for commit in near)])
+        if not push.staged:
+            # Other people's commits can share a line with an open pull request by chance.
+            labels = {commit.label for commit in own}
+            squashes = [found for found in near if found.label not in labels]
+            is_amended = len(own) == 1 and bool(self.picked_by_hand(tip, push))
+            shares = (self._patches[found.id].share_of(self._patches[whole]) for found in squashes)
+            return is_amended or any(share >= _MOST_OF_IT for share in shares)
+        if any(self._patches[found.id].share_of(self._patches[whole]) for found in near):
+            return True
+        # The user may have rewritten every line that they kept, in their very next commit.
+        return any(
+            self._remembered(
+                f"{found.id} conflicts with {push.after}", partial(self._conflicts, found.id, push)
+            )
+            for found in near
+            if found.parents == (push.start,)
+        )
+
+    def _conflicts(self, commit: str, push: Push) -> bool:
+        return self._merged(commit, push) is None
+
+    def extends(self, tip: str, push: Push) -> bool:
+        return tip != push.after and push.after in self._ancestors(tip)
+
+    def contains(self, tip: str, commit: str) -> bool:
+        """A commit from before all the pushes counts as contained."""
+        return commit not in self._graph or commit in self._ancestors(tip)

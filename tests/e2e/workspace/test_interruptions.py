@@ -56,6 +56,14 @@ def test_push_and_undo(ready, number):
     assert is_whole(world, world.repo)
 
 
+def test_a_hang_up_under_nohup(ready):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        test_push_and_undo(ready, signal.SIGHUP)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
 def test_a_staged_push(ready):
     interrupt(ready, ["push", "--yes", "--no-commit"], (ready.repo / "many").exists, signal.SIGKILL)
     ready.push("--no-commit")

@@ -15,11 +15,20 @@ def test_the_first_start_can_name_the_base(world):
 def test_without_a_terminal_the_base_stays_and_each_command_says_so(world):
     world.sg("init")
     world.git("switch", "-qc", "feature")
-    assert "--branch feature" in world.task(committing("a")).stderr
+    assert "--branch feature" in world.task(committing("a"), code=1).stderr
+    assert world.status()["ahead"] == 0
+    world.task(committing("a"), "--branch", "main")
     assert "--branch feature" in world.pull().stderr
     assert "main, but you have feature checked out" in world.sg("status").stdout
     assert "has feature checked out, which stays as it is" in world.push().stderr
     assert world.subjects(revision="main") == ["agent a", "first"]
+
+
+def test_a_named_workspace_keeps_its_own_base(world):
+    world.sg("init", "-w", "own")
+    world.git("switch", "-qc", "feature")
+    world.task(committing("a"), "-w", "own")
+    assert world.status("-w", "own")["base"] == "main"
 
 
 def test_pushed_work_stays_on_its_branch_and_unpushed_work_comes_along(world):

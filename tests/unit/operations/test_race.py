@@ -10,7 +10,7 @@ from support.racing import CHECK, FIX, GUT, PROJECT, WRONG, enter
 from support.world import eventually
 
 from sandgate.config.globs import Globs
-from sandgate.operations.race.original_tests import run_by, with_test_scripts
+from sandgate.workspace.review.original_tests import run_by, with_test_scripts
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +75,26 @@ def test_no_change_wins_nothing_and_a_check_that_hangs_fails(world):
         "entries"
     ]
     assert idle["passed"] and not slow["passed"] and "time limit" in slow["problem"]
+
+
+def test_a_new_test_that_ends_the_run_wins_nothing(world):
+    world.commit({"run.sh": "for test in tests/*.sh; do . ./$test; done\n"})
+    result = race(world, "--json", cheat="echo exit >tests/a.sh", good=f"{FIX}; seq 9 >more").json
+    assert result["winner"] == "race1-good" and not result["entries"][1]["passed"]
+
+
+def test_a_check_that_passes_before_any_work_names_no_winner(world):
+    scripts = {"quitter": "echo I could not do it >NOTES", "good": f"{FIX}; seq 9 >more"}
+    assert "passes before any work" in race(world, check="true", code=1, **scripts).stderr
+    assert world.sg("race", "--clear", "--json").json["removed"] == []
+
+
+@pytest.mark.parametrize(("work", "changed"), [(GUT, ["tests/sum.sh"]), (FIX, [])])
+def test_a_pushs_check_marks_changed_tests_as_a_race_does(world, work, changed):
+    world.sh(work)
+    done = world.push("--check", CHECK, "--json")
+    assert done.json["test_files"] == changed
+    assert ("tests that this push changed" in done.stderr) == bool(changed)
 
 
 def test_clear_discards_only_the_work_that_lost(world):

@@ -2,16 +2,15 @@
 
 import pytest
 
-from sandgate.config.globs import Globs
 from sandgate.git.objects import Change, Entry
-from sandgate.workspace.review.findings import examine
+from sandgate.workspace.review.findings import Project, examine
 
 TOKEN = "ghp_" + "a1B2" * 9
 
 
 def kinds(path, new="", old=None, mode="100644"):
     change = Change(path, None if old is None else Entry("100644", "a"), Entry(mode, "b"))
-    return {found.kind for found in examine(change, (old or "").encode(), new.encode(), Globs([]))}
+    return {found.kind for found in examine(change, (old or "").encode(), new.encode(), Project())}
 
 
 @pytest.mark.parametrize(
@@ -35,6 +34,26 @@ def kinds(path, new="", old=None, mode="100644"):
         ("install-script", ["package.json", "{not json", "{}"]),
         ("install-script", ["pyproject.toml", '[build-system]\nbackend-path = ["."]', ""]),
         ("install-script", ["setup.py"]),
+        ("install-script", ["pyproject.toml", '[build-system]\nbuild-backend = "new"', ""]),
+        ("install-script", ["Gemfile", 'gem "a"\nsystem("x")', 'gem "a"']),
+        ("install-script", ["Gemfile", 'gem "a", github: "x/y"', ""]),
+        ("install-script", ["build.gradle.kts", 'exec { commandLine("x") }', ""]),
+        ("install-script", ["pom.xml", "<plugin><artifactId>x</artifactId></plugin>", ""]),
+        ("install-script", ["a.csproj", '<Import Project="x.targets" />', ""]),
+        ("dependency", ["package.json", '{"dependencies": {"a": "https://x.test/a.tgz"}}', "{}"]),
+        ("dependency", ["package.json", '{"devDependencies": {"a": "someone/a#main"}}', "{}"]),
+        ("dependency", ["package-lock.json", '{"a": {"resolved": "https://x.test/a.tgz"}}', "{}"]),
+        ("dependency", ["yarn.lock", 'a@1:\n  resolved "https://x.test/a.tgz"', ""]),
+        ("dependency", ["requirements.txt", "--extra-index-url https://x.test/simple", ""]),
+        (
+            "dependency",
+            ["pyproject.toml", '[project]\ndependencies = ["a @ https://x.test/a"]', ""],
+        ),
+        ("dependency", ["Cargo.toml", '[dependencies]\na = {git = "https://x.test/a"}', ""]),
+        ("dependency", ["go.mod", "replace a => x.test/a v1.0.0", ""]),
+        ("dependency", ["composer.json", '{"repositories": [{"url": "https://x.test"}]}', "{}"]),
+        ("agent-instructions", ["api/CLAUDE.md"]),
+        ("agent-instructions", [".github/copilot-instructions.md"]),
         ("agent-config", [".claude/settings.json"]),
         ("agent-config", [".mcp.json"]),
         ("agent-config", [".qwen/settings.json"]),
@@ -74,6 +93,28 @@ def test_flagged(kind, change):
             '{"scripts": {}}',
         ],
         ["pyproject.toml", '[project]\nname = "x"', ""],
+        [
+            "pyproject.toml",
+            '[project]\ndependencies = ["a"]\n[project.urls]\nx = "https://x.test"',
+            "",
+        ],
+        [
+            "package.json",
+            '{"homepage": "https://x.test", "dependencies": {"a": "npm:@b/c@1"}}',
+            "{}",
+        ],
+        [
+            "package-lock.json",
+            '{"a": {"resolved": "https://rubygems.org/a.tgz", "funding": {"url": "https://x.test"}}}',
+            "{}",
+        ],
+        ["requirements.txt", "a==1  # see https://x.test", ""],
+        ["Cargo.toml", '[package]\nrepository = "https://x.test"\n[dependencies]\na = "1"', ""],
+        ["Gemfile", 'group :test do\n  gem "a", "~> 1.0", require: false # why\nend', ""],
+        ["build.gradle", "dependencies {\n  implementation 'a:b:1'\n}", ""],
+        ["pom.xml", "<dependency><artifactId>x</artifactId></dependency>", ""],
+        ["a.csproj", '<PackageReference Include="A" Version="1" />', ""],
+        ["go.mod", "require x.test/a v1.0.0\nreplace b => ../b", ""],
         [".github/ISSUE_TEMPLATE/bug.md"],
         [".env.example", "KEY="],
         ["logo.png", "\x89PNG\0\0"],

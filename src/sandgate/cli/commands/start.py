@@ -21,7 +21,9 @@ from sandgate.operations.sandbox.start import Choice, Task
 
 
 def _on_right_base(caller: Context, choice: Choice, branch: str | None, *, yes: bool) -> Choice:
-    branch = branch or start_questions.offer_branch(caller, choice.ws, yes=yes)
+    branch = branch or start_questions.offer_branch(
+        caller, choice.ws, is_new_task=not choice.resumed, yes=yes
+    )
     return structs.replace(choice, ws=base.follow(caller, choice.ws, branch)) if branch else choice
 
 

@@ -109,7 +109,8 @@ class _Trial:
         try:
             with access.locked(ws) as runner, bridge(ws, original) as git:
                 head = require_settled(sync(ws, runner), "push").commit
-                proposal = push.Proposer(ws, original, git, push.Request(sign=False)).propose(head)
+                request, settings = push.Request(sign=False), self.loaded.settings
+                proposal = push.Proposer(ws, original, git, request, settings).propose(head)
                 if proposal:
                     landing.land(ws, original, git, proposal)
         except SandgateError as error:

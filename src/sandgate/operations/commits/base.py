@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sandgate.git.combine import Conflict
+from sandgate.git.merges import Conflict
 from sandgate.launcher import access
 from sandgate.operations.commits.pull import pull
 from sandgate.operations.context import Context

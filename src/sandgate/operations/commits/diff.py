@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from sandgate import process
 from sandgate.errors import SandgateError, UsageError
-from sandgate.git.commands import HostGit, host_environment
+from sandgate.git.commands import HostGit, as_lines, host_environment
 from sandgate.launcher import access, visits
 from sandgate.operations.context import Context
 from sandgate.workspace.model import Workspace
@@ -28,6 +28,7 @@ class Part(NamedTuple):
     trees: tuple[str, str]
     files: list[FileStat]
     title: str = ""  # If it is not simply the committed or the uncommitted work.
+    commits: Sequence[str] = ()  # Those whose work it is.
 
     @property
     def heading(self) -> str:
@@ -47,6 +48,15 @@ class Diff(NamedTuple):
             patch.seek(0)
             for row in patch:
                 yield row.decode(errors="backslashreplace").removesuffix("\n")
+
+    def messages(self, part: Part) -> list[str]:
+        """Each commit's author and whole message, oldest first."""
+        if not part.commits:
+            return []
+        form = "--format=commit %h, by %an <%ae>%n%w(0,4,4)%B"
+        options = ("--no-walk=unsorted", "--no-commit-header", form, "--stdin")
+        listed = self.bridge.run("rev-list", *options, stdin=as_lines(part.commits))
+        return listed.decode(errors="backslashreplace").split("\n")[:-1]
 
     def pager(self) -> str | None:
         return os.environ.get("GIT_PAGER") or self.original.git.optional("var", "GIT_PAGER")
@@ -72,6 +82,7 @@ class Trees(NamedTuple):
     crossed: str  # What the original has too.
     head: str
     files: str
+    commits: list[str]
     unsaved: Unsaved
 
 
@@ -103,11 +114,16 @@ def compare(context: Context, old: Workspace, new: Workspace, paths: list[str]) 
 @contextmanager
 def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[tuple[Diff, Unsaved]]:
     original = Original.of(ws)
-    crossed, head, files, found = trees_of(context, ws, original)
+    crossed, head, files, commits, found = trees_of(context, ws, original)
     with bridge(ws, original) as git:
         # Apart, or an uncommitted edit could mask a committed change, which a push would land.
         parts = [
-            Part(True, (crossed, head), preview.diffstat(git, crossed, head, *paths)),
+            Part(
+                True,
+                (crossed, head),
+                preview.diffstat(git, crossed, head, *paths),
+                commits=() if paths else commits,
+            ),
             Part(False, (head, files), preview.diffstat(git, head, files, *paths)),
         ]
         yield Diff(git, original, paths, [part for part in parts if part.files]), found

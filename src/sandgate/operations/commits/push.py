@@ -6,6 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from sandgate.config.load import load
 from sandgate.errors import SandgateError
 from sandgate.gateway import usage
 from sandgate.gateway.usage import Usage
@@ -20,7 +21,7 @@ from sandgate.protocol import runs
 from sandgate.text import count, printable, some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.review import status, unpushed, unsaved
+from sandgate.workspace.review import original_tests, status, unpushed, unsaved
 from sandgate.workspace.sync.syncing import open_agent_repo, require_settled, sync
 from sandgate.workspace.transfer import landing
 from sandgate.workspace.transfer import push as pushing
@@ -45,6 +46,7 @@ class Outcome(Struct):
     landed: bool = False
     review: Review | None = None  # With --pr.
     usage: Usage = Usage()  # The workspace's, in all.
+    changed_tests: list[str] | None = None  # Once --check has passed.
 
 
 class Reviewer(Protocol):
@@ -65,6 +67,7 @@ class _Pushing:
         self._ws = ws
         self._options = options
         self._original = Original.of(ws)
+        self._settings = load(ws.home, ws.original).settings
         run = runs.latest(ws.paths)
         self._request = options.request._replace(task=run.task if run else "")
         self._requester: PullRequester | None = None
@@ -103,7 +106,8 @@ class _Pushing:
     def _propose(self, git: HostGit, head: str | None) -> Proposal | None:
         ws = self._ws
         with access.locked(ws, self._reporter) as running:
-            proposal = pushing.Proposer(ws, self._original, git, self._request).propose(head)
+            proposer = pushing.Proposer(ws, self._original, git, self._request, self._settings)
+            proposal = proposer.propose(head)
             elsewhere = {} if proposal else unpushed.by_ref(open_agent_repo(ws, running))
         for name, commits in list(elsewhere.items())[:5]:
             self._reporter.note(
@@ -112,27 +116,28 @@ class _Pushing:
             )
         return proposal
 
-    def _vet(self, git: HostGit, proposal: Proposal) -> None:
-        ws, options = self._ws, self._options
-        if proposal.obstacle:
-            raise proposal.obstacle
-        if proposal.findings and options.refuse_flagged:
-            raise SandgateError(
+    def _refusal(self, proposal: Proposal) -> SandgateError | None:
+        if proposal.findings and self._options.refuse_flagged and not proposal.obstacle:
+            return SandgateError(
                 f"this push has {count(len(proposal.findings), 'flagged change')}, which --yes"
                 " alone does not pass",
-                f"read them in `sandgate diff{ws.flag}`, then pass --yes --accept-flagged",
+                f"read them in `sandgate diff{self._ws.flag}`, then pass --yes --accept-flagged",
             )
-        if options.check:
-            from sandgate.operations.commits import check  # It loads all that starts a sandbox.
+        return proposal.obstacle
 
-            commit = proposal.push.after
-            check.require_pass(
-                self._context, ws, git, commit, options.check, with_files=options.check_env
-            )
+    def _check(self, git: HostGit, proposal: Proposal, command: str) -> list[str]:
+        """Raises unless it passes. Returns the tests that the push changes."""
+        from sandgate.operations.commits import check  # It loads all that starts a sandbox.
+
+        start, result = objects.tree_of(git, proposal.push.start), proposal.push.after
+        with_files = self._options.check_env
+        check.require_pass(self._context, self._ws, git, result, command, with_files=with_files)
+        return sorted(original_tests.to_put_back(git, start, result, command, ())[0])
 
     def _diff(self, git: HostGit, proposal: Proposal) -> Diff:
         trees = objects.tree_of(git, proposal.push.start), proposal.push.after
-        return Diff(git, self._original, [], [Part(True, trees, proposal.stat)])
+        commits = [found.id for found in proposal.commits]
+        return Diff(git, self._original, [], [Part(True, trees, proposal.stat, commits=commits)])
 
     def _land(self, git: HostGit, head: str | None, outcome: Outcome, reviewer: Reviewer) -> None:
         """If another push lands first, the same commits are previewed again on top of it."""
@@ -140,8 +145,13 @@ class _Pushing:
             proposal = outcome.proposal
             if not proposal:
                 return
+            refusal = self._refusal(proposal)
+            # The preview comes last, so that nothing of the sandbox's stands between it and the question.
+            if self._options.check and not refusal:
+                outcome.changed_tests = self._check(git, proposal, self._options.check)
             reviewer.preview(outcome, self._original)
-            self._vet(git, proposal)
+            if refusal:
+                raise refusal
             if self._options.dry_run:
                 return
             reviewer.confirm(outcome, self._diff(git, proposal))

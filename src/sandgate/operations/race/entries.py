@@ -31,6 +31,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     lines: int
     has_uncommitted: bool
     remark: str = ""  # What else than its work may have failed it.
+    # Whether the check passes without any work. It is tried only if this entry passed.
+    passes_untouched: bool | None = None
 
 
 class Record(Struct, kw_only=True):
@@ -60,7 +62,13 @@ class Entry(Struct):
     @property
     def can_win(self) -> bool:
         verdict = self.record.verdict
-        return bool(verdict and verdict.passed and verdict.files)
+        return bool(verdict and verdict.passed and verdict.files and not verdict.passes_untouched)
+
+    @property
+    def is_undecided(self) -> bool:
+        """It has work, of which passing the check proves nothing."""
+        verdict = self.record.verdict
+        return bool(verdict and verdict.files and verdict.passes_untouched)
 
     def save(self) -> None:
         storage.write(self.ws.paths.race_entry, self.record)

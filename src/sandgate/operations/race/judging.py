@@ -14,18 +14,21 @@ from sandgate.launcher import access, scratch, visits
 from sandgate.launcher.start import setup
 from sandgate.operations.commits import check
 from sandgate.operations.context import Context
-from sandgate.operations.race import original_tests
 from sandgate.operations.race.entries import Rules, Verdict
 from sandgate.paths import digest
-from sandgate.text import plain_output
+from sandgate.text import plain_output, some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.review import preview, unpushed, unsaved
+from sandgate.workspace.review import original_tests, preview, unpushed, unsaved
 from sandgate.workspace.sync.syncing import require_settled, sync
 
 # Through a file, since a server that the check leaves running would keep a pipe open.
 _CHECK = 'log=$(mktemp); bash -c "$1" </dev/null >"$log" 2>&1; code=$?; tail -c 1000000 "$log"; exit $code'
+
+
+class SetupFailed(SandgateError):
+    pass
 
 
 class Work(NamedTuple):
@@ -69,7 +72,7 @@ def _run_check(
                 f"its check could not run: {ended.cause if ended else 'it was killed'}"
             )
         if code and setup.is_due(session.ws, loaded.settings.setup):
-            raise SandgateError(
+            raise SetupFailed(
                 "`setup` failed in its fresh sandbox", "mend that, and use --continue"
             )
         return not code, check.what_it_lacked(
@@ -77,27 +80,60 @@ def _run_check(
         ) if code else ""
 
 
-def judge(context: Context, ws: Workspace, rules: Rules, before: Verdict | None) -> Verdict:
-    """A verdict stands for as long as the work and the settings do, and for good once it has landed."""
+def _passes_untouched(
+    context: Context, ws: Workspace, git: HostGit, tree: str, rules: Rules, loaded: Loaded
+) -> bool:
+    """The entry's own output is kept. Its work may be what lets the check run at all."""
+    output = ws.paths.check_output.read_bytes()
+    context.reporter.tell("Running the check on the files as they were before the race...")
+    try:
+        return _run_check(context, ws, git, objects.carrier(git, tree), rules, loaded)[0]
+    except SetupFailed:
+        return False
+    finally:
+        ws.paths.check_output.write_bytes(output)
+
+
+def judge(
+    context: Context, ws: Workspace, rules: Rules, before: Verdict | None, starts: dict[str, bool]
+) -> Verdict:
+    """A verdict stands for as long as the work and the settings do, and for good once it has landed.
+
+    `starts` remembers, for all of a race's entries, whether the check passes on a tree that they
+    started from.
+    """
     if before and TransferHistory(ws).pushes:
         return before
     visits.fetch_unsynced(ws, context.reporter)
     work, loaded = work_of(context, ws), scratch.without_reach(context.settings_of(ws.original))
     settings_stamp = digest(repr(loaded.settings), 16)
-    if before and (before.stamp, before.settings_stamp) == (work.stamp, settings_stamp):
+    is_whole = before and (not before.passed or before.passes_untouched is not None)
+    if (
+        before
+        and is_whole
+        and (before.stamp, before.settings_stamp) == (work.stamp, settings_stamp)
+    ):
         return before
     ws.paths.check_output.unlink(missing_ok=True)
     with bridge(ws, Original.of(ws)) as git:
         changed, added = original_tests.to_put_back(
             git, work.start, work.files, rules.check, rules.tests
         )
-        # Its new tests may rest on what it changed in the old ones.
-        tree = objects.edit_tree(git, work.files, changed | added if changed else {})
         stat = preview.diffstat(git, work.start, work.files)
         has_uncommitted = work.files != objects.tree_of(git, work.head)
-        passed, remark = _run_check(
-            context, ws, git, objects.carrier(git, tree, work.head), rules, loaded
-        )
+        # A new test can end the whole run with success, so the original ones are judged alone.
+        trees = [objects.edit_tree(git, work.files, changed | added)]
+        if added and not changed:  # Otherwise its new tests may rest on what it changed in the old.
+            trees.append(work.files)
+        for tree in trees:
+            commit = objects.carrier(git, tree, work.head)
+            passed, remark = _run_check(context, ws, git, commit, rules, loaded)
+            if not passed:
+                if added and tree != work.files:
+                    remark = remark or f"it was judged without its new {some(sorted(added))}"
+                break
+        if passed and work.start not in starts:
+            starts[work.start] = _passes_untouched(context, ws, git, work.start, rules, loaded)
     return Verdict(
         stamp=work.stamp,
         settings_stamp=settings_stamp,
@@ -107,4 +143,5 @@ def judge(context: Context, ws: Workspace, rules: Rules, before: Verdict | None)
         lines=sum((file.added or 0) + (file.removed or 0) for file in stat),
         has_uncommitted=has_uncommitted,
         remark=remark,
+        passes_untouched=starts[work.start] if passed else None,
     )

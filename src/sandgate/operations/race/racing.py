@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from sandgate import locks
 from sandgate.agents import registry
@@ -78,11 +79,11 @@ def _start(context: Context, entry: Entry) -> None:
     context.reporter.tell(f"{entry.ws.name} is running on {entry.ws.base}.")
 
 
-def _judge(context: Context, entry: Entry) -> None:
+def _judge(starts: dict[str, bool], context: Context, entry: Entry) -> None:
     context.reporter.tell(f"{entry.ws.name} has ended. Judging it...")
     record = entry.record
     before, record.verdict, record.has_lost = record.verdict, None, False
-    record.verdict = judging.judge(context, entry.ws, record.rules, before)
+    record.verdict = judging.judge(context, entry.ws, record.rules, before, starts)
     record.is_kept |= bool(before and before.stamp != record.verdict.stamp)
     entry.save()
 
@@ -101,15 +102,17 @@ def run(context: Context, field: list[Entry]) -> list[Entry]:
         if not entry.run:
             _attempt(context, entry, _start)
     unjudged = {entry.ws.slug: entry for entry in field if entry.run}
+    judge = partial(_judge, {})
     while unjudged:
         ended = runs.wait_for_any([entry.ws for entry in unjudged.values()])
-        _attempt(context, unjudged.pop(ended.slug), _judge)
+        _attempt(context, unjudged.pop(ended.slug), judge)
     ranked = sorted(field, key=entries.rank)
     for entry in ranked:
         record = entry.record
         record.is_kept |= entry is ranked[0] and entry.can_win
         # Work that could not be judged has not lost.
-        record.has_lost = not record.is_kept and bool(record.verdict or not entry.run)
+        is_judged = bool(record.verdict or not entry.run) and not entry.is_undecided
+        record.has_lost = is_judged and not record.is_kept
         if entry.ws.paths.record.exists():
             entry.save()
     return ranked

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sandgate.config.globs import Globs
 from sandgate.config.schema import DEFAULT_HIDE
 from sandgate.git.objects import EXECUTABLE, GITLINK, LINK, Change
-from sandgate.logs import KEY_SHAPES
+from sandgate.logs import KEY_SHAPES, mask
+from sandgate.workspace.review import called_files, manifests
+from sandgate.workspace.review.called_files import Called
+from sandgate.workspace.review.private import Private
 
 
 class Finding(NamedTuple):
@@ -31,13 +32,15 @@ _BY_PATH = (
         "git hooks run on your machine when you commit or check out",
         ".husky .githooks .git-hooks .hooks git-hooks/ githooks/ .pre-commit-config.y*ml"
         " lefthook*.y*ml .lefthook* .huskyrc* .lintstagedrc* lint-staged.config.* .overcommit.yml"
-        " .simple-git-hooks* .gitconfig",
+        " .simple-git-hooks* .gitconfig commitlint.config.* .commitlintrc.*[jt]s",
     ),
     _rule(
         "ide",
         "an IDE can run this when it opens the project",
         ".vscode .idea .run .zed .fleet .devcontainer .devcontainer.json *.code-workspace *.iml"
-        " .dir-locals.el .exrc .nvim.lua .nvimrc .vimrc .lazy.lua",
+        " .dir-locals.el .exrc .nvim.lua .nvimrc .vimrc .lazy.lua eslint.config.* .eslintrc.*js"
+        " prettier.config.* .prettierrc.*[jt]s stylelint.config.* rust-analyzer.toml buildSrc"
+        " build-logic .ruby-lsp .solargraph.yml",
     ),
     _rule(
         "shell",
@@ -56,13 +59,22 @@ _BY_PATH = (
         "a package manager runs or obeys this at install",
         "setup.py build.rs binding.gyp extconf.rb *.pth .npmrc .yarnrc .yarnrc.yml .pnpmfile.*js"
         " **/.yarn/plugins **/.yarn/releases **/.cargo/config **/.cargo/config.toml node_modules"
-        " gradle-wrapper.* **/.mvn sitecustomize.py",
+        " gradle-wrapper.* **/.mvn sitecustomize.py gradlew gradlew.bat mvnw mvnw.cmd"
+        " hatch_build.py pdm_build.py pip.conf uv.toml bunfig.toml .bundle nuget.config"
+        " dotnet-tools.json Directory.Build.rsp",
     ),
     _rule(
         "agent-config",
         "an agent on your machine takes hooks, tools or permissions from this",
         ".claude .mcp.json mcp.json .codex .gemini .opencode opencode.json opencode.jsonc .cursor"
         " .qwen .pi .agents **/.github/hooks **/.github/copilot",
+    ),
+    _rule(
+        "agent-instructions",
+        "an agent on your machine follows this as instructions",
+        "CLAUDE.md CLAUDE.local.md AGENTS.md AGENTS.override.md AGENT.md GEMINI.md QWEN.md"
+        " .cursorrules .windsurfrules .windsurf .clinerules .roo .junie copilot-instructions.md"
+        " **/.github/instructions **/.github/prompts **/.github/agents **/.github/skills",
     ),
     _rule("sandgate", "this changes the sandbox's own settings", ".sandgate.yaml .sandgate.yml"),
     _rule("git-attributes", "attributes can run filters and hide diffs", ".gitattributes"),
@@ -84,7 +96,17 @@ _INVISIBLE = re.compile(
     "|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2}|[\U000e0000-\U000e007f]"
 )
 _FLAG_EMOJI = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{5}\U000e007f")
-_LIFECYCLE = re.compile(r"(?:pre|post)?(?:install|prepare|pack|dependencies)|prepublish|pnpm:.*")
+_SKIPS_CI = re.compile(
+    r"(?im)\[(?:skip[ -]\w+|\w+[ -]skip|no ci)\]|^skip-checks: *true|\*\*\*NO_CI\*\*\*"
+)
+
+
+class Project(NamedTuple):
+    """What makes a change worth a flag in this project, and not in every one."""
+
+    hooks: Globs = Globs(())  # Paths that the user's git runs or includes.
+    called: Called = Called({}, {})
+    private: Private = Private()
 
 
 def invisible(text: str) -> str | None:
@@ -95,27 +117,6 @@ def invisible(text: str) -> str | None:
 
 def holds_secret(content: bytes) -> bool:
     return _SECRET.search(content) is not None
-
-
-def _install_steps(name: str, content: bytes) -> Any:
-    """The parts of a manifest that run at install."""
-    try:
-        if name == "pyproject.toml":
-            manifest = tomllib.loads(content.decode("utf-8-sig"))
-            hatch = manifest.get("tool", {}).get("hatch", {}).get("build", {})
-            return [manifest.get("build-system", {}).get("backend-path"), hatch.get("hooks")]
-        if name == "cargo.toml":
-            return tomllib.loads(content.decode("utf-8-sig")).get("package", {}).get("build")
-        manifest = json.loads(content or b"{}")
-        scripts = manifest.get("scripts") or {}
-        if name == "composer.json":
-            return {key: value for key, value in scripts.items() if re.match("pre-|post-", key)}
-        steps = {key: value for key, value in scripts.items() if _LIFECYCLE.fullmatch(key)}
-        # A step may call another script by name.
-        steps |= {key: value for key, value in scripts.items() if f"run {key}" in str(steps)}
-        return [steps, *map(manifest.get, ("husky", "simple-git-hooks", "lint-staged"))]
-    except (ValueError, AttributeError, TypeError, RecursionError):
-        return content  # What cannot be read here may still be read by the package manager.
 
 
 def _leaves_tree(path: str, target: str) -> bool:
@@ -131,9 +132,15 @@ def _leaves_tree(path: str, target: str) -> bool:
 
 def _by_content(path: str, old: bytes, new: bytes) -> Iterator[tuple[str, str]]:
     name = posixpath.basename(path).lower()
-    manifests = ("package.json", "composer.json", "pyproject.toml", "cargo.toml")
-    if name in manifests and _install_steps(name, old) != _install_steps(name, new):
-        yield "install-script", "its install scripts changed, and they run at your next install"
+    before, after = manifests.read(path, old), manifests.read(path, new)
+    if before.runs != after.runs:
+        yield "install-script", "what it runs has changed, and runs when you install or open it"
+    new_sources = sorted(after.sources - before.sources)
+    if new_sources:
+        yield (
+            "dependency",
+            f"it fetches code from outside the registries: {mask(new_sources[0][:200])}",
+        )
     if name == "head" and re.match(rb"ref:\s*refs/|[0-9a-f]{40}", new):
         yield "repository", "this makes its folder a git repository, whose config git would obey"
     if set(_SECRET.findall(new)) - set(_SECRET.findall(old)):
@@ -142,18 +149,52 @@ def _by_content(path: str, old: bytes, new: bytes) -> Iterator[tuple[str, str]]:
         if _SOURCE.search(path) or new.startswith(b"#!") or (old and b"\0" not in old[:8000]):
             yield "binary", "a NUL byte makes git hide this file's diff"
     elif not new.isascii():
-        before = set(old.decode("utf-8-sig", "replace").split("\n"))
-        added = (row for row in new.decode("utf-8-sig", "replace").split("\n") if row not in before)
+        known = set(old.decode("utf-8-sig", "replace").split("\n"))
+        added = (row for row in new.decode("utf-8-sig", "replace").split("\n") if row not in known)
         if character := invisible("\n".join(added)):
             yield "invisible", f"it has an invisible or bidirectional character ({character})"
 
 
-def examine(change: Change, old: bytes, new: bytes | None, hooks: Globs) -> Iterator[Finding]:
-    """`new` is None for a file too large to read. `hooks` are paths that the user's git runs."""
+def _because_called(path: str, old: bytes, called: Called) -> Iterator[tuple[str, str]]:
+    if path in called.files:
+        yield "called", f"{called.files[path]} runs this on your machine"
+    elif path in called.parts:
+        before = called_files.parts_of(path, old.decode(errors="replace"))
+        for name, (text, start) in called.parts[path].items():
+            if before.get(name) != text and start != path:
+                yield "called", f"{start} runs its `{name[:50]}` on your machine"
+
+
+def examine_commit(
+    where: str, content: bytes, own_addresses: set[str], project: Project
+) -> Iterator[Finding]:
+    """`content` is the whole object. `own_addresses` are the user's, in small letters."""
+    text = content.decode(errors="replace")
+    headers, _, message = text.partition("\n\n")
+    if holds_secret(content):
+        yield Finding(where, "secret", "its message seems to hold a key or token")
+    for reason in project.private.reasons("", b"", content):
+        yield Finding(where, "secret", reason)
+    if character := invisible(text):
+        yield Finding(where, "invisible", f"it has an invisible character ({character})")
+    for role, person, address in re.findall(r"(?m)^(author|committer) (.*?<(.*?)>)", headers):
+        if address.lower() not in own_addresses:
+            yield Finding(where, "author", f"its {role} is {person[:200]}, who is not you")
+            break
+    if marker := _SKIPS_CI.search(message):
+        yield Finding(where, "skip-ci", f"`{marker[0]}` in its message keeps CI from checking it")
+
+
+def examine(change: Change, old: bytes, new: bytes | None, project: Project) -> Iterator[Finding]:
+    """`new` is None for a file too large to read."""
     path, mode = change.path, change.new.mode if change.new else None
     reasons = [(kind, reason) for kind, reason, globs in _BY_PATH if path in globs]
-    if path in hooks:
+    if path in project.hooks:
         reasons.append(("git-hook", "your git settings run or include this file"))
+    if mode and not reasons:
+        reasons += _because_called(path, old, project.called)
+    if mode:
+        reasons += (("secret", reason) for reason in project.private.reasons(path, old, new or b""))
     if mode == EXECUTABLE and (not change.old or change.old.mode != EXECUTABLE):
         reasons.append(("executable", "it is a new executable"))
     if mode and path in _SECRET_FILES:

@@ -5,22 +5,28 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from sandgate.config.globs import Globs, exactly
+from sandgate.config.schema import Settings
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store
-from sandgate.git.combine import Conflict, merge_trees
+from sandgate.git.combine import crossed_tree
 from sandgate.git.commands import HostGit, as_fields
 from sandgate.git.objects import GITLINK, Change, Entry
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
-from sandgate.workspace.review import findings
-from sandgate.workspace.review.findings import Finding
+from sandgate.workspace.review import called_files, findings, private
+from sandgate.workspace.review.findings import Finding, Project
+from sandgate.workspace.review.private import Private
 from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.uptake import Push
 
 _NO_FILTER = ("unspecified", "unset", "set", "lfs")
 _MAX_SCANNED = 32 * 1024**2
+_MAX_FOLLOWED = 256 * 1024
 
 
 class FileStat(NamedTuple):
@@ -35,15 +41,55 @@ def diffstat(git: HostGit, old: str, new: str, *paths: str) -> list[FileStat]:
     return [FileStat(path, *(int(n) if n != "-" else None for n in (a, r))) for a, r, path in rows]
 
 
+def _hooks_folder(original: Original) -> Path:
+    setting = original.config.get("core.hookspath")
+    return original.path / (Path(setting).expanduser() if setting else original.common / "hooks")
+
+
 def _own_hooks(original: Original) -> Globs:
     """Paths in the tree that the original's own config runs or includes."""
-    paths = [original.path / original.config.get("core.hookspath", original.common / "hooks")]
+    paths = [_hooks_folder(original)]
     paths += paths[0].iterdir() if paths[0].is_dir() else []
     for key, value in original.config.items():
         if re.fullmatch(r"include(if\..*)?\.path", key):
             paths.append(original.common / value)
     inside = (os.path.relpath(path.resolve(), original.path) for path in paths)
     return Globs((exactly(path) for path in inside if path != "."), ignore_case=True)
+
+
+def _installed_hooks(original: Original) -> dict[str, bytes]:
+    """What git runs in the original, whether or not it is committed."""
+    found = {}
+    for file in _hooks_folder(original).glob("*"):
+        with suppress(OSError):
+            if file.is_file() and file.suffix != ".sample" and file.stat().st_size < _MAX_FOLLOWED:
+                found[os.path.relpath(file.resolve(), original.path)] = file.read_bytes()
+    for key, value in original.config.items():
+        if re.fullmatch(
+            r"core\.fsmonitor|filter\..*|merge\..*\.driver|diff\..*\.textconv|hook\..*", key
+        ):
+            found[f"your git setting {key}"] = os.fsencode(value)
+    return found
+
+
+def project_of(git: HostGit, original: Original, settings: Settings, push: Push) -> Project:
+    listing = objects.listing(git, push.after)
+    files = {path: entry.id for path, entry in listing.items() if entry.mode != GITLINK}
+    texts: dict[str, bytes] = {}
+
+    def read(paths: list[str]) -> dict[str, bytes]:
+        present = [path for path in paths if path in files]
+        sizes = objects.measure(git, (files[path] for path in present if files[path] not in texts))
+        texts.update(objects.contents(git, [b for b in sizes if sizes[b][1] < _MAX_FOLLOWED]))
+        return {path: texts.setdefault(files[path], b"") for path in present}
+
+    given = Private()
+    named = (*settings.copy, *settings.env_file)
+    if named:
+        tracked = original.git.fields("ls-files", "-z", "--", *named)
+        given = private.given(original.path, settings, set(tracked))
+    called = called_files.find(files, read, _installed_hooks(original))
+    return Project(_own_hooks(original), called, given)
 
 
 def _filters(git: HostGit, paths: Iterable[str], *options: str) -> dict[str, str]:
@@ -73,6 +119,7 @@ def skipped_filters(
 def flags(
     git: HostGit,
     original: Original,
+    project: Project,
     net: Sequence[Change],
     earlier: Sequence[Change],
     commits: Mapping[str, str],
@@ -86,7 +133,7 @@ def flags(
     changes = [*net, *passing]
     blobs = [e.id for c in changes for e in (c.old, c.new) if e and e.mode != GITLINK]
     sizes = objects.measure(git, blobs)
-    hooks, found = _own_hooks(original), dict[tuple[str, str], Finding]()
+    found: dict[tuple[str, str], Finding] = {}
 
     def readable(entry: Entry | None) -> bool:
         return bool(entry and sizes.get(entry.id, ("", _MAX_SCANNED))[1] < _MAX_SCANNED)
@@ -96,40 +143,43 @@ def flags(
     for number, change in enumerate(changes):
         old = next(reader)[1] if readable(change.old) else b""
         new = next(reader)[1] if readable(change.new) else None if change.new else b""
-        for finding in findings.examine(change, old, new, hooks):
+        for finding in findings.examine(change, old, new, project):
             if number >= len(net):
                 finding = finding._replace(reason=f"{finding.reason} (in an earlier commit)")
             found.setdefault((finding.path, finding.kind), finding)
     result = sorted(found.values())
+    own = {original.identity["user.email"].lower()}
+    for role in ("AUTHOR", "COMMITTER"):  # Who a commit that the push itself makes is from.
+        identity = original.git.optional("var", f"GIT_{role}_IDENT") or ""
+        own.update(re.findall(r"<(.*)>", identity.lower()))
+    # The agent may have merged another of the original's branches, with other people's commits.
+    known = set(objects.existing(original.git, commits))
+    if known:
+        options = ("rev-list", "--stdin", "--not", "--branches", "--remotes")
+        known -= set(original.git.lines(*options, stdin=objects.revisions(known)))
     for name, content in objects.contents(git, commits):
         where = f"commit {commits[name][:7]}"
-        if findings.holds_secret(content):
-            result.append(Finding(where, "secret", "its message seems to hold a key or token"))
-        if character := findings.invisible(content.decode(errors="replace")):
-            result.append(
-                Finding(where, "invisible", f"it has an invisible character ({character})")
-            )
+        found_here = findings.examine_commit(where, content, own, project)
+        result += (each for each in found_here if not (each.kind == "author" and name in known))
     return result
 
 
-def unpushed_range(repo: AgentRepo, original: Original) -> tuple[str, str, str]:
-    """Three trees: what has crossed between the two, the sandbox's HEAD, and its files."""
+def unpushed_range(repo: AgentRepo, original: Original) -> tuple[str, str, str, list[str]]:
+    """Three trees: what has crossed between the two, the sandbox's HEAD, and its files.
+
+    Then the commits that lead from the first to the second.
+    """
     ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
     history.resolve_pending(original)
     try:
         tip = original.base_tip(ws)
     except SandgateError:
         tip = None
-    histories = history.settled(original, ws.base, tip).histories
+    histories, singles, _ = history.settled(original, ws.base, tip)
     files, head = repo.files(), repo.state.busy_tip or ref_store.read(git)[0].commit
-    own = objects.commits(git, [head], histories) if head else []
-    ids = {commit.id for commit in own}
-    frontier = [p for commit in own for p in commit.parents if p not in ids] if own else [head]
-    bases = [commit for commit in frontier if commit]
-    if len(bases) > 1:
-        bases = git.lines("merge-base", "--independent", *bases)
-    try:
-        start = merge_trees(git, *bases) if len(bases) == 2 else None
-    except Conflict:
-        start = None
-    return start or objects.tree_of(git, next(iter(bases), None)), objects.tree_of(git, head), files
+    if not head:
+        nothing = objects.tree_of(git, None)
+        return nothing, nothing, files, []
+    own = objects.commits(git, [head], histories)
+    waiting = [found.id for found in own if found.id not in singles]
+    return crossed_tree(git, head, own, singles), objects.tree_of(git, head), files, waiting

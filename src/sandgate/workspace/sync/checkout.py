@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from sandgate.errors import SandgateError
 from sandgate.git import index, objects
 from sandgate.git.commands import Git
-from sandgate.git.rollback import Checkouts, NotBegun
+from sandgate.git.rollback import Checkouts
 from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.agent_repo import AgentRepo
@@ -24,12 +25,10 @@ def fast_forward(
     if not result.code:
         return
     rows = result.err.decode(errors="replace").split("\n")
-    if paths := [row[1:] for row in rows if row.startswith("\t")]:
-        raise NotBegun(f"{action} would overwrite uncommitted changes to {some(paths)}", hint)
-    error = git.failure("merge", result)
-    if error.lock and error.lock.endswith("index.lock"):
-        raise NotBegun(error.cause, error.hint)
-    raise error
+    paths = [row[1:] for row in rows if row.startswith("\t")]
+    if paths:
+        raise SandgateError(f"{action} would overwrite uncommitted changes to {some(paths)}", hint)
+    raise git.failure("merge", result)
 
 
 def writer(repo: AgentRepo) -> Git:
@@ -54,8 +53,9 @@ def advance(repo: AgentRepo, head: str | None, commit: str, *, hint: str) -> Non
     paths = repo.ws.paths
     journal = paths.inside_pull_journal if repo.inside else paths.host_pull_journal
     pulls = _pulls(repo, writer(repo), journal)
+    due = pulls.require_clear(objects.changes(repo.git, head, commit), action="pull", hint=hint)
     try:
-        with pulls.undoable(objects.changes(repo.git, head, commit)):
+        with pulls.undoable(due):
             fast_forward(writer(repo), commit, action="pull", hint=hint)
     finally:
         if not repo.inside:

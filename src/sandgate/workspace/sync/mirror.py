@@ -12,8 +12,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from sandgate.git import index, objects
-from sandgate.git.combine import Conflict, merge_trees
 from sandgate.git.commands import GitError, HostGit
+from sandgate.git.merges import Conflict, merge_trees
 from sandgate.git.objects import GITLINK, Change, Entry
 from sandgate.git.rollback import Checkouts
 from sandgate.survey import tree as survey

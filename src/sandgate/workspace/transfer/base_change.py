@@ -9,8 +9,8 @@ from msgspec import Struct
 from sandgate import signals, storage
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
-from sandgate.git.combine import Conflict
 from sandgate.git.commands import HostGit, Runner
+from sandgate.git.merges import Conflict
 from sandgate.git.objects import Commit
 from sandgate.report import Reporter
 from sandgate.workspace.history import TransferHistory

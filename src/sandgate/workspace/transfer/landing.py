@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import time
+
 from msgspec import structs
 
 from sandgate.errors import SandgateError
 from sandgate.git import lfs, objects, packs, refs
 from sandgate.git.commands import HostGit
+from sandgate.git.objects import Change
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
@@ -20,19 +23,22 @@ class OriginalMoved(SandgateError):
         super().__init__("the original changed during the review", "nothing landed; push again")
 
 
-def _move_branch(ws: Workspace, original: Original, proposal: Proposal) -> None:
+def _if_in_the_way(ws: Workspace) -> str:
+    return f"commit or stash them, or run `agent-push{ws.flag} --branch agent/{ws.name}`"
+
+
+def _move_branch(ws: Workspace, original: Original, proposal: Proposal, due: list[Change]) -> None:
     git, push = original.git, proposal.push
     if not proposal.checked_out:
         name = refs.HEADS + push.branch
         git.run("update-ref", "-m", "sandgate: push", name, push.after, push.before or "")
         return
-    changes = objects.changes(git, push.before, push.after)
-    with original.checkouts.undoable(changes, staged=push.staged):
+    with original.checkouts.undoable(due, staged=push.staged):
         checkout.fast_forward(
             git.using(GIT_REFLOG_ACTION="sandgate: push"),
             push.after,
             action="push",
-            hint=f"commit or stash them, or run `agent-push{ws.flag} --branch agent/{ws.name}`",
+            hint=_if_in_the_way(ws),
             branch=push.branch,
             staged=push.staged,
         )
@@ -45,6 +51,10 @@ def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal)
         checked_out = check_target(original, push.branch, Request(staged=push.staged))
         if original.tip(push.branch) != push.before or checked_out != proposal.checked_out:
             raise OriginalMoved
+        due = []
+        if checked_out:
+            changes = objects.changes(bridge, push.before, push.after)
+            due = original.checkouts.require_clear(changes, action="push", hint=_if_in_the_way(ws))
         # Without these, the checkout would stop halfway, or ask the server that .lfsconfig names.
         sources = [lfs.folder_of(clone_git(ws).git_dir)]
         copied = lfs.copy_between(proposal.lfs_objects, sources, original.lfs[0])
@@ -58,9 +68,9 @@ def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal)
         history.archive(bridge, landing)
         history.resolve_pending(original)
         history.true = proposal.true_ids | {own: history.true[own] for own in history.snapshots}
-        history.pending = structs.replace(push, seen=history.seen)
+        history.pending = structs.replace(push, seen=history.seen, at=int(time.time()))
         history.save()
         try:
-            _move_branch(ws, original, proposal)
+            _move_branch(ws, original, proposal, due)
         finally:
             history.resolve_pending(original)

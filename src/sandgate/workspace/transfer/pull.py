@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from sandgate import signals
 from sandgate.git import objects, ref_store, refs
-from sandgate.git.combine import Conflict, combine, plain_committer
+from sandgate.git.combine import combine, plain_committer
 from sandgate.git.commands import Runner
+from sandgate.git.merges import Conflict
 from sandgate.report import Reporter
 from sandgate.text import count
 from sandgate.workspace import hidden

@@ -10,10 +10,12 @@ from msgspec import structs
 
 from sandgate import process, signals
 from sandgate.config.globs import Globs
+from sandgate.config.schema import Settings
 from sandgate.errors import SandgateError, UsageError
-from sandgate.git import combine, index, lfs, objects, refs
-from sandgate.git.combine import Combined, Conflict
+from sandgate.git import combine, index, lfs, merges, objects, refs
+from sandgate.git.combine import Combined, Settled
 from sandgate.git.commands import HostGit, host_environment
+from sandgate.git.merges import Conflict
 from sandgate.git.objects import GITLINK, Change, Commit
 from sandgate.text import printable, some
 from sandgate.workspace.history import TransferHistory
@@ -106,17 +108,20 @@ def _committer(bridge: HostGit, original: Original, *, sign: bool) -> combine.Co
     return commit
 
 
-def _picked(ws: Workspace, revisions: Sequence[str]) -> list[str]:
-    found = []
+def _picked(ws: Workspace, revisions: Sequence[str]) -> dict[str, bool]:
+    """The commits in their order, each with whether it was named by itself and not by a range."""
+    found: dict[str, bool] = {}
     for revision in revisions:
-        options = ("--reverse", "--topo-order") if ".." in revision else ("--no-walk",)
+        is_range = ".." in revision
+        options = ("--reverse", "--topo-order") if is_range else ("--no-walk",)
         listed = clone_git(ws).optional("rev-list", *options, "--end-of-options", revision, "--")
         if not listed:
             raise UsageError(
                 f"the sandbox has no commit '{revision}'", "`agent-push --dry-run` lists them"
             )
-        found += listed.split()
-    return list(dict.fromkeys(found))
+        for commit in listed.split():
+            found[commit] = found.get(commit, False) or not is_range
+    return found
 
 
 def check_target(original: Original, branch: str, request: Request) -> bool:
@@ -161,12 +166,16 @@ def _obstacle(
 
 
 class Proposer:
-    def __init__(self, ws: Workspace, original: Original, git: HostGit, request: Request) -> None:
+    def __init__(
+        self, ws: Workspace, original: Original, git: HostGit, request: Request, settings: Settings
+    ) -> None:
+        self.settings = settings
         self.ws, self.original, self.git, self.request = ws, original, git, request
         self.history = TransferHistory(ws)
         self.history.resolve_pending(original)
         self.branch = request.branch or ws.base
         self.commit = _committer(git, original, sign=request.sign)
+        self.picks = _picked(ws, request.picks)
         self.single = request.squash or request.staged
 
     def _merge_message(self, onto: str | None, tip: str) -> bytes:
@@ -180,62 +189,120 @@ class Proposer:
         ]
         return ("\n\n".join(filter(None, parts)) + "\n").encode(errors="replace")
 
-    def _join(self, onto: str | None, tip: str, branch: str, picks: list[str]) -> Combined:
-        git, history = self.git, self.history
-        settled = history.settled_by_true_id(self.original, branch, onto)
-        # Commits that are about to be squashed need no signature.
-        commit = _committer(git, self.original, sign=False) if self.single else self.commit
-        if not picks:
+    def _settled(self, branch: str, tip: str | None) -> Settled:
+        return self.history.settled_by_true_id(self.original, branch, tip)
 
-            def merge(tree: str) -> str:
-                return commit(tree, [onto, tip], self._merge_message(onto, tip), {})
-
-            may_merge = None if self.request.rebase else merge
-            return combine.combine(git, onto, tip, settled, commit, may_merge)
-        wanted = [history.true_id(pick) for pick in picks]
-        ahead = {c.id: c for c in objects.commits(git, wanted, filter(None, [onto]))}
-        own = [ahead[pick] for pick in wanted if pick in ahead and pick not in settled.singles]
-        for pick in picks:
-            found = ahead.get(history.true_id(pick))
-            if found in own and found and len(found.parents) > 1:
+    def _pick(self, onto: str | None, settled: Settled, commit: combine.Committer) -> Combined:
+        """A commit that has crossed before lands again if its change has been taken back."""
+        git, result, own = self.git, onto, []
+        is_named = {self.history.true_id(pick): named for pick, named in self.picks.items()}
+        ahead = {found.id for found in objects.commits(git, is_named, filter(None, [onto]))}
+        for found in objects.described(git, is_named):
+            is_new = found.id in ahead and found.id not in settled.singles
+            if len(found.parents) > 1:
+                if not is_new:
+                    continue
+                pick = next(own for own in self.picks if self.history.true_id(own) == found.id)
                 raise UsageError(
                     f"cannot pick the merge {pick[:7]}", "pick the commits that it joins"
                 )
-        result = combine.replay(git, onto, own, commit)
+            if found.id not in ahead and not is_named[found.id]:
+                continue
+            try:
+                after = combine.replay(git, result, [found], commit)
+            except Conflict:
+                if is_new or is_named[found.id]:
+                    raise
+                continue  # It has landed, and later commits have changed the same lines.
+            if is_new or objects.tree_of(git, after) != objects.tree_of(git, result):
+                result = after
+                own.append(found)
         return Combined(result, "nothing" if result == onto else "replay", own)
 
-    def _with_base(self, onto: str, tip: str, base: str) -> str:
-        """Where the work is replayed onto another branch, the base's commits must not be copied."""
-        git, shared = self.git, self.git.optional("merge-base", base, tip)
-        pushed = self.history.settled_by_true_id(self.original, self.branch, onto).histories
-        is_replayed = objects.commits(git, objects.existing(git, pushed), [onto])
-        if not shared or not is_replayed or objects.contains(git, onto, shared):
+    def _join(self, onto: str | None, tip: str, settled: Settled) -> Combined:
+        # Commits that are about to be squashed need no signature.
+        commit = _committer(self.git, self.original, sign=False) if self.single else self.commit
+        if self.picks:
+            return self._pick(onto, settled, commit)
+
+        def merge(tree: str) -> str:
+            return commit(tree, [onto, tip], self._merge_message(onto, tip), {})
+
+        may_merge = None if self.request.rebase else merge
+        return combine.combine(self.git, onto, tip, settled, commit, may_merge)
+
+    def _merge_base_branch(self, onto: str, base: str) -> str:
+        if objects.contains(self.git, onto, base):
             return onto
         message = f"Merge branch '{self.ws.base}' into {self.branch}\n".encode(errors="replace")
-        return self.commit(combine.merge_trees(git, onto, shared), [onto, shared], message, {})
+        return self.commit(merges.merge_trees(self.git, onto, base), [onto, base], message, {})
 
-    def _branch_off(self, base: str, tip: str, picks: list[str]) -> tuple[str | None, Combined]:
-        """A new branch takes the commits as they are, so it is the way out of any conflict."""
-        own = objects.commits(self.git, [tip], [base])
-        if picks or self.request.rebase:
-            return base, self._join(base, tip, self.ws.base, picks)
-        histories = self.history.settled(self.original, self.ws.base, base).histories
-        if len(
-            objects.commits(self.git, [tip], [base, *map(self.history.true_id, histories)])
-        ) < len(own):
+    def _add_to_branch(self, onto: str, tip: str, base: str) -> Combined:
+        """For a branch that exists, and is not the base."""
+        git, settled = self.git, self._settled(self.branch, onto)
+        if self.picks:
+            return self._join(onto, tip, settled)
+        on_base = self._settled(self.ws.base, base)
+        shared = git.optional("merge-base", base, tip)
+        if combine.would_bring_back(git, base, tip, on_base):
+            # The branch is likely to be merged, so what the base has rejected stays off it too.
+            settled = Settled(
+                [*settled.histories, *on_base.histories],
+                settled.singles | on_base.singles,
+                [*settled.withdrawn, *on_base.withdrawn],
+            )
+            onto = self._merge_base_branch(onto, base)
+        elif shared and not self.single:
+            # Where the work is replayed, the base's commits must not be copied with it.
+            is_replayed = objects.commits(git, objects.existing(git, settled.histories), [onto])
+            onto = self._merge_base_branch(onto, shared) if is_replayed else onto
+        return self._join(onto, tip, settled)
+
+    def _branch_off(self, base: str, tip: str) -> tuple[str | None, Combined]:
+        """A new branch takes the commits as they are, so it is the way out of a conflict.
+
+        It cannot be that if those commits hold something that the base has rejected.
+        """
+        git, settled = self.git, self._settled(self.ws.base, base)
+        if self.picks or self.request.rebase:
+            return base, self._join(base, tip, settled)
+        own = objects.commits(git, [tip], [base])
+        unsettled = objects.commits(git, [tip], [base, *settled.histories])
+        if len([found for found in unsettled if found.id not in settled.singles]) < len(own):
             try:
-                return base, self._join(base, tip, self.ws.base, [])
-            except Conflict:
-                if self.request.for_review:  # It would publish what the base no longer has.
+                return base, self._join(base, tip, settled)
+            except Conflict as conflict:
+                # A pull request would publish commits that the base no longer has.
+                if self.request.for_review or combine.would_bring_back(git, base, tip, settled):
+                    conflict.hint = self._resolve_first
                     raise
-        start = self.git.optional("merge-base", base, tip)
+        start = git.optional("merge-base", base, tip)
         return start, Combined(tip, "fast-forward" if own else "nothing", own)
+
+    @property
+    def _resolve_first(self) -> str:
+        return f"nothing changed; run `agent-pull{self.ws.flag}` and have the agent resolve it"
+
+    def _unstaged_part(self, push: Push) -> SandgateError | None:
+        """While the user sorts out an earlier --no-commit, what they took out must not come back."""
+        last = next((past for past in reversed(self.history.pushes) if past.staged), None)
+        if not last or (last.branch, last.before) != (push.branch, push.before):
+            return None
+        staged = index.entries(self.original.git)
+        changes = objects.changes(self.history.with_archive(self.original), last.start, last.after)
+        taken_out = [change.path for change in changes if staged.get(change.path) == change.old]
+        if len(taken_out) in (0, len(changes)):
+            return None
+        return SandgateError(
+            f"the last --no-commit is still staged, without {some(taken_out)}",
+            "commit what you want of it, and the rest stays out; or discard all of it",
+        )
 
     def propose(self, head: str | None) -> Proposal | None:
         """None when there is nothing to push."""
         ws, git, original, history = self.ws, self.git, self.original, self.history
         checked_out = check_target(original, self.branch, self.request)
-        picks = _picked(ws, self.request.picks)
+        picks = list(self.picks)
         if not head:
             return None
         if history.uses_snapshots:
@@ -249,17 +316,16 @@ class Proposer:
         )
         start: str | None
         try:
-            if before and base and self.branch != ws.base and not (picks or self.single):
-                onto = self._with_base(before, tip, base)
-                start, joined = before, self._join(onto, tip, self.branch, picks)
+            if before and base and self.branch != ws.base:
+                start, joined = before, self._add_to_branch(before, tip, base)
             elif before or not base:
-                start, joined = before, self._join(before, tip, self.branch, picks)
+                start, joined = before, self._join(before, tip, self._settled(self.branch, before))
             else:
-                start, joined = self._branch_off(base, tip, picks)
+                start, joined = self._branch_off(base, tip)
         except Conflict as conflict:
-            conflict.hint = (
-                f"nothing changed; run `agent-pull{ws.flag}` and have the agent resolve it, or land"
-                f" the work apart with `agent-push{ws.flag} --branch agent/{ws.name}`"
+            conflict.hint = conflict.hint or (
+                f"{self._resolve_first}, or land the work apart with"
+                f" `agent-push{ws.flag} --branch agent/{ws.name}`"
             )
             raise
         if joined.how == "nothing" or not joined.result:
@@ -298,7 +364,8 @@ class Proposer:
         blobs = (change.new.id for change in (*net, *earlier) if change.new)
         sandbox_ids = {true: own for own, true in history.true.items() if true != own}
         shown = {commit.id: sandbox_ids.get(commit.id, commit.id) for commit in fresh}
-        flagged = preview.flags(git, self.original, net, earlier, shown)
+        project = preview.project_of(git, self.original, self.settings, push)
+        flagged = preview.flags(git, self.original, project, net, earlier, shown)
         elsewhere = None if checked_out else push.start
         flagged += preview.skipped_filters(git, self.original, elsewhere, [*net, *earlier])
         return Proposal(
@@ -310,7 +377,8 @@ class Proposer:
             lfs.pointers(git, blobs),
             history.true,
             checked_out,
-            _obstacle(self.original, net, earlier, [change.path for change in hidden]),
+            _obstacle(self.original, net, earlier, [change.path for change in hidden])
+            or (self._unstaged_part(push) if checked_out else None),
             sandbox_ids,
             len(fresh),
         )

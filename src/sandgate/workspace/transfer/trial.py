@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from sandgate.git import objects
-from sandgate.git.combine import Conflict, combine, plain_committer
+from sandgate.git.combine import combine, plain_committer
+from sandgate.git.merges import Conflict
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge

@@ -14,8 +14,8 @@ from sandgate import storage
 from sandgate.config.globs import Globs
 from sandgate.errors import SandgateError
 from sandgate.git import lfs, objects, packs
-from sandgate.git.combine import Conflict, merge_trees
 from sandgate.git.commands import HostGit
+from sandgate.git.merges import Conflict, merge_trees
 from sandgate.git.objects import Entry
 from sandgate.survey import tree
 from sandgate.text import some

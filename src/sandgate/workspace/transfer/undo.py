@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import nullcontext
 
 from sandgate import signals
 from sandgate.errors import SandgateError
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.objects import Change
-from sandgate.git.rollback import NotBegun
-from sandgate.text import count, some
+from sandgate.text import count
 from sandgate.workspace import integrity
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
@@ -19,7 +17,6 @@ from sandgate.workspace.original import Original
 from sandgate.workspace.uptake import Push
 
 UNDONE = "refs/sandgate/undone/"
-_REFUSAL = re.compile(rb"Cannot merge|would be (overwritten|removed)|would lose|index\.lock")
 
 
 def last_push(ws: Workspace, original: Original) -> Push:
@@ -63,41 +60,13 @@ def last_push(ws: Workspace, original: Original) -> Push:
     return push
 
 
-def _restore_files(original: Original, push: Push, changes: list[Change]) -> None:
-    git = original.git
-    leaving = {change.path for change in changes if not change.new}
-    tracked = set(git.fields("ls-files", "-z"))
-    # `read-tree` protects edited and untracked files, but not ignored ones.
-    occupied = [
-        change.path
-        for change in changes
-        if not change.old and change.path not in tracked
-        if (original.path / change.path).is_file()
-        if not any(change.path.startswith(f"{path}/") for path in leaving)
-    ]
-    git.attempt("update-index", "-q", "--refresh")
-    before = push.before or objects.tree_of(git, None)
-    result = None if occupied else git.attempt("read-tree", "-m", "-u", push.after, before)
-    if result and result.code and not _REFUSAL.search(result.err):
-        raise git.failure("read-tree", result)
-    if not result or result.code:
-        edited = set(git.fields("diff-index", "-z", "--name-only", push.after))
-        paths = occupied or [change.path for change in changes if change.path in edited]
-        detail = some(paths) if paths or not result else result.message
-        raise NotBegun(
-            f"undo would overwrite your uncommitted changes to {detail}", "stash them first"
-        )
-
-
-def _take_back(original: Original, push: Push) -> None:
+def _take_back(original: Original, push: Push, due: list[Change] | None) -> None:
+    """`due` is None if the branch is not checked out."""
     git, name = original.git, refs.HEADS + push.branch
-    if not push.staged and original.tip(push.branch) != push.after:
-        return  # An interrupted undo got this far.
-    checked_out = original.branch() == push.branch
-    changes = objects.changes(git, push.after, push.before)
-    with original.checkouts.undoable(changes, staged=push.staged) if checked_out else nullcontext():
-        if checked_out:
-            _restore_files(original, push, changes)
+    with nullcontext() if due is None else original.checkouts.undoable(due, staged=push.staged):
+        if due is not None:
+            git.attempt("update-index", "-q", "--refresh")
+            git.run("read-tree", "-m", "-u", push.after, push.before or objects.tree_of(git, None))
         if push.staged:
             (git.git_dir / "SQUASH_MSG").unlink(missing_ok=True)
         else:
@@ -110,15 +79,22 @@ def undo(ws: Workspace, original: Original, push: Push) -> str:
     with original.changing(ws.home), signals.deferred():
         if last_push(ws, original) != push:
             raise SandgateError("another push has landed meanwhile", "run undo again")
-        history = TransferHistory(ws)
+        history, due = TransferHistory(ws), None
+        # An undo that was interrupted may have moved the branch already.
+        is_there = push.staged or original.tip(push.branch) == push.after
+        if is_there and original.branch() == push.branch:
+            changes = objects.changes(history.with_archive(original), push.after, push.before)
+            due = original.checkouts.require_clear(changes, action="undo", hint="stash them first")
         if not objects.existing(original.git, [push.after]):
             wanted = objects.revisions([push.after], filter(None, [push.start]))
             packs.copy_checked(history.with_archive(original), original.git, wanted)
         kept = ref_store.keep(original.git, UNDONE, ws.name, push.after)
         try:
-            _take_back(original, push)
-        except NotBegun:
-            original.git.run("update-ref", "-d", kept)
+            if is_there:
+                _take_back(original, push, due)
+        except SandgateError:
+            if push.staged or original.tip(push.branch) == push.after:
+                original.git.attempt("update-ref", "-d", kept)
             raise
         _forget(ws, history, push)
     return kept

@@ -1,4 +1,4 @@
-"""Finds the tests that an entry has changed, and puts the original ones back."""
+"""Finds the tests that an agent has changed, and puts the original ones back."""
 
 from __future__ import annotations
 

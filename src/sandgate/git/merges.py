@@ -1,0 +1,96 @@
+"""Three-way merges of trees, which touch no file and move no ref."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+from sandgate.errors import SandgateError
+from sandgate.git import objects
+from sandgate.git.commands import HostGit
+from sandgate.git.objects import GITLINK, Commit, Entry
+from sandgate.text import some
+
+_MOST_MERGED_BY_LINE = 200
+
+
+class Conflict(SandgateError):
+    def __init__(self, paths: list[str], rewritten_from: str | None = None) -> None:
+        super().__init__(f"the sandbox and the original conflict in {some(paths)}")
+        self.paths = paths
+        # Set when the sandbox's commits sit on one that the original has since rewritten.
+        self.rewritten_from = rewritten_from
+
+
+def _merge(git: HostGit, ours: str, theirs: str) -> tuple[str, list[str]]:
+    """The merged tree, and the paths at which it holds a conflict."""
+    options = ("--write-tree", "--name-only", "-z", "--no-messages", "--allow-unrelated-histories")
+    result = git.attempt("merge-tree", *options, ours, theirs)
+    tree, *paths = os.fsdecode(result.out).split("\0")
+    if result.code and not (result.code == 1 and tree):
+        raise git.failure("merge-tree", result)
+    conflicts = list(filter(None, paths))
+    if result.code and not conflicts:  # Such as a folder that was renamed in two ways.
+        raise Conflict([])
+    return tree, conflicts
+
+
+def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
+    """Of two commits."""
+    tree, conflicts = _merge(git, ours, theirs)
+    if conflicts:
+        raise Conflict(conflicts)
+    return tree
+
+
+def _siblings(git: HostGit, base: str, ours: str, theirs: str) -> tuple[str, str]:
+    """Git 2.38 cannot be told the merge base, so give both trees the parent that implies it."""
+    parent = objects.carrier(git, base)
+    return objects.carrier(git, ours, parent), objects.carrier(git, theirs, parent)
+
+
+def apply(git: HostGit, tree: str, old: str, new: str) -> str:
+    """`tree`, with the change from the tree `old` to the tree `new`."""
+    return merge_trees(git, *_siblings(git, old, tree, new))
+
+
+def _lines_that_fit(git: HostGit, ours: Entry, base: Entry, theirs: Entry) -> Entry:
+    """`git merge-tree` can favour a side only since git 2.43."""
+    with tempfile.TemporaryDirectory(prefix="sandgate-") as folder:
+        files = [Path(folder, name) for name in ("ours", "base", "theirs")]
+        for file, entry in zip(files, (ours, base, theirs), strict=True):
+            file.write_bytes(git.run("cat-file", "blob", entry.id))
+        merged = git.attempt("merge-file", "--ours", "--stdout", *map(str, files))
+    if merged.code:  # A binary file.
+        return ours
+    return Entry(ours.mode, git.text("hash-object", "-w", "--stdin", stdin=merged.out))
+
+
+def apply_what_fits(git: HostGit, tree: str, old: str, new: str) -> str:
+    """As `apply`, but where the change conflicts with `tree`, that stays as it is."""
+    if old == tree:
+        return new
+    merged, conflicts = _merge(git, *_siblings(git, old, tree, new))
+    if not conflicts:
+        return merged
+    ours, base, theirs = (objects.listing(git, side) for side in (tree, old, new))
+    settled = {path: ours.get(path) for path in conflicts}
+    for path in conflicts[:_MOST_MERGED_BY_LINE]:
+        versions = [side[path] for side in (ours, base, theirs) if path in side]
+        if len(versions) == 3 and all(entry.mode != GITLINK for entry in versions):
+            settled[path] = _lines_that_fit(git, *versions)
+    return objects.edit_tree(git, merged, settled)
+
+
+def change_of(git: HostGit, commit: Commit) -> tuple[str, str]:
+    """The trees before and after a commit that is no merge."""
+    return objects.tree_of(git, next(iter(commit.parents), None)), commit.tree
+
+
+def adds_to_its_parents(git: HostGit, merge: Commit) -> bool:
+    """Whether a merge holds anything that git would not have come to by itself."""
+    try:
+        return len(merge.parents) != 2 or merge_trees(git, *merge.parents) != merge.tree
+    except Conflict:
+        return True
