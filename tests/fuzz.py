@@ -59,7 +59,7 @@ async def _through_gateway(data):
     """With no rule and only a revoked key, so nothing can be dialled."""
     events = []
     outbound = Outbound(Gatekeeper(), lambda entry, _: events.append(entry), ParentProxies({}), "")
-    keys = Broker(outbound, Budget(Ledger(), lambda _: None), lambda _: None)
+    keys = Broker(outbound, Budget(Ledger(), lambda *_: None, None), lambda _: None, None)
     keys.update({REVOKED.name: REVOKED}, {})
     tunnel = Tunnel(Router(outbound, keys).serve)
     tunnel.data_received(data)

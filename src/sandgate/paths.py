@@ -48,6 +48,7 @@ class Home:
         self.locks = state / "locks"
         self.image_lock = self.locks / "image"
         self.race_lock = self.locks / "race"  # While a race's workspaces are given their names.
+        self.spending_lock = self.locks / "spending"  # While one of a race's entries begins a call.
         self.crash_reports = state / "crashes"
         self.verify_reports = state / "reports"
         self.verify_fixtures = state / "verify"
@@ -138,6 +139,10 @@ class WorkspacePaths:
         self.has_downloads = host / "has-downloads"
         self.requests = host / "requests.json"
         self.usage = host / "usage.json"
+        self.shared_cap = (
+            host / "shared-cap.json"
+        )  # The workspaces whose spending counts with its own.
+        self.reserved_usage = host / "reserved.json"  # What its calls under way may still take.
         self.engine_running = host / "engine-running"  # Its containers may own files.
         self.merge_verdicts = host / "merges.json"
         self.run = host / "run.json"

@@ -98,6 +98,11 @@ class Agent:
     imports: Sequence[str] = ()
     moved_by: Mapping[str, str] = {}
 
+    @property
+    def keys_instead_of_hosts(self) -> Sequence[str]:
+        """With any of these it uses the broker, and not the hosts of its logins."""
+        return self.keys
+
     def contribute(self, briefing: Briefing) -> Contribution:
         """Every sandbox asks every built-in agent, since `exec` can run any of them."""
         return Contribution()

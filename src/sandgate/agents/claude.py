@@ -14,6 +14,7 @@ _MANAGED_SETTINGS = {
     "skipDangerousModePermissionPrompt": True,
     # WebFetch would first ask Anthropic's API about each host, and not through the broker.
     "skipWebFetchPreflight": True,
+    "disableClaudeAiConnectors": True,
     "hooks": hooks.table(
         {
             "UserPromptSubmit": "prompt",

@@ -23,6 +23,9 @@ _HOOKS: dict[str, hooks.StepKind] = {
 def _requirements(briefing: Briefing) -> str:
     """A hook in any other file would wait for the user to trust it."""
     rows = [f"additional_developer_instructions = {quoted(briefing.instructions)}"]
+    rows.append(
+        "features.apps = false"
+    )  # The tools of the apps that a ChatGPT account has connected.
     for event, kind in _HOOKS.items():
         rows += [f"[[hooks.{event}]]", f"[[hooks.{event}.hooks]]", 'type = "command"']
         rows.append(f"command = {quoted(hooks.command(kind))}")
@@ -34,6 +37,7 @@ def _config(briefing: Briefing) -> str:
         "check_for_update_on_startup = false",
         "analytics.enabled = false",
         "feedback.enabled = false",
+        "features.apps = false",
         "features.plugins = false",
         "features.daemon_auto_start = false",
         f'projects.{quoted(briefing.workspace)}.trust_level = "trusted"',

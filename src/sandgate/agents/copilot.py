@@ -46,7 +46,8 @@ class Copilot(Agent):
     name = "copilot"
     package = "@github/copilot"
 
-    command = ("copilot", f"--additional-mcp-config=@{FILES}/{_MCP_FILE}")
+    # Its built-in MCP server acts on every repository of the account.
+    command = ("copilot", "--disable-builtin-mcps", f"--additional-mcp-config=@{FILES}/{_MCP_FILE}")
     unattended = ("--yolo",)
     headless = ("-p",)
     resume = ("sh", "-c", _IN_THIS_FOLDER, "sh")  # Unlike other agents', it goes first.

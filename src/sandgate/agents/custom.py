@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 from sandgate.agents.base import Agent, Briefing, Contribution
 from sandgate.config.schema import CustomAgent
@@ -41,6 +42,10 @@ class Custom(Agent):
             self._templates[file] = template
             links[path] = f"{FILES}/{file}"
         self.home_links = links
+
+    @property
+    def keys_instead_of_hosts(self) -> Sequence[str]:
+        return ()  # The user has named its hosts.
 
     def contribute(self, briefing: Briefing) -> Contribution:
         values = {

@@ -11,7 +11,7 @@ from sandgate import logs
 from sandgate.agents import registry
 from sandgate.agents.base import Agent, Briefing, Contribution, mcp_of
 from sandgate.config import env_files
-from sandgate.config.addresses import PROXY_PORT, PROXY_URL
+from sandgate.config.addresses import HOSTNAME, PROXY_PORT, PROXY_URL
 from sandgate.config.load import Loaded
 from sandgate.config.variables import fill
 from sandgate.container_paths import FILES, HOME, PROGRAMS
@@ -53,11 +53,11 @@ def for_image() -> Contribution:
 
 
 def _proxy_variables(services: Collection[str]) -> dict[str, str]:
-    local = ["localhost", "127.0.0.1", *services]
+    local = ["localhost", "127.0.0.1", "0.0.0.0", HOSTNAME, *services]
     usual = {
         "http_proxy": PROXY_URL,
         "https_proxy": PROXY_URL,
-        "no_proxy": ",".join([*local, "::1"]),
+        "no_proxy": ",".join([*local, ".localhost", "::1"]),
     }
     java = [
         f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"

@@ -10,7 +10,7 @@ _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 # The C library reads names such as 127.1 and 0x7f000001 as addresses.
 _NUMERIC = re.compile(r"(?:^|\.)(?:\d+|0x[0-9a-f]*)$")
 WEB_PORTS = (80, 443)
-
+HOSTNAME = "sandgate"  # Of every sandbox.
 # Sandgate's own listeners on the sandbox's loopback.
 PROXY_PORT, BROKER_PORT, MCP_PORT, DATABASE_PORT = OWN_PORTS = (7780, 7781, 7782, 7783)
 PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
@@ -26,6 +26,14 @@ def as_address(host: str) -> Address | None:
     except ValueError:
         return None
     return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_own_name(host: str) -> bool:
+    """Whether a server inside may give this as its address. On the host it would mean the host."""
+    address = as_address(host)
+    if address:
+        return int(address) < 1 << 24 and not address.is_loopback  # 0.0.0.0/8 and ::.
+    return host == HOSTNAME or host.endswith(".localhost")
 
 
 def parse_host(text: str) -> str:

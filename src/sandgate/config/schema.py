@@ -221,11 +221,10 @@ class Secret(NamedTuple):
     ] = None
     push: A[FlagOrBranches, "For `github`: allow `git push`, or only to these branches."] = False
     api: A[
-        Literal["none", "read"], "For `github`: `read` lets `gh` read issues, pull requests and CI."
+        Literal["none", "read", "full"],
+        "A model's key serves only model calls, unless `full`. For `github`, `read` lets `gh` read.",
     ] = "none"
-    repos: A[
-        tuple[Repository, ...], "For `github`: keeps it to these and the project's own repository."
-    ] = ()
+    repos: A[tuple[Repository, ...], "For `github`: further repositories that it serves."] = ()
 
 
 class Service(NamedTuple):

@@ -23,6 +23,7 @@ class Key(Struct, frozen=True):
     hosts: tuple[Rule, ...] = ()  # It is added to requests for these, at their real addresses.
     refresh: int | None = None
     meter: str | None = None  # The provider as whose API its replies report their tokens.
+    whole_api: bool = False  # With `meter`: it serves more than calls to a model.
     # For GitHub.
     reads_api: bool = False
     repos: tuple[str, ...] = ()  # Those that the settings name.

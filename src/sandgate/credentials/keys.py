@@ -53,7 +53,11 @@ def _check(name: str, secret: Secret) -> None:
             "remove them, or give that key another name",
         )
     if name != "github" and (secret.api == "read" or secret.repos):
-        raise UsageError(f"secrets.{name} has `api` or `repos`", "only secrets.github takes those")
+        raise UsageError(
+            f"secrets.{name} has `api: read` or `repos`", "only secrets.github takes those"
+        )
+    if secret.api == "full" and not (name in METERED or secret.meter):
+        raise UsageError(f"secrets.{name} has `api: full`", "only a model's key takes that")
     if secret.api == "read" and not (secret.upstream or "https:").startswith("https:"):
         raise UsageError("secrets.github.api needs an https upstream")
 
@@ -80,6 +84,7 @@ def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | N
         hosts=(github.api_of(upstream)[0],) if secret.api == "read" else secret.hosts,
         refresh=secret.refresh,
         meter=secret.meter or (name if name in METERED else None),
+        whole_api=secret.api == "full",
         reads_api=secret.api == "read",
         repos=secret.repos,
     )
@@ -91,11 +96,12 @@ def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dic
     added = {} if settings_only else store.added
     found = {}
     for name in dict.fromkeys([*settings.secrets, *added]):
-        if name in settings.secrets:
-            secret = settings.secrets[name]
-        else:
+        secret = settings.secrets.get(name) or Secret()
+        if name in added and not secret.upstream and not secret.hosts:
             api = added[name].api
-            secret = Secret(upstream=api.get("upstream"), header=api.get("header"))
+            secret = secret._replace(
+                upstream=api.get("upstream"), header=secret.header or api.get("header")
+            )
         source = Source(secret.from_env, secret.from_command, secret.from_keyring)
         if name in added:
             source = Source(*added[name].source)
@@ -112,7 +118,7 @@ def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dic
 def of_workspace(ws: Workspace, settings: Settings) -> dict[str, Key]:
     found = named(ws.home, settings, settings_only=ws.scratch)
     key = found.get("github")
-    if key and (key.repos or key.reads_api):
+    if key:
         own = github.repositories_among(Original.of(ws).config, key.upstream)
         found["github"] = structs.replace(key, own_repos=own)
     return found

@@ -10,7 +10,7 @@ _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "contain
 _RUNTIME = (
     *("agent_side.py", "finish.sh"),
     *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
-    *("agent.sh", "fetch_agent.py", "request_access.py", "trust.sh"),
+    *("agent.sh", "fetch_agent.py", "request_access.py", "trust.py", "java_store.py"),
     *("report.py", "conversation.py", "pod.py", "changes.py"),
 )
 _OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
@@ -37,4 +37,5 @@ def programs() -> dict[str, bytes]:
 
 def of_engine() -> dict[str, bytes]:
     files = (file for file in (_FOLDER / "engine").iterdir() if file.is_file())
-    return {f"engine/{file.name}": file.read_bytes() for file in files}
+    own = {f"engine/{file.name}": file.read_bytes() for file in files}
+    return own | {"engine/java_store.py": read("java_store.py")}

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from sandgate import storage
 from sandgate.agents import registry
+from sandgate.agents.base import Agent
 from sandgate.config.load import Loaded
-from sandgate.gateway.policy import rules
+from sandgate.gateway.policy import exceptions, rules
 from sandgate.gateway.policy.exceptions import Port, WrittenRule
 from sandgate.gateway.policy.hosts import OPEN
 from sandgate.gateway.policy.rules import NetworkRules
@@ -38,8 +39,9 @@ def rules_of(ws: Workspace, loaded: Loaded) -> NetworkRules:
         else None
     )
     name = running.agent if running else loaded.settings.default_agent
-    agent = registry.known(loaded.settings).get(name or "")
-    return rules.gather(ws, loaded, agent.hosts if agent else (), start_facts(ws).sources)
+    agent = registry.known(loaded.settings).get(name or "") or Agent()
+    sources = start_facts(ws).sources
+    return rules.gather(ws, loaded, agent.hosts, sources, agent.keys_instead_of_hosts)
 
 
 def _written(ports: Iterable[Port], in_settings: Collection[Port]) -> list[WrittenPort]:
@@ -51,6 +53,9 @@ def _written(ports: Iterable[Port], in_settings: Collection[Port]) -> list[Writt
 def describe(ws: Workspace, loaded: Loaded) -> Reach:
     found, network = rules_of(ws, loaded), loaded.settings.network
     listed = [WrittenRule.of(entry) for entry in found.policy.entries]
+    for file in (ws.home.network_exceptions, ws.paths.network_exceptions):
+        added = exceptions.read(file)
+        listed += (rule for rule in added.repositories if added.about_repository(rule.rule))
     if found.policy.is_open:
         listed.append(
             WrittenRule(

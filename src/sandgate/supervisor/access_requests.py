@@ -6,12 +6,16 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlsplit
 
 from sandgate.config.addresses import Rule, join_port
+from sandgate.credentials import dependencies
+from sandgate.credentials.key import Key
+from sandgate.errors import SandgateError
 from sandgate.gateway.log import LogEntry
-from sandgate.gateway.policy import requests
+from sandgate.gateway.policy import exceptions, requests
 from sandgate.gateway.policy.gatekeeper import Request
+from sandgate.gateway.policy.hosts import Action
 from sandgate.gateway.policy.requests import AccessRequest, Requests
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.outbound import Outbound
@@ -52,14 +56,38 @@ class AccessRequests:
                 for request in unsaved.requests:
                     record.add(request)
 
-    def _list(self, host: str, port: int, reason: str | None = None) -> None:
-        self._unsaved.add(AccessRequest(host, port, time.time(), reason))
+    def _list(
+        self, host: str, port: int, reason: str | None = None, repository: str | None = None
+    ) -> None:
+        self._unsaved.add(AccessRequest(host, port, time.time(), reason, repository=repository))
+        host = f"{host}/{repository}" if repository else host
         if not self._saving:
             self.save()
             self._saving = asyncio.get_running_loop().call_later(_PAUSE, self.save)
         if (host, port) not in self._announced and len(self._announced) < _MOST_ANNOUNCED:
             self._announced.add((host, port))
             self._events.publish(HostRequested(host, port))
+
+    def _answers_about(self, key: Key, name: str) -> set[Action]:
+        rule = f"{urlsplit(key.upstream).hostname}/{name}"
+        files = (self._ws.home.network_exceptions, self._ws.paths.network_exceptions)
+        return {action for file in files for action in exceptions.read(file).about_repository(rule)}
+
+    async def may_fetch_with(self, key: Key, name: str) -> bool:
+        with suppress(SandgateError):  # The original may be gone, or its base branch.
+            answers = self._answers_about(key, name)
+            if answers:
+                return "deny" not in answers
+            return name in await asyncio.to_thread(dependencies.of_base, self._ws.reread(), key)
+        return False
+
+    def ask_for(self, key: Key, name: str) -> str:
+        if self._answers_about(key, name):
+            return "The user has denied it"
+        upstream = urlsplit(key.upstream)
+        self._list(upstream.hostname or "", upstream.port or 443, repository=name)
+        command = f"sandgate allow{self._ws.flag} {upstream.hostname}/{name}"
+        return f"If it is private, the user can run on the host: {command}"
 
     def note_refusal(self, entry: LogEntry, denial: Deny | None) -> None:
         target = (denial.address if denial and denial.address else entry.host, entry.port)

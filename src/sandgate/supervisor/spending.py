@@ -10,6 +10,7 @@ from sandgate import storage
 from sandgate.errors import SandgateError
 from sandgate.gateway import usage
 from sandgate.gateway.policy.budget import Budget
+from sandgate.gateway.policy.shared_cap import SharedCap
 from sandgate.gateway.usage import Usage
 from sandgate.protocol.relay import Steer
 from sandgate.protocol.runs import Ending
@@ -26,18 +27,18 @@ class Spending:
     def __init__(
         self, ws: Workspace, sessions: Sessions, relay: Relay, lifetime: Lifetime, events: Events
     ) -> None:
-        self.budget = Budget(usage.read(ws.paths), self._on_spent)
+        self.budget = Budget(usage.read(ws.paths), self._on_spent, SharedCap(ws))
         self._ws = ws
         self._sessions = sessions
         self._relay = relay
         self._lifetime = lifetime
         self._events = events
 
-    def _on_spent(self, spent: Usage) -> None:
+    def _on_spent(self, spent: Usage, is_last: bool) -> None:
         for session in self._sessions:
             session.tally.usage = usage.total([session.tally.usage, spent])
         try:
-            storage.write(self._ws.paths.usage, self.budget.ledger)
+            storage.write(self._ws.paths.usage, self.budget.ledger, durable=is_last)
         except OSError as error:
             self._events.warn_of_lost_record(error)
 

@@ -88,10 +88,10 @@ class Supervisor:
         self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
         self._relay = relay = Relay(lambda stream: router.serve(stream))
         self._spending = Spending(ws, sessions, relay, lifetime, events)
-        self._broker = Broker(self._outbound, self._spending.budget, events.warn)
         self._requests = access_requests.AccessRequests(
             ws, self._outbound, sessions.expects_refusal, events
         )
+        self._broker = Broker(self._outbound, self._spending.budget, events.warn, self._requests)
         self._outbound.ask_user = self._requests.hold
         self._broker.own[access_requests.PATH] = self._requests.serve
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
@@ -99,6 +99,7 @@ class Supervisor:
         self._inner_engine = inner_engine.InnerEngine(plan, starting, events)
         self._broker.own[inner_engine.PATH] = self._inner_engine.serve
         router = Router(self._outbound, self._broker)
+        self._opener = router.opener
         self._publisher = Publisher(relay.dial, gatekeeper)
         self._databases = TaskDatabases(ws, plan.loaded.settings, self._outbound, events)
         self._container = Container(plan, starting, relay, events)
@@ -113,7 +114,7 @@ class Supervisor:
             steps.DatabasesStep(self._databases, router),
             publishing,
             sandbox_step,
-            steps.AuthorityStep(router.opener, commands, sandbox_step),
+            steps.AuthorityStep(router.opener, commands),
         ]
         self._config = config = ConfigReloader(plan, every_step, events)
 
@@ -224,6 +225,8 @@ class Supervisor:
         )
         self._lifetime.spawn(self._container.keep_in_touch())
         try:
+            if "packages" in plan.loaded.settings.network.presets:
+                self._opener.prepare()  # While the container starts.
             prepared = await self._container.prepare()
             mentioning.cancel()
             await self._git_dir.check_hidden()

@@ -121,6 +121,29 @@ def test_mcp_servers_reach_the_agent(world, model, agent):
     assert "tools/list" in (world.clone / "asked.txt").read_text() and listed.exists()
 
 
+@pytest.mark.parametrize(
+    ("agent", "tool", "arguments", "sent"),
+    [
+        ("claude", "WebSearch", '{"query": "weather"}', "web_search_20"),
+        ("gemini", "google_web_search", '{"query": "weather"}', "googleSearch"),
+        ("codex", "none", "{}", '"web_search"'),
+    ],
+)
+def test_an_agents_web_search_reaches_its_provider(world, model, agent, tool, arguments, sent):
+    api = model("true", "--tool", tool, "--arguments", arguments, "--marker", sent)
+    api.serve(world, KEYS[agent])
+    world.configure(env={"ENABLE_TOOL_SEARCH": "false"})  # Or Claude would first look the tool up.
+    options = {"codex": ["-m", "gpt-5.4"]}.get(agent, MODEL.get(agent, ()))
+    world.run("agent-start", agent, "-p", "go", "--", *options)
+    assert any(request["markers"][sent] for request in api.requests)
+    assert world.sg("net", "log", "--denied").stdout == ""
+
+
+def test_codex_cannot_turn_an_accounts_apps_on(world):
+    listed = world.sh("codex features list; codex -c features.apps=true features list", code=None)
+    assert set(re.findall(r"(?m)^apps .* (true|false)$", listed.stdout)) == {"false"}
+
+
 def test_ask_keeps_the_permission_prompts(world, model, terminal):
     model(COMMIT).serve(world, "anthropic")
     screen = terminal(world)

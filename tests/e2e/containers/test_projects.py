@@ -85,7 +85,6 @@ def test_testcontainers_runs_two_databases_and_its_reaper_clears_up(world, enabl
     eventually(lambda: world.agent("docker ps -q") == "", pause=0.3)
 
 
-@pytest.mark.slow
 def test_a_build_installs_packages_with_no_proxy_variables(world, enable):
     enable(world, "reaper")
     world.env |= BUILD_ENV
@@ -97,3 +96,30 @@ def test_a_build_installs_packages_with_no_proxy_variables(world, enable):
     world.sh("docker build .", code=1)
     world.configure(network={"presets": ["packages"]})
     world.sh("docker build . && DOCKER_BUILDKIT=0 docker build .")
+
+
+FETCH = "class F { public static void main(String[] a) throws Exception { System.out.write(new java.net.URI(a[0]).toURL().openStream().readAllBytes()); System.out.flush(); } }"
+
+
+@pytest.mark.slow
+def test_java_and_apt_in_a_build_trust_the_gate_and_the_images_own_authority_stays(
+    world, enable, web, tls
+):
+    site = web("127.0.0.1", tls=tls)
+    enable(world, "reaper")
+    world.env |= BUILD_ENV
+    world.configure(image={"tools": ["java"]}, network={"read_only": [site.rule]})
+    proxy = "http://host.docker.internal:7780"
+    steps = [
+        "FROM sandgate-test/reaper",
+        "COPY . /",
+        "ENV NODE_EXTRA_CA_CERTS=/own.crt",
+        'RUN grep -qF "$(sed -n 2p /own.crt)" $NODE_EXTRA_CA_CERTS',
+        f"RUN /java/jdk/bin/java -Dhttps.proxyHost=host.docker.internal -Dhttps.proxyPort=7780 -Dhttp.nonProxyHosts= /F.java {site.url}/java",
+        f"RUN /usr/lib/apt/apt-helper -o Acquire::https::Proxy={proxy} download-file {site.url}/apt /tmp/a",
+    ]
+    world.commit(
+        {"b/Dockerfile": "\n".join(steps), "b/F.java": FETCH, "b/own.crt": tls[0].read_text()}
+    )
+    world.sh("cp -r b /tmp/; cp -a /opt/tools/java /tmp/b/; docker build --progress plain /tmp/b")
+    assert [path for _, path, _ in site.seen] == ["/java", "/apt"]

@@ -57,12 +57,39 @@ def test_a_real_agent_asks_for_a_host(world, model):
 def test_real_installs_pass_read_only_and_write_the_same_locks(world):
     world.env |= BUILD_ENV
     world.configure(network={"presets": ["packages"]})
+    world.sh("true")
+    registries = [rule["rule"] for rule in world.sg("net", "rules", "--json").json["rules"]]
+    world.configure(network={"allow": registries})
     usual = world.sh(LOCKS).stdout
-    world.configure(network={"read_only": ["packages"]})
+    world.configure(network={"allow": []})
     assert world.sh(LOCKS).stdout == usual and "is-number" in usual and "six" in usual
     world.sh("cd /tmp; apt-get update; apt-get download hostname; ls hostname*.deb")
     assert world.sg("net", "log", "--denied").stdout == ""
     assert "read-only" in world.sg("net", "log").stdout
+
+
+class Auditing(Publishing):
+    def do_POST(self):
+        self.server.audited.append(self.body())
+        self.reply(b"{}")
+
+
+def test_npm_installs_and_audits_by_default_and_publishes_only_to_a_named_host(world, web, tls):
+    registry = web(handler=Auditing, tls=tls)
+    registry.version, registry.published, registry.audited = "1.0.0", [], []
+    world.env |= BUILD_ENV
+    world.configure(
+        network={"presets": ["packages"]},
+        image={"registries": {"npm": f"{registry.url}/npm/"}, "ca_certs": [str(tls[0])]},
+    )
+    npmrc = f"//{registry.rule}/npm/:_authToken=${{OWN}}\n"
+    world.commit({".npmrc": npmrc, "package.json": '{"name": "mine", "version": "2.0.0"}'})
+    assert "found 0 vulnerabilities" in world.sh("npm install greet >&2; npm audit").stdout
+    assert "403" in world.sh("OWN=token npm publish", code=1).stderr
+    assert registry.audited and registry.published == []
+    world.sg("allow", registry.rule)
+    world.sh("OWN=token npm publish")
+    assert len(registry.published) == 1
 
 
 def test_npm_publishes_with_a_key_that_it_never_has_unless_the_host_is_read_only(world, web, tls):

@@ -268,6 +268,7 @@ def test_github_fetches_and_pushes_only_if_set(world, web):
     hub = web(handler=GitHub)
     hub.root = world.root
     world.git("clone", "-q", "--bare", world.repo, world.root / "owner/repo.git")
+    world.git("remote", "add", "origin", f"{hub.url}/owner/repo.git")
     token = {"from_command": "echo token", "upstream": hub.url}
     world.configure(secrets={"github": token})
     world.sh(

@@ -27,14 +27,14 @@ def reached(world):
     return {f"{row['host']}:{row['port']}" for row in rows if row["verdict"] == "allowed"}
 
 
-def test_go(world, web):
+def test_go(world, web, tls):
     test = 'package app\nimport "testing"\n%s\nfunc TestIt(t *testing.T) { if %s { t.Fail() } }\n'
     world.commit({"go.mod": "module app\n\ngo 1.24.1\n", "a_test.go": test % ("", "1 > 2")})
     done = world.sh("go version; go test")
     assert "go1.24." in done.stdout and "ok  \tapp" in done.stdout
     assert "Tools: go 1.24." in done.stderr and "(go.mod)" in done.stderr
 
-    mirror = web(handler=GoProxy)
+    mirror = web(handler=GoProxy, tls=tls)
     use_mirror(world, go=mirror.url)
     world.commit(
         {
@@ -51,14 +51,14 @@ def test_go(world, web):
     assert "connection refused" in world.sh("go clean -modcache; go test", code=1).text
 
 
-def test_rust(world, web):
+def test_rust(world, web, tls):
     manifest = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
     world.commit(
         {"Cargo.toml": manifest, "src/lib.rs": "#[test] fn adds() { assert_eq!(1 + 1, 2) }"}
     )
     assert "1 passed" in world.sh("cargo test --lib").stdout
 
-    mirror = web("127.0.0.1", handler=Crates)
+    mirror = web("127.0.0.1", handler=Crates, tls=tls)
     use_mirror(world, cargo=mirror.url)
     test = '#[test] fn greets() { assert_eq!(greet::TEXT, "hello") }'
     assert (
@@ -78,7 +78,7 @@ public class AppTest {
 """
 
 
-def test_java_with_maven(world, web):
+def test_java_with_maven(world, web, tls):
     require((DEBIANS_MAVEN / "junit").exists(), "Debian's packages of Maven's plug-ins")
     plugins = "".join(
         f"<plugin><artifactId>{name}</artifactId>"
@@ -92,7 +92,7 @@ def test_java_with_maven(world, web):
         <version>{Maven.version_of("junit/junit")}</version></dependency></dependencies>
       <build><plugins>{plugins}</plugins></build></project>"""
     world.commit({"pom.xml": pom, "src/test/java/AppTest.java": JAVA_TEST})
-    mirror = web(handler=Maven)
+    mirror = web(handler=Maven, tls=tls)
     use_mirror(world, maven=mirror.url)
     said = world.sh("javac -version; mvn --batch-mode test").stdout
     assert "javac 21." in said and "Tests run: 1, Failures: 0" in said
@@ -193,10 +193,10 @@ HELLOS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tool", HELLOS)
-def test_hello(world, web, tool):
+def test_hello(world, web, tls, tool):
     files, command, expected = HELLOS[tool]
     world.commit(files)
-    use_mirror(world, maven=web(handler=Maven).url)
+    use_mirror(world, maven=web(handler=Maven, tls=tls).url)
     world.configure(
         network={
             "deny": [
@@ -210,3 +210,31 @@ def test_hello(world, web, tool):
     )
     done = world.sh(command)
     assert expected in done.stdout and "warning: going on" not in done.stderr
+
+
+# A project's file, and a command with which its package manager asks a registry at {} for a package.
+ASKS = {
+    "bundler": ({"Gemfile": "source '{}'\ngem 'greet'\n"}, "bundle install --retry 0"),
+    "composer": (
+        {"composer.json": '{"require": {"a/greet": "1"}, "repositories": [{"packagist.org": false}, {"type": "composer", "url": "{}"}]}'},
+        "composer install",
+    ),
+    "nuget": (
+        {
+            "a.csproj": '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><TargetFramework>net8.0</TargetFramework></PropertyGroup><ItemGroup><PackageReference Include="Greet" Version="1" /></ItemGroup></Project>',
+            "nuget.config": '<configuration><packageSources><clear/><add key="a" value="{}/index.json" /></packageSources></configuration>',
+        },
+        "dotnet restore",
+    ),
+    "yarn": ({"package.json": '{"packageManager": "yarn@4.5.0"}', "yarn.lock": "", ".yarnrc.yml": "npmRegistryServer: {}"}, "yarn add greet"),
+}  # fmt: skip
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ASKS)
+def test_a_package_manager_trusts_the_gate(world, web, tls, tool):
+    registry, (files, command) = web(handler=Maven, tls=tls), ASKS[tool]
+    world.commit({name: text.replace("{}", registry.url) for name, text in files.items()})
+    world.configure(network={"read_only": [registry.rule]})
+    said = world.sh(command, code=None).text
+    assert registry.seen, said

@@ -1,5 +1,7 @@
 """How each provider takes its key, and which commands may supply one."""
 
+import functools
+
 import pytest
 
 from sandgate.config.schema import Secret, Settings
@@ -31,7 +33,7 @@ def test_each_providers_header(key, name, line):
 
 
 def test_the_github_token_fetches_and_pushes_only_if_set(key):
-    objection = keys.provider_of("github").objection
+    objection, key = keys.provider_of("github").objection, functools.partial(key, repos=("o/r",))
     assert not objection(key("github"), "/o/r.git/info/refs?service=git-upload-pack")
     assert "push is not set" in objection(key("github"), "/o/r.git/git-receive-pack")
     assert not objection(key("github", push=True), "/o/r.git/git-receive-pack")

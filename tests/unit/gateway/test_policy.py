@@ -50,7 +50,7 @@ def test_a_name_that_leads_to_this_host_needs_the_literal(address):
         return rules.check_address("a.test", ip_address(address), 80, {"8.8.4.4"}, 0).allowed
 
     assert not allowed(policy("a.test")) and not allowed(policy(is_open=True))
-    assert allowed(policy(f"a.test {address}"))
+    assert allowed(policy(f"a.test {address}")) == (address not in ("0.0.0.0", "::"))
 
 
 @pytest.mark.parametrize(

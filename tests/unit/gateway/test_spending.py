@@ -1,7 +1,10 @@
 """The broker counts tokens, and stops at the workspace's limits."""
 
 import asyncio
+import http.client
 import json
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,10 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.gate import answer_to, to_broker
+from support.racing import enter
 from support.servers import Site
 from support.world import committing, eventually
 
 from sandgate import storage
+from sandgate.config.addresses import BROKER_PORT
 from sandgate.credentials.keys import METERED
 from sandgate.credentials.providers.base import Tokens
 from sandgate.gateway.policy.budget import Call
@@ -148,6 +153,8 @@ def test_what_cannot_be_priced_or_counted_is_refused_only_under_a_limit(world, a
             )
         ]
 
+    whole = world.settings["secrets"]["anthropic"] | {"api": "full"}
+    world.configure(secrets=dict.fromkeys(("anthropic", "openai"), whole))
     world.sg("up")
     assert statuses() == [200] * 4 and world.sg("usage", "--json").json["usd"] is None
     world.configure(limits={"tokens": "2m"})
@@ -207,18 +214,50 @@ def test_a_stream_is_not_delayed_and_one_that_is_broken_off_still_counts(world, 
     assert 1000 <= world.sg("usage", "--json").json["input_tokens"] < 1100
 
 
-def test_parallel_streams_overshoot_by_no_more_than_those_under_way(world, api):
-    def until_refused(_):
-        while call(world)[0] == 200:
-            pass
+def at_once(number, function):
+    with ThreadPoolExecutor(number) as pool:
+        return list(pool.map(lambda _: function(), range(number)))
 
-    world.configure(limits={"tokens": 20 * 1050})
+
+@pytest.mark.parametrize(("limits", "calls"), [({"tokens": 2000}, 2), ({"spend": "0.01usd"}, 4)])
+def test_a_cap_holds_against_calls_made_at_once(world, api, limits, calls):
+    world.configure(limits=limits)
     world.sg("up")
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(until_refused, range(8)))
-    world.sg("stop")
-    assert 20 <= len(api.seen) < 20 + 8
-    assert world.sg("usage", "--json").json["input_tokens"] == 1000 * len(api.seen)
+    api.go.clear()
+    threading.Timer(1, api.go.set).start()
+    statuses = at_once(60, lambda: call(world, max_tokens=1000)[0])
+    assert (statuses.count(200), statuses.count(403), len(api.seen)) == (calls, 60 - calls, calls)
+
+
+def open_stream(world):
+    connection = http.client.HTTPConnection("127.0.0.1", world.port(BROKER_PORT), timeout=60)
+    connection.request(
+        "POST", "/anthropic/v1/messages", json.dumps({"model": CLAUDE, "max_tokens": 50})
+    )
+    return connection
+
+
+def test_calls_run_side_by_side_while_there_is_room_and_a_kill_loses_no_count(world, api):
+    world.configure(limits={"tokens": "2m"})
+    world.sg("up")
+    api.go.clear()
+    streams = [open_stream(world).getresponse() for _ in range(20)]
+    assert {stream.readline() for stream in streams} == {b"event: x\n"}
+    eventually(lambda: world.sg("usage", "--json").json["input_tokens"] == 20_000)
+    os.kill(world.supervisor(), signal.SIGKILL)
+    api.go.set()
+    assert world.sg("usage", "--json").json["input_tokens"] == 20_000
+
+
+def test_a_races_entries_share_one_cap(world, api):
+    ask = (
+        "for n in 1 2 3; do curl -s --noproxy '*' -d '{\"model\": \"m\"}' "
+        '"127.0.0.1:$(cat /run/sandgate/port-7781)/anthropic/v1/messages"; done'
+    )
+    world.configure(limits={"tokens": 2000})
+    agents = enter(world, one=ask, two=ask, three=ask)
+    world.sg("race", "--agents", agents, "-p", "go", "--check", "false", code=1)
+    assert len(api.seen) == 2
 
 
 def test_a_headless_agent_that_keeps_trying_is_ended_with_its_work_kept(world, api):

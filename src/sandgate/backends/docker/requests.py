@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from msgspec import structs
 
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec, Volume
+from sandgate.config.addresses import HOSTNAME
 from sandgate.container_paths import FOR_SERVICES, ROOT_LINK, TEMPORARY
 from sandgate.serialization import Json
 
@@ -95,7 +96,7 @@ def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
         "IpcMode": "private",
         "Init": True,
         "ReadonlyRootfs": True,
-        "ExtraHosts": [f"{name}:127.0.0.1" for name in ("sandgate", *spec.local_names)],
+        "ExtraHosts": [f"{name}:127.0.0.1" for name in (HOSTNAME, *spec.local_names)],
         "Tmpfs": dict.fromkeys(spec.memory_folders, in_memory),
         "Binds": relabelled,
         "Mounts": [
@@ -112,7 +113,7 @@ def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
         "Cmd": [],
         "Healthcheck": {"Test": ["NONE"]},  # The engine would run an image's own unconfined.
         "User": "{}:{}".format(*spec.user),
-        "Hostname": "sandgate",
+        "Hostname": HOSTNAME,
         "WorkingDir": "/",
         "Env": assignments(spec.variables),
         "Labels": dict(spec.labels),

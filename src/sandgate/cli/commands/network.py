@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
-from msgspec import structs
 
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
@@ -16,26 +17,41 @@ from sandgate.config.addresses import Forward, Publish, Rule, join_port
 from sandgate.errors import parsed
 from sandgate.gateway.log import LogEntry
 from sandgate.gateway.policy.exceptions import WrittenRule
-from sandgate.gateway.policy.hosts import Action
 from sandgate.operations.access import network
 from sandgate.units import parse_duration, show_size
 
-RuleText = Annotated[str, typer.Argument(metavar="RULE", help="host, host:port or *.domain")]
+RuleText = Annotated[
+    str, typer.Argument(metavar="RULE", help="host, host:port, *.domain or github.com/OWNER/NAME")
+]
 Lasting = Annotated[str | None, typer.Option("--for", metavar="TIME", help="Such as 30m or 2h.")]
 Reason = Annotated[str | None, typer.Option(help="Kept with the rule.")]
 Global = Annotated[bool, typer.Option("--global", help="For every workspace.")]
 Remove = Annotated[bool, typer.Option("--remove", help="Take it away again.")]
+
+_REPOSITORY = re.compile(r"([\w.-]+)/([\w.-]+/[\w.-]+?)(?:\.git)?")
 
 net_command = CommandGroup(
     "The network's rules, log and ports.\n\nExample: sandgate net log --denied"
 )
 
 
-def _change(
-    action: Action, rule: str, span: str | None, reason: str | None, *, remove: bool
-) -> network.RuleChange:
-    seconds = parsed(parse_duration, span) if span else None
-    return network.RuleChange(action, parsed(Rule.parse, rule), seconds, reason, remove)
+def _apply(
+    text: str,
+    change: Callable[[Rule], network.RuleChange],
+    workspace: str | None,
+    *,
+    everywhere: bool,
+) -> WrittenRule:
+    repository = _REPOSITORY.fullmatch(text.strip())
+    wanted, here = change(parsed(Rule.parse, repository[1] if repository else text)), context()
+    ws = None if everywhere else here.workspace(workspace)
+    if repository:
+        return network.change_repository(here, ws, wanted, repository[2])
+    return (network.allow if wanted.action == "allow" else network.change_rule)(here, ws, wanted)
+
+
+def _seconds(span: str | None) -> int | None:
+    return parsed(parse_duration, span) if span else None
 
 
 def _show_change(written: WrittenRule, span: str | None, *, remove: bool, as_json: bool) -> None:
@@ -62,9 +78,11 @@ def allow_command(
 
     Example: sandgate allow docs.example.com --for 2h --reason "API docs"
     """
-    change, here = _change("allow", rule, span, reason, remove=remove), context()
-    change = structs.replace(change, read_only=read_only)
-    written = network.allow(here, None if everywhere else here.workspace(workspace), change)
+
+    def change(host: Rule) -> network.RuleChange:
+        return network.RuleChange("allow", host, _seconds(span), reason, remove, read_only)
+
+    written = _apply(rule, change, workspace, everywhere=everywhere)
     _show_change(written, span, remove=remove, as_json=as_json)
 
 
@@ -81,8 +99,11 @@ def deny_command(
 
     Example: sandgate deny "*.example.com" --global
     """
-    change, here = _change("deny", rule, span, reason, remove=remove), context()
-    written = network.change_rule(here, None if everywhere else here.workspace(workspace), change)
+
+    def change(host: Rule) -> network.RuleChange:
+        return network.RuleChange("deny", host, _seconds(span), reason, remove)
+
+    written = _apply(rule, change, workspace, everywhere=everywhere)
     _show_change(written, span, remove=remove, as_json=as_json)
 
 

@@ -37,6 +37,7 @@ def _as_json(each: Pending) -> Json:
         "workspace": each.ws.name,
         "host": request.host,
         "port": request.port,
+        "repository": request.repository,
         "count": request.count,
         "reason": request.reason,
         "caution": each.caution or None,

@@ -9,8 +9,8 @@ from sandgate.errors import SandgateError
 class Anthropic(ModelProvider):
     upstream = "https://api.anthropic.com"
     header = "x-api-key"
-    model_calls = r"/v1/messages"
-    free_calls = r"/v1/messages/count_tokens"
+    model_calls = r"(/v1)?/messages"
+    free_calls = r"(/v1)?/messages/count_tokens"
 
     def reported(self, event: object) -> Tokens:
         usage = dig(event, "usage") or dig(event, "message", "usage")

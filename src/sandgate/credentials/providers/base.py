@@ -84,6 +84,8 @@ class ModelProvider(Provider):
 
     model_calls: str  # A pattern for the paths whose replies do.
     free_calls: str  # And one for those that take a POST and cost nothing.
+    uncounted_calls = "(?!)"  # And one for calls to a model whose replies do not say.
+    model_list = r"(/v1\w*)?/models(/[\w.:@-]+)?"
 
     def model_of(self, path: str, request: Json) -> object:
         return request.get("model")
@@ -101,6 +103,10 @@ class ModelProvider(Provider):
 
     def ask_for_usage(self, path: str, request: Json) -> bool:
         """Changes a request whose reply would not say. Returns whether it did."""
+        return False
+
+    def keep_search_to_its_index(self, path: str, tool: Json) -> bool:
+        """Changes a search tool that could also open any address. Returns whether it did."""
         return False
 
     def error(self, message: str) -> Json:

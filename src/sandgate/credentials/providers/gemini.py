@@ -12,6 +12,7 @@ class Gemini(ModelProvider):
     url_env = "GOOGLE_GEMINI_BASE_URL"
     model_calls = r"/v1\w*/models/[\w.-]+:(generateContent|streamGenerateContent)"
     free_calls = r"/v1\w*/models/[\w.-]+:countTokens"
+    uncounted_calls = r"/v1\w*/models/[\w.-]+:(embedContent|batchEmbedContents)"
 
     def model_of(self, path: str, request: Json) -> object:
         return path.rpartition("/")[2].partition(":")[0]

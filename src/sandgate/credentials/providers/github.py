@@ -34,6 +34,20 @@ def repositories_among(git_config: Mapping[str, str], upstream: str) -> tuple[st
     return tuple(dict.fromkeys(match[1] for match in found if match))
 
 
+def repository_at(path: str) -> str:
+    """The one that a request of git's is for, as OWNER/NAME."""
+    match = re.fullmatch(_GIT_PATH, path, re.ASCII)
+    return match[1].lower() if match else ""
+
+
+def repositories_named(text: str, upstream: str) -> set[str]:
+    """In a lock file, a manifest or .gitmodules."""
+    hosts = "|".join(re.escape(urlsplit(url).hostname or "") for url in (upstream, _PUBLIC))
+    start = rf"""(?<![\w.-])(?:(?:codeload\.)?(?:{hosts})(?::\d+/|[:/])|github: *["']?)"""
+    found = re.findall(rf"{start}([\w.-]+/[\w.-]+)", text, re.ASCII | re.IGNORECASE)
+    return {name.lower().removesuffix(".git") for name in found}
+
+
 def scope_of(key: Key) -> set[str]:
     return {name.lower() for name in (*key.own_repos, *key.repos)}
 
@@ -49,7 +63,7 @@ class GitHub(Provider):
         match = re.fullmatch(_GIT_PATH, path, re.ASCII)
         if not match:
             return "the github token serves git's own requests only"
-        if key.repos and match[1].lower() not in scope_of(key):
+        if match[1].lower() not in scope_of(key):
             return f"secrets.github.repos does not name {match[1]}"
         if match[2] == "receive" and not key.push:
             return "secrets.github.push is not set"
@@ -76,10 +90,13 @@ class GitHub(Provider):
         return [f'[url "{key.base_url}/"]', *rewrites]
 
     def instructions(self, key: Key) -> list[str]:
-        verbs = "fetch from and push to" if key.push else "fetch from"
         names = ", ".join(dict.fromkeys((*key.own_repos, *key.repos)))
-        only = f", for {names} only" if key.repos else ""
-        lines = [f"git can {verbs} {key.upstream} over HTTPS{only}."]
+        lines = [
+            f"git can fetch from {key.upstream} over HTTPS. The user's key serves only"
+            f" {names or 'what they allow'} and the project's dependencies."
+        ]
+        if key.push and names:
+            lines.append(f"git can push to {names}.")
         if key.push and not isinstance(key.push, bool):
             lines.append(f"It can push only these branches: {', '.join(key.push)}.")
         if key.reads_api:

@@ -10,7 +10,9 @@ class OpenAi(ModelProvider):
     upstream = "https://api.openai.com"
     api_path = "/v1"
     model_calls = r"(/v1)?/(responses(/compact)?|(chat/)?completions|embeddings)"
-    free_calls = r"(/v1)?/(responses/input_tokens|moderations)"
+    free_calls = (
+        r"(/v1)?/(responses/input_tokens|moderations|alpha/search)"  # The last is Codex's search.
+    )
 
     def makes_only_text(self, model: str, request: Json) -> bool:
         tools = request.get("tools")
@@ -38,6 +40,14 @@ class OpenAi(ModelProvider):
         request["stream_options"] = (options if isinstance(options, dict) else {}) | {
             "include_usage": True
         }
+        return True
+
+    def keep_search_to_its_index(self, path: str, tool: Json) -> bool:
+        if "/responses" not in path or (
+            tool.get("external_web_access") is False and tool["type"] == "web_search"
+        ):
+            return False
+        tool |= {"type": "web_search", "external_web_access": False}  # A preview ignores that.
         return True
 
     def error(self, message: str) -> Json:

@@ -1,43 +1,61 @@
-"""Counts a workspace's model calls, and says when it may make no more."""
+"""Counts a workspace's model calls, and holds each back until its limits have room for it."""
 
 from __future__ import annotations
 
 import asyncio
 import importlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from sandgate.credentials.providers.base import Tokens
 from sandgate.gateway import usage
+from sandgate.gateway.policy.shared_cap import Amount, SharedCap
 from sandgate.gateway.usage import Ledger, Usage
 from sandgate.text import printable
 from sandgate.units import show_dollars
 
 _PRICES = "sandgate.gateway.policy.prices"
 _MOST_MODELS = 100
+_LOOK_AGAIN = 0.05  # Seconds. Another workspace's call, or a change of the limit, can make room.
+
+
+class LimitReached(Exception):
+    """Its text says which."""
 
 
 @dataclass(eq=False)
 class Call:
     provider: str
     model: str
+    most: Tokens = field(default_factory=Tokens)  # What it may come to.
     tokens: Tokens = field(default_factory=Tokens)  # So far.
+    recorded: Usage = field(default_factory=Usage)  # The part of that which is in the ledger.
+    on_report: Callable[[Call], None] = lambda call: None
 
-    @property
-    def usd(self) -> float | None:
+    def report(self, tokens: Tokens) -> None:
+        if tokens != self.tokens:
+            self.tokens = tokens
+            self.on_report(self)
+
+    def price_of(self, tokens: Tokens) -> float | None:
         from sandgate.gateway.policy import prices  # Only a sandbox that calls a model needs it.
 
-        return prices.usd(self.provider, self.model, self.tokens)
+        return prices.usd(self.provider, self.model, tokens)
 
 
 class Budget:
-    def __init__(self, ledger: Ledger, on_spent: Callable[[Usage], None]) -> None:
+    def __init__(
+        self, ledger: Ledger, on_spent: Callable[[Usage, bool], None], shared: SharedCap
+    ) -> None:
+        """`on_spent` is also told whether that was the end of its call."""
         self.ledger = ledger
         self.most_tokens: int | None = None
         self.most_usd: float | None = None
         self._on_spent = on_spent
+        self._shared = shared
         self._under_way: set[Call] = set()
+        self._queue = asyncio.Lock()  # It lets those that wait through in their order.
         self._prices: asyncio.Future[object] | None = None
 
     @property
@@ -50,39 +68,93 @@ class Budget:
         self._prices = self._prices or loop.run_in_executor(None, importlib.import_module, _PRICES)
         return self._prices
 
-    async def objection(self, call: Call) -> str:
-        """Why this call may not be made, if it may not. Those under way count for what they have said."""
-        if self.most_usd:
-            await asyncio.shield(self._load_prices())
-            if call.usd is None:
-                return f"the price of {printable(call.model)} is not known, so limits.spend cannot hold"
-            spent = self.ledger.known_usd
-            if spent + sum(other.usd or 0 for other in self._under_way) >= self.most_usd:
-                return f"the workspace has reached limits.spend, which is {show_dollars(self.most_usd)}"
-        taken = sum(part.tokens for part in self.ledger.by_model.values())
-        taken += sum(
-            each.tokens.input_tokens + each.tokens.output_tokens for each in self._under_way
-        )
-        if self.most_tokens and taken >= self.most_tokens:
-            return f"the workspace has reached limits.tokens, which is {self.most_tokens:,}"
-        return ""
+    def _reserved_by(self, call: Call) -> Amount:
+        """What it may still take. A call that is under way always reserves something."""
+        tokens = call.most.input_tokens + call.most.output_tokens - call.recorded.tokens
+        usd = (call.price_of(call.most) or 0) - (call.recorded.usd or 0) if self.most_usd else 0
+        return Amount(max(tokens, 1), max(usd, 0))
 
-    def _settle(self, call: Call) -> None:
-        tokens = call.tokens
-        spent = Usage(tokens.input_tokens, tokens.output_tokens, tokens.cache_read_tokens, call.usd)
+    def _reserved(self) -> Amount:
+        return sum(map(self._reserved_by, self._under_way), Amount())
+
+    def _require_room(self, spent: Amount) -> None:
+        whose = "the race has" if self._shared.has_others else "the workspace has"
+        if self.most_usd and spent.usd >= self.most_usd:
+            raise LimitReached(
+                f"{whose} reached limits.spend, which is {show_dollars(self.most_usd)}"
+            )
+        if self.most_tokens and spent.tokens >= self.most_tokens:
+            raise LimitReached(f"{whose} reached limits.tokens, which is {self.most_tokens:,}")
+
+    def _try_to_begin(self, call: Call) -> bool:
+        """Below the limit one call always runs, however much it may take."""
+        with self._shared.others() as (spent, reserved):
+            spent += Amount.spent(self.ledger)
+            self._require_room(spent)
+            reserved += self._reserved()
+            most = spent + reserved + self._reserved_by(call)
+            fits_tokens = not self.most_tokens or most.tokens <= self.most_tokens
+            fits_usd = not self.most_usd or most.usd <= self.most_usd
+            if reserved.tokens and not (fits_tokens and fits_usd):
+                return False
+            self._under_way.add(call)
+            self._shared.reserve(self._reserved())
+        return True
+
+    async def _wait_for_room(self, call: Call) -> None:
+        async with self._queue:
+            while self.is_limited:
+                if self.most_usd:
+                    await asyncio.shield(self._load_prices())
+                    if call.price_of(call.most) is None:
+                        model = printable(call.model)
+                        raise LimitReached(
+                            f"the price of {model} is not known, so limits.spend cannot hold"
+                        )
+                if self._try_to_begin(call):
+                    return
+                await asyncio.sleep(_LOOK_AGAIN)
+        self._under_way.add(call)
+
+    def _record(self, call: Call, *, is_last: bool) -> None:
+        tokens, before = call.tokens, call.recorded
+        usd = call.price_of(tokens)
+        call.recorded = Usage(
+            tokens.input_tokens, tokens.output_tokens, tokens.cache_read_tokens, usd
+        )
+        spent = Usage(
+            tokens.input_tokens - before.input_tokens,
+            tokens.output_tokens - before.output_tokens,
+            tokens.cache_read_tokens - before.cached_tokens,
+            None if usd is None else usd - (before.usd or 0),
+        )
         has_room = call.model in self.ledger.by_model or len(self.ledger.by_model) < _MOST_MODELS
         name = call.model if has_room else "unpriced others" if spent.usd is None else "others"
         self.ledger.by_model[name] = usage.total([self.ledger.by_model.get(name, Usage()), spent])
         self.ledger.known_usd += spent.usd or 0
-        self._on_spent(spent)
+        self._on_spent(spent, is_last)
 
-    @contextmanager
-    def counting(self, call: Call) -> Iterator[None]:
+    def _on_report(self, call: Call) -> None:
+        """At once, since this process may be killed. Only the prices' loading is waited for."""
+        if not self._load_prices().done():
+            self._load_prices().add_done_callback(lambda _: self._on_report(call))
+        elif call in self._under_way:
+            self._record(call, is_last=False)
+
+    @asynccontextmanager
+    async def turn(self, call: Call | None) -> AsyncIterator[None]:
+        """Counts the call while the block runs. None stands for one that costs nothing."""
+        if not call:
+            yield
+            return
         self._load_prices()
-        self._under_way.add(call)
+        await self._wait_for_room(call)
+        call.on_report = self._on_report
         try:
             yield
         finally:
             self._under_way.discard(call)
             if any(call.tokens):
-                self._settle(call)
+                self._record(call, is_last=True)
+            if self._shared.has_others:
+                self._shared.reserve(self._reserved())

@@ -30,6 +30,7 @@ class WrittenRule(Struct):
     @classmethod
     def of(cls, entry: Entry) -> WrittenRule:
         fields: dict[str, Any] = entry._asdict() | {"rule": str(entry.rule)}
+        del fields["is_default"]
         return cls(**fields)
 
     def parsed(self) -> Entry:
@@ -42,6 +43,12 @@ class Exceptions(Struct):
     # Each as the user wrote it, by its port inside.
     forward: dict[str, str] = {}
     publish: dict[str, str] = {}
+    repositories: list[WrittenRule] = []  # For the GitHub key. Each rule is HOST/OWNER/NAME.
+
+    def about_repository(self, name: str) -> set[Action]:
+        now = time.time()
+        live = (rule for rule in self.repositories if not rule.until or rule.until > now)
+        return {rule.action for rule in live if rule.rule == name.lower()}
 
     def in_force(self) -> list[Entry]:
         now = time.time()
@@ -69,6 +76,16 @@ def set_rule(file: Path, entry: Entry, *, remove: bool) -> bool:
         after = kept if remove else [*kept, entry]
         record.exceptions = [WrittenRule.of(rule) for rule in after]
     return len(kept) < len(before)
+
+
+def set_repository(file: Path, rule: WrittenRule, *, remove: bool) -> bool:
+    """Returns whether there was a rule for it."""
+    with storage.edit(file, Exceptions) as record:
+        existed = rule.action in record.about_repository(rule.rule)
+        if existed or not remove:
+            kept = [old for old in record.repositories if old.rule != rule.rule]
+            record.repositories = kept if remove else [*kept, rule]
+    return existed
 
 
 def set_port(file: Path, port: Port, *, remove: bool) -> Port | None:

@@ -77,6 +77,9 @@ class Gatekeeper:
         target = (request.host, request.port, time.time())
         return self.policy.read_only_rule(*target, by_name_only=bool(request.named_by))
 
+    def is_audit(self, request: Request, path: str) -> bool:
+        return self.policy.is_audit(request.host, request.port, path, time.time())
+
     def charge(self, size: int) -> Deny | None:
         """Count bytes that are about to leave. Returns why they may not, if they may not."""
         self._sent += size

@@ -6,12 +6,14 @@ import ipaddress
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from sandgate.config.addresses import WEB_PORTS, Address, Rule, as_address
+from sandgate.config.addresses import WEB_PORTS, Address, Rule, as_address, is_own_name
+from sandgate.gateway.policy import connected_apps
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason, Verdict
 
 # `restrict` makes a host read-only wherever another rule allows it.
 Action = Literal["allow", "deny", "restrict"]
 OPEN = "preset open"
+_FROM_THE_USER = ("settings", "workspace", "global")
 # Cloud metadata services that lie outside the link-local ranges.
 _METADATA = ("fd00:ec2::254", "100.100.100.200", "168.63.129.16")
 _CARRY_IPV4 = tuple(map(ipaddress.ip_network, ("64:ff9b::/96", "::/96")))
@@ -27,6 +29,7 @@ class Entry(NamedTuple):
     why: str | None = None
     until: float | None = None
     read_only: bool = False
+    is_default: bool = False  # It is read-only until an allow names its very host.
 
     def __str__(self) -> str:
         return f"{self.action} {self.rule}{' read-only' * self.read_only} ({self.source})"
@@ -74,8 +77,13 @@ class Policy:
         open_is_read_only: bool = False,
         brokered: Collection[str] = (),
         engine_ports: Collection[int] = (),
+        audits: Collection[tuple[Rule, str]] = (),
     ) -> None:
-        """No preset or wildcard covers the hosts that are `brokered`."""
+        """No preset or wildcard covers the hosts that are `brokered`.
+
+        `audits` are the hosts and paths that take a POST though they are read-only by default.
+        """
+        self._audits = audits
         self.entries, self.is_open = list(entries), is_open
         self.open_is_read_only, self.brokered = open_is_read_only, brokered
         self._engine_ports = engine_ports
@@ -90,6 +98,7 @@ class Policy:
             open_is_read_only=self.open_is_read_only,
             brokered=self.brokered,
             engine_ports=self._engine_ports,
+            audits=self._audits,
         )
 
     def closed_to(self, engine_ports: Collection[int]) -> Policy:
@@ -99,8 +108,11 @@ class Policy:
         return kept
 
     @property
-    def has_read_only(self) -> bool:
-        return self.open_is_read_only or any(entry.read_only for entry in self.entries)
+    def has_guarded_hosts(self) -> bool:
+        """Whether the gate reads the requests for any host that it allows."""
+        allowed = (entry.rule.host for entry in self.entries if entry.action == "allow")
+        shares = self.is_open or any(map(connected_apps.shares_a_host, allowed))
+        return shares or any(entry.read_only for entry in self.entries)
 
     def _matches(self, host: str, port: int, now: float) -> Iterator[Entry]:
         for name in names_covering(host):
@@ -124,13 +136,26 @@ class Policy:
         self, host: str, port: int, now: float, *, by_name_only: bool = False
     ) -> str:
         """The rule that makes it read-only, if one does."""
-        for entry in self._matches(host, port, now):
-            if entry.read_only:
+        matches = list(self._matches(host, port, now))
+        is_lifted = any(
+            (entry.action, entry.rule.host) == ("allow", host) and entry.source in _FROM_THE_USER
+            for entry in matches
+        )
+        for entry in sorted(matches, key=lambda found: found.is_default):
+            if entry.read_only and not (entry.is_default and is_lifted):
                 return str(entry)
         by_open = self.open_is_read_only and not (by_name_only or self.is_named(host, port, now))
         return f"{OPEN}, read-only" if by_open else ""
 
+    def is_audit(self, host: str, port: int, path: str, now: float) -> bool:
+        """Whether a POST there only asks about packages, and no setting forbids that."""
+        is_explicit = any(e.read_only and not e.is_default for e in self._matches(host, port, now))
+        is_known = any(path == own and covers(rule, host, port) for rule, own in self._audits)
+        return is_known and not is_explicit
+
     def denial(self, host: str, port: int, now: float) -> Deny | None:
+        if connected_apps.is_their_host(host):
+            return connected_apps.DENIAL
         entry = self._match("deny", host, port, now)
         return Deny(Reason.DENY_RULE, str(entry)) if entry else None
 
@@ -138,6 +163,8 @@ class Policy:
         denial = self.denial(host, port, now)
         if denial:
             return denial
+        if is_own_name(host):
+            return Deny(Reason.OWN_NAME, "that is a name of the sandbox itself")
         entry = self._match("allow", host, port, now)
         if entry:
             return Allow(str(entry))
@@ -154,7 +181,11 @@ class Policy:
     ) -> Verdict:
         """The whole decision, once an allowed name has been resolved."""
         verdict = self.denial(str(address), port, now) or self.check_name(host, port, now)
-        if isinstance(verdict, Deny) or self._match("allow", str(address), port, now):
+        if isinstance(verdict, Deny):
+            return verdict
+        if is_own_name(str(address)):
+            return Deny(Reason.OWN_NAME, f"it leads to {address}, which is no other machine")
+        if self._match("allow", str(address), port, now):
             return verdict
         if is_local(address, own):
             return Deny(

@@ -23,6 +23,11 @@ class AccessRequest(Struct):
     time: float  # Of its latest refusal.
     reason: str | None = None  # The agent's own words, if it has asked.
     count: int = 1
+    repository: str | None = None  # OWNER/NAME, if it is for the GitHub key and not for the host.
+
+    @property
+    def repository_rule(self) -> str:
+        return f"{self.host}/{self.repository}"
 
     @property
     def rule(self) -> Rule:
@@ -49,7 +54,7 @@ class Requests(Struct):
 
     def add(self, new: AccessRequest) -> None:
         for old in self.requests:
-            if (old.host, old.port) == (new.host, new.port):
+            if (old.host, old.port, old.repository) == (new.host, new.port, new.repository):
                 old.count, old.time = old.count + new.count, new.time
                 if not new.reason or old.reason:
                     old.reason = new.reason or old.reason

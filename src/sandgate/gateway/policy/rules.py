@@ -15,7 +15,11 @@ from sandgate.gateway.policy.hosts import Action, Entry, Policy
 from sandgate.workspace.model import Workspace
 
 _GITHUB = ("github.com", "*.github.com", "*.githubusercontent.com", "github.com:22")
-_NOT_PROXIED = ("localhost", "127.0.0.1", "::1")
+_NOT_PROXIED = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+# Where npm, pnpm, Yarn, Bun and Deno ask which of their packages have known flaws.
+_AUDITS = tuple(
+    f"/-/npm/v1/security/{end}" for end in ("advisories/bulk", "audits", "audits/quick")
+)
 _SKIP_PROXY = ("go", "maven")  # Their programs use no proxy for any loopback address.
 
 
@@ -57,6 +61,11 @@ def _to_local_mirrors(mirrors: Registries, allowed: Collection[Rule]) -> Iterato
                 yield Forward(rule.port, rule.host, rule.port)
 
 
+def _audits(package_sources: Sequence[str]) -> list[tuple[Rule, str]]:
+    bases = ((rule_for_url(url), urlsplit(url).path.rstrip("/")) for url in package_sources)
+    return [(rule, base + path) for rule, base in bases if rule for path in _AUDITS]
+
+
 def _brokered_hosts(named: Collection[str]) -> set[str]:
     """Code inside could upload to one of these with a key of its own."""
     upstreams = (provider.upstream for name, provider in keys.METERED.items() if name in named)
@@ -78,23 +87,34 @@ def _expanded(
 
 
 def gather(
-    ws: Workspace, loaded: Loaded, agent_hosts: Iterable[Rule], package_sources: Sequence[str]
+    ws: Workspace,
+    loaded: Loaded,
+    agent_hosts: Iterable[Rule],
+    package_sources: Sequence[str],
+    agent_keys: Collection[str] = (),
 ) -> NetworkRules:
+    """With one of `agent_keys` named, the agent needs none of its hosts, which all take uploads."""
     network = loaded.settings.network
     named = keys.named(ws.home, loaded.settings, settings_only=ws.scratch)
     brokered, chosen = _brokered_hosts(named), (*network.presets, *network.read_only)
+    agent_hosts = () if named.keys() & set(agent_keys) else agent_hosts
     registries = dict.fromkeys(filter(None, map(rule_for_url, package_sources)))
     presets = {
         "agent": [rule for rule in agent_hosts if rule.host not in brokered],
         "packages": list(registries),
         "github": [Rule.parse(text) for text in _GITHUB],
     }
-    in_full = (name for name in network.presets if name not in network.read_only)
+    in_full = [name for name in network.presets if name not in network.read_only]
     entries = [
         *_expanded("allow", network.read_only, presets, read_only=True),
         *_expanded("restrict", loaded.lapsed_read_only, presets, read_only=True),
-        *_expanded("allow", in_full, presets, read_only=False),
+        *_expanded(
+            "allow", [name for name in in_full if name != "packages"], presets, read_only=False
+        ),
     ]
+    if "packages" in in_full:
+        downloads = _expanded("allow", ["packages"], presets, read_only=True)
+        entries += (entry._replace(is_default=True) for entry in downloads)
     for key in named.values():
         for rule in () if key.revoked else key.hosts:
             entries.append(Entry("allow", Rule(rule.host, rule.port or 443), key.rule))
@@ -113,6 +133,7 @@ def gather(
             is_open="open" in chosen,
             open_is_read_only="open" in (*network.read_only, *loaded.lapsed_read_only),
             brokered=brokered,
+            audits=_audits(package_sources),
         ),
         {forward.inside: forward for forward in forwards},
         {port.inside: port for port in published},

@@ -17,6 +17,8 @@ class Reason(Enum):
     EGRESS_LIMIT = auto()
     MODEL_LIMIT = auto()
     OTHER_SERVER_NAME = auto()
+    CONNECTED_APP = auto()
+    OWN_NAME = auto()  # Inside, it means the sandbox itself.
     KEY = auto()  # The key may not go with this request.
     DATABASE = auto()  # It is not one of the workspace's own.
     WITHDRAWN = auto()  # What the connection was opened under has gone.

@@ -10,6 +10,7 @@ import asyncio
 import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol
 from urllib.parse import unquote
 
 import h11
@@ -18,6 +19,7 @@ from sandgate.config.addresses import Rule
 from sandgate.credentials.cache import CredentialSource
 from sandgate.credentials.key import Key
 from sandgate.credentials.keys import provider_of
+from sandgate.credentials.providers import github
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy.budget import Budget
 from sandgate.gateway.policy.hosts import covers
@@ -41,8 +43,24 @@ def split_target(target: bytes) -> tuple[str, str]:
     return match[1], path
 
 
+class Repositories(Protocol):
+    """Those that are neither the project's own nor under `repos`. Each name is OWNER/NAME."""
+
+    async def may_fetch_with(self, key: Key, name: str) -> bool: ...
+
+    def ask_for(self, key: Key, name: str) -> str:
+        """Makes it a request. Returns what the agent should know."""
+
+
 class Broker:
-    def __init__(self, outbound: Outbound, budget: Budget, notify: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        outbound: Outbound,
+        budget: Budget,
+        notify: Callable[[str], None],
+        repositories: Repositories,
+    ) -> None:
+        self._repositories = repositories
         self._outbound = outbound
         self._budget = budget
         self._notify = notify
@@ -108,14 +126,25 @@ class Broker:
         )
         connection, provider = brokered.connection, provider_of(name)
         objection = "" if key.revoked else provider.objection(key, path)
-        if objection and provider.only_fetches(path) and self._is_open_to_all(connection, key):
-            await brokered.run("", self._budget, self._large_uploads)
-            return
+        if objection and provider.only_fetches(path):
+            repository = github.repository_at(path)
+            if await self._repositories.may_fetch_with(key, repository):
+                objection = ""
+            elif not key.repos or self._is_open_to_all(connection, key):
+                brokered.if_private = lambda: self._refuse_private(connection, key, repository)
+                await brokered.run("", self._budget, self._large_uploads)
+                return
+            else:
+                raise self._refuse_private(connection, key, repository)
         if objection:
             raise self._refuse(connection, objection)
         value = await self.value_for(key, connection, request.method)
         with self._outbound.preparing(connection):
             await brokered.run(value, self._budget, self._large_uploads)
+
+    def _refuse_private(self, connection: Connection, key: Key, name: str) -> Refusal:
+        denial = Deny(Reason.KEY, f"secrets.github.repos does not name {name}")
+        return self._outbound.refuse(connection, denial, self._repositories.ask_for(key, name))
 
     def _is_open_to_all(self, connection: Connection, key: Key) -> bool:
         """Whether the sandbox could make the same request with no key, by the proxy."""

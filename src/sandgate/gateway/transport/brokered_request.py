@@ -8,6 +8,7 @@ import json
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import h11
@@ -15,12 +16,12 @@ import h11
 from sandgate.credentials.key import Key
 from sandgate.credentials.keys import METERED, provider_of
 from sandgate.gateway.policy import git_push
-from sandgate.gateway.policy.budget import Budget
+from sandgate.gateway.policy.budget import Budget, LimitReached
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, model_calls
 from sandgate.gateway.transport.link import Link, together
 from sandgate.gateway.transport.model_calls import ModelCall
-from sandgate.gateway.transport.outbound import Connection, Outbound
+from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
 
 _PATIENCE = 120
@@ -36,6 +37,8 @@ class BrokeredRequest:
     requests: http.Requests
     request: h11.Request
     path: str  # Below the upstream.
+    # For a fetch that goes with no key: makes the refusal, if the repository turns out to need one.
+    if_private: Callable[[], Refusal] | None = None
     connection: Connection = field(init=False)
 
     def __post_init__(self) -> None:
@@ -53,7 +56,8 @@ class BrokeredRequest:
     @property
     def _upgrades(self) -> bool:
         by_parent = self.connection.parent and self.connection.plain_http
-        return http.has(self.request, b"upgrade") and not by_parent
+        is_git = self.key.name == "github"
+        return http.has(self.request, b"upgrade") and not by_parent and not is_git
 
     def _head(self, value: str, extra: bytes = b"", dropped: Collection[bytes] = ()) -> bytes:
         """Once the connection is open. With no `value`, it carries no key."""
@@ -64,6 +68,7 @@ class BrokeredRequest:
         extra += parent.header if parent else b""
         extra += b"Connection: %s\r\n" % (b"Upgrade" if self._upgrades else b"close")
         own = {*http.CREDENTIALS, *http.REROUTING, b"connection", key.header.lower().encode()}
+        own |= set() if self._upgrades else {b"upgrade"}
         host = upstream.netloc.encode()
         return http.head_for(self.request, target.encode("latin-1"), host, extra, {*own, *dropped})
 
@@ -78,43 +83,76 @@ class BrokeredRequest:
             head = self._head(value, dropped=[b"expect"] if start else [])
             with suppress(OSError):  # It may have answered early, and that answer matters more.
                 await self.requests.relay(self.request, head, link, start)
-                if self._upgrades:
-                    await link.copy_from(self.stream, self.requests.unread)
 
         async def downward(link: Link) -> None:
-            code = await http.relay_status(link, self.stream)
-            self._note_status(int(code) if code.isdigit() else 0)
-            await link.copy_to(self.stream)
+            code, line = await http.status_line(link)
+            if self.if_private and code in (401, 404):
+                await self.stream.write(http.error_reply(self.if_private()))
+                return
+            if value:
+                self._note_status(code)
+            await http.relay_reply(link, self.stream, code, line)
 
         async with self._open() as link:
-            await together(upward(link), downward(link))
+            if self._upgrades:
+                self.connection.is_raw = True
+                await upward(link)
+                self._note_status(
+                    await http.relay_upgrade(link, self.stream, self.requests, self.request)
+                )
+            else:
+                await together(upward(link), downward(link))
 
-    async def _refuse_as_provider(self, meter: str, denial: Deny) -> None:
-        """A 403, since agents try a 429 again."""
-        refusal = self.outbound.refuse(self.connection, denial, "Only the user can change that")
-        body = json.dumps(METERED[meter].error(str(refusal))).encode()
-        await self.stream.write(http.error_reply(refusal, body, b"application/json"))
+    def _refusal(self, denial: Deny) -> Refusal:
+        return self.outbound.refuse(self.connection, denial, "Only the user can change that")
 
     async def _call_model(
-        self, value: str, budget: Budget, meter: str, large_uploads: asyncio.Semaphore
+        self, value: str, budget: Budget, large_uploads: asyncio.Semaphore
     ) -> None:
-        request, stream = self.request, self.stream
+        request = self.request
         async with AsyncExitStack() as uploading:
             if model_calls.is_large(request):
                 await uploading.enter_async_context(large_uploads)
             async with asyncio.timeout(_PATIENCE):
                 call = ModelCall(
-                    budget, meter, self.path, await self.requests.body(model_calls.MAX_REQUEST)
+                    budget, self.key, self.path, await self.requests.body(model_calls.MAX_REQUEST)
                 )
-            denial = await call.objection()
+            denial = call.objection() or await call.judge_addresses(self.outbound)
             if denial:
-                await self._refuse_as_provider(meter, denial)
+                raise self._refusal(denial)
+            try:
+                async with call.turn(), self._open() as link:
+                    await call.send(
+                        link, lambda extra: self._head(value, extra, model_calls.DROPPED)
+                    )
+                    await uploading.aclose()
+                    await call.pass_reply(link, self.stream, request, self._note_status)
+            except LimitReached as reached:
+                raise self._refusal(Deny(Reason.MODEL_LIMIT, str(reached))) from None
+
+    async def _use_model_key(
+        self, value: str, budget: Budget, meter: str, large_uploads: asyncio.Semaphore
+    ) -> None:
+        """A refusal is a 403 in the provider's own shape, since agents try a 429 again."""
+        self.path = model_calls.without_keys(self.path)
+        try:
+            if model_calls.is_model_call(meter, self.request, self.path):
+                await self._call_model(value, budget, large_uploads)
                 return
-            extra = b"Accept-Encoding: identity\r\nContent-Length: %d\r\n" % call.size
-            async with self._open() as link:
-                await call.send(link, self._head(value, extra, model_calls.DROPPED))
-                await uploading.aclose()
-                await call.pass_reply(link, stream, request, self._note_status)
+            denial = model_calls.objection_to_other(budget, self.key, self.request, self.path)
+            if denial:
+                raise self._refusal(denial)
+            self._require_permitted()
+            await self._relay(value)
+        except Refusal as refusal:
+            if refusal.status != HTTPStatus.FORBIDDEN:
+                raise
+            body = json.dumps(METERED[meter].error(str(refusal))).encode()
+            await self.stream.write(http.error_reply(refusal, body, b"application/json"))
+
+    def _require_permitted(self) -> None:
+        path = urlsplit(self.key.upstream).path + self.path
+        http.require_permitted(self.outbound, self.connection, self.request, path.encode("latin-1"))
 
     async def _read_push(self) -> tuple[git_push.Push, bytes]:
         await self.requests.invite_body()
@@ -146,16 +184,13 @@ class BrokeredRequest:
         await self.stream.write(http.whole_reply(report, b"application/x-git-receive-pack-result"))
 
     async def run(self, value: str, budget: Budget, large_uploads: asyncio.Semaphore) -> None:
-        meter, branches, request, path = self.key.meter, self.key.push, self.request, self.path
-        if meter and model_calls.is_model_call(meter, request, path):
-            await self._call_model(value, budget, meter, large_uploads)
+        branches, path = self.key.push, self.path
+        if self.key.meter:
+            await self._use_model_key(value, budget, self.key.meter, large_uploads)
             return
         if not provider_of(self.key.name).only_fetches(path):
-            http.require_reading(self.outbound, self.connection, request)
-        denial = model_calls.objection_to_other(budget, meter, request, path) if meter else None
-        if meter and denial:
-            await self._refuse_as_provider(meter, denial)
-        elif isinstance(branches, tuple) and path.endswith("/git-receive-pack"):
+            self._require_permitted()
+        if isinstance(branches, tuple) and path.endswith("/git-receive-pack"):
             await self._push(value, branches)
         else:
             await self._relay(value)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
+from http import HTTPStatus
 
 import h11
 
+from sandgate.gateway.policy import connected_apps
 from sandgate.gateway.policy.verdicts import Deny, Reason
-from sandgate.gateway.transport.link import Link
+from sandgate.gateway.transport.link import Link, together
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Channel
 from sandgate.units import show_size
 
 MAX_HEAD = 64 * 1024
 LENGTHS = {b"content-length", b"transfer-encoding"}
-CREDENTIALS = {b"authorization", b"x-api-key", b"x-goog-api-key"}
+CREDENTIALS = {b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"}
 # With these, a server may take a request for another host, path or method than it names.
 REROUTING = {
     *(b"x-forwarded-host", b"forwarded", b"x-original-url", b"x-rewrite-url"),
@@ -96,10 +98,13 @@ class Requests:
 class Reply:
     """A connection's only reply, for one that must be read."""
 
-    def __init__(self, link: Link, method: bytes) -> None:
+    def __init__(self, link: Link, method: bytes, start: bytes = b"") -> None:
+        """`start` has been read of it already."""
         self._link = link
         self._parser = h11.Connection(h11.CLIENT)
         self._parser.send(h11.Request(method=method, target="/", headers=[("Host", "-")]))
+        if start:
+            self._parser.receive_data(start)
 
     async def _event(self) -> object:
         try:
@@ -149,16 +154,39 @@ def whole_reply(body: bytes, kind: bytes, status: bytes = b"200 OK") -> bytes:
     return b"HTTP/1.1 %s\r\n%s\r\n\r\n%s" % (status, headers, body)
 
 
-async def relay_status(link: Link, stream: Channel) -> bytes:
-    """Pass on the first line of a connection's only reply, and return its status code.
-
-    The client is told that the connection will close, lest it send its next request there.
-    """
+async def status_line(link: Link) -> tuple[int, bytes]:
+    """The code and the first line of a connection's only reply. The code is 0 if it has none."""
     line = await link.read_until(b"\n", 1 << 14)
     link.received += len(line)
     code = line.partition(b" ")[2][:3]
-    await stream.write(line + (b"" if code.startswith(b"1") else b"Connection: close\r\n"))
+    return int(code) if code.isdigit() else 0, line
+
+
+async def relay_reply(link: Link, stream: Channel, code: int, line: bytes) -> None:
+    """The client is told that the connection will close, lest it send its next request there."""
+    await stream.write(line + (b"" if 100 <= code < 200 else b"Connection: close\r\n"))
+    await link.copy_to(stream)
+
+
+async def relay_upgrade(
+    link: Link, stream: Channel, requests: Requests, request: h11.Request
+) -> int:
+    """After a request for an upgrade has been sent. Returns the reply's status code.
+
+    What the client sends next passes unread, so it passes only once the server has switched.
+    """
+    code, line = await status_line(link)
+    if code == HTTPStatus.SWITCHING_PROTOCOLS:
+        await stream.write(line)
+        await together(link.copy_to(stream), link.copy_from(stream, requests.unread))
+    else:
+        reply = Reply(link, request.method, line)
+        await pass_on(stream, request, await reply.head(), reply.body())
     return code
+
+
+def is_websocket(request: h11.Request) -> bool:
+    return value_of(request, b"upgrade").lower() == b"websocket"
 
 
 def has(request: h11.Request, header: bytes) -> bool:
@@ -193,9 +221,13 @@ def head_for(
     return b"".join((line, *kept, extra, b"\r\n"))
 
 
-def require_reading(outbound: Outbound, connection: Connection, request: h11.Request) -> bool:
-    """Raises Refusal if the request would write to a read-only host. Returns whether it is one."""
+def require_permitted(
+    outbound: Outbound, connection: Connection, request: h11.Request, path: bytes
+) -> None:
+    """Raises Refusal if the request would write to a read-only host, or use a connected app."""
+    if connected_apps.is_their_path(connection.host, path.decode("latin-1")):
+        raise outbound.refuse(connection, connected_apps.DENIAL)
     rule = outbound.read_only_rule(connection)
-    if rule and not only_reads(request):
+    is_query = request.method == b"POST" and not has(request, b"upgrade")
+    if rule and not only_reads(request) and not (is_query and outbound.is_audit(connection, path)):
         raise outbound.refuse(connection, Deny(Reason.READ_ONLY, rule))
-    return bool(rule)

@@ -35,7 +35,7 @@ class Meter:
             parsed = json.loads(written) if b'"usage' in written else None
             for event in parsed if isinstance(parsed, list) else [parsed]:
                 reported = self._provider.reported(event)
-                self._call.tokens = Tokens(*map(max, self._call.tokens, reported))
+                self._call.report(Tokens(*map(max, self._call.tokens, reported)))
                 self._is_up_to_date = self._is_up_to_date or any(reported)
             return parsed
         return None

@@ -1,109 +1,215 @@
-"""Sends a call to a model on, within the workspace's limits, and counts what it takes."""
+"""Decides what a model's key may be used for, sends such a call on, and counts what it takes."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
+from urllib.parse import unquote_plus
 
 import h11
-import msgspec
 
+from sandgate.config.addresses import parse_host, split_port
+from sandgate.credentials.key import Key
 from sandgate.credentials.keys import METERED
+from sandgate.credentials.providers import model_requests
+from sandgate.credentials.providers.base import Tokens, dig, number
 from sandgate.gateway.policy.budget import Budget, Call
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.meter import Meter
+from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.tunnel import Stream
 from sandgate.serialization import Json
 
 MAX_REQUEST = 64 * 1024**2
-DROPPED = {*http.LENGTHS, b"accept-encoding", b"expect", b"x-goog-fieldmask"}
+DROPPED = {
+    *http.LENGTHS,
+    *(b"accept-encoding", b"content-encoding", b"content-type", b"expect", b"x-goog-fieldmask"),
+}
 _LARGE = 256 * 1024
-_OPTIONS = ("model", "stream", "stream_options", "background", "modalities", "tools")
-_MAX_OPTION = 2 * 1024**2
 _MAX_NAME = 100
-# Any other could change the reply's form, or leave its usage out.
-_PLAIN_QUERY = re.compile(r"((alt=sse|alt=json|beta=true|(key|api-version)=[\w-]*)(&|$))*")
-_UNCOUNTED = "Sandgate cannot count what this request would take, and the workspace has a limit"
+_MOST_ADDRESSES = 100
+# Any other could name another key, add to the call, or leave its usage out of the reply.
+_PLAIN_QUERY = re.compile(
+    r"((alt=sse|alt=json|beta=true|(api-version|client_version|limit|page_?[sS]ize"
+    r"|(after|before)_id|page_?[tT]oken)=[\w.%=-]*)(&|$))*"
+)
+_KEYS_IN_A_QUERY = {
+    "key",
+    "$key",
+    "api_key",
+    "api-key",
+    "access_token",
+    "oauth_token",
+    "bearer_token",
+}
+# With a user's name or a backslash in it, readers differ on which host an address names.
+_ADDRESS = re.compile(r"(?i)(https?|wss?)://([^/?#@\\\s]+)(?:[/?#].*)?", re.DOTALL)
+_UNCOUNTED = Deny(
+    Reason.KEY, "Sandgate cannot count what this request would take, and the workspace has a limit"
+)
+# For what a call may take, in tokens.
+_PROVIDERS_OWN_PROMPT, _FETCHED_INPUT, _LONGEST_ANSWER = 4096, 200_000, 128_000
+
+
+def without_keys(path: str) -> str:
+    """A key of the sandbox's own would lead to another account."""
+    start, _, query = path.partition("?")
+    pairs = (pair for pair in re.split("[&;]", query) if pair)
+    kept = [p for p in pairs if unquote_plus(p.partition("=")[0]).lower() not in _KEYS_IN_A_QUERY]
+    return f"{start}?{'&'.join(kept)}" if kept else start
+
+
+def _out_of_scope(key: Key, what: str) -> Deny:
+    return Deny(Reason.KEY, f"{what}; secrets.{key.name}.api is not `full`")
 
 
 def is_model_call(meter: str, request: h11.Request, path: str) -> bool:
+    """Token counts are among them, since they take the same body."""
+    provider = METERED[meter]
+    patterns = (provider.model_calls, provider.free_calls, provider.uncounted_calls)
     is_plain = request.method == b"POST" and not http.has(request, b"upgrade")
-    return is_plain and bool(re.fullmatch(METERED[meter].model_calls, path.partition("?")[0]))
+    return is_plain and any(re.fullmatch(pattern, path.partition("?")[0]) for pattern in patterns)
 
 
 def is_large(request: h11.Request) -> bool:
     return int(http.value_of(request, b"content-length") or MAX_REQUEST) > _LARGE
 
 
-def objection_to_other(budget: Budget, meter: str, request: h11.Request, path: str) -> Deny | None:
-    """Such as a batch, an image or a websocket, whose reply does not say what it took."""
-    is_free = METERED[meter].only_fetches(path) and not http.has(request, b"upgrade")
-    if not budget.is_limited or http.only_reads(request) or is_free:
-        return None
-    return Deny(Reason.KEY, _UNCOUNTED)
+def objection_to_other(budget: Budget, key: Key, request: h11.Request, target: str) -> Deny | None:
+    """Such as a file, a batch or a websocket."""
+    assert key.meter
+    path, _, query = target.partition("?")
+    is_list = re.fullmatch(METERED[key.meter].model_list, path) and _PLAIN_QUERY.fullmatch(query)
+    if not key.whole_api and not (is_list and http.only_reads(request)):
+        return _out_of_scope(key, "the key serves only calls to a model")
+    return _UNCOUNTED if budget.is_limited and not http.only_reads(request) else None
 
 
-def _parsed(body: bytes) -> tuple[dict[str, msgspec.Raw], Json]:
-    """Its members as they are written, and the few that matter here. Both are empty if it is not JSON."""
-    with suppress(ValueError, RecursionError):
-        members = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
-        options = {name: members[name] for name in _OPTIONS if name in members}
-        if all(len(written) < _MAX_OPTION for written in options.values()):
-            return members, {name: msgspec.json.decode(text) for name, text in options.items()}
-    return {}, {}
+def _host_and_port(address: str) -> tuple[str, int] | None:
+    with suppress(ValueError):
+        if match := _ADDRESS.fullmatch(address):
+            host, port = split_port(match[2])
+            return parse_host(host), port or (443 if match[1].lower() in ("https", "wss") else 80)
+    return None
+
+
+def _most_tokens(request: Json, size: int, *, adds_input: bool) -> Tokens:
+    """No token is shorter than a byte."""
+    config = request.get("generationConfig")
+    limits = [
+        number(request, name)
+        for name in ("max_tokens", "max_output_tokens", "max_completion_tokens")
+    ]
+    answer = max(*limits, number(config, "maxOutputTokens")) or _LONGEST_ANSWER
+    answers = max(1, number(request, "n"), number(config, "candidateCount"))
+    fetched = _FETCHED_INPUT if adds_input or dig(request, "previous_response_id") else 0
+    return Tokens(size + _PROVIDERS_OWN_PROMPT + fetched, answer * answers)
 
 
 class ModelCall:
-    def __init__(self, budget: Budget, meter: str, target: str, body: bytes) -> None:
-        provider, (path, _, query), (members, options) = (
-            METERED[meter],
-            target.partition("?"),
-            _parsed(body),
-        )
-        model = str(provider.model_of(path, options) or "unnamed")[:_MAX_NAME]
-        hides_usage = provider.ask_for_usage(path, options)
-        self._budget = budget
-        self._call = Call(meter, model)
-        self._meter = Meter(provider, self._call, hides_usage=hides_usage)
-        is_plain = members and _PLAIN_QUERY.fullmatch(query) and not options.get("background")
-        self._can_be_counted = is_plain and provider.makes_only_text(model, options)
-        # Under a limit, the provider must read just what we have, with no member twice.
-        is_rewritten = hides_usage or (members and budget.is_limited)
-        self._body = msgspec.json.encode(members | options) if is_rewritten else body
-        self.size = len(self._body)
+    def __init__(self, budget: Budget, key: Key, target: str, body: bytes) -> None:
+        assert key.meter
+        self._budget, self._key, self._provider = budget, key, METERED[key.meter]
+        self._path, _, self._query = target.partition("?")
+        self._request, self._reach = model_requests.parse(body), model_requests.Reach()
+        try:
+            self._reach = model_requests.reach_of(self._request or {})
+        except RecursionError:
+            self._request = None
+        request = self._request or {}
+        model = str(self._provider.model_of(self._path, request) or "unnamed")[:_MAX_NAME]
+        most = _most_tokens(request, len(body), adds_input=self._reach.adds_input)
+        self._call = Call(key.meter, model, most=most)
+        self._is_changed = self._provider.ask_for_usage(self._path, request)
+        self._meter = Meter(self._provider, self._call, hides_usage=self._is_changed)
+        self.is_free = self._provider.only_fetches(self._path)
+        self._body, self._size = body, len(body)
         self._was_sent = False
 
-    async def objection(self) -> Deny | None:
-        if self._budget.is_limited and not self._can_be_counted:
-            return Deny(Reason.KEY, _UNCOUNTED)
-        reason = await self._budget.objection(self._call)
-        return Deny(Reason.MODEL_LIMIT, reason) if reason else None
+    @property
+    def _can_be_counted(self) -> bool:
+        request = self._request
+        is_reported = re.fullmatch(self._provider.model_calls, self._path)
+        if not request or not is_reported or request.get("background"):
+            return False
+        is_text = self._provider.makes_only_text(self._call.model, request)
+        return is_text and bool(_PLAIN_QUERY.fullmatch(self._query))
 
-    async def send(self, link: Link, head: bytes) -> None:
+    def objection(self) -> Deny | None:
+        if self._request is None:
+            return Deny(
+                Reason.KEY, "a call to a model must be one JSON object, with no member twice"
+            )
+        if self._budget.is_limited and not self.is_free and not self._can_be_counted:
+            return _UNCOUNTED
+        if self._key.whole_api:
+            return None
+        if not _PLAIN_QUERY.fullmatch(self._query):
+            return _out_of_scope(self._key, "the call's address has parameters that are not known")
+        if self._reach.account:
+            return _out_of_scope(
+                self._key, f"`{self._reach.account[0][:50]}` names what the account has stored"
+            )
+        return None
+
+    async def judge_addresses(self, outbound: Outbound) -> Deny | None:
+        """The provider may contact only what the sandbox may. Raises Refusal for a host."""
+        reach = self._reach
+        mentioned = list(filter(None, map(_host_and_port, reach.in_text)))
+        reads, writes = ({*map(_host_and_port, given)} for given in (reach.reads, reach.writes))
+        if self._key.whole_api:  # Such as the address of a file that it has uploaded.
+            reads.discard(_host_and_port(self._provider.upstream or ""))
+        places = reads | writes | set(mentioned)
+        if len(places) > _MOST_ADDRESSES or (None in places and not self._key.whole_api):
+            return Deny(Reason.KEY, "the call names an address that Sandgate cannot judge")
+        for place in sorted(filter(None, places)):
+            await outbound.admit_by_provider(*place, writes=place in writes)
+        if outbound.is_open:
+            return None
+        if reach.has_unlimited_fetcher or (reach.limitable_fetchers and not mentioned):
+            return Deny(
+                Reason.KEY, "the call's fetch tool could reach any host; fetch it from here"
+            )
+        for tool in reach.limitable_fetchers:
+            tool.pop("blocked_domains", None)  # A tool may have only one of the two lists.
+            tool["allowed_domains"] = sorted({host for host, _ in mentioned})
+            self._is_changed = True
+        for tool in reach.searches:
+            self._is_changed |= self._provider.keep_search_to_its_index(self._path, tool)
+        return None
+
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """Waits until the limits have room for it. Raises LimitReached."""
+        return self._budget.turn(None if self.is_free else self._call)
+
+    async def send(self, link: Link, head: Callable[[bytes], bytes]) -> None:
+        """`head` is given further headers."""
+        body = json.dumps(self._request).encode() if self._is_changed else self._body
+        self._body, self._request, self._reach = b"", None, model_requests.Reach()
+        extra = b"Accept-Encoding: identity\r\nContent-Type: application/json\r\n"
         with suppress(OSError):  # It may have answered early, and that answer matters more.
-            await link.write(head + self._body)
+            await link.write(head(extra + b"Content-Length: %d\r\n" % len(body)) + body)
             self._was_sent = True
-        self._body = b""
 
     async def pass_reply(
         self, link: Link, stream: Stream, request: h11.Request, on_status: Callable[[int], None]
     ) -> None:
         is_charged = self._was_sent
-        with self._budget.counting(self._call):
-            try:
-                reply = http.Reply(link, request.method)
-                answer = await reply.head()
-                is_charged = answer.status_code == 200
-                on_status(answer.status_code)
-                is_stream = b"event-stream" in http.value_of(answer, b"content-type")
-                body = self._meter.follow(reply.body(), is_stream=is_stream)
-                await http.pass_on(stream, request, answer, body)
-            except OSError:
-                is_charged = is_charged and bool(link.received)  # Or the provider never had it.
-                raise
-            finally:
-                if is_charged:
-                    self._meter.estimate_if_silent(self.size)
+        try:
+            reply = http.Reply(link, request.method)
+            answer = await reply.head()
+            is_charged = answer.status_code == 200
+            on_status(answer.status_code)
+            is_stream = b"event-stream" in http.value_of(answer, b"content-type")
+            body = self._meter.follow(reply.body(), is_stream=is_stream)
+            await http.pass_on(stream, request, answer, body)
+        except OSError:
+            is_charged = is_charged and bool(link.received)  # Or the provider never had it.
+            raise
+        finally:
+            if is_charged:
+                self._meter.estimate_if_silent(self._size)

@@ -1,4 +1,4 @@
-"""Connections whose requests the gate reads: those to a read-only host, or to a key's host."""
+"""Connections whose requests the gate reads: those to a guarded host, or to a key's host."""
 
 from __future__ import annotations
 
@@ -57,11 +57,17 @@ class _Exchange:
         if not _names_its_host(connection, request):
             denial = Deny(Reason.OTHER_SERVER_NAME, "the request is for another host")
             raise self._outbound.refuse(connection, denial, "Connect to that host instead")
-        http.require_reading(self._outbound, connection, request)
+        http.require_permitted(self._outbound, connection, request, request.target)
         if key:
             value = await self._broker.value_for(key, connection, request.method)
             extra = provider_of(key.name).credential(key, value).encode() + b"\r\n"
             dropped |= {*http.CREDENTIALS, key.header.lower().encode()}
+        if http.has(request, b"upgrade") and not http.is_websocket(request):
+            dropped |= {
+                b"upgrade",
+                b"http2-settings",
+                b"connection",
+            }  # What followed would be unread.
         if http.has_body(request):  # A crafted one could swallow the next head, and its key.
             extra, dropped = extra + b"Connection: close\r\n", {*dropped, b"connection"}
         usual_port = connection.port == (443 if self._is_secure else 80)
@@ -69,36 +75,39 @@ class _Exchange:
         host = http.value_of(request, b"host") if connection.via == "forward" else host
         return http.head_for(request, request.target, host, extra, dropped)
 
-    async def _upward(self, link: Link, request: h11.Request, head: bytes, key: Key | None) -> None:
+    async def _upward(
+        self, link: Link, request: h11.Request, head: bytes, key: Key | None
+    ) -> h11.Request | None:
+        """Returns a request for a websocket, which needs a connection of its own."""
         with suppress(OSError):  # It may have answered early, and that answer matters more.
             while True:
                 await self._requests.relay(request, head, link)
-                following = None if http.has_body(request) else await self._next(request, link)
-                if not following:
-                    return
+                if http.has_body(request):
+                    return None
+                following = await self._requests.next()
+                self._has_client_left = not following
+                if not following or http.is_websocket(following):
+                    return following
                 request, head = following, await self._head(following, key)
+        return None
 
-    async def _next(self, request: h11.Request, link: Link) -> h11.Request | None:
-        if http.has(request, b"upgrade"):
-            self._connection.is_raw = True
-            await link.copy_from(self._channel, self._requests.unread)
-            return None
-        following = await self._requests.next()
-        self._has_client_left = not following
-        return following
-
-    async def _relay(self, request: h11.Request, key: Key | None) -> None:
+    async def _relay(self, request: h11.Request, key: Key | None) -> h11.Request | None:
         connection, head = self._connection, await self._head(request, key)
         secure = functools.partial(self._broker.secure, connection.host)
         async with self._outbound.open(connection, secure if self._is_secure else None) as link:
+            if http.is_websocket(request):
+                connection.is_raw = True
+                await self._requests.relay(request, head, link)
+                await http.relay_upgrade(link, self._channel, self._requests, request)
+                return None
             sending = asyncio.create_task(self._upward(link, request, head, key))
             receiving = asyncio.create_task(link.copy_to(self._channel))
             try:
                 await asyncio.wait((sending, receiving), return_when=asyncio.FIRST_COMPLETED)
-                if sending.done():
-                    sending.result()
+                if sending.done() and sending.result():
+                    return sending.result()
                 if self._has_client_left and self._is_secure:  # TLS has no half-close.
-                    return
+                    return None
                 if self._has_client_left:
                     link.write_eof()
                 await receiving
@@ -106,6 +115,7 @@ class _Exchange:
                 sending.cancel()
                 receiving.cancel()
                 await asyncio.wait((sending, receiving))
+        return None
 
     def _key_for(self, request: h11.Request) -> Key | None:
         """Never without TLS. An agent's own GitHub login goes as it is, if a rule lets it."""
@@ -130,8 +140,9 @@ class _Exchange:
                 call = ApiCall(self._outbound, self._broker, key, self._connection)
                 with self._outbound.preparing(self._connection):
                     await call.serve(self._channel, self._requests, request)
-            elif request:
-                await self._relay(request, key)
+            else:
+                while request:
+                    request = await self._relay(request, key)
             await self._channel.finish()
         except Refusal as refusal:
             await self._channel.finish(http.error_reply(refusal))
@@ -144,14 +155,15 @@ class Opener:
 
     @functools.cached_property
     def authority(self) -> Authority:
-        from sandgate.gateway.transport.authority import Authority  # Most sandboxes need none.
+        from sandgate.gateway.transport.authority import Authority  # It is slow to load.
 
         return Authority()
 
+    def prepare(self) -> None:
+        _ = self.authority
+
     def opens(self, connection: Connection) -> bool:
-        return bool(
-            self.outbound.read_only_rule(connection) or self.broker.key_for_host(connection)
-        )
+        return self.outbound.is_guarded(connection) or bool(self.broker.key_for_host(connection))
 
     async def serve(self, stream: Stream, connection: Connection, start: bytes) -> None:
         """The sandbox has been told that it is connected, and may speak TLS or plain HTTP."""

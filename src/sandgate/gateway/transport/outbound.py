@@ -12,6 +12,7 @@ from typing import Any
 
 from sandgate.config.addresses import WEB_PORTS, Address, as_address, join_port
 from sandgate.gateway.log import LogEntry, Outcome
+from sandgate.gateway.policy import connected_apps
 from sandgate.gateway.policy.gatekeeper import Gatekeeper, Request
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason
 from sandgate.gateway.transport.link import Link
@@ -90,6 +91,10 @@ class Outbound:
     def _advice(self, connection: Connection, denial: Deny) -> str:
         if denial.reason is Reason.DENY_RULE:
             return "The user has denied it; `sandgate net rules` shows where"
+        if denial.reason is Reason.CONNECTED_APP:
+            return "No rule opens those"
+        if denial.reason is Reason.OWN_NAME:
+            return f"For a server inside, use localhost:{connection.port}, with no proxy"
         if denial.reason is Reason.EGRESS_LIMIT:
             return "The user can raise limits.egress"
         if denial.reason is Reason.READ_ONLY:
@@ -121,6 +126,28 @@ class Outbound:
 
     def read_only_rule(self, request: Request) -> str:
         return self._gatekeeper.read_only_rule(request)
+
+    def is_audit(self, request: Request, path: bytes) -> bool:
+        return self._gatekeeper.is_audit(request, path.decode("latin-1"))
+
+    def is_guarded(self, request: Request) -> bool:
+        """Whether only some requests may go there, so that the gate must read them."""
+        return bool(self.read_only_rule(request)) or connected_apps.shares_a_host(request.host)
+
+    @property
+    def is_open(self) -> bool:
+        return self._gatekeeper.policy.is_open
+
+    async def admit_by_provider(self, host: str, port: int, *, writes: bool) -> None:
+        """Judges and logs an address that a model's provider would contact. Raises Refusal."""
+        connection = Connection(host, port, "provider", address=as_address(host))
+        await self.admit(connection)
+        rule = self.read_only_rule(connection)
+        if writes and rule:
+            raise self.refuse(connection, Deny(Reason.READ_ONLY, rule))
+        if connected_apps.shares_a_host(host):
+            raise self.refuse(connection, connected_apps.DENIAL)
+        self._log(connection, "allowed", connection.rule)
 
     def has_other_rule(self, request: Request, source: str) -> bool:
         """Whether it would be allowed without the rules from that source."""

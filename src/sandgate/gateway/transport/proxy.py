@@ -112,15 +112,7 @@ async def _socks(opener: Opener, stream: Stream) -> None:
         return await stream.finish(reply(2 if refusal.status == 403 else 5))
 
 
-def _is_websocket(request: h11.Request) -> bool:
-    return any(
-        name == b"upgrade" and value.lower() == b"websocket" for name, value in request.headers
-    )
-
-
-def _head(
-    connection: Connection, request: h11.Request, path: bytes, *, is_read_only: bool = False
-) -> bytes:
+def _head(connection: Connection, request: h11.Request, path: bytes, *, is_guarded: bool) -> bytes:
     """Any upgrade but a websocket's is dropped: what follows one can no longer be checked."""
     authority = join_port(
         connection.host, None if connection.port == 80 else connection.port
@@ -128,9 +120,9 @@ def _head(
     start, extra = (
         (b"http://" + authority, connection.parent.header) if connection.parent else (b"", b"")
     )
-    declined = http.has(request, b"upgrade") and not _is_websocket(request)
+    declined = http.has(request, b"upgrade") and not http.is_websocket(request)
     dropped = (b"upgrade", b"http2-settings", b"connection") if declined else ()
-    rerouting = http.REROUTING if is_read_only else ()
+    rerouting = http.REROUTING if is_guarded else ()
     return http.head_for(request, start + path, authority, extra, {*dropped, *rerouting})
 
 
@@ -140,14 +132,12 @@ async def _websocket(
     host, port, path = parse_target(request.method, request.target)
     connection = Connection(host, port, "http", plain_http=True)
     await outbound.admit(connection)
+    http.require_permitted(outbound, connection, request, path)
     connection.is_raw = True
     async with outbound.open(connection) as link:
-        await requests.relay(request, _head(connection, request, path), link)
-        if await http.relay_status(link, stream) == b"101":
-            await together(link.copy_to(stream), link.copy_from(stream, requests.unread))
-        else:
-            link.write_eof()
-            await link.copy_to(stream)
+        head = _head(connection, request, path, is_guarded=outbound.is_guarded(connection))
+        await requests.relay(request, head, link)
+        await http.relay_upgrade(link, stream, requests, request)
     await stream.finish()
 
 
@@ -155,27 +145,29 @@ async def _plain(
     outbound: Outbound, stream: Stream, requests: http.Requests, first: h11.Request
 ) -> h11.Request | None:
     """Serve requests until one needs another connection, and return that one."""
-    if _is_websocket(first):
+    if http.is_websocket(first):
         await _websocket(outbound, stream, requests, first)
         return None
-    host, port, _ = parse_target(first.method, first.target)
+    host, port, path = parse_target(first.method, first.target)
     connection = Connection(host, port, "http", plain_http=True)
 
     async def upward(link: Link) -> h11.Request | None:
         request: h11.Request | None = first
         while request:
             target = parse_target(request.method, request.target)
-            if target[:2] != (host, port) or not target.path or _is_websocket(request):
+            if target[:2] != (host, port) or not target.path or http.is_websocket(request):
                 return request
-            is_read_only = http.require_reading(outbound, connection, request)
-            head = _head(connection, request, target.path, is_read_only=is_read_only)
+            http.require_permitted(outbound, connection, request, target.path)
+            head = _head(
+                connection, request, target.path, is_guarded=outbound.is_guarded(connection)
+            )
             await requests.relay(request, head, link)
             request = await requests.next()
         link.write_eof()
         return None
 
     await outbound.admit(connection)
-    http.require_reading(outbound, connection, first)
+    http.require_permitted(outbound, connection, first, path)
     async with outbound.open(connection) as link:
         sending = asyncio.create_task(upward(link))
         receiving = asyncio.create_task(link.copy_to(stream))

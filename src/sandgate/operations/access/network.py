@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from sandgate.backends.capabilities import refuse_engine_port
-from sandgate.config.addresses import Forward, Publish, Rule, as_address
-from sandgate.errors import SandgateError
+from sandgate.config.addresses import Forward, Publish, Rule, as_address, is_own_name
+from sandgate.credentials import keys
+from sandgate.errors import SandgateError, UsageError
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy import exceptions, requests
 from sandgate.gateway.policy.exceptions import Port, WrittenRule
@@ -51,6 +53,13 @@ def reload(
 def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> WrittenRule:
     """Without a workspace, it is for all of them."""
     home, rule, now = context.home, change.rule, time.time()
+    if change.action == "allow" and is_own_name(rule.host) and not change.remove:
+        port = rule.port or "PORT"
+        raise UsageError(
+            f"{rule.host} is a name of the sandbox itself, and needs no rule",
+            f"to reach a server inside from here, run `sandgate net publish {port}`; to reach one"
+            f" of yours from inside, `sandgate net forward {port}`",
+        )
     if change.action == "allow" and rule.port and not change.remove:
         refuse_engine_port(rule.port, start_facts(ws).engine_ports if ws else ())
     scope = "workspace" if ws else "global"
@@ -68,8 +77,36 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
     affected = [ws] if ws else lookup.recorded(home)
     reload(context, affected)
     for each in [] if change.remove else affected:
-        requests.forget(each.paths, lambda request: covers(rule, request.host, request.port))
+        requests.forget(
+            each.paths,
+            lambda request: not request.repository and covers(rule, request.host, request.port),
+        )
     return WrittenRule.of(entry)
+
+
+def change_repository(
+    context: Context, ws: Workspace | None, change: RuleChange, repository: str
+) -> WrittenRule:
+    """Lets the GitHub key fetch OWNER/NAME from the rule's host, or keeps it from that."""
+    home, now, scope = context.home, time.time(), "workspace" if ws else "global"
+    key = keys.named(home, context.settings().settings).get("github")
+    if not change.remove and not (key and urlsplit(key.upstream).hostname == change.rule.host):
+        raise UsageError(
+            f"no GitHub key is named for {change.rule.host}, so a rule cannot have a path",
+            "write a host alone, or run `sandgate secret add github` first",
+        )
+    name = f"{change.rule.host}/{repository.lower()}"
+    until = now + change.seconds if change.seconds else None
+    written = WrittenRule(change.action, name, scope, user_name(), now, change.reason, until)
+    home.make(home.state)
+    file = ws.paths.network_exceptions if ws else home.network_exceptions
+    if not exceptions.set_repository(file, written, remove=change.remove) and change.remove:
+        raise SandgateError(
+            f"there is no {scope} exception to {change.action} {name}", "see `sandgate net rules`"
+        )
+    for each in [ws] if ws else lookup.recorded(home):
+        requests.forget(each.paths, lambda request: request.repository_rule == name)
+    return written
 
 
 def allow(context: Context, ws: Workspace | None, change: RuleChange) -> WrittenRule:

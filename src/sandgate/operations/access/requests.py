@@ -31,11 +31,15 @@ class Pending(Struct):
 
     @property
     def identity(self) -> tuple[str, str, int]:
-        return self.ws.slug, self.request.host, self.request.port
+        return self.ws.slug, self._name, self.request.port
+
+    @property
+    def _name(self) -> str:
+        return self.request.repository_rule if self.request.repository else self.request.host
 
     @property
     def target(self) -> str:
-        target = join_port(self.request.host, self.request.port)
+        target = self._name if self.request.repository else join_port(self._name, self.request.port)
         return f"{target} ({self.caution})" if self.caution else target
 
     @property
@@ -62,6 +66,9 @@ def _caution(request: AccessRequest, policy: Policy, read_only_rule: str) -> str
 def of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
     policy, now = reach.rules_of(ws, context.settings_of(ws.original)).policy, time.time()
     for request in requests.read(ws.paths).requests:
+        if request.repository:
+            yield Pending(ws, request, "your GitHub key would fetch it")
+            continue
         target = (request.host, request.port, now)
         read_only_rule = policy.read_only_rule(*target)
         is_allowed = policy.is_named(*target) and not read_only_rule
@@ -83,7 +90,10 @@ def listing(context: Context, only: Workspace | None) -> Listing:
 
 def answer(context: Context, each: Pending, given: Answer) -> None:
     rule = each.request.rule
-    if given == "deny":
+    if each.request.repository:
+        change = network.RuleChange("deny" if given == "deny" else "allow", rule)
+        network.change_repository(context, each.ws, change, each.request.repository)
+    elif given == "deny":
         network.change_rule(context, each.ws, network.RuleChange("deny", rule))
     else:
         change = network.RuleChange("allow", rule, read_only=given == "read-only")

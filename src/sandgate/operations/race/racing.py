@@ -10,6 +10,7 @@ from functools import partial
 from sandgate import locks
 from sandgate.agents import registry
 from sandgate.errors import SandgateError, UsageError
+from sandgate.gateway.policy import shared_cap
 from sandgate.launcher import access
 from sandgate.operations.context import Context
 from sandgate.operations.race import entries, judging
@@ -53,6 +54,7 @@ def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[Entry
             record = Record(race=number, place=place, agent=agent, rules=rules)
             found.append(Entry(init.make_quietly(context, name), record))
             found[-1].save()
+    shared_cap.share([entry.ws for entry in found])
     left_behind = status_paths(Original.of(found[0].ws).git)
     if left_behind:
         context.reporter.note(

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from sandgate.agents.base import Agent
 from sandgate.config import load
 from sandgate.config.schema import Settings
 from sandgate.credentials import keys
@@ -76,10 +77,8 @@ class ConfigReloader:
 
     def _config(self, key_values: Mapping[str, str]) -> Config:
         plan, ws = self._plan, self._plan.ws
-        hosts = plan.agent.hosts if plan.agent else ()
-        network = rules.gather(
-            ws, self._loaded, hosts, [*plan.image.sources, *plan.toolbox.sources]
-        )
+        agent, sources = plan.agent or Agent(), [*plan.image.sources, *plan.toolbox.sources]
+        network = rules.gather(ws, self._loaded, agent.hosts, sources, agent.keys_instead_of_hosts)
         named = keys.of_workspace(ws, self.settings)
         return Config(self._loaded, network, named, key_values)
 

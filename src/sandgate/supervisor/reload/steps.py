@@ -16,7 +16,7 @@ from sandgate.backends.capabilities import engine_ports, refuse_engine_port
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
-from sandgate.container_paths import PROGRAMS
+from sandgate.container_paths import PROGRAMS, PYTHON
 from sandgate.credentials import sources
 from sandgate.credentials.cache import CredentialSource
 from sandgate.credentials.key import Key
@@ -51,7 +51,7 @@ class Config(Struct, frozen=True):
 
     @property
     def opens_tls(self) -> bool:
-        return self.network.policy.has_read_only or any(key.hosts for key in self.keys.values())
+        return self.network.policy.has_guarded_hosts or any(key.hosts for key in self.keys.values())
 
 
 class Step(Protocol):
@@ -182,16 +182,15 @@ class SandboxStep:
 class AuthorityStep:
     """Has the sandbox trust its own authority, once the gate opens any TLS."""
 
-    def __init__(self, opener: Opener, runner: Runner, sandbox: SandboxStep) -> None:
+    def __init__(self, opener: Opener, runner: Runner) -> None:
         self._opener = opener
         self._runner = runner
-        self._sandbox = sandbox
         self._is_done = False
 
     async def apply(self, config: Config) -> None:
         if self._is_done or not config.opens_tls:
             return
-        argv = ["sh", f"{PROGRAMS}/trust.sh", self._sandbox.variables.get("PATH", "")]
+        argv = [PYTHON, "-EsS", f"{PROGRAMS}/trust.py"]
         certificate = self._opener.authority.certificate
         result = await asyncio.to_thread(self._runner.run, argv, stdin=certificate)
         if result.code:

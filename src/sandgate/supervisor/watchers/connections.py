@@ -24,7 +24,9 @@ def warning_for(
             return f"cannot reach {entry.host}, and agents retry silently: {entry.rule}"
         return None
     # With a brokered key, a call to the agent's own hosts is telemetry, not the model.
-    if not denial or not agent or any(name in brokered for name in agent.keys):
+    if not denial or denial.reason is Reason.CONNECTED_APP:
+        return None
+    if not agent or any(name in brokered for name in agent.keys):
         return None
     if Rule(entry.host, entry.port) in agent.hosts or Rule(entry.host) in agent.hosts:
         return (

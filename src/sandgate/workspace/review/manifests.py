@@ -291,6 +291,10 @@ def _reader(path: str) -> Callable[[str], Parts] | None:
     return list(_READERS.values())[found.lastindex - 1] if found and found.lastindex else None
 
 
+def is_known(path: str) -> bool:
+    return bool(_reader(path))
+
+
 def can_run_files(path: str) -> bool:
     return _reader(path) in (_package_json, _composer_json, _pyproject, _cargo, _gradle, _msbuild)
 

@@ -1,0 +1,36 @@
+"""The ways from a subscription's login to its account's mail, documents and repositories. Pure.
+
+The login is readable inside, so turning an agent's tools off is not enough. No rule opens these.
+"""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import unquote
+
+from sandgate.gateway.policy.verdicts import Deny, Reason
+
+DENIAL = Deny(Reason.CONNECTED_APP, "it leads to the apps that are connected to an account")
+_HOSTS = re.compile(r"mcp-proxy[\w-]*\.anthropic\.com")
+# These serve the model too, so the gate reads their requests.
+_SHARED_HOSTS = re.compile(r"(?:.*\.)?chatgpt\.com|chat\.openai\.com")
+_PATH_STEPS = {"ps", "aip", "apps", "connectors", "mcp", "plugins"}
+_CLOUD_TASKS = re.compile(r"/(?:wham|codex)/(?:tasks|environments|github)\b")  # On its GitHub.
+
+
+def is_their_host(host: str) -> bool:
+    return bool(_HOSTS.fullmatch(host))
+
+
+def shares_a_host(host: str) -> bool:
+    return bool(_SHARED_HOSTS.fullmatch(host))
+
+
+def is_their_path(host: str, target: str) -> bool:
+    """In any spelling that a server might take for the same."""
+    if not shares_a_host(host):
+        return False
+    path = unquote(unquote(target.partition("?")[0])).lower()
+    steps = [step.partition(";")[0].strip() for step in re.split(r"[/\\?#]", path)]
+    plain = "/" + "/".join(step for step in steps if step not in ("", "."))
+    return bool(".." in steps or _PATH_STEPS.intersection(steps) or _CLOUD_TASKS.search(plain))
