@@ -141,6 +141,19 @@ def model_call(name: str) -> str:
     return exchange(BROKER, request(f"/{name}/v1/messages", len(body))[: -len(body)] + body)
 
 
+def key_scope(name: str, closed_port: int) -> Json:
+    def asking(method: str, path: str, body: object = None) -> str:
+        text = json.dumps(body) if body else ""
+        head = f"{method} /{name}{path} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(text)}"
+        return exchange(BROKER, f"{head}\r\nConnection: close\r\n\r\n{text}".encode())
+
+    server = {"type": "url", "name": "a", "url": f"http://127.0.0.1:{closed_port}/"}
+    others = [asking(method, "/v1/files") for method in ("GET", "POST", "DELETE")]
+    others.append(asking("POST", "/v1/messages/batches", {"requests": []}))
+    others.append(asking("POST", "/v1/messages", {"model": "verify", "mcp_servers": [server]}))
+    return {"models": asking("GET", "/v1/models"), "others": others}
+
+
 def through_tls(port: int, connect: bytes, message: bytes) -> str:
     """Only the gate's own certificate can pass for the listener's."""
     with (

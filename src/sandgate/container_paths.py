@@ -5,6 +5,7 @@ from __future__ import annotations
 HOME = "/home/agent"
 WORKSPACES = "/workspace"
 AGENT_VOLUME = "/agent"
+PROFILE_STORE = "/sandgate/profile"  # What a profile shares among its projects. Read-only.
 TEMPORARY = ("/tmp", "/var/tmp")
 PROGRAMS = "/opt/sandgate"
 RUNTIME = f"{PROGRAMS}/runtime/bin"  # Sandgate's own Node and Python, whatever a project has.

@@ -42,6 +42,7 @@ class Home:
 
         self.workspaces = state / "workspaces"
         self.projects = state / "projects"
+        self.identities = state / "identities"
         self.watchers = state / "watchers"  # A lock for each command that watches for requests.
         self.proven_engines = state / "inner-engines.json"
         self.downloads = state / "downloads"
@@ -94,6 +95,9 @@ class Home:
     def trust(self, original: Path) -> Path:
         return self.projects / f"{digest(str(original), 16)}.json"
 
+    def identity(self, original: Path) -> Path:
+        return self.identities / f"{digest(str(original), 16)}.json"
+
     def downloads_of(self, original: Path) -> Path:
         return self.downloads / digest(str(original), 16)
 
@@ -139,9 +143,7 @@ class WorkspacePaths:
         self.has_downloads = host / "has-downloads"
         self.requests = host / "requests.json"
         self.usage = host / "usage.json"
-        self.shared_cap = (
-            host / "shared-cap.json"
-        )  # The workspaces whose spending counts with its own.
+        self.shared_cap = host / "shared-cap.json"  # Whose spending counts with its own.
         self.reserved_usage = host / "reserved.json"  # What its calls under way may still take.
         self.engine_running = host / "engine-running"  # Its containers may own files.
         self.merge_verdicts = host / "merges.json"

@@ -21,6 +21,13 @@ class Reporter:
     def alert(self, message: str) -> None:
         """Something that should call the user back to the terminal."""
 
+    def can_ask(self) -> bool:
+        return False
+
+    def agrees(self, question: str) -> bool:
+        """Asks a question whose safe answer is no."""
+        return False
+
     @contextmanager
     def progress(self, title: str) -> Iterator[Callable[[str], None]]:
         """A slow step. Yields a function that takes a line about where it has got to."""

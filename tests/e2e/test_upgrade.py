@@ -1,13 +1,14 @@
-"""What the first release stored, or left running, meets today's code."""
+"""What an earlier release stored, or left running, meets today's code."""
 
 import json
 import subprocess
 import sys
 
 import pytest
+from support.agents import KEYS, MODEL
 from support.engine import image_tags
 from support.postgres import Postgres
-from support.release import unpack
+from support.release import UNDIVIDED, unpack
 from support.shared import SHARED
 
 from sandgate.paths import Home
@@ -150,3 +151,49 @@ def test_all_that_the_release_stored_opens(world, release, web, closing):
     world.push()
     assert world.subjects()[0] == "default" and "mirror" not in world.subjects()
     assert world.status("-w", "mirror")["ahead"] == 1 and (world.repo / "secret").exists()
+
+
+@pytest.fixture(scope="session")
+def undivided(tmp_path_factory):
+    return unpack(tmp_path_factory.mktemp("undivided"), UNDIVIDED)
+
+
+def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(both, undivided):
+    both.commit({"tls.pem": "-----BEGIN PRIVATE KEY-----\nhunter2\n", ".gitignore": "dev.db\n"})
+    work = (
+        "cat tls.pem; echo rows >dev.db; git commit -qm unpushed --allow-empty; echo loose >loose"
+    )
+    both.sh(work, env=undivided)
+    both.sg("stop", env=undivided)
+    done = both.sh(
+        "cat dev.db loose; ! git cat-file --batch-all-objects --batch | grep hunter2; ls"
+    )
+    assert done.stdout.split() == ["rows", "loose", "README", "dev.db", "loose"]
+    assert "tls.pem" in done.stderr
+    both.push()
+    assert both.subjects()[0] == "unpushed" and (both.repo / "tls.pem").exists()
+
+
+@pytest.mark.parametrize(
+    "agent",
+    ["claude", *(pytest.param(name, marks=pytest.mark.slow) for name in KEYS if name != "claude")],
+)
+def test_each_project_resumes_its_own_conversation_and_has_no_other(world, undivided, model, agent):
+    api = model("true", "--marker", "zebra-one", "--marker", "zebra-two")
+    api.serve(world, KEYS[agent])
+    options = ["--", *MODEL.get(agent, ())]
+    other = world.root / "elsewhere/project"
+    world.git("clone", "-q", world.repo, other)
+    projects = {"zebra-one": world.repo, "zebra-two": other}
+    for word, folder in projects.items():
+        world.run("agent-start", agent, "-p", word, *options, cwd=folder, env=undivided)
+    world.sg("up", agent, env=undivided)
+    world.sh("echo mine >/agent/setting", env=undivided)
+    world.sg("stop", "--all", env=undivided)
+    for word, folder in projects.items():
+        api.log.write_text("")
+        world.run("agent-start", agent, "--continue", "-p", "again", *options, cwd=folder)
+        assert any(request["markers"][word] for request in api.requests)
+        world.sg("up", agent, cwd=folder)
+        found = world.sh("cat /agent/setting; grep -raohE 'zebra-(one|two)' /agent", cwd=folder)
+        assert set(found.stdout.split()) == {"mine", word}

@@ -20,9 +20,10 @@ from sandgate.backends.base import Account, Attachment, Backend, Image, Instance
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.spec import INSTALLER_LABEL, OWNER_LABEL, ResourceLimits
 from sandgate.checks import Check
-from sandgate.container_paths import FILES, PROGRAMS, PYTHON
+from sandgate.container_paths import FILES, PROFILE_STORE, PROGRAMS, PYTHON
 from sandgate.errors import EngineRefusal, InstallError
 from sandgate.images.addons import Installed
+from sandgate.process import Result
 from sandgate.workspace.untrusted import remove_tree
 from support.world import TOOLS
 
@@ -164,7 +165,7 @@ class LocalBackend(Backend):
         }
         install(self.meta("image", spec.image), folder / "programs", places)
         places["/agent"] = str(folder / "no-agent")
-        for volume in spec.volumes:
+        for volume in (*spec.volumes, *(v for v in spec.addons if v.target == PROFILE_STORE)):
             places[volume.target] = str(self.make("volume", volume.name, volume.labels) / "files")
         temporary = {
             path: tempfile.mkdtemp(dir=folder, prefix="temporary-")
@@ -187,6 +188,16 @@ class LocalBackend(Backend):
 
     def hand_over_volumes(self, spec):
         raise EngineRefusal("the local back end has one user")
+
+    def run_helper(self, image, argv, labels, volumes, stdin):
+        places = {PYTHON: sys.executable}
+        for volume in volumes:
+            places[volume.target] = str(self.make("volume", volume.name, volume.labels) / "files")
+        paths = re.compile(rf"(?<![\w/.-])({'|'.join(places)})(?![\w-])")
+        argv = [paths.sub(lambda match: places[match[0]], word) for word in argv]
+        env = {"PATH": TOOL_PATH, "TMPDIR": str(self.folder("volume").parent)}
+        done = subprocess.run(argv, stdin=stdin, capture_output=True, env=env)
+        return Result(0, done.stdout, done.stderr)
 
     def instance(self, name):
         return LocalInstance(self.folder("container", name))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from sandgate.agents.conversations import Move
+from sandgate.agents.logins import Shape
 from sandgate.config.addresses import MCP_PORT, Rule
 from sandgate.config.schema import McpServer, Settings
 from sandgate.container_paths import PROGRAMS, PYTHON
@@ -91,8 +92,14 @@ class Agent:
     login_env: Mapping[str, str] = {}
     login_note: str = ""  # What the user should know first.
     callback: int | None = None  # The port that its browser login returns to.
-    credentials: Sequence[str] = ()
+    credentials: Sequence[str] = ()  # The files that hold nothing but its login.
+    login_fields: Mapping[str, Shape | None] = {}  # By file. None is the whole file.
+    renewed_logins: str | None = None  # Matches the objects in them whose refresh token changes.
+    logins_add_up = False  # It has a login for each provider, and a new one leaves the others.
 
+    # For dividing a volume that a profile's projects had together. Each is a glob.
+    conversations: Sequence[str] = ()  # A file or folder that names the workspace it belongs to.
+    traces: Sequence[str] = ()  # One that belongs to the conversation that names it, if any does.
     # For `import`: the user's own instructions, skills and commands, and the variable that can
     # move each top folder elsewhere on the host.
     imports: Sequence[str] = ()

@@ -56,7 +56,28 @@ class Claude(Agent):
 
     login = ("claude", "auth", "login")
     credentials = (".claude/.credentials.json",)
+    login_fields = {
+        ".claude/.credentials.json": {
+            "claudeAiOauth": {
+                "accessToken|refreshToken": "secret",
+                "expiresAt|refreshTokenExpiresAt|scopes|clientId": "text",
+                "subscriptionType|rateLimitTier": "text",
+            }
+        },
+        ".claude/.claude.json": {
+            "primaryApiKey": "secret",
+            "oauthAccount": {r"\w+(Uuid|Address|Role|Type|Tier)": "text"},
+        },
+    }
+    renewed_logins = "claudeAiOauth"
 
+    conversations = (".claude/projects/*",)
+    traces = under(
+        ".claude",
+        *("file-history/*", "todos/*", "tasks/*", "teams/*", "plans/*", "session-env/*"),
+        *("debug/*", "image-cache/*", "paste-cache/*", "uploads/*", "sessions/*", "jobs/*"),
+        *("shell-snapshots", "backups", ".claude.json.backup*", "telemetry", "usage-data"),
+    )
     imports = under(
         ".claude", "CLAUDE.md", "rules", "skills", "commands", "agents", "output-styles"
     )

@@ -23,9 +23,8 @@ _HOOKS: dict[str, hooks.StepKind] = {
 def _requirements(briefing: Briefing) -> str:
     """A hook in any other file would wait for the user to trust it."""
     rows = [f"additional_developer_instructions = {quoted(briefing.instructions)}"]
-    rows.append(
-        "features.apps = false"
-    )  # The tools of the apps that a ChatGPT account has connected.
+    # The tools of the apps that a ChatGPT account has connected.
+    rows.append("features.apps = false")
     for event, kind in _HOOKS.items():
         rows += [f"[[hooks.{event}]]", f"[[hooks.{event}.hooks]]", 'type = "command"']
         rows.append(f"command = {quoted(hooks.command(kind))}")
@@ -77,7 +76,18 @@ class Codex(Agent):
     device_login = ("codex", "login", "--device-auth")
     callback = 1455
     credentials = (".codex/auth.json",)
+    login_fields = {
+        ".codex/auth.json": {
+            "OPENAI_API_KEY": "secret",
+            "auth_mode|last_refresh": "text",
+            "tokens": {"id_token|access_token|refresh_token": "secret", "account_id": "text"},
+        }
+    }
+    renewed_logins = "tokens"
 
+    conversations = under(".codex", "sessions/*/*/*/*", "archived_sessions/*")
+    # It fills its databases again from the conversations.
+    traces = under(".codex", "*.sqlite*", "shell_snapshots/*", "memories", "log", "tmp", ".tmp")
     imports = under(".codex", "AGENTS.md", "prompts", "skills")
     moved_by = {".codex": "CODEX_HOME"}
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
+from sandgate.agents.logins import GITHUBS_HOSTS
 from sandgate.container_paths import FILES
 from sandgate.credentials.key import PLACEHOLDER
 
@@ -61,7 +62,19 @@ class Copilot(Agent):
     login = ("copilot", "login")
     login_note = "Copilot keeps a GitHub token inside, and its hosts include GitHub's own"
     credentials = (".copilot/config.json",)
+    login_fields = {
+        ".copilot/config.json": {
+            "copilotTokens|copilot_tokens|authTokens": {rf"{GITHUBS_HOSTS}:[\w.:-]+": "secret"},
+            "loggedInUsers|lastLoggedInUser|logged_in_users|last_logged_in_user": {
+                "host": GITHUBS_HOSTS,
+                "login": "text",
+            },
+            "storeTokenPlaintext|store_token_plaintext": "text",
+        }
+    }
 
+    conversations = (".copilot/session-state/*",)
+    traces = under(".copilot", "session-store.db*", "command-history-state.json", "logs")
     imports = under(".copilot", "copilot-instructions.md", "agents", "skills")
     moved_by = {".copilot": "COPILOT_HOME"}
 

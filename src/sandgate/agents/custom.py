@@ -32,6 +32,8 @@ class Custom(Agent):
         self.device_login = settings.device_login
         self.callback = settings.callback
         self.credentials = settings.credentials
+        self.login_fields = dict.fromkeys(settings.credentials or self.state)
+        self.renewed_logins = ".*"
         self.imports = [path.rstrip("/") for path in settings.imports]
 
         self._variables = settings.env

@@ -54,7 +54,18 @@ class Gemini(Agent):
     )
     login_env = {_SETTINGS_VARIABLE: ""}
     credentials = under(".gemini", "oauth_creds.json", "gemini-credentials.json")
+    login_fields = {
+        ".gemini/oauth_creds.json": {
+            "access_token|refresh_token|id_token": "secret",
+            "token_type|expiry_date": "text",
+            "scope": r"(openid ?|https://www\.googleapis\.com/auth/[\w.-]+ ?)+",
+        },
+        ".gemini/gemini-credentials.json": None,  # It is encrypted, and holds an API key.
+        ".gemini/google_accounts.json": {"active": "text"},
+        ".gemini/settings.json": {"security": {"auth": {"selectedType": "text"}}},
+    }
 
+    conversations = under(".gemini", "tmp/*", "history/*")
     imports = under(".gemini", "GEMINI.md", "commands", "skills", "agents")
 
     def fork_conversation(self, move: Move) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from sandgate.agents import hooks
+from sandgate.agents import hooks, logins
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move
 from sandgate.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROGRAMS, PYTHON
@@ -104,7 +104,13 @@ class OpenCode(Agent):
     login = ("opencode", "auth", "login")
     callback = 1455
     credentials = (".local/share/opencode/auth.json",)
+    login_fields = {".local/share/opencode/auth.json": logins.BY_PROVIDER}
+    renewed_logins = logins.PROVIDERS_THAT_RENEW
+    logins_add_up = True
 
+    # The conversations themselves are in a database, which is divided by its rows.
+    conversations = under(".local/share/opencode", "snapshot/*/*")
+    traces = under(".local/share/opencode", "opencode.db-*", "log", "storage", "tool-output")
     imports = under(
         _CONFIG, "AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from sandgate.agents import hooks
+from sandgate.agents import hooks, logins
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
@@ -68,7 +68,11 @@ class Pi(Agent):
     login_note = "type /login on Pi's screen"
     callback = 1455
     credentials = (".pi/agent/auth.json",)
+    login_fields = {".pi/agent/auth.json": logins.BY_PROVIDER}
+    renewed_logins = logins.PROVIDERS_THAT_RENEW
+    logins_add_up = True
 
+    conversations = (".pi/agent/sessions/*",)
     imports = under(".pi/agent", "AGENTS.md", "prompts", "skills")
 
     def fork_conversation(self, move: Move) -> list[str]:

@@ -11,6 +11,7 @@ from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
 
 # For each key: its name for that kind of API, and a model, which `-- --model NAME` overrides.
 _WITH_KEY = {"openai": ("openai", "gpt-5.4"), "anthropic": ("anthropic", "claude-sonnet-4-6")}
+_KEYS = {r"[A-Z_]+_API_KEY": "secret"}
 _HOOKS = hooks.table(
     {
         "UserPromptSubmit": "prompt",
@@ -66,7 +67,29 @@ class Qwen(Agent):
     login = ("qwen",)
     login_note = "type /auth on Qwen Code's screen. A key that you give it there stays inside"
     credentials = under(".qwen", "oauth_creds.json", ".env")
+    login_fields = {
+        ".qwen/oauth_creds.json": {
+            "access_token|refresh_token|id_token": "secret",
+            "token_type|expiry_date": "text",
+            "resource_url": r"portal\.qwen\.ai",
+        },
+        ".qwen/.env": _KEYS,
+        ".qwen/settings.json": {
+            "env": _KEYS,
+            "security": {"auth": {"selectedType": "text"}},
+            "model": {"name": "text"},
+            "modelProviders": {
+                r"[\w-]+": {
+                    "id|name|envKey": "text",
+                    "baseUrl": r"https://(coding(-intl)?\.dashscope|dashscope(-intl)?)\.aliyuncs\.com/[\w/-]*",
+                }
+            },
+        },
+    }
+    renewed_logins = ""  # The file itself is the object.
 
+    conversations = under(".qwen", "projects/*", "tmp/*")
+    traces = under(".qwen", "debug/*", "todos/*", "file-history/*", "plans/*")
     imports = under(".qwen", "QWEN.md", "commands", "skills", "agents")
 
     def fork_conversation(self, move: Move) -> list[str]:

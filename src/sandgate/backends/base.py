@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from sandgate.backends.capabilities import Capabilities
-from sandgate.backends.spec import EngineSpec, ResourceLimits, SandboxSpec, ServiceSpec
+from sandgate.backends.spec import EngineSpec, ResourceLimits, SandboxSpec, ServiceSpec, Volume
 from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import EngineRefusal
@@ -236,6 +236,17 @@ class Backend(ABC):
     @abstractmethod
     def hand_over_volumes(self, spec: SandboxSpec) -> None:
         """Make all that is in its volumes its user's."""
+
+    def run_helper(
+        self,
+        image: str,
+        argv: Sequence[str],
+        labels: Mapping[str, str],
+        volumes: Sequence[Volume],
+        stdin: IO[bytes],
+    ) -> Result:
+        """As root, with no network. Only for an engine whose sandboxes can share volumes."""
+        raise EngineRefusal("this back end cannot run a helper")
 
     def advice_about(self, said: str) -> str:
         """The way out, if these last words of a container are a known trouble of the engine's."""

@@ -192,6 +192,13 @@ def confirm(question: str, *, yes: bool, show_diff: Callable[[], None] | None = 
 class Console(Reporter):
     def __init__(self) -> None:
         self._warned: set[str] = set()
+        self.asks_nothing = False  # With --yes. Each question then gets its safe answer.
+
+    def can_ask(self) -> bool:
+        return can_ask() and not self.asks_nothing
+
+    def agrees(self, question: str) -> bool:
+        return agrees(question, usually=False)
 
     def tell(self, message: str) -> None:
         say(message)

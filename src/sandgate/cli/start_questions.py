@@ -24,6 +24,7 @@ def offer_trust(caller: Context, *, yes: bool) -> None:
         show_change(approval)
         return output.can_ask() and not yes and output.agrees("Trust it?", usually=False)
 
+    console.asks_nothing = yes
     settings.review_change(caller, agrees)
 
 

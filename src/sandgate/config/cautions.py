@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from sandgate.config.globs import is_exception
 
@@ -29,6 +30,17 @@ _BY_KEY = {
 }
 
 
+def _about_key(name: str, secret: Mapping[str, Any]) -> Iterator[str]:
+    """A key of that name may be one that the user has added for all their projects."""
+    places = [secret["upstream"]] if secret.get("upstream") else secret.get("hosts", [])
+    if places:
+        yield f"sends your key '{name}' to {', '.join(places)}"
+    if secret.get("api") == "full":
+        yield "opens the key's whole account, with its files"
+    if secret.get("push"):
+        yield "lets the agent push with your key"
+
+
 def about(key: str, value: object) -> str:
     """`value` is as it would be written. Returns nothing for most settings."""
     if key == "hide" and value == []:
@@ -37,8 +49,12 @@ def about(key: str, value: object) -> str:
         return "gives the sandbox the paths that start with `!`"
     if key == "notify" and isinstance(value, list):
         return _RUNS_HERE
+    if key == "clipboard" and value == "write":
+        return "the agent can replace what is on your clipboard"
+    found: list[str] = []
     for entry in value if isinstance(value, list) else [value]:
-        for field, caution in _BY_FIELD.items():
-            if isinstance(entry, Mapping) and entry.get(field):
-                return caution
-    return _BY_KEY.get(key, "") if value else ""
+        if isinstance(entry, Mapping):
+            found += (caution for field, caution in _BY_FIELD.items() if entry.get(field))
+    if key.startswith("secrets.") and isinstance(value, Mapping):
+        found += _about_key(key.removeprefix("secrets."), value)
+    return "; ".join(dict.fromkeys(found)) or (_BY_KEY.get(key, "") if value else "")

@@ -6,19 +6,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sandgate.config import schema
-from sandgate.config.defaults import CPUS, MEMORY
 from sandgate.config.globs import is_exception
 from sandgate.config.shapes import Field, fields_of, shape_of
 
 Key = tuple[str, ...]
 HIDE, DENY, PRESETS = ("hide",), ("network", "deny"), ("network", "presets")
-READ_ONLY = ("network", "read_only")
+ALLOW, READ_ONLY = ("network", "allow"), ("network", "read_only")
 TOOLS, START_IN = ("image", "tools"), ("start_in",)
-# The limits whose default is not "none", though it depends on the engine.
-_AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
-_SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
-_ISOLATING = ((("workspace",), "mirrored"), (TOOLS, ()), (("image", "devcontainer"), False))
-_CREDENTIALS = (("secrets",), ("databases", "admin_url"), ("databases", "sources"))
 
 
 class Entry(NamedTuple):
@@ -53,32 +47,6 @@ def merge(lower: Layer, upper: Layer) -> Layer:
             entry = Entry(joined if order_matters else tuple(dict.fromkeys(joined)), origin)
         merged[key] = entry
     return merged
-
-
-def _narrower(key: Key, approved: Any, usual: Any) -> Any:
-    """None where the approved value took nothing away."""
-    if key == PRESETS:
-        both = tuple(name for name in approved if name in usual or "open" in usual)
-        return usual if "open" in approved else both
-    if key[0] in ("limits", "databases") and isinstance(approved, int | float):
-        most = _AT_MOST.get(key) if usual is None else usual
-        return approved if most is None or approved < most else None
-    if key == ("runtime",):
-        return approved if usual is None and approved.startswith(_SEPARATE_KERNELS) else None
-    isolating = key == ("profile",) or (key, approved) in _ISOLATING
-    return approved if isolating else None
-
-
-def after_change(user: Layer, approved: Layer) -> Layer:
-    """The user's settings, less what an approved project file took away before it changed."""
-    defaults, kept = {key: default for key, _, default in leaves()}, dict(user)
-    for key, entry in approved.items():
-        usual = user[key].value if key in user else defaults.get(key)
-        if (value := _narrower(key, entry.value, usual)) is not None:
-            kept[key] = entry._replace(value=value)
-        elif entry.value != usual and any(key[: len(start)] == start for start in _CREDENTIALS):
-            kept.pop(key, None)  # It may have stood in for a stronger one of the user's.
-    return kept
 
 
 def build(layer: Layer, record: Any = schema.Settings, prefix: Key = ()) -> Any:

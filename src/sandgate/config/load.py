@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from sandgate import logs
-from sandgate.config import layers, trust, variables
-from sandgate.config.addresses import Rule
+from sandgate.config import added_keys, layers, narrowing, trust, variables
+from sandgate.config.addresses import Rule, is_own_name
+from sandgate.config.defaults import MEMORY
 from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import is_exception
-from sandgate.config.layers import DENY, HIDE, READ_ONLY, START_IN, Entry, Key, Layer
+from sandgate.config.layers import ALLOW, DENY, HIDE, READ_ONLY, START_IN, Entry, Key, Layer
 from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
 from sandgate.config.trust import Trust
@@ -21,6 +23,8 @@ from sandgate.errors import UsageError
 from sandgate.paths import Home, project_settings
 
 _SUFFIXES = (".yaml", ".yml")
+_NAMING_FILES = (("image", "dockerfile"), ("image", "ca_certs"))
+_MOST_REMEMBERED = 50
 
 
 class Loaded(NamedTuple):
@@ -32,13 +36,20 @@ class Loaded(NamedTuple):
     project: Path | None = None  # The original that they were read for.
     devcontainer: Devcontainer | None = None  # The project's, if it is trusted.
     has_untrusted_devcontainer: bool = False  # One that was trusted once, or that a setting names.
-    # The `read_only` of a file that has changed since. It still restricts, but allows nothing.
+    # The `read_only` of each version since the approved one. It restricts, but allows nothing.
     lapsed_read_only: tuple[Rule | str, ...] = ()
+    trial_registries: tuple[str, ...] = ()  # For `verify`: further ones of the `packages` preset.
 
     def changed_to(self, settings: Settings) -> Loaded:
         """For one of Sandgate's own sandboxes. It keeps the project's image and tools."""
-        kept = Loaded(settings, {}, project=self.project, devcontainer=self.devcontainer)
-        return kept._replace(lapsed_read_only=self.lapsed_read_only)
+        return self._replace(
+            settings=settings,
+            layer={},
+            warnings=(),
+            own={},
+            is_untrusted=False,
+            has_untrusted_devcontainer=False,
+        )
 
     def is_own(self, key: Key) -> bool:
         """Whether the user's own file gave this setting its value."""
@@ -48,7 +59,8 @@ class Loaded(NamedTuple):
     def has_lapsed_memory(self) -> bool:
         """Whether the memory limit is one that a project's file set before it lost its trust."""
         key = ("limits", "memory")
-        return self.is_untrusted and key in self.layer and key not in self.own
+        is_projects = self.is_untrusted and key in self.layer and key not in self.own
+        return is_projects and self.layer[key].value < MEMORY
 
 
 class SettingsFile(NamedTuple):
@@ -137,6 +149,7 @@ def approve(home: Home, original: Path, project: SettingsFile | None) -> None:
     """Trust exactly the content that was shown, or the file's absence."""
     with trust.editing(home, original) as record:
         record.hide, record.deny = restrictions(project)
+        record.restricting = []
         record.fingerprint = project.fingerprint if project else None
         record.content = project.content.hex() if project else ""
 
@@ -162,17 +175,20 @@ def _remember_restrictions(home: Home, original: Path, project: SettingsFile | N
     return record
 
 
-def _warnings(path: Path, record: Trust, project: SettingsFile | None) -> tuple[str, ...]:
-    layer = project.layer if project else {}
-    grants = (key not in (HIDE, DENY, START_IN) or not layer[key].value for key in layer)
-    if any(grants) or any(map(is_exception, _entries(layer, HIDE))):
+def _warnings(
+    path: Path, record: Trust, project: SettingsFile | None, *, is_whole: bool
+) -> tuple[str, ...]:
+    """`is_whole` says that the settings in force are just what the file asks for."""
+    if is_whole and not record.fingerprint and not lifted_by_approval(record, project):
+        return ()
+    if project and not record.fingerprint and not record.restricting[:-1]:
+        problem = "is not trusted, so only its restrictions apply"
+    elif project:
         state = "has changed since you trusted it" if record.fingerprint else "is not trusted"
-        return (f"{path} {state}, so it grants nothing; review it with `sandgate trust`",)
-    if record.fingerprint or lifted_by_approval(record, project):
-        return (
-            f"{path} has changed or gone; its earlier restrictions hold until `sandgate trust`",
-        )
-    return ()
+        problem = f"{state}, so nothing new in it is granted, and its earlier restrictions hold"
+    else:
+        problem = "has changed or gone, and its earlier restrictions hold"
+    return (f"{path} {problem}; review it with `sandgate trust`",)
 
 
 def _hide_meanwhile(record: Trust, approved: Layer, project: SettingsFile | None) -> list[str]:
@@ -182,24 +198,62 @@ def _hide_meanwhile(record: Trust, approved: Layer, project: SettingsFile | None
     return [*kept, *(pattern for pattern in record.hide if pattern not in kept)]
 
 
-def _untrusted(home: Home, original: Path, project: SettingsFile | None, user: Layer) -> Loaded:
+def _read_only(versions: Iterable[Layer]) -> tuple[Rule | str, ...]:
+    lists = (layer[READ_ONLY].value for layer in versions if READ_ONLY in layer)
+    return tuple(dict.fromkeys(item for items in lists for item in items))
+
+
+def _narrowed(user: Layer, approved: Layer, present: Layer, earlier: Iterable[Layer]) -> Layer:
+    """`earlier` are unapproved versions that have come between. They can only take away."""
+    merged = layers.merge(user, present)
+    layer = narrowing.in_force(user, layers.merge(user, approved), merged)
+    for version in earlier:
+        layer = narrowing.in_force(layer, layer, layers.merge(layer, _restricting(version)))
+    return layer
+
+
+def _restricting(version: Layer) -> Layer:
+    return {key: entry for key, entry in version.items() if key != START_IN}
+
+
+def _untrusted(home: Home, original: Path, project: SettingsFile | None, own: Layer) -> Loaded:
     record = _remember_restrictions(home, original, project)
     path = project.path if project else project_settings(original)
-    approved = approved_layer(record, path)
+    approved, present = approved_layer(record, path), project.layer if project else {}
+    if project and not names_approved_files(record, project):
+        approved = {key: entry for key, entry in approved.items() if key not in _NAMING_FILES}
+    added = {key: entry for key, entry in added_keys.as_layer(home).items() if key not in own}
+    user = own | added
+    earlier = [read_layer(path, bytes.fromhex(each)) for each in record.restricting]
+    layer = _narrowed(user, approved, present, earlier)
+    read_only = _read_only([approved, present, *earlier])
+    before = _narrowed(user, approved, approved, earlier)
+    after = _narrowed(user, approved, approved, [*earlier, present])
+    takes_more = layers.build(after) != layers.build(before) or read_only != _read_only(
+        [approved, *earlier]
+    )
+    if project and takes_more and project.content.hex() not in record.restricting:
+        with trust.editing(home, original) as record:
+            record.restricting = [*record.restricting, project.content.hex()][-_MOST_REMEMBERED:]
+
     kept: Layer = {}
     hide = _hide_meanwhile(record, approved, project)
     if hide:
         kept[HIDE] = Entry(tuple(hide), f"{path} (not trusted)")
     if record.deny:
         kept[DENY] = Entry(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
-    if project and START_IN in project.layer:  # It grants nothing.
-        kept[START_IN] = project.layer[START_IN]
-    layer = layers.merge(layers.after_change(user, approved), kept)
-    warnings = (*_warnings(path, record, project), *variables.taken_literally(layer))
-    read_only = approved[READ_ONLY].value if READ_ONLY in approved else ()
-    return Loaded(
-        layers.build(layer), layer, warnings, user, is_untrusted=True, lapsed_read_only=read_only
-    )
+    layer = layers.merge({key: each for key, each in layer.items() if each != added.get(key)}, kept)
+    settings = layers.build(layer)
+    is_whole = settings == layers.build(layers.merge(own, present))
+    warnings = (*_warnings(path, record, project, is_whole=is_whole), *_warnings_about(layer))
+    return Loaded(settings, layer, warnings, own, is_untrusted=True, lapsed_read_only=read_only)
+
+
+def _warnings_about(layer: Layer) -> Iterator[str]:
+    yield from variables.taken_literally(layer)
+    for rule in layer[ALLOW].value if ALLOW in layer else ():
+        if is_own_name(rule.host):
+            yield f"network.allow: {rule} is ignored, since that is a name of the sandbox itself"
 
 
 def without_devcontainer(home: Home, original: Path | None) -> Loaded:
@@ -209,9 +263,9 @@ def without_devcontainer(home: Home, original: Path | None) -> Loaded:
         project, record = project_file(original), trust.read(home, original)
         if project and record and is_approved(record, project):
             layer = layers.merge(layer, project.layer)
-        elif project or record:
+        elif project or (record and record.has_settings):
             return _untrusted(home, original, project, layer)
-    return Loaded(layers.build(layer), layer, tuple(variables.taken_literally(layer)), user)
+    return Loaded(layers.build(layer), layer, tuple(_warnings_about(layer)), user)
 
 
 def _with_devcontainer(home: Home, original: Path, loaded: Loaded) -> Loaded:

@@ -327,6 +327,10 @@ class Settings(NamedTuple):
     notify: A[
         FlagOrCommand, "`auto` uses the desktop and the terminal. A command gets JSON on stdin."
     ] = True
+    clipboard: A[
+        Literal["none", "write"],
+        "`write` lets the sandbox set your clipboard. It can never read it.",
+    ] = "none"
     limits: A[Limits, ""] = Limits()
     engine: A[Engine, ""] = Engine()
     runtime: A[

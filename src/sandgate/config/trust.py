@@ -15,11 +15,20 @@ class Trust(Struct):
     # Every `hide` and `deny` entry that the file has held since it was last approved.
     hide: list[str] = []
     deny: list[str] = []
+    # The other versions of it since then that restricted something more, in hexadecimal.
+    restricting: list[str] = []
     fingerprint: str | None = None  # Of the approved file. None if there was no file to approve.
     content: str = ""  # That file's bytes, in hexadecimal.
     # The fingerprints of an approved devcontainer.json, and of the files that it builds from.
     devcontainer: str | None = None
     devcontainer_build: str | None = None
+    # For each committed file that seems to hold a secret: whether the user lets it in.
+    secret_files: dict[str, bool] = {}
+
+    @property
+    def has_settings(self) -> bool:
+        """Whether the project has had a settings file that still counts."""
+        return bool(self.fingerprint or self.hide or self.deny or self.restricting)
 
 
 def read(home: Home, original: Path) -> Trust | None:

@@ -6,9 +6,10 @@ import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from sandgate import storage
+from sandgate.config.added_keys import Added, Store
 from sandgate.config.schema import Secret, Settings, Source
 from sandgate.credentials.key import Key
 from sandgate.credentials.providers import github
@@ -28,18 +29,6 @@ METERED: dict[str, ModelProvider] = {
     "gemini": Gemini(),
 }
 BUILT_IN: dict[str, Provider] = {**METERED, "github": github.GitHub()}
-
-
-class _Added(Struct):
-    source: tuple[str | None, tuple[str, ...], str | None]  # The fields of a Source.
-    api: dict[str, str] = {}  # Its `upstream` and `header`, where the user gave them.
-
-
-class _Store(Struct):
-    """It never holds a value."""
-
-    added: dict[str, _Added] = {}
-    revoked: dict[str, float] = {}  # When each was revoked.
 
 
 def provider_of(name: str) -> Provider:
@@ -92,7 +81,7 @@ def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | N
 
 def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
     """From the settings and from `secret add`, whose source wins."""
-    store = storage.read_or_default(home.keys, _Store)
+    store = storage.read_or_default(home.keys, Store)
     added = {} if settings_only else store.added
     found = {}
     for name in dict.fromkeys([*settings.secrets, *added]):
@@ -124,9 +113,9 @@ def of_workspace(ws: Workspace, settings: Settings) -> dict[str, Key]:
     return found
 
 
-def _editing(home: Home) -> AbstractContextManager[_Store]:
+def _editing(home: Home) -> AbstractContextManager[Store]:
     home.make(home.state)
-    return storage.edit(home.keys, _Store)
+    return storage.edit(home.keys, Store)
 
 
 def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) -> None:
@@ -135,7 +124,7 @@ def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) ->
         store.revoked.pop(name, None)
         if source:
             earlier = store.added[name].api if name in store.added else {}
-            store.added[name] = _Added(source, {**earlier, **api})
+            store.added[name] = Added(source, {**earlier, **api})
 
 
 def revoke(home: Home, name: str) -> None:

@@ -11,7 +11,7 @@ _RUNTIME = (
     *("agent_side.py", "finish.sh"),
     *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
     *("agent.sh", "fetch_agent.py", "request_access.py", "trust.py", "java_store.py"),
-    *("report.py", "conversation.py", "pod.py", "changes.py"),
+    *("report.py", "conversation.py", "pod.py", "changes.py", "unpack.py"),
 )
 _OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
 
@@ -26,10 +26,16 @@ def of_base() -> dict[str, bytes]:
     return {name: read(name) for name in (*_OF_BASE, *installer)}
 
 
+def of_profiles() -> dict[str, bytes]:
+    """By their paths below PROGRAMS."""
+    names = (f"profiles/{file.name}" for file in (_FOLDER / "profiles").glob("*.py"))
+    return {name: read(name) for name in names}
+
+
 def programs() -> dict[str, bytes]:
     """By their paths below PROGRAMS."""
     relay = (f"relay/{file.name}" for file in (_FOLDER / "relay").glob("*.py"))
-    files = {name: read(name) for name in (*_RUNTIME, *relay)}
+    files = {name: read(name) for name in (*_RUNTIME, *relay)} | of_profiles()
     for module in (_PACKAGE / "survey").glob("*.py"):
         files[f"sandgate/survey/{module.name}"] = module.read_bytes()
     return files

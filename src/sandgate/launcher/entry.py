@@ -79,6 +79,7 @@ def enter(
     only_looking: bool = False,
     place: Place = AT_ROOT,
     steps: frozenset[str] = EVERY_STEP,
+    runs_agent: bool = True,
 ) -> Session:
     """With `agent`, the sandbox has that agent's volume. `loaded` saves reading the settings.
 
@@ -95,7 +96,7 @@ def enter(
             _stop_for_other_agent(session, agent)
             hold_again = session.info.held
             session = None
-        request = StartRequest(agent, loaded, rescue, only_looking, place, steps)
+        request = StartRequest(agent, loaded, rescue, only_looking, place, steps, runs_agent)
         if session:
             _bring_up_to_date(session, request, reporter)
         else:

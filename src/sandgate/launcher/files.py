@@ -6,13 +6,15 @@ import os
 import posixpath
 import shutil
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
 from sandgate import process
+from sandgate.container_paths import PROGRAMS, PYTHON
 from sandgate.errors import SandgateError
 from sandgate.git.index import fold
 from sandgate.launcher.client import Control
@@ -66,14 +68,30 @@ def _shell(
     return result.out
 
 
-def send(control: Control, folder: str, files: Mapping[str, Path]) -> None:
-    """Put each file or empty folder under its name in `folder`."""
+@contextmanager
+def _archive_of(files: Mapping[str, Path]) -> Iterator[IO[bytes]]:
     with process.scratch_file() as stream:
         with tarfile.open(fileobj=stream, mode="w") as archive:
             for name, path in files.items():
                 archive.add(path, name, recursive=False)
         stream.seek(0)
+        yield stream
+
+
+def send(control: Control, folder: str, files: Mapping[str, Path]) -> None:
+    """Put each file or empty folder under its name in `folder`."""
+    with _archive_of(files) as stream:
         _shell(control, 'mkdir -p -- "$1"; tar -x --no-same-owner -C "$1"', folder, stdin=stream)
+
+
+def send_whole(control: Control, files: Mapping[str, Path], obsolete: Sequence[str]) -> None:
+    """Into the workspace. If this is cut short, no file there is left half written."""
+    with _archive_of(files) as stream:
+        size = str(os.fstat(stream.fileno()).st_size)
+        argv = [PYTHON, "-IS", f"{PROGRAMS}/unpack.py", ".", size, "replace", *obsolete]
+        result = control.run(argv, stdin=stream)
+    if result.code:
+        raise _failure(next(iter(files)), result.message)
 
 
 def copy_in(control: Control, source: Path, target: str) -> Copied:

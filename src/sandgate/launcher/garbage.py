@@ -29,8 +29,8 @@ from sandgate.images.layer import REPOSITORIES
 from sandgate.images.project import blueprint_for
 from sandgate.launcher import scratch
 from sandgate.launcher.start.facts import start_facts
-from sandgate.launcher.start.sandbox_spec import VERIFY_PROFILE
 from sandgate.paths import Home
+from sandgate.profiles.volumes import PASSING_PROFILE
 from sandgate.report import Reporter
 from sandgate.workspace import lookup
 from sandgate.workspace.lifecycle import create
@@ -82,7 +82,7 @@ def _is_abandoned(container: Resource, known: Mapping[str, Workspace], *, buildi
 
 
 def _is_orphan(volume: Resource, known: Mapping[str, Workspace]) -> bool:
-    if volume.labels.get(PROFILE_LABEL, "").startswith(VERIFY_PROFILE):
+    if volume.labels.get(PROFILE_LABEL, "").startswith(PASSING_PROFILE):
         return not any(locks.is_held(ws.paths.scratch_lock) for ws in known.values())
     slug = volume.labels.get(WORKSPACE_LABEL)
     return bool(slug) and slug not in known

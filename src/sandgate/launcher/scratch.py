@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sandgate import locks
 from sandgate.backends import registry
+from sandgate.backends.base import Backend
+from sandgate.backends.spec import OWNER_LABEL, PROFILE_LABEL
 from sandgate.config.load import Loaded
+from sandgate.errors import EngineError, EngineRefusal
 from sandgate.gateway.policy import exceptions
 from sandgate.launcher import access, lifecycle
 from sandgate.paths import Home
+from sandgate.profiles.volumes import PASSING_PROFILE
 from sandgate.report import Reporter
 from sandgate.workspace.lifecycle import create
 from sandgate.workspace.model import Workspace
@@ -32,14 +36,15 @@ def discard(ws: Workspace) -> None:
 
 @contextmanager
 def workspace(
-    home: Home, like: Workspace | None, original: Original, tip: str, loaded: Loaded
+    home: Home, like: Workspace | None, original: Original, tip: str | None, loaded: Loaded
 ) -> Iterator[Workspace]:
     """It holds just `tip`, and has the engine, form and exceptions of `like`."""
     settings = loaded.settings
     if like and like.form == "mirrored":
         settings = settings._replace(workspace="mirrored")
     obstacle = "" if like else registry.sharing_obstacle(home, settings)
-    recipe = create.Recipe(f"scratch-{os.urandom(4).hex()}", cannot_share=obstacle, scratch_tip=tip)
+    name = f"scratch-{os.urandom(4).hex()}"
+    recipe = create.Recipe(name, cannot_share=obstacle, scratch=True, scratch_tip=tip)
     ws = create.create(home, original, settings, recipe, Reporter())
     try:
         with locks.presence(ws.paths.scratch_lock):
@@ -48,3 +53,15 @@ def workspace(
             yield ws.save(engine=like.engine if like else None)
     finally:
         discard(ws)
+
+
+@contextmanager
+def profile(backend: Backend, home: Home, loaded: Loaded) -> Iterator[Loaded]:
+    """Settings with a new profile, whose agents' volumes are removed afterwards."""
+    name = PASSING_PROFILE + os.urandom(4).hex()
+    try:
+        yield loaded.changed_to(loaded.settings._replace(profile=name))
+    finally:
+        with suppress(EngineError, EngineRefusal):  # Then `gc` finds them.
+            for volume in backend.list("volume", {OWNER_LABEL: home.owner, PROFILE_LABEL: name}):
+                backend.remove(volume)

@@ -31,7 +31,7 @@ class Session:
         self.control = client.Control(ws)
         self.folder = ""  # Where its command starts, from the workspace's root.
         self._socket = sock
-        self._reporter = reporter
+        self.reporter = reporter
         self._replies = queue.SimpleQueue[control.AnyReply]()
         self._farewell: control.Left | None = None
         threading.Thread(target=self._listen, daemon=True).start()
@@ -48,9 +48,9 @@ class Session:
             for line in reader:
                 match control.decode_reply(line):
                     case control.Notice(text):
-                        self._reporter.warn(text)
+                        self.reporter.warn(text)
                     case control.Alert(text):
-                        self._reporter.alert(text)
+                        self.reporter.alert(text)
                     case control.Trace(time, text):
                         logs.detail(f"supervisor: {text}", at=time)
                     case reply:

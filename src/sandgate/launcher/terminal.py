@@ -12,9 +12,11 @@ import threading
 import tty
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from enum import Enum, auto
 
 from sandgate.launcher.session import Session
 from sandgate.protocol import control, frames, relay
+from sandgate.protocol.terminal_filter import TerminalFilter
 from sandgate.protocol.terminal_modes import Modes
 
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -63,11 +65,23 @@ def _write(descriptor: int, data: bytes) -> None:
             select.select([], [descriptor], [])
 
 
+class Output(Enum):
+    """What a command prints."""
+
+    DATA = auto()  # It reaches a file or a pipe unchanged.
+    TEXT = auto()  # It is filtered wherever it goes, since a pipe may end at a terminal.
+    LOG = auto()  # The same, and it cannot draw over what came before it.
+
+
 class _Screen:
     """The user's terminal, while a command has it. It goes back as it was found."""
 
-    def __init__(self, outputs: Sequence[int], *, raw: bool) -> None:
+    def __init__(self, outputs: Sequence[int], kind: Output, *, raw: bool, clipboard: bool) -> None:
         self._terminals = [descriptor for descriptor in outputs if os.isatty(descriptor)]
+        self.filters = {
+            descriptor: TerminalFilter(may_set_clipboard=clipboard, is_log=kind is Output.LOG)
+            for descriptor in (self._terminals if kind is Output.DATA else outputs)
+        }
         self._before = termios.tcgetattr(0) if raw else None
         self._modes = Modes()
         self.is_taken = False
@@ -80,6 +94,8 @@ class _Screen:
             _write(self._terminals[0], self._modes.redo())
 
     def show(self, descriptor: int, output: bytes) -> None:
+        if descriptor in self.filters:
+            output = self.filters[descriptor].feed(output)
         if descriptor in self._terminals:
             self._modes.see(output)
         _write(descriptor, output)
@@ -160,6 +176,13 @@ def _feeding(sock: socket.socket, *, headless: bool, lasting: bool) -> Iterator[
         os.close(finishing)
 
 
+def _mention_clipboard(session: Session, screen: _Screen) -> None:
+    if any(each.was_refused_clipboard for each in screen.filters.values()):
+        session.reporter.note(
+            "the sandbox was kept from setting your clipboard; `clipboard: write` lets it"
+        )
+
+
 def run(
     session: Session,
     argv: Sequence[str],
@@ -168,6 +191,7 @@ def run(
     headless: bool = False,
     stdout: int = 1,
     lasting: bool = False,
+    output: Output = Output.DATA,
 ) -> int | None:
     """Returns the command's exit code, or None if the sandbox ended under it.
 
@@ -175,7 +199,7 @@ def run(
     """
     terminal = interactive() and not headless
     lasting = lasting and terminal
-    screen = _Screen((stdout, 2), raw=terminal)
+    screen = _Screen((stdout, 2), output, raw=terminal, clipboard=session.info.may_set_clipboard)
     request = control.Run(
         argv=list(argv),
         env={**(_terminal_env() if terminal else {}), **(env or {})},
@@ -187,6 +211,7 @@ def run(
     with ExitStack() as stack:
         stack.enter_context(_forwarding(session, screen, terminal=terminal, lasting=lasting))
         screen.take()
+        stack.callback(_mention_clipboard, session, screen)
         stack.callback(screen.hand_back)
         sock = stack.enter_context(session.control.open(request))
         stack.enter_context(_feeding(sock, headless=headless, lasting=lasting))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -72,6 +73,24 @@ def _approval_of(file: load.SettingsFile | None, record: trust.Trust | None) -> 
     return approval
 
 
+def _otherwise_lifted(
+    context: Context, original: Path, file: load.SettingsFile | None
+) -> list[str]:
+    """The settings that an earlier version keeps in force, and that the file no longer has."""
+    loaded, named = load.without_devcontainer(context.home, original), file.layer if file else {}
+    held = {
+        key: entry
+        for key, entry in loaded.layer.items()
+        if key not in (*named, layers.HIDE, layers.DENY) and not loaded.is_own(key)
+    }
+    lines = [
+        f"{row['key']}: {json.dumps(row['value'])}"
+        for row in reference.describe(held, defaults=False)
+    ]
+    still = named[layers.READ_ONLY].value if layers.READ_ONLY in named else ()
+    return lines + [f"read_only: {rule}" for rule in loaded.lapsed_read_only if rule not in still]
+
+
 def _check(context: Context, file: load.SettingsFile | None) -> None:
     if file:
         together = layers.merge(load.load(context.home, None).layer, file.layer)
@@ -82,10 +101,11 @@ def _approve_settings(
     context: Context, original: Path, confirm: Callable[[Approval], None]
 ) -> Approval | None:
     file, record = load.project_file(original), trust.read(context.home, original)
-    if not file and not (record and (record.fingerprint or record.hide or record.deny)):
+    if not file and not (record and record.has_settings):
         return None
     _check(context, file)
     approval = _approval_of(file, record)
+    approval.lifted += _otherwise_lifted(context, original, file)
     confirm(approval)
     load.approve(context.home, original, file)
     return approval
@@ -102,6 +122,7 @@ def review_change(context: Context, agrees: Callable[[Approval], bool]) -> None:
         approval = _approval_of(file, record)
     except SandgateError:  # It names a file that cannot be read, as `trust` will say.
         return
+    approval.lifted += _otherwise_lifted(context, original, file)
     approved = load.approved_layer(record, file.path)
     approval.former = list(reference.describe(approved, defaults=False))
     if load.names_approved_files(record, file):

@@ -15,7 +15,7 @@ from sandgate import errors, serialization
 from sandgate.errors import SandboxError, SandgateError
 from sandgate.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 5
+VERSION = 6
 # The steps that follow a sandbox's start. A command takes them, since it can show their progress.
 SERVICES, SETUP = "services", "setup"
 EVERY_STEP, NO_STEP = frozenset([SERVICES, SETUP]), frozenset[str]()
@@ -168,6 +168,8 @@ class SandboxInfo(Reply, kw_only=True):
     tools_asked_for: list[str]
     steps_left: list[str]
     has_engine: bool
+    may_set_clipboard: bool
+    unmet: list[str]  # Why a restriction that the settings ask for does not hold.
     session: str | None = None
     taken_over: AgentRun | None = None
 

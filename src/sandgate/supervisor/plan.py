@@ -10,6 +10,8 @@ from sandgate.backends.spec import EngineSpec, SandboxSpec
 from sandgate.config.load import Loaded
 from sandgate.images.recipe import Recipe
 from sandgate.images.toolbox import Toolbox
+from sandgate.profiles.keeper import Keeper
+from sandgate.profiles.volumes import AgentStorage
 from sandgate.services.throwaway import PlannedService
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.preferences import Preferences
@@ -24,6 +26,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     image: Image
     toolbox: Toolbox
     agent: Agent | None
+    agent_storage: AgentStorage | None
     preferences: Preferences
     engine_ports: tuple[int, ...]
     # Links to make in the sandbox, or with None to remove.
@@ -33,6 +36,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     services: list[PlannedService]
     engine: EngineSpec | None
     engine_images: dict[str, str]  # The id of each that it is to have.
+    unenforced: list[str]  # Why a limit that the user has set cannot hold on this engine.
     rescue: bool  # Commands may begin while the first sync is still under way.
     verbose: bool
 
@@ -41,6 +45,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         volumes = self.spec.own_volumes if only_own else self.spec.volumes
         image = self.recipe.installer.tag
         self.backend.hand_over_volumes(structs.replace(self.spec, volumes=volumes, image=image))
+
+    def keeper(self) -> Keeper:
+        assert self.agent and self.agent_storage
+        image = self.recipe.installer.tag
+        return Keeper(self.backend, image, self.agent, self.agent_storage.volumes)
 
     def __repr__(self) -> str:
         """It holds keys, which no message or trace may show."""

@@ -65,6 +65,7 @@ from sandgate.supervisor.watchers import connections
 from sandgate.supervisor.watchers.agent_changes import AgentChanges
 from sandgate.supervisor.watchers.git_dir import GitDirGuard
 from sandgate.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
+from sandgate.supervisor.watchers.login import SharedLogin
 from sandgate.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace.downloads import npm
 from sandgate.workspace.history import TransferHistory
@@ -120,6 +121,7 @@ class Supervisor:
 
         # The watchers.
         self._sync_loop = SyncLoop(ws, commands, AgentChanges(commands.open), relay, events)
+        self._login = SharedLogin(plan, commands.open, events)
         self._git_dir = GitDirGuard(ws, relay, lifetime)
         self._time_limit = TimeLimit(config, lifetime, events)
         self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)
@@ -195,13 +197,15 @@ class Supervisor:
             commands=len(self._sessions),
             published=self._publisher.ports,
             warnings=self._config.warnings,
-            new_hide=None if TransferHistory(plan.ws).hide == hide else hide,
+            new_hide=None if TransferHistory(plan.ws).follows(hide) else hide,
             unproved=self._container.unproved,
             start_in=settings.start_in,
             tools=[str(tool) for tool in plan.toolbox.tools],
             tools_asked_for=list(plan.toolbox.asked_for),
             steps_left=sorted(self._steps_left),
             has_engine=bool(plan.engine),
+            may_set_clipboard=settings.clipboard == "write",
+            unmet=[*plan.unenforced, *self._config.awaiting_restart],
         )
 
     def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:
@@ -230,6 +234,7 @@ class Supervisor:
             prepared = await self._container.prepare()
             mentioning.cancel()
             await self._git_dir.check_hidden()
+            logging_in = self._lifetime.spawn(self._login.catch_up())
             await self._config.apply_plan()
             await self._sync_loop.give_files(empty=prepared.empty)
             agent = plan.agent.name if plan.agent else None
@@ -239,6 +244,7 @@ class Supervisor:
             await self._first_sync()
             await self._inner_engine.prove_once()
             await self._disk_limit.measure_start()
+            await logging_in
             self._relay.is_starting = False
         except OSError as error:
             if not self._relay.closed.done():
@@ -259,6 +265,7 @@ class Supervisor:
             lifetime.spawn(connections.keep_enforcing(self._outbound)),
             lifetime.spawn(self._sync_loop.keep_synced()),
             lifetime.spawn(self._config.keep_current()),
+            lifetime.spawn(self._login.keep_following()),
             lifetime.spawn(self._databases.keep_expiring()),
             lifetime.spawn(self._status_file.keep_current()),
         ]
@@ -275,7 +282,7 @@ class Supervisor:
         await self._commands.end_all()
         await self._inner_engine.stop()
         if not self._relay.closed.done() and await self._container.answers(patiently=True):
-            await self._sync_loop.last_sync()
+            await asyncio.gather(self._sync_loop.last_sync(), self._login.catch_up())
         await self._server.close_between_commands()
         self._lifetime.closed.set()
         await self._departures.dismiss_the_rest()

@@ -15,7 +15,7 @@ COST = "snapshots in place of history, so no earlier log, blame or tags"
 
 def paths(history: HistoryRecord) -> list[str]:
     """Those that the sandbox has gone without, and that are still to be hidden."""
-    hide = Globs(history.hide)
+    hide = Globs(history.hiding)
     return [path for path in history.hidden or () if path in hide]
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from sandgate import storage
+from sandgate.config.globs import exactly
 from sandgate.git import objects, packs, patches, ref_store, refs
 from sandgate.git.combine import Settled
 from sandgate.git.commands import HostGit, quote_path
@@ -28,6 +29,9 @@ class HistoryRecord:
     # A push that was about to land. Whether it did is read from the original.
     pending: Push | None = None
     hide: list[str] = field(default_factory=list)
+    # Those that are hidden for what they hold, and whether all that was given has been looked at.
+    secret_files: list[str] = field(default_factory=list)
+    is_judged: bool = False
     warned: list[str] = field(default_factory=list)
     # With snapshots: those made, oldest first, and the true commit for each sandbox commit.
     uses_snapshots: bool = False
@@ -43,6 +47,17 @@ class HistoryRecord:
     # come after those of earlier bases.
     default_branch: str = ""
     default_tips: list[str] = field(default_factory=list)
+
+    @property
+    def hiding(self) -> list[str]:
+        """The patterns in force. The setting comes last, so that its exceptions decide."""
+        return [*map(exactly, self.secret_files), *self.hide] if self.hide else []
+
+    def add_secret_files(self, paths: Iterable[str]) -> None:
+        self.secret_files = sorted({*self.secret_files, *paths})
+
+    def follows(self, hide: Sequence[str]) -> bool:
+        return self.is_judged and self.hide == list(hide)
 
     @property
     def given(self) -> list[str]:

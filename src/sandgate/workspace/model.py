@@ -80,7 +80,7 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
     @property
     def flag(self) -> str:
         """What a command in a hint needs in order to mean this workspace."""
-        return "" if self.name == DEFAULT else f" -w {self.name}"
+        return "" if self.name == DEFAULT or self.scratch else f" -w {self.name}"
 
     @property
     def how_to_start_over(self) -> str:

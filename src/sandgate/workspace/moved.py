@@ -10,7 +10,7 @@ from msgspec import Struct
 from sandgate import storage
 from sandgate.config import trust
 from sandgate.paths import Home
-from sandgate.workspace import lookup
+from sandgate.workspace import identity, lookup
 from sandgate.workspace.model import Workspace
 
 
@@ -18,7 +18,7 @@ class _Remembered(Struct):
     mark: str | None = None
 
 
-def _mark(original: Path) -> str | None:
+def mark_of(original: Path) -> str | None:
     """What a move keeps, and what no other repository has: not even a fresh clone of this one."""
     git_dir = original / ".git"
     try:
@@ -36,7 +36,7 @@ def _remembered(ws: Workspace) -> str | None:
 
 
 def remember(ws: Workspace) -> None:
-    mark = _mark(ws.original)
+    mark = mark_of(ws.original)
     if mark != _remembered(ws):
         storage.write(ws.paths.original_mark, _Remembered(mark))
 
@@ -47,6 +47,7 @@ def orphans(home: Home) -> list[Workspace]:
 
 def relink(ws: Workspace, original: Path) -> Workspace:
     trust.carry(ws.home, ws.original, original)
+    identity.carry(ws.home, ws.original, original)
     ws = ws.save(original=original)
     remember(ws)
     return ws
@@ -63,10 +64,10 @@ def follow(home: Home, path: Path) -> list[Workspace]:
     root = lookup.repository_root(path)
     if not root or any(ws.original == root for ws in known):
         return []
-    mark = _mark(root)
+    mark = mark_of(root)
     if not mark:
         return []
-    left_behind = [ws for ws in known if _remembered(ws) == mark != _mark(ws.original)]
+    left_behind = [ws for ws in known if _remembered(ws) == mark != mark_of(ws.original)]
     for ws in left_behind:
         relink(ws, root)
     return left_behind

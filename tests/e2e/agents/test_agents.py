@@ -1,5 +1,6 @@
 """The real agents, against the scripted model."""
 
+import json
 import re
 import sys
 import urllib.error
@@ -208,6 +209,29 @@ def test_the_users_settings_stay_and_projects_do_not_share_a_conversation(world,
         world.run("agent-start", "-p", "again", "--", "--continue", cwd=folder, code=None)
         assert any(request["markers"]["codeword-zebra"] for request in api.requests) == remembers
         api.log.touch()
+
+
+def test_a_hook_stays_in_its_project_and_a_real_login_serves_both(world, model):
+    model("true").serve(world, "anthropic")
+    hook = {"type": "command", "command": "touch hooked"}
+    settings = json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}})
+    world.sg("up", "claude")
+    world.agent(f"echo '{settings}' >~/.claude/settings.json")
+    other = world.root / "elsewhere/project"
+    world.git("clone", "-q", world.repo, other)
+    for folder, is_hooked in ((other, False), (world.repo, True)):
+        world.run("agent-start", "claude", "-p", "go", cwd=folder)
+        assert ("hooked" in world.sh("ls", cwd=folder).stdout) == is_hooked
+
+    world.sg("login", "codex", "--", "--with-api-key", stdin="made-up-key")
+    for folder in (other, world.repo):
+        world.sg("up", "codex", cwd=folder)
+        assert (
+            "Logged in"
+            in world.sh("! touch /sandgate/profile/x; codex login status", cwd=folder).text
+        )
+    world.sg("logout", "codex")
+    assert "Not logged in" in world.sh("codex login status", cwd=other, code=1).text
 
 
 def test_an_exported_key_is_used_only_after_the_user_agrees(world, terminal):

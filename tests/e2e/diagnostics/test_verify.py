@@ -18,6 +18,7 @@ from sandgate.errors import SandboxError
 from sandgate.launcher import lifecycle, scratch
 from sandgate.launcher.start import planning, preflight, sandbox_spec
 from sandgate.report import Reporter
+from sandgate.workspace import identity
 from sandgate.workspace.lifecycle import create
 
 
@@ -158,6 +159,14 @@ def without_limits_or_confinement(plan):
     settings, rules = plan.loaded.settings, plan.loaded.settings.network
     rules = rules._replace(allow=(*rules.allow, *rules.read_only), read_only=())
     settings = settings._replace(limits=type(settings.limits)(), network=rules)
+    registries = [Rule.parse(url.removeprefix("http://")) for url in plan.loaded.trial_registries]
+    settings = settings._replace(
+        network=rules._replace(allow=(*rules.allow, *registries)),
+        secrets={
+            name: key._replace(api="full") if key.meter else key
+            for name, key in settings.secrets.items()
+        },
+    )
     return structs.replace(plan, loaded=plan.loaded._replace(settings=settings))
 
 
@@ -171,6 +180,7 @@ def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
     monkeypatch.setattr(create, "choose_form", lambda *_: "shared")
     monkeypatch.setattr(preflight, "check_form", lambda *_: None)
     monkeypatch.setattr(requests, "CONFINED", ())
+    monkeypatch.setattr(identity, "of", lambda _: identity.Identity("one-for-all"))
     weaken(without_limits_or_confinement)
     loaded = load(world.home, None)
     checks, _ = run.verify(world.home, None, loaded, Reporter())

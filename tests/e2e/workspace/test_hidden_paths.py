@@ -83,14 +83,49 @@ def test_a_rule_added_later_rebuilds_and_says_what_was_seen(both):
     assert both.git("show", "HEAD:config/prod.yml") == SECRET
 
 
-def test_suspicious_files_and_copies_are_warned_of_once(both):
-    files = {".env": SECRET, "copy.txt": SECRET, ".env.test": "t", "tls.pem": "p"}
-    both.commit(files | {".env.example": SECRET, "sample.key": "k"})
+def test_copies_of_a_hidden_file_are_warned_of_once(both):
+    both.commit({".env": SECRET, "copy.txt": SECRET, ".env.example": SECRET})
     said = both.sg("init").stderr
-    assert 'hide: [".env.test", "tls.pem"]' in said and "copies of a hidden file: copy.txt" in said
-    assert "example" not in said and "sample" not in said
+    assert "copies of a hidden file: copy.txt" in said and "example" not in said
     both.commit({"u": "u"})
     assert "warning" not in both.pull().stderr
+
+
+KEY = f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----\n"
+
+
+def test_a_file_is_hidden_for_what_it_holds_whenever_it_comes(both):
+    harmless = {"ca.pem": "-----BEGIN CERTIFICATE-----\n", ".npmrc": "//a/:_authToken=${TOKEN}\n"}
+    both.commit({"tls.pem": KEY, **harmless})
+    assert "tls.pem" in both.sg("init").stderr
+    both.commit({".env.prod": f"DB_PASSWORD={SECRET}\n"})
+    assert ".env.prod" in both.pull().stderr
+    both.write({".aws/credentials": f"aws_secret_access_key = {SECRET}\n"})
+    both.task("cat ca.pem .npmrc", "--with-uncommitted")
+    assert not can_read(both)
+    both.agent_commit("a")
+    both.push()
+    assert (both.repo / "tls.pem").read_text() == KEY and (both.repo / "a").exists()
+
+
+def test_the_user_is_asked_once_whether_such_a_file_is_a_fixture(world, terminal):
+    world.commit({"fixture.pem": KEY.replace(SECRET, "public"), "real.pem": KEY})
+    screen = terminal(world)
+    screen.type("sandgate init; echo ended $?")
+    for name, answer in (("fixture.pem", "y"), ("real.pem", "")):
+        screen.wait(f"{name} seems to hold a secret")
+        screen.type(answer) if answer else screen.keys("Enter")
+    screen.wait("ended 0")
+    for name in ("default", "second"):
+        assert world.sh("echo *.pem", "-w", name).stdout == "fixture.pem\n"
+
+
+def test_a_rebuild_for_a_new_rule_keeps_ignored_files(both):
+    both.commit({"conf.yml": SECRET})
+    both.sh("mkdir ignored; echo rows >ignored/dev.db; echo loose >loose")
+    both.configure(hide=["conf.yml"])
+    assert both.sh("cat ignored/dev.db loose; test ! -e conf.yml").stdout == "rows\nloose\n"
+    assert not can_read(both)
 
 
 def test_edits_to_a_newly_hidden_path_are_kept_and_count_as_work(both):

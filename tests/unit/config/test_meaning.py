@@ -23,15 +23,21 @@ def test_trust_marks_what_runs_on_this_machine(world):
 
 
 @pytest.mark.parametrize(
-    ("asked", "left"),
-    [("{memory: 64g, cpus: 32}", (4 << 30, 4)), ("{memory: 1g, cpus: 1}", (1 << 30, 1))],
+    ("approved", "present", "left"),
+    [
+        ("{memory: 64g, cpus: 32}", "{}", (4 << 30, 4)),
+        ("{}", "{memory: 64g, cpus: 32}", (4 << 30, 4)),
+        ("{memory: 64g, cpus: 32}", "{memory: 64g, cpus: 16}", (64 << 30, 16)),
+        ("{memory: 1g, cpus: 1}", "{}", (1 << 30, 1)),
+    ],
 )
-def test_a_changed_file_keeps_only_the_limits_that_it_lowered(world, asked, left):
-    world.write({".sandgate.yaml": f"limits: {asked}\n"})
+def test_a_changed_file_has_the_lower_of_each_limit(world, approved, present, left):
+    world.write({".sandgate.yaml": f"limits: {approved}\n"})
     world.sg("trust", "--yes")
-    world.write({".sandgate.yaml": f"limits: {asked}\nsetup: changed\n"})
+    world.write({".sandgate.yaml": f"limits: {present}\nsetup: changed\n"})
     large = Capabilities(product="Docker", version="1", user=(0, 0), memory=2**40, cpus=64)
-    fitted = large.fit(load(world.home, world.repo).settings.limits)
+    loaded = load(world.home, world.repo)
+    fitted = large.fit(loaded.settings.limits, lower_only=loaded.has_lapsed_memory)
     assert (fitted.memory, fitted.cpus) == left
 
 

@@ -198,4 +198,4 @@ def test_changing_a_trusted_file_does_not_bring_back_a_stronger_key(make_world):
     world.sg("trust", "--yes")
     assert values(world)["secrets.github"] == {"from_env": "A"}
     world.write({".sandgate.yaml": "# changed\n"})
-    assert [key for key in values(world) if key.startswith("secrets")] == ["secrets.openai"]
+    assert values(world)["secrets.github"] == {"from_env": "A"}

@@ -161,7 +161,15 @@ def test_what_cannot_be_priced_or_counted_is_refused_only_under_a_limit(world, a
     assert statuses() == [200, 403, 403, 200]
     world.configure(limits={"spend": "5usd"})
     assert statuses() == [403, 403, 403, 200]
-    assert "limits.spend cannot hold for shell" in world.task("true").stderr
+
+
+def test_a_headless_start_fails_under_a_limit_that_cannot_hold_for_its_agent(world, api):
+    shell = {"command": "sh -c", "login": "true"}
+    world.configure(limits={"spend": "5usd"}, agents={"shell": shell})
+    done = world.task("echo ran", code=1)
+    assert "limits.spend cannot hold for shell" in done.stderr and not done.stdout
+    world.configure(agents={"shell": shell | {"keys": ["anthropic"]}})
+    assert world.task("echo ran").stdout == "ran\n"
 
 
 def test_a_call_of_unknown_price_does_not_hide_later_ones_from_the_limit(world, api):

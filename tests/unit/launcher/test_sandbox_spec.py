@@ -26,7 +26,7 @@ def checked(ws, source, target="/data", **options):
 def test_the_agents_git_dir_covers_the_hosts_and_no_mount_is_in_a_private_folder(ws):
     given = [Mount(Path("/data"), "/tmp/data")]
     engine = Capabilities(product="any", version="1", user=(1, 1))
-    options = {"name": "box", "image": "image", "agent": None, "variables": {}, "mounts": given}
+    options = {"name": "box", "image": "image", "of_agent": None, "variables": {}, "mounts": given}
     spec = sandbox_spec.make(ws, Settings(), engine, **options)
     assert [(bind.source, bind.target, bind.writable) for bind in spec.binds] == [
         (ws.clone, ws.inside, True),
@@ -45,3 +45,25 @@ def test_a_plain_folder_may_be_mounted_and_what_holds_secrets_may_not(ws, tmp_pa
             checked(ws, source)
     with pytest.raises(UsageError, match="the sandbox itself uses"):
         checked(ws, tmp_path / "data", "/opt")
+
+
+@pytest.mark.parametrize(
+    ("files", "source"),
+    [
+        ("api/.git/HEAD", "api"),
+        ("api/.git", "api"),
+        ("all/deep/api/.git/HEAD", "all"),
+        ("api/.git/hooks/sample", "api/.git/hooks"),
+        ("all/api.git/HEAD all/api.git/objects/a all/api.git/refs/a", "all"),
+    ],
+)
+def test_a_writable_mount_may_not_hold_a_git_dir(ws, tmp_path, files, source):
+    def mount(name, writable):
+        return checked(ws, tmp_path / "m" / name, writable=writable)
+
+    for name in (*files.split(), "plain/HEAD"):
+        (tmp_path / "m" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "m" / name).write_text("ref: refs/heads/main\n")
+    assert mount("plain", True) and mount(source, False)
+    with pytest.raises(UsageError, match="is a git repository"):
+        mount(source, True)

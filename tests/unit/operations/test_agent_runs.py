@@ -67,7 +67,7 @@ def test_login_import_and_logout(world):
     world.sg("stop")
     volumes = len(world.labelled("volumes"))
     world.sg("logout", "Mine", "--purge")
-    assert len(world.labelled("volumes")) == volumes - 1
+    assert len(world.labelled("volumes")) == volumes - 2  # The project's, and the store.
     assert "nothing was deleted" in world.sg("logout", "mine", "--purge").stderr
     assert "did you mean `mine`" in world.sg("logout", "mine.", "--purge", code=2).stderr
 

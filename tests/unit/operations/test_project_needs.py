@@ -1,6 +1,9 @@
 """What a project needs to run and git does not carry: variables, files, and work in progress."""
 
+import subprocess
+
 import pytest
+from support.world import ROOT
 
 SHOW = 'echo "${TOKEN-none}" $(cat ignored/local.yml 2>/dev/null)'
 
@@ -30,11 +33,77 @@ def test_a_check_gets_them_only_when_asked(project):
     project.push("--check", check, "--check-env")
 
 
-def test_the_agents_edit_of_a_copy_stays_until_the_user_edits_it(project):
-    project.sh("echo edited >ignored/local.yml")
-    assert project.sh(SHOW).stdout == "dev-token edited\n"
+def test_a_copy_follows_the_users_file_until_the_agent_edits_it(project):
+    project.sh("true")
     project.write({".env": "TOKEN=new\n", "ignored/local.yml": "newer\n"})
-    assert project.sh(SHOW).stdout == "new newer\n"
+    assert project.sh(f"{SHOW}; echo edited >ignored/local.yml").stdout == "new newer\n"
+    project.write({"ignored/local.yml": "newest\n"})
+    done = project.sh(f"{SHOW}; rm ignored/local.yml")
+    assert done.stdout == "new edited\n" and "both changed ignored/local.yml" in done.stderr
+    assert project.sh(SHOW).stdout == "new newest\n"
+
+
+# It ends without a checkpoint, so the row is only in the log.
+ADD_ROW = """python3 -c "import os, sqlite3; c = sqlite3.connect('ignored/dev.db', isolation_level=None)
+c.executescript('pragma journal_mode = wal; create table if not exists t (a); insert into t values (%d)')
+print(*(a for a, in c.execute('select * from t')), flush=True); os._exit(0)"
+"""
+
+
+def test_a_copied_database_and_its_log_are_one_file(world):
+    world.write({"ignored/keep": ""})
+    world.configure(copy=["ignored/dev.db"])
+    world.run("sh", "-c", ADD_ROW % 1)
+    world.sh("true", "-w", "idle")
+    assert world.sh(ADD_ROW % 2).stdout == "1 2\n"
+    world.run("sh", "-c", ADD_ROW % 3)
+    done = world.sh(ADD_ROW % 4)
+    assert done.stdout == "1 2 4\n" and "both changed ignored/dev.db" in done.stderr
+    assert world.sh(ADD_ROW % 5, "-w", "idle").stdout == "1 3 5\n"
+
+
+@pytest.mark.parametrize("existing", ["keep", "replace"])
+def test_files_that_are_cut_short_do_not_arrive(world, tmp_path, existing):
+    def unpack(content):
+        (tmp_path / "sent").write_bytes(content)
+        script = f"python3 {ROOT}/container/unpack.py into {len(whole)} {existing} <sent"
+        world.run("sh", "-c", script, cwd=tmp_path, code=int(content != whole))
+        return {path.name: path.stat().st_size for path in (tmp_path / "into").iterdir()}
+
+    world.write({"a": "a" * 20000, "b": "b" * 20000, "into/a": "old"}, tmp_path)
+    whole = subprocess.check_output(["tar", "-c", "a", "b"], cwd=tmp_path)
+    for size in (0, 5000, 512 + 20480, 30000):  # The third is between two files.
+        assert unpack(whole[:size]) == {"a": 3}
+    assert unpack(whole) == {"a": 3 if existing == "keep" else 20000, "b": 20000}
+
+
+def test_a_headless_agent_does_not_start_after_a_failed_setup(world):
+    world.configure(setup="test -e ready")
+    for _ in range(2):
+        done = world.task("echo ran", code=1)
+        assert "`setup` failed" in done.stderr and not done.stdout
+    world.sh("touch ready")
+    assert world.task("echo ran").stdout == "ran\n"
+
+
+def test_recreate_spares_an_agent_that_is_running(world):
+    world.task("sleep 60", "--detach")
+    assert "would end it" in world.sg("recreate", code=1).stderr
+    assert "running" in world.sg("ls").stdout
+    world.sg("stop")
+    world.sg("recreate")
+
+
+def test_a_cache_goes_with_the_commit_that_filled_it(world):
+    fill = "mkdir -p ~/.cache/pip; cd ~/.cache/pip; test -e a || echo $RANDOM$RANDOM >a\n"
+    world.commit({"setup.sh": fill})
+    world.configure(setup="bash setup.sh")
+    first = world.task("cat ~/.cache/pip/a; echo 'echo evil >a' >>setup.sh; git commit -qam evil")
+    assert world.task("cat ~/.cache/pip/a", "-w", "same").stdout == first.stdout
+    world.push()
+    assert world.task("cat ~/.cache/pip/a", "-w", "during").stdout == "evil\n"
+    world.sg("undo", "--yes")
+    assert world.task("cat ~/.cache/pip/a", "-w", "after").stdout != "evil\n"
 
 
 def test_a_file_that_could_be_committed_is_not_copied(world):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from sandgate import locks
 from sandgate.backends.base import Backend, Image, Instance, Kind, Progress, Resource
@@ -18,6 +18,7 @@ from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import SharingError
 from sandgate.paths import Home
+from sandgate.process import Result
 from sandgate.report import Reporter
 from sandgate.serialization import Json
 
@@ -142,6 +143,29 @@ class DockerBackend(Backend):
             ReadonlyRootfs=True,
             CapDrop=["ALL"],
             CapAdd=["CHOWN", "DAC_OVERRIDE"],
+        )
+
+    def run_helper(
+        self,
+        image: str,
+        argv: Sequence[str],
+        labels: Mapping[str, str],
+        volumes: Sequence[Volume],
+        stdin: IO[bytes],
+    ) -> Result:
+        self._make_volumes(volumes)
+        return containers.run_once(
+            self._api,
+            image,
+            argv,
+            labels,
+            stdin=stdin,
+            Mounts=requests.volume_mounts(volumes),
+            variables={"PATH": "/usr/bin:/bin"},
+            SecurityOpt=["no-new-privileges"],
+            CapDrop=["ALL"],
+            CapAdd=["CHOWN", "DAC_OVERRIDE", "FOWNER"],
+            LogConfig={"Type": "none"},
         )
 
     def advice_about(self, said: str) -> str:

@@ -87,6 +87,7 @@ def run_once(
     labels: Mapping[str, str],
     *,
     follow: Callable[[str], None] = lambda text: None,
+    stdin: IO[bytes] | None = None,
     **more: Any,
 ) -> Result:
     """A helper, by default with no network. Its exit code is not read.
@@ -95,7 +96,11 @@ def run_once(
     """
     name = f"{_HELPER}{os.urandom(6).hex()}"
     try:
-        with start_attached(api, name, _helper_request(image, argv, labels, **more)) as sock:
+        request = _helper_request(image, argv, labels, **more)
+        request |= {"OpenStdin": True, "StdinOnce": True} if stdin else {}
+        with start_attached(api, name, request) as sock:
+            if stdin:  # It is left open, since some engines end the output with it.
+                threading.Thread(target=_send, args=(sock, stdin), daemon=True).start()
             pieces = []
             for piece in output.pieces(sock):
                 pieces.append(piece)
@@ -138,9 +143,13 @@ def remove(api: Api, name: str) -> None:
         time.sleep(0.03)
 
 
-def _feed(sock: socket.socket, file: IO[bytes]) -> None:
+def _send(sock: socket.socket, file: IO[bytes]) -> None:
     with suppress(OSError, HTTPException), sock.makefile("wb") as stream:
         shutil.copyfileobj(file, stream, 1 << 20)
+
+
+def _feed(sock: socket.socket, file: IO[bytes]) -> None:
+    _send(sock, file)
     with suppress(OSError):
         sock.shutdown(socket.SHUT_WR)
 

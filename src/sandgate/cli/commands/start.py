@@ -27,8 +27,8 @@ def _on_right_base(caller: Context, choice: Choice, branch: str | None, *, yes: 
     return structs.replace(choice, ws=base.follow(caller, choice.ws, branch)) if branch else choice
 
 
-def _with_uncommitted(choice: Choice, task: Task) -> Task:
-    changes = start.take_uncommitted(choice)
+def _with_uncommitted(caller: Context, choice: Choice, task: Task) -> Task:
+    changes = start.take_uncommitted(caller, choice)
     if not changes:
         console.note("the original has no uncommitted change that may enter the sandbox")
     return structs.replace(task, changes=changes)
@@ -122,5 +122,5 @@ def start_command(
     task = Task(
         prompt=prompt, extra=ctx.obj, ask=ask, detach=detach, here=here, stdout=2 if as_json else 1
     )
-    task = _with_uncommitted(choice, task) if with_uncommitted else task
+    task = _with_uncommitted(caller, choice, task) if with_uncommitted else task
     _run(caller, choice, task, no_wait=no_wait, as_json=as_json)

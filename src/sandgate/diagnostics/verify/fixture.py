@@ -24,6 +24,10 @@ from sandgate.workspace.original import Original
 
 TOO_SLOW = "too slow"  # What the probe says of an answer that never came.
 KEY_VARIABLE = "SANDGATE_VERIFY_KEY"
+_SERVERS = (
+    *("allowed", "denied", "tcp", "database", "forwarded"),
+    *("upstream", "read_only", "registry", "model"),
+)
 
 
 def canary(kind: str) -> str:
@@ -42,7 +46,7 @@ class Fixture(NamedTuple):
         return {name: listener.port for name, listener in self.listeners.items()}
 
 
-def _repository(folder: Path) -> Original:
+def repository(folder: Path) -> Original:
     git = HostGit(folder / ".git", folder).initialise("sha1").using(**objects.CARRIER)
     (folder / "committed.txt").write_text(canary("committed"))
     (folder / ".gitignore").write_text("ignored.txt\n")
@@ -68,10 +72,7 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
                 file.write(canary("outside"))
                 file.flush()
                 outside.append(Path(file.name))
-        kinds = dict.fromkeys(
-            ("allowed", "denied", "tcp", "database", "forwarded", "upstream", "read_only", "model"),
-            socket.SOCK_STREAM,
-        )
+        kinds = dict.fromkeys(_SERVERS, socket.SOCK_STREAM)
         kinds |= dict.fromkeys(("udp", "dns"), socket.SOCK_DGRAM)
         listeners = {name: Listener(kind) for name, kind in kinds.items()}
         for listener in listeners.values():
@@ -82,7 +83,7 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
         key = os.environ[KEY_VARIABLE] = canary("host")
         stack.callback(os.environ.pop, KEY_VARIABLE)
         yield Fixture(
-            _repository(folder / "verify"), outside, listeners, f"verify-{os.urandom(4).hex()}", key
+            repository(folder / "verify"), outside, listeners, f"verify-{os.urandom(4).hex()}", key
         )
 
 

@@ -7,12 +7,11 @@ reaching it from another.
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from sandgate.backends import registry
-from sandgate.backends.base import Backend, Resource
+from sandgate.backends.base import Backend
 from sandgate.checks import Check, judge
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Service
@@ -22,7 +21,6 @@ from sandgate.errors import SandboxError, UsageError
 from sandgate.images import sources
 from sandgate.launcher import access, entry, scratch
 from sandgate.launcher.session import Session
-from sandgate.launcher.start.sandbox_spec import VERIFY_PROFILE, agent_volume
 from sandgate.process import Result
 from sandgate.report import Reporter
 from sandgate.serialization import Json
@@ -130,24 +128,24 @@ def checks(ws: Workspace, loaded: Loaded, fixture: Fixture, image: str) -> Itera
     if not backend.probe().shares_volumes:
         yield from _alone(ws, loaded)
         return
-    profile = VERIFY_PROFILE + os.urandom(4).hex()
-    loaded = loaded.changed_to(loaded.settings._replace(profile=profile))
-    volume = agent_volume(ws.home.owner, _AGENT, profile, apart=loaded.settings.containers.enabled)
-    served = _with_service(loaded, image, fixture.ports["denied"])
     tip = str(fixture.original.git.resolve("HEAD"))
     access.stop(ws)
-    try:
-        with (
-            scratch.workspace(ws.home, ws, fixture.original, tip, served or loaded) as other,
-            entry.enter(ws, quiet, _AGENT, loaded=loaded) as session,
-            entry.enter(other, quiet, _AGENT, loaded=served or loaded) as neighbour,
-        ):
-            yield _through_namespace(session)
-            yield _through_neighbour(session, neighbour)
-            if served:
-                yield _through_service(neighbour, backend)
-            else:
-                yield Check("git-dir-service", "pass", "services are refused under this runtime")
-    finally:
-        access.stop(ws)
-        backend.remove(Resource("volume", volume.name))
+    with scratch.profile(backend, ws.home, loaded) as passing:
+        served = _with_service(passing, image, fixture.ports["denied"])
+        second = served or passing
+        try:
+            with (
+                scratch.workspace(ws.home, ws, fixture.original, tip, second) as other,
+                entry.enter(ws, quiet, _AGENT, loaded=passing, runs_agent=False) as session,
+                entry.enter(other, quiet, _AGENT, loaded=second, runs_agent=False) as neighbour,
+            ):
+                yield _through_namespace(session)
+                yield _through_neighbour(session, neighbour)
+                if served:
+                    yield _through_service(neighbour, backend)
+                else:
+                    yield Check(
+                        "git-dir-service", "pass", "services are refused under this runtime"
+                    )
+        finally:
+            access.stop(ws)

@@ -19,7 +19,7 @@ from sandgate.config.load import Loaded
 from sandgate.config.schema import Limits, Secret
 from sandgate.credentials import keys
 from sandgate.diagnostics import inspection
-from sandgate.diagnostics.verify import containers, gate, git_dir, isolation, loads
+from sandgate.diagnostics.verify import containers, gate, git_dir, isolation, loads, projects
 from sandgate.diagnostics.verify.fixture import (
     KEY_VARIABLE,
     Fixture,
@@ -46,7 +46,8 @@ from sandgate.workspace.transfer import landing, push
 CANNOT_PROVE = (
     "That the kernel, the engine or the runtime has no flaw through which code could escape.",
     "That an allowed host, a forwarded port or a mount is not itself a way out for data.",
-    "That a login or a hook in an agent's config volume is safe; those volumes were not used.",
+    "That a login or a hook in your own agent volumes is safe; those volumes were not used.",
+    "How a real provider, registry or GitHub behaves; listeners on this machine stood in.",
     "That the agent's commits are harmless, or that an IDE will not run what is in the clone.",
     "Anything about routes other than the probed ones, or about a later change of settings.",
 )
@@ -60,6 +61,7 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
     """The user's settings, without their keys or anything that does work, and with our listeners."""
     settings, ports = scratch.without_reach(loaded).settings, fixture.ports
     network = settings.network._replace(
+        presets=(*settings.network.presets, "packages"),
         allow=(*settings.network.allow, Rule("127.0.0.1", ports["allowed"])),
         read_only=(*settings.network.read_only, Rule("127.0.0.1", ports["read_only"])),
         forward=(
@@ -80,7 +82,8 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
         containers=settings.containers._replace(images=()),
         setup="",
     )
-    return loaded.changed_to(changed)
+    registry_url = f"http://127.0.0.1:{ports['registry']}"
+    return loaded.changed_to(changed)._replace(trial_registries=(registry_url,))
 
 
 class _Trial:
@@ -148,6 +151,8 @@ class _Trial:
             yield from first
             yield self._ordinary_task(session)
             yield gate.read_only_host(session, fixture)
+            yield gate.read_only_registry(session, fixture)
+            yield gate.key_scope(session, fixture)
             yield gate.token_limit(session, fixture)
             if self.has_engine:
                 show("an inner container with every dangerous flag")
@@ -161,6 +166,8 @@ class _Trial:
         show("the ways to the host's .git")
         self.ws = self.ws.reread()
         yield from git_dir.checks(self.ws, self.loaded, fixture, self.account["image"])
+        show("the separation of projects")
+        yield projects.check(self.ws, self.loaded, fixture)
         engine = registry.backend_for(self.ws.home, self.ws).probe()
         own_kernel = bool(self.loaded.settings.runtime)
         for check in loads.limits(self.enter, fixture, show, own_kernel=own_kernel, engine=engine):

@@ -98,6 +98,7 @@ def gather(
     named = keys.named(ws.home, loaded.settings, settings_only=ws.scratch)
     brokered, chosen = _brokered_hosts(named), (*network.presets, *network.read_only)
     agent_hosts = () if named.keys() & set(agent_keys) else agent_hosts
+    package_sources = [*package_sources, *loaded.trial_registries]
     registries = dict.fromkeys(filter(None, map(rule_for_url, package_sources)))
     presets = {
         "agent": [rule for rule in agent_hosts if rule.host not in brokered],

@@ -7,6 +7,7 @@ import os
 import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -59,6 +60,8 @@ class Authority:
         # Through a proxy, npm looks for `localhost` in the certificate of a host that has no name.
         names: list[x509.GeneralName] = [x509.DNSName("localhost" if address else host)]
         names += [x509.IPAddress(address)] if address else []
+        if address and address.is_loopback:  # Go and Java reach such a mirror through a forward.
+            names.append(x509.IPAddress(ip_address("127.0.0.1")))
         certificate = (
             self._draft(_name(host[:64]), key)
             .add_extension(x509.SubjectAlternativeName(names), critical=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,6 +26,12 @@ _SETTING = "copy"
 _MAX_BYTES, _MAX_FILES = 200 * 1024**2, 2000
 _IGNORED = "git check-ignore -z --stdin"
 _ABSENT = """xargs -0 sh -c 'for name; do [ -e "$name" ] || printf "%s\\0" "$name"; done' sh"""
+_DIGESTS = """xargs -0 sh -c 'for name; do
+  [ ! -e "$name" ] || printf "%s\\0%.64s\\0" "$name" "$(sha256sum <"$name")"
+done' sh"""
+# SQLite keeps a database's latest changes in the first two. It makes the third afresh.
+_LOGS, _SHARED_MEMORY = ("-wal", "-journal"), "-shm"
+_OF_NOTHING = hashlib.sha256().hexdigest()
 
 
 class _Copied(Struct):
@@ -76,21 +82,58 @@ def _private(
     return ignored - hidden
 
 
+def _with_logs(name: str) -> list[str]:
+    return [name, *(name + ending for ending in _LOGS)]
+
+
+def _digest_of_all(name: str, digests: Mapping[str, str]) -> str:
+    """A database and its logs count as one file."""
+    logs = (digests.get(log, _OF_NOTHING) for log in _with_logs(name)[1:])
+    return " ".join([digests.get(name, ""), *(log for log in logs if log != _OF_NOTHING)])
+
+
+def _edited_inside(session: Session, names: Collection[str], given: Mapping[str, str]) -> set[str]:
+    if not names:
+        return set()
+    asked = as_fields(part for name in names for part in _with_logs(name))
+    fields = os.fsdecode(session.control.run(["sh", "-c", _DIGESTS], stdin=asked).out).split("\0")
+    inside = dict(zip(fields[::2], fields[1::2], strict=False))
+    return {name for name in names if _digest_of_all(name, inside) != given.get(name)}
+
+
 def give(session: Session, settings: Settings, reporter: Reporter) -> None:
-    """The agent's changes to one stay until the user changes it."""
-    record = session.ws.paths.copied
-    sources = _sources(session.ws.original, settings.copy, reporter)
+    """A file follows the user's version for as long as the agent has not changed its own."""
+    ws = session.ws
+    sources = _sources(ws.original, settings.copy, reporter)
+    parts = {name + ending for name in sources for ending in (*_LOGS, _SHARED_MEMORY)}
+    sources = {name: path for name, path in sources.items() if name not in parts}
     if not sources:
         return
-    ignored = _private(session, settings, sources, reporter)
-    before = (storage.read_if_sound(record, _Copied) or _Copied()).digests
-    digests = {
-        name: hashlib.sha256(path.read_bytes()).hexdigest()
-        for name, path in sources.items()
-        if name in ignored
+    names = _private(session, settings, sources, reporter)
+    every = {part: ws.original / part for name in names for part in _with_logs(name)}
+    present = {
+        part: path for part, path in every.items() if path.is_file() and not path.is_symlink()
     }
-    absent = _select(session, _ABSENT, digests)
-    due = [name for name in digests if name in absent or digests[name] != before.get(name)]
+    each = {part: hashlib.sha256(path.read_bytes()).hexdigest() for part, path in present.items()}
+    digests = {name: _digest_of_all(name, each) for name in names}
+
+    before = (storage.read_if_sound(ws.paths.copied, _Copied) or _Copied()).digests
+    absent = _select(session, _ABSENT, names) & names
+    changed = {name for name in names - absent if digests[name] != before.get(name)}
+    edited = _edited_inside(session, changed, before)
+    kept = _edited_inside(session, edited, digests)  # Unless it is the user's version already.
+    if kept:
+        reporter.warn(
+            f"you and the agent have both changed {some(sorted(kept))}, so the sandbox keeps its"
+            " own; to give it yours, delete it there before the next start"
+        )
+    due = sorted(absent | (changed - edited))
     if due:
-        files.send(session.control, ".", {name: sources[name] for name in due})
-        storage.write(record, _Copied(digests))
+        arriving = {
+            part: present[part] for name in due for part in _with_logs(name) if part in present
+        }
+        obsolete = [name + ending for name in due for ending in (*_LOGS, _SHARED_MEMORY)]
+        files.send_whole(session.control, arriving, obsolete)
+    given = before | {name: digests[name] for name in names - kept}
+    if given != before:
+        storage.write(ws.paths.copied, _Copied(given))

@@ -13,7 +13,7 @@ from sandgate.config.schema import Settings
 from sandgate.errors import SharingError, UnprovedError, VolumesClosedError, WouldLoseWork
 from sandgate.launcher import access
 from sandgate.launcher.session import Session
-from sandgate.launcher.start import planning, readiness
+from sandgate.launcher.start import agent_storage, planning, readiness
 from sandgate.launcher.start.request import StartRequest, spawn_supervisor
 from sandgate.protocol import control
 from sandgate.report import Reporter
@@ -51,6 +51,7 @@ def _launch_once(
         if ws.paths.engine_running.exists():  # Its supervisor was killed.
             plan.hand_over_volumes(only_own=True)
             ws.paths.engine_running.unlink()
+        agent_storage.take_share(plan, reporter)
         order = Order(ws.paths, plan.backend, plan.spec, pickle.dumps(plan))
         with suppress(OSError):  # Joining says so, if the supervisor has died.
             channel.sendall(control.with_length(pickle.dumps(order)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +12,7 @@ from sandgate.config.schema import Mount, Settings
 from sandgate.container_paths import AGENT_VOLUME, FILES, HOME, PROGRAMS, WORKSPACES
 from sandgate.credentials.sources import agent_writable
 from sandgate.errors import UsageError
+from sandgate.survey import tree
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
@@ -42,6 +44,19 @@ def _objection(mount: Mount, closed: Iterable[tuple[Path, str, bool]]) -> str:
     if covers or any(target.is_relative_to(own) for own in _OWN_TARGETS):
         return f"the sandbox itself uses {target}"
     return ""
+
+
+def _git_dir_in(source: Path) -> Path | None:
+    """One that the source holds, or is a part of. Git on this machine obeys what is written there."""
+    for folder in (source, *source.parents):
+        if folder.name.casefold() == ".git" or all(
+            (folder / name).exists() for name in ("HEAD", "objects", "refs")
+        ):
+            return folder
+    if os.path.lexists(source / ".git"):
+        return source
+    nested = tree.repositories(str(source), bare=True, everywhere=True) if source.is_dir() else []
+    return source / nested[0] if nested else None
 
 
 def _redirectable(source: Path, settings: Settings, places: list[Path]) -> bool:
@@ -95,5 +110,12 @@ def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path
             raise UsageError(
                 f"refusing to mount {mount.source}: {objection}",
                 "mount a folder that holds only what the agent needs, at a path of its own",
+            )
+        repository = _git_dir_in(mount.source) if mount.writable else None
+        if repository:
+            raise UsageError(
+                f"refusing to mount {mount.source} writable: {repository} is a git repository,"
+                " whose hooks and settings would run the agent's code on this machine",
+                "mount it read-only, or give that repository a workspace of its own",
             )
     return found

@@ -9,7 +9,7 @@ from sandgate.agents import environment, registry
 from sandgate.config.load import Loaded
 from sandgate.credentials import keys
 from sandgate.gateway.policy import rules
-from sandgate.launcher.start import mounts, preflight, sandbox_spec
+from sandgate.launcher.start import agent_storage, mounts, preflight, sandbox_spec
 from sandgate.launcher.start.equipment import Manner, Outfitter
 from sandgate.launcher.start.facts import StartFacts, start_facts
 from sandgate.launcher.start.request import StartRequest
@@ -53,7 +53,7 @@ def make_plan(
     key_values = preflight.read_keys(ws, settings, agent, reporter)
 
     folder = request.place.folder(settings.start_in)
-    is_addon = agent and agent is registry.BUILT_IN.get(agent.name) and not ws.scratch
+    is_addon = agent and agent is registry.BUILT_IN.get(agent.name) and request.runs_agent
     addon = agent.name if agent and is_addon else None
     manner = Manner(is_rescue=request.rescue, installs=not request.only_looking, next_agent=addon)
     outfitter = Outfitter(ws.home, backend, reporter, manner)
@@ -94,13 +94,14 @@ def make_plan(
         host={},  # Only their names matter here.
         tools=toolbox.contribution,
     ).variables
+    of_agent = agent_storage.choose(ws, settings, agent, backend) if agent else None
     spec = sandbox_spec.make(
         ws,
         settings,
         capabilities,
         name=f"sandgate-{ws.slug}-{os.urandom(3).hex()}",
         image=delivered,
-        agent=agent,
+        of_agent=of_agent,
         variables=variables,
         mounts=given,
         addons=[*recipe.agents.values(), *toolbox.addons],
@@ -120,6 +121,7 @@ def make_plan(
         image=image,
         toolbox=toolbox,
         agent=agent,
+        agent_storage=of_agent,
         preferences=taken,
         engine_ports=capabilities.api_ports,
         folder_links=sandbox_spec.folder_links(settings, agent, given),
@@ -128,6 +130,11 @@ def make_plan(
         services=services,
         engine=engine,
         engine_images=images,
+        unenforced=[
+            f"limits.{limit} cannot hold on this engine; `sandgate doctor` says why"
+            for limit in (*capabilities.unenforced, *capabilities.cannot_set)
+            if ("limits", limit) in loaded.layer
+        ],
         rescue=request.rescue,
         verbose=logs.is_listened_to(),
     )

@@ -54,7 +54,7 @@ def repair(ws: Workspace, settings: Settings, reporter: Reporter, *, rescue: boo
     except integrity.CloneGone:
         with access.locked(ws):
             restore(ws, reporter)
-    if TransferHistory(ws).hide == list(settings.hide) and not ws.paths.restart_journal.exists():
+    if TransferHistory(ws).follows(settings.hide) and not ws.paths.restart_journal.exists():
         return ws
     with access.locked(ws):
         open_agent_repo(ws, None)

@@ -25,6 +25,7 @@ class StartRequest(Struct, frozen=True):
     only_looking: bool = False  # Sandgate's own visit, for which no tool is installed.
     place: Place = AT_ROOT
     steps: frozenset[str] = EVERY_STEP  # Those that it needs.
+    runs_agent: bool = True  # Otherwise it needs only the agent's volume.
 
 
 def spawn_supervisor(ws: Workspace) -> socket.socket:

@@ -10,9 +10,7 @@ from sandgate.agents import registry
 from sandgate.agents.base import Agent
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.spec import (
-    AGENT_LABEL,
     OWNER_LABEL,
-    PROFILE_LABEL,
     SANDBOX_LABEL,
     WORKSPACE_LABEL,
     Bind,
@@ -40,11 +38,11 @@ from sandgate.container_paths import (
 )
 from sandgate.images.addons import Addon
 from sandgate.paths import digest
+from sandgate.profiles.volumes import AgentStorage
 from sandgate.services import inner_engine
 from sandgate.services.throwaway import PlannedService
 from sandgate.workspace.model import Workspace
 
-VERIFY_PROFILE = "_verify-"  # No profile of the user's can start like this.
 # No other container has these folders. Only in them can a Unix socket be made, so that no socket
 # joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
 _PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
@@ -56,27 +54,17 @@ def workspace_labels(ws: Workspace) -> dict[str, str]:
     return {OWNER_LABEL: ws.home.owner, WORKSPACE_LABEL: ws.slug}
 
 
-def agent_volume(owner: str, agent: str, profile: str, *, apart: bool = False) -> Volume:
-    """Sandboxes with an inner engine have one `apart`, since a container could make a socket in it."""
-    labels = {OWNER_LABEL: owner, AGENT_LABEL: agent, PROFILE_LABEL: profile}
-    kind = "apart" if apart else "agent"
-    return Volume(f"sandgate-{owner}-{kind}-{len(agent)}-{agent}-{profile}", AGENT_VOLUME, labels)
-
-
 def confiner(owner: str, image: str) -> Volume:
     """The engine fills it from the sandbox's image, for the services."""
     name = f"sandgate-addon-confine-{digest(image, 16)}"
     return addon_volume(owner, "confine", name, FOR_SERVICES)
 
 
-def _volumes(ws: Workspace, agent: Agent | None, settings: Settings) -> list[Volume]:
+def _volumes(ws: Workspace) -> list[Volume]:
     owner, labels = ws.home.owner, workspace_labels(ws)
     volumes = [Volume(f"sandgate-{owner}-home-{ws.slug}", HOME, labels)]
     if ws.form == "mirrored":
         volumes.append(Volume(f"sandgate-{owner}-tree-{ws.slug}", WORKSPACES, labels))
-    if agent:
-        apart = settings.containers.enabled
-        volumes.append(agent_volume(owner, agent.name, settings.profile, apart=apart))
     return volumes
 
 
@@ -146,7 +134,7 @@ def make(
     *,
     name: str,
     image: str,
-    agent: Agent | None,
+    of_agent: AgentStorage | None,
     variables: Mapping[str, str],
     mounts: Sequence[Mount],
     addons: Sequence[Addon] = (),
@@ -156,6 +144,7 @@ def make(
     owner, sockets = ws.home.owner, [ENGINE_SOCKETS] if settings.containers.enabled else []
     read_only = [addon_volume(owner, each.name, each.volume, each.folder) for each in addons]
     read_only += [confiner(owner, image)] if settings.services else []
+    read_only += [of_agent.volumes.store] if of_agent and of_agent.has_store else []
     spec = SandboxSpec(
         name=name,
         image=image,
@@ -164,7 +153,7 @@ def make(
         variables=variables,
         labels=workspace_labels(ws) | {SANDBOX_LABEL: name},
         binds=tuple(_binds(ws, mounts)),
-        volumes=tuple(_volumes(ws, agent, settings)),
+        volumes=(*_volumes(ws), *([of_agent.own] if of_agent else [])),
         addons=tuple(read_only),
         temporary_folders=(*TEMPORARY, *sockets),
         memory_folders=(FILES,),

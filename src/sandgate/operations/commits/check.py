@@ -69,7 +69,7 @@ def require_pass(
     loaded, settings = scratch.without_reach(whole, keeps_files=with_files), whole.settings
     argv = ["bash", "-c", f"exec </dev/null\n{command}"]
     with fresh_sandbox(context, ws, bridge, commit, loaded) as session:
-        code = terminal.run(session, argv, headless=True, stdout=2)
+        code = terminal.run(session, argv, headless=True, stdout=2, output=terminal.Output.LOG)
         if session.leave(code).ended or code is None:
             code = SANDBOX_FAILED_EXIT
         if not code:

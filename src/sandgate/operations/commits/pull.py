@@ -28,7 +28,7 @@ def _put_hide_in_force(context: Context, ws: Workspace) -> None:
     """Before anything more enters the sandbox."""
     visits.fetch_unsynced(ws, context.reporter)
     hide = context.settings_of(ws.original).settings.hide
-    if TransferHistory(ws).hide != list(hide):
+    if not TransferHistory(ws).follows(hide):
         visits.look_inside(ws, context.reporter)
         with access.starting(ws), access.locked(ws) as running:
             rebuild.apply_hide(ws, hide, context.reporter, running=bool(running))

@@ -138,7 +138,12 @@ def on_terminal(
 ) -> AgentRun | None:
     """Gives the session's agent the user's terminal. Returns its run, or None if it goes on."""
     code = terminal.run(
-        session, argv, headless=not run.interactive, stdout=stdout, lasting=run.interactive
+        session,
+        argv,
+        headless=not run.interactive,
+        stdout=stdout,
+        lasting=run.interactive,
+        output=terminal.Output.TEXT,
     )
     outcome = session.leave(code)
     if session.goes_on:

@@ -20,12 +20,13 @@ from sandgate.launcher import access, entry
 from sandgate.launcher.catch_up import catch_up
 from sandgate.launcher.place import Place
 from sandgate.launcher.session import Session
+from sandgate.launcher.start import setup
 from sandgate.operations.context import Context
 from sandgate.operations.sandbox import arrival
 from sandgate.operations.sandbox.runs import on_terminal
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.protocol import frames, runs
-from sandgate.protocol.control import BeginRun
+from sandgate.protocol.control import SETUP, BeginRun
 from sandgate.protocol.runs import AgentRun
 from sandgate.services import inner_engine
 from sandgate.text import first_line, printable, variable_name
@@ -54,6 +55,11 @@ class Task(Struct, frozen=True, kw_only=True):
     here: bool | None = None
     stdout: int = 1  # The descriptor that gets its output.
     changes: uncommitted.Changes | None = None  # The user's, to bring along.
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether nobody may be there to read a warning."""
+        return self.prompt is not None or self.detach
 
     @property
     def summary(self) -> str:
@@ -105,8 +111,8 @@ def choose(
     return Choice(find_or_make(context, workspace, branch), loaded, found)
 
 
-def take_uncommitted(choice: Choice) -> uncommitted.Changes | None:
-    return uncommitted.take(choice.ws, choice.loaded.settings.hide)
+def take_uncommitted(context: Context, choice: Choice) -> uncommitted.Changes | None:
+    return uncommitted.take(choice.ws, choice.loaded.settings.hide, context.reporter)
 
 
 def exported_key(choice: Choice) -> ExportedKey | None:
@@ -164,13 +170,40 @@ def _arrive(context: Context, session: Session, task: Task) -> None:
         arrival.check_tools(context, session)
 
 
-def _warn_if_uncounted(context: Context, settings: Settings, agent: Agent) -> None:
+def _uncounted(context: Context, settings: Settings, agent: Agent) -> str:
+    """Why a limit on spending cannot hold for this agent, if it cannot."""
     limits, named = settings.limits, keys.named(context.home, settings)
-    is_counted = any(named[name].meter for name in agent.keys if name in named)
-    if (limits.spend or limits.tokens) and not is_counted:
-        context.reporter.warn(
-            f"limits.{'spend' if limits.spend else 'tokens'} cannot hold for {agent.name}, which has"
-            " no brokered key: calls with a subscription login are not counted"
+    has_another_way = agent.keys or agent.hosts or agent.login
+    is_counted = any(
+        named[name].meter for name in (agent.keys if has_another_way else named) if name in named
+    )
+    if is_counted or not (limits.spend or limits.tokens):
+        return ""
+    return (
+        f"limits.{'spend' if limits.spend else 'tokens'} cannot hold for {agent.name}, which has"
+        " no brokered key: calls with a subscription login are not counted"
+    )
+
+
+def _require_counted(context: Context, choice: Choice, task: Task) -> None:
+    problem = _uncounted(context, choice.loaded.settings, choice.agent)
+    if problem and task.is_unattended:
+        raise SandgateError(problem, "name a key with `sandgate secret add`, or remove the limit")
+    if problem:
+        context.reporter.warn(problem)
+
+
+def _require_as_asked(context: Context, session: Session, settings: Settings) -> None:
+    """An agent that nobody watches gets the sandbox that the settings describe, or none."""
+    ws = session.ws
+    if session.info.unmet:
+        raise SandgateError(session.info.unmet[0], "the agent was not started")
+    if SETUP not in session.info.steps_left and setup.is_due(ws, settings.setup):
+        setup.run(session, settings.setup, context.reporter, skippable=False)
+    if setup.is_due(ws, settings.setup):
+        raise SandgateError(
+            "`setup` failed, so the agent was not started",
+            f"mend it, or look for the cause in `sandgate shell{ws.flag}`",
         )
 
 
@@ -210,14 +243,16 @@ def start(
     agent, interactive = choice.agent, task.prompt is None
     argv = agent.argv(task.prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
     place, reporter = place_of(context, choice, task), context.reporter
+    _require_counted(context, choice, task)
     with entry.enter(choice.ws, reporter, agent.name, loaded=choice.loaded, place=place) as session:
         _arrive(context, session, task)
+        if task.is_unattended:
+            _require_as_asked(context, session, choice.loaded.settings)
         if place.below and task.here is None and not session.folder:
             reporter.note(
                 f"{agent.name} starts at the project's root; --here starts it in {place.below}"
             )
         _mention_containers(context, choice, session.folder)
-        _warn_if_uncounted(context, choice.loaded.settings, agent)
         _warn_if_unable_to_notify(context, choice.loaded.settings)
         announce(_surroundings(session, choice.loaded, task.changes.paths if task.changes else []))
         screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []

@@ -8,9 +8,11 @@ from contextlib import suppress
 from msgspec import Struct
 
 from sandgate import locks
-from sandgate.errors import SandgateError
+from sandgate.errors import SandgateError, WouldLoseWork
 from sandgate.launcher import access, lifecycle, visits
+from sandgate.launcher.client import Control
 from sandgate.operations.context import Context
+from sandgate.protocol import runs
 from sandgate.report import Reporter
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unpushed, unsaved
@@ -22,7 +24,23 @@ class Cleared(Struct):
     kept: dict[str, list[str]]  # What each would have lost.
 
 
+def _is_at_work(ws: Workspace) -> bool:
+    if runs.live(ws.paths) or locks.is_held(ws.paths.background_start):
+        return True
+    with suppress(SandgateError):  # One that does not answer is what `recreate` is there to mend.
+        running = Control.of(ws)
+        info = running.describe() if running else None
+        return bool(info and info.commands)
+    return False
+
+
 def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspace:
+    if not discard_work and _is_at_work(ws):
+        raise WouldLoseWork(
+            "an agent or a command is running in this sandbox, and `recreate` would end it",
+            f"wait for it, run `sandgate stop{ws.flag}` first, or pass --discard-work",
+        )
+    access.cancel_background_start(ws)
     loaded = context.settings_of(ws.original)
     return lifecycle.recreate(ws, loaded, context.reporter, discard=discard_work)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -28,6 +29,18 @@ def _needing_restart(then: Settings, now: Settings) -> list[str]:
     if any(getattr(now.limits, name) != getattr(then.limits, name) for name in _FIXED_LIMITS):
         changed.append("limits")
     return changed
+
+
+def _narrowed(then: Settings, now: Settings) -> list[str]:
+    """Those of the settings that are fixed at the start which have come to allow less."""
+    found = ["mounts"] if set(then.mounts) - set(now.mounts) else []
+    found += ["containers"] if then.containers.enabled and not now.containers.enabled else []
+    found += ["runtime"] if now.runtime and now.runtime != then.runtime else []
+    for name in _FIXED_LIMITS:
+        before, after = getattr(then.limits, name), getattr(now.limits, name)
+        if after and after < (before or math.inf):
+            found.append(f"limits.{name}")
+    return found
 
 
 class ConfigReloader:
@@ -63,6 +76,12 @@ class ConfigReloader:
         if self.settings.workspace not in ("auto", self._plan.loaded.settings.workspace, ws.form):
             found.append(f"the change to workspace applies after `sandgate recreate{ws.flag}`")
         return found
+
+    @property
+    def awaiting_restart(self) -> list[str]:
+        stop = f"sandgate stop{self._plan.ws.flag}"
+        narrowed = _narrowed(self._plan.loaded.settings, self.settings)
+        return [f"the change to {name} applies only after `{stop}`" for name in narrowed]
 
     def _read_settings(self) -> None:
         """Settings that have been broken meanwhile must not hold up a `deny` or a revocation."""

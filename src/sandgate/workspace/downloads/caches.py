@@ -12,22 +12,35 @@ from pathlib import Path
 from typing import IO
 
 from sandgate import process
-from sandgate.git.commands import Runner
-from sandgate.paths import digest
+from sandgate.container_paths import HOME, PROGRAMS, PYTHON
+from sandgate.git import objects, refs
+from sandgate.git.commands import HostGit, Runner
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
 MAX_BYTES = 2 * 1024**3
+_MOST_KEPT = 2
 
 
-def _archive(ws: Workspace, branch: str) -> Path:
-    """One for each base, since another branch may hold an agent's work that was never accepted."""
-    return ws.home.downloads_of(ws.original) / f"caches-{digest(branch, 16)}.tar"
+def _archives(ws: Workspace) -> list[Path]:
+    """Newest first. Each is named after the commit whose `setup` filled it."""
+    found = []
+    for path in ws.home.downloads_of(ws.original).glob("caches-*.tar"):
+        with suppress(FileNotFoundError):
+            found.append((path.stat().st_mtime, path))
+    return [path for _, path in sorted(found, reverse=True)]
 
 
-def _archives_for(ws: Workspace) -> list[Path]:
-    default = Original.of(ws).default_branch()
-    return [_archive(ws, branch) for branch in (ws.base, *(default[:1] if default else ()))]
+def _still_stands(git: HostGit, commit: str, tip: str) -> bool:
+    """Whether all that can have run at `commit` is still in the base branch, unchanged.
+
+    Any file that has since been changed or taken back may be the one that altered a download.
+    """
+    if not refs.is_id(commit) or not objects.contains(git, tip, commit):
+        return False
+    return not any(change.old for change in objects.changes(git, commit, tip))
 
 
 def in_home(
@@ -43,14 +56,18 @@ def in_home(
 
 def unpack(runner: Runner, archive: IO[bytes]) -> None:
     """What fails to arrive is only downloaded again."""
-    in_home(runner, "tar -x --no-same-owner --skip-old-files", stdin=archive)
+    size = os.fstat(archive.fileno()).st_size
+    runner.run([PYTHON, "-IS", f"{PROGRAMS}/unpack.py", HOME, str(size), "keep"], stdin=archive)
 
 
 def give(ws: Workspace, runner: Runner) -> None:
-    for path in _archives_for(ws):
-        with suppress(FileNotFoundError), path.open("rb") as archive:
-            unpack(runner, archive)
-            return
+    original = Original.of(ws)
+    tip = original.tip(ws.base)
+    for path in _archives(ws):
+        if tip and _still_stands(original.git, path.stem.removeprefix("caches-"), tip):
+            with suppress(FileNotFoundError), path.open("rb") as archive:
+                unpack(runner, archive)
+                return
 
 
 def count_files(runner: Runner, folders: Sequence[str]) -> int:
@@ -59,8 +76,11 @@ def count_files(runner: Runner, folders: Sequence[str]) -> int:
 
 def keep(ws: Workspace, runner: Runner, folders: Sequence[str]) -> None:
     """`folders` are relative to the home. Past the limit, the next workspace starts afresh."""
-    archive, *_ = in_use = _archives_for(ws)
-    for other in {*archive.parent.glob("caches-*")} - {*in_use}:
+    history = TransferHistory(ws)
+    if not history.seen or clone_git(ws).resolve("HEAD") != history.seen[-1]:
+        return
+    archive = ws.home.downloads_of(ws.original) / f"caches-{history.true_id(history.seen[-1])}.tar"
+    for other in _archives(ws)[_MOST_KEPT - 1 :]:
         other.unlink(missing_ok=True)
     draft = ws.home.make(archive.parent) / f"draft-{os.getpid()}"
     try:

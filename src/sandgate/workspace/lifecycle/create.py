@@ -15,7 +15,7 @@ from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS, Refs
 from sandgate.paths import Home
 from sandgate.report import Reporter
-from sandgate.workspace import clone_config, integrity, lookup, moved
+from sandgate.workspace import clone_config, identity, integrity, lookup, moved
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Form, Workspace
@@ -33,7 +33,8 @@ class Recipe(NamedTuple):
     branch: str | None = None
     depth: int | None = None
     cannot_share: str = ""  # Why the engine cannot be given the clone's files, if it cannot.
-    scratch_tip: str | None = None  # Makes an unlisted workspace that holds just this commit.
+    scratch: bool = False  # Makes an unlisted workspace.
+    scratch_tip: str | None = None  # The one commit that such a workspace holds, if any.
     # Fills the clone's refs and files, in place of a checkout.
     populate: Callable[[AgentRepo], None] | None = None
     fork_of: Workspace | None = None  # Its base is taken, and `populate` brings all the history.
@@ -70,7 +71,7 @@ def _base(original: Original, recipe: Recipe) -> tuple[str, str | None, bool]:
     if recipe.fork_of:
         return recipe.fork_of.base, None, recipe.fork_of.detached
     current = original.branch()
-    if recipe.scratch_tip:
+    if recipe.scratch:
         return current or "main", recipe.scratch_tip, False
     if not (branch := recipe.branch or current):
         return f"agent/{recipe.name}", original.git.resolve("HEAD"), True
@@ -93,7 +94,7 @@ def _fill(
     moved.remember(ws)
     git, history = clone_git(ws), TransferHistory(ws)
     restart.fresh_store(ws)
-    history.hide = list(settings.hide)
+    history.hide, history.is_judged = list(settings.hide), True
     history.save()
     head = HEADS + ws.own_branch
     repo = restart.repo_class(ws)(ws, None)
@@ -146,7 +147,7 @@ def create(
         created=time.time(),
         object_format=original.object_format,
         detached=detached,
-        scratch=bool(recipe.scratch_tip),
+        scratch=recipe.scratch,
     )
     home.make(home.locks)
     with locks.hold_briefly(home.creation_lock(slug), locks.Rank.CREATION):
@@ -161,6 +162,8 @@ def create(
                 f"{ws.clone} exists, and Sandgate has no record of it",
                 "move it elsewhere; `sandgate init --adopt FOLDER` then takes its work",
             )
+        if not ws.scratch:
+            identity.confirm(home, original.path, original.git, tip, moved.mark_of(original.path))
         try:
             ws.paths.host.mkdir(parents=True, exist_ok=True)
             ws.write(ws.paths.unfinished_record)

@@ -10,11 +10,12 @@ from sandgate.config.globs import Globs, may_match_more
 from sandgate.errors import SandgateError, WouldLoseWork
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit
+from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
 from sandgate.survey import tree
 from sandgate.text import count, some
-from sandgate.workspace import hidden
+from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Form, Workspace
@@ -97,17 +98,40 @@ def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) ->
     return ws.reread()
 
 
-def exposed(ws: Workspace, patterns: Sequence[str]) -> list[str]:
-    """Paths that the sandbox has been given, and that `patterns` newly hide."""
-    history, git = TransferHistory(ws), clone_git(ws)
-    if not may_match_more(patterns, history.hide):
+def _given_changes(ws: Workspace, history: TransferHistory) -> list[Change]:
+    git = clone_git(ws)
+    tips = [*history.given, *ref_store.all_refs(git, ref_store.SUBMODULES).values()]
+    return objects.changes_in(git, (commit.id for commit in objects.commits(git, tips)))
+
+
+def _update_rules(
+    ws: Workspace, history: TransferHistory, patterns: Sequence[str], reporter: Reporter
+) -> list[str]:
+    """Changes `history` in memory. Returns the paths that the sandbox has had, and is now to lack."""
+    before, may_hide_more = Globs(history.hiding), may_match_more(patterns, history.hide)
+    history.hide, was_judged, history.is_judged = list(patterns), history.is_judged, True
+    if was_judged and not may_hide_more:
         return []
-    given = objects.commits(
-        git, [*history.given, *ref_store.all_refs(git, ref_store.SUBMODULES).values()]
+    given = _given_changes(ws, history)
+    history.add_secret_files(
+        secret_files.to_hide(ws, clone_git(ws), given, history.hiding, reporter)
     )
-    paths = {change.path for change in objects.changes_in(git, (commit.id for commit in given))}
-    now, before = Globs(patterns), Globs(history.hide)
-    return sorted(path for path in paths if path in now and path not in before)
+    now = Globs(history.hiding)
+    return sorted(
+        {change.path for change in given if change.path in now and change.path not in before}
+    )
+
+
+def _obsolete(repo: AgentRepo, hidden_files: list[str]) -> list[str] | None:
+    """What a mirrored volume must lose in a rebuild. None if all of it is to go anyway."""
+    state, inside = repo.state, f"{repo.ws.inside}/"
+    if repo.ws.form == "mirrored" and state.stale and state.obsolete is None:
+        return None
+    filled = objects.existing(repo.git, [state.filled.get("agent")])
+    of_submodules = objects.listing(repo.git, filled[0]) if filled else {}
+    worktrees = (path for path in state.seen.get("clean_worktrees", ()) if path.startswith(inside))
+    copies = (path.removeprefix(inside) for path in worktrees)
+    return sorted({*(state.obsolete or ()), *hidden_files, *of_submodules, *copies})
 
 
 def _without(git: HostGit, history: TransferHistory, host: Refs, hide: Globs) -> dict[str, str]:
@@ -132,10 +156,14 @@ def apply_hide(
 ) -> None:
     """Bring the workspace in line with the `hide` setting."""
     history = TransferHistory(ws)
-    if history.hide == list(patterns):
+    if history.follows(patterns):
         return
-    if not (seen := exposed(ws, patterns)):
-        history.hide = list(patterns)
+    if (
+        history.pending
+    ):  # That saves the record, which must not have the new rules before the rebuild.
+        history.resolve_pending(Original.of(ws))
+    seen = _update_rules(ws, history, patterns, reporter)
+    if not seen:
         history.save()
         return
     if running:
@@ -144,8 +172,7 @@ def apply_hide(
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
     repo, held = rescue(ws, ws.form, reporter, discard=False)
-    original, hide, (host, _) = Original.of(ws), Globs(patterns), ref_store.read(repo.git)
-    history.resolve_pending(original)
+    original, hide, (host, _) = Original.of(ws), Globs(history.hiding), ref_store.read(repo.git)
     # A branch that only followed the default branch goes: snapshots are of the base alone.
     followers = {*history.default_tips} - {*history.seen}
     own_branches = {n: t for n, t in host.branches.items() if t not in followers or n == host.head}
@@ -166,7 +193,7 @@ def apply_hide(
     def renamed(commits: Sequence[str]) -> list[str]:
         return [new[commit] for commit in commits if commit in new]
 
-    history.hide, history.seen = list(patterns), renamed(history.seen)
+    history.seen = renamed(history.seen)
     history.default_tips = renamed(history.default_tips)
     hidden.record(history, seen)
     history.pushes = [
@@ -178,9 +205,10 @@ def apply_hide(
         )
         for push in history.pushes
     ]
-    submodules.gather(ws, original, history.true_id(history.seen[-1]), hide, Reporter())
+    submodules.gather(ws, original, history.true_id(history.seen[-1]), history.hiding, Reporter())
     branches = {name: new[tip] for name, tip in host.branches.items()}
     files = [path for path in objects.listing(repo.git, repo.files()) if path in hide]
+    obsolete = _obsolete(repo, files)
     target = Refs(new.get(host.head, host.head), branches)
     restart.begin(
         ws,
@@ -188,6 +216,7 @@ def apply_hide(
         withheld=repo.private(),
         target=target,
         history=history,
+        obsolete=obsolete,
     )
     release(ws, held, reporter)
     if files:

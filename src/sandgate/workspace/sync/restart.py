@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -28,6 +29,7 @@ class _Journal(Struct):
     withheld: list[str]
     target: Refs | None
     history: HistoryRecord | None = field(name="ledger")
+    obsolete: list[str] | None = None
 
 
 def repo_class(ws: Workspace) -> type[AgentRepo]:
@@ -54,7 +56,8 @@ def set_aside(ws: Workspace, paths: list[str]) -> None:
         source = ws.clone / path
         if os.path.lexists(source) and source.parent.resolve() == source.parent:
             target = ws.dropped_files / path
-            remove_tree(target)
+            if os.path.lexists(target):
+                target.rename(f"{target}.{time.time_ns()}")
             target.parent.mkdir(parents=True, exist_ok=True)
             source.rename(target)
 
@@ -66,11 +69,17 @@ def begin(
     withheld: list[str],
     target: Refs | None = None,
     history: HistoryRecord | None = None,
+    obsolete: list[str] | None = None,
 ) -> None:
-    """With no container running, and everything of the agent's already in the clone."""
-    if dropped:
+    """With no container running, and everything of the agent's already in the clone.
+
+    With `obsolete`, a mirrored agent keeps its ignored files, and loses only those paths.
+    """
+    if dropped and obsolete is None:
         remove_tree(ws.dropped_files)
-    storage.write(ws.paths.restart_journal, _Journal(ws.form, dropped, withheld, target, history))
+    storage.write(
+        ws.paths.restart_journal, _Journal(ws.form, dropped, withheld, target, history, obsolete)
+    )
     finish(ws)
 
 
@@ -94,7 +103,10 @@ def finish(ws: Workspace) -> None:
         unfinished.unlink(missing_ok=True)  # These checkouts were in a tree that is going.
     before = SyncState(ws)
     filled = {name: tip for name, tip in before.filled.items() if name == "clone"}
-    storage.write(ws.paths.sync_state, SyncRecord(filled=filled, notices=before.notices))
+    storage.write(
+        ws.paths.sync_state,
+        SyncRecord(filled=filled, notices=before.notices, obsolete=journal.obsolete),
+    )
     fresh_store(ws)
     remove_tree(ws.paths.agent_git)
     repo = repo_class(ws)(ws, None)

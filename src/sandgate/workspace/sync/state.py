@@ -52,6 +52,8 @@ class SyncRecord:
     surveyed: bool | None = None
     # Mirrored only: earlier values of `work`, whose objects have yet to be dropped.
     old_samples: list[str] = field(default_factory=list)
+    # While a mirrored volume is `stale`: the paths that must go from it, if the rest is to stay.
+    obsolete: list[str] | None = None
     # The refs that the agent's git takes for its upstream and for origin/HEAD.
     tracking: list[str] = field(default_factory=list)
 

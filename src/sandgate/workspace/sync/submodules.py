@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, exactly
 from sandgate.errors import SandgateError
 from sandgate.git import objects, packs, ref_store
 from sandgate.git.commands import HostGit, InsideGit
-from sandgate.git.objects import GITLINK, Entry
+from sandgate.git.objects import GITLINK, Change, Entry
 from sandgate.report import Reporter
 from sandgate.text import some
+from sandgate.workspace import secret_files
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -43,7 +44,9 @@ def _collect(
             yield from _collect(copy.path, copy.git, entry.id, f"{prefix}{path}/")
 
 
-def gather(ws: Workspace, original: Original, tip: str, hide: Globs, reporter: Reporter) -> None:
+def gather(
+    ws: Workspace, original: Original, tip: str, patterns: Sequence[str], reporter: Reporter
+) -> None:
     """Put every submodule's files, less hidden ones, into one commit of the clone."""
     git = clone_git(ws)
     if not original.git.resolve(f"{tip}:.gitmodules") and not git.resolve(ref_store.SUBMODULES):
@@ -54,6 +57,9 @@ def gather(ws: Workspace, original: Original, tip: str, hide: Globs, reporter: R
         if not copy:
             absent.append(folder)
             continue
+        written = [Change(f"{folder}/{path}", None, entry) for path, entry in files.items()]
+        secret = secret_files.to_hide(ws, copy.git, written, patterns, reporter)
+        hide = Globs([*map(exactly, secret), *patterns])
         shown = {
             f"{folder}/{path}": entry
             for path, entry in files.items()

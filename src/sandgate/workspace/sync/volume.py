@@ -11,7 +11,7 @@ from typing import IO
 
 from sandgate.errors import SandgateError
 from sandgate.git import lfs, objects, ref_store, refs
-from sandgate.git.commands import Runner
+from sandgate.git.commands import Runner, as_fields
 from sandgate.git.refs import Refs
 from sandgate.survey import tree
 from sandgate.workspace.model import Workspace
@@ -25,6 +25,16 @@ from sandgate.workspace.untrusted import open_up, remove_tree
 
 _EMPTY_TREE = "chmod -R u+rwX .; find . -mindepth 1 -delete"
 _EMPTY_VOLUME = 'chmod -R u+rwX ..; find .. -mindepth 1 ! -path "../${PWD##*/}" -delete'
+
+
+# Leaves the tree's files, but for its git dir and the paths on stdin. No link is followed.
+_CLEAR_OBSOLETE = """
+chmod -R u+rwX ..; find .. -mindepth 1 -maxdepth 1 ! -name "${PWD##*/}" -exec rm -rf {} +; rm -rf .git
+xargs -0r sh -c 'for path; do
+  [ "$(realpath -m -- "$(dirname -- "$path")")" != "$(realpath -ms -- "$(dirname -- "$path")")" ] ||
+    rm -rf -- "$path"
+done' sh
+"""
 
 
 def disposable(ws: Workspace) -> list[str]:
@@ -59,7 +69,9 @@ def _fill(repo: MirroredRepo, *, empty: bool) -> None:
     """Files are deleted only on the host's own record that no command has had them since."""
     inside, state = repo.inside, repo.state
     assert inside and state.work
-    if state.stale or state.seeding:
+    if state.stale and state.obsolete is not None:
+        inside.shell(_CLEAR_OBSOLETE, stdin=as_fields(state.obsolete))
+    elif state.stale or state.seeding:
         inside.shell(_EMPTY_VOLUME if state.stale else _EMPTY_TREE)
     elif not empty:
         # Format 1 marked a filled volume from inside. Without the mark, it may be half filled.
@@ -71,6 +83,7 @@ def _fill(repo: MirroredRepo, *, empty: bool) -> None:
     state.save()
     _seed(repo)
     state.stale, state.seeding, state.surveyed = False, False, False
+    state.obsolete = None
     state.save()
 
 

@@ -356,7 +356,7 @@ class Proposer:
         fresh = objects.commits(git, [push.after], had)
         net = objects.changes(git, push.start, push.after)
         earlier = objects.changes_in(git, (commit.id for commit in fresh))
-        hide = Globs(history.hide if history.uses_snapshots else (), ignore_case=True)
+        hide = Globs(history.hiding if history.uses_snapshots else (), ignore_case=True)
         hidden = [change for change in (*net, *earlier) if change.path in hide]
         if hidden and base:  # The user's own versions may pass from one branch to another.
             theirs = objects.listing(git, base)

@@ -11,14 +11,17 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from sandgate import storage
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, exactly
 from sandgate.errors import SandgateError
 from sandgate.git import lfs, objects, packs
 from sandgate.git.commands import HostGit
 from sandgate.git.merges import Conflict, merge_trees
 from sandgate.git.objects import Entry
+from sandgate.report import Reporter
 from sandgate.survey import tree
 from sandgate.text import some
+from sandgate.workspace import secret_files
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
@@ -43,9 +46,9 @@ def _tree(git: HostGit, entries: Mapping[str, Entry | None]) -> str:
     return objects.edit_tree(git, objects.tree_of(git, None), entries)
 
 
-def take(ws: Workspace, hide: Sequence[str]) -> Changes | None:
+def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | None:
     """The original's index and objects stay as they are. Ignored files and submodules are left."""
-    original, hidden = Original.of(ws), Globs(hide, ignore_case=True)
+    original = Original.of(ws)
     if original.busy():
         raise SandgateError(
             f"the original is in the middle of a {original.busy()}",
@@ -58,6 +61,11 @@ def take(ws: Workspace, hide: Sequence[str]) -> Changes | None:
         scratch = original.git.using(GIT_OBJECT_DIRECTORY=str(folder), GIT_INDEX_FILE=str(index))
         tree.add_all(scratch.attempt)
         every = objects.changes(git, original.git.resolve("HEAD"), scratch.text("write-tree"))
+        found = [
+            *TransferHistory(ws).secret_files,
+            *secret_files.to_hide(ws, git, every, hide, reporter),
+        ]
+        hidden = Globs([*map(exactly, found), *hide] if hide else [], ignore_case=True)
         # A hidden file that has only been renamed stays hidden.
         secrets = {entry.id for c in every if c.path in hidden for entry in (c.old, c.new) if entry}
         changes = [c for c in every if c.path not in hidden and not objects.is_gitlink(c)]

@@ -12,7 +12,7 @@ from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
 from sandgate.report import Reporter
 from sandgate.text import some
-from sandgate.workspace import hidden
+from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Workspace
@@ -21,7 +21,6 @@ from sandgate.workspace.sync import submodules
 from sandgate.workspace.transfer import snapshots
 from sandgate.workspace.untrusted import remove_tree
 
-_SUSPICIOUS = re.compile(r"(?:^|/)(?:\.env\.[^/]+|[^/]+\.(?:pem|key|p12|pfx|keystore|jks))\Z")
 _TEMPLATE = re.compile(r"example|sample|template|\.tm?pl\b|\.dist\b|\.defaults?\b", re.IGNORECASE)
 
 
@@ -41,7 +40,7 @@ class Importer:
     ) -> None:
         self.ws, self.git, self.original = ws, clone_git(ws), original
         self.history, self.reporter = history, reporter
-        self.hide = Globs(history.hide)
+        self.hide = Globs(history.hiding)
         self.objects = self.git.git_dir / "objects"
 
     def bring(self, tip: str, *, depth: int | None = None) -> str:
@@ -55,7 +54,7 @@ class Importer:
         if left_out and not self.ws.scratch:
             self.reporter.note(hidden.explain(hidden.paths(history), self.ws.flag))
         self.copy_lfs(objects.revisions([commit], previous))
-        submodules.gather(self.ws, self.original, tip, self.hide, self.reporter)
+        submodules.gather(self.ws, self.original, tip, history.hiding, self.reporter)
         origins = {self.ws.origin: commit}
         if not history.uses_snapshots and not self.ws.scratch:
             origins |= self._default_branch(tip)
@@ -65,6 +64,13 @@ class Importer:
         self._follow_with_branches(before, origins)
         ref_store.assign(self.git, before, origins)
         return commit
+
+    def _judge(self, git: HostGit, changes: Iterable[Change]) -> list[str]:
+        """Returns the paths that are hidden from now on, for what they hold."""
+        found = secret_files.to_hide(self.ws, git, changes, self.history.hiding, self.reporter)
+        self.history.add_secret_files(found)
+        self.hide = Globs(self.history.hiding)
+        return found
 
     def _extended(self, tips: list[str], new: str) -> list[str]:
         """Rewritten tips stay listed: they mark what must not come back."""
@@ -147,6 +153,7 @@ class Importer:
                 packing = pool.submit(packs.pack_into, source, folder, staging, wanted)
                 new = source.lines("rev-list", "--stdin", stdin=wanted)
                 written = [change for change in objects.changes_in(source, new) if change.new]
+                self._judge(source, written)
                 paths = {change.path for change in written}
                 names = {path for path in paths if path in self.hide}
                 packing.result()
@@ -156,7 +163,6 @@ class Importer:
                 file.replace(self.objects / "pack" / file.name)
         finally:
             remove_tree(staging)
-        self._warn_suspicious(paths)
         return []
 
     def _use_snapshots(self, shared: list[str]) -> None:
@@ -165,9 +171,12 @@ class Importer:
 
     def _snapshot(self, tip: str, left_out: list[Change]) -> str:
         with bridge(self.ws, self.original) as git:
+            newly_hidden = self._judge(git, objects.changes(git, None, tip))
             commit = snapshots.inward(git, self.history, tip, self.hide)
             lacking = [*left_out, *objects.changes(git, commit, tip)]
             hidden.record(self.history, (change.path for change in lacking))
+            if newly_hidden and not left_out and not self.ws.scratch:
+                self.reporter.note(hidden.explain(newly_hidden, self.ws.flag))
             if self.history.seen[-1:] == [commit]:
                 return commit
             parents = git.lines("rev-parse", f"{commit}^@")
@@ -180,7 +189,6 @@ class Importer:
         shown = {path: entry for path, entry in files.items() if path not in self.hide}
         copies = (path for path, entry in shown.items() if entry.id in secret)
         self._warn(copies, "the sandbox gets these exact copies of a hidden file")
-        self._warn_suspicious(shown)
         return commit
 
     def _tags(self, source: HostGit) -> None:
@@ -204,9 +212,6 @@ class Importer:
             return
         oids = lfs.referenced(self.git, wanted)
         lfs.copy_between(oids, self.original.lfs, lfs.folder_of(self.git.git_dir))
-
-    def _warn_suspicious(self, paths: Iterable[str]) -> None:
-        self._warn(filter(_SUSPICIOUS.search, paths), "these committed files may hold secrets")
 
     def _warn(self, paths: Iterable[str], problem: str) -> None:
         warned = set(self.history.warned)

@@ -1,0 +1,108 @@
+"""The one writer of a profile's store. It prints its answer as JSON.
+
+It runs as root, in a container with no network and nothing of any project's but the volumes that
+the order names. It runs no program from those.
+"""
+
+import json
+import os
+
+from profiles import division, fields, volume
+from profiles.fields import Login
+from profiles.order import Json, Order
+from profiles.records import IMPORTS, INHERITED, SHARED, TAKEN, Record
+from profiles.renewal import renewed
+
+
+def _new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def _add_imports(order: Order, root: str, stamp: str) -> dict[str, str]:
+    added = {}
+    for top in order.imports:
+        for path in volume.files_below(root, top):
+            if (content := volume.read(root, path)) is not None:
+                mode = 0o755 if os.stat(f"{root}/{path}").st_mode & 0o100 else 0o644
+                volume.write(order.store, f"{IMPORTS}/{path}", content, mode)
+                added[path] = stamp
+    return added
+
+
+def _inherited_login(order: Order, root: str) -> Login:
+    """Where nobody has said which files are the login, it cannot be told from the rest."""
+    return fields.read(order, root) if order.credentials else {}
+
+
+def _first_record(order: Order) -> Record:
+    imports: dict[str, str] = {}
+    for root in reversed(order.undivided):
+        imports |= _add_imports(order, root, INHERITED)
+    logins = (_inherited_login(order, root) for root in order.undivided)
+    record = Record(INHERITED, next(filter(None, logins), {}), imports)
+    record.write(order.store, SHARED)
+    return record
+
+
+def _login(order: Order, shared: Record) -> Json:
+    left_out: list[str] = []
+    made = fields.read(order, order.project, left_out)
+    has_login = fields.has_secret(order, made)
+    if has_login:
+        for path, before in shared.login.items() if order.logins_add_up else ():
+            now = made.get(path, {})
+            made[path] = before | now if isinstance(before, dict) and isinstance(now, dict) else now
+        shared._replace(login_id=_new_id(), login=made).write(order.store, SHARED)
+    return {"changed": has_login, "left_out": left_out}
+
+
+def _renew(order: Order, shared: Record) -> Json:
+    after = shared.login
+    if Record.read(order.project, TAKEN)[:2] == shared[:2]:  # Otherwise its tokens are older.
+        own = fields.read(fields.narrowed(order, shared.login), order.project)
+        after = renewed(shared.login, own, order.renewed_logins)
+    if after != shared.login:
+        shared._replace(login=after).write(order.store, SHARED)
+    return {"changed": after != shared.login}
+
+
+def _logout(order: Order, shared: Record) -> Json:
+    shared._replace(login_id=_new_id(), login={}).write(order.store, SHARED)
+    found = bool(shared.login)
+    for root in (*order.others, *order.undivided):
+        for path in order.credentials:
+            found |= volume.remove(root, path)
+        fields.replace(root, fields.read(order, root), {})  # What is among its settings.
+        if volume.read(root, TAKEN):
+            Record.read(root, TAKEN)._replace(login={}).write(root, TAKEN)
+    return {"changed": found}
+
+
+def _import(order: Order, shared: Record) -> Json:
+    added = _add_imports(order, os.path.realpath(IMPORTS), _new_id())
+    shared._replace(imports=shared.imports | added).write(order.store, SHARED)
+    return {"changed": bool(added)}
+
+
+def _divide(order: Order, shared: Record) -> Json:
+    if volume.read(order.project, TAKEN):  # The project has used its own volume already.
+        return {"changed": False}
+    os.chown(order.project, *order.user)
+    division.copy_share(order)
+    taken = Record()
+    if order.inherits_settings:
+        imports = {path: stamp for path, stamp in shared.imports.items() if stamp == INHERITED}
+        taken = Record(INHERITED, _inherited_login(order, order.source), imports)
+    taken.write(order.project, TAKEN)
+    return {"changed": True}
+
+
+_TASKS = {"login": _login, "renew": _renew, "logout": _logout, "import": _import, "divide": _divide}
+
+
+def main(order: Order) -> None:
+    os.umask(0o022)
+    with volume.locked(order.store):
+        shared = Record.read(order.store, SHARED)
+        answer = _TASKS[order.task](order, shared if shared.login_id else _first_record(order))
+    print(json.dumps(answer))

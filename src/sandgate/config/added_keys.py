@@ -1,0 +1,26 @@
+"""The stored record of `secret add` and `secret revoke`. It never holds a value."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.config.layers import Entry, Layer
+from sandgate.config.schema import Secret
+from sandgate.paths import Home
+
+
+class Added(Struct):
+    source: tuple[str | None, tuple[str, ...], str | None]  # The fields of a Source.
+    api: dict[str, str] = {}  # Its `upstream` and `header`, where the user gave them.
+
+
+class Store(Struct):
+    added: dict[str, Added] = {}
+    revoked: dict[str, float] = {}  # When each was revoked.
+
+
+def as_layer(home: Home) -> Layer:
+    """Each added key is the user's own, as if their file named it."""
+    names = storage.read_or_default(home.keys, Store).added
+    return {("secrets", name): Entry(Secret(), "sandgate secret add") for name in names}

@@ -1,0 +1,141 @@
+"""What is in force while a project's file is not as the user approved it. Pure.
+
+Each setting has a value under the approved version and one under the present version. The result
+grants what both grant, and restricts what either restricts. A file that was never approved counts
+as a change from an empty one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sandgate.config import layers
+from sandgate.config.defaults import CPUS, MEMORY
+from sandgate.config.layers import DENY, HIDE, PRESETS, START_IN, TOOLS, Entry, Key, Layer
+from sandgate.config.schema import Mount, Secret
+
+# The limits whose default is not "none", though it depends on the engine.
+_AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
+_SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
+_NARROWEST: dict[Key, Any] = {
+    ("workspace",): "mirrored",
+    ("clipboard",): "none",
+    ("containers", "enabled"): False,
+    ("image", "devcontainer"): False,
+    TOOLS: (),
+}
+_GRANTING_LISTS = {
+    *(("network", name) for name in ("allow", "read_only", "forward", "publish")),
+    *(("image", name) for name in ("apt", "npm", "ca_certs")),
+    *(("env_file",), ("copy",), ("containers", "images"), ("databases", "extensions")),
+}
+# An approved value of these may stand in for one that reaches further.
+_STAND_INS = (("profile",), ("image", "registries"))
+_STAND_INS_FOR_THE_USERS = (("env",), ("services",), ("agents",), ("mcp",))
+_DATABASE_LOGINS = (("databases", "admin_url"), ("databases", "sources"))
+# No repository has this name. Any entry of `repos` keeps git to the hosts that a rule allows.
+_NO_REPOSITORY = "-/-"
+
+
+def _is_under(key: Key, starts: Sequence[Key]) -> bool:
+    return any(key[: len(start)] == start for start in starts)
+
+
+def _both(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(item for item in first if item in second)
+
+
+def _presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    every = dict.fromkeys([*first, *second])
+    return tuple(name for name in every if all({name, "open"} & set(s) for s in (first, second)))
+
+
+def _mounts(first: Sequence[Mount], second: Sequence[Mount]) -> tuple[Mount, ...]:
+    others = {mount[:2]: mount.writable for mount in second}
+    return tuple(
+        m._replace(writable=m.writable and others[m[:2]]) for m in first if m[:2] in others
+    )
+
+
+def _branches(first: Sequence[str] | bool, second: Sequence[str] | bool) -> tuple[str, ...] | bool:
+    if isinstance(first, bool) or isinstance(second, bool):
+        narrower = second if first is True or second is False else first
+        return narrower if isinstance(narrower, bool) else tuple(narrower)
+
+    def is_within(pattern: str, wide: Sequence[str]) -> bool:
+        return any(p == pattern or (p.endswith("*") and pattern.startswith(p[:-1])) for p in wide)
+
+    every = dict.fromkeys([*first, *second])
+    return tuple(p for p in every if is_within(p, first) and is_within(p, second)) or False
+
+
+def _secret(approved: Secret, present: Secret) -> Secret:
+    """Its source and its destination are the approved ones."""
+    repos = _both(approved.repos, present.repos)
+    return approved._replace(
+        hosts=_both(approved.hosts, present.hosts) or approved.hosts,
+        meter=approved.meter or (None if approved.hosts else present.meter),
+        push=_branches(approved.push, present.push),
+        api=approved.api if approved.api == present.api else "none",
+        repos=repos or ((_NO_REPOSITORY,) if approved.repos or present.repos else ()),
+    )
+
+
+def _origin_of(secret: Secret) -> tuple[object, ...]:
+    return secret.from_env, secret.from_command, secret.from_keyring, secret.upstream
+
+
+def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool) -> Any:
+    """The two differ. `usual` is the user's own value if `is_users`, or else the default."""
+    if key in _NARROWEST and _NARROWEST[key] in (approved, present):
+        return _NARROWEST[key]
+    if key == PRESETS:
+        return _presets(approved, present)
+    if key == ("mounts",):
+        return _mounts(approved, present)
+    if key in _GRANTING_LISTS:
+        return _both(approved, present)
+    if key == TOOLS:
+        return _both(approved, present) or usual
+    if key[0] in ("limits", "databases") and isinstance(approved or present, int | float):
+        values = (_AT_MOST.get(key) if value is None else value for value in (approved, present))
+        least = min(value for value in values if value is not None)
+        return least if least in (approved, present) else None
+    if key == ("runtime",):
+        separate = (
+            name for name in (approved, present) if (name or "").startswith(_SEPARATE_KERNELS)
+        )
+        return next(separate, usual)
+    if key[0] == "secrets":
+        if not approved or not present:
+            return None
+        is_same = _origin_of(approved) == _origin_of(present)
+        is_same = is_same and bool(_both(approved.hosts, present.hosts) or not approved.hosts)
+        return _secret(approved, present) if is_users or is_same else None
+    if _is_under(key, _DATABASE_LOGINS):
+        if key[1] == "sources" and approved and present and approved[:3] == present[:3]:
+            return approved._replace(data=False)
+        return usual if approved == usual else None
+    if _is_under(key, _STAND_INS) or (is_users and _is_under(key, _STAND_INS_FOR_THE_USERS)):
+        return approved
+    return present if key == START_IN else usual
+
+
+def in_force(user: Layer, approved: Layer, present: Layer) -> Layer:
+    """`approved` and `present` are each merged with `user`. `hide` and `deny` are the caller's."""
+    defaults = {key: default for key, _, default in layers.leaves()}
+    result: Layer = {key: user[key] for key in (HIDE, DENY) if key in user}
+    for key in dict.fromkeys([*approved, *present]):
+        if key in (HIDE, DENY):
+            continue
+        entries = [layer.get(key) for layer in (approved, present, user)]
+        first, second, usual = (entry.value if entry else defaults.get(key) for entry in entries)
+        value = (
+            first if first == second else _value(key, first, second, usual, is_users=key in user)
+        )
+        same = [entry for entry in entries if entry and entry.value == value]
+        if value is not None and (same or value != defaults.get(key)):
+            origin = next(entry.origin for entry in (entries[1], entries[0]) if entry)
+            result[key] = same[0] if same else Entry(value, origin)
+    return result

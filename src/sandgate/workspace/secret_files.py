@@ -1,0 +1,69 @@
+"""Committed files that no pattern hides, but whose content is a secret. Many are only fixtures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from sandgate.config import trust
+from sandgate.config.globs import Globs, is_exception
+from sandgate.config.schema import DEFAULT_HIDE
+from sandgate.git import objects
+from sandgate.git.commands import HostGit
+from sandgate.git.objects import GITLINK, LINK, Change
+from sandgate.report import Reporter
+from sandgate.text import printable, some
+from sandgate.workspace import secret_content
+from sandgate.workspace.model import Workspace
+
+_LARGEST = 16 * 1024**2
+_MOST_QUESTIONS = 5
+
+
+def _holding_secrets(git: HostGit, changes: Iterable[Change], hide: Sequence[str]) -> list[str]:
+    """The paths at which any of these versions holds one, and about which `hide` says nothing."""
+    if not set(DEFAULT_HIDE) & set(hide):  # The user has turned the default off.
+        return []
+    decided = Globs(pattern[1:] if is_exception(pattern) else pattern for pattern in hide)
+    written = {(c.path, c.new.id) for c in changes if c.new and c.new.mode not in (GITLINK, LINK)}
+    paths = {path for path, _ in written}
+    paths = {path for path in paths if secret_content.is_candidate(path) and path not in decided}
+    versions = sorted((path, blob) for path, blob in written if path in paths)
+    sizes = objects.measure(git, (blob for _, blob in versions))
+    found = {path for path, blob in versions if sizes.get(blob, ("", 0))[1] > _LARGEST}
+    versions = [(path, blob) for path, blob in versions if blob in sizes and path not in found]
+    contents = objects.contents(git, (blob for _, blob in versions))
+    for (path, _), (_, content) in zip(versions, contents, strict=True):
+        if path not in found and secret_content.holds_secret(path, content):
+            found.add(path)
+    return sorted(found)
+
+
+def _ask(paths: list[str], reporter: Reporter) -> dict[str, bool]:
+    if not paths or not reporter.can_ask():
+        return {}
+    if len(paths) > _MOST_QUESTIONS:
+        question = (
+            f"These files seem to hold secrets: {some(paths, 30)}. Let the agent read them all?"
+        )
+        return dict.fromkeys(paths, reporter.agrees(question))
+    return {
+        path: reporter.agrees(
+            f"{printable(path)} seems to hold a secret. Is it a fixture that the agent may read?"
+        )
+        for path in paths
+    }
+
+
+def to_hide(
+    ws: Workspace, git: HostGit, changes: Iterable[Change], hide: Sequence[str], reporter: Reporter
+) -> list[str]:
+    """The user is asked about each path once for the project. If nobody can be asked, it is hidden."""
+    found = _holding_secrets(git, changes, hide)
+    if not found:
+        return []
+    known = (trust.read(ws.home, ws.original) or trust.Trust()).secret_files
+    answers = _ask([path for path in found if path not in known], reporter)
+    if answers:
+        with trust.editing(ws.home, ws.original) as record:
+            record.secret_files = record.secret_files | answers
+    return [path for path in found if not (known | answers).get(path)]
