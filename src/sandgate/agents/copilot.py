@@ -60,7 +60,7 @@ class Copilot(Agent):
     state = (".copilot",)
 
     login = ("copilot", "login")
-    login_note = "Copilot keeps a GitHub token inside, and its hosts include GitHub's own"
+    login_note = "Copilot's token opens your repositories to any sandbox that you allow GitHub"
     credentials = (".copilot/config.json",)
     login_fields = {
         ".copilot/config.json": {

@@ -14,11 +14,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum, auto
 
+from sandgate.errors import SandgateError
 from sandgate.launcher.session import Session
 from sandgate.protocol import control, frames, relay
 from sandgate.protocol.terminal_filter import TerminalFilter
 from sandgate.protocol.terminal_modes import Modes
 
+_INPUT_PATIENCE = 3
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
 # Ctrl-], also in kitty's and in xterm's way to report keys.
@@ -42,18 +44,27 @@ def _terminal_env() -> dict[str, str]:
     return {"TERM": term if known else "xterm-256color", **looks}
 
 
-def _copy_stdin(sock: socket.socket, finished: int, patience: float | None, lasting: bool) -> None:
+def _copy_stdin(
+    sock: socket.socket,
+    finished: int,
+    patience: float | None,
+    lasting: bool,
+    on_late_input: Callable[[], None],
+) -> None:
     """Stops once `finished` closes, so that it takes no key meant for the shell."""
+    ready: list[int] = []
     with suppress(OSError):
-        while select.select([0, finished], [], [], patience)[0] == [0]:
+        while (ready := select.select([0, finished], [], [], patience)[0]) == [0]:
             data = os.read(0, 1 << 18)
             if not data or (lasting and _LEAVE_KEY.fullmatch(data)):
                 break
             sock.sendall(data)
             patience = None
-    os.close(finished)
     with suppress(OSError):
         sock.shutdown(socket.SHUT_WR)
+        if not ready and select.select([0, finished], [], [])[0] == [0] and os.read(0, 1):
+            on_late_input()
+    os.close(finished)
 
 
 def _write(descriptor: int, data: bytes) -> None:
@@ -160,20 +171,33 @@ def _forwarding(
 
 
 @contextmanager
-def _feeding(sock: socket.socket, *, headless: bool, lasting: bool) -> Iterator[None]:
+def _feeding(
+    session: Session, sock: socket.socket, *, headless: bool, lasting: bool
+) -> Iterator[None]:
     """A headless agent waits for the end of any stdin, so it gets only one that speaks up at once."""
     if headless and os.isatty(0):
         frames.feed(sock, b"")
         yield
         return
+    came_late = threading.Event()
+
+    def end_the_command() -> None:
+        came_late.set()
+        session.tell(control.SendSignal(signal.SIGTERM.value))
+
     finished, finishing = os.pipe()
-    patience = 3 if headless else None
-    arguments = (sock, finished, patience, lasting)
+    arguments = (sock, finished, _INPUT_PATIENCE if headless else None, lasting, end_the_command)
     threading.Thread(target=_copy_stdin, args=arguments, daemon=True).start()
     try:
         yield
     finally:
         os.close(finishing)
+    if came_late.is_set():
+        raise SandgateError(
+            f"the piped input came over {_INPUT_PATIENCE} seconds after the start, too late for"
+            " the command, so that was ended",
+            "write the input to a file, and give it with `<FILE`; or give none, with `</dev/null`",
+        )
 
 
 def _mention_clipboard(session: Session, screen: _Screen) -> None:
@@ -214,7 +238,7 @@ def run(
         stack.callback(_mention_clipboard, session, screen)
         stack.callback(screen.hand_back)
         sock = stack.enter_context(session.control.open(request))
-        stack.enter_context(_feeding(sock, headless=headless, lasting=lasting))
+        stack.enter_context(_feeding(session, sock, headless=headless, lasting=lasting))
         for kind, body in frames.read(sock):
             if kind == frames.EXIT:
                 return frames.exit_code(body)

@@ -32,7 +32,6 @@ class HistoryRecord:
     # Those that are hidden for what they hold, and whether all that was given has been looked at.
     secret_files: list[str] = field(default_factory=list)
     is_judged: bool = False
-    warned: list[str] = field(default_factory=list)
     # With snapshots: those made, oldest first, and the true commit for each sandbox commit.
     uses_snapshots: bool = False
     snapshots: list[str] = field(default_factory=list)

@@ -15,16 +15,8 @@ _KEYS = Globs(("*.pem", "*.key", "*.ppk", "*.p8", "*.asc", "*_rsa", "*_ed25519")
 _STATES = Globs(("*.tfstate", "*.tfstate.*"), ignore_case=True)
 _SETTINGS = Globs(
     (
-        *(
-            ".env.*",
-            ".env-*",
-            ".env_*",
-            "*.env",
-            ".envrc",
-            ".dev.vars",
-            "*.tfvars",
-            "*.tfvars.json",
-        ),
+        *(".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars"),
+        *("*.tfvars", "*.tfvars.json"),
         *("credentials", "credentials.toml", "*credentials*.json", ".git-credentials"),
         *(".npmrc", ".yarnrc.yml", ".pypirc", "pip.conf", "auth.json", "nuget.config"),
         *("gradle.properties", "**/.m2/settings.xml", ".s3cfg", ".boto", ".my.cnf", "_netrc"),
@@ -60,6 +52,10 @@ def is_candidate(path: str) -> bool:
     return any(path in kind for kind in (_KEY_STORES, _KEYS, _STATES, _SETTINGS))
 
 
+def is_template(path: str) -> bool:
+    return bool(_TEMPLATE.search(path.rpartition("/")[2]))
+
+
 def _values(text: str) -> Iterator[str]:
     for match in _URL_PASSWORD.finditer(text):
         yield match[1] or match[2]
@@ -76,7 +72,7 @@ def holds_secret(path: str, content: bytes) -> bool:
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if _KNOWN_SHAPE.search(text):
         return True
-    if _TEMPLATE.search(path.rpartition("/")[2]):
+    if is_template(path):
         return False
     if path in _KEYS or path.endswith(".vault-token"):
         return bool(_PRIVATE_KEY.search(text)) or content.startswith(b"\x30\x82")

@@ -23,10 +23,8 @@ def _holding_secrets(git: HostGit, changes: Iterable[Change], hide: Sequence[str
     """The paths at which any of these versions holds one, and about which `hide` says nothing."""
     if not set(DEFAULT_HIDE) & set(hide):  # The user has turned the default off.
         return []
-    decided = Globs(pattern[1:] if is_exception(pattern) else pattern for pattern in hide)
     written = {(c.path, c.new.id) for c in changes if c.new and c.new.mode not in (GITLINK, LINK)}
-    paths = {path for path, _ in written}
-    paths = {path for path in paths if secret_content.is_candidate(path) and path not in decided}
+    paths = _undecided(filter(secret_content.is_candidate, {path for path, _ in written}), hide)
     versions = sorted((path, blob) for path, blob in written if path in paths)
     sizes = objects.measure(git, (blob for _, blob in versions))
     found = {path for path, blob in versions if sizes.get(blob, ("", 0))[1] > _LARGEST}
@@ -54,11 +52,14 @@ def _ask(paths: list[str], reporter: Reporter) -> dict[str, bool]:
     }
 
 
-def to_hide(
-    ws: Workspace, git: HostGit, changes: Iterable[Change], hide: Sequence[str], reporter: Reporter
-) -> list[str]:
+def _undecided(paths: Iterable[str], hide: Sequence[str]) -> set[str]:
+    """Those about which `hide` says nothing."""
+    decided = Globs(pattern[1:] if is_exception(pattern) else pattern for pattern in hide)
+    return {path for path in paths if path not in decided}
+
+
+def _not_cleared(ws: Workspace, found: list[str], reporter: Reporter) -> list[str]:
     """The user is asked about each path once for the project. If nobody can be asked, it is hidden."""
-    found = _holding_secrets(git, changes, hide)
     if not found:
         return []
     known = (trust.read(ws.home, ws.original) or trust.Trust()).secret_files
@@ -67,3 +68,17 @@ def to_hide(
         with trust.editing(ws.home, ws.original) as record:
             record.secret_files = record.secret_files | answers
     return [path for path in found if not (known | answers).get(path)]
+
+
+def to_hide(
+    ws: Workspace, git: HostGit, changes: Iterable[Change], hide: Sequence[str], reporter: Reporter
+) -> list[str]:
+    return _not_cleared(ws, _holding_secrets(git, changes, hide), reporter)
+
+
+def copies_to_hide(
+    ws: Workspace, copies: Iterable[str], hide: Sequence[str], reporter: Reporter
+) -> list[str]:
+    """Each has just the content of a hidden file. A template is what that file was copied from."""
+    found = _undecided((path for path in copies if not secret_content.is_template(path)), hide)
+    return _not_cleared(ws, sorted(found), reporter)

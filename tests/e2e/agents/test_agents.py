@@ -227,7 +227,7 @@ def test_a_hook_stays_in_its_project_and_a_real_login_serves_both(world, model):
     for folder in (other, world.repo):
         world.sg("up", "codex", cwd=folder)
         assert (
-            "Logged in"
+            "API key"
             in world.sh("! touch /sandgate/profile/x; codex login status", cwd=folder).text
         )
     world.sg("logout", "codex")

@@ -44,18 +44,17 @@ def test_podmans_service_is_started_on_demand_and_its_own_mounts_are_shown(
 ):
     folder = Path(private_engine("podman").removeprefix("unix://")).parent
     world = make_world(f"unix://{folder}/engine.sock")
-    world.write(
-        {"licence/key": "x", "mounts.conf": f"{world.root}/licence:/run/secrets"}, world.root
-    )
+    lines = "".join(f"{world.root}/licence:/run/{name}\n" for name in ("secrets", "chosen"))
+    world.write({"licence/key": "x", "mounts.conf": lines}, world.root)
     options = f"--root {folder}/data --runroot {folder}/run --runtime runc --cgroup-manager cgroupfs --events-backend file --default-mounts-file {world.root}/mounts.conf"
     script = f'echo $$ >{world.root}/pid\nCONTAINERS_CONF={folder}/containers.conf exec /usr/bin/podman {options} "$@"'
     # Any Docker that this machine has is hidden from the command.
     hiding = "import sandgate.system\nsandgate.system.engine_sockets = lambda: []\n"
     world.write({"site/sitecustomize.py": hiding}, world.root)
     env = world.program("podman", script) | {"DOCKER_HOST": "", "PYTHONPATH": f"{world.root}/site"}
-    assert world.sh("cat /run/secrets/key", env=env).stdout == "x"
+    assert world.sh("ls /run/secrets; cat /run/chosen/key", env=env).stdout == "x"
     mounts = world.sg("inspect", "--json", env=env).json["mounts"]
-    assert [mount["target"] for mount in mounts if mount["type"] == "engine"] == ["/run/secrets"]
+    assert [mount["target"] for mount in mounts if mount["type"] == "engine"] == ["/run/chosen"]
     assert world.workspace().engine.on_demand
     world.sg("stop", env=env)
     os.kill(int((world.root / "pid").read_text()), signal.SIGTERM)

@@ -82,10 +82,10 @@ def test_npm_installs_and_audits_by_default_and_publishes_only_to_a_named_host(w
         network={"presets": ["packages"]},
         image={"registries": {"npm": f"{registry.url}/npm/"}, "ca_certs": [str(tls[0])]},
     )
-    npmrc = f"//{registry.rule}/npm/:_authToken=${{OWN}}\n"
+    npmrc = f"//{registry.rule}/:_authToken=${{OWN}}\n"
     world.commit({".npmrc": npmrc, "package.json": '{"name": "mine", "version": "2.0.0"}'})
     assert "found 0 vulnerabilities" in world.sh("npm install greet >&2; npm audit").stdout
-    assert "403" in world.sh("OWN=token npm publish", code=1).stderr
+    assert "E403" in world.sh("OWN=token npm publish", code=1).stderr
     assert registry.audited and registry.published == []
     world.sg("allow", registry.rule)
     world.sh("OWN=token npm publish")

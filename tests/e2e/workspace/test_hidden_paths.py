@@ -83,12 +83,17 @@ def test_a_rule_added_later_rebuilds_and_says_what_was_seen(both):
     assert both.git("show", "HEAD:config/prod.yml") == SECRET
 
 
-def test_copies_of_a_hidden_file_are_warned_of_once(both):
-    both.commit({".env": SECRET, "copy.txt": SECRET, ".env.example": SECRET})
-    said = both.sg("init").stderr
-    assert "copies of a hidden file: copy.txt" in said and "example" not in said
-    both.commit({"u": "u"})
-    assert "warning" not in both.pull().stderr
+def test_a_copy_of_a_hidden_file_is_hidden_too(both):
+    both.commit(
+        {".env": SECRET, "copy.txt": SECRET, ".env.example": SECRET, ".netrc": "", "empty": ""}
+    )
+    assert "copy.txt" in both.sg("init").stderr
+    assert both.sh("git ls-files").stdout.split() == [
+        ".env.example",
+        ".gitignore",
+        "README",
+        "empty",
+    ]
 
 
 KEY = f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----\n"

@@ -299,6 +299,39 @@ def test_which_paths_lead_to_connected_apps(path, is_refused):
     assert is_their_path("chatgpt.com", path) == is_refused and not is_their_path("a.test", path)
 
 
+def test_a_copilot_login_reaches_its_model_and_no_repository(world):
+    """Only the rules are asked about what is allowed, so nothing leaves this machine."""
+    from sandgate.gateway.policy.connected_apps import is_copilots_own
+
+    def is_limited(host, agent="copilot"):
+        loaded = load(world.home, world.repo)
+        policy = rules.gather(world.workspace(), loaded, BUILT_IN[agent].hosts, ()).policy
+        return policy.is_only_for_copilot(host, 443, 0) and policy.has_guarded_hosts
+
+    world.configure(network={"presets": ["agent"]})
+    world.sg("init")
+    for host, own, other in [
+        ("github.com", "/login/device/code", "/a/b.git/git-receive-pack"),
+        ("api.github.com", "/user", "/user/repos"),
+        ("api.github.com", "/copilot_internal/user", "/copilot_internal/../graphql"),
+        ("api.business.githubcopilot.com", "/v1/messages", "//MCP/"),
+        ("api.githubcopilot.com", "/models", "/agents/swe/v1/jobs"),
+    ]:
+        assert is_limited(host) and is_copilots_own(host, own) and not is_copilots_own(host, other)
+    assert not is_limited("claude.ai", "claude")
+    world.sg("allow", "github.com")
+    assert not is_limited("github.com") and is_limited("api.github.com")
+
+
+def test_the_gate_holds_a_copilot_login_to_its_paths(world):
+    """It is refused before its name is looked up."""
+    copilot = {"command": "sh -c", "allow": ["*.githubcopilot.com"]}
+    world.configure(agents={"mine": copilot}, network={"presets": ["agent"]})
+    world.sg("up", "mine")
+    code, text = answer_to(to_proxy(world), "POST", "http://api.githubcopilot.com/mcp", "{}")
+    assert code == 403 and "serves only its model" in text
+
+
 def test_the_sandboxs_own_address_never_means_the_hosts(world, web):
     site = web("127.0.0.1")
     own = f"0.0.0.0:{site.port}"

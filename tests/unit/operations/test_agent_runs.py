@@ -89,3 +89,15 @@ def test_setup_runs_on_the_current_files_and_again_after_an_interruption(world):
     assert "run again" in first.communicate(timeout=30)[1] and first.returncode
     gate.touch()
     assert world.sg("start", "mine", "-p", "cat ~/seen").stdout == "newfinished\n"
+
+
+def test_an_agent_does_not_go_on_without_input_that_came_late(world):
+    def start(script):
+        return world.spawn(sys.executable, "-c", ON_LOCAL_BACKEND, "start", "mine", "-p", script)
+
+    idle = start("cat; echo done")
+    assert idle.wait() == 0 and idle.stdout.read() == "done\n"
+    late = start("cat; echo begun; exec sleep 60")
+    assert late.stdout.readline() == "begun\n"
+    said = late.communicate("the diff to review")[1]
+    assert late.returncode == 1 and "too late" in said

@@ -170,3 +170,21 @@ def test_two_workspaces_are_refused(world, argv):
 
 def test_one_workspace_may_be_named_twice_and_a_commands_own_w_is_left(world):
     assert world.sg("-w", "a", "exec", "-w", "a", "echo", "-w", "b").stdout == "-w b\n"
+
+
+@pytest.mark.parametrize("pulls", [True, False])
+def test_what_a_reviewer_cut_from_a_squashed_branch_stays_out(world, pulls):
+    world.agent("echo a >kept; echo b >cut; git add .; git commit -qm both")
+    world.push("--branch", "review")
+    world.git("switch", "-q", "review")
+    world.git("rm", "-q", "cut")
+    world.git("commit", "-qm", "cut")
+    world.git("switch", "-q", "main")
+    world.git("merge", "-q", "--squash", "review")
+    world.git("commit", "-qm", "squashed")
+    world.git("branch", "-qD", "review")
+    if pulls:
+        world.pull()
+    world.agent_commit("next")
+    world.push()
+    assert world.git("ls-files").split() == [".gitignore", "README", "kept", "next"]

@@ -13,6 +13,8 @@ from sandgate.container_paths import FOR_SERVICES, ROOT_LINK, TEMPORARY
 from sandgate.serialization import Json
 
 _CPU_PERIOD = 100_000
+# Unless something else is mounted here, Fedora and RHEL mount the machine's subscription keys.
+_PODMANS_SECRETS = "/run/secrets"
 CONFINED = (f"{FOR_SERVICES}/confine", "--service")
 # The official images start as root, prepare their data folder, and then switch user.
 _SERVICE_CAPABILITIES = [
@@ -90,7 +92,7 @@ def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
             relabelled.append(f"{bind.source}:{bind.target}:{'rw' if bind.writable else 'ro'},z")
         else:
             mounts.append(_mount(bind))
-    host_config = {
+    host_config: Json = {
         **confinement(spec.limits),
         "NetworkMode": "none",
         "IpcMode": "private",
@@ -105,6 +107,8 @@ def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
             *volume_mounts(spec.addons, writable=False),
         ],
     }
+    if podman and all(bind.target != _PODMANS_SECRETS for bind in spec.binds):
+        host_config["Tmpfs"] |= {_PODMANS_SECRETS: "ro,notmpcopyup"}
     if spec.runtime:
         host_config["Runtime"] = spec.runtime
     return {

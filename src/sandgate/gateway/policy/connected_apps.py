@@ -17,6 +17,15 @@ _SHARED_HOSTS = re.compile(r"(?:.*\.)?chatgpt\.com|chat\.openai\.com")
 _PATH_STEPS = {"ps", "aip", "apps", "connectors", "mcp", "plugins"}
 _CLOUD_TASKS = re.compile(r"/(?:wham|codex)/(?:tasks|environments|github)\b")  # On its GitHub.
 
+# Copilot's login is a token for every repository and gist of the account.
+COPILOTS_HOSTS = "*.githubcopilot.com"
+BEYOND_COPILOT = Deny(Reason.CONNECTED_APP, "a Copilot login serves only its model here")
+_COPILOTS_OWN_PATHS = {
+    "github.com": re.compile(r"/login/(?:device/code|oauth/access_token)"),
+    "api.github.com": re.compile(r"/(?:user|copilot_internal/[\w/-]+|copilot/mcp_registry)"),
+}
+_COPILOTS_WAYS_TO_GITHUB = {"mcp", "agents", ".."}
+
 
 def is_their_host(host: str) -> bool:
     return bool(_HOSTS.fullmatch(host))
@@ -26,11 +35,22 @@ def shares_a_host(host: str) -> bool:
     return bool(_SHARED_HOSTS.fullmatch(host))
 
 
-def is_their_path(host: str, target: str) -> bool:
+def _steps(target: str) -> list[str]:
     """In any spelling that a server might take for the same."""
+    path = unquote(unquote(target.partition("?")[0])).lower()
+    return [step.partition(";")[0].strip() for step in re.split(r"[/\\?#]", path)]
+
+
+def is_their_path(host: str, target: str) -> bool:
     if not shares_a_host(host):
         return False
-    path = unquote(unquote(target.partition("?")[0])).lower()
-    steps = [step.partition(";")[0].strip() for step in re.split(r"[/\\?#]", path)]
+    steps = _steps(target)
     plain = "/" + "/".join(step for step in steps if step not in ("", "."))
     return bool(".." in steps or _PATH_STEPS.intersection(steps) or _CLOUD_TASKS.search(plain))
+
+
+def is_copilots_own(host: str, target: str) -> bool:
+    """Whether a request to one of Copilot's hosts only logs in or calls a model."""
+    if host in _COPILOTS_OWN_PATHS:
+        return bool(_COPILOTS_OWN_PATHS[host].fullmatch(target.partition("?")[0]))
+    return _COPILOTS_WAYS_TO_GITHUB.isdisjoint(_steps(target))

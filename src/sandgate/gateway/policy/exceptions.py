@@ -30,7 +30,7 @@ class WrittenRule(Struct):
     @classmethod
     def of(cls, entry: Entry) -> WrittenRule:
         fields: dict[str, Any] = entry._asdict() | {"rule": str(entry.rule)}
-        del fields["is_default"]
+        del fields["is_default"], fields["for_copilot"]
         return cls(**fields)
 
     def parsed(self) -> Entry:

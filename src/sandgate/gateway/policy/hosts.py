@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     until: float | None = None
     read_only: bool = False
     is_default: bool = False  # It is read-only until an allow names its very host.
+    for_copilot: bool = False  # It serves only Copilot's login and model.
 
     def __str__(self) -> str:
         return f"{self.action} {self.rule}{' read-only' * self.read_only} ({self.source})"
@@ -112,7 +113,7 @@ class Policy:
         """Whether the gate reads the requests for any host that it allows."""
         allowed = (entry.rule.host for entry in self.entries if entry.action == "allow")
         shares = self.is_open or any(map(connected_apps.shares_a_host, allowed))
-        return shares or any(entry.read_only for entry in self.entries)
+        return shares or any(entry.read_only or entry.for_copilot for entry in self.entries)
 
     def _matches(self, host: str, port: int, now: float) -> Iterator[Entry]:
         for name in names_covering(host):
@@ -146,6 +147,10 @@ class Policy:
                 return str(entry)
         by_open = self.open_is_read_only and not (by_name_only or self.is_named(host, port, now))
         return f"{OPEN}, read-only" if by_open else ""
+
+    def is_only_for_copilot(self, host: str, port: int, now: float) -> bool:
+        allows = [entry for entry in self._matches(host, port, now) if entry.action == "allow"]
+        return bool(allows) and not self.is_open and all(entry.for_copilot for entry in allows)
 
     def is_audit(self, host: str, port: int, path: str, now: float) -> bool:
         """Whether a POST there only asks about packages, and no setting forbids that."""

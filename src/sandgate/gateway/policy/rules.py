@@ -10,7 +10,7 @@ from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_addr
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Registries
 from sandgate.credentials import keys
-from sandgate.gateway.policy import exceptions
+from sandgate.gateway.policy import connected_apps, exceptions
 from sandgate.gateway.policy.hosts import Action, Entry, Policy
 from sandgate.workspace.model import Workspace
 
@@ -113,6 +113,13 @@ def gather(
             "allow", [name for name in in_full if name != "packages"], presets, read_only=False
         ),
     ]
+    if any(rule.host == connected_apps.COPILOTS_HOSTS for rule in presets["agent"]):
+        entries = [
+            entry._replace(
+                for_copilot=entry.source == "preset agent" and "github" in entry.rule.host
+            )
+            for entry in entries
+        ]
     if "packages" in in_full:
         downloads = _expanded("allow", ["packages"], presets, read_only=True)
         entries += (entry._replace(is_default=True) for entry in downloads)

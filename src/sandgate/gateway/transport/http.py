@@ -225,8 +225,13 @@ def require_permitted(
     outbound: Outbound, connection: Connection, request: h11.Request, path: bytes
 ) -> None:
     """Raises Refusal if the request would write to a read-only host, or use a connected app."""
-    if connected_apps.is_their_path(connection.host, path.decode("latin-1")):
+    host, target = connection.host, path.decode("latin-1")
+    if connected_apps.is_their_path(host, target):
         raise outbound.refuse(connection, connected_apps.DENIAL)
+    if outbound.is_only_for_copilot(connection) and not connected_apps.is_copilots_own(
+        host, target
+    ):
+        raise outbound.refuse(connection, connected_apps.BEYOND_COPILOT)
     rule = outbound.read_only_rule(connection)
     is_query = request.method == b"POST" and not has(request, b"upgrade")
     if rule and not only_reads(request) and not (is_query and outbound.is_audit(connection, path)):

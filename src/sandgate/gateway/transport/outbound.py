@@ -91,6 +91,8 @@ class Outbound:
     def _advice(self, connection: Connection, denial: Deny) -> str:
         if denial.reason is Reason.DENY_RULE:
             return "The user has denied it; `sandgate net rules` shows where"
+        if denial is connected_apps.BEYOND_COPILOT:
+            return f"The user can open all of it with `sandgate allow {connection.host}`"
         if denial.reason is Reason.CONNECTED_APP:
             return "No rule opens those"
         if denial.reason is Reason.OWN_NAME:
@@ -132,7 +134,12 @@ class Outbound:
 
     def is_guarded(self, request: Request) -> bool:
         """Whether only some requests may go there, so that the gate must read them."""
-        return bool(self.read_only_rule(request)) or connected_apps.shares_a_host(request.host)
+        has_apps = connected_apps.shares_a_host(request.host) or self.is_only_for_copilot(request)
+        return has_apps or bool(self.read_only_rule(request))
+
+    def is_only_for_copilot(self, request: Request) -> bool:
+        policy, is_named = self._gatekeeper.policy, bool(request.named_by)
+        return not is_named and policy.is_only_for_copilot(request.host, request.port, time.time())
 
     @property
     def is_open(self) -> bool:
@@ -145,7 +152,7 @@ class Outbound:
         rule = self.read_only_rule(connection)
         if writes and rule:
             raise self.refuse(connection, Deny(Reason.READ_ONLY, rule))
-        if connected_apps.shares_a_host(host):
+        if connected_apps.shares_a_host(host) or self.is_only_for_copilot(connection):
             raise self.refuse(connection, connected_apps.DENIAL)
         self._log(connection, "allowed", connection.rule)
 

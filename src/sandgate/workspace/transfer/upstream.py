@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from sandgate.git import lfs, objects, packs, ref_store, refs, shallow
 from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
 from sandgate.report import Reporter
-from sandgate.text import some
 from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
@@ -21,7 +19,7 @@ from sandgate.workspace.sync import submodules
 from sandgate.workspace.transfer import snapshots
 from sandgate.workspace.untrusted import remove_tree
 
-_TEMPLATE = re.compile(r"example|sample|template|\.tm?pl\b|\.dist\b|\.defaults?\b", re.IGNORECASE)
+_SHORTEST_SECRET = 8  # Bytes. Shorter files are alike by chance.
 
 
 def depth_boundary(git: HostGit, tip: str, depth: int) -> list[str]:
@@ -68,6 +66,17 @@ class Importer:
     def _judge(self, git: HostGit, changes: Iterable[Change]) -> list[str]:
         """Returns the paths that are hidden from now on, for what they hold."""
         found = secret_files.to_hide(self.ws, git, changes, self.history.hiding, self.reporter)
+        self.history.add_secret_files(found)
+        self.hide = Globs(self.history.hiding)
+        return found
+
+    def _judge_copies(self, git: HostGit, files: list[Change], left_out: list[Change]) -> list[str]:
+        """The same, for those of `files` that are a hidden file under another name."""
+        hiding = [*left_out, *(change for change in files if change.path in self.hide)]
+        sizes = objects.measure(git, {change.new.id for change in hiding if change.new})
+        secrets = {blob for blob, (_, size) in sizes.items() if size >= _SHORTEST_SECRET}
+        copies = (change.path for change in files if change.new and change.new.id in secrets)
+        found = secret_files.copies_to_hide(self.ws, copies, self.history.hiding, self.reporter)
         self.history.add_secret_files(found)
         self.hide = Globs(self.history.hiding)
         return found
@@ -171,7 +180,8 @@ class Importer:
 
     def _snapshot(self, tip: str, left_out: list[Change]) -> str:
         with bridge(self.ws, self.original) as git:
-            newly_hidden = self._judge(git, objects.changes(git, None, tip))
+            files = objects.changes(git, None, tip)
+            newly_hidden = [*self._judge(git, files), *self._judge_copies(git, files, left_out)]
             commit = snapshots.inward(git, self.history, tip, self.hide)
             lacking = [*left_out, *objects.changes(git, commit, tip)]
             hidden.record(self.history, (change.path for change in lacking))
@@ -182,13 +192,6 @@ class Importer:
             parents = git.lines("rev-parse", f"{commit}^@")
             wanted = objects.revisions([commit], parents)
             packs.pack_into(git, git.git_dir / "objects", self.objects, wanted)
-            files = objects.listing(git, tip)
-            secret = {entry.id for path, entry in files.items() if path in self.hide}
-            secret |= {change.new.id for change in left_out if change.new}
-            secret -= {git.text("hash-object", "--stdin")}
-        shown = {path: entry for path, entry in files.items() if path not in self.hide}
-        copies = (path for path, entry in shown.items() if entry.id in secret)
-        self._warn(copies, "the sandbox gets these exact copies of a hidden file")
         return commit
 
     def _tags(self, source: HostGit) -> None:
@@ -212,14 +215,3 @@ class Importer:
             return
         oids = lfs.referenced(self.git, wanted)
         lfs.copy_between(oids, self.original.lfs, lfs.folder_of(self.git.git_dir))
-
-    def _warn(self, paths: Iterable[str], problem: str) -> None:
-        warned = set(self.history.warned)
-        if new := sorted(
-            path for path in paths if path not in warned and not _TEMPLATE.search(path)
-        ):
-            self.history.warned += new
-            line = ", ".join(f'"{path}"' for path in new[:5])
-            self.reporter.warn(
-                f"{problem}: {some(new)}. To keep them out, add to .sandgate.yaml: hide: [{line}]"
-            )
