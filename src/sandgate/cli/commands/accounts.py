@@ -1,4 +1,4 @@
-"""login, logout and import: what lives in an agent's config volume."""
+"""login, logout and import: what a profile's projects share for an agent."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def login_command(
     device: Annotated[bool, typer.Option("--device", help="Use a code, not a callback.")] = False,
     workspace: Which = None,
 ) -> None:
-    """Run the agent's own login. It lasts across workspaces, for this profile.
+    """Run the agent's own login. It serves all of this profile's projects.
 
     Unlike a brokered key, a login can be read inside the sandbox.
 
@@ -37,7 +37,7 @@ def logout_command(
     ] = False,
     workspace: Which = None,
 ) -> None:
-    """Delete an agent's login, for this profile.
+    """Delete an agent's login, in all of this profile's projects.
 
     Example: sandgate logout claude --purge
     """
@@ -49,7 +49,7 @@ def logout_command(
             f"nothing was deleted: {agent} has no {what} for the profile '{profile}' on this engine"
         )
     elif purge:
-        say(f"Emptied {agent}'s volume for the profile '{profile}'.")
+        say(f"Deleted {agent}'s volumes for the profile '{profile}'.")
     else:
         say(f"Logged {agent} out of the profile '{profile}'.")
 
@@ -57,7 +57,7 @@ def logout_command(
 def import_command(
     name: AgentName, yes: Yes = False, workspace: Which = None, as_json: AsJson = False
 ) -> None:
-    """Copy your own instructions, skills and commands into an agent's volume.
+    """Copy your own instructions, skills and commands to an agent, for all projects.
 
     It lists them first. Settings files and credentials are never copied.
 

@@ -21,10 +21,11 @@ DiscardWork = Annotated[
 def recreate_command(
     workspace: Which = None, discard_work: DiscardWork = False, as_json: AsJson = False
 ) -> None:
-    """Destroy all that the agent could write, and rebuild it from the settings.
+    """Destroy the sandbox, and rebuild it from the settings.
 
-    Commits and uncommitted files stay. The home, the agent's git dir and ignored files go. It also
-    repairs a damaged sandbox or clone, and moves to the form and the engine that are now set.
+    Commits, uncommitted files and the agent's settings stay. The home, the agent's git dir and
+    ignored files go. It refuses while a command runs. It also repairs a damaged sandbox or
+    clone, and moves to the form and the engine that are now set.
 
     Example: sandgate recreate
     """
