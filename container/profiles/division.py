@@ -18,6 +18,8 @@ from profiles import volume
 from profiles.order import Order
 
 _FOLDER = re.compile(rb"/workspace/([\w.-]+)")
+# As some agents name a conversation's folder after its workspace.
+_DASHED_FOLDER = re.compile(r"(?:^|/)-+workspace-([^/]*-[0-9a-f]{6}(?:-[^/]*)?)(?:/|$)")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _OPENCODES_DATABASE = ".local/share/opencode/opencode.db"
 
@@ -50,9 +52,8 @@ class Project:
 
     def owns(self, conversation: str) -> bool | None:
         """It is a file or a folder. None if nothing says whose it is."""
-        _, has_name, name = conversation.partition("-workspace-")
-        if has_name:
-            return self.has_workspace(name)
+        if named := _DASHED_FOLDER.search(conversation):
+            return self.has_workspace(named[1])
         lines = self.lines(volume.files_below(self._root, conversation))
         return next((each for each in map(self.is_named_first, lines) if each is not None), None)
 
@@ -169,7 +170,9 @@ def copy_share(order: Order) -> None:
             _copy_opencodes_database(order, project)
         elif path in divided:
             continue
-        elif path.startswith(imported) or not (path.endswith(".jsonl") or "-workspace-" in path):
+        elif path.startswith(imported) or not (
+            path.endswith(".jsonl") or _DASHED_FOLDER.search(path)
+        ):
             if order.inherits_settings:
                 _copy_settings(order, project, path)
         elif order.conversations:  # A list of the prompts of every project, or the like.

@@ -15,8 +15,9 @@ from profiles.order import Json, Order
 Login = dict[str, Json | str]
 _VARIABLE = re.compile(
     r"""\s*(?:export\s+)?(\w+)=["']?(.*?)["']?\s*"""
-)  # Some agents run a value that starts with `!`, or look one up that starts with `$`.
-SECRET = r"(?!.*://)\w[\w.~+/=|:-]*"
+)  # Some agents run a value that starts with `!`, or look one up that starts with `$`. Copilot's
+# token says where its model is.
+SECRET = r"(?!.*://|.*proxy-ep=(?![\w.-]+\.githubcopilot\.com(?:;|$)))\w[\w.~+/=|:;,-]*"
 _KINDS = {"secret": SECRET, "text": r"(?![!$/])(?!.*://).*"}
 
 

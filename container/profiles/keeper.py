@@ -4,25 +4,37 @@ It runs as root, in a container with no network and nothing of any project's but
 the order names. It runs no program from those.
 """
 
+import functools
+import hashlib
 import json
 import os
 
-from profiles import division, fields, volume
+from profiles import division, fields, renewal, volume
 from profiles.fields import Login
 from profiles.order import Json, Order
 from profiles.records import IMPORTS, INHERITED, SHARED, TAKEN, Record
-from profiles.renewal import renewed
 
 
 def _new_id() -> str:
     return os.urandom(8).hex()
 
 
+@functools.cache
+def _users_files() -> Json:
+    return volume.read_record(os.getcwd(), "users-files.json")
+
+
+def _is_the_users(path: str, content: bytes) -> bool:
+    """In an undivided volume, only this tells what `import` brought from what an agent wrote."""
+    return _users_files().get(path) == hashlib.sha256(content).hexdigest()
+
+
 def _add_imports(order: Order, root: str, stamp: str) -> dict[str, str]:
     added = {}
     for top in order.imports:
         for path in volume.files_below(root, top):
-            if (content := volume.read(root, path)) is not None:
+            content = volume.read(root, path)
+            if content is not None and (stamp != INHERITED or _is_the_users(path, content)):
                 mode = 0o755 if os.stat(f"{root}/{path}").st_mode & 0o100 else 0o644
                 volume.write(order.store, f"{IMPORTS}/{path}", content, mode)
                 added[path] = stamp
@@ -57,10 +69,9 @@ def _login(order: Order, shared: Record) -> Json:
 
 
 def _renew(order: Order, shared: Record) -> Json:
-    after = shared.login
-    if Record.read(order.project, TAKEN)[:2] == shared[:2]:  # Otherwise its tokens are older.
-        own = fields.read(fields.narrowed(order, shared.login), order.project)
-        after = renewed(shared.login, own, order.renewed_logins)
+    after, taken = shared.login, Record.read(order.project, TAKEN)
+    if (taken.login_id, taken.login) == (shared.login_id, shared.login):  # Or its tokens are older.
+        after = renewal.by_project(order, shared.login, taken.own_entries)
     if after != shared.login:
         shared._replace(login=after).write(order.store, SHARED)
     return {"changed": after != shared.login}

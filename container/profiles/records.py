@@ -14,6 +14,7 @@ class Record(NamedTuple):
     login_id: str = ""  # New at each `sandgate login` and `logout`, but not at a renewal.
     login: Login = {}
     imports: dict[str, str] = {}  # For each file, the id of the `import` that brought it.
+    own_entries: list[str] = []  # In a project: those of its login that the user made there.
 
     @classmethod
     def read(cls, root: str, name: str) -> "Record":

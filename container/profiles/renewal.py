@@ -1,4 +1,4 @@
-"""A refresh token works once, so one project's renewal must reach the others. Pure.
+"""A refresh token works once, so one project's renewal must reach the others.
 
 Only tokens and their times pass, and only where nothing shows that the account is another.
 """
@@ -10,12 +10,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from profiles.fields import SECRET, Login
-from profiles.order import Json
+from profiles.fields import SECRET, Login, narrowed, read
+from profiles.order import Json, Order
 
 _REFRESH_TOKENS = ("refreshToken", "refresh_token", "refresh")
 _TOKENS = (*_REFRESH_TOKENS, "accessToken", "access_token", "access", "id_token")
 _TIMES = ("expiresAt", "refreshTokenExpiresAt", "expires", "expires_at", "expiry_date")
+_RENEWED_WITHIN = 30 * 60  # Seconds before a token expires.
 _OPENAIS_CLAIMS = "https://api.openai.com/auth"
 
 
@@ -77,3 +78,32 @@ def renewed(login: Login, by: Login, names: str | None, since: Login | None = No
             if isinstance(ours, dict) and isinstance(theirs, dict) and "last_refresh" in ours:
                 ours["last_refresh"] = theirs.get("last_refresh", ours["last_refresh"])  # Codex's.
     return result
+
+
+def made_anew(shared: Login, own: Login, names: str | None, now: float) -> list[str]:
+    """The entries of `own` that name no account, and replaced a token with no need for renewal yet.
+
+    The user has logged in on the agent's screen, perhaps to another account.
+    """
+    found, theirs = [], _grants(own, names or "(?!)")
+    for place, grant in _grants(shared, names or "(?!)").items():
+        expires = grant.get("expires", grant.get("expiry_date"))
+        is_fresh = isinstance(expires, int | float) and expires / 1000 - now > _RENEWED_WITHIN
+        is_other = _refresh_token(theirs.get(place, grant)) != _refresh_token(grant)
+        if is_fresh and is_other and not _account(shared, grant):
+            found.append(place[1])
+    return found
+
+
+def without(login: Login, entries: list[str]) -> Login:
+    return {
+        path: {name: value for name, value in fields.items() if name not in entries}
+        for path, fields in login.items()
+        if isinstance(fields, dict) and "" not in entries  # That stands for a file's own.
+    }
+
+
+def by_project(order: Order, shared: Login, own_entries: list[str]) -> Login:
+    """The shared login, with what the project's agent has renewed of it."""
+    own = read(narrowed(order, shared), order.project)
+    return renewed(shared, without(own, own_entries), order.renewed_logins)

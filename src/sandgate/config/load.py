@@ -236,6 +236,8 @@ def _untrusted(home: Home, original: Path, project: SettingsFile | None, own: La
         with trust.editing(home, original) as record:
             record.restricting = [*record.restricting, project.content.hex()][-_MOST_REMEMBERED:]
 
+    if all(HIDE in version and not version[HIDE].value for version in (approved, present)):
+        layer[HIDE] = present[HIDE]  # Both turn the defaults off.
     kept: Layer = {}
     hide = _hide_meanwhile(record, approved, project)
     if hide:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sandgate.config import layers
+from sandgate.config.addresses import Rule
 from sandgate.config.defaults import CPUS, MEMORY
 from sandgate.config.layers import DENY, HIDE, PRESETS, START_IN, TOOLS, Entry, Key, Layer
 from sandgate.config.schema import Mount, Secret
@@ -26,16 +27,17 @@ _NARROWEST: dict[Key, Any] = {
     TOOLS: (),
 }
 _GRANTING_LISTS = {
-    *(("network", name) for name in ("allow", "read_only", "forward", "publish")),
+    *(("network", name) for name in ("read_only", "forward", "publish")),
     *(("image", name) for name in ("apt", "npm", "ca_certs")),
     *(("env_file",), ("copy",), ("containers", "images"), ("databases", "extensions")),
 }
 # An approved value of these may stand in for one that reaches further.
-_STAND_INS = (("profile",), ("image", "registries"))
+_STAND_INS = (("profile",), ("engine",), ("image", "registries"))
 _STAND_INS_FOR_THE_USERS = (("env",), ("services",), ("agents",), ("mcp",))
 _DATABASE_LOGINS = (("databases", "admin_url"), ("databases", "sources"))
 # No repository has this name. Any entry of `repos` keeps git to the hosts that a rule allows.
 _NO_REPOSITORY = "-/-"
+_ENV_FILE = ("env_file",)  # Its variables are what an approved one may stand in for.
 
 
 def _is_under(key: Key, starts: Sequence[Key]) -> bool:
@@ -44,6 +46,23 @@ def _is_under(key: Key, starts: Sequence[Key]) -> bool:
 
 def _both(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(item for item in first if item in second)
+
+
+def _rules(first: Sequence[Rule], second: Sequence[Rule]) -> tuple[Rule, ...]:
+    """Only approved ones, since an exact name lifts a default that a wildcard does not."""
+
+    def is_within(rule: Rule, wide: Sequence[Rule]) -> bool:
+        return any(
+            other == rule
+            or (
+                other.port == rule.port
+                and other.host[0] == "*"
+                and rule.host.endswith(other.host[1:])
+            )
+            for other in wide
+        )
+
+    return tuple(rule for rule in first if is_within(rule, second))
 
 
 def _presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
@@ -77,7 +96,7 @@ def _secret(approved: Secret, present: Secret) -> Secret:
         hosts=_both(approved.hosts, present.hosts) or approved.hosts,
         meter=approved.meter or (None if approved.hosts else present.meter),
         push=_branches(approved.push, present.push),
-        api=approved.api if approved.api == present.api else "none",
+        api=approved.api if present.api in (approved.api, "full") else "none",
         repos=repos or ((_NO_REPOSITORY,) if approved.repos or present.repos else ()),
     )
 
@@ -94,10 +113,12 @@ def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool)
         return _presets(approved, present)
     if key == ("mounts",):
         return _mounts(approved, present)
+    if key == layers.ALLOW:
+        return _rules(approved, present)
     if key in _GRANTING_LISTS:
         return _both(approved, present)
     if key == TOOLS:
-        return _both(approved, present) or usual
+        return _both(approved, present) or approved
     if key[0] in ("limits", "databases") and isinstance(approved or present, int | float):
         values = (_AT_MOST.get(key) if value is None else value for value in (approved, present))
         least = min(value for value in values if value is not None)
@@ -131,9 +152,8 @@ def in_force(user: Layer, approved: Layer, present: Layer) -> Layer:
             continue
         entries = [layer.get(key) for layer in (approved, present, user)]
         first, second, usual = (entry.value if entry else defaults.get(key) for entry in entries)
-        value = (
-            first if first == second else _value(key, first, second, usual, is_users=key in user)
-        )
+        is_users = key in user or (key[0] == "env" and _ENV_FILE in approved)
+        value = first if first == second else _value(key, first, second, usual, is_users=is_users)
         same = [entry for entry in entries if entry and entry.value == value]
         if value is not None and (same or value != defaults.get(key)):
             origin = next(entry.origin for entry in (entries[1], entries[0]) if entry)

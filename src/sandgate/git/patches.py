@@ -21,10 +21,13 @@ class Patch(NamedTuple):
     # The lines by which to know it: those with words that it adds, or else those that it removes.
     telling: frozenset[int]
 
+    def lines_of(self, other: Patch) -> int:
+        """How many of the lines by which `other` is known this one has."""
+        return len(other.telling & (self.added | self.removed))
+
     def share_of(self, other: Patch) -> float:
         """How much of `other` this one has, from 0 to 1."""
-        shared = other.telling & (self.added | self.removed)
-        return len(shared) / len(other.telling) if other.telling else 0
+        return self.lines_of(other) / len(other.telling) if other.telling else 0
 
 
 def _patch(rows: Iterable[bytes]) -> Patch:

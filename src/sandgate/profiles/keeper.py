@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import os
 import tarfile
@@ -13,6 +14,7 @@ from typing import IO
 from msgspec import Struct
 
 from sandgate import process, serialization
+from sandgate.agents import personal
 from sandgate.agents.base import Agent
 from sandgate.backends.base import Backend
 from sandgate.backends.spec import OWNER_LABEL, Volume
@@ -32,9 +34,15 @@ class Answer(Struct):
     left_out: list[str] = []  # The parts of a login that name a program or a host.
 
 
-def _pack(stream: IO[bytes], imports: Mapping[str, Path]) -> None:
+def _digests_of_users_files(agent: Agent) -> bytes:
+    files = personal.find(agent).files.items()
+    digests = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files}
+    return serialization.encode(digests)
+
+
+def _pack(stream: IO[bytes], given: Mapping[str, bytes], imports: Mapping[str, Path]) -> None:
     with tarfile.open(fileobj=stream, mode="w", dereference=True) as archive:
-        for name, content in sources.of_profiles().items():
+        for name, content in given.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
@@ -71,8 +79,11 @@ class Keeper:
     ) -> Answer:
         undivided = [] if task == "renew" else self._undivided()  # They fill a new store.
         asked = order(self._agent, task, undivided=[each.target for each in undivided], **more)
+        given = sources.of_profiles()
+        if undivided:
+            given["users-files.json"] = _digests_of_users_files(self._agent)
         with process.scratch_file() as stream:
-            _pack(stream, imports or {})
+            _pack(stream, given, imports or {})
             size = str(os.fstat(stream.fileno()).st_size)
             argv = ["sh", "-c", _UNPACK_AND_RUN, "sh", size, PYTHON, "-IS", "./profiles", asked]
             mounted = [self._volumes.store, *undivided, *volumes]

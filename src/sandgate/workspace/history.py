@@ -20,6 +20,8 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.uptake import Push, Uptake
 
+_MOST_AMENDABLE = 20
+
 
 @dataclass
 class HistoryRecord:
@@ -180,19 +182,23 @@ class TransferHistory(HistoryRecord):
         patch = dict(zip(ids, patches.of_each(git, ids), strict=True))
         return {new for new, old in pairs if patch[new] == patch[old]}
 
+    def _left_behind(self, sources: list[str]) -> list[str]:
+        """Those that HEAD no longer has, as after an amend."""
+        git = clone_git(self._ws)
+        present = objects.existing(git, sources[-_MOST_AMENDABLE:]) if sources else []
+        gone = {found.id for found in objects.commits(git, present, ["HEAD"])} if present else ()
+        return [source for source in present if source in gone]
+
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed, picked = self._received(original, branch, tip)
         if branch == self._ws.base and self.is_moving:
             landed += [push for push in self.pushes if push.is_closed and push not in landed]
         sources = [push.source for push in landed if push.source]
-        replaced = (
-            ref_store.all_refs(clone_git(self._ws), refs.REPLACED).values() if sources else ()
-        )
         histories = [*(self.seen if branch == self._ws.base else ()), *self.former, *sources]
         singles = {commit for push in landed for commit in push.picked}
         if landed or picked or len(histories) > 1:
             singles |= self._copies(histories, singles, picked)
-        return Settled(histories, singles, [source for source in sources if source in replaced])
+        return Settled(histories, singles, self._left_behind(sources))
 
     def settled_by_true_id(self, original: Original, branch: str, tip: str | None) -> Settled:
         histories, singles, withdrawn = (

@@ -127,17 +127,21 @@ class Original:
     def tip(self, branch: str) -> str | None:
         return self._look_up("show-ref", "--verify", "--hash", refs.HEADS + branch)
 
+    def _moves(self, ref: str, since: int) -> list[tuple[int, str, str]]:
+        """When, to which commit and why, by its reflog."""
+        options = ("--walk-reflogs", "--date=unix", "--format=%H %gd %gs")
+        listed = self.git.optional("log", *options, f"--max-count={_MOST_MOVES}", ref, "--") or ""
+        moves = re.findall(r"^(\w+) \S*@\{(\d+)\} (.*)", listed, re.MULTILINE)
+        return [(int(when), tip, why) for tip, when, why in moves if int(when) >= since]
+
     def former_tips(self, branch: str, since: int) -> list[tuple[int, str]]:
-        """Where the user has had the branch since that Unix time, and when, by its reflog."""
-        options = (
-            "--walk-reflogs",
-            "--date=unix",
-            "--format=%H %gd %gs",
-            f"--max-count={_MOST_MOVES}",
-        )
-        listed = self.git.optional("log", *options, refs.HEADS + branch, "--") or ""
-        moves = re.findall(r"^(\w+) \S*@\{(\d+)\} (?!sandgate: )", listed, re.MULTILINE)
-        return [(int(when), tip) for tip, when in moves if int(when) >= since]
+        """Where the user has had the branch since that Unix time, and when."""
+        moves = self._moves(refs.HEADS + branch, since)
+        return [(when, tip) for when, tip, why in moves if not why.startswith("sandgate: ")]
+
+    def was_reset_at(self, commit: str, since: int) -> bool:
+        moves = self._moves("HEAD", since)
+        return any((tip, why) == (commit, "reset: moving to HEAD") for _, tip, why in moves)
 
     def _look_up(self, *args: str) -> str | None:
         """A ref that is damaged must not pass for one that is absent."""

@@ -9,59 +9,103 @@ from sandgate.config.globs import Globs
 from sandgate.logs import KEY_SHAPES
 
 _KEY_STORES = Globs(
-    ("*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "!*trust*"), ignore_case=True
+    (
+        *("*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx"),
+        *("!*truststore*", "!trust.*", "!cacerts*", "!debug.keystore"),  # These are public.
+    ),
+    ignore_case=True,
 )
-_KEYS = Globs(("*.pem", "*.key", "*.ppk", "*.p8", "*.asc", "*_rsa", "*_ed25519"), ignore_case=True)
+_KEYS = Globs(("*.pem", "*.key", "*.ppk", "*.p8", "*.asc", ".vault-token"), ignore_case=True)
+# Such a file counts only if a whole private key is in it.
+_OTHER_KEYS = Globs(
+    (
+        *("*_rsa", "*_dsa", "*_ecdsa", "*_ed25519", "id_[rd]sa*", "id_ecdsa*", "id_ed25519*"),
+        *(
+            "*[_-]key",
+            "*.key.*",
+            "*.pem.*",
+            "privkey*",
+            "**/.ssh/*",
+            "*key*.json",
+            "*adminsdk*.json",
+        ),
+    ),
+    ignore_case=True,
+)
 _STATES = Globs(("*.tfstate", "*.tfstate.*"), ignore_case=True)
 _SETTINGS = Globs(
     (
         *(".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars"),
-        *("*.tfvars", "*.tfvars.json"),
+        *("*.tfvars", "*.tfvars.json", "key.properties", "keystore.properties"),
         *("credentials", "credentials.toml", "*credentials*.json", ".git-credentials"),
         *(".npmrc", ".yarnrc.yml", ".pypirc", "pip.conf", "auth.json", "nuget.config"),
         *("gradle.properties", "**/.m2/settings.xml", ".s3cfg", ".boto", ".my.cnf", "_netrc"),
         *(".dockercfg", "**/.docker/config.json", "kubeconfig", "*.kubeconfig", "**/.kube/config"),
         *("*service*account*.json", "client_secret*.json", "secrets.json", "secrets.y*ml"),
-        *("secrets.toml", "**/.aws/config", ".terraformrc", ".vault-token"),
+        *("secret.y*ml", "secrets.toml", "**/.aws/config", ".terraformrc"),
     ),
     ignore_case=True,
 )
+# Files there speak of passwords and tokens, and have none.
+_ABOUT_SECRETS = re.compile(
+    r"(?i)(?:^|/)(?:locales?|i18n|l10n|langs?|translations?|messages|\.github/workflows)/"
+)
 _TEMPLATE = re.compile(r"(?i)example|sample|template|\.tm?pl\b|\.dist\b|\.defaults?\b")
 _KNOWN_SHAPE = re.compile(KEY_SHAPES)
+_WHOLE_PRIVATE_KEY = re.compile(
+    r"PRIVATE KEY-----(?:\s|\\[rn])+(?:Proc-Type|[\w+/]{12})|PuTTY-User"
+)
 _PRIVATE_KEY = re.compile(
-    r"PRIVATE KEY(?: BLOCK)?-----|PuTTY-User-Key-File|\A\s*[\w+/=-]{16,}\s*\Z"
+    r"PRIVATE KEY(?: BLOCK)?-----|PuTTY-User-Key-File|\A\s*[\w+/=.-]{16,}\s*\Z"
 )
 _PAIR = re.compile(
     r"""(?<![\w.-])([\w.-]++)["']?(?:[ \t]*[=:][ \t]*|>| value=)(?=["']?([^\s"',<]*))"""
 )
+_IN_NETRC = re.compile(r"\b(password)\s+(\S+)")
+# Under such a name, any value is a secret.
 _SECRET_NAME = re.compile(
-    r"(?i)(?:pass(?:word|wd|phrase)?|pwd|secrets?|token|key(?:.?(?:base|data))?|credentials?|auth"
-    r"|authident|salt|dsn)(?:_\d+)?\Z"
+    r"(?i)(?:pass(?:word|wd|phrase)?|pwd|secrets?|token|credentials?|auth|authident"
+    r"|(?:api|access|private|secret_|account|master|signing|encryption|client)[_.-]?key"
+    r"(?:.?(?:base|data))?)(?:_\d+)?\Z"
 )
-_PUBLIC_NAME = re.compile(r"(?i)public|publishable|site_?key|bypass|\Akey\Z")
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@|://([\w-]{20,})@")
+# Under such a name, or in a comment, only one that looks made by a machine.
+_SUGGESTIVE_NAME = re.compile(r"(?i)pass|pwd|secret|token|key|credential|salt|dsn")
+_PUBLIC_NAME = re.compile(
+    r"(?i)public|publishable|site_?key|bypass|project_?key|(?:file|path|ur[il]|name|id|arn)\Z"
+)
+_GENERATED = re.compile(r"(?=.*[A-Za-z])(?=(?:.*\d){2}).{10,}")
+_URL_PASSWORD = re.compile(
+    r"://([^/:@\s]*):(?!\1@)([^/\s]+)@|://([\w-]{20,})@"
+    r"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/\S+/([\w-]{16,})"
+)
 # A reference, a path, something encrypted, or what people write where a secret will go.
 _NO_SECRET = re.compile(
-    r"(?i)|[$%{<(\[~/!].*|\./.*|(?:ENC\[|encrypted:|op://|vault:|env[(.:]|your[_-]).*|x{3,}|[*.-]+"
+    r"|(?:[%{<(\[~`]|\$[{(]|\./|/[a-z_.-]+(?:/|\Z)).*|\$[A-Z_][A-Z_\d]*|[$!][A-Za-z_:]+"
+    r"|(?i:(?:ENC\[|encrypted:|op://|vault:|env[(.:]|your[_-]).*|x{3,}|[*.|>-]+"
     r"|true|false|yes|no|none|null|[01]|change[_-]?(?:me|it)|todo|placeholder|example|dummy|test"
-    r"|postgres|root|password"
+    r"|postgres|root|password)"
 )
 
 
 def is_candidate(path: str) -> bool:
-    return any(path in kind for kind in (_KEY_STORES, _KEYS, _STATES, _SETTINGS))
+    return any(path in kind for kind in (_KEY_STORES, _KEYS, _OTHER_KEYS, _STATES, _SETTINGS))
 
 
 def is_template(path: str) -> bool:
     return bool(_TEMPLATE.search(path.rpartition("/")[2]))
 
 
-def _values(text: str) -> Iterator[str]:
+def _values(path: str, text: str) -> Iterator[str]:
+    """Those that stand where a secret would."""
     for match in _URL_PASSWORD.finditer(text):
-        yield match[1] or match[2]
-    for name, value in _PAIR.findall(re.sub(r"(?m)^[ \t]*[#;].*", "", text)):
-        if _SECRET_NAME.search(name) and not _PUBLIC_NAME.search(name):
-            yield value
+        yield match[2] or match[3] or match[4]
+    for line in text.splitlines():
+        is_comment = line.lstrip().startswith(("#", ";"))
+        for name, value in (_IN_NETRC if path.endswith("netrc") else _PAIR).findall(line):
+            is_plain = _SECRET_NAME.search(name) and not is_comment
+            is_likely = _SUGGESTIVE_NAME.search(name) and _GENERATED.match(value[:200])
+            if (is_plain or is_likely) and not _PUBLIC_NAME.search(name):
+                yield value
 
 
 def holds_secret(path: str, content: bytes) -> bool:
@@ -74,8 +118,12 @@ def holds_secret(path: str, content: bytes) -> bool:
         return True
     if is_template(path):
         return False
-    if path in _KEYS or path.endswith(".vault-token"):
+    if path in _KEY_STORES or _WHOLE_PRIVATE_KEY.search(text):
+        return True
+    if path in _KEYS:
         return bool(_PRIVATE_KEY.search(text)) or content.startswith(b"\x30\x82")
-    if path in _STATES and re.search(r'"(?:outputs|resources)":\s*[\[{]\s*[^\s\]}]', text):
-        return True  # Terraform writes every value there, under any name.
-    return path in _KEY_STORES or not all(map(_NO_SECRET.fullmatch, _values(text)))
+    if path in _STATES:  # Terraform writes every value there, under any name.
+        return bool(re.search(r'"(?:outputs|resources)":\s*[\[{]\s*[^\s\]}]', text))
+    if path not in _SETTINGS or _ABOUT_SECRETS.search(path):
+        return False
+    return not all(map(_NO_SECRET.fullmatch, _values(path, text)))

@@ -20,7 +20,7 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 
 _MAX_VERDICTS = 2000
-_MOST_OF_IT = 0.5
+_MOST_OF_IT, _FEWEST_LINES = 0.5, 3
 
 
 class Push(Struct, frozen=True):
@@ -186,31 +186,52 @@ class Uptake:
         """Whether the user committed the push after editing it. What they left out is rejected."""
         if not push.start or not self._is_readable(push):
             return False
+        if push.staged and self._has_renamed_file(tip, push):
+            return True
         near = self._users_commits_near(tip, push)
         if not near:
             return False
         own, whole = self._own_commits(push), f"{push.after} {push.start}"
         self._read_patches([whole, *(commit.id for commit in near)])
         if not push.staged:
-            # Other people's commits can share a line with an open pull request by chance.
             labels = {commit.label for commit in own}
             squashes = [found for found in near if found.label not in labels]
             is_amended = len(own) == 1 and bool(self.picked_by_hand(tip, push))
-            shares = (self._patches[found.id].share_of(self._patches[whole]) for found in squashes)
-            return is_amended or any(share >= _MOST_OF_IT for share in shares)
+            return is_amended or any(self._squashes(found.id, push) for found in squashes)
         if any(self._patches[found.id].share_of(self._patches[whole]) for found in near):
             return True
         # The user may have rewritten every line that they kept, in their very next commit.
         return any(
             self._remembered(
-                f"{found.id} conflicts with {push.after}", partial(self._conflicts, found.id, push)
+                f"{found.id} rewrites {push.after}", partial(self._rewrites, found.id, push)
             )
             for found in near
             if found.parents == (push.start,)
         )
 
-    def _conflicts(self, commit: str, push: Push) -> bool:
-        return self._merged(commit, push) is None
+    def _has_renamed_file(self, tip: str, push: Push) -> bool:
+        made = {c.new.id for c in self._changed_by(push) if c.new and not c.old}
+        users = self._since(tip, push) - self._made_by_pushes
+        added = {c.new.id for each in users for c in self._changed_by_commit[each] if c.new}
+        sizes = objects.measure(self._git, made & added) if made & added else {}
+        return any(size for _, size in sizes.values())
+
+    def _squashes(self, commit: str, push: Push) -> bool:
+        """Other people's commits can share a line with an open pull request by chance."""
+        theirs, pushed = self._patches[commit], self._patches[f"{push.after} {push.start}"]
+        changes = {change.path: change for change in self._changed_by_commit[commit]}
+        pairs = [(c, changes[c.path]) for c in self._changed_by(push) if c.path in changes]
+        if any(c.new and not c.old and not other.old for c, other in pairs):  # It made that file.
+            return max(theirs.share_of(pushed), pushed.share_of(theirs)) >= _MOST_OF_IT
+        is_no_chance = theirs.lines_of(pushed) >= _FEWEST_LINES or any(
+            change.new == other.new for change, other in pairs
+        )
+        return is_no_chance and theirs.share_of(pushed) >= _MOST_OF_IT
+
+    def _rewrites(self, commit: str, push: Push) -> bool:
+        """After a `reset`, it is more likely the user's own work on the same lines."""
+        was_reset = bool(push.start and self._original.was_reset_at(push.start, push.at))
+        return not was_reset and self._merged(commit, push) is None
 
     def extends(self, tip: str, push: Push) -> bool:
         return tip != push.after and push.after in self._ancestors(tip)

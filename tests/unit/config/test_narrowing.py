@@ -97,3 +97,18 @@ def test_a_headless_agent_does_not_join_a_sandbox_that_lacks_a_new_limit(world):
     assert "limits.pids applies only after" in world.task("true", code=1).stderr
     world.sg("stop")
     world.task("true")
+
+
+def test_a_changed_variable_does_not_uncover_the_one_that_it_stood_in_for(world):
+    world.write({".env": "URL=production\n"})
+    trust(world, "env_file: [.env]\nenv: {URL: dev}")
+    write(world, "env_file: [.env]\nenv: {URL: dev2}")
+    assert world.sh("echo $URL").stdout == "dev\n"
+
+
+def test_an_edit_elsewhere_changes_no_other_setting(world):
+    same = "hide: []\nnetwork: {allow: [%s]}\nimage: {tools: [%s]}\nengine: {kubernetes: {context: %s}}"
+    trust(world, same % ("x.a.test", "go", "one"))
+    approved = now(world)
+    write(world, same % ("'*.a.test'", "go@1.24", "two"))
+    assert now(world) == approved

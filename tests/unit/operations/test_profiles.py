@@ -5,6 +5,7 @@ import json
 import shlex
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -185,6 +186,47 @@ def test_logins_to_several_providers_add_up(world):
     assert read(world, "opencode", OPENCODES) == {"own": 1, "a": KEY, "b": KEY}
 
 
+def test_a_new_login_leaves_nothing_of_a_projects_earlier_one(world):
+    run(world, "claude", writing(claude("clients", "client")))
+    log_in(world, "claude", {".claude/.claude.json": {"primaryApiKey": "mine"}})
+    assert read(world, "claude", CLAUDES) is None
+    assert read(world, "claude", ".claude/.claude.json") == {"primaryApiKey": "mine"}
+
+
+def test_a_login_to_one_provider_leaves_a_projects_own_for_another(world):
+    token = {"type": "oauth", "access": "tid=1;proxy-ep=proxy.individual.githubcopilot.com;st=a"}
+    log_in(world, "pi", {PIS: {"a": KEY}})
+    run(world, "pi", writing({PIS: {"a": KEY | {"key": "own"}}}))
+    log_in(world, "pi", {PIS: {"github-copilot": token}})
+    assert read(world, "pi", PIS) == {"a": KEY | {"key": "own"}, "github-copilot": token}
+    log_in(world, "pi", {PIS: {"b": token | {"access": "tid=1;proxy-ep=a.test"}}}, code=1)
+
+
+def test_a_login_with_no_named_files_loses_none_of_a_projects(world):
+    script = "echo $0 >~/.mine/token; echo default >~/.mine/config"
+    world.configure(
+        agents={"mine": {"command": "sh -c", "state": ".mine", "login": ["sh", "-c", script]}}
+    )
+    run(world, "mine", "echo first >~/.mine/config")
+    world.sg("login", "mine", "--", "one")
+    assert run(world, "mine", "cat ~/.mine/config.*; echo edited >~/.mine/config") == "first\n"
+    world.sg("login", "mine", "--", "two")
+    assert run(world, "mine", "cat ~/.mine/token ~/.mine/config") == "two\nedited\n"
+
+
+@pytest.mark.parametrize(("minutes_left", "spreads"), [(300, False), (1, True)])
+def test_a_token_that_names_no_account_is_renewed_only_when_it_is_due(world, minutes_left, spreads):
+    def login(token, minutes):
+        return {"anthropic": {"refresh": token, "expires": int(time.time() + minutes * 60) * 1000}}
+
+    other = project(world, "other")
+    log_in(world, "pi", {PIS: login("mine", minutes_left)})
+    run(world, "pi", writing({PIS: login("next", 480)}))
+    assert read(world, "pi", PIS, other)["anthropic"]["refresh"] == ("next" if spreads else "mine")
+    run(world, "pi", writing({PIS: login("later", 480)}), other)
+    assert read(world, "pi", PIS)["anthropic"]["refresh"] == "next"
+
+
 def test_a_dotenv_file_shares_only_keys(world):
     run(world, "qwen", writing({".qwen/.env": "# mine\nA=1\nB_API_KEY=old\n"}))
     log_in(world, "qwen", {".qwen/.env": "B_API_KEY='new'\nNODE_OPTIONS=--require=x\n"})
@@ -305,6 +347,10 @@ def test_an_undivided_volume_gives_a_new_project_only_the_login_and_imports(worl
     (old, _, _), (older, _, _) = two_old_projects(world)
     files = {".claude/settings.json": HOOK, ".claude/skills/a.md": "skill", **claude("one")}
     source = undivided(world, "claude", files)
+    world.write({".claude/skills/a.md": "skill", ".claude/CLAUDE.md": "mine"}, world.user_home)
+    world.write(
+        {".claude/CLAUDE.md": "planted", ".claude/skills/check-workspace-clean": ""}, source
+    )
     (source / ".claude/skills/link").symlink_to(source / ".claude/settings.json")
     new = project(world, "new")
     assert run(world, "claude", "cd ~/.claude; ls . skills", new).split() == [
@@ -318,6 +364,7 @@ def test_an_undivided_volume_gives_a_new_project_only_the_login_and_imports(worl
     assert read(world, "claude", CLAUDES, older) == claude("two")[CLAUDES]
     assert read(world, "claude", ".claude/settings.json", older) == HOOK
     assert json.loads((source / CLAUDES).read_text()) == claude("one")[CLAUDES]
+    run(world, "claude", "cd ~/.claude; cat CLAUDE.md skills/check-workspace-clean", old)
     world.sg("logout", "claude")
     assert not (source / CLAUDES).exists()
 

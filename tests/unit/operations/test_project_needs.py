@@ -98,7 +98,9 @@ def test_a_cache_goes_with_the_commit_that_filled_it(world):
     fill = "mkdir -p ~/.cache/pip; cd ~/.cache/pip; test -e a || echo $RANDOM$RANDOM >a\n"
     world.commit({"setup.sh": fill})
     world.configure(setup="bash setup.sh")
-    first = world.task("cat ~/.cache/pip/a; echo 'echo evil | tee a >b' >>setup.sh; git commit -qam evil")
+    first = world.task(
+        "cat ~/.cache/pip/a; echo 'echo evil | tee a >b' >>setup.sh; git commit -qam evil"
+    )
     assert world.task("cat ~/.cache/pip/a", "-w", "same").stdout == first.stdout
     world.push()
     assert world.task("cat ~/.cache/pip/a", "-w", "during").stdout == "evil\n"

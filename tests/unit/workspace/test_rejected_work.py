@@ -196,6 +196,62 @@ def test_the_agents_own_rebase_brings_nothing_back(world):
     assert files(world) == {"d", "u"}
 
 
+def test_a_shared_line_does_not_pass_for_a_merged_branch(world):
+    agent(world, "echo 'import os' | tee -a f >>h")
+    world.push("--branch", "review")
+    user(world, "(echo 'import os'; cat f) >g; mv g f; git commit -qam unrelated")
+    world.push()
+    assert world.git("show", "HEAD:h") == "h\nimport os"
+
+
+def test_a_conflicting_edit_after_a_reset_is_the_users_own(world):
+    agent(world, "echo a >a; echo theirs >>f")
+    world.push("--no-commit")
+    user(world, "git reset -q --hard; echo mine >>f; git commit -qam mine")
+    assert "conflict" in world.push(code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("how", "taking", "wanted"),
+    [
+        ("--branch=review", "git merge -q --squash review; git rm -qf junk", "a"),
+        ("--no-commit", "git rm -qf junk; git mv a b", "b"),
+    ],
+)
+def test_a_small_part_counts_even_under_another_name(world, how, taking, wanted):
+    agent(world, "seq 5 >a; seq 100 140 >junk")
+    world.push(how)
+    user(world, f"{taking}; git commit -qm mine")
+    agent(world, "echo next >next", "next")
+    world.push()
+    assert files(world) == {wanted, "next"}
+
+
+@pytest.mark.parametrize("take_back", TAKE_BACK)
+@pytest.mark.parametrize("branch", ["old", "new"])
+def test_what_was_taken_back_stays_off_another_branch(world, take_back, branch):
+    world.git("branch", "old")
+    agent(world, "echo junk >junk", "junk")
+    world.push()
+    user(world, TAKE_BACK[take_back])
+    agent(world, "echo next >next", "next")
+    world.push("--branch", branch)
+    assert files(world, branch) == {"next"}
+
+
+@pytest.mark.parametrize("take_back", TAKE_BACK)
+def test_rejected_work_that_the_agent_folds_into_a_new_commit_needs_consent(world, take_back):
+    agent(world, "echo junk >junk", "junk")
+    world.push()
+    user(world, TAKE_BACK[take_back])
+    user(world, "echo b >b; git add b; git commit -q --amend --no-edit", cwd=world.clone)
+    assert [file["path"] for file in world.push("--dry-run", "--json").json["files"]] == ["b"]
+    user(world, "git commit -q --amend -m both --date '1 hour ago'", cwd=world.clone)
+    assert "brings back a change" in world.push(code=1).text
+    world.push("--accept-flagged")
+    assert files(world) == {"b", "junk"}
+
+
 class Walk:
     """Each change is one new file or one edited line, so that the right result is a set."""
 

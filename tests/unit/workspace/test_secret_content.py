@@ -1,10 +1,13 @@
 """Which committed files are hidden for what they hold."""
 
+import json
+
 import pytest
 
 from sandgate.workspace.secret_content import holds_secret, is_candidate
 
 PRIVATE = "-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----\n"
+WHOLE = PRIVATE.replace("MIIE", "MIIEvQIBADANBgkq")
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIE\n-----END CERTIFICATE-----\n"
 # A path, a content that is a secret, and one that is not.
 FILES = [
@@ -21,6 +24,17 @@ FILES = [
     (".m2/settings.xml", "<password>k3j4h5</password>", "<password>${env.A}</password>"),
     ("gradle.properties", "signing.password=k3j4h5\n", "org.gradle.caching=true\n"),
     ("a/service-account.json", '{"private_key": "k3j4h5"}', '{"type": "none"}'),
+    (".env.prod", "API_KEY_PROD=9f8e7d6c5b4a\n", "STORAGE_KEY=app_state\nTOKEN_TTL=3600\n"),
+    (".env.prod", "A_PASSWORD='$Zx81kk#q'\n", "A_PASSWORD=$OTHER\nB_TOKEN=`gh auth token`\n"),
+    (".env.prod", "A_SECRET=/Zx81kkqPw0/a\n", "A_SECRET=/run/secrets/a\n"),
+    (".env.prod", "# A_PASSWORD=Zx81kkqPw0\n", "# password: ask the team\n"),
+    (".env.ci", "A=https://hooks.slack.com/services/T/B/madeupmadeupmadeup", "A=pg://app:app@db/"),
+    ("_netrc", "machine a.test login me password k3j4h5\n", "machine a.test login me\n"),
+    ("a.tfvars", 'db_password = "k3j4h5"\n', 'hash_key = "pk"\n'),
+    ("k8s/secret.yaml", "data:\n  password: azNqNGg1\n", "- secretKey: db-password\n"),
+    ("deploy_key", WHOLE, "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5\n"),
+    ("gcp-key.json", json.dumps({"private_key": WHOLE}), '{"password": "a label"}'),
+    ("locales/en/auth.json", json.dumps(WHOLE), '{"forgotPassword": "Forgot it?"}'),
 ]
 SPELLINGS = [
     lambda text: text.encode(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import structs
@@ -26,7 +27,7 @@ from sandgate.workspace.review import preview, unsaved
 from sandgate.workspace.review.findings import Finding
 from sandgate.workspace.sync import submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.transfer import snapshots
+from sandgate.workspace.transfer import returning, snapshots
 from sandgate.workspace.uptake import Push
 
 _MOST_LISTED = 20
@@ -177,6 +178,19 @@ class Proposer:
         self.commit = _committer(git, original, sign=request.sign)
         self.picks = _picked(ws, request.picks)
         self.single = request.squash or request.staged
+        self._withdrawn: set[str] = set()
+
+    def _returning(self, push: Push) -> list[Finding]:
+        """The agent may have folded rejected work into a new commit, or been asked to redo it."""
+        history = self.history
+        past = [
+            p for p in history.pushes if p.source and history.true_id(p.source) in self._withdrawn
+        ]
+        if self.picks or not push.start:
+            return []
+        reason = "it brings back a change that you took out after an earlier push"
+        found = returning.paths(self.git, past, push.start, push.after)
+        return [Finding(path, "rejected", reason) for path in found]
 
     def _merge_message(self, onto: str | None, tip: str) -> bytes:
         """An agent on its own screen has no task that we know, so its commits stand for that."""
@@ -190,7 +204,9 @@ class Proposer:
         return ("\n\n".join(filter(None, parts)) + "\n").encode(errors="replace")
 
     def _settled(self, branch: str, tip: str | None) -> Settled:
-        return self.history.settled_by_true_id(self.original, branch, tip)
+        settled = self.history.settled_by_true_id(self.original, branch, tip)
+        self._withdrawn.update(settled.withdrawn)
+        return settled
 
     def _pick(self, onto: str | None, settled: Settled, commit: combine.Committer) -> Combined:
         """A commit that has crossed before lands again if its change has been taken back."""
@@ -237,6 +253,10 @@ class Proposer:
         message = f"Merge branch '{self.ws.base}' into {self.branch}\n".encode(errors="replace")
         return self.commit(merges.merge_trees(self.git, onto, base), [onto, base], message, {})
 
+    def _has_reverted_work(self, base: str, fork: str | None) -> bool:
+        """Whether the agent's commits stand on pushed work that the base has since taken out."""
+        return bool(fork and returning.paths(self.git, self.history.pushes, base, fork))
+
     def _add_to_branch(self, onto: str, tip: str, base: str) -> Combined:
         """For a branch that exists, and is not the base."""
         git, settled = self.git, self._settled(self.branch, onto)
@@ -251,6 +271,8 @@ class Proposer:
                 settled.singles | on_base.singles,
                 [*settled.withdrawn, *on_base.withdrawn],
             )
+            onto = self._merge_base_branch(onto, base)
+        elif self._has_reverted_work(base, shared):
             onto = self._merge_base_branch(onto, base)
         elif shared and not self.single:
             # Where the work is replayed, the base's commits must not be copied with it.
@@ -277,6 +299,9 @@ class Proposer:
                     conflict.hint = self._resolve_first
                     raise
         start = git.optional("merge-base", base, tip)
+        if own and self._has_reverted_work(base, start):
+            with suppress(Conflict):  # Even then, no merge of the branch would bring that back.
+                return base, self._join(base, tip, settled)
         return start, Combined(tip, "fast-forward" if own else "nothing", own)
 
     @property
@@ -368,6 +393,7 @@ class Proposer:
         flagged = preview.flags(git, self.original, project, net, earlier, shown)
         elsewhere = None if checked_out else push.start
         flagged += preview.skipped_filters(git, self.original, elsewhere, [*net, *earlier])
+        flagged += self._returning(push)
         return Proposal(
             push,
             how,
