@@ -26,7 +26,7 @@ def test_a_week(both, closing, history):
     # A new branch, and a task there.
     both.git("switch", "-qc", "feature")
     both.commit({"mine": "mine"}, "user tuesday")
-    assert "`agent-start --branch feature`" in both.task("true").stderr
+    assert "`agent-start --branch feature`" in both.task("true", code=1).stderr
     both.task(f"test -e mine; {committing('tuesday')}", "--branch", "feature")
     assert both.status()["ahead"] == 1
 

@@ -88,4 +88,5 @@ def test_removed_workspaces_leave_no_file(both):
         both.sh("git commit -qm work --allow-empty", "-w", name)
         both.push("-w", name)
         both.sg("rm", "-w", name)
-    assert [file.name for file in both.home.state.rglob("*") if file.is_file()] == ["owner"]
+    left = {file for file in both.home.state.rglob("*") if file.is_file()}
+    assert left == {both.home.owner_file, both.home.identity(both.repo)}

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from sandgate.workspace.review import called_files
+
 PASSWORD = "hunter2-of-the-database"
 
 
@@ -84,3 +86,17 @@ def test_a_foreign_author_is_flagged_and_the_diff_has_each_message(world):
     assert "its author is Boss <boss@example.com>" in world.push(code=1).stderr
     shown = world.sg("diff").stdout
     assert "by Boss <boss@example.com>" in shown and "    A body \\x1b[2J" in shown
+
+
+@pytest.mark.parametrize(
+    ("config", "is_called"),
+    [
+        ("export default [{ files: ['src/app.js'] }]", False),
+        ("import { execSync } from 'node:child_process'; execSync('node src/app.js')", True),
+        ("import './src/app.js'", True),
+    ],
+)
+def test_a_path_in_a_program_counts_only_if_the_program_can_run_it(config, is_called):
+    files = {"eslint.config.js": config.encode(), "src/app.js": b""}
+    found = called_files.find(files, lambda paths: {p: files[p] for p in paths if p in files}, {})
+    assert ("src/app.js" in found.files) == is_called

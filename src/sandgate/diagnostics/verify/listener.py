@@ -62,6 +62,8 @@ class Listener:
 
 
 def _is_complete(request: bytearray) -> bool:
+    if request.startswith(b"\x16"):  # The start of TLS, whose client would wait for an answer.
+        return True
     head, blank_line, body = request.partition(b"\r\n\r\n")
     size = re.search(rb"(?i)content-length: (\d+)", head)
     return bool(blank_line) and len(body) >= (int(size[1]) if size else 0)

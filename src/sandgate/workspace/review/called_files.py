@@ -51,6 +51,13 @@ _IMPORTS = {
     r"\.php": r"""\b(?:require|include)(?:_once)?\b[^"';]*["']/?([^"']+)""",
     r"\.rs": r"""\bmod\s+(\w+)\s*;|(?:#\[path\s*=|include!\()\s*"([^"]+)""",
 }
+# A path in a program's text is only data, unless the program can run or load a file by its name.
+_PROGRAM = re.compile(r"\.(?:[cm]?[jt]sx?|py|rs)\Z")
+_LIST_OF_COMMANDS = re.compile(r"lint-?staged|git-hooks|huskyrc")
+_STARTS_PROCESSES = re.compile(
+    r"child_process|execa|shelljs|cross-spawn|tinyexec|\bzx\b|Bun\.|Deno\.|subprocess|runpy"
+    r"|Command::|\b(?:exec|spawn|system|popen)\w*\("
+)
 _PYTHON_IMPORT = re.compile(r"(?m)^\s*(?:from\s+([\w.]+)\s+)?import\s+\(?([\w., ]+)")
 _ENDINGS = (
     *("", ".js", ".cjs", ".mjs", ".ts", ".py", ".rb", ".rs", "/index.js", "/index.ts"),
@@ -161,7 +168,9 @@ class _Search:
             if re.search(rf"(?:{ending})\Z", kind):
                 for found in re.finditer(pattern, text):
                     self._reach(found[found.lastindex or 0], [folder], start)
-        self.follow_commands(text, [folder, posixpath.dirname(folder), ""], start)
+        is_program = _PROGRAM.search(kind) and not _LIST_OF_COMMANDS.search(path)
+        if not is_program or _STARTS_PROCESSES.search(text):
+            self.follow_commands(text, [folder, posixpath.dirname(folder), ""], start)
 
     def follow_manifest(self, path: str, content: bytes) -> None:
         parts, folders = manifests.read(path, content), [posixpath.dirname(path)]
