@@ -26,6 +26,7 @@ from sandgate.workspace.untrusted import remove_tree
 
 def entering(form):
     with small_project(form) as world:
+        world.configure(network={"presets": ["packages"]})  # As by default, the gate opens TLS.
         image = world.sg("build", "claude", "--json").json["tag"]
 
         def peer():

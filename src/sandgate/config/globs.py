@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -25,12 +26,25 @@ def _name(part: str) -> str:
     return "".join(pieces)
 
 
-def _translate(pattern: str) -> str:
+def _translate(pattern: str) -> tuple[str, str]:
+    """What must come before a match in a path with a leading slash, and the match itself."""
     *folders, last = pattern.strip("/").split("/")
-    start = "^" if "/" in pattern.rstrip("/") else "(?:^|/)"
+    start = "^/" if "/" in pattern.rstrip("/") else "/"
+    if folders[:1] == ["**"]:
+        start, folders = "/", folders[1:]
+    elif start == "/" and re.match(r"\*[^*]", last):
+        start, last = "", last[1:]
     middle = "".join("(?:.*/)?" if part == "**" else _name(part) + "/" for part in folders)
     end = "/" if pattern.endswith("/") else r"(?:/|\Z)"
-    return start + middle + (".+" if last == "**" else _name(last)) + end
+    return start, middle + (".+" if last == "**" else _name(last)) + end
+
+
+def _expressions(patterns: Iterable[str], flags: int) -> list[re.Pattern[str]]:
+    """One for each kind of start, which is many times faster to search with than one for all."""
+    by_start = defaultdict(list)
+    for start, rest in map(_translate, patterns):
+        by_start[start].append(rest)
+    return [re.compile(f"{start}(?:{'|'.join(rests)})", flags) for start, rests in by_start.items()]
 
 
 def is_exception(pattern: str) -> bool:
@@ -53,7 +67,7 @@ def parse_pattern(text: str) -> str:
     if pattern.count("*") > 8:
         raise ValueError("a pattern may hold at most eight stars")
     try:
-        re.compile(_translate(pattern))
+        _expressions([pattern], 0)
     except re.error as error:
         raise ValueError(f"the pattern is malformed: {error.msg}") from None
     return sign + pattern
@@ -76,12 +90,12 @@ class Globs:
         self.patterns = tuple(patterns)
         self._last_first: list[tuple[bool, re.Pattern[str]]] = []
         for excepts, alike in groupby(reversed(self.patterns), is_exception):
-            source = "|".join(_translate(pattern.removeprefix("!")) for pattern in alike)
             flags = re.DOTALL | (re.IGNORECASE if ignore_case and not excepts else 0)
-            self._last_first.append((excepts, re.compile(source, flags)))
+            plain = (pattern.removeprefix("!") for pattern in alike)
+            self._last_first += ((excepts, each) for each in _expressions(plain, flags))
 
     def __contains__(self, path: str) -> bool:
         for excepts, expression in self._last_first:
-            if expression.search(path):
+            if expression.search(f"/{path}"):
                 return not excepts
         return False

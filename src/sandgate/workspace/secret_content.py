@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, is_exception
 from sandgate.logs import KEY_SHAPES
 
 _KEY_STORES = Globs(
@@ -43,6 +43,15 @@ _SETTINGS = Globs(
         *(".dockercfg", "**/.docker/config.json", "kubeconfig", "*.kubeconfig", "**/.kube/config"),
         *("*service*account*.json", "client_secret*.json", "secrets.json", "secrets.y*ml"),
         *("secret.y*ml", "secrets.toml", "**/.aws/config", ".terraformrc"),
+    ),
+    ignore_case=True,
+)
+_CANDIDATES = Globs(
+    (
+        pattern
+        for kind in (_KEY_STORES, _KEYS, _OTHER_KEYS, _STATES, _SETTINGS)
+        for pattern in kind.patterns
+        if not is_exception(pattern)
     ),
     ignore_case=True,
 )
@@ -88,7 +97,7 @@ _NO_SECRET = re.compile(
 
 
 def is_candidate(path: str) -> bool:
-    return any(path in kind for kind in (_KEY_STORES, _KEYS, _OTHER_KEYS, _STATES, _SETTINGS))
+    return path in _CANDIDATES
 
 
 def is_template(path: str) -> bool:
