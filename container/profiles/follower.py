@@ -95,7 +95,8 @@ def _has_renewal(order: Order) -> bool:
 
 
 def _stamps(order: Order) -> list[object]:
-    files = order.credentials or Record.read(order.store, SHARED).login
+    """Of each file that a decision rests on, since any may have been half written at the last look."""
+    files = fields.narrowed(order, Record.read(order.store, SHARED).login).login_fields
     paths = [f"{order.store}/{SHARED}", *(f"{order.project}/{path}" for path in files)]
     found: list[object] = []
     for path in paths:

@@ -264,7 +264,9 @@ def test_a_renewal_reaches_a_running_sandbox_and_carries_only_tokens(world):
     for token, (source, target) in enumerate([(world.repo, other), (other, world.repo)], 1):
         files = claude(str(token), mcpOAuth="planted")
         files[CLAUDES]["claudeAiOauth"]["clientId"] = f"planted-{token}"
-        world.sh(writing(files), cwd=source)
+        half = writing({CLAUDES: files[CLAUDES], ".claude/.claude.json": ""})
+        rest = writing({".claude/.claude.json": files[".claude/.claude.json"]})
+        world.sh(f"{half}; sleep 1; {rest}", cwd=source)
         look = lambda: world.sh(f"cat ~/{CLAUDES}", cwd=target).stdout  # noqa: B023, E731
         eventually(lambda: f"a-{token}" in look())  # noqa: B023
         assert f"planted-{token}" not in look()
