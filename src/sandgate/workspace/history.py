@@ -183,11 +183,15 @@ class TransferHistory(HistoryRecord):
         return {new for new, old in pairs if patch[new] == patch[old]}
 
     def _left_behind(self, sources: list[str]) -> list[str]:
-        """Those that HEAD no longer has, as after an amend."""
+        """Those that their own branch no longer has, as after an amend."""
+        if not sources:
+            return []
         git = clone_git(self._ws)
-        present = objects.existing(git, sources[-_MOST_AMENDABLE:]) if sources else []
-        gone = {found.id for found in objects.commits(git, present, ["HEAD"])} if present else ()
-        return [source for source in present if source in gone]
+        present = objects.existing(git, sources[-_MOST_AMENDABLE:])
+        kept = ["HEAD", *ref_store.all_refs(git, refs.HEADS).values()]
+        gone = {found.id for found in objects.commits(git, present, kept)} if present else set()
+        gone.update(ref_store.all_refs(git, refs.REPLACED).values())
+        return [source for source in sources if source in gone]
 
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed, picked = self._received(original, branch, tip)

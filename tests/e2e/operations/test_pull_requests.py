@@ -51,7 +51,7 @@ def test_a_week(both, closing, history):
     both.git("pull", "-q", "--prune")
     both.commit({"tuesday": "changed since"}, "colleague thursday")
     both.git("branch", "-D", "feature")
-    assert "feature, has been deleted" in both.task("true").stderr
+    assert "feature, has been deleted" in both.task("true", code=1).stderr
 
     # Back on main.
     both.task("test $(git branch --show-current) = main; grep since tuesday", "--yes")
