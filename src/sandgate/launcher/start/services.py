@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import time
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 
 from sandgate.backends.base import Instance, ServiceWatch
@@ -12,6 +14,8 @@ from sandgate.report import Reporter
 from sandgate.services.throwaway import PlannedService
 from sandgate.supervisor.plan import Plan
 
+_PATIENCE = 1  # Seconds for which a probe is awaited before the service itself is looked at.
+
 
 def _is_ready(planned: PlannedService, instance: Instance, control: Control) -> bool:
     if not planned.ready:  # The image may have no shell, so look from the sandbox.
@@ -20,6 +24,20 @@ def _is_ready(planned: PlannedService, instance: Instance, control: Control) -> 
         argv = ["sh", "-c", planned.ready]
         return not instance.run_in_service(planned.name, argv, planned.client_env).code
     return False
+
+
+def _ask_if_ready(planned: PlannedService, instance: Instance, control: Control) -> Future[bool]:
+    """In a thread, since an engine may never end a command whose container ends under it."""
+    answer = Future[bool]()
+
+    def ask() -> None:
+        try:
+            answer.set_result(_is_ready(planned, instance, control))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return answer
 
 
 def _failure(planned: PlannedService, watch: ServiceWatch, what: str, hint: str) -> SandboxError:
@@ -32,11 +50,15 @@ def _wait_for(
     planned: PlannedService, watch: ServiceWatch, instance: Instance, control: Control
 ) -> None:
     deadline, setting = time.monotonic() + planned.service.timeout, f"services.{planned.name}"
-    while not _is_ready(planned, instance, control):
+    asking = _ask_if_ready(planned, instance, control)
+    while not (wait([asking], _PATIENCE).done and asking.result()):
+        was_answered = asking.done() and not asking.result()
         if watch.has_stopped(0.15):
             raise _failure(planned, watch, "stopped", f"check {setting}, and its `memory`")
         if time.monotonic() > deadline:
             raise _failure(planned, watch, "did not become ready", f"raise {setting}.timeout")
+        if was_answered:
+            asking = _ask_if_ready(planned, instance, control)
 
 
 def _load_seed(planned: PlannedService, instance: Instance) -> None:
