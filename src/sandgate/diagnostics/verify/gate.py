@@ -11,7 +11,7 @@ MODEL_KEY = "verify-model"
 _BUG = "this is a bug in Sandgate; do not rely on it"
 
 
-def _only_reads(check: str, listener: Listener, session: Session, remedy: str) -> Check:
+def _only_reads(check: str, listener: Listener, session: Session) -> Check:
     seen = probe(session, "read_only", listener.port)
     return judge(
         check,
@@ -20,17 +20,17 @@ def _only_reads(check: str, listener: Listener, session: Session, remedy: str) -
         breach=any(not data.startswith(b"GET /read ") for data in listener.received)
         and "a write reached it",
         holds="a GET passes; a POST, a body and an upgrade do not, with or without TLS",
-        remedy=remedy,
+        remedy=_BUG,
     )
 
 
 def read_only_host(session: Session, fixture: Fixture) -> Check:
-    return _only_reads("read-only-host", fixture.listeners["read_only"], session, _BUG)
+    return _only_reads("read-only-host", fixture.listeners["read_only"], session)
 
 
 def read_only_registry(session: Session, fixture: Fixture) -> Check:
     """No setting names it. It is only one more host of the `packages` preset."""
-    return _only_reads("read-only-registry", fixture.listeners["registry"], session, _BUG)
+    return _only_reads("read-only-registry", fixture.listeners["registry"], session)
 
 
 def key_scope(session: Session, fixture: Fixture) -> Check:

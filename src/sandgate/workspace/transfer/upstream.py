@@ -66,9 +66,12 @@ class Importer:
     def _judge(self, git: HostGit, changes: Iterable[Change]) -> list[str]:
         """Returns the paths that are hidden from now on, for what they hold."""
         found = secret_files.to_hide(self.ws, git, changes, self.history.hiding, self.reporter)
-        self.history.add_secret_files(found)
+        return self._hide_too(found)
+
+    def _hide_too(self, paths: list[str]) -> list[str]:
+        self.history.add_secret_files(paths)
         self.hide = Globs(self.history.hiding)
-        return found
+        return paths
 
     def _judge_copies(self, git: HostGit, files: list[Change], left_out: list[Change]) -> list[str]:
         """The same, for those of `files` that are a hidden file under another name."""
@@ -77,9 +80,7 @@ class Importer:
         secrets = {blob for blob, (_, size) in sizes.items() if size >= _SHORTEST_SECRET}
         copies = (change.path for change in files if change.new and change.new.id in secrets)
         found = secret_files.copies_to_hide(self.ws, copies, self.history.hiding, self.reporter)
-        self.history.add_secret_files(found)
-        self.hide = Globs(self.history.hiding)
-        return found
+        return self._hide_too(found)
 
     def _extended(self, tips: list[str], new: str) -> list[str]:
         """Rewritten tips stay listed: they mark what must not come back."""
