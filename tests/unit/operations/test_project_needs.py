@@ -222,3 +222,9 @@ def test_continue_takes_the_last_agent(world):
     assert world.run("agent-start", "--continue", "-p", "more").stdout == "two --again more\n"
     world.run("agent-start", "plain", "-p", "go")
     assert "agents.plain.resume" in world.run("agent-start", "-c", "-p", "go", code=2).stderr
+
+
+@pytest.mark.parametrize(("host", "code"), [("packages.test", 0), ("packages.test.evil.test", 1)])
+def test_only_a_lock_file_from_the_images_registries_needs_no_flag(world, host, code):
+    world.agent_commit("package-lock.json", f'{{"a": {{"resolved": "https://{host}/a.tgz"}}}}')
+    assert ("outside the registries" in world.push(code=code).text) == bool(code)

@@ -10,7 +10,15 @@ TOKEN = "ghp_" + "a1B2" * 9
 
 def kinds(path, new="", old=None, mode="100644"):
     change = Change(path, None if old is None else Entry("100644", "a"), Entry(mode, "b"))
-    return {found.kind for found in examine(change, (old or "").encode(), new.encode(), Project())}
+    return {
+        found.kind
+        for found in examine(
+            change,
+            (old or "").encode(),
+            new.encode(),
+            Project(registries=["https://packages.test"]),
+        )
+    }
 
 
 @pytest.mark.parametrize(
@@ -105,7 +113,7 @@ def test_flagged(kind, change):
         ],
         [
             "package-lock.json",
-            '{"a": {"resolved": "https://rubygems.org/a.tgz", "funding": {"url": "https://x.test"}}}',
+            '{"a": {"resolved": "https://packages.test/a.tgz", "funding": {"url": "https://x.test"}}}',
             "{}",
         ],
         ["requirements.txt", "a==1  # see https://x.test", ""],

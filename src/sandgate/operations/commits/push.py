@@ -14,6 +14,7 @@ from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS
 from sandgate.launcher import access, visits
+from sandgate.launcher.start.facts import start_facts
 from sandgate.operations.commits.diff import Diff, Part
 from sandgate.operations.commits.pull_request import PullRequester, Review
 from sandgate.operations.context import Context
@@ -69,7 +70,9 @@ class _Pushing:
         self._original = Original.of(ws)
         self._settings = load(ws.home, ws.original).settings
         run = runs.latest(ws.paths)
-        self._request = options.request._replace(task=run.task if run else "")
+        self._request = options.request._replace(
+            task=run.task if run else "", registries=start_facts(ws).sources
+        )
         self._requester: PullRequester | None = None
 
     def _put_back_interrupted(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sandgate.config.globs import Globs
@@ -107,6 +107,7 @@ class Project(NamedTuple):
     hooks: Globs = Globs(())  # Paths that the user's git runs or includes.
     called: Called = Called({}, {})
     private: Private = Private()
+    registries: Sequence[str] = ()  # The addresses that the sandbox installs packages from.
 
 
 def invisible(text: str) -> str | None:
@@ -130,12 +131,14 @@ def _leaves_tree(path: str, target: str) -> bool:
     )
 
 
-def _by_content(path: str, old: bytes, new: bytes) -> Iterator[tuple[str, str]]:
+def _by_content(path: str, old: bytes, new: bytes, project: Project) -> Iterator[tuple[str, str]]:
     name = posixpath.basename(path).lower()
     before, after = manifests.read(path, old), manifests.read(path, new)
     if before.runs != after.runs:
         yield "install-script", "what it runs has changed, and runs when you install or open it"
-    new_sources = sorted(after.sources - before.sources)
+    usual = set(map(manifests.place_of, project.registries))
+    added_sources = after.sources - before.sources
+    new_sources = sorted(url for url in added_sources if manifests.place_of(url) not in usual)
     if new_sources:
         yield (
             "dependency",
@@ -210,6 +213,6 @@ def examine(change: Change, old: bytes, new: bytes | None, project: Project) -> 
         if _leaves_tree(path, target) or target in _SECRET_FILES:
             reasons.append(("link", f"it links to {target[:200]}, outside the tracked files"))
     elif mode:
-        reasons += _by_content(path, old, new)
+        reasons += _by_content(path, old, new, project)
     for kind, reason in dict(reasons).items():
         yield Finding(path, kind, reason)

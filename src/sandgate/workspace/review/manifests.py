@@ -29,9 +29,9 @@ _LOCKED_LINE = re.compile(
 )
 # What funding and documentation links stand under, in a lock file that is JSON.
 _ONLY_LINKS = ("funding", "support", "authors", "homepage", "_readme", "deprecated", "description")
+# Those of npm and Python are read from the image. See `findings.Project.registries`.
 _USUAL_HOSTS = re.compile(
-    r"rubygems\.org"
-    r"|index\.crates\.io|github\.com/rust-lang/crates\.io-index|api\.nuget\.org"
+    r"rubygems\.org|index\.crates\.io|github\.com/rust-lang/crates\.io-index|api\.nuget\.org"
 )
 _STRING = r"""(?:"[^"$#\\]*"|'[^'\\]*')"""
 _PLAIN_GEMFILE_LINE = re.compile(
@@ -73,10 +73,10 @@ def _at(table: Any, path: str) -> Any:
 
 def _addresses(*texts: str) -> frozenset[str]:
     found = (address for text in texts for address in _ADDRESS.findall(text))
-    return frozenset(a for a in found if not _USUAL_HOSTS.fullmatch(_place(a)))
+    return frozenset(a for a in found if not _USUAL_HOSTS.fullmatch(place_of(a)))
 
 
-def _place(address: str) -> str:
+def place_of(address: str) -> str:
     """The host, with the repository where one host serves anybody's."""
     host, *path = re.split(r"[/:#?]", re.sub(r"^[\w+]+://(?:[^/@]*@)?|^git@", "", address))
     is_shared = re.search(r"github|gitlab|bitbucket", host)
@@ -90,7 +90,7 @@ def _lock(text: str) -> Parts:
         lines = list(_texts(json.loads(text), _ONLY_LINKS))
     else:
         lines = _LOCKED_LINE.findall(text)
-    return Parts(sources=frozenset(map(_place, _addresses(*lines))))
+    return Parts(sources=frozenset(map(place_of, _addresses(*lines))))
 
 
 def _composer_lock(text: str) -> Parts:
@@ -99,7 +99,7 @@ def _composer_lock(text: str) -> Parts:
     packages = [*lock.get("packages", []), *lock.get("packages-dev", [])]
     others = [p for p in packages if "packagist.org" not in p.get("notification-url", "")]
     addresses = _addresses(*_texts([[p.get("source"), p.get("dist")] for p in others]))
-    return Parts(sources=frozenset(map(_place, addresses)))
+    return Parts(sources=frozenset(map(place_of, addresses)))
 
 
 def npm_scripts_named(scripts: Mapping[str, str], command: str) -> set[str]:

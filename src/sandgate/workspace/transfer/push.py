@@ -43,6 +43,7 @@ class Request(NamedTuple):
     rebase: bool = False
     for_review: bool = False  # The branch is that of a pull request.
     task: str = ""  # What the workspace's latest agent was asked to do.
+    registries: Sequence[str] = ()  # A dependency from one of these needs no flag.
 
 
 class Proposal(NamedTuple):
@@ -390,6 +391,7 @@ class Proposer:
         sandbox_ids = {true: own for own, true in history.true.items() if true != own}
         shown = {commit.id: sandbox_ids.get(commit.id, commit.id) for commit in fresh}
         project = preview.project_of(git, self.original, self.settings, push)
+        project = project._replace(registries=self.request.registries)
         flagged = preview.flags(git, self.original, project, net, earlier, shown)
         elsewhere = None if checked_out else push.start
         flagged += preview.skipped_filters(git, self.original, elsewhere, [*net, *earlier])
