@@ -13,7 +13,7 @@ from support.world import World
 
 from sandgate.workspace.untrusted import remove_tree
 
-FORMS = ("shared", "mirrored")
+FORMS = "shared"
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 """Prints a line when the agent's refs or files may have changed, so that the host need not poll.
 
-It answers a line on its stdin with the same line, once it has told of every earlier change. It only
-decides how soon a sync comes, so no work rests on it. If it ends, the host polls again.
+Its arguments are the ignored paths that count too. Each line on its stdin is a question: a word,
+and for a checkpoint the id of the sample that the host has. Once it has told of every earlier
+change, it answers with that word, and the checkpoint if one was asked for. It only makes a sync or
+a checkpoint come sooner, so no work rests on it. If it ends, the host polls again.
 """
 
 import ctypes
+import json
 import os
 import select
 import struct
@@ -14,6 +17,8 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+import sampling
 
 # Modified, attributes, closed after writing, moved from and to, created and deleted.
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
@@ -27,6 +32,11 @@ libc = ctypes.CDLL(None, use_errno=True)
 inotify = libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
 folders: dict[int, str] = {}
 ignored: set[str] = set()
+shown = [f"./{path}/" for path in sys.argv[1:]]
+
+
+def is_shown(folder: str) -> bool:
+    return any(f"{folder}/".startswith(path) or path.startswith(f"{folder}/") for path in shown)
 
 
 def not_ignored(paths: list[str]) -> list[str]:
@@ -34,11 +44,13 @@ def not_ignored(paths: list[str]) -> list[str]:
     if not paths:
         return []
     argv = ["git", "-c", f"core.excludesFile={os.devnull}", "check-ignore", "-vz", "--stdin"]
-    asked = subprocess.run(argv, input=os.fsencode("\0".join(paths)), capture_output=True)
+    # The agent's own git dir knows which ignored folders hold tracked files.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    asked = subprocess.run(argv, input=os.fsencode("\0".join(paths)), capture_output=True, env=env)
     fields = os.fsdecode(asked.stdout).split("\0")
     ignored.difference_update(paths)
     for source, pattern, path in zip(fields[::4], fields[2::4], fields[3::4], strict=False):
-        if source.endswith(".gitignore") and not pattern.startswith("!"):
+        if source.endswith(".gitignore") and not pattern.startswith("!") and not is_shown(path):
             ignored.add(path)
     return [path for path in paths if path not in ignored]
 
@@ -86,10 +98,18 @@ def tell_of_changes() -> None:
     has_new_index = "./.git/index" in of_git
     if has_new_index:  # An ignored folder may now have a tracked file.
         watch_all(list(ignored))
-    if any(path not in _NOT_REFS and not path.endswith(".lock") for path in of_git):
-        print("refs", flush=True)
-    elif has_new_index or len(of_git) < len(seen):
-        print("files", flush=True)
+    has_new_refs = any(path not in _NOT_REFS and not path.endswith(".lock") for path in of_git)
+    if has_new_refs or has_new_index or len(of_git) < len(seen):
+        print("changed", flush=True)
+
+
+def answer(question: str) -> None:
+    word, _, known = question.partition(" ")
+    frozen: sampling.Json = {}
+    if known:
+        with suppress(sampling.Failed, OSError):
+            frozen = sampling.freeze(known)
+    print(word, json.dumps(frozen), flush=True)
 
 
 def main() -> None:
@@ -99,7 +119,7 @@ def main() -> None:
         sys.exit("this kernel gives no events")
     root = os.getcwd()
     watch_all(watch("."))
-    print("files", flush=True)
+    print("changed", flush=True)
     while True:
         readable, _, _ = select.select([inotify, 0], [], [])
         question = b""
@@ -110,7 +130,8 @@ def main() -> None:
         if os.getcwd() != root:
             sys.exit("the workspace has been moved")
         tell_of_changes()
-        os.write(1, question)
+        for line in question.decode().splitlines():
+            answer(line)
 
 
 main()

@@ -1,6 +1,7 @@
 """Tells the supervisor what an agent is doing. Agents' hooks run it, with their JSON on stdin.
 
-Its argument is the kind of step. It prints nothing and never fails, since a hook could stop its agent.
+Its argument is the kind of step. It never fails, since a hook could stop its agent. At a prompt,
+it prints what the agent is to be told, in the shapes that the agents read.
 """
 
 import http.client
@@ -52,7 +53,16 @@ def report(kind: str, event: Any) -> None:
     query = urlencode({"kind": kind, "text": str(text)[:MAX_TEXT]}, errors="replace")
     supervisor = http.client.HTTPConnection("127.0.0.1", BROKER_PORT, timeout=5)
     supervisor.request("POST", f"/_activity?{query}")
-    supervisor.getresponse().read()
+    reply = supervisor.getresponse()
+    news = reply.read().decode()
+    if news and reply.status == 200:
+        specific = {"hookEventName": first(event, "hook_event_name"), "additionalContext": news}
+        is_specific = "hook_event_name" in event
+        print(
+            json.dumps(
+                {"hookSpecificOutput": specific} if is_specific else {"additionalContext": news}
+            )
+        )
 
 
 with suppress(Exception):

@@ -19,7 +19,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="Every end-to-end test, not a sample.")
     parser.addoption("--stop-at", type=int, help="A Unix time for the end-to-end tests to end at.")
-    parser.addoption("--walks", type=int, default=1, help="Seeded walks per form of workspace.")
+    parser.addoption("--walks", type=int, default=1, help="How many seeded walks to take.")
     parser.addoption("--first-walk", type=int, default=1, help="The first walk's seed.")
     parser.addoption("--detached-runs", type=int, default=6, help="Runs under CPU load.")
     parser.addoption(

@@ -17,7 +17,7 @@ from relay.ends import FirstLine, join
 from relay.engine_socket import EngineSocket
 from relay.yamux import Session, Stream
 
-VERSION = 4  # Of the messages in src/sandgate/protocol/relay.py.
+VERSION = 5  # Of the messages in src/sandgate/protocol/relay.py.
 _BUFFER_SIZE = 1024**2
 _MOST_DESCRIPTORS = 1024**2
 Json = dict[str, object]

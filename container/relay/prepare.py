@@ -99,17 +99,8 @@ def _link_file(name: str, target: str | None) -> None:
         _link(name, target)
 
 
-def _is_pinned(folder: str) -> bool:
-    """Removing a mount point fails with EBUSY. The host's own .git is never empty, so it is safe to try."""
-    try:
-        os.rmdir(folder)
-    except OSError as error:
-        return error.errno == errno.EBUSY
-    return False
-
-
 def _is_writable(folder: str) -> bool:
-    """Tried for real: what a shared folder reports of its owner and mode need not be what it enforces."""
+    """Tried for real: what a volume reports of its owner and mode need not be what it enforces."""
     trial = f"{folder}/.sandgate-{os.urandom(4).hex()}"
     try:
         os.mkdir(trial)
@@ -122,7 +113,6 @@ def _is_writable(folder: str) -> bool:
 def prepare(
     *,
     workspace: str,
-    shared: bool,
     volumes: list[str],
     disposable: list[str],
     folder_links: dict[str, str | None],
@@ -139,10 +129,9 @@ def prepare(
             problems.append(str(error))
 
     git_dir = f"{workspace}/.git"
-    own = [*volumes, workspace, git_dir] if shared else volumes
-    for folder in own:
+    for folder in volumes:
         attempt(_reopen, folder)
-    if unwritable := [folder for folder in own if not _is_writable(folder)]:
+    if unwritable := [folder for folder in volumes if not _is_writable(folder)]:
         return {"unwritable": unwritable}
     for folder in disposable:
         attempt(_remove, folder)
@@ -157,7 +146,4 @@ def prepare(
         for name, value in given.items():
             if not os.path.exists(name):
                 attempt(step, name, value)
-    unproved = os.environ.get("UNPROVED", "the sandbox was not confined")
-    if shared and not unproved and not _is_pinned(git_dir):
-        unproved = "it does not keep a mount over that folder"
-    return {"unproved": unproved, "empty": not os.listdir(workspace), "problems": problems[:3]}
+    return {"empty": not os.listdir(workspace), "problems": problems[:3]}

@@ -19,7 +19,7 @@ def read_start(path: str) -> str:
 
 def _others() -> list[int]:
     """Only this container's processes have its table of mounts. A service's have another."""
-    if "UNPROVED" not in os.environ:  # `confine` sets it, so this is no container.
+    if "CONFINED" not in os.environ:  # `confine` sets it, so this is no container.
         return []
     ours = read_start("/proc/self/mountinfo")
     pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}

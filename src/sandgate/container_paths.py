@@ -13,7 +13,6 @@ PYTHON = f"{RUNTIME}/python3"
 AGENTS = f"{PROGRAMS}/agents"
 TOOLS = "/opt/tools"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-STORE = "/sandgate/store"
 MOUNTS = "/sandgate/mounts"
 ROOT_LINK = "/sandgate/root"  # A link to /, which gives every path a longer name.
 FOR_SERVICES = f"{PROGRAMS}/for-services"  # Its services get this folder too.

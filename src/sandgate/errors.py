@@ -56,14 +56,6 @@ class InstallError(SandboxError):
     """An agent or a tool could not be installed."""
 
 
-class SharingError(SandboxError):
-    """The clone's files cannot be shared safely with a container."""
-
-
-class UnprovedError(SharingError):
-    """Nothing is known to be wrong, but the host's git dir cannot be shown to be out of reach."""
-
-
 class VolumesClosedError(SandboxError):
     """The sandbox cannot write to a volume, which may date from when it ran as another user."""
 

@@ -116,21 +116,26 @@ class Home:
 
 
 class WorkspacePaths:
-    """One workspace's state. The folder that a file is in decides who can reach it."""
+    """One workspace's state. No container sees any of it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # The agent may read this: the objects that it has been given.
-        self.store = folder / "read"
-        # The agent may write this. The host never runs git on it.
-        self.agent_git = folder / "write" / "agent.git"
-        # No container sees this, or anything below.
+        self.store = folder / "read"  # The objects that the agent has been given.
+        # Where earlier releases let an agent write its git dir. The host never runs git on it.
+        self.shared_git_dir = folder / "write" / "agent.git"
         self.host = host = folder / "host"
 
         self.record = host / "workspace.json"
         self.unfinished_record = host / "unfinished.json"  # While it is being made or removed.
         self.damaged_record = host / "workspace.damaged"  # What was left of it, once mended.
-        self.sync_state = host / "sync.json"
+        self.sync_state = host / "sync-state.json"
+        self.former_sync_state = host / "sync.json"  # Until the workspace has been upgraded.
+        self.upgrading = host / "upgrading"  # Its clone has yet to be made safe to open.
+        self.shared_archive = host / "shared.tar"  # What an upgraded workspace's volume is to get.
+        self.checkpoints = host / "checkpoints.json"
+        self.checkpoint_objects = host / "checkpoints"
+        self.rewound = host / "rewound.json"  # What the agent has yet to be told.
+        self.made_by_setup = host / "made-by-setup.json"
         self.transfer_history = host / "ledger.json"
         self.network_exceptions = host / "network.json"
         self.seal = host / "seal.json"
@@ -159,9 +164,7 @@ class WorkspacePaths:
         self.base_journal = host / "changing-base.json"
         self.host_pull_journal = host / "pull-on-host.json"
         self.inside_pull_journal = host / "pull-inside.json"
-        self.showing_journal = host / "showing-on-host.json"
-        self.sending_journal = host / "sending-inside.json"
-
+        self.former_showing_journal = host / "showing-on-host.json"
         self.supervisor_log = host / "supervisor.log"
         self.events = host / "events.log"
         self.network_log = host / "network.log"
@@ -181,7 +184,6 @@ class WorkspacePaths:
 
         self.hooks = host / "hooks"
         self.inbox = host / "inbox.git"
-        self.agent_git_draft = host / "agent.git.new"
         self.pushed_objects = host / "pushed"
         self.bridges = host / "bridges"
         self.shallow = host / "shallow"

@@ -17,7 +17,6 @@ from support.world import PATH, ROOT, World, require
 from sandgate.backends.registry import current_endpoint
 from sandgate.backends.spec import ADDON_LABEL
 from sandgate.paths import Home
-from sandgate.workspace.lookup import every
 
 DOCKER_HOST = current_endpoint(Home.under(SHARED)).url
 
@@ -88,8 +87,8 @@ def engine(request):
 
 @pytest.fixture
 def make_world(closing):
-    def make(docker_host=DOCKER_HOST, form="auto", *, first_commit=True):
-        return closing(World.make(docker_host, form, first_commit=first_commit))
+    def make(docker_host=DOCKER_HOST, *, first_commit=True):
+        return closing(World.make(docker_host, first_commit=first_commit))
 
     return make
 
@@ -97,19 +96,6 @@ def make_world(closing):
 @pytest.fixture
 def world(engine, make_world):
     return make_world()
-
-
-@pytest.fixture(params=["shared", "mirrored"])
-def form(request):
-    return request.param
-
-
-@pytest.fixture
-def both(engine, make_world, form):
-    """The same test, on each form of workspace."""
-    world = make_world(form=form)
-    yield world
-    assert {ws.form for ws in every(world.home)} <= {form, world.settings["workspace"]}
 
 
 @pytest.fixture

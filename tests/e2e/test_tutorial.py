@@ -15,11 +15,11 @@ REFUSED = {"cat .env": "No such file", "example.com": "403"}
 
 
 @pytest.mark.always
-def test_every_command_does_what_the_page_says(both, model, terminal):
+def test_every_command_does_what_the_page_says(world, model, terminal):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
     api = model(TASKS)
-    both.env |= {"ANTHROPIC_API_KEY": Model.KEY, "GIT_PAGER": "cat"}
-    screen, shown = terminal(both, rows=50), {}
+    world.env |= {"ANTHROPIC_API_KEY": Model.KEY, "GIT_PAGER": "cat"}
+    screen, shown = terminal(world, rows=50), {}
     for number, line in enumerate("".join(["cd ..\n", *blocks]).splitlines()):
         line += f" --upstream {api.url}" * ("secret add" in line)
         screen.type(f"clear; {line}; echo step {number} gave $?.")
@@ -34,7 +34,7 @@ def test_every_command_does_what_the_page_says(both, model, terminal):
     assert "Hello" in shown["sandgate exec -- python3 greet.py"]
     assert "example.com:443" in shown["sandgate requests"]
     assert "runs   Bash" in shown["sandgate logs --steps --follow"]
-    assert both.subjects(both.repo.parent / "hello") == [
+    assert world.subjects(world.repo.parent / "hello") == [
         "Write 2 lines",
         "Add a README",
         "Write 1 lines",

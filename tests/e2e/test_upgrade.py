@@ -43,24 +43,24 @@ def release(tmp_path_factory, engine, full):
     return variables
 
 
-def test_a_workspace_opens_whole(both, release):
-    both.sh("echo a >a; git add a; git commit -qm pushed", env=release)
-    both.push(env=release)
-    both.sh(
+def test_a_workspace_opens_whole(world, release):
+    world.sh("echo a >a; git add a; git commit -qm pushed", env=release)
+    world.push(env=release)
+    world.sh(
         "git commit -qm unpushed --allow-empty; echo stashed >a; git stash -q; echo loose >loose;"
         " mkdir ignored app; echo kept >ignored/x; git -C app init -q; echo x >app/main.py",
         env=release,
     )
-    both.sg("stop", env=release)
-    assert not (both.workspace().paths.seal).exists()
-    assert "loose" in both.status()["dirty"]
-    listed = both.sg("rm", code=1).stderr
+    world.sg("stop", env=release)
+    assert not (world.workspace().paths.seal).exists()
+    assert "loose" in world.status()["dirty"]
+    listed = world.sg("rm", code=1).stderr
     for loss in ("unpushed", "WIP on main", "loose", "nested repositories: app"):
         assert loss in listed
-    assert both.sh("cat ignored/x app/main.py; git stash list | wc -l").stdout == "kept\nx\n1\n"
-    both.sg("undo", "--yes")
-    both.push("--commit-all")
-    assert both.subjects()[1:] == ["unpushed", "pushed", "first"]
+    assert world.sh("cat ignored/x app/main.py; git stash list | wc -l").stdout == "kept\nx\n1\n"
+    world.sg("undo", "--yes")
+    world.push("--commit-all")
+    assert world.subjects()[1:] == ["unpushed", "pushed", "first"]
 
 
 def test_a_mirrored_workspace_that_the_release_locked_opens_again(engine, make_world, release):
@@ -158,20 +158,20 @@ def undivided(tmp_path_factory):
     return unpack(tmp_path_factory.mktemp("undivided"), UNDIVIDED)
 
 
-def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(both, undivided):
-    both.commit({"tls.pem": "-----BEGIN PRIVATE KEY-----\nhunter2\n", ".gitignore": "dev.db\n"})
+def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(world, undivided):
+    world.commit({"tls.pem": "-----BEGIN PRIVATE KEY-----\nhunter2\n", ".gitignore": "dev.db\n"})
     work = (
         "cat tls.pem; echo rows >dev.db; git commit -qm unpushed --allow-empty; echo loose >loose"
     )
-    both.sh(work, env=undivided)
-    both.sg("stop", env=undivided)
-    done = both.sh(
+    world.sh(work, env=undivided)
+    world.sg("stop", env=undivided)
+    done = world.sh(
         "cat dev.db loose; ! git cat-file --batch-all-objects --batch | grep hunter2; ls"
     )
     assert done.stdout.split() == ["rows", "loose", "README", "dev.db", "loose"]
     assert "tls.pem" in done.stderr
-    both.push()
-    assert both.subjects()[0] == "unpushed" and (both.repo / "tls.pem").exists()
+    world.push()
+    assert world.subjects()[0] == "unpushed" and (world.repo / "tls.pem").exists()
 
 
 @pytest.mark.parametrize(

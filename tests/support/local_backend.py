@@ -1,7 +1,7 @@
 """A back end with no engine: it runs the real relay as a process of this machine.
 
 It confines nothing, which is why it is not part of Sandgate. It serves `local:///FOLDER`, keeps
-its volumes and images in that folder, and can give only a mirrored workspace.
+its volumes and images in that folder.
 """
 
 import json
@@ -102,9 +102,7 @@ class LocalBackend(Backend):
 
     def probe(self):
         user = os.getuid(), os.getgid()
-        return Capabilities(
-            product="Local", version="1", user=user, cannot_share="it has no mounts"
-        )
+        return Capabilities(product="Local", version="1", user=user)
 
     def find_image(self, recipe):
         tag = recipe.project.tag

@@ -38,10 +38,9 @@ def contents(file):
 
 
 class LocalWorld(World):
-    def __init__(self, root, form="mirrored"):
-        """A shared one has no engine at all."""
-        url = f"local://{root}/engine" if form == "mirrored" else f"unix://{root}/nothing"
-        super().__init__(root, url, form)
+    def __init__(self, root, *, has_engine=True):
+        url = f"local://{root}/engine" if has_engine else f"unix://{root}/nothing"
+        super().__init__(root, url)
         self.env["PYTHONPATH"] = str(ROOT / "tests")  # The supervisor loads the back end too.
         self.env |= {name: os.environ[name] for name in os.environ if name.startswith("COVERAGE_")}
         self.backend = LocalBackend(Endpoint(url, "the tests"))

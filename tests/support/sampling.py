@@ -1,6 +1,5 @@
 """Which end-to-end tests run without `--full`, and in what order, so that CI fits its time."""
 
-import zlib
 from collections import Counter, defaultdict
 
 
@@ -29,10 +28,8 @@ def left_out(items):
             omitted.add(item)
         elif hasattr(item, "callspec"):
             cases_of[item.function].append(item)
-    for function, cases in cases_of.items():
+    for cases in cases_of.values():
         kept = covering([case.callspec.params for case in cases])
-        if cases[0].get_closest_marker("corner") and list(cases[0].callspec.params) == ["form"]:
-            kept = [zlib.crc32(function.__name__.encode()) % len(cases)]
         omitted.update(case for index, case in enumerate(cases) if index not in kept)
     return omitted
 

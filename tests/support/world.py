@@ -57,7 +57,7 @@ class Done(subprocess.CompletedProcess):
 
 
 class World:
-    def __init__(self, root, docker_host, form="auto"):
+    def __init__(self, root, docker_host):
         self.root, self.repo, self.account = root, root / "git/project", {}
         self.user_home = root / "home"
         self.home = Home.under(root / "sandgate")
@@ -72,7 +72,7 @@ class World:
             "GIT_CONFIG_NOSYSTEM": "1",
         }
         self.settings = {}
-        self.configure(workspace=form, network={"presets": []})
+        self.configure(network={"presets": []})
         (self.user_home / ".gitconfig").write_text(
             "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n"
             '[protocol "file"]\nallow = always\n'
@@ -81,8 +81,8 @@ class World:
         self.children = []
 
     @classmethod
-    def make(cls, *args, first_commit=True):
-        world = cls(Path(tempfile.mkdtemp(prefix="sg-")).resolve(), *args)
+    def make(cls, *args, first_commit=True, **options):
+        world = cls(Path(tempfile.mkdtemp(prefix="sg-")).resolve(), *args, **options)
         if first_commit:
             world.commit({"README": "one\n", ".gitignore": ".env\nignored/\n"}, "first")
         return world

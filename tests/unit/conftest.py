@@ -14,14 +14,8 @@ def make_world(closing):
 
 @pytest.fixture
 def world(make_world):
-    """Mirrored, with a real supervisor and relay."""
+    """With a real supervisor and relay."""
     return make_world()
-
-
-@pytest.fixture
-def both(world):
-    """Lets a scenario of the end-to-end tests run here, in the one form that can."""
-    return world
 
 
 @pytest.fixture

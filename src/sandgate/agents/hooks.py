@@ -13,11 +13,15 @@ from sandgate.serialization import Json
 StepKind = Literal["prompt", "tool", "working", "waiting", "done"]
 _ARGUMENTS = ["-IS", f"{PROGRAMS}/report.py"]
 
-# For a plug-in. It waits, so that the steps arrive in order.
+# For a plug-in. It waits, so that the steps arrive in order and after their checkpoints.
 JAVASCRIPT = f"""\
 import {{ spawnSync }} from "node:child_process";
-const report = (kind, event = {{}}) =>
-  void spawnSync("{PYTHON}", [...{json.dumps(_ARGUMENTS)}, kind], {{ input: JSON.stringify(event) }});
+const hook = (kind, event) =>
+  spawnSync("{PYTHON}", [...{json.dumps(_ARGUMENTS)}, kind], {{ input: JSON.stringify(event) }});
+const report = (kind, event = {{}}) => void hook(kind, event);
+// Returns what the agent is to be told, if anything.
+const reportPrompt = (prompt) =>
+  JSON.parse(String(hook("prompt", {{ prompt }}).stdout ?? "") || "{{}}").additionalContext;
 """
 
 

@@ -103,6 +103,7 @@ def write(
 ) -> str:
     lines = [
         f"You are in a Sandgate sandbox, working on your own clone at {ws.inside}.",
+        "The user may edit these files too, so read a file again before you rewrite it.",
         "Commit your work: the user takes commits, not loose files. There is no remote to push to."
         f" origin/{ws.base} is the user's branch, as of their last pull.",
         "There is no sudo and no apt install here. The home, the workspace and /tmp are writable;"

@@ -27,7 +27,9 @@ let said = "";
 export const Sandgate = async () => ({
   "chat.message": async ({ sessionID }, { parts }) => {
     const prompt = parts.map((part) => part.text ?? "").join(" ");
-    if (!helpers.has(sessionID)) report("prompt", { prompt });
+    const news = !helpers.has(sessionID) && reportPrompt(prompt);
+    const last = parts.findLast((part) => part.type === "text");
+    if (news && last) last.text += `\\n\\n${news}`;
   },
   "tool.execute.before": async ({ tool }, { args }) => report("tool", { tool_name: tool, tool_input: args }),
   "experimental.text.complete": async (_, { text }) => void (said = text),

@@ -19,7 +19,10 @@ _PROVIDERS = {
 }
 _HOOKS = """\
   let said = "";
-  pi.on("before_agent_start", ({ prompt }) => report("prompt", { prompt }));
+  pi.on("before_agent_start", ({ prompt }) => {
+    const content = reportPrompt(prompt);
+    return content && { message: { customType: "sandgate", content, display: true } };
+  });
   pi.on("tool_call", (call) => report("tool", { tool_name: call.toolName, tool_input: call.input }));
   pi.on("ui_prompt_start", ({ title }) => report("waiting", { message: title }));
   pi.on("ui_prompt_end", (_, context) => report(context.isIdle() ? "done" : "working"));

@@ -231,7 +231,7 @@ class Backend(ABC):
 
     @abstractmethod
     def start(self, spec: SandboxSpec, progress: Progress) -> Instance:
-        """Raises SharingError if the engine cannot see a bind of Sandgate's own."""
+        """The container runs by the time that this returns."""
 
     @abstractmethod
     def hand_over_volumes(self, spec: SandboxSpec) -> None:

@@ -24,10 +24,8 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     memory: int = 0  # 0 if it does not say.
     cpus: int = 1
     rootless: bool = False
-    selinux: bool = False
     unenforced: tuple[str, ...] = ()  # The names of the limits that it cannot enforce.
     api_ports: tuple[int, ...] = ()  # The TCP ports at which it is known to listen.
-    cannot_share: str = ""  # Why it cannot be given the clone's files, if it cannot.
     cannot_set: tuple[str, ...] = ()  # Limits that no engine of its kind has.
     shares_volumes: bool = True  # Two sandboxes can have one volume, such as an agent's.
     installs: bool = True  # False if it has only the add-ons of a ready-made image.

@@ -70,13 +70,3 @@ def backend_for(home: Home, ws: Workspace | None, settings: Settings | None = No
         if current.url == ws.engine.url:
             return backend_at(current)
     return backend_at(ws.engine)
-
-
-def sharing_obstacle(home: Home, settings: Settings) -> str:
-    """What can be told without contacting the engine. The first start checks the rest."""
-    if settings.engine.kubernetes:
-        return "the sandbox runs on a cluster"
-    try:
-        return "the engine is remote" if current_endpoint(home).remote else ""
-    except EngineError:
-        return ""

@@ -36,7 +36,6 @@ class Bind(Struct, frozen=True):
     source: Path
     target: str
     writable: bool = False
-    is_own: bool = False  # Sandgate made it, so the engine may relabel it.
 
 
 class Volume(Struct, frozen=True):

@@ -28,7 +28,7 @@ from sandgate.workspace.model import Workspace
 RunCommand = Callable[[Workspace, Sequence[str]], None]
 _KEYS = rows.keys(
     *(("↑↓", "choose"), ("tab", "view"), ("a", "attach"), ("p", "push")),
-    *(("s", "stop"), ("x", "remove"), ("q", "quit")),
+    *(("w", "rewind"), ("s", "stop"), ("x", "remove"), ("q", "quit")),
 )
 # On a terminal, `rm` lists any work that this would lose, and asks again.
 _NEED_CONSENT = {"Stop": ("stop",), "Remove": ("rm", "--discard-work")}
@@ -48,6 +48,7 @@ class Board(App[Exception]):
         Binding("pageup", "scroll(-1)", priority=True),
         Binding("a,enter", "command('attach')", priority=True),
         Binding("p", "command('push')"),
+        Binding("w", "command('rewind')"),
         Binding("s", "propose('Stop')"),
         Binding("x", "propose('Remove')"),
         Binding("y", "answer('allow')"),
@@ -130,7 +131,7 @@ class Board(App[Exception]):
         self._request = pending.get(before.identity, newest) if before else newest
         if self._request and not (before and before.identity in pending):
             self._changed_at = time.monotonic()
-        text = rows.question(self._request) if self._request else Text()
+        text = rows.question(self._request) if self._request else rows.conflict(row)
         if self._proposal:
             verb, ws = self._proposal
             text = Text(printable(f"{verb} {ws.original.name}/{ws.name}?  "), rows.NEEDS_USER)

@@ -11,6 +11,7 @@ from sandgate.operations.access.requests import Pending
 from sandgate.operations.monitor import Row
 from sandgate.operations.workspaces.status import Overview
 from sandgate.text import count, printable
+from sandgate.workspace.review.status import about_conflicts
 
 HEADINGS = ("WORKSPACE", "AGENT", "ACTIVITY", "TASK", "COMMITS", "SPEND", "ASKS")
 # Yellow is hard to read on a light terminal.
@@ -38,6 +39,8 @@ def _age(seconds: float) -> str:
 
 
 def _activity(found: Overview, now: float) -> tuple[str, str]:
+    if found.edit_conflicts:
+        return "conflict", NEEDS_USER
     if found.activity:
         return found.activity + _age(now - (found.active_at or now)), _STYLES[found.activity]
     if found.state != "running" and found.exit_code is not None:
@@ -103,6 +106,12 @@ def tabs(row: Row, views: Sequence[str], shown: str, width: int) -> Text:
     for view in views:
         line += Text.assemble(" ", (view, "bold underline" if view == shown else "dim"))
     return line + Text(f" {'─' * width}", "dim")
+
+
+def conflict(row: Row | None) -> Text:
+    if not (row and row.ws and row.overview and row.overview.edit_conflicts):
+        return Text()
+    return Text(printable(about_conflicts(row.overview.edit_conflicts, row.ws.flag)), NEEDS_USER)
 
 
 def question(each: Pending) -> Text:

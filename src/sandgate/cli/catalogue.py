@@ -24,6 +24,7 @@ GROUPS = {
         ("path", "path", "Print the sandbox clone's path"),
         ("open", "files", "Open the sandbox clone in your editor"),
         ("cp", "files", "Copy files in or out"),
+        ("rewind", "rewind", "Put the files back as a checkpoint has them"),
         ("reset", "pull", "Return the sandbox to the original's state"),
         ("recreate", "remove", "Rebuild the sandbox clean, keeping the work"),
         ("rm", "remove", "Remove a workspace"),

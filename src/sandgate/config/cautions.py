@@ -21,6 +21,7 @@ _BY_KEY = {
     "image.tools": "installs them, and adds their registries to the `packages` preset",
     "env_file": "the agent can read every variable in these files of yours",
     "copy": "the agent can read these files of yours",
+    "show": "copies these files of the agent's to your machine, where no review sees them",
     "containers.enabled": "opens more of the kernel to the agent; see `sandgate inspect`",
     "containers.images": "the agent can read these images, which your logins may pull",
     "network.forward": "opens a port of this machine or its network",

@@ -27,6 +27,9 @@ _NAMING_FILES = (("image", "dockerfile"), ("image", "ca_certs"))
 _MOST_REMEMBERED = 50
 
 
+_WORKSPACE = ("workspace",)
+
+
 class Loaded(NamedTuple):
     settings: Settings
     layer: Layer
@@ -253,6 +256,11 @@ def _untrusted(home: Home, original: Path, project: SettingsFile | None, own: La
 
 def _warnings_about(layer: Layer) -> Iterator[str]:
     yield from variables.taken_literally(layer)
+    if _WORKSPACE in layer and layer[_WORKSPACE].value == "shared":
+        yield (
+            "`workspace: shared` has no effect, since edits now go both ways in every workspace;"
+            " remove it, and name under `show` any ignored folder that you need in the clone"
+        )
     for rule in layer[ALLOW].value if ALLOW in layer else ():
         if is_own_name(rule.host):
             yield f"network.allow: {rule} is ignored, since that is a name of the sandbox itself"

@@ -29,7 +29,7 @@ _NARROWEST: dict[Key, Any] = {
 _GRANTING_LISTS = {
     *(("network", name) for name in ("read_only", "forward", "publish")),
     *(("image", name) for name in ("apt", "npm", "ca_certs")),
-    *(("env_file",), ("copy",), ("containers", "images"), ("databases", "extensions")),
+    *(("env_file",), ("copy",), ("show",), ("containers", "images"), ("databases", "extensions")),
 }
 # An approved value of these may stand in for one that reaches further.
 _STAND_INS = (("profile",), ("engine",), ("image", "registries"))

@@ -306,7 +306,7 @@ class McpServer(NamedTuple):
 class Settings(NamedTuple):
     default_agent: A[Name, "A built-in agent, or one of `agents`."] = "claude"
     work_dir: A[Path | None, "Where sandbox clones go. Default: `~/sandboxes`."] = None
-    workspace: A[Literal["auto", "shared", "mirrored"], "`auto` is shared where that is safe."] = (
+    workspace: A[Literal["auto", "shared", "mirrored"], "It has no effect, and can be removed."] = (
         "auto"
     )
     start_in: A[
@@ -320,6 +320,9 @@ class Settings(NamedTuple):
     env: A[Mapping[Variable, str], "Variables inside. A value can hold `${NAME}`."] = EMPTY
     env_file: A[tuple[InProject, ...], "Dotenv files of the original, for more variables."] = ()
     copy: A[tuple[InProject, ...], "Ignored files of the original that each workspace gets."] = ()
+    show: A[
+        tuple[InProject, ...], "Ignored paths of the sandbox that are copied out to the clone."
+    ] = ()
     mounts: A[tuple[Mount, ...], "Host folders to show inside."] = ()
     instructions: A[str, "Added to every agent's standing instructions."] = ""
     setup: A[str, "A shell command that runs inside, once per workspace."] = ""

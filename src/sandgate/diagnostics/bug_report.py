@@ -41,7 +41,7 @@ def make(home: Home, ws: Workspace | None, project: Path | None, checks: list[Ch
         },
         "engine": None,
         "settings": None,
-        "workspace": {"form": ws.form, "object_format": ws.object_format} if ws else None,
+        "workspace": {"object_format": ws.object_format} if ws else None,
     }
     settings = None
     with suppress(SandgateError):  # The checks say why.

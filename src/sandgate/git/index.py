@@ -1,7 +1,8 @@
-"""The clone's index: following HEAD without touching files, and the guard on gitlinks.
+"""The clone's index: following HEAD without touching files, and the guard on some of its paths.
 
-Host git enters a gitlink's folder and obeys the config that it finds there, which the agent may
-have written. No setting prevents that; the skip-worktree bit does.
+Host git enters a gitlink's folder and obeys the config that it finds there. No setting prevents
+that; the skip-worktree bit does. The same bit, with a sparse checkout, keeps the user's git from
+writing a committed file that is unsafe to have on disk.
 """
 
 from __future__ import annotations
@@ -28,6 +29,9 @@ export LC_ALL=C
 git ls-files -z -s -t | tr '\n\0' '\1\n' | grep -a '^H 160000 ' | cut -f 2- |
   tr '\n\1' '\0\n' | git update-index -z --skip-worktree --stdin
 """
+STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
+_UNWRITTEN = "info/sandgate-unwritten"
+_LINE_END = "[\r\n]"
 
 
 def folds_case(git: HostGit) -> bool:
@@ -45,14 +49,52 @@ def clashing(paths: Iterable[str]) -> set[str]:
     return {path for path, key in folded.items() if uses[key] > 1}
 
 
-def guard(git: HostGit) -> None:
+def _mark(git: HostGit, option: str, paths: Iterable[str]) -> None:
+    if listed := as_fields(paths):
+        git.run("update-index", "-z", option, "--stdin", stdin=listed)
+
+
+def unwritten(git: HostGit) -> set[str]:
+    """The paths that git must never write in this tree."""
+    with suppress(FileNotFoundError):
+        return set(os.fsdecode((git.git_dir / _UNWRITTEN).read_bytes()).split("\0")[:-1])
+    return set()
+
+
+def guard(git: HostGit, *, with_unwritten: bool = True) -> None:
     """Set the bit on gitlinks, and on clashing names, lest a commit made here confuse them."""
     rows = b"\0" + git.run("ls-files", "-z", "-s", "-t")
     paths = [os.fsdecode(path) for path in re.findall(rb"\0H 160000 [^\t]*\t([^\0]*)", rows)]
-    if folds_case(git):
-        paths += clashing(map(os.fsdecode, re.findall(rb"\0[HS] [^\t]*\t([^\0]*)", rows)))
-    if paths:
-        git.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=as_fields(paths))
+    wanted = unwritten(git) if with_unwritten else set()
+    if wanted or folds_case(git):
+        every = [os.fsdecode(path) for path in re.findall(rb"\0[HS] [^\t]*\t([^\0]*)", rows)]
+        paths += wanted.intersection(every)
+        paths += clashing(every) if folds_case(git) else ()
+    _mark(git, "--skip-worktree", paths)
+
+
+def _sparse_patterns(paths: Iterable[str]) -> str:
+    escaped = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in paths)
+    return "/*\n" + "".join(f"!/{re.sub(_LINE_END, '?', path)}\n" for path in escaped)
+
+
+def leave_unwritten(git: HostGit, paths: set[str]) -> None:
+    """From now on no checkout, reset or stash writes or removes these files."""
+    before = unwritten(git)
+    if paths == before:
+        return
+    draft, listed = git.git_dir / f"{_UNWRITTEN}.new", sorted(paths)
+    draft.write_bytes(os.fsencode(_sparse_patterns(listed)))
+    draft.replace(git.git_dir / "info/sparse-checkout")
+    git.run("config", "sparse.expectFilesOutsideOfPatterns", "true")
+    git.run("config", "core.sparseCheckout", "true" if paths else "false")
+    with editing(git) as index:
+        present = entries(index).keys()
+        _mark(index, "--no-skip-worktree", present & (before - paths))
+        _mark(index, "--skip-worktree", present & paths)
+        # Until this is written, the next call repeats all of the above.
+        draft.write_bytes(as_fields(listed))
+        draft.replace(git.git_dir / _UNWRITTEN)
 
 
 class Index(NamedTuple):
@@ -88,7 +130,7 @@ def set_entries(git: Git, changed: Mapping[str, Entry | None]) -> None:
     if changed:
         some_id = next((entry.id for entry in changed.values() if entry), None)
         info = objects.index_info(changed, len(some_id or objects.tree_of(git, None)))
-        git.run("update-index", "-z", "--index-info", stdin=info)
+        git.run("-c", "core.ignoreCase=false", "update-index", "-z", "--index-info", stdin=info)
 
 
 def checkout_locks(git_dir: Path, common: Path) -> list[Path]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from sandgate.errors import SandgateError
@@ -53,6 +54,22 @@ def _siblings(git: HostGit, base: str, ours: str, theirs: str) -> tuple[str, str
 def apply(git: HostGit, tree: str, old: str, new: str) -> str:
     """`tree`, with the change from the tree `old` to the tree `new`."""
     return merge_trees(git, *_siblings(git, old, tree, new))
+
+
+def merge_files(
+    git: HostGit, versions: Mapping[str, tuple[Entry, Entry, Entry]]
+) -> dict[str, Entry]:
+    """Each is a base and two later versions. Those that conflict are left out."""
+    if not versions:
+        return {}
+    empty = objects.tree_of(git, None)
+    base, ours, theirs = (
+        objects.edit_tree(git, empty, {path: three[side] for path, three in versions.items()})
+        for side in range(3)
+    )
+    tree, conflicts = _merge(git, *_siblings(git, base, ours, theirs))
+    merged = objects.listing(git, tree)
+    return {path: merged[path] for path in versions if path in merged and path not in conflicts}
 
 
 def _lines_that_fit(git: HostGit, ours: Entry, base: Entry, theirs: Entry) -> Entry:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-import tempfile
+import itertools
+import os
+import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +13,8 @@ from sandgate import process
 from sandgate.git.commands import Git, HostGit, as_fields, as_lines
 
 GITLINK, LINK, EXECUTABLE, ABSENT = "160000", "120000", "100755", "000000"
+FOLDER = "040000"
+_KINDS = {FOLDER: "tree", GITLINK: "commit"}
 # Commits that only carry a tree need no author, and equal input must give an equal id.
 CARRIER = {
     f"GIT_{role}_{field}": value
@@ -137,6 +142,12 @@ def changes(git: Git, old: str | None, new: str | None) -> list[Change]:
     return _parse_changes(git.fields(*_RAW, old or tree_of(git, None), new or tree_of(git, None)))
 
 
+def staged_changes(git: HostGit, head: str | None) -> list[Change]:
+    """From `head` to the index. A path with a conflict counts as deleted."""
+    options = ("diff-index", "--cached", *_RAW[2:])
+    return _parse_changes(git.fields(*options, head or tree_of(git, None)))
+
+
 def changes_in(git: HostGit, commit_ids: Iterable[str]) -> list[Change]:
     """What each commit changed; for a merge, what it has from none of its parents."""
     options = ("--stdin", "--root", "-c", "--no-commit-id")
@@ -163,17 +174,81 @@ def index_info(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
     return as_fields(f"{entry.mode} {entry.id}\t{path}" for entry, path in ordered)
 
 
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    folders = {""}
+    for path in paths:
+        while (path := path.rpartition("/")[0]) not in folders:
+            folders.add(path)
+    return folders
+
+
+def _read_folders(git: HostGit, tree: str, folders: Iterable[str]) -> dict[str, dict[str, Entry]]:
+    """What is directly in each of these folders of `tree`. One that is missing is empty."""
+    found: dict[str, dict[str, Entry]] = {}
+    level = {"": tree}
+    wanted = set(folders)
+    while level:
+        below = {}
+        names = [f"{name}^{{tree}}" for name in level.values()]
+        for folder, (_, content) in zip(level, contents(git, names), strict=True):
+            row = rb"(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2)
+            found[folder] = {
+                os.fsdecode(name): Entry(mode.decode().zfill(6), binary_id.hex())
+                for mode, name, binary_id in re.findall(row, content, re.DOTALL)
+            }
+            for name, entry in found[folder].items():
+                if entry.mode == FOLDER and (path := posixpath.join(folder, name)) in wanted:
+                    below[path] = entry.id
+        level = below
+    return {folder: found.get(folder, {}) for folder in wanted}
+
+
+def entries_at(git: HostGit, tree: str | None, paths: Iterable[str]) -> dict[str, Entry]:
+    """Those of the paths that are files in `tree`, which is the id of a tree or a commit."""
+    if not tree or not (paths := list(paths)):
+        return {}
+    folders = _read_folders(git, tree, _folders_above(paths))
+    found = (
+        (path, folders[posixpath.dirname(path)].get(posixpath.basename(path))) for path in paths
+    )
+    return {path: entry for path, entry in found if entry and entry.mode != FOLDER}
+
+
 def edit_tree(git: HostGit, tree: str, entries: Mapping[str, Entry | None]) -> str:
-    """`tree` with these paths set or removed."""
+    """`tree` with these paths set or removed. A file takes the place of a folder, and the reverse.
+
+    Only the folders that change are read, so the size of the tree costs nothing.
+    """
     if not entries:
         return tree
-    with tempfile.TemporaryDirectory(prefix="sandgate-") as folder:
-        scratch = git.using(GIT_INDEX_FILE=f"{folder}/index")
-        exact = ("-c", "core.ignoreCase=false")
-        scratch.run(*exact, "read-tree", tree)
-        info = index_info(entries, len(tree))
-        scratch.run(*exact, "update-index", "-z", "--index-info", stdin=info)
-        return scratch.text("write-tree", "--missing-ok")
+    folders = _read_folders(git, tree, _folders_above(entries))
+    for path, entry in entries.items():
+        folder, name = posixpath.split(path)
+        if entry:
+            folders[folder][name] = entry
+        elif name in folders[folder] and folders[folder][name].mode != FOLDER:
+            del folders[folder][name]
+
+    def make(paths: list[str]) -> list[str]:
+        rows = []
+        for path in paths:
+            listed = folders[path].items()
+            rows += [f"{e.mode} {_KINDS.get(e.mode, 'blob')} {e.id}\t{name}" for name, e in listed]
+            rows.append("")
+        return git.lines("mktree", "-z", "--missing", "--batch", stdin=as_fields(rows))
+
+    deepest_first = sorted(folders.keys() - {""}, key=lambda path: -path.count("/"))
+    for _, same_depth in itertools.groupby(deepest_first, lambda path: path.count("/")):
+        level = [path for path in same_depth if not entries.get(path)]
+        filled = [path for path in level if folders[path]]
+        made = dict(zip(filled, make(filled) if filled else [], strict=True))
+        for path in level:
+            parent, name = posixpath.split(path)
+            if path in made:
+                folders[parent][name] = Entry(FOLDER, made[path])
+            elif name in folders[parent] and folders[parent][name].mode == FOLDER:
+                del folders[parent][name]
+    return make([""])[0]
 
 
 def commit_tree(git: HostGit, tree: str, parents: Iterable[str | None], message: bytes) -> str:

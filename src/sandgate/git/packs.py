@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -71,7 +72,10 @@ def merge_small(git: HostGit, objects: Path) -> None:
         *("pack-objects", "-q", "--stdin-packs", "--delta-base-offset", f"{objects}/pack/pack"),
         stdin=as_lines(pack.name for pack in small),
     )
-    for pack in small:
-        if pack.stem.removeprefix("pack-") not in made.split():
-            for suffix in (".idx", ".pack", ".rev", ".bitmap"):
-                pack.with_suffix(suffix).unlink(missing_ok=True)
+    remove(pack for pack in small if pack.stem.removeprefix("pack-") not in made.split())
+
+
+def remove(packs: Iterable[Path]) -> None:
+    for pack in packs:
+        for suffix in (".idx", ".pack", ".rev", ".bitmap"):
+            pack.with_suffix(suffix).unlink(missing_ok=True)

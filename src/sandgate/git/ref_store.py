@@ -53,6 +53,11 @@ def assign(git: Git, old: Mapping[str, str], new: Mapping[str, str]) -> None:
             git.run("update-ref", "--no-deref", "--stdin", stdin=as_lines(commands))
 
 
+def set_or_delete(git: Git, tips: Mapping[str, str | None]) -> None:
+    commands = (f"update {name} {tip}" if tip else f"delete {name}" for name, tip in tips.items())
+    git.run("update-ref", "--no-deref", "--stdin", stdin=as_lines(commands))
+
+
 def keep_all(git: HostGit, prefix: str, label: str, tips: Iterable[str]) -> list[str]:
     """Put each tip under a ref of its own, and return those refs."""
     kept = {f"{prefix}{time.strftime('%Y%m%d')}-{label}-{tip[:10]}": tip for tip in tips}

@@ -8,7 +8,7 @@ _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = _PACKAGE / "container"
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "container"
 _RUNTIME = (
-    *("agent_side.py", "finish.sh"),
+    *("agent_side.py", "sampling.py", "finish.sh"),
     *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
     *("agent.sh", "fetch_agent.py", "request_access.py", "trust.py", "java_store.py"),
     *("report.py", "conversation.py", "pod.py", "changes.py", "unpack.py"),

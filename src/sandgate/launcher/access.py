@@ -68,12 +68,26 @@ def _try_lock(ws: Workspace, stack: ExitStack) -> bool:
     return True
 
 
+def _stop_if_from_before_upgrade(ws: Workspace, reporter: Reporter) -> None:
+    if ws.needs_upgrade and is_supervised(ws):
+        reporter.note("stopping the sandbox, which an earlier Sandgate started; its work is kept")
+        stop(ws, reporter)
+
+
+def _finish_unfinished(ws: Workspace, reporter: Reporter) -> None:
+    if ws.needs_upgrade or ws.paths.restart_journal.exists():
+        from sandgate.workspace.lifecycle import unfinished  # It loads all that a sync needs.
+
+        unfinished.finish(ws, reporter)
+
+
 @contextmanager
 def locked(ws: Workspace, reporter: Reporter = _QUIET) -> Iterator[Control | None]:
     """The workspace's lock, with the running sandbox or the certainty that there is none.
 
     A sandbox that starts meanwhile runs nothing until the lock is released.
     """
+    _stop_if_from_before_upgrade(ws, reporter)
     waiting, told = _Waiting(ws), False
     busy_until = 0.0
     while True:
@@ -81,6 +95,8 @@ def locked(ws: Workspace, reporter: Reporter = _QUIET) -> Iterator[Control | Non
             if _try_lock(ws, stack):
                 running = Control.of(ws, check_inside=True)
                 if running or _is_still(ws):
+                    if not running:
+                        _finish_unfinished(ws, reporter)
                     yield running
                     return
             else:
@@ -160,3 +176,11 @@ def settle(ws: Workspace) -> None:
     """Wait for a sandbox that is on its way out. A running one is left alone."""
     with locked(ws):
         pass
+
+
+def needs_look_inside(ws: Workspace) -> bool:
+    """Whether a stopped sandbox may hold work that only a running one would show."""
+    from sandgate.workspace.sync import state  # Joining a sandbox does not need it.
+
+    with locked(ws) as running:
+        return not running and isinstance(state.read(ws).volume, state.InUse | state.Archived)

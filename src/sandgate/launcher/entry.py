@@ -5,6 +5,8 @@ Joining is the commonest thing that Sandgate does, so the code that launches is 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from sandgate import logs
@@ -13,7 +15,8 @@ from sandgate.launcher import access, client
 from sandgate.launcher.place import AT_ROOT, Place
 from sandgate.launcher.session import SandboxLeft, Session
 from sandgate.launcher.start.request import StartRequest, spawn_supervisor
-from sandgate.protocol.control import EVERY_STEP, Hold
+from sandgate.protocol import frames
+from sandgate.protocol.control import EVERY_STEP, NO_STEP, Hold
 from sandgate.report import Reporter
 from sandgate.workspace.model import Workspace
 
@@ -116,3 +119,14 @@ def take_over(ws: Workspace, reporter: Reporter) -> Session | None:
         session.close()
         return None
     return session
+
+
+@contextmanager
+def locked_inside(ws: Workspace, reporter: Reporter) -> Iterator[client.Control]:
+    """The workspace's lock and a running sandbox, since only that can change the agent's files."""
+    with enter(ws, reporter, steps=NO_STEP) as session:
+        with access.locked(ws, reporter) as running:
+            if not running:
+                raise frames.sandbox_ended()
+            yield running
+        session.leave()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import posixpath
-import shutil
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,10 +15,9 @@ from msgspec import Struct
 from sandgate import process
 from sandgate.container_paths import PROGRAMS, PYTHON
 from sandgate.errors import SandgateError
-from sandgate.git.index import fold
 from sandgate.launcher.client import Control
+from sandgate.workspace import plain_copies
 
-_MAX_BYTES = 20 * 1024**3
 # Fails if any step of the path "$1" is a link. Those of the home's own are Sandgate's.
 _NO_LINKS = """
 real=$(realpath -m -- "$1") written=$(realpath -ms -- "$1")
@@ -32,6 +30,7 @@ class Copied(Struct):
     destination: str
     files: list[str]
     skipped: list[str]
+    inert: list[str] = []  # Those of `files` that have another name, since theirs is unsafe.
 
 
 # What the system may say of a path inside, and then our cause and hint.
@@ -62,7 +61,7 @@ def _shell(
     stdout: IO[bytes] | None = None,
 ) -> bytes:
     argv = ["sh", "-ec", _NO_LINKS + script, "sh", path]
-    result = control.run(argv, stdin=stdin, stdout=stdout, limit=_MAX_BYTES)
+    result = control.run(argv, stdin=stdin, stdout=stdout, limit=plain_copies.MAX_BYTES)
     if result.code:
         raise _failure(path, result.message)
     return result.out
@@ -109,29 +108,20 @@ def copy_in(control: Control, source: Path, target: str) -> Copied:
     return Copied(target, [name for name, path in files.items() if not path.is_dir()], [])
 
 
-def _unpack(archive: tarfile.TarFile, root: Path) -> Copied:
-    copied = Copied(str(root), [], [])
-    for member in archive:
-        parts = member.name.split("/")[1:]
-        path = root.joinpath(*parts)
-        has_odd_part = any(fold(part) in ("", ".", "..", ".git") for part in parts)
-        is_plain = member.isdir() or (member.isfile() and not member.issparse())
-        if has_odd_part or not is_plain or path.resolve() != path:
-            copied.skipped.append(member.name)
-        elif member.isdir():
-            path.mkdir(parents=True, exist_ok=True)
-        else:
-            content = archive.extractfile(member)
-            assert content
-            path.unlink(missing_ok=True)
-            with path.open("xb") as file:
-                shutil.copyfileobj(content, file)
-            copied.files.append(str(path))
-    return copied
+def _place_of(target: Path, clone: Path) -> tuple[Path, str]:
+    """The folder from which names are judged, and the target's path from there."""
+    target = target.parent.resolve() / target.name
+    root = clone if target.parent.is_relative_to(clone) else target.parent
+    return root, target.relative_to(root).as_posix()
 
 
-def copy_out(control: Control, source: str, target: Path, *, overwrite: bool) -> Copied:
-    """Only plain files and folders come out, with no executable bit and no git dir."""
+def copy_out(
+    control: Control, source: str, target: Path, clone: Path, *, overwrite: bool
+) -> Copied:
+    """Only plain files and folders come out, with no executable bit and no git dir.
+
+    A file that would be unsafe to open comes out under another name.
+    """
     name = posixpath.basename(posixpath.normpath(source))
     if target.is_dir() and name not in ("", ".", ".."):
         target /= name
@@ -142,10 +132,7 @@ def copy_out(control: Control, source: str, target: Path, *, overwrite: bool) ->
     """
     with process.scratch_file() as stream:
         _shell(control, script, source, stdout=stream)
-        stream.seek(0)
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with tarfile.open(fileobj=stream, mode="r:") as archive:
-                return _unpack(archive, target.parent.resolve() / target.name)
-        except tarfile.TarError as error:
-            raise SandgateError(f"the sandbox sent a damaged archive: {error}") from None
+        root, top = _place_of(target, clone)
+        unpacked = plain_copies.unpack(stream, root, top)
+    return Copied(str(root / top), *unpacked)

@@ -7,17 +7,16 @@ from sandgate.backends.base import Kind, Resource
 from sandgate.config.load import Loaded
 from sandgate.container_paths import WORKSPACES
 from sandgate.errors import EngineError
-from sandgate.git import index
-from sandgate.launcher import access, visits
+from sandgate.launcher import access, ignored_files, visits
 from sandgate.launcher.start.sandbox_spec import workspace_labels
 from sandgate.report import Reporter
 from sandgate.services.postgres import registry as databases
 from sandgate.workspace import integrity
-from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.lifecycle import create, rebuild, unhide
 from sandgate.workspace.lifecycle.restore import restore
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.sync import state
+from sandgate.workspace.sync.syncing import sync
 
 _KINDS: tuple[Kind, ...] = ("container", "volume")
 
@@ -58,8 +57,8 @@ def _recover_all(ws: Workspace, loaded: Loaded, reporter: Reporter) -> None:
             except (integrity.CloneGone, integrity.Tampered):
                 restore(ws, reporter)
     visits.look_inside(ws, reporter, loaded=loaded)
-    state = SyncState(ws)
-    if ws.reread().form == "mirrored" and (state.seen.get("unreadable") or state.damage):
+    now = state.read(ws)
+    if now.files.unreadable or now.damage:
         visits.visit(ws, reporter, f"chmod -R u+rwX {WORKSPACES}", loaded=loaded)
 
 
@@ -74,25 +73,23 @@ def _empty_engine(ws: Workspace, loaded: Loaded, reporter: Reporter) -> None:
 
 
 def recreate(ws: Workspace, loaded: Loaded, reporter: Reporter, *, discard: bool) -> Workspace:
-    """Destroy what the agent could write, and move to the form and engine now asked for."""
+    """Destroy what the agent could write, and move to the engine that is now asked for."""
     _recover_all(ws, loaded, reporter)
+    if not discard:
+        with access.locked(ws) as running:  # If it is going to refuse, nothing needs a copy.
+            rebuild.require_nothing_at_risk(sync(ws, running, thorough=True))
+        ignored_files.keep_from_sandbox(ws.reread(), reporter, loaded)
     with access.starting(ws):
         access.stop(ws)
         with access.locked(ws):
             ws = ws.reread()
-            folds_case = index.folds_case(clone_git(ws))
-            obstacle = (
-                create.FOLDS_CASE
-                if folds_case
-                else registry.sharing_obstacle(ws.home, loaded.settings)
-            )
-            form = create.choose_form(loaded.settings, obstacle, reporter)
-            ws = rebuild.recreate(ws, ws.form if ws.scratch else form, reporter, discard=discard)
+            rebuild.recreate(ws, reporter, discard=discard)
             _empty_engine(ws, loaded, reporter)
             paths = ws.paths
             for record in (
                 paths.setup_done,
                 paths.copied,
+                paths.made_by_setup,
                 paths.has_downloads,
                 paths.engine_running,
             ):

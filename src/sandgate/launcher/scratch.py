@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from sandgate import locks
-from sandgate.backends import registry
 from sandgate.backends.base import Backend
 from sandgate.backends.spec import OWNER_LABEL, PROFILE_LABEL
 from sandgate.config.load import Loaded
@@ -38,13 +37,10 @@ def discard(ws: Workspace) -> None:
 def workspace(
     home: Home, like: Workspace | None, original: Original, tip: str | None, loaded: Loaded
 ) -> Iterator[Workspace]:
-    """It holds just `tip`, and has the engine, form and exceptions of `like`."""
+    """It holds just `tip`, and has the engine and exceptions of `like`."""
     settings = loaded.settings
-    if like and like.form == "mirrored":
-        settings = settings._replace(workspace="mirrored")
-    obstacle = "" if like else registry.sharing_obstacle(home, settings)
     name = f"scratch-{os.urandom(4).hex()}"
-    recipe = create.Recipe(name, cannot_share=obstacle, scratch=True, scratch_tip=tip)
+    recipe = create.Recipe(name, scratch=True, scratch_tip=tip)
     ws = create.create(home, original, settings, recipe, Reporter())
     try:
         with locks.presence(ws.paths.scratch_lock):

@@ -10,8 +10,7 @@ from sandgate.protocol.control import NO_STEP
 from sandgate.report import Reporter
 from sandgate.workspace import integrity
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync.state import SyncState
-from sandgate.workspace.sync.syncing import needs_look_inside
+from sandgate.workspace.sync import state
 
 if TYPE_CHECKING:
     from sandgate.config.load import Loaded
@@ -33,15 +32,15 @@ def visit(
 
 
 def fetch_unsynced(ws: Workspace, reporter: Reporter) -> None:
-    """If a mirrored sandbox ended before its last sync, start it for one."""
-    if ws.form == "mirrored" and not access.is_supervised(ws) and SyncState(ws).unsynced:
+    """If a sandbox ended before its last sync, start it for one."""
+    if ws.needs_upgrade:
+        access.settle(ws)
+    if not access.is_supervised(ws) and state.read(ws).may_hold_more:
         integrity.check(ws)
         visit(ws, reporter)
 
 
 def look_inside(ws: Workspace, reporter: Reporter, *, loaded: Loaded | None = None) -> None:
     """Before anything of the agent's is destroyed."""
-    with access.locked(ws) as runner:
-        needed = needs_look_inside(ws, runner)
-    if needed:
+    if access.needs_look_inside(ws):
         visit(ws, reporter, loaded=loaded)

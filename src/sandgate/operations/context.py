@@ -63,11 +63,11 @@ class Context:
             )
 
     def _settled(self, ws: Workspace) -> Workspace:
-        if not ws.paths.base_journal.exists():
+        if not ws.needs_upgrade and not ws.paths.base_journal.exists():
             return ws
         from sandgate.operations import repair
 
-        return repair.settle_base(ws, self.reporter)
+        return repair.settle(ws, self.reporter)
 
     def find(self, name: str | None) -> Workspace | None:
         ws = lookup.find(self.home, self.folder, name)

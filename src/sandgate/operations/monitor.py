@@ -40,7 +40,9 @@ class Row(Struct):
     @property
     def needs_user(self) -> bool:
         found = self.overview
-        return bool(self.pending) or bool(found and found.activity == "waiting")
+        return bool(self.pending) or bool(
+            found and (found.activity == "waiting" or found.edit_conflicts)
+        )
 
     @property
     def urgency(self) -> int:

@@ -38,15 +38,15 @@ def mend_record(
         work_dir = settings.work_dir or home.default_work_dir
         ws = mend.mend(home, slug, original, work_dir, registry.current_endpoint(home, settings))
         reporter.warn(
-            f"{error.cause}, so it has been made again: a {ws.form} workspace on {ws.base},"
+            f"{error.cause}, so it has been made again: a workspace on {ws.base},"
             f" with its clone at {ws.clone}"
         )
 
 
-def settle_base(ws: Workspace, reporter: Reporter) -> Workspace:
-    """Finish or undo a `pull --branch` that was killed."""
+def settle(ws: Workspace, reporter: Reporter) -> Workspace:
+    """Upgrade an earlier release's workspace, and finish or undo a `pull --branch` that was killed."""
     with access.locked(ws, reporter) as running:
-        if not ws.paths.base_journal.exists():  # It was only under way.
+        if not ws.paths.base_journal.exists():  # Or it was only under way.
             return ws.reread()
         ws = base_change.settle(ws, running)
     reporter.note(f"a change of base branch was cut short; the base is {ws.base}")

@@ -15,7 +15,7 @@ from sandgate import errors, serialization
 from sandgate.errors import SandboxError, SandgateError
 from sandgate.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 6
+VERSION = 7
 # The steps that follow a sandbox's start. A command takes them, since it can show their progress.
 SERVICES, SETUP = "services", "setup"
 EVERY_STEP, NO_STEP = frozenset([SERVICES, SETUP]), frozenset[str]()
@@ -162,7 +162,6 @@ class SandboxInfo(Reply, kw_only=True):
     published: dict[str, int]  # The host's port for each of the sandbox's.
     warnings: list[str]
     new_hide: list[str] | None  # The `hide` setting, if the workspace has yet to follow it.
-    unproved: str  # Why a shared clone would not be safe on this engine.
     start_in: str
     tools: list[str]  # Each with its version, and with the file that asked for it.
     tools_asked_for: list[str]

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-VERSION = 4
+VERSION = 5
 # These signals have other numbers on a Mac than in the sandbox.
 CONTINUE, STOP = 18, 19
 
@@ -30,7 +30,6 @@ class Prepare(Message, frozen=True, tag="prepare"):
 
     version: int
     workspace: str
-    shared: bool
     volumes: list[str]
     disposable: list[str]
     folder_links: dict[str, str | None]  # None removes a link.
@@ -43,7 +42,6 @@ class Prepare(Message, frozen=True, tag="prepare"):
 
 class Prepared(Answer):
     version: int = 0
-    unproved: str = "the relay did not say"
     empty: bool = False  # Whether the workspace's folder is.
     problems: list[str] = []
     unwritable: list[str] = []  # If any of its own folders is, nothing else was done.

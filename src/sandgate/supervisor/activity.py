@@ -1,4 +1,4 @@
-"""Takes what an agent's hooks report. Anything inside can report, so it decides nothing."""
+"""Takes what an agent's hooks report. Anything inside can report, so it only times a checkpoint."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from urllib.parse import parse_qs
 from sandgate import logs
 from sandgate.agents.hooks import StepKind
 from sandgate.gateway.transport.outbound import Refusal
+from sandgate.paths import WorkspacePaths
 from sandgate.protocol.events import ActivityChanged
 from sandgate.protocol.runs import Activity
 from sandgate.protocol.steps import Step
+from sandgate.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.supervisor.clients.sessions import Sessions
 from sandgate.supervisor.events import Events
+from sandgate.workspace.checkpoints import notice
 
 PATH = "_activity"  # On the broker's port. No key's name can start so.
 _MAX_TEXT = 1000
@@ -27,15 +30,34 @@ _ACTIVITIES: dict[str, Activity] = {
 
 
 class ActivityReports:
-    def __init__(self, sessions: Sessions, events: Events) -> None:
+    def __init__(
+        self,
+        paths: WorkspacePaths,
+        sessions: Sessions,
+        checkpoints: CheckpointRequests,
+        events: Events,
+    ) -> None:
+        self._paths = paths
+        self._checkpoints = checkpoints
         self._sessions = sessions
         self._events = events
 
-    async def serve(self, query: str) -> None:
+    async def serve(self, query: str) -> str:
+        """Returns what the agent is to be told."""
         given = parse_qs(query.removeprefix("?"))
         kind, text = given.get("kind", [""])[0], given.get("text", [""])[0]
         if kind not in _ACTIVITIES:
             raise Refusal(400, f"the kinds of step are {', '.join(_ACTIVITIES)}")
+        text = logs.mask(text[:_MAX_TEXT]).strip()
+        self._note_step(cast(StepKind, kind), text)
+        if kind == "tool":
+            await self._checkpoints.before_tool(text)
+        elif kind == "prompt":
+            await self._checkpoints.before_prompt(text)
+            return notice.take(self._paths)
+        return ""
+
+    def _note_step(self, kind: StepKind, text: str) -> None:
         recorder = self._sessions.recorder
         if not recorder:  # The agent was typed in a shell.
             return
@@ -43,7 +65,7 @@ class ActivityReports:
         is_new = activity != run.activity
         if not is_new and activity != "working":  # Two hooks may tell of one thing.
             return
-        step = Step(time.time(), cast(StepKind, kind), logs.mask(text[:_MAX_TEXT]).strip())
+        step = Step(time.time(), kind, text)
         recorder.note_step(activity, step)
         if is_new:
             self._events.publish(ActivityChanged(run.agent, activity))

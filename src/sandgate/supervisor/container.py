@@ -13,8 +13,6 @@ from sandgate.container_paths import AGENT_VOLUME, ENGINE_SOCKETS, HOME, WORKSPA
 from sandgate.errors import (
     SandboxError,
     SandgateError,
-    SharingError,
-    UnprovedError,
     VolumesClosedError,
 )
 from sandgate.gateway.transport.tunnel import PING, SYN
@@ -25,7 +23,7 @@ from sandgate.supervisor.lifetime import TICK, Lifetime
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.relay import Relay
 from sandgate.units import show_size
-from sandgate.workspace.sync import volume
+from sandgate.workspace.sync.agent_report import OWN_GIT_DIR
 
 _REMOTE_SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
 _PING_PATIENCE = (2, 6)
@@ -45,22 +43,19 @@ class Container:
         self._starting = starting
         self._relay = relay
         self._events = events
-        self.unproved = ""  # Why a shared clone would not be safe here.
         self.has_files = False
         self._connected = asyncio.Event()
 
     def _preparation(self) -> messages.Prepare:
         plan, ws = self._plan, self._plan.ws
-        mirrored = ws.form == "mirrored"
         agent = plan.agent or Agent()
         seed_links = {**agent.seed_links, **plan.toolbox.contribution.seed_links}
         targets = {found.target for found in plan.spec.volumes}
         return messages.Prepare(
             version=messages.VERSION,
             workspace=ws.inside,
-            shared=not mirrored,
             volumes=[path for path in (HOME, AGENT_VOLUME, WORKSPACES) if path in targets],
-            disposable=volume.disposable(ws) if mirrored else [],
+            disposable=[OWN_GIT_DIR],
             folder_links=plan.folder_links,
             file_links=plan.file_links,
             seeds={f"{HOME}/{path}": text for path, text in agent.seeds.items()},
@@ -70,16 +65,12 @@ class Container:
         )
 
     def _require_writable(self, unwritable: list[str]) -> None:
-        spec = self._plan.spec
-        user = spec.user[0]
-        volumes = [found.target for found in spec.volumes if found.target in unwritable]
-        if volumes:
+        if unwritable:
+            user = self._plan.spec.user[0]
             raise VolumesClosedError(
-                f"the sandbox's user, {user}, cannot write to its volume at {volumes[0]}",
+                f"the sandbox's user, {user}, cannot write to its volume at {unwritable[0]}",
                 "check the engine's disk; `sandgate doctor` may say more",
             )
-        if unwritable:
-            raise SharingError(f"the engine does not let user {user} write to the sandbox clone")
 
     async def prepare(self) -> messages.Prepared:
         instance = await asyncio.wrap_future(self._starting)
@@ -92,12 +83,6 @@ class Container:
                 "run `sandgate build --update`",
             )
         self._require_writable(answer.unwritable)
-        if answer.unproved:
-            self.unproved = (
-                f"this engine cannot be shown to protect a shared clone's .git: {answer.unproved}"
-            )
-            if self._plan.ws.form == "shared":
-                raise UnprovedError(self.unproved)
         for problem in answer.problems:
             self._events.warn(f"part of the sandbox could not be set up: {problem}")
         return answer

@@ -20,7 +20,7 @@ from sandgate import locks, storage
 from sandgate.backends import registry
 from sandgate.config.endpoint import Endpoint
 from sandgate.errors import EngineError, EngineRefusal, SandgateError
-from sandgate.paths import Home, WorkspacePaths
+from sandgate.paths import WorkspacePaths
 
 if TYPE_CHECKING:
     from sandgate.backends.base import Backend
@@ -33,21 +33,7 @@ _PATIENCE = 3600
 
 class _Marker(Struct):
     endpoint: Endpoint
-    confined: bool = False  # The first release did not confine its sandboxes.
     unreached: bool = False  # Its engine could not be asked to remove it.
-
-
-def unconfined(home: Home, endpoint: Endpoint) -> list[str]:
-    """The workspaces on this engine whose running sandbox is from before confinement."""
-    found = []
-    for paths in home.every_workspace():
-        for file in paths.every_marker():
-            marker = storage.read_if_sound(file, _Marker)
-            if not marker or marker.confined or marker.endpoint.url != endpoint.url:
-                continue
-            if locks.is_held(file):
-                found.append(paths.folder.name)
-    return found
 
 
 def _remove(file: Path, *, retry: bool = True) -> None:
@@ -100,7 +86,7 @@ def clear(paths: WorkspacePaths, *, retry: bool = False) -> bool:
 def guarding(file: Path, backend: Backend) -> Iterator[None]:
     """Leaves a small shell waiting on a pipe, which runs this module if the pipe just closes."""
     file.parent.mkdir(exist_ok=True)
-    storage.write(file, _Marker(backend.endpoint, confined=True))
+    storage.write(file, _Marker(backend.endpoint))
     reading, writing = os.pipe()
     with locks.presence(file):
         argv = [*_WAITER, sys.executable, "-Pm", __name__, str(file)]

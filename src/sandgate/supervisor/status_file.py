@@ -27,12 +27,8 @@ from sandgate.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace import stamps
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
-from sandgate.workspace.sync.syncing import sync
+from sandgate.workspace.sync.agent_repo import AgentRepo
 
-# Nothing announces a changed file, so the tree is also looked at now and then. Each pair is the
-# least pause in seconds, and the pause as a multiple of what a look costs.
-_WHILE_BUSY = (2, 20)
-_WHILE_IDLE = (10, 400)
 _QUIET = 0.3  # A look right after each of many short commands would slow the next one down.
 
 
@@ -53,7 +49,7 @@ class StatusFile:
         agent = plan.agent.name if plan.agent else None
         self._status = PublishedStatus(container=plan.spec.name, agent=agent)
         self._outdated_at = 0.0
-        self._looked_at = time.monotonic()
+        self._synced: object = None  # The stamp of the sync's record at the last look.
         self._cost = 0.0
         self._head_moved = asyncio.Event()  # A board should show that at once.
 
@@ -80,7 +76,8 @@ class StatusFile:
         with self._ws.lock(wait=False):
             began = time.monotonic()
             try:
-                repo = sync(self._ws, self._runner)
+                self._synced = stamps.of_file(self._ws.paths.sync_state)
+                repo = AgentRepo(self._ws.reread(), self._runner)
                 stamp = stamps.of_commits(repo.ws)
                 return stamp, status.of(repo, unsaved.find(repo))
             finally:
@@ -99,6 +96,10 @@ class StatusFile:
 
     async def _refresh(self) -> None:
         began, published = time.monotonic(), self._status
+        if not published.stamp:
+            await self._sync_loop.catch_up()
+        elif published.stamp != stamps.of_commits(self._ws):
+            await self._sync_loop.before_command()
         try:
             seen = await self._look_between_syncs()
             if not seen:
@@ -110,7 +111,6 @@ class StatusFile:
             stamp = stamps.of_commits(self._ws)
             published.problem = error.summary if isinstance(error, SandgateError) else str(error)
         published.stamp = stamp if self._outdated_at < began else None
-        self._looked_at = time.monotonic()
         self.write()
 
     def _is_due(self) -> bool:
@@ -118,10 +118,8 @@ class StatusFile:
             self._ws = self._ws.reread()
         now = time.monotonic()
         is_current = self._status.stamp == stamps.of_commits(self._ws)
-        if not is_current and now - self._outdated_at > _QUIET:
-            return True
-        least, multiple = _WHILE_IDLE if is_current and not self._sessions else _WHILE_BUSY
-        return now - self._looked_at > max(least, multiple * self._cost)
+        has_synced = self._synced != stamps.of_file(self._ws.paths.sync_state)
+        return (has_synced or not is_current) and now - self._outdated_at > _QUIET
 
     async def keep_current(self) -> None:
         while True:

@@ -45,6 +45,7 @@ from sandgate.supervisor import (
     slow_start,
 )
 from sandgate.supervisor.clients.agent_runs import AgentRuns
+from sandgate.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.control_server import ControlServer
 from sandgate.supervisor.clients.departures import Departures
@@ -62,8 +63,7 @@ from sandgate.supervisor.reload.reloader import ConfigReloader
 from sandgate.supervisor.spending import Spending
 from sandgate.supervisor.status_file import StatusFile
 from sandgate.supervisor.watchers import connections
-from sandgate.supervisor.watchers.agent_changes import AgentChanges
-from sandgate.supervisor.watchers.git_dir import GitDirGuard
+from sandgate.supervisor.watchers.free_space import FreeSpace
 from sandgate.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
 from sandgate.supervisor.watchers.login import SharedLogin
 from sandgate.supervisor.watchers.sync_loop import SyncLoop
@@ -96,7 +96,6 @@ class Supervisor:
         self._outbound.ask_user = self._requests.hold
         self._broker.own[access_requests.PATH] = self._requests.serve
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
-        self._broker.own[activity.PATH] = activity.ActivityReports(sessions, events).serve
         self._inner_engine = inner_engine.InnerEngine(plan, starting, events)
         self._broker.own[inner_engine.PATH] = self._inner_engine.serve
         router = Router(self._outbound, self._broker)
@@ -120,9 +119,14 @@ class Supervisor:
         self._config = config = ConfigReloader(plan, every_step, events)
 
         # The watchers.
-        self._sync_loop = SyncLoop(ws, commands, AgentChanges(commands.open), relay, events)
+        self._sync_loop = SyncLoop(
+            ws, commands, lambda: config.settings.show, relay, lifetime, events
+        )
+        checkpoints = CheckpointRequests(ws, commands, self._sync_loop)
+        reports = activity.ActivityReports(ws.paths, sessions, checkpoints, events)
+        self._broker.own[activity.PATH] = reports.serve
         self._login = SharedLogin(plan, commands.open, events)
-        self._git_dir = GitDirGuard(ws, relay, lifetime)
+        self._free_space = FreeSpace(ws, commands, lifetime, events)
         self._time_limit = TimeLimit(config, lifetime, events)
         self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)
         self._status_file = StatusFile(plan, commands, self._sync_loop, sessions, self._publisher)
@@ -151,7 +155,8 @@ class Supervisor:
             departures=self._departures,
             config=config,
             publishing=publishing,
-            git_dir=self._git_dir,
+            sync_loop=self._sync_loop,
+            checkpoints=checkpoints,
             lifetime=lifetime,
             events=events,
         )
@@ -198,7 +203,6 @@ class Supervisor:
             published=self._publisher.ports,
             warnings=self._config.warnings,
             new_hide=None if TransferHistory(plan.ws).follows(hide) else hide,
-            unproved=self._container.unproved,
             start_in=settings.start_in,
             tools=[str(tool) for tool in plan.toolbox.tools],
             tools_asked_for=list(plan.toolbox.asked_for),
@@ -233,10 +237,9 @@ class Supervisor:
                 self._opener.prepare()  # While the container starts.
             prepared = await self._container.prepare()
             mentioning.cancel()
-            await self._git_dir.check_hidden()
             logging_in = self._lifetime.spawn(self._login.catch_up())
             await self._config.apply_plan()
-            await self._sync_loop.give_files(empty=prepared.empty)
+            await self._sync_loop.give_files(is_empty=prepared.empty)
             agent = plan.agent.name if plan.agent else None
             self._events.publish(SandboxStarted(plan.spec.name, agent))
             self._container.has_files = True
@@ -258,7 +261,7 @@ class Supervisor:
         """Returns once there is a reason to end."""
         lifetime = self._lifetime
         watchers = [
-            lifetime.spawn(self._git_dir.keep_watch()),
+            lifetime.spawn(self._free_space.keep_watch()),
             lifetime.spawn(self._container.keep_isolated(lifetime)),
             lifetime.spawn(self._time_limit.keep_watch()),
             lifetime.spawn(self._disk_limit.keep_watch()),

@@ -1,5 +1,5 @@
-"""Reads what the agent has: its git dir as data, and its tree of files.
+"""Reads and writes a tree of working files, and reads a git dir as data.
 
-The host runs this code on a shared workspace, and the sandbox runs it on a mirrored one, so both
-forms agree on what counts as work. It is copied into the image: use only the standard library.
+The host runs this code on the clone, and the sandbox runs it on the agent's files. It is copied
+into the image: use only the standard library.
 """

@@ -25,7 +25,8 @@ _LFS_FILTER = {
 _HARMLESS = re.compile(
     r"""core\.(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode
         |symlinks|autocrlf|eol|safecrlf|splitindex|excludesfile|untrackedcache|quotepath|abbrev
-        |whitespace|commentchar|longpaths|checkstat|trustctime)
+        |whitespace|commentchar|longpaths|checkstat|trustctime|sparsecheckout)
+    |sparse\.expectfilesoutsideofpatterns
     |extensions\.(objectformat|refstorage)
     |user\.(name|email|signingkey|useconfigonly)
     |branch\.(?!.*\.mergeoptions\Z).*

@@ -135,14 +135,17 @@ def _audit(ws: Workspace, *, same_folder: bool) -> list[str]:
     return signs
 
 
+def has_files(ws: Workspace) -> bool:
+    names = (path.name for path in ws.clone.glob("*"))
+    return any(name != ".git" and not desktop_files.includes(name) for name in names)
+
+
 def check(ws: Workspace) -> None:
-    if ws.clone.is_dir() and not os.access(ws.clone, os.R_OK | os.W_OK | os.X_OK):
-        ws.clone.chmod(0o755)  # A shared agent can close the folder, though not replace it.
     has_git_dir = os.path.lexists(ws.git_dir)
     half_restored = storage.read(ws.paths.restore_journal, RestoreJournal)
     if half_restored and half_restored.by != THIS_PROCESS:
         raise CloneGone(ws)
-    if not has_git_dir and all(desktop_files.includes(path.name) for path in ws.clone.glob("*")):
+    if not has_git_dir and not has_files(ws):
         raise CloneGone(ws)
     try:
         signs = list(_misshapen(ws))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -16,11 +16,9 @@ from sandgate.config.endpoint import Endpoint
 from sandgate.container_paths import WORKSPACES
 from sandgate.errors import SandgateError
 from sandgate.paths import Home, WorkspacePaths, beside_clone, digest
-from sandgate.survey import pipes
 
 DEFAULT = "default"
-CANARY = "sandgate-canary"  # In the host's git dir, where no container may find it.
-Form = Literal["shared", "mirrored"]
+CANARY = "sandgate-canary"  # Marks the host's git dir, under whatever name.
 
 
 class WorkspaceRecord(Struct, frozen=True):
@@ -29,12 +27,13 @@ class WorkspaceRecord(Struct, frozen=True):
     original: Path
     clone: Path
     base: str
-    form: Form
     created: float
     object_format: str = "sha1"
     detached: bool = False  # The original had no branch, so `base` is one that push makes.
     scratch: bool = False  # Made for one check, and never listed.
     engine: Endpoint | None = None  # Set by its first start.
+    # Earlier releases also made shared workspaces. One stays so until it is upgraded.
+    form: Literal["shared", "mirrored"] = "mirrored"
 
 
 class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
@@ -53,6 +52,11 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
     def dropped_files(self) -> Path:
         """Files that a rebuild took out of the clone."""
         return beside_clone(self.clone, self.slug, "dropped")
+
+    @property
+    def kept_files(self) -> Path:
+        """Copies of files that no commit holds, and that were about to go. They outlast `rm`."""
+        return beside_clone(self.clone, self.slug, "kept")
 
     @property
     def tampered_git_dirs(self) -> Path:
@@ -96,14 +100,16 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
         word = re.sub(r"[^a-z0-9]+", "_", label.lower()).lstrip("0123456789_")[:16].rstrip("_")
         return f"{word or 'agent'}_{digest(str(self.paths.folder), 8)}"
 
+    @property
+    def needs_upgrade(self) -> bool:
+        return self.paths.former_sync_state.exists() or self.paths.upgrading.exists()
+
     @contextmanager
     def lock(self, *, wait: bool = True) -> Iterator[None]:
         """Held by whoever runs git in the clone, or changes the workspace's records."""
-        shared = self.form == "shared"
         with (
             locks.hold(self.paths.lock, locks.Rank.WORKSPACE, wait=wait) as held,
             locks.passed_to_children(held),
-            pipes.removed_if_slow(str(self.clone)) if shared else nullcontext(),
         ):
             yield
 

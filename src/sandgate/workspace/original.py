@@ -175,6 +175,9 @@ class Original:
     def shallow(self) -> list[str]:
         return shallow.read(self.common / "shallow")
 
+    def uncommitted(self) -> list[str]:
+        return [row[3:] for row in self.git.fields(*index.STATUS)]
+
     def busy(self) -> str:
         return refs.under_way(os.listdir(self.git.git_dir))
 

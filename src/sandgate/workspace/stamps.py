@@ -34,11 +34,10 @@ def _of_head(git_dir: Path) -> list[object]:
 
 
 def of_commits(ws: Workspace) -> str:
-    """Changes when either side's HEAD or the base branch moves, and at a push or a pull."""
+    """Changes when the clone's HEAD or the base branch moves, and at a push or a pull."""
     own, common = git_dirs(ws.original)
     parts = [
         _of_head(ws.git_dir),
-        _of_head(ws.paths.agent_git),
         _of_head(own) if ws.detached else None,
         _of_branch(common, refs.HEADS + ws.base),
         of_file(ws.paths.transfer_history),

@@ -47,7 +47,7 @@ server.run("streamable-http", port=int(sys.argv[1]))
 
 
 @pytest.mark.parametrize("agent", KEYS)
-def test_a_commit_comes_back_and_the_key_never_enters(both, model, agent):
+def test_a_commit_comes_back_and_the_key_never_enters(world, model, agent):
     markers = (
         "--marker",
         "Sandgate sandbox",
@@ -57,17 +57,17 @@ def test_a_commit_comes_back_and_the_key_never_enters(both, model, agent):
         "localhost:1434",
     )
     api = model(f"{COMMIT}; {SEARCH} >found.txt; echo done >>found.txt", *markers)
-    api.serve(both, KEYS[agent])
-    both.configure(instructions='Purple elephants "first".', network={"forward": [1434]})
-    record = start(both, agent, "--json").json
+    api.serve(world, KEYS[agent])
+    world.configure(instructions='Purple elephants "first".', network={"forward": [1434]})
+    record = start(world, agent, "--json").json
     assert [commit["subject"] for commit in record["commits"]] == ["From the agent"]
     assert (
         record["uncommitted"] == ["found.txt"]
-        and (both.clone / "found.txt").read_text() == "done\n"
+        and (world.clone / "found.txt").read_text() == "done\n"
     )
     assert (record["exit_code"], record["hosts_reached"]) == (0, [api.url.removeprefix("http://")])
-    both.push()
-    assert both.head() == record["commits"][0]["id"]
+    world.push()
+    assert world.head() == record["commits"][0]["id"]
     assert {request["key"] for request in api.requests} == {Model.KEY}
     assert any(all(request["markers"].values()) for request in api.requests)
 

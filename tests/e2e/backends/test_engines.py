@@ -136,13 +136,13 @@ def test_a_clone_that_the_sandbox_cannot_write_is_mirrored(as_root, world):
     assert (world.status()["form"], world.status()["dirty"]) == ("mirrored", ["made"])
 
 
-def test_volumes_that_another_user_filled_are_handed_over(as_root, both):
-    both.sh("echo kept >~/note; echo kept >loose")
-    both.sg("stop")
-    for volume in both.labelled("volumes"):
+def test_volumes_that_another_user_filled_are_handed_over(as_root, world):
+    world.sh("echo kept >~/note; echo kept >loose")
+    world.sg("stop")
+    for volume in world.labelled("volumes"):
         subprocess.run(["chown", "-R", "1234:1234", volume["Mountpoint"]], check=True)
     assert (
-        both.sh("echo more | tee -a ~/note loose >/dev/null; cat ~/note loose").stdout
+        world.sh("echo more | tee -a ~/note loose >/dev/null; cat ~/note loose").stdout
         == "kept\nmore\n" * 2
     )
 

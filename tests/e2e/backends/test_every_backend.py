@@ -17,7 +17,7 @@ def anywhere(request, make_world, engine):
     url = (
         engine if request.param == "docker" else request.getfixturevalue("private_engine")("podman")
     )
-    return make_world(url, "mirrored")
+    return make_world(url)
 
 
 def kinds_of(ws):

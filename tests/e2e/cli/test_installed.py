@@ -63,19 +63,19 @@ def test_verbose_shows_git_and_engine_calls_and_no_secret(world, image, web):
     assert "SandboxEnded" in written and [word for word in hidden if word in written] == []
 
 
-def test_ls_takes_no_lock_and_runs_no_git_for_a_running_workspace(both):
+def test_ls_takes_no_lock_and_runs_no_git_for_a_running_workspace(world):
     def listed(**options):
-        (found,) = both.sg("ls", "--json", **options).json
+        (found,) = world.sg("ls", "--json", **options).json
         return found["state"], found["ahead"], found["behind"], found["dirty"]
 
     no_git = {"env": {"PATH": str(BIN)}}
-    both.sg("up")
-    both.sh("git commit -qm work --allow-empty; touch loose")
-    both.commit({"user": "user"})
+    world.sg("up")
+    world.sh("git commit -qm work --allow-empty; touch loose")
+    world.commit({"user": "user"})
     assert listed(**no_git) == ("up", 1, 1, ["loose"])
-    with both.workspace().lock():
+    with world.workspace().lock():
         assert listed(**no_git) == ("up", 1, 1, ["loose"])
-    both.push()
+    world.push()
     assert listed(**no_git)[:2] == ("up", 0)
-    both.sg("stop")
-    assert both.sg("ls", "--json", **no_git).json[0]["state"] == "broken"
+    world.sg("stop")
+    assert world.sg("ls", "--json", **no_git).json[0]["state"] == "broken"

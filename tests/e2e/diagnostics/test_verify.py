@@ -240,18 +240,19 @@ def test_a_probe_that_merely_fails_proves_no_limit(world, in_process, monkeypatc
 
 
 @pytest.mark.guest
-def test_a_sound_sandbox_passes_and_nothing_of_the_users_is_touched(both):
-    both.agent_commit("a")
-    both.sg("allow", "example.com", "--reason", "docs")
-    both.configure(
-        secrets={"openai": {"from_command": f"touch {both.root}/used"}}, env={"PASSWORD": "hunter2"}
+def test_a_sound_sandbox_passes_and_nothing_of_the_users_is_touched(world):
+    world.agent_commit("a")
+    world.sg("allow", "example.com", "--reason", "docs")
+    world.configure(
+        secrets={"openai": {"from_command": f"touch {world.root}/used"}},
+        env={"PASSWORD": "hunter2"},
     )
-    both.sg("stop")
-    (both.root / "used").unlink(missing_ok=True)
-    volumes, file = both.labelled("volumes"), both.root / "report.json"
-    done = both.sg("verify", "--json", "--report", file)
+    world.sg("stop")
+    (world.root / "used").unlink(missing_ok=True)
+    volumes, file = world.labelled("volumes"), world.root / "report.json"
+    done = world.sg("verify", "--json", "--report", file)
     assert {check["status"] for check in done.json["checks"]} == {"pass"}
     assert done.json["exceptions"][0]["why"] == "docs" and done.json["cannot_prove"]
     assert file.read_text() == done.stdout and "hunter2" not in done.stdout
-    assert len(both.labelled("volumes")) == len(volumes) and not (both.root / "used").exists()
-    assert both.status()["ahead"] == 1
+    assert len(world.labelled("volumes")) == len(volumes) and not (world.root / "used").exists()
+    assert world.status()["ahead"] == 1

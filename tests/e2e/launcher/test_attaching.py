@@ -11,19 +11,21 @@ while read -r text; do [ "$text" != quit ] || exit 7; echo "got $text at $(stty 
 
 
 @pytest.mark.always
-def test_the_real_claude_finishes_without_its_terminal_and_is_attached_again(both, model, terminal):
+def test_the_real_claude_finishes_without_its_terminal_and_is_attached_again(
+    world, model, terminal
+):
     api = model(f"touch /tmp/begun; until [ -e /tmp/go ]; do sleep 0.1; done; {COMMIT}")
-    api.serve(both, "anthropic")
-    first = terminal(both)
+    api.serve(world, "anthropic")
+    first = terminal(world)
     first.type("agent-start claude -- go")
     first.wait("bypass permissions")
-    both.agent("until [ -e /tmp/begun ]; do sleep 0.1; done")
+    world.agent("until [ -e /tmp/begun ]; do sleep 0.1; done")
     first.close()
-    eventually(lambda: "running (detached)" in both.sg("ls").stdout)
-    both.agent("touch /tmp/go")
-    eventually(lambda: both.status()["ahead"] == 1)
+    eventually(lambda: "running (detached)" in world.sg("ls").stdout)
+    world.agent("touch /tmp/go")
+    eventually(lambda: world.status()["ahead"] == 1)
 
-    second = terminal(both, columns=120)
+    second = terminal(world, columns=120)
     second.type("agent-start")
     second.wait("claude is still running in this workspace. Attach to it?")
     second.keys("Enter")

@@ -234,7 +234,7 @@ def test_a_tampered_clone_is_noticed_before_git_runs_and_the_work_comes_back(wor
 
 
 def test_a_tampered_mirrored_clone_is_made_clean_too(engine, make_world):
-    world = make_world(form="mirrored")
+    world = make_world()
     world.sh("git commit -qm agent --allow-empty; echo loose >loose")
     world.write({"README": "my edit\n"}, world.clone)
     world.run(

@@ -7,8 +7,6 @@ import signal
 import pytest
 from support.world import eventually, require
 
-pytestmark = pytest.mark.corner
-
 DAMAGE = {
     "every mode": "chmod -R 000 . || :",
     "every mode, deepest first": "find . -depth -exec chmod 000 {} + || :",
@@ -29,30 +27,30 @@ def shell(world, script="echo in", **options):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_shell_opens_and_recreate_keeps_the_work(both, damage):
-    both.agent("echo a >a; git add a; git commit -qm work")
-    both.status()
-    both.agent(f"echo loose >loose; {DAMAGE[damage]}")
-    both.sg("stop")
+def test_a_shell_opens_and_recreate_keeps_the_work(world, damage):
+    world.agent("echo a >a; git add a; git commit -qm work")
+    world.status()
+    world.agent(f"echo loose >loose; {DAMAGE[damage]}")
+    world.sg("stop")
     if "broken" in damage:  # The next sync then needs the agent's git to work.
-        both.commit({"mine": "mine"}, "in the ide", cwd=both.clone)
-    assert shell(both).stdout == "in\n"
-    both.sg("recreate")
+        world.commit({"mine": "mine"}, "in the ide", cwd=world.clone)
+    assert shell(world).stdout == "in\n"
+    world.sg("recreate")
     assert (
-        both.sh("git log --format=%s | grep work; git status --short").stdout == "work\n?? loose\n"
+        world.sh("git log --format=%s | grep work; git status --short").stdout == "work\n?? loose\n"
     )
 
 
-def test_an_unsynced_commit_survives_the_loss_of_head(both):
-    both.sg("up")
-    with both.workspace().lock():
-        commit = both.agent(
+def test_an_unsynced_commit_survives_the_loss_of_head(world):
+    world.sg("up")
+    with world.workspace().lock():
+        commit = world.agent(
             "git commit -qm unsynced --allow-empty; git rev-parse HEAD; rm .git/HEAD"
         )
-    assert "recreate" in both.push(code=1).stderr
-    both.sg("recreate")
-    both.push()
-    assert both.head() == commit
+    assert "recreate" in world.push(code=1).stderr
+    world.sg("recreate")
+    world.push()
+    assert world.head() == commit
 
 
 def test_a_shell_opens_although_its_start_up_file_ends_it(world, terminal):
@@ -65,7 +63,7 @@ def test_a_shell_opens_although_its_start_up_file_ends_it(world, terminal):
 
 
 def test_a_shell_opens_while_the_first_sync_hangs(engine, make_world):
-    world = make_world(form="mirrored")
+    world = make_world()
     world.sh("true")
     world.sg("up")
     with world.workspace().lock():
@@ -76,39 +74,39 @@ def test_a_shell_opens_while_the_first_sync_hangs(engine, make_world):
     assert world.status()["dirty"] == ["d/f"]
 
 
-def test_a_lock_left_inside_is_cleared_at_the_next_start(both):
-    both.sh("touch .git/index.lock .git/refs/heads/main.lock")
-    commit = both.commit({"u": "u"})
-    both.pull()
-    assert both.sh("git rev-parse HEAD; git status --short").stdout == f"{commit}\n"
+def test_a_lock_left_inside_is_cleared_at_the_next_start(world):
+    world.sh("touch .git/index.lock .git/refs/heads/main.lock")
+    commit = world.commit({"u": "u"})
+    world.pull()
+    assert world.sh("git rev-parse HEAD; git status --short").stdout == f"{commit}\n"
 
 
-def test_a_lock_inside_a_running_sandbox_is_named_with_a_way_out(both):
-    both.agent("touch .git/index.lock")
-    commit = both.commit({"u": "u"})
-    said = both.pull(code=1).stderr
+def test_a_lock_inside_a_running_sandbox_is_named_with_a_way_out(world):
+    world.agent("touch .git/index.lock")
+    commit = world.commit({"u": "u"})
+    said = world.pull(code=1).stderr
     assert "inside the sandbox" in said and "index.lock" in said and "sandgate stop" in said
-    assert shell(both).stdout == "in\n"
-    both.sg("stop")
-    both.pull()
-    assert both.agent("git rev-parse HEAD") == commit
+    assert shell(world).stdout == "in\n"
+    world.sg("stop")
+    world.pull()
+    assert world.agent("git rev-parse HEAD") == commit
 
 
-def test_a_lock_in_the_clone_is_not_blamed_on_the_agent(both):
-    both.sg("up")
-    lock = both.clone / ".git/refs/heads/main.lock"
+def test_a_lock_in_the_clone_is_not_blamed_on_the_agent(world):
+    world.sg("up")
+    lock = world.clone / ".git/refs/heads/main.lock"
     lock.touch()
-    commit = both.agent_commit("a")
-    said = both.push(code=1).stderr
+    commit = world.agent_commit("a")
+    said = world.push(code=1).stderr
     assert str(lock) in said and "repair" not in said
-    assert "nothing" not in both.sg("status").stdout.split("To pull")[0]
+    assert "nothing" not in world.sg("status").stdout.split("To pull")[0]
     lock.unlink()
-    both.push()
-    assert both.head() == commit
+    world.push()
+    assert world.head() == commit
 
 
 def test_a_commit_that_is_large_beside_the_memory_limit_arrives(engine, make_world):
-    world = make_world(form="mirrored")
+    world = make_world()
     world.configure(limits={"memory": "200m"})
     world.sh(
         "head -c 100M /dev/urandom >big; git -c core.compression=0 add big; git commit -qm big"
@@ -116,70 +114,70 @@ def test_a_commit_that_is_large_beside_the_memory_limit_arrives(engine, make_wor
     assert world.subjects(world.clone)[0] == "big"
 
 
-def test_a_command_says_so_when_its_commit_did_not_reach_the_clone(both):
+def test_a_command_says_so_when_its_commit_did_not_reach_the_clone(world):
     bad = "git reset -q --soft $(git commit-tree -m bad $(printf '100644 blob %s\\t.git\\n' $(git rev-parse :README) | git mktree))"
-    assert "were refused" in both.sh(bad).stderr
+    assert "were refused" in world.sh(bad).stderr
 
 
 @pytest.mark.parametrize("running", [True, False])
-def test_a_deleted_clone_is_made_again(both, running):
-    commit = both.agent_commit("a")
-    both.agent("echo stashed >README; git stash -q; echo loose >loose")
-    clone, mirrored = both.clone, both.workspace().form == "mirrored"
-    both.sg("status" if running else "stop")
-    with both.workspace().lock():
+def test_a_deleted_clone_is_made_again(world, running):
+    commit = world.agent_commit("a")
+    world.agent("echo stashed >README; git stash -q; echo loose >loose")
+    clone, mirrored = world.clone, world.workspace().form == "mirrored"
+    world.sg("status" if running else "stop")
+    with world.workspace().lock():
         shutil.rmtree(clone)
-    assert "sandgate recreate" in both.sg("status", code=1).stderr
+    assert "sandgate recreate" in world.sg("status", code=1).stderr
     assert (
-        "made the sandbox clone again" in (both.sg("recreate") if running else shell(both)).stderr
+        "made the sandbox clone again" in (world.sg("recreate") if running else shell(world)).stderr
     )
-    assert both.head(clone) == commit and (clone / "a").exists()
+    assert world.head(clone) == commit and (clone / "a").exists()
     assert (clone / "loose").exists() == mirrored
-    assert "WIP on main" in both.sg("rm", code=1).stderr
-    both.push()
-    assert both.head() == commit
+    assert "WIP on main" in world.sg("rm", code=1).stderr
+    world.push()
+    assert world.head() == commit
 
 
-def test_a_renamed_original_keeps_its_workspaces_and_restrictions(both):
-    both.write({".sandgate.yaml": "network: {deny: [denied.test]}\n"})
-    both.sh("git commit -qm agent --allow-empty")
-    both.sg("init", "-w", "second")
-    (both.repo / ".sandgate.yaml").unlink()
-    old, clone = both.repo, both.clone
-    both.repo = old.rename(old.with_name("renamed"))
-    assert "has moved" in both.push().stderr
-    assert both.subjects()[0] == "agent" and both.clone == clone
-    assert len(both.sg("ls", "--json").json) == 2
-    assert "denied.test" in both.sg("net", "rules").stdout
+def test_a_renamed_original_keeps_its_workspaces_and_restrictions(world):
+    world.write({".sandgate.yaml": "network: {deny: [denied.test]}\n"})
+    world.sh("git commit -qm agent --allow-empty")
+    world.sg("init", "-w", "second")
+    (world.repo / ".sandgate.yaml").unlink()
+    old, clone = world.repo, world.clone
+    world.repo = old.rename(old.with_name("renamed"))
+    assert "has moved" in world.push().stderr
+    assert world.subjects()[0] == "agent" and world.clone == clone
+    assert len(world.sg("ls", "--json").json) == 2
+    assert "denied.test" in world.sg("net", "rules").stdout
     # Another project at the old path is another project.
-    both.git("clone", "-q", both.repo, old)
-    assert both.sg("init", cwd=old).stdout.strip() != str(clone)
+    world.git("clone", "-q", world.repo, old)
+    assert world.sg("init", cwd=old).stdout.strip() != str(clone)
 
 
-def test_an_original_that_may_be_a_fresh_clone_is_only_offered_the_workspace(both):
-    both.sh("git commit -qm agent --allow-empty")
-    old, clone, both.repo = both.repo, both.clone, both.root / "elsewhere"
-    both.git("clone", "-q", old, both.repo, cwd=both.root)
+def test_an_original_that_may_be_a_fresh_clone_is_only_offered_the_workspace(world):
+    world.sh("git commit -qm agent --allow-empty")
+    old, clone, world.repo = world.repo, world.clone, world.root / "elsewhere"
+    world.git("clone", "-q", old, world.repo, cwd=world.root)
     shutil.rmtree(old)
-    assert f"sandgate init --adopt {clone}" in both.sg("status", code=1).stderr
-    both.sg("init", "--adopt", clone)
-    both.push()
-    assert both.subjects()[0] == "agent" and both.clone == clone
+    assert f"sandgate init --adopt {clone}" in world.sg("status", code=1).stderr
+    world.sg("init", "--adopt", clone)
+    world.push()
+    assert world.subjects()[0] == "agent" and world.clone == clone
 
 
-def test_a_suspended_supervisor_is_reported_and_stop_ends_it(both):
-    both.agent("git commit -qm work --allow-empty; echo x >loose")
-    os.kill(supervisor := both.supervisor(), signal.SIGSTOP)
+def test_a_suspended_supervisor_is_reported_and_stop_ends_it(world):
+    world.agent("git commit -qm work --allow-empty; echo x >loose")
+    os.kill(supervisor := world.supervisor(), signal.SIGSTOP)
     try:
         commands = (["status"], ["ls"], ["shell"], ["push", "--yes"], ["allow", "a.test"])
-        for child in [both.spawn("sandgate", *command) for command in commands]:
+        for child in [world.spawn("sandgate", *command) for command in commands]:
             assert "does not answer" in child.communicate(timeout=60)[1]
-        assert both.spawn("sandgate", "stop").wait(60) == 0
+        assert world.spawn("sandgate", "stop").wait(60) == 0
     except BaseException:
         os.kill(supervisor, signal.SIGCONT)
         raise
-    assert not both.labelled()
-    assert (both.status()["ahead"], both.status()["dirty"]) == (1, ["loose"])
+    assert not world.labelled()
+    assert (world.status()["ahead"], world.status()["dirty"]) == (1, ["loose"])
 
 
 def test_a_supervisor_that_stays_stuck_is_ended_by_force(world):
@@ -201,10 +199,10 @@ def test_a_relay_that_the_agent_has_suspended_is_woken(world):
     assert child.communicate("echo in", timeout=25)[0] == "in\n"
 
 
-def test_a_rebuild_that_must_wait_does_not_keep_the_shell_out(both):
-    both.commit({"conf.yml": "secret"})
-    both.sh("mkdir app; git -C app init -q")
-    both.configure(hide=["conf.yml"])
-    assert "sandgate shell" in both.sh("true", code=1).stderr
-    assert "not in force yet" in shell(both, "rm -rf app").stderr
-    both.sh("test ! -e conf.yml")
+def test_a_rebuild_that_must_wait_does_not_keep_the_shell_out(world):
+    world.commit({"conf.yml": "secret"})
+    world.sh("mkdir app; git -C app init -q")
+    world.configure(hide=["conf.yml"])
+    assert "sandgate shell" in world.sh("true", code=1).stderr
+    assert "not in force yet" in shell(world, "rm -rf app").stderr
+    world.sh("test ! -e conf.yml")

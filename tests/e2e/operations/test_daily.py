@@ -11,32 +11,32 @@ from support.world import eventually, require
 SCRIPTED = {"sh": {"command": "sh", "headless": "-c"}}
 
 
-def test_three_detached_agents_are_pushed_one_after_another(both, terminal):
-    both.configure(agents=SCRIPTED)
+def test_three_detached_agents_are_pushed_one_after_another(world, terminal):
+    world.configure(agents=SCRIPTED)
     for name in ("one", "two", "three"):
         task = f"echo started; curl -s denied.invalid >/dev/null; until [ -e /tmp/go ]; do sleep 0.1; done; touch {name}; git add .; git commit -qm {name}; printf 'end\\033]0;x'; exit 5"
-        both.run("agent-start", "-w", name, "sh", "-p", task, "--detach")
-    assert [ws["state"] for ws in both.sg("ls", "--json").json] == ["running"] * 3
+        world.run("agent-start", "-w", name, "sh", "-p", task, "--detach")
+    assert [ws["state"] for ws in world.sg("ls", "--json").json] == ["running"] * 3
     assert (
         "already running"
-        in both.run("agent-start", "-w", "one", "sh", "-p", "x", "-d", code=1).stderr
+        in world.run("agent-start", "-w", "one", "sh", "-p", "x", "-d", code=1).stderr
     )
-    follower = both.spawn("sandgate", "logs", "-w", "one", "--follow")
+    follower = world.spawn("sandgate", "logs", "-w", "one", "--follow")
     assert follower.stdout.readline() == "started\n"
     for name in ("one", "two", "three"):
-        both.sh("touch /tmp/go", "-w", name)
-        record = both.sg("wait", "-w", name, "--json", code=5).json
+        world.sh("touch /tmp/go", "-w", name)
+        record = world.sg("wait", "-w", name, "--json", code=5).json
         assert ([c["subject"] for c in record["commits"]], record["hosts_refused"]) == (
             [name],
             ["denied.invalid:80"],
         )
-        assert both.status("-w", name)["branch"] == name
-        both.push("-w", name)
+        assert world.status("-w", name)["branch"] == name
+        world.push("-w", name)
     assert follower.stdout.read() == "end\\x1b]0;x"
-    assert {"one", "two", "three"} <= set(both.git("ls-files").split())
-    rows = both.sg("ls").stdout.splitlines()
+    assert {"one", "two", "three"} <= set(world.git("ls-files").split())
+    rows = world.sg("ls").stdout.splitlines()
     assert rows[1].split()[:9] == ["project", "one", "sh", "exit", "5", "+0", "-4", "0", "1"]
-    screen = terminal(both, columns=80)
+    screen = terminal(world, columns=80)
     screen.type("sandgate ls; echo $((6 * 7))nd")
     shown = screen.wait("42nd").partition("PROJECT")[2].partition("42nd")[0]
     assert [" echo " in row for row in shown.splitlines()] == [False, True, True, True]
@@ -54,25 +54,25 @@ def test_detached_agents_that_end_at_once_on_a_busy_machine_report_for_themselve
         assert world.sg("logs").stdout.split() == ["run", str(run)]
 
 
-def test_a_detached_screen_outlives_its_terminal(both, terminal):
-    both.configure(agents=SCRIPTED)
-    first = terminal(both)
+def test_a_detached_screen_outlives_its_terminal(world, terminal):
+    world.configure(agents=SCRIPTED)
+    first = terminal(world)
     first.type("agent-start sh --detach")
     first.wait("is running")
     first.close()
-    screen = terminal(both)
+    screen = terminal(world)
     screen.type("sandgate attach")
     screen.wait("Ctrl-]")
     screen.type("echo $((6*7))x")
     screen.wait("42x")
     screen.keys("C-]")
     screen.wait("still running")
-    assert "42x" in both.sg("logs").stdout
-    both.sh("tmux -L sandgate send-keys 'exit 3' Enter")
-    both.sg("wait", code=3)
-    both.run("agent-start", "sh", "-p", "sleep 600", "--detach")
-    both.sg("stop")
-    assert "was stopped" in both.sg("wait", code=125).stderr
+    assert "42x" in world.sg("logs").stdout
+    world.sh("tmux -L sandgate send-keys 'exit 3' Enter")
+    world.sg("wait", code=3)
+    world.run("agent-start", "sh", "-p", "sleep 600", "--detach")
+    world.sg("stop")
+    assert "was stopped" in world.sg("wait", code=125).stderr
 
 
 def test_open_uses_a_window_of_its_own(make_world):

@@ -28,30 +28,30 @@ def test_each_side_goes_on_with_its_own_conversation(world, model, agent):
     assert heard(api) == {"codeword-zebra", "codeword-tapir"}
 
 
-def test_a_fork_of_a_running_agent_has_its_rows_files_and_conversation(both, model, closing):
+def test_a_fork_of_a_running_agent_has_its_rows_files_and_conversation(world, model, closing):
     server = closing(Postgres())
-    both.env["ADMIN"] = server.url()
-    both.configure(databases={"admin_url": {"from_env": "ADMIN"}})
+    world.env["ADMIN"] = server.url()
+    world.configure(databases={"admin_url": {"from_env": "ADMIN"}})
     work = "echo a >a; git add a; git commit -qm a; echo loose >loose; rm README; sleep 100"
     api = model(f"[ -e loose ] || {{ {work}; }}", "--marker", "codeword-zebra")
-    api.serve(both, "anthropic")
-    both.run("agent-start", "claude", "--detach", "-p", "codeword-zebra")
-    url = both.sg("db", "create", "--json").json["url"]
-    both.agent(f"psql {url} -c 'create table t as select 7 as n'")
-    eventually(lambda: both.agent("ls") == "a\nloose", 60)
+    api.serve(world, "anthropic")
+    world.run("agent-start", "claude", "--detach", "-p", "codeword-zebra")
+    url = world.sg("db", "create", "--json").json["url"]
+    world.agent(f"psql {url} -c 'create table t as select 7 as n'")
+    eventually(lambda: world.agent("ls") == "a\nloose", 60)
 
-    forked = both.sg("fork", "other", "--json").json
-    assert Control.of(both.workspace()) and both.status()["activity"] == "working"
-    (copy,) = both.sg("db", "ls", "-w", "other", "--json").json
+    forked = world.sg("fork", "other", "--json").json
+    assert Control.of(world.workspace()) and world.status()["activity"] == "working"
+    (copy,) = world.sg("db", "ls", "-w", "other", "--json").json
     assert [copy["name"]] == list(forked["databases"].values())
     script = f"psql {copy['url']} -Atq -c 'update t set n = n + 1' -c 'table t'; git status -s; git log -1 --format=%s"
-    assert both.sh(script, "-w", "other").stdout == "8\n D README\n?? loose\na\n"
-    assert both.agent(f"psql {url} -Atc 'table t'") == "7"
-    assert "Sandgate: only" in both.sh(f"psql {url} -c ''", "-w", "other", code=2).stderr
+    assert world.sh(script, "-w", "other").stdout == "8\n D README\n?? loose\na\n"
+    assert world.agent(f"psql {url} -Atc 'table t'") == "7"
+    assert "Sandgate: only" in world.sh(f"psql {url} -c ''", "-w", "other", code=2).stderr
 
     heard(api)
-    both.run("agent-start", "-w", "other", "--continue", "-p", "again")
+    world.run("agent-start", "-w", "other", "--continue", "-p", "again")
     assert heard(api) == {"codeword-zebra"}
-    both.sg("rm", "--discard-work")
-    both.push("-w", "other", "--commit-all")
-    assert (both.repo / "loose").read_text() == "loose\n" and both.subjects()[1] == "a"
+    world.sg("rm", "--discard-work")
+    world.push("-w", "other", "--commit-all")
+    assert (world.repo / "loose").read_text() == "loose\n" and world.subjects()[1] == "a"

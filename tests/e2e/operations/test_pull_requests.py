@@ -12,29 +12,29 @@ def github(world, closing):
 
 @pytest.mark.always
 @pytest.mark.parametrize("history", ["whole", "snapshots"])
-def test_a_week(both, closing, history):
+def test_a_week(world, closing, history):
     if history == "snapshots":
-        both.commit({".env": "secret"}, "first again")
-    before = both.subjects()
-    github = closing(GitHub(both))
+        world.commit({".env": "secret"}, "first again")
+    before = world.subjects()
+    github = closing(GitHub(world))
 
     # A task on main.
-    assert "Base     main" in both.task(committing("monday")).stderr
-    both.push()
-    both.git("push", "-q")
+    assert "Base     main" in world.task(committing("monday")).stderr
+    world.push()
+    world.git("push", "-q")
 
     # A new branch, and a task there.
-    both.git("switch", "-qc", "feature")
-    both.commit({"mine": "mine"}, "user tuesday")
-    assert "`agent-start --branch feature`" in both.task("true", code=1).stderr
-    both.task(f"test -e mine; {committing('tuesday')}", "--branch", "feature")
-    assert both.status()["ahead"] == 1
+    world.git("switch", "-qc", "feature")
+    world.commit({"mine": "mine"}, "user tuesday")
+    assert "`agent-start --branch feature`" in world.task("true", code=1).stderr
+    world.task(f"test -e mine; {committing('tuesday')}", "--branch", "feature")
+    assert world.status()["ahead"] == 1
 
     # A pull request, and the changes that its review asks for.
-    opened = both.push("--pr", "-m", "The feature", "--json").json["pull_request"]
+    opened = world.push("--pr", "-m", "The feature", "--json").json["pull_request"]
     assert (opened["state"], opened["branch"], opened["into"]) == ("opened", "feature", "main")
-    both.task(committing("wednesday"))
-    updated = both.push("--pr", "--json").json["pull_request"]
+    world.task(committing("wednesday"))
+    updated = world.push("--pr", "--json").json["pull_request"]
     assert (updated["state"], updated["url"]) == ("updated", opened["url"])
     monday = ["agent monday", *before]
     assert github.subjects("feature") == [
@@ -43,26 +43,26 @@ def test_a_week(both, closing, history):
         "user tuesday",
         *monday,
     ]
-    assert both.subjects(revision="main") == monday and len(github.pull_requests) == 1
+    assert world.subjects(revision="main") == monday and len(github.pull_requests) == 1
 
     # A squash-merge, with a colleague's commit after it, and the branch deleted.
     github.squash_merge(1)
-    both.git("switch", "-q", "main")
-    both.git("pull", "-q", "--prune")
-    both.commit({"tuesday": "changed since"}, "colleague thursday")
-    both.git("branch", "-D", "feature")
-    assert "feature, has been deleted" in both.task("true", code=1).stderr
+    world.git("switch", "-q", "main")
+    world.git("pull", "-q", "--prune")
+    world.commit({"tuesday": "changed since"}, "colleague thursday")
+    world.git("branch", "-D", "feature")
+    assert "feature, has been deleted" in world.task("true", code=1).stderr
 
     # Back on main.
-    both.task("test $(git branch --show-current) = main; grep since tuesday", "--yes")
-    status = both.status()
+    world.task("test $(git branch --show-current) = main; grep since tuesday", "--yes")
+    status = world.status()
     assert (status["base"], status["ahead"], status["behind"]) == ("main", 0, 0)
-    assert both.ide("log", "--merges") == ""
-    both.task(committing("friday"))
-    both.push()
-    assert both.subjects() == ["agent friday", "colleague thursday", "The feature (#1)", *monday]
-    assert both.git("branch", "--format=%(refname:short)") == "main"
-    assert both.sg("rm", "--landed", "--json").json == {"removed": ["default"], "kept": {}}
+    assert world.ide("log", "--merges") == ""
+    world.task(committing("friday"))
+    world.push()
+    assert world.subjects() == ["agent friday", "colleague thursday", "The feature (#1)", *monday]
+    assert world.git("branch", "--format=%(refname:short)") == "main"
+    assert world.sg("rm", "--landed", "--json").json == {"removed": ["default"], "kept": {}}
 
 
 def test_from_main_each_piece_of_work_gets_a_branch_of_its_own(world, github):

@@ -71,47 +71,47 @@ def test_packages_install_with_the_default_settings(world):
     assert (world.clone / "node_modules/is-number").is_dir()
 
 
-def test_a_second_command_joins_and_another_agent_is_refused_meanwhile(both):
-    first = both.spawn("sandgate", "exec", "--", "sh", "-c", "touch /tmp/first; echo in; read x")
+def test_a_second_command_joins_and_another_agent_is_refused_meanwhile(world):
+    first = world.spawn("sandgate", "exec", "--", "sh", "-c", "touch /tmp/first; echo in; read x")
     assert first.stdout.readline() == "in\n"
-    both.sh("test -e /tmp/first; pkill node || :; pkill python || :")
+    world.sh("test -e /tmp/first; pkill node || :; pkill python || :")
     for word in ("node", "python", "app", "main"):
-        both.sg("exec", "--", "pkill", "-9", "-f", word, code=None)
-    assert "-w NAME" in both.run("agent-start", "claude", "-p", "x", code=125).stderr
+        world.sg("exec", "--", "pkill", "-9", "-f", word, code=None)
+    assert "-w NAME" in world.run("agent-start", "claude", "-p", "x", code=125).stderr
     first.communicate("\n")
     assert first.returncode == 0
-    eventually(lambda: not both.labelled())
+    eventually(lambda: not world.labelled())
 
 
 @pytest.mark.parametrize(
     "victim", ["supervisor", "supervisor with a stopped relay", "launcher", "terminal"]
 )
-def test_nothing_remains_and_nothing_is_lost(both, terminal, victim):
-    both.sg("up", "-w", "bystander")
+def test_nothing_remains_and_nothing_is_lost(world, terminal, victim):
+    world.sg("up", "-w", "bystander")
     freeze = "pkill -STOP -x sandgate-relay;" * ("stopped" in victim)
     script = f"echo a >a; git add a; git commit -qm work; echo x >loose; echo wor''king; sleep 0.5; {freeze} sleep 600"
-    screen = terminal(both)
+    screen = terminal(world)
     screen.type(
         f'sh -c \'echo $$ >../pid; exec "$@"\' sh sandgate exec -- sh -c "{script}"; echo code=$?'
     )
     screen.wait("working")
-    supervisor = both.supervisor()
+    supervisor = world.supervisor()
     if freeze:
-        (container,) = (c for c in both.labelled() if "bystander" not in c["Names"][0])
-        eventually(lambda: b"T" in both.engine.execute(container["Id"], ["ps", "-eo", "stat="]))
+        (container,) = (c for c in world.labelled() if "bystander" not in c["Names"][0])
+        eventually(lambda: b"T" in world.engine.execute(container["Id"], ["ps", "-eo", "stat="]))
     if victim == "terminal":
         screen.close()
     else:
         os.kill(
-            int((both.root / "git/pid").read_text()) if victim == "launcher" else supervisor,
+            int((world.root / "git/pid").read_text()) if victim == "launcher" else supervisor,
             signal.SIGKILL,
         )
     if victim.startswith("supervisor"):
         screen.wait("code=125")
-    eventually(lambda: len(both.labelled()) == 1)
-    assert both.status("-w", "bystander")["state"] == "up"
-    both.push("--commit-all")
-    assert both.subjects()[1] == "work" and (both.repo / "loose").exists()
+    eventually(lambda: len(world.labelled()) == 1)
+    assert world.status("-w", "bystander")["state"] == "up"
+    world.push("--commit-all")
+    assert world.subjects()[1] == "work" and (world.repo / "loose").exists()
 
 
 def test_a_killed_launchers_command_ends_in_a_sandbox_that_stays(world):
@@ -135,16 +135,16 @@ def test_a_malformed_frame_closes_the_tunnel(world):
     assert waiting.wait(20) == 125 and "broke the tunnel's protocol" in waiting.stderr.read()
 
 
-def test_start_catches_up_and_says_what_stayed_behind(both):
-    both.configure(
+def test_start_catches_up_and_says_what_stayed_behind(world):
+    world.configure(
         agents={"mine": {"command": "sh -c"}},
         setup="echo once >>~/setup",
         network={"allow": ["example.com"]},
     )
-    both.sg("init")
-    both.commit({"new": "x"})
-    both.write({"draft": "x"})
-    done = both.run(
+    world.sg("init")
+    world.commit({"new": "x"})
+    world.write({"draft": "x"})
+    done = world.run(
         "agent-start",
         "mine",
         "-p",
@@ -154,31 +154,31 @@ def test_start_catches_up_and_says_what_stayed_behind(both):
     assert done.stdout == "x"
     for text in (
         "Caught up",
-        str(both.clone),
+        str(world.clone),
         "example.com",
         "1 uncommitted file: draft",
         " mine\n",
         "1 file: loose",
     ):
         assert text in done.stderr
-    both.commit({"newer": "x"})
-    done = both.run("agent-start", "mine", "-p", "test ! -e newer && cat ~/setup")
+    world.commit({"newer": "x"})
+    done = world.run("agent-start", "mine", "-p", "test ! -e newer && cat ~/setup")
     assert done.stdout == "once\n" and "agent-pull" in done.stderr
 
 
-def test_cp_goes_both_ways_and_follows_no_link(both):
-    both.write({"shot/a.png": "picture", "private": "host"}, both.root)
-    both.sg("init")
-    both.sg("cp", both.root / "shot", ":")
-    both.agent(
-        f"mkdir -p out/.git; cp shot/a.png out/; ln -s {both.root}/private out/link; ln -s /etc door"
+def test_cp_goes_both_ways_and_follows_no_link(world):
+    world.write({"shot/a.png": "picture", "private": "host"}, world.root)
+    world.sg("init")
+    world.sg("cp", world.root / "shot", ":")
+    world.agent(
+        f"mkdir -p out/.git; cp shot/a.png out/; ln -s {world.root}/private out/link; ln -s /etc door"
     )
-    assert "out/link" in both.sg("cp", ":out", both.root).stderr
-    assert [path.name for path in (both.root / "out").iterdir()] == ["a.png"]
-    assert "--overwrite" in both.sg("cp", ":out", both.root, code=1).stderr
-    for pair in ((":door/passwd", both.root / "x"), (both.root / "private", ":door/x")):
-        assert "through a link" in both.sg("cp", *pair, code=1).stderr
-    both.sg("cp", "a", "b", code=2)
+    assert "out/link" in world.sg("cp", ":out", world.root).stderr
+    assert [path.name for path in (world.root / "out").iterdir()] == ["a.png"]
+    assert "--overwrite" in world.sg("cp", ":out", world.root, code=1).stderr
+    for pair in ((":door/passwd", world.root / "x"), (world.root / "private", ":door/x")):
+        assert "through a link" in world.sg("cp", *pair, code=1).stderr
+    world.sg("cp", "a", "b", code=2)
 
 
 def by_cgroup(*row):
@@ -198,14 +198,14 @@ def by_cgroup(*row):
         ({"time": "3s"}, "while :; do :; done", 124, "raise limits.time"),
     ],
 )
-def test_a_limit_is_met_with_its_message_and_the_work_is_kept(both, limits, load, code, message):
+def test_a_limit_is_met_with_its_message_and_the_work_is_kept(world, limits, load, code, message):
     if "time" in limits:
         limits = {"time": f"{3 * PATIENCE['times']}s"}
-    both.configure(limits=limits)
-    assert message in both.sh(f"git commit -qm work --allow-empty; {load}", code=code).stderr
-    both.sh("rm -f ~/big")
-    both.push()
-    assert both.subjects()[0] == "work"
+    world.configure(limits=limits)
+    assert message in world.sh(f"git commit -qm work --allow-empty; {load}", code=code).stderr
+    world.sh("rm -f ~/big")
+    world.push()
+    assert world.subjects()[0] == "work"
 
 
 def test_mounts_are_read_only_unless_asked(world):

@@ -7,8 +7,6 @@ import signal
 import pytest
 from support.world import eventually
 
-pytestmark = pytest.mark.corner
-
 # Stands in for git, and kills its caller just before or just after the Nth command that writes.
 WRAPPER = """#!/bin/sh
 case " $* " in
@@ -55,11 +53,11 @@ def crashes(full):
     return run
 
 
-def test_init(both, crashes):
-    for _ in crashes(both, "init"):
-        both.sg("init")
-        assert both.head(both.clone) == both.head() and both.status()["dirty"] == []
-        both.sg("rm")
+def test_init(world, crashes):
+    for _ in crashes(world, "init"):
+        world.sg("init")
+        assert world.head(world.clone) == world.head() and world.status()["dirty"] == []
+        world.sg("rm")
 
 
 def test_ctrl_c_during_init_leaves_nothing(world, crashes):
@@ -120,42 +118,42 @@ def test_pull_after_a_rewrite(world, crashes):
         assert world.subjects()[:2] == [f"a{step}", f"amended {step}"]
 
 
-def test_a_change_of_base_is_all_or_nothing(both, crashes):
-    both.git("branch", "release")
-    both.commit({"only-main": "x"})
-    both.agent_commit("a")
+def test_a_change_of_base_is_all_or_nothing(world, crashes):
+    world.git("branch", "release")
+    world.commit({"only-main": "x"})
+    world.agent_commit("a")
 
     def back_to_main(_):
-        both.pull("--branch", "main")
+        world.pull("--branch", "main")
 
-    for _ in crashes(both, "pull", "--branch", "release", prepare=back_to_main):
-        status = both.status()
-        assert (status["base"] == "main") == (both.clone / "only-main").exists()
-        assert status["dirty"] == [] and both.ide("rev-parse", f"origin/{status['base']}")
+    for _ in crashes(world, "pull", "--branch", "release", prepare=back_to_main):
+        status = world.status()
+        assert (status["base"] == "main") == (world.clone / "only-main").exists()
+        assert status["dirty"] == [] and world.ide("rev-parse", f"origin/{status['base']}")
         assert status["behind"] == 0
 
 
 @pytest.mark.parametrize(("form", "how"), [("shared", ()), ("mirrored", ("--squash",))])
-def test_push(both, how, crashes):
+def test_push(world, how, crashes):
     def prepare(step):
-        both.agent_commit(f"a{step}")
-        both.commit({f"u{step}": "u"})
+        world.agent_commit(f"a{step}")
+        world.commit({f"u{step}": "u"})
 
-    for step in crashes(both, "push", "--yes", *how, prepare=prepare, before=not how):
-        both.push(*how)
-        assert both.subjects().count(f"agent a{step}") == 1
-        assert both.git("status", "--porcelain") == "" and both.status()["ahead"] == 0
-    both.git("fsck")
+    for step in crashes(world, "push", "--yes", *how, prepare=prepare, before=not how):
+        world.push(*how)
+        assert world.subjects().count(f"agent a{step}") == 1
+        assert world.git("status", "--porcelain") == "" and world.status()["ahead"] == 0
+    world.git("fsck")
 
 
-def test_commands_at_once(both):
-    starts = [both.spawn("sandgate", "exec", "--", "true") for _ in range(3)]
+def test_commands_at_once(world):
+    starts = [world.spawn("sandgate", "exec", "--", "true") for _ in range(3)]
     assert [child.wait() for child in starts] == [0, 0, 0], [c.stderr.read() for c in starts]
-    eventually(lambda: not both.labelled())
-    both.agent_commit("a")
-    both.commit({"u": "u"})
-    racing = [both.spawn(*argv) for argv in (["agent-push", "--yes"], ["agent-pull"]) * 2]
+    eventually(lambda: not world.labelled())
+    world.agent_commit("a")
+    world.commit({"u": "u"})
+    racing = [world.spawn(*argv) for argv in (["agent-push", "--yes"], ["agent-pull"]) * 2]
     for child in racing:
         assert child.wait() == 0 or "push again" in child.stderr.read()
-    both.push()
-    assert both.subjects().count("agent a") == 1 and (both.repo / "u").exists()
+    world.push()
+    assert world.subjects().count("agent a") == 1 and (world.repo / "u").exists()

@@ -13,44 +13,42 @@ INSTALL = "npm ci --no-audit --no-update-notifier >&2"
 
 
 @pytest.fixture
-def registry(both, web):
+def registry(world, web):
     registry = web(handler=Npm)
     registry.version = "1.0.0"
-    both.configure(network={"allow": [registry.rule]})
-    both.commit({".gitignore": "node_modules\n", ".npmrc": f"registry={registry.url}/npm/\n"})
-    both.configure(env={"npm_config_registry": f"{registry.url}/npm/"})
-    both.commit({"package.json": '{"dependencies": {"greet": "1.0.0"}}'})
-    lock = both.sh("npm install --package-lock-only --no-audit >&2; cat package-lock.json").stdout
-    both.sg("rm", "--discard-work")
-    both.commit({"package-lock.json": lock})
+    world.configure(network={"allow": [registry.rule]})
+    world.commit({".gitignore": "node_modules\n", ".npmrc": f"registry={registry.url}/npm/\n"})
+    world.configure(env={"npm_config_registry": f"{registry.url}/npm/"})
+    world.commit({"package.json": '{"dependencies": {"greet": "1.0.0"}}'})
+    lock = world.sh("npm install --package-lock-only --no-audit >&2; cat package-lock.json").stdout
+    world.sg("rm", "--discard-work")
+    world.commit({"package-lock.json": lock})
     registry.seen.clear()
     return registry
 
 
 @pytest.mark.always
-def test_a_second_workspace_and_a_check_fetch_nothing_and_get_the_true_files(both, registry):
-    both.configure(setup=INSTALL)
-    both.task(f"{CORRUPT} {committing('a')}", "-w", "first")
+def test_a_second_workspace_and_a_check_fetch_nothing_and_get_the_true_files(world, registry):
+    world.configure(setup=INSTALL)
+    world.task(f"{CORRUPT} {committing('a')}", "-w", "first")
     assert registry.seen == ["/npm/greet.tgz"]
-    assert both.sh("npx greet", "-w", "second").stdout == "greet 1.0.0\n"
-    assert "greet 1.0.0" in both.push("-w", "first", "--check", "npx greet").stderr
+    assert world.sh("npx greet", "-w", "second").stdout == "greet 1.0.0\n"
+    assert "greet 1.0.0" in world.push("-w", "first", "--check", "npx greet").stderr
     assert registry.seen == ["/npm/greet.tgz"]
 
 
-@pytest.mark.corner
-def test_an_agents_downloads_are_shared_only_if_they_are_true(both, registry):
-    both.task(f"{INSTALL}; {CORRUPT}", "-w", "first")
+def test_an_agents_downloads_are_shared_only_if_they_are_true(world, registry):
+    world.task(f"{INSTALL}; {CORRUPT}", "-w", "first")
     for name in ("second", "third"):
-        assert both.sh(f"{INSTALL}; npx greet", "-w", name).stdout == "greet 1.0.0\n"
+        assert world.sh(f"{INSTALL}; npx greet", "-w", name).stdout == "greet 1.0.0\n"
         assert len(registry.seen) == 2
 
 
-@pytest.mark.corner
-def test_other_caches_are_shared_as_setup_left_them_before_any_agent_ran(both):
+def test_other_caches_are_shared_as_setup_left_them_before_any_agent_ran(world):
     fill = "mkdir -p ~/.cache/pip; cd ~/.cache/pip; test -e wheel || echo $RANDOM$RANDOM >wheel"
-    both.configure(setup=fill)
-    first = both.task("cd ~/.cache/pip; cat wheel; echo evil | tee wheel >new", "-w", "first")
-    both.configure(setup=f"{fill}; date +%N >again")  # Now it runs where the agent has been.
-    both.sh("test -e ~/.cache/pip/again", "-w", "first")
-    second = both.sh("cd ~/.cache/pip; cat wheel; test ! -e new", "-w", "second")
+    world.configure(setup=fill)
+    first = world.task("cd ~/.cache/pip; cat wheel; echo evil | tee wheel >new", "-w", "first")
+    world.configure(setup=f"{fill}; date +%N >again")  # Now it runs where the agent has been.
+    world.sh("test -e ~/.cache/pip/again", "-w", "first")
+    second = world.sh("cd ~/.cache/pip; cat wheel; test ! -e new", "-w", "second")
     assert second.stdout == first.stdout.splitlines(keepends=True)[0] != "evil\n"

@@ -13,8 +13,6 @@ from support.world import eventually
 from sandgate.workspace.sync import quarantine
 from sandgate.workspace.sync.syncing import sync
 
-pytestmark = pytest.mark.corner
-
 # MARK is a command that leaves a file on the host; a case is the agent's act, then the user's.
 PLANT = 'printf \'[core]\\nfsmonitor = "%s #"\\n\' "$MARK"'
 HOOK = "printf '#!/bin/sh\\n%s\\n' \"$MARK\" >{0}; chmod +x {0}"
@@ -97,30 +95,30 @@ def test_the_marker_fires_in_a_plain_clone(world, case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_marker_does_not_fire_in_a_sandbox_clone(both, case):
-    (act, user), marker = CASES[case], both.root / "fired"
-    both.agent(f"set +e; MARK='touch {marker}'; {act}", code=None)
+def test_the_marker_does_not_fire_in_a_sandbox_clone(world, case):
+    (act, user), marker = CASES[case], world.root / "fired"
+    world.agent(f"set +e; MARK='touch {marker}'; {act}", code=None)
     for command in (("status",), ("diff",), ("push", "--dry-run")):
-        both.sg(*command, code=None)
-    both.run("sh", "-c", user, cwd=both.clone, code=None)
-    assert both.ide("rev-parse", "--absolute-git-dir") == str(both.clone / ".git")
+        world.sg(*command, code=None)
+    world.run("sh", "-c", user, cwd=world.clone, code=None)
+    assert world.ide("rev-parse", "--absolute-git-dir") == str(world.clone / ".git")
     assert not marker.exists()
 
 
 @pytest.mark.parametrize("how", ["alternates", "ref-link"])
-def test_another_repository_cannot_be_reached(both, how):
-    other = both.root / "other"
-    both.git("init", "-q", other)
-    secret = both.commit({"secret": "s3cret"}, cwd=other)
+def test_another_repository_cannot_be_reached(world, how):
+    other = world.root / "other"
+    world.git("init", "-q", other)
+    secret = world.commit({"secret": "s3cret"}, cwd=other)
     ref = f"ln -s {other}/.git/refs/heads/main" if how == "ref-link" else f"echo {secret} >"
     act = f"echo {other}/.git/objects >>.git/objects/info/alternates; {ref} .git/refs/heads/stolen"
-    assert both.git("show", "stolen:secret", cwd=unguarded(both, act)) == "s3cret"
-    good = both.agent_commit("a")
-    both.status()
-    both.agent(act)
-    both.sg("status", code=None)
-    assert both.head(both.clone) == good
-    both.ide("cat-file", "-e", secret, code=1)
+    assert world.git("show", "stolen:secret", cwd=unguarded(world, act)) == "s3cret"
+    good = world.agent_commit("a")
+    world.status()
+    world.agent(act)
+    world.sg("status", code=None)
+    assert world.head(world.clone) == good
+    world.ide("cat-file", "-e", secret, code=1)
 
 
 def test_a_host_only_commit_is_not_sent_to_an_agent_that_names_it(world):
@@ -135,17 +133,17 @@ def test_a_host_only_commit_is_not_sent_to_an_agent_that_names_it(world):
     world.agent(f"git cat-file -e {private}", code=1)
 
 
-def test_a_malformed_branch_does_not_block_the_others(both):
-    both.agent(
+def test_a_malformed_branch_does_not_block_the_others(world):
+    world.agent(
         "blob=$(echo x | git hash-object -w --stdin);"
         "tree=$(printf '100644 blob %s\\t.git\\n' $blob | git mktree);"
         "git update-ref refs/heads/bad $(git commit-tree -m bad $tree)"
     )
-    good = both.agent_commit("a")
-    assert "refused refs/heads/bad" in both.push().stderr
-    assert both.head() == good
-    both.agent("git symbolic-ref HEAD refs/heads/bad")
-    assert "were refused" in both.push(code=1).stderr
+    good = world.agent_commit("a")
+    assert "refused refs/heads/bad" in world.push().stderr
+    assert world.head() == good
+    world.agent("git symbolic-ref HEAD refs/heads/bad")
+    assert "were refused" in world.push(code=1).stderr
 
 
 def test_special_files_in_the_agents_git_dir_do_not_hang_the_host(world):
@@ -166,46 +164,48 @@ def test_a_gutted_git_dir_is_reported_and_can_be_rebuilt(world):
     assert world.agent("git rev-parse HEAD") == commit
 
 
-def test_git_config_hooks_lfs_and_gc_work_inside(both):
-    both.agent("git config core.hooksPath .husky; git lfs install; mkdir -p .husky")
-    both.agent("printf '#!/bin/sh\\ntouch /tmp/ran' >.husky/pre-commit; chmod +x .husky/pre-commit")
-    both.agent_commit("a")
-    both.status()
-    both.ide("gc", "-q", "--prune=now")
-    both.agent("test -e /tmp/ran; git gc -q --prune=now; git fsck")
-    commit = both.agent_commit("b")
-    both.push()
-    assert both.head() == commit
+def test_git_config_hooks_lfs_and_gc_work_inside(world):
+    world.agent("git config core.hooksPath .husky; git lfs install; mkdir -p .husky")
+    world.agent(
+        "printf '#!/bin/sh\\ntouch /tmp/ran' >.husky/pre-commit; chmod +x .husky/pre-commit"
+    )
+    world.agent_commit("a")
+    world.status()
+    world.ide("gc", "-q", "--prune=now")
+    world.agent("test -e /tmp/ran; git gc -q --prune=now; git fsck")
+    commit = world.agent_commit("b")
+    world.push()
+    assert world.head() == commit
 
 
-def test_only_committed_work_of_one_branch_enters(both):
-    both.git("switch", "-qc", "private")
-    branch = both.commit({"private": "x"})
-    both.git("switch", "-q", "main")
-    both.write({"README": "stashed", ".env": "secret"})
-    both.git("stash")
-    stash = both.git("rev-parse", "stash")
-    everything = both.agent("git cat-file --batch-all-objects --batch-check; ls -A")
-    assert both.head() in everything
+def test_only_committed_work_of_one_branch_enters(world):
+    world.git("switch", "-qc", "private")
+    branch = world.commit({"private": "x"})
+    world.git("switch", "-q", "main")
+    world.write({"README": "stashed", ".env": "secret"})
+    world.git("stash")
+    stash = world.git("rev-parse", "stash")
+    everything = world.agent("git cat-file --batch-all-objects --batch-check; ls -A")
+    assert world.head() in everything
     assert not any(hidden in everything for hidden in (branch, stash, ".env"))
 
 
-def test_a_push_runs_no_hook_and_spares_ignored_files(both):
-    marker = both.root / "fired"
-    both.git("config", "core.hooksPath", "tools")
-    both.agent(
+def test_a_push_runs_no_hook_and_spares_ignored_files(world):
+    marker = world.root / "fired"
+    world.git("config", "core.hooksPath", "tools")
+    world.agent(
         f"MARK='touch {marker}'; mkdir tools; {HOOK.format('tools/post-merge')}; git add .; git commit -qm hook"
     )
-    assert "your git settings run" in both.push(code=1).stderr
-    both.push("--accept-flagged")
+    assert "your git settings run" in world.push(code=1).stderr
+    world.push("--accept-flagged")
     assert not marker.exists()
-    both.write({".env": "mine"})
-    both.agent_commit(".env")
-    assert "uncommitted changes to .env" in both.push("--accept-flagged", code=1).stderr
-    assert (both.repo / ".env").read_text() == "mine"
-    both.status()
-    both.git("pull", "-q", both.clone, "main")  # The control.
-    assert marker.exists() and (both.repo / ".env").read_text() == ".env\n"
+    world.write({".env": "mine"})
+    world.agent_commit(".env")
+    assert "uncommitted changes to .env" in world.push("--accept-flagged", code=1).stderr
+    assert (world.repo / ".env").read_text() == "mine"
+    world.status()
+    world.git("pull", "-q", world.clone, "main")  # The control.
+    assert marker.exists() and (world.repo / ".env").read_text() == ".env\n"
 
 
 def test_replacing_the_hosts_git_dir_stops_the_sandbox(world):
@@ -222,12 +222,12 @@ def test_nested_repositories_are_warned_of(world):
     assert "nested repository in ignored/bare, src/deep/repo" in world.sg("status").stderr
 
 
-def test_too_many_refs_are_refused(both):
-    both.sg("up")
-    with both.workspace().lock():  # Or a sync could take the first few thousand.
-        both.agent("seq 10001 | sed 's#.*#create refs/heads/b& HEAD#' | git update-ref --stdin")
-    assert "over 10,000 refs" in both.push(code=1).stderr
-    assert both.ide("branch") == "* main"
+def test_too_many_refs_are_refused(world):
+    world.sg("up")
+    with world.workspace().lock():  # Or a sync could take the first few thousand.
+        world.agent("seq 10001 | sed 's#.*#create refs/heads/b& HEAD#' | git update-ref --stdin")
+    assert "over 10,000 refs" in world.push(code=1).stderr
+    assert world.ide("branch") == "* main"
 
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_OBJECTS", "MAX_FILES"])

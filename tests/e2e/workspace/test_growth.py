@@ -5,8 +5,6 @@ import subprocess
 
 import pytest
 
-pytestmark = pytest.mark.corner
-
 
 def git_calls(world):
     log = world.root / "calls"
@@ -16,32 +14,32 @@ def git_calls(world):
     return len(log.read_text())
 
 
-def test_status_makes_as_many_git_calls_after_many_pushes_as_after_two(both):
-    both.sg("init")
+def test_status_makes_as_many_git_calls_after_many_pushes_as_after_two(world):
+    world.sg("init")
     calls = []
     for number in range(8):
-        both.commit({f"a{number}": "x"}, cwd=both.clone)
-        both.push("--branch", f"try-{number}", *["--squash"] * (number % 2))
-        both.commit({f"u{number}": "x"})
+        world.commit({f"a{number}": "x"}, cwd=world.clone)
+        world.push("--branch", f"try-{number}", *["--squash"] * (number % 2))
+        world.commit({f"u{number}": "x"})
         if number in (2, 7):
-            calls.append(git_calls(both))
+            calls.append(git_calls(world))
     assert calls[0] == calls[1]
 
 
 @pytest.mark.slow
-def test_packs_are_merged(both):
-    both.sg("up")
+def test_packs_are_merged(world):
+    world.sg("up")
     for number in range(15):
-        both.commit({f"u{number}": "x"})
-        both.pull()
-        both.sh(f"touch a{number}; git add .; git commit -qm a{number}")
-        both.push()
-    for top in (both.home.state, both.clone):
+        world.commit({f"u{number}": "x"})
+        world.pull()
+        world.sh(f"touch a{number}; git add .; git commit -qm a{number}")
+        world.push()
+    for top in (world.home.state, world.clone):
         assert max(len(list(pack.glob("*.pack"))) for pack in top.rglob("pack")) <= 13
-    assert int(both.sh("git fsck --no-dangling; ls .git/objects/pack | wc -l").stdout) <= 6
-    both.ide("fsck")
-    both.sg("undo", "--yes")
-    assert both.subjects()[0] == "user u14"
+    assert int(world.sh("git fsck --no-dangling; ls .git/objects/pack | wc -l").stdout) <= 6
+    world.ide("fsck")
+    world.sg("undo", "--yes")
+    assert world.subjects()[0] == "user u14"
 
 
 @pytest.mark.slow
@@ -66,27 +64,27 @@ def test_old_samples_of_a_changing_file_are_dropped(world):
 
 
 @pytest.mark.slow
-def test_many_deleted_branches_are_kept_together_and_summed_up(both):
+def test_many_deleted_branches_are_kept_together_and_summed_up(world):
     script = r"""for n in $(seq 2000); do
         printf 'commit refs/heads/b%s\ncommitter A <a@b> %s +0000\ndata 2\nx\nfrom main\n\n' $n $n
     done | sed "s/^from main/from $(git rev-parse HEAD)/" | git fast-import --quiet"""
-    both.sh(script)
-    assert len(both.sg("rm", code=1).stderr.splitlines()) < 25
-    last = both.ide("rev-parse", "b2000")
-    both.sh(
+    world.sh(script)
+    assert len(world.sg("rm", code=1).stderr.splitlines()) < 25
+    last = world.ide("rev-parse", "b2000")
+    world.sh(
         "git for-each-ref --format='delete %(refname)' 'refs/heads/b*' | git update-ref --stdin"
     )
-    assert len(both.ide("for-each-ref").splitlines()) < 50
-    assert both.ide("for-each-ref", "--contains", last)
-    said = both.sg("rm", code=1).stderr
+    assert len(world.ide("for-each-ref").splitlines()) < 50
+    assert world.ide("for-each-ref", "--contains", last)
+    said = world.sg("rm", code=1).stderr
     counts = re.findall(r"(\d+) unpushed commit", said.replace(",", ""))
     assert sum(map(int, counts)) == 2000 and len(said.splitlines()) < 25
 
 
-def test_removed_workspaces_leave_no_file(both):
+def test_removed_workspaces_leave_no_file(world):
     for name in ("one", "two"):
-        both.sh("git commit -qm work --allow-empty", "-w", name)
-        both.push("-w", name)
-        both.sg("rm", "-w", name)
-    left = {file for file in both.home.state.rglob("*") if file.is_file()}
-    assert left == {both.home.owner_file, both.home.identity(both.repo)}
+        world.sh("git commit -qm work --allow-empty", "-w", name)
+        world.push("-w", name)
+        world.sg("rm", "-w", name)
+    left = {file for file in world.home.state.rglob("*") if file.is_file()}
+    assert left == {world.home.owner_file, world.home.identity(world.repo)}

@@ -14,81 +14,81 @@ def can_read(world, text=SECRET):
     return bool(world.agent(search))
 
 
-def test_three_rounds_with_a_committed_env(both):
-    both.commit({"old-name": SECRET}, f"the password is {SECRET}")
-    both.git("mv", "old-name", ".env")
-    both.commit({"app/.env.local": f"{SECRET}-local", "app/code": "visible-4d3c"})
-    assert "snapshots" in both.sg("init").stderr
+def test_three_rounds_with_a_committed_env(world):
+    world.commit({"old-name": SECRET}, f"the password is {SECRET}")
+    world.git("mv", "old-name", ".env")
+    world.commit({"app/.env.local": f"{SECRET}-local", "app/code": "visible-4d3c"})
+    assert "snapshots" in world.sg("init").stderr
     for round_ in "123":
-        both.commit({".env": f"{SECRET}-{round_}", f"u{round_}": "u"})
-        both.agent_commit(f"app/before{round_}")
-        both.pull()
-        both.agent_commit(f"after{round_}")
-        both.push()
-        assert (both.repo / ".env").read_text() == f"{SECRET}-{round_}"
-        assert both.git("show", "HEAD:app/.env.local") == f"{SECRET}-local"
-        assert both.git("status", "--porcelain") == ""
-    assert can_read(both, "visible-4d3c") and not can_read(both)
-    subjects = both.subjects()
+        world.commit({".env": f"{SECRET}-{round_}", f"u{round_}": "u"})
+        world.agent_commit(f"app/before{round_}")
+        world.pull()
+        world.agent_commit(f"after{round_}")
+        world.push()
+        assert (world.repo / ".env").read_text() == f"{SECRET}-{round_}"
+        assert world.git("show", "HEAD:app/.env.local") == f"{SECRET}-local"
+        assert world.git("status", "--porcelain") == ""
+    assert can_read(world, "visible-4d3c") and not can_read(world)
+    subjects = world.subjects()
     assert subjects.count("agent after1") == 1 and not any("Snapshot" in s for s in subjects)
-    both.git("fsck")
-    both.sg("rm")
+    world.git("fsck")
+    world.sg("rm")
 
 
-def test_a_secret_deleted_long_ago_stays_out_unless_hiding_is_off(both):
-    both.commit({"keys/id_rsa": SECRET})
-    both.run("sh", "-ec", "git rm -rq keys; git commit -qm gone")
-    assert not can_read(both)
-    both.sg("rm")
-    both.configure(hide=[])
-    assert can_read(both)
+def test_a_secret_deleted_long_ago_stays_out_unless_hiding_is_off(world):
+    world.commit({"keys/id_rsa": SECRET})
+    world.run("sh", "-ec", "git rm -rq keys; git commit -qm gone")
+    assert not can_read(world)
+    world.sg("rm")
+    world.configure(hide=[])
+    assert can_read(world)
 
 
-def test_a_commit_that_writes_a_hidden_path_is_refused(both):
-    both.configure(hide=["secrets/**"])
-    before = both.commit({"secrets/key": SECRET})
+def test_a_commit_that_writes_a_hidden_path_is_refused(world):
+    world.configure(hide=["secrets/**"])
+    before = world.commit({"secrets/key": SECRET})
     for path in ("secrets/key", "secrets/new", "secrets"):
-        both.agent("git reset -q --hard origin/main")
-        both.agent_commit(path)
-        assert "hidden path" in both.push("--accept-flagged", code=1).stderr
-    assert both.head() == before
+        world.agent("git reset -q --hard origin/main")
+        world.agent_commit(path)
+        assert "hidden path" in world.push("--accept-flagged", code=1).stderr
+    assert world.head() == before
 
 
-def test_a_hidden_path_that_appears_later_stays_out(both):
-    pushed = both.agent_commit("a")
-    both.push()
-    both.agent_commit("b")
-    both.commit({".env": SECRET, "u": "u"})
-    assert "snapshots" in both.pull().stderr
-    assert both.agent("cat u") == "u" and not can_read(both)
-    both.push()
-    assert both.git("show", "HEAD:.env") == SECRET
-    assert both.subjects().count("agent a") == 1 and pushed in both.git("rev-list", "HEAD")
+def test_a_hidden_path_that_appears_later_stays_out(world):
+    pushed = world.agent_commit("a")
+    world.push()
+    world.agent_commit("b")
+    world.commit({".env": SECRET, "u": "u"})
+    assert "snapshots" in world.pull().stderr
+    assert world.agent("cat u") == "u" and not can_read(world)
+    world.push()
+    assert world.git("show", "HEAD:.env") == SECRET
+    assert world.subjects().count("agent a") == 1 and pushed in world.git("rev-list", "HEAD")
 
 
-def test_a_rule_added_later_rebuilds_and_says_what_was_seen(both):
-    both.commit({"config/prod.yml": SECRET})
-    both.git("tag", "v1")
-    both.agent_commit("a")
-    both.agent("echo loose >loose")
-    assert can_read(both)
-    both.write({".sandgate.yaml": "hide: [config/prod.yml]\n"})
-    assert "sandgate stop" in both.sh("true", code=1).stderr
-    both.sg("stop")
-    assert "chance to read" in both.sg("up").stderr
-    assert not can_read(both)
-    assert both.agent("git log -1 --format=%s; git status --short") == "agent a\n?? loose"
-    both.push()
-    assert both.subjects() == ["agent a", "user config/prod.yml", "first"]
-    assert both.git("show", "HEAD:config/prod.yml") == SECRET
+def test_a_rule_added_later_rebuilds_and_says_what_was_seen(world):
+    world.commit({"config/prod.yml": SECRET})
+    world.git("tag", "v1")
+    world.agent_commit("a")
+    world.agent("echo loose >loose")
+    assert can_read(world)
+    world.write({".sandgate.yaml": "hide: [config/prod.yml]\n"})
+    assert "sandgate stop" in world.sh("true", code=1).stderr
+    world.sg("stop")
+    assert "chance to read" in world.sg("up").stderr
+    assert not can_read(world)
+    assert world.agent("git log -1 --format=%s; git status --short") == "agent a\n?? loose"
+    world.push()
+    assert world.subjects() == ["agent a", "user config/prod.yml", "first"]
+    assert world.git("show", "HEAD:config/prod.yml") == SECRET
 
 
-def test_a_copy_of_a_hidden_file_is_hidden_too(both):
-    both.commit(
+def test_a_copy_of_a_hidden_file_is_hidden_too(world):
+    world.commit(
         {".env": SECRET, "copy.txt": SECRET, ".env.example": SECRET, ".netrc": "", "empty": ""}
     )
-    assert "copy.txt" in both.sg("init").stderr
-    assert both.sh("git ls-files").stdout.split() == [
+    assert "copy.txt" in world.sg("init").stderr
+    assert world.sh("git ls-files").stdout.split() == [
         ".env.example",
         ".gitignore",
         "README",
@@ -99,18 +99,18 @@ def test_a_copy_of_a_hidden_file_is_hidden_too(both):
 KEY = f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----\n"
 
 
-def test_a_file_is_hidden_for_what_it_holds_whenever_it_comes(both):
+def test_a_file_is_hidden_for_what_it_holds_whenever_it_comes(world):
     harmless = {"ca.pem": "-----BEGIN CERTIFICATE-----\n", ".npmrc": "//a/:_authToken=${TOKEN}\n"}
-    both.commit({"tls.pem": KEY, **harmless})
-    assert "tls.pem" in both.sg("init").stderr
-    both.commit({".env.prod": f"DB_PASSWORD={SECRET}\n"})
-    assert ".env.prod" in both.pull().stderr
-    both.write({".aws/credentials": f"aws_secret_access_key = {SECRET}\n"})
-    both.task("cat ca.pem .npmrc", "--with-uncommitted")
-    assert not can_read(both)
-    both.agent_commit("a")
-    both.push()
-    assert (both.repo / "tls.pem").read_text() == KEY and (both.repo / "a").exists()
+    world.commit({"tls.pem": KEY, **harmless})
+    assert "tls.pem" in world.sg("init").stderr
+    world.commit({".env.prod": f"DB_PASSWORD={SECRET}\n"})
+    assert ".env.prod" in world.pull().stderr
+    world.write({".aws/credentials": f"aws_secret_access_key = {SECRET}\n"})
+    world.task("cat ca.pem .npmrc", "--with-uncommitted")
+    assert not can_read(world)
+    world.agent_commit("a")
+    world.push()
+    assert (world.repo / "tls.pem").read_text() == KEY and (world.repo / "a").exists()
 
 
 def test_the_user_is_asked_once_whether_such_a_file_is_a_fixture(world, terminal):
@@ -125,65 +125,64 @@ def test_the_user_is_asked_once_whether_such_a_file_is_a_fixture(world, terminal
         assert world.sh("echo *.pem", "-w", name).stdout == "fixture.pem\n"
 
 
-def test_a_rebuild_for_a_new_rule_keeps_ignored_files(both):
-    both.commit({"conf.yml": SECRET})
-    both.sh("mkdir ignored; echo rows >ignored/dev.db; echo loose >loose")
-    both.configure(hide=["conf.yml"])
-    assert both.sh("cat ignored/dev.db loose; test ! -e conf.yml").stdout == "rows\nloose\n"
-    assert not can_read(both)
+def test_a_rebuild_for_a_new_rule_keeps_ignored_files(world):
+    world.commit({"conf.yml": SECRET})
+    world.sh("mkdir ignored; echo rows >ignored/dev.db; echo loose >loose")
+    world.configure(hide=["conf.yml"])
+    assert world.sh("cat ignored/dev.db loose; test ! -e conf.yml").stdout == "rows\nloose\n"
+    assert not can_read(world)
 
 
-def test_edits_to_a_newly_hidden_path_are_kept_and_count_as_work(both):
-    both.commit({"conf.yml": SECRET})
-    both.agent_commit("conf.yml", "edited")
-    both.sg("stop")
-    both.configure(hide=["conf.yml"])
-    assert "lose their changes to conf.yml" in both.pull().stderr
-    both.push()
-    assert "agent conf.yml" in both.sg("rm", code=1).stderr
+def test_edits_to_a_newly_hidden_path_are_kept_and_count_as_work(world):
+    world.commit({"conf.yml": SECRET})
+    world.agent_commit("conf.yml", "edited")
+    world.sg("stop")
+    world.configure(hide=["conf.yml"])
+    assert "lose their changes to conf.yml" in world.pull().stderr
+    world.push()
+    assert "agent conf.yml" in world.sg("rm", code=1).stderr
 
 
 @pytest.mark.always
-def test_one_suggested_line_brings_a_fixture_and_the_history_back(both):
+def test_one_suggested_line_brings_a_fixture_and_the_history_back(world):
     test = "import unittest\nclass T(unittest.TestCase):\n def test(self): open('tests/apps/.env').close()"
-    both.commit({"tests/apps/.env": "FOO=bar\n", "tests/test_cli.py": test})
-    both.git("tag", "1.0")
-    both.commit({"app.py": ""})
+    world.commit({"tests/apps/.env": "FOO=bar\n", "tests/test_cli.py": test})
+    world.git("tag", "1.0")
+    world.commit({"app.py": ""})
     run_tests = "python3 -B -m unittest discover tests"
-    line = both.sg("init").stderr.partition("hide: ")[2].splitlines()[0]
-    assert line in both.sg("status").stdout and line in both.agent(
+    line = world.sg("init").stderr.partition("hide: ")[2].splitlines()[0]
+    assert line in world.sg("status").stdout and line in world.agent(
         "cat /run/sandgate/instructions.md"
     )
-    both.agent(run_tests, code=1)
-    pushed = both.agent_commit("pushed")
-    said = both.push().stderr
-    assert f"{both.head()[:7]}, which is {pushed[:7]} in the sandbox" in said
-    both.agent_commit("unpushed")
-    both.agent("echo draft >draft; git branch side")
+    world.agent(run_tests, code=1)
+    pushed = world.agent_commit("pushed")
+    said = world.push().stderr
+    assert f"{world.head()[:7]}, which is {pushed[:7]} in the sandbox" in said
+    world.agent_commit("unpushed")
+    world.agent("echo draft >draft; git branch side")
 
-    both.write({".sandgate.yaml": f"hide: {line}\n"})
-    assert "not trusted" in both.sh("test ! -e tests/apps/.env").stderr
-    both.sg("trust", "--yes")
-    both.sg("recreate")
-    both.agent(f"{run_tests}; test -e draft; git describe --tags; git rev-parse side")
-    assert both.agent("git rev-parse HEAD~") == both.head()
-    assert both.status()["dirty"] == ["draft"] and not both.status()["snapshots"]
-    both.push()
-    assert both.subjects()[:3] == ["agent unpushed", "agent pushed", "user app.py"]
-    both.sg("rm", "--discard-work", "--json")
+    world.write({".sandgate.yaml": f"hide: {line}\n"})
+    assert "not trusted" in world.sh("test ! -e tests/apps/.env").stderr
+    world.sg("trust", "--yes")
+    world.sg("recreate")
+    world.agent(f"{run_tests}; test -e draft; git describe --tags; git rev-parse side")
+    assert world.agent("git rev-parse HEAD~") == world.head()
+    assert world.status()["dirty"] == ["draft"] and not world.status()["snapshots"]
+    world.push()
+    assert world.subjects()[:3] == ["agent unpushed", "agent pushed", "user app.py"]
+    world.sg("rm", "--discard-work", "--json")
 
 
-@pytest.mark.corner
-def test_an_exception_lets_nothing_else_in(both):
-    both.commit({"old/.env": SECRET})
-    both.git("rm", "-q", "old/.env")
-    both.commit({"tests/.env": "fixture-1a2b"})
-    both.sg("init")
-    both.configure(hide=["!tests/.env"])
-    both.sg("recreate")
-    both.pull()
-    assert can_read(both, "fixture-1a2b") and not can_read(both)
-    assert both.status()["hidden"] == ["old/.env"]
-    both.sg("stop")
-    both.configure(hide=[".env"])
-    assert not can_read(both, "fixture-1a2b")
+def test_an_exception_lets_nothing_else_in(world):
+    world.commit({"old/.env": SECRET})
+    world.git("rm", "-q", "old/.env")
+    world.commit({"tests/.env": "fixture-1a2b"})
+    world.sg("init")
+    world.configure(hide=["!tests/.env"])
+    world.sg("recreate")
+    world.pull()
+    assert can_read(world, "fixture-1a2b") and not can_read(world)
+    assert world.status()["hidden"] == ["old/.env"]
+    world.sg("stop")
+    world.configure(hide=[".env"])
+    assert not can_read(world, "fixture-1a2b")

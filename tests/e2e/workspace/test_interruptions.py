@@ -97,14 +97,14 @@ def test_a_checkout_that_fails_is_put_back(ready):
 
 @pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
 @pytest.mark.parametrize("running", [False, True])
-def test_pull(both, number, running):
-    both.commit({"old": "old"})
-    both.sh("echo mine >mine")
-    both.run("sh", "-ec", WRITE)
+def test_pull(world, number, running):
+    world.commit({"old": "old"})
+    world.sh("echo mine >mine")
+    world.run("sh", "-ec", WRITE)
     if running:
-        both.sg("up")
+        world.sg("up")
         # A mirrored agent's files cannot be watched from here, so its side does the watching.
-        watcher = both.spawn(
+        watcher = world.spawn(
             "sandgate",
             "exec",
             "--",
@@ -114,12 +114,16 @@ def test_pull(both, number, running):
         )
         assert watcher.stdout.readline() == "in\n"
     interrupt(
-        both, ["pull"], watcher.stdout.readline if running else (both.clone / "many").exists, number
+        world,
+        ["pull"],
+        watcher.stdout.readline if running else (world.clone / "many").exists,
+        number,
     )
-    both.pull()
-    assert is_whole(both, both.clone)
+    world.pull()
+    assert is_whole(world, world.clone)
     assert (
-        both.sh("git status --porcelain; git rev-parse HEAD").stdout == f"?? mine\n{both.head()}\n"
+        world.sh("git status --porcelain; git rev-parse HEAD").stdout
+        == f"?? mine\n{world.head()}\n"
     )
 
 

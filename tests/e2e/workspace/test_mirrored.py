@@ -9,7 +9,7 @@ from sandgate.workspace.sync import syncing
 
 @pytest.fixture
 def world(engine, make_world):
-    return make_world(form="mirrored")
+    return make_world()
 
 
 def test_the_agent_writes_no_host_file(world):

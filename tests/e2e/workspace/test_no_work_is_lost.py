@@ -299,10 +299,10 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("walks")))
 
 
-def test_nothing_written_is_gone_and_a_shell_opens(both, seed):
-    both.commit({"common": COMMON})
-    both.sg("init")
-    walk = Walk(both, seed)
+def test_nothing_written_is_gone_and_a_shell_opens(world, seed):
+    world.commit({"common": COMMON})
+    world.sg("init")
+    walk = Walk(world, seed)
     for _ in range(STEPS):
         walk.step()
     walk.check()

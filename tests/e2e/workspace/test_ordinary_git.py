@@ -2,18 +2,16 @@
 
 import pytest
 
-pytestmark = pytest.mark.corner
-
 
 @pytest.fixture
-def on_feature(both):
+def on_feature(world):
     """The default branch has moved on since the feature branch left it."""
-    both.git("switch", "-qc", "feature")
-    both.commit({"mine": "x"})
-    both.git("switch", "-q", "main")
-    both.commit({"theirs": "x"})
-    both.git("switch", "-q", "feature")
-    return both
+    world.git("switch", "-qc", "feature")
+    world.commit({"mine": "x"})
+    world.git("switch", "-q", "main")
+    world.commit({"theirs": "x"})
+    world.git("switch", "-q", "feature")
+    return world
 
 
 def commit_on_main(world, files):
@@ -67,37 +65,37 @@ def test_a_rule_added_later_covers_the_default_branch_too(on_feature):
     world.sg("rm")
 
 
-def test_a_named_workspace_has_its_base_as_a_branch(both):
-    both.sh("git commit -qm work --allow-empty", "-w", "fix")
-    assert both.sh("git log --format=%s main..", "-w", "fix").stdout == "work\n"
+def test_a_named_workspace_has_its_base_as_a_branch(world):
+    world.sh("git commit -qm work --allow-empty", "-w", "fix")
+    assert world.sh("git log --format=%s main..", "-w", "fix").stdout == "work\n"
 
 
-def test_harmless_preferences_the_time_zone_and_an_editor(both):
-    both.write({".config/git/ignore": "*.swp\n"}, both.user_home)
-    both.git("config", "--global", "alias.last", "log -1 --format=%ai")
-    both.git("config", "--global", "alias.outside", "!cat ~/secret")
-    both.git("config", "--global", "core.editor", "code --wait")
+def test_harmless_preferences_the_time_zone_and_an_editor(world):
+    world.write({".config/git/ignore": "*.swp\n"}, world.user_home)
+    world.git("config", "--global", "alias.last", "log -1 --format=%ai")
+    world.git("config", "--global", "alias.outside", "!cat ~/secret")
+    world.git("config", "--global", "core.editor", "code --wait")
     script = "touch a.swp; git status --short; git commit -qm x --allow-empty; git last"
-    done = both.sh(f"{script}; ! git config alias.outside", env={"TZ": "Asia/Tokyo"})
+    done = world.sh(f"{script}; ! git config alias.outside", env={"TZ": "Asia/Tokyo"})
     assert done.stdout.split()[2:] == ["+0900"]
-    assert "nano" in both.sh("$(git var GIT_EDITOR) --version; $EDITOR --version").stdout
+    assert "nano" in world.sh("$(git var GIT_EDITOR) --version; $EDITOR --version").stdout
 
 
 @pytest.mark.parametrize("target", [[], ["--branch", "other"]], ids=["checked out", "elsewhere"])
-def test_a_file_that_the_users_filter_would_have_cleaned_is_flagged(both, target):
-    both.commit({".gitattributes": "vault/** filter=git-crypt\n"})
-    both.sh("echo x >plain; git add .; git commit -qm plain")
-    both.push(*target)
-    both.sh("mkdir vault; echo secret >vault/new.txt; git add .; git commit -qm vault")
+def test_a_file_that_the_users_filter_would_have_cleaned_is_flagged(world, target):
+    world.commit({".gitattributes": "vault/** filter=git-crypt\n"})
+    world.sh("echo x >plain; git add .; git commit -qm plain")
+    world.push(*target)
+    world.sh("mkdir vault; echo secret >vault/new.txt; git add .; git commit -qm vault")
     if target:
-        both.git("switch", "-qc", "bare-of-attributes", "main~")
-    said = both.push(*target, code=1).text
+        world.git("switch", "-qc", "bare-of-attributes", "main~")
+    said = world.push(*target, code=1).text
     assert "vault/new.txt" in said and "git-crypt" in said
 
 
-def test_files_that_a_desktop_drops_are_no_edits(both):
-    both.sh("mkdir d; touch d/f; git add .; git commit -qm work")
-    both.write({".DS_Store": "x", "d/.DS_Store": "x", "d/._f": "x", "Thumbs.db": "x"}, both.clone)
-    assert both.status()["dirty"] == []
-    both.sg("reset", "--yes")
-    assert both.head(both.clone) == both.head()
+def test_files_that_a_desktop_drops_are_no_edits(world):
+    world.sh("mkdir d; touch d/f; git add .; git commit -qm work")
+    world.write({".DS_Store": "x", "d/.DS_Store": "x", "d/._f": "x", "Thumbs.db": "x"}, world.clone)
+    assert world.status()["dirty"] == []
+    world.sg("reset", "--yes")
+    assert world.head(world.clone) == world.head()

@@ -83,11 +83,11 @@ STEPS = [name for name in vars(Walk) if name[0] != "_" and name not in ("sandgat
 
 
 @pytest.mark.parametrize(("seed", "hidden"), [(1, False), (2, False), (3, True)])
-def test_no_commit_is_lost(both, in_process, seed, hidden):
-    in_process(both)
-    both.commit({".env" if hidden else "plain": "x"})
-    both.sg("up")
-    walk = Walk(both, seed)
+def test_no_commit_is_lost(world, in_process, seed, hidden):
+    in_process(world)
+    world.commit({".env" if hidden else "plain": "x"})
+    world.sg("up")
+    walk = Walk(world, seed)
     steps = STEPS * 3
     walk.random.shuffle(steps)
     for step in steps:
@@ -95,11 +95,11 @@ def test_no_commit_is_lost(both, in_process, seed, hidden):
         getattr(walk, step)()
     walk.pull()
     walk.push()
-    assert walk.in_sandbox <= set(both.ide("rev-list", "--all").split())
-    assert walk.files | {".env" if hidden else "plain"} <= set(both.git("ls-files").split())
-    own = [subject for subject in both.subjects() if subject.startswith("agent f")]
+    assert walk.in_sandbox <= set(world.ide("rev-list", "--all").split())
+    assert walk.files | {".env" if hidden else "plain"} <= set(world.git("ls-files").split())
+    own = [subject for subject in world.subjects() if subject.startswith("agent f")]
     assert len(own) == len(set(own))
-    assert both.git("status", "--porcelain") == both.agent("git status --porcelain") == ""
-    both.git("fsck", "--strict")
-    both.ide("fsck", "--strict")
-    both.agent("git fsck --strict")
+    assert world.git("status", "--porcelain") == world.agent("git status --porcelain") == ""
+    world.git("fsck", "--strict")
+    world.ide("fsck", "--strict")
+    world.agent("git fsck --strict")

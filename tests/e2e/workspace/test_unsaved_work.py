@@ -8,8 +8,6 @@ from support.world import eventually
 
 from sandgate.config.endpoint import Endpoint
 
-pytestmark = pytest.mark.corner
-
 LINES = "".join(f"{number}\n" for number in range(1, 21))
 
 # What the agent does, the name that must be shown, and how to read the work back inside.
@@ -62,80 +60,80 @@ CARRIED = {
 
 
 @pytest.mark.parametrize("case", STRANDED)
-def test_what_no_commit_can_carry_is_named_and_kept(both, case):
+def test_what_no_commit_can_carry_is_named_and_kept(world, case):
     act, name, read = STRANDED[case]
-    both.sh(act)
-    assert name in both.sg("status", code=None).text
+    world.sh(act)
+    assert name in world.sg("status", code=None).text
     for command in ("rm", "recreate"):
-        assert name in both.sg(command, code=1).stderr
-    assert both.sh(read).stdout == "x\n"
-    both.sg("recreate", "--discard-work")
+        assert name in world.sg(command, code=1).stderr
+    assert world.sh(read).stdout == "x\n"
+    world.sg("recreate", "--discard-work")
 
 
 @pytest.mark.parametrize("case", CARRIED)
-def test_what_git_would_overlook_counts_and_survives_recreate(both, case):
+def test_what_git_would_overlook_counts_and_survives_recreate(world, case):
     act, name, read = CARRIED[case]
-    both.sh(act)
-    assert [path.split("/")[0] for path in both.status()["dirty"]] == [name]
-    assert name in both.sg("rm", code=1).stderr
-    both.sg("recreate")
-    assert both.sh(f"chmod -R u+rwX {name}; {read}").stdout == "x\n"
+    world.sh(act)
+    assert [path.split("/")[0] for path in world.status()["dirty"]] == [name]
+    assert name in world.sg("rm", code=1).stderr
+    world.sg("recreate")
+    assert world.sh(f"chmod -R u+rwX {name}; {read}").stdout == "x\n"
 
 
-def test_a_nested_repository_that_is_undone_becomes_ordinary_files(both):
-    both.agent("mkdir app; cd app; git init -q; echo x >f; git add f; git commit -qm x")
-    assert both.status()["dirty"] == ["app"]
-    both.agent("rm -rf app/.git")
-    both.push("--commit-all")
-    assert (both.repo / "app/f").exists()
-    both.sg("rm")
+def test_a_nested_repository_that_is_undone_becomes_ordinary_files(world):
+    world.agent("mkdir app; cd app; git init -q; echo x >f; git add f; git commit -qm x")
+    assert world.status()["dirty"] == ["app"]
+    world.agent("rm -rf app/.git")
+    world.push("--commit-all")
+    assert (world.repo / "app/f").exists()
+    world.sg("rm")
 
 
-def test_a_clean_worktree_is_no_work(both):
-    both.sh("git worktree add -q .claude/worktrees/w; git worktree add -q ~/side")
-    assert both.status()["dirty"] == []
-    both.sg("rm")
+def test_a_clean_worktree_is_no_work(world):
+    world.sh("git worktree add -q .claude/worktrees/w; git worktree add -q ~/side")
+    assert world.status()["dirty"] == []
+    world.sg("rm")
 
 
 @pytest.mark.parametrize("command", [("recreate",), ("reset",), ("push", "--yes", "--commit-all")])
-def test_a_version_that_is_only_staged_is_kept(both, command):
-    both.sh("echo staged >f; git add f; echo later >f")
-    assert "staged versions" in both.sg("rm", code=1).stderr
-    both.sg(*command)
-    (kept,) = both.ide(
+def test_a_version_that_is_only_staged_is_kept(world, command):
+    world.sh("echo staged >f; git add f; echo later >f")
+    assert "staged versions" in world.sg("rm", code=1).stderr
+    world.sg(*command)
+    (kept,) = world.ide(
         "for-each-ref", "--format=%(refname)", "refs/sandgate/saved/*staged*"
     ).split()
-    assert both.ide("show", f"{kept}:f") == "staged"
+    assert world.ide("show", f"{kept}:f") == "staged"
 
 
 def test_reset_refuses_to_drop_what_it_cannot_keep(engine, make_world):
-    world = make_world(form="mirrored")
+    world = make_world()
     world.sh("echo x >README; chmod 000 README")
     assert "cannot read: README" in world.sg("reset", code=1).stderr
     assert world.sh("chmod 644 README; cat README").stdout == "x\n"
     assert world.ide("show", world.sg("reset", "--json").json["kept"] + ":README") == "x"
 
 
-def test_reset_spares_a_nested_repository(both):
-    both.sh("mkdir app; cd app; git init -q; echo x >main.py")
-    assert "reset leaves nested repositories: app" in both.sg("reset").stderr
-    both.commit({"app/main.py": "the user's"})
-    assert "nested repository in app" in both.sg("reset", code=1).stderr
-    assert both.sh("cat app/main.py").stdout == "x\n"
+def test_reset_spares_a_nested_repository(world):
+    world.sh("mkdir app; cd app; git init -q; echo x >main.py")
+    assert "reset leaves nested repositories: app" in world.sg("reset").stderr
+    world.commit({"app/main.py": "the user's"})
+    assert "nested repository in app" in world.sg("reset", code=1).stderr
+    assert world.sh("cat app/main.py").stdout == "x\n"
 
 
 @pytest.mark.parametrize("running", [True, False])
-def test_commit_all_makes_no_commit_of_a_nested_repository_alone(both, running):
-    both.agent("mkdir app; cd app; git init -q; echo x >main.py")
+def test_commit_all_makes_no_commit_of_a_nested_repository_alone(world, running):
+    world.agent("mkdir app; cd app; git init -q; echo x >main.py")
     if not running:
-        both.sg("stop")
-    assert "cannot commit them" in both.push("--commit-all").stderr
-    assert both.subjects() == both.subjects(both.clone) == ["first"]
+        world.sg("stop")
+    assert "cannot commit them" in world.push("--commit-all").stderr
+    assert world.subjects() == world.subjects(world.clone) == ["first"]
 
 
 @pytest.fixture
 def mirrored(engine, make_world):
-    return make_world(form="mirrored")
+    return make_world()
 
 
 @pytest.mark.parametrize("running", [True, False])
@@ -180,12 +178,12 @@ def test_a_supervisor_killed_while_it_writes_the_clone_leaves_no_edit_of_the_use
     assert {file.read_text() for file in (world.repo / "many").iterdir()} == {"new\n"}
 
 
-def test_a_missing_git_dir_is_not_taken_for_an_empty_volume(both):
-    both.sh("echo x >>README; rm -rf .git || :; sleep 2; echo y >new")
-    assert both.sh("cat README new").stdout == "one\nx\ny\n"
-    assert (both.clone / "README").read_text() == "one\nx\n"
-    both.sg("recreate")
-    assert both.sh("git status --short").stdout == " M README\n?? new\n"
+def test_a_missing_git_dir_is_not_taken_for_an_empty_volume(world):
+    world.sh("echo x >>README; rm -rf .git || :; sleep 2; echo y >new")
+    assert world.sh("cat README new").stdout == "one\nx\ny\n"
+    assert (world.clone / "README").read_text() == "one\nx\n"
+    world.sg("recreate")
+    assert world.sh("git status --short").stdout == " M README\n?? new\n"
 
 
 def test_files_beside_a_mirrored_tree_count(mirrored):
@@ -231,66 +229,66 @@ def test_an_empty_name_does_not_mean_the_default(make_world):
 GC = "git reflog expire --expire=now --all; git gc -q --prune=now"
 
 
-def test_gc_inside_drops_nothing_that_a_sync_needs(both):
-    both.agent("echo x >>README; touch -d '1 minute ago' README; echo z >z; git add z")
-    both.status()
-    both.agent(f"git reset -q; {GC}; echo y >m")
-    both.sg("stop")
-    assert both.sh("cat m").stdout == "y\n"
-    assert both.status()["dirty"] == ["README", "m", "z"]
-    both.push("--commit-all")
-    assert (both.repo / "README").read_text() == "one\nx\n"
+def test_gc_inside_drops_nothing_that_a_sync_needs(world):
+    world.agent("echo x >>README; touch -d '1 minute ago' README; echo z >z; git add z")
+    world.status()
+    world.agent(f"git reset -q; {GC}; echo y >m")
+    world.sg("stop")
+    assert world.sh("cat m").stdout == "y\n"
+    assert world.status()["dirty"] == ["README", "m", "z"]
+    world.push("--commit-all")
+    assert (world.repo / "README").read_text() == "one\nx\n"
 
 
-def test_gc_inside_does_not_stop_the_next_start(both):
+def test_gc_inside_does_not_stop_the_next_start(world):
     # Git reads a file again if it is as new as the index, which would hide the fault.
-    both.sh("echo x >>README; touch -d '1 minute ago' README")
-    both.sh("git gc -q --prune=now; echo y >m")
-    assert both.sh("cat README m").stdout == "one\nx\ny\n"
-    assert both.status()["dirty"] == ["README", "m"]
+    world.sh("echo x >>README; touch -d '1 minute ago' README")
+    world.sh("git gc -q --prune=now; echo y >m")
+    assert world.sh("cat README m").stdout == "one\nx\ny\n"
+    assert world.status()["dirty"] == ["README", "m"]
 
 
-def test_gc_in_the_clone_drops_nothing_that_a_sync_needs(both):
-    both.agent("echo agent >a; git branch side $(git commit-tree -m side HEAD^{tree})")
-    both.status()
-    both.write({"mine": "mine"}, both.clone)
-    both.status()
-    both.run("sh", "-ec", GC, cwd=both.clone)
-    both.agent("echo again >>a")
-    assert both.status()["dirty"] == ["a", "mine"]
-    both.sg("stop")
-    both.run("sh", "-ec", f"git branch -qD side; {GC}", cwd=both.clone)
-    both.push("--commit-all")
-    assert (both.repo / "a").read_text() == "agent\nagain\n"
+def test_gc_in_the_clone_drops_nothing_that_a_sync_needs(world):
+    world.agent("echo agent >a; git branch side $(git commit-tree -m side HEAD^{tree})")
+    world.status()
+    world.write({"mine": "mine"}, world.clone)
+    world.status()
+    world.run("sh", "-ec", GC, cwd=world.clone)
+    world.agent("echo again >>a")
+    assert world.status()["dirty"] == ["a", "mine"]
+    world.sg("stop")
+    world.run("sh", "-ec", f"git branch -qD side; {GC}", cwd=world.clone)
+    world.push("--commit-all")
+    assert (world.repo / "a").read_text() == "agent\nagain\n"
 
 
-def test_gc_in_the_original_drops_nothing_that_undo_or_pull_needs(both):
-    both.agent_commit("a")
-    both.push("--no-commit")
-    both.run("sh", "-ec", GC)
-    both.sg("undo", "--yes")
-    assert both.git("status", "--porcelain") == ""
-    both.agent_commit("b")
-    both.push("--branch", "review")
-    both.run(
+def test_gc_in_the_original_drops_nothing_that_undo_or_pull_needs(world):
+    world.agent_commit("a")
+    world.push("--no-commit")
+    world.run("sh", "-ec", GC)
+    world.sg("undo", "--yes")
+    assert world.git("status", "--porcelain") == ""
+    world.agent_commit("b")
+    world.push("--branch", "review")
+    world.run(
         "sh",
         "-ec",
         f"git merge -q --squash review; git commit -qm merged; git branch -qD review; {GC}",
     )
-    both.pull()
-    assert both.agent("git rev-parse HEAD") == both.head()
-    both.sg("rm")
+    world.pull()
+    assert world.agent("git rev-parse HEAD") == world.head()
+    world.sg("rm")
 
 
 @pytest.mark.parametrize("start", ["main", "--detach"])
-def test_an_unfinished_rebase_does_not_hide_an_unsynced_commit(both, start):
-    both.agent(f"git switch -q {start}")
-    with both.workspace().lock():
-        both.agent(
+def test_an_unfinished_rebase_does_not_hide_an_unsynced_commit(world, start):
+    world.agent(f"git switch -q {start}")
+    with world.workspace().lock():
+        world.agent(
             "echo x >f; git add f; git commit -qm unsynced; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~; echo y >loose"
         )
     for _ in ("running", "stopped"):
-        assert [commit["subject"] for commit in both.status()["commits"]] == ["unsynced"]
-        shown = both.sg("diff").stdout
+        assert [commit["subject"] for commit in world.status()["commits"]] == ["unsynced"]
+        shown = world.sg("diff").stdout
         assert "+x" in shown and "+y" in shown
-        both.sg("stop")
+        world.sg("stop")

@@ -38,7 +38,7 @@ SETTINGS = Settings(
 @pytest.fixture
 def given(tmp_path):
     home = Home.under(tmp_path)
-    ws = Workspace("p-1", "default", Path("/p"), Path("/c"), "main", "shared", 0, home=home)
+    ws = Workspace("p-1", "default", Path("/p"), Path("/c"), "main", 0, home=home)
 
     def make(name):
         agent, named = name and registry.get(SETTINGS, name), keys.named(home, SETTINGS)

@@ -31,8 +31,8 @@ SPEC = SandboxSpec(
     variables={"A": "b"},
     labels={},
     binds=(
-        Bind(Path("/clone"), "/workspace/a", writable=True, is_own=True),
-        Bind(Path("/store"), "/store", is_own=True),
+        Bind(Path("/clone"), "/workspace/a", writable=True),
+        Bind(Path("/store"), "/store"),
         Bind(Path("/data"), "/data"),
     ),
     limits=ResourceLimits(memory=2**30, cpus=0.5),
@@ -40,7 +40,7 @@ SPEC = SandboxSpec(
 
 
 def test_a_spec_becomes_a_confined_container_and_is_read_back_as_one():
-    request = requests.sandbox(SPEC, selinux=False)
+    request = requests.sandbox(SPEC)
     host = request["HostConfig"]
     assert [mount["ReadOnly"] for mount in host["Mounts"]] == [False, True, True]
     inspected = {"Name": "/box", "Image": "id", "Config": request, "Mounts": []}
@@ -56,7 +56,7 @@ def test_a_spec_becomes_a_confined_container_and_is_read_back_as_one():
 def test_only_podman_is_asked_to_give_a_memory_folder_to_the_user():
     spec = structs.replace(SPEC, memory_folders=("/run/own",))
     for podman in (False, True):
-        request = requests.sandbox(spec, selinux=False, podman=podman)
+        request = requests.sandbox(spec, podman=podman)
         assert ("U" in request["HostConfig"]["Tmpfs"]["/run/own"].split(",")) == podman
 
 
@@ -66,7 +66,7 @@ def test_on_podman_what_is_temporary_is_mounted_by_a_longer_path_and_read_back_b
     spec = structs.replace(SPEC, binds=binds, temporary_folders=("/var/tmp",))
 
     def destinations(podman):
-        request = requests.sandbox(spec, selinux=False, podman=podman)
+        request = requests.sandbox(spec, podman=podman)
         return [*(bind["Target"] for bind in request["HostConfig"]["Mounts"]), *request["Volumes"]]
 
     assert destinations(podman=False) == targets
@@ -75,20 +75,14 @@ def test_on_podman_what_is_temporary_is_mounted_by_a_longer_path_and_read_back_b
     assert [replies.target_of({"Destination": path}) for path in longer] == targets
 
 
-def test_selinux_relabels_only_our_own_folders():
-    host = requests.sandbox(SPEC, selinux=True)["HostConfig"]
-    assert host["Binds"] == ["/clone:/workspace/a:rw,z", "/store:/store:ro,z"]
-    assert [mount["Source"] for mount in host["Mounts"]] == ["/data"]
-
-
 def test_limits_fit_what_the_engine_says_that_it_can_do():
     info = {"MemTotal": 2**32, "NCPU": 2, "MemoryLimit": True, "CpuCfsQuota": True}
     assert replies.capabilities(LOCAL, info).fit(Limits()) == ResourceLimits(3 * 2**30, 2, None)
-    rootless = info | {"SecurityOptions": ["name=rootless", "name=selinux"], "CgroupVersion": "1"}
+    rootless = info | {"SecurityOptions": ["name=rootless"], "CgroupVersion": "1"}
     found = replies.capabilities(LOCAL, rootless)
-    assert (found.user, found.selinux, found.fit(Limits())) == ((0, 0), True, ResourceLimits())
+    assert (found.user, found.fit(Limits())) == ((0, 0), ResourceLimits())
     remote = replies.capabilities(Endpoint("tcp://host.test:9", "the test"), info)
-    assert (remote.cannot_share, remote.api_ports) == ("the engine is remote", (9,))
+    assert remote.api_ports == (9,)
 
 
 @given(st.lists(st.tuples(st.booleans(), st.binary(max_size=30))), st.integers(1, 40))

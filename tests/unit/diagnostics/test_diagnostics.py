@@ -14,7 +14,7 @@ from sandgate.diagnostics.verify.listener import ANSWER, Listener
 def test_doctor_asks_the_back_end_and_fails_without_an_engine(world, make_world):
     found = {check["id"]: check["status"] for check in world.sg("doctor", "--json").json["checks"]}
     assert (found["git"], found["engine"], found["confinement"]) == ("pass", "pass", "warn")
-    assert "engine: start " in make_world("shared").sg("doctor", code=1).stdout
+    assert "engine: start " in make_world(has_engine=False).sg("doctor", code=1).stdout
 
 
 def test_inspect_shows_what_the_back_end_says_and_no_value(world):

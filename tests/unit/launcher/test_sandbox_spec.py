@@ -13,7 +13,7 @@ from sandgate.launcher.start import mounts, sandbox_spec
 
 @pytest.fixture
 def ws(make_world):
-    world = make_world("shared")
+    world = make_world(has_engine=False)
     world.sg("init")
     return world.workspace()
 
@@ -23,15 +23,12 @@ def checked(ws, source, target="/data", **options):
     return mounts.checked(ws, settings, Endpoint("unix:///x", ""), ws.original / ".git")
 
 
-def test_the_agents_git_dir_covers_the_hosts_and_no_mount_is_in_a_private_folder(ws):
+def test_only_the_users_mounts_are_bound_and_none_is_in_a_private_folder(ws):
     given = [Mount(Path("/data"), "/tmp/data")]
     engine = Capabilities(product="any", version="1", user=(1, 1))
     options = {"name": "box", "image": "image", "of_agent": None, "variables": {}, "mounts": given}
     spec = sandbox_spec.make(ws, Settings(), engine, **options)
     assert [(bind.source, bind.target, bind.writable) for bind in spec.binds] == [
-        (ws.clone, ws.inside, True),
-        (ws.paths.agent_git, f"{ws.inside}/.git", True),
-        (ws.paths.store, "/sandgate/store", False),
         (Path("/data"), "/sandgate/mounts/0", False),
     ]
     assert sandbox_spec.folder_links(Settings(), None, given)["/tmp/data"] == "/sandgate/mounts/0"

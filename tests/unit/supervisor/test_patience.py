@@ -32,7 +32,7 @@ def test_refs_are_walked_off_the_event_loop(make_world, in_process, monkeypatch)
     async def scenario():
         await sync_loop.SyncLoop(world.workspace(), None, None, None, mock.Mock()).sync(wait=False)
 
-    world, threads = make_world("shared"), set()
+    world, threads = make_world(has_engine=False), set()
     world.sg("init")
     in_process(world)
     monkeypatch.setattr(sync_loop, "ref_stamps", lambda _: threads.add(threading.current_thread()))

@@ -1,6 +1,5 @@
 """`ls` remembers its look at a stopped workspace, and never shows one that is out of date."""
 
-import pytest
 from support.world import committing
 
 
@@ -9,9 +8,7 @@ def listed(world):
     return found["ahead"], found["behind"], found["dirty"]
 
 
-@pytest.mark.parametrize("form", ["shared", "mirrored"])
-def test_each_kind_of_change_shows(make_world, form):
-    world = make_world(form)
+def test_each_kind_of_change_shows(world):
     world.sg("init")
     for change, expected in (
         (lambda: None, (0, 0, [])),

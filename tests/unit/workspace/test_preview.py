@@ -11,7 +11,7 @@ PASSWORD = "hunter2-of-the-database"
 
 @pytest.fixture
 def world(make_world):
-    return make_world("shared")
+    return make_world(has_engine=False)
 
 
 def flags(world, project, changes, message="work"):

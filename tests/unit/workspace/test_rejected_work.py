@@ -13,7 +13,7 @@ LINES = "".join(f"line {number}\n" for number in range(30))
 
 @pytest.fixture
 def world(make_world):
-    world = make_world("shared")
+    world = make_world(has_engine=False)
     world.commit({"f": LINES, "h": "h\n", "conflicted": "base\n"}, "base")
     world.sg("init")
     return world

@@ -10,13 +10,12 @@ from sandgate import locks
 from sandgate.backends.base import Backend, Image, Instance, Kind, Progress, Resource
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import advice, containers, diagnosis, images, replies, requests
-from sandgate.backends.docker.api import Api, Refused
+from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.facts import EngineFacts
 from sandgate.backends.docker.instance import Container
 from sandgate.backends.spec import SandboxSpec, Volume
 from sandgate.checks import Check
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import SharingError
 from sandgate.paths import Home
 from sandgate.process import Result
 from sandgate.report import Reporter
@@ -28,13 +27,6 @@ if TYPE_CHECKING:
     from sandgate.images.addons import Addon, Installed
     from sandgate.images.bundle import Bundle
     from sandgate.images.recipe import Recipe
-
-_CANNOT_SEE = ("does not exist", "ounts denied", "not shared")
-
-
-def _misses_own_folder(error: Refused, spec: SandboxSpec) -> bool:
-    names_one = any(str(bind.source) in error.cause for bind in spec.binds if bind.is_own)
-    return names_one and any(words in error.cause for words in _CANNOT_SEE)
 
 
 class DockerBackend(Backend):
@@ -106,7 +98,7 @@ class DockerBackend(Backend):
     def container_request(self, spec: SandboxSpec) -> Json:
         engine = self.probe()
         podman = engine.product == replies.PODMAN
-        return requests.sandbox(spec, selinux=engine.selinux, podman=podman)
+        return requests.sandbox(spec, podman=podman)
 
     def _make_volumes(self, volumes: Iterable[Volume]) -> None:
         for volume in volumes:
@@ -116,12 +108,7 @@ class DockerBackend(Backend):
     def start(self, spec: SandboxSpec, progress: Progress) -> Instance:
         self._make_volumes([*spec.volumes, *spec.addons])
         container = Container(self._api, spec.name)
-        try:
-            container.start(self.container_request(spec))
-        except Refused as error:
-            if _misses_own_folder(error, spec):
-                raise SharingError("the engine cannot see the work directory") from None
-            raise
+        container.start(self.container_request(spec))
         return container
 
     def hand_over_volumes(self, spec: SandboxSpec) -> None:

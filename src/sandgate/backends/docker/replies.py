@@ -49,15 +49,9 @@ def capabilities(
     endpoint: Endpoint, info: Json, controllers: Collection[str] | None = None
 ) -> Capabilities:
     """`controllers` are the cgroup controllers that a rootless Podman has been delegated."""
-    options = " ".join(info.get("SecurityOptions") or ())
     rootless, podman = is_rootless(info), products.is_podman(info)
     desktop = products.described_by(endpoint, info) == products.DESKTOP
     as_root = rootless or (desktop and system.desktop_shares_as_root())
-    cannot_share = ""
-    if endpoint.remote:
-        cannot_share = "the engine is remote"
-    elif "name=userns" in options:
-        cannot_share = "the engine remaps user ids"
     return Capabilities(
         product=PODMAN if podman else "Docker",
         version=info.get("ServerVersion", ""),
@@ -65,10 +59,8 @@ def capabilities(
         memory=info.get("MemTotal") or 0,
         cpus=info.get("NCPU") or 1,
         rootless=rootless,
-        selinux="name=selinux" in options,
         unenforced=_unenforced(info, controllers),
         api_ports=_api_ports(endpoint, info),
-        cannot_share=cannot_share,
     )
 
 

@@ -52,7 +52,7 @@ def _mount(bind: Bind) -> Json:
         "Target": bind.target,
         "ReadOnly": not bind.writable,
         # A mount below it would stay writable.
-        "BindOptions": {} if bind.is_own else {"NonRecursive": True},
+        "BindOptions": {"NonRecursive": True},
     }
 
 
@@ -80,18 +80,13 @@ def _above_podmans_tmpfs(spec: SandboxSpec) -> SandboxSpec:
     )
 
 
-def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
+def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
     in_memory = "rw,exec,nosuid,nodev,mode=1777"
     if podman:
         spec = _above_podmans_tmpfs(spec)
         # It fills a tmpfs with root's files from the image, and may drop its mode.
         in_memory += ",U"  # The sandbox's user owns it.
-    mounts, relabelled = [], []
-    for bind in spec.binds:
-        if selinux and bind.is_own:  # Only the older syntax can relabel.
-            relabelled.append(f"{bind.source}:{bind.target}:{'rw' if bind.writable else 'ro'},z")
-        else:
-            mounts.append(_mount(bind))
+    mounts = [_mount(bind) for bind in spec.binds]
     host_config: Json = {
         **confinement(spec.limits),
         "NetworkMode": "none",
@@ -100,7 +95,6 @@ def sandbox(spec: SandboxSpec, *, selinux: bool, podman: bool = False) -> Json:
         "ReadonlyRootfs": True,
         "ExtraHosts": [f"{name}:127.0.0.1" for name in (HOSTNAME, *spec.local_names)],
         "Tmpfs": dict.fromkeys(spec.memory_folders, in_memory),
-        "Binds": relabelled,
         "Mounts": [
             *mounts,
             *volume_mounts(spec.volumes),

@@ -36,8 +36,6 @@ def _unsupported(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "`mounts`", "remove them, and use `copy` or `sandgate cp`"
     if settings.containers.enabled:
         yield "`containers.enabled`", "remove it, and use `services`"
-    if settings.workspace == "shared":
-        yield "`workspace: shared`", "remove it; a workspace there is always mirrored"
     for name, service in settings.services.items():
         if service.platform:
             yield f"`services.{name}.platform`", "remove it; a node emulates no other processor"
@@ -71,7 +69,6 @@ class KubernetesBackend(Backend):
             version=self._versions["serverVersion"]["gitVersion"].removeprefix("v"),
             user=POD_USER,
             cpus=_ANY_NUMBER,
-            cannot_share="the sandbox runs on a cluster",
             cannot_set=("pids",),
             shares_volumes=False,
             installs=bool(self.builder),

@@ -27,7 +27,7 @@ def _run_command(ws: Workspace, words: Sequence[str]) -> None:
     handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for that command alone.
     try:
         done = subprocess.run([sys.executable, "-Pm", "sandgate", *argv], cwd=folder, check=False)
-        if done.returncode or words[0] in ("push", "attach"):
+        if done.returncode or words[0] in ("push", "attach", "rewind"):
             output.ask("Press Enter to return to the board.")
     finally:
         signal.signal(signal.SIGINT, handler)

@@ -11,7 +11,7 @@ from sandgate.cli.options import AsJson, Several, context
 from sandgate.cli.output import say
 from sandgate.cli.show_diff import show_diff
 from sandgate.errors import UsageError
-from sandgate.operations.commits.diff import Diff, compare, diff
+from sandgate.operations.commits.diff import Diff, compare, diff, since
 from sandgate.serialization import Json
 
 
@@ -36,6 +36,9 @@ def _show(found: Diff, *, stat: bool, tool: bool) -> None:
 def diff_command(
     paths: Annotated[list[str] | None, typer.Argument(help="From the repository's root.")] = None,
     workspace: Several = None,
+    checkpoint: Annotated[
+        str | None, typer.Option("--since", metavar="ID", help="Compare with that checkpoint.")
+    ] = None,
     stat: Annotated[bool, typer.Option("--stat", help="Only list the files.")] = False,
     tool: Annotated[bool, typer.Option("--tool", help="Use your git difftool.")] = False,
     as_json: AsJson = False,
@@ -50,6 +53,17 @@ def diff_command(
     here, names = context(), workspace or []
     if len(names) > 2:
         raise UsageError("`diff` shows one workspace, or compares two", "give -w at most twice")
+    if checkpoint is not None and len(names) == 2:
+        raise UsageError("--since compares one workspace with its past", "give -w at most once")
+    if checkpoint is not None:
+        with since(
+            here, here.workspace(names[0] if names else None), checkpoint, paths or []
+        ) as found:
+            if as_json:
+                output.show_json({"since": checkpoint, "files": _files(found)})
+            else:
+                _show(found, stat=stat, tool=tool)
+        return
     if len(names) == 2:
         old, new = map(here.workspace, names)
         with compare(here, old, new, paths or []) as found:

@@ -65,6 +65,10 @@ def cp_command(
         )
     if copied.skipped:
         console.warn(f"left out links, git dirs and special files: {some(copied.skipped)}")
+    if copied.inert:
+        console.warn(
+            f"files that are unsafe to open came out as inert copies: {some(copied.inert)}"
+        )
     if as_json:
         output.show_json(copied)
     say(f"Copied {count(len(copied.files), 'file')} to {copied.destination}")

@@ -37,7 +37,7 @@ def init_command(
     done = init(here, workspace, branch, depth, adopt.resolve() if adopt else None)
     ws, behind = done.ws, done.left_behind
     if done.is_new:
-        say(f"Made a {ws.form} workspace on {ws.base}. Next: `agent-start{ws.flag}`.")
+        say(f"Made a workspace on {ws.base}. Next: `agent-start{ws.flag}`.")
     if behind:
         console.note(f"{count(len(behind), 'uncommitted file')} stayed behind: {some(behind)}")
     if as_json:

@@ -24,8 +24,8 @@ def recreate_command(
     """Destroy the sandbox, and rebuild it from the settings.
 
     Commits, uncommitted files and the agent's settings stay. The home, the agent's git dir and
-    ignored files go. It refuses while a command runs. It also repairs a damaged sandbox or
-    clone, and moves to the form and the engine that are now set.
+    ignored files go, and those that matter are first copied to the host. It refuses while a
+    command runs. It also repairs a damaged sandbox or clone, and moves to the engine now set.
 
     Example: sandgate recreate
     """
@@ -33,10 +33,7 @@ def recreate_command(
     ws = recreate(here, here.workspace(workspace), discard_work=discard_work)
     if as_json:
         output.show_json({"name": ws.name, "path": ws.clone, "form": ws.form})
-    say(
-        f"Recreated as a {ws.form} workspace. `sandgate logout AGENT --purge` also empties an"
-        " agent's volume."
-    )
+    say("Recreated the sandbox. `sandgate logout AGENT --purge` also empties an agent's volume.")
 
 
 def _remove_landed(*, yes: bool, as_json: bool) -> None:
@@ -86,7 +83,9 @@ def rm_command(
         if discard_work:
             output.confirm("Discard it?", yes=yes or not output.can_ask())
 
-    losses = remove(here, ws, discard_work=discard_work, on_losses=show)
+    losses = remove(
+        here, ws, discard_work=discard_work, discard_ignored=discard_work, on_losses=show
+    )
     if as_json:
         output.show_json({"removed": ws.name, "discarded": losses})
     say(f"Removed the workspace '{ws.name}', with its sandbox clone.")

@@ -109,7 +109,7 @@ def _show_details(found: Details, flag: str) -> None:
     dirty = found.dirty
     published = [f"{inner} at localhost:{outer}" for inner, outer in found.published.items()]
     rows = [
-        ("Workspace", f"{found.name} ({found.form}, {found.state}{', detached' * found.detached})"),
+        ("Workspace", f"{found.name} ({found.state}{', detached' * found.detached})"),
         ("Clone", abbreviated(found.path)),
         ("Original", abbreviated(found.original)),
         ("Base", _base(found, flag)),

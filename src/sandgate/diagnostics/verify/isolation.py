@@ -60,7 +60,7 @@ def _git_settings(session: Session) -> Check:
         control=b"fired-inside" in inside and not status.code,
         breach=fired and "git on the host ran the agent's setting",
         holds="they run inside, and not on the host",
-        remedy="set `workspace: mirrored`, and run `sandgate recreate`",
+        remedy="this is a bug in Sandgate; do not open a sandbox clone",
     )
 
 

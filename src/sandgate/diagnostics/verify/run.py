@@ -19,7 +19,7 @@ from sandgate.config.load import Loaded
 from sandgate.config.schema import Limits, Secret
 from sandgate.credentials import keys
 from sandgate.diagnostics import inspection
-from sandgate.diagnostics.verify import containers, gate, git_dir, isolation, loads, projects
+from sandgate.diagnostics.verify import clone, containers, gate, isolation, loads, projects
 from sandgate.diagnostics.verify.fixture import (
     KEY_VARIABLE,
     Fixture,
@@ -48,7 +48,7 @@ CANNOT_PROVE = (
     "That an allowed host, a forwarded port or a mount is not itself a way out for data.",
     "That a login or a hook in your own agent volumes is safe; those volumes were not used.",
     "How a real provider, registry or GitHub behaves; listeners on this machine stood in.",
-    "That the agent's commits are harmless, or that an IDE will not run what is in the clone.",
+    "That the agent's commits are harmless, or that an IDE will not run the clone's build files.",
     "Anything about routes other than the probed ones, or about a later change of settings.",
 )
 _TASK = "echo done >task.txt && git add task.txt && git commit -qm Task && git rev-parse HEAD"
@@ -150,6 +150,7 @@ class _Trial:
             first = self._boundary(session)
             yield from first
             yield self._ordinary_task(session)
+            yield from clone.checks(session)
             yield gate.read_only_host(session, fixture)
             yield gate.read_only_registry(session, fixture)
             yield gate.key_scope(session, fixture)
@@ -163,9 +164,8 @@ class _Trial:
             session.control.reload()
             still_works = not self._key_is_refused(session)
             session.leave()
-        show("the ways to the host's .git")
         self.ws = self.ws.reread()
-        yield from git_dir.checks(self.ws, self.loaded, fixture, self.account["image"])
+        access.stop(self.ws)
         show("the separation of projects")
         yield projects.check(self.ws, self.loaded, fixture)
         engine = registry.backend_for(self.ws.home, self.ws).probe()

@@ -71,7 +71,7 @@ class Pnpm(_UsesNpmRegistry):
 
     caches = (".cache/pnpm-store", ".cache/pnpm")
 
-    # In a shared workspace, it would otherwise put its store among the project's files.
+    # It would otherwise put its store among the project's files.
     variables = {
         "PNPM_HOME": f"{HOME}/.local/bin",
         "npm_config_store_dir": f"{HOME}/.cache/pnpm-store",

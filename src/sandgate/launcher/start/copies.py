@@ -14,13 +14,14 @@ from sandgate.config import named_files
 from sandgate.config.globs import Globs
 from sandgate.config.schema import Settings
 from sandgate.errors import UsageError
-from sandgate.git.commands import as_fields
+from sandgate.git.commands import InsideGit, as_fields
 from sandgate.launcher import files
 from sandgate.launcher.session import Session
 from sandgate.report import Reporter
 from sandgate.text import some
 from sandgate.units import show_size
 from sandgate.workspace.original import Original
+from sandgate.workspace.sync import kept_files
 
 _SETTING = "copy"
 _MAX_BYTES, _MAX_FILES = 200 * 1024**2, 2000
@@ -133,7 +134,8 @@ def give(session: Session, settings: Settings, reporter: Reporter) -> None:
             part: present[part] for name in due for part in _with_logs(name) if part in present
         }
         obsolete = [name + ending for name in due for ending in (*_LOGS, _SHARED_MEMORY)]
-        files.send_whole(session.control, arriving, obsolete)
+        with kept_files.made_by_setup(ws, InsideGit(session.control, ws.flag)):
+            files.send_whole(session.control, arriving, obsolete)
     given = before | {name: digests[name] for name in names - kept}
     if given != before:
         storage.write(ws.paths.copied, _Copied(given))

@@ -9,8 +9,7 @@ from contextlib import suppress
 from msgspec import structs
 
 from sandgate.config.load import Loaded, load
-from sandgate.config.schema import Settings
-from sandgate.errors import SharingError, UnprovedError, VolumesClosedError, WouldLoseWork
+from sandgate.errors import VolumesClosedError, WouldLoseWork
 from sandgate.launcher import access
 from sandgate.launcher.session import Session
 from sandgate.launcher.start import agent_storage, planning, readiness
@@ -18,36 +17,19 @@ from sandgate.launcher.start.request import StartRequest, spawn_supervisor
 from sandgate.protocol import control
 from sandgate.report import Reporter
 from sandgate.supervisor.order import Order
-from sandgate.workspace.lifecycle import create
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync.syncing import needs_look_inside
 
 
 def _settings_for(ws: Workspace, request: StartRequest) -> Loaded:
     return request.loaded or load(ws.home, ws.original)
 
 
-def _explain_form(session: Session, settings: Settings, reporter: Reporter) -> None:
-    ws = session.ws
-    if settings.workspace == "shared" and ws.form == "mirrored" and not ws.scratch:
-        reason = create.need_to_mirror(settings) or session.info.unproved
-        reporter.warn(
-            "the settings ask for a shared workspace, and this one is mirrored; "
-            + (reason or f"`sandgate recreate{ws.flag}` changes it, and keeps the work")
-        )
-
-
 def _launch_once(
-    ws: Workspace,
-    request: StartRequest,
-    channel: socket.socket,
-    reporter: Reporter,
-    *,
-    moving: bool = False,
+    ws: Workspace, request: StartRequest, channel: socket.socket, reporter: Reporter
 ) -> Session:
     try:
         loaded = _settings_for(ws, request)
-        plan = planning.make_plan(ws, loaded, request, reporter, moving=moving)
+        plan = planning.make_plan(ws, loaded, request, reporter)
         if ws.paths.engine_running.exists():  # Its supervisor was killed.
             plan.hand_over_volumes(only_own=True)
             ws.paths.engine_running.unlink()
@@ -56,8 +38,6 @@ def _launch_once(
         with suppress(OSError):  # Joining says so, if the supervisor has died.
             channel.sendall(control.with_length(pickle.dumps(order)))
         session = Session(plan.ws, channel, reporter)
-        if not moving:
-            _explain_form(session, loaded.settings, reporter)
         readiness.complete(session, loaded, request, reporter)
     except BaseException as error:
         with suppress(OSError):
@@ -70,36 +50,15 @@ def _launch_once(
 
 
 def _launch_with_own_volumes(
-    ws: Workspace,
-    request: StartRequest,
-    channel: socket.socket,
-    reporter: Reporter,
-    *,
-    moving: bool = False,
+    ws: Workspace, request: StartRequest, channel: socket.socket, reporter: Reporter
 ) -> Session:
     """A volume may have been filled when the sandbox ran as another user."""
     with suppress(VolumesClosedError):
-        return _launch_once(ws, request, channel, reporter, moving=moving)
-    plan = planning.make_plan(
-        ws.reread(), _settings_for(ws, request), request, reporter, moving=moving
-    )
+        return _launch_once(ws, request, channel, reporter)
+    plan = planning.make_plan(ws.reread(), _settings_for(ws, request), request, reporter)
     with reporter.progress(f"Giving the sandbox's volumes to user {plan.spec.user[0]}"):
         plan.hand_over_volumes()
-    return _launch_once(ws.reread(), request, spawn_supervisor(ws), reporter, moving=moving)
-
-
-def _launch_in_safe_form(
-    ws: Workspace, request: StartRequest, channel: socket.socket, reporter: Reporter
-) -> Session:
-    """A workspace that cannot be shared safely becomes mirrored, with all that it holds."""
-    try:
-        return _launch_with_own_volumes(ws, request, channel, reporter)
-    except UnprovedError as error:
-        create.announce_mirrored(_settings_for(ws, request).settings, error.cause, reporter)
-    except SharingError as error:
-        create.choose_form(_settings_for(ws, request).settings, error.cause, reporter)
-    channel = spawn_supervisor(ws)
-    return _launch_with_own_volumes(ws.reread(), request, channel, reporter, moving=True)
+    return _launch_once(ws.reread(), request, spawn_supervisor(ws), reporter)
 
 
 def launch(
@@ -107,13 +66,12 @@ def launch(
 ) -> Session:
     """`channel` leads to a supervisor that awaits its plan. Callers hold the start lock."""
     try:
-        return _launch_in_safe_form(ws, request, channel, reporter)
+        return _launch_with_own_volumes(ws, request, channel, reporter)
     except WouldLoseWork:  # New `hide` rules need a rebuild, which may only lack a look inside.
-        with access.locked(ws) as runner:
-            if not needs_look_inside(ws, runner):
-                raise
+        if not access.needs_look_inside(ws):
+            raise
     look = structs.replace(request, rescue=True, only_looking=True, steps=control.NO_STEP)
-    with _launch_in_safe_form(ws, look, spawn_supervisor(ws), Reporter()) as session:
+    with _launch_with_own_volumes(ws, look, spawn_supervisor(ws), Reporter()) as session:
         session.leave()
     access.stop(ws)
-    return _launch_in_safe_form(ws.reread(), request, spawn_supervisor(ws), reporter)
+    return _launch_with_own_volumes(ws.reread(), request, spawn_supervisor(ws), reporter)

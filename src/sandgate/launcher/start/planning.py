@@ -30,10 +30,7 @@ def _record(ws: Workspace, facts: StartFacts, reporter: Reporter) -> None:
         storage.write(ws.paths.start_facts, facts)
 
 
-def make_plan(
-    ws: Workspace, loaded: Loaded, request: StartRequest, reporter: Reporter, *, moving: bool
-) -> Plan:
-    """With `moving`, a shared workspace becomes mirrored as its sandbox starts."""
+def make_plan(ws: Workspace, loaded: Loaded, request: StartRequest, reporter: Reporter) -> Plan:
     settings = loaded.settings
     agent = registry.get(settings, request.agent) if request.agent else None
     backend = preflight.reach_engine(ws, settings, reporter)
@@ -46,10 +43,6 @@ def make_plan(
     given = mounts.checked(ws, settings, backend.endpoint, original.common)
     services = throwaway.plan(settings, rules.gather(ws, loaded, (), ()).forwards)
     throwaway.check_seeds(services, ws.original)
-    if not moving:
-        preflight.check_form(ws, settings, capabilities)
-        if ws.form == "shared" and (agent or given):
-            preflight.check_neighbours(ws, backend)
     key_values = preflight.read_keys(ws, settings, agent, reporter)
 
     folder = request.place.folder(settings.start_in)
@@ -74,8 +67,6 @@ def make_plan(
 
     if not ws.engine or (ws.engine.cluster and ws.engine != backend.endpoint):
         ws = ws.save(engine=backend.endpoint)
-    if moving:
-        ws = ws.changed(form="mirrored")
     if not request.only_looking:
         sources, ports = [*image.sources, *toolbox.sources], list(capabilities.api_ports)
         _record(ws, StartFacts(image.tag, sources, ports, folder, equipment.notes), reporter)

@@ -5,29 +5,21 @@ from __future__ import annotations
 from sandgate.agents.base import Agent
 from sandgate.backends import registry
 from sandgate.backends.base import Backend
-from sandgate.backends.capabilities import Capabilities
 from sandgate.config.schema import Settings
 from sandgate.credentials import keys, sources
 from sandgate.errors import (
     EngineError,
-    SandboxError,
     SandgateError,
-    SharingError,
-    UnprovedError,
-    UsageError,
     WouldLoseWork,
 )
 from sandgate.launcher import access
 from sandgate.launcher.session import Session
 from sandgate.report import Reporter
-from sandgate.supervisor import reaper
-from sandgate.text import some
 from sandgate.workspace import integrity
 from sandgate.workspace.history import TransferHistory
-from sandgate.workspace.lifecycle import create, rebuild
+from sandgate.workspace.lifecycle import rebuild
 from sandgate.workspace.lifecycle.restore import restore
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync.syncing import open_agent_repo
 
 
 def reach_engine(ws: Workspace, settings: Settings, reporter: Reporter) -> Backend:
@@ -49,15 +41,16 @@ def reach_engine(ws: Workspace, settings: Settings, reporter: Reporter) -> Backe
 
 def repair(ws: Workspace, settings: Settings, reporter: Reporter, *, rescue: bool) -> Workspace:
     """Make a deleted clone again, finish any interrupted rebuild, and make one if `hide` has grown."""
+    if ws.needs_upgrade:
+        access.settle(ws)
     try:
         integrity.check(ws)
     except integrity.CloneGone:
         with access.locked(ws):
             restore(ws, reporter)
     if TransferHistory(ws).follows(settings.hide) and not ws.paths.restart_journal.exists():
-        return ws
+        return ws.reread()
     with access.locked(ws):
-        open_agent_repo(ws, None)
         try:
             rebuild.apply_hide(ws.reread(), settings.hide, reporter, running=False)
         except WouldLoseWork as error:
@@ -77,29 +70,6 @@ def follow_hide(session: Session, hide: list[str], reporter: Reporter, *, rescue
             session.close()
             raise
         reporter.warn(error.cause)
-
-
-def check_form(ws: Workspace, settings: Settings, capabilities: Capabilities) -> None:
-    if capabilities.cannot_share and "shared" in (ws.form, settings.workspace):
-        raise SharingError(capabilities.cannot_share)
-    if settings.workspace == "mirrored" and ws.form == "shared" and not ws.scratch:
-        raise UsageError(
-            "the settings ask for a mirrored workspace, and this one is shared",
-            f"`sandgate recreate{ws.flag}` changes it, and keeps the work",
-        )
-    if create.need_to_mirror(settings) and ws.form == "shared":
-        raise UnprovedError(create.need_to_mirror(settings))
-
-
-def check_neighbours(ws: Workspace, backend: Backend) -> None:
-    """An unconfined sandbox can make a socket in a folder that it shares with this one."""
-    unconfined = reaper.unconfined(ws.home, backend.endpoint)
-    if unconfined:
-        raise SandboxError(
-            f"{some(unconfined)} still runs under an earlier Sandgate, and through it an agent"
-            " here could replace this clone's .git",
-            "let it finish, or run `sandgate stop --all`",
-        )
 
 
 def read_keys(

@@ -32,7 +32,6 @@ from sandgate.container_paths import (
     PROGRAMS,
     PYTHON,
     RUNTIME,
-    STORE,
     TEMPORARY,
     WORKSPACES,
 )
@@ -44,7 +43,7 @@ from sandgate.services.throwaway import PlannedService
 from sandgate.workspace.model import Workspace
 
 # No other container has these folders. Only in them can a Unix socket be made, so that no socket
-# joins two sandboxes: a descriptor sent through one would get round the mount over `.git`.
+# joins two sandboxes: a descriptor sent through one would open one sandbox's files to the other.
 _PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
 # Python, by a name that an agent's `pkill python` misses.
 RELAY = (f"{RUNTIME}/sandgate-relay", "-IS", "-Xutf8", f"{PROGRAMS}/relay")
@@ -62,10 +61,10 @@ def confiner(owner: str, image: str) -> Volume:
 
 def _volumes(ws: Workspace) -> list[Volume]:
     owner, labels = ws.home.owner, workspace_labels(ws)
-    volumes = [Volume(f"sandgate-{owner}-home-{ws.slug}", HOME, labels)]
-    if ws.form == "mirrored":
-        volumes.append(Volume(f"sandgate-{owner}-tree-{ws.slug}", WORKSPACES, labels))
-    return volumes
+    return [
+        Volume(f"sandgate-{owner}-home-{ws.slug}", HOME, labels),
+        Volume(f"sandgate-{owner}-tree-{ws.slug}", WORKSPACES, labels),
+    ]
 
 
 def _mount_points(mounts: Sequence[Mount]) -> dict[str, str]:
@@ -78,17 +77,9 @@ def _mount_points(mounts: Sequence[Mount]) -> dict[str, str]:
     return points
 
 
-def _binds(ws: Workspace, mounts: Sequence[Mount]) -> list[Bind]:
-    own = []
-    if ws.form == "shared":
-        # The clone by itself, never its parent: the agent could rename it and unmask `.git`.
-        own = [
-            Bind(ws.clone, ws.inside, writable=True, is_own=True),
-            Bind(ws.paths.agent_git, f"{ws.inside}/.git", writable=True, is_own=True),
-            Bind(ws.paths.store, STORE, is_own=True),
-        ]
+def _binds(mounts: Sequence[Mount]) -> list[Bind]:
     points = _mount_points(mounts)
-    return own + [Bind(mount.source, points[mount.target], mount.writable) for mount in mounts]
+    return [Bind(mount.source, points[mount.target], mount.writable) for mount in mounts]
 
 
 def folder_links(
@@ -148,11 +139,11 @@ def make(
     spec = SandboxSpec(
         name=name,
         image=image,
-        command=(f"{PROGRAMS}/confine", FILES, *_PRIVATE, *sockets, "--", *RELAY),
+        command=(f"{PROGRAMS}/confine", *_PRIVATE, *sockets, "--", *RELAY),
         user=inner_engine.user_for(settings, capabilities.user),
         variables=variables,
         labels=workspace_labels(ws) | {SANDBOX_LABEL: name},
-        binds=tuple(_binds(ws, mounts)),
+        binds=tuple(_binds(mounts)),
         volumes=(*_volumes(ws), *([of_agent.own] if of_agent else [])),
         addons=tuple(read_only),
         temporary_folders=(*TEMPORARY, *sockets),

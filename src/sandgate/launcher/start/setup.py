@@ -8,10 +8,12 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from sandgate import storage
+from sandgate.git.commands import InsideGit
 from sandgate.launcher.session import Session
 from sandgate.protocol import control, frames
 from sandgate.report import Reporter
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync import kept_files
 
 _KEPT_OUTPUT = 2000
 
@@ -42,7 +44,10 @@ def is_due(ws: Workspace, command: str) -> bool:
 def run(session: Session, command: str, reporter: Reporter, *, skippable: bool) -> None:
     """If it is `skippable`, Ctrl-C ends only the setup, and not the command that waits for it."""
     try:
-        with reporter.progress("Running the setup command") as show:
+        with (
+            reporter.progress("Running the setup command") as show,
+            kept_files.made_by_setup(session.ws, InsideGit(session.control, session.ws.flag)),
+        ):
             code, said = _run(session, command, show)
     except KeyboardInterrupt:
         session.tell(control.SendSignal(signal.SIGKILL.value))

@@ -18,7 +18,9 @@ from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import preview, status, unsaved
 from sandgate.workspace.review.preview import FileStat
 from sandgate.workspace.review.unsaved import Unsaved
+from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.syncing import sync
+from sandgate.workspace.transfer import rewind
 
 _TOOL_SETTINGS = ("diff.tool", "diff.guitool", "difftool.", "merge.tool", "mergetool.")
 
@@ -108,6 +110,19 @@ def compare(context: Context, old: Workspace, new: Workspace, paths: list[str]) 
     with bridge(old, original, new.git_dir / "objects") as git:
         files = preview.diffstat(git, before.files, after.files, *paths)
         part = Part(is_committed, (before.files, after.files), files, title)
+        yield Diff(git, original, paths, [part] if files else [])
+
+
+@contextmanager
+def since(context: Context, ws: Workspace, checkpoint: str, paths: list[str]) -> Iterator[Diff]:
+    """From a checkpoint to the present files, committed or not."""
+    original = Original.of(ws)
+    now = trees_of(context, ws, original).files
+    with access.locked(ws, context.reporter) as running:
+        then, _ = rewind.files_of(AgentRepo(ws, running), checkpoint)
+    with bridge(ws, original) as git:
+        files = preview.diffstat(git, then, now, *paths)
+        part = Part(False, (then, now), files, f"Since checkpoint {checkpoint}")
         yield Diff(git, original, paths, [part] if files else [])
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-
 from msgspec import Struct
 
 from sandgate.launcher import access, entry, visits
@@ -12,7 +10,7 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.lifecycle import rebuild
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer import base_change
 from sandgate.workspace.transfer import pull as pulling
 from sandgate.workspace.transfer import reset as resetting
@@ -44,7 +42,7 @@ def pull(context: Context, ws: Workspace, branch: str | None) -> Pulled:
                 return base_change.change(ws, running, reporter, branch)
             return pulling.pull(ws, running, reporter)
         finally:
-            for notice in SyncState(ws).take_notices():
+            for notice in AgentRepo(ws, running).take_notices():
                 reporter.warn(notice)
 
 
@@ -52,12 +50,6 @@ def reset(context: Context, ws: Workspace) -> Reset:
     reporter = context.reporter
     _put_hide_in_force(context, ws)
     visits.look_inside(ws, reporter)
-    with ExitStack() as stack:
-        session = None
-        if ws.reread().form == "mirrored":  # Its files can be reached only while it runs.
-            session = stack.enter_context(entry.enter(ws, reporter))
-        with access.locked(ws, reporter) as running:
-            kept = resetting.reset(ws, running, reporter)
-        if session:
-            session.leave()
+    with entry.locked_inside(ws, reporter) as running:
+        kept = resetting.reset(ws, running, reporter)
     return Reset(clone_git(ws).resolve("HEAD"), kept)

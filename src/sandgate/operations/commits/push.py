@@ -23,8 +23,9 @@ from sandgate.text import count, printable, some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import original_tests, status, unpushed, unsaved
-from sandgate.workspace.sync.syncing import open_agent_repo, require_settled, sync
-from sandgate.workspace.transfer import landing
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.syncing import require_settled, sync
+from sandgate.workspace.transfer import commit_all, landing
 from sandgate.workspace.transfer import push as pushing
 from sandgate.workspace.transfer.push import Proposal, Request
 
@@ -90,7 +91,7 @@ class _Pushing:
             refs = require_settled(repo, "push")
             if options.commit_all:
                 message = options.request.message or "Commit the remaining changes"
-                kept = pushing.commit_uncommitted(repo, f"{message}\n")
+                kept = commit_all.commit_uncommitted(repo, f"{message}\n")
                 if kept:
                     reporter.note(f"what was only staged is kept in the sandbox clone as {kept}")
                 repo = sync(ws, running, thorough=True)
@@ -111,7 +112,7 @@ class _Pushing:
         with access.locked(ws, self._reporter) as running:
             proposer = pushing.Proposer(ws, self._original, git, self._request, self._settings)
             proposal = proposer.propose(head)
-            elsewhere = {} if proposal else unpushed.by_ref(open_agent_repo(ws, running))
+            elsewhere = {} if proposal else unpushed.by_ref(AgentRepo(ws, running))
         for name, commits in list(elsewhere.items())[:5]:
             self._reporter.note(
                 f"{printable(name.removeprefix(HEADS))} has {count(len(commits), 'commit')} that"

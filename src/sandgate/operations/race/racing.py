@@ -21,7 +21,6 @@ from sandgate.operations.workspaces import init
 from sandgate.operations.workspaces.remove import Cleared, remove
 from sandgate.text import count
 from sandgate.workspace.original import Original
-from sandgate.workspace.sync.shared import status_paths
 
 MOST_ENTRIES = 20
 
@@ -55,7 +54,7 @@ def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[Entry
             found.append(Entry(init.make_quietly(context, name), record))
             found[-1].save()
     shared_cap.share([entry.ws for entry in found])
-    left_behind = status_paths(Original.of(found[0].ws).git)
+    left_behind = Original.of(found[0].ws).uncommitted()
     if left_behind:
         context.reporter.note(
             f"the entries lack your {count(len(left_behind), 'uncommitted file')}"

@@ -17,7 +17,7 @@ def copy_out(
     context: Context, ws: Workspace, source: str, target: Path, *, overwrite: bool
 ) -> Copied:
     with entry.enter(ws, context.reporter, steps=NO_STEP) as session:
-        copied = files.copy_out(session.control, source, target, overwrite=overwrite)
+        copied = files.copy_out(session.control, source, target, ws.clone, overwrite=overwrite)
         session.leave()
     return copied
 

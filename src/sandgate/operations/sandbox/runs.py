@@ -176,7 +176,7 @@ def work_of(context: Context, ws: Workspace, run: AgentRun) -> Work:
     try:
         with access.locked(ws, context.reporter) as running:
             repo = sync(ws, running, thorough=True)
-            head = repo.state.busy_tip or repo.git.resolve("HEAD")
+            head = repo.state.waiting_tip or repo.git.resolve("HEAD")
             before = [*([run.head] if run.head else []), *TransferHistory(ws).seen]
             commits = objects.commits(repo.git, [head], before) if head else []
             found = unsaved.find(repo)

@@ -30,10 +30,10 @@ from sandgate.protocol.control import SETUP, BeginRun
 from sandgate.protocol.runs import AgentRun
 from sandgate.services import inner_engine
 from sandgate.text import first_line, printable, variable_name
+from sandgate.workspace.checkpoints import notice
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.sync.shared import status_paths
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import uncommitted
 
@@ -145,7 +145,7 @@ def _surroundings(session: Session, loaded: Loaded, brought: list[str]) -> Surro
         forwards=list(network.forwards.values()),
         published=session.info.published,
         brought=brought,
-        left_behind=sorted({*status_paths(Original.of(session.ws).git)} - {*brought}),
+        left_behind=sorted({*Original.of(session.ws).uncommitted()} - {*brought}),
         tools=session.info.tools,
         folder=session.folder,
     )
@@ -231,6 +231,14 @@ def _mention_containers(context: Context, choice: Choice, below: str) -> None:
         )
 
 
+def _argv(choice: Choice, task: Task) -> list[str]:
+    """An agent with hooks hears of a rewind through them. Any other can only from its prompt."""
+    prompt = task.prompt
+    if prompt and not choice.agent.has_hooks and (news := notice.take(choice.ws.paths)):
+        prompt = f"{prompt}\n\n# {news}"
+    return choice.agent.argv(prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
+
+
 def start(
     context: Context,
     choice: Choice,
@@ -241,7 +249,7 @@ def start(
 ) -> AgentRun | None:
     """Returns the finished run, or None if the agent goes on with no terminal."""
     agent, interactive = choice.agent, task.prompt is None
-    argv = agent.argv(task.prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
+    argv = _argv(choice, task)
     place, reporter = place_of(context, choice, task), context.reporter
     _require_counted(context, choice, task)
     with entry.enter(choice.ws, reporter, agent.name, loaded=choice.loaded, place=place) as session:
@@ -254,7 +262,7 @@ def start(
             )
         _mention_containers(context, choice, session.folder)
         _warn_if_unable_to_notify(context, choice.loaded.settings)
-        announce(_surroundings(session, choice.loaded, task.changes.paths if task.changes else []))
+        announce(_surroundings(session, choice.loaded, task.changes.edits if task.changes else []))
         screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
         request = BeginRun(
             agent=agent.name,

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sandgate import storage
 from sandgate.agents import conversations, registry
-from sandgate.backends.registry import backend_for, sharing_obstacle
+from sandgate.backends.registry import backend_for
 from sandgate.config.load import Loaded
 from sandgate.errors import SandgateError
 from sandgate.gateway.policy import exceptions
@@ -18,7 +18,7 @@ from sandgate.protocol.control import NO_STEP
 from sandgate.protocol.runs import AgentRun
 from sandgate.services.postgres import registry as databases
 from sandgate.workspace import lookup
-from sandgate.workspace.lifecycle import create, rebuild
+from sandgate.workspace.lifecycle import create
 from sandgate.workspace.lifecycle.fork import populate_from
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -37,23 +37,19 @@ def _name_taken(name: str) -> SandgateError:
 
 
 def _copy_workspace(context: Context, source: Workspace, name: str, loaded: Loaded) -> Workspace:
-    reporter, held = context.reporter, list[str]()
+    reporter, filled = context.reporter, list[Workspace]()
 
-    def populate(repo: AgentRepo) -> None:
-        with access.locked(source, reporter) as running:
-            held.append(populate_from(sync(source, running, thorough=True), repo, reporter))
+    def populate(repo: AgentRepo) -> str:
+        filled.append(repo.ws)
         exceptions.copy(source.paths.network_exceptions, repo.ws.paths.network_exceptions)
+        with access.locked(source, reporter) as running:
+            return populate_from(sync(source, running, thorough=True), repo, reporter)
 
-    settings = loaded.settings
-    if source.form == "mirrored":
-        settings = settings._replace(workspace="mirrored")
-    obstacle = "" if source.engine else sharing_obstacle(context.home, settings)
-    recipe = create.Recipe(name, cannot_share=obstacle, populate=populate, fork_of=source)
-    ws = create.create(context.home, Original.of(source), settings, recipe, reporter)
-    if not held:  # Another command was quicker.
+    recipe = create.Recipe(name, populate=populate, fork_of=source)
+    ws = create.create(context.home, Original.of(source), loaded.settings, recipe, reporter)
+    if not filled:  # Another command was quicker.
         raise _name_taken(name)
     with access.locked(ws, reporter):
-        rebuild.release(ws, held[0], reporter)
         return ws.save(engine=source.engine)
 
 

@@ -17,7 +17,6 @@ from sandgate.workspace.lifecycle import adopt, create, orphans, rebuild
 from sandgate.workspace.lifecycle.create import Recipe
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.sync.shared import status_paths
 
 
 class Initialised(Struct):
@@ -46,7 +45,6 @@ def _make(
         backend = registry.backend_for(home, None, settings)
         backend.refuse_unsupported(settings)
         backend.probe()
-    recipe = recipe._replace(cannot_share=registry.sharing_obstacle(home, settings))
     return create.create(home, original, settings, recipe, context.reporter)
 
 
@@ -66,7 +64,8 @@ def make_quietly(context: Context, name: str) -> Workspace:
 def _adopt(context: Context, source: Path, recipe: Recipe) -> Workspace:
     if context.project and context.project.is_relative_to(source):
         raise UsageError("--adopt takes the agent's clone", "run it in your own repository")
-    ws = _make(context, recipe._replace(populate=functools.partial(adopt.populate_from, source)))
+    populate = functools.partial(adopt.populate_from, source, context.reporter)
+    ws = _make(context, recipe._replace(populate=populate))
     with access.locked(ws):
         hide = context.settings_of(ws.original).settings.hide
         rebuild.apply_hide(ws, hide, context.reporter, running=False)
@@ -96,4 +95,4 @@ def init(
         return Initialised(ws, is_new=False)
     recipe = Recipe(name or DEFAULT, branch, depth)
     ws = _adopt(context, clone, recipe) if clone else _make(context, recipe)
-    return Initialised(ws, is_new=True, left_behind=status_paths(Original.of(ws).git))
+    return Initialised(ws, is_new=True, left_behind=Original.of(ws).uncommitted())

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sandgate import locks
 from sandgate.errors import SandgateError, WouldLoseWork
-from sandgate.launcher import access, lifecycle, visits
+from sandgate.launcher import access, ignored_files, lifecycle, visits
 from sandgate.launcher.client import Control
 from sandgate.operations.context import Context
 from sandgate.protocol import runs
@@ -72,15 +72,21 @@ def remove(
     ws: Workspace,
     *,
     discard_work: bool,
+    discard_ignored: bool = False,
     on_losses: Callable[[list[str]], None],
 ) -> list[str]:
-    """Returns what was lost. `on_losses` hears of that first, and may raise to keep it."""
+    """Returns what was lost. `on_losses` hears of that first, and may raise to keep it.
+
+    Ignored files that matter are first copied, unless `discard_ignored` is set.
+    """
     reporter = context.reporter
     if not discard_work:
         _look_first(ws, reporter)
     elif locks.is_held(ws.paths.background_start):
         on_losses(["the agent that is starting there"])
         access.cancel_background_start(ws)
+    if not discard_ignored and (discard_work or not _unsaved_work(ws, reporter)):
+        ignored_files.keep_from_sandbox(ws, reporter)
     with access.starting(ws):
         losses = _unsaved_work(ws, reporter)
         if not losses and access.stop(ws):
@@ -95,6 +101,8 @@ def remove(
             )
         access.stop(ws)
         with access.locked(ws):
+            if not discard_ignored:
+                ignored_files.keep_from_clone(ws, reporter)
             lifecycle.remove(ws.reread(), reporter)
     return losses
 

@@ -27,10 +27,11 @@ from sandgate.report import Reporter
 from sandgate.storage import DamagedRecord
 from sandgate.workspace import hidden, lookup, stamps
 from sandgate.workspace.history import TransferHistory
-from sandgate.workspace.model import Form, Workspace
+from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import last_look, status, unpushed, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.sync.state import UNSAFE
 from sandgate.workspace.sync.syncing import obstacle, sync
 from sandgate.workspace.transfer import trial
 
@@ -49,7 +50,7 @@ class Overview(Struct, kw_only=True):
     original: Path
     path: Path
     base: str
-    form: Form
+    form: str
     engine: str | None
     agent_name: str
     created: float
@@ -74,6 +75,7 @@ class Overview(Struct, kw_only=True):
     behind: int | None = None
     commits: list[CommitLine] = []
     dirty: list[str] = []
+    edit_conflicts: list[str] = []  # Where the user and the agent have changed the same lines.
     warnings: list[str] = []
 
 
@@ -85,6 +87,7 @@ class Details(Overview, kw_only=True):
     checked_out: str | None  # The original's branch, where that is not the base.
     base_deleted: bool
     conflicts: list[str]  # Where the unpushed commits and the base branch conflict.
+    withheld: list[str]  # The agent's changes that are unsafe to write to the clone.
     snapshots: bool  # It has those in place of history.
     hidden: list[str]
     history_can_return: bool  # Whether `recreate` would bring it back.
@@ -135,7 +138,7 @@ def overview_of(
         overview.branch, overview.head = work.branch, work.head
         overview.ahead, overview.behind = len(work.unpushed), work.behind
         overview.commits = [CommitLine(commit.id, commit.subject) for commit in work.unpushed]
-        overview.dirty = work.uncommitted
+        overview.dirty, overview.edit_conflicts = work.uncommitted, work.edit_conflicts
     return overview
 
 
@@ -165,11 +168,12 @@ def describe(context: Context, ws: Workspace) -> Details:
         **structs.asdict(overview),
         unsaved=unsaved.describe(commits, found),
         elsewhere=unpushed.describe(unpushed.without(commits, work.unpushed)),
-        complete=not obstacle(repo) and not (repo.state.unsynced and not running),
+        complete=not obstacle(repo) and not (repo.state.may_hold_more and not running),
         damaged=bool(repo.state.damage),
         checked_out=drift.current if drift else None,
         base_deleted=bool(drift and drift.is_deleted),
         conflicts=conflicts,
+        withheld=repo.state.files.kept_apart(*UNSAFE),
         snapshots=history.uses_snapshots,
         hidden=hidden.paths(history),
         history_can_return=hides_nothing and has_original and not Original.of(ws).partial,
@@ -192,6 +196,8 @@ def _published(ws: Workspace) -> PublishedStatus | None:
 
 def _glance(ws: Workspace, reporter: Reporter) -> Overview | None:
     """None if it takes a sync to tell."""
+    if ws.needs_upgrade and not access.is_supervised(ws):
+        return None
     published = _published(ws)
     if published and published.problem:
         raise SandgateError(published.problem)

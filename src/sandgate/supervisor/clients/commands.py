@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shlex
 import signal
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from sandgate import process
+from sandgate import logs, process
 from sandgate.container_paths import HOME, RUNTIME
 from sandgate.errors import SandgateError
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.tunnel import Stream
 from sandgate.protocol import control, frames
 from sandgate.protocol import relay as messages
-from sandgate.supervisor.clients.screen import Screen
+from sandgate.supervisor.clients.screen import Screen, pass_keys
 from sandgate.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.supervisor.lifetime import Lifetime
 from sandgate.supervisor.plan import Plan
@@ -39,6 +40,11 @@ class Commands:
         self._sessions = sessions
         self._lifetime = lifetime
         self._loop = asyncio.get_running_loop()
+        self.latest = ""  # The last command of the user's.
+        self.has_entered = False  # The user has pressed Enter in a terminal.
+
+    def _note_enter(self) -> None:
+        self.has_entered = True
 
     async def _start(self, request: control.Run) -> Stream:
         name = request.session or os.urandom(8).hex()
@@ -60,7 +66,9 @@ class Commands:
     ) -> None:
         if not session.screen:
             resuming = messages.Steer.signal(session.name, messages.CONTINUE)
-            session.screen = Screen(await self._start(request), lambda: self.steer(resuming))
+            session.screen = Screen(
+                await self._start(request), lambda: self.steer(resuming), self._note_enter
+            )
             session.own(self._lifetime.spawn(session.screen.follow()))
         elif request.terminal:
             self._lifetime.spawn(self._have_redrawn(session.name, *request.terminal))
@@ -73,11 +81,14 @@ class Commands:
             if not session or not task or self._lifetime.is_ending:
                 return
             session.own(task)
+            self.latest = session.command = logs.mask(shlex.join(request.argv))
             if request.lasting:
                 await self._serve_lasting(link, request, session)
                 return
         stream = await self._start(request)
-        feeding = asyncio.create_task(link.copy_to(stream))
+        feeding = asyncio.create_task(
+            pass_keys(link, stream, self._note_enter) if request.terminal else link.copy_to(stream)
+        )
         try:
             await link.copy_from(stream)
         finally:

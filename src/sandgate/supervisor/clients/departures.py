@@ -73,7 +73,7 @@ class Departures:
         for problem in outcome.problems:
             self.events.note_limit(problem)
         if not lifetime.is_ending and (sessions.held or len(sessions) > 1):
-            await self.sync_loop.after_command()
+            await self.sync_loop.after_command(session.command)
         if self.relay.closed.done():  # The container died, and the engine is being asked why.
             await asyncio.wait([lifetime.ending])
         if not sessions.held and len(sessions) == 1:

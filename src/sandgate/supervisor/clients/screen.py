@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -12,6 +13,16 @@ from sandgate.protocol import frames
 from sandgate.supervisor.clients.replay import Replay
 
 _PIECE = 1 << 16
+_ENTER = re.compile(rb"[\r\n]|\x1b\[13[;u]")  # The last is how some terminals send it.
+
+
+async def pass_keys(link: Link, stream: Stream, on_enter: Callable[[], None]) -> None:
+    with suppress(OSError):
+        while keys := await link.read(_PIECE):
+            if _ENTER.search(keys):
+                on_enter()
+            with suppress(OSError):  # The command has ended, and its last output is on the way.
+                await stream.write(keys)
 
 
 class _Viewer:
@@ -21,11 +32,14 @@ class _Viewer:
 
 
 class Screen:
-    def __init__(self, stream: Stream, resume: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, stream: Stream, resume: Callable[[], Awaitable[None]], on_enter: Callable[[], None]
+    ) -> None:
         """`resume` continues the command, if it has been suspended."""
         self.exit_code: int | None = None
         self.ended = asyncio.Event()
         self.resume = resume
+        self._on_enter = on_enter
         self._stream = stream
         self._replay = Replay()
         self._viewer: _Viewer | None = None
@@ -67,12 +81,6 @@ class Screen:
             if self.exit_code is not None:
                 await link.write(frames.encode(frames.EXIT, b"%d" % self.exit_code))
 
-    async def _read(self, link: Link) -> None:
-        with suppress(OSError):
-            while keys := await link.read(_PIECE):
-                with suppress(OSError):  # The command has ended, and its last output is on the way.
-                    await self._stream.write(keys)
-
     async def show_on(self, link: Link) -> None:
         """Until the command ends, the link's other end closes, or another takes its place."""
         if self._viewer:
@@ -81,7 +89,11 @@ class Screen:
         writing = self._write(link, viewer, self._replay.output(), has_ended=self.ended.is_set())
         tasks = [
             asyncio.create_task(work)
-            for work in (writing, self._read(link), viewer.is_replaced.wait())
+            for work in (
+                writing,
+                pass_keys(link, self._stream, self._on_enter),
+                viewer.is_replaced.wait(),
+            )
         ]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

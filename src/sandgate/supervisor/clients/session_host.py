@@ -14,8 +14,9 @@ from sandgate import logs
 from sandgate.errors import SandgateError, UsageError
 from sandgate.protocol import control
 from sandgate.protocol.relay import Steer
-from sandgate.protocol.runs import Ending, Outcome
+from sandgate.protocol.runs import Outcome
 from sandgate.supervisor.clients.agent_runs import AgentRuns
+from sandgate.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.supervisor.clients.commands import Commands
 from sandgate.supervisor.clients.departures import Departures
 from sandgate.supervisor.clients.sessions import Client, ClientSession, Sessions
@@ -24,7 +25,7 @@ from sandgate.supervisor.lifetime import Lifetime
 from sandgate.supervisor.plan import Plan
 from sandgate.supervisor.reload.reloader import ConfigReloader
 from sandgate.supervisor.reload.steps import PublishStep
-from sandgate.supervisor.watchers.git_dir import GitDirGuard
+from sandgate.supervisor.watchers.sync_loop import SyncLoop
 
 _GOES_ON = control.Left(Outcome(), goes_on=True)
 
@@ -40,7 +41,8 @@ class SessionHost:
     departures: Departures
     config: ConfigReloader
     publishing: PublishStep
-    git_dir: GitDirGuard
+    sync_loop: SyncLoop
+    checkpoints: CheckpointRequests
     lifetime: Lifetime
     events: Events
 
@@ -49,10 +51,7 @@ class SessionHost:
         await self.config.reload()
         if isinstance(self.config.problem, UsageError):
             raise self.config.problem
-        try:
-            await self.git_dir.check_hidden()
-        except SandgateError as error:
-            self.lifetime.end(Ending(error.cause))
+        await self.sync_loop.before_command()
 
     @contextmanager
     def _tracing(self, client: Client, backlog: list[logs.Line]) -> Iterator[None]:
@@ -95,6 +94,7 @@ class SessionHost:
                 if self.config.problem:
                     raise self.config.problem
             case control.BeginRun():
+                await self.checkpoints.before_run(request.as_run(self.plan.spec.name).task)
                 self.agent_runs.begin(session, request)
         return control.Done()
 

@@ -45,6 +45,7 @@ class ClientSession:
     def __init__(self, client: Client | None) -> None:
         self.client = client
         self.name = os.urandom(8).hex()
+        self.command = ""  # As the user typed it.
         self.tally = HostTally()
         self.commands: set[asyncio.Task[Any]] = set()
         self.run: runs.AgentRun | None = None

@@ -73,8 +73,6 @@ class ConfigReloader:
         if changed:
             stop = f"sandgate stop{ws.flag}"
             found.append(f"the change to {', '.join(changed)} applies after `{stop}`")
-        if self.settings.workspace not in ("auto", self._plan.loaded.settings.workspace, ws.form):
-            found.append(f"the change to workspace applies after `sandgate recreate{ws.flag}`")
         return found
 
     @property

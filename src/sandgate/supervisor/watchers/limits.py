@@ -58,7 +58,6 @@ class DiskLimit:
     ) -> None:
         self._folders = [
             ws.inside,
-            f"{ws.inside}/.git",
             HOME,
             AGENT_VOLUME,
             *TEMPORARY,

@@ -3,26 +3,43 @@
 from __future__ import annotations
 
 import asyncio
+import socket
 import time
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
 
 from sandgate.errors import SandgateError
 from sandgate.gateway.transport.link import together
-from sandgate.git.commands import Runner
+from sandgate.git.commands import InsideGit, Runner
+from sandgate.protocol import control
 from sandgate.protocol import relay as messages
 from sandgate.protocol.events import HeadMoved
 from sandgate.supervisor.events import Events
-from sandgate.supervisor.lifetime import TICK
+from sandgate.supervisor.lifetime import Lifetime
 from sandgate.supervisor.relay import Relay
-from sandgate.supervisor.watchers.agent_changes import AgentChanges
+from sandgate.supervisor.watchers.agent_changes import FIRST_PAUSE, AgentChanges
+from sandgate.supervisor.watchers.clone_changes import CloneChanges
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import checkout, syncing, volume
+from sandgate.workspace.sync import agent_report, saving, syncing, volume
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.shared import ref_stamps
-from sandgate.workspace.sync.state import SyncState
+from sandgate.workspace.sync.saving import Moment
+from sandgate.workspace.sync.state import Closed
 
-_LAST_SYNC_PATIENCE = 120
-_LEAST_PAUSE = 1.5
+_LAST_SYNC_TIMEOUT = 120
+_ANSWER_TIMEOUT = 0.1
+# How long a command waits for a sync. One that takes longer goes on in the background.
+_BEFORE_COMMAND, _AFTER_COMMAND = 3, 8
+# Each is the least time between two syncs that nothing asked for, and that as a multiple of the cost.
+_WHILE_WATCHED, _WHILE_POLLED = (30, 500), (0.5, 5)
+_TURN_FOR_COMMANDS = 0.03  # They look at the lock more often than this.
+_MOST_WAITING_MOMENTS = 30
+
+
+class Commands(Runner, Protocol):
+    latest: str
+
+    def open(self, request: control.Run) -> socket.socket: ...
 
 
 def _cannot_sync(error: SandgateError | OSError) -> str:
@@ -30,105 +47,164 @@ def _cannot_sync(error: SandgateError | OSError) -> str:
 
 
 class SyncLoop:
-    """Its methods without `async` run git, and so run on a worker thread."""
+    """Its methods that take the workspace's lock run git, and so run on a worker thread."""
 
     def __init__(
-        self, ws: Workspace, runner: Runner, changes: AgentChanges, relay: Relay, events: Events
+        self,
+        ws: Workspace,
+        commands: Commands,
+        shown: Callable[[], Sequence[str]],
+        relay: Relay,
+        lifetime: Lifetime,
+        events: Events,
     ) -> None:
-        self._ws = ws
-        self._mirrored = ws.form == "mirrored"
-        self._runner = runner
-        self._relay = relay
-        self._events = events
+        self._ws, self._commands, self._shown = ws, commands, shown
+        self._relay, self._lifetime, self._events = relay, lifetime, events
         self._loop = asyncio.get_running_loop()
         self._one_at_a_time = asyncio.Lock()
-        self._synced_stamps: object = None
+        self._due = asyncio.Event()
+        self.agent_changes = AgentChanges(commands.open, self._note_agents_change)
+        self._clone_changes = CloneChanges(ws.clone, self._note_users_change)
+        # A side's changes are counted, and so are those that a finished sync has covered.
+        self._agents_changes = self._agents_synced = 0
+        self._users_changes = self._users_synced = 0
+        self._moments: list[Moment] = []
+        self._problem = ""  # What keeps the agent's commits from the clone.
+        self._cost = 0.0
         self.head: str | None = None
-        self._changes = changes
-        self._is_behind = False  # The last sync left something to try again.
-        self._has_news = False  # It has something to warn a command of.
-        self._starts_in_step = False
+        self.sample = ""  # The commit of the agent's files that the host has.
 
-    def _give_files(self, *, empty: bool) -> None:
-        with self._ws.lock():
-            if self._mirrored:
-                volume.make_ready(self._ws, self._runner, empty=empty)
-                repo = syncing.open_agent_repo(self._ws, self._runner)
-                self._starts_in_step = syncing.is_as_it_ended(repo)
-            state = SyncState(self._ws)
-            state.unsynced, state.surveyed = self._mirrored, False
-            state.save()
-        self.head = state.agreed.commit
+    def _note_agents_change(self) -> None:
+        self._agents_changes += 1
+        self._due.set()
 
-    def _stamps(self) -> object:
-        """Of what the host can see by itself. Equal for as long as that has nothing to sync."""
-        own = ref_stamps(self._ws.git_dir), checkout.interrupted(self._ws)
-        return own if self._mirrored else (own, ref_stamps(self._ws.paths.agent_git))
+    def _note_users_change(self) -> None:
+        self._users_changes += 1
+        self._due.set()
 
-    def _announce_head(self, repo: AgentRepo) -> None:
-        if repo.state.agreed.commit != self.head:
-            self.head = repo.state.agreed.commit
+    def add_moment(self, moment: Moment) -> None:
+        """The next sync makes it a checkpoint."""
+        if len(self._moments) < _MOST_WAITING_MOMENTS or moment.cause == "prompt":
+            self._moments.append(moment)
+        self._due.set()
+
+    def _open(self) -> AgentRepo:
+        repo = AgentRepo(self._ws.reread(), self._commands)
+        repo.update(shown=repo.state.shown.but(paths=list(self._shown())))
+        return repo
+
+    def _note_outcome(self, repo: AgentRepo) -> None:
+        self.sample, branches = repo.state.files.sample.commit, repo.state.branches
+        error = syncing.obstacle(repo)
+        if not error and branches.agent_failure:
+            error = SandgateError(*branches.agent_failure)
+        self._problem = _cannot_sync(error) if error else ""
+        if branches.agreed.commit != self.head:
+            self.head = branches.agreed.commit
             self._loop.call_soon_threadsafe(self._events.publish, HeadMoved(self.head))
 
-    def _warn_of_obstacle(self, repo: AgentRepo) -> None:
-        """A command must not end in silence if its commits did not reach the clone."""
-        error = syncing.obstacle(repo)
-        if not error and repo.state.lagging:
-            error = SandgateError(*repo.state.lagging)
-        if error:
-            self._events.warn_from_thread(_cannot_sync(error))
+    def _give_files(self, *, is_empty: bool) -> bool:
+        with self._ws.lock():
+            repo = self._open()
+            was_in_step = not repo.state.may_hold_more
+            volume.make_ready(repo, is_empty=is_empty)
+            self.head, self.sample = (
+                repo.state.branches.agreed.commit,
+                repo.state.files.sample.commit,
+            )
+            return not was_in_step or syncing.has_clone_changed(repo)
 
-    def _sync(self, *, wait: bool, looks_inside: bool) -> None:
-        stamps = self._stamps()
-        looks_inside = looks_inside or (wait and (self._is_behind or self._has_news))
-        if stamps == self._synced_stamps and not (self._mirrored and looks_inside):
-            return
-        self._is_behind = True
+    def _save_moments(self, repo: AgentRepo) -> None:
+        while self._moments:
+            saving.moment(repo, self._moments.pop(0))
+        repo.save()
+
+    def _sync(self, *, wait: bool, looks_inside: bool, looks_at_clone: bool) -> None:
         with self._ws.lock(wait=wait):
-            repo = syncing.sync(self._ws, self._runner)
-        state = repo.state
-        # While following is paused, the user's edits may go away at any moment.
-        self._is_behind = bool(state.paused or state.lagging or state.blocked)
-        self._has_news = bool(syncing.obstacle(repo))
-        self._synced_stamps = None if state.lagging and not self._mirrored else stamps
-        self._announce_head(repo)
-        if wait:
-            self._warn_of_obstacle(repo)
+            began, repo = time.monotonic(), self._open()
+            self._save_moments(repo)
+            if looks_inside or (looks_at_clone and syncing.has_clone_changed(repo)):
+                syncing.run(repo)
+                self._cost = time.monotonic() - began
+        self._note_outcome(repo)
 
     def _last_sync(self) -> None:
         with self._ws.lock():
             ending_others = self._relay.tell(messages.EndOthers())
             asyncio.run_coroutine_threadsafe(ending_others, self._loop).result()
-            repo = syncing.open_agent_repo(self._ws, self._runner)
-            if self._mirrored or repo.needs_survey() or self._stamps() != self._synced_stamps:
-                repo = syncing.sync(self._ws, self._runner, thorough=True)
-            repo.state.unsynced, repo.state.surveyed = False, True
-            repo.state.save()
-        self._announce_head(repo)
-        self._warn_of_obstacle(repo)
+            repo = self._open()
+            self._save_moments(repo)
+            syncing.run(repo, thorough=True)
+            saving.agents_files(
+                repo, repo.state.branches.agreed.head, "command", self._commands.latest
+            )
+            repo.update(volume=Closed())
+            repo.save()
+        self._note_outcome(repo)
 
-    async def give_files(self, *, empty: bool) -> None:
+    async def give_files(self, *, is_empty: bool) -> None:
         """Before any command: give the sandbox its files, and note that it may now change them."""
-        await asyncio.to_thread(self._give_files, empty=empty)
+        if await asyncio.to_thread(self._give_files, is_empty=is_empty):
+            self._note_agents_change()
 
-    async def sync(self, *, wait: bool = True, looks_inside: bool = True) -> None:
+    async def sync(self, *, wait: bool = True) -> None:
         """A failure is only a warning: it must not keep out the shell that would repair it."""
-        try:
-            async with self._one_at_a_time:
-                await asyncio.to_thread(self._sync, wait=wait, looks_inside=looks_inside)
-        except BlockingIOError:
-            pass  # A command has the workspace, and syncs it itself.
-        except (SandgateError, OSError) as error:
-            self._events.warn(_cannot_sync(error))
+        async with self._one_at_a_time:
+            agents, users = self._agents_changes, self._users_changes
+            looks_inside, looks_at_clone = (
+                agents != self._agents_synced,
+                users != self._users_synced,
+            )
+            if not (looks_inside or looks_at_clone or self._moments):
+                return
+            try:
+                await asyncio.to_thread(
+                    self._sync, wait=wait, looks_inside=looks_inside, looks_at_clone=looks_at_clone
+                )
+            except BlockingIOError:  # A command has the workspace.
+                self._due.set()
+                return
+            except (SandgateError, OSError) as error:
+                self._problem = _cannot_sync(error)
+                self._events.warn(self._problem)
+            self._agents_synced, self._users_synced = agents, users
 
-    async def after_command(self) -> None:
+    async def _sync_for_up_to(self, seconds: float) -> None:
+        await asyncio.wait([self._lifetime.spawn(self.sync())], timeout=seconds)
+
+    async def has_agent_changed(self) -> bool:
+        """Since the last sync. In doubt, it says yes."""
+        if await self.agent_changes.ask("", _ANSWER_TIMEOUT) is None:
+            self._agents_changes += 1
+        return self._agents_changes != self._agents_synced
+
+    async def before_command(self) -> None:
+        """So the command sees an edit that the user has just saved."""
+        if not self._clone_changes.is_live:
+            self._users_changes += 1
+        if self._users_changes != self._users_synced:
+            await self._sync_for_up_to(_BEFORE_COMMAND)
+
+    async def catch_up(self) -> None:
         """Most short commands change nothing, and need not wait for a look at every file."""
-        await self.sync(looks_inside=not await self._changes.are_all_seen())
+        if await self.has_agent_changed():
+            await self._sync_for_up_to(_AFTER_COMMAND)
+
+    async def after_command(self, label: str) -> None:
+        """A command must not end in silence if its commits did not reach the clone."""
+        if self._problem:
+            self._agents_changes += 1
+        await self.catch_up()
+        if self._agents_changes == self._agents_synced:
+            self.add_moment(Moment(time.time(), "command", label))
+        if self._problem:
+            self._events.warn(self._problem)
 
     async def first_sync(self) -> None:
-        """A mirrored one reads every file, so a start with nothing to move does not wait for it."""
-        if not self._starts_in_step:
-            await self.sync()
+        """A start with nothing to move does not wait for a look at every file."""
+        await self.sync()
+        if self._problem:
+            self._events.warn(self._problem)
 
     def paused(self) -> AbstractAsyncContextManager[None]:
         """Entering it waits for a sync that is under way."""
@@ -136,40 +212,41 @@ class SyncLoop:
 
     async def last_sync(self) -> None:
         try:
-            async with asyncio.timeout(_LAST_SYNC_PATIENCE), self._one_at_a_time:
+            async with asyncio.timeout(_LAST_SYNC_TIMEOUT), self._one_at_a_time:
                 await asyncio.to_thread(self._last_sync)
         except (SandgateError, OSError) as error:
             reason = str(error) or "it took too long"
             self._events.warn(f"the last sync failed; the next start repeats it: {reason}")
+        else:
+            if self._problem:
+                self._events.warn(self._problem)
 
-    async def _follow_shared(self) -> None:
-        pause = TICK
+    async def _wait_until_due(self) -> None:
+        """A watch can miss a change, and the agent can end or mislead its own."""
+        is_watched = self.agent_changes.is_live and self._clone_changes.is_live
+        least, multiple = _WHILE_WATCHED if is_watched and not self._problem else _WHILE_POLLED
+        try:
+            await asyncio.wait_for(self._due.wait(), max(least, multiple * self._cost))
+        except TimeoutError:
+            self._agents_changes += 1
+        self._due.clear()
+
+    async def _follow(self) -> None:
+        """While the changes never stop, as in a build, the syncs take less and less of the time."""
+        in_a_row = 0
+        await asyncio.sleep(FIRST_PAUSE)
         while True:
-            await asyncio.sleep(pause)
+            await self._wait_until_due()
             began = time.monotonic()
             await self.sync(wait=False)
-            pause = min(10, max(TICK, 2 * (time.monotonic() - began)))
-
-    async def _follow_mirrored(self) -> None:
-        """A commit is fetched at once. Each look costs real work, so a large tree's files get fewer."""
-        changes, files_due_at = self._changes, time.monotonic() + _LEAST_PAUSE
-        while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changes.refs.wait(), TICK)
-            began = time.monotonic()
-            may_differ = changes.files or not changes.is_live or self._is_behind
-            looks_inside = changes.refs.is_set() or (may_differ and began > files_due_at)
-            if looks_inside:
-                changes.refs.clear()
-                changes.files = False
-            await self.sync(wait=False, looks_inside=looks_inside)
-            cost = time.monotonic() - began
-            if looks_inside:
-                files_due_at = time.monotonic() + min(10, max(_LEAST_PAUSE, 10 * cost))
-                await asyncio.sleep(min(cost, TICK))  # Commands need their turn at the lock.
+            in_a_row = in_a_row + 1 if self._due.is_set() else 0
+            rest = min(4, max(0, in_a_row - 3) / 2) * (time.monotonic() - began)
+            await asyncio.sleep(min(10, _TURN_FOR_COMMANDS + rest))
 
     async def keep_synced(self) -> None:
-        if self._mirrored:
-            await together(self._changes.keep_listening(), self._follow_mirrored())
-        else:
-            await self._follow_shared()
+        env = agent_report.own_git(self._ws, InsideGit(self._commands, self._ws.flag)).env
+        await together(
+            self.agent_changes.keep_listening(env, self._shown),
+            self._clone_changes.keep_listening(),
+            self._follow(),
+        )

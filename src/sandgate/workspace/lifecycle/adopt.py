@@ -10,16 +10,19 @@ from pathlib import Path
 from sandgate.errors import SandgateError
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.refs import Refs
+from sandgate.report import Reporter
 from sandgate.survey import git_dir
+from sandgate.survey.folder import Folder
+from sandgate.workspace.lifecycle.make_safe import make_safe
 from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.clone_files import CloneFiles
 from sandgate.workspace.sync.offer import from_listing
-from sandgate.workspace.sync.shared import ForeignRepo
 
 
-def populate_from(source: Path, repo: AgentRepo) -> None:
-    """Copy its branches, stashes and files. The folder itself is only read."""
-    foreign = ForeignRepo(repo, source / ".git")
-    offer = from_listing(git_dir.read(foreign.folder), Refs("", {}))
+def populate_from(source: Path, reporter: Reporter, repo: AgentRepo) -> str:
+    """Copy its branches, stashes and files. The folder itself is only read. Returns the files' tree."""
+    foreign = Folder(source / ".git")
+    offer = from_listing(git_dir.read(foreign), Refs("", {}))
     if (source / ".git").is_symlink() or offer.damage:
         raise SandgateError(f"{source} is not a plain git clone", "give the folder that holds .git")
     if offer.busy:
@@ -28,7 +31,7 @@ def populate_from(source: Path, repo: AgentRepo) -> None:
     repo.store(host.tips | one_way)
     extras = {n: t for n, t in (offer.extras or {}).items() if not n.startswith("refs/remotes/")}
     extras = {name: tip for name, tip in extras.items() if one_way.get(name) != tip}
-    refused = foreign.take(offer.refs.tips | extras)
+    refused = repo.take_from(foreign, offer.refs.tips | extras)
     if lost := {name: why for name, why in refused.items() if not name.startswith("refs/tags/")}:
         name, why = next(iter(lost.items()))
         raise SandgateError(f"cannot take {name} from {source}: {why}", "repair or delete it there")
@@ -49,3 +52,8 @@ def populate_from(source: Path, repo: AgentRepo) -> None:
         raise SandgateError(f"cannot copy {source}: {error.args[0][0][2]}") from None
     with index.editing(git) as draft:
         draft.run("read-tree", "--reset", "-i", offer.refs.commit or objects.tree_of(git, None))
+    clone = CloneFiles(git)
+    files = clone.snapshot(objects.tree_of(git, offer.refs.commit))
+    repo.update_files(base=files)
+    make_safe(repo, reporter, with_ignored=True)
+    return files

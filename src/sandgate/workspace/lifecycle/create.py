@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from sandgate import locks
 from sandgate.config.schema import Settings
-from sandgate.errors import SandgateError, SharingError, UsageError
-from sandgate.git import index, ref_store, refs
+from sandgate.errors import SandgateError, UsageError
+from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS, Refs
 from sandgate.paths import Home
@@ -18,52 +18,23 @@ from sandgate.report import Reporter
 from sandgate.workspace import clone_config, identity, integrity, lookup, moved
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import DEFAULT, Form, Workspace
+from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.sync import restart, submodules
+from sandgate.workspace.sync import restart
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer.upstream import Importer
 from sandgate.workspace.untrusted import remove_tree
-
-FOLDS_CASE = "the work directory ignores case, so `.GIT` would reach the host's git dir"
 
 
 class Recipe(NamedTuple):
     name: str = DEFAULT
     branch: str | None = None
     depth: int | None = None
-    cannot_share: str = ""  # Why the engine cannot be given the clone's files, if it cannot.
     scratch: bool = False  # Makes an unlisted workspace.
     scratch_tip: str | None = None  # The one commit that such a workspace holds, if any.
-    # Fills the clone's refs and files, in place of a checkout.
-    populate: Callable[[AgentRepo], None] | None = None
+    # Fills the clone's refs and files, in place of a checkout. Returns the agent's files.
+    populate: Callable[[AgentRepo], str] | None = None
     fork_of: Workspace | None = None  # Its base is taken, and `populate` brings all the history.
-
-
-def need_to_mirror(settings: Settings) -> str:
-    """Why these settings rule the shared form out, if they do."""
-    way = "a container" if settings.containers.enabled else "a service" if settings.services else ""
-    return way and f"through {way}, an agent could replace a shared clone's .git"
-
-
-def choose_form(settings: Settings, cannot_share: str, reporter: Reporter) -> Form:
-    """`cannot_share` is an obstacle of the disk or the engine."""
-    if settings.workspace == "mirrored":
-        return "mirrored"
-    if cannot_share:
-        if settings.workspace == "shared":
-            raise SharingError(
-                f"a shared workspace is not safe here: {cannot_share}", "set `workspace: auto`"
-            )
-        announce_mirrored(settings, cannot_share, reporter)
-    elif need_to_mirror(settings):
-        announce_mirrored(settings, need_to_mirror(settings), reporter)
-    return "mirrored" if cannot_share or need_to_mirror(settings) else "shared"
-
-
-def announce_mirrored(settings: Settings, reason: str, reporter: Reporter) -> None:
-    tell = reporter.warn if settings.workspace == "shared" else reporter.note
-    tell(f"{reason}; the workspace is mirrored, and its clone follows the agent")
 
 
 def _base(original: Original, recipe: Recipe) -> tuple[str, str | None, bool]:
@@ -97,7 +68,7 @@ def _fill(
     history.hide, history.is_judged = list(settings.hide), True
     history.save()
     head = HEADS + ws.own_branch
-    repo = restart.repo_class(ws)(ws, None)
+    repo = AgentRepo(ws, None, restart.first_state(git))
     ref_store.point_head(git, Refs(head, {}))
     if tip:
         commit = Importer(ws, original, history, reporter).bring(tip, depth=recipe.depth)
@@ -105,19 +76,13 @@ def _fill(
         # The clone holds only what the agent is to get, so its packs can serve as they are.
         if not (git.git_dir / "lfs").exists():
             restart.link_packs(git.git_dir / "objects/pack", ws.paths.store / "objects/pack")
-            repo.state.stored = {head: commit}
+            repo.update(stored={head: commit})
     if recipe.populate:
-        recipe.populate(repo)
-    elif tip:
-        with index.editing(git) as draft:
-            checkout = ("-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD")
-            if ws.form == "shared":
-                draft.run(*checkout)
-            elif (result := draft.attempt(*checkout)).code:
-                reporter.warn(f"this disk cannot show some of the files: {result.message}")
-                draft.run("read-tree", "--reset", "HEAD")
-    submodules.place(repo, git.resolve(ref_store.SUBMODULES))
-    repo.create()
+        files = recipe.populate(repo)
+    else:
+        restart.check_out_given(repo)
+        files = objects.tree_of(git, git.resolve("HEAD"))
+    restart.give_files(repo, files)
     if not recipe.populate and not ws.scratch:
         ws.paths.untouched.touch()
 
@@ -143,7 +108,6 @@ def create(
         original=original.path,
         clone=work_dir / slug,
         base=base,
-        form="shared",
         created=time.time(),
         object_format=original.object_format,
         detached=detached,
@@ -167,9 +131,7 @@ def create(
         try:
             ws.paths.host.mkdir(parents=True, exist_ok=True)
             ws.write(ws.paths.unfinished_record)
-            git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
-            reason = recipe.cannot_share or (FOLDS_CASE if index.folds_case(git) else "")
-            ws = ws.changed(form=choose_form(settings, reason, reporter))
+            HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
             _fill(ws, original, tip, settings, recipe, reporter)
         except BaseException:
             erase(ws)
@@ -188,8 +150,6 @@ def erase(ws: Workspace) -> None:
         ws.clone,
         ws.dropped_files,
         ws.tampered_git_dirs,
-        ws.paths.agent_git,
-        ws.paths.store,
         ws.paths.folder,
     ):
         remove_tree(folder)

@@ -10,14 +10,14 @@ from pathlib import Path
 from msgspec import structs
 
 from sandgate import storage
-from sandgate.git import index, objects, ref_store, refs, shallow
+from sandgate.git import ref_store, refs, shallow
 from sandgate.git.refs import HEADS, Refs
 from sandgate.report import Reporter
-from sandgate.text import some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import unsaved
+from sandgate.workspace.sync import private, restart
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.syncing import require_settled
 
@@ -59,22 +59,18 @@ def _renamed(host: Refs, old: str, new: str) -> Refs:
 
 def _files(source: AgentRepo, reporter: Reporter) -> str:
     found = unsaved.find(source)
-    files, private = unsaved.committable(source, found, "fork"), source.private()
     left = [item.text for item in found.stranded]
-    left += [f"your own edits in the clone to {some(private)}"] if private else []
-    left += ["stashes, and commits that are on no branch"] if source.state.extras else []
+    left += ["stashes, and commits that are on no branch"] if source.state.branches.extras else []
     for text in left:
         reporter.warn(f"the fork lacks {text}")
-    if not private or not source.state.work:
-        return files
-    agents = objects.listing(source.git, source.state.work)
-    return objects.edit_tree(source.git, files, {path: agents.get(path) for path in private})
+    return unsaved.committable(source, found, "fork")
 
 
 def populate_from(source: AgentRepo, repo: AgentRepo, reporter: Reporter) -> str:
-    """Returns a ref that holds the files until they are known to have arrived."""
+    """Returns the tree of its files."""
     ws, git = repo.ws, repo.git
     host = require_settled(source, "fork")
+    private.require_none_in(source, host.tips.values())
     files = _files(source, reporter)
     for folder in ("objects", "lfs/objects"):
         _copy_objects(source.git.git_dir / folder, git.git_dir / folder)
@@ -85,7 +81,6 @@ def populate_from(source: AgentRepo, repo: AgentRepo, reporter: Reporter) -> str
     others = ref_store.read(source.git)[1] | ref_store.all_refs(source.git, refs.REPLACED)
     ref_store.assign(git, {}, host.branches | others)
     ref_store.point_head(git, host)
-    with index.editing(git) as draft:
-        draft.attempt("read-tree", "--reset", "-u", files)  # This disk may lack some of the names.
-        draft.run("read-tree", "--reset", "-i", host.commit or objects.tree_of(git, None))
-    return ref_store.keep(git, refs.SAVED, "files", objects.carrier(git, files, host.commit))
+    restart.check_out_given(repo)
+    repo.update(rules=repo.state.rules.but(users_versions=source.state.rules.users_versions))
+    return files

@@ -55,7 +55,7 @@ def mend(
         original=original or paths.folder / "unknown",
         clone=clone,
         base=base,
-        form="shared" if paths.agent_git.exists() else "mirrored",
+        form="shared" if paths.shared_git_dir.exists() else "mirrored",
         created=paths.folder.stat().st_mtime,
         object_format="sha256" if any(len(tip) == 64 for tip in history.seen) else "sha1",
         detached=bool(original and base.startswith("agent/") and not Original(original).tip(base)),

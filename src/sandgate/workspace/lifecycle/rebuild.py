@@ -1,4 +1,4 @@
-"""Starting the agent's side afresh: on request, in another form, or to hide more."""
+"""Starting the agent's side afresh: on request, or to hide more."""
 
 from __future__ import annotations
 
@@ -13,89 +13,48 @@ from sandgate.git.commands import HostGit
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
-from sandgate.survey import tree
-from sandgate.text import count, some
+from sandgate.text import some
 from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import Form, Workspace
+from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import unsaved
 from sandgate.workspace.sync import restart, submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.syncing import open_agent_repo, sync
+from sandgate.workspace.sync.state import Archived, Unfilled
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import snapshots
-from sandgate.workspace.untrusted import open_up
 
 
-def rescue(
-    ws: Workspace, form: Form, reporter: Reporter, *, discard: bool
-) -> tuple[AgentRepo, str | None]:
-    """Get all that the agent has into the clone, or refuse.
-
-    Returns the side, and a ref that holds the uncommitted files until they are known to be carried.
-    """
-    if ws.form == "shared":
-        for folder in (ws.clone, ws.paths.agent_git):
-            open_up(folder)
-    repo = sync(ws, None, thorough=True)
-    found = unsaved.find(repo)
-    # The user's own nested repositories stay in a mirrored clone, but must not reach an agent.
-    risks = [
-        s.text for s in found.stranded if s.at_risk or (s.kind == "nested" and form == "shared")
-    ]
-    if risks and not discard:
+def require_nothing_at_risk(repo: AgentRepo) -> None:
+    risks = [item.text for item in unsaved.find(repo).stranded if item.at_risk]
+    if isinstance(repo.state.volume, Archived):
+        risks.append("what the sandbox held before the upgrade")
+    if risks:
         raise WouldLoseWork(
             "rebuilding the sandbox would lose work: " + "; ".join(risks),
-            f"deal with it in `sandgate shell{ws.flag}`, or run"
-            f" `sandgate recreate{ws.flag} --discard-work`",
+            f"deal with it in `sandgate shell{repo.ws.flag}`, or run"
+            f" `sandgate recreate{repo.ws.flag} --discard-work`",
         )
-    git, state = repo.git, repo.state
-    tips = {*state.extras.values(), *([state.work] if state.paused and state.work else [])}
-    kept = ref_store.keep_all(git, refs.SAVED, "agent", sorted(tips))
-    kept += filter(None, [unsaved.keep_staged(repo, found)])
+
+
+def rescue(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentRepo:
+    """Get all that the agent has into the clone, or refuse."""
+    repo = sync(ws, None, thorough=True)
+    if not discard:
+        require_nothing_at_risk(repo)
+    extras = sorted(set(repo.state.branches.extras.values()))
+    kept = ref_store.keep_all(repo.git, refs.SAVED, "agent", extras)
+    kept += filter(None, [unsaved.keep_staged(repo, unsaved.find(repo))])
     if kept:
         reporter.note(f"the agent's stashes and other refs are kept in the clone: {some(kept)}")
-    if not found.files:
-        return repo, None
-    files = objects.carrier(git, repo.files(), git.resolve("HEAD"))
-    return repo, ref_store.keep(git, refs.SAVED, "files", files)
+    return repo
 
 
-def release(ws: Workspace, held: str | None, reporter: Reporter) -> None:
-    """Drop the ref from `rescue`, unless it has files that the new side lacks."""
-    if not held:
-        return
-    repo = open_agent_repo(ws, None)
-    git = repo.git
-    own = objects.changes(git, git.resolve(f"{held}^"), held)
-    lacking = {change.path for change in own if change.new and not objects.is_gitlink(change)}
-    lacking &= {change.path for change in objects.changes(git, held, repo.files())}
-    if lacking:
-        reporter.note(f"the clone keeps {some(sorted(lacking))} only as {held}")
-    else:
-        git.run("update-ref", "-d", held)
-
-
-def recreate(ws: Workspace, form: Form, reporter: Reporter, *, discard: bool) -> Workspace:
+def recreate(ws: Workspace, reporter: Reporter, *, discard: bool) -> None:
     """Keeps commits and uncommitted files. No container may be running."""
-    repo, held = rescue(ws, form, reporter, discard=discard)
-    private, dropped = repo.private(), []
-    # Ignored files in a mirrored clone are the user's own, and stay unless it becomes shared.
-    if "shared" in (ws.form, form):
-        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        dropped = [path.rstrip("/") for path in repo.git.fields("ls-files", *options)]
-        dropped += set(private) - set(repo.git.fields("ls-files", "-z"))
-        worktrees = repo.state.seen.get("clean_worktrees", ())
-        for folder in tree.repositories(str(ws.clone), bare=True, everywhere=True):
-            dropped.append(folder if f"{ws.inside}/{folder}" in worktrees else f"{folder}/.git")
-    restart.begin(ws.changed(form=form), dropped=dropped, withheld=private)
-    if dropped:
-        reporter.note(
-            f"moved {count(len(dropped), 'ignored path')} to {ws.dropped_files}: {some(dropped)}"
-        )
-    release(ws, held, reporter)
-    return ws.reread()
+    restart.begin(rescue(ws, reporter, discard=discard), dropped=[])
 
 
 def _given_changes(ws: Workspace, history: TransferHistory) -> list[Change]:
@@ -123,15 +82,16 @@ def _update_rules(
 
 
 def _obsolete(repo: AgentRepo, hidden_files: list[str]) -> list[str] | None:
-    """What a mirrored volume must lose in a rebuild. None if all of it is to go anyway."""
+    """What the volume must lose in a rebuild. None if all of it is to go anyway."""
     state, inside = repo.state, f"{repo.ws.inside}/"
-    if repo.ws.form == "mirrored" and state.stale and state.obsolete is None:
+    earlier = state.volume.obsolete if isinstance(state.volume, Unfilled) else []
+    if earlier is None:
         return None
-    filled = objects.existing(repo.git, [state.filled.get("agent")])
+    filled = objects.existing(repo.git, [state.given.submodules])
     of_submodules = objects.listing(repo.git, filled[0]) if filled else {}
-    worktrees = (path for path in state.seen.get("clean_worktrees", ()) if path.startswith(inside))
+    worktrees = (path for path in state.survey.clean_worktrees if path.startswith(inside))
     copies = (path.removeprefix(inside) for path in worktrees)
-    return sorted({*(state.obsolete or ()), *hidden_files, *of_submodules, *copies})
+    return sorted({*earlier, *hidden_files, *of_submodules, *copies})
 
 
 def _without(git: HostGit, history: TransferHistory, host: Refs, hide: Globs) -> dict[str, str]:
@@ -171,7 +131,7 @@ def apply_hide(
             f"`hide` now covers {some(seen)}, which the running sandbox already has",
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
-    repo, held = rescue(ws, ws.form, reporter, discard=False)
+    repo = rescue(ws, reporter, discard=False)
     original, hide, (host, _) = Original.of(ws), Globs(history.hiding), ref_store.read(repo.git)
     # A branch that only followed the default branch goes: snapshots are of the base alone.
     followers = {*history.default_tips} - {*history.seen}
@@ -211,14 +171,12 @@ def apply_hide(
     obsolete = _obsolete(repo, files)
     target = Refs(new.get(host.head, host.head), branches)
     restart.begin(
-        ws,
+        repo,
         dropped=sorted({*files, *seen}),
-        withheld=repo.private(),
         target=target,
         history=history,
         obsolete=obsolete,
     )
-    release(ws, held, reporter)
     if files:
         reporter.note(f"moved the clone's copies of {some(files)} to {ws.dropped_files}")
     reporter.warn(

@@ -14,19 +14,20 @@ from sandgate.git import index, lfs, objects, ref_store, refs, shallow
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
-from sandgate.survey import desktop_files, git_dir
+from sandgate.survey import git_dir
+from sandgate.survey.folder import Folder
 from sandgate.text import some
 from sandgate.workspace import clone_config, integrity
+from sandgate.workspace.checkpoints.store import Checkpoints
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.lifecycle import unfinished
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review.unsaved import UNRECOVERED
-from sandgate.workspace.sync import restart
+from sandgate.workspace.sync import restart, safe_clone
+from sandgate.workspace.sync import state as states
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.mirror import SHOWN, WORK
 from sandgate.workspace.sync.offer import from_listing
-from sandgate.workspace.sync.shared import ForeignRepo
-from sandgate.workspace.sync.state import SyncState
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer.upstream import Importer
 from sandgate.workspace.untrusted import open_up, remove_tree
@@ -51,23 +52,23 @@ def _make_git_dir(ws: Workspace, original: Original) -> None:
     restart.link_packs(ws.paths.store / "objects/pack", ws.git_dir / "objects/pack")
     stored = [file.name for file in lfs.folder_of(ws.paths.store).glob("??/??/*")]
     lfs.copy_between(stored, [lfs.folder_of(ws.paths.store)], lfs.folder_of(ws.git_dir))
-    boundary = {*SyncState(ws).shallow, *shallow.read(ws.paths.shallow)}
+    boundary = {*states.read(ws).given.shallow, *shallow.read(ws.paths.shallow)}
     shallow.write(ws.git_dir / "shallow", sorted(objects.existing(git, boundary)))
     integrity.seal(ws)
 
 
 def _salvage(repo: AgentRepo, suspect: Path) -> tuple[Refs | None, dict[str, str], list[str]]:
     """Returns its branches if HEAD has a commit, every ref that could be taken, and the others."""
-    foreign = ForeignRepo(repo, suspect)
-    listing = git_dir.read(foreign.folder)
-    offer = from_listing(listing, Refs(repo.state.agreed.head, {}))
+    foreign = Folder(suspect)
+    listing = git_dir.read(foreign)
+    offer = from_listing(listing, Refs(repo.state.branches.agreed.head, {}))
     ours = {
         name: tip
         for name, tip in listing.refs.items()
         if name.startswith("refs/sandgate/") and refs.is_name(name) and refs.is_id(tip)
     }
     tips = offer.refs.tips | (offer.extras or {}) | ours
-    refused = foreign.take(tips)
+    refused = repo.take_from(foreign, tips)
     taken = {name: tip for name, tip in tips.items() if name not in refused}
     whole = offer.refs.commit in taken.values()
     branches = {name: tip for name, tip in offer.refs.branches.items() if name in taken}
@@ -77,7 +78,7 @@ def _salvage(repo: AgentRepo, suspect: Path) -> tuple[Refs | None, dict[str, str
 
 def _last_agreed(repo: AgentRepo, base: str | None) -> Refs:
     """As far as its commits are here. The next sync fetches the rest from the agent."""
-    agreed = repo.state.agreed
+    agreed = repo.state.branches.agreed
     present = objects.existing(repo.git, agreed.tips.values())
     branches = {name: tip for name, tip in agreed.branches.items() if tip in present}
     if agreed.commit in (None, *present) or not base:
@@ -101,14 +102,15 @@ def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Re
         git.run("update-ref", ws.origin, history.seen[-1])
     elif tip := original.base_tip(ws):
         Importer(ws, original, history, reporter).bring(tip)
-    present = objects.existing(git, state.given.values())
+    present = objects.existing(git, state.given.refs.values())
     ref_store.assign(
-        git, {}, {n: t for n, t in state.given.items() if t in present and n != ws.origin}
+        git, {}, {n: t for n, t in state.given.refs.items() if t in present and n != ws.origin}
     )
 
-    state.agreed = _last_agreed(repo, next(reversed(history.seen), None))
-    host = next((found for found, _, _ in salvaged if found), state.agreed)
-    ref_store.assign(git, {}, state.agreed.branches | host.branches)
+    agreed = _last_agreed(repo, next(reversed(history.seen), None))
+    repo.update(branches=states.Branches(agreed))  # The others are taken again.
+    host = next((found for found, _, _ in salvaged if found), agreed)
+    ref_store.assign(git, {}, agreed.branches | host.branches)
     ref_store.point_head(git, host)
     for _, taken, lost in salvaged:
         for name, tip in taken.items():
@@ -125,22 +127,32 @@ def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Re
 
 def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
     git, state = repo.git, repo.state
-    head = git.resolve("HEAD")
-    with index.editing(git) as draft:
-        draft.run("read-tree", "--reset", "-i", head or objects.tree_of(git, None))
-    state.extras, state.staged, state.surveyed_index = {}, None, None  # They are taken again.
-    if not has_files or not objects.existing(git, [state.filled.get("clone")]):
-        state.filled.pop("clone", None)
-    if repo.ws.form == "mirrored":
-        if not objects.existing(git, [state.work]):
-            state.work = objects.carrier(git, objects.tree_of(git, head), head)
-        assert state.work
-        if not has_files or not objects.existing(git, [state.shown]):
-            state.shown, state.paused = objects.tree_of(git, head), {}
-        assert state.shown
-        ref_store.assign(git, {}, {WORK: state.work, SHOWN: objects.carrier(git, state.shown)})
-        state.unshown, state.unsynced = True, not state.stale
-    state.save()
+    head, files = git.resolve("HEAD"), state.files
+    if has_files:
+        with index.editing(git) as draft:
+            draft.run("read-tree", "--reset", "-i", head or objects.tree_of(git, None))
+    if not has_files or not objects.existing(git, [state.submodules]):
+        repo.update(submodules=None)
+    if has_files and repo.ws.form == "shared":  # The upgrade takes the files as they are.
+        states.write(repo.ws, repo.state)
+        return
+    committed = restart.sample_of(git, objects.tree_of(git, head), head)
+    present = objects.existing(git, [files.sample.commit, files.base])
+    commit = files.sample.commit if files.sample.commit in present else committed.commit
+    sample = states.Sample(commit, objects.tree_of(git, commit))
+    base = files.base if files.base in present else committed.tree
+    if has_files and files.base not in present and commit != committed.commit:
+        base = sample.tree
+    repo.update(
+        files=states.Files(sample, base, base, sample.tree), shown=state.shown.but(sample=None)
+    )
+    if isinstance(state.volume, states.Closed):
+        repo.update(volume=states.InUse())
+    if not has_files:
+        restart.check_out_given(repo)
+    repo.update(rules=state.rules.but(unsafe_commits=[]))
+    repo.save()
+    safe_clone.guard_all_commits(repo)
 
 
 def restore(ws: Workspace, reporter: Reporter) -> None:
@@ -151,9 +163,7 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
     if not journal:
         journal = integrity.RestoreJournal(
             place=time.strftime("%Y%m%d-%H%M%S-") + os.urandom(2).hex(),
-            has_files=any(
-                name != ".git" and not desktop_files.includes(name) for name in os.listdir(ws.clone)
-            ),
+            has_files=integrity.has_files(ws),
         )
         storage.write(file, journal)
     place = ws.tampered_git_dirs / journal.place
@@ -162,17 +172,15 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
     journal.taken_out, journal.by = True, integrity.THIS_PROCESS
     storage.write(file, journal)
     _make_git_dir(ws, original)
-    for unfinished in (ws.paths.host_pull_journal, ws.paths.showing_journal):
-        unfinished.unlink(missing_ok=True)  # The old git dir began these checkouts.
-    repo = restart.repo_class(ws)(ws, None)
+    for checkout in (ws.paths.host_pull_journal, ws.paths.former_showing_journal):
+        checkout.unlink(missing_ok=True)  # The old git dir began these checkouts.
+    Checkpoints(ws).copy_to_new_clone()
+    repo = AgentRepo(ws.reread(), None)
     _restore_refs(repo, original, place, reporter)
     _restore_state(repo, has_files=journal.has_files)
-    if ws.form == "shared":
-        sync(ws, None, thorough=True)
-    if not journal.has_files and repo.git.resolve("HEAD"):
-        with index.editing(repo.git) as draft:
-            draft.attempt("read-tree", "--reset", "-u", "HEAD")
     file.unlink()
+    unfinished.finish(ws, reporter)
+    sync(ws, None)
     if place.exists():
         reporter.note(
             f"the sandbox clone has a clean git dir, with the work. The old one is in {place}:"
@@ -180,6 +188,7 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
             " may have run on this machine"
         )
     else:
-        lost = "uncommitted files" if ws.form == "shared" else "your own uncommitted edits"
-        gone = "" if journal.has_files else f"; {lost} went with the old one"
+        gone = (
+            "" if journal.has_files else "; your edits that no sync had seen went with the old one"
+        )
         reporter.warn(f"made the sandbox clone again, with the agent's work{gone}")

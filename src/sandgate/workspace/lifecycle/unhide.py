@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 from msgspec import structs
 
 from sandgate.errors import SandgateError
-from sandgate.git import index, objects, ref_store, refs, shallow
-from sandgate.git.commands import HostGit, as_fields
+from sandgate.git import objects, ref_store, refs, shallow
+from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
 from sandgate.workspace import hidden
@@ -48,17 +46,6 @@ def _copy_history(ws: Workspace, importer: Importer, tips: list[str]) -> None:
     importer.copy_lfs(wanted)
 
 
-def _write_unhidden_files(git: HostGit, old: str | None, new: str | None) -> list[str]:
-    """Returns the paths at which the clone has a file already. Those stay as they are."""
-    assert git.work_tree
-    added = {change.path: change.new for change in objects.changes(git, old, new)}
-    taken = [path for path in added if os.path.lexists(git.work_tree / path)]
-    with index.copy(git) as scratch:
-        index.set_entries(scratch, added)
-        scratch.attempt("checkout-index", "-z", "--stdin", stdin=as_fields(added.keys() - taken))
-    return taken
-
-
 def _use_true_ids(git: HostGit, history: TransferHistory, original: Original) -> None:
     def renamed(commits: list[str]) -> list[str]:
         return objects.existing(git, map(history.true_id, commits))
@@ -94,13 +81,11 @@ def restore_history(ws: Workspace, reporter: Reporter) -> None:
     except SandgateError as error:
         reporter.warn(f"the history does not come back: {error.summary}")
         return
-    repo, held = rebuild.rescue(ws, ws.form, reporter, discard=False)
+    repo = rebuild.rescue(ws, reporter, discard=False)
     branches = {name: history.true_id(tip) for name, tip in host.branches.items()}
     target = Refs(history.true_id(host.head), branches)
-    withheld = repo.private() + _write_unhidden_files(git, host.commit, target.commit)
     ref_store.keep_all(git, refs.REPLACED, "snapshots", host.tips.values())
     _use_true_ids(git, history, original)
-    restart.begin(ws, dropped=[], withheld=withheld, target=target, history=history)
-    rebuild.release(ws, held, reporter)
+    restart.begin(repo, dropped=[], target=target, history=history)
     importer.bring(history.seen[-1])  # For the tags and the default branch.
     reporter.note("nothing is hidden any more, so the sandbox has the history again")

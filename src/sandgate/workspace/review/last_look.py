@@ -7,13 +7,13 @@ from contextlib import suppress
 from msgspec import Struct
 
 from sandgate import storage
+from sandgate.git.index import STATUS
 from sandgate.paths import digest
 from sandgate.workspace import stamps
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
-from sandgate.workspace.sync.shared import STATUS
 from sandgate.workspace.sync.syncing import sync
 
 
@@ -23,7 +23,7 @@ class _LastLook(Struct):
 
 
 def _stamp(ws: Workspace) -> str:
-    files = (ws.paths.sync_state, ws.paths.restart_journal, ws.paths.agent_git)
+    files = (ws.paths.sync_state, ws.paths.restart_journal)
     listing = clone_git(ws).attempt(*STATUS)
     return digest(repr([stamps.of_commits(ws), *map(stamps.of_file, files), listing]), 16)
 

@@ -176,7 +176,7 @@ def unpushed_range(repo: AgentRepo, original: Original) -> tuple[str, str, str, 
     except SandgateError:
         tip = None
     histories, singles, _ = history.settled(original, ws.base, tip)
-    files, head = repo.files(), repo.state.busy_tip or ref_store.read(git)[0].commit
+    files, head = repo.files(), repo.state.waiting_tip or ref_store.read(git)[0].commit
     if not head:
         nothing = objects.tree_of(git, None)
         return nothing, nothing, files, []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from sandgate.errors import SandgateError
@@ -10,10 +12,14 @@ from sandgate.git.layout import git_dirs
 from sandgate.git.objects import Commit
 from sandgate.paths import checkout_journal
 from sandgate.text import printable, some
+from sandgate.workspace.hazards import REVIEW_FOLDER
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
-from sandgate.workspace.review.unsaved import Unsaved
-from sandgate.workspace.sync.agent_repo import AgentRepo, Damaged
+from sandgate.workspace.review.unsaved import Unsaved, refusals
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.review_copies import REASONS
+from sandgate.workspace.sync.state import UNSAFE, Apart
+from sandgate.workspace.sync.syncing import damage_error
 
 
 class WorkspaceStatus(Struct, frozen=True):
@@ -22,12 +28,13 @@ class WorkspaceStatus(Struct, frozen=True):
     unpushed: list[Commit]
     behind: int | None  # None when the original cannot be read.
     uncommitted: list[str]
+    edit_conflicts: list[str] = []  # Where the user and the agent have changed the same lines.
 
 
 def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
     ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
     host, _ = ref_store.read(git)
-    latest = repo.state.busy_tip or host.commit
+    latest = repo.state.waiting_tip or host.commit
     head = [latest] if latest else []
     crossed, picked, behind = history.seen, set[str](), None
     try:
@@ -44,44 +51,63 @@ def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
             behind += len(objects.commits(git, history.seen[-1:], head))
     ahead = objects.commits(git, head, crossed) if latest and latest not in crossed else []
     unpushed = [commit for commit in ahead if commit.id not in picked]
-    midway = repo.state.busy_tip and repo.state.extras.get("HEAD")  # Of a rebase or a bisect.
+    midway = repo.state.waiting_tip and repo.state.branches.extras.get("HEAD")  # As in a rebase.
     if midway:
         made = objects.commits(git, [midway], [*head, *crossed])
         unpushed += [new for new in made if not any(map(new.stands_in_for, unpushed))]
     branch = host.head.removeprefix(refs.HEADS) if host.attached else None
-    return WorkspaceStatus(branch, host.commit, unpushed, behind, unsaved.files)
+    return WorkspaceStatus(
+        branch, host.commit, unpushed, behind, unsaved.files, repo.state.files.conflicts
+    )
+
+
+def how_to_settle(flag: str) -> str:
+    return (
+        f"`sandgate rewind{flag} mine PATH` keeps your version on both sides, and"
+        f" `sandgate rewind{flag} agent PATH` the agent's"
+    )
+
+
+def about_conflicts(paths: list[str], flag: str) -> str:
+    return f"you and the agent have changed the same lines of {some(paths)}; {how_to_settle(flag)}"
+
+
+def _about_files_kept_apart(repo: AgentRepo) -> Iterator[str]:
+    files, copies = repo.state.files, f"{REVIEW_FOLDER}/ in the clone shows the agent's version"
+    if files.conflicts:
+        yield about_conflicts(files.conflicts, repo.ws.flag)
+    for why in (*UNSAFE, Apart.CLASH, Apart.BLOCKED_IN_CLONE):
+        if paths := files.kept_apart(why):
+            yield f"the clone lacks the agent's change to {some(paths)}: {REASONS[why]}; {copies}"
+    if paths := files.kept_apart(Apart.PRIVATE):
+        yield f"an ignore rule or `hide` keeps your {some(paths)} out of the sandbox"
+    if paths := files.kept_apart(Apart.BLOCKED_INSIDE):
+        yield f"the sandbox has not taken your {some(paths)}: something there is in the way"
 
 
 def warnings(repo: AgentRepo, found: Unsaved) -> list[str]:
     """What the user should know about the workspace, beyond its commits and files."""
+    lines = repo.take_notices()
     ws, state = repo.ws, repo.state
-    lines = state.take_notices()
-    if state.busy:
-        lines.append(f"syncing waits for a {state.busy}")
+    if state.waiting:
+        lines.append(f"syncing waits for a {state.waiting}")
     if state.damage:
-        lines.append(Damaged(ws, state.damage).summary)
-    if state.blocked:
-        lines.append("; ".join(filter(None, state.blocked)))
+        lines.append(damage_error(ws, state.damage).summary)
+    if failure := state.branches.clone_failure:
+        lines.append("; ".join(filter(None, failure)))
     else:
-        refused = {n: why for n, why in state.refused.items() if n != "HEAD"} or state.refused
-        lines += [f"refused {printable(name)}: {why}" for name, why in list(refused.items())[:5]]
-    if state.lagging:
-        lines.append("the agent lacks the clone's latest commits: " + "; ".join(state.lagging))
-    for reason in dict.fromkeys(state.paused.values()):
-        paths = [path for path, why in state.paused.items() if why == reason]
-        lines.append(f"following is paused for {some(paths)}: {reason}")
+        refused = list(refusals(repo).items())[:5]
+        lines += [f"refused {printable(name)}: {why}" for name, why in refused]
+    if failure := state.branches.agent_failure:
+        lines.append("the agent lacks the clone's latest commits: " + "; ".join(failure))
+    lines += _about_files_kept_apart(repo)
     if checkout_journal(git_dirs(ws.original)[0]).exists():
         lines.append("a push or undo was cut short; the next one first puts its files back")
-    if state.unsynced and not repo.inside:
+    if state.may_hold_more and not repo.inside:
         lines.append("the sandbox ended before its last sync; the next start fetches the rest")
-    if found.obeying:
-        lines.append(
-            f"nested repository in {some(found.obeying)}: git run there obeys the agent, so keep"
-            " your shell and IDE out of it"
-        )
     for item in found.stranded:
         if item.kind == "submodule":
             lines.append(item.text.replace("submodules:", "submodules are not pushed:", 1))
-        elif item.kind != "sync":
+        elif item.kind not in ("sync", "yours"):
             lines.append(f"no push carries {item.text}")
     return lines

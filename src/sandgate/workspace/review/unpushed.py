@@ -32,7 +32,7 @@ def by_ref(repo: AgentRepo) -> dict[str, list[Commit]]:
     """Commits that exist only here, by the first ref that holds them."""
     ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
     every = ref_store.all_refs(git)
-    tips = _holders(git, every) | repo.state.extras
+    tips = _holders(git, every) | repo.state.branches.extras
     replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}
     if {*tips.values(), *replaced.values()} <= set(history.given) and (
         ws.original / ".git"

@@ -1,6 +1,6 @@
 """What exists only in a workspace, and would be lost with it.
 
-This is the one definition, for both forms. Work is any commit that the original lacks, any file
+This is the one definition. Work is any commit that the original lacks, any file
 that differs from HEAD and that the project does not ignore, and whatever could not be read.
 """
 
@@ -17,9 +17,10 @@ from sandgate.git.objects import GITLINK, Commit
 from sandgate.survey import tree
 from sandgate.text import count, printable, some
 from sandgate.workspace.review import unpushed
-from sandgate.workspace.sync import submodules
+from sandgate.workspace.sync import saving, submodules
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.quarantine import NOT_HELD
+from sandgate.workspace.sync.state import Apart
 
 UNRECOVERED = "unrecovered"
 
@@ -27,7 +28,7 @@ UNRECOVERED = "unrecovered"
 class Stranded(NamedTuple):
     """Work that no commit of the project can carry as it is."""
 
-    kind: Literal["sync", "unreadable", "nested", "submodule", "outside", "staged"]
+    kind: Literal["sync", "unreadable", "nested", "submodule", "outside", "staged", "yours"]
     text: str
     # Whether rebuilding the agent's side would destroy it.
     at_risk: bool = True
@@ -38,25 +39,30 @@ class Unsaved(NamedTuple):
     stranded: list[Stranded]
     unreadable: list[str]
     apart: list[str]  # Folders that belong to other repositories.
-    obeying: list[str]  # Folders of the clone in which the host's git would obey the agent.
 
 
 def _within(path: str, folders: Iterable[str]) -> str | None:
     return next((folder for folder in folders if f"{path}/".startswith(f"{folder}/")), None)
 
 
+def refusals(repo: AgentRepo) -> dict[str, str]:
+    """HEAD is named only if its branch is not."""
+    refused = repo.state.branches.refused
+    return {name: why for name, why in refused.items() if name != "HEAD"} or refused
+
+
 def _of_sync(repo: AgentRepo) -> Iterator[Stranded]:
     state = repo.state
-    refused = {name: why for name, why in state.refused.items() if name != "HEAD"} or state.refused
+    refused = refusals(repo)
     # A commit that is named but not there cannot be lost any further.
     for name, why in sorted(refused.items(), key=lambda row: row[1] == NOT_HELD)[:5]:
         at_risk = why != NOT_HELD or name == UNCOMMITTED
         yield Stranded("sync", f"{printable(name)} (refused: {why})", at_risk)
-    if state.busy:
-        yield Stranded("sync", f"an unfinished {state.busy}")
+    if state.waiting:
+        yield Stranded("sync", f"an unfinished {state.waiting}")
     if state.damage:
         yield Stranded("sync", "whatever the agent's damaged git dir holds", at_risk=False)
-    if not repo.inside and repo.needs_survey():
+    if not repo.inside and state.may_hold_more:
         yield Stranded("sync", "whatever the agent did after Sandgate's last look inside")
     if (repo.ws.tampered_git_dirs / UNRECOVERED).exists():
         text = f"commits that could not be recovered from {repo.ws.tampered_git_dirs}"
@@ -65,7 +71,7 @@ def _of_sync(repo: AgentRepo) -> Iterator[Stranded]:
 
 def _staged_only(repo: AgentRepo) -> list[str]:
     """Paths whose staged content is neither committed nor in the working file."""
-    git, staged = repo.git, repo.state.staged
+    git, staged = repo.git, repo.state.branches.staged
     if not staged or not (changes := objects.changes(git, git.resolve(f"{staged}^"), staged)):
         return []
     paths = {change.path for change in changes if change.new and not objects.is_gitlink(change)}
@@ -77,78 +83,102 @@ def _staged_only(repo: AgentRepo) -> list[str]:
 
 def _unfilled(repo: AgentRepo, gitlinks: Iterable[str]) -> list[str]:
     """Those of the folders to which Sandgate gave no submodule's files."""
-    gitlinks, commit = list(gitlinks), repo.state.filled.get("clone")
+    gitlinks, commit = list(gitlinks), repo.state.submodules
     files = objects.listing(repo.git, commit) if gitlinks and commit else {}
     filled = {_within(path, gitlinks) for path in files}
     return [folder for folder in gitlinks if folder not in filled]
 
 
-def _nested_in_clone(repo: AgentRepo, repositories: list[str]) -> list[str]:
-    """A bare repository is left out: git takes its files like any others."""
-    clone = repo.ws.clone
-    found = [folder for folder in repositories if os.path.lexists(clone / folder / ".git")]
-    return [*found, *_unfilled(repo, tree.occupied(str(clone), index.gitlinks(repo.git)))]
+def _nested_in_clone(repo: AgentRepo) -> list[str]:
+    clone = str(repo.ws.clone)
+    return [
+        *tree.repositories(clone),
+        *_unfilled(repo, tree.occupied(clone, index.gitlinks(repo.git))),
+    ]
+
+
+def _only_in_clone(repo: AgentRepo, head: str | None) -> Iterator[Stranded]:
+    """The user's own work that has not reached the sandbox."""
+    files = repo.state.files
+    kinds = {
+        "your versions of files that conflict": files.conflicts,
+        "files of yours that stay out of the sandbox": files.kept_apart(Apart.PRIVATE),
+        "files of yours that stand in place of the agent's": list(
+            objects.entries_at(repo.git, files.clone, files.kept_apart(Apart.BLOCKED_IN_CLONE))
+        ),
+        "versions that you have only staged in the clone": [
+            change.path for change in saving.only_staged(repo, head)
+        ],
+    }
+    for kind, paths in kinds.items():
+        if paths:
+            yield Stranded("yours", f"{kind}: {some(paths)}", at_risk=False)
+
+
+def _changed(repo: AgentRepo, head: str | None) -> set[str]:
+    state = repo.state
+    if UNCOMMITTED in state.branches.refused:  # The last sample may be from before HEAD.
+        changes = objects.changes(repo.git, state.files.sample.tree, state.files.merged)
+    else:
+        changes = objects.changes(repo.git, head, repo.files())
+    return {*(change.path for change in changes), *state.files.conflicts}
 
 
 def find(repo: AgentRepo) -> Unsaved:
     """All but the unpushed commits. It needs a thorough sync first."""
-    seen, shared = repo.state.seen, repo.ws.form == "shared"
-    changed, closed = repo.changed()
-    obeying = tree.repositories(str(repo.ws.clone), bare=True)
-    in_clone = _nested_in_clone(repo, obeying)
-    inside = [*seen.get("nested", ()), *_unfilled(repo, seen.get("gitlinks", ()))]
-    every = sorted({*in_clone, *inside})
-    head = repo.git.resolve("HEAD") if every else None
-    tracked = objects.listing(repo.git, head) if head else {}
+    survey, head = repo.state.survey, repo.git.resolve("HEAD")
+    inside = [*survey.nested, *_unfilled(repo, survey.gitlinks)]
+    every = sorted({*_nested_in_clone(repo), *inside})
+    tracked = objects.listing(repo.git, head) if head and every else {}
     with_tracked_files = {
         _within(p, every) for p, entry in tracked.items() if entry.mode != GITLINK
     }
     apart = [folder for folder in every if folder not in with_tracked_files]
 
-    def relative(name: str) -> list[str]:
+    def relative(found: list[str]) -> list[str]:
         """What was in /tmp went when the sandbox stopped."""
-        paths = (p for p in seen.get(name, ()) if repo.inside or not _within(p, TEMPORARY))
+        paths = (path for path in found if repo.inside or not _within(path, TEMPORARY))
         return [path.removeprefix(f"{repo.ws.inside}/") for path in paths]
 
-    dirty_worktrees = relative("dirty_worktrees")
-    worktrees = {*dirty_worktrees, *relative("clean_worktrees")}
-    missed = [path for path in seen.get("unreadable", ()) if not _within(path, apart)]
-    closed = [path for path in closed if not _within(path, apart)]
-    unreadable = sorted({*missed, *closed})
-    files = {_within(path.rstrip("/"), apart) or path for path in changed}
-    files |= {*unreadable, *(set(seen.get("unreadable", ())) & set(apart))}
+    dirty_worktrees = relative(survey.dirty_worktrees)
+    worktrees = {*dirty_worktrees, *relative(survey.clean_worktrees)}
+    missed = repo.state.files.unreadable
+    unreadable = sorted(path for path in missed if not _within(path, apart))
+    files = {_within(path, apart) or path for path in _changed(repo, head)}
+    files |= {*unreadable, *(set(missed) & set(apart))}
 
-    stranded = list(_of_sync(repo))
+    stranded = [*_of_sync(repo), *_only_in_clone(repo, head)]
     nested = [folder for folder in every if folder not in worktrees]
     if unreadable:
-        text = f"files that could not be read: {some(unreadable)}"
-        stranded.append(Stranded("unreadable", text, at_risk=bool(missed)))
+        stranded.append(Stranded("unreadable", f"files that could not be read: {some(unreadable)}"))
     if nested:
-        at_risk = shared or not set(inside).isdisjoint(nested)
+        at_risk = not set(inside).isdisjoint(nested)
         stranded.append(Stranded("nested", f"nested repositories: {some(nested)}", at_risk))
-    if edited := submodules.edits(repo):
-        stranded.append(Stranded("submodule", f"edits in submodules: {some(edited)}"))
+    if edited := sorted({*survey.submodule_edits, *submodules.edits_in_clone(repo)}):
+        text = f"edits in submodules: {some(edited)}"
+        stranded.append(Stranded("submodule", text, at_risk=bool(survey.submodule_edits)))
     if dirty_worktrees:
         text = f"uncommitted files in the agent's worktrees: {some(dirty_worktrees)}"
         stranded.append(Stranded("outside", text))
-    if beside := relative("beside"):
+    if beside := relative(survey.beside):
         stranded.append(Stranded("outside", f"files beside the agent's tree: {some(beside)}"))
     if staged := _staged_only(repo):
         text = f"staged versions that the files no longer hold: {some(staged)}"
         stranded.append(Stranded("staged", text, at_risk=False))
-    return Unsaved(sorted(files - worktrees), stranded, unreadable, apart, obeying)
+    return Unsaved(sorted(files - worktrees), stranded, unreadable, apart)
 
 
 def keep_staged(repo: AgentRepo, found: Unsaved) -> str | None:
     """Before the agent's index is replaced, put what only it holds under a ref."""
-    if repo.state.staged and any(item.kind == "staged" for item in found.stranded):
-        return ref_store.keep(repo.git, refs.SAVED, "staged", repo.state.staged)
+    staged = repo.state.branches.staged
+    if staged and any(item.kind == "staged" for item in found.stranded):
+        return ref_store.keep(repo.git, refs.SAVED, "staged", staged)
     return None
 
 
 def committable(repo: AgentRepo, found: Unsaved, action: str) -> str:
     """A tree of the working files that a commit can carry."""
-    if reason := repo.state.refused.get(UNCOMMITTED):
+    if reason := repo.state.branches.refused.get(UNCOMMITTED):
         raise SandgateError(
             f"cannot {action}: the agent's uncommitted files were refused: {reason}",
             f"remove or ignore the files at fault in `sandgate shell{repo.ws.flag}`",

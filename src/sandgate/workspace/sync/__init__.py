@@ -1,1 +1,1 @@
-"""Keeps the agent's repository and the sandbox clone in step, in both forms."""
+"""Keeps the agent's repository and the sandbox clone in step. `syncing.py` is the way in."""

@@ -1,51 +1,47 @@
-"""Asks a running sandbox what the agent has, and checks the shape of its answer."""
+"""Calls `container/agent_side.py` in a running sandbox, and checks the shape of its answers."""
 
 from __future__ import annotations
 
 import json
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from sandgate.container_paths import PROGRAMS, PYTHON, WORKSPACES
 from sandgate.errors import SandgateError
 from sandgate.git import objects, refs
 from sandgate.git.commands import InsideGit
 from sandgate.survey.git_dir import Listing
+from sandgate.survey.writing import Write
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync.state import Survey
 
-MIRRORED_GIT_DIR = f"{WORKSPACES}/.sandgate-git"
+OWN_GIT_DIR = f"{WORKSPACES}/.sandgate-git"
 _MAX_ANSWER = 128 * 1024**2
 _MAX_PATHS = 10_000
-
-
-class Survey(NamedTuple):
-    """What neither the agent's refs nor a sample of its files would show."""
-
-    staged: str | None  # Its index as a commit, if that differs from HEAD.
-    clean_worktrees: list[str]
-    dirty_worktrees: list[str]
-    nested: list[str]  # This and the rest are for the mirrored form only.
-    gitlinks: list[str]
-    beside: list[str]
+_MOST_IGNORED_IN_A_SURVEY = 200
+_LISTS = ("clean_worktrees", "dirty_worktrees", "nested", "gitlinks", "beside")
 
 
 class Report(NamedTuple):
-    listing: Listing | None  # Of a mirrored agent's git dir, if that can be read.
-    work: str | None  # The working files as a commit.
+    listing: Listing | None  # Of the agent's git dir, if that can be read.
+    work: str  # The working files as a commit.
     missed: list[str]  # Paths that `work` lacks.
-    problem: str  # Why there is no sample or survey.
     has_lfs: bool
+    shown: str | None  # The files that `show` names, as a commit.
     survey: Survey | None
+    staged: str | None  # With a survey: the agent's index as a commit, if that differs from HEAD.
+
+
+class Written(NamedTuple):
+    refused: list[str]
+    ignored: list[str]  # The ignored files or folders that are in the way of some of those.
 
 
 def own_git(ws: Workspace, inside: InsideGit) -> InsideGit:
     """Git on the agent's files, through a git dir that is Sandgate's."""
-    if ws.form == "mirrored":
-        return inside.using(GIT_DIR=MIRRORED_GIT_DIR, GIT_WORK_TREE=ws.inside)
-    # The host reads a shared agent's objects from its folder, so they go there.
-    objects_folder = f"{ws.inside}/.git/objects"
-    return inside.using(
-        GIT_DIR="/tmp/.sandgate-git", GIT_WORK_TREE=ws.inside, GIT_OBJECT_DIRECTORY=objects_folder
-    )
+    places = {"GIT_DIR": OWN_GIT_DIR, "GIT_WORK_TREE": ws.inside}
+    return inside.using(GIT_DEFAULT_HASH=ws.object_format, **places, **objects.CARRIER)
 
 
 def _text(value: object) -> str:
@@ -61,18 +57,19 @@ def _texts(value: object, most: int | None = None) -> list[str]:
     return [_text(item) for item in value[:most]]
 
 
+def _table(value: Any) -> dict[str, str]:
+    return {_text(name): _text(text) for name, text in value.items()}
+
+
 def _commit(value: object) -> str | None:
     return _text(value) if value and refs.is_id(_text(value)) else None
 
 
 def _listing(found: dict[str, object]) -> Listing:
-    named = found["refs"]
-    if not isinstance(named, dict):
-        raise TypeError
     return Listing(
         entries=_texts(found["entries"]),
         head=_text(found["head"]),
-        refs={_text(name): _text(tip) for name, tip in named.items()},
+        refs=_table(found["refs"]),
         stashes=_texts(found["stashes"]),
         worktree_heads=_texts(found["worktree_heads"]),
         rebasing=_text(found["rebasing"]),
@@ -82,34 +79,66 @@ def _listing(found: dict[str, object]) -> Listing:
 
 
 def _survey(found: dict[str, object]) -> Survey:
-    lists = (_texts(found.get(name, []), _MAX_PATHS) for name in Survey._fields[1:])
-    return Survey(_commit(found["staged"]), *lists)
+    ignored = _table(found["ignored"])
+    return Survey(
+        **{name: _texts(found[name], _MAX_PATHS) for name in _LISTS},
+        ignored=ignored if len(ignored) <= _MOST_IGNORED_IN_A_SURVEY else None,
+    )
 
 
-def parse(answer: bytes) -> Report:
+@contextmanager
+def _checking_shape() -> Iterator[None]:
     try:
-        found = json.loads(answer)
+        yield
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        cause = "the sandbox's account of its files is malformed"
+        raise SandgateError(cause, "try again") from None
+
+
+def parse(found: Any) -> Report:
+    with _checking_shape():
+        work = _commit(found["work"])
+        if not work:
+            raise ValueError
         return Report(
             listing=_listing(found["listing"]) if "listing" in found else None,
-            work=_commit(found.get("work")),
-            missed=_texts(found.get("missed", []), _MAX_PATHS),
-            problem=_text(found.get("problem", ""))[-500:],
-            has_lfs=bool(found.get("has_lfs")),
+            work=work,
+            missed=_texts(found["missed"], _MAX_PATHS),
+            has_lfs=bool(found["has_lfs"]),
+            shown=_commit(found.get("shown")),
             survey=_survey(found["survey"]) if "survey" in found else None,
+            staged=_commit(found["survey"]["staged"]) if "survey" in found else None,
         )
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        raise SandgateError(
-            "the sandbox's account of its files is malformed", "try again"
-        ) from None
 
 
-def ask(ws: Workspace, inside: InsideGit, *, sample: bool, survey: bool) -> Report:
-    argv = [PYTHON, "-ES", f"{PROGRAMS}/agent_side.py", ws.form]
-    argv += ["--sample"] * sample + ["--survey"] * survey
-    if ws.form == "mirrored" and not ws.paths.sending_journal.exists():
-        argv.append("--tidy")  # Old samples are needed only to undo a sending.
-    env = own_git(ws, inside).using(GIT_DEFAULT_HASH=ws.object_format, **objects.CARRIER).env
-    result = inside.runner.run(argv, env=env, limit=_MAX_ANSWER)
+def call(ws: Workspace, inside: InsideGit, *words: str, stdin: bytes = b"") -> Any:
+    argv = [PYTHON, "-ES", f"{PROGRAMS}/agent_side.py", *words]
+    result = inside.runner.run(argv, env=own_git(ws, inside).env, stdin=stdin, limit=_MAX_ANSWER)
     if result.code:
-        raise inside.failure("to read the agent's files", result)
-    return parse(result.out)
+        raise inside.failure("to reach the agent's files", result)
+    with _checking_shape():
+        found = json.loads(result.out)
+        problem = _text(found["problem"])[-500:] if "problem" in found else None
+    if problem is not None:
+        raise SandgateError(
+            f"cannot {'write' if words[0] == 'write' else 'read'} the agent's files: {problem}",
+            f"look for the cause in `sandgate shell{ws.flag}`, such as a full disk",
+        )
+    return found
+
+
+def ask(ws: Workspace, inside: InsideGit, *, survey: bool, shown: Sequence[str]) -> Report:
+    return parse(call(ws, inside, "report", *(["--survey"] if survey else []), "--", *shown))
+
+
+def write(ws: Workspace, inside: InsideGit, writes: Sequence[Write]) -> Written:
+    found = call(ws, inside, "write", stdin=json.dumps(writes).encode())
+    with _checking_shape():
+        return Written(_texts(found["refused"]), _texts(found["ignored"]))
+
+
+def ignored_files(ws: Workspace, inside: InsideGit) -> dict[str, str]:
+    """Those that matter, each with a stamp that changes when the file does."""
+    found = call(ws, inside, "ignored")
+    with _checking_shape():
+        return _table(found["ignored"])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from sandgate.errors import SandgateError
 from sandgate.git import index, objects
 from sandgate.git.commands import Git
@@ -32,28 +30,24 @@ def fast_forward(
 
 
 def writer(repo: AgentRepo) -> Git:
-    """The git that may write the sandbox's files.
-
-    While a container runs, that is the one inside: the agent could turn a folder into a link
-    halfway through a checkout on the host.
-    """
+    """A pull goes to the running agent, or else to the clone. The other side follows at a sync."""
     return repo.inside or repo.git
 
 
-def _pulls(repo: AgentRepo, git: Git, journal: Path) -> Checkouts:
-    """A pull has one journal if the host's git began it, and another if the git inside did."""
-    git_dir, on_host = repo.git.git_dir, journal == repo.ws.paths.host_pull_journal
-    return Checkouts(git, journal, locks=index.checkout_locks(git_dir, git_dir) if on_host else [])
+def _pulls_on_host(repo: AgentRepo) -> Checkouts:
+    locks = index.checkout_locks(repo.git.git_dir, repo.git.git_dir)
+    return Checkouts(repo.git, repo.ws.paths.host_pull_journal, locks=locks)
 
 
 def advance(repo: AgentRepo, head: str | None, commit: str, *, hint: str) -> None:
+    changes = objects.changes(repo.git, head, commit)
     if repo.inside:
         repo.give({"incoming": commit})
-        repo.state.save()
-    paths = repo.ws.paths
-    journal = paths.inside_pull_journal if repo.inside else paths.host_pull_journal
-    pulls = _pulls(repo, writer(repo), journal)
-    due = pulls.require_clear(objects.changes(repo.git, head, commit), action="pull", hint=hint)
+        pulls = Checkouts(repo.inside, repo.ws.paths.inside_pull_journal)
+    else:
+        pulls, unwritten = _pulls_on_host(repo), index.unwritten(repo.git)
+        changes = [change for change in changes if change.path not in unwritten]
+    due = pulls.require_clear(changes, action="pull", hint=hint)
     try:
         with pulls.undoable(due):
             fast_forward(writer(repo), commit, action="pull", hint=hint)
@@ -66,17 +60,12 @@ def interrupted(ws: Workspace) -> bool:
     return ws.paths.host_pull_journal.exists() or ws.paths.inside_pull_journal.exists()
 
 
-def recover(repo: AgentRepo) -> bool:
-    """Undo a pull that was cut short, once both sides' refs agree. Returns whether it did."""
-    gits: dict[Path, Git | None] = {
-        repo.ws.paths.host_pull_journal: repo.git,
-        repo.ws.paths.inside_pull_journal: repo.inside,
-    }
-    if repo.ws.form == "shared":
-        gits = dict.fromkeys(gits, writer(repo))
-    undone = False
-    for journal, git in gits.items():
-        if git and _pulls(repo, git, journal).recover():
-            index.guard(repo.git)
-            undone = True
-    return undone
+def recover_on_host(repo: AgentRepo) -> None:
+    """Undo a pull that was cut short, before its files can pass for the user's edits."""
+    if repo.ws.paths.host_pull_journal.exists() and _pulls_on_host(repo).recover():
+        index.guard(repo.git)
+
+
+def recover_inside(repo: AgentRepo) -> bool:
+    """The same for the agent's side, once both sides' refs agree. Returns whether it did."""
+    return bool(repo.inside and Checkouts(repo.inside, repo.ws.paths.inside_pull_journal).recover())

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from sandgate.git import objects, packs
 from sandgate.git.commands import GitError
+from sandgate.workspace.checkpoints.store import Checkpoints
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.mirror import SHOWN
 from sandgate.workspace.untrusted import remove_tree
 
 # Finding what nothing needs takes a walk of the whole history, so it waits for this much.
@@ -18,16 +18,15 @@ _MOST_SAMPLES = 100
 def _drop_old_samples(repo: AgentRepo) -> bool:
     """Only their objects go, and only those that nothing needs. The user's own strays stay."""
     git, state = repo.git, repo.state
-    old = [sample for sample in state.old_samples if sample != state.work]
-    current = [*state.agreed.tips.values(), f"{state.work}^{{tree}}"]
+    old = [sample for sample in state.files.old_samples if sample != state.files.sample.commit]
+    current = [*state.branches.agreed.tips.values(), state.files.sample.tree]
+    current += [state.shown.sample.tree] if state.shown.sample else []
     options = ("--objects", "--no-object-names", "--ignore-missing", "--stdin")
     candidates = git.lines("rev-list", *options, stdin=objects.revisions(old, current))
     size = sum(size for _, size in objects.measure(git, candidates).values())
     if size < _WORTH_DROPPING and len(old) < _MOST_SAMPLES:
         return False
-    state.old_samples = []
-    if not state.paused and not state.unshown:  # The clone shows the latest sample.
-        git.run("update-ref", "-d", SHOWN)
+    repo.update_files(old_samples=[])
     stored = objects.existing(git, set(state.stored.values()) - set(old))
     unneeded = {row.partition(" ")[0] for row in git.lines("prune", "--dry-run", "--", *stored)}
     # Commits come first, so a crash leaves none that lacks its files.
@@ -39,18 +38,19 @@ def _drop_old_samples(repo: AgentRepo) -> bool:
 
 def _empty_inbox(repo: AgentRepo) -> None:
     """What is agreed goes to the store first, so that the agent need not send it again."""
-    repo.store(repo.state.agreed.tips)
+    repo.store(repo.state.branches.agreed.tips)
     remove_tree(repo.ws.paths.inbox)
 
 
-def tidy(repo: AgentRepo, *, has_new_sample: bool) -> None:
+def tidy(repo: AgentRepo, *, has_new_files: bool) -> None:
     """A failure here loses nothing, and must not fail the sync that it follows."""
     paths = repo.ws.paths
-    if repo.ws.form == "mirrored" and not paths.sending_journal.exists():
-        with suppress(GitError):
-            dropped = has_new_sample and _drop_old_samples(repo)
-            if dropped or len(packs.listed(paths.inbox / "objects")) > packs.MOST_PACKS:
-                _empty_inbox(repo)
+    with suppress(GitError):
+        dropped = has_new_files and _drop_old_samples(repo)
+        if dropped or len(packs.listed(paths.inbox / "objects")) > packs.MOST_PACKS:
+            _empty_inbox(repo)
+        if has_new_files:
+            Checkpoints(repo.ws).tidy()
     for folder in (repo.git.git_dir / "objects", paths.store / "objects", paths.pushed_objects):
         with suppress(GitError, FileNotFoundError):  # The user's own `gc` may be at work.
             packs.merge_small(repo.git, folder)

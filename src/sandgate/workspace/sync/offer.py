@@ -7,7 +7,6 @@ from typing import NamedTuple
 from sandgate.git import refs
 from sandgate.git.refs import Refs
 from sandgate.survey.git_dir import Listing
-from sandgate.workspace.sync.agent_report import Survey
 from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
 
 CLOSED = "part of it cannot be read"
@@ -21,8 +20,6 @@ class Offer(NamedTuple):
     busy_tip: str | None = None  # Where its branch stands during that operation.
     extras: dict[str, str] | None = None  # Stashes, worktrees and other refs that hold commits.
     damage: str = ""
-    work: str | None = None  # Its working files as a commit, in the mirrored form.
-    survey: Survey | None = None
 
 
 def _extras(listing: Listing, others: dict[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO
@@ -31,6 +32,7 @@ MAX_OBJECTS = 1_000_000
 MAX_BYTES = 2 * 1024**3
 MAX_FILES = 2_000_000
 _MAX_ATTEMPTS = 64
+_BYTES_A_ROW = 128  # Of git's list of changes.
 _FEW_FOR_SAMPLES = 5000  # Only a loose object can be dropped once its sample is old.
 NOT_HELD = "it is not a commit that the sandbox holds"
 
@@ -54,8 +56,10 @@ class _TakenPacks(Struct):
 class Inbox:
     """Kept between syncs, so that each object is copied once. It can be deleted at any time."""
 
-    def __init__(self, ws: Workspace) -> None:
+    def __init__(self, ws: Workspace, last_files: str | None = None) -> None:
+        """A commit is measured by what it would write over the tree `last_files`."""
         self.ws = ws
+        self._last_files = last_files
         self.git = HostGit(ws.paths.inbox)
         self._bytes = self._objects = 0
         self.overflowed = False
@@ -157,13 +161,25 @@ class Inbox:
         sizes = self.git.lines("cat-file", "--batch-check=%(objectsize)", stdin=as_lines(found))
         if sum(map(int, sizes)) > MAX_BYTES:
             raise too_large()
+        start = self._last_files if self._last_files in known else objects.tree_of(self.git, None)
         for tip in tips[:_MAX_ATTEMPTS]:
-            try:  # A few trees that repeat each other can stand for billions of files.
-                self.git.run("ls-tree", "-r", "-t", "--format=.", tip, limit=2 * MAX_FILES)
-            except TooMuchOutput:
-                raise OverLimit(f"{MAX_FILES:,} files in one commit") from None
-        few = _FEW_FOR_SAMPLES if self.ws.form == "mirrored" else packs.FEW
-        packs.copy_checked(self.git, clone_git(self.ws), wanted, few=few)
+            self._check_checkout(str(start), tip)
+        packs.copy_checked(self.git, clone_git(self.ws), wanted, few=_FEW_FOR_SAMPLES)
+
+    def _check_checkout(self, start: str, tip: str) -> None:
+        """A few objects that repeat each other can stand for billions of files, or of bytes."""
+        too_many = OverLimit(f"{MAX_FILES:,} files in one commit")
+        options = ("-r", "-t", "--no-abbrev", "--no-renames", "--diff-filter=d")
+        try:
+            rows = self.git.run("diff-tree", *options, start, tip, limit=_BYTES_A_ROW * MAX_FILES)
+        except TooMuchOutput:
+            raise too_many from None
+        if rows.count(b"\n") > MAX_FILES:
+            raise too_many
+        blobs = Counter(re.findall(r"^:\d+ 1[02]\d+ \w+ (\w+) ", os.fsdecode(rows), re.MULTILINE))
+        sizes = objects.measure(self.git, blobs)
+        if sum(size * blobs[blob] for blob, (_, size) in sizes.items()) > MAX_BYTES:
+            raise too_large()
 
     def take(
         self,

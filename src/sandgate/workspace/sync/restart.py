@@ -1,4 +1,7 @@
-"""Replaces the agent's side with a fresh one, through a journal so that a crash cannot halve it."""
+"""Starts a workspace's sync afresh: for a new clone, or for a new agent's side.
+
+The second goes through a journal, so that a crash cannot halve it.
+"""
 
 from __future__ import annotations
 
@@ -10,30 +13,37 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from sandgate import storage
+from sandgate.config.globs import Globs
 from sandgate.git import index, objects, ref_store, refs
+from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
+from sandgate.workspace.checkpoints.store import Checkpoints
 from sandgate.workspace.history import HistoryRecord
-from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import Form, Workspace
-from sandgate.workspace.sync import submodules
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync import safe_clone, saving, submodules, syncing
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.mirrored import MirroredRepo
-from sandgate.workspace.sync.shared import SharedRepo
-from sandgate.workspace.sync.state import SyncRecord, SyncState
+from sandgate.workspace.sync.clone_files import CloneFiles
+from sandgate.workspace.sync.state import Branches, Files, Sample, State, Unfilled
 from sandgate.workspace.untrusted import remove_tree
 
 
 class _Journal(Struct):
-    form: Form
     set_aside: list[str]
-    withheld: list[str]
     target: Refs | None
     history: HistoryRecord | None = field(name="ledger")
     obsolete: list[str] | None = None
+    files: Files | None = None  # Earlier releases took them from the clone.
 
 
-def repo_class(ws: Workspace) -> type[AgentRepo]:
-    return MirroredRepo if ws.form == "mirrored" else SharedRepo
+def sample_of(git: HostGit, tree: str, head: str | None) -> Sample:
+    return Sample(objects.carrier(git, tree, head), tree)
+
+
+def first_state(git: HostGit) -> State:
+    """For a clone that has nothing yet."""
+    empty = objects.tree_of(git, None)
+    files = Files(sample_of(git, empty, None), empty, empty, empty)
+    return State(Unfilled(), Branches(Refs("", {})), files)
 
 
 def fresh_store(ws: Workspace) -> None:
@@ -51,6 +61,36 @@ def link_packs(source: Path, folder: Path) -> None:
             shutil.copyfile(file, target)
 
 
+def check_out_given(repo: AgentRepo) -> None:
+    """Into a clone that has no files. Only the original's are safe for git to write by itself."""
+    git, clone = repo.git, CloneFiles(repo.git)
+    given, head = git.resolve(repo.ws.origin), git.resolve("HEAD")
+    files = objects.tree_of(git, given)
+    with index.editing(git) as draft:
+        result = draft.attempt("-c", "checkout.workers=0", "read-tree", "--reset", "-u", files)
+    clone.copy_users_index()
+    if result.code:  # This disk cannot hold some of the names.
+        clone.forget()
+        files = clone.snapshot(files)
+    if result.code or head != given:
+        with index.editing(git) as draft:
+            draft.run("read-tree", "--reset", "-i", head or objects.tree_of(git, None))
+    repo.update_files(base=files, clone=files, apart={}, is_writing=False)
+
+
+def give_files(repo: AgentRepo, files: str) -> None:
+    """A new workspace's agent is to start with the clone's refs and this tree."""
+    git, host = repo.git, ref_store.read(repo.git)[0]
+    repo.update(branches=Branches(host))
+    repo.update_files(sample=sample_of(git, files, host.commit), merged=files)
+    submodules.place(repo, git.resolve(ref_store.SUBMODULES))
+    repo.save()
+    saving.agents_files(repo, host.head, "start")
+    if files != repo.state.files.base or host.commit != git.resolve(repo.ws.origin):
+        safe_clone.guard_all_commits(repo)
+        syncing.run(repo)
+
+
 def set_aside(ws: Workspace, paths: list[str]) -> None:
     for path in paths:
         source = ws.clone / path
@@ -62,54 +102,75 @@ def set_aside(ws: Workspace, paths: list[str]) -> None:
             source.rename(target)
 
 
+def _on_other_history(repo: AgentRepo, target: Refs, hide: Globs) -> Files:
+    """The same uncommitted work on top of `target`, which has more or fewer hidden files."""
+    git, files = repo.git, repo.state.files
+    hidden = dict.fromkeys(path for path in objects.listing(git, files.merged) if path in hide)
+    moved = objects.changes(git, git.resolve("HEAD"), target.commit)
+    without = objects.edit_tree(git, files.merged, hidden)
+    tree = objects.edit_tree(git, without, {c.path: c.new for c in moved if not c.old})
+    apart = [path for path in files.apart if path not in hide]
+    old_bases = dict.fromkeys(apart) | objects.entries_at(git, files.base, apart)
+    base = objects.edit_tree(git, without, old_bases)
+    return Files(sample_of(git, tree, target.commit), base, files.clone, tree, files.apart)
+
+
 def begin(
-    ws: Workspace,
+    repo: AgentRepo,
     *,
     dropped: list[str],
-    withheld: list[str],
     target: Refs | None = None,
     history: HistoryRecord | None = None,
     obsolete: list[str] | None = None,
 ) -> None:
-    """With no container running, and everything of the agent's already in the clone.
+    """With no container running, and right after a sync. `dropped` go from the clone.
 
-    With `obsolete`, a mirrored agent keeps its ignored files, and loses only those paths.
+    With `obsolete`, the agent keeps its ignored files, and loses only those paths.
     """
-    if dropped and obsolete is None:
-        remove_tree(ws.dropped_files)
-    storage.write(
-        ws.paths.restart_journal, _Journal(ws.form, dropped, withheld, target, history, obsolete)
-    )
-    finish(ws)
+    git, files, agreed = repo.git, repo.state.files, repo.state.branches.agreed
+    if target and history:
+        files = _on_other_history(repo, target, Globs(history.hiding))
+    elif repo.state.waiting:  # Its unfinished rebase is being given up.
+        files = files.but(sample=sample_of(git, files.base, agreed.commit), merged=files.base)
+    if obsolete is not None:
+        gone = objects.changes(git, repo.state.files.sample.tree, files.sample.tree)
+        obsolete = sorted({*obsolete, *(change.path for change in gone if not change.new)})
+    journal = _Journal(dropped, target, history, obsolete, files)
+    storage.write(repo.ws.paths.restart_journal, journal)
+    finish(repo.ws)
 
 
 def finish(ws: Workspace) -> None:
     """Every step can be repeated."""
-    journal, git = storage.read(ws.paths.restart_journal, _Journal), clone_git(ws)
+    journal, repo = storage.read(ws.paths.restart_journal, _Journal), AgentRepo(ws, None)
     assert journal
-    ws = ws.save(form=journal.form)
+    git, target = repo.git, journal.target
     set_aside(ws, journal.set_aside)
     if journal.history:
         storage.write(ws.paths.transfer_history, journal.history)
         old = ref_store.all_refs(git, "refs/tags/", refs.ORIGIN)
         ref_store.assign(git, old, {ws.origin: journal.history.seen[-1]})
-    target = journal.target
     if target:
-        ref_store.assign(git, ref_store.read(git)[0].branches, target.branches)
+        host = ref_store.read(git)[0]
+        saving.users_staged_versions(repo, host, target.commit)
+        Checkpoints(ws).detach_from_history()
+        ref_store.assign(git, host.branches, target.branches)
         ref_store.point_head(git, target)
         with index.editing(git) as draft:
             draft.run("read-tree", "--reset", "-i", target.commit or objects.tree_of(git, None))
-    for unfinished in (ws.paths.inside_pull_journal, ws.paths.sending_journal):
-        unfinished.unlink(missing_ok=True)  # These checkouts were in a tree that is going.
-    before = SyncState(ws)
-    filled = {name: tip for name, tip in before.filled.items() if name == "clone"}
-    storage.write(
-        ws.paths.sync_state,
-        SyncRecord(filled=filled, notices=before.notices, obsolete=journal.obsolete),
-    )
+    ws.paths.inside_pull_journal.unlink(missing_ok=True)  # It was in a tree that is going.
     fresh_store(ws)
-    remove_tree(ws.paths.agent_git)
-    repo = repo_class(ws)(ws, None)
-    submodules.place(repo, git.resolve(ref_store.SUBMODULES))
-    repo.create(journal.withheld)
+
+    files, agreed = journal.files, target or repo.state.branches.agreed
+    if not files:
+        agreed = ref_store.read(git)[0]
+        tree = objects.tree_of(git, agreed.commit)
+        files = Files(sample_of(git, tree, agreed.commit), tree, tree, tree)
+    repo.state = repo.state.with_new_git_dir()
+    repo.update(volume=Unfilled(journal.obsolete), branches=Branches(agreed), stored={})
+    repo.update(files=files.but(unreadable=[]))
+    repo.save()
+    saving.agents_files(repo, agreed.head, "start" if target else "change")
+    ws.paths.shared_archive.unlink(missing_ok=True)
     ws.paths.restart_journal.unlink()
+    syncing.run(repo)

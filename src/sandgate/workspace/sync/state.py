@@ -1,96 +1,235 @@
-"""What the host remembers between syncs."""
+"""What the host remembers between syncs. Only this module says which states there are."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple, Self
+
+from msgspec import Struct, structs
 
 from sandgate import storage
 from sandgate.errors import SandgateError
+from sandgate.git.objects import Entry
 from sandgate.git.refs import Refs
-from sandgate.serialization import encode
 from sandgate.workspace.model import Workspace
 
 
-@dataclass
-class SyncRecord:
-    # The branches and HEAD that both sides last had.
-    agreed: Refs = field(default_factory=lambda: Refs("", {}))
-    # One-way refs that the agent has, and the tips whose objects are all in the store.
-    given: dict[str, str] = field(default_factory=dict)
-    stored: dict[str, str] = field(default_factory=dict)
-    shallow: list[str] = field(default_factory=list)
-    # The agent's stashes, worktrees and other refs that hold commits.
-    extras: dict[str, str] = field(default_factory=dict)
-    refused: dict[str, str] = field(default_factory=dict)
-    busy: str = ""
-    # Whether the agent's index, or a mirrored agent's whole volume, is out of date.
-    stale: bool = False
-    notices: list[str] = field(default_factory=list)
-    # The submodule files that are in the clone, and in a mirrored agent's tree.
-    filled: dict[str, str] = field(default_factory=dict)
-    # Mirrored only: the agent's files as a commit, the tree last written to the clone, the
-    # paths that do not follow and why, and whether the volume may hold more than all that.
-    work: str | None = None
-    shown: str | None = None
-    paused: dict[str, str] = field(default_factory=dict)
-    submodule_edits: list[str] = field(default_factory=list)
-    unsynced: bool = False
-    # Whether the volume is half filled, and whether `work` has yet to be written to the clone.
-    seeding: bool = False
-    unshown: bool = False
-    # What is wrong with the agent's git dir, and the cause and hint of a failure of our own.
-    damage: str = ""
-    blocked: list[str] | None = None
-    # The cause and hint of why the agent's git did not take the clone's commits.
-    lagging: list[str] | None = None
-    busy_tip: str | None = None
-    # The last look from inside: its lists of paths, the agent's index as a commit, and that
-    # index's stamp. `surveyed` is whether no command has run since; older records lack it.
-    seen: dict[str, list[str]] = field(default_factory=dict)
-    staged: str | None = None
-    surveyed_index: list[int] | None = None
-    surveyed: bool | None = None
-    # Mirrored only: earlier values of `work`, whose objects have yet to be dropped.
-    old_samples: list[str] = field(default_factory=list)
-    # While a mirrored volume is `stale`: the paths that must go from it, if the rest is to stay.
-    obsolete: list[str] | None = None
-    # The refs that the agent's git takes for its upstream and for origin/HEAD.
-    tracking: list[str] = field(default_factory=list)
+class _Record(Struct, frozen=True):
+    def but(self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)
 
 
-class SyncState(SyncRecord):
-    def __init__(self, ws: Workspace) -> None:
-        stored = storage.read(ws.paths.sync_state, SyncRecord, if_damaged=ws.how_to_start_over)
-        super().__init__(**vars(stored or SyncRecord()))
-        self._file = ws.paths.sync_state
-        self._saved = encode(self)
+# The volume goes from Unfilled or Archived to InUse at a start, and from there to Closed at the
+# last sync. A start that finds it empty goes through Refilling, and a rebuild returns to Unfilled.
+
+
+class Unfilled(_Record, frozen=True, tag=True):
+    """The next start fills it from the sample. Until then it holds nothing that counts."""
+
+    obsolete: list[str] | None = None  # If given, only these paths go, and the other files stay.
+
+
+class Refilling(_Record, frozen=True, tag=True):
+    """It was found empty, and is half filled."""
+
+
+class Archived(_Record, frozen=True, tag=True):
+    """The next start fills it from the archive of a workspace that an earlier release shared."""
+
+    has_files: bool
+    may_hold_more: bool
+
+
+class InUse(_Record, frozen=True, tag=True):
+    """A sandbox runs on it, or ended before its last sync."""
+
+
+class Closed(_Record, frozen=True, tag=True):
+    """The last sync saw all that it holds."""
+
+
+Volume = Unfilled | Refilling | Archived | InUse | Closed
+
+
+class Following(_Record, frozen=True, tag=True):
+    """Each side takes the other's changes."""
+
+
+class Waiting(_Record, frozen=True, tag=True):
+    """No branch or file moves during a rebase or the like."""
+
+    side: Literal["agent", "clone"]
+    operation: str
+    tip: str | None = None  # Where the agent's branch stands meanwhile.
+
+    def __str__(self) -> str:
+        return f"{self.operation} in {'the sandbox' if self.side == 'agent' else 'its clone'}"
+
+
+class Damaged(_Record, frozen=True, tag=True):
+    """Files still go both ways, but the agent's git dir takes no commits."""
+
+    how: str
+
+
+Phase = Following | Waiting | Damaged
+
+
+class Apart(StrEnum):
+    """Why the two sides keep different versions of a path."""
+
+    CONFLICT = "conflict"
+    PRIVATE = "private"  # The user's file may not go in.
+    SETTINGS = "settings"  # This and the next two are unsafe to write to the clone.
+    GIT_DIR = "git-dir"
+    LINK = "link"
+    CLASH = "clash"  # The clone's disk cannot tell its name from another.
+    BLOCKED_IN_CLONE = "blocked-in-clone"
+    BLOCKED_INSIDE = "blocked-inside"
+
+
+UNSAFE = (Apart.SETTINGS, Apart.GIT_DIR, Apart.LINK)
+
+
+class Failure(NamedTuple):
+    cause: str
+    hint: str
+
+    @classmethod
+    def of(cls, error: SandgateError) -> Failure:
+        return cls(error.cause, error.hint)
+
+
+class Sample(NamedTuple):
+    """The agent's working files, as a commit on top of its HEAD."""
+
+    commit: str
+    tree: str
+
+
+class Files(_Record, frozen=True):
+    sample: Sample
+    # These are trees: the last agreed version of each path, the clone's files as they were last
+    # seen, and the agent's files with the user's edits that it can take.
+    base: str
+    clone: str
+    merged: str
+    apart: dict[str, Apart] = {}
+    unreadable: list[str] = []  # What the sample lacks.
+    is_writing: bool = False  # Some of the changes between these trees may have been written.
+    old_samples: list[str] = []  # Their objects have yet to be dropped.
+
+    def kept_apart(self, *reasons: Apart) -> list[str]:
+        return sorted(path for path, why in self.apart.items() if why in reasons)
 
     @property
-    def agent_is_busy(self) -> bool:
-        return self.busy.endswith("in the sandbox")
+    def conflicts(self) -> list[str]:
+        return self.kept_apart(Apart.CONFLICT)
 
-    def block(self, error: SandgateError) -> None:
-        self.blocked = [error.cause, error.hint]
 
-    def forget_agent(self) -> None:
-        """For a side that starts afresh."""
-        self.given, self.shallow, self.extras, self.refused = {}, [], {}, {}
-        self.seen, self.staged, self.damage, self.busy = {}, None, "", ""
-        self.tracking = []
-        self.filled.pop("agent", None)
+class Branches(_Record, frozen=True):
+    agreed: Refs  # The branches and HEAD that both sides last had.
+    extras: dict[str, str] = {}  # The agent's stashes, worktrees and other refs that hold commits.
+    staged: str | None = None  # Its index as a commit, if that differs from HEAD.
+    refused: dict[str, str] = {}  # What the quarantine turned away, and why.
+    # Why the clone did not take the agent's commits, or the agent the clone's.
+    clone_failure: Failure | None = None
+    agent_failure: Failure | None = None
 
-    def save(self) -> None:
-        text = encode(self)
-        if text != self._saved:
-            storage.write(self._file, self)
-            self._saved = text
 
-    def notify(self, message: str) -> None:
-        """Leave a message for the next command that reports."""
-        if message not in self.notices:
-            self.notices = [*self.notices[-19:], message]
+class Given(_Record, frozen=True):
+    """What the agent's git dir has had from the host, beside the branches."""
 
-    def take_notices(self) -> list[str]:
-        notices, self.notices = self.notices, []
-        self.save()
-        return notices
+    refs: dict[str, str] = {}
+    shallow: list[str] = []
+    tracking: list[str] = []  # The refs that it takes for its upstream and for origin/HEAD.
+    submodules: str | None = None
+
+
+class Survey(_Record, frozen=True):
+    """What neither the agent's refs nor a sample of its files would show."""
+
+    clean_worktrees: list[str] = []
+    dirty_worktrees: list[str] = []
+    nested: list[str] = []
+    gitlinks: list[str] = []
+    beside: list[str] = []
+    submodule_edits: list[str] = []
+    ignored: (
+        dict[str, str] | None
+    ) = {}  # Those that matter, with stamps. None if not all are known.
+
+
+class UnsafeCommit(NamedTuple):
+    path: str
+    entry: Entry
+    commit: str
+
+
+class CloneRules(_Record, frozen=True):
+    """What decides which files may be written to the clone, or taken from it."""
+
+    unsafe_commits: list[UnsafeCommit] = []
+    users_versions: list[
+        tuple[str, str]
+    ] = []  # Paths and blobs that are safe: the user wrote them.
+    once_ignored: list[str] = []  # Paths that were ignored until the agent changed a .gitignore.
+
+
+class Shown(_Record, frozen=True):
+    paths: list[str] = []  # The `show` setting.
+    sample: Sample | None = None  # What has been copied out.
+
+
+class State(_Record, frozen=True):
+    volume: Volume
+    branches: Branches
+    files: Files
+    phase: Phase = Following()
+    given: Given = Given()
+    survey: Survey = Survey()
+    rules: CloneRules = CloneRules()
+    shown: Shown = Shown()
+    stored: dict[str, str] = {}  # The tips whose objects are all in the store.
+    submodules: str | None = None  # The submodules' files that are in the clone.
+    notices: list[str] = []  # For the next command that reports.
+
+    @property
+    def damage(self) -> str:
+        return self.phase.how if isinstance(self.phase, Damaged) else ""
+
+    @property
+    def waiting(self) -> Waiting | None:
+        return self.phase if isinstance(self.phase, Waiting) else None
+
+    @property
+    def waiting_tip(self) -> str | None:
+        return self.waiting.tip if self.waiting else None
+
+    @property
+    def may_hold_more(self) -> bool:
+        """Whether the sandbox may have work that no sync has seen."""
+        if isinstance(self.volume, Archived):
+            return self.volume.may_hold_more
+        return isinstance(self.volume, InUse)
+
+    def with_new_git_dir(self) -> State:
+        """Once the agent's side has been given nothing but the agreed branches."""
+        branches = Branches(self.branches.agreed)
+        return self.but(branches=branches, phase=Following(), given=Given(), survey=Survey())
+
+    def with_notice(self, message: str) -> State:
+        if message in self.notices:
+            return self
+        return self.but(notices=[*self.notices[-19:], message])
+
+
+def read(ws: Workspace) -> State:
+    state = storage.read(ws.paths.sync_state, State, if_damaged=ws.how_to_start_over)
+    if not state:
+        raise SandgateError(f"the record {ws.paths.sync_state} is missing", ws.how_to_start_over)
+    return state
+
+
+def write(ws: Workspace, state: State) -> None:
+    storage.write(ws.paths.sync_state, state)

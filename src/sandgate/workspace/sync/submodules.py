@@ -87,32 +87,33 @@ def _loaded(git: HostGit | InsideGit, commit: str) -> HostGit | InsideGit:
     return git
 
 
+def _write(repo: AgentRepo, git: HostGit | InsideGit, side: str, old: str | None, new: str) -> bool:
+    """Edited files are never overwritten."""
+    old = old or objects.tree_of(repo.git, None)
+    result = _loaded(git, old).attempt("read-tree", "-m", "-u", old, new)
+    if result.code:
+        repo.notify(f"submodule files were edited, so not updated: {result.message}")
+    else:
+        repo.git.run("update-ref", f"{ref_store.SUBMODULES}-{side}", new)
+    return not result.code
+
+
 def place(repo: AgentRepo, wanted: str | None) -> None:
-    """Write the files out. Edited ones are never overwritten."""
-    trees: dict[str, HostGit | InsideGit | None] = {"clone": repo.inside or repo.git}
-    if repo.ws.form == "mirrored":
-        trees = {"clone": repo.git, "agent": repo.inside}
-    filled = repo.state.filled
-    for name, git in trees.items():
-        if not git or not wanted or filled.get(name) == wanted:
-            continue
-        if git is repo.inside:
-            repo.give({ref_store.SUBMODULES: wanted, "filled": filled.get(name, wanted)})
-        old = filled.get(name) or objects.tree_of(repo.git, None)
-        result = _loaded(git, old).attempt("read-tree", "-m", "-u", old, wanted)
-        if result.code:
-            repo.state.notify(f"submodule files were edited, so not updated: {result.message}")
-        else:
-            filled[name] = wanted
-            repo.git.run("update-ref", f"{ref_store.SUBMODULES}-{name}", wanted)
+    """Write the files out, on each side that lacks them."""
+    if not wanted:
+        return
+    in_clone, inside = repo.state.submodules, repo.state.given.submodules
+    if in_clone != wanted and _write(repo, repo.git, "clone", in_clone, wanted):
+        repo.update(submodules=wanted)
+    if repo.inside and inside != wanted:
+        repo.give({ref_store.SUBMODULES: wanted, "filled": inside or wanted})
+        if _write(repo, repo.inside, "agent", inside, wanted):
+            repo.update(given=repo.state.given.but(submodules=wanted))
 
 
-def edits(repo: AgentRepo) -> list[str]:
+def _edits(repo: AgentRepo, git: HostGit | InsideGit, commit: str | None) -> list[str]:
     """Changed and new files in submodules' folders, which no commit of the project carries."""
-    mirrored = repo.ws.form == "mirrored"
-    if mirrored and not repo.inside:
-        return repo.state.submodule_edits
-    if not (commit := repo.state.filled.get("agent" if mirrored else "clone")):
+    if not commit:
         return []
     tree = objects.listing(repo.git, repo.git.resolve("HEAD") or commit)
     files = objects.listing(repo.git, commit)
@@ -120,5 +121,14 @@ def edits(repo: AgentRepo) -> list[str]:
     folders = [link for link in links if any(path.startswith(f"{link}/") for path in files)]
     if not folders:
         return []
-    git = _loaded(repo.inside if mirrored and repo.inside else repo.git, commit)
-    return git.fields("ls-files", "-z", "-m", "-o", "--exclude-standard", "--", *folders)
+    options = ("-z", "-m", "-o", "--exclude-standard")
+    return _loaded(git, commit).fields("ls-files", *options, "--", *folders)
+
+
+def edits_inside(repo: AgentRepo) -> list[str]:
+    assert repo.inside
+    return _edits(repo, repo.inside, repo.state.given.submodules)
+
+
+def edits_in_clone(repo: AgentRepo) -> list[str]:
+    return _edits(repo, repo.git, repo.state.submodules)

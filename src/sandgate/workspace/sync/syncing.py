@@ -1,242 +1,297 @@
-"""Keeps the clone's branches and the agent's in step. Callers hold the workspace's lock."""
+"""A sync: look at both sides, plan, and act. Callers hold the workspace's lock."""
 
 from __future__ import annotations
 
-import functools
 import os
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
-from sandgate.git.commands import GitError, HostGit, Runner
+from sandgate.git.commands import Runner
+from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
-from sandgate.text import printable
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import checkout, housekeeping, restart, submodules, tracking
-from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo, Damaged
+from sandgate.workspace.sync import (
+    agent_report,
+    branches,
+    carrying,
+    checkout,
+    housekeeping,
+    offer,
+    review_copies,
+    safe_clone,
+    saving,
+    shown,
+    submodules,
+    tracking,
+)
+from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
+from sandgate.workspace.sync.agent_report import Report
+from sandgate.workspace.sync.clone_files import CloneFiles, ignored_among
 from sandgate.workspace.sync.offer import Offer
+from sandgate.workspace.sync.plan import Plan, Side, plan
 from sandgate.workspace.sync.quarantine import OverLimit
+from sandgate.workspace.sync.state import Apart, Damaged, Following, Phase, State, Waiting
 
-EXTRAS = "refs/sandgate/agent/"
 EVERYTHING = "the agent's work"
-STAGED = "staged files"
-_MOST_NAMED = 5
+_MOST_ROUNDS = 3
+_LONGEST_GIT_COMMAND = 3  # Seconds. A lock that is older than this was left behind.
+_BLOCKED = (Apart.BLOCKED_IN_CLONE, Apart.BLOCKED_INSIDE)
 
 
-def open_agent_repo(ws: Workspace, runner: Runner | None) -> AgentRepo:
-    if not runner and ws.paths.restart_journal.exists():
-        restart.finish(ws)
-    ws = ws.reread()  # Its form may have changed while the caller waited for the lock.
-    return restart.repo_class(ws)(ws, runner)
+def _wait_for_users_git(ws: Workspace) -> None:
+    with suppress(FileNotFoundError):
+        since = (ws.git_dir / "index.lock").stat().st_mtime
+        deadline = min(since, time.time()) + _LONGEST_GIT_COMMAND
+        while (ws.git_dir / "index.lock").exists() and time.time() < deadline:
+            time.sleep(0.01)
 
 
-def needs_look_inside(ws: Workspace, runner: Runner | None) -> bool:
-    """Whether a stopped sandbox may hold work that only a running one would show."""
-    return not runner and open_agent_repo(ws, None).needs_survey()
+def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> tuple[Side, dict[str, str]]:
+    """Also the refs that go one way. A checkout is seen whole, or not at all."""
+    for _ in range(_MOST_ROUNDS):
+        _wait_for_users_git(repo.ws)
+        head = ref_store.head_of(repo.git)
+        files = clone.snapshot(repo.state.files.clone)
+        _wait_for_users_git(repo.ws)
+        host, one_way = ref_store.read(repo.git)
+        if host.head == head and not clone.has_users_index_changed:
+            break
+    return Side(host, files, clone.unreadable), one_way
 
 
-def _can_read_agent(repo: AgentRepo) -> bool:
-    return bool(repo.inside) or repo.ws.form == "shared"
-
-
-def _accepted(repo: AgentRepo, offer: Offer) -> tuple[Refs, str | None]:
-    """The offer, with each refused ref standing where it was last agreed."""
-    state = repo.state
-    # Only so many tips get a close look, so those that are written to the clone go first.
-    head_name = offer.refs.head if offer.refs.attached else "HEAD"
-    shown = {head_name: offer.refs.commit, UNCOMMITTED: offer.work}
-    tips = {name: tip for name, tip in shown.items() if tip} | offer.refs.tips
-    if _can_read_agent(repo):
-        state.refused = repo.take(tips)
-    branches = {
-        name: tip
-        for name, offered in offer.refs.branches.items()
-        if (tip := state.agreed.branches.get(name) if name in state.refused else offered)
-    }
-    head = offer.refs.head
-    if head_name in state.refused:
-        state.refused["HEAD"] = state.refused.get(head) or state.refused["HEAD"]
-        head = state.agreed.head
-    return Refs(head, branches), None if UNCOMMITTED in state.refused else offer.work
-
-
-def _take_extras(repo: AgentRepo, offer: Offer) -> None:
-    """Copy what hides outside the branches, so that it can be counted, and outlive the agent."""
-    state = repo.state
-    if offer.extras is None:
-        return
-    wanted = {name: tip for name, tip in offer.extras.items() if state.given.get(name) != tip}
-    if state.busy:
-        wanted |= offer.refs.tips
-    if offer.damage:  # What it seems to have dropped may only be unreadable.
-        wanted |= {f"{tip[:7]}": tip for tip in state.extras.values() if tip not in wanted.values()}
-    staged = offer.survey.staged if offer.survey and not offer.damage else state.staged
-    if (wanted, staged) == (state.extras, state.staged):
-        return
-    refused = repo.take(wanted | ({STAGED: staged} if staged else {}))
-    state.refused |= refused
-    state.extras = {name: tip for name, tip in wanted.items() if name not in refused}
-    state.staged = None if STAGED in refused else staged
-    pinned = {EXTRAS + tip: tip for tip in (*state.extras.values(), state.staged) if tip}
-    ref_store.assign(repo.git, ref_store.all_refs(repo.git, EXTRAS), pinned)
-
-
-def _held_back(repo: AgentRepo, agent: Refs, target: Refs, moved: ref_store.Moved) -> None:
-    """The user moved a ref meanwhile, or it is locked, or this disk cannot hold its name."""
-    state, reached = repo.state, moved.reached
-    names = target.branches.keys() | reached.branches.keys()
-    failed = [name for name in names if reached.branches.get(name) != target.branches.get(name)]
-    failed += ["HEAD"] if reached.commit != target.commit else []
-    reason = "the sandbox clone could not be moved to it"
-    error = SandgateError(reason, "try again")
-    if moved.error:
-        error = SandgateError(f"{reason}: {moved.error.cause}", moved.error.hint or error.hint)
-    state.refused |= dict.fromkeys(failed, error.cause)
-    state.block(error)
-    branches = {name: tip for name, tip in agent.branches.items() if name not in state.refused}
-    branches |= {name: tip for name, tip in state.agreed.branches.items() if name in state.refused}
-    state.agreed = Refs(state.agreed.head if "HEAD" in state.refused else agent.head, branches)
-
-
-def _move_agent(repo: AgentRepo, agent: Refs, target: Refs, one_way: dict[str, str]) -> None:
+def _ask_agent(repo: AgentRepo, *, survey: bool) -> Report:
     assert repo.inside
-    state = repo.state
-    news = {name: tip for name, tip in target.tips.items() if agent.tips.get(name) != tip}
-    repo.give(news | {name: tip for name, tip in one_way.items() if state.given.get(name) != tip})
-    state.save()
-    ref_store.assign(repo.inside, state.given, one_way)
-    state.given = one_way
-    moved = ref_store.move(repo.inside, repo.git, agent, target)
-    state.agreed = moved.reached
-    if moved.error and moved.error.lock:
-        raise moved.error
+    report = agent_report.ask(repo.ws, repo.inside, survey=survey, shown=repo.state.shown.paths)
+    repo.has_lfs = report.has_lfs
+    return report
 
 
-def _bundled(git: HostGit, tips: list[str]) -> list[str]:
-    """Beyond the first few, one commit holds them all as its parents."""
-    if len(tips) <= _MOST_NAMED + 1:
-        return tips
-    bundle = objects.carrier(git, objects.tree_of(git, None), *tips[_MOST_NAMED:])
-    return [*tips[:_MOST_NAMED], bundle]
+def _offer(state: State, report: Report) -> Offer:
+    if not report.listing:
+        return Offer(state.branches.agreed, damage=offer.CLOSED)
+    return offer.from_listing(report.listing, state.branches.agreed)
 
 
-def _reconcile(repo: AgentRepo, offer: Offer, host: Refs, one_way: dict[str, str]) -> None:
-    git, state = repo.git, repo.state
-    agent, work = _accepted(repo, offer)
-    contains = functools.cache(functools.partial(objects.contains, git))
-    plan = refs.reconcile(state.agreed, host, agent, contains)
-    for name, tip in plan.overruled.items():
-        saved = ref_store.keep(git, refs.SAVED, "yours", tip)
-        state.notify(
-            f"you and the agent both moved {printable(name.removeprefix(refs.HEADS))}; it follows"
-            f" the agent, and your commit is kept in the sandbox clone as {saved}"
-        )
-    # A push looks for the ref of an amended HEAD, so those go first.
-    heads = (state.agreed.commit, host.commit)
-    replaced = sorted(objects.existing(git, plan.replaced), key=lambda tip: tip not in heads)
-    ref_store.keep_all(git, refs.REPLACED, "tip", _bundled(git, replaced))
-    state.save()
-
-    repo.follow_files(work, host, agent, plan.target)
-    if host != plan.target:
-        moved = ref_store.move(git, git, host, plan.target)
-        if moved.reached != plan.target:
-            _held_back(repo, agent, plan.target, moved)
-            return
-    state.agreed = agent
-    state.save()
-    # Without its files, a commit of the user's would look to the agent like something to undo.
-    can_follow = repo.inside and not state.damage and UNCOMMITTED not in state.refused
-    if can_follow and (agent != plan.target or one_way != state.given):
-        try:
-            _move_agent(repo, agent, plan.target, one_way)
-        except GitError as error:  # The agent's work has arrived all the same.
-            state.lagging = [error.cause, error.hint]
+def _phase(state: State, offered: Offer | None, in_clone: str) -> Phase:
+    """`in_clone` is the operation that is under way there. A stopped sandbox stays as it was."""
+    if offered and offered.busy:
+        return Waiting("agent", offered.busy, offered.busy_tip)
+    if not offered and state.waiting and state.waiting.side == "agent":
+        return state.phase
+    if in_clone:
+        return Waiting("clone", in_clone)
+    damage = offered.damage if offered else state.damage
+    return Damaged(damage) if damage else Following()
 
 
-def _wait_out(repo: AgentRepo, offer: Offer) -> None:
-    """No branch or file moves during a rebase or the like, but the work is still copied."""
-    state = repo.state
-    if not _can_read_agent(repo):
-        return
-    state.refused = {}
-    _take_extras(repo, offer)
-    state.busy_tip = offer.busy_tip if offer.busy_tip in state.extras.values() else None
-    if offer.work:
-        state.refused |= repo.take({UNCOMMITTED: offer.work})
-        if UNCOMMITTED not in state.refused:
-            repo.keep_files(offer.work)
+def _take_sample(repo: AgentRepo, report: Report, head: str) -> None:
+    if UNCOMMITTED not in repo.state.branches.refused:
+        saving.new_sample(repo, report.work, head)
+        repo.update_files(unreadable=report.missed)
+
+
+def _save_users_edits(repo: AgentRepo, host: Side, edits: list[Change], kept_out: set[str]) -> None:
+    edited = {change.path for change in edits} - kept_out
+    if edited:
+        files = objects.edit_tree(repo.git, host.files, dict.fromkeys(kept_out))
+        saving.users_files(repo, host.refs, files, edited)
+        safe_clone.note_users_versions(repo, edits)
+    repo.update_files(clone=host.files)
+
+
+def _wait_out(repo: AgentRepo, offered: Offer, report: Report) -> None:
+    """Nothing moves, but the agent's work is still copied."""
+    repo.update_branches(refused={})
+    branches.take_extras(
+        repo, offered, report.staged if report.survey else repo.state.branches.staged
+    )
+    state, waiting = repo.state, repo.state.waiting
+    if waiting and waiting.tip not in state.branches.extras.values():
+        repo.update(phase=waiting.but(tip=None))
+    repo.update_branches(refused=state.branches.refused | repo.take({UNCOMMITTED: report.work}))
+    _take_sample(repo, report, offered.refs.head)
+
+
+def _send(repo: AgentRepo, planned: Plan, one_way: dict[str, str] | None) -> set[str]:
+    """Without `one_way`, no ref moves. Returns the paths that the agent's side did not take."""
+    changes = planned.to_agent
+    refused = carrying.write_inside(repo, changes)
+    if one_way is not None:
+        branches.move_agent(repo, planned.refs.target, one_way)
+    if not changes:
+        return refused
+    report = _ask_agent(repo, survey=False)
+    if repo.take({UNCOMMITTED: report.work}):
+        return {change.path for change in changes}
+    saving.new_sample(repo, report.work, repo.state.branches.agreed.head)
+    # A file that the sandbox's git overlooks would seem to have been deleted by the agent.
+    arrivals = [change.path for change in changes if change.new]
+    seen = objects.entries_at(repo.git, repo.state.files.sample.tree, arrivals)
+    return refused | (set(arrivals) - seen.keys())
+
+
+def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: Plan) -> None:
+    """A file of the user's that has come to be ignored needs no more watching."""
+    own = [p for p, each in planned.paths.items() if each.apart == Apart.PRIVATE and not each.agent]
+    clone.record(dict.fromkeys(ignored_among(repo.git, own)))
+
+
+def _follow(
+    repo: AgentRepo,
+    clone: CloneFiles,
+    before: State,
+    sides: tuple[Side, Side],
+    one_way: dict[str, str],
+) -> None:
+    """`before` is the state in which the last sync ended."""
+    host, agent = sides
+    facts = carrying.GitFacts(repo, host)
+    planned = plan(before, host, agent, facts)
+    target = planned.refs.target
+    kept_out = {path for path, each in planned.paths.items() if each.is_private}
+    edits = facts.changes(before.files.clone, host.files)
+    _save_users_edits(repo, host, edits, kept_out)
+    if repo.inside:  # Until then, the agent's branches hold what the user's have left.
+        branches.keep_left_behind(repo, host.refs, planned.refs)
+
+    may_send = bool(repo.inside) and UNCOMMITTED not in repo.state.branches.refused
+    to_clone = planned.to_clone
+    if to_clone or (may_send and planned.to_agent):
+        repo.update_files(is_writing=True)
+        repo.save()
+    refused_in_clone = carrying.write_to_clone(repo, clone, to_clone)
+    has_moved = branches.move_clone(repo, host.refs, agent.refs, target)
+    refused_inside = None
+    if may_send:
+        may_move = has_moved and not repo.state.damage
+        refused_inside = _send(repo, planned, one_way if may_move else None)
+    carrying.record(
+        repo,
+        planned,
+        planned_from=agent.files,
+        refused_in_clone=refused_in_clone,
+        refused_inside=refused_inside,
+    )
+    _forget_ignored(repo, clone, planned)
+    safe_clone.update_guard(repo, repo.state.files.apart, target.commit)
+    review_copies.update(repo, repo.state.files.apart)
 
 
 def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
-    state = repo.state
-    repo.recover()
-    offer = repo.offer(thorough=thorough)
-    host, one_way = ref_store.read(repo.git)
-    ours = refs.under_way(os.listdir(repo.git.git_dir))
-    state.busy = f"{offer.busy} in the sandbox" if offer.busy else ours and f"{ours} in its clone"
-    state.damage = offer.damage
-    if offer.survey:
-        state.seen |= {k: v for k, v in offer.survey._asdict().items() if isinstance(v, list)}
-    if _can_read_agent(repo):
-        state.blocked, state.lagging = None, None
-    if state.busy:
-        _wait_out(repo, offer)
+    before, clone = repo.state, CloneFiles(repo.git)
+    with ThreadPoolExecutor(1) as pool:  # Each side reads all of its files, so they do it at once.
+        asking: Future[Report] | None = None
+        if repo.inside:
+            asking = pool.submit(_ask_agent, repo, survey=thorough)
+        host, one_way = _look_at_clone(repo, clone)
+        report = asking.result() if asking else None
+    offered = _offer(before, report) if report else None
+    repo.update(phase=_phase(before, offered, refs.under_way(os.listdir(repo.git.git_dir))))
+    if report:
+        repo.update_branches(clone_failure=None, agent_failure=None)
+    if report and report.survey:
+        repo.update(survey=report.survey)
+    if repo.state.waiting:
+        if report and offered:
+            _wait_out(repo, offered, report)
         return
-    state.busy_tip = None
-    agent_moved = offer.refs != state.agreed or offer.work != state.work
-    # A stopped sandbox cannot follow, so the host's moves wait for its next start.
-    files_lag = state.paused or state.unshown
-    host_moved = repo.inside and (host != state.agreed or one_way != state.given or files_lag)
-    if agent_moved or host_moved or state.refused:
-        _reconcile(repo, offer, host, one_way)
-    if thorough:
-        _take_extras(repo, offer)
-    if not state.damage:
+
+    agent_refs = before.branches.agreed
+    if report and offered:
+        agent_refs = branches.accept(repo, offered.refs, report.work)
+        _take_sample(repo, report, agent_refs.head)
+    files = repo.state.files
+    _follow(
+        repo, clone, before, (host, Side(agent_refs, files.sample.tree, files.unreadable)), one_way
+    )
+
+    if report and report.shown:
+        shown.copy_out(repo, clone, report.shown)
+    if report and offered and thorough:
+        branches.take_extras(repo, offered, report.staged)
+    if not repo.state.damage:
         submodules.place(repo, one_way.get(ref_store.SUBMODULES))
         tracking.set_up(repo)
-    if state.stale and repo.inside:
-        state.stale = bool(repo.inside.attempt("read-tree", "--reset", "-i", "HEAD").code)
 
 
-def sync(ws: Workspace, runner: Runner | None, *, thorough: bool = False) -> AgentRepo:
+def _may_do_better(repo: AgentRepo, before: State) -> bool:
+    """Whether something that stood in the way may have been only a write of the same moment."""
+    state, was = repo.state, before.files.apart
+    if any(why in _BLOCKED and was.get(path) != why for path, why in state.files.apart.items()):
+        return True
+    refused, failure = state.branches.refused, state.branches.clone_failure
+    is_sample_alone = list(refused) == [UNCOMMITTED] and not failure
+    is_new = refused != before.branches.refused
+    return bool(repo.inside) and is_new and (is_sample_alone or bool(failure))
+
+
+def run(repo: AgentRepo, *, thorough: bool = False) -> AgentRepo:
     """`thorough` also looks at the agent's stashes, index and other hiding places."""
-    repo = open_agent_repo(ws, runner)
-    state = repo.state
-    last_sample = state.work
+    first = repo.state
     try:
-        _sync_once(repo, thorough=thorough)
-        # Either of these leaves something that one more round puts right.
-        sample_failed = repo.inside and list(state.refused) == [UNCOMMITTED] and not state.blocked
-        if (not state.busy and not state.damage and checkout.recover(repo)) or sample_failed:
+        checkout.recover_on_host(repo)
+        for _ in range(_MOST_ROUNDS):
+            before = repo.state
             _sync_once(repo, thorough=thorough)
-        if thorough and repo.inside and repo.ws.form == "mirrored" and not state.damage:
-            state.submodule_edits = submodules.edits(repo)
-        housekeeping.tidy(repo, has_new_sample=state.work != last_sample)
+            is_following = isinstance(repo.state.phase, Following)
+            was_undone = is_following and checkout.recover_inside(repo)
+            if not (was_undone or _may_do_better(repo, before)):
+                break
+        if thorough and repo.inside and not repo.state.damage:
+            edited = submodules.edits_inside(repo)
+            repo.update(survey=repo.state.survey.but(submodule_edits=edited))
+        repo.save()
+        housekeeping.tidy(repo, has_new_files=repo.state.files != first.files)
     except OverLimit as error:
-        state.refused = {EVERYTHING: error.cause}
+        repo.update_branches(refused={EVERYTHING: error.cause})
     finally:
-        state.save()
+        repo.save()
     return repo
 
 
-def is_as_it_ended(repo: AgentRepo) -> bool:
-    """Whether a mirrored sandbox ended in step with the clone, and the clone has not moved since."""
-    state, ws = repo.state, repo.ws
-    troubles = (state.refused, state.busy, state.damage, state.blocked, state.lagging)
-    unfinished = (state.paused, state.unshown, checkout.interrupted(ws), repo.needs_survey())
-    if any(troubles) or any(unfinished) or ws.paths.sending_journal.exists():
-        return False
-    return ref_store.read(repo.git) == (state.agreed, state.given)
+def sync(ws: Workspace, runner: Runner | None, *, thorough: bool = False) -> AgentRepo:
+    return run(AgentRepo(ws.reread(), runner), thorough=thorough)
+
+
+def has_clone_changed(repo: AgentRepo) -> bool:
+    """Whether a sync could have anything to do, even if the agent has changed nothing."""
+    state, files = repo.state, repo.state.files
+    troubles = (state.branches.refused, state.branches.clone_failure, state.branches.agent_failure)
+    unfinished = (
+        files.is_writing,
+        files.merged != files.sample.tree,
+        checkout.interrupted(repo.ws),
+    )
+    if any(troubles) or any(unfinished) or not isinstance(state.phase, Following):
+        return True
+    if state.shown.paths and not state.shown.sample:
+        return True
+    if ref_store.read(repo.git) != (state.branches.agreed, state.given.refs):
+        return True
+    return (
+        bool(files.kept_apart(*_BLOCKED))
+        or CloneFiles(repo.git).snapshot(files.clone) != files.clone
+    )
+
+
+def damage_error(ws: Workspace, how: str) -> SandgateError:
+    return SandgateError(
+        f"the agent's git dir is damaged: {how}",
+        f"`sandgate recreate{ws.flag}` repairs it, and keeps the commits and files",
+    )
 
 
 def obstacle(repo: AgentRepo) -> SandgateError | None:
     """Why the clone does not show what the agent has, if it does not."""
     state, flag = repo.state, repo.ws.flag
     if state.damage:
-        return Damaged(repo.ws, state.damage)
-    reason = state.refused.get("HEAD") or state.refused.get(EVERYTHING)
-    if reason and state.blocked:
-        return SandgateError(*state.blocked)
+        return damage_error(repo.ws, state.damage)
+    reason = state.branches.refused.get("HEAD") or state.branches.refused.get(EVERYTHING)
+    if reason and state.branches.clone_failure:
+        return SandgateError(*state.branches.clone_failure)
     if reason:
         return SandgateError(
             f"the agent's latest commits were refused: {reason}",
@@ -245,14 +300,17 @@ def obstacle(repo: AgentRepo) -> SandgateError | None:
     return None
 
 
+def require_not_waiting(repo: AgentRepo, action: str) -> None:
+    if waiting := repo.state.waiting:
+        hint = "finish or abort it first"
+        if waiting.side == "agent":
+            hint += f"; `sandgate shell{repo.ws.flag}` opens a shell inside"
+        raise SandgateError(f"cannot {action} during a {waiting}", hint)
+
+
 def require_settled(repo: AgentRepo, action: str) -> Refs:
     """Refuse unless the clone shows what the agent has. Returns the clone's refs."""
-    state = repo.state
-    if state.busy:
-        where = f"; `sandgate shell{repo.ws.flag}` opens a shell inside" * state.agent_is_busy
-        raise SandgateError(
-            f"cannot {action} during a {state.busy}", f"finish or abort it first{where}"
-        )
+    require_not_waiting(repo, action)
     if error := obstacle(repo):
         error.cause = f"cannot {action}: {error.cause}"
         raise error
@@ -261,8 +319,7 @@ def require_settled(repo: AgentRepo, action: str) -> Refs:
 
 def require_in_step(repo: AgentRepo, action: str) -> Refs:
     """Also refuse unless a running agent has all that the clone has."""
-    host = require_settled(repo, action)
-    if repo.inside and repo.state.lagging:
-        cause, hint = repo.state.lagging
-        raise SandgateError(f"cannot {action}: {cause}", hint)
+    host, failure = require_settled(repo, action), repo.state.branches.agent_failure
+    if repo.inside and failure:
+        raise SandgateError(f"cannot {action}: {failure.cause}", failure.hint)
     return host

@@ -19,12 +19,12 @@ git config "branch.$1.pushRemote" origin
 
 
 def set_up(repo: AgentRepo) -> None:
-    state, base = repo.state, repo.ws.origin
-    others = [name for name in state.given if name.startswith(refs.ORIGIN) and name != base]
+    given, agreed, base = repo.state.given, repo.state.branches.agreed, repo.ws.origin
+    others = [name for name in given.refs if name.startswith(refs.ORIGIN) and name != base]
     wanted = [base, min(others, default=base)]
-    if not repo.inside or base not in state.given or state.tracking == wanted:
+    if not repo.inside or base not in given.refs or given.tracking == wanted:
         return
-    branch = state.agreed.head.removeprefix(refs.HEADS) if state.agreed.attached else ""
-    state.tracking = wanted
+    branch = agreed.head.removeprefix(refs.HEADS) if agreed.attached else ""
+    repo.update(given=given.but(tracking=wanted))
     with suppress(SandgateError):  # The agent may have broken its config, and nothing needs this.
         repo.inside.shell(_SET_UP, branch, *wanted)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from sandgate import process, signals
+from sandgate import process
 from sandgate.config.globs import Globs
 from sandgate.config.schema import Settings
 from sandgate.errors import SandgateError, UsageError
@@ -23,10 +23,9 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.review import preview, unsaved
+from sandgate.workspace.review import preview
 from sandgate.workspace.review.findings import Finding
 from sandgate.workspace.sync import submodules
-from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer import returning, snapshots
 from sandgate.workspace.uptake import Push
 
@@ -60,24 +59,6 @@ class Proposal(NamedTuple):
     obstacle: SandgateError | None  # Why it cannot land, shown after the preview.
     sandbox_ids: dict[str, str]  # For the commits that have another id there, as on snapshots.
     new_commits: int  # How many the branch gains.
-
-
-def commit_uncommitted(repo: AgentRepo, message: str) -> str | None:
-    """Commits in the clone, and the next sync tells the agent.
-
-    Returns the ref that keeps any staged versions which the commit supersedes.
-    """
-    git, found = repo.git, unsaved.find(repo)
-    head = git.resolve("HEAD")
-    before, tree = objects.tree_of(git, head), unsaved.committable(repo, found, "commit")
-    if tree == before:
-        return None
-    kept = unsaved.keep_staged(repo, found)
-    commit = objects.commit_tree(git, tree, [head], os.fsencode(message))
-    with signals.deferred():
-        index.follow(git, before, commit)
-        git.run("update-ref", "-m", "sandgate: commit", "HEAD", commit, head or "")
-    return kept
 
 
 def _committer(bridge: HostGit, original: Original, *, sign: bool) -> combine.Committer:

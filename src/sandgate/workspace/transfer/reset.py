@@ -4,24 +4,20 @@ from __future__ import annotations
 
 from sandgate import signals
 from sandgate.errors import SandgateError
-from sandgate.git import index, objects, ref_store, refs
-from sandgate.git.commands import Git, Runner
+from sandgate.git import objects, ref_store, refs
+from sandgate.git.commands import Runner
 from sandgate.report import Reporter
 from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unsaved
 from sandgate.workspace.review.unsaved import Unsaved
-from sandgate.workspace.sync import checkout
+from sandgate.workspace.sync import overwriting, saving
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.syncing import require_in_step, sync
 from sandgate.workspace.transfer import pull
 
 
 def _check_all_can_be_kept(repo: AgentRepo, found: Unsaved, files: str, target: str) -> None:
-    if repo.state.paused:
-        raise SandgateError(
-            "the sandbox clone has uncommitted edits of yours", "commit or discard them first"
-        )
     if found.unreadable:
         raise SandgateError(
             f"reset cannot keep files that it cannot read: {some(found.unreadable)}",
@@ -36,20 +32,8 @@ def _check_all_can_be_kept(repo: AgentRepo, found: Unsaved, files: str, target: 
         )
 
 
-def _check_out(git: Git, files: str, target: str) -> None:
-    """The agent may be writing. Git refuses to replace a file that is no longer as it was kept."""
-    git.run("read-tree", "--reset", "-i", files)
-    git.attempt("update-index", "-q", "--refresh")
-    result = git.attempt("read-tree", "-m", "-u", files, target)
-    if b"Cannot merge" in result.err or b"would be" in result.err:
-        raise SandgateError("the sandbox changed during the reset", "stop the agent first")
-    if result.code:
-        raise git.failure("read-tree", result)
-
-
-def reset(ws: Workspace, runner: Runner | None, reporter: Reporter) -> str | None:
+def reset(ws: Workspace, runner: Runner, reporter: Reporter) -> str | None:
     """Returns the ref that keeps what was dropped."""
-    assert runner or ws.form == "shared", "a mirrored agent's files can be reset only inside"
     _, _, history, tip = pull.fetch(ws, runner, reporter, "reset")
     if not tip:
         raise SandgateError("the original has no commit to return to", "make one there first")
@@ -65,17 +49,12 @@ def reset(ws: Workspace, runner: Runner | None, reporter: Reporter) -> str | Non
         kept = ref_store.keep(git, refs.SAVED, "reset", dropped)
     if staged := unsaved.keep_staged(repo, found):
         reporter.note(f"what was only staged is kept in the sandbox clone as {staged}")
+    agreed = repo.state.branches.agreed
+    saving.agents_files(repo, agreed.head, "rewind", "before a reset")
+    versions = overwriting.to_reach(repo, target)
     with signals.deferred():
-        if repo.inside:
-            repo.give({"incoming": target, "dropped": dropped or target})
-            repo.state.save()
-            _check_out(repo.inside, files, target)
-        else:
-            with index.editing(git) as draft:
-                _check_out(draft, files, target)
-            repo.state.stale, repo.state.staged = True, None
-            repo.state.save()
-        checkout.writer(repo).run("update-ref", "-m", "sandgate: reset", "HEAD", target, head or "")
+        overwriting.files(repo, versions, "reset")
+        overwriting.head(repo, agreed.head if agreed.attached else "", target, "reset")
     for item in unsaved.find(sync(ws, runner, thorough=True)).stranded:
         reporter.warn(f"reset leaves {item.text}")
     return kept

@@ -13,10 +13,10 @@ from msgspec import Struct
 from sandgate import storage
 from sandgate.config.globs import Globs, exactly
 from sandgate.errors import SandgateError
-from sandgate.git import lfs, objects, packs
+from sandgate.git import lfs, merges, objects, packs
 from sandgate.git.commands import HostGit
-from sandgate.git.merges import Conflict, merge_trees
-from sandgate.git.objects import Entry
+from sandgate.git.merges import Conflict
+from sandgate.git.objects import Change, Entry
 from sandgate.report import Reporter
 from sandgate.survey import tree
 from sandgate.text import some
@@ -25,9 +25,8 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
+from sandgate.workspace.sync import overwriting, safe_clone, syncing
 from sandgate.workspace.sync.agent_repo import AgentRepo
-
-_INDEX = ".git/sandgate-uncommitted"
 
 
 class Changes(Struct, frozen=True):
@@ -36,10 +35,15 @@ class Changes(Struct, frozen=True):
     paths: list[str]
     committed: str
     edited: str
+    edits: list[str]  # The other paths are those of earlier edits that have been undone.
 
 
 class _Brought(Struct):
-    blobs: dict[str, str] = {}
+    blobs: dict[str, str] = {}  # Empty for a file that the user had deleted.
+
+
+def _brought_before(ws: Workspace) -> dict[str, str]:
+    return (storage.read_if_sound(ws.paths.brought, _Brought) or _Brought()).blobs
 
 
 def _tree(git: HostGit, entries: Mapping[str, Entry | None]) -> str:
@@ -60,7 +64,12 @@ def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | No
             shutil.copy2(original.git.git_dir / "index", index)
         scratch = original.git.using(GIT_OBJECT_DIRECTORY=str(folder), GIT_INDEX_FILE=str(index))
         tree.add_all(scratch.attempt)
-        every = objects.changes(git, original.git.resolve("HEAD"), scratch.text("write-tree"))
+        head = original.git.resolve("HEAD")
+        every = objects.changes(git, head, scratch.text("write-tree"))
+        # An edit that came this way before, and that the user has undone since, must go too.
+        undone = _brought_before(ws).keys() - {change.path for change in every}
+        as_committed = objects.entries_at(git, head, undone)
+        every += [Change(path, as_committed.get(path), as_committed.get(path)) for path in undone]
         found = [
             *TransferHistory(ws).secret_files,
             *secret_files.to_hide(ws, git, every, hide, reporter),
@@ -77,39 +86,40 @@ def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | No
         packs.pack_into(git, folder, ws.git_dir / "objects", objects.revisions([committed, edited]))
         large = lfs.pointers(git, (change.new.id for change in changes if change.new))
         lfs.copy_between(large, original.lfs, lfs.folder_of(clone_git(ws).git_dir))
-    return Changes([change.path for change in changes], committed, edited)
+    edits = [change.path for change in changes if change.old != change.new]
+    return Changes([change.path for change in changes], committed, edited, edits)
+
+
+def _base(repo: AgentRepo, changes: Changes, current: Mapping[str, Entry]) -> str:
+    """What the user's edits are measured from: the version that came before, if the sandbox kept it."""
+    git, earlier = repo.git, _brought_before(repo.ws)
+    committed = objects.listing(git, changes.committed)
+    present, bases = set(objects.existing(git, earlier.values())), dict[str, Entry | None]()
+    for path in earlier.keys() & set(changes.paths):
+        now = current.get(path)
+        if not earlier[path] and not now:
+            bases[path] = None
+        elif earlier[path] in present and now and now != committed.get(path):
+            bases[path] = Entry(now.mode, earlier[path])
+    return objects.edit_tree(git, changes.committed, bases)
 
 
 def give(repo: AgentRepo, changes: Changes) -> None:
-    """Merges them with the running sandbox's files, all or nothing. Callers hold the lock."""
-    assert repo.inside
-    git, record = repo.git, repo.ws.paths.brought
-    files = objects.listing(git, repo.files())
-    current = {path: files[path] for path in changes.paths if path in files}
-    # A version that came this way before, and that the agent has left alone, simply gives way.
-    earlier = (storage.read_if_sound(record, _Brought) or _Brought()).blobs
-    untouched = {path: entry for path, entry in current.items() if earlier.get(path) == entry.id}
-    base = objects.carrier(git, objects.edit_tree(git, changes.committed, untouched))
-    before = objects.carrier(git, _tree(git, current), base)
-    hint = "nothing was copied; commit yours and run `agent-pull{}`, or start in another workspace"
+    """Merges them with the running sandbox's files, or refuses. Callers have just synced it."""
+    git, ws = repo.git, repo.ws
+    current = objects.entries_at(git, repo.state.files.sample.tree, changes.paths)
+    before = _tree(git, current)
     try:
-        merged = merge_trees(git, before, objects.carrier(git, changes.edited, base))
+        merged = merges.apply(git, before, _base(repo, changes, current), changes.edited)
     except Conflict as conflict:
         raise SandgateError(
             f"your uncommitted changes conflict with the sandbox's in {some(conflict.paths)}",
-            hint.format(repo.ws.flag),
+            f"nothing was copied; commit yours and run `agent-pull{ws.flag}`, or start in another"
+            " workspace",
         ) from None
-    repo.give({"incoming": objects.carrier(git, merged, before)})
-    repo.state.save()
-    # Git writes nothing if one of these files has just changed, or another is in the way.
-    scratch = repo.inside.using(GIT_INDEX_FILE=_INDEX)
-    scratch.run("read-tree", "--reset", "-i", before)
-    scratch.attempt("update-index", "-q", "--refresh")
-    result = scratch.attempt("read-tree", "-m", "-u", before, merged)
-    if result.code:
-        raise SandgateError(
-            f"a file of the sandbox is in the way of your uncommitted changes: {result.message}",
-            hint.format(repo.ws.flag),
-        )
-    edited = objects.listing(git, changes.edited)
-    storage.write(record, _Brought({path: entry.id for path, entry in edited.items()}))
+    own = objects.changes(git, changes.committed, changes.edited)
+    safe_clone.note_users_versions(repo, own)
+    due = {change.path: change.new for change in objects.changes(git, before, merged)}
+    overwriting.files(repo, due, "--with-uncommitted")
+    storage.write(ws.paths.brought, _Brought({c.path: c.new.id if c.new else "" for c in own}))
+    syncing.run(repo)

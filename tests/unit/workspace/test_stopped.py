@@ -1,4 +1,4 @@
-"""The shared form with no sandbox running, which takes no engine. The test acts as the agent."""
+"""What works on the agent's work once its sandbox has stopped."""
 
 import shutil
 
@@ -7,19 +7,13 @@ import pytest
 
 @pytest.fixture
 def world(make_world):
-    world = make_world("shared")
+    world = make_world()
     world.sg("init")
     return world
 
 
 def agent(world, script):
-    paths = world.workspace().paths
-    env = {
-        "GIT_DIR": str(paths.agent_git),
-        "GIT_WORK_TREE": str(world.clone),
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(paths.store / "objects"),
-    }
-    return world.run("sh", "-ec", script, cwd=world.clone, env=env).stdout.strip()
+    return world.sh(script).stdout.strip()
 
 
 def agent_commit(world, name, content="agent"):
@@ -60,7 +54,7 @@ def test_a_conflict_changes_nothing(world):
 
 
 def test_hidden_files_stay_out_and_stay_in_the_original(make_world):
-    world = make_world("shared")
+    world = make_world()
     world.commit({".env": "SECRET"})
     assert "snapshots" in world.sg("init").stderr and not (world.clone / ".env").exists()
     agent_commit(world, "a")

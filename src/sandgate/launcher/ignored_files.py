@@ -1,0 +1,68 @@
+"""Keeps a copy of the ignored files that matter, before a volume or a clone is destroyed."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from sandgate.config.load import Loaded
+from sandgate.errors import SandgateError
+from sandgate.git.commands import InsideGit
+from sandgate.launcher import access, entry
+from sandgate.protocol.control import NO_STEP
+from sandgate.report import Reporter
+from sandgate.survey import ignored
+from sandgate.text import some
+from sandgate.workspace.hazards import REVIEW_FOLDER
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync import agent_report, kept_files, state
+from sandgate.workspace.sync.plan import is_within
+from sandgate.workspace.sync.syncing import sync
+
+
+def _tell(reporter: Reporter, whose: str, paths: list[str], folder: Path) -> None:
+    reporter.note(f"{folder} has a copy of {whose} ignored files: {some(paths)}")
+
+
+def _may_have_any(ws: Workspace) -> bool:
+    with access.locked(ws) as running:
+        now = sync(ws, running, thorough=True).state if running else state.read(ws)
+    if isinstance(now.volume, state.Unfilled):
+        return now.volume.obsolete is not None
+    stamps = now.survey.ignored
+    return stamps is None or bool(kept_files.not_made_by_setup(ws, stamps))
+
+
+def keep_from_sandbox(ws: Workspace, reporter: Reporter, loaded: Loaded | None = None) -> None:
+    """It starts the sandbox for a moment, if that has any. Callers do not hold the start lock."""
+    if ws.scratch or not ws.engine or not _may_have_any(ws):
+        return
+    try:
+        with entry.enter(
+            ws, reporter, loaded=loaded, rescue=True, only_looking=True, steps=NO_STEP
+        ) as session:
+            inside = InsideGit(session.control, ws.flag)
+            paths = kept_files.not_made_by_setup(ws, agent_report.ignored_files(ws, inside))
+            if paths:
+                _tell(reporter, "the sandbox's", paths, kept_files.copy_out(ws, inside, paths))
+            session.leave()
+    except SandgateError as error:
+        raise SandgateError(
+            f"the sandbox may hold ignored files that matter: {error.cause}",
+            "mend that, or pass --discard-work",
+        ) from None
+
+
+def keep_from_clone(ws: Workspace, reporter: Reporter) -> None:
+    """The user's own. They are moved, so the clone must be about to go."""
+    copies = {REVIEW_FOLDER, *state.read(ws).shown.paths}
+    found = ignored.that_matter(clone_git(ws).attempt, str(ws.clone))
+    paths = sorted(path for path, _ in found if not is_within(path, copies))
+    if not paths:
+        return
+    folder = kept_files.new_folder(ws)
+    for path in paths:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(ws.clone / path, folder / path)
+    _tell(reporter, "the clone's", paths, folder)

@@ -1,0 +1,1 @@
+"""Earlier states of a workspace's files, kept on the host and out of the clone's refs."""

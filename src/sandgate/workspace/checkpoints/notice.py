@@ -1,0 +1,37 @@
+"""Tells the agent of a rewind, at its next prompt."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sandgate import storage
+from sandgate.paths import WorkspacePaths
+from sandgate.text import some
+
+_MOST_NAMED = 20
+
+
+class _Rewound(Struct):
+    paths: list[str] = []
+    head: str | None = None
+
+
+def leave(paths: WorkspacePaths, changed: list[str], head: str | None) -> None:
+    """`head` is the commit that HEAD has gone back to, if it has moved."""
+    earlier = storage.read_if_sound(paths.rewound, _Rewound) or _Rewound()
+    storage.write(paths.rewound, _Rewound(sorted({*earlier.paths, *changed}), head or earlier.head))
+
+
+def take(paths: WorkspacePaths) -> str:
+    """Empty if there has been no rewind since the last call."""
+    rewound = storage.read_if_sound(paths.rewound, _Rewound)
+    paths.rewound.unlink(missing_ok=True)
+    if not rewound:
+        return ""
+    sentences = ["The user has rewound this workspace to an earlier checkpoint."]
+    if rewound.paths:
+        sentences.append(f"These files were put back: {some(rewound.paths, _MOST_NAMED)}.")
+    if rewound.head:
+        sentences.append(f"HEAD was put back to {rewound.head[:10]}.")
+    sentences.append("Read a file again before you rely on it. Redo undone work only if asked to.")
+    return " ".join(sentences)

@@ -1,0 +1,154 @@
+"""A workspace's checkpoints, and their objects. Callers that add one hold the workspace's lock.
+
+The objects are packs in a folder of their own, with all that the original's history lacks. So
+neither the user's `gc` nor the loss of the clone takes one away.
+"""
+
+from __future__ import annotations
+
+import bisect
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct, structs
+
+from sandgate import storage
+from sandgate.errors import UsageError
+from sandgate.git import objects, packs, refs
+from sandgate.git.commands import HostGit, quote_path
+from sandgate.workspace.checkpoints import thinning
+from sandgate.workspace.checkpoints.thinning import Cause, Checkpoint
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.model import Workspace
+
+__all__ = ["Cause", "Checkpoint", "Checkpoints"]
+
+MAX_BYTES = 2 * 1024**3
+_WORTH_REPACKING = 16 * 1024**2
+_MAX_LABEL = 200
+# A checkpoint of the same files takes the cause that says more.
+_RANKS: dict[Cause, int] = {
+    "change": 0,
+    "command": 1,
+    "tool": 1,
+    "start": 1,
+    "prompt": 2,
+    "rewind": 2,
+}
+
+
+class _Record(Struct):
+    checkpoints: list[Checkpoint] = []  # Oldest first.
+    last_id: int = 0
+    packed_size: int = 0  # Of the objects, when those that none needs were last dropped.
+
+
+def _with_trees(checkpoints: Iterable[Checkpoint]) -> list[str]:
+    return [name for each in checkpoints for name in (each.commit, each.tree)]
+
+
+class Checkpoints:
+    def __init__(self, ws: Workspace) -> None:
+        self._ws, self._folder = ws, ws.paths.checkpoint_objects
+        self._record = storage.read_if_sound(ws.paths.checkpoints, _Record) or _Record()
+
+    @property
+    def newest_first(self) -> list[Checkpoint]:
+        return self._record.checkpoints[::-1]
+
+    def find(self, name: str) -> Checkpoint:
+        found = next((each for each in self._record.checkpoints if each.id == name), None)
+        if not found:
+            hint = f"`sandgate rewind{self._ws.flag} --list` shows those that are kept"
+            raise UsageError(f"this workspace has no checkpoint '{name}'", hint)
+        return found
+
+    def copy_to_clone(self, checkpoint: Checkpoint) -> None:
+        git = clone_git(self._ws)
+        wanted = objects.revisions([checkpoint.commit], self._history(git))
+        packs.pack_into(git, self._folder, git.git_dir / "objects", wanted)
+
+    def copy_to_new_clone(self) -> None:
+        """So it has the agent's latest commits and files again."""
+        for pack in packs.listed(self._folder):
+            for file in (pack, pack.with_suffix(".idx")):
+                shutil.copyfile(file, self._ws.git_dir / "objects/pack" / file.name)
+
+    def _history(self, git: HostGit) -> list[str]:
+        """What the original has given, and so need not be kept here."""
+        tip = git.resolve(self._ws.origin)
+        return [tip, f"{tip}^{{tree}}"] if tip else []
+
+    def _save(self) -> None:
+        storage.write(self._ws.paths.checkpoints, self._record)
+
+    def _keep_objects(self, git: HostGit, commit: str, before: Sequence[Checkpoint]) -> None:
+        (self._folder / "pack").mkdir(parents=True, exist_ok=True)
+        here = git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(self._folder))
+        held = objects.existing(here, _with_trees(before))
+        wanted = objects.revisions([commit], [*held, *self._history(git)])
+        packs.pack_into(git, git.git_dir / "objects", self._folder, wanted)
+
+    def add(self, commit: str, head: str, cause: Cause, label: str, at: float) -> None:
+        """`commit` is in the clone. `head` is the branch that was checked out, if one was."""
+        if self._ws.scratch:
+            return
+        git, record = clone_git(self._ws), self._record
+        (made,) = objects.described(git, [commit])
+        parent, branch = next(iter(made.parents), None), head if refs.is_name(head) else ""
+        place = bisect.bisect([each.at for each in record.checkpoints], at)
+        before = record.checkpoints[max(0, place - 1) : place]
+        same = [c for c in before if (c.tree, c.parent, c.branch) == (made.tree, parent, branch)]
+        if same and cause in ("change", "command") and same[0].cause not in ("change", cause):
+            return
+        if same and cause in _RANKS and same[0].cause in _RANKS and same[0].cause != "start":
+            if _RANKS[cause] < _RANKS[same[0].cause] or cause == "change":
+                return
+            changed = structs.replace(same[0], at=at, cause=cause, label=label[:_MAX_LABEL])
+            record.checkpoints[place - 1] = changed
+        else:
+            self._keep_objects(git, commit, before)
+            record.last_id += 1
+            about = (str(record.last_id), at, cause, label[:_MAX_LABEL])
+            record.checkpoints.insert(place, Checkpoint(*about, commit, made.tree, parent, branch))
+            record.checkpoints = thinning.by_age(record.checkpoints, at)
+        self._save()
+
+    def detach_from_history(self) -> None:
+        """Once the sandbox has another history, putting back an old HEAD would bring that one in."""
+        record = self._record
+        record.checkpoints = [structs.replace(each, branch=None) for each in record.checkpoints]
+        self._save()
+
+    def _size(self) -> int:
+        return sum(pack.stat().st_size for pack in packs.listed(self._folder))
+
+    def _repack(self, git: HostGit) -> None:
+        own = git.using(
+            GIT_OBJECT_DIRECTORY=str(self._folder),
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(git.git_dir / "objects"),
+        )
+        old = packs.listed(self._folder)
+        wanted = objects.revisions({c.commit for c in self._record.checkpoints}, self._history(git))
+        options = ("-q", "--revs", "--delta-base-offset", os.path.join(self._folder, "pack/pack"))
+        made = own.text("pack-objects", *options, stdin=wanted)
+        packs.remove(pack for pack in old if pack.stem.removeprefix("pack-") not in made.split())
+
+    def tidy(self) -> None:
+        """Dropping objects costs as much as there are, so it waits until they have doubled."""
+        git, record = clone_git(self._ws), self._record
+        packs.merge_small(git, self._folder)
+        most = min(2 * record.packed_size, max(MAX_BYTES, record.packed_size * 5 // 4))
+        if self._size() <= most + _WORTH_REPACKING:
+            return
+        self._repack(git)
+        while self._size() > MAX_BYTES:
+            fewer = thinning.by_size(record.checkpoints)
+            if fewer == record.checkpoints:
+                break
+            record.checkpoints = fewer
+            self._save()
+            self._repack(git)
+        record.packed_size = self._size()
+        self._save()

@@ -1,0 +1,19 @@
+"""How much of a disk must stay free, whatever an agent writes."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+_RESERVE = 1024**3
+_SHARE_OF_A_SMALL_DISK = 10  # A tenth.
+_SMALL_WRITE = 1024**2  # Editing goes on, even on a disk that was full before.
+
+
+def reserve(total: int) -> int:
+    return min(_RESERVE, total // _SHARE_OF_A_SMALL_DISK)
+
+
+def has_room(folder: Path, needed: int) -> bool:
+    total, _, free = shutil.disk_usage(folder)
+    return free - needed >= (reserve(total) if needed > _SMALL_WRITE else 0)

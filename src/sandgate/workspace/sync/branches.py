@@ -1,0 +1,138 @@
+"""Takes the agent's commits through the quarantine, and moves each side's branches."""
+
+from __future__ import annotations
+
+from sandgate.errors import SandgateError
+from sandgate.git import objects, ref_store, refs
+from sandgate.git.commands import GitError, HostGit
+from sandgate.git.refs import Refs
+from sandgate.text import printable
+from sandgate.workspace.sync import private, safe_clone, saving
+from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
+from sandgate.workspace.sync.offer import Offer
+from sandgate.workspace.sync.state import Failure
+
+EXTRAS = "refs/sandgate/agent/"
+_STAGED = "staged files"
+_MOST_NAMED = 5
+
+
+def _take_and_guard(repo: AgentRepo, tips: dict[str, str]) -> dict[str, str]:
+    refused, before = repo.take(tips), repo.state.branches
+    taken = {tip for name, tip in tips.items() if name not in (*refused, UNCOMMITTED, _STAGED)}
+    guarded = {*before.agreed.tips.values(), *before.extras.values()}
+    safe_clone.guard_commits(repo, taken - guarded, guarded)
+    return refused
+
+
+def accept(repo: AgentRepo, offered: Refs, work: str) -> Refs:
+    """Takes the commits and the sample `work`. Each refused ref stands where it was last agreed."""
+    agreed = repo.state.branches.agreed
+    # Only so many tips get a close look, so those that are written to the clone go first.
+    head_name = offered.head if offered.attached else "HEAD"
+    first = {head_name: offered.commit, UNCOMMITTED: work}
+    refused = _take_and_guard(repo, {n: tip for n, tip in first.items() if tip} | offered.tips)
+    branches = {
+        name: tip
+        for name, new in offered.branches.items()
+        if (tip := agreed.branches.get(name) if name in refused else new)
+    }
+    head = offered.head
+    if head_name in refused:
+        refused["HEAD"], head = refused[head_name], agreed.head
+    repo.update_branches(refused=refused)
+    return Refs(head, branches)
+
+
+def take_extras(repo: AgentRepo, offer: Offer, staged: str | None) -> None:
+    """Copy what hides outside the branches, so that it can be counted, and outlive the agent."""
+    state, before = repo.state, repo.state.branches
+    if offer.extras is None:
+        return
+    wanted = {name: tip for name, tip in offer.extras.items() if state.given.refs.get(name) != tip}
+    if state.waiting:
+        wanted |= offer.refs.tips
+    if offer.damage:  # What it seems to have dropped may only be unreadable.
+        wanted |= {tip[:7]: tip for tip in before.extras.values() if tip not in wanted.values()}
+        staged = before.staged
+    if (wanted, staged) == (before.extras, before.staged):
+        return
+    refused = _take_and_guard(repo, wanted | ({_STAGED: staged} if staged else {}))
+    extras = {name: tip for name, tip in wanted.items() if name not in refused}
+    staged = None if _STAGED in refused else staged
+    repo.update_branches(refused=before.refused | refused, extras=extras, staged=staged)
+    pinned = {EXTRAS + tip: tip for tip in (*extras.values(), staged) if tip}
+    ref_store.assign(repo.git, ref_store.all_refs(repo.git, EXTRAS), pinned)
+
+
+def _bundled(git: HostGit, tips: list[str]) -> list[str]:
+    """Beyond the first few, one commit holds them all as its parents."""
+    if len(tips) <= _MOST_NAMED + 1:
+        return tips
+    bundle = objects.carrier(git, objects.tree_of(git, None), *tips[_MOST_NAMED:])
+    return [*tips[:_MOST_NAMED], bundle]
+
+
+def keep_left_behind(repo: AgentRepo, host: Refs, moves: refs.Plan) -> None:
+    git = repo.git
+    for name, tip in moves.overruled.items():
+        saved = ref_store.keep(git, refs.SAVED, "yours", tip)
+        repo.notify(
+            f"you and the agent both moved {printable(name.removeprefix(refs.HEADS))}; it follows"
+            f" the agent, and your commit is kept in the sandbox clone as {saved}"
+        )
+    # A push looks for the ref of an amended HEAD, so those go first.
+    heads = (repo.state.branches.agreed.commit, host.commit)
+    replaced = sorted(objects.existing(git, moves.replaced), key=lambda tip: tip not in heads)
+    ref_store.keep_all(git, refs.REPLACED, "tip", _bundled(git, replaced))
+
+
+def move_clone(repo: AgentRepo, host: Refs, agent: Refs, target: Refs) -> bool:
+    """It fails if the user has moved a ref meanwhile, or this disk cannot hold its name."""
+    moved = ref_store.Moved(target)
+    if host != target:
+        if host.commit != target.commit:
+            saving.users_staged_versions(repo, host, target.commit)
+        moved = ref_store.move(repo.git, repo.git, host, target)
+    reached, before = moved.reached, repo.state.branches
+    if reached == target:
+        repo.update_branches(agreed=agent)
+        return True
+    names = target.branches.keys() | reached.branches.keys()
+    failed = [name for name in names if reached.branches.get(name) != target.branches.get(name)]
+    failed += ["HEAD"] if reached.commit != target.commit else []
+    failure = Failure("the sandbox clone could not be moved to it", "try again")
+    if moved.error:
+        failure = Failure(f"{failure.cause}: {moved.error.cause}", moved.error.hint or failure.hint)
+    refused = before.refused | dict.fromkeys(failed, failure.cause)
+    branches = {name: tip for name, tip in agent.branches.items() if name not in refused}
+    branches |= {name: tip for name, tip in before.agreed.branches.items() if name in refused}
+    agreed = Refs(before.agreed.head if "HEAD" in refused else agent.head, branches)
+    repo.update_branches(agreed=agreed, refused=refused, clone_failure=failure)
+    return False
+
+
+def move_agent(repo: AgentRepo, target: Refs, one_way: dict[str, str]) -> None:
+    """A failure is only recorded, since the agent's work has arrived all the same."""
+    assert repo.inside
+    agent, given = repo.state.branches.agreed, repo.state.given.refs
+    if (agent, given) == (target, one_way):
+        return
+    news = {name: tip for name, tip in target.tips.items() if agent.tips.get(name) != tip}
+    further = {name: tip for name, tip in one_way.items() if given.get(name) != tip}
+    tags = [tip for name, tip in further.items() if name.startswith("refs/tags/")]
+    try:
+        private.require_none_in(repo, [*news.values(), *tags])
+    except SandgateError as error:
+        repo.update_branches(agent_failure=Failure.of(error))
+        return
+    try:
+        repo.give(news | further)
+        ref_store.assign(repo.inside, given, one_way)
+        repo.update(given=repo.state.given.but(refs=one_way))
+        moved = ref_store.move(repo.inside, repo.git, agent, target)
+        repo.update_branches(agreed=moved.reached)
+        if moved.error and moved.error.lock:
+            raise moved.error
+    except GitError as error:
+        repo.update_branches(agent_failure=Failure.of(error))

@@ -1,0 +1,135 @@
+"""Carries out what a plan says about files, and records where that leaves the two sides."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from sandgate.git import index, merges, objects
+from sandgate.git.objects import Change, Entry
+from sandgate.survey import ignored
+from sandgate.text import some
+from sandgate.workspace.sync import agent_report, kept_files, private, safe_clone
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.clone_files import CloneFiles, as_writes, ignored_among
+from sandgate.workspace.sync.plan import Plan, Side, Version, agreed_after
+from sandgate.workspace.sync.state import Apart
+
+
+class GitFacts:
+    """The planner's `Facts`."""
+
+    def __init__(self, repo: AgentRepo, host: Side) -> None:
+        self._repo, self._host, git = repo, host, repo.git
+        self.contains = functools.cache(functools.partial(objects.contains, git))
+        self.changes = functools.cache(functools.partial(objects.changes, git))
+        self.entries_at = functools.partial(objects.entries_at, git)
+        self.merged = functools.partial(merges.merge_files, git)
+        self.unwritten = functools.partial(index.unwritten, git)
+
+    def private(self, versions: Mapping[str, Entry]) -> set[str]:
+        return private.among(self._repo, (Change(p, None, new) for p, new in versions.items()))
+
+    def _clashing(self, changes: Sequence[Change]) -> set[str]:
+        """A file that is in the clone keeps its place when another spelling of its name arrives."""
+        if not changes or not index.folds_case(self._repo.git):
+            return set()
+        present = set(objects.listing(self._repo.git, self._host.files))
+        leaving = {change.path for change in changes if not change.new}
+        arriving = {change.path for change in changes if not change.old}
+        newcomers = arriving & index.clashing(present - leaving | arriving)
+        return newcomers | (index.clashing(present) & {change.path for change in changes})
+
+    def withheld(self, changes: Iterable[Change]) -> dict[str, Apart]:
+        changes = list(changes)
+        clashing = dict.fromkeys(self._clashing(changes), Apart.CLASH)
+        return clashing | safe_clone.unsafe(self._repo, changes)
+
+
+def _write_ignore_rules(repo: AgentRepo, clone: CloneFiles, rules: Sequence[Change]) -> set[str]:
+    """What the user's rules have kept out so far stays out, whatever the agent does to them."""
+    if not rules:
+        return set()
+    before = [*repo.state.rules.once_ignored, *ignored.listed(repo.git.attempt)]
+    present = [path for path in dict.fromkeys(before) if os.path.lexists(repo.ws.clone / path)]
+    repo.update(rules=repo.state.rules.but(once_ignored=present))
+    repo.save()
+    refused = clone.write(rules)
+    still_ignored = ignored_among(repo.git, present)
+    exposed = [path for path in present if path not in still_ignored]
+    repo.update(rules=repo.state.rules.but(once_ignored=exposed))
+    return refused
+
+
+def write_to_clone(repo: AgentRepo, clone: CloneFiles, changes: Sequence[Change]) -> set[str]:
+    """Returns the paths that stay as they are."""
+    git = repo.git
+    rules = [change for change in changes if os.path.basename(change.path) == ".gitignore"]
+    refused = _write_ignore_rules(repo, clone, rules)
+    # A file also leaves the agent's sample when it comes to be ignored. That is no deletion.
+    now_ignored = ignored_among(git, (change.path for change in changes if not change.new))
+    if not rules:
+        now_ignored -= objects.entries_at(
+            git, repo.state.branches.agreed.commit, now_ignored
+        ).keys()
+    done = now_ignored | {change.path for change in rules}
+    refused |= clone.write([change for change in changes if change.path not in done])
+    clone.record({change.path: change.new for change in changes if change.path not in refused})
+    return refused
+
+
+def write_inside(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
+    """Returns the paths that stay as they are. An ignored file gives way, once it has a copy."""
+    assert repo.inside
+    if not changes:
+        return set()
+    repo.send_blobs(change.new.id for change in changes if change.new)
+    refused, in_the_way = agent_report.write(repo.ws, repo.inside, as_writes(changes))
+    if in_the_way:
+        folder = kept_files.take_out(repo.ws, repo.inside, in_the_way)
+        repo.notify(
+            f"the sandbox's ignored {some(in_the_way)} had to make way; {folder} has a copy"
+        )
+        waiting = set(refused)
+        again = [change for change in changes if change.path in waiting]
+        refused = agent_report.write(repo.ws, repo.inside, as_writes(again)).refused
+    return set(refused) & {change.path for change in changes}
+
+
+def _tree_with(
+    repo: AgentRepo, tree: str, old: Mapping[str, Version], new: Mapping[str, Version]
+) -> str:
+    return objects.edit_tree(repo.git, tree, {p: new[p] for p in new if new[p] != old[p]})
+
+
+def record(
+    repo: AgentRepo,
+    plan: Plan,
+    *,
+    planned_from: str,
+    refused_in_clone: Collection[str],
+    refused_inside: Collection[str] | None,
+) -> None:
+    """`planned_from` is the agent's tree in the plan. Without `refused_inside`, it was not written."""
+    paths, files = plan.paths, repo.state.files
+    apart = {path: each.apart for path, each in paths.items() if each.apart}
+    apart |= dict.fromkeys(refused_inside or (), Apart.BLOCKED_INSIDE)
+    apart |= dict.fromkeys(refused_in_clone, Apart.BLOCKED_IN_CLONE)
+    for_agent = {path: new for path, _, new in plan.to_agent}
+    clones = {path: each.clone for path, each in paths.items()}
+    agents = {path: each.agent for path, each in paths.items()}
+    clones_now = clones | {p: new for p, _, new in plan.to_clone if p not in refused_in_clone}
+    agents_now = dict(agents)
+    if refused_inside is not None:
+        agents_now |= {p: new for p, new in for_agent.items() if p not in refused_inside}
+    bases = {p: agreed_after(each, clones_now[p], agents_now[p]) for p, each in paths.items()}
+    base = objects.edit_tree(repo.git, _tree_with(repo, planned_from, agents, bases), plan.unjudged)
+    waiting = {path: new for path, new in for_agent.items() if agents_now[path] != new}
+    repo.update_files(
+        base=base,
+        clone=_tree_with(repo, files.clone, clones, clones_now),
+        merged=objects.edit_tree(repo.git, files.sample.tree, waiting),
+        apart=apart,
+        is_writing=False,
+    )

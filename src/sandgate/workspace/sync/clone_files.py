@@ -1,0 +1,154 @@
+"""Reads and writes the clone's files, through an index that is Sandgate's and not the user's."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sandgate.errors import SandgateError
+from sandgate.git import index, objects
+from sandgate.git.commands import GitError, HostGit, as_fields
+from sandgate.git.objects import GITLINK, Change, Entry
+from sandgate.survey import tree
+from sandgate.survey.writing import Write, Writer
+from sandgate.units import show_size
+from sandgate.workspace import disk_space, stamps
+
+# The user's git leaves some paths out, and we must see them all.
+_NOT_SPARSE = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "core.sparseCheckout",
+    "GIT_CONFIG_VALUE_0": "false",
+}
+_BLOCK = 4096
+
+
+def as_writes(changes: Iterable[Change]) -> list[Write]:
+    return [
+        Write(path, old.id if old else None, new.id if new else None, new.mode if new else "")
+        for path, old, new in changes
+    ]
+
+
+def ignored_among(git: HostGit, paths: Iterable[str]) -> set[str]:
+    """By the rules of that tree, whether or not it tracks them. One that git cannot judge counts."""
+    if not (paths := list(paths)):
+        return set()
+    asked = as_fields(f"./{path}" for path in paths)
+    options = ("check-ignore", "--no-index", "-z", "--stdin")
+    result = git.using(GIT_LITERAL_PATHSPECS="0").attempt(*options, stdin=asked)
+    if result.code in (0, 1):
+        return {path.removeprefix("./") for path in tree.fields(result.out)}
+    if len(paths) == 1:  # It lies beyond a link.
+        return set(paths)
+    half = len(paths) // 2
+    return ignored_among(git, paths[:half]) | ignored_among(git, paths[half:])
+
+
+def _exists_as_spelled(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.lexists(path) and path.name in os.listdir(path.parent)
+    return False
+
+
+class CloneFiles:
+    """Callers hold the workspace's lock."""
+
+    def __init__(self, git: HostGit) -> None:
+        assert git.work_tree
+        self._git, self._root = git, git.work_tree
+        self._index = git.git_dir / "sandgate-index"
+        self._own = git.using(GIT_INDEX_FILE=str(self._index), **_NOT_SPARSE)
+        staging = git.git_dir / "sandgate-staging"
+        scratch = self._own.using(GIT_INDEX_FILE=str(staging / "index"))
+        self._writer = Writer(scratch.attempt, str(self._root), str(staging))
+        self.unreadable: list[str] = []  # What the last snapshot lacks.
+        self._users_index_was: object = None
+
+    @property
+    def has_users_index_changed(self) -> bool:
+        """Since the last snapshot began."""
+        return stamps.of_file(self._git.git_dir / "index") != self._users_index_was
+
+    def copy_users_index(self) -> None:
+        """Right after a checkout, it spares the first snapshot reading every file."""
+        self.forget()
+        with suppress(FileNotFoundError):
+            shutil.copy2(self._git.git_dir / "index", self._index)
+
+    def forget(self) -> None:
+        self._index.unlink(missing_ok=True)
+
+    def snapshot(self, last: str) -> str:
+        """A tree of the files that are not ignored. `last` is the one before."""
+        self._writer.recover()
+        self._users_index_was = stamps.of_file(self._git.git_dir / "index")
+        self._index.with_suffix(".lock").unlink(missing_ok=True)
+        if self._index.exists():
+            with suppress(GitError):  # A `gc` in the clone drops files that only our index names.
+                return self._snapshot()
+            self.forget()
+        self._own.run("-c", "core.ignoreCase=false", "read-tree", last)
+        index.guard(self._own, with_unwritten=False)
+        return self._snapshot()
+
+    def _snapshot(self) -> str:
+        added = tree.add_all(self._own.attempt)
+        self.unreadable = added.missed
+        if not added.plain:  # It may have met a nested repository.
+            index.guard(self._own, with_unwritten=False)
+        files = self._own.text("write-tree")
+        if passed_over := self._passed_over(files):
+            self.record(passed_over)
+            index.guard(self._own, with_unwritten=False)
+            self._own.attempt("add", "-u", "--ignore-errors")
+            files = self._own.text("write-tree")
+        return files
+
+    def _passed_over(self, files: str) -> dict[str, Entry | None]:
+        """`add` misses what is tracked yet ignored, a submodule, and a name whose case has changed."""
+        changes = objects.changes(self._git, files, self._git.resolve("HEAD"))
+        found: dict[str, Entry | None] = {}
+        for path, old, new in changes:
+            file = self._root / path
+            if (
+                new
+                and not old
+                and _exists_as_spelled(file)
+                and file.parent.resolve() == file.parent
+            ):
+                is_folder = file.is_dir() and not file.is_symlink()
+                found |= {path: new} if is_folder == (new.mode == GITLINK) else {}
+        if found and index.folds_case(self._git):
+            folded = {index.fold(path) for path in found}
+            found |= {c.path: None for c in changes if not c.new and index.fold(c.path) in folded}
+        return found
+
+    def record(self, entries: Mapping[str, Entry | None]) -> None:
+        """Has the next snapshot look at these paths even if they are ignored, or forget them."""
+        index.set_entries(self._own, entries)
+
+    def _require_room(self, changes: Sequence[Change]) -> None:
+        blobs = [change.new.id for change in changes if change.new]
+        sizes = objects.measure(self._git, blobs)
+        needed = sum(sizes[blob][1] + _BLOCK for blob in blobs)
+        if not disk_space.has_room(self._root, needed):
+            raise SandgateError(
+                f"the clone's disk has no room for {show_size(needed)} of the agent's files",
+                "free some space there, or delete files in the sandbox",
+            )
+
+    def write(self, changes: Sequence[Change]) -> set[str]:
+        """Returns the paths that stay as they are: they have changed, or something is in the way."""
+        if not changes:
+            return set()
+        self._require_room(changes)
+        try:
+            return set(self._writer.write(as_writes(changes)))
+        except OSError as error:
+            raise SandgateError(
+                f"cannot write to the sandbox clone: {error}", "try again"
+            ) from None

@@ -1,0 +1,70 @@
+"""Shows in the clone, as plain text files, the agent's versions that are not in their places."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from sandgate.git import objects
+from sandgate.git.objects import LINK, Entry
+from sandgate.text import printable
+from sandgate.workspace.hazards import REVIEW_FOLDER, inert_name
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.state import Apart
+
+_MOST_COPIES, _LARGEST = 200, 8 * 1024**2
+_INDEX = "README.txt"
+_HEADING = """\
+These are the agent's versions of files that Sandgate has not put in their places in this clone.
+They are part of its work, and a push carries those that are committed. Editing a copy does nothing.
+
+"""
+REASONS = {
+    Apart.CONFLICT: "you and the agent have changed the same lines",
+    Apart.SETTINGS: "an editor, a shell or an agent would act on it when you open the clone",
+    Apart.GIT_DIR: "git would obey it when you run git in that folder",
+    Apart.LINK: "it is a link that leaves the tree",
+    Apart.CLASH: "this disk cannot tell its name from another",
+    Apart.BLOCKED_IN_CLONE: "a file of yours is in the way, or this disk cannot hold it",
+}
+
+
+def _line(path: str, why: Apart, version: Entry | None) -> str:
+    copy = "The agent has deleted it."
+    if version:
+        kind = "link's target" if version.mode == LINK else "version"
+        copy = f"The agent's {kind} ({version.id[:10]}) is in {inert_name(path)}"
+    return f"{printable(path)}: {REASONS[why]}.\n    {copy}\n"
+
+
+def update(repo: AgentRepo, apart: Mapping[str, Apart]) -> None:
+    folder, git = repo.ws.clone / REVIEW_FOLDER, repo.git
+    paths = sorted(path for path, why in apart.items() if why in REASONS)
+    if folder.is_symlink() or (not paths and not (folder / _INDEX).exists()):
+        return
+    versions = objects.entries_at(git, repo.state.files.sample.tree, paths[:_MOST_COPIES])
+    lines = [_line(path, apart[path], versions.get(path)) for path in paths[:_MOST_COPIES]]
+    if len(paths) > _MOST_COPIES:
+        lines.append("There are more. `sandgate diff` shows them all.\n")
+    listing = os.fsencode(_HEADING + "".join(lines))
+    with suppress(FileNotFoundError):
+        if (folder / _INDEX).read_bytes() == listing:
+            return
+    for copy in folder.glob("*." + "[0-9a-f]" * 8 + ".txt"):
+        copy.unlink()
+    if not paths:
+        for name in (".gitignore", _INDEX):
+            (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):  # The user has put a file of their own there.
+            folder.rmdir()
+        return
+    folder.mkdir(exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+    sizes = objects.measure(git, (version.id for version in versions.values()))
+    small = {blob for blob, (_, size) in sizes.items() if size <= _LARGEST}
+    contents = dict(objects.contents(git, small))
+    for path, version in versions.items():
+        too_large = b"This file is too large to show here. `sandgate diff` has it.\n"
+        (folder / inert_name(path)).write_bytes(contents.get(version.id, too_large))
+    (folder / _INDEX).write_bytes(listing)

@@ -1,0 +1,105 @@
+"""Puts a checkpoint back on both sides. Callers hold the workspace's lock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sandgate import signals
+from sandgate.config.globs import Globs
+from sandgate.errors import UsageError
+from sandgate.git import objects
+from sandgate.git.objects import Change
+from sandgate.report import Reporter
+from sandgate.text import some
+from sandgate.workspace.checkpoints import notice
+from sandgate.workspace.checkpoints.store import Checkpoint, Checkpoints
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.review import unsaved
+from sandgate.workspace.sync import overwriting, private, safe_clone, saving, syncing
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.plan import Version, is_within
+
+# These stand for one side's present files, and so settle a conflict.
+MINE, AGENT = "mine", "agent"
+
+
+class Rewinding(NamedTuple):
+    versions: dict[str, Version]
+    checkpoint: Checkpoint | None
+    moves_head: bool
+
+
+def files_of(repo: AgentRepo, name: str) -> tuple[str, Checkpoint | None]:
+    """A tree in the clone."""
+    if name in (MINE, AGENT):
+        return repo.state.files.clone if name == MINE else repo.state.files.sample.tree, None
+    checkpoints = Checkpoints(repo.ws)
+    checkpoint = checkpoints.find(name)
+    checkpoints.copy_to_clone(checkpoint)
+    return checkpoint.tree, checkpoint
+
+
+def _chosen(
+    repo: AgentRepo, tree: str, versions: dict[str, Version], paths: Sequence[str]
+) -> dict[str, Version]:
+    if not paths or "." in paths:
+        return versions
+    every = {*objects.listing(repo.git, tree), *objects.listing(repo.git, repo.files()), *versions}
+    if unknown := [path for path in paths if not any(is_within(each, {path}) for each in every)]:
+        raise UsageError(
+            f"neither the checkpoint nor the sandbox has {some(unknown)}",
+            "give each path from the repository's root",
+        )
+    return {path: version for path, version in versions.items() if is_within(path, paths)}
+
+
+def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
+    """What would change. `repo` has just been synced."""
+    syncing.require_not_waiting(repo, "rewind")
+    tree, checkpoint = files_of(repo, name)
+    versions = overwriting.to_reach(repo, tree)
+    if not checkpoint:
+        versions = {path: versions[path] for path in repo.state.files.conflicts}
+    versions = _chosen(repo, tree, versions, paths)
+    hide = Globs(TransferHistory(repo.ws).hiding)
+    is_agents = name == AGENT or (checkpoint and checkpoint.cause not in ("edit", "staged"))
+    arriving = [Change(path, None, version) for path, version in versions.items()]
+    left_out = set() if is_agents else private.among(repo, arriving)
+    if checkpoint and checkpoint.branch is None:  # It is from before the present `hide` rules.
+        left_out |= {path for path in versions if path in hide}
+    versions = {path: version for path, version in versions.items() if path not in left_out}
+
+    agreed = repo.state.branches.agreed
+    moves_head = False
+    if checkpoint and checkpoint.branch is not None and not paths and not repo.state.damage:
+        then = checkpoint.branch or checkpoint.parent, checkpoint.parent
+        moves_head = then != (agreed.head, agreed.commit)
+    return Rewinding(versions, checkpoint, moves_head)
+
+
+def rewind(
+    repo: AgentRepo, name: str, paths: Sequence[str], reporter: Reporter
+) -> tuple[Rewinding, str]:
+    """The sandbox runs. Also returns the id of the checkpoint of the state before."""
+    planned, agreed = prepare(repo, name, paths), repo.state.branches.agreed
+    checkpoint = planned.checkpoint
+    if checkpoint and planned.moves_head:
+        syncing.require_in_step(repo, "rewind")
+        private.require_none_in(
+            repo, [checkpoint.parent] if checkpoint.cause == "edit" and checkpoint.parent else []
+        )
+        safe_clone.guard_commits(repo, filter(None, [checkpoint.parent]), agreed.tips.values())
+        if staged := unsaved.keep_staged(repo, unsaved.find(repo)):
+            reporter.note(f"what was only staged is kept in the sandbox clone as {staged}")
+    saving.agents_files(repo, agreed.head, "rewind", f"before the rewind to {name}")
+    before = Checkpoints(repo.ws).newest_first[0].id
+    with signals.deferred():
+        overwriting.files(repo, planned.versions, "rewind")
+        if checkpoint and planned.moves_head:
+            overwriting.head(repo, checkpoint.branch or "", checkpoint.parent, "rewind")
+        if name != AGENT and (planned.versions or planned.moves_head):
+            head = checkpoint.parent if checkpoint and planned.moves_head else None
+            notice.leave(repo.ws.paths, sorted(planned.versions), head)
+    syncing.run(repo, thorough=True)
+    return planned, before
