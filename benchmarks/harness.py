@@ -13,22 +13,20 @@ from support.world import World
 
 from sandgate.workspace.untrusted import remove_tree
 
-FORMS = "shared"
-
 
 @contextmanager
-def new_world(form="auto"):
+def new_world():
     root = Path(tempfile.mkdtemp(prefix="sg-bench-")).resolve()
     try:
-        with closing(World(root, os.environ["DOCKER_HOST"], form)) as world:
+        with closing(World(root, os.environ["DOCKER_HOST"])) as world:
             yield world
     finally:
         remove_tree(root)
 
 
 @contextmanager
-def small_project(form="auto"):
-    with new_world(form) as world:
+def small_project():
+    with new_world() as world:
         world.commit({"README": "x"})
         world.sh("true")
         yield world

@@ -25,8 +25,8 @@ from support.world import eventually
 from sandgate.launcher.client import Control
 
 
-def parallel(form):
-    with small_project(form) as world, closing(Web()) as site:
+def parallel():
+    with small_project() as world, closing(Web()) as site:
         world.configure(network={"allow": [site.rule]})
         script = f"git commit -qm work --allow-empty; curl -fso /dev/null {site.url}/bytes/20000000"
         for number in range(20):
@@ -44,7 +44,7 @@ def parallel(form):
             return (time.perf_counter() - began) / number
 
         together, alone = medians(2, lambda: each_of(20), lambda: each_of(1))
-        report(f"20 sandboxes at once, each, {form}", together, "One alone", alone)
+        report("20 sandboxes at once, each", together, "One alone", alone)
 
 
 def with_fifty(world):
@@ -52,17 +52,17 @@ def with_fifty(world):
         world.sg("init", "-w", f"w{number}")
 
 
-def listing(form):
-    with small_project(form) as one, small_project(form) as fifty:
+def listing():
+    with small_project() as one, small_project() as fifty:
         with_fifty(fifty)
         ours, base = medians(15, command(fifty, "sandgate", "ls"), command(one, "sandgate", "ls"))
-        report(f"`ls` with 50 workspaces, {form}", ours, "With one", base)
+        report("`ls` with 50 workspaces", ours, "With one", base)
 
 
-def board(form):
+def board():
     """Ten agents sleep. Each in turn then reports a step, as a hook would, or makes a commit."""
     step = """echo '{"prompt": "%s"}' | /opt/sandgate/runtime/bin/python3 /opt/sandgate/report.py prompt"""
-    with small_project(form) as world:
+    with small_project() as world:
         with_fifty(world)
         names = [f"w{number}" for number in range(1, 11)]
         for name in names:
@@ -73,7 +73,7 @@ def board(form):
             time.sleep(15)  # It counts the commits of those that are stopped.
             process = psutil.Process(int(screen.tmux("display-message", "-p", "#{pane_pid}")))
             (idle,) = percent_of_a_core([process])
-            report(f"An idle board, 10 of 50 running, {form}", idle, unit="%")
+            report("An idle board, 10 of 50 running", idle, unit="%")
 
             def slowest(script, sign):
                 times = []

@@ -1,21 +1,16 @@
 """Moving commits in large repositories, and making databases."""
 
 import os
-import random
-import time
 from contextlib import closing
 
-import psutil
 from harness import (
     medians,
     new_world,
-    percent_of_a_core,
     report,
     small_project,
     timed,
 )
 from support.postgres import Postgres
-from support.world import eventually
 
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.untrusted import remove_tree
@@ -43,9 +38,9 @@ def add_commits(world, folder, number):
     world.run("bash", "-ec", script, cwd=folder)
 
 
-def repository(form, files=20_000, commits=5_000, rounds=5):
-    size = f"{files:,} files, {commits:,} commits, {form}"
-    with new_world(form) as world:
+def repository(files=20_000, commits=5_000, rounds=5):
+    size = f"{files:,} files, {commits:,} commits"
+    with new_world() as world:
         world.git("config", "--global", "gc.auto", "0")
         make_history(world, files, commits)
         plain = world.root / "plain"
@@ -85,16 +80,16 @@ def repository(form, files=20_000, commits=5_000, rounds=5):
         report(f"An idle sync, {size}", 1e3 * idle, unit="ms")
 
 
-def scale(form):
+def scale():
     """Ten times the history and the files, then a large node_modules."""
-    repository(form, 200_000, 50_000, 1)
-    with small_project(form) as world:
+    repository(200_000, 50_000, 1)
+    with small_project() as world:
         world.commit({".gitignore": "node_modules\n"})
         world.pull()
         (before,) = medians(5, lambda: timed(world.status))
         world.write({f"node_modules/p{n // 20}/f{n}": "" for n in range(100_000)}, world.clone)
         (after,) = medians(5, lambda: timed(world.status))
-        report(f"`status`, 100,000 files in node_modules, {form}", after, "Without them", before)
+        report("`status`, 100,000 files in node_modules", after, "Without them", before)
 
 
 def databases():
@@ -109,27 +104,3 @@ def databases():
             lambda: timed(world.run, "sh", "-ec", script, env=env),
         )
         report("`db create`", ours, "`createuser`, `createdb`", theirs)
-
-
-def following(form):
-    """In 20,000 files: how soon the clone has an agent's commit, and what waiting for one costs."""
-    with new_world(form) as world:
-        make_history(world, 20_000, 100)
-        name = world.sg("up", "--json").json["container"]
-        branch = world.clone / ".git/refs/heads/main"
-
-        def commit():
-            time.sleep(3 + random.random())
-            made = world.agent("date +%N >>d0/e0/f0; git commit -qam more; git rev-parse HEAD")
-            return timed(eventually, lambda: branch.read_text().strip() == made, pause=0.005)
-
-        (ours,) = medians(9, commit)
-        report(f"A commit reaches the clone, 20,000 files, {form}", ours)
-        time.sleep(15)
-        inside = world.engine.call("GET", f"/containers/{name}/json")["State"]["Pid"]
-        processes = [psutil.Process(pid) for pid in (world.supervisor(), inside)]
-        report(
-            "That sandbox when idle, inside and out",
-            sum(percent_of_a_core(processes, 60)),
-            unit="%",
-        )

@@ -24,8 +24,8 @@ from support.world import ROOT, World, eventually
 from sandgate.workspace.untrusted import remove_tree
 
 
-def entering(form):
-    with small_project(form) as world:
+def entering():
+    with small_project() as world:
         world.configure(network={"presets": ["packages"]})  # As by default, the gate opens TLS.
         image = world.sg("build", "claude", "--json").json["tag"]
 
@@ -34,7 +34,7 @@ def entering(form):
 
         plain = command(world, "docker", "run", "--rm", "--network", "none", image, "true")
         ours, docker, theirs = medians(21, from_stopped(world, "true"), plain, peer)
-        report(f"`exec -- true`, stopped, {form}", ours, "`docker run --rm`", docker)
+        report("`exec -- true`, stopped", ours, "`docker run --rm`", docker)
         report("The same", ours, "`srt true`", theirs)
         name = world.sg("up", "--json").json["container"]
         options = ("-w", "default", "-e", "A=1", "--no-services", "--here")
@@ -45,29 +45,28 @@ def entering(form):
             command(world, "docker", "exec", name, "true"),
             peer,
         )
-        report(f"`exec -- true`, up, {form}", ours, "`docker exec`", docker)
+        report("`exec -- true`, up", ours, "`docker exec`", docker)
         report("The same", ours, "`srt true`", theirs)
         report("The same, with every option", with_options, "`docker exec`", docker)
         memory = psutil.Process(world.supervisor()).memory_info().rss
-        report(f"A supervisor's memory, {form}", memory / 1e6, unit="MB")
+        report("A supervisor's memory", memory / 1e6, unit="MB")
 
 
-def commands(form):
-    with small_project(form) as world:
+def commands():
+    with small_project() as world:
         words = ("--help", "path", "status")
         typer = command(world, sys.executable, "-c", "import typer")
         base, *times = medians(15, typer, *(command(world, "sandgate", word) for word in words))
         for word, spent in zip(words, times, strict=True):
-            report(f"`{word}`, {form}", spent, "`import typer`", base)
+            report(f"`{word}`", spent, "`import typer`", base)
 
 
 def containers():
-    with small_project() as plain, small_project("mirrored") as mirrored, small_project() as docked:
+    with small_project() as plain, small_project() as docked:
         docked.configure(containers={"enabled": True})
-        starts = [from_stopped(world, "true") for world in (docked, plain, mirrored)]
-        ours, shared, without, used = medians(15, *starts, from_stopped(docked, "docker", "ps"))
-        report("`exec -- true` with `containers.enabled`", ours, "Without, shared", shared)
-        report("The same", ours, "Without, mirrored", without)
+        starts = [from_stopped(world, "true") for world in (docked, plain)]
+        ours, without, used = medians(15, *starts, from_stopped(docked, "docker", "ps"))
+        report("`exec -- true` with `containers.enabled`", ours, "Without", without)
         report("`exec -- docker ps`, stopped", used, "`exec -- true`", ours)
 
 

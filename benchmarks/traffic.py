@@ -28,8 +28,8 @@ print(statistics.median(times))
 """
 
 
-def network(form):
-    with small_project(form) as world, closing(Web()) as site:
+def network():
+    with small_project() as world, closing(Web()) as site:
         world.configure(network={"allow": [site.rule]})
         world.sg("up")
         curl = f"no_proxy= NO_PROXY= curl -fso /dev/null -w %{{speed_download}} {site.url}/bytes/{GIGABYTE}"
@@ -38,7 +38,7 @@ def network(form):
             lambda: float(world.sh(curl).stdout) / 1e6,
             lambda: float(srt(world, "-c", curl, allow=["127.0.0.2"]).stdout) / 1e6,
         )
-        report(f"1 GB download, {form}", ours, "`srt`", theirs, "MB/s")
+        report("1 GB download", ours, "`srt`", theirs, "MB/s")
         for extra in (0, 1000):
             world.configure(network={"allow": [*(f"*.n{n}.test" for n in range(extra)), site.rule]})
             client = ("python3", "-c", SMALL_REQUESTS)
@@ -49,13 +49,11 @@ def network(form):
                 ),
                 lambda c=client: 1e3 * float(world.run(*c, site.rule, "/").stdout),
             )
-            report(
-                f"A small request, {count(extra + 1, 'rule')}, {form}", ours, "Direct", direct, "ms"
-            )
+            report(f"A small request, {count(extra + 1, 'rule')}", ours, "Direct", direct, "ms")
 
 
-def opened(form):
-    with small_project(form) as world:
+def opened():
+    with small_project() as world:
         tls = certificate(world.root)
         world.env["SSL_CERT_FILE"] = str(tls[0])
         with closing(Web(tls=tls)) as read_only, closing(Web(tls=tls)) as allowed:
@@ -67,9 +65,7 @@ def opened(form):
                 return lambda: float(world.sh(curl).stdout) / 1e6
 
             ours, unopened = medians(5, speed(read_only), speed(allowed))
-            report(
-                f"1 GB over TLS, read-only, {form}", ours, "The same, unopened", unopened, "MB/s"
-            )
+            report("1 GB over TLS, read-only", ours, "The same, unopened", unopened, "MB/s")
 
 
 class Packages(Npm):
@@ -89,9 +85,9 @@ class Packages(Npm):
         return self.answers[path]
 
 
-def npm(form):
+def npm():
     """Each with an empty cache, from a registry on loopback, over TLS."""
-    with small_project(form) as world:
+    with small_project() as world:
         tls = certificate(world.root)
         world.env["SSL_CERT_FILE"] = str(tls[0])
         image = world.sg("build", "claude", "--json").json["tag"]
@@ -142,5 +138,5 @@ def npm(form):
             ours, read_only, theirs = medians(
                 5, inside(read_only=[]), inside(read_only=[registry.rule]), plain
             )
-            report(f"`npm ci` of 400 packages, {form}", ours, "A plain container", theirs)
+            report("`npm ci` of 400 packages", ours, "A plain container", theirs)
             report("The same, under `read_only`", read_only, "A plain container", theirs)

@@ -10,6 +10,7 @@ from support.engine import image_tags
 from support.postgres import Postgres
 from support.release import UNDIVIDED, unpack
 from support.shared import SHARED
+from unit.workspace.test_safe_clone import git_dir, obeys
 
 from sandgate.paths import Home
 
@@ -64,7 +65,8 @@ def test_a_workspace_opens_whole(world, release):
 
 
 def test_a_mirrored_workspace_that_the_release_locked_opens_again(engine, make_world, release):
-    world = make_world(form="mirrored")
+    world = make_world()
+    world.configure(workspace="mirrored")
     # Git reads a file again if it is as new as the index, which would hide the fault.
     world.sh("echo x >>README; touch -d '1 minute ago' README", env=release)
     world.sh("git gc -q --prune=now; echo y >m", env=release)
@@ -74,18 +76,13 @@ def test_a_mirrored_workspace_that_the_release_locked_opens_again(engine, make_w
     assert world.status()["dirty"] == ["README", "m"]
 
 
-def test_a_sandbox_that_the_release_started_is_named_and_not_trusted(world, release):
-    world.sg("up", "claude", "-w", "old", env=release)
-    world.sh("git commit -qm work --allow-empty", "-w", "old", env=release)
-    refusal = world.sh("touch ran", "-w", "old", code=125).stderr
-    assert "earlier Sandgate" in refusal and "sandgate stop -w old" in refusal
-    assert "sandgate stop -w old" in world.sg("ls").stderr
-    assert "sandgate stop -w old" in world.sg("status", "-w", "old", code=1).stderr
-    assert "sandgate stop --all" in world.sg("up", "claude", code=1).stderr
-    world.sg("stop", "--all")
-    world.sg("up", "claude")
-    status = world.status("-w", "old")
-    assert (status["ahead"], status["dirty"]) == (1, [])
+def test_a_sandbox_that_the_release_started_is_stopped_with_its_work(world, release):
+    world.sg("up", "claude", env=release)
+    world.sh("git commit -qm work --allow-empty; echo loose >loose", env=release)
+    assert "sandgate stop" in world.sg("ls").stderr
+    done = world.sh("cat loose")
+    assert "earlier Sandgate" in done.stderr and done.stdout == "loose\n"
+    assert world.status()["ahead"] == 1
 
 
 def without_new_keys(new, old):
@@ -131,11 +128,10 @@ def test_all_that_the_release_stored_opens(world, release, web, closing):
     before = [old(*question, "--json").stdout for question in questions]
 
     after = [world.sg(*question, "--json").stdout for question in questions]
-    old_answers = [json.loads(text) for text in before]
+    old_answers = [json.loads(text.replace('"shared"', '"mirrored"')) for text in before]
     assert without_new_keys([json.loads(text) for text in after], old_answers) == old_answers
-    for name, form in (("default", "shared"), ("mirror", "mirrored")):
-        status = world.status("-w", name)
-        assert (status["form"], status["dirty"]) == (form, ["loose"])
+    for name in ("default", "mirror"):
+        assert world.status("-w", name)["dirty"] == ["loose"]
         assert world.sg("wait", "-w", name, "--json", code=3).json["hosts_refused"] == [
             "bad.test:80"
         ]
@@ -158,7 +154,59 @@ def undivided(tmp_path_factory):
     return unpack(tmp_path_factory.mktemp("undivided"), UNDIVIDED)
 
 
-def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(world, undivided):
+@pytest.fixture(params=["shared", "mirrored"])
+def form(request, world):
+    """Earlier releases had two."""
+    world.configure(workspace=request.param)
+    return request.param
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_rebase_a_stash_and_ignored_files_come_through(world, undivided, form, is_running):
+    world.commit({".gitignore": "node_modules\ndev.db\n", ".vscode/settings.json": "mine\n"})
+    if is_running:
+        world.sg("up", env=undivided)
+    world.sh(
+        f"{git_dir(world)}; echo evil >.vscode/settings.json; ln -s /etc out; git add .; git commit -qm traps",
+        env=undivided,
+    )
+    world.sh(
+        "echo 1 >f; git add f; git commit -qm one; echo stashed >f; git stash -q;"
+        " git switch -qc side HEAD~; echo 2 >f; git add f; git commit -qm two; git rebase main || :;"
+        " mkdir -p node_modules/a app; echo dep >node_modules/a/i; git -C app init -q; echo x >app/main.py;"
+        f" {git_dir(world, 'node_modules/b')}; echo rows >dev.db; echo loose >loose; git config my.setting kept",
+        env=undivided,
+    )
+    look = "git status --short; git stash list; git config my.setting; git fsck --no-dangling;"
+    look += " cat dev.db node_modules/a/i app/main.py loose lib/HEAD .vscode/settings.json"
+    before = world.sh(look, env=undivided).stdout
+    if not is_running:
+        world.sg("stop", env=undivided)
+    clone = world.clone
+    assert (clone / "lib/HEAD").exists()
+
+    said = world.sg("path").stderr
+    assert "unsafe to open" in said and ("earlier Sandgate" in said) == is_running
+    assert not any(
+        obeys(world, folder) for folder in (clone / "lib", *clone.glob("node_modules/b"))
+    )
+    assert not (clone / "out").is_symlink() and not (clone / "app/.git").exists()
+    assert (clone / ".vscode/settings.json").read_text() == "mine\n"
+    assert (clone / "node_modules/a/i").exists() == (form == "shared")
+    done = world.sh(look)
+    assert done.stdout == before and ("workspace: shared" in done.stderr) == (form == "shared")
+
+    world.sh("echo both >f; git add f; GIT_EDITOR=true git rebase --continue")
+    status = world.status()
+    assert (status["dirty"], status["edit_conflicts"]) == (["app", "loose"], [])
+    assert (clone / "f").read_text() == "both\n"
+    world.push("--accept-flagged")
+    assert world.subjects()[:3] == ["two", "one", "traps"]
+    listed = world.sg("rm", code=1).stderr
+    assert "nested repositories: app" in listed and "WIP on main" in listed
+
+
+def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(world, undivided, form):
     world.commit({"tls.pem": "-----BEGIN PRIVATE KEY-----\nhunter2\n", ".gitignore": "dev.db\n"})
     work = (
         "cat tls.pem; echo rows >dev.db; git commit -qm unpushed --allow-empty; echo loose >loose"

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.disks import ExFat
 from support.install import install_for_everyone
 from support.servers import certificate, free_port, listening
 from support.shared import once
@@ -129,13 +130,6 @@ def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
     assert not clone.exists()
 
 
-def test_a_clone_that_the_sandbox_cannot_write_is_mirrored(as_root, world):
-    world.sg("init")
-    os.chown(world.clone, 1234, 1234)
-    assert "does not let user 0 write" in world.sh("touch made").stderr
-    assert (world.status()["form"], world.status()["dirty"]) == ("mirrored", ["made"])
-
-
 def test_volumes_that_another_user_filled_are_handed_over(as_root, world):
     world.sh("echo kept >~/note; echo kept >loose")
     world.sg("stop")
@@ -169,32 +163,17 @@ def test_the_engine_is_the_one_that_docker_would_use(world):
     assert world.sg("ls", "--json").json == []
 
 
-class ExFat:
-    def __init__(self, root):
-        require(shutil.which("mount.exfat-fuse"), "exfat-fuse")
-        self.path, file = root / "exfat", root / "exfat.img"
-        self.path.mkdir()
-        script = f"truncate -s 64M {file}; mkfs.exfat {file} >&2; losetup -f --show {file}"
-        self.device = subprocess.check_output(["sh", "-ec", script], text=True).strip()
-        subprocess.run(["mount.exfat-fuse", self.device, self.path], check=True)
-
-    def close(self):
-        subprocess.run(["umount", "-l", self.path], check=True)
-        subprocess.run(["losetup", "-d", self.device], check=True)
-
-
 def test_a_case_insensitive_disk(as_root, world, closing, model):
     world.commit({"Makefile": "upper\n", "makefile": "lower\n"})
-    world.configure(work_dir=str(closing(ExFat(world.root)).path), workspace="shared")
-    assert "ignores case" in world.sg("init", code=1).stderr
-    world.configure(workspace="auto")
-    assert "mirrored" in round_trip(
+    world.configure(work_dir=str(closing(ExFat(world.root)).path))
+    round_trip(
         world, model, f"echo A >Case; echo a >case; echo more >>makefile; git add .; {COMMIT}"
     )
     assert [
         (world.repo / name).read_text() for name in ("Case", "case", "Makefile", "makefile")
     ] == ["A\n", "a\n", "upper\n", "lower\nmore\n"]
-    assert "mirrored" not in world.sg("up").stderr
+    assert "cannot tell its name" in world.sg("status").stderr
+    world.sg("up")
     world.write({"README": "ide\n"}, world.clone)
     world.ide("commit", "-qam", "in the ide")
     world.commit({"Case": "user\n"})
@@ -204,26 +183,6 @@ def test_a_case_insensitive_disk(as_root, world, closing, model):
     assert world.git("show", "HEAD:case", "HEAD:Makefile") == "a\nupper"
     assert world.status()["dirty"] == []
     world.sg("rm")
-
-
-def test_a_nested_repository_is_found_as_the_disk_spells_it(as_root, world, closing):
-    world.configure(work_dir=str(closing(ExFat(world.root)).path))
-    world.sg("init")
-    world.write({"sub/.GIT/HEAD": "ref: refs/heads/main\n"}, world.clone)
-    assert "nested repository in sub" in world.sg("status").stderr
-    world.sg("rm", "--discard-work")
-
-
-def test_the_canary_catches_what_the_host_cannot_see(as_root, world, closing):
-    """A shared clone that ends up on such a disk after it was made."""
-    world.agent_commit("a")
-    world.sg("stop")
-    moved = closing(ExFat(world.root)).path / "clone"
-    shutil.copytree(world.clone, moved, copy_function=shutil.copyfile)
-    world.workspace().save(clone=moved)
-    assert "can see the host's git dir" in world.sg("up").stderr
-    assert world.status()["form"] == "mirrored" and world.agent("cat a") == "a"
-    world.sg("stop")
 
 
 @pytest.fixture
@@ -304,6 +263,6 @@ def test_an_engine_behind_tls(world, closing):
         "DOCKER_CERT_PATH": str(world.root),
     }
     world.sh(COMMIT, env=env)
-    assert (world.status()["form"], world.status()["ahead"]) == ("mirrored", 1)
+    assert world.status()["ahead"] == 1
     assert "container engine" in world.sg("net", "forward", port, code=2).stderr
     world.sg("stop")

@@ -149,7 +149,6 @@ def test_what_cannot_work_is_refused_by_name(on_cluster):
     for name, setting in (
         ("mounts", {"mounts": [{"source": "/usr/share", "target": "/data"}]}),
         ("containers.enabled", {"containers": {"enabled": True}}),
-        ("workspace: shared", {"workspace": "shared"}),
         (
             "services.db.platform",
             {"services": {"db": {"image": "postgres", "platform": "linux/amd64"}}},

@@ -8,18 +8,17 @@ from msgspec import structs
 from support.engine import Weakened
 from support.world import ROOT
 
-from sandgate.backends.docker import requests
 from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import load
 from sandgate.credentials import keys
-from sandgate.diagnostics.verify import git_dir, isolation, loads, run
+from sandgate.diagnostics.verify import isolation, loads, run
 from sandgate.diagnostics.verify.fixture import KEY_VARIABLE, prepared, probe
 from sandgate.errors import SandboxError
 from sandgate.launcher import lifecycle, scratch
-from sandgate.launcher.start import planning, preflight, sandbox_spec
+from sandgate.launcher.start import planning, sandbox_spec
 from sandgate.report import Reporter
 from sandgate.workspace import identity
-from sandgate.workspace.lifecycle import create
+from sandgate.workspace.sync import safe_clone
 
 
 @pytest.fixture
@@ -177,34 +176,14 @@ def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
     monkeypatch.setattr(keys, "revoke", lambda *_: None)
     monkeypatch.setattr(lifecycle, "remove_volumes", lambda _: None)
     monkeypatch.setattr(run.landing, "land", lambda *_: None)
-    monkeypatch.setattr(create, "choose_form", lambda *_: "shared")
-    monkeypatch.setattr(preflight, "check_form", lambda *_: None)
-    monkeypatch.setattr(requests, "CONFINED", ())
+    monkeypatch.setattr(safe_clone, "_unsafe", lambda *_: {})
     monkeypatch.setattr(identity, "of", lambda _: identity.Identity("one-for-all"))
     weaken(without_limits_or_confinement)
     loaded = load(world.home, None)
     checks, _ = run.verify(world.home, None, loaded, Reporter())
-    routes = [check.detail for check in checks if check.id.startswith("git-dir-")]
-    assert routes == ["the host's .git was renamed"] * 3
     failed = {check.id for check in checks if check.status == "fail"}
     assert failed == {check.id for check in checks} - {*WEAKENINGS, *DIRECT}
     assert all(check.remedy for check in checks if check.id in failed)
-
-
-@pytest.mark.always
-@pytest.mark.parametrize("is_confined", [True, False])
-def test_a_service_cannot_make_a_socket_in_a_folder_that_it_is_handed(
-    world, in_process, monkeypatch, is_confined
-):
-    in_process(world)
-    if not is_confined:
-        monkeypatch.setattr(requests, "CONFINED", ())
-    home, image = world.home, world.sg("build", "claude", "--json").json["tag"]
-    with prepared(home, home.default_work_dir) as fixture:
-        loaded, tip = load(home, None), fixture.original.git.resolve("HEAD")
-        with scratch.workspace(home, None, fixture.original, tip, loaded) as ws:
-            statuses = [check.status for check in git_dir.checks(ws, loaded, fixture, image)]
-    assert statuses == ["pass", "pass", "pass" if is_confined else "fail"]
 
 
 @pytest.mark.slow

@@ -131,14 +131,8 @@ def test_commit_all_makes_no_commit_of_a_nested_repository_alone(world, running)
     assert world.subjects() == world.subjects(world.clone) == ["first"]
 
 
-@pytest.fixture
-def mirrored(engine, make_world):
-    return make_world()
-
-
 @pytest.mark.parametrize("running", [True, False])
-def test_commit_all_does_not_take_a_stale_file_for_the_agents(mirrored, running):
-    world = mirrored
+def test_commit_all_does_not_take_a_stale_file_for_the_agents(world, running):
     world.commit({"f": LINES})
     world.sg("up")
     world.write({"f": f"user\n{LINES}"}, world.clone)
@@ -154,17 +148,16 @@ def test_commit_all_does_not_take_a_stale_file_for_the_agents(mirrored, running)
     assert "1 uncommitted file: f" in world.sg("rm", code=1).stderr
 
 
-def test_commit_all_does_not_hand_over_what_the_agent_has_stopped_ignoring(mirrored):
-    mirrored.sg("up")
-    mirrored.write({"ignored/key": "mine"}, mirrored.clone)
-    mirrored.agent(": >.gitignore")
-    mirrored.push("--commit-all")
-    assert not (mirrored.repo / "ignored").exists()
-    mirrored.agent("test ! -e ignored")
+def test_commit_all_does_not_hand_over_what_the_agent_has_stopped_ignoring(world):
+    world.sg("up")
+    world.write({"ignored/key": "mine"}, world.clone)
+    world.agent(": >.gitignore")
+    world.push("--commit-all")
+    assert not (world.repo / "ignored").exists()
+    world.agent("test ! -e ignored")
 
 
-def test_a_supervisor_killed_while_it_writes_the_clone_leaves_no_edit_of_the_users(mirrored):
-    world = mirrored
+def test_a_supervisor_killed_while_it_writes_the_clone_leaves_no_edit_of_the_users(world):
     world.sg("up")
     supervisor, folder = world.supervisor(), world.clone / "many"
     with world.workspace().lock():
@@ -186,29 +179,29 @@ def test_a_missing_git_dir_is_not_taken_for_an_empty_volume(world):
     assert world.sh("git status --short").stdout == " M README\n?? new\n"
 
 
-def test_files_beside_a_mirrored_tree_count(mirrored):
-    mirrored.sh("cp -r . ../copy")
-    assert "/workspace/copy" in mirrored.sg("rm", code=1).stderr
+def test_files_beside_the_tree_count(world):
+    world.sh("cp -r . ../copy")
+    assert "/workspace/copy" in world.sg("rm", code=1).stderr
 
 
-def test_a_process_left_in_the_background_writes_nothing_after_the_last_sync(mirrored):
-    mirrored.sh(
+def test_a_process_left_in_the_background_writes_nothing_after_the_last_sync(world):
+    world.sh(
         "setsid sh -c 'while :; do echo x >>log; sleep 0.01; done' >/dev/null 2>&1 & sleep 0.2"
     )
-    mirrored.sg("stop")
-    shown = (mirrored.clone / "log").read_text()
-    assert mirrored.sh("cat log").stdout == shown
+    world.sg("stop")
+    shown = (world.clone / "log").read_text()
+    assert world.sh("cat log").stdout == shown
 
 
-def test_a_sandbox_that_cannot_be_looked_at_counts_as_work(mirrored):
-    mirrored.sg("up")
-    os.kill(mirrored.supervisor(), signal.SIGKILL)
-    mirrored.sg("stop")
-    ws = mirrored.workspace()
+def test_a_sandbox_that_cannot_be_looked_at_counts_as_work(world):
+    world.sg("up")
+    os.kill(world.supervisor(), signal.SIGKILL)
+    world.sg("stop")
+    ws = world.workspace()
     ws.save(engine=Endpoint("unix:///nowhere", "the test"))
-    assert "whatever the agent did" in mirrored.sg("rm", code=1).stderr
+    assert "whatever the agent did" in world.sg("rm", code=1).stderr
     ws.save(engine=ws.engine)
-    mirrored.sg("rm")
+    world.sg("rm")
 
 
 def test_an_empty_name_does_not_mean_the_default(make_world):

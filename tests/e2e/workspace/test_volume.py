@@ -1,15 +1,8 @@
-"""What only a mirrored workspace does. Most workspace tests run on both forms."""
-
-import pytest
-from support.world import eventually
+"""The agent's files are in a volume, and the clone follows them."""
 
 from sandgate.config.endpoint import Endpoint
 from sandgate.workspace.sync import syncing
-
-
-@pytest.fixture
-def world(engine, make_world):
-    return make_world()
+from sandgate.workspace.sync.agent_repo import AgentRepo
 
 
 def test_the_agent_writes_no_host_file(world):
@@ -23,24 +16,6 @@ def test_the_agent_writes_no_host_file(world):
         "tmpfs",
     }
     assert "nested repositories: nested" in world.sg("rm", code=1).stderr
-
-
-def test_the_users_edits_pause_following_until_they_go(world):
-    world.sg("up")
-    world.write({"README": "mine\n", ".env": "my key"}, world.clone)
-    world.agent(
-        "echo agent >README; echo theirs >.env; git add -f .env README; git commit -qm agent; echo b >b"
-    )
-    assert "following is paused for .env, README" in world.sg("status").stderr
-    assert [(world.clone / name).read_text() for name in ("README", ".env", "b")] == [
-        "mine\n",
-        "my key",
-        "b\n",
-    ]
-    world.ide("restore", "README", ".env")
-    eventually(lambda: not world.status()["warnings"])
-    world.agent("echo again >README")
-    eventually(lambda: (world.clone / "README").read_text() == "again\n")
 
 
 def test_diff_and_push_work_with_the_engine_off(world):
@@ -57,9 +32,9 @@ def test_a_start_waits_for_a_sync_only_if_the_clone_has_moved(world):
     sampled = "test -e ../.sandgate-git && echo sampled; git log -1 --format=%s"
     world.sh("true")
     world.sg("stop")
-    assert syncing.is_as_it_ended(syncing.open_agent_repo(world.workspace(), None))
+    assert not syncing.has_clone_changed(AgentRepo(world.workspace(), None))
     world.ide("commit", "-qm", "mine", "--allow-empty")
-    assert not syncing.is_as_it_ended(syncing.open_agent_repo(world.workspace(), None))
+    assert syncing.has_clone_changed(AgentRepo(world.workspace(), None))
     assert world.sh(sampled).stdout == "sampled\nmine\n"
 
 
@@ -80,10 +55,9 @@ def test_a_commit_of_the_users_is_merged_with_the_agents_edit(world):
     lines = "".join(f"{number}\n" for number in range(20))
     world.commit({"f": lines})
     world.sg("up")
-    world.write({"f": f"user\n{lines}"}, world.clone)
-    world.agent("echo agent >>f")
-    assert "paused" in world.sg("status").stderr
-    world.ide("commit", "-qam", "user")
+    with world.workspace().lock():
+        world.commit({"f": f"user\n{lines}"}, cwd=world.clone)
+        world.agent("echo agent >>f")
     assert world.status()["warnings"] == []
     assert world.agent("cat f") == f"user\n{lines}agent"
 
@@ -96,10 +70,6 @@ def test_the_users_ignored_files_are_neither_replaced_nor_handed_over(world):
     world.sg("recreate")
     assert (world.clone / "ignored/notes").read_text() == "mine"
     world.agent("test ! -e .env")
-    world.configure(workspace="shared")
-    world.sg("recreate")
-    world.agent("test ! -e .env")
-    assert (world.workspace().dropped_files / ".env").read_text() == "my key"
 
 
 def test_a_nested_repository_in_the_clone_is_not_entered(world):
