@@ -18,7 +18,7 @@ from sandgate.backends.docker import output, replies, requests
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec
 from sandgate.config.endpoint import Endpoint
 from sandgate.config.schema import Limits
-from sandgate.errors import EngineError, EngineRefusal, SharingError
+from sandgate.errors import EngineError, EngineRefusal
 from sandgate.paths import Home
 from sandgate.report import Reporter
 
@@ -144,7 +144,7 @@ def test_refusals_and_broken_answers_are_told_apart(scripted):
     backend.remove(Resource("volume", "gone"))
     with pytest.raises(EngineRefusal, match="it is in use"):
         backend.remove(Resource("volume", "used"))
-    with pytest.raises(SharingError, match="cannot see the work directory"):
+    with pytest.raises(EngineRefusal, match="does not exist"):
         backend.start(SPEC, Progress())
     with pytest.raises(EngineError, match="cannot reach the engine"):
         backend.component_versions()

@@ -22,15 +22,15 @@ def test_a_fork_pushes_only_what_its_source_has_not(world):
     assert world.subjects() == ["agent c", "agent b", "squashed", "first"]
 
 
-def test_a_fork_gets_no_hidden_file_and_no_private_edit(world):
+def test_a_fork_gets_the_users_edits_and_no_hidden_file(world):
     world.commit({".env": "SECRET=1"})
     world.sh(f"{committing('a')}; echo loose >loose")
-    world.write({"README": "mine", "loose": "mine"}, world.clone)
-    assert "your own edits" in world.sg("fork", "other").stderr
+    world.write({"README": "mine\n", ".env": "SECRET=1"}, world.clone)
+    world.sg("fork", "other")
     script = (
         "cat README loose; git cat-file --batch --batch-all-objects | grep -ac SECRET=1 || true"
     )
-    assert world.sh(script, "-w", "other").stdout == "one\nloose\n0\n"
+    assert world.sh(script, "-w", "other").stdout == "mine\nloose\n0\n"
     world.push("-w", "other")
     assert (world.repo / ".env").read_text() == "SECRET=1" and (world.repo / "a").exists()
 

@@ -32,8 +32,9 @@ def test_an_update_outdates_the_image_and_gc_takes_only_that(world):
 
 
 def test_config_names_where_each_value_came_from(world):
+    world.configure(profile="work")
     rows = [line.split() for line in world.sg("config").stdout.splitlines()]
-    assert ["workspace", "mirrored", "config.yaml:3"] in rows and ["setup", "-", "default"] in rows
+    assert ["profile", "work", "config.yaml:3"] in rows and ["setup", "-", "default"] in rows
 
 
 def test_shell_init_has_an_alias_for_each_agent(world):

@@ -155,7 +155,7 @@ def test_a_command_that_cannot_start_has_not_succeeded(world):
 
 @pytest.mark.parametrize("output", ["idle", "blocked"])
 def test_a_relay_whose_supervisor_has_fallen_silent_ends(tmp_path, output):
-    prepare = messages.Prepare(messages.VERSION, str(tmp_path), False, [], [], {}, {}, {}, {}, 1)
+    prepare = messages.Prepare(messages.VERSION, str(tmp_path), [], [], {}, {}, {}, {}, 1)
     run = messages.Run.of("a", ["yes"], {"PATH": os.defpath}, str(tmp_path), None)
     shutil.copytree(ROOT / "container/relay", tmp_path / "relay")
     source = tmp_path / "relay/prepare.py"

@@ -1,4 +1,4 @@
-"""A mirrored clone follows the agent by events, and by polling where there are none."""
+"""The clone follows the agent by events, and by polling where there are none."""
 
 import sys
 from contextlib import suppress

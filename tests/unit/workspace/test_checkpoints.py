@@ -48,7 +48,7 @@ def test_only_the_given_paths_go_back(world):
     world.sh(f"echo 2 >d/a; echo 2 >d/new; {committing('b')}")
     world.sg("rewind", first, "./d/", "--yes")
     assert world.sh("cat d/* b; git log -1 --format=%s").stdout == "1\nb\nagent b\n"
-    assert "Nothing differs" in world.sg("rewind", first, "d").stdout
+    assert "Nothing differs" in world.sg("rewind", first, "d").stderr
     assert "typo" in world.sg("rewind", first, "typo", code=2).stderr
     assert "no checkpoint '99'" in world.sg("rewind", "99", code=2).stderr
 

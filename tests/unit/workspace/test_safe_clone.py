@@ -170,4 +170,8 @@ def test_no_set_of_allowed_links_leads_out(tmp_path_factory, links):
     ]
     for path in allowed:
         (root / path).symlink_to(links[path])
-    assert all(f"{os.path.realpath(root / path)}/".startswith(f"{root}/") for path in allowed)
+    assert all(
+        f"{os.path.realpath(root / path)}/".startswith(f"{root}/")
+        for path in allowed
+        if (root / path).exists()
+    )

@@ -73,6 +73,7 @@ class SyncLoop:
         self._cost = 0.0
         self.head: str | None = None
         self.sample = ""  # The commit of the agent's files that the host has.
+        self._after_last_command = ""
 
     def _note_agents_change(self) -> None:
         self._agents_changes += 1
@@ -195,8 +196,10 @@ class SyncLoop:
         if self._problem:
             self._agents_changes += 1
         await self.catch_up()
-        if self._agents_changes == self._agents_synced:
+        if self._agents_changes == self._agents_synced and self.sample != self._after_last_command:
+            self._after_last_command = self.sample
             self.add_moment(Moment(time.time(), "command", label))
+            await self._sync_for_up_to(_AFTER_COMMAND)
         if self._problem:
             self._events.warn(self._problem)
 
