@@ -25,6 +25,7 @@ _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
 _PLAIN_FOLDER = 0x1000000 | 0x2000000  # Only a folder, and no link.
 _ARRIVED, _OVERFLOW, _UNWATCHED, _IS_FOLDER = 0x80 | 0x100, 0x4000, 0x8000, 0x40000000
 _MOST_FOLDERS = 8000  # The user's own programs draw on the same allowance.
+_MOST_REMEMBERED = 5000
 _SETTLING = 0.02
 _NOT_REFS = {f"./.git/{name}" for name in ("index", "COMMIT_EDITMSG", "FETCH_HEAD", "objects")}
 
@@ -32,6 +33,8 @@ libc = ctypes.CDLL(None, use_errno=True)
 inotify = libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
 folders: dict[int, str] = {}
 ignored: set[str] = set()
+# When each path last changed. While a change may have gone unseen, the root's rules count as changed.
+changed_at: dict[str, float] = {}
 shown = [f"./{path}/" for path in sys.argv[1:]]
 
 
@@ -89,6 +92,13 @@ def events() -> Iterator[tuple[int, str]]:
             yield mask, f"{folders.get(number, '.')}/{name}"
 
 
+def remember(paths: list[str], *, is_complete: bool) -> None:
+    if not is_complete or len(changed_at) + len(paths) > _MOST_REMEMBERED:
+        changed_at.clear()
+        paths = ["./.gitignore"]
+    changed_at.update(dict.fromkeys((path[2:] for path in paths), time.monotonic()))
+
+
 def tell_of_changes() -> None:
     seen = list(events())
     if any(mask & _OVERFLOW or path.endswith("/.gitignore") for mask, path in seen):
@@ -98,6 +108,8 @@ def tell_of_changes() -> None:
     has_new_index = "./.git/index" in of_git
     if has_new_index:  # An ignored folder may now have a tracked file.
         watch_all(list(ignored))
+    of_tree = [path for _, path in seen if not path.startswith("./.git/") and path != "./"]
+    remember(of_tree, is_complete=not any(mask & _OVERFLOW for mask, _ in seen))
     has_new_refs = any(path not in _NOT_REFS and not path.endswith(".lock") for path in of_git)
     if has_new_refs or has_new_index or len(of_git) < len(seen):
         print("changed", flush=True)
@@ -108,7 +120,7 @@ def answer(question: str) -> None:
     frozen: sampling.Json = {}
     if known:
         with suppress(sampling.Failed, OSError):
-            frozen = sampling.freeze(known)
+            frozen = sampling.freeze(known, changed_at)
     print(word, json.dumps(frozen), flush=True)
 
 
@@ -119,6 +131,7 @@ def main() -> None:
         sys.exit("this kernel gives no events")
     root = os.getcwd()
     watch_all(watch("."))
+    remember([], is_complete=False)
     print("changed", flush=True)
     while True:
         readable, _, _ = select.select([inotify, 0], [], [])

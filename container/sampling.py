@@ -9,7 +9,8 @@ import fcntl
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -23,6 +24,10 @@ OWN = Path(os.environ["GIT_DIR"])
 INDEX = OWN / "index"
 SOURCE = OWN / "source"  # Says which state of the agent's index ours was copied from.
 LAST_SAMPLE, FIRST_SIZE, OVERGROWN = OWN / "last-sample", OWN / "first-size", OWN / "overgrown"
+# The index of the last sample, and when that began and which index of the agent's it rests on.
+SAMPLED_INDEX, SAMPLED_AT = OWN / "sampled-index", OWN / "sampled-at"
+MOST_LOOKED_AT_ALONE = 100
+RULES_OF_GIT = (".gitignore", ".gitattributes", ".git")
 SPARE_BYTES = 4 * 1024**2
 LARGEST_SENT_AT_ONCE = 8 * 1024**2
 
@@ -138,7 +143,7 @@ def has_other_rules(work: str) -> bool:
 
 def sample(head: str | None, *, afresh: bool = False) -> Json:
     """The working files as a commit. Each start is slower than the last, and relies on less."""
-    stamp = index_stamp()
+    began, stamp = time.monotonic(), index_stamp()
     reusable = not afresh and SOURCE.exists() and SOURCE.read_text() == stamp
     starts = ["kept"] if reusable else []
     starts += ["copied", "committed", "empty"] if head else ["copied", "empty"]
@@ -159,31 +164,67 @@ def sample(head: str | None, *, afresh: bool = False) -> Json:
             continue
         if start == "kept" and has_other_rules(work):
             continue
+        SAMPLED_AT.unlink(missing_ok=True)
         if added.plain:
             SOURCE.write_text(stamp)
+            with suppress(OSError):
+                SAMPLED_INDEX.unlink(missing_ok=True)
+                os.link(INDEX, SAMPLED_INDEX)
+                SAMPLED_AT.write_text(f"{began} {stamp}")
         LAST_SAMPLE.write_text(work)
         return {"work": work, "missed": added.missed}
     return {"problem": problem}
 
 
-def freeze(known: str) -> Json:
+def _sample_changes(head: str | None, changed_at: Mapping[str, float]) -> str | None:
+    """Looks only at the paths that have changed since the last sample. None if that is not enough."""
+    index = OWN / "checkpoint-index"
+    try:
+        began, stamp = SAMPLED_AT.read_text().split(" ", 1)
+        paths = [path for path, at in changed_at.items() if at >= float(began)]
+        has_new_rules = any(os.path.basename(path) in RULES_OF_GIT for path in paths)
+        if stamp != index_stamp() or has_new_rules or len(paths) > MOST_LOOKED_AT_ALONE:
+            return None
+        index.unlink(missing_ok=True)
+        os.link(SAMPLED_INDEX, index)
+        options = ("-z", "--cached", "--others", "--exclude-standard")
+        listed = git("ls-files", *options, "--", *paths, index=index)[1] if paths else b""
+        update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        code, _, errors = git(*update, stdin=listed, index=index)
+        return None if code or errors else commit_index(head, index)
+    except (Failed, OSError, ValueError):
+        return None
+
+
+def _pack(work: str, known: str) -> bytes:
+    """Empty if it is large, or cannot be made."""
+    argv = ["git", "-c", "pack.window=0", "pack-objects", "-q", "--revs", "--stdout"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as packing:
+        assert packing.stdin and packing.stdout
+        with suppress(BrokenPipeError), packing.stdin:
+            packing.stdin.write(f"{work}\n^{known}\n^{known}^{{tree}}\n".encode())
+        pack = packing.stdout.read(LARGEST_SENT_AT_ONCE)
+    return b"" if packing.returncode else pack
+
+
+def freeze(known: str, changed_at: Mapping[str, float] | None = None) -> Json:
     """A sample for a checkpoint, with what it adds to the sample `known` as a pack.
 
-    So the host has it before the agent's next command can delete the git dirs too.
+    So the host has it before the agent's next command can delete the git dirs too. `changed_at`
+    has the time of each path's last change, if a watch has seen them all.
     """
-    with alone():
-        make_own_git_dir()
+    work = None
+    if changed_at is not None and SAMPLED_AT.exists():
         listing, head = read_agents_refs()
-        found = sample(head)
+        work = _sample_changes(head, changed_at)
+    if not work:
+        with alone():
+            make_own_git_dir()
+            listing, head = read_agents_refs()
+            found = sample(head)
         if "work" not in found:
             return found
-        wanted = f"{found['work']}\n^{known}\n^{known}^{{tree}}\n".encode()
-        argv = ["git", "-c", "pack.window=0", "pack-objects", "-q", "--revs", "--stdout"]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as packing:
-            assert packing.stdin and packing.stdout
-            with suppress(BrokenPipeError), packing.stdin:
-                packing.stdin.write(wanted)
-            pack = packing.stdout.read(LARGEST_SENT_AT_ONCE)
-    sent = "" if packing.returncode else base64.b64encode(pack).decode()
-    return {"work": found["work"], "head": listing.head if listing else "", "pack": sent}
+        work = str(found["work"])
+    pack = base64.b64encode(_pack(work, known)).decode()
+    return {"work": work, "head": listing.head if listing else "", "pack": pack}

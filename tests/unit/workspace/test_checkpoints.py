@@ -107,7 +107,7 @@ def test_an_agent_with_no_hooks_has_one_from_before_its_prompt_and_hears_of_a_re
 def test_a_hook_waits_for_its_checkpoint_and_cannot_pass_for_the_users_prompt(world):
     world.sg("up")
     hook = f"curl -s -XPOST 'http://127.0.0.1:{world.port(7781)}/_activity?kind=%s&text=%s'"
-    for pause in (0, 2):  # Before the watch inside has begun, and after.
+    for pause in (0, 2, 1):  # Before the watch inside has begun, and after.
         time.sleep(pause)
         with world.workspace().lock():
             world.agent(

@@ -25,7 +25,6 @@ _TIMEOUT = 4  # A hook gives up after five seconds.
 class CheckpointRequests:
     def __init__(self, ws: Workspace, commands: Commands, sync_loop: SyncLoop) -> None:
         self._ws, self._commands, self._sync_loop = ws, commands, sync_loop
-        self._one_at_a_time = asyncio.Lock()
 
     async def _freeze(self, moment: Moment) -> Moment:
         """Only a sample inside has to wait. The next sync takes it through the quarantine."""
@@ -43,7 +42,7 @@ class CheckpointRequests:
     async def _make(self, cause: Cause, label: str) -> None:
         moment = Moment(time.time(), cause, label)
         with suppress(SandgateError, OSError, KeyError, TypeError, *MALFORMED):
-            async with asyncio.timeout(_TIMEOUT), self._one_at_a_time:
+            async with asyncio.timeout(_TIMEOUT), self._sync_loop.making_checkpoint:
                 if await self._sync_loop.has_agent_changed():
                     moment = await self._freeze(moment)
         self._sync_loop.add_moment(moment)

@@ -33,6 +33,7 @@ _BEFORE_COMMAND, _AFTER_COMMAND = 3, 8
 # Each is the least time between two syncs that nothing asked for, and that as a multiple of the cost.
 _WHILE_WATCHED, _WHILE_POLLED = (30, 500), (0.5, 5)
 _TURN_FOR_COMMANDS = 0.03  # They look at the lock more often than this.
+_TIME_TO_START_A_HOOK = 0.04
 _MOST_WAITING_MOMENTS = 30
 
 
@@ -62,6 +63,7 @@ class SyncLoop:
         self._relay, self._lifetime, self._events = relay, lifetime, events
         self._loop = asyncio.get_running_loop()
         self._one_at_a_time = asyncio.Lock()
+        self.making_checkpoint = asyncio.Lock()
         self._due = asyncio.Event()
         self.agent_changes = AgentChanges(commands.open, self._note_agents_change)
         self._clone_changes = CloneChanges(ws.clone, self._note_users_change)
@@ -234,12 +236,23 @@ class SyncLoop:
             self._agents_changes += 1
         self._due.clear()
 
+    async def _let_hook_go_first(self) -> None:
+        """The agent's next tool call may follow its write at once, and a sync would slow that down."""
+        if (
+            self._agents_changes != self._agents_synced
+            and self._users_changes == self._users_synced
+        ):
+            await asyncio.sleep(_TIME_TO_START_A_HOOK)
+            async with self.making_checkpoint:
+                pass
+
     async def _follow(self) -> None:
         """While the changes never stop, as in a build, the syncs take less and less of the time."""
         in_a_row = 0
         await asyncio.sleep(FIRST_PAUSE)
         while True:
             await self._wait_until_due()
+            await self._let_hook_go_first()
             began = time.monotonic()
             await self.sync(wait=False)
             in_a_row = in_a_row + 1 if self._due.is_set() else 0
