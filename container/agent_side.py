@@ -148,7 +148,11 @@ def write() -> Json:
     asked = "".join(f"./{path}\0" for path in blockers if os.path.lexists(path))
     command = ("--no-literal-pathspecs", "check-ignore", "-z", "--stdin")
     in_the_way = tree.fields(git(*command, stdin=os.fsencode(asked))[1]) if asked else []
-    return {"refused": sorted(refused), "ignored": [path[2:] for path in in_the_way]}
+    in_the_way = [path.removeprefix("./") for path in in_the_way]
+    # A folder that is to become a file may have only ignored files left.
+    if folders := tuple(f"{path}/" for path in blockers - {*in_the_way} if os.path.isdir(path)):
+        in_the_way += [path for path in ignored.listed(git) if f"{path}/".startswith(folders)]
+    return {"refused": sorted(refused), "ignored": in_the_way}
 
 
 def answer(action: str, words: list[str]) -> Json:

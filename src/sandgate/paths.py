@@ -134,6 +134,7 @@ class WorkspacePaths:
         self.shared_archive = host / "shared.tar"  # What an upgraded workspace's volume is to get.
         self.checkpoints = host / "checkpoints.json"
         self.checkpoint_objects = host / "checkpoints"
+        self.former_ignore_rules = host / "ignore-rules"
         self.rewound = host / "rewound.json"  # What the agent has yet to be told.
         self.made_by_setup = host / "made-by-setup.json"
         self.transfer_history = host / "ledger.json"

@@ -1,7 +1,7 @@
 """The one door for stored records. Each is a typed value, kept as JSON with a format version.
 
-A new field needs a default that is right for older records. Any other change raises FORMAT, and
-comes with a migration. Paths are in `paths`, and the order of locks is in `locks`.
+A new field needs a default that is right for older records. Any other change needs a migration, and
+a new file name or a higher FORMAT. Paths are in `paths`, and the order of locks is in `locks`.
 """
 
 from __future__ import annotations

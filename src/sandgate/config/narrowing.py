@@ -20,7 +20,7 @@ from sandgate.config.schema import Mount, Secret
 _AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
 _SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
 _NARROWEST: dict[Key, Any] = {
-    ("workspace",): "mirrored",
+    ("workspace",): "mirrored",  # It has no effect, so it needs no trust.
     ("clipboard",): "none",
     ("containers", "enabled"): False,
     ("image", "devcontainer"): False,

@@ -22,13 +22,6 @@ from sandgate.git import objects
 from sandgate.git.commands import Git, GitError, HostGit, as_fields
 from sandgate.git.objects import Entry
 
-# Keeps the bit set through the user's own git commands. It fires again for its own change, and
-# then finds nothing to do.
-HOOK = r"""#!/bin/sh
-export LC_ALL=C
-git ls-files -z -s -t | tr '\n\0' '\1\n' | grep -a '^H 160000 ' | cut -f 2- |
-  tr '\n\1' '\0\n' | git update-index -z --skip-worktree --stdin
-"""
 STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
 _UNWRITTEN = "info/sandgate-unwritten"
 _LINE_END = "[\r\n]"

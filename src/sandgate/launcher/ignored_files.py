@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 
@@ -11,13 +12,11 @@ from sandgate.git.commands import InsideGit
 from sandgate.launcher import access, entry
 from sandgate.protocol.control import NO_STEP
 from sandgate.report import Reporter
-from sandgate.survey import ignored
+from sandgate.survey import ignored, writing
 from sandgate.text import some
-from sandgate.workspace.hazards import REVIEW_FOLDER
-from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import agent_report, kept_files, state
-from sandgate.workspace.sync.plan import is_within
+from sandgate.workspace.sync import agent_report, kept_files, review_copies, shown, state
+from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.syncing import sync
 
 
@@ -56,9 +55,17 @@ def keep_from_sandbox(ws: Workspace, reporter: Reporter, loaded: Loaded | None =
 
 def keep_from_clone(ws: Workspace, reporter: Reporter) -> None:
     """The user's own. They are moved, so the clone must be about to go."""
-    copies = {REVIEW_FOLDER, *state.read(ws).shown.paths}
-    found = ignored.that_matter(clone_git(ws).attempt, str(ws.clone))
-    paths = sorted(path for path, _ in found if not is_within(path, copies))
+    repo = AgentRepo(ws, None)
+    copies = shown.copies(repo)
+
+    def is_ours(path: str) -> bool:
+        if path in copies:
+            file = str(ws.clone / path)
+            return writing.blob_id(file, os.lstat(file), len(copies[path])) == copies[path]
+        return review_copies.is_one(path)
+
+    found = ignored.that_matter(repo.git.attempt, str(ws.clone))
+    paths = sorted(path for path, _ in found if not is_ours(path))
     if not paths:
         return
     folder = kept_files.new_folder(ws)

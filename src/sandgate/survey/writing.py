@@ -38,7 +38,7 @@ def _quoted(path: str) -> bytes:
     return os.fsencode(f'"{escaped}"\n')
 
 
-def _blob_id(file: str, status: os.stat_result, id_length: int) -> str:
+def blob_id(file: str, status: os.stat_result, id_length: int) -> str:
     """Of the bytes as they are, before any filter of git's."""
     digest = hashlib.new("sha1" if id_length == 40 else "sha256")
     if stat.S_ISLNK(status.st_mode):
@@ -145,7 +145,7 @@ class Writer:
                 status = os.lstat(file)
                 if stat.S_ISDIR(status.st_mode):
                     continue
-                blob = _blob_id(file, status, len(write.old or write.new or ""))
+                blob = blob_id(file, status, len(write.old or write.new or ""))
                 found[write.path] = blob, _stamp(status)
                 if blob not in (write.old, write.new) and stat.S_ISREG(status.st_mode):
                     filtered.append(write.path)

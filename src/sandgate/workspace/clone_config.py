@@ -8,9 +8,10 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandgate.git import config_file, index
+from sandgate.git import config_file
 from sandgate.git.commands import HostGit
 from sandgate.survey import desktop_files
+from sandgate.workspace import clone_hooks
 from sandgate.workspace.model import CANARY, Workspace
 
 # Outranks the tree's own attributes, which could otherwise hide a file's diff in the IDE.
@@ -65,10 +66,7 @@ def _guards(ws: Workspace) -> dict[str, str]:
 
 def write(ws: Workspace, preferences: Mapping[str, str]) -> None:
     """`preferences` are the user's own, from the original."""
-    hooks = ws.paths.hooks
-    hooks.mkdir(exist_ok=True)
-    (hooks / "post-index-change").write_text(index.HOOK)
-    (hooks / "post-index-change").chmod(0o755)
+    clone_hooks.write(ws, {})
     settings = {
         **_guards(ws),
         "core.autocrlf": "false",  # The files are the agent's, and it works on Linux.

@@ -41,6 +41,11 @@ def is_setting(path: str) -> bool:
     return bool(_SETTINGS.search(path)) or path.partition("/")[0] == REVIEW_FOLDER
 
 
+def may_hold_settings(path: str) -> bool:
+    """A link of this name would give a harmless folder the path of a setting."""
+    return as_a_disk_reads(path.rpartition("/")[2]) in (".github", ".config", "mise")
+
+
 def is_named_head(path: str) -> bool:
     """Git takes no folder for a git dir unless it has a valid HEAD (`is_git_directory` in setup.c)."""
     return as_a_disk_reads(path.rpartition("/")[2]) == "head"

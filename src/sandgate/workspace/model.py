@@ -50,7 +50,7 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
 
     @property
     def dropped_files(self) -> Path:
-        """Files that a rebuild took out of the clone."""
+        """Files that a new `hide` rule took out of the clone."""
         return beside_clone(self.clone, self.slug, "dropped")
 
     @property

@@ -1,5 +1,7 @@
 """Real agents' tool calls have checkpoints, and the agents hear of a rewind."""
 
+import shutil
+
 import pytest
 from support.agents import KEYS, PROMPTS, start
 from support.world import eventually
@@ -51,3 +53,13 @@ def test_a_prompt_that_the_user_types_has_a_checkpoint_that_the_board_puts_back(
     board.type("y")
     board.wait("undoes that")
     assert world.agent("cat README") == "one\ndraft"
+
+
+def test_an_lfs_file_comes_back_when_neither_side_has_its_content(world):
+    world.commit({".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    world.sh("echo large >a.bin")
+    early = checkpoints(world, "command")[0]["id"]
+    world.sh("rm -r a.bin .git/lfs")
+    shutil.rmtree(world.clone / ".git/lfs")
+    world.sg("rewind", early, "--yes")
+    assert (world.clone / "a.bin").read_text() == world.sh("cat a.bin").stdout == "large\n"

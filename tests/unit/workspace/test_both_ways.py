@@ -45,6 +45,8 @@ def test_what_the_user_discards_does_not_land(world, is_running):
     world.ide("restore", "README")
     (world.clone / "junk").unlink()
     assert world.status()["dirty"] == ["good"]
+    preview = world.push("--commit-all", "--dry-run").text
+    assert "good" in preview and "junk" not in preview and world.status()["ahead"] == 0
     world.push("--commit-all")
     assert world.git("show", "--name-only", "--format=") == "good"
     assert world.sh("git status --short; cat README; ls").stdout == "one\nREADME\ngood\n"
@@ -67,9 +69,11 @@ def test_a_conflict_is_named_and_each_keeps_its_own_until_it_is_settled(world, c
     eventually(lambda: world.sg("ls", "--json").json[0]["edit_conflicts"] == ["README"])
     assert "same lines of README" in world.push("--commit-all", code=1).stderr
     assert "your versions of files that conflict" in world.sg("rm", code=1).stderr
-    world.sg("rewind", choice, "README", "--yes")
+    before = world.sg("rewind", choice, "README", "--yes", "--json").json["before"]
     assert world.status()["warnings"] == []
     assert (read(world, "README"), world.agent("cat README")) == (f"{kept}\n", kept)
+    world.sg("rewind", before, "--yes")
+    assert {world.agent("cat README"), kept} == {"user", "agent"}
 
 
 def test_undoing_ones_own_edit_settles_a_conflict(world):
@@ -191,3 +195,76 @@ def test_a_second_with_uncommitted_takes_back_what_the_user_has_undone(world):
     (world.repo / "new").unlink()
     said = world.task("cat README f; ls", "--with-uncommitted").stdout
     assert said == f"one\n{LINES}agent\nREADME\nf\n"
+
+
+def assert_no_secret(world):
+    world.status()
+    search = "grep -r s3cret .. || git cat-file --batch-all-objects --batch | grep -a s3cret"
+    world.agent(search, code=1)
+
+
+def test_an_editors_copy_of_an_ignored_file_stays_out_and_so_does_a_link_for_a_folder(world):
+    world.agent("mkdir ignored; echo dependency >ignored/x")
+    copies = [".env.swp", ".env~", "#.env#", ".env___jb_tmp___", ".env.bak"]
+    world.write({**dict.fromkeys(copies, "s3cret"), "README.bak": "plain"}, world.clone)
+    (world.clone / "ignored").symlink_to(world.root)
+    assert_no_secret(world)
+    assert world.agent("cat ignored/x README.bak") == "dependency\nplain"
+
+
+def test_a_new_hide_rule_holds_at_once_for_the_users_files(world):
+    world.sg("up")
+    world.configure(hide=["notes"])
+    world.write({"notes": "s3cret"}, world.clone)
+    assert_no_secret(world)
+
+
+def test_a_branch_of_the_agents_lifts_no_rule(world):
+    world.agent("git branch bare; echo private/ >>.gitignore; git commit -qam rule")
+    world.status()
+    world.write({"private/a": "s3cret"}, world.clone)
+    world.ide("switch", "-q", "bare")
+    assert_no_secret(world)
+
+
+def test_a_commit_that_is_held_back_stays_out_through_a_rebuild_and_a_rewind(world):
+    world.commit({"conf": "x"})
+    world.sg("up")
+    world.commit({"ignored/key": "s3cret", "README": "mine"}, cwd=world.clone)
+    edit = world.sg("rewind", "--list", "--json").json["checkpoints"]
+    (mine,) = (each["id"] for each in edit if each["cause"] == "edit")
+    world.sg("rewind", mine, "--yes", code=1)
+    assert_no_secret(world)
+    world.sg("stop")
+    world.configure(hide=["conf"])
+    assert "keeps out of the sandbox" in world.sh("true", code=None).stderr
+
+
+def test_a_file_that_the_agent_deletes_as_it_ignores_it_goes(world):
+    world.commit({"out/a": "a"})
+    world.agent("git rm -rq out; echo out/ >>.gitignore; git commit -qam gone")
+    assert world.status()["dirty"] == [] and read(world, "out/a") is None
+
+
+def test_a_folder_that_becomes_a_repository_keeps_its_files_in_the_clone(world):
+    world.agent("mkdir app; echo x >app/main")
+    world.status()
+    world.agent("cd app; git init -q; git add .; git commit -qm x")
+    for _ in range(2):
+        assert world.status()["dirty"] == ["app"] and read(world, "app/main") == "x\n"
+
+
+def test_a_folder_with_only_a_cache_left_gives_way_to_a_file(world):
+    world.commit({"d/a": "a", ".gitignore": "__pycache__\n"})
+    world.agent("mkdir d/__pycache__; touch d/__pycache__/a")
+    world.run("sh", "-ec", "rm -r d; echo file >d", cwd=world.clone)
+    world.status()
+    assert world.agent("cat d") == "file"
+
+
+def test_the_users_edits_count_during_a_rebase_inside(world):
+    world.agent(f"{committing('a')}; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qif HEAD~")
+    world.write({"mine": "mine"}, world.clone)
+    assert "your edits that wait for the agent: mine" in world.status()["unsaved"]
+    world.agent("git rebase --continue")
+    assert world.status()["dirty"] == ["mine"] and world.agent("cat mine") == "mine"

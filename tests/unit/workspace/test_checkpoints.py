@@ -151,3 +151,54 @@ def test_no_flood_of_the_agents_pushes_out_a_prompt_or_an_edit(causes, flood):
     while (fewer := thinning.by_size(kept)) != kept:
         kept = fewer
     assert kept == [each for each in every[:-1] if each.cause in ("prompt", "edit")] + every[-1:]
+
+
+def test_the_state_before_a_long_pause_is_kept():
+    every = [Checkpoint(str(n), n, "change", "", "", "", None, "") for n in (*range(99), 10**8)]
+    assert thinning.by_age(every, 10**8) == every[-20:]
+
+
+@pytest.mark.parametrize("command", ["rewind", "reset"])
+def test_going_back_past_an_ignore_rule_exposes_nothing_and_loses_nothing(world, command):
+    world.sh("echo early >dev.db")
+    early = latest(world)
+    world.sh("printf 'dev.db\\nnode_modules\\n' >>.gitignore")
+    world.sh("echo late >dev.db; mkdir node_modules ignored; touch node_modules/x ignored/x")
+    said = world.sg(command, *([early] if command == "rewind" else []), "--yes").stderr
+    assert world.status()["dirty"] == (["dev.db"] if command == "rewind" else [])
+    (kept,) = world.workspace().kept_files.glob("*/*")
+    assert kept.read_text() == "late\n" and str(kept.parent) in said
+    world.sh("test -e ignored/x")
+
+
+def test_a_checkpoint_of_the_users_has_what_was_withheld_from_the_clone(world):
+    world.sh("echo agent >.envrc")
+    world.write({"README": "mine\n"}, world.clone)
+    mine = latest(world)
+    world.sh("rm README")
+    assert world.sg("rewind", mine, "--yes", "--json").json["paths"] == ["README"]
+
+
+def test_a_submodules_files_come_back(world):
+    library = world.root / "library"
+    world.git("init", "-q", library)
+    world.commit({"f": "library"}, cwd=library)
+    world.run("sh", "-ec", f"git submodule add -q {library} sub; git commit -qm sub")
+    world.sh("true")
+    whole = latest(world)
+    world.sh("rm -r sub")
+    world.sg("rewind", whole, "--yes")
+    assert world.sh("git status --short; cat sub/f").stdout == "library"
+
+
+def test_they_outlast_the_history_that_they_rested_on(world):
+    world.sh("echo early >f")
+    early = latest(world)
+    world.write({"README": "amended"})
+    world.git("commit", "-qam", "amended", "--amend")
+    for command in ("reset", "recreate"):
+        world.sg(command)
+    shutil.rmtree(world.clone)
+    world.sg("recreate")
+    world.sg("rewind", early, "f", "README", "--yes")
+    assert world.sh("cat f README").stdout == "early\none\n"

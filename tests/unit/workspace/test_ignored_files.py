@@ -88,3 +88,14 @@ def test_with_show_imports_resolve_in_the_clone_for_node_and_python(world):
     found = world.run(sys.executable, "-c", look, env={"PYTHONPATH": str(packages)})
     assert found.stdout == f"{packages}/dep.py\n"
     assert not (world.clone / ".venv/bin/python3").exists()
+
+
+def test_what_the_user_has_done_to_shown_files_outlasts_the_clone(world):
+    world.configure(
+        show=["ignored"], setup="mkdir ignored; echo 1 | tee ignored/report >ignored/same"
+    )
+    world.sh("true")
+    ws = world.workspace()
+    world.write({"ignored/report": "edited", "ignored/notes": "mine"}, ws.clone)
+    world.sg("rm")
+    assert kept(ws) == {"ignored/report": "edited", "ignored/notes": "mine"}

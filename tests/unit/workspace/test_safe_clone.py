@@ -175,3 +175,38 @@ def test_no_set_of_allowed_links_leads_out(tmp_path_factory, links):
         for path in allowed
         if (root / path).exists()
     )
+
+
+def test_neither_attributes_nor_a_link_above_make_a_harmless_file_an_unsafe_one(world):
+    world.agent(
+        f"{git_dir(world)}; echo 'HEAD working-tree-encoding=UTF-16LE' >lib/.gitattributes;"
+        " echo >>lib/HEAD; mkdir -p x/hooks; touch x/hooks/a.json; ln -s x .github"
+    )
+    assert world.status()["withheld"] == [".github", "lib/HEAD"]
+    assert not obeys(world, world.clone / "lib")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git switch -q old; git checkout main -- .",
+        "git switch -q old; git restore --source=main .",
+        "git switch -q old; git cherry-pick -n main~; git stash -q; git stash pop",
+        "git revert --no-edit HEAD~",
+        "git revert --no-edit HEAD~; git revert --abort",
+    ],
+)
+def test_what_git_writes_in_spite_of_a_sparse_checkout_goes_at_once(world, script):
+    world.commit({".envrc": "mine\n"})
+    world.sh(
+        f"git branch old; {git_dir(world)}; echo 1 >.envrc; ln -s /etc out; git add .; git commit -qm one;"
+        " echo 2 >.envrc; echo >>lib/HEAD; git commit -qam two"
+    )
+    world.run("sh", "-c", script, cwd=world.clone, code=None)
+    envrc = world.clone / ".envrc"
+    assert not any(os.path.lexists(world.clone / path) for path in ("lib/HEAD", "out"))
+    assert not envrc.exists() or envrc.read_text() == "mine\n"
+    world.ide("revert", "--abort", code=None)
+    world.ide("switch", "-qf", "main")
+    assert world.status()["withheld"] == [".envrc", "lib/HEAD", "out"]
+    assert envrc.read_text() == "mine\n" and world.sh("cat .envrc").stdout == "2\n"

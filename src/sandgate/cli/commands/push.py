@@ -75,8 +75,6 @@ def push_command(
     """
     if message and not (squash or no_commit or commit_all or pull_request):
         raise UsageError("-m has no commit to describe", "add --squash or --commit-all")
-    if dry_run and commit_all:
-        raise UsageError("--dry-run changes nothing, so it cannot commit", "see `sandgate diff`")
     if check_env and not check:
         raise UsageError("--check-env has no check to apply to", "add --check CMD")
     _refuse_mixture({"--rebase": rebase, "--squash": squash}, "a squash is straight already")

@@ -88,15 +88,17 @@ class _Pushing:
         ws, reporter, options = self._ws, self._reporter, self._options
         with access.locked(ws, reporter) as running:
             repo = sync(ws, running, thorough=True)
-            refs = require_settled(repo, "push")
-            if options.commit_all:
-                message = options.request.message or "Commit the remaining changes"
-                kept = commit_all.commit_uncommitted(repo, f"{message}\n")
-                if kept:
+            head, found = require_settled(repo, "push").commit, unsaved.find(repo)
+            message = options.request.message or "Commit the remaining changes"
+            commit = commit_all.draft(repo, found, f"{message}\n") if options.commit_all else None
+            if commit and options.dry_run:
+                taken = {change.path for change in objects.changes(repo.git, head, commit)}
+                head, found = commit, found._replace(files=sorted({*found.files} - taken))
+            elif commit:
+                if kept := commit_all.put_on_branch(repo, found, commit):
                     reporter.note(f"what was only staged is kept in the sandbox clone as {kept}")
                 repo = sync(ws, running, thorough=True)
-                refs = require_settled(repo, "push")
-            found = unsaved.find(repo)
+                head, found = require_settled(repo, "push").commit, unsaved.find(repo)
             for warning in status.warnings(repo, found):
                 reporter.warn(warning)
         if found.files:
@@ -105,7 +107,7 @@ class _Pushing:
                 f"{count(len(found.files), 'uncommitted file')} will stay in the sandbox:"
                 f" {some(found.files)}; --commit-all {advice}"
             )
-        return refs.commit, found.files
+        return head, found.files
 
     def _propose(self, git: HostGit, head: str | None) -> Proposal | None:
         ws = self._ws

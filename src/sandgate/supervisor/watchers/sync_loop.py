@@ -127,8 +127,10 @@ class SyncLoop:
             began, repo = time.monotonic(), self._open()
             self._save_moments(repo)
             if looks_inside or (looks_at_clone and syncing.has_clone_changed(repo)):
-                syncing.run(repo)
-                self._cost = time.monotonic() - began
+                try:
+                    syncing.run(repo)
+                finally:
+                    self._cost = time.monotonic() - began
         self._note_outcome(repo)
 
     def _last_sync(self) -> None:

@@ -10,13 +10,14 @@ import bisect
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct, structs
 
 from sandgate import storage
 from sandgate.errors import UsageError
-from sandgate.git import objects, packs, refs
-from sandgate.git.commands import HostGit, quote_path
+from sandgate.git import lfs, objects, packs, refs
+from sandgate.git.commands import GitError, HostGit, quote_path
 from sandgate.workspace.checkpoints import thinning
 from sandgate.workspace.checkpoints.thinning import Cause, Checkpoint
 from sandgate.workspace.integrity import clone_git
@@ -41,6 +42,7 @@ _RANKS: dict[Cause, int] = {
 class _Record(Struct):
     checkpoints: list[Checkpoint] = []  # Oldest first.
     last_id: int = 0
+    history: str | None = None  # The original's tip, when objects were last added.
     packed_size: int = 0  # Of the objects, when those that none needs were last dropped.
 
 
@@ -51,6 +53,7 @@ def _with_trees(checkpoints: Iterable[Checkpoint]) -> list[str]:
 class Checkpoints:
     def __init__(self, ws: Workspace) -> None:
         self._ws, self._folder = ws, ws.paths.checkpoint_objects
+        self._lfs = lfs.folder_of(self._folder)
         self._record = storage.read_if_sound(ws.paths.checkpoints, _Record) or _Record()
 
     @property
@@ -66,8 +69,11 @@ class Checkpoints:
 
     def copy_to_clone(self, checkpoint: Checkpoint) -> None:
         git = clone_git(self._ws)
-        wanted = objects.revisions([checkpoint.commit], self._history(git))
+        present = objects.existing(git, ["HEAD", "HEAD^{tree}"])
+        wanted = objects.revisions([checkpoint.commit], [*present, *self._history(git)])
         packs.pack_into(git, self._folder, git.git_dir / "objects", wanted)
+        if self._lfs.exists():
+            lfs.copy_between(lfs.referenced(git, wanted), [self._lfs], lfs.folder_of(git.git_dir))
 
     def copy_to_new_clone(self) -> None:
         """So it has the agent's latest commits and files again."""
@@ -87,8 +93,15 @@ class Checkpoints:
         (self._folder / "pack").mkdir(parents=True, exist_ok=True)
         here = git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(self._folder))
         held = objects.existing(here, _with_trees(before))
-        wanted = objects.revisions([commit], [*held, *self._history(git)])
+        history, earlier = self._history(git), self._record.history
+        if earlier and history and not objects.contains(git, history[0], earlier):
+            with suppress(GitError):  # The original no longer has what those before rest on.
+                self._repack(git)
+        self._record.history = next(iter(history), None)
+        wanted = objects.revisions([commit], [*held, *history])
         packs.pack_into(git, git.git_dir / "objects", self._folder, wanted)
+        if (large := lfs.folder_of(git.git_dir)).exists():
+            lfs.copy_between(lfs.referenced(here, wanted), [large], self._lfs)
 
     def add(self, commit: str, head: str, cause: Cause, label: str, at: float) -> None:
         """`commit` is in the clone. `head` is the branch that was checked out, if one was."""
@@ -122,7 +135,8 @@ class Checkpoints:
         self._save()
 
     def _size(self) -> int:
-        return sum(pack.stat().st_size for pack in packs.listed(self._folder))
+        files = (*packs.listed(self._folder), *self._lfs.glob("??/??/*"))
+        return sum(file.stat().st_size for file in files)
 
     def _repack(self, git: HostGit) -> None:
         own = git.using(
@@ -134,6 +148,10 @@ class Checkpoints:
         options = ("-q", "--revs", "--delta-base-offset", os.path.join(self._folder, "pack/pack"))
         made = own.text("pack-objects", *options, stdin=wanted)
         packs.remove(pack for pack in old if pack.stem.removeprefix("pack-") not in made.split())
+        needed = lfs.referenced(own, wanted) if self._lfs.exists() else set()
+        for file in self._lfs.glob("??/??/*"):
+            if file.name not in needed:
+                file.unlink()
 
     def tidy(self) -> None:
         """Dropping objects costs as much as there are, so it waits until they have doubled."""

@@ -15,6 +15,7 @@ Cause = Literal["start", "prompt", "rewind", "edit", "staged", "tool", "command"
 
 _HOUR, _DAY = 3600, 24 * 3600
 _LONGEST = 30 * _DAY
+_KEPT_AT_ANY_AGE = 20  # Or the first change after a long pause would have none before it.
 # For each kind, its causes and how many of the newest are all kept.
 _KINDS: tuple[tuple[tuple[Cause, ...], int], ...] = (
     (("start", "prompt", "rewind"), 1000),
@@ -45,9 +46,10 @@ def by_age(checkpoints: Sequence[Checkpoint], now: float) -> list[Checkpoint]:
     """Oldest first. Beyond a kind's newest, one stays for each ten minutes, and later for each day."""
     kept = set()
     for causes, most in _KINDS:
-        own = [each for each in checkpoints if each.cause in causes and now - each.at < _LONGEST]
+        every = [each for each in checkpoints if each.cause in causes]
+        own = [each for each in every if now - each.at < _LONGEST]
         older = {_period(now - each.at, each.at): each for each in reversed(own[:-most])}
-        kept |= {each.id for each in (*older.values(), *own[-most:])}
+        kept |= {each.id for each in (*older.values(), *own[-most:], *every[-_KEPT_AT_ANY_AGE:])}
     return [each for each in checkpoints if each.id in kept]
 
 

@@ -20,7 +20,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import unsaved
-from sandgate.workspace.sync import restart, submodules
+from sandgate.workspace.sync import private, restart, submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.state import Archived, Unfilled
 from sandgate.workspace.sync.syncing import sync
@@ -132,6 +132,7 @@ def apply_hide(
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
     repo = rescue(ws, reporter, discard=False)
+    private.require_none_in(repo, ref_store.read(repo.git)[0].tips.values())
     original, hide, (host, _) = Original.of(ws), Globs(history.hiding), ref_store.read(repo.git)
     # A branch that only followed the default branch goes: snapshots are of the base alone.
     followers = {*history.default_tips} - {*history.seen}

@@ -151,6 +151,7 @@ def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
     if not has_files:
         restart.check_out_given(repo)
     repo.update(rules=state.rules.but(unsafe_commits=[]))
+    repo.hold_objects_anew()
     repo.save()
     safe_clone.guard_all_commits(repo)
 

@@ -15,7 +15,8 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.lifecycle import rebuild
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.sync import restart
+from sandgate.workspace.sync import private, restart
+from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer import snapshots
 from sandgate.workspace.transfer.upstream import Importer
 
@@ -77,6 +78,7 @@ def restore_history(ws: Workspace, reporter: Reporter) -> None:
     host, _ = ref_store.read(git)
     importer = Importer(ws, original, history, reporter)
     try:
+        private.require_none_in(AgentRepo(ws, None), host.tips.values())
         _copy_history(ws, importer, [*host.tips.values(), history.seen[-1]])
     except SandgateError as error:
         reporter.warn(f"the history does not come back: {error.summary}")

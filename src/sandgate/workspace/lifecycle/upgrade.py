@@ -133,6 +133,7 @@ def _fill_in_trees(repo: AgentRepo) -> None:
         tree = clone.snapshot(objects.tree_of(git, git.resolve("HEAD")))
         sample = restart.sample_of(git, tree, repo.state.branches.agreed.commit)
         repo.update(files=states.Files(sample, tree, tree, tree))
+    repo.hold_objects_anew()
     repo.save()
 
 

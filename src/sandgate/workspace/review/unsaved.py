@@ -110,6 +110,9 @@ def _only_in_clone(repo: AgentRepo, head: str | None) -> Iterator[Stranded]:
             change.path for change in saving.only_staged(repo, head)
         ],
     }
+    if repo.state.waiting and repo.state.waiting.side == "agent":
+        edits = objects.changes(repo.git, files.base, files.clone)
+        kinds["your edits that wait for the agent"] = [change.path for change in edits]
     for kind, paths in kinds.items():
         if paths:
             yield Stranded("yours", f"{kind}: {some(paths)}", at_risk=False)
@@ -119,6 +122,9 @@ def _changed(repo: AgentRepo, head: str | None) -> set[str]:
     state = repo.state
     if UNCOMMITTED in state.branches.refused:  # The last sample may be from before HEAD.
         changes = objects.changes(repo.git, state.files.sample.tree, state.files.merged)
+    elif state.waiting and state.waiting.side == "agent":  # The clone's HEAD has not followed.
+        sample = state.files.sample
+        changes = objects.changes(repo.git, repo.git.resolve(f"{sample.commit}^"), sample.tree)
     else:
         changes = objects.changes(repo.git, head, repo.files())
     return {*(change.path for change in changes), *state.files.conflicts}

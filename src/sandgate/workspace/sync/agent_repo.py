@@ -34,10 +34,10 @@ git cat-file --batch-check='%(objectname) %(rest)' | awk '$2 != "missing" {print
 """
 
 
-def _to_hold(state: State) -> tuple[str, set[str], str | None]:
+def _to_hold(state: State) -> dict[str, tuple[str, ...]]:
     files, shown = state.files, state.shown.sample
-    trees = {files.base, files.clone} - {files.sample.tree}
-    return files.sample.commit, trees, shown.commit if shown else None
+    trees = tuple(sorted({files.base, files.clone} - {files.sample.tree}))
+    return {WORK: (files.sample.commit,), _TREES: trees, _SHOWN: (shown.commit,) if shown else ()}
 
 
 class AgentRepo:
@@ -74,15 +74,26 @@ class AgentRepo:
         self.save()
         return notices
 
+    def hold_objects_anew(self) -> None:
+        """The next `save` makes its refs again, as a new git dir needs."""
+        self._saved = None
+
+    def _holder(self, name: str, held: tuple[str, ...]) -> str | None:
+        """The commit for that ref."""
+        if name != _TREES:
+            return next(iter(held), None)
+        holder = None
+        for tree in held:
+            holder = objects.carrier(self.git, tree, holder)
+        return holder
+
     def save(self) -> None:
         if self.state == self._saved:
             return
-        if not self._saved or _to_hold(self._saved) != _to_hold(self.state):
-            sample, trees, shown = _to_hold(self.state)
-            holder = None
-            for tree in sorted(trees):
-                holder = objects.carrier(self.git, tree, holder)
-            ref_store.set_or_delete(self.git, {WORK: sample, _TREES: holder, _SHOWN: shown})
+        before = _to_hold(self._saved) if self._saved else {}
+        changed = {n: held for n, held in _to_hold(self.state).items() if held != before.get(n)}
+        if changed:
+            ref_store.set_or_delete(self.git, {n: self._holder(n, h) for n, h in changed.items()})
         states.write(self.ws, self.state)
         self._saved = self.state
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sandgate.git import index, merges, objects
+from sandgate.git.commands import as_fields
 from sandgate.git.objects import Change, Entry
-from sandgate.survey import ignored
+from sandgate.survey import tree
 from sandgate.text import some
-from sandgate.workspace.sync import agent_report, kept_files, private, safe_clone
+from sandgate.workspace.sync import agent_report, former_rules, kept_files, private, safe_clone
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles, as_writes, ignored_among
 from sandgate.workspace.sync.plan import Plan, Side, Version, agreed_after
 from sandgate.workspace.sync.state import Apart
+
+_EXISTING = """xargs -0 sh -c 'for path; do [ ! -f "$path" ] || printf "%s\\0" "$path"; done' sh"""
 
 
 class GitFacts:
@@ -47,33 +49,22 @@ class GitFacts:
         return clashing | safe_clone.unsafe(self._repo, changes)
 
 
-def _write_ignore_rules(repo: AgentRepo, clone: CloneFiles, rules: Sequence[Change]) -> set[str]:
-    """What the user's rules have kept out so far stays out, whatever the agent does to them."""
-    if not rules:
-        return set()
-    before = [*repo.state.rules.once_ignored, *ignored.listed(repo.git.attempt)]
-    present = [path for path in dict.fromkeys(before) if os.path.lexists(repo.ws.clone / path)]
-    repo.update(rules=repo.state.rules.but(once_ignored=present))
-    repo.save()
-    refused = clone.write(rules)
-    still_ignored = ignored_among(repo.git, present)
-    exposed = [path for path in present if path not in still_ignored]
-    repo.update(rules=repo.state.rules.but(once_ignored=exposed))
-    return refused
+def _still_inside(repo: AgentRepo, paths: set[str]) -> set[str]:
+    """In doubt, they are."""
+    if not paths or not repo.inside:
+        return paths
+    return set(tree.fields(repo.inside.shell(_EXISTING, stdin=as_fields(paths))))
 
 
 def write_to_clone(repo: AgentRepo, clone: CloneFiles, changes: Sequence[Change]) -> set[str]:
     """Returns the paths that stay as they are."""
-    git = repo.git
-    rules = [change for change in changes if os.path.basename(change.path) == ".gitignore"]
-    refused = _write_ignore_rules(repo, clone, rules)
+    rules = [change for change in changes if former_rules.is_ignore_file(change.path)]
+    if rules:
+        former_rules.remember(repo, repo.state.files.clone)
+    refused = clone.write(rules)
     # A file also leaves the agent's sample when it comes to be ignored. That is no deletion.
-    now_ignored = ignored_among(git, (change.path for change in changes if not change.new))
-    if not rules:
-        now_ignored -= objects.entries_at(
-            git, repo.state.branches.agreed.commit, now_ignored
-        ).keys()
-    done = now_ignored | {change.path for change in rules}
+    gone = ignored_among(repo.git, (change.path for change in changes if not change.new))
+    done = _still_inside(repo, gone) | {change.path for change in rules}
     refused |= clone.write([change for change in changes if change.path not in done])
     clone.record({change.path: change.new for change in changes if change.path not in refused})
     return refused
@@ -98,9 +89,9 @@ def write_inside(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
 
 
 def _tree_with(
-    repo: AgentRepo, tree: str, old: Mapping[str, Version], new: Mapping[str, Version]
+    repo: AgentRepo, start: str, old: Mapping[str, Version], new: Mapping[str, Version]
 ) -> str:
-    return objects.edit_tree(repo.git, tree, {p: new[p] for p in new if new[p] != old[p]})
+    return objects.edit_tree(repo.git, start, {p: new[p] for p in new if new[p] != old[p]})
 
 
 def record(

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 
 from sandgate.errors import SandgateError
 from sandgate.git import index, objects, ref_store
+from sandgate.git.commands import as_fields
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
+from sandgate.survey import ignored
 from sandgate.text import some
-from sandgate.workspace.sync import carrying, saving
+from sandgate.workspace.sync import agent_report, carrying, kept_files, saving, submodules
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
-from sandgate.workspace.sync.plan import Version
+from sandgate.workspace.sync.former_rules import is_ignore_file
+from sandgate.workspace.sync.plan import Version, is_within, parents
 
 
 def to_reach(repo: AgentRepo, tree: str) -> dict[str, Version]:
@@ -23,8 +26,33 @@ def to_reach(repo: AgentRepo, tree: str) -> dict[str, Version]:
     return settled | {change.path: change.new for change in changes}
 
 
-def files(repo: AgentRepo, versions: Mapping[str, Version], action: str) -> None:
-    """Right after a sync, whose checkpoints hold what this replaces. It settles their conflicts."""
+def _change_rules(repo: AgentRepo, rules: list[Change]) -> set[str]:
+    """What only the old rules ignored would pass for new work, so it goes, with a copy if it matters."""
+    if not rules:
+        return set()
+    assert repo.inside
+    ws, inside = repo.ws, repo.inside
+    stamps, before = agent_report.ignored_files(ws, inside), ignored.listed(repo.own_git.attempt)
+    refused = carrying.write_inside(repo, rules)
+    # A folder is listed whole if all its files are ignored, though no rule may name the folder.
+    now = set(ignored.listed(repo.own_git.attempt))
+    exposed = {path for path in before if not is_within(path, now)} - {
+        f for p in now for f in parents(p)
+    }
+    if mattering := [p for p in kept_files.not_made_by_setup(ws, stamps) if is_within(p, exposed)]:
+        folder = kept_files.copy_out(ws, inside, mattering)
+        repo.notify(f"{some(mattering)} would no longer be ignored, and has moved to {folder}")
+    inside.shell("xargs -0r rm -rf --", stdin=as_fields(exposed))
+    return refused
+
+
+def files(
+    repo: AgentRepo, versions: Mapping[str, Version], action: str, *, is_whole: bool = False
+) -> None:
+    """Right after a sync, whose checkpoints hold what this replaces. It settles their conflicts.
+
+    `is_whole` says that the tree is to have nothing else but what its new rules ignore.
+    """
     git, state = repo.git, repo.state
     if reason := state.branches.refused.get(UNCOMMITTED):
         raise SandgateError(
@@ -32,11 +60,17 @@ def files(repo: AgentRepo, versions: Mapping[str, Version], action: str) -> None
             f"remove or ignore the files at fault in `sandgate shell{repo.ws.flag}`",
         )
     agents = objects.entries_at(git, state.files.sample.tree, versions)
-    every = (Change(path, agents.get(path), new) for path, new in versions.items())
-    refused = carrying.write_inside(
-        repo,
-        [change for change in every if change.old != change.new and not objects.is_gitlink(change)],
-    )
+    due = [
+        Change(path, agents.get(path), new)
+        for path, new in versions.items()
+        if agents.get(path) != new
+    ]
+    rules = [change for change in due if is_whole and is_ignore_file(change.path)]
+    refused = _change_rules(repo, rules)
+    others = [change for change in due if change not in rules and not objects.is_gitlink(change)]
+    refused |= carrying.write_inside(repo, others)
+    if any(objects.is_gitlink(change) for change in due):
+        submodules.refill_inside(repo)
     # With the user's version as the base, the agent's is the only change.
     settled = [
         path for path in repo.state.files.conflicts if path in versions and path not in refused

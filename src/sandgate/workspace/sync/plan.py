@@ -142,6 +142,13 @@ def _versions(
     }
 
 
+def _nested(state: State, agent: Side, facts: Facts) -> set[str]:
+    """The folders that the agent has made repositories. Their files are not gone, only out of sight."""
+    changes = facts.changes(state.files.base, agent.files)
+    links = {change.path for change in changes if change.new and change.new.mode == GITLINK}
+    return links - facts.entries_at(agent.refs.commit, links).keys()
+
+
 def _written_before(
     state: State, paths: Mapping[str, PathPlan], facts: Facts
 ) -> dict[str, Version]:
@@ -214,7 +221,7 @@ def plan(state: State, host: Side, agent: Side, facts: Facts) -> Plan:
     checked_out = _checked_out(agent.refs, moves.target, unwritten, facts)
 
     seen = _versions(state, host, agent, {*left, *(change.path for change in checked_out)}, facts)
-    unreadable = {*host.unreadable, *agent.unreadable}
+    unreadable = {*host.unreadable, *agent.unreadable, *_nested(state, agent, facts)}
     unjudged = {path: seen.pop(path).base for path in list(seen) if is_within(path, unreadable)}
     bases = _written_before(state, seen, facts)
     bases |= {path: version for path, version in left.items() if path not in unwritten}

@@ -2,34 +2,63 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
 from collections.abc import Iterable, Sequence
 
 from sandgate.config.globs import Globs
+from sandgate.config.load import load
 from sandgate.errors import SandgateError
 from sandgate.git import objects
-from sandgate.git.objects import GITLINK, Change
+from sandgate.git.objects import GITLINK, LINK, Change
 from sandgate.report import Reporter
 from sandgate.text import some
 from sandgate.workspace import secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
+from sandgate.workspace.sync import former_rules
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import ignored_among
-from sandgate.workspace.sync.plan import is_within
 from sandgate.workspace.sync.quarantine import Inbox
+
+_EDITORS_COPY = re.compile(
+    r"\.(?P<swapped>.+)\.(?:sw[a-p]|un~|kate-swp)|#(.+)#|(.+?)(?:~|___jb_\w+___|\.(?:bak|orig|save|tmp))"
+)
+
+
+def _names_to_judge(change: Change) -> set[str]:
+    """An editor's copy has what its file has, and a link may stand for an ignored folder."""
+    folder, name = posixpath.split(change.path)
+    names = {name}
+    if copy := _EDITORS_COPY.fullmatch(name):
+        original = copy[copy.lastindex or 0]
+        names |= {original, f".{original}"} if copy["swapped"] else {original}
+    if change.new and change.new.mode == LINK:
+        names.add(f"{name}/file")
+    return {posixpath.join(folder, each) for each in names - {".", ".."}}
 
 
 def _left_out(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
-    ws, paths = repo.ws, {change.path for change in changes}
+    ws, names = repo.ws, {change.path: _names_to_judge(change) for change in changes}
+    paths = {name for each in names.values() for name in each}
     try:
         found = ignored_among(Original.of(ws).git, paths)
-    except SandgateError:  # Without the original, its rules cannot be known.
-        return paths
-    patterns, once_ignored = TransferHistory(ws).hiding, set(repo.state.rules.once_ignored)
+        # A new rule holds at once here, though the sandbox may have yet to be rebuilt for it.
+        newest = Globs(load(ws.home, ws.original).settings.hide, ignore_case=True)
+    except SandgateError:  # The rules cannot be known.
+        return set(names)
+    patterns, links = TransferHistory(ws).hiding, {f"{path}/file" for path in names}
     hide = Globs(patterns, ignore_case=True)
-    found |= ignored_among(repo.git, paths)
-    found |= {path for path in paths if path in hide or is_within(path, once_ignored)}
-    return found | set(secret_files.to_hide(ws, repo.git, changes, patterns, Reporter()))
+    # Git judges no path beyond a link, and in the clone these are.
+    found |= ignored_among(repo.git, paths - links) | former_rules.ignoring(repo, paths)
+    found |= {path for path in paths if path in hide or path in newest}
+    found.update(secret_files.to_hide(ws, repo.git, changes, patterns, Reporter()))
+    return {path for path, each in names.items() if each & found}
+
+
+def has_had(repo: AgentRepo, blobs: Iterable[str]) -> set[str]:
+    """Those that the agent has been given, or has made."""
+    return set(objects.existing(Inbox(repo.ws).git, blobs))
 
 
 def among(repo: AgentRepo, changes: Iterable[Change]) -> set[str]:
@@ -46,7 +75,7 @@ def among(repo: AgentRepo, changes: Iterable[Change]) -> set[str]:
     versions = [(path, new.id) for path, _, new in own if new and path in left_out]
     if not versions:
         return set()
-    had = set(objects.existing(Inbox(repo.ws).git, (blob for _, blob in versions)))
+    had = has_had(repo, (blob for _, blob in versions))
     return {path for path, blob in versions if blob not in had}
 
 

@@ -24,6 +24,7 @@ from sandgate.git.commands import GitError, HostGit, as_lines
 from sandgate.process import TooMuchOutput
 from sandgate.survey.folder import Folder
 from sandgate.units import show_size
+from sandgate.workspace import disk_space
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 
@@ -32,6 +33,7 @@ MAX_OBJECTS = 1_000_000
 MAX_BYTES = 2 * 1024**3
 MAX_FILES = 2_000_000
 _MAX_ATTEMPTS = 64
+_COPIES = 3  # An object goes into the inbox, the clone and a checkpoint.
 _BYTES_A_ROW = 128  # Of git's list of changes.
 _FEW_FOR_SAMPLES = 5000  # Only a loose object can be dropped once its sample is old.
 NOT_HELD = "it is not a commit that the sandbox holds"
@@ -84,6 +86,11 @@ class Inbox:
     def add_pack(self, pack: IO[bytes]) -> bool:
         number = packs.count_objects(pack)
         if not number or not self._admit(os.fstat(pack.fileno()).st_size, number):
+            return False
+        needed = _COPIES * os.fstat(pack.fileno()).st_size
+        if not all(disk_space.has_room(on, needed) for on in (self.ws.paths.host, self.ws.clone)):
+            cause = f"this machine's disk has no room for {show_size(needed)} more"
+            self.failure = SandgateError(cause, "free some space, or delete files in the sandbox")
             return False
         pack.seek(0)
         limit = f"--max-input-size={MAX_BYTES}"

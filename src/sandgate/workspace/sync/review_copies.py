@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from sandgate.git import objects
 from sandgate.git.objects import LINK, Entry
@@ -14,7 +15,7 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.state import Apart
 
 _MOST_COPIES, _LARGEST = 200, 8 * 1024**2
-_INDEX = "README.txt"
+_INDEX, _COPY = "README.txt", "*." + "[0-9a-f]" * 8 + ".txt"
 _HEADING = """\
 These are the agent's versions of files that Sandgate has not put in their places in this clone.
 They are part of its work, and a push carries those that are committed. Editing a copy does nothing.
@@ -28,6 +29,12 @@ REASONS = {
     Apart.CLASH: "this disk cannot tell its name from another",
     Apart.BLOCKED_IN_CLONE: "a file of yours is in the way, or this disk cannot hold it",
 }
+
+
+def is_one(path: str) -> bool:
+    """As opposed to a file that the user has put into that folder."""
+    folder, _, name = path.partition("/")
+    return folder == REVIEW_FOLDER and (name in (_INDEX, ".gitignore") or fnmatchcase(name, _COPY))
 
 
 def _line(path: str, why: Apart, version: Entry | None) -> str:
@@ -51,7 +58,7 @@ def update(repo: AgentRepo, apart: Mapping[str, Apart]) -> None:
     with suppress(FileNotFoundError):
         if (folder / _INDEX).read_bytes() == listing:
             return
-    for copy in folder.glob("*." + "[0-9a-f]" * 8 + ".txt"):
+    for copy in folder.glob(_COPY):
         copy.unlink()
     if not paths:
         for name in (".gitignore", _INDEX):

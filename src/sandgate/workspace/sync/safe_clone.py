@@ -14,10 +14,11 @@ from sandgate.errors import SandgateError
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import GITLINK, LINK, Change, Entry
-from sandgate.workspace import hazards
+from sandgate.workspace import clone_hooks, hazards
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.clone_files import CloneFiles
 from sandgate.workspace.sync.plan import is_within
 from sandgate.workspace.sync.quarantine import OverLimit
 from sandgate.workspace.sync.state import UNSAFE, Apart, UnsafeCommit
@@ -65,7 +66,9 @@ def _landmarks(git_dir: Path, tip: str | None) -> _Landmarks:
     }
     links = {path: entry for path, entry in files.items() if entry.mode == LINK}
     targets, settings = _link_targets(git, links.values()), set[str]()
-    waiting = [path for path in links if hazards.is_setting(path)]
+    waiting = [
+        path for path in links if hazards.is_setting(path) or hazards.may_hold_settings(path)
+    ]
     while waiting:
         path = waiting.pop()
         target = targets.get(links.pop(path).id, "")
@@ -85,17 +88,21 @@ def _leaves_tree(clone: Path, path: str, target: str | None) -> bool:
 def _hazards(repo: AgentRepo, changes: list[Change]) -> dict[Change, Apart]:
     git, files = repo.git, [(path, new) for path, _, new in changes if new]
     landmarks = _landmarks(git.git_dir, git.resolve(repo.ws.origin))
-    heads = _valid_heads(git, files)
+    folds_case = index.folds_case(git)
     targets = _link_targets(git, (entry for _, entry in files if entry.mode == LINK))
 
     def hazard(path: str, new: Entry | None) -> Apart | None:
         spelled = hazards.as_a_disk_reads(path)
         if hazards.is_setting(path) or is_within(spelled, landmarks.settings):
             return Apart.SETTINGS
-        is_head = new and new.id in heads and hazards.is_named_head(path)
-        if is_head or is_within(spelled, landmarks.git_dirs):
+        is_link = new and new.mode == LINK
+        if is_link and hazards.may_hold_settings(path):
+            return Apart.SETTINGS
+        # Its content says nothing, since attributes can have git convert that as it writes.
+        is_head = hazards.is_named_head(path) if folds_case else os.path.basename(path) == "HEAD"
+        if (new and is_head) or is_within(spelled, landmarks.git_dirs):
             return Apart.GIT_DIR
-        if new and new.mode == LINK and _leaves_tree(repo.ws.clone, path, targets.get(new.id)):
+        if new and is_link and _leaves_tree(repo.ws.clone, path, targets.get(new.id)):
             return Apart.LINK
         return None
 
@@ -152,6 +159,33 @@ def note_users_versions(repo: AgentRepo, changes: Iterable[Change]) -> None:
         repo.update(rules=rules.but(users_versions=versions))
 
 
+def _write_hooks(repo: AgentRepo) -> None:
+    blobs: dict[str, list[str]] = {}
+    for each in repo.state.rules.unsafe_commits:
+        blobs.setdefault(each.path, []).append(each.entry.id)
+    clone_hooks.write(repo.ws, blobs)
+
+
+def undo_what_git_wrote(repo: AgentRepo, clone: CloneFiles, files: str) -> str:
+    """Returns the snapshot `files`, with each withheld path as it was before the user's git wrote it.
+
+    The hook has usually removed such a file already. That is no deletion of the user's.
+    """
+    unsafe = {(each.path, each.entry.id) for each in repo.state.rules.unsafe_commits}
+    paths, last = {path for path, _ in unsafe}, repo.state.files.clone
+    changes = objects.changes(repo.git, last, files) if paths else []
+    back = [
+        Change(path, new, old)
+        for path, old, new in changes
+        if path in paths and (not new or (path, new.id) in unsafe)
+    ]
+    if not back:
+        return files
+    clone.write(back)
+    clone.record({change.path: change.new for change in back})
+    return clone.snapshot(last)
+
+
 def guard_commits(repo: AgentRepo, tips: Iterable[str], excluded: Iterable[str] = ()) -> None:
     """Before any ref of the clone leads to these commits, since the user may check any one out."""
     if not (tips := list(tips)):
@@ -172,6 +206,7 @@ def guard_commits(repo: AgentRepo, tips: Iterable[str], excluded: Iterable[str] 
         raise OverLimit(f"{_MOST_UNSAFE_COMMITTED:,} committed files that are unsafe to open")
     repo.update(rules=repo.state.rules.but(unsafe_commits=every))
     repo.save()
+    _write_hooks(repo)
     index.leave_unwritten(repo.git, index.unwritten(repo.git) | {each.path for each in new})
 
 
@@ -193,7 +228,9 @@ def update_guard(repo: AgentRepo, apart: Mapping[str, Apart], head: str | None) 
         committed = [
             c for c in committed if c.commit not in landed and (c.path, None, c.entry) in left
         ]
-        repo.update(rules=repo.state.rules.but(unsafe_commits=committed))
+        if committed != repo.state.rules.unsafe_commits:
+            repo.update(rules=repo.state.rules.but(unsafe_commits=committed))
+            _write_hooks(repo)
     withheld = [path for path, why in apart.items() if why in UNSAFE]
     in_head = objects.entries_at(repo.git, head, withheld)
     on_disk = objects.entries_at(repo.git, repo.state.files.clone, in_head)

@@ -43,7 +43,7 @@ def new_sample(repo: AgentRepo, commit: str, head: str) -> None:
 def moment(repo: AgentRepo, asked: Moment) -> None:
     commit, head = repo.state.files.sample.commit, repo.state.branches.agreed.head
     if asked.commit and asked.commit != commit:
-        tips = {UNCOMMITTED: asked.commit}
+        tips, repo.has_lfs = {UNCOMMITTED: asked.commit}, True  # No report has said otherwise.
         if repo.take(tips, asked.pack) and (not asked.pack or repo.take(tips)):
             return
         commit, head = asked.commit, asked.head.removeprefix("ref: ")

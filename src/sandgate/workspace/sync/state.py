@@ -173,7 +173,6 @@ class CloneRules(_Record, frozen=True):
     users_versions: list[
         tuple[str, str]
     ] = []  # Paths and blobs that are safe: the user wrote them.
-    once_ignored: list[str] = []  # Paths that were ignored until the agent changed a .gitignore.
 
 
 class Shown(_Record, frozen=True):

@@ -111,6 +111,12 @@ def place(repo: AgentRepo, wanted: str | None) -> None:
             repo.update(given=repo.state.given.but(submodules=wanted))
 
 
+def refill_inside(repo: AgentRepo) -> None:
+    """Writes those of the files that the agent has deleted."""
+    if repo.inside and repo.state.given.submodules:
+        _loaded(repo.inside, repo.state.given.submodules).attempt("checkout-index", "-a", "-q")
+
+
 def _edits(repo: AgentRepo, git: HostGit | InsideGit, commit: str | None) -> list[str]:
     """Changed and new files in submodules' folders, which no commit of the project carries."""
     if not commit:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -18,8 +19,10 @@ from sandgate.workspace.sync import (
     branches,
     carrying,
     checkout,
+    former_rules,
     housekeeping,
     offer,
+    private,
     review_copies,
     safe_clone,
     saving,
@@ -33,7 +36,7 @@ from sandgate.workspace.sync.clone_files import CloneFiles, ignored_among
 from sandgate.workspace.sync.offer import Offer
 from sandgate.workspace.sync.plan import Plan, Side, plan
 from sandgate.workspace.sync.quarantine import OverLimit
-from sandgate.workspace.sync.state import Apart, Damaged, Following, Phase, State, Waiting
+from sandgate.workspace.sync.state import UNSAFE, Apart, Damaged, Following, Phase, State, Waiting
 
 EVERYTHING = "the agent's work"
 _MOST_ROUNDS = 3
@@ -55,6 +58,8 @@ def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> tuple[Side, dict[str, 
         _wait_for_users_git(repo.ws)
         head = ref_store.head_of(repo.git)
         files = clone.snapshot(repo.state.files.clone)
+        if not refs.under_way(os.listdir(repo.git.git_dir)):
+            files = safe_clone.undo_what_git_wrote(repo, clone, files)
         _wait_for_users_git(repo.ws)
         host, one_way = ref_store.read(repo.git)
         if host.head == head and not clone.has_users_index_changed:
@@ -93,11 +98,23 @@ def _take_sample(repo: AgentRepo, report: Report, head: str) -> None:
         repo.update_files(unreadable=report.missed)
 
 
-def _save_users_edits(repo: AgentRepo, host: Side, edits: list[Change], kept_out: set[str]) -> None:
-    edited = {change.path for change in edits} - kept_out
-    if edited:
-        files = objects.edit_tree(repo.git, host.files, dict.fromkeys(kept_out))
-        saving.users_files(repo, host.refs, files, edited)
+def _note_changed_rules(repo: AgentRepo, edits: list[Change]) -> None:
+    """Rules that the user has not written come with a checkout or a stash."""
+    rules = [change.new for change in edits if former_rules.is_ignore_file(change.path)]
+    if rules and (None in rules or private.has_had(repo, (each.id for each in rules if each))):
+        former_rules.remember(repo, repo.state.files.clone)
+
+
+def _save_users_edits(
+    repo: AgentRepo, host: Side, edits: list[Change], kept_out: Collection[str]
+) -> None:
+    """The checkpoint also has the agent's files that are withheld from the clone."""
+    files = repo.state.files
+    if edited := {change.path for change in edits}.difference(kept_out):
+        withheld = [path for path in files.kept_apart(*UNSAFE, Apart.CLASH) if path not in edited]
+        others = [*withheld, *kept_out]
+        agents = dict.fromkeys(others) | objects.entries_at(repo.git, files.sample.tree, others)
+        saving.users_files(repo, host.refs, objects.edit_tree(repo.git, host.files, agents), edited)
         safe_clone.note_users_versions(repo, edits)
     repo.update_files(clone=host.files)
 
@@ -143,6 +160,7 @@ def _follow(
     repo: AgentRepo,
     clone: CloneFiles,
     before: State,
+    edits: list[Change],
     sides: tuple[Side, Side],
     one_way: dict[str, str],
 ) -> None:
@@ -152,7 +170,6 @@ def _follow(
     planned = plan(before, host, agent, facts)
     target = planned.refs.target
     kept_out = {path for path, each in planned.paths.items() if each.is_private}
-    edits = facts.changes(before.files.clone, host.files)
     _save_users_edits(repo, host, edits, kept_out)
     if repo.inside:  # Until then, the agent's branches hold what the user's have left.
         branches.keep_left_behind(repo, host.refs, planned.refs)
@@ -194,7 +211,12 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
         repo.update_branches(clone_failure=None, agent_failure=None)
     if report and report.survey:
         repo.update(survey=report.survey)
+    edits = objects.changes(repo.git, before.files.clone, host.files)
+    _note_changed_rules(repo, edits)
     if repo.state.waiting:
+        if edits and repo.state.waiting.side == "agent":
+            waiting = objects.changes(repo.git, before.files.base, host.files)
+            _save_users_edits(repo, host, edits, private.among(repo, waiting))
         if report and offered:
             _wait_out(repo, offered, report)
         return
@@ -205,7 +227,12 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
         _take_sample(repo, report, agent_refs.head)
     files = repo.state.files
     _follow(
-        repo, clone, before, (host, Side(agent_refs, files.sample.tree, files.unreadable)), one_way
+        repo,
+        clone,
+        before,
+        edits,
+        (host, Side(agent_refs, files.sample.tree, files.unreadable)),
+        one_way,
     )
 
     if report and report.shown:

@@ -9,30 +9,35 @@ from sandgate.errors import SandgateError
 from sandgate.git import index, objects, ref_store
 from sandgate.text import some
 from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.review.unsaved import Unsaved
 from sandgate.workspace.sync import safe_clone, saving
 from sandgate.workspace.sync.agent_repo import AgentRepo
 
 
-def commit_uncommitted(repo: AgentRepo, message: str) -> str | None:
-    """Commits in the clone, and the next sync tells the agent.
-
-    Returns the ref that keeps any staged versions which the commit supersedes.
-    """
-    git, found = repo.git, unsaved.find(repo)
+def draft(repo: AgentRepo, found: Unsaved, message: str) -> str | None:
+    """The commit, on no branch. None if there is nothing to commit."""
+    git, head = repo.git, repo.git.resolve("HEAD")
     if conflicts := repo.state.files.conflicts:
         raise SandgateError(
             f"cannot commit: you and the agent have changed the same lines of {some(conflicts)}",
             status.how_to_settle(repo.ws.flag),
         )
-    head = git.resolve("HEAD")
-    before, tree = objects.tree_of(git, head), unsaved.committable(repo, found, "commit")
-    if tree == before:
+    tree = unsaved.committable(repo, found, "commit")
+    if tree == objects.tree_of(git, head):
         return None
+    return objects.commit_tree(git, tree, [head], os.fsencode(message))
+
+
+def put_on_branch(repo: AgentRepo, found: Unsaved, commit: str) -> str | None:
+    """In the clone, and the next sync tells the agent.
+
+    Returns the ref that keeps any staged versions of the agent's which the commit supersedes.
+    """
+    git, head = repo.git, repo.git.resolve(f"{commit}^")
     kept = unsaved.keep_staged(repo, found)
-    commit = objects.commit_tree(git, tree, [head], os.fsencode(message))
     safe_clone.guard_commits(repo, [commit], filter(None, [head]))
     saving.users_staged_versions(repo, ref_store.read(git)[0], commit)
     with signals.deferred():
-        index.follow(git, before, commit)
+        index.follow(git, objects.tree_of(git, head), commit)
         git.run("update-ref", "-m", "sandgate: commit", "HEAD", commit, head or "")
     return kept

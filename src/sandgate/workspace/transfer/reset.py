@@ -53,8 +53,10 @@ def reset(ws: Workspace, runner: Runner, reporter: Reporter) -> str | None:
     saving.agents_files(repo, agreed.head, "rewind", "before a reset")
     versions = overwriting.to_reach(repo, target)
     with signals.deferred():
-        overwriting.files(repo, versions, "reset")
+        overwriting.files(repo, versions, "reset", is_whole=True)
         overwriting.head(repo, agreed.head if agreed.attached else "", target, "reset")
     for item in unsaved.find(sync(ws, runner, thorough=True)).stranded:
         reporter.warn(f"reset leaves {item.text}")
+    for notice in AgentRepo(ws, runner).take_notices():
+        reporter.warn(notice)
     return kept

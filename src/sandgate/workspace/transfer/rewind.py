@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,12 +17,13 @@ from sandgate.workspace.checkpoints import notice
 from sandgate.workspace.checkpoints.store import Checkpoint, Checkpoints
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.review import unsaved
-from sandgate.workspace.sync import overwriting, private, safe_clone, saving, syncing
+from sandgate.workspace.sync import overwriting, private, safe_clone, syncing
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.plan import Version, is_within
+from sandgate.workspace.sync.plan import Version, is_within, parents
 
 # These stand for one side's present files, and so settle a conflict.
 MINE, AGENT = "mine", "agent"
+_USERS = ("edit", "staged")
 
 
 class Rewinding(NamedTuple):
@@ -54,28 +56,53 @@ def _chosen(
     return {path: version for path, version in versions.items() if is_within(path, paths)}
 
 
+def _nested_repositories(repo: AgentRepo, versions: dict[str, Version]) -> set[str]:
+    """A checkpoint has none of their files. A submodule's come from the original."""
+    git, present = repo.git, objects.entries_at(repo.git, repo.state.files.sample.tree, versions)
+    every = (Change(path, present.get(path), new) for path, new in versions.items())
+    links = {change.path for change in every if objects.is_gitlink(change)}
+    given = objects.listing(git, repo.state.submodules) if links and repo.state.submodules else {}
+    return links - {folder for path in given for folder in parents(path)}
+
+
 def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
     """What would change. `repo` has just been synced."""
-    syncing.require_not_waiting(repo, "rewind")
+    waiting = repo.state.waiting
+    if not (paths and waiting and waiting.side == "agent"):
+        syncing.require_not_waiting(repo, "rewind")
     tree, checkpoint = files_of(repo, name)
     versions = overwriting.to_reach(repo, tree)
     if not checkpoint:
         versions = {path: versions[path] for path in repo.state.files.conflicts}
     versions = _chosen(repo, tree, versions, paths)
     hide = Globs(TransferHistory(repo.ws).hiding)
-    is_agents = name == AGENT or (checkpoint and checkpoint.cause not in ("edit", "staged"))
+    is_agents = name == AGENT or (checkpoint and checkpoint.cause not in _USERS)
     arriving = [Change(path, None, version) for path, version in versions.items()]
     left_out = set() if is_agents else private.among(repo, arriving)
     if checkpoint and checkpoint.branch is None:  # It is from before the present `hide` rules.
         left_out |= {path for path in versions if path in hide}
+    left_out |= _nested_repositories(repo, versions)
     versions = {path: version for path, version in versions.items() if path not in left_out}
-
     agreed = repo.state.branches.agreed
     moves_head = False
     if checkpoint and checkpoint.branch is not None and not paths and not repo.state.damage:
         then = checkpoint.branch or checkpoint.parent, checkpoint.parent
         moves_head = then != (agreed.head, agreed.commit)
     return Rewinding(versions, checkpoint, moves_head)
+
+
+def _save_present(repo: AgentRepo, name: str) -> str:
+    """Returns the id of the checkpoint. In a conflict, it has the version that is about to go."""
+    files, agreed, checkpoints = repo.state.files, repo.state.branches.agreed, Checkpoints(repo.ws)
+    commit = files.sample.commit
+    if name == AGENT:
+        users = dict.fromkeys(files.conflicts) | objects.entries_at(
+            repo.git, files.clone, files.conflicts
+        )
+        tree = objects.edit_tree(repo.git, files.sample.tree, users)
+        commit = objects.carrier(repo.git, tree, agreed.commit)
+    checkpoints.add(commit, agreed.head, "rewind", f"before the rewind to {name}", time.time())
+    return checkpoints.newest_first[0].id
 
 
 def rewind(
@@ -86,16 +113,14 @@ def rewind(
     checkpoint = planned.checkpoint
     if checkpoint and planned.moves_head:
         syncing.require_in_step(repo, "rewind")
-        private.require_none_in(
-            repo, [checkpoint.parent] if checkpoint.cause == "edit" and checkpoint.parent else []
-        )
+        if checkpoint.cause in _USERS:
+            private.require_none_in(repo, filter(None, [checkpoint.parent]))
         safe_clone.guard_commits(repo, filter(None, [checkpoint.parent]), agreed.tips.values())
         if staged := unsaved.keep_staged(repo, unsaved.find(repo)):
             reporter.note(f"what was only staged is kept in the sandbox clone as {staged}")
-    saving.agents_files(repo, agreed.head, "rewind", f"before the rewind to {name}")
-    before = Checkpoints(repo.ws).newest_first[0].id
+    before = _save_present(repo, name)
     with signals.deferred():
-        overwriting.files(repo, planned.versions, "rewind")
+        overwriting.files(repo, planned.versions, "rewind", is_whole=bool(checkpoint and not paths))
         if checkpoint and planned.moves_head:
             overwriting.head(repo, checkpoint.branch or "", checkpoint.parent, "rewind")
         if name != AGENT and (planned.versions or planned.moves_head):
