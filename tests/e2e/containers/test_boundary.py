@@ -117,8 +117,7 @@ def test_turning_it_on_and_off_keeps_the_work_and_leaves_nothing_relaxed(world, 
     assert ["containers: {enabled: true}" in said for said in hints] == [True, False]
     before = confinement()
 
-    done = enable(world).sh("echo edit >draft; test $(id -u) != 0; ! unshare --user true")
-    assert "the workspace is mirrored" in done.stderr
+    enable(world).sh("echo edit >draft; test $(id -u) != 0; ! unshare --user true")
     engine = world.sg("inspect", "--json").json["containers"]
     assert not engine["privileged"] and {mount["type"] for mount in engine["mounts"]} == {"volume"}
     assert {name.removeprefix("CAP_") for name in engine["capabilities"]} == {"SETUID", "SETGID"}

@@ -123,7 +123,7 @@ def test_a_command_says_so_when_its_commit_did_not_reach_the_clone(world):
 def test_a_deleted_clone_is_made_again(world, running):
     commit = world.agent_commit("a")
     world.agent("echo stashed >README; git stash -q; echo loose >loose")
-    clone, mirrored = world.clone, world.workspace().form == "mirrored"
+    clone = world.clone
     world.sg("status" if running else "stop")
     with world.workspace().lock():
         shutil.rmtree(clone)
@@ -132,7 +132,7 @@ def test_a_deleted_clone_is_made_again(world, running):
         "made the sandbox clone again" in (world.sg("recreate") if running else shell(world)).stderr
     )
     assert world.head(clone) == commit and (clone / "a").exists()
-    assert (clone / "loose").exists() == mirrored
+    assert (clone / "loose").exists()
     assert "WIP on main" in world.sg("rm", code=1).stderr
     world.push()
     assert world.head() == commit
@@ -188,7 +188,9 @@ def test_a_supervisor_that_stays_stuck_is_ended_by_force(world):
     require(tracer.stdout.readline() == "0\n", "the right to trace a process")
     stopping = world.spawn("sandgate", "stop")
     assert "ended by force" in stopping.communicate(timeout=60)[1] and not stopping.returncode
-    assert not world.labelled() and world.status()["ahead"] == 1
+    assert not world.labelled()
+    world.push()
+    assert world.subjects()[0] == "work"
 
 
 def test_a_relay_that_the_agent_has_suspended_is_woken(world):

@@ -30,7 +30,7 @@ def test_the_clone_follows_without_any_command(world):
     world.agent("echo loose >loose; mkdir ignored; echo x >ignored/x")
     eventually(lambda: world.head(world.clone) == commit)
     eventually(lambda: world.ide("status", "--porcelain") == "?? loose")
-    assert (world.clone / "ignored").exists() == (world.workspace().form == "shared")
+    assert not (world.clone / "ignored").exists()
 
 
 @pytest.mark.parametrize("running", [pytest.param(True, marks=pytest.mark.guest), False])
@@ -291,14 +291,12 @@ def test_pull_branch_moves_the_work_to_another_base(world):
     assert world.subjects(revision="release") == ["agent a", "first"]
 
 
-def test_recreate_moves_between_forms_with_the_work(world):
+def test_recreate_keeps_the_work_and_nothing_else(world):
     commit = world.agent_commit("a")
     world.agent(
         "echo s >README; git stash -q; echo loose >loose; touch ~/planted; mkdir ignored; touch ignored/x; git config a.b c"
     )
-    other = {"shared": "mirrored", "mirrored": "shared"}[world.workspace().form]
-    world.configure(workspace=other)
-    assert world.sg("recreate", "--json").json["form"] == other
+    world.sg("recreate")
     assert world.agent("git rev-parse HEAD; git status --short").split("\n") == [commit, "?? loose"]
     world.agent("test -e ~/planted || test -e ignored/x || git config a.b", code=1)
     assert "WIP on main" in world.sg("rm", code=1).stderr

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from support.world import eventually
+from support.world import committing, eventually
 
 # Stands in for git, and kills its caller just before or just after the Nth command that writes.
 WRAPPER = """#!/bin/sh
@@ -66,32 +66,33 @@ def test_ctrl_c_during_init_leaves_nothing(world, crashes):
         assert not any((world.home.state / "workspaces").iterdir())
 
 
-def offline_commit(world, name):
-    """What an agent leaves behind when its supervisor dies before a sync."""
-    ws = world.workspace()
-    (ws.clone / name).write_text(name)
-    env = {
-        "GIT_DIR": str(ws.paths.agent_git),
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(ws.paths.store / "objects"),
-    }
-    world.run("sh", "-ec", f"git add {name}; git commit -qm {name}", cwd=ws.clone, env=env)
-
-
 def test_sync(world, crashes):
-    world.sg("init")
-    for step in crashes(
-        world, "status", prepare=lambda n: offline_commit(world, f"a{n}"), before=True
-    ):
+    """The supervisor's own git fails meanwhile, so it is the command that syncs."""
+    paused = world.root / "paused"
+    failing = f'#!/bin/sh\n[ ! -e {paused} ] && exec {shutil.which("git")} "$@"\n'
+    world.write({"failing/git": failing}, world.root)
+    (world.root / "failing/git").chmod(0o755)
+    world.sg("up", env={"PATH": f"{world.root}/failing:{world.env['PATH']}"})
+    with world.workspace().lock():
+        paused.touch()
+
+    def prepare(step):
+        world.agent(f"{committing(f'a{step}')}; echo {step} >>agents")
+        world.write({f"users/{step}": "u"}, world.clone)
+
+    for step in crashes(world, "status", prepare=prepare, before=True):
         status = world.status()
-        assert (status["ahead"], status["dirty"], status["warnings"]) == (step, [], [])
+        assert (status["ahead"], status["warnings"]) == (step, [])
+        assert sorted(status["dirty"]) == sorted(
+            ["agents", *(f"users/{n}" for n in range(1, step + 1))]
+        )
+        assert world.agent("cat agents") == (world.clone / "agents").read_text().strip()
+    paused.unlink()
     world.ide("fsck")
 
 
-@pytest.mark.parametrize(
-    ("form", "running"), [("shared", False), ("shared", True), ("mirrored", True)]
-)
-def test_pull(make_world, engine, form, running, crashes):
-    world = make_world(form=form)
+@pytest.mark.parametrize("running", [False, True])
+def test_pull(world, running, crashes):
     world.agent_commit("a")
     if not running:
         world.sg("stop")
@@ -133,7 +134,7 @@ def test_a_change_of_base_is_all_or_nothing(world, crashes):
         assert status["behind"] == 0
 
 
-@pytest.mark.parametrize(("form", "how"), [("shared", ()), ("mirrored", ("--squash",))])
+@pytest.mark.parametrize("how", [(), ("--squash",)])
 def test_push(world, how, crashes):
     def prepare(step):
         world.agent_commit(f"a{step}")

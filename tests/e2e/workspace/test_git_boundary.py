@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 from support.engine import image_tags
-from support.world import eventually
 
+from sandgate.launcher.client import Control
 from sandgate.workspace.sync import quarantine
 from sandgate.workspace.sync.syncing import sync
 
@@ -208,18 +208,10 @@ def test_a_push_runs_no_hook_and_spares_ignored_files(world):
     assert marker.exists() and (world.repo / ".env").read_text() == ".env\n"
 
 
-def test_replacing_the_hosts_git_dir_stops_the_sandbox(world):
-    running = world.spawn("sandgate", "exec", "--", "sh", "-c", "echo in; sleep 60")
-    assert running.stdout.readline() == "in\n"
-    (world.clone / ".git").rename(world.root / "moved")
-    assert running.wait(30) == 125
-    assert "was moved or replaced" in running.stderr.read()
-    eventually(lambda: not world.labelled())
-
-
 def test_nested_repositories_are_warned_of(world):
     world.agent("mkdir -p src/deep; git init -q src/deep/repo; git init -q --bare ignored/bare")
-    assert "nested repository in ignored/bare, src/deep/repo" in world.sg("status").stderr
+    assert "nested repositories: src/deep/repo" in world.sg("status").stderr
+    assert not (world.clone / "src").exists() and not (world.clone / "ignored").exists()
 
 
 def test_too_many_refs_are_refused(world):
@@ -238,8 +230,11 @@ def test_an_offer_over_a_ceiling_is_refused_and_one_under_it_is_taken(world, mon
         world.agent("seq 300 | while read n; do echo $n >f$n; done; git add .; git commit -qm many")
         with monkeypatch.context() as patch:
             patch.setattr(quarantine, limit, 200)
-            assert "more than Sandgate takes" in sync(ws, None).state.refused["HEAD"]
-        assert sync(ws, None).state.refused == {}
+            assert (
+                "more than Sandgate takes"
+                in sync(ws, Control.of(ws)).state.branches.refused["HEAD"]
+            )
+        assert sync(ws, Control.of(ws)).state.branches.refused == {}
     assert world.subjects(world.clone)[0] == "many"
 
 

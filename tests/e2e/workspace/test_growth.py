@@ -44,7 +44,6 @@ def test_packs_are_merged(world):
 
 @pytest.mark.slow
 def test_old_samples_of_a_changing_file_are_dropped(world):
-    world.configure(workspace="mirrored")
     world.sg("up")
     world.write({"stray": "the user's own"}, world.root)
     stray = world.ide("hash-object", "-w", world.root / "stray")

@@ -103,7 +103,7 @@ def test_pull(world, number, running):
     world.run("sh", "-ec", WRITE)
     if running:
         world.sg("up")
-        # A mirrored agent's files cannot be watched from here, so its side does the watching.
+        # The agent's files cannot be watched from here, so its side does the watching.
         watcher = world.spawn(
             "sandgate",
             "exec",

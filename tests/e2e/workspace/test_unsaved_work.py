@@ -132,20 +132,20 @@ def test_commit_all_makes_no_commit_of_a_nested_repository_alone(world, running)
 
 
 @pytest.mark.parametrize("running", [True, False])
-def test_commit_all_does_not_take_a_stale_file_for_the_agents(world, running):
+def test_commit_all_takes_both_sides_edits(world, running):
     world.commit({"f": LINES})
     world.sg("up")
-    world.write({"f": f"user\n{LINES}"}, world.clone)
-    world.agent("sed -i s/^20/agent/ f; git commit -qam agent; echo new >new")
+    with world.workspace().lock():
+        world.write({"f": f"user\n{LINES}"}, world.clone)
+        world.agent("sed -i s/^20/agent/ f; git commit -qam agent; echo new >new")
     if not running:
         world.sg("stop")
     world.status()
     world.write({"README": "an edit on top of the agent's files\n"}, world.clone)
     world.push("--commit-all")
-    assert (world.repo / "f").read_text() == LINES.replace("20", "agent")
+    assert (world.repo / "f").read_text() == f"user\n{LINES}".replace("20", "agent")
     assert (world.repo / "new").exists() and "on top" in (world.repo / "README").read_text()
-    assert (world.clone / "f").read_text() == f"user\n{LINES}"
-    assert "1 uncommitted file: f" in world.sg("rm", code=1).stderr
+    world.sg("rm")
 
 
 def test_commit_all_does_not_hand_over_what_the_agent_has_stopped_ignoring(world):

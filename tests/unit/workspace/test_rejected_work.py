@@ -1,6 +1,6 @@
 """What the user has taken back stays out, and a push that fails leaves the original as it was.
 
-The shared form needs no engine while its sandbox is stopped, so the test commits in the clone.
+A sandbox that is stopped needs no engine, so the test commits in the clone.
 """
 
 import os

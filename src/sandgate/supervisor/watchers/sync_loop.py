@@ -174,8 +174,10 @@ class SyncLoop:
                 self._events.warn(self._problem)
             self._agents_synced, self._users_synced = agents, users
 
-    async def _sync_for_up_to(self, seconds: float) -> None:
-        await asyncio.wait([self._lifetime.spawn(self.sync())], timeout=seconds)
+    async def _sync_for_up_to(self, seconds: float) -> bool:
+        """Returns whether it has finished."""
+        done, _ = await asyncio.wait([self._lifetime.spawn(self.sync())], timeout=seconds)
+        return bool(done)
 
     async def has_agent_changed(self) -> bool:
         """Since the last sync. In doubt, it says yes."""
@@ -190,17 +192,15 @@ class SyncLoop:
         if self._users_changes != self._users_synced:
             await self._sync_for_up_to(_BEFORE_COMMAND)
 
-    async def catch_up(self) -> None:
-        """Most short commands change nothing, and need not wait for a look at every file."""
-        if await self.has_agent_changed():
-            await self._sync_for_up_to(_AFTER_COMMAND)
+    async def catch_up(self) -> bool:
+        """Returns whether it has. Most short commands change nothing, and so need not wait."""
+        return not await self.has_agent_changed() or await self._sync_for_up_to(_AFTER_COMMAND)
 
     async def after_command(self, label: str) -> None:
         """A command must not end in silence if its commits did not reach the clone."""
         if self._problem:
             self._agents_changes += 1
-        await self.catch_up()
-        if self._agents_changes == self._agents_synced and self.sample != self._after_last_command:
+        if await self.catch_up() and self.sample != self._after_last_command:
             self._after_last_command = self.sample
             self.add_moment(Moment(time.time(), "command", label))
             await self._sync_for_up_to(_AFTER_COMMAND)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import bisect
 import os
-import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -67,19 +66,14 @@ class Checkpoints:
             raise UsageError(f"this workspace has no checkpoint '{name}'", hint)
         return found
 
-    def copy_to_clone(self, checkpoint: Checkpoint) -> None:
+    def copy_to_clone(self, commit: str) -> None:
+        """It fails unless the clone then has all that the commit needs."""
         git = clone_git(self._ws)
         present = objects.existing(git, ["HEAD", "HEAD^{tree}"])
-        wanted = objects.revisions([checkpoint.commit], [*present, *self._history(git)])
+        wanted = objects.revisions([commit], [*present, *self._history(git)])
         packs.pack_into(git, self._folder, git.git_dir / "objects", wanted)
         if self._lfs.exists():
             lfs.copy_between(lfs.referenced(git, wanted), [self._lfs], lfs.folder_of(git.git_dir))
-
-    def copy_to_new_clone(self) -> None:
-        """So it has the agent's latest commits and files again."""
-        for pack in packs.listed(self._folder):
-            for file in (pack, pack.with_suffix(".idx")):
-                shutil.copyfile(file, self._ws.git_dir / "objects/pack" / file.name)
 
     def _history(self, git: HostGit) -> list[str]:
         """What the original has given, and so need not be kept here."""

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from sandgate import storage
 from sandgate.git import index, lfs, objects, ref_store, refs, shallow
-from sandgate.git.commands import HostGit
+from sandgate.git.commands import GitError, HostGit
 from sandgate.git.refs import Refs
 from sandgate.report import Reporter
 from sandgate.survey import git_dir
@@ -107,6 +108,10 @@ def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Re
         git, {}, {n: t for n, t in state.given.refs.items() if t in present and n != ws.origin}
     )
 
+    checkpoints = Checkpoints(ws)
+    for commit in filter(None, [state.files.sample.commit, state.branches.agreed.commit]):
+        with suppress(GitError):  # Then the next sync fetches it from the agent.
+            checkpoints.copy_to_clone(commit)
     agreed = _last_agreed(repo, next(reversed(history.seen), None))
     repo.update(branches=states.Branches(agreed))  # The others are taken again.
     host = next((found for found, _, _ in salvaged if found), agreed)
@@ -175,7 +180,6 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
     _make_git_dir(ws, original)
     for checkout in (ws.paths.host_pull_journal, ws.paths.former_showing_journal):
         checkout.unlink(missing_ok=True)  # The old git dir began these checkouts.
-    Checkpoints(ws).copy_to_new_clone()
     repo = AgentRepo(ws.reread(), None)
     _restore_refs(repo, original, place, reporter)
     _restore_state(repo, has_files=journal.has_files)

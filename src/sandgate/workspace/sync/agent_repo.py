@@ -189,7 +189,7 @@ class AgentRepo:
             with process.scratch_file(pack) as file:
                 inbox.add_pack(file)
 
-        if set(tips.values()) <= set(self.known()):
+        if len(tips) <= MAX_REFS and set(tips.values()) <= set(self.known()):
             return {}
         open_lfs = self._open_lfs if self.has_lfs and self.inside else None
         return self._take(tips, add_pack if pack else self._fetch, open_lfs)

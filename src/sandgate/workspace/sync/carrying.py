@@ -16,6 +16,7 @@ from sandgate.workspace.sync.clone_files import CloneFiles, as_writes, ignored_a
 from sandgate.workspace.sync.plan import Plan, Side, Version, agreed_after
 from sandgate.workspace.sync.state import Apart
 
+_MOST_LEFT_BEHIND = 5000
 _EXISTING = """xargs -0 sh -c 'for path; do [ ! -f "$path" ] || printf "%s\\0" "$path"; done' sh"""
 
 
@@ -64,7 +65,14 @@ def write_to_clone(repo: AgentRepo, clone: CloneFiles, changes: Sequence[Change]
     refused = clone.write(rules)
     # A file also leaves the agent's sample when it comes to be ignored. That is no deletion.
     gone = ignored_among(repo.git, (change.path for change in changes if not change.new))
-    done = _still_inside(repo, gone) | {change.path for change in rules}
+    staying = _still_inside(repo, gone)
+    if staying:
+        left = repo.state.rules.left_behind | {
+            p: old.id for p, old, _ in changes if old and p in staying
+        }
+        latest = dict(list(left.items())[-_MOST_LEFT_BEHIND:])
+        repo.update(rules=repo.state.rules.but(left_behind=latest))
+    done = staying | {change.path for change in rules}
     refused |= clone.write([change for change in changes if change.path not in done])
     clone.record({change.path: change.new for change in changes if change.path not in refused})
     return refused

@@ -164,6 +164,16 @@ def _written_before(
     }
 
 
+def _no_longer_ignored(state: State, paths: Mapping[str, PathPlan]) -> dict[str, Version]:
+    """Old copies that a lifted rule has exposed in the clone. They are no edits of the user's."""
+    old = state.rules.left_behind
+    return {
+        path: p.clone
+        for path, p in paths.items()
+        if p.clone and not p.base and p.clone.id == old.get(path)
+    }
+
+
 def _join(paths: Mapping[str, PathPlan], facts: Facts) -> dict[str, PathPlan]:
     edited = {
         path: p.clone for path, p in paths.items() if p.clone and p.clone not in (p.base, p.agent)
@@ -223,7 +233,7 @@ def plan(state: State, host: Side, agent: Side, facts: Facts) -> Plan:
     seen = _versions(state, host, agent, {*left, *(change.path for change in checked_out)}, facts)
     unreadable = {*host.unreadable, *agent.unreadable, *_nested(state, agent, facts)}
     unjudged = {path: seen.pop(path).base for path in list(seen) if is_within(path, unreadable)}
-    bases = _written_before(state, seen, facts)
+    bases = _written_before(state, seen, facts) | _no_longer_ignored(state, seen)
     bases |= {path: version for path, version in left.items() if path not in unwritten}
     judged = {
         path: each._replace(base=bases[path]) if path in bases else each

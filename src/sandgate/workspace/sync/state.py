@@ -173,6 +173,8 @@ class CloneRules(_Record, frozen=True):
     users_versions: list[
         tuple[str, str]
     ] = []  # Paths and blobs that are safe: the user wrote them.
+    # The blob that each file had when it came to be ignored, and its copy in the clone stayed behind.
+    left_behind: dict[str, str] = {}
 
 
 class Shown(_Record, frozen=True):

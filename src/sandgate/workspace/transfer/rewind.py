@@ -38,7 +38,7 @@ def files_of(repo: AgentRepo, name: str) -> tuple[str, Checkpoint | None]:
         return repo.state.files.clone if name == MINE else repo.state.files.sample.tree, None
     checkpoints = Checkpoints(repo.ws)
     checkpoint = checkpoints.find(name)
-    checkpoints.copy_to_clone(checkpoint)
+    checkpoints.copy_to_clone(checkpoint.commit)
     return checkpoint.tree, checkpoint
 
 
