@@ -17,7 +17,7 @@ from sandgate.workspace.sync.plan import Plan, Side, Version, agreed_after
 from sandgate.workspace.sync.state import Apart
 
 _MOST_LEFT_BEHIND = 5000
-_EXISTING = """xargs -0 sh -c 'for path; do [ ! -f "$path" ] || printf "%s\\0" "$path"; done' sh"""
+_EXISTING = """xargs -0 sh -c 'for path; do if [ -f "$path" ] || [ -L "$path" ]; then printf "%s\\0" "$path"; fi; done' sh"""
 
 
 class GitFacts:
@@ -50,7 +50,7 @@ class GitFacts:
         return clashing | safe_clone.unsafe(self._repo, changes)
 
 
-def _still_inside(repo: AgentRepo, paths: set[str]) -> set[str]:
+def still_inside(repo: AgentRepo, paths: set[str]) -> set[str]:
     """In doubt, they are."""
     if not paths or not repo.inside:
         return paths
@@ -65,7 +65,7 @@ def write_to_clone(repo: AgentRepo, clone: CloneFiles, changes: Sequence[Change]
     refused = clone.write(rules)
     # A file also leaves the agent's sample when it comes to be ignored. That is no deletion.
     gone = ignored_among(repo.git, (change.path for change in changes if not change.new))
-    staying = _still_inside(repo, gone)
+    staying = still_inside(repo, gone)
     if staying:
         left = repo.state.rules.left_behind | {
             p: old.id for p, old, _ in changes if old and p in staying

@@ -147,7 +147,7 @@ def _send(repo: AgentRepo, planned: Plan, one_way: dict[str, str] | None) -> set
     # A file that the sandbox's git overlooks would seem to have been deleted by the agent.
     arrivals = [change.path for change in changes if change.new]
     seen = objects.entries_at(repo.git, repo.state.files.sample.tree, arrivals)
-    return refused | (set(arrivals) - seen.keys())
+    return refused | carrying.still_inside(repo, set(arrivals) - seen.keys())
 
 
 def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: Plan) -> None:
