@@ -17,7 +17,9 @@ from sandgate.workspace.sync.plan import Plan, Side, Version, agreed_after
 from sandgate.workspace.sync.state import Apart
 
 _MOST_LEFT_BEHIND = 5000
-_EXISTING = """xargs -0 sh -c 'for path; do if [ -f "$path" ] || [ -L "$path" ]; then printf "%s\\0" "$path"; fi; done' sh"""
+_EXISTING = """xargs -0 sh -c 'for path; do
+  if [ -f "$path" ] || [ -L "$path" ]; then printf "%s\\0" "$path"; fi
+done' sh"""
 
 
 class GitFacts:
