@@ -40,7 +40,8 @@ from sandgate.serialization import Json, to_plain
 from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.sync.syncing import require_settled, sync
+from sandgate.workspace.sync.obstacles import require_settled
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import landing, push
 
 CANNOT_PROVE = (

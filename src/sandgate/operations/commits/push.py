@@ -24,7 +24,8 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import original_tests, status, unpushed, unsaved
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.syncing import require_settled, sync
+from sandgate.workspace.sync.obstacles import require_settled
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import commit_all, landing
 from sandgate.workspace.transfer import push as pushing
 from sandgate.workspace.transfer.push import Proposal, Request

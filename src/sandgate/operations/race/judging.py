@@ -21,7 +21,8 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import original_tests, preview, unpushed, unsaved
-from sandgate.workspace.sync.syncing import require_settled, sync
+from sandgate.workspace.sync.obstacles import require_settled
+from sandgate.workspace.sync.syncing import sync
 
 # Through a file, since a server that the check leaves running would keep a pipe open.
 _CHECK = 'log=$(mktemp); bash -c "$1" </dev/null >"$log" 2>&1; code=$?; tail -c 1000000 "$log"; exit $code'

@@ -232,7 +232,7 @@ def _mention_containers(context: Context, choice: Choice, below: str) -> None:
 
 
 def _argv(choice: Choice, task: Task) -> list[str]:
-    """An agent with hooks hears of a rewind through them. Any other can only from its prompt."""
+    """An agent with hooks hears of a rewind through them. Any other gets a heading in its prompt."""
     prompt = task.prompt
     if prompt and not choice.agent.has_hooks and (news := notice.take(choice.ws.paths)):
         prompt = f"{prompt}\n\n# {news}"

@@ -31,8 +31,9 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import last_look, status, unpushed, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.sync.obstacles import obstacle
 from sandgate.workspace.sync.state import UNSAFE
-from sandgate.workspace.sync.syncing import obstacle, sync
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import trial
 
 _FRESHNESS_PATIENCE = 5

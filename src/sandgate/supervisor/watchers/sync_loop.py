@@ -21,7 +21,7 @@ from sandgate.supervisor.relay import Relay
 from sandgate.supervisor.watchers.agent_changes import FIRST_PAUSE, AgentChanges
 from sandgate.supervisor.watchers.clone_changes import CloneChanges
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import agent_report, saving, syncing, volume
+from sandgate.workspace.sync import agent_report, obstacles, saving, syncing, volume
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.saving import Moment
 from sandgate.workspace.sync.state import Closed
@@ -98,7 +98,7 @@ class SyncLoop:
 
     def _note_outcome(self, repo: AgentRepo) -> None:
         self.sample, branches = repo.state.files.sample.commit, repo.state.branches
-        error = syncing.obstacle(repo)
+        error = obstacles.obstacle(repo)
         if not error and branches.agent_failure:
             error = SandgateError(*branches.agent_failure)
         self._problem = _cannot_sync(error) if error else ""

@@ -19,7 +19,7 @@ from sandgate.workspace.original import Original
 from sandgate.workspace.review import unsaved
 from sandgate.workspace.sync import private, restart
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.syncing import require_settled
+from sandgate.workspace.sync.obstacles import require_settled
 
 
 def _link_or_copy(source: str, target: str) -> None:

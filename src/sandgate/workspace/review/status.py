@@ -17,9 +17,9 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
 from sandgate.workspace.review.unsaved import Unsaved, refusals
 from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.obstacles import damage_error
 from sandgate.workspace.sync.review_copies import REASONS
 from sandgate.workspace.sync.state import UNSAFE, Apart
-from sandgate.workspace.sync.syncing import damage_error
 
 
 class WorkspaceStatus(Struct, frozen=True):

@@ -21,7 +21,8 @@ from sandgate.workspace.sync.state import Failure, State
 
 # Gemini turns git's system config off, and with it the user's identity and LFS.
 INCLUDE_SYSTEM = ("include.path", "/etc/gitconfig")
-UNCOMMITTED = "uncommitted files"
+# Among the names of what the quarantine has refused, these two are not refs.
+UNCOMMITTED, EVERYTHING = "uncommitted files", "the agent's work"
 # These keep the state's commits and trees from the user's `gc`.
 WORK, _TREES, _SHOWN = (f"refs/sandgate/{name}" for name in ("work", "work-shown", "work-ignored"))
 _MAX_RETRIED = 16

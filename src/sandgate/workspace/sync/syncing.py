@@ -7,12 +7,11 @@ import time
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import NamedTuple
 
-from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import Runner
 from sandgate.git.objects import Change
-from sandgate.git.refs import Refs
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import (
     agent_report,
@@ -30,7 +29,7 @@ from sandgate.workspace.sync import (
     submodules,
     tracking,
 )
-from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
+from sandgate.workspace.sync.agent_repo import EVERYTHING, UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.agent_report import Report
 from sandgate.workspace.sync.clone_files import CloneFiles, ignored_among
 from sandgate.workspace.sync.offer import Offer
@@ -38,10 +37,15 @@ from sandgate.workspace.sync.plan import Plan, Side, plan
 from sandgate.workspace.sync.quarantine import OverLimit
 from sandgate.workspace.sync.state import UNSAFE, Apart, Damaged, Following, Phase, State, Waiting
 
-EVERYTHING = "the agent's work"
 _MOST_ROUNDS = 3
 _LONGEST_GIT_COMMAND = 3  # Seconds. A lock that is older than this was left behind.
 _BLOCKED = (Apart.BLOCKED_IN_CLONE, Apart.BLOCKED_INSIDE)
+
+
+class _CloneLook(NamedTuple):
+    side: Side
+    one_way: dict[str, str]  # The refs that go to the agent, and never come back.
+    edits: list[Change]  # Since the last look.
 
 
 def _wait_for_users_git(ws: Workspace) -> None:
@@ -52,8 +56,8 @@ def _wait_for_users_git(ws: Workspace) -> None:
             time.sleep(0.01)
 
 
-def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> tuple[Side, dict[str, str]]:
-    """Also the refs that go one way. A checkout is seen whole, or not at all."""
+def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> _CloneLook:
+    """A checkout is seen whole, or not at all."""
     for _ in range(_MOST_ROUNDS):
         _wait_for_users_git(repo.ws)
         head = ref_store.head_of(repo.git)
@@ -64,7 +68,8 @@ def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> tuple[Side, dict[str, 
         host, one_way = ref_store.read(repo.git)
         if host.head == head and not clone.has_users_index_changed:
             break
-    return Side(host, files, clone.unreadable), one_way
+    edits = objects.changes(repo.git, repo.state.files.clone, files)
+    return _CloneLook(Side(host, files, clone.unreadable), one_way, edits)
 
 
 def _ask_agent(repo: AgentRepo, *, survey: bool) -> Report:
@@ -105,11 +110,9 @@ def _note_changed_rules(repo: AgentRepo, edits: list[Change]) -> None:
         former_rules.remember(repo, repo.state.files.clone)
 
 
-def _save_users_edits(
-    repo: AgentRepo, host: Side, edits: list[Change], kept_out: Collection[str]
-) -> None:
+def _save_users_edits(repo: AgentRepo, look: _CloneLook, kept_out: Collection[str]) -> None:
     """The checkpoint also has the agent's files that are withheld from the clone."""
-    files = repo.state.files
+    host, edits, files = look.side, look.edits, repo.state.files
     if edited := {change.path for change in edits}.difference(kept_out):
         withheld = [path for path in files.kept_apart(*UNSAFE, Apart.CLASH) if path not in edited]
         others = [*withheld, *kept_out]
@@ -157,20 +160,15 @@ def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: Plan) -> None:
 
 
 def _follow(
-    repo: AgentRepo,
-    clone: CloneFiles,
-    before: State,
-    edits: list[Change],
-    sides: tuple[Side, Side],
-    one_way: dict[str, str],
+    repo: AgentRepo, clone: CloneFiles, before: State, look: _CloneLook, agent: Side
 ) -> None:
     """`before` is the state in which the last sync ended."""
-    host, agent = sides
+    host = look.side
     facts = carrying.GitFacts(repo, host)
     planned = plan(before, host, agent, facts)
     target = planned.refs.target
     kept_out = {path for path, each in planned.paths.items() if each.is_private}
-    _save_users_edits(repo, host, edits, kept_out)
+    _save_users_edits(repo, look, kept_out)
     if repo.inside:  # Until then, the agent's branches hold what the user's have left.
         branches.keep_left_behind(repo, host.refs, planned.refs)
 
@@ -184,7 +182,7 @@ def _follow(
     refused_inside = None
     if may_send:
         may_move = has_moved and not repo.state.damage
-        refused_inside = _send(repo, planned, one_way if may_move else None)
+        refused_inside = _send(repo, planned, look.one_way if may_move else None)
     carrying.record(
         repo,
         planned,
@@ -203,7 +201,7 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
         asking: Future[Report] | None = None
         if repo.inside:
             asking = pool.submit(_ask_agent, repo, survey=thorough)
-        host, one_way = _look_at_clone(repo, clone)
+        look = _look_at_clone(repo, clone)
         report = asking.result() if asking else None
     offered = _offer(before, report) if report else None
     repo.update(phase=_phase(before, offered, refs.under_way(os.listdir(repo.git.git_dir))))
@@ -211,12 +209,11 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
         repo.update_branches(clone_failure=None, agent_failure=None)
     if report and report.survey:
         repo.update(survey=report.survey)
-    edits = objects.changes(repo.git, before.files.clone, host.files)
-    _note_changed_rules(repo, edits)
+    _note_changed_rules(repo, look.edits)
     if repo.state.waiting:
-        if edits and repo.state.waiting.side == "agent":
-            waiting = objects.changes(repo.git, before.files.base, host.files)
-            _save_users_edits(repo, host, edits, private.among(repo, waiting))
+        if look.edits and repo.state.waiting.side == "agent":
+            waiting = objects.changes(repo.git, before.files.base, look.side.files)
+            _save_users_edits(repo, look, private.among(repo, waiting))
         if report and offered:
             _wait_out(repo, offered, report)
         return
@@ -226,21 +223,14 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
         agent_refs = branches.accept(repo, offered.refs, report.work)
         _take_sample(repo, report, agent_refs.head)
     files = repo.state.files
-    _follow(
-        repo,
-        clone,
-        before,
-        edits,
-        (host, Side(agent_refs, files.sample.tree, files.unreadable)),
-        one_way,
-    )
+    _follow(repo, clone, before, look, Side(agent_refs, files.sample.tree, files.unreadable))
 
     if report and report.shown:
         shown.copy_out(repo, clone, report.shown)
     if report and offered and thorough:
         branches.take_extras(repo, offered, report.staged)
     if not repo.state.damage:
-        submodules.place(repo, one_way.get(ref_store.SUBMODULES))
+        submodules.place(repo, look.one_way.get(ref_store.SUBMODULES))
         tracking.set_up(repo)
 
 
@@ -302,51 +292,3 @@ def has_clone_changed(repo: AgentRepo) -> bool:
         bool(files.kept_apart(*_BLOCKED))
         or CloneFiles(repo.git).snapshot(files.clone) != files.clone
     )
-
-
-def damage_error(ws: Workspace, how: str) -> SandgateError:
-    return SandgateError(
-        f"the agent's git dir is damaged: {how}",
-        f"`sandgate recreate{ws.flag}` repairs it, and keeps the commits and files",
-    )
-
-
-def obstacle(repo: AgentRepo) -> SandgateError | None:
-    """Why the clone does not show what the agent has, if it does not."""
-    state, flag = repo.state, repo.ws.flag
-    if state.damage:
-        return damage_error(repo.ws, state.damage)
-    reason = state.branches.refused.get("HEAD") or state.branches.refused.get(EVERYTHING)
-    if reason and state.branches.clone_failure:
-        return SandgateError(*state.branches.clone_failure)
-    if reason:
-        return SandgateError(
-            f"the agent's latest commits were refused: {reason}",
-            f"drop or repair them in `sandgate shell{flag}`, or run `sandgate recreate{flag}`",
-        )
-    return None
-
-
-def require_not_waiting(repo: AgentRepo, action: str) -> None:
-    if waiting := repo.state.waiting:
-        hint = "finish or abort it first"
-        if waiting.side == "agent":
-            hint += f"; `sandgate shell{repo.ws.flag}` opens a shell inside"
-        raise SandgateError(f"cannot {action} during a {waiting}", hint)
-
-
-def require_settled(repo: AgentRepo, action: str) -> Refs:
-    """Refuse unless the clone shows what the agent has. Returns the clone's refs."""
-    require_not_waiting(repo, action)
-    if error := obstacle(repo):
-        error.cause = f"cannot {action}: {error.cause}"
-        raise error
-    return ref_store.read(repo.git)[0]
-
-
-def require_in_step(repo: AgentRepo, action: str) -> Refs:
-    """Also refuse unless a running agent has all that the clone has."""
-    host, failure = require_settled(repo, action), repo.state.branches.agent_failure
-    if repo.inside and failure:
-        raise SandgateError(f"cannot {action}: {failure.cause}", failure.hint)
-    return host

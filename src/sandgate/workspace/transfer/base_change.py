@@ -17,7 +17,8 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.sync.syncing import require_settled, sync
+from sandgate.workspace.sync.obstacles import require_settled
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import pull
 from sandgate.workspace.uptake import Push
 

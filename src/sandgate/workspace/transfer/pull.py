@@ -18,7 +18,8 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import checkout
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.syncing import require_in_step, require_settled, sync
+from sandgate.workspace.sync.obstacles import require_in_step, require_settled
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer.upstream import Importer
 
 

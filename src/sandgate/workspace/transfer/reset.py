@@ -13,7 +13,8 @@ from sandgate.workspace.review import unsaved
 from sandgate.workspace.review.unsaved import Unsaved
 from sandgate.workspace.sync import overwriting, saving
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.syncing import require_in_step, sync
+from sandgate.workspace.sync.obstacles import require_in_step
+from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import pull
 
 

@@ -17,7 +17,7 @@ from sandgate.workspace.checkpoints import notice
 from sandgate.workspace.checkpoints.store import Checkpoint, Checkpoints
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.review import unsaved
-from sandgate.workspace.sync import overwriting, private, safe_clone, syncing
+from sandgate.workspace.sync import obstacles, overwriting, private, safe_clone, syncing
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.plan import Version, is_within, parents
 
@@ -69,7 +69,7 @@ def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
     """What would change. `repo` has just been synced."""
     waiting = repo.state.waiting
     if not (paths and waiting and waiting.side == "agent"):
-        syncing.require_not_waiting(repo, "rewind")
+        obstacles.require_not_waiting(repo, "rewind")
     tree, checkpoint = files_of(repo, name)
     versions = overwriting.to_reach(repo, tree)
     if not checkpoint:
@@ -112,7 +112,7 @@ def rewind(
     planned, agreed = prepare(repo, name, paths), repo.state.branches.agreed
     checkpoint = planned.checkpoint
     if checkpoint and planned.moves_head:
-        syncing.require_in_step(repo, "rewind")
+        obstacles.require_in_step(repo, "rewind")
         if checkpoint.cause in _USERS:
             private.require_none_in(repo, filter(None, [checkpoint.parent]))
         safe_clone.guard_commits(repo, filter(None, [checkpoint.parent]), agreed.tips.values())
