@@ -161,8 +161,8 @@ def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: Plan) -> None:
 
 def _follow(
     repo: AgentRepo, clone: CloneFiles, before: State, look: _CloneLook, agent: Side
-) -> None:
-    """`before` is the state in which the last sync ended."""
+) -> bool:
+    """`before` is the state in which the last sync ended. Returns whether ignore rules have changed."""
     host = look.side
     facts = carrying.GitFacts(repo, host)
     planned = plan(before, host, agent, facts)
@@ -193,9 +193,12 @@ def _follow(
     _forget_ignored(repo, clone, planned)
     safe_clone.update_guard(repo, repo.state.files.apart, target.commit)
     review_copies.update(repo, repo.state.files.apart)
+    written = (change.path for change in to_clone if change.path not in refused_in_clone)
+    return any(map(former_rules.is_ignore_file, written))
 
 
-def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
+def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
+    """Returns whether new ignore rules may show other files than it has seen."""
     before, clone = repo.state, CloneFiles(repo.git)
     with ThreadPoolExecutor(1) as pool:  # Each side reads all of its files, so they do it at once.
         asking: Future[Report] | None = None
@@ -216,14 +219,14 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
             _save_users_edits(repo, look, private.among(repo, waiting))
         if report and offered:
             _wait_out(repo, offered, report)
-        return
-
+        return False
     agent_refs = before.branches.agreed
     if report and offered:
         agent_refs = branches.accept(repo, offered.refs, report.work)
         _take_sample(repo, report, agent_refs.head)
     files = repo.state.files
-    _follow(repo, clone, before, look, Side(agent_refs, files.sample.tree, files.unreadable))
+    agent = Side(agent_refs, files.sample.tree, files.unreadable)
+    has_new_rules = _follow(repo, clone, before, look, agent)
 
     if report and report.shown:
         shown.copy_out(repo, clone, report.shown)
@@ -232,6 +235,7 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> None:
     if not repo.state.damage:
         submodules.place(repo, look.one_way.get(ref_store.SUBMODULES))
         tracking.set_up(repo)
+    return has_new_rules
 
 
 def _may_do_better(repo: AgentRepo, before: State) -> bool:
@@ -252,10 +256,10 @@ def run(repo: AgentRepo, *, thorough: bool = False) -> AgentRepo:
         checkout.recover_on_host(repo)
         for _ in range(_MOST_ROUNDS):
             before = repo.state
-            _sync_once(repo, thorough=thorough)
+            has_new_rules = _sync_once(repo, thorough=thorough)
             is_following = isinstance(repo.state.phase, Following)
             was_undone = is_following and checkout.recover_inside(repo)
-            if not (was_undone or _may_do_better(repo, before)):
+            if not (was_undone or has_new_rules or _may_do_better(repo, before)):
                 break
         if thorough and repo.inside and not repo.state.damage:
             edited = submodules.edits_inside(repo)
