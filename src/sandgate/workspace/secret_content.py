@@ -32,6 +32,10 @@ _OTHER_KEYS = Globs(
     ),
     ignore_case=True,
 )
+# A folder of that name may be a program's package, whose source only speaks of secrets.
+_PACKAGE_OF_CODE = re.compile(
+    r"(^|/)credentials/.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|cc|cpp|h)$"
+)
 _STATES = Globs(("*.tfstate", "*.tfstate.*"), ignore_case=True)
 _SETTINGS = Globs(
     (
@@ -97,7 +101,7 @@ _NO_SECRET = re.compile(
 
 
 def is_candidate(path: str) -> bool:
-    return path in _CANDIDATES
+    return path in _CANDIDATES and not _PACKAGE_OF_CODE.search(path)
 
 
 def is_template(path: str) -> bool:

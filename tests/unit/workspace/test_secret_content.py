@@ -53,3 +53,8 @@ def test_a_file_is_judged_by_its_content_however_it_was_saved(path, secret, harm
 def test_a_template_is_hidden_only_for_a_key_of_a_known_shape():
     assert not holds_secret(".env.example", b"DB_PASSWORD=secret123\n")
     assert holds_secret(".env.example", b"TOKEN=ghp_" + b"a1" * 18)
+
+
+def test_source_code_in_a_package_called_credentials_is_not_judged():
+    assert secret_content.is_candidate("deploy/credentials/prod.json")
+    assert not secret_content.is_candidate("src/app/credentials/keys.py")
