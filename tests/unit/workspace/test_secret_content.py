@@ -56,5 +56,5 @@ def test_a_template_is_hidden_only_for_a_key_of_a_known_shape():
 
 
 def test_source_code_in_a_package_called_credentials_is_not_judged():
-    assert secret_content.is_candidate("deploy/credentials/prod.json")
-    assert not secret_content.is_candidate("src/app/credentials/keys.py")
+    assert is_candidate("deploy/credentials/prod.json")
+    assert not is_candidate("src/app/credentials/keys.py")
