@@ -18,7 +18,7 @@ began=$(date +%s%N); echo '{{}}' | {python} -IS /opt/sandgate/report.py {kind}; 
 AWAIT = "until grep -qx {text} d1/e1/f41; do sleep 0.01; done; date +%s.%N"
 
 
-def following(sizes=(2_000, 20_000)):
+def following(sizes=(20_000, 200_000)):
     for files in sizes:
         with new_world() as world:
             make_history(world, files, 100)
@@ -30,7 +30,9 @@ def _following(world, size):
 
     def after_a_pause(contender):
         def paused():
-            time.sleep(2 + random.random())
+            time.sleep(1 + random.random())
+            world.sh("true")  # It waits for any sync that the last contender has brought on.
+            time.sleep(1)
             return contender(str(random.random()))
 
         return paused

@@ -24,7 +24,7 @@ import sampling
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
 _PLAIN_FOLDER = 0x1000000 | 0x2000000  # Only a folder, and no link.
 _ARRIVED, _OVERFLOW, _UNWATCHED, _IS_FOLDER = 0x80 | 0x100, 0x4000, 0x8000, 0x40000000
-_MOST_FOLDERS = 8000  # The user's own programs draw on the same allowance.
+_LEAST_ALLOWANCE = 8000
 _MOST_REMEMBERED = 5000
 _SETTLING = 0.02
 _NOT_REFS = {f"./.git/{name}" for name in ("index", "COMMIT_EDITMSG", "FETCH_HEAD", "objects")}
@@ -36,6 +36,17 @@ ignored: set[str] = set()
 # When each path last changed. While a change may have gone unseen, the root's rules count as changed.
 changed_at: dict[str, float] = {}
 shown = [f"./{path}/" for path in sys.argv[1:]]
+
+
+def allowance() -> int:
+    """How many folders to watch at most. The user's own programs draw on the kernel's limit too."""
+    with suppress(OSError, ValueError):
+        limit = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text())
+        return max(_LEAST_ALLOWANCE, limit // 4)
+    return _LEAST_ALLOWANCE
+
+
+most_folders = allowance()
 
 
 def is_shown(folder: str) -> bool:
@@ -61,7 +72,7 @@ def not_ignored(paths: list[str]) -> list[str]:
 def watch(folder: str) -> list[str]:
     """Returns the folders in it."""
     number = libc.inotify_add_watch(inotify, os.fsencode(folder), _CHANGES | _PLAIN_FOLDER)
-    if len(folders) > _MOST_FOLDERS or (number < 0 and ctypes.get_errno() == 28):
+    if len(folders) > most_folders or (number < 0 and ctypes.get_errno() == 28):
         sys.exit("there are too many folders to watch")
     folders[number] = folder
     with suppress(OSError), os.scandir(folder) as entries:

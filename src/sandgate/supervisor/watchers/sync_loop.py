@@ -31,7 +31,7 @@ _ANSWER_TIMEOUT = 0.1
 # How long a command waits for a sync. One that takes longer goes on in the background.
 _BEFORE_COMMAND, _AFTER_COMMAND = 3, 8
 # Each is the least time between two syncs that nothing asked for, and that as a multiple of the cost.
-_WHILE_WATCHED, _WHILE_POLLED = (30, 500), (0.5, 5)
+_WHILE_WATCHED, _WHILE_POLLED = (30, 500), (0.5, 10)
 _TURN_FOR_COMMANDS = 0.03  # They look at the lock more often than this.
 _TIME_TO_START_A_HOOK = 0.04
 _MOST_WAITING_MOMENTS = 30
