@@ -173,8 +173,9 @@ class Walk:
 
     @action(1.5)
     def agent_destroys_its_files(self):
+        """It spares the closed files, whose tokens the look would miss."""
         self.agent(":")
-        destroy = self.random.choice(["git reset -q --hard", "git clean -fdq", "rm -f f* u*"])
+        destroy = self.random.choice(["git reset -q --hard", "git clean -fdqe 'c*'", "rm -f f* u*"])
         look = f"{FILES}; git grep --cached -h token-"
         said = self.world.agent(f"set +e; {look}; echo ==; {destroy}; echo ==; {look}", code=None)
         before, _, after = (set(TOKEN.findall(part)) for part in f"{said}\n".split("==\n"))
