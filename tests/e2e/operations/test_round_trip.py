@@ -1,4 +1,4 @@
-"""Commits going both ways, on both forms of workspace."""
+"""Commits going both ways."""
 
 import pytest
 from support.world import eventually

@@ -1,7 +1,16 @@
 """Edits go from the clone to the agent and back."""
 
+import shutil
+import time
+from contextlib import suppress
+from unittest import mock
+
 import pytest
 from support.world import committing, eventually
+
+from sandgate.errors import SandgateError
+from sandgate.launcher.client import Control
+from sandgate.workspace.sync import syncing
 
 LINES = "".join(f"{number}\n" for number in range(20))
 
@@ -268,3 +277,21 @@ def test_the_users_edits_count_during_a_rebase_inside(world):
     assert "your edits that wait for the agent: mine" in world.status()["unsaved"]
     world.agent("git rebase --continue")
     assert world.status()["dirty"] == ["mine"] and world.agent("cat mine") == "mine"
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_removing_the_whole_clone_is_no_edit_but_removing_many_files_is(
+    world, monkeypatch, goes_on
+):
+    world.agent("for n in $(seq 50); do echo $n >f$n; done")
+    world.status()
+    ws = world.workspace()
+    with ws.lock(), monkeypatch.context() as patch, suppress(SandgateError, OSError):
+        for file in ws.clone.glob("f??"):
+            file.unlink()
+        if goes_on:  # The rest goes while the sync pauses to see whether it would.
+            patch.setattr(
+                syncing, "time", mock.Mock(wraps=time, sleep=lambda _: shutil.rmtree(ws.clone))
+            )
+        syncing.sync(ws, Control.of(ws))
+    assert world.agent("ls f* | wc -l") == ("50" if goes_on else "9")

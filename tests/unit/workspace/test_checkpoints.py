@@ -202,3 +202,11 @@ def test_they_outlast_the_history_that_they_rested_on(world):
     world.sg("recreate")
     world.sg("rewind", early, "f", "README", "--yes")
     assert world.sh("cat f README").stdout == "early\none\n"
+
+
+def test_a_clone_that_is_made_again_has_the_files_that_no_volume_has(world):
+    world.sg("up")
+    world.write({"mine": "mine"}, world.clone)
+    world.sg("recreate")
+    shutil.rmtree(world.clone)
+    assert world.sh("cat mine").stdout == "mine"

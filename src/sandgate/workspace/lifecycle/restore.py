@@ -109,7 +109,10 @@ def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Re
     )
 
     checkpoints = Checkpoints(ws)
-    for commit in filter(None, [state.files.sample.commit, state.branches.agreed.commit]):
+    latest = [
+        each.commit for each in checkpoints.newest_first if each.tree == state.files.sample.tree
+    ]
+    for commit in filter(None, [*latest[:1], state.branches.agreed.commit]):
         with suppress(GitError):  # Then the next sync fetches it from the agent.
             checkpoints.copy_to_clone(commit)
     agreed = _last_agreed(repo, next(reversed(history.seen), None))
@@ -141,13 +144,14 @@ def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
     if has_files and repo.ws.form == "shared":  # The upgrade takes the files as they are.
         states.write(repo.ws, repo.state)
         return
-    committed = restart.sample_of(git, objects.tree_of(git, head), head)
-    present = objects.existing(git, [files.sample.commit, files.base])
-    commit = files.sample.commit if files.sample.commit in present else committed.commit
-    sample = states.Sample(commit, objects.tree_of(git, commit))
-    base = files.base if files.base in present else committed.tree
-    if has_files and files.base not in present and commit != committed.commit:
-        base = sample.tree
+    present = objects.existing(git, [files.sample.commit, files.sample.tree, files.base])
+    # The record of an earlier release has only the commit, and a checkpoint has only the tree.
+    if files.sample.commit in present:
+        sample = states.Sample(files.sample.commit, objects.tree_of(git, files.sample.commit))
+    else:
+        tree = files.sample.tree if files.sample.tree in present else objects.tree_of(git, head)
+        sample = restart.sample_of(git, tree, head)
+    base = files.base if files.base in present else sample.tree
     repo.update(
         files=states.Files(sample, base, base, sample.tree), shown=state.shown.but(sample=None)
     )

@@ -39,6 +39,7 @@ from sandgate.workspace.sync.state import UNSAFE, Apart, Damaged, Following, Pha
 
 _MOST_ROUNDS = 3
 _LONGEST_GIT_COMMAND = 3  # Seconds. A lock that is older than this was left behind.
+_MANY_DELETIONS, _LONGEST_DELETING = 10, 30
 _BLOCKED = (Apart.BLOCKED_IN_CLONE, Apart.BLOCKED_INSIDE)
 
 
@@ -56,12 +57,26 @@ def _wait_for_users_git(ws: Workspace) -> None:
             time.sleep(0.01)
 
 
+def _once_deleting_is_over(repo: AgentRepo, clone: CloneFiles, files: str) -> str:
+    """The user may be removing the whole clone, which is no edit. Then its git dir goes too."""
+    last, deadline = repo.state.files.clone, time.monotonic() + _LONGEST_DELETING
+    while time.monotonic() < deadline:
+        if (
+            sum(not change.new for change in objects.changes(repo.git, last, files))
+            < _MANY_DELETIONS
+        ):
+            break
+        time.sleep(0.1)
+        last, files = files, clone.snapshot(files)
+    return files
+
+
 def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> _CloneLook:
     """A checkout is seen whole, or not at all."""
     for _ in range(_MOST_ROUNDS):
         _wait_for_users_git(repo.ws)
         head = ref_store.head_of(repo.git)
-        files = clone.snapshot(repo.state.files.clone)
+        files = _once_deleting_is_over(repo, clone, clone.snapshot(repo.state.files.clone))
         if not refs.under_way(os.listdir(repo.git.git_dir)):
             files = safe_clone.undo_what_git_wrote(repo, clone, files)
         _wait_for_users_git(repo.ws)
