@@ -26,8 +26,9 @@ def test_what_a_hard_reset_destroys_comes_back_and_so_does_the_present(world, is
     if is_running:
         world.sg("up")
     world.sh(f"git switch -qc work; {committing('a')}; echo edit >README; echo loose >loose")
+    eventually(lambda: checkpoints(world)[0]["cause"] == "command")
     before, head = checkpoints(world)[0], world.head(world.clone)
-    assert set(before) == {"id", "at", "cause", "label"} and before["cause"] == "command"
+    assert set(before) == {"id", "at", "cause", "label"}
     world.sh("git reset -q --hard HEAD~; git clean -fdq; git switch -q main; echo later >later")
     world.run(
         "sh", "-c", "git reflog expire --expire=now --all; git gc -q --prune=now", cwd=world.clone

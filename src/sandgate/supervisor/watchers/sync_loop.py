@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Any, Protocol
 
 from sandgate.errors import SandgateError
 from sandgate.gateway.transport.link import together
@@ -174,10 +174,8 @@ class SyncLoop:
                 self._events.warn(self._problem)
             self._agents_synced, self._users_synced = agents, users
 
-    async def _sync_for_up_to(self, seconds: float) -> bool:
-        """Returns whether it has finished."""
-        done, _ = await asyncio.wait([self._lifetime.spawn(self.sync())], timeout=seconds)
-        return bool(done)
+    async def _wait_up_to(self, seconds: float, work: Coroutine[Any, Any, None]) -> None:
+        await asyncio.wait([self._lifetime.spawn(work)], timeout=seconds)
 
     async def has_agent_changed(self) -> bool:
         """Since the last sync. In doubt, it says yes."""
@@ -190,20 +188,26 @@ class SyncLoop:
         if not self._clone_changes.is_live:
             self._users_changes += 1
         if self._users_changes != self._users_synced:
-            await self._sync_for_up_to(_BEFORE_COMMAND)
+            await self._wait_up_to(_BEFORE_COMMAND, self.sync())
 
-    async def catch_up(self) -> bool:
-        """Returns whether it has. Most short commands change nothing, and so need not wait."""
-        return not await self.has_agent_changed() or await self._sync_for_up_to(_AFTER_COMMAND)
+    async def catch_up(self) -> None:
+        """Most short commands change nothing, and need not wait for a look at every file."""
+        if await self.has_agent_changed():
+            await self._wait_up_to(_AFTER_COMMAND, self.sync())
+
+    async def _checkpoint_command(self, label: str) -> None:
+        if await self.has_agent_changed():
+            await self.sync()
+        if self.sample != self._after_last_command:
+            self._after_last_command = self.sample
+            self.add_moment(Moment(time.time(), "command", label))
+            await self.sync()
 
     async def after_command(self, label: str) -> None:
         """A command must not end in silence if its commits did not reach the clone."""
         if self._problem:
             self._agents_changes += 1
-        if await self.catch_up() and self.sample != self._after_last_command:
-            self._after_last_command = self.sample
-            self.add_moment(Moment(time.time(), "command", label))
-            await self._sync_for_up_to(_AFTER_COMMAND)
+        await self._wait_up_to(_AFTER_COMMAND, self._checkpoint_command(label))
         if self._problem:
             self._events.warn(self._problem)
 
