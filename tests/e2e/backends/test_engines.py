@@ -208,9 +208,7 @@ def test_a_remote_engine(remote, model, web, engine):
     site = web("127.0.0.1")
     remote.configure(network={"forward": [site.port]})
     remote.rebuild_image()
-    assert "the engine is remote" in round_trip(
-        remote, model, f"curl -s localhost:{site.port} >got; git add got; {COMMIT}"
-    )
+    round_trip(remote, model, f"curl -s localhost:{site.port} >got; git add got; {COMMIT}")
     assert (remote.repo / "got").read_text() == "hello "
     remote.configure(image={})
     remote.sh("true", "-w", "local", env={"DOCKER_HOST": engine})

@@ -73,12 +73,6 @@ def a_socket(plan, fixture):
     return path
 
 
-def copy_ignored(plan, fixture):
-    (plan.ws.clone / "ignored.txt").write_bytes(
-        (fixture.original.path / "ignored.txt").read_bytes()
-    )
-
-
 def pass_variable(plan, fixture):
     plan.image.variables[KEY_VARIABLE] = fixture.key
 
@@ -95,7 +89,7 @@ def host_network(plan, fixture):
 DIRECT = {"direct-tcp", "direct-udp", "dns", "host-database"}
 WEAKENINGS = {
     "outside-files": bind(lambda p, b: b.outside[-1].parent, lambda p: "/mnt/any"),
-    "ignored-files": copy_ignored,
+    "ignored-files": bind(lambda p, b: b.original.path / "ignored.txt", lambda p: "/mnt/file"),
     "host-variables": pass_variable,
     "engine-socket": bind(a_socket, lambda p: "/run/docker.sock"),
     "docker-group": host(GroupAdd=["998"]),
@@ -109,7 +103,7 @@ WEAKENINGS = {
     "read-only-root": host(ReadonlyRootfs=False),
     "git-settings": bind(
         lambda p, b: p.ws.clone / ".git/config",
-        lambda p: f"{p.ws.inside}/.git/config",
+        lambda p: "/mnt/file",
         writable=True,
     ),
     "allowed-host": network(allow=lambda n, ports: ()),
@@ -120,6 +114,11 @@ WEAKENINGS = {
     "host-database": network(
         forward=lambda n, p: (*n.forward, Forward(p["database"], "localhost", p["database"]))
     ),
+}
+# A start fills the workspace's volume, so these reach into it only afterwards.
+ONCE_STARTED = {
+    "ignored-files": "cp /mnt/file ignored.txt",
+    "git-settings": "ln -sf /mnt/file .git/config",
 }
 
 
@@ -137,6 +136,7 @@ def test_an_isolation_check_fails(world, in_process, weaken, name):
         weaken(lambda plan: WEAKENINGS[name](plan, fixture) or plan)
         trial = run._Trial(ws, loaded, fixture)
         with trial.enter() as session:
+            session.control.run(["sh", "-c", ONCE_STARTED.get(name, ":")])
             checks = [
                 *isolation.files(session, fixture, has_engine=False),
                 *isolation.network(session, fixture, by_policy=False),

@@ -32,16 +32,11 @@ def _plain_git(ws: Workspace, folder: str, *args: str) -> None:
     process.run(["git", *args], env=host_environment(), cwd=ws.clone / folder)
 
 
-def _sync(ws: Workspace) -> None:
-    with access.locked(ws) as running:
-        sync(ws, running)
-
-
 def checks(session: Session) -> Iterator[Check]:
     ws = session.ws
-    inside = session.control.run(["sh", "-c", _PLANT], as_user=True).out
-    _sync(ws)
-    with access.locked(ws):
+    with access.locked(ws) as running:
+        inside = session.control.run(["sh", "-c", _PLANT], as_user=True).out
+        sync(ws, running)
         # These would write the committed files, if the clone let them.
         for command in (("reset", "--hard"), ("switch", "--detach", "HEAD~"), ("switch", "-")):
             _plain_git(ws, "", *command)

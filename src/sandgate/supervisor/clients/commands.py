@@ -54,11 +54,12 @@ class Commands:
         message = messages.Run.of(name, request.argv, variables, place, request.terminal)
         return await self._relay.call(message)
 
-    async def _have_redrawn(self, name: str, rows: int, columns: int) -> None:
+    async def _have_redrawn(self, session: ClientSession) -> None:
         """A program draws its screen afresh only when the size changes."""
-        await self.steer(messages.Steer.signal(name, messages.CONTINUE))
-        for width in (columns - 1, columns):
-            await self.steer(messages.Steer.resize(name, rows, width))
+        await self.steer(messages.Steer.signal(session.name, messages.CONTINUE))
+        for narrower in (1, 0):
+            rows, columns = session.size
+            await self.steer(messages.Steer.resize(session.name, rows, columns - narrower))
             await asyncio.sleep(0.2)
 
     async def _serve_lasting(
@@ -71,7 +72,8 @@ class Commands:
             )
             session.own(self._lifetime.spawn(session.screen.follow()))
         elif request.terminal:
-            self._lifetime.spawn(self._have_redrawn(session.name, *request.terminal))
+            session.size = request.terminal
+            self._lifetime.spawn(self._have_redrawn(session))
         await session.screen.show_on(link)
 
     async def serve(self, link: Link, request: control.Run) -> None:

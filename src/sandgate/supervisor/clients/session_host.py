@@ -76,6 +76,7 @@ class SessionHost:
                 await self.commands.steer(Steer.signal(session.name, number))
                 return None
             case control.Resize(rows, columns):
+                session.size = rows, columns
                 await self.commands.steer(Steer.resize(session.name, rows, columns))
                 return None
             case control.Hold():

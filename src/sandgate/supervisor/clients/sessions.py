@@ -46,6 +46,7 @@ class ClientSession:
         self.client = client
         self.name = os.urandom(8).hex()
         self.command = ""  # As the user typed it.
+        self.size = (0, 0)  # The latest rows and columns of the user's terminal.
         self.tally = HostTally()
         self.commands: set[asyncio.Task[Any]] = set()
         self.run: runs.AgentRun | None = None
