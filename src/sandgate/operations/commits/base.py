@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from sandgate.git.merges import Conflict
 from sandgate.launcher import access
-from sandgate.operations.commits.pull import pull
 from sandgate.operations.context import Context
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -42,6 +41,8 @@ def count_unpushed(context: Context, ws: Workspace) -> int:
 
 def follow(context: Context, ws: Workspace, branch: str) -> Workspace:
     """Before an agent starts, which can resolve a conflict."""
+    from sandgate.operations.commits.pull import pull  # `status` needs none of what it loads.
+
     try:
         if branch != ws.base:
             pull(context, ws, branch)

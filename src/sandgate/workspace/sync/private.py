@@ -7,13 +7,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from sandgate.config.globs import Globs
-from sandgate.config.load import load
 from sandgate.errors import SandgateError
 from sandgate.git import objects
 from sandgate.git.objects import GITLINK, LINK, Change
 from sandgate.report import Reporter
 from sandgate.text import some
-from sandgate.workspace import secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import former_rules
@@ -39,6 +37,10 @@ def _names_to_judge(change: Change) -> set[str]:
 
 
 def _left_out(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
+    # These are slow to load, and most syncs meet no new file of the user's.
+    from sandgate.config.load import load
+    from sandgate.workspace import secret_files
+
     ws, names = repo.ws, {change.path: _names_to_judge(change) for change in changes}
     paths = {name for each in names.values() for name in each}
     try:

@@ -33,13 +33,14 @@ class Pulled(NamedTuple):
 def fetch(
     ws: Workspace, runner: Runner | None, reporter: Reporter, action: str
 ) -> tuple[AgentRepo, Original, TransferHistory, str | None]:
-    require_settled(sync(ws, runner), action)
+    repo = sync(ws, runner)
+    require_settled(repo, action)
     original, history = Original.of(ws), TransferHistory(ws)
     history.resolve_pending(original)
     if tip := original.base_tip(ws):
         Importer(ws, original, history, reporter).bring(tip)
-    # Syncing again hands origin/BASE to the agent, whatever happens next.
-    return sync(ws, runner), original, history, tip
+    # Syncing again hands origin/BASE to a running agent, whatever happens next.
+    return sync(ws, runner) if runner else repo, original, history, tip
 
 
 def _conflict_hint(ws: Workspace, conflict: Conflict) -> str:
