@@ -76,21 +76,23 @@ PATHS = st.lists(st.sampled_from(["a", "b", "a.b"]), min_size=1, max_size=3).map
 
 @settings(max_examples=60)
 @given(st.sets(PATHS, max_size=6), st.dictionaries(PATHS, st.booleans(), max_size=5))
-def test_editing_a_tree_gives_what_an_index_would(tmp_path_factory, before, edits):
+def test_editing_a_tree_gives_what_git_would_make_of_its_files(tmp_path_factory, before, edits):
     git = HostGit(tmp_path_factory.mktemp("objects")).initialise("sha1")
     old, new = (Entry("100644", blob(git, text)) for text in ("old", "new"))
-    added = [path for path, is_added in edits.items() if is_added]
-    entries = {
-        path: new if is_added else None
-        for path, is_added in edits.items()
-        if not any(other.startswith(f"{path}/") for other in added) or not is_added
-    }
 
-    def by_index(changed):
-        git.run("update-index", "-z", "--index-info", stdin=objects.index_info(changed, 40))
+    def clashes(path, others):
+        return any(other.startswith(f"{path}/") or path.startswith(f"{other}/") for other in others)
+
+    def tree_of(files):
+        git.run("read-tree", "--empty")
+        git.run("update-index", "-z", "--index-info", stdin=objects.index_info(files, 40))
         return git.text("write-tree")
 
-    tree = by_index(dict.fromkeys(before, old))
-    edited = objects.edit_tree(git, tree, entries)
-    assert edited == by_index(entries)
-    assert objects.entries_at(git, edited, [*before, *edits]) == objects.listing(git, edited)
+    files = {path: old for path in before if not clashes(path, before)}
+    added = [path for path, is_added in edits.items() if is_added]
+    arriving = {path: new for path in added if not clashes(path, added)}
+    entries = dict.fromkeys(edits.keys() - added) | arriving
+    expected = {p: old for p in files if p not in entries and not clashes(p, arriving)} | arriving
+    edited = objects.edit_tree(git, tree_of(files), entries)
+    assert edited == tree_of(expected)
+    assert objects.entries_at(git, edited, [*before, *edits]) == expected
