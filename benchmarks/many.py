@@ -22,7 +22,7 @@ from support.servers import Web
 from support.terminal import Terminal
 from support.world import eventually
 
-from sandgate.launcher.client import Control
+from sandgate.sandbox.client.connection import Control
 
 
 def parallel():

@@ -18,8 +18,9 @@ from harness import (
     timed,
 )
 from support import release
+from support.machine import ROOT
 from support.shared import BUILD_ENV
-from support.world import ROOT, World, eventually
+from support.world import World, eventually
 
 from sandgate.workspace.untrusted import remove_tree
 

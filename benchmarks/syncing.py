@@ -8,7 +8,7 @@ from harness import medians, new_world, percent_of_a_core, report, small_project
 from repositories import make_history
 from support.world import eventually
 
-from sandgate.container_paths import PYTHON
+from sandgate.base.container_paths import PYTHON
 
 # An agent's hook, timed inside. Only a tool's call has a checkpoint made.
 HOOK = """

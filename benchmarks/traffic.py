@@ -13,7 +13,7 @@ from harness import (
 from support.registries import Npm
 from support.servers import Web, certificate
 
-from sandgate.text import count
+from sandgate.base.text import count
 
 GIGABYTE = 10**9
 SMALL_REQUESTS = """

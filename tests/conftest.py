@@ -4,8 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
+from support.machine import PATH
 from support.servers import Web, certificate
-from support.world import PATH, PATIENCE
+from support.world import PATIENCE
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200

@@ -19,7 +19,7 @@ with (
 ):
     from sandgate.config.addresses import Rule
     from sandgate.config.schema import Source
-    from sandgate.credentials.key import Key
+    from sandgate.gateway.credentials.key import Key
     from sandgate.gateway.policy.budget import Budget
     from sandgate.gateway.policy.gatekeeper import Gatekeeper
     from sandgate.gateway.transport import tls_hello

@@ -17,7 +17,7 @@ from relay.ends import FirstLine, join
 from relay.engine_socket import EngineSocket
 from relay.yamux import Session, Stream
 
-VERSION = 5  # Of the messages in src/sandgate/protocol/relay.py.
+VERSION = 5  # Of the messages in src/sandgate/sandbox/protocol/relay.py.
 _BUFFER_SIZE = 1024**2
 _MOST_DESCRIPTORS = 1024**2
 Json = dict[str, object]
@@ -40,9 +40,11 @@ class Relay:
                 if message.pop("version") != VERSION:
                     return {"version": VERSION}
                 self._watchdog = message.pop("watchdog") or None
-                if folder := message.pop("engine_sockets"):
+                folder = message.pop("engine_sockets")
+                answer = prepare.prepare(**message)
+                if folder and "unwritable" not in answer:  # Otherwise the host will ask again.
                     EngineSocket(self._session, folder).listen()
-                return {"version": VERSION, **prepare.prepare(**message)}
+                return {"version": VERSION, **answer}
             case "ping":
                 pass
             case "end_others":

@@ -9,14 +9,15 @@ from pathlib import Path
 import pytest
 from support import sampling
 from support.engine import image_tags
+from support.machine import PATH, ROOT
 from support.servers import Model
 from support.shared import BUILD_ENV, SHARED, once
 from support.terminal import Terminal
-from support.world import PATH, ROOT, World, require
+from support.world import World, require
 
 from sandgate.backends.registry import current_endpoint
 from sandgate.backends.spec import ADDON_LABEL
-from sandgate.paths import Home
+from sandgate.base.paths import Home
 
 DOCKER_HOST = current_endpoint(Home.under(SHARED)).url
 

@@ -3,8 +3,8 @@
 import re
 
 import pytest
+from support.machine import ROOT
 from support.servers import Model
-from support.world import ROOT
 
 TASKS = """
 if [ -e greet.py ]; then echo 'print("Bye")' >>greet.py; else echo 'print("Hello")' >greet.py; fi

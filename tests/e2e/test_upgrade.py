@@ -12,7 +12,7 @@ from support.release import UNDIVIDED, unpack
 from support.shared import SHARED
 from unit.workspace.test_safe_clone import git_dir, obeys
 
-from sandgate.paths import Home
+from sandgate.base.paths import Home
 
 pytestmark = pytest.mark.always
 

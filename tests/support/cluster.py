@@ -8,9 +8,10 @@ import tempfile
 from pathlib import Path
 
 from support import conda
+from support.machine import PATH, ROOT
 from support.servers import free_port, listening
 from support.shared import BUILD_ENV, SHARED, once
-from support.world import PATH, ROOT, eventually
+from support.world import eventually
 
 USERS = ("admin", "ada", "nobody")  # Ada gets the Role in each test's namespace.
 

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from support.world import ROOT
+from support.machine import ROOT
 
 # Taken before any test cleans the environment: pip needs this machine's way to its index.
 PIP_ENV = {

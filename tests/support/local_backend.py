@@ -19,13 +19,13 @@ from sandgate.backends import registry
 from sandgate.backends.base import Account, Attachment, Backend, Image, Instance, Piece, Resource
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.spec import INSTALLER_LABEL, OWNER_LABEL, ResourceLimits
-from sandgate.checks import Check
-from sandgate.container_paths import FILES, PROFILE_STORE, PROGRAMS, PYTHON
-from sandgate.errors import EngineRefusal, InstallError
+from sandgate.base.checks import Check
+from sandgate.base.container_paths import FILES, PROFILE_STORE, PROGRAMS, PYTHON
+from sandgate.base.errors import EngineRefusal, InstallError
+from sandgate.base.process import Result
 from sandgate.images.addons import Installed
-from sandgate.process import Result
 from sandgate.workspace.untrusted import remove_tree
-from support.world import TOOLS
+from support.machine import TOOLS
 
 registry.BACKENDS["local"] = f"{__name__}:LocalBackend"
 LOCAL_RELAY = Path(__file__).with_name("local_relay.py")

@@ -8,10 +8,12 @@ from unittest import mock
 
 from sandgate.cli import catalogue, main, output
 from sandgate.config.endpoint import Endpoint
+from sandgate.sandbox.client import entry
+from support.fork_server import spawn_supervisor
 from support.local_backend import LocalBackend
-from support.world import ROOT, Done, World
+from support.machine import ROOT
+from support.world import Done, World
 
-ON_LOCAL_BACKEND = "import support.local_backend; import sandgate.__main__"
 PROGRAMS = {"sandgate", *catalogue.SHORTCUTS}
 
 
@@ -41,7 +43,7 @@ class LocalWorld(World):
     def __init__(self, root, *, has_engine=True):
         url = f"local://{root}/engine" if has_engine else f"unix://{root}/nothing"
         super().__init__(root, url)
-        self.env["PYTHONPATH"] = str(ROOT / "tests")  # The supervisor loads the back end too.
+        self.env["PYTHONPATH"] = f"{ROOT}/tests/support/site:{ROOT}/tests"
         self.env |= {name: os.environ[name] for name in os.environ if name.startswith("COVERAGE_")}
         self.backend = LocalBackend(Endpoint(url, "the tests"))
 
@@ -52,6 +54,7 @@ class LocalWorld(World):
             stack.enter_context(mock.patch.dict(os.environ, env, clear=True))
             stack.enter_context(mock.patch.object(sys, "argv", argv))
             stack.enter_context(mock.patch.object(output.console, "_warned", set()))
+            stack.enter_context(mock.patch.object(entry, "spawn_supervisor", spawn_supervisor))
             stack.enter_context(chdir(cwd))
             stack.enter_context(redirected(0, "stdin", stdin))
             stdout = stack.enter_context(redirected(1, "stdout"))

@@ -5,7 +5,8 @@ import signal
 import subprocess
 import threading
 
-from support.world import PATH, ROOT, eventually
+from support.machine import PATH, ROOT
+from support.world import eventually
 
 GUEST = ROOT / "scripts/guest"
 ENV = {"PATH": PATH} | {

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from support.world import ROOT
+from support.machine import ROOT
 
 FIRST = "dcefee43ccb1d533c33fb1d4eb9c2de69b8ee174"
 # The last in which a profile's projects shared a volume, and only patterns hid a file.

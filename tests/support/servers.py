@@ -14,7 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 
-from support.world import ROOT, require
+from support.machine import ROOT
+from support.world import require
 
 BLOCK = bytes(range(256)) * 4096
 

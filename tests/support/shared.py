@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from sandgate import locks
+from sandgate.base import locks
 
 SHARED = Path(tempfile.gettempdir()) / f"sandgate-tests-{os.getuid()}"
 

@@ -3,11 +3,11 @@
 import subprocess
 import tempfile
 
-from sandgate import storage
-from sandgate.paths import Home
+from sandgate.base import storage
+from sandgate.base.paths import Home
 from support.engine import image_tags
+from support.machine import PATH, ROOT
 from support.shared import BUILD_ENV, SHARED, once
-from support.world import PATH, ROOT
 
 SLIM = """
 docker image inspect $slim >/dev/null 2>&1 && exit

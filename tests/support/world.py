@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,19 +11,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from sandgate.base.paths import Home
 from sandgate.config.endpoint import Endpoint
-from sandgate.launcher.client import Control
-from sandgate.paths import Home
+from sandgate.sandbox.client.connection import Control
 from sandgate.workspace import lookup
 from sandgate.workspace.untrusted import remove_tree
 from support.engine import Engine
-
-ROOT = Path(__file__).parent.parent.parent
-BIN = Path(sys.executable).parent
-# `scripts/test-versions` chooses another git and Node.
-TOOLS = "".join(f"{os.path.dirname(path)}:" for path in map(shutil.which, ("git", "node")) if path)
-PATH = f"{BIN}:{TOOLS}/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin"
-
+from support.machine import PATH
 
 # A command in the sandbox may print a traceback of its own, but none that passes through our code.
 OUR_TRACEBACK = re.compile(r'^ +File "[^"]*/sandgate/[^"]*\.py", line', re.MULTILINE)

@@ -27,6 +27,6 @@ def pretend(monkeypatch):
         uname = os.uname_result(("", "test", release, "", "x86_64"))
         platform = SimpleNamespace(platform="darwin" if name == "mac" else "linux")
         monkeypatch.setattr(os, "uname", lambda: uname)
-        monkeypatch.setattr("sandgate.system.sys", platform)
+        monkeypatch.setattr("sandgate.base.system.sys", platform)
 
     return become

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandgate import logs
+from sandgate.base import logs
 
 
 def logged(text):

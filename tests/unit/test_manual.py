@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.world import ROOT
+from support.machine import ROOT
 
 from sandgate.cli import catalogue, reference
 from sandgate.cli.parser import load_command

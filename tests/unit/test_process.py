@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from sandgate import locks, process
-from sandgate.errors import SandgateError
+from sandgate.base import locks, process
+from sandgate.base.errors import SandgateError
 
 
 def run(script, **options):

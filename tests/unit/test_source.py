@@ -4,7 +4,7 @@ import ast
 import re
 
 import pytest
-from support.world import ROOT
+from support.machine import ROOT
 
 SOURCE = ROOT / "src/sandgate"
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Struct
 
-from sandgate import locks, serialization, storage, system
-from sandgate.errors import SandgateError
-from sandgate.locks import Rank
+from sandgate.base import locks, serialization, storage, system
+from sandgate.base.errors import SandgateError
+from sandgate.base.locks import Rank
 
 
 class Note(Struct):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from sandgate import system
+from sandgate.base import system
 
 NETSTAT = """Proto Recv-Q Send-Q  Local Address          Foreign Address        (state)
 tcp4       0      0  127.0.0.1.50412        127.0.0.1.8080         ESTABLISHED

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from sandgate.agents.conversations import Move
 from sandgate.agents.logins import Shape
+from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.serialization import Json
 from sandgate.config.addresses import MCP_PORT, Rule
 from sandgate.config.schema import McpServer, Settings
-from sandgate.container_paths import PROGRAMS, PYTHON
-from sandgate.credentials.key import Key
-from sandgate.serialization import Json
+from sandgate.gateway.credentials.key import Key
 
 
 class Briefing(Struct, frozen=True):

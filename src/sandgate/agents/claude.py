@@ -7,8 +7,8 @@ import json
 from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying, dashed
-from sandgate.container_paths import HOME, INSTRUCTIONS_FILE, MCP_FILE
-from sandgate.credentials.key import PLACEHOLDER
+from sandgate.base.container_paths import HOME, INSTRUCTIONS_FILE, MCP_FILE
+from sandgate.gateway.credentials.key import PLACEHOLDER
 
 _MANAGED_SETTINGS = {
     "skipDangerousModePermissionPrompt": True,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
-from sandgate.container_paths import FILES
-from sandgate.text import quoted
+from sandgate.base.container_paths import FILES
+from sandgate.base.text import quoted
 
 _HOOKS: dict[str, hooks.StepKind] = {
     "UserPromptSubmit": "prompt",

@@ -6,9 +6,9 @@ import re
 
 from msgspec import Struct
 
-from sandgate import serialization
-from sandgate.container_paths import PROGRAMS, PYTHON
-from sandgate.text import quoted
+from sandgate.base import serialization
+from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.text import quoted
 
 NONE_FOUND = 3  # The exit code of a command that was to copy one.
 

@@ -9,8 +9,8 @@ from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.agents.logins import GITHUBS_HOSTS
-from sandgate.container_paths import FILES
-from sandgate.credentials.key import PLACEHOLDER
+from sandgate.base.container_paths import FILES
+from sandgate.gateway.credentials.key import PLACEHOLDER
 
 _MCP_FILE = "copilot-mcp.json"
 _INSTRUCTIONS = "/etc/copilot"

@@ -6,9 +6,9 @@ import json
 from collections.abc import Sequence
 
 from sandgate.agents.base import Agent, Briefing, Contribution
+from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE, MCP_FILE
+from sandgate.base.text import fill_in
 from sandgate.config.schema import CustomAgent
-from sandgate.container_paths import FILES, INSTRUCTIONS_FILE, MCP_FILE
-from sandgate.text import fill_in
 
 _PATHS = {"SANDGATE_INSTRUCTIONS_FILE": INSTRUCTIONS_FILE, "SANDGATE_MCP_FILE": MCP_FILE}
 

@@ -7,18 +7,18 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
-from sandgate import logs
 from sandgate.agents import registry
 from sandgate.agents.base import Agent, Briefing, Contribution, mcp_of
+from sandgate.base import logs
+from sandgate.base.container_paths import FILES, HOME, PROGRAMS
+from sandgate.base.text import some
 from sandgate.config import env_files
 from sandgate.config.addresses import HOSTNAME, PROXY_PORT, PROXY_URL
 from sandgate.config.load import Loaded
 from sandgate.config.variables import fill
-from sandgate.container_paths import FILES, HOME, PROGRAMS
-from sandgate.credentials.key import Key
-from sandgate.credentials.keys import provider_of
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.keys import provider_of
 from sandgate.git import config_file
-from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.preferences import Preferences
 

@@ -7,8 +7,8 @@ import json
 from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying
-from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
-from sandgate.paths import digest
+from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.base.paths import digest
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
 _WITH_KEY = "/etc/gemini-cli/with-key.json"

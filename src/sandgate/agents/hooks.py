@@ -1,4 +1,4 @@
-"""The pieces from which each agent builds its hooks. They all run `container/report.py`."""
+"""The pieces from which each agent builds its hooks. They all run `container/commands/report.py`."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Literal
 
-from sandgate.container_paths import PROGRAMS, PYTHON
-from sandgate.serialization import Json
+from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.serialization import Json
 
 # `working` is for the end of a tool's call, which says nothing new but ends a wait.
 StepKind = Literal["prompt", "tool", "working", "waiting", "done"]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from sandgate.base.container_paths import INSTRUCTIONS_FILE
+from sandgate.base.text import some
 from sandgate.config.addresses import PROXY_PORT
 from sandgate.config.schema import Settings
-from sandgate.container_paths import INSTRUCTIONS_FILE
-from sandgate.credentials.key import Key
-from sandgate.credentials.keys import provider_of
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.keys import provider_of
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.services import inner_engine
-from sandgate.text import some
 from sandgate.workspace import hidden
 from sandgate.workspace.model import Workspace
 

@@ -7,8 +7,8 @@ import json
 from sandgate.agents import hooks, logins
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move
-from sandgate.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROGRAMS, PYTHON
-from sandgate.serialization import Json
+from sandgate.base.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROGRAMS, PYTHON
+from sandgate.base.serialization import Json
 
 _CONFIG = ".config/opencode"
 # It installs this in its config folder at each start, unless the lock file there lists it.

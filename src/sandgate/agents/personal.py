@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandgate.agents.base import Agent
+from sandgate.base.filetree import desktop_files
 from sandgate.config.globs import Globs
 from sandgate.config.schema import DEFAULT_HIDE
-from sandgate.survey import desktop_files
 from sandgate.workspace.review.findings import holds_secret
 
 _MAX_BYTES = 10 * 1024**2

@@ -7,8 +7,8 @@ import json
 from sandgate.agents import hooks, logins
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
-from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
-from sandgate.credentials.key import PLACEHOLDER
+from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.gateway.credentials.key import PLACEHOLDER
 
 _EXTENSION = f"{FILES}/pi.js"
 # For each key: Pi's name for its provider, and the path that it expects after a base URL.

@@ -7,7 +7,7 @@ import json
 from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying, dashed
-from sandgate.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
 
 # For each key: its name for that kind of API, and a model, which `-- --model NAME` overrides.
 _WITH_KEY = {"openai": ("openai", "gpt-5.4"), "anthropic": ("anthropic", "claude-sonnet-4-6")}

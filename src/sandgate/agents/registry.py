@@ -6,9 +6,9 @@ import importlib
 
 from sandgate.agents.base import Agent
 from sandgate.agents.custom import Custom
+from sandgate.base.errors import UsageError
+from sandgate.base.text import nearest
 from sandgate.config.schema import Settings
-from sandgate.errors import UsageError
-from sandgate.text import nearest
 
 # Each is a module of this package, which has the agent as `AGENT`.
 _NAMES = ["claude", "codex", "opencode", "gemini", "copilot", "pi", "qwen"]

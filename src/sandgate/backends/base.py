@@ -11,15 +11,15 @@ from msgspec import Struct
 
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.spec import EngineSpec, ResourceLimits, SandboxSpec, ServiceSpec, Volume
-from sandgate.checks import Check
+from sandgate.base.checks import Check
+from sandgate.base.errors import EngineRefusal
+from sandgate.base.paths import Home
+from sandgate.base.process import Result
+from sandgate.base.report import Reporter
+from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import EngineRefusal
-from sandgate.paths import Home
-from sandgate.process import Result
-from sandgate.report import Reporter
-from sandgate.serialization import Json
 
-if TYPE_CHECKING:  # A supervisor starts its container before it loads the settings.
+if TYPE_CHECKING:  # Commands that only stop or remove a container need not load the settings.
     from sandgate.config.schema import Settings
     from sandgate.images.addons import Addon, Installed
     from sandgate.images.bundle import Bundle
@@ -173,7 +173,7 @@ class Instance(ABC):
 class Backend(ABC):
     """An unreachable engine raises EngineError, and one that says no raises EngineRefusal.
 
-    Making one contacts nothing. It is pickled on its way to the supervisor.
+    Making one contacts nothing.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sandgate.backends.spec import ResourceLimits
+from sandgate.base.errors import UsageError
 from sandgate.config import defaults
-from sandgate.errors import UsageError
 
 if TYPE_CHECKING:
     from sandgate.config.schema import Limits

@@ -5,11 +5,11 @@ from __future__ import annotations
 import pkgutil
 from typing import TYPE_CHECKING
 
-from sandgate import system
 from sandgate.backends.docker import discovery
+from sandgate.base import system
+from sandgate.base.errors import EngineError
+from sandgate.base.paths import Home
 from sandgate.config.endpoint import KUBERNETES, Endpoint
-from sandgate.errors import EngineError
-from sandgate.paths import Home
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:  # Commands that only choose an engine should not wait for it to load.

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from sandgate import __version__, logs
+from sandgate import __version__
+from sandgate.base import logs
+from sandgate.base.errors import UsageError
+from sandgate.base.text import some
 from sandgate.cli import catalogue, failures, output
-from sandgate.errors import UsageError
-from sandgate.text import some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 HELP = {"help_option_names": ["-h", "--help"]}

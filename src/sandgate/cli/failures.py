@@ -10,18 +10,13 @@ from contextlib import contextmanager
 
 import typer
 
+from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandboxError, SandgateError, from_system
+from sandgate.base.paths import Home
 from sandgate.cli import output
-from sandgate.errors import SANDBOX_FAILED_EXIT, SandboxError, SandgateError
-from sandgate.paths import Home
-
-
-def _from_system(error: OSError) -> SandgateError:
-    where = f": {error.filename}" if error.filename else ""
-    return SandgateError(f"{error.strerror or error}{where}", "`sandgate doctor` may say more")
 
 
 def _from_bug(error: Exception, command: str) -> SandgateError:
-    from sandgate import crash_report  # It is slow to load, and seldom needed.
+    from sandgate.base import crash_report  # It is slow to load, and seldom needed.
 
     values = [word.partition("=")[2] if word.startswith("-") else word for word in sys.argv[1:]]
     typed = [value for value in values if value not in command.split()]
@@ -43,7 +38,7 @@ def reported(command: str, *, returns_anothers_code: bool = False) -> Iterator[N
     except SandgateError as error:
         failure = error
     except OSError as error:
-        failure = _from_system(error)
+        failure = from_system(error)
     except Exception as error:
         failure = _from_bug(error, command)
     else:

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.paths import Home
 from sandgate.cli.output import console
-from sandgate.errors import SandgateError, UsageError
 from sandgate.operations.context import Context
-from sandgate.paths import Home
 from sandgate.workspace import lookup
 
 

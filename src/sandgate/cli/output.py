@@ -16,10 +16,10 @@ from contextlib import contextmanager, suppress
 from itertools import zip_longest
 from typing import TextIO
 
-from sandgate.errors import SandgateError
-from sandgate.report import Reporter
-from sandgate.serialization import to_plain
-from sandgate.text import printable
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.base.serialization import to_plain
+from sandgate.base.text import printable
 
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _LEAST_ELASTIC = 12

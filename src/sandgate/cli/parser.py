@@ -8,10 +8,10 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from sandgate.base.errors import UsageError
+from sandgate.base.text import nearest
 from sandgate.cli import catalogue
 from sandgate.cli.command import HELP, CommandGroup, verbose_option, version_option
-from sandgate.errors import UsageError
-from sandgate.text import nearest
 
 _INTRODUCTION = """\
 Usage: sandgate COMMAND [-w WORKSPACE] [OPTIONS]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 
+from sandgate.base.serialization import Json
+from sandgate.base.text import printable, some
 from sandgate.cli.output import say
 from sandgate.config import cautions
 from sandgate.operations.settings import Approval, DevcontainerApproval
-from sandgate.serialization import Json
-from sandgate.text import printable, some
 
 
 def written(value: object) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from sandgate.base.text import some
 from sandgate.cli import output
 from sandgate.cli.output import say
 from sandgate.operations.workspaces.remove import Cleared
-from sandgate.text import some
 
 
 def show_cleared(cleared: Cleared, *, as_json: bool) -> None:

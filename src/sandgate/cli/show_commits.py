@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sandgate.base.serialization import Json
+from sandgate.base.text import count, printable
 from sandgate.git.objects import Commit
-from sandgate.serialization import Json
-from sandgate.text import count, printable
 from sandgate.workspace.review.preview import FileStat
 
 

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from sandgate.base.text import printable
 from sandgate.cli import output
 from sandgate.cli.show_commits import stat_lines
 from sandgate.git.commands import host_environment
 from sandgate.operations.commits.diff import Diff
-from sandgate.text import printable
 
 _STYLES = {"d": "bold", "@": "cyan", "+": "green", "-": "red"}
 

@@ -6,12 +6,12 @@ from typing import NoReturn
 
 import typer
 
+from sandgate.base.errors import SANDBOX_FAILED_EXIT
+from sandgate.base.text import some
 from sandgate.cli import output
 from sandgate.cli.output import console
-from sandgate.errors import SANDBOX_FAILED_EXIT
-from sandgate.operations.sandbox.commands import Finished
-from sandgate.protocol.runs import Outcome
-from sandgate.text import some
+from sandgate.operations.running.commands import Finished
+from sandgate.sandbox.protocol.runs import Outcome
 
 
 def explain(outcome: Outcome, code: int | None) -> int:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from sandgate.base.paths import abbreviated
+from sandgate.base.serialization import Json
+from sandgate.base.text import count, printable, some
 from sandgate.cli import output
 from sandgate.cli.output import console, say
 from sandgate.cli.show_commits import commit_json, commit_lines, in_gits_words, stat_lines
@@ -9,9 +12,6 @@ from sandgate.cli.show_diff import show_diff
 from sandgate.operations.commits.diff import Diff
 from sandgate.operations.commits.pull_request import Review
 from sandgate.operations.commits.push import Outcome
-from sandgate.paths import abbreviated
-from sandgate.serialization import Json
-from sandgate.text import count, printable, some
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer.push import Proposal
 

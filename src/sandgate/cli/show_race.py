@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from sandgate.base.paths import abbreviated
+from sandgate.base.serialization import Json
+from sandgate.base.text import some
+from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.output import console, say
 from sandgate.operations.race.entries import Entry
-from sandgate.paths import abbreviated
-from sandgate.serialization import Json
-from sandgate.text import some
-from sandgate.units import show_duration
 
 _HEADINGS = ("#", "WORKSPACE", "AGENT", "CHECK", "TESTS", "LINES", "TIME", "COST")
 _COLOURS = {"passed": "green", "failed": "red", "changed": "yellow"}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 
+from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.gateway.policy.exceptions import WrittenRule
-from sandgate.launcher.reach import Reach
-from sandgate.units import show_duration
+from sandgate.operations.access.reach import Reach
 
 
 def clock(seconds: float) -> str:

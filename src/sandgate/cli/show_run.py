@@ -6,17 +6,17 @@ from typing import NoReturn
 
 import typer
 
+from sandgate.base.serialization import Json
+from sandgate.base.text import count, some
+from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.options import context
 from sandgate.cli.output import console, say
 from sandgate.cli.show_commits import commit_json, commit_lines
 from sandgate.cli.show_ending import explain
-from sandgate.operations.sandbox import runs
-from sandgate.operations.sandbox.runs import Work
-from sandgate.protocol.runs import AgentRun
-from sandgate.serialization import Json
-from sandgate.text import count, some
-from sandgate.units import show_duration
+from sandgate.operations.running import runs
+from sandgate.operations.running.runs import Work
+from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import Workspace
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from sandgate.base.paths import abbreviated
+from sandgate.base.text import count, printable, some
 from sandgate.cli import output
 from sandgate.cli.output import say
-from sandgate.operations.sandbox.start import Choice, Surroundings
-from sandgate.paths import abbreviated
-from sandgate.text import count, printable, some
+from sandgate.operations.running.start import Choice, Surroundings
 
 
 def _files(paths: list[str]) -> str:

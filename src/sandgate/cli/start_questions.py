@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import count
 from sandgate.cli import output
 from sandgate.cli.output import console, say
 from sandgate.cli.show_approval import show_change
-from sandgate.errors import SandgateError
 from sandgate.operations import settings
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
-from sandgate.operations.sandbox import start
-from sandgate.operations.sandbox.start import Choice
+from sandgate.operations.running import start
+from sandgate.operations.running.start import Choice
 from sandgate.operations.settings import Approval
-from sandgate.protocol.runs import AgentRun
-from sandgate.text import count
+from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import DEFAULT, Workspace
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.paths import Home
 from sandgate.config.layers import Entry, Layer
 from sandgate.config.schema import Secret
-from sandgate.paths import Home
 
 
 class Added(Struct):

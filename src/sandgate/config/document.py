@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from sandgate.errors import UsageError
+from sandgate.base.errors import UsageError
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16

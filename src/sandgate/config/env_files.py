@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgate import logs
+from sandgate.base import logs
+from sandgate.base.errors import UsageError
 from sandgate.config import document, named_files
 from sandgate.config.load import Loaded
-from sandgate.errors import UsageError
 
 _SETTING = "env_file"
 _NAME = r"[A-Za-z_]\w*"

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgate import logs
+from sandgate.base import logs
+from sandgate.base.errors import UsageError
+from sandgate.base.paths import Home, project_settings
 from sandgate.config import added_keys, layers, narrowing, trust, variables
 from sandgate.config.addresses import Rule, is_own_name
 from sandgate.config.defaults import MEMORY
@@ -19,8 +21,6 @@ from sandgate.config.layers import ALLOW, DENY, HIDE, READ_ONLY, START_IN, Entry
 from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
 from sandgate.config.trust import Trust
-from sandgate.errors import UsageError
-from sandgate.paths import Home, project_settings
 
 _SUFFIXES = (".yaml", ".yml")
 _NAMING_FILES = (("image", "dockerfile"), ("image", "ca_certs"))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from sandgate.errors import UsageError
-from sandgate.text import printable
+from sandgate.base.errors import UsageError
+from sandgate.base.text import printable
 
 
 def locate(original: Path, name: str, setting: str) -> Path:

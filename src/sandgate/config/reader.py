@@ -10,11 +10,11 @@ from typing import Any
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from sandgate.base.errors import UsageError
+from sandgate.base.text import nearest, printable
 from sandgate.config import document, schema
 from sandgate.config.layers import Entry, Key, Layer, leaves
 from sandgate.config.shapes import fields_of, shape_of
-from sandgate.errors import UsageError
-from sandgate.text import nearest, printable
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # For these an empty list means something, so a forgotten value must not pass as either.

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from sandgate.base.serialization import Json
 from sandgate.config import layers, schema
 from sandgate.config.shapes import Field, fields_of, plain, shape_of
-from sandgate.serialization import Json
 
 
 def _json_type(annotation: Any) -> Json:

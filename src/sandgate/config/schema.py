@@ -12,7 +12,7 @@ from typing import Annotated as A
 from typing import Any, Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
-from sandgate import units
+from sandgate.base import units
 from sandgate.config import addresses, globs
 
 

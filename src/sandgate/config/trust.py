@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.paths import Home
+from sandgate.base import storage
+from sandgate.base.paths import Home
 
 
 class Trust(Struct):

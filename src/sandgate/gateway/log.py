@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sandgate.paths import WorkspacePaths
-from sandgate.storage import RecordLog
+from sandgate.base.paths import WorkspacePaths
+from sandgate.base.storage import RecordLog
 
 # `open` marks a connection that has lasted a while; it is logged again when it ends.
 Outcome = Literal["allowed", "denied", "failed", "open"]

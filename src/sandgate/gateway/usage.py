@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.paths import WorkspacePaths
-from sandgate.units import show_dollars
+from sandgate.base import storage
+from sandgate.base.paths import WorkspacePaths
+from sandgate.base.units import show_dollars
 
 
 class Usage(Struct, frozen=True):

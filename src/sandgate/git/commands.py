@@ -11,10 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Protocol
 
-from sandgate import logs, process
-from sandgate.errors import SandgateError
+from sandgate.base import logs, process
+from sandgate.base.errors import SandgateError
+from sandgate.base.process import Input, Result
 from sandgate.git import advice
-from sandgate.process import Input, Result
 
 MIN_VERSION = (2, 38)
 _KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
 from sandgate.git import objects
 from sandgate.git.commands import Git, GitError, HostGit, as_fields
 from sandgate.git.objects import Entry

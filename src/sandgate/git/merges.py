@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import some
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import GITLINK, Commit, Entry
-from sandgate.text import some
 
 _MOST_MERGED_BY_LINE = 200
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sandgate import process
+from sandgate.base import process
 from sandgate.git.commands import Git, HostGit, as_fields, as_lines
 
 GITLINK, LINK, EXECUTABLE, ABSENT = "160000", "120000", "100755", "000000"

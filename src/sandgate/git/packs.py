@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
-from sandgate import process
+from sandgate.base import process
 from sandgate.git.commands import HostGit, as_lines, quote_path
 
 FEW = 100  # Objects that are not worth a pack of their own.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sandgate import process
+from sandgate.base import process
 from sandgate.git.commands import HostGit, as_lines
 
 _COMMIT = re.compile(rb"[0-9a-f]{40,64}\b")

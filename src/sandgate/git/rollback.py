@@ -14,13 +14,13 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from sandgate import signals, storage
-from sandgate.errors import SandgateError
+from sandgate.base import signals, storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.process import TooMuchOutput
+from sandgate.base.text import some
 from sandgate.git import index, objects
 from sandgate.git.commands import Git, HostGit, InsideGit
 from sandgate.git.objects import GITLINK, Change, Entry
-from sandgate.process import TooMuchOutput
-from sandgate.text import some
 
 _LOCK_PATIENCE = 2
 _MAX_COMPARED = 64

@@ -12,10 +12,10 @@ from typing import Literal
 from msgspec import Struct
 
 from sandgate.agents.base import Agent
+from sandgate.base.container_paths import AGENTS, TOOLS
+from sandgate.base.paths import digest
 from sandgate.config.schema import Settings
-from sandgate.container_paths import AGENTS, TOOLS
 from sandgate.images.toolchains.choice import Wanted
-from sandgate.paths import digest
 
 DOCKER_CLIENT = f"{TOOLS}/docker"
 DOCKER_PLUGINS = ("docker-buildx", "docker-compose")
@@ -23,7 +23,7 @@ _COPY_CLIENT = "cp /usr/bin/docker /usr/libexec/docker/cli-plugins/* commands/"
 
 
 class Addon(Struct, frozen=True, kw_only=True):
-    """`container/installer/addon.py` reads this."""
+    """`container/image/installer/addon.py` reads this."""
 
     name: str
     folder: str

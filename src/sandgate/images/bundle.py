@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from sandgate import serialization
-from sandgate.container_paths import PROGRAMS
+from sandgate.base import serialization
+from sandgate.base.container_paths import PROGRAMS
+from sandgate.base.paths import digest
 from sandgate.images import sources
 from sandgate.images.addons import Addon
 from sandgate.images.layer import Layer
-from sandgate.paths import digest
 
 CONTENTS_FILE = f"{PROGRAMS}/bundle.json"
 

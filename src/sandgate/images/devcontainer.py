@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from sandgate.base.errors import UsageError
+from sandgate.base.text import printable
+from sandgate.base.units import show_size
 from sandgate.config.devcontainer.model import Build
 from sandgate.config.globs import Globs
-from sandgate.errors import UsageError
 from sandgate.git import objects
 from sandgate.images.layer import BASE_REPOSITORY, Layer
-from sandgate.text import printable
-from sandgate.units import show_size
 from sandgate.workspace.original import Original
 
 MAX_CONTEXT = 100 * 1024**2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from sandgate.base.paths import Home
 from sandgate.config import trust
 from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.globs import Globs
@@ -13,7 +14,6 @@ from sandgate.images import devcontainer
 from sandgate.images.layer import Layer
 from sandgate.images.recipe import Recipe, recipe_for
 from sandgate.images.toolchains.choice import Wanted, choose
-from sandgate.paths import Home
 from sandgate.workspace.original import Original
 
 

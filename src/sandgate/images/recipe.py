@@ -11,19 +11,19 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct, structs
 
-from sandgate import storage
 from sandgate.agents import environment, registry
 from sandgate.agents.base import Contribution
+from sandgate.base import storage
+from sandgate.base.container_paths import PROGRAMS
+from sandgate.base.errors import UsageError
+from sandgate.base.paths import Home
 from sandgate.config.document import read_bounded
 from sandgate.config.schema import DEFAULT_BASE, Registries, Settings
-from sandgate.container_paths import PROGRAMS
-from sandgate.errors import UsageError
 from sandgate.images import addons, sources
 from sandgate.images.addons import Addon
 from sandgate.images.layer import BASE_REPOSITORY, PROJECT_REPOSITORY, Layer
 from sandgate.images.toolchains import registry as toolchains
 from sandgate.images.toolchains.base import Toolchain
-from sandgate.paths import Home
 from sandgate.services import inner_engine
 
 _CERTIFICATES = "root/usr/local/share/ca-certificates/sandgate"
@@ -122,7 +122,7 @@ class _Bases:
         self.runtime = self._layer("runtime.Dockerfile", {}, BASE=plain.tag)
 
     def _layer(self, dockerfile: str, files: Mapping[str, bytes], **arguments: str) -> Layer:
-        context = {**files, "Dockerfile": sources.read(dockerfile)}
+        context = {**files, "Dockerfile": sources.read(f"image/{dockerfile}")}
         return Layer(BASE_REPOSITORY, context, self._arguments | arguments, True, self._addresses)
 
     def _on_debian(self, parent: str) -> Layer:
@@ -161,7 +161,7 @@ def _project_layer(
     image = settings.image
     of_tools = (tool.contribute(Registries()) for tool in toolchains.KNOWN.values())
     added = Contribution.joined([environment.for_image(), *of_tools])
-    template = sources.read("project.Dockerfile")
+    template = sources.read("image/project.Dockerfile")
     files = {"Dockerfile": template.replace(b"# PROJECT INSTRUCTIONS", _own_instructions(settings))}
     programs = sources.programs() | {"links.sh": _link_script(added.image_links)}
     files |= {f"root{PROGRAMS}/{name}": content for name, content in programs.items()}

@@ -7,41 +7,45 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = _PACKAGE / "container"
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "container"
-_RUNTIME = (
-    *("agent_side.py", "sampling.py", "finish.sh"),
-    *("detached.sh", "quiet_proxy.js", "shell.rc", "tmux.conf", "connect.sh"),
-    *("agent.sh", "fetch_agent.py", "request_access.py", "trust.py", "java_store.py"),
-    *("report.py", "conversation.py", "pod.py", "changes.py", "unpack.py"),
-)
+# Those of `container/image` that the base image keeps.
 _OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
+# `verify` sends these on stdin, so no image has them.
+_PROBES = ("probe.py", "engine_probe.py")
 
 
 def read(name: str) -> bytes:
+    """`name` is a path below `container`."""
     return (_FOLDER / name).read_bytes()
+
+
+def _files_in(folder: Path, prefix: str = "") -> dict[str, bytes]:
+    files = (file for file in folder.iterdir() if file.is_file() and file.name[0] != ".")
+    return {prefix + file.name: file.read_bytes() for file in files}
 
 
 def of_base() -> dict[str, bytes]:
     """By their paths below PROGRAMS. A change to one rebuilds the base and every add-on."""
-    installer = (f"installer/{file.name}" for file in (_FOLDER / "installer").glob("*.py"))
-    return {name: read(name) for name in (*_OF_BASE, *installer)}
+    scripts = {name: read(f"image/{name}") for name in _OF_BASE}
+    return scripts | _files_in(_FOLDER / "image/installer", "installer/")
 
 
 def of_profiles() -> dict[str, bytes]:
     """By their paths below PROGRAMS."""
-    names = (f"profiles/{file.name}" for file in (_FOLDER / "profiles").glob("*.py"))
-    return {name: read(name) for name in names}
+    return _files_in(_FOLDER / "commands/profiles", "profiles/")
 
 
 def programs() -> dict[str, bytes]:
-    """By their paths below PROGRAMS."""
-    relay = (f"relay/{file.name}" for file in (_FOLDER / "relay").glob("*.py"))
-    files = {name: read(name) for name in (*_RUNTIME, *relay)} | of_profiles()
-    for module in (_PACKAGE / "survey").glob("*.py"):
-        files[f"sandgate/survey/{module.name}"] = module.read_bytes()
-    return files
+    """What a project's layer adds, by their paths below PROGRAMS."""
+    commands = _files_in(_FOLDER / "commands")
+    return {
+        **{name: content for name, content in commands.items() if name not in _PROBES},
+        "finish.sh": read("image/finish.sh"),
+        **of_profiles(),
+        **_files_in(_FOLDER / "relay", "relay/"),
+        **_files_in(_PACKAGE / "base/filetree", "sandgate/base/filetree/"),
+    }
 
 
 def of_engine() -> dict[str, bytes]:
-    files = (file for file in (_FOLDER / "engine").iterdir() if file.is_file())
-    own = {f"engine/{file.name}": file.read_bytes() for file in files}
-    return own | {"engine/java_store.py": read("java_store.py")}
+    own = _files_in(_FOLDER / "engine", "engine/")
+    return own | {"engine/java_store.py": read("commands/java_store.py")}

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate.checks import Check
-from sandgate.diagnostics import bug_report, inspection
-from sandgate.diagnostics.doctor import examine
-from sandgate.diagnostics.verify import run
-from sandgate.launcher import entry
+from sandgate.base.checks import Check
+from sandgate.base.serialization import Json
 from sandgate.operations.context import Context
-from sandgate.serialization import Json
+from sandgate.operations.diagnostics import bug_report, inspection
+from sandgate.operations.diagnostics.doctor import examine
+from sandgate.operations.diagnostics.verify import run
+from sandgate.sandbox.client import entry
 from sandgate.workspace.model import Workspace
 
 
@@ -28,8 +28,8 @@ class Examined(Struct):
 
 
 def inspect(context: Context, ws: Workspace) -> Json:
-    loaded = context.settings_of(ws.original)
-    with entry.enter(ws, context.reporter, loaded=loaded) as session:
+    loaded = context.settings_for(ws)
+    with entry.enter(ws, context.reporter) as session:
         found = inspection.of_session(session, loaded)
         session.leave()
     return found

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandgate import storage
-from sandgate.errors import SandgateError
-from sandgate.paths import Home, abbreviated
-from sandgate.report import Reporter
-from sandgate.text import nearest
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home, abbreviated
+from sandgate.base.report import Reporter
+from sandgate.base.text import nearest
 from sandgate.workspace import lookup, moved
 from sandgate.workspace.model import Workspace
 
@@ -98,13 +98,20 @@ class Context:
         close = nearest(name, (ws.name for ws in siblings), likeness=0.7)
         return f"; did you mean `-w {close}`?" if close else ""
 
-    def settings_of(self, original: Path | None) -> Loaded:
-        from sandgate.config.load import load
-
-        loaded = load(self.home, original)
+    def _with_warnings(self, loaded: Loaded) -> Loaded:
         for warning in loaded.warnings:
             self.reporter.warn(warning)
         return loaded
+
+    def settings_of(self, original: Path | None) -> Loaded:
+        from sandgate.config.load import load
+
+        return self._with_warnings(load(self.home, original))
+
+    def settings_for(self, ws: Workspace) -> Loaded:
+        from sandgate.workspace.settings import settings_for
+
+        return self._with_warnings(settings_for(ws))
 
     def settings(self) -> Loaded:
         return self.settings_of(self.project)

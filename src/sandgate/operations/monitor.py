@@ -13,15 +13,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate import locks, storage
-from sandgate.errors import SandgateError
-from sandgate.launcher import access
+from sandgate.base import locks, storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import WorkspacePaths, project_settings
 from sandgate.operations.access import requests
 from sandgate.operations.access.requests import Pending
 from sandgate.operations.context import Context
 from sandgate.operations.workspaces.status import Overview, overview_of
-from sandgate.paths import WorkspacePaths, project_settings
-from sandgate.protocol.status import PublishedStatus
+from sandgate.sandbox.client import connection, locking
+from sandgate.sandbox.protocol.status import PublishedStatus
 from sandgate.workspace import stamps
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import last_look
@@ -103,7 +103,7 @@ class _Followed:
     def _row_of(self, ws: Workspace) -> Row:
         home, paths = ws.home, self._paths
         self._files = [paths.host, ws.git_dir, ws.original / ".git"]
-        is_running = access.is_supervised(ws)
+        is_running = connection.is_supervised(ws)
         published = storage.read_if_sound(paths.status, PublishedStatus) if is_running else None
         if published and published.work:
             self._look = _Look(None, published.work, published.problem or "")
@@ -138,7 +138,7 @@ class _Followed:
         if stamp == self._look.stamp:
             return
         try:
-            with access.locked(ws) as running:
+            with locking.locked(ws) as running:
                 if not running:
                     self._look = _Look(stamp, last_look.of_stopped(ws))
         except (SandgateError, OSError) as error:

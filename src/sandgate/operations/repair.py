@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from sandgate import storage
 from sandgate.backends import registry
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
 from sandgate.config.load import load
-from sandgate.errors import SandgateError
-from sandgate.launcher import access
-from sandgate.paths import Home
-from sandgate.report import Reporter
+from sandgate.sandbox.client import locking
 from sandgate.workspace.lifecycle import mend
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.transfer import base_change
@@ -45,7 +45,7 @@ def mend_record(
 
 def settle(ws: Workspace, reporter: Reporter) -> Workspace:
     """Upgrade an earlier release's workspace, and finish or undo a `pull --branch` that was killed."""
-    with access.locked(ws, reporter) as running:
+    with locking.locked(ws, reporter) as running:
         if not ws.paths.base_journal.exists():  # Or it was only under way.
             return ws.reread()
         ws = base_change.settle(ws, running)

@@ -9,16 +9,16 @@ from pathlib import Path
 from msgspec import Struct
 
 from sandgate.agents import registry
+from sandgate.base.errors import SandgateError
+from sandgate.base.serialization import Json
 from sandgate.config import layers, load, reference, trust
 from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import Globs
-from sandgate.diagnostics.settings import check
-from sandgate.errors import SandgateError
 from sandgate.images import devcontainer
 from sandgate.operations.context import Context
-from sandgate.serialization import Json
+from sandgate.operations.diagnostics.settings import check
 from sandgate.workspace.original import Original
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from sandgate.base.container_paths import ENGINE_SOCKETS
+from sandgate.base.errors import UsageError
+from sandgate.base.paths import abbreviated
 from sandgate.config.schema import Settings
-from sandgate.container_paths import ENGINE_SOCKETS
-from sandgate.errors import UsageError
-from sandgate.paths import abbreviated
 
 ALTERNATIVE = "set `containers.enabled: false`, and list the project's databases under `services`"
 VARIABLES = {

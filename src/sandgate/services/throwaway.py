@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from sandgate import logs
+from sandgate.base import logs
+from sandgate.base.errors import UsageError
+from sandgate.base.text import variable_name
 from sandgate.config.addresses import OWN_PORTS
 from sandgate.config.schema import Service, Settings
-from sandgate.errors import UsageError
-from sandgate.text import variable_name
 
 _KINDS = {
     **dict.fromkeys(("postgres", "postgis", "pgvector", "timescaledb"), "postgres"),

@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from sandgate.base.filetree import desktop_files
 from sandgate.git import config_file
 from sandgate.git.commands import HostGit
-from sandgate.survey import desktop_files
 from sandgate.workspace import clone_hooks
 from sandgate.workspace.model import CANARY, Workspace
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from urllib.parse import quote
 
+from sandgate.base.paths import digest
 from sandgate.git.index import fold
-from sandgate.paths import digest
 
 # In the clone, this folder holds an inert copy of each of the agent's files that is not in its place.
 REVIEW_FOLDER = "sandgate-review"

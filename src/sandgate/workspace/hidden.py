@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from sandgate.base.text import printable, quoted, some
 from sandgate.config.globs import Globs, exactly
-from sandgate.text import printable, quoted, some
 from sandgate.workspace.history import HistoryRecord
 
 _MOST_RECORDED = 200

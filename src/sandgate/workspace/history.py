@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from sandgate import storage
+from sandgate.base import storage
 from sandgate.config.globs import exactly
 from sandgate.git import objects, packs, patches, ref_store, refs
 from sandgate.git.combine import Settled

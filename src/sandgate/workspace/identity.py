@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.paths import Home, digest
+from sandgate.base import storage
+from sandgate.base.paths import Home, digest
 from sandgate.workspace import lookup
 from sandgate.workspace.model import DEFAULT, Workspace
 

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.errors import SandgateError
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree import desktop_files
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.text import printable, some
 from sandgate.git import index, refs
 from sandgate.git.commands import GitError, HostGit
-from sandgate.survey import desktop_files
-from sandgate.survey.folder import Folder
-from sandgate.text import printable, some
 from sandgate.workspace import clone_config
 from sandgate.workspace.model import CANARY, Workspace
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from sandgate.errors import SandgateError, UsageError
-from sandgate.paths import Home, digest
-from sandgate.text import nearest
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.paths import Home, digest
+from sandgate.base.text import nearest
 from sandgate.workspace.model import DEFAULT, Workspace
 
 

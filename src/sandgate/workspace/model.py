@@ -11,11 +11,11 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from sandgate import locks, storage
+from sandgate.base import locks, storage
+from sandgate.base.container_paths import WORKSPACES
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home, WorkspacePaths, beside_clone, digest
 from sandgate.config.endpoint import Endpoint
-from sandgate.container_paths import WORKSPACES
-from sandgate.errors import SandgateError
-from sandgate.paths import Home, WorkspacePaths, beside_clone, digest
 
 DEFAULT = "default"
 CANARY = "sandgate-canary"  # Marks the host's git dir, under whatever name.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.paths import Home
 from sandgate.config import trust
-from sandgate.paths import Home
 from sandgate.workspace import identity, lookup
 from sandgate.workspace.model import Workspace
 

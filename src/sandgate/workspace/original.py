@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from sandgate import locks, paths, process
-from sandgate.errors import SandgateError
+from sandgate.base import locks, paths, process
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home
 from sandgate.git import advice, index, refs, shallow
 from sandgate.git.commands import (
     GitError,
@@ -20,7 +21,6 @@ from sandgate.git.commands import (
     supported_version,
 )
 from sandgate.git.rollback import Checkouts
-from sandgate.paths import Home
 from sandgate.workspace import moved
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace

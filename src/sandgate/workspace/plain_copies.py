@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
 from sandgate.workspace import hazards
 
 MAX_BYTES = 20 * 1024**3

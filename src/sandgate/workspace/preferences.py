@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate import logs, system
-from sandgate.survey import desktop_files
+from sandgate.base import logs, system
+from sandgate.base.filetree import desktop_files
 from sandgate.workspace.original import Original
 
 # None of these runs a program, or names a place or a secret.

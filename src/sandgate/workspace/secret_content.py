@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from sandgate.base.logs import KEY_SHAPES
 from sandgate.config.globs import Globs, is_exception
-from sandgate.logs import KEY_SHAPES
 
 _KEY_STORES = Globs(
     (

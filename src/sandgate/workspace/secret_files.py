@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from sandgate.base.report import Reporter
+from sandgate.base.text import printable, some
 from sandgate.config import trust
 from sandgate.config.globs import Globs, is_exception
 from sandgate.config.schema import DEFAULT_HIDE
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import GITLINK, LINK, Change
-from sandgate.report import Reporter
-from sandgate.text import printable, some
 from sandgate.workspace import secret_content
 from sandgate.workspace.model import Workspace
 

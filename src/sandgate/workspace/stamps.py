@@ -6,10 +6,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.paths import digest
 from sandgate.git import refs
 from sandgate.git.layout import git_dirs
-from sandgate.paths import digest
-from sandgate.survey.folder import Folder
 from sandgate.workspace.model import Workspace
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from sandgate import process
-from sandgate.errors import SandgateError
+from sandgate.base import process
+from sandgate.base.errors import SandgateError
 
 
 def _run(*argv: str) -> process.Result:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 from msgspec import Struct
 
-from sandgate import storage
+from sandgate.base import storage
 from sandgate.git import objects, patches
 from sandgate.git.commands import HostGit
 from sandgate.git.merges import Conflict, merge_trees

@@ -50,7 +50,7 @@ def test_podmans_service_is_started_on_demand_and_its_own_mounts_are_shown(
     options = f"--root {folder}/data --runroot {folder}/run --runtime runc --cgroup-manager cgroupfs --events-backend file --default-mounts-file {world.root}/mounts.conf"
     script = f'echo $$ >{world.root}/pid\nCONTAINERS_CONF={folder}/containers.conf exec /usr/bin/podman {options} "$@"'
     # Any Docker that this machine has is hidden from the command.
-    hiding = "import sandgate.system\nsandgate.system.engine_sockets = lambda: []\n"
+    hiding = "import sandgate.base.system\nsandgate.system.engine_sockets = lambda: []\n"
     world.write({"site/sitecustomize.py": hiding}, world.root)
     env = world.program("podman", script) | {"DOCKER_HOST": "", "PYTHONPATH": f"{world.root}/site"}
     assert world.sh("ls /run/secrets; cat /run/chosen/key", env=env).stdout == "x"

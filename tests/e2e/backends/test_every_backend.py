@@ -7,7 +7,7 @@ import pytest
 from support.world import committing, eventually
 
 from sandgate.backends.registry import backend_for
-from sandgate.launcher import lifecycle
+from sandgate.operations import erase
 
 
 @pytest.fixture(params=["docker", "podman", pytest.param("kubernetes", marks=pytest.mark.node)])
@@ -21,7 +21,7 @@ def anywhere(request, make_world, engine):
 
 
 def kinds_of(ws):
-    return {resource.kind for resource in lifecycle.resources_of(ws)}
+    return {resource.kind for resource in erase.resources_of(ws)}
 
 
 def test_a_sandbox_is_confined_and_carries_any_bytes(anywhere):

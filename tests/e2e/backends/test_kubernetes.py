@@ -7,8 +7,9 @@ import signal
 import pytest
 import yaml
 from msgspec import structs
+from support.machine import ROOT
 from support.shared import BUILD_ENV
-from support.world import ROOT, eventually
+from support.world import eventually
 
 from sandgate.backends.kubernetes.diagnosis import RIGHTS
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from support.install import pip
-from support.world import BIN, ROOT
+from support.machine import BIN, ROOT
 
 
 def test_colour_only_on_a_terminal_that_wants_it(make_world, terminal):

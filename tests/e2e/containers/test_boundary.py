@@ -12,9 +12,9 @@ from support.servers import free_port
 from support.world import committing
 
 from sandgate.config.load import load
-from sandgate.diagnostics.verify import containers, run
-from sandgate.diagnostics.verify.fixture import prepared
-from sandgate.launcher import scratch
+from sandgate.operations import scratch
+from sandgate.operations.diagnostics.verify import containers, run
+from sandgate.operations.diagnostics.verify.fixture import prepared
 
 SMALL = "sandgate-test/small"
 

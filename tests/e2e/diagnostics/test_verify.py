@@ -6,17 +6,17 @@ from contextlib import ExitStack
 import pytest
 from msgspec import structs
 from support.engine import Weakened
-from support.world import ROOT
+from support.machine import ROOT
 
+from sandgate.base.errors import SandboxError
+from sandgate.base.report import Reporter
 from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import load
-from sandgate.credentials import keys
-from sandgate.diagnostics.verify import isolation, loads, run
-from sandgate.diagnostics.verify.fixture import KEY_VARIABLE, prepared, probe
-from sandgate.errors import SandboxError
-from sandgate.launcher import lifecycle, scratch
-from sandgate.launcher.start import planning, sandbox_spec
-from sandgate.report import Reporter
+from sandgate.gateway.credentials import keys
+from sandgate.operations import scratch
+from sandgate.operations.diagnostics.verify import isolation, loads, run
+from sandgate.operations.diagnostics.verify.fixture import KEY_VARIABLE, prepared, probe
+from sandgate.sandbox.start import planning, sandbox_spec
 from sandgate.workspace import identity
 from sandgate.workspace.sync import safe_clone
 

@@ -7,9 +7,10 @@ import subprocess
 import urllib.request
 
 import psutil
+from support.machine import ROOT
 from support.servers import BLOCK, CompanyProxy, Counter, Site, certificate, free_port, listening
 from support.sshd import Sshd
-from support.world import ROOT, eventually
+from support.world import eventually
 
 STATUS = "curl -so /dev/null -w '%{http_code}' "
 

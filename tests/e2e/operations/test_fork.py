@@ -5,7 +5,7 @@ from support.agents import KEYS, MODEL
 from support.postgres import Postgres
 from support.world import eventually
 
-from sandgate.launcher.client import Control
+from sandgate.sandbox.client.connection import Control
 
 
 def heard(api):

@@ -8,9 +8,10 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 from support import conda
+from support.machine import BIN
 from support.postgres import Postgres
 from support.servers import certificate, free_port
-from support.world import BIN, eventually
+from support.world import eventually
 
 ADMIN = {"admin_url": {"from_env": "ADMIN"}}
 

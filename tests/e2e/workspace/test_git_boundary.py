@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from support.engine import image_tags
 
-from sandgate.launcher.client import Control
+from sandgate.sandbox.client.connection import Control
 from sandgate.workspace.sync import quarantine
 from sandgate.workspace.sync.syncing import sync
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from sandgate.launcher.client import Control
+from sandgate.sandbox.client.connection import Control
 from sandgate.workspace.checkpoints.store import Checkpoints
 
 pytestmark = pytest.mark.always

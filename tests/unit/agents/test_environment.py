@@ -7,16 +7,16 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support.world import ROOT
+from support.machine import ROOT
 
 from sandgate.agents import environment, registry
 from sandgate.agents.base import Contribution
+from sandgate.base.container_paths import AGENTS, FILES
+from sandgate.base.paths import Home
 from sandgate.config.load import Loaded
 from sandgate.config.schema import CustomAgent, McpServer, Secret, Settings
-from sandgate.container_paths import AGENTS, FILES
-from sandgate.credentials import keys
-from sandgate.credentials.key import PLACEHOLDER
-from sandgate.paths import Home
+from sandgate.gateway.credentials import keys
+from sandgate.gateway.credentials.key import PLACEHOLDER
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.preferences import Preferences
 

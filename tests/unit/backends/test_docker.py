@@ -11,16 +11,16 @@ from msgspec import structs
 from support.scripted_engine import ScriptedEngine, reply
 from support.world import eventually
 
-from sandgate import storage
 from sandgate.backends import registry
 from sandgate.backends.base import Piece, Progress, Resource
 from sandgate.backends.docker import output, replies, requests
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec
+from sandgate.base import storage
+from sandgate.base.errors import EngineError, EngineRefusal
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
 from sandgate.config.endpoint import Endpoint
 from sandgate.config.schema import Limits
-from sandgate.errors import EngineError, EngineRefusal
-from sandgate.paths import Home
-from sandgate.report import Reporter
 
 LOCAL = Endpoint("unix:///x", "the test")
 SPEC = SandboxSpec(
@@ -192,7 +192,7 @@ def test_the_reaper_tries_again_until_the_engine_is_back(world, closing):
     marker, path = world.root / "sandgate-box", world.root / "late.sock"
     storage.write(marker, {"endpoint": Endpoint(f"unix://{path}", "the test")})
     written = marker.read_text()
-    reaper = world.spawn(sys.executable, "-m", "sandgate.supervisor.reaper", marker)
+    reaper = world.spawn(sys.executable, "-m", "sandgate.sandbox.reaper", marker)
     eventually(lambda: reaper.poll() is not None or marker.read_text() != written)
     engine = closing(ScriptedEngine(path))
     assert reaper.wait(30) == 0 and not marker.exists()

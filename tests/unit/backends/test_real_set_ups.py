@@ -6,14 +6,14 @@ import socket
 import pytest
 from support.scripted_engine import ScriptedEngine, reply
 
-from sandgate import system
 from sandgate.backends import registry
 from sandgate.backends.docker import builder, replies
+from sandgate.base import system
+from sandgate.base.errors import EngineError
+from sandgate.base.report import Reporter
 from sandgate.config.endpoint import Endpoint
 from sandgate.config.schema import ImageSettings, Registries, Settings
-from sandgate.errors import EngineError
 from sandgate.images.recipe import recipe_for
-from sandgate.report import Reporter
 
 SOUND = {
     "MemTotal": 8 << 30,

@@ -3,18 +3,16 @@
 import asyncio
 import os
 import signal
-import sys
 from contextlib import nullcontext
 
 import pytest
 from support.gate import ask
-from support.local_world import ON_LOCAL_BACKEND
 from support.world import committing
 
-from sandgate.board.app import Board
+from sandgate.base.report import Reporter
+from sandgate.cli.board.app import Board
 from sandgate.config.addresses import PROXY_PORT
 from sandgate.operations.context import Context
-from sandgate.report import Reporter
 
 
 class Driver:
@@ -108,7 +106,7 @@ def test_it_follows_workspaces_that_come_die_and_break(world, board):
     async def script():
         await board.until("No workspaces yet")
         await board.press("a", "p", "x", "y", "tab", "down")
-        await asyncio.to_thread(world.spawn(sys.executable, "-c", ON_LOCAL_BACKEND, "up").wait)
+        await asyncio.to_thread(world.spawn("sandgate", "up").wait)
         await board.until("project/default")
         await board.until(" up ")
         os.kill(world.supervisor(), signal.SIGKILL)

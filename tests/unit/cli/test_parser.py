@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from support.world import BIN
+from support.machine import BIN
 
 from sandgate.cli.catalogue import MODULES
 from sandgate.cli.main import run
@@ -95,7 +95,7 @@ def test_a_bug_leaves_a_report_with_no_secret_and_no_traceback_on_screen(world, 
 
     world.env["KEY"] = "made-up-key-value"
     world.configure(secrets={"openai": {"from_env": "KEY"}}, env={"A": "from-the-settings"})
-    monkeypatch.setattr("sandgate.launcher.terminal.run", fail)
+    monkeypatch.setattr("sandgate.sandbox.client.terminal.run", fail)
     said = world.sg("exec", "login", "--password=typed-secret", code=125).stderr
     (file,) = world.home.crash_reports.iterdir()
     (report,) = world.take_crash_reports()

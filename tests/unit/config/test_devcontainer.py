@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sandgate.base.errors import UsageError
 from sandgate.config.devcontainer import reader
 from sandgate.config.load import load
-from sandgate.errors import UsageError
 from sandgate.images.project import blueprint_for
 
 FILE = ".devcontainer/devcontainer.json"

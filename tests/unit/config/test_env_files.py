@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sandgate.base.errors import SandgateError
 from sandgate.config import env_files
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
-from sandgate.errors import SandgateError
 
 WRITTEN = """\
 # The database.

@@ -3,7 +3,7 @@
 import pytest
 
 from sandgate.config.load import load
-from sandgate.credentials import keys
+from sandgate.gateway.credentials import keys
 
 
 def write(world, text):

@@ -9,14 +9,14 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support.world import ROOT
+from support.machine import ROOT
 
+from sandgate.base.errors import UsageError
+from sandgate.base.paths import Home
 from sandgate.config import reference
 from sandgate.config.globs import Globs, exactly, parse_pattern
 from sandgate.config.load import load
 from sandgate.config.schema import DEFAULT_HIDE, Settings
-from sandgate.errors import UsageError
-from sandgate.paths import Home
 
 CLEAN = "limits: {memory: 4g}\nnetwork:\n  allow: [example.com]\n  forward: [1434, '22:22']\n"
 

@@ -4,10 +4,10 @@ import functools
 
 import pytest
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home
 from sandgate.config.schema import Secret, Settings
-from sandgate.credentials import keys, sources
-from sandgate.errors import SandgateError
-from sandgate.paths import Home
+from sandgate.gateway.credentials import keys, sources
 
 
 @pytest.fixture

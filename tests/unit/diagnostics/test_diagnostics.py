@@ -5,10 +5,10 @@ import socket
 import pytest
 from support.servers import listening
 
-from sandgate.checks import judge
+from sandgate.base.checks import judge
 from sandgate.config.addresses import Forward
-from sandgate.diagnostics.verify import isolation
-from sandgate.diagnostics.verify.listener import ANSWER, Listener
+from sandgate.operations.diagnostics.verify import isolation
+from sandgate.operations.diagnostics.verify.listener import ANSWER, Listener
 
 
 def test_doctor_asks_the_back_end_and_fails_without_an_engine(world, make_world):

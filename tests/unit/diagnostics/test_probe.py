@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support.world import ROOT
+from support.machine import ROOT
 
 OWN = "nameserver 127.0.0.1\n"
 
@@ -25,5 +25,11 @@ def test_a_name_is_looked_up_only_if_the_question_cannot_leave(
     routes, by_policy, resolver_settings, expected
 ):
     arguments = json.dumps([routes, by_policy, resolver_settings])
-    argv = [sys.executable, "-I", ROOT / "container/probe.py", "question_stays_inside", arguments]
+    argv = [
+        sys.executable,
+        "-I",
+        ROOT / "container/commands/probe.py",
+        "question_stays_inside",
+        arguments,
+    ]
     assert json.loads(subprocess.check_output(argv)) is expected

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandgate.credentials.providers.github import repositories_among
+from sandgate.gateway.credentials.providers.github import repositories_among
 from sandgate.gateway.policy import git_push
 from sandgate.gateway.policy.github_api import Refused, check_path, check_query
 

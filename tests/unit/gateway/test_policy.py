@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.servers import CompanyProxy
 
+from sandgate.base.paths import WorkspacePaths
 from sandgate.config.addresses import Rule
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
@@ -19,7 +20,6 @@ from sandgate.gateway.transport import proxy, tls_hello
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.parent_proxy import ParentProxies
 from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Frame, FrameParser, Tunnel
-from sandgate.paths import WorkspacePaths
 from sandgate.services.postgres import wire
 
 

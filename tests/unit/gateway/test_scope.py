@@ -154,7 +154,7 @@ JSON = st.recursive(
     JSON, st.lists(st.sampled_from(["messages", "content", "source", "input", None]), max_size=6)
 )
 def test_an_address_is_found_at_any_depth_beside_anything(noise, way):
-    from sandgate.credentials.providers.model_requests import reach_of
+    from sandgate.gateway.credentials.providers.model_requests import reach_of
 
     value = {"image_url": URL}
     for step in way:

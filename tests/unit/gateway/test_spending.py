@@ -16,10 +16,10 @@ from support.racing import enter
 from support.servers import Site
 from support.world import committing, eventually
 
-from sandgate import storage
+from sandgate.base import storage
 from sandgate.config.addresses import BROKER_PORT
-from sandgate.credentials.keys import METERED
-from sandgate.credentials.providers.base import Tokens
+from sandgate.gateway.credentials.keys import METERED
+from sandgate.gateway.credentials.providers.base import Tokens
 from sandgate.gateway.policy.budget import Call
 from sandgate.gateway.transport.meter import Meter
 from sandgate.gateway.usage import Ledger, Usage

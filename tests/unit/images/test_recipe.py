@@ -2,10 +2,10 @@
 
 import pytest
 
+from sandgate.base.errors import UsageError
+from sandgate.base.paths import Home
 from sandgate.config.schema import ImageSettings, McpServer, Settings
-from sandgate.errors import UsageError
 from sandgate.images.recipe import next_generation, recipe_for
-from sandgate.paths import Home
 
 
 @pytest.fixture

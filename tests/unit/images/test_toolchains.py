@@ -6,14 +6,16 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.world import ROOT
+from support.machine import ROOT
 
 from sandgate.config.load import Loaded
 from sandgate.config.schema import ImageSettings, Settings
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.choice import choose
 
-spec = importlib.util.spec_from_file_location("picking", ROOT / "container/installer/versions.py")
+spec = importlib.util.spec_from_file_location(
+    "picking", ROOT / "container/image/installer/versions.py"
+)
 picking = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(picking)
 

@@ -1,10 +1,8 @@
 """An agent from the settings, from its start to its summary."""
 
 import signal
-import sys
 
 import pytest
-from support.local_world import ON_LOCAL_BACKEND
 from support.world import eventually
 
 MINE = {
@@ -83,7 +81,7 @@ def test_setup_runs_on_the_current_files_and_again_after_an_interruption(world):
     world.commit({"new": "new"})
     script = f"cat new >~/seen; touch {gate}.waiting; until [ -e {gate} ]; do sleep 0.05; done"
     world.configure(setup=f"{script}; echo finished >>~/seen")
-    first = world.spawn(sys.executable, "-c", ON_LOCAL_BACKEND, "start", "mine", "-p", "true")
+    first = world.spawn("sandgate", "start", "mine", "-p", "true")
     eventually((world.root / "go.waiting").exists)
     first.send_signal(signal.SIGINT)
     assert "run again" in first.communicate(timeout=30)[1] and first.returncode
@@ -93,7 +91,7 @@ def test_setup_runs_on_the_current_files_and_again_after_an_interruption(world):
 
 def test_an_agent_does_not_go_on_without_input_that_came_late(world):
     def start(script):
-        return world.spawn(sys.executable, "-c", ON_LOCAL_BACKEND, "start", "mine", "-p", script)
+        return world.spawn("sandgate", "start", "mine", "-p", script)
 
     idle = start("cat; echo done")
     assert idle.wait() == 0 and idle.stdout.read() == "done\n"

@@ -14,7 +14,7 @@ from support.local_backend import TOOL_PATH
 from support.world import eventually
 
 from sandgate.agents.registry import BUILT_IN
-from sandgate.profiles.volumes import AgentVolumes
+from sandgate.sandbox.profiles.volumes import AgentVolumes
 
 CLAUDES, CODEXS = ".claude/.credentials.json", ".codex/auth.json"
 HOOK = {"hooks": {"SessionStart": "planted"}}

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support.world import ROOT
+from support.machine import ROOT
 
 SHOW = 'echo "${TOKEN-none}" $(cat ignored/local.yml 2>/dev/null)'
 
@@ -66,7 +66,7 @@ def test_a_copied_database_and_its_log_are_one_file(world):
 def test_files_that_are_cut_short_do_not_arrive(world, tmp_path, existing):
     def unpack(content):
         (tmp_path / "sent").write_bytes(content)
-        script = f"python3 {ROOT}/container/unpack.py into {len(whole)} {existing} <sent"
+        script = f"python3 {ROOT}/container/commands/unpack.py into {len(whole)} {existing} <sent"
         world.run("sh", "-c", script, cwd=tmp_path, code=int(content != whole))
         return {path.name: path.stat().st_size for path in (tmp_path / "into").iterdir()}
 

@@ -2,10 +2,8 @@
 
 import json
 import signal
-import sys
 
 import pytest
-from support.local_world import ON_LOCAL_BACKEND
 from support.racing import CHECK, FIX, GUT, PROJECT, WRONG, enter
 from support.world import eventually
 
@@ -111,7 +109,7 @@ def test_after_ctrl_c_the_agents_go_on_and_are_judged_later(world):
     gate = world.root / "go"
     agents = enter(world, quick=WRONG, slow=f"until [ -e {gate} ]; do sleep 0.05; done; {FIX}")
     words = ("race", "--agents", agents, "-p", "fix it", "--check", CHECK)
-    first = world.spawn(sys.executable, "-c", ON_LOCAL_BACKEND, *words, start_new_session=True)
+    first = world.spawn("sandgate", *words, start_new_session=True)
     next(line for line in first.stderr if "Judging" in line)
     first.send_signal(signal.SIGINT)
     assert "race --continue" in first.communicate(timeout=60)[1] and first.returncode == 130

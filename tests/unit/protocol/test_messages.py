@@ -7,11 +7,11 @@ import socket
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.world import ROOT
+from support.machine import ROOT
 
-from sandgate import serialization
-from sandgate.errors import SandboxError, StuckError
-from sandgate.protocol import control, frames, relay
+from sandgate.base import serialization
+from sandgate.base.errors import SandboxError, StuckError
+from sandgate.sandbox.protocol import control, frames, relay
 
 
 def test_ping_and_stop_are_as_the_first_release_reads_them():

@@ -13,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.machine import ROOT
 from support.servers import free_port
-from support.world import ROOT
 
-from sandgate import serialization
-from sandgate.protocol import relay as messages
+from sandgate.base import serialization
+from sandgate.sandbox.protocol import relay as messages
 
 sys.path.append(str(ROOT / "container"))
 from relay import ends, yamux

@@ -4,15 +4,13 @@ import os
 import pty
 import re
 import subprocess
-import sys
 from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.local_world import ON_LOCAL_BACKEND
 
-from sandgate.protocol.terminal_filter import TerminalFilter
+from sandgate.sandbox.protocol.terminal_filter import TerminalFilter
 
 READS, WRITES = "\x1b]52;c;?\x07", "\x1b]52;c;aGk=\x07"
 ORDINARY = [
@@ -83,7 +81,7 @@ def test_dropping_one_sequence_never_pieces_another_together(parts):
 
 def on_terminal(world, *argv):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-c", ON_LOCAL_BACKEND, *argv]
+    command = ["sandgate", *argv]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     with subprocess.Popen(command, cwd=world.repo, env=world.env, **streams):
         os.close(theirs)

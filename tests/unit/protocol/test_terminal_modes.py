@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandgate.protocol.terminal_modes import Modes
+from sandgate.sandbox.protocol.terminal_modes import Modes
 
 UNDONE_BY = {
     b"\x1b[?1049h": b"\x1b[?1049l",

@@ -5,7 +5,7 @@ import runpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.world import ROOT
+from support.machine import ROOT
 
 from sandgate.services.inner_engine import sign_of_need
 

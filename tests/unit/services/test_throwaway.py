@@ -2,8 +2,8 @@
 
 import pytest
 
+from sandgate.base.errors import UsageError
 from sandgate.config.schema import Service, Settings
-from sandgate.errors import UsageError
 from sandgate.services import throwaway
 
 

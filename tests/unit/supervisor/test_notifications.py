@@ -10,9 +10,9 @@ from support.gate import ask
 from support.inbox import Inbox
 from support.world import eventually
 
-from sandgate import system
+from sandgate.base import system
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT
-from sandgate.supervisor.notifications.ration import MOST, MOST_OF_ONE, Ration
+from sandgate.sandbox.supervisor.notifications.ration import MOST, MOST_OF_ONE, Ration
 
 
 def test_the_command_gets_each_event_once(world):

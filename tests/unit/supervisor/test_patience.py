@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from sandgate.protocol import relay as messages
-from sandgate.supervisor import relay
+from sandgate.sandbox.protocol import relay as messages
+from sandgate.sandbox.supervisor import relay
 
 
 def test_a_slow_start_is_waited_for_and_later_slowness_is_called_by_its_name(monkeypatch):

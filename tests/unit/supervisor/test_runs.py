@@ -1,7 +1,7 @@
 """What a run's summary says of the network."""
 
-from sandgate.protocol.runs import Outcome
-from sandgate.supervisor.clients.runs import HostTally
+from sandgate.sandbox.protocol.runs import Outcome
+from sandgate.sandbox.supervisor.clients.runs import HostTally
 
 
 def test_an_agents_own_call_is_left_out_once_and_the_works_is_not():

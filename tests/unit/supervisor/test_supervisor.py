@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from sandgate import storage
-from sandgate.launcher import client
-from sandgate.protocol import control, events
-from sandgate.protocol.status import PublishedStatus
+from sandgate.base import storage
+from sandgate.sandbox.client import connection
+from sandgate.sandbox.protocol import control, events
+from sandgate.sandbox.protocol.status import PublishedStatus
 
 
 def test_a_commands_streams_and_code_pass_through_and_its_life_is_published(world):
@@ -50,7 +50,7 @@ def test_ls_reads_the_status_file_with_no_lock_and_no_git(world):
 
 def test_another_version_is_named_on_both_sides_and_can_be_stopped(world, monkeypatch):
     world.sg("up")
-    with client.connect(world.workspace()) as sock, sock.makefile("rb") as reader:
+    with connection.connect(world.workspace()) as sock, sock.makefile("rb") as reader:
         sock.sendall(control.with_length(b'{"op": "from the future"}'))
         assert "another version" in control.decode_reply(reader.readline()).cause
     for step, age in ((1, "an earlier"), (-2, "a later")):

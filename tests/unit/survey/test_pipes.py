@@ -2,7 +2,7 @@
 
 import os
 
-from sandgate.survey import pipes
+from sandgate.base.filetree import pipes
 
 
 def test_only_a_pipe_that_git_would_read_goes_and_no_link_is_followed(tmp_path):

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sandgate.base.filetree.writing import Write, Writer
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Entry
-from sandgate.survey.writing import Write, Writer
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 from support.world import committing, eventually
 
-from sandgate.errors import SandgateError
-from sandgate.launcher.client import Control
+from sandgate.base.errors import SandgateError
+from sandgate.sandbox.client.connection import Control
 from sandgate.workspace.sync import syncing
 
 LINES = "".join(f"{number}\n" for number in range(20))

@@ -1,4 +1,4 @@
-from sandgate.launcher.client import Control
+from sandgate.sandbox.client.connection import Control
 from sandgate.workspace.sync import quarantine
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED
 from sandgate.workspace.sync.syncing import sync

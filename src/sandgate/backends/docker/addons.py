@@ -9,15 +9,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from sandgate import serialization, storage
 from sandgate.backends.docker import advice, containers, requests
 from sandgate.backends.docker.api import Api
 from sandgate.backends.spec import OWNER_LABEL, addon_volume
-from sandgate.container_paths import PROGRAMS, PYTHON
-from sandgate.errors import InstallError
+from sandgate.base import serialization, storage
+from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.errors import InstallError
+from sandgate.base.paths import Home
 from sandgate.images import sources
 from sandgate.images.addons import Addon, Installed
-from sandgate.paths import Home
 
 _KEPT_LINES = 12
 _KEPT_RECEIPTS = 200
@@ -68,7 +68,7 @@ def downloading(
     network: str | None,
 ) -> AbstractContextManager[None]:
     """`image` is what the installer is being built from. `install` later waits for this."""
-    script = sources.read("download.sh").decode()
+    script = sources.read("image/download.sh").decode()
     argv = ["/bin/sh", "-c", script, "download.sh", addon.folder, *addon.packages]
     helper = _helper(api, home, addon, variables, network)
     return containers.running_meanwhile(api, image, argv, **helper)

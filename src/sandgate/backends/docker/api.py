@@ -15,11 +15,11 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, cast
 from urllib.parse import unquote_plus, urlencode
 
-from sandgate import logs
 from sandgate.backends.docker import advice
 from sandgate.backends.docker.connection import Dialler
+from sandgate.base import logs
+from sandgate.base.errors import EngineError, EngineRefusal
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import EngineError, EngineRefusal
 
 _PATIENCE = 300
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
 
-from sandgate import locks
 from sandgate.backends.base import Backend, Image, Instance, Kind, Progress, Resource
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import advice, containers, diagnosis, images, replies, requests
@@ -14,12 +13,13 @@ from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.facts import EngineFacts
 from sandgate.backends.docker.instance import Container
 from sandgate.backends.spec import SandboxSpec, Volume
-from sandgate.checks import Check
+from sandgate.base import locks
+from sandgate.base.checks import Check
+from sandgate.base.paths import Home
+from sandgate.base.process import Result
+from sandgate.base.report import Reporter
+from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Endpoint
-from sandgate.paths import Home
-from sandgate.process import Result
-from sandgate.report import Reporter
-from sandgate.serialization import Json
 
 if TYPE_CHECKING:
     from sandgate.backends.docker.builder import Builder

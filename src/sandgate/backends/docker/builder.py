@@ -9,19 +9,19 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from sandgate import serialization
 from sandgate.backends.docker import addons, containers, sdk
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.images import FACTS_LABEL, Facts
 from sandgate.backends.spec import OWNER_LABEL
-from sandgate.container_paths import PYTHON
-from sandgate.errors import EngineError
+from sandgate.base import serialization
+from sandgate.base.container_paths import PYTHON
+from sandgate.base.errors import EngineError
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
 from sandgate.images import sources
 from sandgate.images.addons import Addon, Installed
 from sandgate.images.layer import DRAFT_REPOSITORY, Layer
 from sandgate.images.recipe import Base, Recipe
-from sandgate.paths import Home
-from sandgate.report import Reporter
 
 _LOOPBACK = re.compile(r"(?:^|(?<=//)|(?<=@))(?:127(?:\.\d+){3}|localhost|\[::1\])(?![\w.-]|.*@)")
 _HINT = "check the `image` settings; behind a company proxy, see image.ca_certs"
@@ -113,7 +113,7 @@ class Builder:
             )
 
     def _facts(self, tag: str, programs: Sequence[str]) -> Facts:
-        argv = [PYTHON, "-I", "-c", sources.read("facts.py").decode(), *programs]
+        argv = [PYTHON, "-I", "-c", sources.read("image/facts.py").decode(), *programs]
         result = containers.run_once(self._api, tag, argv, self._labels)
         if not result.out:
             raise EngineError(f"cannot read the image's package sources: {result.message[-500:]}")

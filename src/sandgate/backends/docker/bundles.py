@@ -9,15 +9,15 @@ import shutil
 import tarfile
 from typing import IO
 
-from sandgate import process
 from sandgate.backends.docker import containers, requests, sdk
 from sandgate.backends.docker.api import Api
 from sandgate.backends.spec import Volume
-from sandgate.errors import EngineError
+from sandgate.base import process
+from sandgate.base.errors import EngineError
+from sandgate.base.report import Reporter
 from sandgate.images.addons import Addon
 from sandgate.images.bundle import CONTENTS_FILE, Bundle
 from sandgate.images.layer import Layer
-from sandgate.report import Reporter
 
 _HINT = "check the engine's disk"
 

@@ -12,10 +12,10 @@ from contextlib import suppress
 from typing import IO
 from urllib.parse import urlsplit
 
-from sandgate import logs, process
 from sandgate.backends.docker import advice, products
+from sandgate.base import logs, process
+from sandgate.base.errors import EngineError
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import EngineError
 
 _PODMAN_PATIENCE = 300
 _SSH_OPTIONS = (

@@ -15,8 +15,8 @@ from typing import IO, Any
 from sandgate.backends.docker import output, replies, requests
 from sandgate.backends.docker.api import Api, Refused
 from sandgate.backends.spec import SANDBOX_LABEL
-from sandgate.process import Result
-from sandgate.serialization import Json
+from sandgate.base.process import Result
+from sandgate.base.serialization import Json
 
 _HELPER = "sandgate-facts-"
 _REMOVAL_PATIENCE = 120

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from sandgate import system
 from sandgate.backends.capabilities import Capabilities, engine_ports
 from sandgate.backends.docker import advice, images, troubles
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.facts import EngineFacts
-from sandgate.checks import Check, warn_if
+from sandgate.base import system
+from sandgate.base.checks import Check, warn_if
+from sandgate.base.serialization import Json
+from sandgate.base.text import count
 from sandgate.config.endpoint import Endpoint
-from sandgate.serialization import Json
-from sandgate.text import count
 
 if TYPE_CHECKING:
     from sandgate.config.schema import Settings

@@ -7,10 +7,10 @@ import os
 import socket
 from pathlib import Path
 
-from sandgate import system
+from sandgate.base import system
+from sandgate.base.errors import EngineError
+from sandgate.base.paths import Home, digest
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import EngineError
-from sandgate.paths import Home, digest
 
 
 def docker_config() -> Path:

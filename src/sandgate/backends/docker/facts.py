@@ -9,7 +9,7 @@ from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import products, replies
 from sandgate.backends.docker.api import Api, Refused
 from sandgate.backends.docker.products import Product
-from sandgate.serialization import Json
+from sandgate.base.serialization import Json
 
 
 class EngineFacts:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sandgate import serialization
 from sandgate.backends.base import Image
 from sandgate.backends.docker.api import Api
+from sandgate.base import serialization
 
-FACTS_LABEL = "sandgate.facts"  # What `container/facts.py` printed, in hexadecimal.
+FACTS_LABEL = "sandgate.facts"  # What `container/image/facts.py` printed, in hexadecimal.
 
 
 class Facts(Struct):

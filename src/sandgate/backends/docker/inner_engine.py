@@ -12,8 +12,8 @@ from typing import IO
 from sandgate.backends.docker import containers, output, products, replies, requests
 from sandgate.backends.docker.api import Api, Refused
 from sandgate.backends.spec import ENGINE_SYSTEM_CALLS, INNER_ENGINE, EngineSpec
-from sandgate.process import Result
-from sandgate.serialization import Json
+from sandgate.base.process import Result
+from sandgate.base.serialization import Json
 
 # An engine's own list cannot be added to. These are the calls that Docker gives any container.
 _ORDINARY_CALLS = Path(__file__).with_name("ordinary_system_calls.txt")

@@ -12,8 +12,8 @@ from sandgate.backends.docker import inner_engine, output, replies, requests
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.containers import labelled, remove, run_in, start_attached
 from sandgate.backends.spec import SANDBOX_LABEL, EngineSpec, ServiceSpec
-from sandgate.process import Result
-from sandgate.serialization import Json
+from sandgate.base.process import Result
+from sandgate.base.serialization import Json
 
 
 class Container(Instance):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sandgate import system
+from sandgate.base import system
+from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Endpoint
-from sandgate.serialization import Json
 
 _DOCKERS_NAME_FOR_HOST = "host.docker.internal"
 

@@ -7,14 +7,14 @@ import re
 from collections.abc import Collection, Mapping
 from urllib.parse import urlsplit
 
-from sandgate import system
 from sandgate.backends.base import Account, MountAccount
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import products
 from sandgate.backends.spec import ResourceLimits
+from sandgate.base import system
+from sandgate.base.container_paths import ROOT_LINK
+from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Endpoint
-from sandgate.container_paths import ROOT_LINK
-from sandgate.serialization import Json
 
 PODMAN = "Podman"
 _CONTROLLERS = {"memory": "memory", "cpus": "cpu", "pids": "pids"}

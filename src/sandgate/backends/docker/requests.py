@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from msgspec import structs
 
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec, Volume
+from sandgate.base.container_paths import FOR_SERVICES, ROOT_LINK, TEMPORARY
+from sandgate.base.serialization import Json
 from sandgate.config.addresses import HOSTNAME
-from sandgate.container_paths import FOR_SERVICES, ROOT_LINK, TEMPORARY
-from sandgate.serialization import Json
 
 _CPU_PERIOD = 100_000
 # Unless something else is mounted here, Fedora and RHEL mount the machine's subscription keys.

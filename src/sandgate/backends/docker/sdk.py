@@ -14,14 +14,14 @@ import urllib3
 from docker.credentials.errors import StoreError
 from docker.transport.unixconn import UnixHTTPAdapter
 
-from sandgate import logs
 from sandgate.backends.docker import advice
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.discovery import docker_config
-from sandgate.errors import EngineError
+from sandgate.base import logs
+from sandgate.base.errors import EngineError
+from sandgate.base.report import Reporter
+from sandgate.base.serialization import Json
 from sandgate.images.layer import Layer
-from sandgate.report import Reporter
-from sandgate.serialization import Json
 
 _KEPT_LINES = 12
 

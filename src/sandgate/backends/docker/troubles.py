@@ -11,12 +11,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandgate import system
 from sandgate.backends.docker import advice, products
 from sandgate.backends.docker.discovery import docker_config
 from sandgate.backends.docker.facts import EngineFacts
-from sandgate.checks import Check
-from sandgate.units import show_duration, show_size
+from sandgate.base import system
+from sandgate.base.checks import Check
+from sandgate.base.units import show_duration, show_size
 
 if TYPE_CHECKING:
     from sandgate.config.schema import Settings

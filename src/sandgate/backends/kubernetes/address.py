@@ -7,9 +7,9 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from sandgate.backends.kubernetes import kubectl
+from sandgate.base.errors import EngineError, UsageError
 from sandgate.config.endpoint import KUBERNETES, Cluster, Endpoint
 from sandgate.config.schema import Kubernetes
-from sandgate.errors import EngineError, UsageError
 
 
 def _context_and_namespace(wanted: Kubernetes) -> tuple[str, str]:

@@ -15,12 +15,12 @@ from sandgate.backends.kubernetes.kubectl import Kubectl
 from sandgate.backends.kubernetes.manifests import Placement
 from sandgate.backends.kubernetes.starting import Starter
 from sandgate.backends.spec import POD_USER, SandboxSpec
-from sandgate.checks import Check
+from sandgate.base.checks import Check
+from sandgate.base.errors import EngineError, InstallError, UsageError
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
+from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Endpoint
-from sandgate.errors import EngineError, InstallError, UsageError
-from sandgate.paths import Home
-from sandgate.report import Reporter
-from sandgate.serialization import Json
 
 if TYPE_CHECKING:
     from sandgate.config.schema import Settings

@@ -9,10 +9,10 @@ from sandgate.backends.base import Backend
 from sandgate.backends.kubernetes import manifests, policies
 from sandgate.backends.kubernetes.kubectl import Kubectl, Refused
 from sandgate.backends.spec import OWNER_LABEL, POD_USER, WORKSPACE_LABEL, SandboxSpec
-from sandgate.checks import Check
+from sandgate.base.checks import Check
+from sandgate.base.errors import EngineError
+from sandgate.base.text import some
 from sandgate.config.endpoint import Cluster
-from sandgate.errors import EngineError
-from sandgate.text import some
 
 # docs/kubernetes-role.yaml grants just these.
 RIGHTS = {

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from sandgate import locks, serialization, storage
 from sandgate.backends.base import Backend, Image, Progress
 from sandgate.backends.kubernetes import manifests, names, pod_status, starting
 from sandgate.backends.kubernetes.kubectl import Kubectl
 from sandgate.backends.spec import OWNER_LABEL
+from sandgate.base import locks, serialization, storage
+from sandgate.base.errors import UsageError
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
 from sandgate.config.endpoint import Cluster
-from sandgate.errors import UsageError
 from sandgate.images.addons import Addon, Installed
 from sandgate.images.bundle import CONTENTS_FILE, Bundle, programs_digest
-from sandgate.paths import Home
-from sandgate.report import Reporter
 
 _KEPT = 100
 

@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Literal
 
-from sandgate import process
 from sandgate.backends.base import (
     BY_POLICY,
     OUT_OF_MEMORY,
@@ -26,10 +25,11 @@ from sandgate.backends.kubernetes import manifests, names, pod_status, policies
 from sandgate.backends.kubernetes.kubectl import Kubectl
 from sandgate.backends.kubernetes.manifests import MAIN
 from sandgate.backends.spec import SANDBOX_LABEL, ServiceSpec
-from sandgate.container_paths import FILES
-from sandgate.errors import EngineError, EngineRefusal
-from sandgate.process import Result
-from sandgate.serialization import Json
+from sandgate.base import process
+from sandgate.base.container_paths import FILES
+from sandgate.base.errors import EngineError, EngineRefusal
+from sandgate.base.process import Result
+from sandgate.base.serialization import Json
 
 # The pod's main process waits for this one. Unlike its own output, an exec's reaches no log.
 _AS_RELAY = ("sh", "-c", f'echo $$ >{FILES}/.relay-pid; exec "$@"', "sh")

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sandgate import process
+from sandgate.base import process
+from sandgate.base.errors import EngineError, EngineRefusal
+from sandgate.base.process import Result
+from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Cluster
-from sandgate.errors import EngineError, EngineRefusal
-from sandgate.process import Result
-from sandgate.serialization import Json
 
 _PATIENCE = 300
 _REFUSAL = re.compile(r"Error from server|is invalid:|are invalid:", re.IGNORECASE)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sandgate import serialization
 from sandgate.backends.kubernetes import names, policies
 from sandgate.backends.spec import (
     OWNER_LABEL,
@@ -15,9 +14,10 @@ from sandgate.backends.spec import (
     SandboxSpec,
     ServiceSpec,
 )
+from sandgate.base import serialization
+from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Cluster
-from sandgate.container_paths import PROGRAMS, PYTHON
-from sandgate.serialization import Json
 
 MAIN, PREPARE, DELETE_DEVICES = "sandbox", "prepare", "delete-devices"
 VARIABLES = "sandgate.variables"  # An annotation with their names. Their values take the tunnel.

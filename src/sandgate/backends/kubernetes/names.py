@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from sandgate.backends.base import Kind, Resource
 from sandgate.backends.spec import OWNER_LABEL, WORKSPACE_LABEL
-from sandgate.paths import digest
-from sandgate.serialization import Json
+from sandgate.base.paths import digest
+from sandgate.base.serialization import Json
 
 _TRUE_FORM = "sandgate.resource"  # An annotation, with the name and labels as they were given.
 

@@ -7,10 +7,10 @@ import re
 from sandgate.backends.base import OUT_OF_MEMORY, Account, MountAccount
 from sandgate.backends.kubernetes.manifests import MAIN, PREPARE, VARIABLES
 from sandgate.backends.spec import ResourceLimits
-from sandgate.errors import EngineRefusal
-from sandgate.serialization import Json
+from sandgate.base.errors import EngineRefusal
+from sandgate.base.serialization import Json
 
-_NO_CONTROL = 3  # From `container/pod.py`.
+_NO_CONTROL = 3  # From `container/commands/pod.py`.
 _CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _CANNOT_CREATE = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _PULL_HINT = (

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from sandgate.serialization import Json
+from sandgate.base.serialization import Json
 
 LABEL = "sandgate.network"
 PROVING, CLOSED, LISTENER = "proving", "closed", "listener"

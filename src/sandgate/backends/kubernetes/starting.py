@@ -11,9 +11,9 @@ from sandgate.backends.kubernetes import manifests, names, pod_status, policies
 from sandgate.backends.kubernetes.kubectl import Kubectl, Refused
 from sandgate.backends.kubernetes.manifests import LEVELS, MAIN, Level, Placement
 from sandgate.backends.spec import SandboxSpec
-from sandgate.errors import EngineRefusal, SandboxError
-from sandgate.serialization import Json
-from sandgate.text import some
+from sandgate.base.errors import EngineRefusal, SandboxError
+from sandgate.base.serialization import Json
+from sandgate.base.text import some
 
 _POLICY_PATIENCE = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from sandgate.agents.personal import Found
+from sandgate.base.text import count
 from sandgate.cli import output
 from sandgate.cli.options import AgentName, AsJson, Which, Yes, context
 from sandgate.cli.output import console, say
 from sandgate.cli.show_ending import exit_as
-from sandgate.operations.sandbox import accounts
-from sandgate.text import count
+from sandgate.operations.running import accounts
 
 
 def login_command(

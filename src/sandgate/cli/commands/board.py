@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from sandgate.base.errors import UsageError
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
 from sandgate.cli import output
-from sandgate.errors import UsageError
 from sandgate.operations.context import Context
-from sandgate.paths import Home
-from sandgate.report import Reporter
 from sandgate.workspace.model import Workspace
 
 
@@ -48,7 +48,7 @@ def board_command() -> None:
     """
     if not (output.can_ask() and sys.stdout.isatty()):
         raise UsageError("the board needs a terminal", "in a script, use `sandgate ls --json`")
-    from sandgate.board.app import Board  # It is slow to load, and --help does not need it.
+    from sandgate.cli.board.app import Board  # It is slow to load, and --help does not need it.
 
     board = Board(Context(Home.find(), Reporter()), _run_command)
     signal.signal(signal.SIGHUP, _hang_up)

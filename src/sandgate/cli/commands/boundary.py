@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from sandgate.checks import Check
+from sandgate.base.checks import Check
+from sandgate.base.serialization import Json
+from sandgate.base.text import count, printable
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
 from sandgate.cli.show_rules import show_rules
 from sandgate.operations import boundary
-from sandgate.serialization import Json
-from sandgate.text import count, printable
 
 _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "not checked": "yellow"}
 

@@ -8,17 +8,17 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import UsageError
+from sandgate.base.text import count
+from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import console, say
-from sandgate.errors import UsageError
 from sandgate.operations.access import databases
 from sandgate.services.postgres.query import DEFAULT_ROWS
 from sandgate.services.postgres.registry import Database
 from sandgate.services.postgres.tasks import Tasks
-from sandgate.text import count
-from sandgate.units import show_duration
 
 Name = Annotated[str, typer.Argument(help="From `sandgate db ls`.")]
 Task = Annotated[str, typer.Option(help="What it is for.")]

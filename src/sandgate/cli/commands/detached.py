@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import plain_output, printable
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Several, Which, context
 from sandgate.cli.output import say
 from sandgate.cli.show_run import end_visit, sum_up, sum_up_and_exit
-from sandgate.errors import SandgateError
-from sandgate.operations.sandbox import runs
-from sandgate.text import plain_output, printable
+from sandgate.operations.running import runs
 from sandgate.workspace.model import Workspace
 
 

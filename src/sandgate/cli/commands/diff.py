@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import UsageError
+from sandgate.base.serialization import Json
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Several, context
 from sandgate.cli.output import say
 from sandgate.cli.show_diff import show_diff
-from sandgate.errors import UsageError
 from sandgate.operations.commits.diff import Diff, compare, diff, since
-from sandgate.serialization import Json
 
 
 def _files(found: Diff) -> list[Json]:

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import UsageError
+from sandgate.base.text import count, some
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import console, say
-from sandgate.errors import UsageError
-from sandgate.operations.sandbox.copy import copy_in, copy_out
+from sandgate.operations.running.copy import copy_in, copy_out
 from sandgate.operations.workspaces.editor import open_clone
-from sandgate.text import count, some
 
 
 def open_command(

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.paths import abbreviated
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
 from sandgate.operations.workspaces.fork import fork
-from sandgate.paths import abbreviated
 
 
 def fork_command(

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.text import count, some
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.operations.workspaces.init import init
-from sandgate.text import count, some
 
 
 def init_command(

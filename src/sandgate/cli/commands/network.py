@@ -8,17 +8,17 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import parsed
+from sandgate.base.units import parse_duration, show_size
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
 from sandgate.cli.show_rules import clock, show_rules
 from sandgate.config.addresses import Forward, Publish, Rule, join_port
-from sandgate.errors import parsed
 from sandgate.gateway.log import LogEntry
 from sandgate.gateway.policy.exceptions import WrittenRule
 from sandgate.operations.access import network
-from sandgate.units import parse_duration, show_size
 
 RuleText = Annotated[
     str, typer.Argument(metavar="RULE", help="host, host:port, *.domain or github.com/OWNER/NAME")

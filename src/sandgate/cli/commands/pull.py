@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.text import count
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context, not_empty
 from sandgate.cli.output import console, say
@@ -13,7 +14,6 @@ from sandgate.cli.show_commits import in_gits_words
 from sandgate.operations.commits.base import drift
 from sandgate.operations.commits.pull import pull, reset
 from sandgate.operations.workspaces.locate import make_if_first
-from sandgate.text import count
 
 
 def pull_command(

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import UsageError
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context, not_empty
 from sandgate.cli.output import say
 from sandgate.cli.show_commits import commit_lines
 from sandgate.cli.show_push import Terminal, show_result
-from sandgate.errors import UsageError
 from sandgate.git.objects import Commit
 from sandgate.operations.commits.push import Options, push
 from sandgate.operations.commits.undo import undo

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import UsageError, parsed
+from sandgate.base.units import parse_duration
 from sandgate.cli import output, show_race, start_questions
 from sandgate.cli.options import AsJson, Yes, context, not_empty
 from sandgate.cli.output import say
 from sandgate.cli.show_cleared import show_cleared
 from sandgate.config.globs import parse_pattern
-from sandgate.errors import UsageError, parsed
 from sandgate.operations.context import Context
 from sandgate.operations.race import racing
 from sandgate.operations.race.entries import Entry, Rules
-from sandgate.units import parse_duration
 
 _TIMEOUT = "30m"
 

@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import UsageError
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
 from sandgate.cli.show_cleared import show_cleared
-from sandgate.errors import UsageError
-from sandgate.operations.workspaces.remove import recreate, remove, remove_landed
+from sandgate.operations.workspaces.recreate import recreate
+from sandgate.operations.workspaces.remove import remove, remove_landed
 
 DiscardWork = Annotated[
     bool, typer.Option("--discard-work", help="Go ahead, even if work is lost.")

@@ -13,15 +13,15 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.serialization import Json
+from sandgate.base.text import count, printable
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
-from sandgate.errors import SandgateError
 from sandgate.operations.access import requests
 from sandgate.operations.access.requests import Listing, Pending
 from sandgate.operations.context import Context
-from sandgate.serialization import Json
-from sandgate.text import count, printable
 from sandgate.workspace.model import Workspace
 
 _PAUSE = 0.2

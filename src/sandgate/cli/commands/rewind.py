@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.text import count, first_line, printable, some
+from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
-from sandgate.errors import SandgateError, UsageError
 from sandgate.operations.commits.rewind import Listed, Rewound, checkpoints, rewind
-from sandgate.text import count, first_line, printable, some
-from sandgate.units import show_duration
 
 _MOST_OFFERED = 20
 _MOMENTS = {

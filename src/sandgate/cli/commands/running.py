@@ -8,13 +8,14 @@ from typing import Annotated
 
 import typer
 
-from sandgate import logs
+from sandgate.base import logs
+from sandgate.base.errors import UsageError
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Here, Which, agent_names, context
 from sandgate.cli.output import say
 from sandgate.cli.show_ending import exit_as
-from sandgate.errors import UsageError
-from sandgate.operations.sandbox import commands
+from sandgate.operations.running import commands
+from sandgate.sandbox.protocol.control import Purpose
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -54,7 +55,8 @@ def exec_command(
 
     Example: sandgate exec -e CI=true -- npm test
     """
-    call = commands.Call(command, dict(map(_assignment, variables or ())), here, not no_services)
+    purpose = Purpose.WORK_WITHOUT_SERVICES if no_services else Purpose.WORK
+    call = commands.Call(command, dict(map(_assignment, variables or ())), here, purpose)
     if db:
         from sandgate.operations.access import databases  # Its driver is slow to load.
 

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.errors import UsageError, parsed
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
 from sandgate.cli.options import AsJson, context
@@ -16,7 +17,6 @@ from sandgate.cli.output import say
 from sandgate.config import schema
 from sandgate.config.schema import Source
 from sandgate.config.shapes import shape_of
-from sandgate.errors import UsageError, parsed
 from sandgate.operations.access import secrets
 
 Name = Annotated[str, typer.Argument(help="anthropic, openai, gemini, github, or your own.")]

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.serialization import Json
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
@@ -14,7 +15,6 @@ from sandgate.cli.show_approval import show_approval, show_devcontainer, written
 from sandgate.config import reference
 from sandgate.operations import settings
 from sandgate.operations.settings import Approval, DevcontainerApproval
-from sandgate.serialization import Json
 
 
 def _row(setting: Json, folders: list[Path]) -> list[str]:

@@ -7,17 +7,17 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
+from sandgate.base.errors import UsageError
 from sandgate.cli import output, start_questions
 from sandgate.cli.options import AsJson, Here, Which, agent_names, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_run import end_visit
 from sandgate.cli.show_start import announce
-from sandgate.errors import UsageError
-from sandgate.launcher import terminal
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
-from sandgate.operations.sandbox import background, runs, start
-from sandgate.operations.sandbox.start import Choice, Task
+from sandgate.operations.running import background, runs, start
+from sandgate.operations.running.start import Choice, Task
+from sandgate.sandbox.client import terminal
 
 
 def _on_right_base(caller: Context, choice: Choice, branch: str | None, *, yes: bool) -> Choice:

@@ -9,15 +9,15 @@ from urllib.parse import urlsplit
 
 import typer
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import abbreviated
+from sandgate.base.text import count, first_line, printable, some
+from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import console, say
-from sandgate.errors import SandgateError
 from sandgate.operations.workspaces import status
 from sandgate.operations.workspaces.status import Broken, Details, Overview
-from sandgate.paths import abbreviated
-from sandgate.text import count, first_line, printable, some
-from sandgate.units import show_duration
 from sandgate.workspace import hidden
 
 _HEADINGS = (

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from sandgate.base.text import count
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Here, Which, agent_names, context
 from sandgate.cli.output import say
-from sandgate.operations import upkeep
-from sandgate.text import count
+from sandgate.operations import build, garbage
 
 
 def build_command(
@@ -29,7 +29,7 @@ def build_command(
 
     Example: sandgate build --update
     """
-    built = upkeep.build(context(), workspace, agents or (), update=update, here=here)
+    built = build.build(context(), workspace, agents or (), update=update, here=here)
     versions, previous = built.versions, built.previous
     for note in built.notes:
         output.console.note(note)
@@ -55,7 +55,7 @@ def gc_command(
     Example: sandgate gc --dry-run
     """
     removed = []
-    for found in upkeep.collect_garbage(context(), dry_run=dry_run):
+    for found in garbage.collect_garbage(context(), dry_run=dry_run):
         removed.append(found)
         say(f"  {found.kind} {found.name}")
     if as_json:

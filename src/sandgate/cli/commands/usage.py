@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from sandgate.base.serialization import to_plain
+from sandgate.base.units import show_dollars
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
 from sandgate.gateway.usage import Usage
 from sandgate.operations.access import spending
-from sandgate.serialization import to_plain
-from sandgate.units import show_dollars
 
 
 def _row(name: str, part: Usage) -> list[str]:

@@ -6,10 +6,10 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
+from sandgate.base.errors import UsageError
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.layers import Entry, Layer
-from sandgate.errors import UsageError
 
 USUAL_PLACES = (".devcontainer/devcontainer.json", ".devcontainer.json")
 _SETUP, _PUBLISH = ("setup",), ("network", "publish")

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 import pyjson5
 
+from sandgate.base.errors import UsageError
+from sandgate.base.text import printable
 from sandgate.config import document
 from sandgate.config.addresses import Publish
 from sandgate.config.devcontainer.model import Build, Devcontainer
-from sandgate.errors import UsageError
-from sandgate.text import printable
 
 _WEAKENS = "it would weaken the sandbox"
 _REFUSED = {

@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from sandgate.credentials.providers.base import Tokens
+from sandgate.base.text import printable
+from sandgate.base.units import show_dollars
 from sandgate.gateway import usage
+from sandgate.gateway.credentials.providers.base import Tokens
 from sandgate.gateway.policy.shared_cap import Amount, SharedCap
 from sandgate.gateway.usage import Ledger, Usage
-from sandgate.text import printable
-from sandgate.units import show_dollars
 
 _PRICES = "sandgate.gateway.policy.prices"
 _MOST_MODELS = 100

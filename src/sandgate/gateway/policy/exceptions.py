@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from sandgate import storage
+from sandgate.base import storage
 from sandgate.config.addresses import Forward, Publish, Rule
 from sandgate.gateway.policy.hosts import Action, Entry
 

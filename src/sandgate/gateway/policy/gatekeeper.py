@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import ifaddr
 
+from sandgate.base.units import show_size
 from sandgate.config.addresses import Address, as_address
 from sandgate.gateway.policy.hosts import Policy
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason, Verdict
-from sandgate.units import show_size
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from graphql.language import (
     SelectionSetNode,
 )
 
-from sandgate.serialization import Json
+from sandgate.base.serialization import Json
 
 # Not the repository itself, whose reply has a token for cloning. Nor an issue's timeline, its parent
 # or its parts, which quote other repositories.

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import genai_prices
 
-from sandgate.credentials.providers.base import Tokens
+from sandgate.gateway.credentials.providers.base import Tokens
 
 _THEIR_NAMES = {"gemini": "google"}
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from sandgate import locks, storage
+from sandgate.base import locks, storage
+from sandgate.base.paths import Home, WorkspacePaths
 from sandgate.config.addresses import WEB_PORTS, Rule, as_address
-from sandgate.paths import Home, WorkspacePaths
 
 # Refusals and the agent's own requests each have this many places, and one domain only a few.
 MOST, MOST_OF_A_DOMAIN = 20, 5

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_address, parse_host
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Registries
-from sandgate.credentials import keys
+from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import connected_apps, exceptions
 from sandgate.gateway.policy.hosts import Action, Entry, Policy
 from sandgate.workspace.model import Workspace

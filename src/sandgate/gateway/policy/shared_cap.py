@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from msgspec import Struct
 
-from sandgate import locks, storage
+from sandgate.base import locks, storage
 from sandgate.gateway.usage import Ledger
 from sandgate.workspace.model import Workspace
 

@@ -15,12 +15,12 @@ from urllib.parse import unquote
 
 import h11
 
+from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import Rule
-from sandgate.credentials.cache import CredentialSource
-from sandgate.credentials.key import Key
-from sandgate.credentials.keys import provider_of
-from sandgate.credentials.providers import github
-from sandgate.errors import SandgateError
+from sandgate.gateway.credentials.cache import CredentialSource
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.keys import provider_of
+from sandgate.gateway.credentials.providers import github
 from sandgate.gateway.policy.budget import Budget
 from sandgate.gateway.policy.hosts import covers
 from sandgate.gateway.policy.verdicts import Deny, Reason

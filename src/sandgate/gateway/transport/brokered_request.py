@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 import h11
 
-from sandgate.credentials.key import Key
-from sandgate.credentials.keys import METERED, provider_of
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.keys import METERED, provider_of
 from sandgate.gateway.policy import git_push
 from sandgate.gateway.policy.budget import Budget, LimitReached
 from sandgate.gateway.policy.verdicts import Deny, Reason

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 import h11
 
 from sandgate.config.addresses import join_port
-from sandgate.credentials.key import Key
-from sandgate.credentials.providers.base import dig
-from sandgate.credentials.providers.github import api_of, scope_of
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.providers.base import dig
+from sandgate.gateway.credentials.providers.github import api_of, scope_of
 from sandgate.gateway.policy import github_api
 from sandgate.gateway.policy.github_api import Refused
 from sandgate.gateway.policy.verdicts import Deny, Reason

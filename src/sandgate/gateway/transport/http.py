@@ -8,12 +8,12 @@ from http import HTTPStatus
 
 import h11
 
+from sandgate.base.units import show_size
 from sandgate.gateway.policy import connected_apps
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.link import Link, together
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Channel
-from sandgate.units import show_size
 
 MAX_HEAD = 64 * 1024
 LENGTHS = {b"content-length", b"transfer-encoding"}

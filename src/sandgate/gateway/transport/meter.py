@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from sandgate.credentials.providers.base import ModelProvider, Tokens, dig
+from sandgate.gateway.credentials.providers.base import ModelProvider, Tokens, dig
 from sandgate.gateway.policy.budget import Call
 
 _MAX_HELD = 64 * 1024**2

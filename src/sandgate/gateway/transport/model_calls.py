@@ -10,11 +10,12 @@ from urllib.parse import unquote_plus
 
 import h11
 
+from sandgate.base.serialization import Json
 from sandgate.config.addresses import parse_host, split_port
-from sandgate.credentials.key import Key
-from sandgate.credentials.keys import METERED
-from sandgate.credentials.providers import model_requests
-from sandgate.credentials.providers.base import Tokens, dig, number
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.keys import METERED
+from sandgate.gateway.credentials.providers import model_requests
+from sandgate.gateway.credentials.providers.base import Tokens, dig, number
 from sandgate.gateway.policy.budget import Budget, Call
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
@@ -22,7 +23,6 @@ from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.meter import Meter
 from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.tunnel import Stream
-from sandgate.serialization import Json
 
 MAX_REQUEST = 64 * 1024**2
 DROPPED = {

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import h11
 
 from sandgate.config.addresses import join_port, parse_host, split_port
-from sandgate.credentials.key import PLACEHOLDER, Key
-from sandgate.credentials.keys import provider_of
+from sandgate.gateway.credentials.key import PLACEHOLDER, Key
+from sandgate.gateway.credentials.keys import provider_of
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, tls_hello
 from sandgate.gateway.transport.broker import Broker

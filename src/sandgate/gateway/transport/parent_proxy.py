@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from sandgate.base.errors import UsageError
 from sandgate.config.addresses import join_port
-from sandgate.errors import UsageError
 from sandgate.gateway.transport.link import Link
 
 

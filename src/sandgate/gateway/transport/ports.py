@@ -7,8 +7,8 @@ import socket
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
+from sandgate.base.errors import SandboxError
 from sandgate.config.addresses import Publish
-from sandgate.errors import SandboxError
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.tunnel import Stream

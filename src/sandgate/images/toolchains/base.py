@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct
 
 from sandgate.agents.base import Contribution
+from sandgate.base.container_paths import TOOLS
 from sandgate.config.schema import Registries
-from sandgate.container_paths import TOOLS
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.project_files import Folder
 from sandgate.images.toolchains.versions import Span

@@ -8,13 +8,13 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct, structs
 
+from sandgate.base.errors import UsageError
+from sandgate.base.text import nearest
 from sandgate.config.load import Loaded
-from sandgate.errors import UsageError
 from sandgate.images.toolchains import registry, versions
 from sandgate.images.toolchains.base import Toolchain, Wish
 from sandgate.images.toolchains.project_files import Folder
 from sandgate.images.toolchains.versions import Span
-from sandgate.text import nearest
 
 AUTO = "auto"
 SETTING = "image.tools"

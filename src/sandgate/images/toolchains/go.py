@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from sandgate.agents.base import Contribution
+from sandgate.base.container_paths import HOME
 from sandgate.config.schema import Registries
-from sandgate.container_paths import HOME
 from sandgate.gateway.policy.rules import by_forward
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish

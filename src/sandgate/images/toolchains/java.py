@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from sandgate.agents.base import Contribution
+from sandgate.base.container_paths import FILES, HOME
+from sandgate.base.container_paths import TOOLS as TOOLS_FOLDER
+from sandgate.base.text import quoted
 from sandgate.config.schema import Registries
-from sandgate.container_paths import FILES, HOME
-from sandgate.container_paths import TOOLS as TOOLS_FOLDER
 from sandgate.gateway.policy.rules import by_forward
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.base import Toolchain, Wish
 from sandgate.images.toolchains.project_files import Folder
 from sandgate.images.toolchains.versions import Span
-from sandgate.text import quoted
 
 _CENTRAL = ("https://repo.maven.apache.org", "https://repo1.maven.org")
 _GRADLE_PLUGINS = ("https://plugins.gradle.org", "https://plugins-artifacts.gradle.org")

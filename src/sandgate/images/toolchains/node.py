@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from sandgate.agents.base import Contribution
+from sandgate.base.container_paths import CERTIFICATES, HOME
 from sandgate.config.addresses import PROXY_URL
 from sandgate.config.schema import Registries
-from sandgate.container_paths import CERTIFICATES, HOME
 from sandgate.images.toolchains.base import Toolchain, Wish
 from sandgate.images.toolchains.project_files import Folder
 from sandgate.images.toolchains.versions import Span

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from sandgate.base.errors import UsageError
 from sandgate.config import document
-from sandgate.errors import UsageError
 
 
 class Folder:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from sandgate.base.container_paths import HOME
 from sandgate.config.schema import Registries
-from sandgate.container_paths import HOME
 from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
 from sandgate.images.toolchains.project_files import Folder
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from sandgate.agents.base import Contribution
+from sandgate.base.container_paths import CERTIFICATES, FILES, HOME
+from sandgate.base.text import quoted
 from sandgate.config.schema import Registries
-from sandgate.container_paths import CERTIFICATES, FILES, HOME
 from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
 from sandgate.images.toolchains.project_files import Folder
-from sandgate.text import quoted
 
 
 def _config(mirror: str | None) -> str:

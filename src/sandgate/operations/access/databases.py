@@ -5,15 +5,15 @@ from __future__ import annotations
 from urllib.parse import quote, urlencode
 
 from sandgate.operations.context import Context
-from sandgate.operations.sandbox.commands import Call, Finished, arrive, run_to_end
+from sandgate.operations.running.commands import Call, Finished, enter_for, run_to_end
 from sandgate.operations.workspaces.locate import find_or_make
-from sandgate.protocol.control import DropAtEnd
+from sandgate.sandbox.protocol.control import DropAtEnd
 from sandgate.services.postgres.tasks import Tasks
 from sandgate.workspace.model import Workspace
 
 
 def _tasks(context: Context, ws: Workspace) -> Tasks:
-    return Tasks(ws, context.settings_of(ws.original).settings)
+    return Tasks(ws, context.settings_for(ws).settings)
 
 
 def drop_expired(context: Context, ws: Workspace) -> list[str]:
@@ -39,7 +39,7 @@ def url(tasks: Tasks, name: str, *, for_host: bool) -> str:
 def execute_with_database(context: Context, name: str | None, call: Call) -> Finished:
     ws = find_or_make(context, name)
     tasks = of_workspace(context, ws)
-    with arrive(context, ws, call) as session:
+    with enter_for(context, ws, call) as session:
         database = tasks.create("exec")
         try:
             session.ask(DropAtEnd(database.name))

@@ -10,20 +10,20 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from sandgate.backends.capabilities import refuse_engine_port
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.process import user_name
 from sandgate.config.addresses import Forward, Publish, Rule, as_address, is_own_name
-from sandgate.credentials import keys
-from sandgate.errors import SandgateError, UsageError
+from sandgate.gateway.credentials import keys
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy import exceptions, requests
 from sandgate.gateway.policy.exceptions import Port, WrittenRule
 from sandgate.gateway.policy.hosts import Action, Entry, covers
-from sandgate.launcher import reach
-from sandgate.launcher.client import Control
-from sandgate.launcher.reach import Reach
-from sandgate.launcher.start.facts import start_facts
+from sandgate.operations.access import reach
+from sandgate.operations.access.reach import Reach
 from sandgate.operations.context import Context
-from sandgate.process import user_name
-from sandgate.protocol.control import SandboxInfo
+from sandgate.sandbox.client.connection import Control
+from sandgate.sandbox.protocol.control import SandboxInfo
+from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
@@ -114,7 +114,7 @@ def allow(context: Context, ws: Workspace | None, change: RuleChange) -> Written
     written = change_rule(context, ws, change)
     host, port = change.rule.host, change.rule.port or 443
     if ws and not change.remove:
-        policy = reach.rules_of(ws, context.settings_of(ws.original)).policy
+        policy = reach.rules_of(ws, context.settings_for(ws)).policy
         denial = policy.denial(host.replace("*", "any"), port, time.time())
         if denial:
             context.reporter.warn(f"it stays closed, since deny beats allow: {denial.rule}")
@@ -129,7 +129,7 @@ def allow(context: Context, ws: Workspace | None, change: RuleChange) -> Written
 
 
 def rules(context: Context, ws: Workspace) -> Reach:
-    loaded = context.settings_of(ws.original)
+    loaded = context.settings_for(ws)
     if "packages" in loaded.settings.network.presets and not start_facts(ws).image:
         context.reporter.note("the `packages` preset's hosts are known after the first start")
     return reach.describe(ws, loaded)

@@ -9,13 +9,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import as_address, join_port
-from sandgate.errors import SandgateError
 from sandgate.gateway.policy import requests
 from sandgate.gateway.policy.hosts import Policy
 from sandgate.gateway.policy.requests import AccessRequest
-from sandgate.launcher import reach
-from sandgate.operations.access import network
+from sandgate.operations.access import network, reach
 from sandgate.operations.context import Context
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
@@ -64,7 +63,7 @@ def _caution(request: AccessRequest, policy: Policy, read_only_rule: str) -> str
 
 
 def of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
-    policy, now = reach.rules_of(ws, context.settings_of(ws.original)).policy, time.time()
+    policy, now = reach.rules_of(ws, context.settings_for(ws)).policy, time.time()
     for request in requests.read(ws.paths).requests:
         if request.repository:
             yield Pending(ws, request, "your GitHub key would fetch it")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from sandgate.base.errors import SandgateError, UsageError
 from sandgate.config.schema import Source
-from sandgate.credentials import keys, sources
-from sandgate.errors import SandgateError, UsageError
+from sandgate.gateway.credentials import keys, sources
 from sandgate.operations.access.network import reload
 from sandgate.operations.context import Context
 from sandgate.workspace import lookup

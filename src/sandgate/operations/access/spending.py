@@ -20,6 +20,6 @@ class Spent(Struct):
 def of_workspace(context: Context, ws: Workspace) -> Spent:
     by_model, limits = (
         usage.read(ws.paths).by_model,
-        context.settings_of(ws.original).settings.limits,
+        context.settings_for(ws).settings.limits,
     )
     return Spent(usage.total(by_model.values()), by_model, limits)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from msgspec import Struct
 
 from sandgate.git.merges import Conflict
-from sandgate.launcher import access
 from sandgate.operations.context import Context
+from sandgate.sandbox.client import locking
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer import base_change
@@ -35,7 +35,7 @@ def drift(ws: Workspace) -> Drift | None:
 
 
 def count_unpushed(context: Context, ws: Workspace) -> int:
-    with access.locked(ws, context.reporter):
+    with locking.locked(ws, context.reporter):
         return len(base_change.travelling(ws))
 
 

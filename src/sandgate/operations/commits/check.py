@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.config.load import Loaded
 from sandgate.config.schema import Settings
-from sandgate.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.git.commands import HostGit
-from sandgate.launcher import entry, scratch, terminal
-from sandgate.launcher.session import Session
-from sandgate.launcher.start import setup
+from sandgate.operations import scratch
 from sandgate.operations.context import Context
+from sandgate.sandbox.client import entry, terminal
+from sandgate.sandbox.client.session import Session
+from sandgate.sandbox.start import setup
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
@@ -55,7 +56,7 @@ def fresh_sandbox(
     source = Original.of(ws).through(bridge, ws)
     with (
         scratch.workspace(ws.home, ws, source, commit, loaded) as fresh,
-        entry.enter(fresh, context.reporter, loaded=loaded) as session,
+        entry.enter(fresh, context.reporter) as session,
     ):
         yield session
 
@@ -65,7 +66,7 @@ def require_pass(
 ) -> None:
     """`with_files` gives it what `env_file` and `copy` name."""
     context.reporter.tell(f"Checking the result in a fresh sandbox: {command}")
-    whole = context.settings_of(ws.original)
+    whole = context.settings_for(ws)
     loaded, settings = scratch.without_reach(whole, keeps_files=with_files), whole.settings
     argv = ["bash", "-c", f"exec </dev/null\n{command}"]
     with fresh_sandbox(context, ws, bridge, commit, loaded) as session:

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sandgate import process
-from sandgate.errors import SandgateError, UsageError
+from sandgate.base import process
+from sandgate.base.errors import SandgateError, UsageError
 from sandgate.git.commands import HostGit, as_lines, host_environment
-from sandgate.launcher import access, visits
 from sandgate.operations.context import Context
+from sandgate.sandbox.client import locking, visits
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import preview, status, unsaved
@@ -90,7 +90,7 @@ class Trees(NamedTuple):
 
 def trees_of(context: Context, ws: Workspace, original: Original) -> Trees:
     visits.fetch_unsynced(ws, context.reporter)
-    with access.locked(ws, context.reporter) as running:
+    with locking.locked(ws, context.reporter) as running:
         repo = sync(ws, running, thorough=True)
         trees = Trees(*preview.unpushed_range(repo, original), unsaved.find(repo))
         for warning in status.warnings(repo, trees.unsaved):
@@ -118,7 +118,7 @@ def since(context: Context, ws: Workspace, checkpoint: str, paths: list[str]) ->
     """From a checkpoint to the present files, committed or not."""
     original = Original.of(ws)
     now = trees_of(context, ws, original).files
-    with access.locked(ws, context.reporter) as running:
+    with locking.locked(ws, context.reporter) as running:
         then, _ = rewind.files_of(AgentRepo(ws, running), checkpoint)
     with bridge(ws, original) as git:
         files = preview.diffstat(git, then, now, *paths)

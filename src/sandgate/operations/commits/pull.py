@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sandgate.launcher import access, entry, visits
 from sandgate.operations.context import Context
+from sandgate.sandbox.client import entry, locking, visits
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.lifecycle import rebuild
@@ -25,10 +25,10 @@ class Reset(Struct):
 def _put_hide_in_force(context: Context, ws: Workspace) -> None:
     """Before anything more enters the sandbox."""
     visits.fetch_unsynced(ws, context.reporter)
-    hide = context.settings_of(ws.original).settings.hide
+    hide = context.settings_for(ws).settings.hide
     if not TransferHistory(ws).follows(hide):
         visits.look_inside(ws, context.reporter)
-        with access.starting(ws), access.locked(ws) as running:
+        with locking.start_lock(ws), locking.locked(ws) as running:
             rebuild.apply_hide(ws, hide, context.reporter, running=bool(running))
 
 
@@ -36,7 +36,7 @@ def pull(context: Context, ws: Workspace, branch: str | None) -> Pulled:
     """`branch` becomes the base branch first."""
     reporter = context.reporter
     _put_hide_in_force(context, ws)
-    with access.locked(ws, reporter) as running:
+    with locking.locked(ws, reporter) as running:
         try:
             if branch and branch != ws.base:
                 return base_change.change(ws, running, reporter, branch)

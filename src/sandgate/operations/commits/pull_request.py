@@ -12,11 +12,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sandgate.errors import SandgateError, UsageError
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.report import Reporter
+from sandgate.base.text import printable
 from sandgate.git import objects
 from sandgate.git.objects import Commit
-from sandgate.report import Reporter
-from sandgate.text import printable
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Workspace

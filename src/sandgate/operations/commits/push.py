@@ -6,20 +6,20 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import count, printable, some
 from sandgate.config.load import load
-from sandgate.errors import SandgateError
 from sandgate.gateway import usage
 from sandgate.gateway.usage import Usage
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS
-from sandgate.launcher import access, visits
-from sandgate.launcher.start.facts import start_facts
 from sandgate.operations.commits.diff import Diff, Part
 from sandgate.operations.commits.pull_request import PullRequester, Review
 from sandgate.operations.context import Context
-from sandgate.protocol import runs
-from sandgate.text import count, printable, some
+from sandgate.sandbox.client import locking, visits
+from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import original_tests, status, unpushed, unsaved
@@ -87,7 +87,7 @@ class _Pushing:
     def _settle(self) -> tuple[str | None, list[str]]:
         """The commit to push, and the paths that stay behind."""
         ws, reporter, options = self._ws, self._reporter, self._options
-        with access.locked(ws, reporter) as running:
+        with locking.locked(ws, reporter) as running:
             repo = sync(ws, running, thorough=True)
             head, found = require_settled(repo, "push").commit, unsaved.find(repo)
             message = options.request.message or "Commit the remaining changes"
@@ -112,7 +112,7 @@ class _Pushing:
 
     def _propose(self, git: HostGit, head: str | None) -> Proposal | None:
         ws = self._ws
-        with access.locked(ws, self._reporter) as running:
+        with locking.locked(ws, self._reporter) as running:
             proposer = pushing.Proposer(ws, self._original, git, self._request, self._settings)
             proposal = proposer.propose(head)
             elsewhere = {} if proposal else unpushed.by_ref(AgentRepo(ws, running))
@@ -163,7 +163,7 @@ class _Pushing:
                 return
             reviewer.confirm(outcome, self._diff(git, proposal))
             try:
-                with access.locked(self._ws, self._reporter):
+                with locking.locked(self._ws, self._reporter):
                     landing.land(self._ws, self._original, git, proposal)
             except landing.OriginalMoved as error:
                 if not attempts_left:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from sandgate.launcher import access, entry, visits
 from sandgate.operations.context import Context
+from sandgate.sandbox.client import entry, locking, visits
 from sandgate.workspace.checkpoints.store import Cause, Checkpoints
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.syncing import sync
@@ -32,7 +32,7 @@ class Rewound(Struct):
 def checkpoints(context: Context, ws: Workspace) -> list[Listed]:
     """Newest first."""
     visits.fetch_unsynced(ws, context.reporter)
-    with access.locked(ws, context.reporter) as running:
+    with locking.locked(ws, context.reporter) as running:
         sync(ws, running)
         return [Listed(c.id, c.at, c.cause, c.label) for c in Checkpoints(ws).newest_first]
 
@@ -52,7 +52,7 @@ def rewind(
     """`confirm` is shown what would change, if anything would, and may raise."""
     reporter = context.reporter
     visits.fetch_unsynced(ws, reporter)
-    with access.locked(ws, reporter) as running:
+    with locking.locked(ws, reporter) as running:
         planned = _described(name, rewinding.prepare(sync(ws, running), name, paths))
     if not planned.paths and not planned.moves_head:
         return planned

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from sandgate.git import objects
 from sandgate.git.objects import Commit
-from sandgate.launcher import access
 from sandgate.operations.context import Context
+from sandgate.sandbox.client import locking
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -26,10 +26,10 @@ class Undone(Struct):
 def undo(context: Context, ws: Workspace, confirm: Callable[[Push, list[Commit]], None]) -> Undone:
     """`confirm` is shown what would be taken out, and may raise to keep it."""
     original = Original.of(ws)
-    with access.locked(ws, context.reporter), original.changing(ws.home):
+    with locking.locked(ws, context.reporter), original.changing(ws.home):
         push = undoing.last_push(ws, original)
     git = TransferHistory(ws).with_archive(original)
     confirm(push, objects.commits(git, [push.after], [push.start] if push.start else []))
-    with access.locked(ws, context.reporter):
+    with locking.locked(ws, context.reporter):
         kept = undoing.undo(ws, original, push)
     return Undone(push.branch, push.before, kept)

@@ -6,9 +6,9 @@ import math
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.protocol import runs
-from sandgate.protocol.runs import AgentRun
+from sandgate.base import storage
+from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import Workspace
 
 

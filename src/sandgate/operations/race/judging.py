@@ -5,18 +5,19 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
-from sandgate import logs
+from sandgate.base import logs
+from sandgate.base.errors import TIME_LIMIT_EXIT, SandboxError, SandgateError
+from sandgate.base.paths import digest
+from sandgate.base.text import plain_output, some
 from sandgate.config.load import Loaded
-from sandgate.errors import TIME_LIMIT_EXIT, SandboxError, SandgateError
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
-from sandgate.launcher import access, scratch, visits
-from sandgate.launcher.start import setup
+from sandgate.operations import scratch
 from sandgate.operations.commits import check
 from sandgate.operations.context import Context
 from sandgate.operations.race.entries import Rules, Verdict
-from sandgate.paths import digest
-from sandgate.text import plain_output, some
+from sandgate.sandbox.client import locking, visits
+from sandgate.sandbox.start import setup
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
@@ -41,7 +42,7 @@ class Work(NamedTuple):
 
 
 def work_of(context: Context, ws: Workspace) -> Work:
-    with access.locked(ws, context.reporter) as running:
+    with locking.locked(ws, context.reporter) as running:
         repo = sync(ws, running, thorough=True)
         head, found = require_settled(repo, "judge it").commit, unsaved.find(repo)
         files = unsaved.committable(repo, found, "judge it")
@@ -106,7 +107,7 @@ def judge(
     if before and TransferHistory(ws).pushes:
         return before
     visits.fetch_unsynced(ws, context.reporter)
-    work, loaded = work_of(context, ws), scratch.without_reach(context.settings_of(ws.original))
+    work, loaded = work_of(context, ws), scratch.without_reach(context.settings_for(ws))
     settings_stamp = digest(repr(loaded.settings), 16)
     is_whole = before and (not before.passed or before.passes_untouched is not None)
     if (

@@ -7,19 +7,19 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from sandgate import locks
 from sandgate.agents import registry
-from sandgate.errors import SandgateError, UsageError
+from sandgate.base import locks
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.text import count
 from sandgate.gateway.policy import shared_cap
-from sandgate.launcher import access
 from sandgate.operations.context import Context
 from sandgate.operations.race import entries, judging
 from sandgate.operations.race.entries import Entry, Record, Rules
-from sandgate.operations.sandbox import runs, start
-from sandgate.operations.sandbox.start import Choice, Task
+from sandgate.operations.running import runs, start
+from sandgate.operations.running.start import Choice, Task
 from sandgate.operations.workspaces import init
 from sandgate.operations.workspaces.remove import Cleared, remove
-from sandgate.text import count
+from sandgate.sandbox.client import locking
 from sandgate.workspace.original import Original
 
 MOST_ENTRIES = 20
@@ -121,7 +121,7 @@ def run(context: Context, field: list[Entry]) -> list[Entry]:
 
 def _refuse_if_changed(context: Context, entry: Entry) -> None:
     ws, verdict = entry.ws, entry.record.verdict
-    with access.locked(ws) as running:
+    with locking.locked(ws) as running:
         if running:
             raise SandgateError("its sandbox is running")
     work = judging.work_of(context, ws)

@@ -9,9 +9,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from sandgate.errors import SandgateError, parsed
-from sandgate.launcher import access
+from sandgate.base.errors import SandgateError, parsed
 from sandgate.operations.context import Context
+from sandgate.sandbox.client import locking
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.syncing import sync
 
@@ -35,9 +35,7 @@ def _workspace_file(ws: Workspace) -> Path:
 
 
 def _editor(context: Context, ws: Workspace, named: str | None) -> list[str]:
-    chosen = (
-        parsed(shlex.split, named) if named else context.settings_of(ws.original).settings.editor
-    )
+    chosen = parsed(shlex.split, named) if named else context.settings_for(ws).settings.editor
     installed = [name for name in (*_VS_CODE, *_JETBRAINS) if shutil.which(name)]
     fallback = os.environ.get("VISUAL") or os.environ.get("EDITOR", "")
     argv = list(chosen or installed[:1] or parsed(shlex.split, fallback))
@@ -49,7 +47,7 @@ def _editor(context: Context, ws: Workspace, named: str | None) -> list[str]:
 
 def open_clone(context: Context, ws: Workspace, editor: str | None) -> None:
     argv = _editor(context, ws, editor)
-    with access.locked(ws, context.reporter) as running:
+    with locking.locked(ws, context.reporter) as running:
         sync(ws, running)
     if context.is_first_time("untrusted window"):
         context.reporter.note(

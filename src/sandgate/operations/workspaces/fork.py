@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sandgate import storage
 from sandgate.agents import conversations, registry
 from sandgate.backends.registry import backend_for
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
 from sandgate.config.load import Loaded
-from sandgate.errors import SandgateError
 from sandgate.gateway.policy import exceptions
-from sandgate.launcher import access, entry, scratch, visits
-from sandgate.launcher.place import Place
+from sandgate.operations import scratch
 from sandgate.operations.context import Context
-from sandgate.protocol import runs
-from sandgate.protocol.control import NO_STEP
-from sandgate.protocol.runs import AgentRun
+from sandgate.sandbox.client import entry, locking, visits
+from sandgate.sandbox.place import Place
+from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.protocol.control import Purpose
+from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.services.postgres import registry as databases
 from sandgate.workspace import lookup
 from sandgate.workspace.lifecycle import create
@@ -42,14 +43,14 @@ def _copy_workspace(context: Context, source: Workspace, name: str, loaded: Load
     def populate(repo: AgentRepo) -> str:
         filled.append(repo.ws)
         exceptions.copy(source.paths.network_exceptions, repo.ws.paths.network_exceptions)
-        with access.locked(source, reporter) as running:
+        with locking.locked(source, reporter) as running:
             return populate_from(sync(source, running, thorough=True), repo, reporter)
 
     recipe = create.Recipe(name, populate=populate, fork_of=source)
     ws = create.create(context.home, Original.of(source), loaded.settings, recipe, reporter)
     if not filled:  # Another command was quicker.
         raise _name_taken(name)
-    with access.locked(ws, reporter):
+    with locking.locked(ws, reporter):
         return ws.save(engine=source.engine)
 
 
@@ -74,7 +75,7 @@ def _copy_conversation(
         raise SandgateError("on a cluster, no two workspaces share an agent's volume")
     place = Place(run.folder, here=True)
     with entry.enter(
-        ws, context.reporter, agent.name, loaded=loaded, place=place, steps=NO_STEP
+        ws, context.reporter, agent=agent.name, place=place, purpose=Purpose.FILES
     ) as session:
         result = session.control.run(argv, as_user=True, limit=1 << 20)
         session.leave()
@@ -89,7 +90,7 @@ def fork(context: Context, source: Workspace, name: str) -> Forked:
     lookup.check_name(name)
     if lookup.find(context.home, source.original, name):
         raise _name_taken(name)
-    loaded = context.settings_of(source.original)
+    loaded = context.settings_for(source)
     visits.fetch_unsynced(source, context.reporter)
     ws = _copy_workspace(context, source, name, loaded)
     try:

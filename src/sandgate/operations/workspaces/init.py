@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from sandgate.backends import registry
-from sandgate.errors import SandgateError, UsageError
-from sandgate.launcher import access
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.paths import abbreviated
 from sandgate.operations.context import Context
-from sandgate.paths import abbreviated
+from sandgate.sandbox.client import locking
 from sandgate.workspace import lookup
 from sandgate.workspace.lifecycle import adopt, create, orphans, rebuild
 from sandgate.workspace.lifecycle.create import Recipe
@@ -66,8 +66,8 @@ def _adopt(context: Context, source: Path, recipe: Recipe) -> Workspace:
         raise UsageError("--adopt takes the agent's clone", "run it in your own repository")
     populate = functools.partial(adopt.populate_from, source, context.reporter)
     ws = _make(context, recipe._replace(populate=populate))
-    with access.locked(ws):
-        hide = context.settings_of(ws.original).settings.hide
+    with locking.locked(ws):
+        hide = context.settings_for(ws).settings.hide
         rebuild.apply_hide(ws, hide, context.reporter, running=False)
     context.reporter.tell(
         f"Copied the commits and files of {source}. It is unchanged; delete it when you like."

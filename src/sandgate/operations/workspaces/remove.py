@@ -1,4 +1,4 @@
-"""Destroys what the agent could write: to rebuild it, or for good."""
+"""`rm`: removes a workspace, unless that would lose work."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from sandgate import locks
-from sandgate.errors import SandgateError, WouldLoseWork
-from sandgate.launcher import access, ignored_files, lifecycle, visits
-from sandgate.launcher.client import Control
+from sandgate.base import locks
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.operations import erase
 from sandgate.operations.context import Context
-from sandgate.protocol import runs
-from sandgate.report import Reporter
+from sandgate.operations.workspaces import ignored_files
+from sandgate.sandbox.client import locking, stopping, visits
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unpushed, unsaved
 from sandgate.workspace.sync.syncing import sync
@@ -24,30 +24,9 @@ class Cleared(Struct):
     kept: dict[str, list[str]]  # What each would have lost.
 
 
-def _is_at_work(ws: Workspace) -> bool:
-    if runs.live(ws.paths) or locks.is_held(ws.paths.background_start):
-        return True
-    with suppress(SandgateError):  # One that does not answer is what `recreate` is there to mend.
-        running = Control.of(ws)
-        info = running.describe() if running else None
-        return bool(info and info.commands)
-    return False
-
-
-def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspace:
-    if not discard_work and _is_at_work(ws):
-        raise WouldLoseWork(
-            "an agent or a command is running in this sandbox, and `recreate` would end it",
-            f"wait for it, run `sandgate stop{ws.flag}` first, or pass --discard-work",
-        )
-    access.cancel_background_start(ws)
-    loaded = context.settings_of(ws.original)
-    return lifecycle.recreate(ws, loaded, context.reporter, discard=discard_work)
-
-
 def _unsaved_work(ws: Workspace, reporter: Reporter) -> list[str]:
     try:
-        with access.locked(ws, reporter) as running:
+        with locking.locked(ws, reporter) as running:
             repo = sync(ws, running, thorough=True)
             found = unsaved.describe(unpushed.by_ref(repo), unsaved.find(repo))
             info = running.describe() if running else None
@@ -84,12 +63,12 @@ def remove(
         _look_first(ws, reporter)
     elif locks.is_held(ws.paths.background_start):
         on_losses(["the agent that is starting there"])
-        access.cancel_background_start(ws)
+        stopping.cancel_background_start(ws)
     if not discard_ignored and (discard_work or not _unsaved_work(ws, reporter)):
         ignored_files.keep_from_sandbox(ws, reporter)
-    with access.starting(ws):
+    with locking.start_lock(ws):
         losses = _unsaved_work(ws, reporter)
-        if not losses and access.stop(ws):
+        if not losses and stopping.stop(ws):
             losses = _unsaved_work(ws, reporter)
         if losses:
             on_losses(losses)
@@ -99,11 +78,11 @@ def remove(
                 f"take it with `agent-push{ws.flag}`, deal with it in"
                 f" `sandgate shell{ws.flag}`, or pass --discard-work",
             )
-        access.stop(ws)
-        with access.locked(ws):
+        stopping.stop(ws)
+        with locking.locked(ws):
             if not discard_ignored:
                 ignored_files.keep_from_clone(ws, reporter)
-            lifecycle.remove(ws.reread(), reporter)
+            erase.remove(ws.reread(), reporter)
     return losses
 
 

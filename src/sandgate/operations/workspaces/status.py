@@ -11,20 +11,20 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from sandgate import storage
-from sandgate.errors import SandgateError
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.base.storage import DamagedRecord
 from sandgate.gateway import usage
 from sandgate.gateway.usage import Usage
-from sandgate.launcher import access
-from sandgate.launcher.client import Control
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
-from sandgate.protocol import runs
-from sandgate.protocol.control import SandboxInfo
-from sandgate.protocol.runs import Activity
-from sandgate.protocol.status import PublishedStatus
-from sandgate.report import Reporter
-from sandgate.storage import DamagedRecord
+from sandgate.sandbox.client import connection, locking
+from sandgate.sandbox.client.connection import Control
+from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.protocol.control import SandboxInfo
+from sandgate.sandbox.protocol.runs import Activity
+from sandgate.sandbox.protocol.status import PublishedStatus
 from sandgate.workspace import hidden, lookup, stamps
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
@@ -151,7 +151,7 @@ def _conflicts(ws: Workspace, work: WorkspaceStatus) -> list[str]:
 
 
 def describe(context: Context, ws: Workspace) -> Details:
-    with access.locked(ws, context.reporter) as running:
+    with locking.locked(ws, context.reporter) as running:
         info = running.describe() if running else None
         repo = sync(ws, running, thorough=True)
         found = unsaved.find(repo)
@@ -197,20 +197,20 @@ def _published(ws: Workspace) -> PublishedStatus | None:
 
 def _glance(ws: Workspace, reporter: Reporter) -> Overview | None:
     """None if it takes a sync to tell."""
-    if ws.needs_upgrade and not access.is_supervised(ws):
+    if ws.needs_upgrade and not connection.is_supervised(ws):
         return None
     published = _published(ws)
     if published and published.problem:
         raise SandgateError(published.problem)
     if published:
         return overview_of(ws, published, published.work)
-    with access.locked(ws, reporter) as running:
+    with locking.locked(ws, reporter) as running:
         work = None if running else last_look.if_unchanged(ws)
         return overview_of(ws, None, work) if work else None
 
 
 def _look(ws: Workspace, reporter: Reporter) -> Overview:
-    with access.locked(ws, reporter) as running:
+    with locking.locked(ws, reporter) as running:
         if not running:
             return overview_of(ws, None, last_look.of_stopped(ws))
         repo = sync(ws, running)

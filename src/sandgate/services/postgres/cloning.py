@@ -11,8 +11,8 @@ from typing import IO
 
 from psycopg import pq
 
-from sandgate import process
-from sandgate.errors import SandgateError
+from sandgate.base import process
+from sandgate.base.errors import SandgateError
 
 _LEFT_OUT = (
     "owner",

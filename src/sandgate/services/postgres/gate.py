@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import DATABASE_PORT
-from sandgate.errors import SandgateError
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.link import Link, tls_context
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal, resolve

@@ -13,8 +13,8 @@ from typing import Any
 import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus
 
-from sandgate.errors import SandgateError
-from sandgate.serialization import Json
+from sandgate.base.errors import SandgateError
+from sandgate.base.serialization import Json
 from sandgate.services.postgres.server import Connection
 
 DEFAULT_ROWS, MAX_ROWS = 100, 1000

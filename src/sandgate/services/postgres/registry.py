@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from sandgate import logs, storage
+from sandgate.base import logs, storage
+from sandgate.base.paths import Home
+from sandgate.base.serialization import Json
 from sandgate.config.addresses import DATABASE_PORT
-from sandgate.paths import Home
-from sandgate.serialization import Json
 
 
 class Database(Struct):

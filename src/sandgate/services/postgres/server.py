@@ -12,8 +12,8 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
-from sandgate import logs
-from sandgate.errors import SandgateError, UsageError
+from sandgate.base import logs
+from sandgate.base.errors import SandgateError, UsageError
 from sandgate.services.postgres.registry import Database
 
 Connection = psycopg.Connection[tuple[Any, ...]]

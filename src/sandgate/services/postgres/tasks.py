@@ -9,18 +9,18 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.process import user_name
+from sandgate.base.report import Reporter
+from sandgate.base.serialization import Json
+from sandgate.base.text import printable
+from sandgate.base.units import parse_duration, show_duration
 from sandgate.config.load import load
 from sandgate.config.schema import Settings
-from sandgate.credentials import sources
-from sandgate.errors import SandgateError, UsageError
-from sandgate.process import user_name
-from sandgate.report import Reporter
-from sandgate.serialization import Json
+from sandgate.gateway.credentials import sources
 from sandgate.services.postgres import cloning, query, registry
 from sandgate.services.postgres.registry import Database
 from sandgate.services.postgres.server import Server, parse_url
-from sandgate.text import printable
-from sandgate.units import parse_duration, show_duration
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 

@@ -7,8 +7,8 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from sandgate import __version__
-from sandgate.errors import SandgateError
-from sandgate.serialization import Json
+from sandgate.base.errors import SandgateError
+from sandgate.base.serialization import Json
 from sandgate.services.postgres.query import DEFAULT_ROWS
 from sandgate.services.postgres.tasks import Tasks
 

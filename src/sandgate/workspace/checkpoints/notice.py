@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.paths import WorkspacePaths
-from sandgate.text import some
+from sandgate.base import storage
+from sandgate.base.paths import WorkspacePaths
+from sandgate.base.text import some
 
 _MOST_NAMED = 20
 

@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from msgspec import Struct, structs
 
-from sandgate import storage
-from sandgate.errors import UsageError
+from sandgate.base import storage
+from sandgate.base.errors import UsageError
 from sandgate.git import lfs, objects, packs, refs
 from sandgate.git.commands import GitError, HostGit, quote_path
 from sandgate.workspace.checkpoints import thinning

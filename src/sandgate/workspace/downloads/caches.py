@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from sandgate import process
-from sandgate.container_paths import HOME, PROGRAMS, PYTHON
+from sandgate.base import process
+from sandgate.base.container_paths import HOME, PROGRAMS, PYTHON
 from sandgate.git import objects, refs
 from sandgate.git.commands import HostGit, Runner
 from sandgate.workspace.history import TransferHistory

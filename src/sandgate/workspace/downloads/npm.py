@@ -13,7 +13,7 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
-from sandgate import process
+from sandgate.base import process
 from sandgate.git.commands import Runner, as_lines
 from sandgate.workspace.downloads import caches
 from sandgate.workspace.model import Workspace

@@ -7,12 +7,12 @@ import shutil
 import stat
 from pathlib import Path
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree import git_dir
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.report import Reporter
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.refs import Refs
-from sandgate.report import Reporter
-from sandgate.survey import git_dir
-from sandgate.survey.folder import Folder
 from sandgate.workspace.lifecycle.make_safe import make_safe
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sandgate import locks
+from sandgate.base import locks
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
 from sandgate.config.schema import Settings
-from sandgate.errors import SandgateError, UsageError
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import HEADS, Refs
-from sandgate.paths import Home
-from sandgate.report import Reporter
 from sandgate.workspace import clone_config, identity, integrity, lookup, moved
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git

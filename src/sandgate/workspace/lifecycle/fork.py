@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.report import Reporter
 from sandgate.git import ref_store, refs, shallow
 from sandgate.git.refs import HEADS, Refs
-from sandgate.report import Reporter
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from sandgate.base.filetree import tree
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.git import objects
 from sandgate.git.objects import GITLINK, Change
-from sandgate.report import Reporter
-from sandgate.survey import tree
-from sandgate.survey.folder import Folder
-from sandgate.text import some
 from sandgate.workspace import hazards
 from sandgate.workspace.sync import kept_files, safe_clone
 from sandgate.workspace.sync.agent_repo import AgentRepo

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.filetree import git_dir
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.paths import Home
 from sandgate.config.endpoint import Endpoint
 from sandgate.git import refs
-from sandgate.paths import Home
-from sandgate.survey import git_dir
-from sandgate.survey.folder import Folder
 from sandgate.workspace import lookup
 from sandgate.workspace.history import HistoryRecord
 from sandgate.workspace.model import DEFAULT, Workspace

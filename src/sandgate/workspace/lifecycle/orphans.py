@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from sandgate.paths import Home
+from sandgate.base.paths import Home
 from sandgate.workspace import lookup, moved
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from sandgate.base.errors import SandgateError, WouldLoseWork
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.config.globs import Globs, may_match_more
-from sandgate.errors import SandgateError, WouldLoseWork
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
-from sandgate.report import Reporter
-from sandgate.text import some
 from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
@@ -39,7 +39,7 @@ def require_nothing_at_risk(repo: AgentRepo) -> None:
         )
 
 
-def rescue(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentRepo:
+def save_all_work(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentRepo:
     """Get all that the agent has into the clone, or refuse."""
     repo = sync(ws, None, thorough=True)
     if not discard:
@@ -50,11 +50,6 @@ def rescue(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentRepo:
     if kept:
         reporter.note(f"the agent's stashes and other refs are kept in the clone: {some(kept)}")
     return repo
-
-
-def recreate(ws: Workspace, reporter: Reporter, *, discard: bool) -> None:
-    """Keeps commits and uncommitted files. No container may be running."""
-    restart.begin(rescue(ws, reporter, discard=discard), dropped=[])
 
 
 def _given_changes(ws: Workspace, history: TransferHistory) -> list[Change]:
@@ -131,7 +126,7 @@ def apply_hide(
             f"`hide` now covers {some(seen)}, which the running sandbox already has",
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
-    repo = rescue(ws, reporter, discard=False)
+    repo = save_all_work(ws, reporter, discard=False)
     private.require_none_in(repo, ref_store.read(repo.git)[0].tips.values())
     original, hide, (host, _) = Original.of(ws), Globs(history.hiding), ref_store.read(repo.git)
     # A branch that only followed the default branch goes: snapshots are of the base alone.

@@ -10,14 +10,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.filetree import git_dir
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.git import index, lfs, objects, ref_store, refs, shallow
 from sandgate.git.commands import GitError, HostGit
 from sandgate.git.refs import Refs
-from sandgate.report import Reporter
-from sandgate.survey import git_dir
-from sandgate.survey.folder import Folder
-from sandgate.text import some
 from sandgate.workspace import clone_config, integrity
 from sandgate.workspace.checkpoints.store import Checkpoints
 from sandgate.workspace.history import TransferHistory

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sandgate.report import Reporter
+from sandgate.base.report import Reporter
 from sandgate.workspace import integrity
 from sandgate.workspace.lifecycle import upgrade
 from sandgate.workspace.model import Workspace

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from msgspec import structs
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
 from sandgate.git import objects, ref_store, refs, shallow
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
-from sandgate.report import Reporter
 from sandgate.workspace import hidden
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
@@ -83,7 +83,7 @@ def restore_history(ws: Workspace, reporter: Reporter) -> None:
     except SandgateError as error:
         reporter.warn(f"the history does not come back: {error.summary}")
         return
-    repo = rebuild.rescue(ws, reporter, discard=False)
+    repo = rebuild.save_all_work(ws, reporter, discard=False)
     branches = {name: history.true_id(tip) for name, tip in host.branches.items()}
     target = Refs(history.true_id(host.head), branches)
     ref_store.keep_all(git, refs.REPLACED, "snapshots", host.tips.values())

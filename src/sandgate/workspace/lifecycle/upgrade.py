@@ -10,11 +10,11 @@ import tarfile
 
 from msgspec import Struct
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.report import Reporter
 from sandgate.git import objects
 from sandgate.git.refs import Refs
 from sandgate.git.rollback import Checkouts
-from sandgate.report import Reporter
 from sandgate.workspace import integrity
 from sandgate.workspace.lifecycle.make_safe import make_safe
 from sandgate.workspace.model import Workspace

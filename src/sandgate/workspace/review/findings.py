@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sandgate.base.logs import KEY_SHAPES, mask
 from sandgate.config.globs import Globs
 from sandgate.config.schema import DEFAULT_HIDE
 from sandgate.git.objects import EXECUTABLE, GITLINK, LINK, Change
-from sandgate.logs import KEY_SHAPES, mask
 from sandgate.workspace.review import called_files, manifests
 from sandgate.workspace.review.called_files import Called
 from sandgate.workspace.review.private import Private

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.paths import digest
 from sandgate.git.index import STATUS
-from sandgate.paths import digest
 from sandgate.workspace import stamps
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace

@@ -9,12 +9,12 @@ import tomllib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.serialization import MALFORMED, Json
 from sandgate.config.globs import Globs, exactly
-from sandgate.errors import SandgateError
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Change, Entry
-from sandgate.serialization import MALFORMED, Json
 
 _TESTS = (
     *("test/", "tests/", "__tests__/", "spec/", "e2e/", "*.Tests/", "testdata/", "__snapshots__/"),

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from sandgate.base.errors import SandgateError
 from sandgate.config.globs import Globs, exactly
 from sandgate.config.schema import Settings
-from sandgate.errors import SandgateError
 from sandgate.git import objects, ref_store
 from sandgate.git.combine import crossed_tree
 from sandgate.git.commands import HostGit, as_fields

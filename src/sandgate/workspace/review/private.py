@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from sandgate.base.errors import SandgateError
 from sandgate.config import document, env_files, named_files
 from sandgate.config.globs import Globs, exactly
 from sandgate.config.schema import Settings
-from sandgate.errors import SandgateError
 
 _SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|key|credential|auth|salt|private|dsn")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")

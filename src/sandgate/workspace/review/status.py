@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import checkout_journal
+from sandgate.base.text import printable, some
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.layout import git_dirs
 from sandgate.git.objects import Commit
-from sandgate.paths import checkout_journal
-from sandgate.text import printable, some
 from sandgate.workspace.hazards import REVIEW_FOLDER
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original

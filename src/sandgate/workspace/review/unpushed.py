@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from sandgate.base.text import count, printable, some
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Commit
-from sandgate.text import count, printable, some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.agent_repo import AgentRepo

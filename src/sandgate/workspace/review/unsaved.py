@@ -10,12 +10,12 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from sandgate.container_paths import TEMPORARY
-from sandgate.errors import SandgateError
+from sandgate.base.container_paths import TEMPORARY
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree import tree
+from sandgate.base.text import count, printable, some
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.objects import GITLINK, Commit
-from sandgate.survey import tree
-from sandgate.text import count, printable, some
 from sandgate.workspace.review import unpushed
 from sandgate.workspace.sync import saving, submodules
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo

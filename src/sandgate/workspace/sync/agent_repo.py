@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
-from sandgate import process
+from sandgate.base import process
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.process import TooMuchOutput
 from sandgate.git import lfs, objects, packs, ref_store, shallow
 from sandgate.git.commands import InsideGit, Runner
-from sandgate.process import TooMuchOutput
-from sandgate.survey.folder import Folder
 from sandgate.workspace import clone_config
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace

@@ -1,4 +1,4 @@
-"""Calls `container/agent_side.py` in a running sandbox, and checks the shape of its answers."""
+"""Calls `container/commands/agent_side.py` in a running sandbox, and checks the shape of its answers."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from sandgate.container_paths import PROGRAMS, PYTHON, WORKSPACES
-from sandgate.errors import SandgateError
+from sandgate.base.container_paths import PROGRAMS, PYTHON, WORKSPACES
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree.git_dir import Listing
+from sandgate.base.filetree.writing import Write
 from sandgate.git import objects, refs
 from sandgate.git.commands import InsideGit
-from sandgate.survey.git_dir import Listing
-from sandgate.survey.writing import Write
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.state import Survey
 

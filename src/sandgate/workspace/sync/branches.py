@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import printable
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import GitError, HostGit
 from sandgate.git.refs import Refs
-from sandgate.text import printable
 from sandgate.workspace.sync import private, safe_clone, saving
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.offer import Offer

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from sandgate.base.filetree import tree
+from sandgate.base.text import some
 from sandgate.git import index, merges, objects
 from sandgate.git.commands import as_fields
 from sandgate.git.objects import Change, Entry
-from sandgate.survey import tree
-from sandgate.text import some
 from sandgate.workspace.sync import agent_report, former_rules, kept_files, private, safe_clone
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles, as_writes, ignored_among

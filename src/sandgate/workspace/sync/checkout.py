@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import some
 from sandgate.git import index, objects
 from sandgate.git.commands import Git
 from sandgate.git.rollback import Checkouts
-from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.agent_repo import AgentRepo
 

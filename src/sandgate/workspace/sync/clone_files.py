@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree import tree
+from sandgate.base.filetree.writing import Write, Writer
+from sandgate.base.units import show_size
 from sandgate.git import index, objects
 from sandgate.git.commands import GitError, HostGit, as_fields
 from sandgate.git.objects import GITLINK, Change, Entry
-from sandgate.survey import tree
-from sandgate.survey.writing import Write, Writer
-from sandgate.units import show_size
 from sandgate.workspace import disk_space, stamps
 
 # The user's git leaves some paths out, and we must see them all.

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.errors import SandgateError
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
 from sandgate.git.commands import InsideGit, as_fields
 from sandgate.workspace import disk_space, plain_copies
 from sandgate.workspace.model import Workspace

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
 from sandgate.git import ref_store
 from sandgate.git.refs import Refs
 from sandgate.workspace.model import Workspace

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from sandgate.base.filetree.git_dir import Listing
 from sandgate.git import refs
 from sandgate.git.refs import Refs
-from sandgate.survey.git_dir import Listing
 from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
 
 CLOSED = "part of it cannot be read"

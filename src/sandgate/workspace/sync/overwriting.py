@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree import ignored
+from sandgate.base.text import some
 from sandgate.git import index, objects, ref_store
 from sandgate.git.commands import as_fields
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
-from sandgate.survey import ignored
-from sandgate.text import some
 from sandgate.workspace.sync import agent_report, carrying, kept_files, saving, submodules
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.former_rules import is_ignore_file

@@ -6,12 +6,12 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.config.globs import Globs
-from sandgate.errors import SandgateError
 from sandgate.git import objects
 from sandgate.git.objects import GITLINK, LINK, Change
-from sandgate.report import Reporter
-from sandgate.text import some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import former_rules

@@ -17,13 +17,13 @@ from typing import IO
 
 from msgspec import Struct
 
-from sandgate import storage
-from sandgate.errors import SandgateError
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree.folder import Folder
+from sandgate.base.process import TooMuchOutput
+from sandgate.base.units import show_size
 from sandgate.git import objects, packs, shallow
 from sandgate.git.commands import GitError, HostGit, as_lines
-from sandgate.process import TooMuchOutput
-from sandgate.survey.folder import Folder
-from sandgate.units import show_size
 from sandgate.workspace import disk_space
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from sandgate import storage
+from sandgate.base import storage
 from sandgate.config.globs import Globs
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.commands import HostGit

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from sandgate.base.text import printable
 from sandgate.git import objects
 from sandgate.git.objects import LINK, Entry
-from sandgate.text import printable
 from sandgate.workspace.hazards import REVIEW_FOLDER, inert_name
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.state import Apart

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import GITLINK, LINK, Change, Entry

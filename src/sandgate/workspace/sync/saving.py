@@ -6,10 +6,10 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
+from sandgate.base.text import some
 from sandgate.git import objects, refs
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
-from sandgate.text import some
 from sandgate.workspace.checkpoints.store import Cause, Checkpoints
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.state import Sample

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct, structs
 
-from sandgate import storage
-from sandgate.errors import SandgateError
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
 from sandgate.git.objects import Entry
 from sandgate.git.refs import Refs
 from sandgate.workspace.model import Workspace

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.config.globs import Globs, exactly
-from sandgate.errors import SandgateError
 from sandgate.git import objects, packs, ref_store
 from sandgate.git.commands import HostGit, InsideGit
 from sandgate.git.objects import GITLINK, Change, Entry
-from sandgate.report import Reporter
-from sandgate.text import some
 from sandgate.workspace import secret_files
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace

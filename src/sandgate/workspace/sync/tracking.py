@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
 from sandgate.git import refs
 from sandgate.workspace.sync.agent_repo import AgentRepo
 

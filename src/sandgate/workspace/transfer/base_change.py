@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from sandgate import signals, storage
-from sandgate.errors import SandgateError
+from sandgate.base import signals, storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import HostGit, Runner
 from sandgate.git.merges import Conflict
 from sandgate.git.objects import Commit
-from sandgate.report import Reporter
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace

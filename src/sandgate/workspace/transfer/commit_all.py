@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from sandgate import signals
-from sandgate.errors import SandgateError
+from sandgate.base import signals
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import some
 from sandgate.git import index, objects, ref_store
-from sandgate.text import some
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.review.unsaved import Unsaved
 from sandgate.workspace.sync import safe_clone, saving

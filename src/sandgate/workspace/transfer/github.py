@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from sandgate import logs, process, serialization
-from sandgate.errors import SandgateError
+from sandgate.base import logs, process, serialization
+from sandgate.base.errors import SandgateError
 from sandgate.git import refs
 from sandgate.git.commands import host_environment
 from sandgate.workspace.original import Original

@@ -6,7 +6,7 @@ import time
 
 from msgspec import structs
 
-from sandgate.errors import SandgateError
+from sandgate.base.errors import SandgateError
 from sandgate.git import lfs, objects, packs, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Change

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from sandgate import signals
+from sandgate.base import signals
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.base.text import count
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.combine import combine, plain_committer
 from sandgate.git.commands import Runner
 from sandgate.git.merges import Conflict
-from sandgate.report import Reporter
-from sandgate.text import count
 from sandgate.workspace import hidden
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
@@ -102,7 +104,7 @@ def pull(
     return Pulled("replay", arriving, joined.result, kept)
 
 
-def is_behind(ws: Workspace, original: Original) -> bool:
+def _is_behind(ws: Workspace, original: Original) -> bool:
     """A cheap look: whether a pull could have anything to bring."""
     history, tip = TransferHistory(ws), original.base_tip(ws)
     if not tip or not history.seen or history.true_id(history.seen[-1]) != tip:
@@ -110,3 +112,24 @@ def is_behind(ws: Workspace, original: Original) -> bool:
     if hidden.is_outdated(history):
         return True
     return not objects.contains(clone_git(ws), "HEAD", history.seen[-1])
+
+
+def catch_up(
+    ws: Workspace, lock: AbstractContextManager[Runner | None], reporter: Reporter
+) -> None:
+    """Gives an idle sandbox the original's new commits, if that takes no merge.
+
+    `lock` takes the workspace's lock. It is entered only if there may be something to pull.
+    """
+    try:
+        if not _is_behind(ws, Original.of(ws)):
+            return
+        with lock as runner:
+            pulled = pull(ws, runner, reporter, only_if_trivial=True)
+    except SandgateError as error:
+        reporter.note(f"the sandbox has not caught up with the original: {error.cause}")
+        return
+    if pulled.how == "skipped":
+        reporter.note(f"the original has moved too; `agent-pull{ws.flag}` joins the two")
+    elif pulled.commits:
+        reporter.tell(f"Caught up with {ws.base}: {count(pulled.commits, 'commit')}.")

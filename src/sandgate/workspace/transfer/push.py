@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from sandgate import process
+from sandgate.base import process
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.text import printable, some
 from sandgate.config.globs import Globs
 from sandgate.config.schema import Settings
-from sandgate.errors import SandgateError, UsageError
 from sandgate.git import combine, index, lfs, merges, objects, refs
 from sandgate.git.combine import Combined, Settled
 from sandgate.git.commands import HostGit, host_environment
 from sandgate.git.merges import Conflict
 from sandgate.git.objects import GITLINK, Change, Commit
-from sandgate.text import printable, some
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from sandgate import signals
-from sandgate.errors import SandgateError
+from sandgate.base import signals
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import Runner
-from sandgate.report import Reporter
-from sandgate.text import some
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unsaved
 from sandgate.workspace.review.unsaved import Unsaved

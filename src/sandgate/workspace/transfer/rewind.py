@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sandgate import signals
+from sandgate.base import signals
+from sandgate.base.errors import UsageError
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.config.globs import Globs
-from sandgate.errors import UsageError
 from sandgate.git import objects
 from sandgate.git.objects import Change
-from sandgate.report import Reporter
-from sandgate.text import some
 from sandgate.workspace.checkpoints import notice
 from sandgate.workspace.checkpoints.store import Checkpoint, Checkpoints
 from sandgate.workspace.history import TransferHistory

@@ -6,12 +6,12 @@ is a tip's tree less the hidden entries; on the way back, each commit gets them 
 
 from __future__ import annotations
 
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import some
 from sandgate.config.globs import Globs
-from sandgate.errors import SandgateError
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Entry
-from sandgate.text import some
 from sandgate.workspace.history import TransferHistory
 
 _MESSAGE = b"Snapshot of the original repository\n"

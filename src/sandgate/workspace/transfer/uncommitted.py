@@ -10,16 +10,16 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from sandgate import storage
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
+from sandgate.base.filetree import tree
+from sandgate.base.report import Reporter
+from sandgate.base.text import some
 from sandgate.config.globs import Globs, exactly
-from sandgate.errors import SandgateError
 from sandgate.git import lfs, merges, objects, packs
 from sandgate.git.commands import HostGit
 from sandgate.git.merges import Conflict
 from sandgate.git.objects import Change, Entry
-from sandgate.report import Reporter
-from sandgate.survey import tree
-from sandgate.text import some
 from sandgate.workspace import secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git

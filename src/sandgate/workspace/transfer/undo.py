@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-from sandgate import signals
-from sandgate.errors import SandgateError
+from sandgate.base import signals
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import count
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.objects import Change
-from sandgate.text import count
 from sandgate.workspace import integrity
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from sandgate.base.report import Reporter
 from sandgate.config.globs import Globs
 from sandgate.git import lfs, objects, packs, ref_store, refs, shallow
 from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
-from sandgate.report import Reporter
 from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git

@@ -1,0 +1,77 @@
+"""Expected failures. Each has a cause, a way out and an exit code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class SandgateError(Exception):
+    """Refused or failed."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return self.cause
+
+    @property
+    def summary(self) -> str:
+        """The cause and the way out, on one line."""
+        return f"{self.cause}; {self.hint}" if self.hint else self.cause
+
+    def add_hint(self, hint: str) -> None:
+        self.hint = "; ".join(part for part in (self.hint, hint) if part)
+
+
+class UsageError(SandgateError):
+    """Wrong usage or settings."""
+
+    exit_code = 2
+
+
+class WouldLoseWork(SandgateError):
+    """Refused, because no flag has named the loss."""
+
+
+class SandboxError(SandgateError):
+    """The sandbox itself failed. Commands that return another program's code exit 125."""
+
+
+class EngineError(SandboxError):
+    """The container engine is absent, stopped or unwilling."""
+
+
+class EngineRefusal(EngineError):
+    """The engine was reached, and answered with an error."""
+
+
+class InstallError(SandboxError):
+    """An agent or a tool could not be installed."""
+
+
+class StuckError(SandboxError):
+    """A running sandbox does not answer."""
+
+
+def from_system(error: OSError) -> SandgateError:
+    where = f": {error.filename}" if error.filename else ""
+    return SandgateError(f"{error.strerror or error}{where}", "`sandgate doctor` may say more")
+
+
+def parsed(parse: Callable[[str], T], text: str) -> T:
+    """For what the user typed. The parser's ValueError is the hint."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"cannot use '{text}'", str(error)) from None
+
+
+TIME_LIMIT_EXIT = 124
+SANDBOX_FAILED_EXIT = 125

@@ -1,0 +1,125 @@
+"""A tree of working files: what git can take of it, and what git would pass over in silence."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
+
+from sandgate.base.filetree import desktop_files
+
+_FATAL = 128
+_ATTEMPTS = 3
+_GITS_NAMES = {name.casefold(): name for name in (".git", "HEAD", "commondir", "objects", "refs")}
+_CLOSED_FOLDER = re.compile(r"could not open directory '(.*?)': Permission denied", re.DOTALL)
+
+
+class Attempt(Protocol):
+    """Runs git at the tree's root, and returns its exit code, output and errors."""
+
+    def __call__(self, *args: str, stdin: bytes = b"") -> tuple[int, bytes, bytes]: ...
+
+
+class Added(NamedTuple):
+    missed: list[str]  # Paths whose present content is not in the index.
+    plain: bool  # Git had nothing to remark on, such as a nested repository.
+
+
+def fields(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def closed_folders(errors: bytes) -> list[str]:
+    """Git only warns of a folder that it cannot list, and then reports success."""
+    return _CLOSED_FOLDER.findall(os.fsdecode(errors))
+
+
+def unreadable(root: str, paths: Iterable[str]) -> list[str]:
+    found = []
+    for path in paths:
+        try:
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+            os.close(os.open(os.path.join(root, path), flags))
+        except PermissionError:
+            found.append(path)
+        except OSError:  # It was deleted, or is a link.
+            continue
+    return found
+
+
+def reveal(git: Attempt, root: str) -> None:
+    """Clear the index's marks that make git overlook a changed file."""
+    assumed, skipped = [], []
+    for row in fields(git("ls-files", "-z", "-v")[1]):
+        mark, path = row[0], row[2:]
+        if mark.islower():
+            assumed.append(path)
+        # A sparse checkout leaves files out, and those have not been deleted.
+        if mark in "Ss" and os.path.lexists(os.path.join(root, path)):
+            skipped.append(path)
+    for option, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
+        if paths:
+            git("update-index", option, "-z", "--stdin", stdin=os.fsencode("\0".join(paths) + "\0"))
+
+
+def add_all(git: Attempt) -> Added:
+    """Put every file that is not ignored into the index, and find out which ones did not go in."""
+    for _ in range(_ATTEMPTS):  # Git gives up if a file vanishes while it looks.
+        code, _, errors = git("add", "-A", "--ignore-errors")
+        if code != _FATAL:
+            break
+    if not code and not errors:
+        return Added([], plain=True)
+    missed = closed_folders(errors)
+    if code or b"Permission denied" in errors:
+        missed += fields(git("ls-files", "-z", "--modified", "--others", "--exclude-standard")[1])
+        missed = missed or [os.fsdecode(errors).strip().split("\n")[-1]]
+    return Added(sorted({path.rstrip("/") for path in missed}), plain=False)
+
+
+def _git_would_find(folder: str, entries: Iterable[str]) -> set[str]:
+    """Those of git's own names that lead somewhere here. Whether `.GIT` counts is up to the disk."""
+    alike = {_GITS_NAMES[name] for name in map(str.casefold, entries) if name in _GITS_NAMES}
+    return {name for name in alike if os.path.lexists(f"{folder}/{name}")}
+
+
+def repositories(root: str, *, bare: bool = False, everywhere: bool = False) -> list[str]:
+    """The folders below `root` that hold a `.git`, and with `bare` those that are a git dir.
+
+    Dependency folders take long to search and hold no work, so they are searched only on request.
+    """
+    found, waiting = [], [root]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            with os.scandir(folder) as listed:
+                entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listed}
+        except OSError:
+            continue
+        names = _git_would_find(folder, entries)
+        is_git_dir = "HEAD" in names and ("commondir" in names or {"objects", "refs"} <= names)
+        if folder != root and (".git" in names or (bare and is_git_dir)):
+            found.append(os.path.relpath(folder, root))
+        if folder != root and "pyvenv.cfg" in entries and not everywhere:
+            continue
+        passed_over = (".git",) if everywhere else (".git", "node_modules")
+        for name, is_folder in entries.items():
+            if is_folder and name not in passed_over:
+                waiting.append(f"{folder}/{name}")
+    return sorted(found)
+
+
+def occupied(root: str, folders: Iterable[str]) -> list[str]:
+    """Those of the folders that are not empty. Git never looks into a submodule's."""
+    found = []
+    for folder in folders:
+        try:
+            with os.scandir(os.path.join(root, folder)) as entries:
+                if any(e.is_dir() or not desktop_files.includes(e.name) for e in entries):
+                    found.append(folder)
+        except PermissionError:
+            found.append(folder)
+        except OSError:
+            continue
+    return found

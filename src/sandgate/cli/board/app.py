@@ -1,0 +1,235 @@
+"""The board's screen and its keys."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import DataTable, Static
+
+from sandgate.base.errors import SandgateError
+from sandgate.base.text import printable
+from sandgate.cli.board import pane, rows
+from sandgate.cli.board.feed import Failed, Feed, NewPane, NewRows
+from sandgate.operations.access import requests
+from sandgate.operations.access.requests import Pending
+from sandgate.operations.context import Context
+from sandgate.operations.monitor import Row
+from sandgate.workspace.model import Workspace
+
+# Runs a command of Sandgate's for a workspace, on the terminal.
+RunCommand = Callable[[Workspace, Sequence[str]], None]
+_KEYS = rows.keys(
+    *(("↑↓", "choose"), ("tab", "view"), ("a", "attach"), ("p", "push")),
+    *(("w", "rewind"), ("s", "stop"), ("x", "remove"), ("q", "quit")),
+)
+# On a terminal, `rm` lists any work that this would lose, and asks again.
+_NEED_CONSENT = {"Stop": ("stop",), "Remove": ("rm", "--discard-work")}
+
+
+class Board(App[Exception]):
+    """It returns the error that stopped it, if one did."""
+
+    CSS_PATH = "board.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q,ctrl+c", "quit", priority=True),
+        Binding("tab", "next_view", priority=True),
+        Binding("j", "move(1)"),
+        Binding("k", "move(-1)"),
+        Binding("pagedown,space", "scroll(1)", priority=True),
+        Binding("pageup", "scroll(-1)", priority=True),
+        Binding("a,enter", "command('attach')", priority=True),
+        Binding("p", "command('push')"),
+        Binding("w", "command('rewind')"),
+        Binding("s", "propose('Stop')"),
+        Binding("x", "propose('Remove')"),
+        Binding("y", "answer('allow')"),
+        Binding("r", "answer('read-only')"),
+        Binding("n", "answer('deny')"),
+        Binding("escape", "dismiss"),
+    ]
+
+    def __init__(self, context: Context, run_command: RunCommand) -> None:
+        super().__init__(ansi_color=True)
+        self.theme, self.animation_level = "ansi-dark", "none"
+        self._caller = context
+        self._run_command = run_command
+        self._feed = Feed(context, self.post_message)
+        self._watching = ExitStack()
+        self._table = DataTable[Text](
+            id="table", cursor_type="row", cell_padding=0, cursor_foreground_priority="css"
+        )
+        self._pane = VerticalScroll(Static(id="content"), id="pane", can_focus=False)
+        self._rows: list[Row] = []
+        self._drawn: object = None
+        self._has_moved = False  # Until then, the cursor stays on whatever is most urgent.
+        self._view = pane.VIEWS[0]
+        self._request: Pending | None = None
+        self._changed_at = 0.0  # When a key last came to mean something else, unasked.
+        self._proposal: tuple[str, Workspace] | None = None
+        self._problem = ""
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="title")
+        yield self._table
+        yield Static(id="tabs")
+        yield self._pane
+        yield Static(id="question")
+        yield Static(_KEYS, id="keys")
+
+    def on_mount(self) -> None:
+        self._watching.enter_context(requests.watching(self._caller, None))
+        self._feed.start()
+        self.set_interval(20, self._draw_table)
+
+    def on_unmount(self) -> None:
+        self._feed.stop()
+        self._watching.close()
+
+    @property
+    def chosen(self) -> Row | None:
+        return self._rows[min(self._table.cursor_row, len(self._rows) - 1)] if self._rows else None
+
+    def _show(self, name: str, text: Text) -> None:
+        widget = self.query_one(f"#{name}", Static)
+        if widget.content != text:
+            widget.update(text)
+        widget.display = bool(text)
+
+    def _draw_table(self) -> None:
+        table, now = self._table, time.time()
+        widths = rows.widths(self._rows, self.size.width)
+        lines = [rows.cells(row, now) for row in self._rows]
+        if (widths, lines) == self._drawn:
+            return
+        self._drawn, cursor, top = (widths, lines), table.cursor_row, table.scroll_y
+        with table.prevent(DataTable.RowHighlighted):
+            table.clear(columns=True)
+            for heading, width in zip(rows.HEADINGS, widths, strict=True):
+                table.add_column(heading, width=width + 1)
+            for line in lines:
+                fitted = enumerate(zip(line, widths, strict=True))
+                table.add_row(
+                    *(rows.fitted(*c, width, keeps_end=not n) for n, (c, width) in fitted)
+                )
+            table.scroll_y = top
+            table.move_cursor(row=cursor)
+
+    def _draw_question(self) -> None:
+        """A request stays on show until it is answered, whatever arrives meanwhile."""
+        row, before = self.chosen, self._request
+        pending = {each.identity: each for each in (row.pending if row else ())}
+        newest = max(pending.values(), key=lambda each: each.request.time, default=None)
+        self._request = pending.get(before.identity, newest) if before else newest
+        if self._request and not (before and before.identity in pending):
+            self._changed_at = time.monotonic()
+        text = rows.question(self._request) if self._request else rows.conflict(row)
+        if self._proposal:
+            verb, ws = self._proposal
+            text = Text(printable(f"{verb} {ws.original.name}/{ws.name}?  "), rows.NEEDS_USER)
+            text = Text.assemble(text, rows.keys(("y", "yes"), ("n", "no")))
+        self._show("question", Text(printable(self._problem), "red") if self._problem else text)
+
+    def _draw_chosen(self) -> None:
+        row = self.chosen
+        self._feed.choose(row, self._view)
+        self._draw_question()
+        if row:
+            self._show("tabs", rows.tabs(row, pane.VIEWS, self._view, self.size.width))
+        else:
+            self._show("tabs", Text())
+            self._show("content", Text("No workspaces yet. Run `agent-start` in a repository."))
+
+    def on_new_rows(self, message: NewRows) -> None:
+        before, self._rows = self.chosen, message.rows
+        self._show("title", rows.title(self._rows))
+        self._draw_table()
+        slugs = [row.slug for row in self._rows]
+        stays = before and before.slug in slugs and (self._has_moved or self._request)
+        with self._table.prevent(DataTable.RowHighlighted):
+            if before and stays:
+                self._table.move_cursor(row=slugs.index(before.slug))
+            elif not self._has_moved:
+                self._table.move_cursor(row=0)
+        if before and self.chosen and self.chosen.slug != before.slug:
+            self._changed_at = time.monotonic()
+        self._draw_chosen()
+
+    def on_new_pane(self, message: NewPane) -> None:
+        if self.chosen and (message.slug, message.view) == (self.chosen.slug, self._view):
+            follows = message.is_first or self._pane.is_vertical_scroll_end
+            self._show("content", message.text)
+            if message.view != "diff" and follows:
+                self._pane.scroll_end()
+            elif message.is_first:
+                self._pane.scroll_home()
+
+    def on_failed(self, message: Failed) -> None:
+        self.exit(message.error)
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._has_moved = True
+        self.action_dismiss()
+        self._draw_chosen()
+
+    def on_resize(self) -> None:
+        self._draw_table()
+        self._draw_chosen()
+
+    def _is_meant(self) -> bool:
+        return time.monotonic() - self._changed_at > requests.TIME_TO_READ
+
+    def _hand_over(self, ws: Workspace, words: Sequence[str]) -> None:
+        """Nobody could answer a request meanwhile, so none is held."""
+        self._watching.close()
+        with self.suspend():
+            self._run_command(ws, words)
+        self._watching.enter_context(requests.watching(self._caller, None))
+
+    @work(thread=True)
+    def _send_answer(self, request: Pending, given: requests.Answer) -> None:
+        try:
+            requests.answer(self._caller, request, given)
+        except SandgateError as error:
+            self._problem = error.summary
+            self.call_from_thread(self._draw_question)
+
+    def action_move(self, step: int) -> None:
+        self._table.move_cursor(row=self._table.cursor_row + step)
+
+    def action_scroll(self, pages: int) -> None:
+        self._pane.scroll_relative(y=pages * max(1, self._pane.size.height - 1))
+
+    def action_next_view(self) -> None:
+        self._view = pane.VIEWS[(pane.VIEWS.index(self._view) + 1) % len(pane.VIEWS)]
+        self._draw_chosen()
+
+    def action_command(self, name: str) -> None:
+        if self.chosen and self.chosen.ws and not self._proposal and self._is_meant():
+            self._hand_over(self.chosen.ws, [name])
+
+    def action_propose(self, verb: str) -> None:
+        if self.chosen and self.chosen.ws and self._is_meant():
+            self._proposal, self._problem = (verb, self.chosen.ws), ""
+            self._draw_question()
+
+    def action_dismiss(self) -> None:
+        if self._proposal or self._problem:
+            self._proposal, self._problem, self._changed_at = None, "", time.monotonic()
+            self._draw_question()
+
+    def action_answer(self, given: requests.Answer) -> None:
+        proposal, is_covered = self._proposal, bool(self._proposal or self._problem)
+        self.action_dismiss()
+        if proposal and given == "allow":
+            self._hand_over(proposal[1], _NEED_CONSENT[proposal[0]])
+        elif self._request and not is_covered and self._is_meant():
+            self._send_answer(self._request, given)

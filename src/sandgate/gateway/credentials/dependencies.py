@@ -1,0 +1,59 @@
+"""The repositories on GitHub that a workspace's base branch depends on.
+
+They are read from the original, so an agent cannot add one by naming it.
+"""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+import re
+from pathlib import Path
+
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.providers import github
+from sandgate.git import objects
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.review import manifests
+
+_FILES = re.compile(r"(?:^|/)(?:\.gitmodules|go\.sum|Package\.resolved)\Z")
+_LARGEST = 64 * 1024**2
+
+
+def _named_in(path: str, content: bytes, key: Key) -> set[str]:
+    text = content.decode(errors="replace")
+    if path.endswith("package.json"):  # Its other addresses are only links.
+        sources = manifests.read(path, content).sources
+        text = " ".join(each if ":" in each else f"github:{each}" for each in sources)
+    found = github.repositories_named(text, key.upstream)
+    if path.endswith(".gitmodules"):
+        for relative in re.findall(r"(?m)^\s*url\s*=\s*(\.\./\S+)", text):
+            beside = (posixpath.normpath(f"{own}/{relative}") for own in key.own_repos)
+            found.update(name.lower().removesuffix(".git") for name in beside)
+    return found
+
+
+@functools.lru_cache(4)
+def _at_commit(repository: Path, commit: str, key: Key) -> set[str]:
+    git = Original(repository).git
+    listing = objects.listing(git, commit)
+    files = {
+        path: entry.id
+        for path, entry in listing.items()
+        if _FILES.search(path) or manifests.is_known(path)
+    }
+    sizes = objects.measure(git, files.values())
+    paths = [path for path, blob in files.items() if sizes.get(blob, ("", _LARGEST))[1] < _LARGEST]
+    contents = objects.contents(git, (files[path] for path in paths))
+    named = (
+        _named_in(path, content, key) for path, (_, content) in zip(paths, contents, strict=True)
+    )
+    return set().union(*named)
+
+
+def of_base(ws: Workspace, key: Key) -> set[str]:
+    """Each is OWNER/NAME, in small letters."""
+    original = Original.of(ws)
+    tip = original.base_tip(ws)
+    return _at_commit(original.path, tip, key) if tip else set()

@@ -1,0 +1,130 @@
+"""Fetches a secret's value on the host: from a variable, a command or the keyring."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from sandgate.base import logs, process
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home
+from sandgate.config.schema import DatabaseSource, Settings, Source
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.keys import provider_of
+from sandgate.workspace import lookup
+
+_SERVICE = "sandgate"
+
+
+def describe(source: Source | DatabaseSource) -> str:
+    if source.from_env:
+        return f"variable {source.from_env}"
+    if source.from_command:
+        return f"command {source.from_command[0]}"
+    return f"keyring entry {source.from_keyring}"
+
+
+def agent_writable(home: Home, settings: Settings) -> list[Path]:
+    """Where an agent can put a file. A push can carry one into an original."""
+    places = [home.workspaces, settings.work_dir or home.default_work_dir]
+    places += [mount.source for mount in settings.mounts if mount.writable]
+    places += [path for ws in lookup.recorded(home) for path in (ws.clone, ws.original)]
+    return [place.resolve() for place in places]
+
+
+def check_command(command: Sequence[str], places: Sequence[Path]) -> list[str]:
+    """Refuse a command that an agent could have written. Returns it with its program's path."""
+    words = [os.path.expanduser(word) for word in command]
+    program = shutil.which(words[0])
+    if not program or not os.path.isabs(program):
+        raise SandgateError(
+            f"the command '{command[0]}' was not found", "give a program on PATH, or its full path"
+        )
+    # An interpreter's arguments name its script, and a shell's may hold whole command lines.
+    pieces = (piece for word in words[1:] for piece in word.replace("=", " ").split())
+    for word in (program, *words[1:], *pieces):
+        path = Path(os.path.expanduser(word.strip("'\";")))
+        lineage = (path, *path.parents) if path.is_absolute() else ()
+        for place in places:
+            if any(Path(os.path.realpath(step)).is_relative_to(place) for step in lineage):
+                raise SandgateError(
+                    f"refusing to run '{command[0]}': {path} is where an agent's files can be",
+                    f"move it out of {place}",
+                )
+    return [program, *words[1:]]
+
+
+@contextmanager
+def _keyring() -> Iterator[ModuleType]:
+    import keyring  # It is slow to load, and most keys come from elsewhere.
+    from keyring.errors import KeyringError
+
+    try:
+        yield keyring
+    except (KeyringError, ImportError) as error:  # The second is for a backend that is not there.
+        raise SandgateError(
+            f"the system keyring cannot be used ({type(error).__name__})",
+            "unlock it, or name a variable or a command as the source instead",
+        ) from None
+
+
+def store(name: str, value: str) -> None:
+    logs.protect(value)
+    with _keyring() as keyring:
+        keyring.set_password(_SERVICE, name, value)
+
+
+def forget(name: str) -> None:
+    with _keyring() as keyring:
+        if keyring.get_password(_SERVICE, name) is not None:
+            keyring.delete_password(_SERVICE, name)
+
+
+def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> str:
+    """No message here holds the value, or the output of the command that prints it."""
+    if source.from_env:
+        value = os.environ.get(source.from_env)
+    elif source.from_command:
+        argv = check_command(source.from_command, agent_writable(home, settings))
+        try:
+            folder = home.make(home.empty_folder)
+            result = process.run(argv, env=os.environ, cwd=folder, limit=1 << 16, timeout=120)
+        except OSError as error:
+            raise SandgateError(f"cannot run {argv[0]}: {error.strerror}") from None
+        if result.code:
+            raise SandgateError(
+                f"the {describe(source)} exited with {result.code}", "run it yourself to see why"
+            )
+        value = result.out.decode(errors="replace")
+    else:
+        with _keyring() as keyring:
+            value = keyring.get_password(_SERVICE, source.from_keyring)
+    value = (value or "").strip()
+    logs.protect(value)
+    if not value:
+        raise SandgateError(f"the {describe(source)} is empty or not set", "set it and try again")
+    if not value.isprintable():
+        raise SandgateError(
+            f"the {describe(source)} holds more than one line", "give only the value"
+        )
+    return value
+
+
+def fetch_key(name: str, source: Source, home: Home, settings: Settings) -> str:
+    value = fetch(source, home, settings)
+    provider_of(name).check(value)
+    return value
+
+
+def summary(key: Key) -> dict[str, str]:
+    state = "revoked" if key.revoked else "active"
+    return {
+        "name": key.name,
+        "source": describe(key.source),
+        "upstream": key.upstream or ", ".join(map(str, key.hosts)),
+        "state": state,
+    }

@@ -1,1 +1,0 @@
-"""A command's side of a sandbox: starting, joining, using, stopping and removing it."""

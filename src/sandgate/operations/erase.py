@@ -1,0 +1,40 @@
+"""Erases a workspace, with what it has on its engine and its database server. It checks nothing."""
+
+from __future__ import annotations
+
+from sandgate.backends import registry
+from sandgate.backends.base import Kind, Resource
+from sandgate.base.errors import EngineError
+from sandgate.base.report import Reporter
+from sandgate.sandbox.start.sandbox_spec import workspace_labels
+from sandgate.services.postgres import registry as databases
+from sandgate.workspace.lifecycle import create
+from sandgate.workspace.model import Workspace
+
+_KINDS: tuple[Kind, ...] = ("container", "volume")
+
+
+def resources_of(ws: Workspace) -> list[Resource]:
+    """Its containers, and then its volumes. Agents' volumes belong to no workspace."""
+    if not ws.engine:
+        return []
+    backend = registry.backend_at(ws.engine)
+    return [found for kind in _KINDS for found in backend.list(kind, workspace_labels(ws))]
+
+
+def remove_volumes(ws: Workspace) -> None:
+    for resource in resources_of(ws):
+        registry.backend_for(ws.home, ws).remove(resource)
+
+
+def remove(ws: Workspace, reporter: Reporter) -> None:
+    """The sandbox must be stopped."""
+    if databases.of_workspace(ws.home, ws.slug):
+        from sandgate.services.postgres import tasks  # The database driver is slow to load.
+
+        tasks.drop_all(ws, reporter)
+    try:
+        remove_volumes(ws)
+    except EngineError as error:
+        reporter.warn(f"its volumes stay until `sandgate gc`: {error.cause}")
+    create.erase(ws)

@@ -1,0 +1,96 @@
+"""Runs a command in the sandbox, keeps the sandbox up, and stops it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from sandgate.base import locks
+from sandgate.base.container_paths import PROGRAMS
+from sandgate.operations.context import Context
+from sandgate.operations.running import arrival
+from sandgate.operations.workspaces.locate import find_or_make
+from sandgate.sandbox.client import entry, stopping, terminal
+from sandgate.sandbox.client.session import Session
+from sandgate.sandbox.place import Place
+from sandgate.sandbox.protocol.control import Hold, Purpose, SandboxInfo
+from sandgate.sandbox.protocol.runs import Outcome
+from sandgate.workspace import lookup
+from sandgate.workspace.model import Workspace
+
+_SHELL = ("/bin/bash", "--rcfile", f"{PROGRAMS}/shell.rc")
+
+
+class Finished(Struct):
+    exit_code: int | None  # None if the command never reported one.
+    outcome: Outcome
+
+
+class Call(Struct, frozen=True):
+    argv: Sequence[str]
+    variables: Mapping[str, str] = {}
+    here: bool | None = None
+    purpose: Purpose = Purpose.WORK
+
+
+class Up(Struct):
+    ws: Workspace
+    info: SandboxInfo
+
+
+def run_to_end(
+    session: Session, argv: Sequence[str], env: Mapping[str, str] | None = None
+) -> Finished:
+    """On this process's stdin, stdout and terminal."""
+    code = terminal.run(session, argv, env)
+    return Finished(code, session.leave(code))
+
+
+@contextmanager
+def enter_for(context: Context, ws: Workspace, call: Call) -> Iterator[Session]:
+    """Enters the sandbox, in the folder that the command is to start in."""
+    place = Place.of(ws, context.folder, call.here)
+    with entry.enter(ws, context.reporter, call.purpose, place=place) as session:
+        arrival.check_folder(context, session, or_root=call.purpose is Purpose.SHELL)
+        yield session
+
+
+def execute(context: Context, name: str | None, call: Call) -> Finished:
+    with enter_for(context, find_or_make(context, name), call) as session:
+        return run_to_end(session, call.argv, call.variables)
+
+
+def shell(context: Context, name: str | None, here: bool | None) -> Finished:
+    call = Call(_SHELL, here=here, purpose=Purpose.SHELL)
+    with enter_for(context, find_or_make(context, name), call) as session:
+        return run_to_end(session, call.argv)
+
+
+def up(context: Context, name: str | None, agent: str | None, here: bool | None) -> Up:
+    if agent:
+        from sandgate.agents import registry  # `exec` shares this module, and needs no settings.
+
+        agent = registry.get(context.settings().settings, agent).name
+    ws = find_or_make(context, name)
+    place = Place.of(ws, context.folder, here)
+    with entry.enter(ws, context.reporter, agent=agent, place=place) as session:
+        arrival.check_tools(context, session)
+        session.ask(Hold())
+        session.leave()
+    return Up(ws, session.info)
+
+
+def stop(context: Context, name: str | None, *, every: bool) -> list[str]:
+    """Returns the names of those that were running."""
+    chosen = lookup.every(context.home) if every else [context.workspace(name)]
+    for slug, problem in lookup.unreadable(context.home).items() if every else ():
+        if locks.is_held(context.home.workspace(slug).supervisor_lock):
+            context.reporter.warn(f"{slug} still runs, since {problem}; stop it from its project")
+    stopped = []
+    for ws in chosen:
+        was_starting = stopping.cancel_background_start(ws)
+        if stopping.stop(ws, context.reporter) or was_starting:
+            stopped.append(ws.name)
+    return stopped

@@ -1,0 +1,185 @@
+"""Follows an agent's run, joins its screen, and sums it up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct, structs
+
+from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
+from sandgate.base.text import plain_output
+from sandgate.git import objects
+from sandgate.git.objects import Commit
+from sandgate.operations.context import Context
+from sandgate.sandbox.client import entry, locking, stopping, terminal
+from sandgate.sandbox.client.connection import Control
+from sandgate.sandbox.client.session import Session
+from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.protocol.runs import AgentRun, Ending
+from sandgate.sandbox.protocol.steps import Step, step_log
+from sandgate.workspace import stamps
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.sync.syncing import sync
+
+_RECENT = 1 << 15  # Bytes.
+_TMUX = "tmux -u -L sandgate"
+# Exits with 0 if the agent is still running when the user leaves.
+_ATTACH = f"""
+for _ in 1 2 3 4 5 6 7 8 9; do {_TMUX} has-session 2>/dev/null && break; sleep 0.3; done
+{_TMUX} attach \\; display-message -d 3000 'Ctrl-] leaves the agent running'
+{_TMUX} has-session 2>/dev/null
+"""
+
+
+class Work(Struct):
+    """What a run has left."""
+
+    commits: list[Commit] = []
+    uncommitted: list[str] = []
+    warnings: list[str] = []
+
+
+def latest(ws: Workspace) -> AgentRun:
+    run = runs.latest(ws.paths)
+    if not run:
+        raise SandgateError(
+            "no agent has run in this workspace", "start one with `agent-start --detach`"
+        )
+    return run
+
+
+def live(ws: Workspace) -> AgentRun | None:
+    return runs.live(ws.paths)
+
+
+def is_live(ws: Workspace) -> bool:
+    return live(ws) is not None
+
+
+def refuse_beside(other: AgentRun | None) -> None:
+    if other:
+        raise runs.already_running(other)
+
+
+def wait(ws: Workspace) -> AgentRun:
+    while is_live(ws):
+        time.sleep(0.1)
+    run = latest(ws)
+    if not run.finished:
+        run.finished, run.exit_code = time.time(), SANDBOX_FAILED_EXIT
+        run.ended = Ending("the sandbox's supervisor died")
+    return run
+
+
+def running(context: Context) -> list[Workspace]:
+    """Those of the project's workspaces that have an agent at work."""
+    found = list(filter(is_live, context.siblings()))
+    if not found:
+        raise SandgateError(
+            "no agent is running in this project",
+            "name the workspaces with -w, or see `sandgate ls`",
+        )
+    return found
+
+
+def wait_for_any(workspaces: Sequence[Workspace]) -> Workspace:
+    """Of several that have ended already, it is the first that was named."""
+    while True:
+        for ws in workspaces:
+            if not is_live(ws):
+                return ws
+        time.sleep(0.1)
+
+
+def steps(ws: Workspace, *, follow: bool) -> Iterator[Step]:
+    """What the latest agent says that it has done. It is the sandbox's text."""
+    while_live = iter(lambda: is_live(ws), False)
+    return step_log(ws.paths).read(while_live if follow else None)
+
+
+def output(ws: Workspace, *, follow: bool) -> Iterator[bytes]:
+    """What the latest detached agent has printed. It is the sandbox's text."""
+    while_live = iter(lambda: is_live(ws), False)
+    return runs.detached_output(ws.paths).chunks(while_live if follow else None)
+
+
+def stamp_of_output(ws: Workspace) -> object:
+    return [stamps.of_file(file) for file in (ws.paths.steps, ws.paths.agent_output, ws.paths.run)]
+
+
+def recent_steps(ws: Workspace) -> list[Step]:
+    return step_log(ws.paths).tail(_RECENT)
+
+
+def recent_output(ws: Workspace) -> str:
+    """As plain text. A run that had the user's terminal has kept none."""
+    run = runs.latest(ws.paths)
+    if not run or not run.detached:
+        return ""
+    kept = runs.detached_output(ws.paths).tail(_RECENT).decode(errors="replace")
+    return plain_output(screen(ws) or kept)
+
+
+def screen(ws: Workspace) -> str | None:
+    """The text on a detached agent's screen, if it has one now."""
+    run = live(ws)
+    running = Control.of(ws) if run and run.interactive and not run.is_starting else None
+    if not running:
+        return None
+    result = running.run([*_TMUX.split(), "capture-pane", "-pJ", "-S", "-"], limit=1 << 24)
+    return result.out.decode(errors="replace").rstrip()
+
+
+def on_terminal(
+    session: Session, run: AgentRun, argv: Sequence[str], stdout: int = 1
+) -> AgentRun | None:
+    """Gives the session's agent the user's terminal. Returns its run, or None if it goes on."""
+    code = terminal.run(
+        session,
+        argv,
+        headless=not run.interactive,
+        stdout=stdout,
+        lasting=run.interactive,
+        output=terminal.Output.TEXT,
+    )
+    outcome = session.leave(code)
+    if session.goes_on:
+        return None
+    return structs.replace(run, **structs.asdict(outcome), finished=time.time(), exit_code=code)
+
+
+def attach(context: Context, ws: Workspace) -> AgentRun | None:
+    """Gives the user an agent's screen. Returns its finished run, or None if it goes on."""
+    if not terminal.interactive():
+        raise SandgateError("the agent's screen needs a terminal", f"try `sandgate logs{ws.flag}`")
+    stopping.wait_for_background_start(ws, context.reporter)
+    run = live(ws)
+    if run and run.detached and run.interactive:
+        with entry.enter(ws, context.reporter) as session:
+            code = terminal.run(session, ["sh", "-c", _ATTACH])
+            session.leave(code)
+        return None if code == 0 else wait(ws)
+    taken = entry.take_over(ws, context.reporter)
+    if taken:
+        with taken:
+            assert taken.info.taken_over
+            return on_terminal(taken, taken.info.taken_over, ())
+    if run and is_live(ws) and not run.awaits_attach:
+        raise SandgateError(f"{run.agent} runs here with no terminal", "use --detach next time")
+    return wait(ws)
+
+
+def work_of(context: Context, ws: Workspace, run: AgentRun) -> Work:
+    try:
+        with locking.locked(ws, context.reporter) as running:
+            repo = sync(ws, running, thorough=True)
+            head = repo.state.waiting_tip or repo.git.resolve("HEAD")
+            before = [*([run.head] if run.head else []), *TransferHistory(ws).seen]
+            commits = objects.commits(repo.git, [head], before) if head else []
+            found = unsaved.find(repo)
+            return Work(commits, found.files, status.warnings(repo, found))
+    except SandgateError as error:
+        return Work(warnings=[error.summary])

@@ -1,0 +1,281 @@
+"""Starts an agent: the main job."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from sandgate.agents import registry
+from sandgate.agents.base import Agent
+from sandgate.base.container_paths import PROGRAMS
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.text import first_line, printable, variable_name
+from sandgate.config.addresses import Forward
+from sandgate.config.load import Loaded
+from sandgate.config.schema import Settings, Source
+from sandgate.gateway.credentials import keys, sources
+from sandgate.gateway.policy import rules
+from sandgate.operations.context import Context
+from sandgate.operations.running import arrival
+from sandgate.operations.running.runs import on_terminal
+from sandgate.operations.workspaces.locate import find_or_make
+from sandgate.sandbox.client import entry, locking
+from sandgate.sandbox.client.session import Session
+from sandgate.sandbox.place import Place
+from sandgate.sandbox.protocol import frames, runs
+from sandgate.sandbox.protocol.control import BeginRun, Purpose
+from sandgate.sandbox.protocol.runs import AgentRun
+from sandgate.sandbox.start import setup
+from sandgate.services import inner_engine
+from sandgate.workspace.checkpoints import notice
+from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.sync.syncing import sync
+from sandgate.workspace.transfer import pull, uncommitted
+
+
+class Choice(Struct, frozen=True):
+    """Which agent is to run, and where."""
+
+    ws: Workspace
+    loaded: Loaded
+    agent: Agent
+    resumed: AgentRun | None = None  # The run whose conversation it takes up.
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    prompt: str | None  # None gives the agent its own screen.
+    extra: Sequence[str] = ()  # Arguments for the agent.
+    ask: bool = False  # Keep its permission prompts.
+    detach: bool = False
+    here: bool | None = None
+    stdout: int = 1  # The descriptor that gets its output.
+    changes: uncommitted.Changes | None = None  # The user's, to bring along.
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether nobody may be there to read a warning."""
+        return self.prompt is not None or self.detach
+
+    @property
+    def summary(self) -> str:
+        return first_line(self.prompt or "")
+
+
+class ExportedKey(Struct, frozen=True):
+    name: str
+    variable: str
+
+
+class Surroundings(Struct, frozen=True, kw_only=True):
+    """What the agent is about to be given."""
+
+    settings: Settings
+    allowed: list[str]  # Beyond the presets.
+    keys: list[str]
+    forwards: list[Forward]
+    published: dict[str, int]
+    # The original's uncommitted files.
+    brought: list[str]
+    left_behind: list[str]
+    tools: list[str]
+    folder: str  # Where it starts, from the root.
+
+
+def _choose_last(context: Context, agent: str | None, workspace: str | None) -> Choice:
+    loaded, ws = context.settings(), context.find(workspace)
+    run = runs.resumable(ws.paths) if ws else None
+    if not ws or not run:
+        raise SandgateError("no agent has run in this workspace", "leave --continue out")
+    found = registry.get(loaded.settings, agent or run.agent)
+    if not found.resume:
+        raise UsageError(
+            f"Sandgate does not know how {found.name} resumes a conversation",
+            f"set agents.{found.name}.resume to the arguments for that",
+        )
+    return Choice(ws, loaded, found, run)
+
+
+def choose(
+    context: Context, agent: str | None, workspace: str | None, branch: str | None, *, resume: bool
+) -> Choice:
+    """`branch` is the base of a workspace that has to be made."""
+    if resume:
+        return _choose_last(context, agent, workspace)
+    loaded = context.settings()
+    found = registry.get(loaded.settings, agent)
+    return Choice(find_or_make(context, workspace, branch), loaded, found)
+
+
+def take_uncommitted(context: Context, choice: Choice) -> uncommitted.Changes | None:
+    return uncommitted.take(choice.ws, choice.loaded.settings.hide, context.reporter)
+
+
+def exported_key(choice: Choice) -> ExportedKey | None:
+    """A key in the user's variables that the agent could use, if it has no named one."""
+    if keys.named(choice.ws.home, choice.loaded.settings).keys() & set(choice.agent.keys):
+        return None
+    for name in choice.agent.keys:
+        variable = variable_name(name, "API_KEY")
+        if name in keys.BUILT_IN and os.environ.get(variable):
+            return ExportedKey(name, variable)
+    return None
+
+
+def broker(context: Context, key: ExportedKey) -> None:
+    keys.add(context.home, key.name, Source(from_env=key.variable), {})
+
+
+def _surroundings(session: Session, loaded: Loaded, brought: list[str]) -> Surroundings:
+    network = rules.gather(session.ws, loaded, (), ())
+    allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
+    named = keys.named(session.ws.home, loaded.settings)
+    return Surroundings(
+        settings=loaded.settings,
+        allowed=[
+            f"{entry.rule}{' (read-only)' * entry.read_only}"
+            for entry in allowing
+            if not entry.source.startswith("preset")
+        ],
+        keys=[name for name, key in named.items() if not key.revoked],
+        forwards=list(network.forwards.values()),
+        published=session.info.published,
+        brought=brought,
+        left_behind=sorted({*Original.of(session.ws).uncommitted()} - {*brought}),
+        tools=session.info.tools,
+        folder=session.folder,
+    )
+
+
+def place_of(context: Context, choice: Choice, task: Task) -> Place:
+    """Agents keep their conversations by folder."""
+    if choice.resumed and task.here is None:
+        return Place(choice.resumed.folder, here=True)
+    return Place.of(choice.ws, context.folder, task.here)
+
+
+def _arrive(context: Context, session: Session, task: Task) -> None:
+    if not session.info.commands:
+        pull.catch_up(session.ws, locking.locked(session.ws), context.reporter)
+    if task.changes:
+        with locking.locked(session.ws, context.reporter) as running:
+            if not running:
+                raise frames.sandbox_ended()
+            uncommitted.give(sync(session.ws, running), task.changes)
+    arrival.check_folder(context, session)
+    if not session.folder:
+        arrival.check_tools(context, session)
+
+
+def _uncounted(context: Context, settings: Settings, agent: Agent) -> str:
+    """Why a limit on spending cannot hold for this agent, if it cannot."""
+    limits, named = settings.limits, keys.named(context.home, settings)
+    has_another_way = agent.keys or agent.hosts or agent.login
+    is_counted = any(
+        named[name].meter for name in (agent.keys if has_another_way else named) if name in named
+    )
+    if is_counted or not (limits.spend or limits.tokens):
+        return ""
+    return (
+        f"limits.{'spend' if limits.spend else 'tokens'} cannot hold for {agent.name}, which has"
+        " no brokered key: calls with a subscription login are not counted"
+    )
+
+
+def _require_counted(context: Context, choice: Choice, task: Task) -> None:
+    problem = _uncounted(context, choice.loaded.settings, choice.agent)
+    if problem and task.is_unattended:
+        raise SandgateError(problem, "name a key with `sandgate secret add`, or remove the limit")
+    if problem:
+        context.reporter.warn(problem)
+
+
+def _require_as_asked(session: Session, settings: Settings) -> None:
+    """An agent that nobody watches gets the sandbox that the settings describe, or none."""
+    ws = session.ws
+    if session.info.unmet:
+        raise SandgateError(session.info.unmet[0], "the agent was not started")
+    if not session.has_run_setup and setup.is_due(ws, settings.setup):
+        session.run_setup(Purpose.WORK)
+    if setup.is_due(ws, settings.setup):
+        raise SandgateError(
+            "`setup` failed, so the agent was not started",
+            f"mend it, or look for the cause in `sandgate shell{ws.flag}`",
+        )
+
+
+def _warn_if_unable_to_notify(context: Context, settings: Settings) -> None:
+    """When the agent ends, nobody may be there to hear of it."""
+    if not isinstance(settings.notify, bool) and settings.notify:
+        try:
+            sources.check_command(settings.notify, sources.agent_writable(context.home, settings))
+        except SandgateError as error:
+            context.reporter.warn(f"cannot notify you: {error.summary}")
+
+
+def _mention_containers(context: Context, choice: Choice, below: str) -> None:
+    original, settings = choice.ws.original, choice.loaded.settings
+    if settings.containers.enabled:
+        has_key = keys.named(context.home, settings).keys() & set(choice.agent.keys)
+        if choice.agent.login and not has_key and context.is_first_time("login apart"):
+            context.reporter.note("with `containers.enabled`, an agent needs to log in once more")
+        return
+    sign = inner_engine.sign_of_need(original) or inner_engine.sign_of_need(original / below)
+    if sign and context.is_first_time(f"containers {original}"):
+        context.reporter.note(
+            f"this project {printable(sign)}; for Docker inside, add `containers: {{enabled: true}}`"
+            " to .sandgate.yaml and run `sandgate trust`"
+        )
+
+
+def _argv(choice: Choice, task: Task) -> list[str]:
+    """An agent with hooks hears of a rewind through them. Any other gets a heading in its prompt."""
+    prompt = task.prompt
+    if prompt and not choice.agent.has_hooks and (news := notice.take(choice.ws.paths)):
+        prompt = f"{prompt}\n\n# {news}"
+    return choice.agent.argv(prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
+
+
+def start(
+    context: Context,
+    choice: Choice,
+    task: Task,
+    announce: Callable[[Surroundings], None],
+    *,
+    in_background: bool = False,
+) -> AgentRun | None:
+    """Returns the finished run, or None if the agent goes on with no terminal."""
+    agent, interactive = choice.agent, task.prompt is None
+    argv = _argv(choice, task)
+    place, reporter = place_of(context, choice, task), context.reporter
+    _require_counted(context, choice, task)
+    with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:
+        _arrive(context, session, task)
+        if task.is_unattended:
+            _require_as_asked(session, choice.loaded.settings)
+        if place.below and task.here is None and not session.folder:
+            reporter.note(
+                f"{agent.name} starts at the project's root; --here starts it in {place.below}"
+            )
+        _mention_containers(context, choice, session.folder)
+        _warn_if_unable_to_notify(context, choice.loaded.settings)
+        announce(_surroundings(session, choice.loaded, task.changes.edits if task.changes else []))
+        screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
+        request = BeginRun(
+            agent=agent.name,
+            head=clone_git(session.ws).resolve("HEAD"),
+            interactive=interactive,
+            detached_argv=[*screen, *argv] if task.detach else None,
+            folder=session.folder,
+            task=task.summary,
+            keeps_output=in_background,
+            has_hooks=agent.has_hooks,
+        )
+        session.ask(request)
+        if task.detach:
+            session.leave()
+            return None
+        return on_terminal(session, request.as_run(session.info.container), argv, task.stdout)

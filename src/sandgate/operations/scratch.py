@@ -1,0 +1,66 @@
+"""A workspace that is made for one check, and never listed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sandgate.backends.base import Backend
+from sandgate.backends.spec import OWNER_LABEL, PROFILE_LABEL
+from sandgate.base import locks
+from sandgate.base.errors import EngineError, EngineRefusal
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
+from sandgate.config.load import Loaded
+from sandgate.gateway.policy import exceptions
+from sandgate.operations import erase
+from sandgate.sandbox.client import stopping
+from sandgate.sandbox.profiles.volumes import PASSING_PROFILE
+from sandgate.workspace.lifecycle import create
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.settings import store_for_scratch
+
+
+def without_reach(loaded: Loaded, *, keeps_files: bool = False) -> Loaded:
+    """Settings for a check, which needs no key, no port on the host, and no private file."""
+    settings = loaded.settings
+    plain = settings._replace(secrets={}, network=settings.network._replace(publish=()))
+    return loaded.changed_to(plain if keeps_files else plain._replace(env_file=(), copy=()))
+
+
+def discard(ws: Workspace) -> None:
+    stopping.stop(ws)
+    erase.remove(ws.reread(), Reporter())
+
+
+@contextmanager
+def workspace(
+    home: Home, like: Workspace | None, original: Original, tip: str | None, loaded: Loaded
+) -> Iterator[Workspace]:
+    """It holds just `tip`, and has the engine and exceptions of `like`."""
+    settings = loaded.settings
+    name = f"scratch-{os.urandom(4).hex()}"
+    recipe = create.Recipe(name, scratch=True, scratch_tip=tip)
+    ws = create.create(home, original, settings, recipe, Reporter())
+    try:
+        with locks.presence(ws.paths.scratch_lock):
+            store_for_scratch(ws, loaded)
+            if like:
+                exceptions.copy(like.paths.network_exceptions, ws.paths.network_exceptions)
+            yield ws.save(engine=like.engine if like else None)
+    finally:
+        discard(ws)
+
+
+@contextmanager
+def profile(backend: Backend, home: Home, loaded: Loaded) -> Iterator[Loaded]:
+    """Settings with a new profile, whose agents' volumes are removed afterwards."""
+    name = PASSING_PROFILE + os.urandom(4).hex()
+    try:
+        yield loaded.changed_to(loaded.settings._replace(profile=name))
+    finally:
+        with suppress(EngineError, EngineRefusal):  # Then `gc` finds them.
+            for volume in backend.list("volume", {OWNER_LABEL: home.owner, PROFILE_LABEL: name}):
+                backend.remove(volume)

@@ -1,0 +1,95 @@
+"""`recreate`: destroys all that the agent could write, and keeps its commits and files."""
+
+from __future__ import annotations
+
+from sandgate.backends import registry
+from sandgate.base import locks, logs
+from sandgate.base.container_paths import WORKSPACES
+from sandgate.base.errors import EngineError, SandgateError, WouldLoseWork
+from sandgate.base.report import Reporter
+from sandgate.config.schema import Settings
+from sandgate.operations import erase
+from sandgate.operations.context import Context
+from sandgate.operations.workspaces import ignored_files
+from sandgate.sandbox.client import locking, stopping, visits
+from sandgate.sandbox.client.connection import Control
+from sandgate.sandbox.protocol import runs
+from sandgate.workspace import integrity
+from sandgate.workspace.lifecycle import rebuild, unhide
+from sandgate.workspace.lifecycle.restore import restore
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync import restart, state
+from sandgate.workspace.sync.syncing import sync
+
+
+def _is_at_work(ws: Workspace) -> bool:
+    if runs.live(ws.paths) or locks.is_held(ws.paths.background_start):
+        return True
+    with logs.ignoring(SandgateError):  # A sandbox that does not answer is a reason to recreate it.
+        running = Control.of(ws)
+        info = running.describe() if running else None
+        return bool(info and info.commands)
+    return False
+
+
+def _bring_all_work_to_clone(ws: Workspace, reporter: Reporter) -> None:
+    """It first stops the sandbox, and restores a clone that is gone or has been tampered with."""
+    with locking.start_lock(ws):
+        stopping.stop(ws, reporter)
+        with locking.locked(ws):
+            try:
+                integrity.check(ws)
+            except (integrity.CloneGone, integrity.Tampered):
+                restore(ws, reporter)
+    visits.look_inside(ws, reporter)
+    now = state.read(ws)
+    if now.files.unreadable or now.damage:
+        visits.visit(ws, reporter, f"chmod -R u+rwX {WORKSPACES}")
+
+
+def _remove_volumes(ws: Workspace, settings: Settings, reporter: Reporter) -> None:
+    try:
+        erase.remove_volumes(ws)
+    except EngineError as error:
+        # On the same engine the old home would come back, and "clean" would be untrue.
+        if ws.engine and registry.current_endpoint(ws.home, settings).url == ws.engine.url:
+            raise
+        reporter.warn(f"the old engine keeps this workspace's volumes: {error.cause}")
+    paths = ws.paths
+    records_of_volumes = (
+        paths.setup_done,
+        paths.copied,
+        paths.made_by_setup,
+        paths.has_downloads,
+        paths.engine_running,
+    )
+    for record in records_of_volumes:
+        record.unlink(missing_ok=True)
+
+
+def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspace:
+    """The workspace also moves to the engine that is now asked for."""
+    reporter = context.reporter
+    if not discard_work and _is_at_work(ws):
+        raise WouldLoseWork(
+            "an agent or a command is running in this sandbox, and `recreate` would end it",
+            f"wait for it, run `sandgate stop{ws.flag}` first, or pass --discard-work",
+        )
+    stopping.cancel_background_start(ws)
+    settings = context.settings_for(ws).settings
+    _bring_all_work_to_clone(ws, reporter)
+    if not discard_work:
+        with locking.locked(ws) as running:  # If it is going to refuse, nothing needs a copy.
+            rebuild.require_nothing_at_risk(sync(ws, running, thorough=True))
+        ignored_files.keep_from_sandbox(ws.reread(), reporter)
+    with locking.start_lock(ws):
+        stopping.stop(ws)
+        with locking.locked(ws):
+            ws = ws.reread()
+            restart.begin(rebuild.save_all_work(ws, reporter, discard=discard_work), dropped=[])
+            _remove_volumes(ws, settings, reporter)
+            if not ws.scratch:
+                ws = ws.save(engine=None)
+            rebuild.apply_hide(ws, settings.hide, reporter, running=False)
+            unhide.restore_history(ws, reporter)
+    return ws

@@ -1,0 +1,148 @@
+"""A command's connection to its workspace's supervisor."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import threading
+from collections.abc import Mapping, Sequence
+from typing import IO
+
+from sandgate.base import locks, process, serialization
+from sandgate.base.errors import SandboxError, StuckError
+from sandgate.sandbox.protocol import control, frames
+from sandgate.workspace.model import Workspace
+
+_PING_PATIENCE = 5
+_LONGEST_SOCKET_PATH = 100
+_changing_folder = threading.Lock()  # Or one thread could reach another's workspace.
+
+
+def is_supervised(ws: Workspace) -> bool:
+    return locks.is_held(ws.paths.supervisor_lock)
+
+
+def stuck(ws: Workspace, what: str = "the sandbox's supervisor") -> StuckError:
+    return StuckError(
+        f"{what} does not answer", f"`sandgate stop{ws.flag}` ends it; the work is kept"
+    )
+
+
+def _other_version(ws: Workspace, version: int) -> SandboxError:
+    age = "an earlier" if version < control.VERSION else "a later"
+    return SandboxError(
+        f"this sandbox was started by {age} Sandgate",
+        f"run `sandgate stop{ws.flag}`; its work stays, and the next start is of this version",
+    )
+
+
+def connect(ws: Workspace, timeout: float | None = None) -> socket.socket | None:
+    sock, path = socket.socket(socket.AF_UNIX), ws.paths.control_socket
+    sock.settimeout(timeout)
+    try:
+        if len(bytes(path)) < _LONGEST_SOCKET_PATH:
+            sock.connect(str(path))
+        else:
+            with _changing_folder, contextlib.chdir(path.parent):
+                sock.connect(path.name)
+    except (FileNotFoundError, ConnectionRefusedError):
+        sock.close()
+        return None
+    except (BlockingIOError, TimeoutError):  # Its queue is full of others that wait.
+        sock.close()
+        raise stuck(ws) from None
+    return sock
+
+
+def send(sock: socket.socket, request: control.Request) -> None:
+    with contextlib.suppress(OSError):  # The read that follows notices.
+        sock.sendall(control.encode_request(request))
+
+
+def _exchange(sock: socket.socket, request: control.Request) -> bytes:
+    """The reply's line. It is empty if the supervisor ended first."""
+    with sock, sock.makefile("rb") as reader:
+        send(sock, request)
+        try:
+            line = reader.readline()
+        except ConnectionError:
+            return b""
+    return line if line.endswith(b"\n") else b""
+
+
+def ping(ws: Workspace, *, inside: bool = False) -> control.Pong | None:
+    """None if no supervisor listens. With `inside`, the relay must answer too."""
+    sock = connect(ws, _PING_PATIENCE * (3 if inside else 1))
+    try:
+        line = _exchange(sock, control.Ping(inside)) if sock else b""
+    except TimeoutError:
+        raise stuck(ws) from None
+    if not line:
+        return None
+    pong: control.Pong = serialization.decode(line, control.Pong)
+    if pong.silent:
+        raise stuck(ws, "the sandbox")
+    return pong
+
+
+def ask_to_stop(ws: Workspace) -> None:
+    """It works on a supervisor of any version."""
+    sock = connect(ws)
+    if sock:
+        _exchange(sock, control.Stop())
+
+
+class Control:
+    """Runs Sandgate's own commands inside, and asks the supervisor questions."""
+
+    def __init__(self, ws: Workspace) -> None:
+        self._ws = ws
+
+    @classmethod
+    def of(cls, ws: Workspace, *, check_inside: bool = False) -> Control | None:
+        """None unless the sandbox is running, and has its files.
+
+        Raises if it is stuck, or if another version of Sandgate started it.
+        """
+        pong = ping(ws, inside=check_inside)
+        if pong and pong.version != control.VERSION:
+            raise _other_version(ws, pong.version)
+        return cls(ws) if pong and not pong.starting else None
+
+    def _info(self, request: control.Request) -> control.SandboxInfo | None:
+        sock = connect(self._ws)
+        line = _exchange(sock, request) if sock else b""
+        reply = control.decode_reply(line) if line else None
+        if isinstance(reply, control.Failure):
+            raise reply.error()
+        return reply if isinstance(reply, control.SandboxInfo) else None
+
+    def describe(self) -> control.SandboxInfo | None:
+        """None if the sandbox has just ended."""
+        return self._info(control.Describe())
+
+    def reload(self, key_values: Mapping[str, str] | None = None) -> control.SandboxInfo | None:
+        """Returns once the settings and rules on disk are in force."""
+        return self._info(control.Reload(dict(key_values or {})))
+
+    def open(self, request: control.Run) -> socket.socket:
+        sock = connect(self._ws)
+        if not sock:
+            raise frames.sandbox_ended()
+        send(sock, request)
+        return sock
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        stdin: process.Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+        as_user: bool = False,
+    ) -> process.Result:
+        """`as_user` gives it the variables that the user's commands get."""
+        with self.open(control.Run(list(argv), dict(env or {}), as_user)) as sock:
+            sock.settimeout(None if as_user else frames.SILENCE)
+            return frames.collect(sock, argv[0], stdin, stdout, limit)

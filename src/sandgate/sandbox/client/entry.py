@@ -1,0 +1,161 @@
+"""The way into a sandbox: join the one that runs, or have a new supervisor start one."""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sandgate.base import logs
+from sandgate.base.errors import SandboxError, SandgateError
+from sandgate.base.report import Reporter
+from sandgate.sandbox.client import connection, locking, stopping
+from sandgate.sandbox.client.session import SandboxEnded, Session
+from sandgate.sandbox.place import AT_ROOT, Place
+from sandgate.sandbox.protocol import control, frames
+from sandgate.sandbox.protocol.control import Purpose
+from sandgate.workspace.model import Workspace
+
+_ABANDON_TIMEOUT = 10
+
+
+def _join_request(reporter: Reporter, *, take_over: bool = False) -> control.Join:
+    return control.Join(logs.is_listened_to(), reporter.can_ask(), take_over)
+
+
+def _join(ws: Workspace, reporter: Reporter, request: control.Join) -> Session | None:
+    """None if no sandbox runs, or the one that does is already stopping."""
+    connection.Control.of(ws, check_inside=True)  # It must answer, and be of this version.
+    sock = connection.connect(ws)
+    try:
+        return Session(ws, sock, reporter, request) if sock else None
+    except SandboxEnded:
+        return None
+
+
+def spawn_supervisor(ws: Workspace, channel: socket.socket) -> subprocess.Popen[bytes]:
+    """In a session of its own, so that it outlives the terminal. It reads `Start` from `channel`."""
+    log = os.open(ws.paths.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-Pm", "sandgate.sandbox.supervisor"],
+            stdin=channel.fileno(),
+            stdout=log,
+            stderr=log,
+            cwd=ws.paths.host,
+            start_new_session=True,
+        )
+    finally:
+        os.close(log)
+
+
+def start(
+    ws: Workspace,
+    reporter: Reporter,
+    purpose: Purpose,
+    agent: str | None = None,
+    place: Place = AT_ROOT,
+) -> Session:
+    """Returns once the new sandbox runs. The start lock must be held."""
+    request = control.Start(
+        home=(ws.home.config, ws.home.state, ws.home.default_work_dir),
+        slug=ws.slug,
+        agent=agent,
+        purpose=purpose,
+        place=place,
+        join=_join_request(reporter),
+    )
+    ours, theirs = socket.socketpair()
+    with theirs:
+        supervisor = spawn_supervisor(ws, theirs)
+    try:
+        session = Session(ws, ours, reporter, request)
+    except Exception:
+        stopping.stop(ws)
+        raise
+    except BaseException:  # Ctrl-C. A build or a repair must have ended before the lock is freed.
+        if not connection.is_supervised(ws):
+            with logs.ignoring(subprocess.TimeoutExpired):
+                supervisor.wait(_ABANDON_TIMEOUT)
+        raise
+    session.ws = ws.reread()  # Its first start gives it an engine.
+    return session
+
+
+def _stop_for_other_agent(session: Session, agent: str) -> None:
+    ws = session.ws
+    session.close()
+    if session.info.commands:
+        raise SandboxError(
+            f"another command is running in this sandbox, which lacks {agent}'s login",
+            f"wait for it, run `sandgate stop{ws.flag}`, or start beside it with `-w NAME`",
+        )
+    stopping.stop(ws)
+
+
+def _get_ready(session: Session, purpose: Purpose) -> None:
+    try:
+        ready = session.ask(control.GetReady(purpose))
+        assert isinstance(ready, control.Ready)
+        if ready.needs_setup:
+            session.run_setup(purpose)
+    except BaseException:
+        session.close()
+        raise
+
+
+def enter(
+    ws: Workspace,
+    reporter: Reporter,
+    purpose: Purpose = Purpose.WORK,
+    *,
+    agent: str | None = None,
+    place: Place = AT_ROOT,
+) -> Session:
+    """Returns once the sandbox is ready for `purpose`. With `agent`, it has that agent's volume."""
+    logs.info(f"the supervisor's log is {ws.paths.supervisor_log}")
+    stopping.wait_for_background_start(ws, reporter)
+    with locking.start_lock(ws):
+        ws, was_held = ws.reread(), False
+        running = _join(ws, reporter, _join_request(reporter))
+        if running and agent and (running.info.agent != agent or running.info.other_profile):
+            _stop_for_other_agent(running, agent)
+            was_held, running = running.info.held, None
+        session = running or start(ws, reporter, purpose, agent, place)
+        try:
+            _get_ready(session, purpose)
+        except SandgateError as error:
+            if not running:
+                stopping.stop(ws)
+            elif isinstance(error, SandboxError):
+                error.add_hint(f"run `sandgate stop{ws.flag}` before you try again")
+            raise
+        if was_held:
+            session.ask(control.Hold())
+    for warning in session.info.warnings:
+        reporter.warn(warning)
+    session.folder = place.folder(session.info.start_in)
+    return session
+
+
+def take_over(ws: Workspace, reporter: Reporter) -> Session | None:
+    """The session of an interactive agent that still runs, if there is one."""
+    session = _join(ws, reporter, _join_request(reporter, take_over=True))
+    if session and not session.info.taken_over:
+        session.close()
+        return None
+    return session
+
+
+@contextmanager
+def locked_inside(ws: Workspace, reporter: Reporter) -> Iterator[connection.Control]:
+    """The workspace's lock and a running sandbox, since only that can change the agent's files."""
+    with enter(ws, reporter, Purpose.FILES) as session:
+        with locking.locked(ws, reporter) as running:
+            if not running:
+                raise frames.sandbox_ended()
+            yield running
+        session.leave()

@@ -1,0 +1,168 @@
+"""A command's session in a sandbox: it asks the supervisor, and shows what that says."""
+
+from __future__ import annotations
+
+import queue
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from sandgate.base import logs, serialization
+from sandgate.base.errors import SandboxError, SandgateError
+from sandgate.base.report import Reporter
+from sandgate.sandbox.client import connection
+from sandgate.sandbox.protocol import control
+from sandgate.sandbox.protocol.runs import Ending, Outcome
+from sandgate.workspace.model import Workspace
+
+
+class SandboxEnded(SandboxError):
+    """The sandbox ended before it had answered."""
+
+
+class Session:
+    """Keeps the sandbox up while it is open. Closing it ends all but a lasting command."""
+
+    def __init__(
+        self,
+        ws: Workspace,
+        sock: socket.socket,
+        reporter: Reporter,
+        request: control.Join | control.Start,
+    ) -> None:
+        """`sock` leads to the supervisor."""
+        self.ws = ws
+        self.control = connection.Control(ws)
+        self.folder = ""  # Where its command starts, from the workspace's root.
+        self.has_run_setup = False
+        self._socket = sock
+        self._progress = ExitStack()  # It holds the slow steps that are being shown.
+        self._steps_shown: list[tuple[ExitStack, Callable[[str], None]]] = []
+        self.reporter = reporter
+        self._replies = queue.SimpleQueue[control.AnyReply]()
+        self._farewell: control.Left | None = None
+        threading.Thread(target=self._listen, daemon=True).start()
+        try:
+            info = self.ask(request)
+        except BaseException:
+            self.close()
+            raise
+        assert isinstance(info, control.SandboxInfo)
+        self.info = info
+
+    def _listen(self) -> None:
+        with suppress(OSError, *serialization.MALFORMED), self._socket.makefile("rb") as reader:
+            for line in reader:
+                match control.decode_reply(line):
+                    case control.Notice(text):
+                        self.reporter.warn(text)
+                    case control.Alert(text):
+                        self.reporter.alert(text)
+                    case control.Trace(time, text):
+                        logs.detail(f"supervisor: {text}", at=time)
+                    case reply:
+                        self._replies.put(reply)
+        hint = (
+            f"`sandgate status{self.ws.flag}` shows the work that it left;"
+            f" its log is {self.ws.paths.supervisor_log}"
+        )
+        self._replies.put(
+            control.Left(Outcome(ended=Ending("the sandbox's supervisor died", hint)))
+        )
+
+    def _show_progress(self, progress: control.Progress) -> None:
+        if progress.stage == "begin":
+            stack = self._progress.enter_context(ExitStack())
+            show = stack.enter_context(self.reporter.progress(progress.text))
+            self._steps_shown.append((stack, show))
+        elif self._steps_shown and progress.stage == "update":
+            self._steps_shown[-1][1](progress.text)
+        elif self._steps_shown:
+            self._steps_shown.pop()[0].close()
+
+    def _fetch_key(self, name: str) -> control.Answer:
+        # The settings are slow to load, and most commands have no use for them.
+        from sandgate.gateway.credentials import keys, sources
+        from sandgate.workspace.settings import settings_for
+
+        ws, settings = self.ws, settings_for(self.ws).settings
+        try:
+            source = keys.named(ws.home, settings, settings_only=ws.scratch)[name].source
+            return control.Answer(key_value=sources.fetch_key(name, source, ws.home, settings))
+        except SandgateError as error:
+            return control.Answer(failure=(error.cause, error.hint))
+
+    def _serve_until_reply(self) -> control.AnyReply:
+        """While the supervisor works on a request, it may have things to say or to ask."""
+        while True:
+            match reply := self._replies.get():
+                case control.Said(kind, text):
+                    getattr(self.reporter, kind)(text)
+                case control.Progress():
+                    self._show_progress(reply)
+                case control.Question(text):
+                    self.tell(control.Answer(agrees=self.reporter.agrees(text)))
+                case control.KeyWanted(name):
+                    self.tell(self._fetch_key(name))
+                case _:
+                    return reply
+
+    def _next_reply(self) -> control.AnyReply:
+        """Once the supervisor has said goodbye, that is the answer to everything."""
+        try:
+            reply = self._farewell or self._serve_until_reply()
+        finally:
+            self._steps_shown.clear()
+            self._progress.close()
+        if isinstance(reply, control.Failure):
+            raise reply.error()
+        if isinstance(reply, control.Left):
+            self._farewell = reply
+        return reply
+
+    def tell(self, request: control.Request) -> None:
+        connection.send(self._socket, request)
+
+    def ask(self, request: control.Request) -> control.AnyReply:
+        self.tell(request)
+        reply = self._next_reply()
+        if isinstance(reply, control.Left):
+            ending = reply.outcome.ended or Ending("the sandbox ended")
+            raise SandboxEnded(ending.cause, ending.hint)
+        return reply
+
+    def run_setup(self, purpose: control.Purpose) -> None:
+        """For a shell, Ctrl-C ends only `setup`, and the shell still opens."""
+        self.has_run_setup = True
+        try:
+            self.ask(control.RunSetup())
+        except KeyboardInterrupt:
+            self.reporter.warn("`setup` was interrupted, and will run again at the next start")
+            if not purpose.tolerates_failures:
+                raise
+            self.ask(control.SkipSetup())  # The reply is the one to `RunSetup`.
+
+    def leave(self, code: int | None = None) -> Outcome:
+        """Waits for a sync, but not for the tear-down. Returns what happened meanwhile."""
+        self.tell(control.Leave(code))
+        while not self._farewell:
+            self._next_reply()
+        self.close()
+        return self._farewell.outcome
+
+    @property
+    def goes_on(self) -> bool:
+        """After `leave`: whether its lasting command is still running."""
+        return bool(self._farewell and self._farewell.goes_on)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

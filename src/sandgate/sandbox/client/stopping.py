@@ -1,0 +1,103 @@
+"""Stops a sandbox, whichever version of Sandgate started it, and waits until it is gone."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from sandgate.base import locks
+from sandgate.base.errors import StuckError
+from sandgate.base.report import QUIET, Reporter
+from sandgate.sandbox import reaper
+from sandgate.sandbox.client import connection
+from sandgate.sandbox.client.connection import is_supervised
+from sandgate.workspace.model import Workspace
+
+_STOP_PATIENCE = 150  # Longer than a last sync may take.
+_SOCKET_PATIENCE = 15
+
+
+def is_stopped(ws: Workspace) -> bool:
+    """Whether no container can be writing the workspace's files."""
+    return not is_supervised(ws) and reaper.clear(ws.paths)
+
+
+class Poller:
+    """Pauses between tries, and gives up on a supervisor that has had no socket for too long."""
+
+    def __init__(self, ws: Workspace) -> None:
+        self._ws = ws
+        self._began = self._heard_at = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def pause(self) -> None:
+        if connection.ping(self._ws) or not is_supervised(self._ws):
+            self._heard_at = time.monotonic()
+        elif time.monotonic() - self._heard_at > _SOCKET_PATIENCE:
+            raise connection.stuck(self._ws)
+        time.sleep(0.02)
+
+
+def _signal_holder(lock: Path, number: signal.Signals) -> bool:
+    """Its id is in its lock file, and is good for as long as that is held."""
+    with suppress(OSError, ValueError):
+        pid = int(lock.read_text())
+        if locks.is_held(lock) and os.getsid(pid) == pid:
+            os.killpg(pid, number)
+            return True
+    return False
+
+
+def _wait_until_stopped(ws: Workspace, *, ask: bool) -> None:
+    waiting = Poller(ws)
+    while not is_stopped(ws):
+        if ask and connection.ping(ws):
+            ask = False
+            connection.ask_to_stop(ws)
+        if waiting.seconds > _STOP_PATIENCE:
+            raise StuckError("the sandbox did not stop", "run `sandgate doctor`")
+        waiting.pause()
+
+
+def stop(ws: Workspace, reporter: Reporter = QUIET) -> bool:
+    """Returns once the container is gone, with whether it was running."""
+    _signal_holder(ws.paths.supervisor_lock, signal.SIGCONT)
+    try:
+        was_running = connection.ping(ws) is not None
+        _wait_until_stopped(ws, ask=True)
+    except StuckError as error:
+        if not _signal_holder(ws.paths.supervisor_lock, signal.SIGKILL):
+            if is_supervised(ws):  # The first release's, which left no id.
+                error.hint = "end the process `sandgate.sandbox.supervisor` by hand"
+            raise
+        reporter.warn(f"{error.cause}, so it was ended by force; the next start finds its work")
+        _wait_until_stopped(ws, ask=False)
+        return True
+    return was_running
+
+
+def cancel_background_start(ws: Workspace) -> bool:
+    """Returns once it has ended, with whether there was one."""
+    lock, deadline = ws.paths.background_start, time.monotonic() + _SOCKET_PATIENCE
+    was_starting = _signal_holder(lock, signal.SIGTERM)
+    while was_starting and locks.is_held(lock):
+        if time.monotonic() > deadline:
+            _signal_holder(lock, signal.SIGKILL)
+        time.sleep(0.02)
+    return was_starting
+
+
+def wait_for_background_start(ws: Workspace, reporter: Reporter) -> None:
+    """It was asked for first, and its agent could not join a sandbox that is for another."""
+    lock = ws.paths.background_start
+    if not locks.is_held(lock) or lock.read_text().strip() == str(os.getpid()):
+        return
+    with reporter.progress("Waiting for the start in the background"):
+        while locks.is_held(lock):
+            time.sleep(0.1)

@@ -1,0 +1,251 @@
+"""Joins this process's stdin, stdout, signals and window to a command inside."""
+
+from __future__ import annotations
+
+import os
+import re
+import select
+import signal
+import socket
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from enum import Enum, auto
+
+from sandgate.base.errors import SandgateError
+from sandgate.sandbox.client.session import Session
+from sandgate.sandbox.protocol import control, frames, relay
+from sandgate.sandbox.protocol.terminal_filter import TerminalFilter
+from sandgate.sandbox.protocol.terminal_modes import Modes
+
+_INPUT_PATIENCE = 3
+_FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
+# Ctrl-], also in kitty's and in xterm's way to report keys.
+_LEAVE_KEY = re.compile(rb"\x1d|\x1b\[93;(5|69|133|197)(:1)?u|\x1b\[27;5;93~")
+
+
+def interactive() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def _size() -> tuple[int, int]:
+    columns, rows = os.get_terminal_size(1)
+    return rows or 24, columns or 80
+
+
+def _terminal_env() -> dict[str, str]:
+    """The image has no description of the newest terminals; xterm's serves them."""
+    term = os.environ.get("TERM", "")
+    known = term in _KNOWN_TERMINALS or term.startswith(_KNOWN_TERMINALS[2:])
+    looks = {name: os.environ[name] for name in ("COLORTERM", "NO_COLOR") if name in os.environ}
+    return {"TERM": term if known else "xterm-256color", **looks}
+
+
+def _copy_stdin(
+    sock: socket.socket,
+    finished: int,
+    patience: float | None,
+    lasting: bool,
+    on_late_input: Callable[[], None],
+) -> None:
+    """Stops once `finished` closes, so that it takes no key meant for the shell."""
+    ready: list[int] = []
+    with suppress(OSError):
+        while (ready := select.select([0, finished], [], [], patience)[0]) == [0]:
+            data = os.read(0, 1 << 18)
+            if not data or (lasting and _LEAVE_KEY.fullmatch(data)):
+                break
+            sock.sendall(data)
+            patience = None
+    with suppress(OSError):
+        sock.shutdown(socket.SHUT_WR)
+        if not ready and select.select([0, finished], [], [])[0] == [0] and os.read(0, 1):
+            on_late_input()
+    os.close(finished)
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        try:
+            view = view[os.write(descriptor, view) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])
+
+
+class Output(Enum):
+    """What a command prints."""
+
+    DATA = auto()  # It reaches a file or a pipe unchanged.
+    TEXT = auto()  # It is filtered wherever it goes, since a pipe may end at a terminal.
+    LOG = auto()  # The same, and it cannot draw over what came before it.
+
+
+class _Screen:
+    """The user's terminal, while a command has it. It goes back as it was found."""
+
+    def __init__(self, outputs: Sequence[int], kind: Output, *, raw: bool, clipboard: bool) -> None:
+        self._terminals = [descriptor for descriptor in outputs if os.isatty(descriptor)]
+        self.filters = {
+            descriptor: TerminalFilter(may_set_clipboard=clipboard, is_log=kind is Output.LOG)
+            for descriptor in (self._terminals if kind is Output.DATA else outputs)
+        }
+        self._before = termios.tcgetattr(0) if raw else None
+        self._modes = Modes()
+        self.is_taken = False
+
+    def take(self) -> None:
+        if self._before:
+            tty.setraw(0, termios.TCSANOW)
+        self.is_taken = True
+        if self._terminals:
+            _write(self._terminals[0], self._modes.redo())
+
+    def show(self, descriptor: int, output: bytes) -> None:
+        if descriptor in self.filters:
+            output = self.filters[descriptor].feed(output)
+        if descriptor in self._terminals:
+            self._modes.see(output)
+        _write(descriptor, output)
+
+    def hand_back(self) -> None:
+        was_taken, self.is_taken = self.is_taken, False
+        with suppress(termios.error, OSError):  # The terminal may have closed.
+            if was_taken and self._terminals:
+                _write(self._terminals[0], self._modes.undo())
+            if was_taken and self._before:
+                termios.tcsetattr(0, termios.TCSADRAIN, self._before)
+
+
+def _suspend(session: Session, screen: _Screen, *, terminal: bool) -> None:
+    """Gives the user their shell while the command is stopped, and returns after `fg`."""
+    screen.hand_back()
+    handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    # On a raw terminal Ctrl-Z stopped nothing here, such as a script that runs this command.
+    os.kill(0 if terminal else os.getpid(), signal.SIGTSTP)
+    signal.signal(signal.SIGTSTP, handler)
+    screen.take()
+    if terminal:
+        session.tell(control.Resize(*_size()))
+    session.tell(control.SendSignal(relay.CONTINUE))
+
+
+@contextmanager
+def _forwarding(
+    session: Session, screen: _Screen, *, terminal: bool, lasting: bool
+) -> Iterator[None]:
+    received = 0
+
+    def forward(number: int, _: object) -> None:
+        nonlocal received
+        received += 1
+        if lasting and number == signal.SIGHUP:
+            raise SystemExit(128 + number)
+        # Leaving ends the command, even one that is suspended or whose output is stuck.
+        if received > 2 or not screen.is_taken:
+            session.tell(control.Leave(128 + number))
+            raise SystemExit(128 + number)
+        session.tell(control.SendSignal(number))
+
+    def stop(*_: object) -> None:
+        session.tell(control.SendSignal(relay.STOP))
+        if not terminal:  # With one, the sandbox says when the command has stopped.
+            _suspend(session, screen, terminal=False)
+
+    wanted: dict[int, Callable[[int, object], None]] = dict.fromkeys(_FORWARDED, forward)
+    wanted[signal.SIGTSTP] = stop
+    handlers = {
+        n: handler for n, handler in wanted.items() if signal.getsignal(n) != signal.SIG_IGN
+    }
+    if terminal:
+        handlers[signal.SIGWINCH] = lambda *_: session.tell(control.Resize(*_size()))
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _feeding(
+    session: Session, sock: socket.socket, *, headless: bool, lasting: bool
+) -> Iterator[None]:
+    """A headless agent waits for the end of any stdin, so it gets only one that speaks up at once."""
+    if headless and os.isatty(0):
+        frames.feed(sock, b"")
+        yield
+        return
+    came_late = threading.Event()
+
+    def end_the_command() -> None:
+        came_late.set()
+        session.tell(control.SendSignal(signal.SIGTERM.value))
+
+    finished, finishing = os.pipe()
+    arguments = (sock, finished, _INPUT_PATIENCE if headless else None, lasting, end_the_command)
+    threading.Thread(target=_copy_stdin, args=arguments, daemon=True).start()
+    try:
+        yield
+    finally:
+        os.close(finishing)
+    if came_late.is_set():
+        raise SandgateError(
+            f"the piped input came over {_INPUT_PATIENCE} seconds after the start, too late for"
+            " the command, so that was ended",
+            "write the input to a file, and give it with `<FILE`; or give none, with `</dev/null`",
+        )
+
+
+def _mention_clipboard(session: Session, screen: _Screen) -> None:
+    if any(each.was_refused_clipboard for each in screen.filters.values()):
+        session.reporter.note(
+            "the sandbox was kept from setting your clipboard; `clipboard: write` lets it"
+        )
+
+
+def run(
+    session: Session,
+    argv: Sequence[str],
+    env: Mapping[str, str] | None = None,
+    *,
+    headless: bool = False,
+    stdout: int = 1,
+    lasting: bool = False,
+    output: Output = Output.DATA,
+) -> int | None:
+    """Returns the command's exit code, or None if the sandbox ended under it.
+
+    On a terminal, a `lasting` command goes on after Ctrl-] or the terminal's loss. That is None too.
+    """
+    terminal = interactive() and not headless
+    lasting = lasting and terminal
+    screen = _Screen((stdout, 2), output, raw=terminal, clipboard=session.info.may_set_clipboard)
+    request = control.Run(
+        argv=list(argv),
+        env={**(_terminal_env() if terminal else {}), **(env or {})},
+        session=session.info.session,
+        terminal=_size() if terminal else None,
+        folder=session.folder,
+        lasting=lasting,
+    )
+    with ExitStack() as stack:
+        stack.enter_context(_forwarding(session, screen, terminal=terminal, lasting=lasting))
+        screen.take()
+        stack.callback(_mention_clipboard, session, screen)
+        stack.callback(screen.hand_back)
+        sock = stack.enter_context(session.control.open(request))
+        stack.enter_context(_feeding(session, sock, headless=headless, lasting=lasting))
+        for kind, body in frames.read(sock):
+            if kind == frames.EXIT:
+                return frames.exit_code(body)
+            if kind == frames.STOPPED and terminal:
+                _suspend(session, screen, terminal=True)
+            try:
+                screen.show(2 if kind == frames.STDERR else stdout, body)
+            except OSError:  # The reader has gone, or the terminal.
+                return None if lasting else 128 + signal.SIGPIPE
+    return None

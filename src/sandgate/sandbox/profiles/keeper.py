@@ -1,0 +1,131 @@
+"""Changes a profile's store. No sandbox can, and no login passes through this machine."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import tarfile
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+from sandgate.agents import personal
+from sandgate.agents.base import Agent
+from sandgate.backends.base import Backend
+from sandgate.backends.spec import OWNER_LABEL, Volume
+from sandgate.base import process, serialization
+from sandgate.base.container_paths import PYTHON
+from sandgate.base.errors import SandgateError
+from sandgate.images import sources
+from sandgate.sandbox.profiles.orders import order
+from sandgate.sandbox.profiles.volumes import AgentVolumes
+from sandgate.workspace.identity import Identity
+
+# Its programs come on stdin, so that it can run in an image that no project has had a say in.
+_UNPACK_AND_RUN = 'cd "$(mktemp -d)" && head -c "$1" | tar -x --no-same-owner && shift && exec "$@"'
+
+
+class Answer(Struct):
+    changed: bool
+    left_out: list[str] = []  # The parts of a login that name a program or a host.
+
+
+def _digests_of_users_files(agent: Agent) -> bytes:
+    files = personal.find(agent).files.items()
+    digests = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files}
+    return serialization.encode(digests)
+
+
+def _pack(stream: IO[bytes], given: Mapping[str, bytes], imports: Mapping[str, Path]) -> None:
+    with tarfile.open(fileobj=stream, mode="w", dereference=True) as archive:
+        for name, content in given.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+        for name, path in imports.items():
+            archive.add(path, f"imports/{name}")
+    stream.seek(0)
+
+
+class Keeper:
+    def __init__(self, backend: Backend, image: str, agent: Agent, volumes: AgentVolumes) -> None:
+        self._backend, self._image, self._agent, self._volumes = backend, image, agent, volumes
+
+    @cached_property
+    def _present(self) -> dict[str, Volume]:
+        """All but the store, by name, each with a place of its own."""
+        labels = self._volumes.labels
+        names = [found.name for found in self._backend.list("volume", labels)]
+        return {
+            name: Volume(name, f"/sandgate/volumes/{number}", labels)
+            for number, name in enumerate(names)
+            if name != self._volumes.store.name
+        }
+
+    def _undivided(self) -> list[Volume]:
+        names = (self._volumes.undivided(apart=apart).name for apart in (False, True))
+        return [self._present[name] for name in names if name in self._present]
+
+    def _run(
+        self,
+        task: str,
+        volumes: Sequence[Volume],
+        imports: Mapping[str, Path] | None = None,
+        **more: object,
+    ) -> Answer:
+        undivided = [] if task == "renew" else self._undivided()  # They fill a new store.
+        asked = order(self._agent, task, undivided=[each.target for each in undivided], **more)
+        given = sources.of_profiles()
+        if undivided:
+            given["users-files.json"] = _digests_of_users_files(self._agent)
+        with process.scratch_file() as stream:
+            _pack(stream, given, imports or {})
+            size = str(os.fstat(stream.fileno()).st_size)
+            argv = ["sh", "-c", _UNPACK_AND_RUN, "sh", size, PYTHON, "-IS", "./profiles", asked]
+            mounted = [self._volumes.store, *undivided, *volumes]
+            labels = {OWNER_LABEL: self._volumes.owner}
+            result = self._backend.run_helper(self._image, argv, labels, mounted, stream)
+        if not result.out:
+            said = result.err.decode(errors="replace").strip().rpartition("\n")[2]
+            raise SandgateError(
+                f"cannot change {self._agent.name}'s volumes: {said or 'the helper was ended'}",
+                "check the engine's disk, and try again",
+            )
+        answer: Answer = serialization.decode(result.out, Answer)
+        return answer
+
+    def share_login(self, made_in: Volume) -> Answer:
+        return self._run("login", [made_in])
+
+    def share_renewal(self, made_in: Volume) -> bool:
+        return self._run("renew", [made_in]).changed
+
+    def share_files(self, files: Mapping[str, Path]) -> None:
+        self._run("import", [], files)
+
+    def log_out(self) -> bool:
+        """In every project. Returns whether any had a login."""
+        others = [each for each in self._present.values() if each not in self._undivided()]
+        return self._run("logout", others, others=[each.target for each in others]).changed
+
+    @property
+    def has_undivided(self) -> bool:
+        return bool(self._undivided())
+
+    def give_share(
+        self, own: Volume, project: Identity, user: tuple[int, int], *, apart: bool
+    ) -> None:
+        """Of the volume that all projects had together."""
+        source = self._present.get(self._volumes.undivided(apart=apart).name)
+        self._run(
+            "divide",
+            [own],
+            source=(source or self._undivided()[0]).target,
+            slugs=project.slugs if source else [],
+            inherits_settings=bool(source) and project.inherits_settings,
+            user=user,
+        )

@@ -1,0 +1,97 @@
+"""What a supervisor appends to its workspace's `events.log`. A reader needs no lock."""
+
+from __future__ import annotations
+
+from time import time as now
+
+from msgspec import Struct, field
+
+from sandgate.base.paths import WorkspacePaths
+from sandgate.base.storage import RecordLog
+
+
+class Event(Struct, frozen=True, kw_only=True, tag_field="event", tag=True):
+    time: float = field(default_factory=now)
+
+
+class SandboxStarted(Event, frozen=True):
+    container: str
+    agent: str | None
+
+
+class SandboxHeld(Event, frozen=True):
+    """It now stays up until it is stopped."""
+
+
+class SandboxEnded(Event, frozen=True):
+    cause: str | None  # None if its last session left.
+
+
+class SessionJoined(Event, frozen=True):
+    session: str
+
+
+class SessionLeft(Event, frozen=True):
+    session: str
+    exit_code: int | None
+
+
+class RunStarted(Event, frozen=True):
+    agent: str
+    detached: bool
+
+
+class RunFinished(Event, frozen=True):
+    agent: str
+    exit_code: int
+
+
+class ActivityChanged(Event, frozen=True):
+    agent: str
+    activity: str
+
+
+class HostRequested(Event, frozen=True):
+    """For the first time in this sandbox."""
+
+    host: str
+    port: int
+
+
+class LimitReached(Event, frozen=True):
+    cause: str
+
+
+class HeadMoved(Event, frozen=True):
+    """A sync has brought both sides to another commit."""
+
+    head: str | None
+
+
+class SettingsApplied(Event, frozen=True):
+    problem: str | None  # Why a part of them is not in force.
+
+
+class Warned(Event, frozen=True):
+    text: str  # It may quote the sandbox.
+
+
+AnyEvent = (
+    SandboxStarted
+    | SandboxHeld
+    | SandboxEnded
+    | SessionJoined
+    | SessionLeft
+    | RunStarted
+    | RunFinished
+    | ActivityChanged
+    | HostRequested
+    | LimitReached
+    | HeadMoved
+    | SettingsApplied
+    | Warned
+)
+
+
+def event_log(paths: WorkspacePaths) -> RecordLog[Event]:
+    return RecordLog(paths.events, AnyEvent)

@@ -1,0 +1,205 @@
+"""Gets a project's image and tools, and says what was found for it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+
+from msgspec import Struct, structs
+
+from sandgate.backends.base import Backend, Image
+from sandgate.base import storage
+from sandgate.base.errors import InstallError, SandgateError, UsageError
+from sandgate.base.paths import Home
+from sandgate.base.report import Reporter
+from sandgate.config.load import Loaded
+from sandgate.config.schema import DEFAULT_BASE
+from sandgate.images import addons
+from sandgate.images.addons import Addon, Installed
+from sandgate.images.project import Blueprint, blueprint_for
+from sandgate.images.recipe import Recipe
+from sandgate.images.toolbox import Tool, Toolbox
+from sandgate.images.toolchains import versions
+from sandgate.images.toolchains.choice import Wanted
+
+_PAUSE_AFTER_FAILURE = 3600
+
+
+class ImageAndTools(Struct, frozen=True):
+    recipe: Recipe
+    image: Image
+    toolbox: Toolbox
+    notes: list[str]  # They need saying only when they are new.
+
+
+class InstallMode(Enum):
+    NORMAL = auto()
+    BEST_EFFORT = auto()  # Nothing that the project asks for may keep the user out of a shell.
+    IMAGE_ONLY = auto()  # The same, and a tool that is not there yet is left out.
+    RETRY = auto()  # For `build`: even a tool that failed a moment ago is tried.
+    UPDATE = auto()  # For `build --update`: the same, on the newest parent image.
+
+
+class Installer:
+    def __init__(
+        self,
+        home: Home,
+        backend: Backend,
+        reporter: Reporter,
+        mode: InstallMode = InstallMode.NORMAL,
+        next_agent: str | None = None,
+    ) -> None:
+        """`next_agent` will be asked for afterwards, so it is downloaded while the image builds."""
+        self._home = home
+        self._backend = backend
+        self._reporter = reporter
+        self._mode = mode
+        self._next_agent = next_agent
+        self._tolerates_failures = mode in (InstallMode.BEST_EFFORT, InstallMode.IMAGE_ONLY)
+
+    def _image(self, recipe: Recipe) -> Image:
+        recipe = structs.replace(recipe, next_agent=self._next_agent)
+        return self._backend.ensure_image(
+            self._home, recipe, self._reporter, refresh_parent=self._mode is InstallMode.UPDATE
+        )
+
+    def _prepare(self, loaded: Loaded, below: str) -> tuple[Blueprint, Image]:
+        user = self._backend.probe().user
+        try:
+            blueprint = blueprint_for(self._home, loaded, user, below)
+            return blueprint, self._image(blueprint.recipe)
+        except SandgateError as error:
+            if not (loaded.devcontainer and self._tolerates_failures):
+                raise
+            self._reporter.warn(f"going on without the dev container: {error.cause}")
+        return self._prepare(loaded._replace(devcontainer=None), below)
+
+    def _has_failed_lately(self, addon: Addon) -> bool:
+        failures = storage.read_if_sound(self._home.failed_addons, dict[str, float]) or {}
+        return time.time() - failures.get(addon.volume, 0) < _PAUSE_AFTER_FAILURE
+
+    def _remember_failure(self, addon: Addon) -> None:
+        failures = storage.read_if_sound(self._home.failed_addons, dict[str, float]) or {}
+        now = time.time()
+        recent = {name: at for name, at in failures.items() if now - at < _PAUSE_AFTER_FAILURE}
+        storage.write(self._home.failed_addons, recent | {addon.volume: now})
+
+    def _install(self, wanted: Wanted, addon: Addon, recipe: Recipe) -> Installed | None:
+        """Only a tool that the user has named may stop a start."""
+        found = self._backend.find_addon(self._home, addon)
+        if found or self._mode is InstallMode.IMAGE_ONLY:
+            return found
+        title = f"{wanted} ({wanted.wish.file})"
+        way_out = "`sandgate build` tries again, and `image.tools` chooses the tools"
+        retries = wanted.is_typed or self._mode in (InstallMode.RETRY, InstallMode.UPDATE)
+        if not retries and self._has_failed_lately(addon):
+            self._reporter.warn(f"going on without {title}, which failed to install; {way_out}")
+            return None
+        try:
+            return self._backend.install_addon(self._home, recipe, addon, self._reporter, title)
+        except InstallError as error:
+            if wanted.is_typed and not self._tolerates_failures:
+                raise
+            self._remember_failure(addon)
+            self._reporter.warn(f"going on without {title}; {way_out}\n{error.cause}")
+            return None
+
+    def _check_version(self, wanted: Wanted, version: str) -> None:
+        name, wish = wanted.tool.name, wanted.wish
+        if wish.unmet:
+            self._reporter.warn(f"{wish.file} asks for {wish.unmet} of {name}; using {version}")
+        elif wish.spans and not any(versions.parse(version) in span for span in wish.spans):
+            asked = " or ".join(map(str, wish.spans))
+            if wanted.is_typed and not self._tolerates_failures:
+                raise UsageError(
+                    f"image.tools has {name}@{asked}, which cannot be had",
+                    f"the nearest is {name}@{version}",
+                )
+            self._reporter.warn(
+                f"{wish.file} asks for {name} {asked}; using {version}, the nearest that can be had"
+            )
+
+    def _tool(self, wanted: Wanted, loaded: Loaded, recipe: Recipe, image: Image) -> Tool | None:
+        for program, package in wanted.tool.from_debian.items():
+            if program not in image.programs:
+                self._reporter.warn(
+                    f"{wanted.tool.name} needs `{program}`, and Debian's {package} could not be"
+                    " installed; add it to your image, or try again with `sandgate build --update`"
+                )
+        own = in_image(wanted, loaded, image)
+        addon = addons.of_tool(wanted, recipe.installer.tag)
+        if own or not addon:
+            return own
+        installed = self._install(wanted, addon, recipe)
+        if not installed:
+            return None
+        self._check_version(wanted, installed.version)
+        return Tool(wanted, installed.version, addon, installed)
+
+    def _docker_client(self, recipe: Recipe) -> Addon | None:
+        if not recipe.engine or self._mode is InstallMode.IMAGE_ONLY:
+            return None
+        addon = addons.docker_client(recipe.engine.tag)
+        with self._optional_for_a_shell("an inner engine"):
+            self._backend.ensure_engine_image(self._home, recipe, self._reporter)
+            self._ensure(recipe, addon)
+            return addon
+        return None
+
+    def images_for_engine(self, names: Sequence[str]) -> dict[str, str]:
+        """The id of each."""
+        found = {}
+        for name in names:
+            if "@" in name:
+                self._reporter.warn(
+                    f"a copy loses its digest, so {name} is known inside only by its tag"
+                )
+            with self._optional_for_a_shell(name):
+                found[name] = self._backend.ensure_service_image(name, None, self._reporter)
+        return found
+
+    @contextmanager
+    def _optional_for_a_shell(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except SandgateError as error:
+            if not self._tolerates_failures:
+                raise
+            self._reporter.warn(f"going on without {what}: {error.cause}")
+
+    def _ensure(self, recipe: Recipe, addon: Addon) -> Installed:
+        home, backend = self._home, self._backend
+        found = backend.find_addon(home, addon)
+        return found or backend.install_addon(home, recipe, addon, self._reporter, addon.name)
+
+    def image_and_tools(self, loaded: Loaded, below: str = "") -> ImageAndTools:
+        """Tools are read from the folder `below` the project's root, and from each above it."""
+        blueprint, image = self._prepare(loaded, below)
+        for warning in blueprint.warnings:
+            self._reporter.warn(warning)
+        tools = (self._tool(each, loaded, blueprint.recipe, image) for each in blueprint.tools)
+        asked_for = [str(each) for each in blueprint.tools]
+        mirrors, client = loaded.settings.image.registries, self._docker_client(blueprint.recipe)
+        toolbox = Toolbox([*filter(None, tools)], mirrors, asked_for, client)
+        found = [f"Tools: {', '.join(map(str, toolbox.tools))}"] if toolbox.tools else []
+        return ImageAndTools(blueprint.recipe, image, toolbox, [*blueprint.notes, *found])
+
+    def agent(self, recipe: Recipe, name: str) -> Installed:
+        return self._ensure(recipe, recipe.agents[name])
+
+
+def in_image(wanted: Wanted, loaded: Loaded, image: Image) -> Tool | None:
+    """The image's own, if that will do. What the user has put there wins over a project's file."""
+    program, spans = wanted.tool.program, wanted.wish.spans
+    if program not in image.programs:
+        return None
+    version = image.programs[program]
+    has_own_base = loaded.settings.image.base != DEFAULT_BASE
+    if version is None or (has_own_base and program == "node" and not wanted.is_typed):
+        if spans and (wanted.is_typed or wanted.wish.is_feature):
+            return None
+        return Tool(wanted, version, is_users_own=not loaded.devcontainer)
+    fits = not spans or any(versions.parse(version) in span for span in spans)
+    return Tool(wanted, version) if fits else None

@@ -1,0 +1,121 @@
+"""Which of the user's mounts are safe to give."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from sandgate.backends.registry import engine_sockets
+from sandgate.base.container_paths import AGENT_VOLUME, FILES, HOME, PROGRAMS, WORKSPACES
+from sandgate.base.errors import UsageError
+from sandgate.base.filetree import tree
+from sandgate.config.endpoint import Endpoint
+from sandgate.config.schema import Mount, Settings
+from sandgate.gateway.credentials.sources import agent_writable
+from sandgate.workspace import lookup
+from sandgate.workspace.model import Workspace
+
+_OWN_TARGETS = (WORKSPACES, "/sandgate", AGENT_VOLUME, PROGRAMS, FILES, "/proc", "/sys", "/dev")
+
+
+def _within(path: Path, folder: Path) -> bool:
+    """By identity as well as by name, since a disk may ignore case."""
+    if path.is_relative_to(folder):
+        return True
+    try:
+        return any(step.samefile(folder) for step in (path, *path.parents))
+    except OSError:
+        return False
+
+
+def _objection(mount: Mount, closed: Iterable[tuple[Path, str, bool]]) -> str:
+    """`closed` gives each place, its name, and whether what lies inside it is closed too."""
+    if not mount.source.is_dir() and not mount.source.is_file():
+        return "it is a socket or a device" if mount.source.exists() else "it does not exist"
+    for place, name, whole in closed:
+        real = place.resolve()
+        if _within(real, mount.source) or (whole and _within(mount.source, real)):
+            return f"it would expose {name} ({real})"
+    target = PurePosixPath(mount.target)
+    covers = any(
+        PurePosixPath(own).is_relative_to(target) for own in (*_OWN_TARGETS, HOME, "/usr/bin")
+    )
+    if covers or any(target.is_relative_to(own) for own in _OWN_TARGETS):
+        return f"the sandbox itself uses {target}"
+    return ""
+
+
+def _git_dir_in(source: Path) -> Path | None:
+    """One that the source holds, or is a part of. Git on this machine obeys what is written there."""
+    for folder in (source, *source.parents):
+        if folder.name.casefold() == ".git" or all(
+            (folder / name).exists() for name in ("HEAD", "objects", "refs")
+        ):
+            return folder
+    if os.path.lexists(source / ".git"):
+        return source
+    nested = tree.repositories(str(source), bare=True, everywhere=True) if source.is_dir() else []
+    return source / nested[0] if nested else None
+
+
+def _redirectable(source: Path, settings: Settings, places: list[Path]) -> bool:
+    """Whether an agent could have made, or could make, part of the path a link."""
+    for step in (source, *source.parents):
+        folder = step.parent.resolve()
+        if any(m.writable and _within(folder, m.source.resolve()) for m in settings.mounts):
+            return True
+        if step.is_symlink() and any(folder.is_relative_to(place) for place in places):
+            return True
+    return False
+
+
+def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path) -> list[Mount]:
+    """The mounts, with links resolved."""
+    if not settings.mounts:
+        return []
+    if endpoint.remote:
+        raise UsageError(
+            "`mounts` cannot be used with a remote engine", "remove them, and use `sandgate cp`"
+        )
+    places = [*agent_writable(ws.home, settings), ws.original]
+    for mount in settings.mounts:
+        if _redirectable(mount.source, settings, places):
+            raise UsageError(
+                f"refusing to mount {mount.source}: an agent could point that path elsewhere",
+                "name a real folder that is not inside a writable mount",
+            )
+    sockets = [endpoint.socket or "", *engine_sockets()]
+    closed = [
+        (Path.home(), "your home folder", False),
+        (Path.home() / ".ssh", "your ssh keys", True),
+        (ws.original, "the original", False),
+        (git_dir, "the original's git dir", True),
+        (ws.home.config, "Sandgate's settings", False),
+        (ws.home.user_settings, "Sandgate's settings", True),
+        (ws.home.state, "Sandgate's state", True),
+        *((other.clone, "a sandbox clone", True) for other in lookup.recorded(ws.home)),
+        *((Path(path), "an engine's socket", True) for path in sockets),
+        *(
+            (Path(path), "the host's processes and devices", True)
+            for path in ("/proc", "/sys", "/dev")
+        ),
+    ]
+    found = [
+        m._replace(source=m.source.resolve(), target=m.target.rstrip("/")) for m in settings.mounts
+    ]
+    for mount in found:
+        changing = [(ws.original, "the original to changes", True)] if mount.writable else []
+        if objection := _objection(mount, closed + changing):
+            raise UsageError(
+                f"refusing to mount {mount.source}: {objection}",
+                "mount a folder that holds only what the agent needs, at a path of its own",
+            )
+        repository = _git_dir_in(mount.source) if mount.writable else None
+        if repository:
+            raise UsageError(
+                f"refusing to mount {mount.source} writable: {repository} is a git repository,"
+                " whose hooks and settings would run the agent's code on this machine",
+                "mount it read-only, or give that repository a workspace of its own",
+            )
+    return found

@@ -1,0 +1,148 @@
+"""Checks the settings, gets the images and keys, and makes the supervisor's plan."""
+
+from __future__ import annotations
+
+import os
+
+from sandgate.agents import environment, registry
+from sandgate.backends.capabilities import Capabilities
+from sandgate.base import storage
+from sandgate.base.report import Reporter
+from sandgate.config.load import Loaded
+from sandgate.gateway.credentials import keys
+from sandgate.gateway.policy import rules
+from sandgate.sandbox.protocol.control import Purpose, Start
+from sandgate.sandbox.start import agent_storage, mounts, preflight, sandbox_spec
+from sandgate.sandbox.start.facts import StartFacts, start_facts
+from sandgate.sandbox.start.installing import Installer, InstallMode
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.requester import Requester
+from sandgate.services import inner_engine, throwaway
+from sandgate.workspace import preferences
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
+from sandgate.workspace.settings import settings_for
+
+_INSTALL_MODES = {Purpose.SHELL: InstallMode.BEST_EFFORT, Purpose.LOOK: InstallMode.IMAGE_ONLY}
+
+
+def _record(ws: Workspace, facts: StartFacts, reporter: Reporter) -> None:
+    before = start_facts(ws)
+    for note in facts.notes:
+        if note not in before.notes:
+            reporter.note(note)
+    if facts != before:
+        storage.write(ws.paths.start_facts, facts)
+
+
+def _warn_of_unenforced_limits(
+    capabilities: Capabilities, loaded: Loaded, reporter: Reporter
+) -> None:
+    if capabilities.unenforced:
+        reporter.warn(
+            f"this engine cannot enforce the limits on {', '.join(capabilities.unenforced)};"
+            " `sandgate doctor` says why"
+        )
+    for limit in capabilities.cannot_set:
+        if ("limits", limit) in loaded.layer:
+            reporter.warn(f"limits.{limit} cannot be set on {capabilities.product}")
+
+
+def make_plan(ws: Workspace, request: Start, command: Requester) -> Plan:
+    """All of a start that comes before the container. It may take minutes, if it builds an image."""
+    loaded, purpose = settings_for(ws), request.purpose
+    settings = loaded.settings
+    agent = registry.get(settings, request.agent) if request.agent else None
+
+    # Whatever can refuse the start comes before whatever is slow.
+    backend = preflight.reach_engine(ws, settings, command)
+    if purpose is not Purpose.LOOK:  # A look gets no inner engine.
+        backend.refuse_unsupported(settings)
+        inner_engine.check(settings)
+    capabilities = backend.probe()
+    preflight.restore_clone(ws, command)
+    preflight.apply_new_hide(ws.reread(), settings, purpose, command)
+    ws = ws.reread()
+    original = Original.of(ws)
+    given = mounts.checked(ws, settings, backend.endpoint, original.common)
+    services = throwaway.plan(settings, rules.gather(ws, loaded, (), ()).forwards)
+    throwaway.check_seeds(services, ws.original)
+    key_values = preflight.read_keys(ws, settings, agent, command)
+
+    # The image, the tools and the agent.
+    folder = request.place.folder(settings.start_in)
+    is_built_in = agent and agent is registry.BUILT_IN.get(agent.name)
+    addon = agent.name if agent and is_built_in and purpose is not Purpose.LOOK else None
+    mode = _INSTALL_MODES.get(purpose, InstallMode.NORMAL)
+    installer = Installer(ws.home, backend, command, mode, next_agent=addon)
+    installed = installer.image_and_tools(loaded, folder)
+    recipe, image, toolbox = installed.recipe, installed.image, installed.toolbox
+    if addon:
+        installer.agent(recipe, addon)
+    _warn_of_unenforced_limits(capabilities, loaded, command)
+    given_addons = [*toolbox.addons, *([recipe.agents[addon]] if addon else [])]
+    delivered = backend.deliver(ws.home, image, given_addons, command)
+    if not ws.engine or (ws.engine.cluster and ws.engine != backend.endpoint):
+        ws = ws.save(engine=backend.endpoint)
+    if purpose is not Purpose.LOOK:
+        sources, ports = [*image.sources, *toolbox.sources], list(capabilities.api_ports)
+        _record(ws, StartFacts(image.tag, sources, ports, folder, installed.notes), command)
+
+    # The container.
+    service_variables = throwaway.exported(services)
+    taken = preferences.of(original)
+    variables = environment.for_sandbox(
+        ws,
+        # A push can change those files, and these variables also reach the relay.
+        loaded._replace(settings=settings._replace(env_file=())),
+        agent,
+        keys.named(ws.home, settings, settings_only=ws.scratch),
+        inherited=image.variables | service_variables,
+        preferences=taken,
+        instructions="",
+        host={},  # Only their names matter here.
+        tools=toolbox.contribution,
+    ).variables
+    of_agent = agent_storage.choose(ws, settings, agent, backend) if agent else None
+    spec = sandbox_spec.make(
+        ws,
+        settings,
+        capabilities,
+        name=f"sandgate-{ws.slug}-{os.urandom(3).hex()}",
+        image=delivered,
+        of_agent=of_agent,
+        variables=variables,
+        mounts=given,
+        addons=[*recipe.agents.values(), *toolbox.addons],
+        services=services,
+        lower_only=loaded.has_lapsed_memory,
+    )
+    engine, images = None, {}
+    if recipe.engine and toolbox.docker_client:
+        engine = sandbox_spec.engine_beside(ws, spec, recipe.engine.tag)
+        images = installer.images_for_engine(settings.containers.images)
+    return Plan(
+        ws=ws,
+        loaded=loaded,
+        backend=backend,
+        spec=spec,
+        recipe=recipe,
+        image=image,
+        toolbox=toolbox,
+        agent=agent,
+        agent_storage=of_agent,
+        preferences=taken,
+        engine_ports=capabilities.api_ports,
+        folder_links=sandbox_spec.folder_links(settings, agent, given),
+        file_links=sandbox_spec.file_links(settings, agent),
+        key_values=key_values,
+        services=services,
+        engine=engine,
+        engine_images=images,
+        unenforced=[
+            f"limits.{limit} cannot hold on this engine; `sandgate doctor` says why"
+            for limit in (*capabilities.unenforced, *capabilities.cannot_set)
+            if ("limits", limit) in loaded.layer
+        ],
+        purpose=purpose,
+    )

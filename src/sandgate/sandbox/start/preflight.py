@@ -1,0 +1,87 @@
+"""What is checked and repaired before a sandbox starts."""
+
+from __future__ import annotations
+
+from sandgate.agents.base import Agent
+from sandgate.backends import registry
+from sandgate.backends.base import Backend
+from sandgate.base.errors import EngineError, SandgateError, WouldLoseWork
+from sandgate.base.report import QUIET, Reporter
+from sandgate.config.schema import Settings
+from sandgate.gateway.credentials import keys, sources
+from sandgate.sandbox.client import entry, locking, stopping
+from sandgate.sandbox.protocol.control import Purpose
+from sandgate.sandbox.start.requester import Requester
+from sandgate.workspace import integrity
+from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.lifecycle import rebuild
+from sandgate.workspace.lifecycle.restore import restore
+from sandgate.workspace.model import Workspace
+
+
+def reach_engine(ws: Workspace, settings: Settings, reporter: Reporter) -> Backend:
+    backend = registry.backend_for(ws.home, ws, settings)
+    url, elsewhere = backend.endpoint.url, ""
+    if ws.engine and not ws.scratch:
+        current = registry.current_endpoint(ws.home, settings).url
+        if current != url:
+            elsewhere = f"`sandgate recreate{ws.flag}` moves the workspace to {current}"
+    try:
+        backend.probe()
+    except EngineError as error:
+        error.add_hint(elsewhere)
+        raise
+    if elsewhere:
+        reporter.note(f"this workspace runs on {url}; {elsewhere}")
+    return backend
+
+
+def restore_clone(ws: Workspace, reporter: Reporter) -> None:
+    """Finishes an upgrade, and makes the clone again if it has been deleted."""
+    if ws.needs_upgrade:
+        locking.wait_until_settled(ws)
+    try:
+        integrity.check(ws)
+    except integrity.CloneGone:
+        with locking.locked(ws):
+            restore(ws, reporter)
+    if ws.paths.restart_journal.exists():
+        locking.wait_until_settled(ws)  # Taking the lock finishes a rebuild that was cut short.
+
+
+def apply_new_hide(ws: Workspace, settings: Settings, purpose: Purpose, reporter: Reporter) -> None:
+    """New `hide` rules may need a rebuild, and that must first have seen all of the agent's work."""
+    if purpose is Purpose.LOOK or TransferHistory(ws).follows(settings.hide):
+        return
+    if locking.needs_look_inside(ws):
+        with entry.start(ws, QUIET, Purpose.LOOK) as session:  # Our command has the start lock.
+            session.leave()
+        stopping.stop(ws)
+    with locking.locked(ws):
+        try:
+            rebuild.apply_hide(ws.reread(), settings.hide, reporter, running=False)
+        except WouldLoseWork as error:
+            if not purpose.tolerates_failures:
+                raise
+            reporter.warn(f"the new `hide` rules are not in force yet, since {error.cause}")
+
+
+def read_keys(
+    ws: Workspace, settings: Settings, agent: Agent | None, command: Requester
+) -> dict[str, str]:
+    """A key that cannot be had is only a warning, unless it is the agent's only one."""
+    values = {}
+    for name, key in keys.named(ws.home, settings, settings_only=ws.scratch).items():
+        if key.revoked:
+            continue
+        try:
+            if key.source.from_env:  # This process has the command's variables.
+                values[name] = sources.fetch_key(name, key.source, ws.home, settings)
+            else:
+                values[name] = command.fetch_key(name)
+        except SandgateError as error:
+            error.cause = f"cannot get the key '{name}': {error.cause}"
+            if agent and list(agent.keys) == [name]:
+                raise
+            command.warn(error.cause)
+    return values

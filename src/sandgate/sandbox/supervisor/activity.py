@@ -1,0 +1,71 @@
+"""Takes what an agent's hooks report. Anything inside can report, so it only times a checkpoint."""
+
+from __future__ import annotations
+
+import time
+from typing import cast
+from urllib.parse import parse_qs
+
+from sandgate.agents.hooks import StepKind
+from sandgate.base import logs
+from sandgate.base.paths import WorkspacePaths
+from sandgate.gateway.transport.outbound import Refusal
+from sandgate.sandbox.protocol.events import ActivityChanged
+from sandgate.sandbox.protocol.runs import Activity
+from sandgate.sandbox.protocol.steps import Step
+from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
+from sandgate.sandbox.supervisor.clients.sessions import Sessions
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.workspace.checkpoints import notice
+
+PATH = "_activity"  # On the broker's port. No key's name can start so.
+_MAX_TEXT = 1000
+_ACTIVITIES: dict[str, Activity] = {
+    "prompt": "working",
+    "tool": "working",
+    "working": "working",
+    "waiting": "waiting",
+    "done": "done",
+}
+
+
+class ActivityReports:
+    def __init__(
+        self,
+        paths: WorkspacePaths,
+        sessions: Sessions,
+        checkpoints: CheckpointRequests,
+        events: Events,
+    ) -> None:
+        self._paths = paths
+        self._checkpoints = checkpoints
+        self._sessions = sessions
+        self._events = events
+
+    async def serve(self, query: str) -> str:
+        """Returns what the agent is to be told."""
+        given = parse_qs(query.removeprefix("?"))
+        kind, text = given.get("kind", [""])[0], given.get("text", [""])[0]
+        if kind not in _ACTIVITIES:
+            raise Refusal(400, f"the kinds of step are {', '.join(_ACTIVITIES)}")
+        text = logs.mask(text[:_MAX_TEXT]).strip()
+        self._note_step(cast(StepKind, kind), text)
+        if kind == "tool":
+            await self._checkpoints.before_tool(text)
+        elif kind == "prompt":
+            await self._checkpoints.before_prompt(text)
+            return notice.take(self._paths)
+        return ""
+
+    def _note_step(self, kind: StepKind, text: str) -> None:
+        recorder = self._sessions.recorder
+        if not recorder:  # The agent was typed in a shell.
+            return
+        activity, run = _ACTIVITIES[kind], recorder.run
+        is_new = activity != run.activity
+        if not is_new and activity != "working":  # Two hooks may tell of one thing.
+            return
+        step = Step(time.time(), kind, text)
+        recorder.note_step(activity, step)
+        if is_new:
+            self._events.publish(ActivityChanged(run.agent, activity))

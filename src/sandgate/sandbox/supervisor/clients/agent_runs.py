@@ -1,0 +1,70 @@
+"""Begins an agent's run, and runs a detached agent to its end."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass
+
+from sandgate.base.logs import RotatingFile
+from sandgate.sandbox.protocol import control, frames, runs
+from sandgate.sandbox.protocol.events import RunStarted
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor.clients.commands import Commands
+from sandgate.sandbox.supervisor.clients.departures import Departures
+from sandgate.sandbox.supervisor.clients.runs import RunRecorder
+from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.lifetime import Lifetime
+
+
+@dataclass
+class AgentRuns:
+    plan: Plan
+    sessions: Sessions
+    commands: Commands
+    departures: Departures
+    lifetime: Lifetime
+    events: Events
+
+    def _keep(self, output: RotatingFile, data: bytes) -> None:
+        try:
+            output.append(data)
+        except OSError as error:  # A full disk must not stop the agent.
+            self.events.warn_from_thread(f"the agent's output is not being kept: {error.strerror}")
+
+    def _follow(self, session: ClientSession, argv: list[str], folder: str) -> None:
+        output = runs.detached_output(self.plan.ws.paths)
+        with self.commands.open(control.Run(argv, session=session.name, folder=folder)) as sock:
+            frames.feed(sock, b"")
+            for kind, body in frames.read(sock):
+                if kind == frames.EXIT:
+                    session.exit_code = frames.exit_code(body)
+                else:
+                    self._keep(output, body)
+
+    async def _run_detached(self, session: ClientSession, argv: list[str], folder: str) -> None:
+        try:
+            await asyncio.to_thread(self._follow, session, argv, folder)
+        finally:
+            await self.departures.dismiss(session)
+
+    def begin(self, session: ClientSession, request: control.BeginRun) -> None:
+        """A workspace has one record, so a second agent in the foreground goes unrecorded."""
+        argv, paths = request.detached_argv, self.plan.ws.paths
+        other = self.sessions.recorder
+        if other and argv:
+            raise runs.already_running(other.run)
+        run = request.as_run(self.plan.spec.name)
+        if argv:
+            session = ClientSession(None)
+            self.sessions.add(session)
+            if not request.keeps_output:
+                runs.detached_output(paths).clear()
+            self.lifetime.spawn(self._run_detached(session, argv, request.folder))
+        session.run = run
+        if other:
+            return
+        if request.interactive and self.plan.agent:
+            session.tally.expected_refusals = list(self.plan.agent.startup_calls)
+        session.recorder = RunRecorder(paths, run, session.tally, self.events.warn_of_lost_record)
+        self.events.publish(RunStarted(run.agent, run.detached))

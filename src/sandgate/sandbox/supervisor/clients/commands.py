@@ -1,0 +1,147 @@
+"""Runs commands in the sandbox: the user's, and those of the supervisor's own threads."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shlex
+import signal
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO
+
+from sandgate.base import logs, process
+from sandgate.base.container_paths import HOME, RUNTIME
+from sandgate.base.errors import SandgateError
+from sandgate.gateway.transport.link import Link
+from sandgate.gateway.transport.tunnel import Stream
+from sandgate.sandbox.protocol import control, frames
+from sandgate.sandbox.protocol import relay as messages
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor.clients.screen import Screen, pass_keys
+from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.sandbox.supervisor.lifetime import Lifetime
+from sandgate.sandbox.supervisor.relay import Relay
+from sandgate.sandbox.supervisor.reload.steps import SandboxStep
+
+_GRACE = 3
+
+
+class Commands:
+    def __init__(
+        self, plan: Plan, relay: Relay, sandbox: SandboxStep, sessions: Sessions, lifetime: Lifetime
+    ) -> None:
+        self._folder = plan.ws.inside
+        path = plan.image.variables.get("PATH", os.defpath)
+        self._plain_variables = plan.image.variables | {"HOME": HOME, "PATH": f"{RUNTIME}:{path}"}
+        self._relay = relay
+        self._sandbox = sandbox
+        self._sessions = sessions
+        self._lifetime = lifetime
+        self._loop = asyncio.get_running_loop()
+        self.latest = ""  # The last command of the user's.
+        self.has_entered = False  # The user has pressed Enter in a terminal.
+
+    def _note_enter(self) -> None:
+        self.has_entered = True
+
+    async def _start(self, request: control.Run) -> Stream:
+        name = request.session or os.urandom(8).hex()
+        is_users = request.session or request.as_user
+        variables = (self._sandbox.variables if is_users else self._plain_variables) | request.env
+        place = f"{self._folder}/./{request.folder}"
+        message = messages.Run.of(name, request.argv, variables, place, request.terminal)
+        return await self._relay.call(message)
+
+    async def _have_redrawn(self, session: ClientSession) -> None:
+        """A program draws its screen afresh only when the size changes."""
+        await self.steer(messages.Steer.signal(session.name, messages.CONTINUE))
+        for narrower in (1, 0):
+            rows, columns = session.size
+            await self.steer(messages.Steer.resize(session.name, rows, columns - narrower))
+            await asyncio.sleep(0.2)
+
+    async def _serve_lasting(
+        self, link: Link, request: control.Run, session: ClientSession
+    ) -> None:
+        if not session.screen:
+            resuming = messages.Steer.signal(session.name, messages.CONTINUE)
+            session.screen = Screen(
+                await self._start(request), lambda: self.steer(resuming), self._note_enter
+            )
+            session.own(self._lifetime.spawn(session.screen.follow()))
+        elif request.terminal:
+            session.size = request.terminal
+            self._lifetime.spawn(self._have_redrawn(session))
+        await session.screen.show_on(link)
+
+    async def serve(self, link: Link, request: control.Run) -> None:
+        """Join the connection to the command, until the command's output ends."""
+        if request.session:
+            session, task = self._sessions.get(request.session), asyncio.current_task()
+            if not session or not task or self._lifetime.is_ending:
+                return
+            session.own(task)
+            self.latest = session.command = logs.mask(shlex.join(request.argv))
+            if request.lasting:
+                await self._serve_lasting(link, request, session)
+                return
+        stream = await self._start(request)
+        feeding = asyncio.create_task(
+            pass_keys(link, stream, self._note_enter) if request.terminal else link.copy_to(stream)
+        )
+        try:
+            await link.copy_from(stream)
+        finally:
+            feeding.cancel()
+            feeding.add_done_callback(lambda done: done.cancelled() or done.exception())
+            stream.close()
+
+    async def _serve_thread(self, sock: socket.socket, request: control.Run) -> None:
+        link = Link(sock)
+        try:
+            with suppress(OSError):
+                await self.serve(link, request)
+        finally:
+            link.close()
+
+    def open(self, request: control.Run) -> socket.socket:
+        """For a worker thread: a socket that takes the command's stdin, and gives its frames."""
+        ours, theirs = socket.socketpair()
+        self._loop.call_soon_threadsafe(
+            lambda: self._lifetime.spawn(self._serve_thread(theirs, request))
+        )
+        return ours
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        stdin: process.Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> process.Result:
+        """For a worker thread. This makes it a `Runner`."""
+        with self.open(control.Run(list(argv), dict(env or {}))) as sock:
+            sock.settimeout(frames.SILENCE)
+            return frames.collect(sock, argv[0], stdin, stdout, limit)
+
+    async def steer(self, message: messages.Steer) -> None:
+        with suppress(OSError, SandgateError):
+            await self._relay.tell(message)
+
+    async def end_all(self) -> None:
+        """Ask the sessions' commands to end, and after a moment stop asking."""
+        busy = [session for session in self._sessions if session.commands]
+        tasks = [task for session in busy for task in session.commands]
+        if not tasks:
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE):
+                for session in busy:
+                    await self.steer(messages.Steer.signal(session.name, signal.SIGTERM.value))
+                await asyncio.wait(tasks)
+        for task in tasks:
+            task.cancel()

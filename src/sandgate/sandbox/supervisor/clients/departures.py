@@ -1,0 +1,103 @@
+"""What happens when a session ends: its clean-up, a sync, and its account of the run."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
+from sandgate.gateway.transport.outbound import Outbound
+from sandgate.sandbox.protocol import control
+from sandgate.sandbox.protocol.events import RunFinished
+from sandgate.sandbox.protocol.runs import Ending, Outcome
+from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.sandbox.supervisor.databases import TaskDatabases
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.lifetime import Lifetime
+from sandgate.sandbox.supervisor.relay import Relay
+from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
+from sandgate.sandbox.supervisor.reload.steps import PublishStep
+from sandgate.sandbox.supervisor.watchers.limits import EngineLimits
+from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
+
+_COLLECTING_PATIENCE = 30
+
+
+@dataclass
+class Departures:
+    sessions: Sessions
+    lifetime: Lifetime
+    relay: Relay
+    events: Events
+    config: ConfigReloader
+    publishing: PublishStep
+    databases: TaskDatabases
+    engine_limits: EngineLimits
+    sync_loop: SyncLoop
+    outbound: Outbound
+    collect_downloads: Callable[[], None]
+
+    async def _release(self, session: ClientSession) -> None:
+        for task in list(session.commands):
+            task.cancel()
+        if session.callback_port:
+            self.publishing.callbacks.discard(session.callback_port)
+            with suppress(OSError):
+                await self.config.reload({})
+        if session.database:
+            await self.databases.discard(session.database)
+
+    async def _share_downloads(self, session: ClientSession) -> None:
+        if self.lifetime.is_ending or not (session.tally.has_reached_any or self.outbound.live):
+            return
+        with suppress(SandgateError, OSError):  # They can be downloaded again.
+            collecting = asyncio.to_thread(self.collect_downloads)
+            await asyncio.wait_for(collecting, _COLLECTING_PATIENCE)
+
+    def _record(self, session: ClientSession, outcome: Outcome) -> None:
+        if not session.recorder:
+            return
+        code = SANDBOX_FAILED_EXIT if session.exit_code is None else session.exit_code
+        code = outcome.ended.code if outcome.ended else code
+        session.recorder.finish(code, outcome, self.sync_loop.head)
+        self.events.publish(RunFinished(session.recorder.run.agent, code))
+
+    async def dismiss(self, session: ClientSession) -> None:
+        """The last session hears back after the last sync; any other, after an ordinary one."""
+        lifetime, sessions = self.lifetime, self.sessions
+        await self._release(session)
+        await self._share_downloads(session)
+        outcome = Outcome(problems=await self.engine_limits.newly_hit())
+        for problem in outcome.problems:
+            self.events.note_limit(problem)
+        if not lifetime.is_ending and (sessions.held or len(sessions) > 1):
+            await self.sync_loop.after_command(session.command)
+        if self.relay.closed.done():  # The container died, and the engine is being asked why.
+            await asyncio.wait([lifetime.ending])
+        if not sessions.held and len(sessions) == 1:
+            lifetime.end(None)
+        if lifetime.is_ending:
+            await lifetime.closed.wait()
+            outcome.ended = lifetime.ending.result()
+        outcome.ended = outcome.ended or session.ending
+        for connection in self.outbound.live:
+            session.tally.add(connection.host, connection.port, "open")
+        session.tally.copy_to(outcome)
+        self._record(session, outcome)
+        sessions.remove(session)
+        if session.client:
+            await asyncio.sleep(0)  # Its last notification goes first.
+            await session.client.send(control.Left(outcome))
+
+    async def dismiss_the_rest(self) -> None:
+        """Once the sandbox has closed."""
+        for _ in range(200):  # Those whose command has just ended are on their way out.
+            if not self.sessions:
+                break
+            await asyncio.sleep(0.005)
+        outcome = Outcome(ended=self.lifetime.ending.result() or Ending("the sandbox ended"))
+        for session in self.sessions:
+            if session.client:
+                await session.client.send(control.Left(outcome))

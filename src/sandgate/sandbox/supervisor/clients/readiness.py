@@ -1,0 +1,133 @@
+"""The steps of a start that follow the container: services, copied files and `setup`.
+
+Each is taken for the first command that needs it, and that command shows its progress.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
+from sandgate.git.commands import Runner
+from sandgate.sandbox.protocol import control, frames
+from sandgate.sandbox.protocol.control import Purpose
+from sandgate.sandbox.protocol.relay import Steer
+from sandgate.sandbox.start import copies, services, setup
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor import background
+from sandgate.sandbox.supervisor.clients.commands import Commands
+from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
+from sandgate.workspace.history import TransferHistory
+
+_KEPT_OUTPUT = 2000
+
+
+class Readiness:
+    def __init__(
+        self, plan: Plan, config: ConfigReloader, commands: Commands, sessions: Sessions
+    ) -> None:
+        self._plan, self._ws = plan, plan.ws
+        self._config = config
+        self._commands = commands
+        self._sessions = sessions
+        self._one_at_a_time = asyncio.Lock()
+        self._needs_services = bool(plan.services)
+        self._needs_files = True
+        self._needs_setup = True  # A `setup` that fails is not tried again for each command.
+        self._is_untouched = False  # No command has run in this workspace yet.
+
+    @contextmanager
+    def _locked(self) -> Iterator[Runner]:
+        with self._ws.lock():
+            yield self._commands
+
+    def _apply_new_hide(self, purpose: Purpose, command: Reporter) -> None:
+        """A running sandbox cannot be rebuilt, so rules that would need that are refused."""
+        from sandgate.workspace.lifecycle import rebuild  # The rules seldom change.
+
+        try:
+            with self._locked():
+                hide = self._config.settings.hide
+                rebuild.apply_hide(self._ws.reread(), hide, command, running=True)
+        except SandgateError as error:
+            if not purpose.tolerates_failures:
+                raise
+            command.warn(error.cause)
+
+    def _give_files(self, command: Reporter) -> None:
+        from sandgate.workspace.transfer import pull  # It is slow to load.
+
+        ws, settings = self._ws.reread(), self._config.settings
+        setup.give_downloads(ws, self._commands)
+        is_idle = len(self._sessions) == 1
+        if is_idle and not ws.scratch and (settings.copy or setup.is_due(ws, settings.setup)):
+            pull.catch_up(ws, self._locked(), command)
+        copies.give(ws, self._commands, settings, command)
+
+    async def get_ready(
+        self, session: ClientSession, purpose: Purpose, command: Reporter
+    ) -> control.Ready:
+        async with self._one_at_a_time:
+            ws, settings = self._ws, self._config.settings
+            was_untouched = ws.paths.untouched.exists()
+            ws.paths.untouched.unlink(missing_ok=True)
+            # The plan has dealt with `hide` for the command that asked for the start.
+            checks_hide = not session.is_first and purpose is not Purpose.LOOK
+            if checks_hide and not TransferHistory(ws).follows(settings.hide):
+                await background.run(partial(self._apply_new_hide, purpose, command))
+            if purpose.needs_services and self._needs_services:
+                await background.run(partial(services.start, self._plan, self._commands, command))
+                self._needs_services = False
+            if not purpose.needs_setup:
+                return control.Ready(needs_setup=False)
+            if self._needs_files and (
+                settings.setup or settings.copy or setup.has_downloads_to_get(ws)
+            ):
+                await background.run(partial(self._give_files, command))
+            self._needs_files = False
+            self._needs_setup &= setup.is_due(ws, settings.setup)
+            self._is_untouched = was_untouched and self._needs_setup
+            return control.Ready(self._needs_setup)
+
+    def _execute(
+        self, session: ClientSession, script: str, show: Callable[[str], None]
+    ) -> tuple[int, str] | None:
+        """The script belongs to the session, and so ends if that does."""
+        request, output = (
+            control.Run(["bash", "-c", f"exec >&2\n{script}"], session=session.name),
+            "",
+        )
+        if session.skips_setup:
+            return None
+        with self._commands.open(request) as sock:
+            frames.feed(sock, b"")
+            for kind, body in frames.read(sock):
+                if kind == frames.EXIT:
+                    return None if session.skips_setup else (frames.exit_code(body), output.strip())
+                output = (output + body.decode(errors="replace"))[-_KEPT_OUTPUT:]
+                show(output.strip().rpartition("\n")[2])
+        raise frames.sandbox_ended()
+
+    async def run_setup(self, session: ClientSession, command: Reporter) -> control.Done:
+        async with self._one_at_a_time:
+            ws, script = self._ws.reread(), self._config.settings.setup
+            is_untouched, self._is_untouched = self._is_untouched, False
+            execute = partial(self._execute, session, script)
+            if setup.is_due(ws, script):
+                await background.run(
+                    lambda: setup.run(
+                        ws, self._commands, script, execute, command, is_untouched=is_untouched
+                    )
+                )
+            self._needs_setup = False
+        return control.Done()
+
+    async def skip_setup(self, session: ClientSession) -> None:
+        session.skips_setup = True
+        await self._commands.steer(Steer.signal(session.name, signal.SIGKILL.value))

@@ -1,0 +1,97 @@
+"""Counts the hosts that a session reaches, and keeps the record of an agent's run."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from sandgate.base import storage
+from sandgate.base.paths import WorkspacePaths
+from sandgate.base.text import first_line
+from sandgate.config.addresses import join_port
+from sandgate.gateway.log import Outcome as Verdict
+from sandgate.gateway.usage import Usage
+from sandgate.sandbox.protocol.runs import Activity, AgentRun, Outcome
+from sandgate.sandbox.protocol.steps import Step, step_log
+
+_MAX_HOSTS = 500
+
+
+class HostTally:
+    def __init__(self) -> None:
+        self._reached = Counter[str]()
+        self._refused = Counter[str]()
+        self._failed = Counter[str]()
+        self.expected_refusals: list[str] = []  # Each is left out once.
+        self.usage = Usage()  # Of the model calls that were made meanwhile.
+
+    @property
+    def has_reached_any(self) -> bool:
+        return bool(self._reached)
+
+    def add(self, host: str, port: int, verdict: Verdict) -> bool:
+        """Returns whether the host is new."""
+        hosts = {"denied": self._refused, "failed": self._failed}.get(verdict, self._reached)
+        name = join_port(host, port)
+        if verdict == "denied" and name in self.expected_refusals:
+            self.expected_refusals.remove(name)
+            return False
+        if name in hosts or len(hosts) < _MAX_HOSTS:
+            hosts[name] += 1
+        return hosts[name] == 1
+
+    def copy_to(self, outcome: Outcome) -> None:
+        outcome.usage = self.usage
+        outcome.reached = [name for name, _ in self._reached.most_common()]
+        outcome.refused = [name for name, _ in self._refused.most_common()]
+        outcome.failed = [name for name, _ in self._failed.most_common()]
+
+
+class RunRecorder:
+    def __init__(
+        self,
+        paths: WorkspacePaths,
+        run: AgentRun,
+        tally: HostTally,
+        on_failure: Callable[[OSError], None],
+    ) -> None:
+        self.run = run
+        self._file = paths.run
+        self._tally = tally
+        self._on_failure = on_failure
+        self._steps = step_log(paths)
+        self._steps.clear()
+        self._save()
+
+    def _save(self, *, durable: bool = True) -> None:
+        self._tally.copy_to(self.run)
+        try:
+            storage.write(self._file, self.run, durable=durable)
+        except OSError as error:
+            self._on_failure(error)
+
+    def note_hosts(self) -> None:
+        """This happens as connections end, so it must not wait for the disk."""
+        self._save(durable=False)
+
+    def note_terminal(self, *, is_left: bool) -> None:
+        self.run.is_left = is_left
+        self._save(durable=False)
+
+    def note_step(self, activity: Activity, step: Step) -> None:
+        run = self.run
+        run.activity, run.active_at = activity, step.time
+        if step.text:
+            self._steps.append(step)
+            run.step = first_line(step.text)
+        if step.kind == "prompt" and not run.first_prompt:
+            run.first_prompt = run.step
+        self._save(durable=False)
+
+    def finish(self, exit_code: int, outcome: Outcome, head: str | None) -> None:
+        run = self.run
+        run.made_commits = head != run.head
+        run.finished, run.exit_code = time.time(), exit_code
+        run.ended, run.problems = outcome.ended, outcome.problems
+        self._save()

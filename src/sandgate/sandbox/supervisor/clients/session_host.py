@@ -1,0 +1,200 @@
+"""Serves one session, from its joining to its leaving."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+from sandgate.base import logs
+from sandgate.base.errors import SandgateError, UsageError, from_system
+from sandgate.sandbox.protocol import control
+from sandgate.sandbox.protocol.relay import Steer
+from sandgate.sandbox.protocol.runs import Outcome
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.requester import Requester
+from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
+from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
+from sandgate.sandbox.supervisor.clients.commands import Commands
+from sandgate.sandbox.supervisor.clients.departures import Departures
+from sandgate.sandbox.supervisor.clients.readiness import Readiness
+from sandgate.sandbox.supervisor.clients.sessions import Client, ClientSession, Sessions
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.lifetime import Lifetime
+from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
+from sandgate.sandbox.supervisor.reload.steps import PublishStep
+from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
+
+_GOES_ON = control.Left(Outcome(), goes_on=True)
+
+
+@dataclass
+class SessionHost:
+    describe: Callable[[], control.SandboxInfo]
+    plan: Plan
+    readiness: Readiness
+    sessions: Sessions
+    commands: Commands
+    agent_runs: AgentRuns
+    departures: Departures
+    config: ConfigReloader
+    publishing: PublishStep
+    sync_loop: SyncLoop
+    checkpoints: CheckpointRequests
+    lifetime: Lifetime
+    events: Events
+
+    async def _check_again(self) -> None:
+        """A command that joins gets the checks that a start would have made."""
+        await self.config.reload()
+        if isinstance(self.config.problem, UsageError):
+            raise self.config.problem
+        await self.sync_loop.before_command()
+
+    @contextmanager
+    def _tracing(self, client: Client) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+
+        def send(line: logs.Line) -> None:
+            self.lifetime.spawn(client.send(control.Trace(line.time, line.text)))
+
+        def send_from_any_thread(line: logs.Line) -> None:
+            loop.call_soon_threadsafe(send, line)
+
+        with logs.listening(send_from_any_thread):
+            yield
+
+    async def _obey(
+        self, session: ClientSession, request: control.SessionRequest
+    ) -> control.Reply | None:
+        match request:
+            case control.SendSignal(number):
+                await self.commands.steer(Steer.signal(session.name, number))
+                return None
+            case control.Resize(rows, columns):
+                session.size = rows, columns
+                await self.commands.steer(Steer.resize(session.name, rows, columns))
+                return None
+            case control.Hold():
+                self.sessions.hold()
+            case control.SkipSetup():
+                await self.readiness.skip_setup(session)
+                return None
+            case control.Answer():
+                session.answers.put(request)
+                return None
+            case control.DropAtEnd(database):
+                session.database = database
+            case control.OpenCallback(port):
+                session.callback_port = port
+                self.publishing.callbacks.add(port)
+                await self.config.reload({})
+                if self.config.problem:
+                    raise self.config.problem
+            case control.BeginRun():
+                await self.checkpoints.before_run(request.as_run(self.plan.spec.name).task)
+                self.agent_runs.begin(session, request)
+        return control.Done()
+
+    def _requester(self, client: Client, session: ClientSession, join: control.Join) -> Requester:
+        """For a step that runs on a worker thread."""
+        loop = asyncio.get_running_loop()
+
+        def send(reply: control.Reply) -> None:
+            asyncio.run_coroutine_threadsafe(client.send(reply), loop).result()
+
+        def receive() -> control.Answer:
+            answer = session.answers.get()
+            if not answer:
+                raise SandgateError("the command has ended")
+            return answer
+
+        return Requester(send, receive, join)
+
+    async def _reply_later(self, client: Client, step: Awaitable[control.Reply]) -> None:
+        """Meanwhile the session goes on reading, for answers and for its own end."""
+        try:
+            await client.send(await step)
+        except SandgateError as error:
+            await client.send(control.Failure.of(error))
+        except OSError as error:
+            await client.send(control.Failure.of(from_system(error)))
+
+    async def _converse(
+        self, client: Client, session: ClientSession, join: control.Join
+    ) -> int | None:
+        """Returns the exit code that the client leaves with."""
+        command = self._requester(client, session, join)
+        while True:
+            request: control.SessionRequest = await client.receive(control.SessionRequest)
+            match request:
+                case control.Leave(code):
+                    return code
+                case control.GetReady(purpose):
+                    readying = self.readiness.get_ready(session, purpose, command)
+                    self.lifetime.spawn(self._reply_later(client, readying))
+                    continue
+                case control.RunSetup():
+                    setting_up = self.readiness.run_setup(session, command)
+                    self.lifetime.spawn(self._reply_later(client, setting_up))
+                    continue
+            try:
+                reply = await self._obey(session, request)
+            except SandgateError as error:
+                reply = control.Failure.of(error)
+            if reply:
+                await client.send(reply)
+
+    async def _wait_unattended(self, session: ClientSession) -> None:
+        assert session.screen
+        await session.screen.resume()
+        await session.screen.ended.wait()
+        session.exit_code = session.screen.exit_code
+        await self.departures.dismiss(session)
+
+    async def _part(self, client: Client, session: ClientSession, code: int | None) -> None:
+        if session.client is not client:  # Another has taken it over.
+            return
+        if code is None and session.goes_on:
+            session.hand_to(None)
+            session.waiter = self.lifetime.spawn(self._wait_unattended(session))
+            await client.send(_GOES_ON)
+            return
+        screen, session.screen = session.screen, None
+        session.exit_code = screen.exit_code if screen and code is None else code
+        await self.departures.dismiss(session)
+
+    def _take_over(self, client: Client) -> ClientSession | None:
+        """One that nobody is looking at comes first."""
+        lasting = (session for session in self.sessions if session.goes_on)
+        session = min(lasting, key=lambda found: found.client is not None, default=None)
+        if session:
+            if session.client:
+                self.lifetime.spawn(session.client.send(_GOES_ON))
+            session.hand_to(client)
+        return session
+
+    async def serve(self, client: Client, request: control.Join, *, is_first: bool) -> None:
+        await self.lifetime.ready.wait()
+        if not is_first and not self.lifetime.is_ending:
+            await self._check_again()
+        if self.lifetime.is_ending:
+            await self.lifetime.closed.wait()
+            return
+        taken = self._take_over(client) if request.take_over else None
+        session, info = taken or ClientSession(client), self.describe()
+        info.session, info.taken_over = session.name, session.run
+        if is_first:  # It has missed the warnings of the start.
+            info.warnings += self.events.recent_warnings()
+            session.is_first = self.sessions.first_has_joined = True
+        with self._tracing(client) if request.verbose else nullcontext():
+            if not taken:
+                self.sessions.add(session)
+            code = None
+            try:
+                await client.send(info)
+                code = await self._converse(client, session, request)
+            finally:
+                session.answers.put(None)
+                await self._part(client, session, code)

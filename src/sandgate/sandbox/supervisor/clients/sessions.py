@@ -1,0 +1,147 @@
+"""Who is using the sandbox. It ends when nobody is, unless it is held."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import queue
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from sandgate.base import serialization
+from sandgate.base.paths import WorkspacePaths
+from sandgate.gateway.log import LogEntry
+from sandgate.gateway.transport.link import Link
+from sandgate.sandbox.protocol import control, runs
+from sandgate.sandbox.protocol.events import Event, SandboxHeld, SessionJoined, SessionLeft, Warned
+from sandgate.sandbox.supervisor.clients.runs import HostTally, RunRecorder
+from sandgate.sandbox.supervisor.clients.screen import Screen
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.lifetime import Lifetime
+
+_SEND_PATIENCE = 5
+
+
+class Client:
+    """A connection from a command on the host."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self._sending = asyncio.Lock()
+
+    async def receive(self, kind: Any) -> Any:
+        size = int.from_bytes(await self.link.read_exactly(4))
+        return serialization.decode(await self.link.read_exactly(size), kind)
+
+    async def send(self, reply: control.Reply | control.Pong) -> None:
+        with suppress(OSError):
+            async with self._sending, asyncio.timeout(_SEND_PATIENCE):
+                await self.link.write(control.encode_reply(reply))
+
+
+class ClientSession:
+    """A command of the user's, or with no client an agent that has no terminal."""
+
+    def __init__(self, client: Client | None) -> None:
+        self.client = client
+        self.name = os.urandom(8).hex()
+        self.is_first = False  # Its command asked for the sandbox's start.
+        self.skips_setup = False
+        # What its user says to a step's question. None tells the step that the command has gone.
+        self.answers = queue.SimpleQueue[control.Answer | None]()
+        self.command = ""  # As the user typed it.
+        self.size = (0, 0)  # The latest rows and columns of the user's terminal.
+        self.tally = HostTally()
+        self.commands: set[asyncio.Task[Any]] = set()
+        self.run: runs.AgentRun | None = None
+        self.recorder: RunRecorder | None = None
+        self.screen: Screen | None = None
+        self.waiter: asyncio.Task[None] | None = None  # For its screen's end, while nobody looks.
+        self.exit_code: int | None = None
+        self.ending: runs.Ending | None = None  # Why it alone is being ended.
+        # These end with the session, however it ends.
+        self.database: str | None = None
+        self.callback_port: int | None = None
+
+    @property
+    def goes_on(self) -> bool:
+        return self.screen is not None and not self.screen.ended.is_set()
+
+    def own(self, task: asyncio.Task[Any]) -> None:
+        self.commands.add(task)
+        task.add_done_callback(self.commands.discard)
+
+    def hand_to(self, client: Client | None) -> None:
+        self.client = client
+        if self.waiter:
+            self.waiter.cancel()
+        if self.recorder:
+            self.recorder.note_terminal(is_left=client is None)
+
+
+class Sessions:
+    def __init__(self, paths: WorkspacePaths, lifetime: Lifetime, events: Events) -> None:
+        self._paths = paths
+        self._lifetime = lifetime
+        self._events = events
+        self._by_name: dict[str, ClientSession] = {}
+        self.held = False
+        self.first_has_joined = False  # Until then, a sandbox with no session is not unused.
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __iter__(self) -> Iterator[ClientSession]:
+        return iter(list(self._by_name.values()))
+
+    @property
+    def recorder(self) -> RunRecorder | None:
+        """That of the run which has the workspace's one record."""
+        return next((session.recorder for session in self if session.recorder), None)
+
+    def get(self, name: str) -> ClientSession | None:
+        return self._by_name.get(name)
+
+    def add(self, session: ClientSession) -> None:
+        self._by_name[session.name] = session
+        self._events.publish(SessionJoined(session.name))
+
+    def remove(self, session: ClientSession) -> None:
+        del self._by_name[session.name]
+        self._events.publish(SessionLeft(session.name, session.exit_code))
+        self.end_if_unused()
+
+    def hold(self) -> None:
+        self.held = True
+        self._events.publish(SandboxHeld())
+
+    def end_if_unused(self) -> None:
+        if self.first_has_joined and not self._by_name and not self.held:
+            self._lifetime.end(None)
+
+    def expects_refusal(self, target: str) -> bool:
+        return any(target in session.tally.expected_refusals for session in self)
+
+    def count(self, entry: LogEntry) -> None:
+        for session in self:
+            is_new = session.tally.add(entry.host, entry.port, entry.verdict)
+            if is_new and session.recorder:
+                session.recorder.note_hosts()
+
+    def alert(self, text: str) -> None:
+        for session in self:
+            if session.client:
+                self._lifetime.spawn(session.client.send(control.Alert(text)))
+
+    def on_event(self, event: Event) -> None:
+        """Each session hears each warning."""
+        if not isinstance(event, Warned):
+            return
+        for session in self:
+            if session.client:
+                self._lifetime.spawn(session.client.send(control.Notice(event.text)))
+            else:
+                with suppress(OSError):
+                    line = f"sandgate: {event.text}\n".encode(errors="replace")
+                    runs.detached_output(self._paths).append(line)

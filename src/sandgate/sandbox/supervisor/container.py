@@ -1,0 +1,166 @@
+"""The sandbox's container, as its supervisor sees it: getting it ready, and why it went quiet."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+
+from sandgate.agents.base import Agent
+from sandgate.backends.base import OUT_OF_MEMORY, Instance
+from sandgate.base.container_paths import AGENT_VOLUME, ENGINE_SOCKETS, HOME, WORKSPACES
+from sandgate.base.errors import SandboxError, SandgateError
+from sandgate.base.report import Reporter
+from sandgate.base.units import show_size
+from sandgate.gateway.transport.tunnel import PING, SYN
+from sandgate.sandbox.protocol import relay as messages
+from sandgate.sandbox.protocol.runs import Ending
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime
+from sandgate.sandbox.supervisor.relay import Relay
+from sandgate.workspace.sync.agent_report import OWN_GIT_DIR
+
+_REMOTE_SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
+_PING_PATIENCE = (2, 6)
+_LONG_PATIENCE = 20
+_ISOLATION_PAUSE = 30
+
+
+def out_of_memory(limit: int | None) -> str:
+    return f"a process ran out of memory and was killed (limit {show_size(limit or 0)})"
+
+
+class Container:
+    def __init__(
+        self, plan: Plan, starting: Future[Instance], relay: Relay, events: Events
+    ) -> None:
+        self._plan = plan
+        self._starting = starting
+        self._relay = relay
+        self._events = events
+        self.has_files = False
+        self._connected = asyncio.Event()
+
+    def _preparation(self) -> messages.Prepare:
+        plan, ws = self._plan, self._plan.ws
+        agent = plan.agent or Agent()
+        seed_links = {**agent.seed_links, **plan.toolbox.contribution.seed_links}
+        targets = {found.target for found in plan.spec.volumes}
+        return messages.Prepare(
+            version=messages.VERSION,
+            workspace=ws.inside,
+            volumes=[path for path in (HOME, AGENT_VOLUME, WORKSPACES) if path in targets],
+            disposable=[OWN_GIT_DIR],
+            folder_links=plan.folder_links,
+            file_links=plan.file_links,
+            seeds={f"{HOME}/{path}": text for path, text in agent.seeds.items()},
+            seed_links={f"{HOME}/{path}": target for path, target in seed_links.items()},
+            watchdog=_REMOTE_SILENCE if plan.backend.endpoint.remote else 0,
+            engine_sockets=ENGINE_SOCKETS if plan.engine else None,
+        )
+
+    def _require_writable(self, unwritable: list[str]) -> None:
+        if unwritable:
+            user = self._plan.spec.user[0]
+            raise SandboxError(
+                f"the sandbox's user, {user}, cannot write to its volume at {unwritable[0]}",
+                "check the engine's disk; `sandgate doctor` may say more",
+            )
+
+    async def prepare(self, reporter: Reporter) -> messages.Prepared:
+        instance = await asyncio.wrap_future(self._starting)
+        await self._relay.connect(instance.attach())
+        self._connected.set()
+        answer = await self._relay.ask(self._preparation(), messages.Prepared)
+        if answer.version != messages.VERSION:
+            raise SandboxError(
+                f"the image {self._plan.spec.image} is from another version of Sandgate",
+                "run `sandgate build --update`",
+            )
+        if answer.unwritable:  # They may have been filled when the sandbox ran as another user.
+            with reporter.progress(
+                f"Giving the sandbox's volumes to user {self._plan.spec.user[0]}"
+            ):
+                await asyncio.to_thread(self._plan.hand_over_volumes)
+            answer = await self._relay.ask(self._preparation(), messages.Prepared)
+        self._require_writable(answer.unwritable)
+        for problem in answer.problems:
+            self._events.warn(f"part of the sandbox could not be set up: {problem}")
+        return answer
+
+    async def answers(self, *, patiently: bool = False) -> bool:
+        """An agent can suspend the relay, so one that is silent gets woken before it is given up.
+
+        `patiently` is for when nobody waits, and the sandbox may only be slow.
+        """
+        extra = [_LONG_PATIENCE] if patiently else []
+        for patience in (*_PING_PATIENCE, *extra):
+            try:
+                async with asyncio.timeout(patience):
+                    await self._relay.tell(messages.Ping())
+            except TimeoutError:
+                with suppress(SandgateError):
+                    await asyncio.to_thread(self._starting.result().wake)
+                continue
+            except (OSError, SandgateError):  # It has ended, which is no silence.
+                pass
+            return True
+        return False
+
+    async def keep_in_touch(self) -> None:
+        """A connection to a remote engine can drop without either end being told."""
+        await self._connected.wait()
+        heard_at = time.monotonic()
+        while self._plan.backend.endpoint.remote:
+            await asyncio.sleep(TICK)
+            if self._relay.heard or self._relay.is_starting:
+                heard_at = time.monotonic()
+            self._relay.heard = False
+            self._relay.send(PING, SYN, 0, 0)
+            if time.monotonic() - heard_at > _REMOTE_SILENCE:
+                self._relay.close("")
+
+    async def keep_isolated(self, lifetime: Lifetime) -> None:
+        """On a cluster, others can change what closes a sandbox. One that cannot be asked is ended too."""
+        failures = 0
+        while self._plan.backend.endpoint.cluster:
+            await asyncio.sleep(_ISOLATION_PAUSE)
+            try:
+                breach, failures = await asyncio.to_thread(self._starting.result().breach), 0
+            except SandgateError as error:
+                failures += 1
+                breach = error.cause if failures > 2 else ""
+            if breach:
+                cause = (
+                    f"the sandbox was stopped, since its network may no longer be closed: {breach}"
+                )
+                lifetime.end(Ending(cause, "its work is kept; see `sandgate doctor`"))
+
+    def _out_of_memory(self) -> Ending:
+        cause = out_of_memory(self._plan.spec.limits.memory)
+        return Ending(cause, "its work is kept; raise limits.memory")
+
+    def why_closed(self) -> Ending:
+        """Once the tunnel has closed. It may ask the engine."""
+        endpoint, offence = self._plan.backend.endpoint, self._relay.closed.result()
+        if offence:
+            return Ending(offence, "it was stopped; its work is kept")
+        ending = self._starting.result().ending()
+        if ending == OUT_OF_MEMORY:
+            return self._out_of_memory()
+        if ending:
+            return Ending(
+                f"the sandbox stopped: {ending}", "its work is kept, and the next start finds it"
+            )
+        if endpoint.remote:
+            cause = f"the connection to {endpoint.url} dropped, so the sandbox stopped"
+            return Ending(cause, "its work is kept on the engine, and the next start finds it")
+        with suppress(SandgateError):
+            if self._starting.result().exit_reason() == "out of memory":
+                return self._out_of_memory()
+        said = self._relay.last_words.decode(errors="replace").strip()
+        cause = "the sandbox's container ended"
+        hint = self._plan.backend.advice_about(said) or "its work is kept"
+        return Ending(f"{cause}: {said}" if said else cause, hint)

@@ -1,0 +1,99 @@
+"""The supervisor's process: one for each sandbox, which it plans, starts, serves and removes."""
+
+from __future__ import annotations
+
+import gc
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+from sandgate import __version__
+from sandgate.backends.base import Progress
+from sandgate.base import crash_report, locks, logs, system
+from sandgate.base.errors import SandgateError, from_system
+from sandgate.base.paths import Home, WorkspacePaths
+from sandgate.sandbox import reaper
+from sandgate.sandbox.protocol.control import Failure
+from sandgate.sandbox.start import agent_storage, planning
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor.first_command import CommandGone, FirstCommand
+from sandgate.workspace.model import Workspace
+
+_WANTED_DESCRIPTORS = 8192  # Each connection takes one.
+_MAX_LOG_BYTES = 1024**2
+_USUAL_GC_THRESHOLD = 2000
+
+
+def _log_writer(paths: WorkspacePaths) -> logs.Listener:
+    file = logs.RotatingFile(paths.supervisor_log, _MAX_LOG_BYTES)
+
+    def write(line: logs.Line) -> None:
+        if not line.is_detail:
+            # The disk may be full, or the workspace removed. There is nowhere left to say so.
+            with suppress(OSError):
+                file.append(f"{logs.stamped(line)}\n".encode())
+
+    return write
+
+
+def _plan(home: Home, command: FirstCommand) -> Plan:
+    """It also readies the volumes, which only a helper container can do."""
+    try:
+        ws = Workspace.read(home, home.workspace(command.request.slug).record)
+        if not ws:
+            raise SandgateError("the workspace has been removed")
+        plan = planning.make_plan(ws, command.request, command.requester)
+        if ws.paths.engine_running.exists():  # The last supervisor was killed.
+            plan.hand_over_volumes(only_own=True)
+            ws.paths.engine_running.unlink()
+        agent_storage.take_share(plan, command.requester)
+    except OSError as error:
+        raise from_system(error) from None
+    return plan
+
+
+def _run(plan: Plan, command: FirstCommand) -> None:
+    paths = plan.ws.paths
+    with ExitStack() as cleanup, ExitStack() as presence, ThreadPoolExecutor(1) as pool:
+        # The next supervisor may start as soon as this one has only its container left to remove.
+        held = presence.enter_context(locks.presence(paths.supervisor_lock))
+        os.write(held, b"%-20d" % os.getpid())  # For `stop`, should this process get stuck.
+        cleanup.enter_context(reaper.guarding(paths.markers / plan.spec.name, plan.backend))
+        logs.info(f"starting {plan.spec.name}")
+        progress = Progress()
+        starting = pool.submit(plan.backend.start, plan.spec, progress)
+
+        from sandgate.sandbox.supervisor import supervisor  # It loads while the engine works.
+
+        gc.freeze()
+        gc.set_threshold(_USUAL_GC_THRESHOLD)
+        supervisor.supervise(plan, starting, progress, command)
+
+
+def _serve(command: FirstCommand) -> None:
+    home = Home(*command.request.home)
+    paths = home.workspace(command.request.slug)
+    with logs.listening(_log_writer(paths)), logs.listening(command.trace):
+        logs.info(f"supervisor {os.getpid()} of Sandgate {__version__}")
+        try:
+            with command.interrupting_if_gone():
+                plan = _plan(home, command)
+            _run(plan, command)
+        except SandgateError as error:
+            failure = error
+        except Exception as error:
+            failure = crash_report.write(home, error, "the sandbox's supervisor")
+        else:
+            return
+        logs.info(f"failed: {failure.summary}")
+        command.send(Failure.of(failure))
+
+
+def main() -> None:
+    channel = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    system.allow_descriptors(_WANTED_DESCRIPTORS)
+    with suppress(CommandGone):
+        _serve(FirstCommand(channel))
+    os._exit(0)

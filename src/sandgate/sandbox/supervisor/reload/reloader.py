@@ -1,0 +1,149 @@
+"""Notices that the settings, rules or keys have changed, and has each step apply them."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from sandgate.agents.base import Agent
+from sandgate.base.errors import SandgateError
+from sandgate.config import load
+from sandgate.config.schema import Settings
+from sandgate.gateway.credentials import keys
+from sandgate.gateway.policy import rules
+from sandgate.sandbox.protocol.events import SettingsApplied
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.lifetime import TICK
+from sandgate.sandbox.supervisor.reload.steps import Config, Step
+from sandgate.workspace import stamps
+
+_FIXED_AT_START = ("mounts", "runtime", "image", "services", "containers", "profile", "copy")
+_FIXED_LIMITS = ("memory", "cpus", "pids")
+
+
+def _needing_restart(then: Settings, now: Settings) -> list[str]:
+    changed = [name for name in _FIXED_AT_START if getattr(now, name) != getattr(then, name)]
+    if any(getattr(now.limits, name) != getattr(then.limits, name) for name in _FIXED_LIMITS):
+        changed.append("limits")
+    return changed
+
+
+def _narrowed(then: Settings, now: Settings) -> list[str]:
+    """Those of the settings that are fixed at the start which have come to allow less."""
+    found = ["mounts"] if set(then.mounts) - set(now.mounts) else []
+    found += ["containers"] if then.containers.enabled and not now.containers.enabled else []
+    found += ["runtime"] if now.runtime and now.runtime != then.runtime else []
+    for name in _FIXED_LIMITS:
+        before, after = getattr(then.limits, name), getattr(now.limits, name)
+        if after and after < (before or math.inf):
+            found.append(f"limits.{name}")
+    return found
+
+
+class ConfigReloader:
+    def __init__(self, plan: Plan, steps: Sequence[Step], events: Events) -> None:
+        self._plan = plan
+        self._steps = steps
+        self._events = events
+        self._loaded = plan.loaded
+        self.problem: SandgateError | None = None  # Why the files' latest state is not in force.
+
+        ws = plan.ws
+        self._files = [
+            *load.watched_files(ws.home, ws.original),
+            ws.home.keys,
+            ws.home.network_exceptions,
+            ws.paths.network_exceptions,
+            ws.paths.record,
+        ]
+        self._stamps: list[object] | None = None
+        self._changing = asyncio.Lock()
+
+    @property
+    def settings(self) -> Settings:
+        return self._loaded.settings
+
+    @property
+    def warnings(self) -> list[str]:
+        ws, found = self._plan.ws, list(self._loaded.warnings)
+        changed = _needing_restart(self._plan.loaded.settings, self.settings)
+        if changed:
+            stop = f"sandgate stop{ws.flag}"
+            found.append(f"the change to {', '.join(changed)} applies after `{stop}`")
+        return found
+
+    @property
+    def awaiting_restart(self) -> list[str]:
+        stop = f"sandgate stop{self._plan.ws.flag}"
+        narrowed = _narrowed(self._plan.loaded.settings, self.settings)
+        return [f"the change to {name} applies only after `{stop}`" for name in narrowed]
+
+    def _read_settings(self) -> None:
+        """Settings that have been broken meanwhile must not hold up a `deny` or a revocation."""
+        ws = self._plan.ws
+        try:
+            loaded = load.load(ws.home, ws.original)
+            keys.named(ws.home, loaded.settings)
+        except SandgateError as error:
+            self.problem = error
+        else:
+            self._loaded = loaded
+
+    def _config(self, key_values: Mapping[str, str]) -> Config:
+        plan, ws = self._plan, self._plan.ws
+        agent, sources = plan.agent or Agent(), [*plan.image.sources, *plan.toolbox.sources]
+        network = rules.gather(ws, self._loaded, agent.hosts, sources, agent.keys_instead_of_hosts)
+        named = keys.of_workspace(ws, self.settings)
+        return Config(self._loaded, network, named, key_values)
+
+    async def _apply(self, key_values: Mapping[str, str]) -> None:
+        try:
+            config = self._config(key_values)
+        except SandgateError as error:
+            self.problem = self.problem or error
+            return
+        for step in self._steps:
+            try:
+                await step.apply(config)
+            except SandgateError as error:
+                self.problem = self.problem or error
+
+    def _current_stamps(self) -> list[object]:
+        named = (self._plan.ws.original / name for name in self.settings.env_file)
+        return [stamps.of_file(file) for file in (*self._files, *named)]
+
+    async def apply_plan(self) -> None:
+        """At the start. The settings are those that the plan was made from."""
+        async with self._changing:
+            self._stamps = self._current_stamps()
+            await self._apply(self._plan.key_values)
+        if self.problem:
+            raise self.problem
+
+    async def reload(self, key_values: Mapping[str, str] | None = None) -> None:
+        """Does nothing unless a file has changed, or `key_values` is given."""
+        async with self._changing:
+            current = self._current_stamps()
+            if self._stamps is None or (current == self._stamps and key_values is None):
+                return
+            self._stamps, self.problem = current, None
+            if not self._plan.ws.scratch:
+                self._read_settings()
+            try:
+                await self._apply(key_values or {})
+            except OSError:
+                self._stamps = []  # So that the next look tries again.
+                raise
+            problem = self.problem.cause if self.problem else None
+            self._events.publish(SettingsApplied(problem))
+            if problem:
+                self._events.warn(f"a change is not in force: {problem}")
+
+    async def keep_current(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            with suppress(OSError):
+                await self.reload()

@@ -1,0 +1,210 @@
+"""The jobs that a change of settings, rules or keys sets off. Each has its own class."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import os
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from sandgate.agents import environment, instructions
+from sandgate.backends.capabilities import engine_ports, refuse_engine_port
+from sandgate.base import logs
+from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home
+from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
+from sandgate.config.load import Loaded
+from sandgate.config.schema import Settings
+from sandgate.gateway.credentials import sources
+from sandgate.gateway.credentials.cache import CredentialSource
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.policy.budget import Budget
+from sandgate.gateway.policy.gatekeeper import Gatekeeper
+from sandgate.gateway.policy.rules import NetworkRules
+from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.opened import Opener
+from sandgate.gateway.transport.ports import Publisher
+from sandgate.gateway.transport.router import Router
+from sandgate.git.commands import Runner
+from sandgate.sandbox.protocol import relay as messages
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor.databases import TaskDatabases
+from sandgate.sandbox.supervisor.relay import Relay
+from sandgate.services import throwaway
+from sandgate.workspace import hidden
+from sandgate.workspace.history import TransferHistory
+
+
+class Config(Struct, frozen=True):
+    loaded: Loaded
+    network: NetworkRules
+    keys: Mapping[str, Key]
+    key_values: Mapping[str, str]  # Those that a command has just read for us.
+
+    @property
+    def settings(self) -> Settings:
+        return self.loaded.settings
+
+    @property
+    def opens_tls(self) -> bool:
+        return self.network.policy.has_guarded_hosts or any(key.hosts for key in self.keys.values())
+
+
+class Step(Protocol):
+    async def apply(self, config: Config) -> None:
+        """Does all that it can before it raises."""
+
+
+class KeysStep:
+    """Gives the broker its keys and their limits. One keeps its value for as long as it keeps its source."""
+
+    def __init__(self, home: Home, broker: Broker, budget: Budget) -> None:
+        self._home = home
+        self._budget = budget
+        self._broker = broker
+
+    def _source_for(self, key: Key, config: Config) -> CredentialSource:
+        value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
+        is_same = before and (before.source, before.refresh) == (key.source, key.refresh)
+        if not value and before and not before.revoked and is_same:
+            return self._broker.sources[key.name]
+        read = functools.partial(
+            sources.fetch_key, key.name, key.source, self._home, config.settings
+        )
+        return CredentialSource(read, value, key.refresh)
+
+    async def apply(self, config: Config) -> None:
+        logs.protect(*config.key_values.values())
+        limits = config.settings.limits
+        self._budget.most_tokens, self._budget.most_usd = limits.tokens, limits.spend
+        usable = [key for key in config.keys.values() if not key.revoked]
+        self._broker.update(
+            config.keys, {key.name: self._source_for(key, config) for key in usable}
+        )
+        self._broker.certificates = tuple(map(str, config.settings.image.ca_certs))
+
+
+class RulesStep:
+    """Gives the gatekeeper its policy and the router its forwards, less any way to an engine."""
+
+    def __init__(self, api_ports: tuple[int, ...], gatekeeper: Gatekeeper, router: Router) -> None:
+        self._engine_ports = engine_ports(api_ports)
+        self._gatekeeper = gatekeeper
+        self._router = router
+
+    async def apply(self, config: Config) -> None:
+        policy, forwards = config.network.policy, config.network.forwards
+        opened = {forward.port for forward in forwards.values()}
+        opened |= {e.rule.port for e in policy.entries if e.action == "allow" and e.rule.port}
+        closed = opened & self._engine_ports
+
+        self._gatekeeper.policy = policy.closed_to(self._engine_ports)
+        self._gatekeeper.egress_limit = config.settings.limits.egress
+        self._router.outbound.enforce()
+        self._router.set_forwards(
+            {inside: forward for inside, forward in forwards.items() if forward.port not in closed}
+        )
+        for port in closed:
+            refuse_engine_port(port, self._engine_ports)
+
+
+class DatabasesStep:
+    """Opens the ports of the database gate and tools, or closes them."""
+
+    def __init__(self, databases: TaskDatabases, router: Router) -> None:
+        self._databases = databases
+        self._router = router
+
+    async def apply(self, config: Config) -> None:
+        self._databases.settings = config.settings
+        handlers = {DATABASE_PORT: self._databases.serve_gate, MCP_PORT: self._databases.serve_mcp}
+        for port, handler in handlers.items():
+            if config.settings.databases.admin_url:
+                self._router.services[port] = handler
+            else:
+                self._router.services.pop(port, None)
+
+
+class SandboxStep:
+    """Sends the sandbox its files and the ports to listen on, and works out commands' variables."""
+
+    def __init__(
+        self, plan: Plan, relay: Relay, router: Router, warn: Callable[[str], None]
+    ) -> None:
+        self._plan = plan
+        self._warn = warn
+        self._relay = relay
+        self._router = router
+        self.variables: dict[str, str] = {}
+
+    async def apply(self, config: Config) -> None:
+        plan, settings, keys = self._plan, config.settings, config.keys
+        service_ports = {service.name: service.port for service in plan.services}
+        ws = plan.ws.reread()  # Its base may have changed.
+        text = instructions.write(
+            ws,
+            settings,
+            config.network,
+            keys,
+            service_ports,
+            plan.toolbox.instructions,
+            hidden.paths(TransferHistory(ws)),
+            has_engine=bool(plan.engine),
+        )
+        made = environment.for_sandbox(
+            plan.ws,
+            config.loaded,
+            plan.agent,
+            keys,
+            inherited=plan.image.variables | throwaway.exported(plan.services),
+            preferences=plan.preferences,
+            host=os.environ,
+            instructions=text,
+            tools=plan.toolbox.contribution,
+            opens_tls=config.opens_tls,
+        )
+        self.variables = made.variables
+        for warning in made.warnings:
+            self._warn(warning)
+        ports = [*self._router.services, *self._router.forwards]
+        answer = await self._relay.ask(messages.Configure(made.files, ports), messages.Configured)
+        if answer.busy:
+            raise SandgateError(
+                f"cannot forward {answer.busy[:10]}: something inside already listens there",
+                "stop it, or forward from another port with INSIDE:PORT",
+            )
+
+
+class AuthorityStep:
+    """Has the sandbox trust its own authority, once the gate opens any TLS."""
+
+    def __init__(self, opener: Opener, runner: Runner) -> None:
+        self._opener = opener
+        self._runner = runner
+        self._is_done = False
+
+    async def apply(self, config: Config) -> None:
+        if self._is_done or not config.opens_tls:
+            return
+        argv = [PYTHON, "-EsS", f"{PROGRAMS}/trust.py"]
+        certificate = self._opener.authority.certificate
+        result = await asyncio.to_thread(self._runner.run, argv, stdin=certificate)
+        if result.code:
+            raise SandgateError(f"the sandbox cannot trust its gate: {result.message[-300:]}")
+        self._is_done = True
+
+
+class PublishStep:
+    """Listens on the host for the published ports, and for the callbacks of logins."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self.callbacks: set[int] = set()
+
+    async def apply(self, config: Config) -> None:
+        callbacks = {port: Publish(port, port) for port in self.callbacks}
+        self._publisher.update(config.network.published | callbacks)

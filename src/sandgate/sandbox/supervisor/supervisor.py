@@ -1,0 +1,326 @@
+"""Wires the supervisor's parts together, and takes the sandbox from its start to its end."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Future
+from typing import Any
+
+import uvloop
+
+from sandgate.backends.base import Instance, Progress
+from sandgate.base import logs
+from sandgate.base.errors import SandboxError
+from sandgate.gateway.log import LogEntry, network_log
+from sandgate.gateway.policy.gatekeeper import Gatekeeper
+from sandgate.gateway.policy.verdicts import Deny, Reason
+from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.outbound import Outbound
+from sandgate.gateway.transport.parent_proxy import ParentProxies
+from sandgate.gateway.transport.ports import Publisher
+from sandgate.gateway.transport.router import Router
+from sandgate.sandbox import reaper
+from sandgate.sandbox.protocol.control import (
+    Notice,
+    SandboxInfo,
+)
+from sandgate.sandbox.protocol.events import SandboxEnded, SandboxStarted
+from sandgate.sandbox.protocol.runs import STOPPED
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor import (
+    access_requests,
+    activity,
+    agent_fetcher,
+    inner_engine,
+)
+from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
+from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
+from sandgate.sandbox.supervisor.clients.commands import Commands
+from sandgate.sandbox.supervisor.clients.control_server import ControlServer
+from sandgate.sandbox.supervisor.clients.departures import Departures
+from sandgate.sandbox.supervisor.clients.readiness import Readiness
+from sandgate.sandbox.supervisor.clients.session_host import SessionHost
+from sandgate.sandbox.supervisor.clients.sessions import Sessions
+from sandgate.sandbox.supervisor.container import Container
+from sandgate.sandbox.supervisor.databases import TaskDatabases
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.first_command import FirstCommand
+from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime, report_bug
+from sandgate.sandbox.supervisor.notifications.notifier import Notifier
+from sandgate.sandbox.supervisor.relay import Relay
+from sandgate.sandbox.supervisor.reload import steps
+from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
+from sandgate.sandbox.supervisor.spending import Spending
+from sandgate.sandbox.supervisor.status_file import StatusFile
+from sandgate.sandbox.supervisor.watchers import connections
+from sandgate.sandbox.supervisor.watchers.free_space import FreeSpace
+from sandgate.sandbox.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
+from sandgate.sandbox.supervisor.watchers.login import SharedLogin
+from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
+from sandgate.workspace.downloads import npm
+
+_FIRST_SYNC_TIMEOUT = 10  # For a shell, which may be needed to end whatever holds the sync up.
+_SLOW_START = 20
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, starting: Future[Instance]) -> None:
+        ws = plan.ws
+        self._plan = plan
+        self._lifetime = lifetime = Lifetime(ws)
+        self._events = events = Events(ws.paths)
+        self._sessions = sessions = Sessions(ws.paths, lifetime, events)
+        # The network.
+        gatekeeper = Gatekeeper()
+        self._network_log = network_log(ws.paths)
+        self._network_log.on_failure = events.warn_of_lost_record
+        self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
+        self._relay = relay = Relay(lambda stream: router.serve(stream))
+        self._spending = Spending(ws, sessions, relay, lifetime, events)
+        self._requests = access_requests.AccessRequests(
+            ws, self._outbound, sessions.expects_refusal, events
+        )
+        self._broker = Broker(self._outbound, self._spending.budget, events.warn, self._requests)
+        self._outbound.ask_user = self._requests.hold
+        self._broker.own[access_requests.PATH] = self._requests.serve
+        self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
+        self._inner_engine = inner_engine.InnerEngine(plan, starting, events)
+        self._broker.own[inner_engine.PATH] = self._inner_engine.serve
+        router = Router(self._outbound, self._broker)
+        self._opener = router.opener
+        self._publisher = Publisher(relay.dial, gatekeeper)
+        self._databases = TaskDatabases(ws, plan.loaded.settings, self._outbound, events)
+        self._container = Container(plan, starting, relay, events)
+
+        # The settings. Whatever takes access away comes before any step that waits for the sandbox.
+        sandbox_step = steps.SandboxStep(plan, relay, router, events.warn)
+        self._commands = commands = Commands(plan, relay, sandbox_step, sessions, lifetime)
+        publishing = steps.PublishStep(self._publisher)
+        every_step: list[steps.Step] = [
+            steps.KeysStep(ws.home, self._broker, self._spending.budget),
+            steps.RulesStep(plan.engine_ports, gatekeeper, router),
+            steps.DatabasesStep(self._databases, router),
+            publishing,
+            sandbox_step,
+            steps.AuthorityStep(router.opener, commands),
+        ]
+        self._config = config = ConfigReloader(plan, every_step, events)
+
+        # The watchers.
+        self._sync_loop = SyncLoop(
+            ws, commands, lambda: config.settings.show, relay, lifetime, events
+        )
+        checkpoints = CheckpointRequests(ws, commands, self._sync_loop)
+        reports = activity.ActivityReports(ws.paths, sessions, checkpoints, events)
+        self._broker.own[activity.PATH] = reports.serve
+        self._login = SharedLogin(plan, commands.open, events)
+        self._free_space = FreeSpace(ws, commands, lifetime, events)
+        self._time_limit = TimeLimit(config, lifetime, events)
+        self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)
+        self._status_file = StatusFile(plan, commands, self._sync_loop, sessions, self._publisher)
+
+        # The clients.
+        self._departures = Departures(
+            sessions=sessions,
+            lifetime=lifetime,
+            relay=relay,
+            events=events,
+            config=config,
+            publishing=publishing,
+            databases=self._databases,
+            engine_limits=EngineLimits(plan, relay),
+            sync_loop=self._sync_loop,
+            outbound=self._outbound,
+            collect_downloads=functools.partial(npm.collect, ws, commands),
+        )
+        session_host = SessionHost(
+            describe=self._describe,
+            plan=plan,
+            readiness=Readiness(plan, config, commands, sessions),
+            sessions=sessions,
+            commands=commands,
+            agent_runs=AgentRuns(plan, sessions, commands, self._departures, lifetime, events),
+            departures=self._departures,
+            config=config,
+            publishing=publishing,
+            sync_loop=self._sync_loop,
+            checkpoints=checkpoints,
+            lifetime=lifetime,
+            events=events,
+        )
+        self._server = ControlServer(
+            ws=ws,
+            describe=self._describe,
+            after_users_command=self._status_file.mark_outdated,
+            container=self._container,
+            sessions=sessions,
+            session_host=session_host,
+            commands=commands,
+            config=config,
+            lifetime=lifetime,
+        )
+        events.subscribe(sessions.on_event)
+        events.subscribe(self._status_file.on_event)
+        events.subscribe(Notifier(ws, config, sessions, events).on_event)
+
+    def _record(self, entry: LogEntry, denial: Deny | None) -> None:
+        plan = self._plan
+        self._network_log.append(entry)
+        self._requests.note_refusal(entry, denial)
+        self._sessions.count(entry)
+        if denial and denial.reason is Reason.MODEL_LIMIT:
+            self._spending.on_refusal(denial.rule)
+        if denial and denial.reason in (Reason.MODEL_LIMIT, Reason.EGRESS_LIMIT):
+            self._events.note_limit(denial.rule)
+        warning = connections.warning_for(
+            entry, denial, plan.agent, self._broker.keys, plan.ws.flag
+        )
+        if warning:
+            self._events.warn(warning)
+
+    def _describe(self) -> SandboxInfo:
+        plan, settings = self._plan, self._config.settings
+        return SandboxInfo(
+            pid=os.getpid(),
+            container=plan.spec.name,
+            agent=plan.agent.name if plan.agent else None,
+            other_profile=settings.profile != plan.loaded.settings.profile,
+            held=self._sessions.held,
+            commands=len(self._sessions),
+            published=self._publisher.ports,
+            warnings=self._config.warnings,
+            start_in=settings.start_in,
+            tools=[str(tool) for tool in plan.toolbox.tools],
+            tools_asked_for=list(plan.toolbox.asked_for),
+            has_engine=bool(plan.engine),
+            may_set_clipboard=settings.clipboard == "write",
+            unmet=[*plan.unenforced, *self._config.awaiting_restart],
+        )
+
+    def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:
+        """A bug in one connection's task is reported, and the others go on."""
+        error = context.get("exception") or RuntimeError(context["message"])
+        self._events.warn(report_bug(self._plan.ws, error).summary)
+
+    async def _first_sync(self) -> None:
+        syncing = self._lifetime.spawn(self._sync_loop.first_sync())
+        either: list[asyncio.Future[Any]] = [syncing, self._lifetime.ending]
+        patience = _FIRST_SYNC_TIMEOUT if self._plan.purpose.tolerates_failures else None
+        done, _ = await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+        if not done:
+            self._events.warn("the first sync is still under way")
+
+    async def _report_slow_start(self, command: FirstCommand, progress: Progress) -> None:
+        """Says what the engine is being waited for, and gives up once the command has gone."""
+        began, reported = time.monotonic(), set[str]()
+        while not self._lifetime.is_ending and not command.has_gone():
+            await asyncio.sleep(TICK)
+            waiting_for = progress.waiting_for
+            is_news = waiting_for not in reported and (waiting_for or not reported)
+            if is_news and time.monotonic() - began > _SLOW_START:
+                reported.add(waiting_for)
+                text = f"the engine is slow; still waiting for {waiting_for or 'the sandbox'}"
+                command.send(Notice(text))
+        progress.is_abandoned = True
+
+    async def _start(self, command: FirstCommand, progress: Progress) -> None:
+        plan = self._plan
+        self._server.open()
+        mentioning = self._lifetime.spawn(self._report_slow_start(command, progress))
+        self._lifetime.spawn(self._container.keep_in_touch())
+        try:
+            if "packages" in plan.loaded.settings.network.presets:
+                self._opener.prepare()  # While the container starts.
+            prepared = await self._container.prepare(command.requester)
+            mentioning.cancel()
+            logging_in = self._lifetime.spawn(self._login.catch_up())
+            await self._config.apply_plan()
+            await self._sync_loop.give_files(is_empty=prepared.empty)
+            agent = plan.agent.name if plan.agent else None
+            self._events.publish(SandboxStarted(plan.spec.name, agent))
+            self._container.has_files = True
+            await self._config.reload()  # Until now, no command could tell us of a change.
+            await self._first_sync()
+            await self._inner_engine.prove_once()
+            await self._disk_limit.measure_start()
+            await logging_in
+            self._relay.is_starting = False
+        except OSError as error:
+            if not self._relay.closed.done():
+                raise SandboxError(
+                    f"the sandbox did not start: {error}", "run `sandgate doctor`"
+                ) from None
+            ending = self._container.why_closed()
+            raise SandboxError(ending.cause, ending.hint) from None
+
+    async def _serve(self, command: FirstCommand) -> None:
+        """Returns once there is a reason to end."""
+        lifetime = self._lifetime
+        watchers = [
+            lifetime.spawn(self._free_space.keep_watch()),
+            lifetime.spawn(self._container.keep_isolated(lifetime)),
+            lifetime.spawn(self._time_limit.keep_watch()),
+            lifetime.spawn(self._disk_limit.keep_watch()),
+            lifetime.spawn(connections.keep_enforcing(self._outbound)),
+            lifetime.spawn(self._sync_loop.keep_synced()),
+            lifetime.spawn(self._config.keep_current()),
+            lifetime.spawn(self._login.keep_following()),
+            lifetime.spawn(self._databases.keep_expiring()),
+            lifetime.spawn(self._status_file.keep_current()),
+        ]
+        lifetime.ready.set()
+        self._server.admit(command.hand_over(), command.request.join)
+        either: list[asyncio.Future[Any]] = [lifetime.ending, self._relay.closed]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not lifetime.is_ending:
+            lifetime.end(await asyncio.to_thread(self._container.why_closed))
+        for watcher in watchers:
+            watcher.cancel()
+
+    async def _wind_down(self) -> None:
+        await self._commands.end_all()
+        await self._inner_engine.stop()
+        if not self._relay.closed.done() and await self._container.answers(patiently=True):
+            await asyncio.gather(self._sync_loop.last_sync(), self._login.catch_up())
+        await self._server.close_between_commands()
+        self._lifetime.closed.set()
+        await self._departures.dismiss_the_rest()
+        ending = self._lifetime.ending.result()
+        self._events.publish(SandboxEnded(ending.cause if ending else None))
+
+    async def run(self, command: FirstCommand, progress: Progress) -> None:
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(self._report_stray_failure)
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            loop.add_signal_handler(number, self._lifetime.end, STOPPED)
+        try:
+            await self._start(command, progress)
+            await self._serve(command)
+            await self._wind_down()
+        finally:
+            self._server.close()
+            self._requests.save()
+            self._plan.ws.paths.status.unlink(missing_ok=True)
+            self._publisher.update({})
+            self._relay.close("")
+            await self._relay.wait_idle()
+
+
+def supervise(
+    plan: Plan, starting: Future[Instance], progress: Progress, command: FirstCommand
+) -> None:
+    async def run() -> None:
+        await Supervisor(plan, starting).run(command, progress)
+
+    def thread_failed(failure: threading.ExceptHookArgs) -> None:
+        report_bug(plan.ws, failure.exc_value or failure.exc_type())
+
+    logs.protect(*(service.password for service in plan.services))
+    threading.excepthook = thread_failed
+    reaper.clear(plan.ws.paths, retry=True)
+    uvloop.run(run())

@@ -1,0 +1,61 @@
+"""Keeps a project's copy of its profile's login and imports current, and shares a renewal."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from sandgate.base.errors import SandgateError
+from sandgate.sandbox.profiles import orders
+from sandgate.sandbox.protocol import control, frames
+from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.supervisor import background
+from sandgate.sandbox.supervisor.events import Events
+
+_PAUSE = 0.5  # A short command is over by then. It also limits how often an agent starts a helper.
+_PAUSE_AFTER_FAILURE = 10
+_PATIENCE = 30
+
+
+class SharedLogin:
+    def __init__(
+        self, plan: Plan, open_command: Callable[[control.Run], socket.socket], events: Events
+    ) -> None:
+        self._plan, self._open_command, self._events = plan, open_command, events
+        self._loop = asyncio.get_running_loop()
+        self._agent = plan.agent if plan.agent_storage and plan.agent_storage.has_store else None
+        self._is_sound = True
+
+    def _warn(self, problem: str) -> None:
+        message = f"the profile's login or imports may be out of date here: {problem}"
+        self._loop.call_soon_threadsafe(self._events.warn, message)
+
+    def _follow(self, *, once: bool) -> None:
+        assert self._agent and self._plan.agent_storage
+        self._is_sound, has_renewal, said = False, False, b""
+        with suppress(OSError, SandgateError, RuntimeError):
+            with self._open_command(control.Run(orders.following(self._agent, once=once))) as sock:
+                for kind, body in frames.read(sock):
+                    has_renewal |= kind == frames.STDOUT
+                    said = (said + body)[-500:] if kind == frames.STDERR else said
+            if said:
+                self._warn(said.decode(errors="replace").strip().rpartition("\n")[2])
+        if has_renewal:
+            try:
+                self._is_sound = self._plan.keeper().share_renewal(self._plan.agent_storage.own)
+            except SandgateError as error:
+                self._warn(error.cause)
+
+    async def catch_up(self) -> None:
+        """Before the first command, and after the last."""
+        if self._agent:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(background.run(lambda: self._follow(once=True)), _PATIENCE)
+
+    async def keep_following(self) -> None:
+        await asyncio.sleep(_PAUSE)
+        while self._agent:
+            await background.run(lambda: self._follow(once=False))
+            await asyncio.sleep(_PAUSE if self._is_sound else _PAUSE_AFTER_FAILURE)

@@ -1,0 +1,274 @@
+"""Keeps the clone and the agent's repository in step while the sandbox runs."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+from sandgate.base.errors import SandgateError
+from sandgate.gateway.transport.link import together
+from sandgate.git.commands import InsideGit, Runner
+from sandgate.sandbox.protocol import control
+from sandgate.sandbox.protocol import relay as messages
+from sandgate.sandbox.protocol.events import HeadMoved
+from sandgate.sandbox.supervisor.events import Events
+from sandgate.sandbox.supervisor.lifetime import Lifetime
+from sandgate.sandbox.supervisor.relay import Relay
+from sandgate.sandbox.supervisor.watchers.agent_changes import FIRST_PAUSE, AgentChanges
+from sandgate.sandbox.supervisor.watchers.clone_changes import CloneChanges
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.sync import agent_report, obstacles, saving, syncing, volume
+from sandgate.workspace.sync.agent_repo import AgentRepo
+from sandgate.workspace.sync.saving import Moment
+from sandgate.workspace.sync.state import Closed
+
+_LAST_SYNC_TIMEOUT = 120
+_ANSWER_TIMEOUT = 0.1
+# How long a command waits for a sync. One that takes longer goes on in the background.
+_BEFORE_COMMAND, _AFTER_COMMAND = 3, 8
+# Each is the least time between two syncs that nothing asked for, and that as a multiple of the cost.
+_WHILE_WATCHED, _WHILE_POLLED = (30, 500), (0.5, 10)
+_TURN_FOR_COMMANDS = 0.03  # They look at the lock more often than this.
+_TIME_TO_START_A_HOOK = 0.04
+_MOST_WAITING_MOMENTS = 30
+
+
+class Commands(Runner, Protocol):
+    latest: str
+
+    def open(self, request: control.Run) -> socket.socket: ...
+
+
+def _cannot_sync(error: SandgateError | OSError) -> str:
+    return f"cannot sync: {error.summary if isinstance(error, SandgateError) else error}"
+
+
+class SyncLoop:
+    """Its methods that take the workspace's lock run git, and so run on a worker thread."""
+
+    def __init__(
+        self,
+        ws: Workspace,
+        commands: Commands,
+        shown: Callable[[], Sequence[str]],
+        relay: Relay,
+        lifetime: Lifetime,
+        events: Events,
+    ) -> None:
+        self._ws, self._commands, self._shown = ws, commands, shown
+        self._relay, self._lifetime, self._events = relay, lifetime, events
+        self._loop = asyncio.get_running_loop()
+        self._one_at_a_time = asyncio.Lock()
+        self.making_checkpoint = asyncio.Lock()
+        self._due = asyncio.Event()
+        self.agent_changes = AgentChanges(commands.open, self._note_agents_change)
+        self._clone_changes = CloneChanges(ws.clone, self._note_users_change)
+        # A side's changes are counted, and so are those that a finished sync has covered.
+        self._agents_changes = self._agents_synced = 0
+        self._users_changes = self._users_synced = 0
+        self._moments: list[Moment] = []
+        self._problem = ""  # What keeps the agent's commits from the clone.
+        self._cost = 0.0
+        self.head: str | None = None
+        self.sample = ""  # The commit of the agent's files that the host has.
+        self._after_last_command = ""
+
+    def _note_agents_change(self) -> None:
+        self._agents_changes += 1
+        self._due.set()
+
+    def _note_users_change(self) -> None:
+        self._users_changes += 1
+        self._due.set()
+
+    def add_moment(self, moment: Moment) -> None:
+        """The next sync makes it a checkpoint."""
+        if len(self._moments) < _MOST_WAITING_MOMENTS or moment.cause == "prompt":
+            self._moments.append(moment)
+        self._due.set()
+
+    def _open(self) -> AgentRepo:
+        repo = AgentRepo(self._ws.reread(), self._commands)
+        repo.update(shown=repo.state.shown.but(paths=list(self._shown())))
+        return repo
+
+    def _note_outcome(self, repo: AgentRepo) -> None:
+        self.sample, branches = repo.state.files.sample.commit, repo.state.branches
+        error = obstacles.obstacle(repo)
+        if not error and branches.agent_failure:
+            error = SandgateError(*branches.agent_failure)
+        self._problem = _cannot_sync(error) if error else ""
+        if branches.agreed.commit != self.head:
+            self.head = branches.agreed.commit
+            self._loop.call_soon_threadsafe(self._events.publish, HeadMoved(self.head))
+
+    def _give_files(self, *, is_empty: bool) -> bool:
+        with self._ws.lock():
+            repo = self._open()
+            was_in_step = not repo.state.may_hold_more
+            volume.make_ready(repo, is_empty=is_empty)
+            self.head, self.sample = (
+                repo.state.branches.agreed.commit,
+                repo.state.files.sample.commit,
+            )
+            return not was_in_step or syncing.has_clone_changed(repo)
+
+    def _save_moments(self, repo: AgentRepo) -> None:
+        while self._moments:
+            saving.moment(repo, self._moments.pop(0))
+        repo.save()
+
+    def _sync(self, *, wait: bool, looks_inside: bool, looks_at_clone: bool) -> None:
+        with self._ws.lock(wait=wait):
+            began, repo = time.monotonic(), self._open()
+            self._save_moments(repo)
+            if looks_inside or (looks_at_clone and syncing.has_clone_changed(repo)):
+                try:
+                    syncing.run(repo)
+                finally:
+                    self._cost = time.monotonic() - began
+        self._note_outcome(repo)
+
+    def _last_sync(self) -> None:
+        with self._ws.lock():
+            ending_others = self._relay.tell(messages.EndOthers())
+            asyncio.run_coroutine_threadsafe(ending_others, self._loop).result()
+            repo = self._open()
+            self._save_moments(repo)
+            syncing.run(repo, thorough=True)
+            saving.agents_files(
+                repo, repo.state.branches.agreed.head, "command", self._commands.latest
+            )
+            repo.update(volume=Closed())
+            repo.save()
+        self._note_outcome(repo)
+
+    async def give_files(self, *, is_empty: bool) -> None:
+        """Before any command: give the sandbox its files, and note that it may now change them."""
+        if await asyncio.to_thread(self._give_files, is_empty=is_empty):
+            self._note_agents_change()
+
+    async def sync(self, *, wait: bool = True) -> None:
+        """A failure is only a warning: it must not keep out the shell that would repair it."""
+        async with self._one_at_a_time:
+            agents, users = self._agents_changes, self._users_changes
+            looks_inside, looks_at_clone = (
+                agents != self._agents_synced,
+                users != self._users_synced,
+            )
+            if not (looks_inside or looks_at_clone or self._moments):
+                return
+            try:
+                await asyncio.to_thread(
+                    self._sync, wait=wait, looks_inside=looks_inside, looks_at_clone=looks_at_clone
+                )
+            except BlockingIOError:  # A command has the workspace.
+                self._due.set()
+                return
+            except (SandgateError, OSError) as error:
+                self._problem = _cannot_sync(error)
+                self._events.warn(self._problem)
+            self._agents_synced, self._users_synced = agents, users
+
+    async def _wait_up_to(self, seconds: float, work: Coroutine[Any, Any, None]) -> None:
+        await asyncio.wait([self._lifetime.spawn(work)], timeout=seconds)
+
+    async def has_agent_changed(self) -> bool:
+        """Since the last sync. In doubt, it says yes."""
+        if await self.agent_changes.ask("", _ANSWER_TIMEOUT) is None:
+            self._agents_changes += 1
+        return self._agents_changes != self._agents_synced
+
+    async def before_command(self) -> None:
+        """So the command sees an edit that the user has just saved."""
+        if not self._clone_changes.is_live:
+            self._users_changes += 1
+        if self._users_changes != self._users_synced:
+            await self._wait_up_to(_BEFORE_COMMAND, self.sync())
+
+    async def catch_up(self) -> None:
+        """Most short commands change nothing, and need not wait for a look at every file."""
+        if await self.has_agent_changed():
+            await self._wait_up_to(_AFTER_COMMAND, self.sync())
+
+    async def _checkpoint_command(self, label: str) -> None:
+        if await self.has_agent_changed():
+            await self.sync()
+        if self.sample != self._after_last_command:
+            self._after_last_command = self.sample
+            self.add_moment(Moment(time.time(), "command", label))
+            await self.sync()
+
+    async def after_command(self, label: str) -> None:
+        """A command must not end in silence if its commits did not reach the clone."""
+        if self._problem:
+            self._agents_changes += 1
+        await self._wait_up_to(_AFTER_COMMAND, self._checkpoint_command(label))
+        if self._problem:
+            self._events.warn(self._problem)
+
+    async def first_sync(self) -> None:
+        """A start with nothing to move does not wait for a look at every file."""
+        await self.sync()
+        if self._problem:
+            self._events.warn(self._problem)
+
+    def paused(self) -> AbstractAsyncContextManager[None]:
+        """Entering it waits for a sync that is under way."""
+        return self._one_at_a_time
+
+    async def last_sync(self) -> None:
+        try:
+            async with asyncio.timeout(_LAST_SYNC_TIMEOUT), self._one_at_a_time:
+                await asyncio.to_thread(self._last_sync)
+        except (SandgateError, OSError) as error:
+            reason = str(error) or "it took too long"
+            self._events.warn(f"the last sync failed; the next start repeats it: {reason}")
+        else:
+            if self._problem:
+                self._events.warn(self._problem)
+
+    async def _wait_until_due(self) -> None:
+        """A watch can miss a change, and the agent can end or mislead its own."""
+        is_watched = self.agent_changes.is_live and self._clone_changes.is_live
+        least, multiple = _WHILE_WATCHED if is_watched and not self._problem else _WHILE_POLLED
+        try:
+            await asyncio.wait_for(self._due.wait(), max(least, multiple * self._cost))
+        except TimeoutError:
+            self._agents_changes += 1
+        self._due.clear()
+
+    async def _let_hook_go_first(self) -> None:
+        """The agent's next tool call may follow its write at once, and a sync would slow that down."""
+        if (
+            self._agents_changes != self._agents_synced
+            and self._users_changes == self._users_synced
+        ):
+            await asyncio.sleep(_TIME_TO_START_A_HOOK)
+            async with self.making_checkpoint:
+                pass
+
+    async def _follow(self) -> None:
+        """While the changes never stop, as in a build, the syncs take less and less of the time."""
+        in_a_row = 0
+        await asyncio.sleep(FIRST_PAUSE)
+        while True:
+            await self._wait_until_due()
+            await self._let_hook_go_first()
+            began = time.monotonic()
+            await self.sync(wait=False)
+            in_a_row = in_a_row + 1 if self._due.is_set() else 0
+            rest = min(4, max(0, in_a_row - 3) / 2) * (time.monotonic() - began)
+            await asyncio.sleep(min(10, _TURN_FOR_COMMANDS + rest))
+
+    async def keep_synced(self) -> None:
+        env = agent_report.own_git(self._ws, InsideGit(self._commands, self._ws.flag)).env
+        await together(
+            self.agent_changes.keep_listening(env, self._shown),
+            self._clone_changes.keep_listening(),
+            self._follow(),
+        )

@@ -1,0 +1,47 @@
+"""The settings that a workspace's sandbox runs with.
+
+An ordinary workspace has those of the user's and the project's files. A scratch workspace has the
+ones that were stored for it by the check that made it.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgate.base import storage
+from sandgate.base.errors import SandgateError
+from sandgate.config.addresses import Rule
+from sandgate.config.devcontainer.model import Devcontainer
+from sandgate.config.load import Loaded, load, protect_values
+from sandgate.config.schema import Settings
+from sandgate.workspace.model import Workspace
+
+
+class _Stored(Struct):
+    """The fields of `Loaded` that `Loaded.changed_to` keeps."""
+
+    settings: Settings
+    project: Path | None
+    devcontainer: Devcontainer | None
+    lapsed_read_only: tuple[Rule | str, ...]
+    trial_registries: tuple[str, ...]
+
+
+def store_for_scratch(ws: Workspace, loaded: Loaded) -> None:
+    """They apply from the workspace's next start, and are removed with it."""
+    record = _Stored(*(getattr(loaded, name) for name in _Stored.__struct_fields__))
+    storage.write(ws.paths.scratch_settings, record, durable=False)
+
+
+def settings_for(ws: Workspace) -> Loaded:
+    if not ws.scratch:
+        return load(ws.home, ws.original)
+    stored = storage.read(ws.paths.scratch_settings, _Stored)
+    if not stored:
+        raise SandgateError(
+            f"the scratch workspace '{ws.name}' has no settings", "run `sandgate gc`"
+        )
+    protect_values(stored.settings)
+    return Loaded(layer={}, **{name: getattr(stored, name) for name in _Stored.__struct_fields__})
