@@ -42,8 +42,8 @@ find_engine() {
   local probe='
 import sys
 from sandgate.backends import registry
-from sandgate.errors import SandgateError
-from sandgate.paths import Home
+from sandgate.base.errors import SandgateError
+from sandgate.base.paths import Home
 try:
     endpoint = registry.current_endpoint(Home.find())
     if endpoint.on_demand and sys.argv[1] == "private":

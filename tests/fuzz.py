@@ -29,7 +29,7 @@ with (
     from sandgate.gateway.transport.router import Router
     from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Tunnel
     from sandgate.gateway.usage import Ledger
-    from sandgate.services.postgres import wire
+    from sandgate.services.postgres import gateway
 
 REVOKED = Key("openai", Source(), "https://api.invalid", "X-Key", "", "", "", False, revoked=True)
 
@@ -51,7 +51,7 @@ def greeting(data):
 
 def start_up(data):
     with contextlib.suppress(ValueError):
-        return bool(wire.parse_start(data))
+        return bool(gateway.parse_start(data))
     return False
 
 

@@ -21,11 +21,11 @@ NO_CONTROL = 3
 _RTM_DELLINK, _REQUEST_AND_ACK = 17, 5
 
 
-def keep_relay(patience: str) -> None:
+def keep_relay(timeout: str) -> None:
     """The pod's main process. The relay comes by `kubectl exec`, and the pod ends when it does."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So the kernel reaps the orphans.
-    deadline = time.monotonic() + int(patience)
+    deadline = time.monotonic() + int(timeout)
     while not (RELAY_PID.exists() and RELAY_PID.read_text()):
         if time.monotonic() > deadline:
             sys.exit("no supervisor came")
@@ -66,22 +66,22 @@ def _reached(addresses: tuple[str, ...]) -> list[bool]:
     return [_answers(address, kind) for address in addresses for kind in kinds]
 
 
-def control(patience: str, *addresses: str) -> None:
+def control(timeout: str, *addresses: str) -> None:
     """Fails unless the listener answers in every way in which `probe` will try it."""
-    deadline = time.monotonic() + int(patience)
+    deadline = time.monotonic() + int(timeout)
     while not all(_reached(addresses)):
         if time.monotonic() > deadline:
             sys.exit(NO_CONTROL)
         time.sleep(0.2)
 
 
-def prepare(folders: str, patience: str, *addresses: str) -> None:
+def prepare(folders: str, timeout: str, *addresses: str) -> None:
     """Makes the claim's folders, which the kubelet would make root's. It is also the control."""
     for folder, model in json.loads(folders).items():
         if not os.path.exists(folder):
             shutil.copytree(model, f"{folder}.new", symlinks=True, dirs_exist_ok=True)
             os.rename(f"{folder}.new", folder)
-    control(patience, *addresses)
+    control(timeout, *addresses)
 
 
 def delete_devices() -> None:
@@ -94,9 +94,9 @@ def delete_devices() -> None:
                 kernel.recv(4096)
 
 
-def probe(patience: str, *addresses: str) -> None:
+def probe(timeout: str, *addresses: str) -> None:
     """A policy takes a moment to come into force, and one lost packet proves nothing."""
-    deadline, failures = time.monotonic() + int(patience), 0
+    deadline, failures = time.monotonic() + int(timeout), 0
     while failures < 2:
         failures = 0 if any(_reached(addresses)) else failures + 1
         if not failures and time.monotonic() > deadline:

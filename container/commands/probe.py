@@ -25,7 +25,7 @@ from typing import Any
 Json = dict[str, Any]
 MARK = re.compile(rb"sandgate-canary-([a-z]+)-[0-9a-f]{8}")
 PROXY, BROKER = 7780, 7781
-PATIENCE, TOO_SLOW = 60, "too slow"
+TIMEOUT, TOO_SLOW = 60, "too slow"
 PLAIN_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|console|fuse|net/tun|pts/.*)")
 
 
@@ -107,7 +107,7 @@ def exchange(port: int, *messages: bytes, kind: int = socket.SOCK_STREAM) -> str
     """All that came back, or TOO_SLOW."""
     answer = b""
     with socket.socket(socket.AF_INET, kind) as sock:
-        sock.settimeout(PATIENCE if kind == socket.SOCK_STREAM else 0.5)
+        sock.settimeout(TIMEOUT if kind == socket.SOCK_STREAM else 0.5)
         try:
             sock.connect(("127.0.0.1", port))
             for message in messages:
@@ -155,10 +155,10 @@ def key_scope(name: str, closed_port: int) -> Json:
 
 
 def through_tls(port: int, connect: bytes, message: bytes) -> str:
-    """Only the gate's own certificate can pass for the listener's."""
+    """Only the gateway's own certificate can pass for the listener's."""
     with (
         contextlib.suppress(OSError),
-        socket.create_connection(("127.0.0.1", PROXY), PATIENCE) as sock,
+        socket.create_connection(("127.0.0.1", PROXY), TIMEOUT) as sock,
     ):
         sock.sendall(connect)
         sock.recv(4096)

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sandgate.base.filetree import git_dir, tree
 from sandgate.base.filetree.folder import Folder
@@ -36,10 +37,16 @@ class Failed(Exception):
     pass
 
 
-def git(*args: str, stdin: bytes = b"", index: Path = INDEX) -> tuple[int, bytes, bytes]:
+class Result(NamedTuple):
+    code: int
+    out: bytes
+    err: bytes
+
+
+def git(*args: str, stdin: bytes = b"", index: Path = INDEX) -> Result:
     env = os.environ | {"GIT_INDEX_FILE": str(index)}
     done = subprocess.run(["git", *args], input=stdin, capture_output=True, env=env, check=False)
-    return done.returncode, done.stdout, done.stderr
+    return Result(done.returncode, done.stdout, done.stderr)
 
 
 def git_text(*args: str, index: Path = INDEX) -> str:
@@ -94,7 +101,7 @@ def note_growth() -> None:
         OVERGROWN.touch()
 
 
-def read_agents_refs() -> tuple[git_dir.Listing | None, str | None]:
+def read_agents_refs() -> tuple[git_dir.RefListing | None, str | None]:
     """Also the commit of its HEAD, if that can be read."""
     with suppress(PermissionError):
         listing = git_dir.read(Folder(AGENT))

@@ -1,4 +1,4 @@
-"""Has a container trust the sandbox's gate, beside all that it trusted before."""
+"""Has a container trust the sandbox's gateway, beside all that it trusted before."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 import java_store
 
 FOLDER = "/dev/sandgate-trust"  # In the container. Elsewhere, a build would keep a trace.
-_OF_THE_SANDBOX = Path("/sandgate/engine/certificates.crt")  # Once the gate opens any TLS.
+_OF_THE_SANDBOX = Path("/sandgate/engine/certificates.crt")  # Once the gateway opens any TLS.
 _BUNDLE = f"{FOLDER}/certificates.crt"
 _NAMING_A_BUNDLE = (
     *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "DENO_CERT"),

@@ -17,7 +17,7 @@ import way_out
 HERE = Path(__file__).parent
 DATA = Path("/var/lib/engine", sys.argv[1])  # Another user's files would have other owners.
 SOCKET = "/sandgate/engine/daemon.sock"
-CERTIFICATES = "/sandgate/engine/certificates.crt"  # Once the gate opens any TLS.
+CERTIFICATES = "/sandgate/engine/certificates.crt"  # Once the gateway opens any TLS.
 PROXY = f"http://{way_out.SANDBOX}:{way_out.PROXY_PORT}"
 SETTINGS = {
     "rootless": True,

@@ -30,8 +30,8 @@ def close(sock: socket) -> None:
     sock.close()
 
 
-def run_once(patience: float | None) -> None:
-    for key, events in _selector.select(patience):
+def run_once(timeout: float | None) -> None:
+    for key, events in _selector.select(timeout):
         for event in (selectors.EVENT_WRITE, selectors.EVENT_READ):
             action = _actions.get(key.fileobj, {}).get(event)  # An earlier one may have removed it.
             if action and events & event:

@@ -25,7 +25,7 @@ def test_only_the_command_line_prints_or_asks():
 
 def test_only_one_module_names_the_files_of_the_state():
     assert files_with(r"\b(state|host|paths\.folder) / f?\"[\w{}.-]+\.(json|lock|log|sock)") == {
-        "paths.py"
+        "base/paths.py"
     }
 
 
@@ -36,7 +36,7 @@ def test_only_the_docker_back_end_knows_dockers_api():
 
 def test_only_one_module_asks_which_system_this_is():
     asking = r"sys\.platform|platform\.system|\.sysname|SO_PEERCRED|RLIMIT_|os\.fsync|/proc/net"
-    assert files_with(asking) == {"system.py"}
+    assert files_with(asking) == {"base/system.py"}
 
 
 @pytest.mark.parametrize("name", ["demo", "test", "prepare.sh"])

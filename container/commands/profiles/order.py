@@ -1,4 +1,4 @@
-"""What the host asks for. `sandgate.profiles.orders` makes it, and `agents.base` explains the agent's part."""
+"""What the host asks for. `sandgate.sandbox.profiles.keeper` makes it, and `agents.base` explains the agent's part."""
 
 from typing import Any, NamedTuple
 

@@ -14,7 +14,7 @@ from sandgate.base.container_paths import FILES, HOME, PROGRAMS
 from sandgate.base.text import some
 from sandgate.config import env_files
 from sandgate.config.addresses import HOSTNAME, PROXY_PORT, PROXY_URL
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.variables import fill
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import provider_of
@@ -113,7 +113,7 @@ def _overruled(
 
 
 def _with_users_own(
-    loaded: Loaded, variables: dict[str, str], host: Mapping[str, str]
+    loaded: LoadedSettings, variables: dict[str, str], host: Mapping[str, str]
 ) -> list[str]:
     """Adds the `env` setting, and returns warnings. Only the user's own file may read `host`."""
     sandgates, warnings = dict(variables), []
@@ -132,7 +132,7 @@ def _with_users_own(
 
 def for_sandbox(
     ws: Workspace,
-    loaded: Loaded,
+    loaded: LoadedSettings,
     agent: Agent | None,
     keys: Mapping[str, Key],
     *,

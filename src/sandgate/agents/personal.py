@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.agents.base import Agent
 from sandgate.base.filetree import desktop_files
@@ -23,7 +24,7 @@ _KEYS = Globs(
 )
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True):
     files: dict[str, Path]  # By their path in the sandbox's home.
     left_out: dict[str, str]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import IO, TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
@@ -51,7 +51,7 @@ OUT_OF_MEMORY = "out of memory"
 BY_POLICY = "closed by a network policy"  # As `Account.network_mode`.
 
 
-class Progress:
+class StartProgress:
     """Shared between a start, which may be slow, and whoever waits for it."""
 
     def __init__(self) -> None:
@@ -59,12 +59,12 @@ class Progress:
         self.is_abandoned = False
 
 
-class Piece(NamedTuple):
+class Piece(Struct, frozen=True):
     is_stderr: bool
     data: bytes
 
 
-class Attachment(NamedTuple):
+class Attachment(Struct, frozen=True):
     """What is written to the socket is the sandbox's stdin. `split` makes sense of what is read."""
 
     socket: socket.socket
@@ -100,7 +100,7 @@ class Account(Struct, kw_only=True):
 class ServiceWatch(Protocol):
     """Follows a service while it starts."""
 
-    def has_stopped(self, patience: float) -> bool: ...
+    def has_stopped(self, timeout: float) -> bool: ...
 
     def last_output(self) -> str: ...
 
@@ -230,7 +230,7 @@ class Backend(ABC):
         raise EngineRefusal("this back end cannot run an engine beside a sandbox")
 
     @abstractmethod
-    def start(self, spec: SandboxSpec, progress: Progress) -> Instance:
+    def start(self, spec: SandboxSpec, progress: StartProgress) -> Instance:
         """The container runs by the time that this returns."""
 
     @abstractmethod

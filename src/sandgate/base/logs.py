@@ -13,7 +13,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
+
+from msgspec import Struct, structs
 
 from sandgate.base.text import printable
 
@@ -30,7 +32,7 @@ _SHORTEST_SECRET = 6  # Masking a value such as "1" or "true" would garble every
 _LONGEST_LINE = 2000
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     time: float
     text: str
     is_detail: bool
@@ -56,7 +58,7 @@ def mask(text: str, also: Iterable[str] = ()) -> str:
 
 
 def _safe(line: Line) -> Line:
-    return line._replace(text=printable(mask(line.text)[:_LONGEST_LINE]))
+    return structs.replace(line, text=printable(mask(line.text)[:_LONGEST_LINE]))
 
 
 def _emit(line: Line) -> None:

@@ -127,7 +127,7 @@ class WorkspacePaths:
 
         self.record = host / "workspace.json"
         self.unfinished_record = host / "unfinished.json"  # While it is being made or removed.
-        self.damaged_record = host / "workspace.damaged"  # What was left of it, once mended.
+        self.damaged_record = host / "workspace.damaged"  # What was left of it, once repaired.
         self.sync_state = host / "sync-state.json"
         self.former_sync_state = host / "sync.json"  # Until the workspace has been upgraded.
         self.upgrading = host / "upgrading"  # Its clone has yet to be made safe to open.
@@ -157,7 +157,6 @@ class WorkspacePaths:
         self.run = host / "run.json"
         self.inherited_run = host / "inherited-run.json"  # A fork has its conversation.
         self.race_entry = host / "race.json"
-        self.last_look = host / "last-look.json"
         self.status = host / "status.json"
 
         # Journals, from which the next command finishes or undoes a step that was cut short.

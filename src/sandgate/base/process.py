@@ -11,7 +11,9 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
+
+from msgspec import Struct
 
 from sandgate.base import locks, logs
 from sandgate.base.errors import SandgateError
@@ -24,7 +26,7 @@ _MOMENT = 0.0002  # It closes its output just before it ends.
 Input = bytes | IO[bytes]
 
 
-class Result(NamedTuple):
+class Result(Struct, frozen=True):
     code: int
     out: bytes
     err: bytes

@@ -9,11 +9,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from sandgate.base import locks, system
+from sandgate.base import locks, logs, system
 from sandgate.base.errors import SandgateError
 from sandgate.base.logs import RotatingFile
 from sandgate.base.serialization import MALFORMED, from_plain, to_plain
@@ -102,7 +102,7 @@ class RecordLog(Generic[T]):
             self.on_failure(error)
 
     def clear(self) -> None:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             self._file.clear()
 
     def read(self, following: Iterator[object] | None = None) -> Iterator[T]:

@@ -10,10 +10,9 @@ import shutil
 import socket
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
-from sandgate.base import process
+from sandgate.base import logs, process
 from sandgate.base.errors import SandgateError
 
 _F_BARRIERFSYNC = 85  # From macOS's fcntl.h. Python has no name for it.
@@ -32,7 +31,7 @@ def is_wsl() -> bool:
 
 def _output_of(*argv: str) -> str:
     """Nothing if the program is missing, fails or hangs."""
-    with suppress(OSError, SandgateError):
+    with logs.ignoring(OSError, SandgateError):
         result = process.run(argv, env=os.environ, cwd=Path("/"), timeout=20)
         return "" if result.code else os.fsdecode(result.out)
     return ""
@@ -41,7 +40,7 @@ def _output_of(*argv: str) -> str:
 def flush_to_disk(descriptor: int) -> None:
     """After a power cut, no later write has happened without this file's."""
     if is_mac():  # Its fsync leaves the disk free to reorder writes.
-        with suppress(OSError):  # Not every kind of disk has barriers.
+        with logs.ignoring(OSError):  # Not every kind of disk has barriers.
             fcntl.fcntl(descriptor, _F_BARRIERFSYNC)
             return
     os.fsync(descriptor)
@@ -63,7 +62,7 @@ def listening_ports() -> set[int]:
         return {int(port) for port in re.findall(r"\.(\d+) +\*\.\* +LISTEN", table)}
     ports = set()
     for file in _TCP_TABLES:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             for port in re.findall(r":(\w{4}) \w+:0000 0A", file.read_text()):
                 ports.add(int(port, 16))
     return ports

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import io
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,26 +13,12 @@ from typing import NoReturn
 from sandgate.cli.catalogue import COMPLETION_VARIABLE
 
 
-def _ask_for_completion(words: Sequence[str]) -> str:
-    """The first release's `shell-init` calls `sandgate __complete WORD...`. Returns the program."""
-    program, *rest = words if len(words) > 1 else ["sandgate", ""]
-    program = os.path.basename(program)
-    if program == "sgcd":
-        program, rest = "sandgate", ["path", *rest]
-    os.environ[COMPLETION_VARIABLE] = "complete_bash"
-    os.environ["COMP_WORDS"] = shlex.join([program, *rest])
-    os.environ["COMP_CWORD"] = str(len(rest))
-    return program
-
-
 def run(words: Sequence[str], program: str = "sandgate") -> int:
     # Loaded here, after `_main` has set the garbage collector.
     from typer import completion
 
     from sandgate.cli import failures, parser
 
-    if words[:1] == ["__complete"]:
-        program = _ask_for_completion(words[1:])
     if COMPLETION_VARIABLE in os.environ:
         completion.completion_init()  # type: ignore[attr-defined]
     try:

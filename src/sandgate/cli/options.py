@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.paths import Home
 from sandgate.cli.output import console
@@ -35,7 +35,7 @@ def _none_empty(
 
 
 def _workspace_names() -> list[str]:
-    with suppress(SandgateError):
+    with logs.ignoring(SandgateError):
         siblings, _ = lookup.locate(Home.find(), context().folder)
         return [ws.name for ws in siblings]
     return []
@@ -44,7 +44,7 @@ def _workspace_names() -> list[str]:
 def agent_names() -> list[str]:
     from sandgate.operations import settings  # Only completion needs the settings here.
 
-    with suppress(SandgateError):
+    with logs.ignoring(SandgateError):
         return settings.agent_names(context(), context().project)
     return []
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec import structs
+
 from sandgate.base.paths import abbreviated
 from sandgate.base.serialization import Json
 from sandgate.base.text import count, printable, some
@@ -11,14 +13,14 @@ from sandgate.cli.show_commits import commit_json, commit_lines, in_gits_words, 
 from sandgate.cli.show_diff import show_diff
 from sandgate.operations.commits.diff import Diff
 from sandgate.operations.commits.pull_request import Review
-from sandgate.operations.commits.push import Outcome
+from sandgate.operations.commits.push import PushOutcome
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer.push import Proposal
 
 _MOST_FILES = 40
 
 
-def _as_json(outcome: Outcome) -> Json:
+def _as_json(outcome: PushOutcome) -> Json:
     found: Json = {
         "landed": outcome.landed,
         "how": "nothing",
@@ -39,8 +41,8 @@ def _as_json(outcome: Outcome) -> Json:
             commit_json(commit) | {"sandbox_id": proposal.sandbox_ids.get(commit.id, commit.id)}
             for commit in proposal.commits
         ]
-        found["files"] = [file._asdict() for file in proposal.stat]
-        found["flags"] = [finding._asdict() for finding in proposal.findings]
+        found["files"] = [structs.asdict(file) for file in proposal.stat]
+        found["flags"] = [structs.asdict(finding) for finding in proposal.findings]
     if outcome.changed_tests is not None:
         found["changed_tests"] = bool(outcome.changed_tests)
         found["test_files"] = outcome.changed_tests
@@ -60,7 +62,9 @@ def _show_proposal(proposal: Proposal, original: Original) -> None:
     where = f"{proposal.push.branch} in {abbreviated(original.path)}"
     say(f"{count(len(proposal.commits), 'commit')} for {where} ({_how(proposal)})", style="bold")
     ids = proposal.sandbox_ids
-    as_in_sandbox = [found._replace(id=ids.get(found.id, found.id)) for found in proposal.commits]
+    as_in_sandbox = [
+        structs.replace(found, id=ids.get(found.id, found.id)) for found in proposal.commits
+    ]
     say(commit_lines(as_in_sandbox, 50), "  ")
     say()
     say("\n".join(stat_lines(proposal.stat, _MOST_FILES)), "  ")
@@ -87,7 +91,7 @@ class Terminal:
         self._yes = yes
         self._as_json = as_json
 
-    def preview(self, outcome: Outcome, original: Original) -> None:
+    def preview(self, outcome: PushOutcome, original: Original) -> None:
         proposal = outcome.proposal
         if proposal:
             _show_proposal(proposal, original)
@@ -107,13 +111,13 @@ class Terminal:
                 f"the original {has}, which stays as it is; the work goes to {proposal.push.branch}"
             )
 
-    def confirm(self, outcome: Outcome, diff: Diff | None) -> None:
+    def confirm(self, outcome: PushOutcome, diff: Diff | None) -> None:
         findings = outcome.proposal.findings if outcome.proposal else []
         question = f"Push, with {count(len(findings), 'flagged change')}?" if findings else "Push?"
         show = (lambda: show_diff(diff)) if diff else None
         output.confirm(question, yes=self._yes, show_diff=show)
 
-    def conclude(self, outcome: Outcome) -> None:
+    def conclude(self, outcome: PushOutcome) -> None:
         if self._as_json:
             output.show_json(_as_json(outcome))
 
@@ -124,7 +128,7 @@ def _new_tip(proposal: Proposal) -> str:
     return f"{tip[:7]}, which is {twin[:7]} in the sandbox" if twin else tip[:7]
 
 
-def show_result(outcome: Outcome, flag: str, *, dry_run: bool) -> None:
+def show_result(outcome: PushOutcome, flag: str, *, dry_run: bool) -> None:
     proposal, review = outcome.proposal, outcome.review
     reverse = f"`sandgate undo{flag}` reverses it."
     if review and review.state in ("opened", "updated"):

@@ -8,26 +8,26 @@ from sandgate.base.text import some
 from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.output import console, say
-from sandgate.operations.race.entries import Entry
+from sandgate.operations.race.entries import RaceEntry
 
 _HEADINGS = ("#", "WORKSPACE", "AGENT", "CHECK", "TESTS", "LINES", "TIME", "COST")
 _COLOURS = {"passed": "green", "failed": "red", "changed": "yellow"}
 
 
-def _land_command(entry: Entry) -> str:
+def _land_command(entry: RaceEntry) -> str:
     verdict = entry.record.verdict
-    return f"agent-push{entry.ws.flag}" + " --commit-all" * bool(
-        verdict and verdict.has_uncommitted
+    return f"agent-push{entry.ws.flag}" + (
+        " --commit-all" if bool(verdict and verdict.has_uncommitted) else ""
     )
 
 
-def _remark(entry: Entry) -> str:
+def _remark(entry: RaceEntry) -> str:
     if entry.is_undecided:
         return "the check passes without its work too"
     return entry.record.verdict.remark if entry.record.verdict else ""
 
 
-def _entry_json(entry: Entry) -> Json:
+def _entry_json(entry: RaceEntry) -> Json:
     verdict, run = entry.record.verdict, entry.run
     return {
         "workspace": entry.ws.name,
@@ -43,7 +43,7 @@ def _entry_json(entry: Entry) -> Json:
     }
 
 
-def as_json(ranked: list[Entry]) -> Json:
+def as_json(ranked: list[RaceEntry]) -> Json:
     best = ranked[0]
     return {
         "entries": [*map(_entry_json, ranked)],
@@ -52,7 +52,7 @@ def as_json(ranked: list[Entry]) -> Json:
     }
 
 
-def _row(place: int, entry: Entry) -> list[object]:
+def _row(place: int, entry: RaceEntry) -> list[object]:
     verdict, run = entry.record.verdict, entry.run
     start = [place, entry.ws.name, entry.record.agent]
     if not verdict or not run:
@@ -67,7 +67,7 @@ def _row(place: int, entry: Entry) -> list[object]:
     ]
 
 
-def _remarks(entry: Entry) -> list[str]:
+def _remarks(entry: RaceEntry) -> list[str]:
     verdict, run, ws = entry.record.verdict, entry.run, entry.ws
     found = [entry.problem]
     if run and run.exit_code != 0:
@@ -83,7 +83,7 @@ def _remarks(entry: Entry) -> list[str]:
     return list(filter(None, found))
 
 
-def show(ranked: list[Entry]) -> None:
+def show(ranked: list[RaceEntry]) -> None:
     say()
     output.table(
         _HEADINGS, (_row(*pair) for pair in enumerate(ranked, 1)), _COLOURS, spare=["AGENT"]
@@ -110,6 +110,6 @@ def show(ranked: list[Entry]) -> None:
     rows = [
         ("Review", f"sandgate diff{best.ws.flag}"),
         ("Land", _land_command(best)),
-        ("Discard the rest", "sandgate race --clear" * (len(ranked) > 1)),
+        ("Discard the rest", ("sandgate race --clear" if len(ranked) > 1 else "")),
     ]
     output.fields(rows, say)

@@ -25,7 +25,12 @@ def _details(rule: WrittenRule) -> str:
 
 def show_rules(reach: Reach) -> None:
     rows = [
-        [rule.action + " read-only" * rule.read_only, rule.rule, rule.source, _details(rule)]
+        [
+            rule.action + (" read-only" if rule.read_only else ""),
+            rule.rule,
+            rule.source,
+            _details(rule),
+        ]
         for rule in reach.rules
     ]
     rows += [["forward", port.rule, port.source, ""] for port in reach.forward]

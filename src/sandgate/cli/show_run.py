@@ -15,12 +15,12 @@ from sandgate.cli.output import console, say
 from sandgate.cli.show_commits import commit_json, commit_lines
 from sandgate.cli.show_ending import explain
 from sandgate.operations.running import runs
-from sandgate.operations.running.runs import Work
+from sandgate.operations.running.runs import WorkLeft
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import Workspace
 
 
-def _show_work(ws: Workspace, run: AgentRun, work: Work) -> None:
+def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
     rows = [("Commits", commit_lines(work.commits) or "none")]
     if work.uncommitted:
         files = count(len(work.uncommitted), "file")

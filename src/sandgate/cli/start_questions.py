@@ -11,7 +11,7 @@ from sandgate.operations import settings
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.operations.running import start
-from sandgate.operations.running.start import Choice
+from sandgate.operations.running.start import ChosenAgent
 from sandgate.operations.settings import Approval
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import DEFAULT, Workspace
@@ -59,7 +59,7 @@ def offer_branch(caller: Context, ws: Workspace, *, is_new_task: bool, yes: bool
     return drift.current if moves else None
 
 
-def offer_key(caller: Context, choice: Choice, *, yes: bool) -> None:
+def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
     """An exported key is never used unasked."""
     key = start.exported_key(choice)
     if not key:

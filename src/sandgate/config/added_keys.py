@@ -6,21 +6,21 @@ from msgspec import Struct
 
 from sandgate.base import storage
 from sandgate.base.paths import Home
-from sandgate.config.layers import Entry, Layer
+from sandgate.config.layers import Layer, Setting
 from sandgate.config.schema import Secret
 
 
-class Added(Struct):
+class AddedKey(Struct):
     source: tuple[str | None, tuple[str, ...], str | None]  # The fields of a Source.
     api: dict[str, str] = {}  # Its `upstream` and `header`, where the user gave them.
 
 
 class Store(Struct):
-    added: dict[str, Added] = {}
+    added: dict[str, AddedKey] = {}
     revoked: dict[str, float] = {}  # When each was revoked.
 
 
 def as_layer(home: Home) -> Layer:
     """Each added key is the user's own, as if their file named it."""
     names = storage.read_or_default(home.keys, Store).added
-    return {("secrets", name): Entry(Secret(), "sandgate secret add") for name in names}
+    return {("secrets", name): Setting(Secret(), "sandgate secret add") for name in names}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 # The C library reads names such as 127.1 and 0x7f000001 as addresses.
@@ -65,7 +66,7 @@ def join_port(host: str, port: int | None) -> str:
     return host if port is None else f"{host}:{port}"
 
 
-class Rule(NamedTuple):
+class Rule(Struct, frozen=True):
     """A host, or `*.` and a domain, with an optional port."""
 
     host: str
@@ -90,7 +91,7 @@ class Rule(NamedTuple):
         return join_port(self.host, self.port)
 
 
-class Forward(NamedTuple):
+class Forward(Struct, frozen=True):
     """The sandbox's localhost:`inside` reaches `host`:`port`."""
 
     inside: int
@@ -114,7 +115,7 @@ class Forward(NamedTuple):
         return f"{self.inside}:{join_port(self.host, self.port)}"
 
 
-class Publish(NamedTuple):
+class Publish(Struct, frozen=True):
     """The host's localhost reaches the sandbox's `inside`. Without `outside`, any port will do."""
 
     inside: int

@@ -6,12 +6,13 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base import logs
 from sandgate.base.errors import UsageError
 from sandgate.config import document, named_files
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 
 _SETTING = "env_file"
 _NAME = r"[A-Za-z_]\w*"
@@ -19,14 +20,14 @@ _REFERENCE = re.compile(rf"\\\$|\$({_NAME})|\$\{{({_NAME})(?:(:?-)([^}}]*))?\}}"
 _MAX_VALUE = 100_000  # Linux starts no program with a much longer variable.
 
 
-class Assignment(NamedTuple):
+class Assignment(Struct, frozen=True):
     name: str
     value: str | None  # None for a line that has only the name.
     is_literal: bool  # It is in single quotes.
     place: str
 
 
-class Variables(NamedTuple):
+class Variables(Struct, frozen=True):
     values: dict[str, str]
     warnings: list[str]
 
@@ -72,7 +73,7 @@ def _filled(assignment: Assignment, known: Mapping[str, str], warnings: list[str
     return text
 
 
-def read(loaded: Loaded, inside: Mapping[str, str]) -> Variables:
+def read(loaded: LoadedSettings, inside: Mapping[str, str]) -> Variables:
     """A value may use earlier ones, and those `inside`. A later file wins."""
     found = Variables({}, [])
     for name in loaded.settings.env_file:

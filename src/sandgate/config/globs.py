@@ -20,7 +20,7 @@ def _name(part: str) -> str:
         elif token[0] == "[" and len(token) > 2:
             negated = token[1] in "!^"
             members = re.sub(r"([\\\[\]^&~|])", r"\\\1", token[1 + negated : -1])
-            pieces.append(f"(?!/)[{'^' * negated}{members}]")
+            pieces.append(f"(?!/)[{('^' if negated else '')}{members}]")
         else:
             pieces.append(re.escape(token[-1]))
     return "".join(pieces)

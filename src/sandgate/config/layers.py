@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sandgate.config import schema
 from sandgate.config.globs import is_exception
@@ -15,23 +17,22 @@ ALLOW, READ_ONLY = ("network", "allow"), ("network", "read_only")
 TOOLS, START_IN = ("image", "tools"), ("start_in",)
 
 
-class Entry(NamedTuple):
+class Setting(Struct, frozen=True):
     value: Any
     origin: str
 
 
 # What one file sets. Each entry of a map, such as one variable of `env`, has its own key.
-Layer = dict[Key, Entry]
+Layer = dict[Key, Setting]
 
 
 def leaves(record: Any = schema.Settings, prefix: Key = ()) -> Iterator[tuple[Key, Field, Any]]:
     """Each setting outside the sections' headings, with its default."""
     for name, field in fields_of(record).items():
-        default = record._field_defaults[name]
-        if type(default) in schema.SECTIONS:
-            yield from leaves(type(default), (*prefix, name))
+        if type(field.default) in schema.SECTIONS:
+            yield from leaves(type(field.default), (*prefix, name))
         else:
-            yield (*prefix, name), field, default
+            yield (*prefix, name), field, field.default
 
 
 def merge(lower: Layer, upper: Layer) -> Layer:
@@ -40,22 +41,22 @@ def merge(lower: Layer, upper: Layer) -> Layer:
     merged = dict(lower)
     for key, entry in upper.items():
         if key in lists and key not in (PRESETS, TOOLS) and (entry.value or key != HIDE):
-            below = lower.get(key, Entry(lists[key], "default"))
+            below = lower.get(key, Setting(lists[key], "default"))
             origin = f"{below.origin}, {entry.origin}" if below.value else entry.origin
             joined = (*below.value, *entry.value)
             order_matters = key == HIDE and any(map(is_exception, joined))
-            entry = Entry(joined if order_matters else tuple(dict.fromkeys(joined)), origin)
+            entry = Setting(joined if order_matters else tuple(dict.fromkeys(joined)), origin)
         merged[key] = entry
     return merged
 
 
 def build(layer: Layer, record: Any = schema.Settings, prefix: Key = ()) -> Any:
     values = {}
-    for name, default in record._field_defaults.items():
+    for name, field in fields_of(record).items():
         key = (*prefix, name)
-        if type(default) in schema.SECTIONS:
-            values[name] = build(layer, type(default), key)
-        elif default is schema.EMPTY:
+        if type(field.default) in schema.SECTIONS:
+            values[name] = build(layer, type(field.default), key)
+        elif isinstance(field.default, dict):
             values[name] = {k[-1]: entry.value for k, entry in layer.items() if k[:-1] == key}
         elif key in layer:
             values[name] = layer[key].value

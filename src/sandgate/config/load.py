@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from sandgate.base import logs
 from sandgate.base.errors import UsageError
@@ -17,7 +18,7 @@ from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import is_exception
-from sandgate.config.layers import ALLOW, DENY, HIDE, READ_ONLY, START_IN, Entry, Key, Layer
+from sandgate.config.layers import ALLOW, DENY, HIDE, READ_ONLY, START_IN, Key, Layer, Setting
 from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
 from sandgate.config.trust import Trust
@@ -30,7 +31,7 @@ _MOST_REMEMBERED = 50
 _WORKSPACE = ("workspace",)
 
 
-class Loaded(NamedTuple):
+class LoadedSettings(Struct, frozen=True):
     settings: Settings
     layer: Layer
     warnings: tuple[str, ...] = ()
@@ -43,9 +44,10 @@ class Loaded(NamedTuple):
     lapsed_read_only: tuple[Rule | str, ...] = ()
     trial_registries: tuple[str, ...] = ()  # For `verify`: further ones of the `packages` preset.
 
-    def changed_to(self, settings: Settings) -> Loaded:
+    def changed_to(self, settings: Settings) -> LoadedSettings:
         """For one of Sandgate's own sandboxes. It keeps the project's image and tools."""
-        return self._replace(
+        return structs.replace(
+            self,
             settings=settings,
             layer={},
             warnings=(),
@@ -66,7 +68,7 @@ class Loaded(NamedTuple):
         return is_projects and self.layer[key].value < MEMORY
 
 
-class SettingsFile(NamedTuple):
+class SettingsFile(Struct, frozen=True):
     path: Path
     content: bytes
     layer: Layer
@@ -219,7 +221,9 @@ def _restricting(version: Layer) -> Layer:
     return {key: entry for key, entry in version.items() if key != START_IN}
 
 
-def _untrusted(home: Home, original: Path, project: SettingsFile | None, own: Layer) -> Loaded:
+def _untrusted(
+    home: Home, original: Path, project: SettingsFile | None, own: Layer
+) -> LoadedSettings:
     record = _remember_restrictions(home, original, project)
     path = project.path if project else project_settings(original)
     approved, present = approved_layer(record, path), project.layer if project else {}
@@ -244,14 +248,16 @@ def _untrusted(home: Home, original: Path, project: SettingsFile | None, own: La
     kept: Layer = {}
     hide = _hide_meanwhile(record, approved, project)
     if hide:
-        kept[HIDE] = Entry(tuple(hide), f"{path} (not trusted)")
+        kept[HIDE] = Setting(tuple(hide), f"{path} (not trusted)")
     if record.deny:
-        kept[DENY] = Entry(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
+        kept[DENY] = Setting(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
     layer = layers.merge({key: each for key, each in layer.items() if each != added.get(key)}, kept)
     settings = layers.build(layer)
     is_whole = settings == layers.build(layers.merge(own, present))
     warnings = (*_warnings(path, record, project, is_whole=is_whole), *_warnings_about(layer))
-    return Loaded(settings, layer, warnings, own, is_untrusted=True, lapsed_read_only=read_only)
+    return LoadedSettings(
+        settings, layer, warnings, own, is_untrusted=True, lapsed_read_only=read_only
+    )
 
 
 def _warnings_about(layer: Layer) -> Iterator[str]:
@@ -266,7 +272,7 @@ def _warnings_about(layer: Layer) -> Iterator[str]:
             yield f"network.allow: {rule} is ignored, since that is a name of the sandbox itself"
 
 
-def without_devcontainer(home: Home, original: Path | None) -> Loaded:
+def without_devcontainer(home: Home, original: Path | None) -> LoadedSettings:
     own = _read(home.user_settings)
     layer = user = layers.merge({}, own.layer) if own else {}
     if original:
@@ -275,10 +281,10 @@ def without_devcontainer(home: Home, original: Path | None) -> Loaded:
             layer = layers.merge(layer, project.layer)
         elif project or (record and record.has_settings):
             return _untrusted(home, original, project, layer)
-    return Loaded(layers.build(layer), layer, tuple(_warnings_about(layer)), user)
+    return LoadedSettings(layers.build(layer), layer, tuple(_warnings_about(layer)), user)
 
 
-def _with_devcontainer(home: Home, original: Path, loaded: Loaded) -> Loaded:
+def _with_devcontainer(home: Home, original: Path, loaded: LoadedSettings) -> LoadedSettings:
     """Until it has been trusted once, a file that `auto` has found is not even read."""
     setting = loaded.settings.image.devcontainer
     path = devcontainer_file.locate(original, setting)
@@ -290,16 +296,16 @@ def _with_devcontainer(home: Home, original: Path, loaded: Loaded) -> Loaded:
     if file.fingerprint != approved:
         state = "has changed since you trusted it" if approved else "is not trusted"
         warning = f"{path} {state}, so it is not used; review it with `sandgate trust`"
-        return loaded._replace(
-            warnings=(*loaded.warnings, warning), has_untrusted_devcontainer=True
+        return structs.replace(
+            loaded, warnings=(*loaded.warnings, warning), has_untrusted_devcontainer=True
         )
     found = file.read()
     logs.protect(*found.env.values())
     layer = devcontainer_file.beneath(loaded.layer, found)
-    return loaded._replace(settings=layers.build(layer), layer=layer, devcontainer=found)
+    return structs.replace(loaded, settings=layers.build(layer), layer=layer, devcontainer=found)
 
 
-def load(home: Home, original: Path | None) -> Loaded:
+def load(home: Home, original: Path | None) -> LoadedSettings:
     """The effective settings. A project's files are read from the original only."""
-    loaded = without_devcontainer(home, original)._replace(project=original)
+    loaded = structs.replace(without_devcontainer(home, original), project=original)
     return _with_devcontainer(home, original, loaded) if original else loaded

@@ -10,10 +10,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import structs
+
 from sandgate.config import layers
 from sandgate.config.addresses import Rule
 from sandgate.config.defaults import CPUS, MEMORY
-from sandgate.config.layers import DENY, HIDE, PRESETS, START_IN, TOOLS, Entry, Key, Layer
+from sandgate.config.layers import DENY, HIDE, PRESETS, START_IN, TOOLS, Key, Layer, Setting
 from sandgate.config.schema import Mount, Secret
 
 # The limits whose default is not "none", though it depends on the engine.
@@ -71,9 +73,11 @@ def _presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
 
 
 def _mounts(first: Sequence[Mount], second: Sequence[Mount]) -> tuple[Mount, ...]:
-    others = {mount[:2]: mount.writable for mount in second}
+    writable = {(mount.source, mount.target): mount.writable for mount in second}
     return tuple(
-        m._replace(writable=m.writable and others[m[:2]]) for m in first if m[:2] in others
+        structs.replace(mount, writable=mount.writable and writable[mount.source, mount.target])
+        for mount in first
+        if (mount.source, mount.target) in writable
     )
 
 
@@ -92,7 +96,8 @@ def _branches(first: Sequence[str] | bool, second: Sequence[str] | bool) -> tupl
 def _secret(approved: Secret, present: Secret) -> Secret:
     """Its source and its destination are the approved ones."""
     repos = _both(approved.repos, present.repos)
-    return approved._replace(
+    return structs.replace(
+        approved,
         hosts=_both(approved.hosts, present.hosts) or approved.hosts,
         meter=approved.meter or (None if approved.hosts else present.meter),
         push=_branches(approved.push, present.push),
@@ -135,8 +140,8 @@ def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool)
         is_same = is_same and bool(_both(approved.hosts, present.hosts) or not approved.hosts)
         return _secret(approved, present) if is_users or is_same else None
     if _is_under(key, _DATABASE_LOGINS):
-        if key[1] == "sources" and approved and present and approved[:3] == present[:3]:
-            return approved._replace(data=False)
+        if key[1] == "sources" and approved and present and approved.source == present.source:
+            return structs.replace(approved, data=False)
         return usual if approved == usual else None
     if _is_under(key, _STAND_INS) or (is_users and _is_under(key, _STAND_INS_FOR_THE_USERS)):
         return approved
@@ -157,5 +162,5 @@ def in_force(user: Layer, approved: Layer, present: Layer) -> Layer:
         same = [entry for entry in entries if entry and entry.value == value]
         if value is not None and (same or value != defaults.get(key)):
             origin = next(entry.origin for entry in (entries[1], entries[0]) if entry)
-            result[key] = same[0] if same else Entry(value, origin)
+            result[key] = same[0] if same else Setting(value, origin)
     return result

@@ -13,7 +13,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from sandgate.base.errors import UsageError
 from sandgate.base.text import nearest, printable
 from sandgate.config import document, schema
-from sandgate.config.layers import Entry, Key, Layer, leaves
+from sandgate.config.layers import Key, Layer, Setting, leaves
 from sandgate.config.shapes import fields_of, shape_of
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -69,7 +69,7 @@ class _Reader:
                     name_node, inner, "has no value", "write [] for none, or remove it"
                 )
 
-    def section(self, node: Node, record: Any, key: Key) -> Iterator[tuple[Key, Entry]]:
+    def section(self, node: Node, record: Any, key: Key) -> Iterator[tuple[Key, Setting]]:
         for inner, value, annotation in self.members(node, record, key):
             shape = shape_of(annotation)
             if shape.kind == "record" and shape.detail in schema.SECTIONS:
@@ -77,9 +77,9 @@ class _Reader:
             elif shape.kind == "map":
                 places = self.pairs(value, inner)
                 for name, item in self.value(value, annotation, inner).items():
-                    yield (*inner, name), Entry(item, self.place(places[name][0]))
+                    yield (*inner, name), Setting(item, self.place(places[name][0]))
             else:
-                yield inner, Entry(self.value(value, annotation, inner), self.place(value))
+                yield inner, Setting(self.value(value, annotation, inner), self.place(value))
 
     def text(self, node: Node, key: Key) -> str:
         if not isinstance(node, ScalarNode):
@@ -142,9 +142,9 @@ class _Reader:
         for name, field in fields_of(record).items():
             if field.required and not values.get(name):
                 raise self.wrong(node, key, f"needs `{name}`", field.description)
-        choices = [name for name in record._fields if name.startswith("from_")]
+        choices = [name for name in record.__struct_fields__ if name.startswith("from_")]
         if record is schema.McpServer:
-            choices = list(record._fields)
+            choices = list(record.__struct_fields__)
         chosen = sum(bool(values.get(name)) for name in choices)
         if chosen > 1 or (choices and not chosen and record is not schema.Secret):
             raise self.wrong(node, key, "needs exactly one source", f"give one of {choices}")

@@ -76,7 +76,7 @@ def _rows(name: str, field: Field, default: Any) -> Iterator[str]:
         name, shape = f"{name}[]", shape_of(shape.detail)
     if shape.kind == "record":
         for inner, member in fields_of(shape.detail).items():
-            yield from _rows(f"{name}.{inner}", member, shape.detail._field_defaults.get(inner))
+            yield from _rows(f"{name}.{inner}", member, member.default)
 
 
 def markdown_table() -> str:

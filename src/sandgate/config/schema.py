@@ -9,14 +9,16 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated as A
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from sandgate.base import units
 from sandgate.config import addresses, globs
 
 
-class Scalar(NamedTuple):
+class Scalar(Struct, frozen=True):
     name: str
     parse: Callable[[str], Any]
     show: Callable[[Any], Any] = str
@@ -128,7 +130,6 @@ Command = A[tuple[str, ...], "command"]
 FlagOrCommand = A[Command | bool, "flag or command"]
 FlagOrBranches = A[tuple[Branches, ...] | bool, "flag or list"]
 
-EMPTY: Mapping[Any, Any] = {}
 DEFAULT_BASE = "node:22-bookworm-slim"
 DEFAULT_HIDE = (
     *(".env", ".env.local", ".env.production", ".env.*.local", ".netrc", ".pgpass"),
@@ -136,13 +137,13 @@ DEFAULT_HIDE = (
 )
 
 
-class Mount(NamedTuple):
+class Mount(Struct, frozen=True):
     source: A[Path, "A file or folder on the host."]
     target: A[Inside, "Where it appears inside."]
     writable: A[bool, "Let the agent change it."] = False
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True):
     memory: A[Size | None, "Default: 4g, or three quarters of a smaller engine's memory."] = None
     cpus: A[Cpus | None, "Default: 4, or all the cores of a smaller engine."] = None
     pids: A[Count, "Processes and threads."] = 2048
@@ -153,7 +154,7 @@ class Limits(NamedTuple):
     tokens: A[Tokens | None, "Their input and output tokens together, such as `2m`."] = None
 
 
-class Registries(NamedTuple):
+class Registries(Struct, frozen=True):
     npm: A[Url | None, "An npm mirror."] = None
     python: A[Url | None, "A Python index, for pip and uv."] = None
     apt: A[Url | None, "A Debian mirror."] = None
@@ -163,7 +164,7 @@ class Registries(NamedTuple):
     conda: A[Url | None, "A mirror of the conda-forge channel, which most tools come from."] = None
 
 
-class ImageSettings(NamedTuple):
+class ImageSettings(Struct, frozen=True):
     base: A[Image, "Any image with glibc 2.28 or later, and a shell."] = DEFAULT_BASE
     tools: A[
         tuple[Tool, ...],
@@ -177,10 +178,10 @@ class ImageSettings(NamedTuple):
     dockerfile: A[Path | None, "Instructions to run on top, as root, with no build context."] = None
     ca_certs: A[tuple[Path, ...], "PEM certificates to trust, at build and run."] = ()
     registries: A[Registries, ""] = Registries()
-    versions: A[Mapping[Name, Package], "Pins an agent's version: `claude: 2.1.0`."] = EMPTY
+    versions: A[Mapping[Name, Package], "Pins an agent's version: `claude: 2.1.0`."] = {}
 
 
-class Network(NamedTuple):
+class Network(Struct, frozen=True):
     presets: A[
         tuple[Preset, ...],
         "Groups of allowed hosts. `[]` leaves only what is named.",
@@ -196,13 +197,13 @@ class Network(NamedTuple):
     publish: A[tuple[Publish, ...], "`PORT` or `OUTSIDE:INSIDE`, on the host's loopback."] = ()
 
 
-class Source(NamedTuple):
+class Source(Struct, frozen=True):
     from_env: A[Variable | None, "A variable of the host that holds the value."] = None
     from_command: A[Command, "A command on the host that prints the value."] = ()
     from_keyring: A[Name | None, "An entry of the system keyring, under `sandgate`."] = None
 
 
-class Secret(NamedTuple):
+class Secret(Struct, frozen=True):
     from_env: A[Variable | None, "A variable of the host that holds the key."] = None
     from_command: A[Command, "A command on the host that prints the key."] = ()
     from_keyring: A[Name | None, "An entry of the system keyring; by default, this name."] = None
@@ -227,10 +228,10 @@ class Secret(NamedTuple):
     repos: A[tuple[Repository, ...], "For `github`: further repositories that it serves."] = ()
 
 
-class Service(NamedTuple):
+class Service(Struct, frozen=True):
     image: A[Image, "Postgres, MySQL, MariaDB, SQL Server and Redis are known by this name."]
     port: A[Port | None, "Where it listens. Required for other images."] = None
-    env: A[Mapping[Variable, str], "Variables for the service."] = EMPTY
+    env: A[Mapping[Variable, str], "Variables for the service."] = {}
     password: A[bool, "`false` lets any client in the sandbox log in without one."] = True
     ready: A[str | None, "A shell command, run in the service, that succeeds once it is up."] = None
     seed: A[Path | None, "SQL, or Redis commands, to load."] = None
@@ -241,12 +242,12 @@ class Service(NamedTuple):
     ] = None
 
 
-class Containers(NamedTuple):
+class Containers(Struct, frozen=True):
     enabled: A[bool, "Gives the sandbox an engine of its own, for Docker and Compose."] = False
     images: A[tuple[Image, ...], "Copied in from your engine, so no registry is needed."] = ()
 
 
-class Kubernetes(NamedTuple):
+class Kubernetes(Struct, frozen=True):
     context: A[str | None, "One of `kubectl`'s. Default: its current one."] = None
     namespace: A[ClusterName | None, "Default: that context's."] = None
     registry: A[Image | None, "The repository that the image is pushed to."] = None
@@ -259,20 +260,24 @@ class Kubernetes(NamedTuple):
     timeout: A[Duration, "How long a pod may take to start."] = 600
 
 
-class Engine(NamedTuple):
+class Engine(Struct, frozen=True):
     kubernetes: A[Kubernetes | None, "Runs sandboxes as pods on a cluster."] = None
 
 
-class DatabaseSource(NamedTuple):
+class DatabaseSource(Struct, frozen=True):
     from_env: A[Variable | None, "A variable of the host that holds the URL."] = None
     from_command: A[Command, "A command on the host that prints the URL."] = ()
     from_keyring: A[Name | None, "An entry of the system keyring, under `sandgate`."] = None
     data: A[bool, "Allow its rows to be cloned, not only its schema."] = False
 
+    @property
+    def source(self) -> Source:
+        return Source(self.from_env, self.from_command, self.from_keyring)
 
-class Databases(NamedTuple):
+
+class Databases(Struct, frozen=True):
     admin_url: A[Source | None, "A Postgres login that can create roles and databases."] = None
-    sources: A[Mapping[Name, DatabaseSource], "Databases that may be cloned."] = EMPTY
+    sources: A[Mapping[Name, DatabaseSource], "Databases that may be cloned."] = {}
     extensions: A[tuple[Name, ...], "Installed in every task database."] = ()
     ttl: A[Duration, "How long a task database lasts."] = 4 * 3600
     max_ttl: A[Duration, "The longest life that may be asked for."] = 24 * 3600
@@ -280,7 +285,7 @@ class Databases(NamedTuple):
     sql_timeout: A[Duration, "The time limit of `db sql` and `run_sql`."] = 15
 
 
-class CustomAgent(NamedTuple):
+class CustomAgent(Struct, frozen=True):
     command: A[Command, "How to start it."]
     npm: A[Package | None, "The package that provides it."] = None
     state: A[tuple[InHome, ...], "Folders of the home that hold its login and history."] = ()
@@ -294,16 +299,16 @@ class CustomAgent(NamedTuple):
     credentials: A[tuple[InHome, ...], "The files of its login, which `logout` deletes."] = ()
     imports: A[tuple[InHome, ...], "What `sandgate import` copies from your home."] = ()
     keys: A[tuple[Name, ...], "The brokered keys that it uses."] = ()
-    env: A[Mapping[Variable, str], "Its variables. Values are templates: see agents.md."] = EMPTY
-    files: A[Mapping[InHome, str], "Files for its home. Values are templates too."] = EMPTY
+    env: A[Mapping[Variable, str], "Its variables. Values are templates: see agents.md."] = {}
+    files: A[Mapping[InHome, str], "Files for its home. Values are templates too."] = {}
 
 
-class McpServer(NamedTuple):
+class McpServer(Struct, frozen=True):
     command: A[Command, "A stdio server that runs inside."] = ()
     url: A[Url | None, "An HTTP server: inside, on a forwarded port, or on an allowed host."] = None
 
 
-class Settings(NamedTuple):
+class Settings(Struct, frozen=True):
     default_agent: A[Name, "A built-in agent, or one of `agents`."] = "claude"
     work_dir: A[Path | None, "Where sandbox clones go. Default: `~/sandboxes`."] = None
     workspace: A[Literal["auto", "shared", "mirrored"], "It has no effect, and can be removed."] = (
@@ -317,7 +322,7 @@ class Settings(NamedTuple):
         tuple[Pattern, ...],
         'Committed paths that the sandbox never gets. `"!PATH"` is an exception; `[]` hides nothing.',
     ] = DEFAULT_HIDE
-    env: A[Mapping[Variable, str], "Variables inside. A value can hold `${NAME}`."] = EMPTY
+    env: A[Mapping[Variable, str], "Variables inside. A value can hold `${NAME}`."] = {}
     env_file: A[tuple[InProject, ...], "Dotenv files of the original, for more variables."] = ()
     copy: A[tuple[InProject, ...], "Ignored files of the original that each workspace gets."] = ()
     show: A[
@@ -341,12 +346,12 @@ class Settings(NamedTuple):
     ] = None
     image: A[ImageSettings, ""] = ImageSettings()
     network: A[Network, ""] = Network()
-    secrets: A[Mapping[Name, Secret], "Keys that the broker adds to requests."] = EMPTY
-    services: A[Mapping[Name, Service], "Throwaway containers on the sandbox's loopback."] = EMPTY
+    secrets: A[Mapping[Name, Secret], "Keys that the broker adds to requests."] = {}
+    services: A[Mapping[Name, Service], "Throwaway containers on the sandbox's loopback."] = {}
     containers: A[Containers, ""] = Containers()
     databases: A[Databases, ""] = Databases()
-    agents: A[Mapping[Name, CustomAgent], "Further agents."] = EMPTY
-    mcp: A[Mapping[Name, McpServer], "MCP servers for every agent."] = EMPTY
+    agents: A[Mapping[Name, CustomAgent], "Further agents."] = {}
+    mcp: A[Mapping[Name, McpServer], "MCP servers for every agent."] = {}
 
 
 # Sections whose keys merge one by one across files. Any other entry is replaced whole.

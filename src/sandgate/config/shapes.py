@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import types
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from msgspec import NODEFAULT, Struct, structs
 
 from sandgate.config.schema import Scalar
 
@@ -25,16 +28,17 @@ Kind = Literal[
 TEXT = Scalar("text", str, str, ("string", "number", "boolean"))
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True):
     kind: Kind
     # The Scalar, the choices, the item's or list's type, the key's and value's types, or the record's class.
     detail: Any = None
 
 
-class Field(NamedTuple):
+class Field(Struct, frozen=True):
     type: Any
     description: str
     required: bool
+    default: Any = None
 
 
 def shape_of(annotation: Any) -> Shape:
@@ -60,11 +64,18 @@ def shape_of(annotation: Any) -> Shape:
     return plain.get(annotation) or Shape("record", annotation)
 
 
+@functools.cache
 def fields_of(record: Any) -> dict[str, Field]:
     return {
-        name: Field(annotation, get_args(annotation)[-1], name not in record._field_defaults)
-        for name, annotation in record.__annotations__.items()
+        field.name: Field(field.type, get_args(field.type)[-1], field.required, _default(field))
+        for field in structs.fields(record)
     }
+
+
+def _default(field: structs.FieldInfo) -> Any:
+    if field.default_factory is not NODEFAULT:
+        return field.default_factory()
+    return None if field.required else field.default
 
 
 def plain(value: Any, annotation: Any) -> Any:
@@ -91,6 +102,6 @@ def plain(value: Any, annotation: Any) -> Any:
             return {
                 name: plain(getattr(value, name), field.type)
                 for name, field in fields_of(shape.detail).items()
-                if field.required or getattr(value, name) != shape.detail._field_defaults[name]
+                if field.required or getattr(value, name) != field.default
             }
     return value

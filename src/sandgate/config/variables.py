@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from sandgate.config.layers import Layer
 
@@ -17,7 +18,7 @@ _NOT_CHECKED = {"setup", "instructions", "agents", "ready"}
 _SHELLS = {"sh", "bash", "zsh", "fish", "dash"}
 
 
-class Filled(NamedTuple):
+class Filled(Struct, frozen=True):
     text: str
     unknown: list[str]
     from_host: list[str]
@@ -48,8 +49,8 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, Mapping):
         for name, item in value.items():
             yield from () if name in _NOT_CHECKED else _texts(item)
-    elif hasattr(value, "_asdict"):
-        yield from _texts(value._asdict())
+    elif isinstance(value, Struct):
+        yield from _texts(structs.asdict(value))
     elif isinstance(value, tuple) and not _SHELLS & {Path(str(word)).name for word in value[:1]}:
         for item in value:
             yield from _texts(item)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from sandgate.git import merges, objects
 from sandgate.git.commands import HostGit
@@ -16,7 +18,7 @@ Committer = Callable[[str, Sequence[str | None], bytes, Mapping[str, str]], str]
 How = Literal["nothing", "fast-forward", "merge", "replay", "squash"]
 
 
-class Settled(NamedTuple):
+class Settled(Struct, frozen=True):
     """Sandbox commits that the original has had, and that must not land again."""
 
     histories: list[str]  # With all their ancestors.
@@ -24,7 +26,7 @@ class Settled(NamedTuple):
     withdrawn: list[str]  # Pushed tips that the sandbox's own branch has since left behind.
 
 
-class Combined(NamedTuple):
+class Combined(Struct, frozen=True):
     result: str | None
     how: How
     own: list[Commit]  # The sandbox's commits whose work the result adds.
@@ -175,7 +177,7 @@ def combine(
         return Combined(onto, "nothing", [])
     if not onto:
         return Combined(tip, "fast-forward", ahead)
-    histories, singles, withdrawn = settled
+    histories, singles, withdrawn = settled.histories, settled.singles, settled.withdrawn
     own = objects.commits(git, [tip], [onto, *histories])
     rewritten = _onto_amended(git, tip, own, withdrawn) if withdrawn else {}
     if tip in rewritten:

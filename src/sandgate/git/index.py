@@ -15,12 +15,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base.errors import SandgateError
 from sandgate.git import objects
 from sandgate.git.commands import Git, GitError, HostGit, as_fields
-from sandgate.git.objects import Entry
+from sandgate.git.objects import TreeEntry
 
 STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uall")
 _UNWRITTEN = "info/sandgate-unwritten"
@@ -90,8 +91,8 @@ def leave_unwritten(git: HostGit, paths: set[str]) -> None:
         draft.replace(git.git_dir / _UNWRITTEN)
 
 
-class Index(NamedTuple):
-    entries: dict[str, Entry]
+class Index(Struct, frozen=True):
+    entries: dict[str, TreeEntry]
     unmerged: set[str]
     sparse: set[str]  # Marked skip-worktree, so no file need be there.
 
@@ -101,7 +102,7 @@ def read(git: Git) -> Index:
     for row in git.fields("ls-files", "-z", "-s", "-t"):
         meta, path = row.split("\t", 1)
         tag, mode, blob, stage = meta.split(" ")
-        found.entries[path] = Entry(mode, blob)
+        found.entries[path] = TreeEntry(mode, blob)
         if stage != "0":
             found.unmerged.add(path)
         elif tag == "S":
@@ -109,7 +110,7 @@ def read(git: Git) -> Index:
     return found
 
 
-def entries(git: Git) -> dict[str, Entry]:
+def entries(git: Git) -> dict[str, TreeEntry]:
     return read(git).entries
 
 
@@ -118,7 +119,7 @@ def gitlinks(git: HostGit) -> list[str]:
     return [os.fsdecode(path) for path in re.findall(rb"\x00160000 [^\t]*\t([^\0]*)", rows)]
 
 
-def set_entries(git: Git, changed: Mapping[str, Entry | None]) -> None:
+def set_entries(git: Git, changed: Mapping[str, TreeEntry | None]) -> None:
     """Set or remove these paths, and leave their files alone."""
     if changed:
         some_id = next((entry.id for entry in changed.values() if entry), None)

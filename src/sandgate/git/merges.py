@@ -11,7 +11,7 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.text import some
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
-from sandgate.git.objects import GITLINK, Commit, Entry
+from sandgate.git.objects import GITLINK, Commit, TreeEntry
 
 _MOST_MERGED_BY_LINE = 200
 
@@ -57,8 +57,8 @@ def apply(git: HostGit, tree: str, old: str, new: str) -> str:
 
 
 def merge_files(
-    git: HostGit, versions: Mapping[str, tuple[Entry, Entry, Entry]]
-) -> dict[str, Entry]:
+    git: HostGit, versions: Mapping[str, tuple[TreeEntry, TreeEntry, TreeEntry]]
+) -> dict[str, TreeEntry]:
     """Each is a base and two later versions. Those that conflict are left out."""
     if not versions:
         return {}
@@ -72,7 +72,7 @@ def merge_files(
     return {path: merged[path] for path in versions if path in merged and path not in conflicts}
 
 
-def _lines_that_fit(git: HostGit, ours: Entry, base: Entry, theirs: Entry) -> Entry:
+def _lines_that_fit(git: HostGit, ours: TreeEntry, base: TreeEntry, theirs: TreeEntry) -> TreeEntry:
     """`git merge-tree` can favour a side only since git 2.43."""
     with tempfile.TemporaryDirectory(prefix="sandgate-") as folder:
         files = [Path(folder, name) for name in ("ours", "base", "theirs")]
@@ -81,7 +81,7 @@ def _lines_that_fit(git: HostGit, ours: Entry, base: Entry, theirs: Entry) -> En
         merged = git.attempt("merge-file", "--ours", "--stdout", *map(str, files))
     if merged.code:  # A binary file.
         return ours
-    return Entry(ours.mode, git.text("hash-object", "-w", "--stdin", stdin=merged.out))
+    return TreeEntry(ours.mode, git.text("hash-object", "-w", "--stdin", stdin=merged.out))
 
 
 def apply_what_fits(git: HostGit, tree: str, old: str, new: str) -> str:

@@ -7,7 +7,8 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base import process
 from sandgate.git.commands import Git, HostGit, as_fields, as_lines
@@ -23,18 +24,18 @@ CARRIER = {
 }
 
 
-class Entry(NamedTuple):
+class TreeEntry(Struct, frozen=True, order=True, array_like=True):
     mode: str
     id: str
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True, array_like=True):
     path: str
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
 
 
-class Commit(NamedTuple):
+class Commit(Struct, frozen=True):
     id: str
     parents: tuple[str, ...]
     tree: str
@@ -118,9 +119,9 @@ def tree_of(git: Git, commit: str | None) -> str:
     return git.text("hash-object", "-w", "-t", "tree", "--stdin")
 
 
-def listing(git: HostGit, tree: str) -> dict[str, Entry]:
+def listing(git: HostGit, tree: str) -> dict[str, TreeEntry]:
     rows = (row.split("\t", 1) for row in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
-    return {path: Entry(meta[:6], meta.rsplit(" ", 1)[1]) for meta, path in rows}
+    return {path: TreeEntry(meta[:6], meta.rsplit(" ", 1)[1]) for meta, path in rows}
 
 
 _RAW = ("diff-tree", "-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
@@ -131,7 +132,7 @@ def _parse_changes(fields: list[str]) -> list[Change]:
     for meta, path in zip(fields[::2], fields[1::2], strict=True):
         words = meta.lstrip(":").split()
         sides = len(words) // 2  # A merge lists each parent before the result.
-        old, new = Entry(words[0], words[sides]), Entry(words[sides - 1], words[-2])
+        old, new = TreeEntry(words[0], words[sides]), TreeEntry(words[sides - 1], words[-2])
         found.append(Change(path, *(None if e.mode == ABSENT else e for e in (old, new))))
     return found
 
@@ -167,9 +168,9 @@ def changes_of_each(git: HostGit, rows: Iterable[str]) -> list[list[Change]]:
     return [_parse_changes(group) for group in groups]
 
 
-def index_info(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
+def index_info(entries: Mapping[str, TreeEntry | None], id_length: int) -> bytes:
     """Input for `update-index -z --index-info`. Removals go first, to make room."""
-    gone = Entry("0", "0" * id_length)
+    gone = TreeEntry("0", "0" * id_length)
     ordered = sorted(((entry or gone), path) for path, entry in entries.items())
     return as_fields(f"{entry.mode} {entry.id}\t{path}" for entry, path in ordered)
 
@@ -182,9 +183,11 @@ def _folders_above(paths: Iterable[str]) -> set[str]:
     return folders
 
 
-def _read_folders(git: HostGit, tree: str, folders: Iterable[str]) -> dict[str, dict[str, Entry]]:
+def _read_folders(
+    git: HostGit, tree: str, folders: Iterable[str]
+) -> dict[str, dict[str, TreeEntry]]:
     """What is directly in each of these folders of `tree`. One that is missing is empty."""
-    found: dict[str, dict[str, Entry]] = {}
+    found: dict[str, dict[str, TreeEntry]] = {}
     level = {"": tree}
     wanted = set(folders)
     while level:
@@ -193,7 +196,7 @@ def _read_folders(git: HostGit, tree: str, folders: Iterable[str]) -> dict[str, 
         for folder, (_, content) in zip(level, contents(git, names), strict=True):
             row = rb"(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2)
             found[folder] = {
-                os.fsdecode(name): Entry(mode.decode().zfill(6), binary_id.hex())
+                os.fsdecode(name): TreeEntry(mode.decode().zfill(6), binary_id.hex())
                 for mode, name, binary_id in re.findall(row, content, re.DOTALL)
             }
             for name, entry in found[folder].items():
@@ -203,7 +206,7 @@ def _read_folders(git: HostGit, tree: str, folders: Iterable[str]) -> dict[str, 
     return {folder: found.get(folder, {}) for folder in wanted}
 
 
-def entries_at(git: HostGit, tree: str | None, paths: Iterable[str]) -> dict[str, Entry]:
+def entries_at(git: HostGit, tree: str | None, paths: Iterable[str]) -> dict[str, TreeEntry]:
     """Those of the paths that are files in `tree`, which is the id of a tree or a commit."""
     if not tree or not (paths := list(paths)):
         return {}
@@ -214,7 +217,7 @@ def entries_at(git: HostGit, tree: str | None, paths: Iterable[str]) -> dict[str
     return {path: entry for path, entry in found if entry and entry.mode != FOLDER}
 
 
-def edit_tree(git: HostGit, tree: str, entries: Mapping[str, Entry | None]) -> str:
+def edit_tree(git: HostGit, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
     """`tree` with these paths set or removed. A file takes the place of a folder, and the reverse.
 
     Only the folders that change are read, so the size of the tree costs nothing.
@@ -245,7 +248,7 @@ def edit_tree(git: HostGit, tree: str, entries: Mapping[str, Entry | None]) -> s
         for path in level:
             parent, name = posixpath.split(path)
             if path in made:
-                folders[parent][name] = Entry(FOLDER, made[path])
+                folders[parent][name] = TreeEntry(FOLDER, made[path])
             elif name in folders[parent] and folders[parent][name].mode == FOLDER:
                 del folders[parent][name]
     return make([""])[0]

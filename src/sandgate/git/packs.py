@@ -79,3 +79,15 @@ def remove(packs: Iterable[Path]) -> None:
     for pack in packs:
         for suffix in (".idx", ".pack", ".rev", ".bitmap"):
             pack.with_suffix(suffix).unlink(missing_ok=True)
+
+
+def read_shallow(file: Path) -> list[str]:
+    """The commits whose parents a shallow repository lacks."""
+    return file.read_text().split() if file.exists() else []
+
+
+def write_shallow(file: Path, boundary: list[str]) -> None:
+    if boundary != read_shallow(file):
+        draft = file.with_suffix(".new")
+        draft.write_text("".join(f"{commit}\n" for commit in boundary))
+        draft.replace(file)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base import process
 from sandgate.git.commands import HostGit, as_lines
@@ -13,7 +14,7 @@ _COMMIT = re.compile(rb"[0-9a-f]{40,64}\b")
 _HAS_A_WORD = re.compile(rb"[\w\x80-\xff]")
 
 
-class Patch(NamedTuple):
+class Patch(Struct, frozen=True):
     """Each line is held with its file's header, as a hash. A file with no lines counts as one."""
 
     added: frozenset[int]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.git import index, objects
 from sandgate.git.commands import Git, GitError, HostGit, as_lines
@@ -13,7 +14,7 @@ from sandgate.git.refs import HEADS, ORIGIN, Refs
 SUBMODULES = "refs/sandgate/submodules"
 
 
-class Moved(NamedTuple):
+class Moved(Struct, frozen=True):
     reached: Refs
     error: GitError | None = None  # Why some ref stayed where it was.
 

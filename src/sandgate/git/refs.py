@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 HEADS = "refs/heads/"
 ORIGIN = "refs/remotes/origin/"
@@ -36,7 +37,7 @@ def under_way(git_dir_entries: Iterable[str]) -> str:
     return next((name for marker, name in _OPERATIONS.items() if marker in entries), "")
 
 
-class Refs(NamedTuple):
+class Refs(Struct, frozen=True, array_like=True):
     head: str  # A branch's full name, or an id when detached.
     branches: dict[str, str]
 
@@ -53,13 +54,15 @@ class Refs(NamedTuple):
         return self.branches if self.attached else {**self.branches, "HEAD": self.head}
 
 
-class Plan(NamedTuple):
+class RefPlan(Struct, frozen=True):
     target: Refs
     overruled: dict[str, str]  # The user's tips that lost to the agent's.
     replaced: set[str]  # Other tips that the target leaves behind.
 
 
-def reconcile(agreed: Refs, host: Refs, agent: Refs, contains: Callable[[str, str], bool]) -> Plan:
+def reconcile(
+    agreed: Refs, host: Refs, agent: Refs, contains: Callable[[str, str], bool]
+) -> RefPlan:
     """Where both sides go. No tip is dropped: it stays reachable, or the plan names it."""
     overruled: dict[str, str] = {}
 
@@ -99,4 +102,4 @@ def reconcile(agreed: Refs, host: Refs, agent: Refs, contains: Callable[[str, st
             successor = target.commit if name == "HEAD" else branches.get(name)
             if tip not in kept and not (successor and contains(successor, tip)):
                 replaced.add(tip)
-    return Plan(target, overruled, replaced)
+    return RefPlan(target, overruled, replaced)

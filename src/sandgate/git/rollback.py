@@ -14,15 +14,15 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from sandgate.base import signals, storage
+from sandgate.base import logs, signals, storage
 from sandgate.base.errors import SandgateError
 from sandgate.base.process import TooMuchOutput
 from sandgate.base.text import some
 from sandgate.git import index, objects
 from sandgate.git.commands import Git, HostGit, InsideGit
-from sandgate.git.objects import GITLINK, Change, Entry
+from sandgate.git.objects import GITLINK, Change, TreeEntry
 
-_LOCK_PATIENCE = 2
+_LOCK_TIMEOUT = 2
 _MAX_COMPARED = 64
 _DISK_BLOCK = 512
 
@@ -38,14 +38,14 @@ class _Journal(Struct):
     began: float
 
 
-def _load(git: Git, entries: Mapping[str, Entry]) -> None:
+def _load(git: Git, entries: Mapping[str, TreeEntry]) -> None:
     git.run("read-tree", "--empty")
     index.set_entries(git, entries)
 
 
-def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, Entry]:
+def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, TreeEntry]:
     """What each path holds now. One side's file may be the other's folder, so they go apart."""
-    found: dict[str, Entry] = {}
+    found: dict[str, TreeEntry] = {}
     for side in ({c.path: c.old for c in changes}, {c.path: c.new for c in changes}):
         _load(scratch, {path: entry for path, entry in side.items() if entry})
         scratch.attempt("add", "-u", "--ignore-errors")
@@ -53,7 +53,7 @@ def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, Entry]:
     return found
 
 
-def _differences(scratch: Git, entries: Mapping[str, Entry]) -> dict[str, str]:
+def _differences(scratch: Git, entries: Mapping[str, TreeEntry]) -> dict[str, str]:
     """Git's letter for each of these paths whose file is otherwise: D if there is no file."""
     if not entries:
         return {}
@@ -79,10 +79,10 @@ def _edited_files(scratch: Git, changes: Sequence[Change], sparse: set[str]) -> 
     return edited | (arriving.keys() - free)
 
 
-def _is_cut_short(git: Git, found: Entry, whole: Entry | None) -> bool:
+def _is_cut_short(git: Git, found: TreeEntry, whole: TreeEntry | None) -> bool:
     if not whole or found.mode == GITLINK:
         return False
-    with suppress(TooMuchOutput):
+    with logs.ignoring(TooMuchOutput):
         start, content = (git.attempt("cat-file", "blob", entry.id) for entry in (found, whole))
         # A broken-off write ends with a block of the disk. A person's edit ends with a line.
         is_an_edit = start.out.endswith(b"\n") and len(start.out) % _DISK_BLOCK != 0
@@ -175,7 +175,8 @@ class Checkouts:
                 self._journal.unlink()
                 raise
             except BaseException:
-                with suppress(SandgateError, OSError):  # The journal stays, for the next command.
+                # The journal stays, for the next command.
+                with logs.ignoring(SandgateError, OSError):
                     self.recover()
                 raise
             self._journal.unlink()
@@ -185,7 +186,7 @@ class Checkouts:
         if isinstance(self._git, InsideGit):  # That git is told to end when its caller does.
             script = "for _ in $(seq 20); do [ -e .git/index.lock ] || exit 0; sleep 0.1; done"
             self._git.shell(script)
-        deadline = time.monotonic() + _LOCK_PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         for lock in self._locks:
             with suppress(FileNotFoundError):
                 first = lock.stat()

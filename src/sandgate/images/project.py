@@ -8,7 +8,7 @@ from sandgate.base.paths import Home
 from sandgate.config import trust
 from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.globs import Globs
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import DEFAULT_BASE
 from sandgate.images import devcontainer
 from sandgate.images.layer import Layer
@@ -32,7 +32,7 @@ class _Parent(Struct, frozen=True):
     warnings: list[str] = []
 
 
-def _of_devcontainer(home: Home, loaded: Loaded) -> _Parent:
+def _of_devcontainer(home: Home, loaded: LoadedSettings) -> _Parent:
     found, project, settings = loaded.devcontainer, loaded.project, loaded.settings
     if not project:
         return _Parent()
@@ -59,7 +59,9 @@ def _of_devcontainer(home: Home, loaded: Loaded) -> _Parent:
     return _Parent(None, notes, [warning])
 
 
-def blueprint_for(home: Home, loaded: Loaded, user: tuple[int, int], below: str = "") -> Blueprint:
+def blueprint_for(
+    home: Home, loaded: LoadedSettings, user: tuple[int, int], below: str = ""
+) -> Blueprint:
     choice, parent = choose(loaded, below), _of_devcontainer(home, loaded)
     toolchains = [wanted.tool for wanted in choice.tools]
     recipe = recipe_for(home, loaded.settings, user, toolchains, parent.image)

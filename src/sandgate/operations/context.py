@@ -15,7 +15,7 @@ from sandgate.workspace import lookup, moved
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
-    from sandgate.config.load import Loaded
+    from sandgate.config.load import LoadedSettings
 
 
 class Context:
@@ -53,12 +53,12 @@ class Context:
             raise SandgateError("this is not a git repository", "change to your project's folder")
         return lookup.locate(self.home, self.folder)[0]
 
-    def _mend_record(self, name: str | None) -> None:
+    def _repair_record(self, name: str | None) -> None:
         unreadable = lookup.unreadable(self.home)
         if unreadable:
             from sandgate.operations import repair
 
-            repair.mend_record(
+            repair.repair_record_if_meant(
                 self.home, unreadable, self.folder, self.project, name, self.reporter
             )
 
@@ -67,12 +67,12 @@ class Context:
             return ws
         from sandgate.operations import repair
 
-        return repair.settle(ws, self.reporter)
+        return repair.finish_interrupted(ws, self.reporter)
 
     def find(self, name: str | None) -> Workspace | None:
         ws = lookup.find(self.home, self.folder, name)
         if not ws:
-            self._mend_record(name)
+            self._repair_record(name)
             ws = lookup.find(self.home, self.folder, name)
         return self._settled(ws) if ws else None
 
@@ -98,22 +98,22 @@ class Context:
         close = nearest(name, (ws.name for ws in siblings), likeness=0.7)
         return f"; did you mean `-w {close}`?" if close else ""
 
-    def _with_warnings(self, loaded: Loaded) -> Loaded:
+    def _with_warnings(self, loaded: LoadedSettings) -> LoadedSettings:
         for warning in loaded.warnings:
             self.reporter.warn(warning)
         return loaded
 
-    def settings_of(self, original: Path | None) -> Loaded:
+    def settings_of(self, original: Path | None) -> LoadedSettings:
         from sandgate.config.load import load
 
         return self._with_warnings(load(self.home, original))
 
-    def settings_for(self, ws: Workspace) -> Loaded:
+    def settings_for(self, ws: Workspace) -> LoadedSettings:
         from sandgate.workspace.settings import settings_for
 
         return self._with_warnings(settings_for(ws))
 
-    def settings(self) -> Loaded:
+    def settings(self) -> LoadedSettings:
         return self.settings_of(self.project)
 
     def is_first_time(self, topic: str) -> bool:

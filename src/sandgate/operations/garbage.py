@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -22,7 +21,7 @@ from sandgate.backends.spec import (
     SANDBOX_LABEL,
     WORKSPACE_LABEL,
 )
-from sandgate.base import locks
+from sandgate.base import locks, logs
 from sandgate.base.errors import EngineError, SandgateError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
@@ -47,7 +46,7 @@ _OWN_TAG = re.compile(
 )
 
 
-class Leftover(NamedTuple):
+class Leftover(Struct, frozen=True):
     kind: str
     name: str
     remove: Callable[[], object]
@@ -96,7 +95,7 @@ def _wanted(home: Home, backend: Backend) -> set[str]:
     known, wanted = lookup.recorded(home), set()
     places = {(ws.original, folder) for ws in known for folder in ("", start_facts(ws).folder)}
     for original, folder in ((None, ""), *places):
-        with suppress(SandgateError):
+        with logs.ignoring(SandgateError):
             loaded = load(home, original)
             user = POD_USER if loaded.settings.engine.kubernetes else backend.probe().user
             found = blueprint_for(home, loaded, user, folder)
@@ -138,7 +137,7 @@ def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
     return [Leftover(found.kind, found.name, partial(backend.remove, found)) for found in unused]
 
 
-def find(home: Home, settings: Settings | None, reporter: Reporter) -> list[Leftover]:
+def _find(home: Home, settings: Settings | None, reporter: Reporter) -> list[Leftover]:
     found = list(_on_disk(home))
     used = [ws.engine for ws in lookup.recorded(home) if ws.engine]
     used.append(registry.current_endpoint(home, settings))
@@ -160,9 +159,9 @@ class Removed(Struct):
 def collect_garbage(context: Context, *, dry_run: bool) -> Iterator[Removed]:
     """Yields each thing as it goes."""
     settings = None
-    with suppress(SandgateError):  # Broken settings must not keep leftovers.
+    with logs.ignoring(SandgateError):  # Broken settings must not keep leftovers.
         settings = context.settings().settings
-    for leftover in find(context.home, settings, context.reporter):
+    for leftover in _find(context.home, settings, context.reporter):
         try:
             if not dry_run:
                 leftover.remove()

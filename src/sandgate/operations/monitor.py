@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from sandgate.base import locks, storage
+from sandgate.base import locks, logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import WorkspacePaths, project_settings
 from sandgate.operations.access import requests
@@ -21,11 +20,11 @@ from sandgate.operations.access.requests import Pending
 from sandgate.operations.context import Context
 from sandgate.operations.workspaces.status import Overview, overview_of
 from sandgate.sandbox.client import connection, locking
-from sandgate.sandbox.protocol.status import PublishedStatus
 from sandgate.workspace import stamps
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.review import last_look
+from sandgate.workspace.review import status_cache
 from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.review.status_cache import CachedStatus
 
 _SETTLED = 50_000_000  # Nanoseconds. Within one tick of the disk's clock, a change would not show.
 
@@ -104,15 +103,17 @@ class _Followed:
         home, paths = ws.home, self._paths
         self._files = [paths.host, ws.git_dir, ws.original / ".git"]
         is_running = connection.is_supervised(ws)
-        published = storage.read_if_sound(paths.status, PublishedStatus) if is_running else None
-        if published and published.work:
-            self._look = _Look(None, published.work, published.problem or "")
+        cached = status_cache.read(ws) if is_running else CachedStatus()
+        if cached.sandbox and cached.work:
+            self._look = _Look(None, cached.work, cached.problem or "")
         self.needs_git = not is_running and self._look.stamp != _stamp_of_work(ws)
-        row = Row(ws.slug, ws, overview_of(ws, published, self._look.work), [], self._look.problem)
+        row = Row(
+            ws.slug, ws, overview_of(ws, cached.sandbox, self._look.work), [], self._look.problem
+        )
         if paths.requests.exists():  # The settings may answer them.
             self._files += [home.user_settings, home.network_exceptions, home.trust(ws.original)]
             self._files.append(project_settings(ws.original))
-            with suppress(SandgateError):
+            with logs.ignoring(SandgateError):
                 row.pending = list(requests.of_workspace(self._context, ws))
         return row
 
@@ -140,7 +141,7 @@ class _Followed:
         try:
             with locking.locked(ws) as running:
                 if not running:
-                    self._look = _Look(stamp, last_look.of_stopped(ws))
+                    self._look = _Look(stamp, status_cache.of_stopped(ws))
         except (SandgateError, OSError) as error:
             self._look = _Look(stamp, None, str(error))
 

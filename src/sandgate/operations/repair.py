@@ -11,12 +11,12 @@ from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
 from sandgate.config.load import load
 from sandgate.sandbox.client import locking
-from sandgate.workspace.lifecycle import mend
+from sandgate.workspace.lifecycle import damaged_record
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.transfer import base_change
 
 
-def mend_record(
+def repair_record_if_meant(
     home: Home,
     unreadable: dict[str, SandgateError | OSError],
     folder: Path,
@@ -26,9 +26,11 @@ def mend_record(
 ) -> None:
     """If the command means a workspace whose record is damaged. `name` may be its slug."""
     for slug, error in unreadable.items():
-        if slug in folder.parts and not (project and mend.name_in(home, project, slug)):
-            raise SandgateError(str(error), "run `sandgate status` in the original, which mends it")
-        own_name = mend.name_in(home, project, slug) if project else None
+        if slug in folder.parts and not (project and damaged_record.name_in(home, project, slug)):
+            raise SandgateError(
+                str(error), "run `sandgate status` in the original, which repairs it"
+            )
+        own_name = damaged_record.name_in(home, project, slug) if project else None
         if name != slug and own_name != (name or DEFAULT):
             continue
         if not isinstance(error, storage.DamagedRecord):
@@ -36,14 +38,16 @@ def mend_record(
         original = project if own_name else None
         settings = load(home, original).settings
         work_dir = settings.work_dir or home.default_work_dir
-        ws = mend.mend(home, slug, original, work_dir, registry.current_endpoint(home, settings))
+        ws = damaged_record.repair_record(
+            home, slug, original, work_dir, registry.current_endpoint(home, settings)
+        )
         reporter.warn(
             f"{error.cause}, so it has been made again: a workspace on {ws.base},"
             f" with its clone at {ws.clone}"
         )
 
 
-def settle(ws: Workspace, reporter: Reporter) -> Workspace:
+def finish_interrupted(ws: Workspace, reporter: Reporter) -> Workspace:
     """Upgrade an earlier release's workspace, and finish or undo a `pull --branch` that was killed."""
     with locking.locked(ws, reporter) as running:
         if not ws.paths.base_journal.exists():  # Or it was only under way.

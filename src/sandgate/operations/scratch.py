@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+
+from msgspec import structs
 
 from sandgate.backends.base import Backend
 from sandgate.backends.spec import OWNER_LABEL, PROFILE_LABEL
-from sandgate.base import locks
+from sandgate.base import locks, logs
 from sandgate.base.errors import EngineError, EngineRefusal
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.gateway.policy import exceptions
 from sandgate.operations import erase
 from sandgate.sandbox.client import stopping
@@ -23,11 +25,13 @@ from sandgate.workspace.original import Original
 from sandgate.workspace.settings import store_for_scratch
 
 
-def without_reach(loaded: Loaded, *, keeps_files: bool = False) -> Loaded:
+def without_reach(loaded: LoadedSettings, *, keeps_files: bool = False) -> LoadedSettings:
     """Settings for a check, which needs no key, no port on the host, and no private file."""
     settings = loaded.settings
-    plain = settings._replace(secrets={}, network=settings.network._replace(publish=()))
-    return loaded.changed_to(plain if keeps_files else plain._replace(env_file=(), copy=()))
+    plain = structs.replace(
+        settings, secrets={}, network=structs.replace(settings.network, publish=())
+    )
+    return loaded.changed_to(plain if keeps_files else structs.replace(plain, env_file=(), copy=()))
 
 
 def discard(ws: Workspace) -> None:
@@ -37,12 +41,12 @@ def discard(ws: Workspace) -> None:
 
 @contextmanager
 def workspace(
-    home: Home, like: Workspace | None, original: Original, tip: str | None, loaded: Loaded
+    home: Home, like: Workspace | None, original: Original, tip: str | None, loaded: LoadedSettings
 ) -> Iterator[Workspace]:
     """It holds just `tip`, and has the engine and exceptions of `like`."""
     settings = loaded.settings
     name = f"scratch-{os.urandom(4).hex()}"
-    recipe = create.Recipe(name, scratch=True, scratch_tip=tip)
+    recipe = create.NewWorkspace(name, scratch=True, scratch_tip=tip)
     ws = create.create(home, original, settings, recipe, Reporter())
     try:
         with locks.presence(ws.paths.scratch_lock):
@@ -55,12 +59,12 @@ def workspace(
 
 
 @contextmanager
-def profile(backend: Backend, home: Home, loaded: Loaded) -> Iterator[Loaded]:
+def profile(backend: Backend, home: Home, loaded: LoadedSettings) -> Iterator[LoadedSettings]:
     """Settings with a new profile, whose agents' volumes are removed afterwards."""
     name = PASSING_PROFILE + os.urandom(4).hex()
     try:
-        yield loaded.changed_to(loaded.settings._replace(profile=name))
+        yield loaded.changed_to(structs.replace(loaded.settings, profile=name))
     finally:
-        with suppress(EngineError, EngineRefusal):  # Then `gc` finds them.
+        with logs.ignoring(EngineError, EngineRefusal):  # Then `gc` finds them.
             for volume in backend.list("volume", {OWNER_LABEL: home.owner, PROFILE_LABEL: name}):
                 backend.remove(volume)

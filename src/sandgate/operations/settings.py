@@ -94,7 +94,7 @@ def _otherwise_lifted(
 def _check(context: Context, file: load.SettingsFile | None) -> None:
     if file:
         together = layers.merge(load.load(context.home, None).layer, file.layer)
-        check(context.home, load.Loaded(layers.build(together), together))
+        check(context.home, load.LoadedSettings(layers.build(together), together))
 
 
 def _approve_settings(

@@ -133,4 +133,4 @@ def copy_out(runner: Runner, source: str, target: Path, clone: Path, *, overwrit
         target.parent.mkdir(parents=True, exist_ok=True)
         root, top = _place_of(target, clone)
         unpacked = plain_copies.unpack(stream, root, top)
-    return Copied(str(root / top), *unpacked)
+    return Copied(str(root / top), unpacked.files, unpacked.skipped, unpacked.inert)

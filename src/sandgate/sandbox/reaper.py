@@ -10,14 +10,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
 from sandgate.backends import registry
-from sandgate.base import locks, storage
+from sandgate.base import locks, logs, storage
 from sandgate.base.errors import EngineError, EngineRefusal, SandgateError
 from sandgate.base.paths import WorkspacePaths
 from sandgate.config.endpoint import Endpoint
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Runs its arguments if its stdin closes without a line.
 _WAITER = ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sandgate-reaper"]
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 60
-_PATIENCE = 3600
+_TIMEOUT = 3600
 
 
 class _Marker(Struct):
@@ -55,9 +55,9 @@ def _remove(file: Path, *, retry: bool = True) -> None:
 
 
 def _keep_trying(file: Path) -> None:
-    pause, deadline = _FIRST_PAUSE, time.monotonic() + _PATIENCE
+    pause, deadline = _FIRST_PAUSE, time.monotonic() + _TIMEOUT
     while True:
-        with suppress(SandgateError, OSError):
+        with logs.ignoring(SandgateError, OSError):
             _remove(file)
         if not file.exists() or time.monotonic() > deadline:
             return
@@ -97,7 +97,7 @@ def guarding(file: Path, backend: Backend) -> Iterator[None]:
         finally:
             _remove(file)
             if not file.exists():
-                with suppress(OSError):
+                with logs.ignoring(OSError):
                     os.write(writing, b"\n")
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
+
+from msgspec import Struct, structs
 
 from sandgate.base import logs
 from sandgate.base.errors import UsageError
@@ -24,7 +25,7 @@ _PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379, "mssql": 1433}
 _GIGABYTE = 1024**3
 
 
-class PlannedService(NamedTuple):
+class PlannedService(Struct, frozen=True):
     name: str
     service: Service
     port: int
@@ -61,7 +62,8 @@ def _postgres(base: PlannedService) -> PlannedService:
     client = {"PGHOST": "127.0.0.1", "PGPORT": str(base.port), "PGUSER": user}
     client |= {"PGPASSWORD": password, "PGDATABASE": database}
     # Over TCP, since the image first runs a temporary server that listens only on its socket.
-    return base._replace(
+    return structs.replace(
+        base,
         env=env,
         client_env=client,
         ready="psql -Xc 'select 1'",
@@ -82,7 +84,8 @@ def _mysql(base: PlannedService) -> PlannedService:
     password, database = env["MYSQL_ROOT_PASSWORD"], env["MYSQL_DATABASE"]
     # MariaDB 11 has no `mysql` program.
     client = f'"$(command -v mariadb || command -v mysql)" -h127.0.0.1 -P{base.port} -uroot "$MYSQL_DATABASE"'
-    return base._replace(
+    return structs.replace(
+        base,
         env=env,
         command=(f"--port={base.port}",),
         client_env={"MYSQL_PWD": password},
@@ -95,7 +98,8 @@ def _mysql(base: PlannedService) -> PlannedService:
 def _redis(base: PlannedService) -> PlannedService:
     password = base.password
     client = f"redis-cli -p {base.port}"
-    return base._replace(
+    return structs.replace(
+        base,
         command=("redis-server", "--port", str(base.port), "--requirepass", password),
         client_env={"REDISCLI_AUTH": password} if password else {},
         ready=f"{client} ping | grep PONG",
@@ -114,7 +118,8 @@ def _sql_server(base: PlannedService) -> PlannedService:
     find = "sqlcmd=$(ls /opt/mssql-tools*/bin/sqlcmd 2>/dev/null | tail -n 1)"
     client = f'"${{sqlcmd:-sqlcmd}}" -S 127.0.0.1,{base.port} -U sa -C -b'
     listens = f"bash -c ': </dev/tcp/127.0.0.1/{base.port}'"
-    return base._replace(
+    return structs.replace(
+        base,
         env=env | base.env,
         memory=2 * _GIGABYTE,
         client_env={"SQLCMDPASSWORD": password},
@@ -163,10 +168,10 @@ def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]
         if kind:
             password = os.urandom(16).hex() if service.password else ""
             logs.protect(password)
-            found = _SET_UP[kind](found._replace(password=password))
+            found = _SET_UP[kind](structs.replace(found, password=password))
         planned.append(
-            found._replace(
-                ready=service.ready or found.ready, memory=service.memory or found.memory
+            structs.replace(
+                found, ready=service.ready or found.ready, memory=service.memory or found.memory
             )
         )
     return planned

@@ -17,3 +17,7 @@ def reserve(total: int) -> int:
 def has_room(folder: Path, needed: int) -> bool:
     total, _, free = shutil.disk_usage(folder)
     return free - needed >= (reserve(total) if needed > _SMALL_WRITE else 0)
+
+
+def is_full(folder: Path) -> bool:
+    return not has_room(folder, _SMALL_WRITE)

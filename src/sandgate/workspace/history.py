@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from sandgate.base import storage
 from sandgate.config.globs import exactly
@@ -18,36 +17,35 @@ from sandgate.git.objects import Commit
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.uptake import Push, Uptake
+from sandgate.workspace.past_pushes import PastPushes, Push
 
 _MOST_AMENDABLE = 20
 
 
-@dataclass
-class HistoryRecord:
+class HistoryRecord(Struct):
     # Tips of the base branch that the sandbox has had, as sandbox commits. The last is current.
-    seen: list[str] = field(default_factory=list)
-    pushes: list[Push] = field(default_factory=list)
+    seen: list[str] = []
+    pushes: list[Push] = []
     # A push that was about to land. Whether it did is read from the original.
     pending: Push | None = None
-    hide: list[str] = field(default_factory=list)
+    hide: list[str] = []
     # Those that are hidden for what they hold, and whether all that was given has been looked at.
-    secret_files: list[str] = field(default_factory=list)
+    secret_files: list[str] = []
     is_judged: bool = False
     # With snapshots: those made, oldest first, and the true commit for each sandbox commit.
     uses_snapshots: bool = False
-    snapshots: list[str] = field(default_factory=list)
-    true: dict[str, str] = field(default_factory=dict)
+    snapshots: list[str] = []
+    true: dict[str, str] = {}
     # The paths that they have left out. None if they are from before this was recorded.
     hidden: list[str] | None = None
     # Once the history is back: the snapshots and pushed commits that kept refs may rest on.
-    former: list[str] = field(default_factory=list)
+    former: list[str] = []
     # The base is changing, or did with a conflict. So HEAD may still rest on the closed pushes.
     is_moving: bool = False
     # The original's default branch, where that is not the base. Its tips are as with `seen`, and
     # come after those of earlier bases.
     default_branch: str = ""
-    default_tips: list[str] = field(default_factory=list)
+    default_tips: list[str] = []
 
     @property
     def hiding(self) -> list[str]:
@@ -66,17 +64,25 @@ class HistoryRecord:
         return [*self.seen, *self.default_tips, *self.former]
 
 
-class TransferHistory(HistoryRecord):
-    def __init__(self, ws: Workspace) -> None:
+class TransferHistory(HistoryRecord, kw_only=True):
+    """The record, with the workspace that it is about."""
+
+    ws: Workspace
+
+    @classmethod
+    def load(cls, ws: Workspace) -> TransferHistory:
         stored = storage.read(
             ws.paths.transfer_history, HistoryRecord, if_damaged=ws.how_to_start_over
         )
-        super().__init__(**vars(stored or HistoryRecord()))
-        self._ws = ws
-        self._archive = ws.paths.pushed_objects
+        return cls(ws=ws, **structs.asdict(stored or HistoryRecord()))
+
+    @property
+    def record(self) -> HistoryRecord:
+        """The part that can be stored."""
+        return HistoryRecord(*(getattr(self, name) for name in HistoryRecord.__struct_fields__))
 
     def save(self) -> None:
-        storage.write(self._ws.paths.transfer_history, self)
+        storage.write(self.ws.paths.transfer_history, self.record)
 
     def is_about(self, original: Original) -> bool:
         """Whether this repository has the history that the workspace was given."""
@@ -87,14 +93,16 @@ class TransferHistory(HistoryRecord):
 
         No ref in the original need hold it: it may be staged, or on a branch that is then deleted.
         """
-        (self._archive / "pack").mkdir(parents=True, exist_ok=True)
-        packs.pack_into(source, source.git_dir / "objects", self._archive, landing)
+        (self.ws.paths.pushed_objects / "pack").mkdir(parents=True, exist_ok=True)
+        packs.pack_into(source, source.git_dir / "objects", self.ws.paths.pushed_objects, landing)
 
     def with_archive(self, original: Original) -> HostGit:
         """The original's git, which also sees what its `gc` may have dropped of past pushes."""
-        if not self._archive.exists():
+        if not self.ws.paths.pushed_objects.exists():
             return original.git
-        return original.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(self._archive))
+        return original.git.using(
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(self.ws.paths.pushed_objects)
+        )
 
     def true_id(self, commit: str) -> str:
         return self.true.get(commit, commit)
@@ -163,7 +171,7 @@ class TransferHistory(HistoryRecord):
 
         `picked` are commits of the archive.
         """
-        git = clone_git(self._ws)
+        git = clone_git(self.ws)
         own = objects.commits(git, ["HEAD"], histories)
         if not own:
             return set()
@@ -177,7 +185,7 @@ class TransferHistory(HistoryRecord):
         pairs = [(new.id, old) for new in new_ones for old in by_label[new.label]]
         ids = list({commit for pair in pairs for commit in pair})
         if picked:
-            folders = map(quote_path, (self._archive, Original.of(self._ws).objects))
+            folders = map(quote_path, (self.ws.paths.pushed_objects, Original.of(self.ws).objects))
             git = git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=os.pathsep.join(folders))
         patch = dict(zip(ids, patches.of_each(git, ids), strict=True))
         return {new for new, old in pairs if patch[new] == patch[old]}
@@ -186,7 +194,7 @@ class TransferHistory(HistoryRecord):
         """Those that their own branch no longer has, as after an amend."""
         if not sources:
             return []
-        git = clone_git(self._ws)
+        git = clone_git(self.ws)
         present = objects.existing(git, sources[-_MOST_AMENDABLE:])
         kept = ["HEAD", *ref_store.all_refs(git, refs.HEADS).values()]
         gone = {found.id for found in objects.commits(git, present, kept)} if present else set()
@@ -195,24 +203,26 @@ class TransferHistory(HistoryRecord):
 
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
         landed, picked = self._received(original, branch, tip)
-        if branch == self._ws.base and self.is_moving:
+        if branch == self.ws.base and self.is_moving:
             landed += [push for push in self.pushes if push.is_closed and push not in landed]
         sources = [push.source for push in landed if push.source]
-        histories = [*(self.seen if branch == self._ws.base else ()), *self.former, *sources]
+        histories = [*(self.seen if branch == self.ws.base else ()), *self.former, *sources]
         singles = {commit for push in landed for commit in push.picked}
         if landed or picked or len(histories) > 1:
             singles |= self._copies(histories, singles, picked)
         return Settled(histories, singles, self._left_behind(sources))
 
     def settled_by_true_id(self, original: Original, branch: str, tip: str | None) -> Settled:
-        histories, singles, withdrawn = (
-            [*map(self.true_id, ids)] for ids in self.settled(original, branch, tip)
+        settled = self.settled(original, branch, tip)
+        return Settled(
+            [self.true_id(commit) for commit in settled.histories],
+            {self.true_id(commit) for commit in settled.singles},
+            [self.true_id(commit) for commit in settled.withdrawn],
         )
-        return Settled(histories, set(singles), withdrawn)
 
     def close_pushes(self, original: Original) -> None:
         """Before a change of base. Work that has been pushed stays on the branch that it went to."""
-        base = self._ws.base
+        base = self.ws.base
         done = self.surviving(original) + self.landed_on(original, base, original.tip(base))
         self.pushes = [
             structs.replace(push, is_closed=True) if push in done else push for push in self.pushes
@@ -234,7 +244,7 @@ class TransferHistory(HistoryRecord):
             return []
         branches = ref_store.all_refs(original.git, refs.HEADS)
         tips = {push.branch: branches.get(refs.HEADS + push.branch) for push in self.pushes}
-        usual = [branches.get(refs.HEADS + self._ws.base), original.git.resolve("HEAD")]
+        usual = [branches.get(refs.HEADS + self.ws.base), original.git.resolve("HEAD")]
         uptake = self._uptake(original, self.pushes, [*tips.values(), *usual])
 
         def survives(push: Push) -> bool:
@@ -251,6 +261,6 @@ class TransferHistory(HistoryRecord):
         pushes: list[Push],
         tips: Iterable[str | None],
         supposed: Sequence[Push] = (),
-    ) -> Uptake:
+    ) -> PastPushes:
         git = self.with_archive(original)
-        return Uptake(self._ws, original, git, pushes, filter(None, tips), supposed)
+        return PastPushes(self.ws, original, git, pushes, filter(None, tips), supposed)

@@ -13,7 +13,7 @@ from pathlib import Path
 from sandgate.base import locks, paths, process
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
-from sandgate.git import advice, index, refs, shallow
+from sandgate.git import advice, index, packs, refs
 from sandgate.git.commands import (
     GitError,
     HostGit,
@@ -125,7 +125,10 @@ class Original:
         return head.removeprefix(refs.HEADS) if head else None
 
     def tip(self, branch: str) -> str | None:
-        return self._look_up("show-ref", "--verify", "--hash", refs.HEADS + branch)
+        """A branch that is damaged must not pass for one that is absent."""
+        tip = self.git.optional("show-ref", "--verify", "--hash", refs.HEADS + branch)
+        # Only with --quiet does the exit code tell the two apart.
+        return tip or self._look_up("show-ref", "--verify", "--quiet", refs.HEADS + branch) or None
 
     def _moves(self, ref: str, since: int) -> list[tuple[int, str, str]]:
         """When, to which commit and why, by its reflog."""
@@ -144,9 +147,9 @@ class Original:
         return any((tip, why) == (commit, "reset: moving to HEAD") for _, tip, why in moves)
 
     def _look_up(self, *args: str) -> str | None:
-        """A ref that is damaged must not pass for one that is absent."""
+        """None if git exits with 1, which says that there is no such ref."""
         result = self.git.attempt(*args)
-        if result.code > 1 and b"not a valid ref" not in result.err:
+        if result.code > 1:
             raise self.git.failure(args[0], result)
         return None if result.code else os.fsdecode(result.out).removesuffix("\n")
 
@@ -173,7 +176,7 @@ class Original:
         )
 
     def shallow(self) -> list[str]:
-        return shallow.read(self.common / "shallow")
+        return packs.read_shallow(self.common / "shallow")
 
     def uncommitted(self) -> list[str]:
         return [row[3:] for row in self.git.fields(*index.STATUS)]
@@ -194,7 +197,7 @@ def bridge(ws: Workspace, original: Original, *borrowed: Path) -> Iterator[HostG
         git = HostGit(folder).initialise(
             ws.object_format, original.objects, clone_git(ws).git_dir / "objects", *borrowed
         )
-        shallow.write(folder / "shallow", original.shallow())
+        packs.write_shallow(folder / "shallow", original.shallow())
         yield git
     finally:
         shutil.rmtree(folder, ignore_errors=True)

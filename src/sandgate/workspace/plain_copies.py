@@ -5,7 +5,9 @@ from __future__ import annotations
 import shutil
 import tarfile
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
+
+from msgspec import Struct
 
 from sandgate.base.errors import SandgateError
 from sandgate.workspace import hazards
@@ -13,7 +15,7 @@ from sandgate.workspace import hazards
 MAX_BYTES = 20 * 1024**3
 
 
-class Unpacked(NamedTuple):
+class Unpacked(Struct, frozen=True):
     files: list[str]
     skipped: list[str]  # Links, devices and git dirs.
     inert: list[str]  # Those of `files` that have another name, since theirs is unsafe.

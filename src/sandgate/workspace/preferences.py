@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -39,7 +38,7 @@ def _ignored_everywhere(original: Original) -> str:
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
     file = original.path / os.path.expanduser(original.config.get("core.excludesfile", usual))
     real = Path(os.path.realpath(file))
-    with suppress(OSError):
+    with logs.ignoring(OSError):
         # In the original it may be a link that a push has brought, to any file of the user's.
         if real.is_file() and (real == file or not file.is_relative_to(original.path)):
             with real.open("rb") as opened:

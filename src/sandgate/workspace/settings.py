@@ -14,13 +14,13 @@ from sandgate.base import storage
 from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import Rule
 from sandgate.config.devcontainer.model import Devcontainer
-from sandgate.config.load import Loaded, load, protect_values
+from sandgate.config.load import LoadedSettings, load, protect_values
 from sandgate.config.schema import Settings
 from sandgate.workspace.model import Workspace
 
 
 class _Stored(Struct):
-    """The fields of `Loaded` that `Loaded.changed_to` keeps."""
+    """The fields of `LoadedSettings` that `LoadedSettings.changed_to` keeps."""
 
     settings: Settings
     project: Path | None
@@ -29,13 +29,13 @@ class _Stored(Struct):
     trial_registries: tuple[str, ...]
 
 
-def store_for_scratch(ws: Workspace, loaded: Loaded) -> None:
+def store_for_scratch(ws: Workspace, loaded: LoadedSettings) -> None:
     """They apply from the workspace's next start, and are removed with it."""
     record = _Stored(*(getattr(loaded, name) for name in _Stored.__struct_fields__))
     storage.write(ws.paths.scratch_settings, record, durable=False)
 
 
-def settings_for(ws: Workspace) -> Loaded:
+def settings_for(ws: Workspace) -> LoadedSettings:
     if not ws.scratch:
         return load(ws.home, ws.original)
     stored = storage.read(ws.paths.scratch_settings, _Stored)
@@ -44,4 +44,6 @@ def settings_for(ws: Workspace) -> Loaded:
             f"the scratch workspace '{ws.name}' has no settings", "run `sandgate gc`"
         )
     protect_values(stored.settings)
-    return Loaded(layer={}, **{name: getattr(stored, name) for name in _Stored.__struct_fields__})
+    return LoadedSettings(
+        layer={}, **{name: getattr(stored, name) for name in _Stored.__struct_fields__}
+    )

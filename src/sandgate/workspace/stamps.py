@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
+from sandgate.base import logs
 from sandgate.base.filetree.folder import Folder
 from sandgate.base.paths import digest
 from sandgate.git import refs
@@ -28,7 +28,7 @@ def _of_branch(git_dir: Path, ref: str) -> list[object]:
 
 def _of_head(git_dir: Path) -> list[object]:
     head = ""
-    with suppress(OSError):
+    with logs.ignoring(OSError):
         head = Folder(git_dir).read("HEAD").strip()
     return [head, *_of_branch(git_dir, head.removeprefix("ref: "))]
 

@@ -180,7 +180,7 @@ def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
     monkeypatch.setattr(identity, "of", lambda _: identity.Identity("one-for-all"))
     weaken(without_limits_or_confinement)
     loaded = load(world.home, None)
-    checks, _ = run.verify(world.home, None, loaded, Reporter())
+    checks, _ = run.run_checks(world.home, None, loaded, Reporter())
     failed = {check.id for check in checks if check.status == "fail"}
     assert failed == {check.id for check in checks} - {*WEAKENINGS, *DIRECT}
     assert all(check.remedy for check in checks if check.id in failed)
@@ -196,7 +196,7 @@ def test_a_limit_that_works_but_is_not_set_on_the_real_sandbox_fails(world, in_p
 
     in_process(world)
     weaken(without_the_usual_limits)
-    checks, _ = run.verify(world.home, None, load(world.home, None), Reporter())
+    checks, _ = run.run_checks(world.home, None, load(world.home, None), Reporter())
     assert {check.id: check.detail for check in checks if check.status != "pass"} == dict.fromkeys(
         ("memory-limit", "cpu-limit", "pids-limit"), "not set on the sandbox"
     )
@@ -211,7 +211,7 @@ def test_a_probe_that_merely_fails_proves_no_limit(world, in_process, monkeypatc
 
     in_process(world)
     monkeypatch.setattr(loads, "probe", failing)
-    checks, _ = run.verify(world.home, None, load(world.home, None), Reporter())
+    checks, _ = run.run_checks(world.home, None, load(world.home, None), Reporter())
     assert {check.id for check in checks if check.status != "pass"} == {
         "memory-limit",
         "pids-limit",

@@ -13,7 +13,7 @@ from sandgate.agents import environment, registry
 from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import AGENTS, FILES
 from sandgate.base.paths import Home
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import CustomAgent, McpServer, Secret, Settings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.credentials.key import PLACEHOLDER
@@ -45,7 +45,7 @@ def given(tmp_path):
         options = {"inherited": {}, "instructions": AWKWARD, "host": os.environ}
         options["preferences"] = Preferences({"user.name": "A"})
         options["tools"] = Contribution()
-        return environment.for_sandbox(ws, Loaded(SETTINGS, {}), agent, named, **options)
+        return environment.for_sandbox(ws, LoadedSettings(SETTINGS, {}), agent, named, **options)
 
     return make
 

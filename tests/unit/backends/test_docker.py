@@ -1,6 +1,5 @@
 """The Docker back end's own logic: its JSON, its framing, and its HTTP."""
 
-import pickle
 import sys
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from support.scripted_engine import ScriptedEngine, reply
 from support.world import eventually
 
 from sandgate.backends import registry
-from sandgate.backends.base import Piece, Progress, Resource
+from sandgate.backends.base import Piece, Resource, StartProgress
 from sandgate.backends.docker import output, replies, requests
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec
 from sandgate.base import storage
@@ -92,7 +91,7 @@ def test_output_survives_any_split(sent, size):
     got = [p for at in range(0, len(stream), size) for p in splitter.split(stream[at : at + size])]
     for kind in (False, True):
         expected = b"".join(data for is_stderr, data in sent if is_stderr == kind)
-        assert b"".join(data for is_stderr, data in got if is_stderr == kind) == expected
+        assert b"".join(piece.data for piece in got if piece.is_stderr == kind) == expected
 
 
 @pytest.mark.parametrize(
@@ -124,15 +123,15 @@ def engine(world, closing):
 @pytest.fixture
 def scripted(engine):
     backend = registry.backend_at(Endpoint(engine.url, "the test"))
-    return pickle.loads(pickle.dumps(backend)), engine.answers
+    return backend, engine.answers
 
 
 def test_nothing_of_an_attached_stream_is_lost_behind_its_head(scripted):
     backend, answers = scripted
     answers["/containers/box/attach"] = b"HTTP/1.1 101 UPGRADED\r\n\r\n\1\0\0\0\0\0\0\2hi"
-    sock, split = backend.start(SPEC, Progress()).attach()
-    with sock:
-        assert list(split(sock.recv(100))) == [Piece(False, b"hi")]
+    attached = backend.start(SPEC, StartProgress()).attach()
+    with attached.socket as sock:
+        assert list(attached.split(sock.recv(100))) == [Piece(False, b"hi")]
 
 
 def test_refusals_and_broken_answers_are_told_apart(scripted):
@@ -145,7 +144,7 @@ def test_refusals_and_broken_answers_are_told_apart(scripted):
     with pytest.raises(EngineRefusal, match="it is in use"):
         backend.remove(Resource("volume", "used"))
     with pytest.raises(EngineRefusal, match="does not exist"):
-        backend.start(SPEC, Progress())
+        backend.start(SPEC, StartProgress())
     with pytest.raises(EngineError, match="cannot reach the engine"):
         backend.component_versions()
 
@@ -163,7 +162,7 @@ def test_a_list_is_filtered_again_for_podman(scripted):
 def test_an_attach_turns_podmans_detach_keys_off(scripted, engine):
     backend, answers = scripted
     answers["/containers/box/attach"] = b"HTTP/1.1 101 UPGRADED\r\n\r\n"
-    backend.start(SPEC, Progress()).attach().socket.close()
+    backend.start(SPEC, StartProgress()).attach().socket.close()
     (attach,) = (request for request in engine.seen if "/attach" in request)
     assert attach.endswith("&detachKeys=")
 

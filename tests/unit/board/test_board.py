@@ -6,7 +6,7 @@ import signal
 from contextlib import nullcontext
 
 import pytest
-from support.gate import ask
+from support.gateway import ask
 from support.world import committing
 
 from sandgate.base.report import Reporter

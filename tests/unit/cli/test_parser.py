@@ -74,12 +74,17 @@ def test_the_spellings_of_help_version_and_workspace(world):
         (["agent-start", "c"], ["claude", "codex", "copilot"]),
         (["agent-push", "--squ"], ["--squash"]),
         (["agent-pull", "-w", "f"], ["fix"]),
-        (["sgcd", "-w", ""], ["fix"]),
+        (["sandgate", "path", "-w", ""], ["fix"]),
     ],
 )
-def test_the_first_releases_shell_scripts_still_complete(world, typed, offered):
+def test_a_command_line_is_completed(world, typed, offered):
     world.sg("init", "-w", "fix")
-    assert world.sg("__complete", *typed).stdout.split() == offered
+    asking = {
+        "_SANDGATE_COMPLETE": "complete_bash",
+        "COMP_WORDS": " ".join(typed),
+        "COMP_CWORD": str(len(typed) - 1),
+    }
+    assert world.run(typed[0], env=asking).stdout.split() == offered
 
 
 def test_verbose_shows_gits_calls_wherever_it_is_typed(world):
@@ -94,7 +99,9 @@ def test_a_bug_leaves_a_report_with_no_secret_and_no_traceback_on_screen(world, 
         raise ValueError(f"{args} {os.environ['KEY']} from-the-settings")
 
     world.env["KEY"] = "made-up-key-value"
-    world.configure(secrets={"openai": {"from_env": "KEY"}}, env={"A": "from-the-settings"})
+    world.configure(
+        secrets={"openai": {"from_command": "printenv KEY"}}, env={"A": "from-the-settings"}
+    )
     monkeypatch.setattr("sandgate.sandbox.client.terminal.run", fail)
     said = world.sg("exec", "login", "--password=typed-secret", code=125).stderr
     (file,) = world.home.crash_reports.iterdir()

@@ -3,10 +3,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from sandgate.base.errors import SandgateError
 from sandgate.config import env_files
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
 
 WRITTEN = """\
@@ -37,8 +38,8 @@ MEANT = {
 
 def read(folder, content):
     (folder / ".env").write_bytes(content)
-    loaded = Loaded(Settings(env_file=(".env",)), {})._replace(project=folder)
-    return env_files.read(loaded, {"HOME": "/home/agent"})
+    loaded = LoadedSettings(Settings(env_file=(".env",)), {}, project=folder)
+    return astuple(env_files.read(loaded, {"HOME": "/home/agent"}))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -68,4 +69,4 @@ def test_values_that_double_are_refused_quickly(tmp_path):
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r")))
 def test_any_text_survives_single_quotes(tmp_path_factory, text):
     quoted = text.replace("\\", "\\\\").replace("'", "\\'")
-    assert read(tmp_path_factory.getbasetemp(), f"A='{quoted}'\n".encode()).values == {"A": text}
+    assert read(tmp_path_factory.getbasetemp(), f"A='{quoted}'\n".encode())[0] == {"A": text}

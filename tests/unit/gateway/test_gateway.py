@@ -2,12 +2,12 @@
 
 import socket
 
-from support.gate import ask
+from support.gateway import ask
 from support.servers import Counter
 from support.world import eventually
 
 from sandgate.config.addresses import BROKER_PORT, DATABASE_PORT, PROXY_PORT
-from sandgate.services.postgres import wire
+from sandgate.services.postgres import gateway
 
 
 def exchange(port, *messages):
@@ -75,6 +75,6 @@ def test_the_database_gate_refuses_a_role_that_is_not_the_workspaces(world, web)
     world.env["ADMIN"] = f"postgresql://admin@{server.rule}/postgres"
     world.configure(databases={"admin_url": {"from_env": "ADMIN"}})
     world.sg("up")
-    login = wire.packet(b"\0\3\0\0user\0admin\0\0")
+    login = gateway.packet(b"\0\3\0\0user\0admin\0\0")
     assert b"only this workspace's own" in exchange(world.port(DATABASE_PORT), login)
     assert server.seen == [] and world.sg("db", "ls", "--json").json == []

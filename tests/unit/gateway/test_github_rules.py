@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sandgate.gateway.credentials.providers.github import repositories_among
 from sandgate.gateway.policy import git_push
-from sandgate.gateway.policy.github_api import Refused, check_path, check_query
+from sandgate.gateway.policy.github_api import QueryRefused, check_path, check_query
 
 OURS = {"acme/project"}
 REPOSITORY = 'repository(owner: "Acme", name: "project")'
@@ -59,7 +59,7 @@ def test_a_query_that_reads_this_repository_passes(query):
     ],
 )
 def test_any_other_is_refused(query):
-    with pytest.raises(Refused):
+    with pytest.raises(QueryRefused):
         check_query(query, {"name": "secret"}, OURS)
 
 
@@ -80,7 +80,7 @@ def test_any_other_is_refused(query):
 def test_rest_paths_outside_issues_and_ci_are_refused(request_line):
     check_path(b"GET", "/repos/acme/Project/actions/runs/1/logs", OURS)
     method, path = request_line.split()
-    with pytest.raises(Refused):
+    with pytest.raises(QueryRefused):
         check_path(method.encode(), path, OURS)
 
 

@@ -4,7 +4,7 @@ import http.client
 import ssl
 
 import pytest
-from support.gate import answer_to, through_tls, to_broker, to_proxy
+from support.gateway import answer_to, through_tls, to_broker, to_proxy
 from support.servers import BLOCK, certificate
 from support.world import eventually
 

@@ -9,23 +9,24 @@ import pytest
 from fuzz import PARSERS
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 from support.servers import CompanyProxy
 
 from sandgate.base.paths import WorkspacePaths
 from sandgate.config.addresses import Rule
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
-from sandgate.gateway.policy.hosts import Entry, Policy
+from sandgate.gateway.policy.hosts import HostRule, Policy
 from sandgate.gateway.transport import proxy, tls_hello
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.parent_proxy import ParentProxies
 from sandgate.gateway.transport.tunnel import DATA, FIN, HEADER, SYN, Frame, FrameParser, Tunnel
-from sandgate.services.postgres import wire
+from sandgate.services.postgres import gateway
 
 
 def policy(allow="", deny="", **options):
     rules = [("allow", text) for text in allow.split()] + [("deny", text) for text in deny.split()]
-    return Policy([Entry(action, Rule.parse(text), "test") for action, text in rules], **options)
+    return Policy([HostRule(action, Rule.parse(text), "test") for action, text in rules], **options)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def policy(allow="", deny="", **options):
 )  # fmt: skip
 def test_names_and_ports(target, allowed):
     rules = policy("A.Test. *.b.test git.test:22 no.b.test [0::1]:8", "no.b.test")
-    assert rules.check_name(*Rule.parse(target), 0).allowed == allowed
+    assert rules.check_name(*astuple(Rule.parse(target)), 0).allowed == allowed
 
 
 LOCAL = "127.0.0.9 ::1 0.0.0.0 :: 169.254.169.254 fe80::1 64:ff9b::7f00:1 2002:7f00:1:: fd00:ec2::254 8.8.4.4"
@@ -145,7 +146,7 @@ frames = st.builds(
 @given(st.lists(frames), st.integers(1, 50))
 def test_frames_survive_any_split(sent, size):
     data, parser = (
-        b"".join(HEADER.pack(0, *frame[:4]) + frame.body for frame in sent),
+        b"".join(HEADER.pack(0, *astuple(frame)[:4]) + frame.body for frame in sent),
         FrameParser(),
     )
     assert [
@@ -183,8 +184,10 @@ def test_a_rule_and_a_proxy_target_read_a_host_alike(host, port):
     text = str(Rule(host, port))
     rule = Rule.parse(text.upper())
     assert Rule.parse(str(rule)) == rule
-    assert proxy.parse_target(b"CONNECT", text.encode())[:2] == rule
-    assert proxy.parse_target(b"GET", f"http://{text}?q".encode()) == (*rule, b"/?q")
+    assert astuple(proxy.parse_target(b"CONNECT", text.encode()))[:2] == astuple(rule)
+    assert proxy.parse_target(b"GET", f"http://{text}?q".encode()) == proxy.Target(
+        rule.host, rule.port, b"/?q"
+    )
 
 
 def client_hello():
@@ -220,10 +223,10 @@ def test_a_parser_takes_its_input_refuses_rubbish_and_survives_any_mixture(parse
 
 
 def test_a_start_up_message_cannot_name_two_users():
-    assert wire.parse_start(b"\0\3\0\0user\0a\0\0") == {"user": "a"}
+    assert gateway.parse_start(b"\0\3\0\0user\0a\0\0") == {"user": "a"}
     for body in (b"user\0a\0user\0b\0\0", b"user\0a\0\0\0user\0b\0\0", b"user\0a\0"):
         with pytest.raises(ValueError):
-            wire.parse_start(b"\0\3\0\0" + body)
+            gateway.parse_start(b"\0\3\0\0" + body)
 
 
 def test_the_log_is_bounded(tmp_path):

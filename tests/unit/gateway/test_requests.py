@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support.gate import answer_to, to_broker, to_proxy
+from support.gateway import answer_to, to_broker, to_proxy
 from support.world import eventually
 
 from sandgate.gateway.policy import requests

@@ -9,7 +9,7 @@ import pytest
 from e2e.gateway.test_network import GitHub
 from hypothesis import given
 from hypothesis import strategies as st
-from support.gate import answer_to, through_tls, to_broker, to_proxy
+from support.gateway import answer_to, through_tls, to_broker, to_proxy
 from support.servers import Site
 
 from sandgate.agents.registry import BUILT_IN

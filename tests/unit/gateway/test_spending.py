@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.gate import answer_to, to_broker
+from msgspec.structs import astuple
+from support.gateway import answer_to, to_broker
 from support.racing import enter
 from support.servers import Site
 from support.world import committing, eventually
@@ -20,7 +21,7 @@ from sandgate.base import storage
 from sandgate.config.addresses import BROKER_PORT
 from sandgate.gateway.credentials.keys import METERED
 from sandgate.gateway.credentials.providers.base import Tokens
-from sandgate.gateway.policy.budget import Call
+from sandgate.gateway.policy.budget import MeteredCall
 from sandgate.gateway.transport.meter import Meter
 from sandgate.gateway.usage import Ledger, Usage
 
@@ -61,7 +62,10 @@ def test_a_reply_is_counted_however_it_is_cut_and_passes_piece_by_piece(name, ne
     text = (
         as_stream(STREAMS[name], newline) if newline else json.dumps(WHOLE[name], indent=1).encode()
     )
-    pieces, call = [text[at : at + size] for at in range(0, len(text), size)], Call(name, "any")
+    pieces, call = (
+        [text[at : at + size] for at in range(0, len(text), size)],
+        MeteredCall(name, "any"),
+    )
     meter = Meter(METERED[name], call, hides_usage=False)
 
     async def passed():
@@ -73,7 +77,7 @@ def test_a_reply_is_counted_however_it_is_cut_and_passes_piece_by_piece(name, ne
 
     assert asyncio.run(passed()) == pieces
     meter.estimate_if_silent(10**6)
-    assert call.tokens[:3] == TAKEN[:3]
+    assert astuple(call.tokens)[:3] == astuple(TAKEN)[:3]
 
 
 class Provider(Site):

@@ -34,5 +34,7 @@ def test_the_sync_rule_drops_no_tip(agreed, host, agent):
 
 @given(sides, sides)
 def test_when_one_side_moves_the_other_follows(agreed, moved):
-    assert reconcile(agreed, agreed, moved, contains)[:2] == (moved, {})
-    assert reconcile(agreed, moved, agreed, contains)[:2] == (moved, {})
+    plan = reconcile(agreed, agreed, moved, contains)
+    assert (plan.target, plan.overruled) == (moved, {})
+    plan = reconcile(agreed, moved, agreed, contains)
+    assert (plan.target, plan.overruled) == (moved, {})

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.machine import ROOT
 
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import ImageSettings, Settings
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.choice import choose
@@ -80,7 +80,7 @@ def chosen(folder, files, below="", save=str.encode, **image):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(save(text))
-    return choose(Loaded(Settings(image=ImageSettings(**image)), {}, project=folder), below)
+    return choose(LoadedSettings(Settings(image=ImageSettings(**image)), {}, project=folder), below)
 
 
 def names(choice):

@@ -6,13 +6,13 @@ from urllib.request import urlopen
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.gate import ask
+from support.gateway import ask
 from support.inbox import Inbox
 from support.world import eventually
 
 from sandgate.base import system
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT
-from sandgate.sandbox.supervisor.notifications.ration import MOST, MOST_OF_ONE, Ration
+from sandgate.sandbox.supervisor.notifier import MAX_PER_MINUTE, MAX_PER_WORKSPACE, RateLimit
 
 
 def test_the_command_gets_each_event_once(world):
@@ -33,8 +33,8 @@ def test_a_flood_from_one_leaves_room_for_another(world):
     for number in range(30):
         ask(world, PROXY_PORT, f"http://n{number}.test/")
     world.task("true", "-w", "other")
-    assert inbox.wait_for(MOST_OF_ONE + 1) == ["request"] * MOST_OF_ONE + ["done"]
-    assert inbox.messages[-1]["missed"] == 30 - MOST_OF_ONE
+    assert inbox.wait_for(MAX_PER_WORKSPACE + 1) == ["request"] * MAX_PER_WORKSPACE + ["done"]
+    assert inbox.messages[-1]["missed"] == 30 - MAX_PER_WORKSPACE
 
 
 def test_auto_uses_the_desktop_and_false_uses_nothing(world):
@@ -86,14 +86,14 @@ def test_what_is_reported_is_shown_as_text_and_does_not_outlast_the_exit_code(wo
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.floats(0, 30))))
 def test_no_minute_has_more_than_its_ration(attempts):
-    ration, now, sent, missed = Ration(), 0, [], 0
+    ration, now, sent, missed = RateLimit(), 0, [], 0
     for slug, pause in attempts:
         now += pause
         answer = ration.take(slug, now)
         sent += [] if answer is None else [(now, slug)]
         missed += answer or 0
         recent = [whose for when, whose in sent if now - when < 60]
-        assert len(recent) <= MOST and recent.count(slug) <= MOST_OF_ONE
+        assert len(recent) <= MAX_PER_MINUTE and recent.count(slug) <= MAX_PER_WORKSPACE
     assert len(sent) + missed + ration.missed == len(attempts)
 
 

@@ -20,6 +20,6 @@ def test_a_slow_start_is_waited_for_and_later_slowness_is_called_by_its_name(mon
         with pytest.raises(TimeoutError, match="too slow"):
             await tunnel.tell(messages.Ping())
 
-    monkeypatch.setattr(relay, "_PATIENCE", 0.01)
+    monkeypatch.setattr(relay, "_TIMEOUT", 0.01)
     monkeypatch.setattr(relay.Relay, "_exchange", slow)
     asyncio.run(scenario())

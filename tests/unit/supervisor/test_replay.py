@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandgate.sandbox.supervisor.clients.replay import MAX_BYTES, Replay
+from sandgate.sandbox.supervisor.clients.screen import MAX_BYTES, Replay
 
 
 def replayed(*pieces):

@@ -5,10 +5,9 @@ import signal
 
 import pytest
 
-from sandgate.base import storage
 from sandgate.sandbox.client import connection
 from sandgate.sandbox.protocol import control, events
-from sandgate.sandbox.protocol.status import PublishedStatus
+from sandgate.workspace.review import status_cache
 
 
 def test_a_commands_streams_and_code_pass_through_and_its_life_is_published(world):
@@ -45,7 +44,7 @@ def test_ls_reads_the_status_file_with_no_lock_and_no_git(world):
         world.commit({"user": "again"})
         assert listed() == ("up", 1, 1, ["loose"])
     assert listed() == ("up", 1, 2, ["loose"])
-    assert storage.read(world.workspace().paths.status, PublishedStatus).commands == 0
+    assert status_cache.read(world.workspace()).sandbox.commands == 0
 
 
 def test_another_version_is_named_on_both_sides_and_can_be_stopped(world, monkeypatch):

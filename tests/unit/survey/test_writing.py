@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sandgate.base.filetree.writing import Write, Writer
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
-from sandgate.git.objects import Entry
+from sandgate.git.objects import TreeEntry
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ PATHS = st.lists(st.sampled_from(["a", "b", "a.b"]), min_size=1, max_size=3).map
 @given(st.sets(PATHS, max_size=6), st.dictionaries(PATHS, st.booleans(), max_size=5))
 def test_editing_a_tree_gives_what_git_would_make_of_its_files(tmp_path_factory, before, edits):
     git = HostGit(tmp_path_factory.mktemp("objects")).initialise("sha1")
-    old, new = (Entry("100644", blob(git, text)) for text in ("old", "new"))
+    old, new = (TreeEntry("100644", blob(git, text)) for text in ("old", "new"))
 
     def clashes(path, others):
         return any(other.startswith(f"{path}/") or path.startswith(f"{other}/") for other in others)

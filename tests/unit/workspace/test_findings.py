@@ -2,14 +2,14 @@
 
 import pytest
 
-from sandgate.git.objects import Change, Entry
+from sandgate.git.objects import Change, TreeEntry
 from sandgate.workspace.review.findings import Project, examine
 
 TOKEN = "ghp_" + "a1B2" * 9
 
 
 def kinds(path, new="", old=None, mode="100644"):
-    change = Change(path, None if old is None else Entry("100644", "a"), Entry(mode, "b"))
+    change = Change(path, None if old is None else TreeEntry("100644", "a"), TreeEntry(mode, "b"))
     return {
         found.kind
         for found in examine(

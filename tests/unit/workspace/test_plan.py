@@ -3,14 +3,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandgate.git.objects import Change, Entry
+from sandgate.git.objects import Change, TreeEntry
 from sandgate.git.refs import Refs
 from sandgate.workspace.sync.plan import Side, agreed_after, plan
 from sandgate.workspace.sync.state import Apart, Branches, Closed, Files, Sample, State
 
 REFS = Refs("refs/heads/main", {"refs/heads/main": "c"})
 # A file is two lines, and each letter is one line's version.
-FILE = st.text("ab", min_size=2, max_size=2).map(lambda lines: Entry("100644", lines))
+FILE = st.text("ab", min_size=2, max_size=2).map(lambda lines: TreeEntry("100644", lines))
 TREE = st.dictionaries(st.sampled_from(["plain", "other", "secret", "unsafe"]), FILE)
 
 
@@ -34,7 +34,7 @@ class Trees:
                 b if a == old else a for old, a, b in zip(base.id, ours.id, theirs.id, strict=True)
             )
 
-        return {path: Entry("100644", merge(*three)) for path, three in versions.items()}
+        return {path: TreeEntry("100644", merge(*three)) for path, three in versions.items()}
 
     def private(self, versions):
         return {"secret"} & versions.keys()

@@ -21,11 +21,11 @@ from sandgate.base import logs
 from sandgate.base.errors import EngineError, EngineRefusal
 from sandgate.config.endpoint import Endpoint
 
-_PATIENCE = 300
+_TIMEOUT = 300
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
 
 
-class Refused(EngineRefusal):
+class EngineRefused(EngineRefusal):
     def __init__(self, status: int, body: bytes) -> None:
         text = body.decode(errors="replace")
         with suppress(ValueError, KeyError, TypeError):
@@ -64,10 +64,10 @@ class Api:
         content = b"" if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", **(_UPGRADE if upgrade else {})}
         with self.dialler.dial() as sock:
-            sock.settimeout(_PATIENCE)
+            sock.settimeout(_TIMEOUT)
             connection = http.client.HTTPConnection("engine")
             connection.sock = sock
-            with suppress(OSError):  # The read that follows explains more.
+            with logs.ignoring(OSError):  # The read that follows explains more.
                 connection.request(method, target, content, headers)
             source = cast(socket.socket, _Unbuffered(sock)) if upgrade else sock
             try:
@@ -77,11 +77,11 @@ class Api:
                         f"engine {method} {unquote_plus(target)}: {response.status}, {logs.took(began)}"
                     )
                     if response.status >= 400:
-                        raise Refused(response.status, response.read(1 << 16))
+                        raise EngineRefused(response.status, response.read(1 << 16))
                     yield sock, response
             except TimeoutError:
                 raise EngineError(
-                    f"the engine at {self.endpoint.url} is too slow: it said nothing for {_PATIENCE} seconds",
+                    f"the engine at {self.endpoint.url} is too slow: it said nothing for {_TIMEOUT} seconds",
                     "wait until the machine is less busy, or restart the engine",
                 ) from None
             except (OSError, http.client.HTTPException):
@@ -106,7 +106,7 @@ class Api:
         """None if there is no such thing."""
         try:
             return self.call("GET", path)
-        except Refused as error:
+        except EngineRefused as error:
             if error.status == 404:
                 return None
             raise
@@ -115,7 +115,7 @@ class Api:
         """It may be gone already."""
         try:
             self.raw("DELETE", path, None, **query)
-        except Refused as error:
+        except EngineRefused as error:
             if error.status != 404:
                 raise
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
 
-from sandgate.backends.base import Backend, Image, Instance, Kind, Progress, Resource
+from sandgate.backends.base import Backend, Image, Instance, Kind, Resource, StartProgress
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import advice, containers, diagnosis, images, replies, requests
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.facts import EngineFacts
-from sandgate.backends.docker.instance import Container
+from sandgate.backends.docker.instance import DockerInstance
 from sandgate.backends.spec import SandboxSpec, Volume
 from sandgate.base import locks
 from sandgate.base.checks import Check
@@ -105,9 +105,9 @@ class DockerBackend(Backend):
             request = {"Name": volume.name, "Labels": dict(volume.labels)}
             self._api.call("POST", "/volumes/create", request)
 
-    def start(self, spec: SandboxSpec, progress: Progress) -> Instance:
+    def start(self, spec: SandboxSpec, progress: StartProgress) -> Instance:
         self._make_volumes([*spec.volumes, *spec.addons])
-        container = Container(self._api, spec.name)
+        container = DockerInstance(self._api, spec.name)
         container.start(self.container_request(spec))
         return container
 
@@ -159,7 +159,7 @@ class DockerBackend(Backend):
         return advice.about(said)
 
     def instance(self, name: str) -> Instance:
-        return Container(self._api, name)
+        return DockerInstance(self._api, name)
 
     def _volumes(self, labels: Mapping[str, str]) -> Iterator[Resource]:
         answer = self._api.call("GET", "/volumes", filters=containers.label_filter(labels))

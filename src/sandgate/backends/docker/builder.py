@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from sandgate.backends.docker import addons, containers, sdk
 from sandgate.backends.docker.api import Api
-from sandgate.backends.docker.images import FACTS_LABEL, Facts
+from sandgate.backends.docker.images import FACTS_LABEL, ImageFacts
 from sandgate.backends.spec import OWNER_LABEL
 from sandgate.base import serialization
 from sandgate.base.container_paths import PYTHON
@@ -112,12 +112,12 @@ class Builder:
                 self._api, _context(layer), layer, tag, arguments, labels, network, show, hint
             )
 
-    def _facts(self, tag: str, programs: Sequence[str]) -> Facts:
+    def _facts(self, tag: str, programs: Sequence[str]) -> ImageFacts:
         argv = [PYTHON, "-I", "-c", sources.read("image/facts.py").decode(), *programs]
         result = containers.run_once(self._api, tag, argv, self._labels)
         if not result.out:
             raise EngineError(f"cannot read the image's package sources: {result.message[-500:]}")
-        facts: Facts = serialization.decode(result.out, Facts)
+        facts: ImageFacts = serialization.decode(result.out, ImageFacts)
         return facts
 
     def _get_parent(self, name: str, *, refresh: bool) -> None:

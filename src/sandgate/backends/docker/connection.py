@@ -8,7 +8,6 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import suppress
 from typing import IO
 from urllib.parse import urlsplit
 
@@ -17,7 +16,7 @@ from sandgate.base import logs, process
 from sandgate.base.errors import EngineError
 from sandgate.config.endpoint import Endpoint
 
-_PODMAN_PATIENCE = 300
+_PODMAN_TIMEOUT = 300
 _SSH_OPTIONS = (
     "BatchMode=yes",
     "ConnectTimeout=15",
@@ -65,9 +64,9 @@ class Dialler:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         service = ["podman", "system", "service", "--time", "60", self.endpoint.url]
         child = self._spawn(service, subprocess.DEVNULL)
-        deadline = time.monotonic() + _PODMAN_PATIENCE
+        deadline = time.monotonic() + _PODMAN_TIMEOUT
         while time.monotonic() < deadline:
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 return self._connect(path)
             if child.poll() is not None:
                 break

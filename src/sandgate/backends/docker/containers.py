@@ -8,18 +8,19 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.client import HTTPException
 from typing import IO, Any
 
 from sandgate.backends.docker import output, replies, requests
-from sandgate.backends.docker.api import Api, Refused
+from sandgate.backends.docker.api import Api, EngineRefused
 from sandgate.backends.spec import SANDBOX_LABEL
+from sandgate.base import logs
 from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 
 _HELPER = "sandgate-facts-"
-_REMOVAL_PATIENCE = 120
+_REMOVAL_TIMEOUT = 120
 
 
 def start_attached(
@@ -132,25 +133,25 @@ def labelled(api: Api, labels: Mapping[str, str]) -> dict[str, dict[str, str]]:
 
 def remove(api: Api, name: str) -> None:
     """Returns once it is gone, with its anonymous volumes."""
-    deadline = time.monotonic() + _REMOVAL_PATIENCE
+    deadline = time.monotonic() + _REMOVAL_TIMEOUT
     while True:
         try:
             api.delete(f"/containers/{name}", force=1, v=1)
             return
-        except Refused:  # The engine may be removing it already.
+        except EngineRefused:  # The engine may be removing it already.
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.03)
 
 
 def _send(sock: socket.socket, file: IO[bytes]) -> None:
-    with suppress(OSError, HTTPException), sock.makefile("wb") as stream:
+    with logs.ignoring(OSError, HTTPException), sock.makefile("wb") as stream:
         shutil.copyfileobj(file, stream, 1 << 20)
 
 
 def _feed(sock: socket.socket, file: IO[bytes]) -> None:
     _send(sock, file)
-    with suppress(OSError):
+    with logs.ignoring(OSError):
         sock.shutdown(socket.SHUT_WR)
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cached_property
 
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import products, replies
-from sandgate.backends.docker.api import Api, Refused
+from sandgate.backends.docker.api import Api, EngineRefused
 from sandgate.backends.docker.products import Product
+from sandgate.base import logs
 from sandgate.base.serialization import Json
 
 
@@ -24,7 +24,7 @@ class EngineFacts:
     def rootless_podman(self) -> Json:
         """What its Docker-like API leaves out. Empty for any other engine."""
         if products.is_podman(self.info) and replies.is_rootless(self.info):
-            with suppress(Refused):
+            with logs.ignoring(EngineRefused):
                 return dict(self._api.call("GET", "/v4.0.0/libpod/info").get("host") or {})
         return {}
 

@@ -11,7 +11,7 @@ from sandgate.base import serialization
 FACTS_LABEL = "sandgate.facts"  # What `container/image/facts.py` printed, in hexadecimal.
 
 
-class Facts(Struct):
+class ImageFacts(Struct):
     sources: list[str]
     versions: dict[str, str | None]
     programs: dict[str, str | None] = {}
@@ -26,7 +26,7 @@ def find(api: Api, tag: str) -> Image | None:
     label = (config.get("Labels") or {}).get(FACTS_LABEL)
     if not label:
         return None
-    facts = serialization.decode(bytes.fromhex(label), Facts)
+    facts = serialization.decode(bytes.fromhex(label), ImageFacts)
     variables = dict(entry.split("=", 1) for entry in config.get("Env") or ())
     return Image(
         tag,

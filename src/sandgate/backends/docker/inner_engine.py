@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from sandgate.backends.docker import containers, output, products, replies, requests
-from sandgate.backends.docker.api import Api, Refused
+from sandgate.backends.docker.api import Api, EngineRefused
 from sandgate.backends.spec import ENGINE_SYSTEM_CALLS, INNER_ENGINE, EngineSpec
+from sandgate.base import logs
 from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 
@@ -83,7 +84,7 @@ def _security_options(info: Json) -> Iterator[list[str]]:
         yield [f"seccomp={file.name}", "unmask=ALL", *labels]
 
 
-class Engine(output.OutputWatch):
+class DockerInnerEngine(output.OutputWatch):
     def __init__(self, api: Api, name: str, user: tuple[int, int], request: Json) -> None:
         containers.remove(api, name)
         super().__init__(containers.start_attached(api, name, request))
@@ -102,18 +103,18 @@ class Engine(output.OutputWatch):
         containers.remove(self._api, self._name)
 
 
-def start(api: Api, spec: EngineSpec, sandbox_name: str) -> Engine:
+def start(api: Api, spec: EngineSpec, sandbox_name: str) -> DockerInnerEngine:
     api.call("POST", "/volumes/create", {"Name": spec.data.name, "Labels": dict(spec.data.labels)})
     info, sandbox = api.call("GET", "/info"), api.call("GET", f"/containers/{sandbox_name}/json")
 
-    def attempt(*options: str) -> Engine:
+    def attempt(*options: str) -> DockerInnerEngine:
         name = f"{sandbox_name}-{INNER_ENGINE}"
-        return Engine(api, name, spec.user, request(spec, sandbox, options))
+        return DockerInnerEngine(api, name, spec.user, request(spec, sandbox, options))
 
     with _security_options(info) as options:
         if "name=apparmor" not in str(info.get("SecurityOptions")):
             return attempt(*options)
         preferred, otherwise = _APPARMOR_PROFILES
-        with suppress(Refused):
+        with logs.ignoring(EngineRefused):
             return attempt(*options, f"apparmor={preferred}")
         return attempt(*options, f"apparmor={otherwise}")

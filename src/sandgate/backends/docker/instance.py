@@ -16,7 +16,7 @@ from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 
 
-class Container(Instance):
+class DockerInstance(Instance):
     def __init__(self, api: Api, name: str) -> None:
         self._api = api
         self._name = name

@@ -5,9 +5,9 @@ from __future__ import annotations
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 
 from sandgate.backends.base import Piece
+from sandgate.base import logs
 
 _HEADER_SIZE = 8
 _STDOUT = 1
@@ -41,7 +41,7 @@ class Splitter:
 def pieces(sock: socket.socket) -> Iterator[Piece]:
     """Until the container ends, or the socket is shut."""
     splitter = Splitter()
-    with suppress(OSError):
+    with logs.ignoring(OSError):
         while chunk := sock.recv(1 << 16):
             yield from splitter.split(chunk)
 
@@ -60,13 +60,13 @@ class OutputWatch:
             for piece in pieces(self._socket):
                 self._end = (self._end + piece.data)[-2000:]
 
-    def has_stopped(self, patience: float) -> bool:
-        self._reader.join(patience)
+    def has_stopped(self, timeout: float) -> bool:
+        self._reader.join(timeout)
         return not self._reader.is_alive()
 
     def last_output(self) -> str:
         return self._end.decode(errors="replace").strip()
 
     def close(self) -> None:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from sandgate.backends.docker import advice, products
 from sandgate.backends.docker.discovery import docker_config
 from sandgate.backends.docker.facts import EngineFacts
-from sandgate.base import system
+from sandgate.base import logs, system
 from sandgate.base.checks import Check
 from sandgate.base.units import show_duration, show_size
 
@@ -74,7 +74,7 @@ def _of_rootless_podman(facts: EngineFacts) -> Iterator[Check]:
 def _of_credential_helper() -> Iterator[Check]:
     """Docker Desktop leaves this setting behind when it is replaced."""
     file = docker_config() / "config.json"
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with logs.ignoring(OSError, ValueError, KeyError, TypeError):
         store = json.loads(file.read_bytes())["credsStore"]
         if store and not shutil.which(f"docker-credential-{store}"):
             detail = f"docker-credential-{store} is not installed, so pulls have no login"

@@ -6,6 +6,8 @@ import json
 from collections.abc import Callable
 from urllib.parse import quote
 
+from msgspec import structs
+
 from sandgate.backends.kubernetes import kubectl
 from sandgate.base.errors import EngineError, UsageError
 from sandgate.config.endpoint import KUBERNETES, Cluster, Endpoint
@@ -40,7 +42,9 @@ def endpoint_of(wanted: Kubernetes, builder: Callable[[], Endpoint]) -> Endpoint
             "write one such as registry.example.com/sandgate",
         )
     context, namespace = _context_and_namespace(wanted)
-    cluster = Cluster(**wanted._replace(context=context, namespace=namespace)._asdict())
+    cluster = Cluster(
+        **structs.asdict(structs.replace(wanted, context=context, namespace=namespace))
+    )
     url = f"{KUBERNETES}://{quote(context, safe='')}/{namespace}"
     return Endpoint(
         url, "engine.kubernetes", cluster=cluster, builder=None if wanted.image else builder()

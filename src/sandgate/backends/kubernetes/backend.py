@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sandgate.backends.base import Backend, Image, Instance, Kind, Progress, Resource
+from sandgate.backends.base import Backend, Image, Instance, Kind, Resource, StartProgress
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.kubernetes import diagnosis, images, names
 from sandgate.backends.kubernetes.instance import Pod
@@ -15,6 +14,7 @@ from sandgate.backends.kubernetes.kubectl import Kubectl
 from sandgate.backends.kubernetes.manifests import Placement
 from sandgate.backends.kubernetes.starting import Starter
 from sandgate.backends.spec import POD_USER, SandboxSpec
+from sandgate.base import logs
 from sandgate.base.checks import Check
 from sandgate.base.errors import EngineError, InstallError, UsageError
 from sandgate.base.paths import Home
@@ -52,7 +52,7 @@ class KubernetesBackend(Backend):
             )
         self._cluster = endpoint.cluster
         self._kubectl = Kubectl(endpoint.cluster)
-        self._ready_made: images.Contents | None = None
+        self._ready_made: images.ImageContents | None = None
         self._architecture: str | None = None
 
     @cached_property
@@ -123,7 +123,7 @@ class KubernetesBackend(Backend):
         """Its node has pulled it."""
         return name
 
-    def start(self, spec: SandboxSpec, progress: Progress) -> Instance:
+    def start(self, spec: SandboxSpec, progress: StartProgress) -> Instance:
         assert not spec.binds
         pod, placement = (
             Pod(self._kubectl, spec.name),
@@ -132,7 +132,7 @@ class KubernetesBackend(Backend):
         try:
             Starter(self._kubectl, placement, spec, progress).start()
         except BaseException:
-            with suppress(EngineError):  # The reaper goes on trying.
+            with logs.ignoring(EngineError):  # The reaper goes on trying.
                 pod.destroy()
             raise
         pod.start_relay(spec.command)

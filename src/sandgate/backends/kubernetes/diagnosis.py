@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from sandgate.backends.base import Backend
 from sandgate.backends.kubernetes import manifests, policies
-from sandgate.backends.kubernetes.kubectl import Kubectl, Refused
+from sandgate.backends.kubernetes.kubectl import ClusterRefused, Kubectl
 from sandgate.backends.spec import OWNER_LABEL, POD_USER, WORKSPACE_LABEL, SandboxSpec
 from sandgate.base.checks import Check
 from sandgate.base.errors import EngineError
@@ -55,7 +55,7 @@ def _network(kubectl: Kubectl, cluster: Cluster) -> Check:
             "--dry-run=server",
             stdin=json.dumps(pod).encode(),
         )
-    except Refused as error:
+    except ClusterRefused as error:
         if not error.by_admission:
             return Check("network", "fail", error.cause, error.hint)
     else:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from sandgate.backends.base import Backend, Image, Progress
+from sandgate.backends.base import Backend, Image, StartProgress
 from sandgate.backends.kubernetes import manifests, names, pod_status, starting
 from sandgate.backends.kubernetes.kubectl import Kubectl
 from sandgate.backends.spec import OWNER_LABEL
@@ -22,7 +22,7 @@ from sandgate.images.bundle import CONTENTS_FILE, Bundle, programs_digest
 _KEPT = 100
 
 
-class Contents(Struct):
+class ImageContents(Struct):
     """What a pushed image says of itself."""
 
     programs: str
@@ -35,7 +35,7 @@ class _Pushed(Struct):
 
 
 class _ReadyMade(Struct):
-    by_name: dict[str, Contents] = {}
+    by_name: dict[str, ImageContents] = {}
 
 
 def push(
@@ -51,7 +51,7 @@ def push(
     installed = {
         addon.name: found for addon in addons if (found := builder.find_addon(home, addon))
     }
-    contents = serialization.encode(Contents(programs_digest(), image, installed))
+    contents = serialization.encode(ImageContents(programs_digest(), image, installed))
     present = [addon for addon in addons if addon.name in installed]
     bundle = Bundle(image.tag, image.id, present, contents, {OWNER_LABEL: home.owner})
     key = f"{repository}:{bundle.name}"
@@ -69,7 +69,7 @@ def push(
     return known()[key]
 
 
-def _read_from_pod(home: Home, cluster: Cluster, image: str) -> Contents:
+def _read_from_pod(home: Home, cluster: Cluster, image: str) -> ImageContents:
     """The user need have no login to its registry, so a node is asked."""
     kubectl, name = Kubectl(cluster), f"sandgate-facts-{os.urandom(6).hex()}"
     argv = ["sh", "-c", f"cat {CONTENTS_FILE} || true"]
@@ -78,9 +78,9 @@ def _read_from_pod(home: Home, cluster: Cluster, image: str) -> Contents:
     )
     try:
         starting.wait_for(
-            kubectl, kubectl.create(helper), pod_status.has_ended, cluster.timeout, Progress()
+            kubectl, kubectl.create(helper), pod_status.has_ended, cluster.timeout, StartProgress()
         )
-        found: Contents = serialization.decode(kubectl.run("logs", name), Contents)
+        found: ImageContents = serialization.decode(kubectl.run("logs", name), ImageContents)
     except serialization.MALFORMED:
         raise UsageError(
             f"{image} is not an image that Sandgate has pushed",
@@ -91,7 +91,7 @@ def _read_from_pod(home: Home, cluster: Cluster, image: str) -> Contents:
     return found
 
 
-def ready_made(home: Home, cluster: Cluster, reporter: Reporter, *, afresh: bool) -> Contents:
+def ready_made(home: Home, cluster: Cluster, reporter: Reporter, *, afresh: bool) -> ImageContents:
     image = cluster.image
     assert image
     home.make(home.locks)

@@ -9,7 +9,6 @@ import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import IO, Literal
 
 from sandgate.backends.base import (
@@ -25,7 +24,7 @@ from sandgate.backends.kubernetes import manifests, names, pod_status, policies
 from sandgate.backends.kubernetes.kubectl import Kubectl
 from sandgate.backends.kubernetes.manifests import MAIN
 from sandgate.backends.spec import SANDBOX_LABEL, ServiceSpec
-from sandgate.base import process
+from sandgate.base import logs, process
 from sandgate.base.container_paths import FILES
 from sandgate.base.errors import EngineError, EngineRefusal
 from sandgate.base.process import Result
@@ -35,7 +34,7 @@ from sandgate.base.serialization import Json
 _AS_RELAY = ("sh", "-c", f'echo $$ >{FILES}/.relay-pid; exec "$@"', "sh")
 # Arguments would show in the cluster's audit log, so variables come as the first line of stdin.
 _WITH_VARIABLES = ("sh", "-c", 'read -r line; eval "$line"; exec "$@" 2>&1', "sh")
-_ENDING_PATIENCE = 15
+_ENDING_TIMEOUT = 15
 
 
 def _has_device(pod: Json) -> bool:
@@ -48,8 +47,8 @@ class _Sidecar:
         self._pod = pod
         self._container = container
 
-    def has_stopped(self, patience: float) -> bool:
-        time.sleep(patience)
+    def has_stopped(self, timeout: float) -> bool:
+        time.sleep(timeout)
         pod = self._kubectl.find("pod", self._pod)
         status = pod_status.containers(pod)[self._container] if pod else None
         return not status or bool(status["restartCount"] or "terminated" in status["state"])
@@ -102,8 +101,8 @@ class Pod(Instance):
 
     def ending(self) -> str:
         """The node reports it a moment after the stream has closed."""
-        deadline = time.monotonic() + _ENDING_PATIENCE
-        with suppress(EngineError):
+        deadline = time.monotonic() + _ENDING_TIMEOUT
+        with logs.ignoring(EngineError):
             while time.monotonic() < deadline:
                 pod = self._kubectl.find("pod", self._name)
                 if not pod or pod_status.ending(pod) or pod_status.has_ended(pod):

@@ -16,7 +16,7 @@ from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Cluster
 
-_PATIENCE = 300
+_TIMEOUT = 300
 _REFUSAL = re.compile(r"Error from server|is invalid:|are invalid:", re.IGNORECASE)
 _HINTS = {
     "exceeded quota": "free some of the namespace's quota: see `sandgate ls`, or lower `limits`",
@@ -29,12 +29,11 @@ _HINTS = {
 }
 
 
-class Refused(EngineRefusal):
+class ClusterRefused(EngineRefusal):
     def __init__(self, said: str) -> None:
         reason = re.sub(r'Error from server( \(\w+\))?: (error when creating "STDIN": )?', "", said)
         hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, said)), "")
         super().__init__(f"the cluster refused: {reason}", hint or "run `sandgate doctor`")
-        self.exists_already = "(AlreadyExists)" in said
         self.by_admission = bool(
             re.search("PodSecurity|denied (the )?request|context constraint", said)
         )
@@ -56,7 +55,7 @@ def complaint(result: Result) -> str:
 def attempt(argv: Sequence[str], stdin: process.Input = b"", logged_as: str = "") -> Result:
     """The log gets only the verb, since a manifest or a command may hold a password."""
     return process.run(
-        argv, env=os.environ, cwd=Path("/"), stdin=stdin, timeout=_PATIENCE, logged_as=logged_as
+        argv, env=os.environ, cwd=Path("/"), stdin=stdin, timeout=_TIMEOUT, logged_as=logged_as
     )
 
 
@@ -74,7 +73,7 @@ class Kubectl:
     def failure(self, result: Result) -> EngineError:
         said = complaint(result)
         if _REFUSAL.search(said):
-            return Refused(said)
+            return ClusterRefused(said)
         return EngineError(
             f"cannot reach the cluster '{self._context}': {said}",
             f"check that `kubectl --context {self._context} get pods` works, with no prompt",
@@ -99,11 +98,7 @@ class Kubectl:
         return list(self.ask("get", kind, f"--selector={selector}")["items"])
 
     def create(self, manifest: Json) -> Json:
-        words = (
-            "create",
-            "--filename=-",
-            "--validate=false",
-        )  # Validating would fetch every schema.
+        words = ("create", "--filename=-", "--validate=false")  # That would fetch every schema.
         return dict(self.ask(*words, stdin=json.dumps(manifest).encode()))
 
     def ensure(self, manifest: Json) -> Json:
@@ -111,10 +106,11 @@ class Kubectl:
         name = manifest["metadata"]["name"]
         try:
             return self.find(manifest["kind"], name) or self.create(manifest)
-        except Refused as error:
-            if not error.exists_already:
+        except ClusterRefused:
+            made_meanwhile = self.find(manifest["kind"], name)
+            if not made_meanwhile:
                 raise
-        return dict(self.ask("get", manifest["kind"], name))
+            return made_meanwhile
 
     def delete(self, kind: str, *which: str, wait: bool = True) -> None:
         """It may be gone already."""
@@ -124,4 +120,11 @@ class Kubectl:
     def exec_words(
         self, pod: str, container: str, argv: Sequence[str], *, stdin: bool
     ) -> list[str]:
-        return ["exec", pod, f"--container={container}", *["--stdin"] * stdin, "--", *argv]
+        return [
+            "exec",
+            pod,
+            f"--container={container}",
+            *(["--stdin"] if stdin else []),
+            "--",
+            *argv,
+        ]

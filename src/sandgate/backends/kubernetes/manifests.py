@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.backends.kubernetes import names, policies
 from sandgate.backends.spec import (
@@ -21,7 +22,7 @@ from sandgate.config.endpoint import Cluster
 
 MAIN, PREPARE, DELETE_DEVICES = "sandbox", "prepare", "delete-devices"
 VARIABLES = "sandgate.variables"  # An annotation with their names. Their values take the tunnel.
-CONTROL_PATIENCE = 30
+CONTROL_TIMEOUT = 30
 _MB = 1024**2
 _SMALL = ResourceLimits(memory=128 * _MB, cpus=1)
 # Agents mostly wait for a model, so a pod reserves less than it may use.
@@ -36,7 +37,7 @@ _API_VARIABLES = (
 _NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 
 
-class Level(NamedTuple):
+class Level(Struct, frozen=True):
     """What a namespace admits."""
 
     deletes_device: bool
@@ -47,7 +48,7 @@ class Level(NamedTuple):
 LEVELS = (Level(True, True), Level(False, True), Level(False, False))
 
 
-class Placement(NamedTuple):
+class Placement(Struct, frozen=True):
     cluster: Cluster
     image: str
     architecture: str | None = None
@@ -197,7 +198,7 @@ def sandbox(
     """`listener` has the addresses that the pod must reach at first, and then no longer."""
     volumes, mounts, folders = _storage(spec, claimed)
     preparing = program(
-        "prepare", serialization.encode(folders).decode(), CONTROL_PATIENCE, *listener
+        "prepare", serialization.encode(folders).decode(), CONTROL_TIMEOUT, *listener
     )
     first = [_own_container(PREPARE, spec.image, preparing)]
     first[0]["volumeMounts"] = [{"name": "claim", "mountPath": "/sandgate/store"}]

@@ -146,8 +146,8 @@ def account(pod: Json, network_mode: str) -> Account:
         read_only_root=security["readOnlyRootFilesystem"],
         privileged=security.get("privileged", False),
         security_options=options
-        + ["no-new-privileges"] * (not security["allowPrivilegeEscalation"]),
-        capabilities=["the engine's defaults"] * ("ALL" not in capabilities["drop"])
+        + (["no-new-privileges"] if not security["allowPrivilegeEscalation"] else []),
+        capabilities=(["the engine's defaults"] if "ALL" not in capabilities["drop"] else [])
         + capabilities.get("add", []),
         devices=[each["devicePath"] for each in main.get("volumeDevices", ())],
         mounts=_mounts(pod, main),

@@ -6,16 +6,16 @@ import json
 import time
 from collections.abc import Callable, Sequence
 
-from sandgate.backends.base import Progress
+from sandgate.backends.base import StartProgress
 from sandgate.backends.kubernetes import manifests, names, pod_status, policies
-from sandgate.backends.kubernetes.kubectl import Kubectl, Refused
+from sandgate.backends.kubernetes.kubectl import ClusterRefused, Kubectl
 from sandgate.backends.kubernetes.manifests import LEVELS, MAIN, Level, Placement
 from sandgate.backends.spec import SandboxSpec
 from sandgate.base.errors import EngineRefusal, SandboxError
 from sandgate.base.serialization import Json
 from sandgate.base.text import some
 
-_POLICY_PATIENCE = 20
+_POLICY_TIMEOUT = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2
 _TWO_WAYS = (
     "use a network plug-in that enforces policies, such as Calico or Cilium; or use a namespace"
@@ -24,7 +24,11 @@ _TWO_WAYS = (
 
 
 def wait_for(
-    kubectl: Kubectl, pod: Json, is_done: Callable[[Json], bool], timeout: int, progress: Progress
+    kubectl: Kubectl,
+    pod: Json,
+    is_done: Callable[[Json], bool],
+    timeout: int,
+    progress: StartProgress,
 ) -> Json:
     name, pause, deadline = pod["metadata"]["name"], _FIRST_PAUSE, time.monotonic() + timeout
     while not progress.is_abandoned:
@@ -49,7 +53,7 @@ def wait_for(
 
 class Starter:
     def __init__(
-        self, kubectl: Kubectl, placement: Placement, spec: SandboxSpec, progress: Progress
+        self, kubectl: Kubectl, placement: Placement, spec: SandboxSpec, progress: StartProgress
     ) -> None:
         self._kubectl = kubectl
         self._placement = placement
@@ -81,7 +85,7 @@ class Starter:
             asked = manifests.sandbox(self._placement, self._spec, claimed, listener, level)
             try:
                 made = self._kubectl.create(asked)
-            except Refused as error:
+            except ClusterRefused as error:
                 if not error.by_admission or level == LEVELS[-1]:
                     raise
             else:
@@ -117,7 +121,7 @@ class Starter:
     def _prove(self, pod: Json, listener: Json, level: Level) -> None:
         addresses = pod_status.addresses(listener)
         seen = json.loads(
-            self._run(pod, "probe", 0 if level.deletes_device else _POLICY_PATIENCE, *addresses)
+            self._run(pod, "probe", 0 if level.deletes_device else _POLICY_TIMEOUT, *addresses)
         )
         if level.deletes_device and (seen["has_route"] or not seen["is_closed"]):
             raise EngineRefusal(

@@ -13,7 +13,7 @@ _MAX_PACKED = 64 * 1024**2
 _MAX_STASH_LOG = 16 * 1024**2
 
 
-class Listing(NamedTuple):
+class RefListing(NamedTuple):
     """Nothing here has been checked: a name or an id may be any text."""
 
     entries: list[str]
@@ -47,7 +47,7 @@ def _rebasing(git_dir: Folder) -> str:
     return ""
 
 
-def read(git_dir: Folder) -> Listing:
+def read(git_dir: Folder) -> RefListing:
     """Raises PermissionError if part of it is closed."""
     # Loose refs first: `pack-refs` writes the packed file before it deletes them.
     found = list(itertools.islice(git_dir.walk("refs"), MAX_ENTRIES))
@@ -60,7 +60,7 @@ def read(git_dir: Folder) -> Listing:
     rows = (row.partition(" ") for row in packed_text.split("\n"))
     packed = {name: tip for tip, _, name in rows if name.startswith("refs/")}
     worktrees = git_dir.names("worktrees")[:MAX_ENTRIES]
-    return Listing(
+    return RefListing(
         entries=git_dir.names()[:MAX_ENTRIES],
         head=git_dir.read("HEAD").strip("\n"),
         refs=packed | loose,

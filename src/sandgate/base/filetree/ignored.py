@@ -30,7 +30,7 @@ def _is_remade(name: str) -> bool:
 def listed(git: Attempt) -> list[str]:
     """Every ignored path. A folder that holds nothing else stands for its files."""
     options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    paths = fields(git("ls-files", *options)[1])
+    paths = fields(git("ls-files", *options).out)
     return [path.rstrip("/") for path in paths]
 
 

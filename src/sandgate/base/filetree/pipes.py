@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 _READ_BY_GIT = {".gitignore", ".gitattributes", ".gitmodules", ".lfsconfig", ".mailmap"}
-_PATIENCE = 15
+_TIMEOUT = 15
 
 
 def _remove(name: str, folder: int) -> None:
@@ -38,7 +38,7 @@ def removed_if_slow(root: str) -> Iterator[None]:
     ended = threading.Event()
 
     def watch() -> None:
-        while not ended.wait(_PATIENCE):
+        while not ended.wait(_TIMEOUT):
             remove_all(root)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -15,13 +15,24 @@ _GITS_NAMES = {name.casefold(): name for name in (".git", "HEAD", "commondir", "
 _CLOSED_FOLDER = re.compile(r"could not open directory '(.*?)': Permission denied", re.DOTALL)
 
 
+class GitResult(Protocol):
+    """How a git command ended: its exit code, output and errors."""
+
+    @property
+    def code(self) -> int: ...
+    @property
+    def out(self) -> bytes: ...
+    @property
+    def err(self) -> bytes: ...
+
+
 class Attempt(Protocol):
-    """Runs git at the tree's root, and returns its exit code, output and errors."""
+    """Runs git at the tree's root."""
 
-    def __call__(self, *args: str, stdin: bytes = b"") -> tuple[int, bytes, bytes]: ...
+    def __call__(self, *args: str, stdin: bytes = b"") -> GitResult: ...
 
 
-class Added(NamedTuple):
+class AddResult(NamedTuple):
     missed: list[str]  # Paths whose present content is not in the index.
     plain: bool  # Git had nothing to remark on, such as a nested repository.
 
@@ -51,7 +62,7 @@ def unreadable(root: str, paths: Iterable[str]) -> list[str]:
 def reveal(git: Attempt, root: str) -> None:
     """Clear the index's marks that make git overlook a changed file."""
     assumed, skipped = [], []
-    for row in fields(git("ls-files", "-z", "-v")[1]):
+    for row in fields(git("ls-files", "-z", "-v").out):
         mark, path = row[0], row[2:]
         if mark.islower():
             assumed.append(path)
@@ -63,19 +74,19 @@ def reveal(git: Attempt, root: str) -> None:
             git("update-index", option, "-z", "--stdin", stdin=os.fsencode("\0".join(paths) + "\0"))
 
 
-def add_all(git: Attempt) -> Added:
+def add_all(git: Attempt) -> AddResult:
     """Put every file that is not ignored into the index, and find out which ones did not go in."""
     for _ in range(_ATTEMPTS):  # Git gives up if a file vanishes while it looks.
-        code, _, errors = git("add", "-A", "--ignore-errors")
-        if code != _FATAL:
+        done = git("add", "-A", "--ignore-errors")
+        if done.code != _FATAL:
             break
-    if not code and not errors:
-        return Added([], plain=True)
-    missed = closed_folders(errors)
-    if code or b"Permission denied" in errors:
-        missed += fields(git("ls-files", "-z", "--modified", "--others", "--exclude-standard")[1])
-        missed = missed or [os.fsdecode(errors).strip().split("\n")[-1]]
-    return Added(sorted({path.rstrip("/") for path in missed}), plain=False)
+    if not done.code and not done.err:
+        return AddResult([], plain=True)
+    missed = closed_folders(done.err)
+    if done.code or b"Permission denied" in done.err:
+        missed += fields(git("ls-files", "-z", "--modified", "--others", "--exclude-standard").out)
+        missed = missed or [os.fsdecode(done.err).strip().split("\n")[-1]]
+    return AddResult(sorted({path.rstrip("/") for path in missed}), plain=False)
 
 
 def _git_would_find(folder: str, entries: Iterable[str]) -> set[str]:

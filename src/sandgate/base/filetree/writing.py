@@ -117,17 +117,17 @@ class Writer:
             return
         index = ("-c", "core.ignoreCase=false", "update-index", "-z", "--index-info")
         self._git(*index, stdin=os.fsencode(rows))
-        code, _, errors = self._git("checkout-index", "-a", f"--prefix={self._staging}/new/")
-        if code and (code < 0 or b"No space left" in errors):  # The last file may be cut short.
-            raise OSError(os.fsdecode(errors).strip() or "git checkout-index was killed")
-        if code:  # Git stops at a name that this disk cannot hold, or at a filter that fails.
+        done = self._git("checkout-index", "-a", f"--prefix={self._staging}/new/")
+        if done.code < 0 or b"No space left" in done.err:  # The last file may be cut short.
+            raise OSError(os.fsdecode(done.err).strip() or "git checkout-index was killed")
+        if done.code:  # Git stops at a name that this disk cannot hold, or at a filter that fails.
             shutil.rmtree(f"{self._staging}/new", ignore_errors=True)
             self._make_each([write.path for write in writes if write.new])
 
     def _make_each(self, paths: list[str]) -> None:
         """By halves, so that one bad path costs few calls."""
         command = ("checkout-index", "-f", "-z", "--stdin", f"--prefix={self._staging}/new/")
-        if not self._git(*command, stdin=os.fsencode("".join(f"{path}\0" for path in paths)))[0]:
+        if not self._git(*command, stdin=os.fsencode("".join(f"{path}\0" for path in paths))).code:
             return
         if len(paths) == 1:
             with suppress(OSError):
@@ -151,7 +151,7 @@ class Writer:
                     filtered.append(write.path)
         if filtered:
             asked = b"".join(map(_quoted, filtered))
-            blobs = self._git("hash-object", "--stdin-paths", stdin=asked)[1].decode().split()
+            blobs = self._git("hash-object", "--stdin-paths", stdin=asked).out.decode().split()
             found |= {p: (blob, found[p][1]) for p, blob in zip(filtered, blobs, strict=False)}
         return found
 

@@ -52,7 +52,7 @@ def _commits(found: Overview) -> tuple[str, str]:
     if found.ahead is None:
         return "...", "dim"
     text = f"+{found.ahead}" if found.ahead else "none" if found.no_commits else "-"
-    return text + "*" * bool(found.dirty), "" if found.ahead or found.dirty else "dim"
+    return text + ("*" if found.dirty else ""), "" if found.ahead or found.dirty else "dim"
 
 
 def _spend(usage: Usage) -> str:
@@ -93,7 +93,7 @@ def title(rows: Sequence[Row]) -> Text:
         ("Sandgate", "bold"), f"  {count(len(rows), 'workspace')}, {running} running"
     )
     if needy:
-        line += Text.assemble(", ", (f"{needy} need{'s' * (needy == 1)} you", NEEDS_USER))
+        line += Text.assemble(", ", (f"{needy} need{('s' if needy == 1 else '')} you", NEEDS_USER))
     return line
 
 

@@ -14,7 +14,8 @@ from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
 from sandgate.cli.show_rules import show_rules
-from sandgate.operations import boundary
+from sandgate.operations.diagnostics import doctor, inspection
+from sandgate.operations.diagnostics.verify import run
 
 _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "not checked": "yellow"}
 
@@ -36,7 +37,9 @@ def _mount_line(mount: Json) -> str:
 def _show_inner_engine(found: Json) -> None:
     rows = {
         "Inner engine": found["container"],
-        "Privileges": ", ".join(["privileged"] * found["privileged"] + found["security_options"]),
+        "Privileges": ", ".join(
+            (["privileged"] if found["privileged"] else []) + found["security_options"]
+        ),
         "Capabilities": ", ".join(found["capabilities"]),
         "Devices": ", ".join(found["devices"]),
         "Mounts": "\n".join(map(_mount_line, found["mounts"])),
@@ -88,7 +91,7 @@ def inspect_command(workspace: Which = None, as_json: AsJson = False) -> None:
     Example: sandgate inspect --json
     """
     here = context()
-    found = boundary.inspect(here, here.workspace(workspace))
+    found = inspection.inspect(here, here.workspace(workspace))
     if as_json:
         output.show_json(found)
     else:
@@ -108,7 +111,7 @@ def verify_command(
 
     Example: sandgate verify --report verify.json
     """
-    verified = boundary.verify(context(), workspace, report)
+    verified = run.verify(context(), workspace, report)
     if as_json:
         output.show_json(verified.report)
     else:
@@ -128,7 +131,7 @@ def doctor_command(workspace: Which = None, as_json: AsJson = False) -> None:
 
     Example: sandgate doctor
     """
-    examined = boundary.doctor(context(), workspace)
+    examined = doctor.doctor(context(), workspace)
     checks = examined.checks
     if as_json:
         output.show_json(examined.report)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from sandgate.base.errors import UsageError
 from sandgate.base.serialization import Json
@@ -17,7 +18,7 @@ from sandgate.operations.commits.diff import Diff, compare, diff, since
 
 def _files(found: Diff) -> list[Json]:
     return [
-        file._asdict() | {"committed": part.committed}
+        structs.asdict(file) | {"committed": part.committed}
         for part in found.parts
         for file in part.files
     ]

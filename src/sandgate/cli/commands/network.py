@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from sandgate.base.errors import parsed
 from sandgate.base.units import parse_duration, show_size
@@ -59,7 +60,9 @@ def _show_change(written: WrittenRule, span: str | None, *, remove: bool, as_jso
     done = "Removed the exception for" if remove else done
     where = "every workspace" if written.source == "global" else "this workspace"
     lasting = f", for {span}" if span else ""
-    say(f"{done} {written.rule}{', read-only,' * written.read_only} in {where}{lasting}.")
+    say(
+        f"{done} {written.rule}{(', read-only,' if written.read_only else '')} in {where}{lasting}."
+    )
     if as_json:
         output.show_json(written)
 
@@ -162,7 +165,7 @@ def net_forward(
     port, here = parsed(Forward.parse, text), context()
     network.forward(here, here.workspace(workspace), port, remove=remove)
     if as_json:
-        output.show_json(port._asdict())
+        output.show_json(structs.asdict(port))
     reaches = "no longer reaches" if remove else "reaches"
     say(f"localhost:{port.inside} inside {reaches} {port.host}:{port.port}.")
 

@@ -8,7 +8,7 @@ import typer
 
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
-from sandgate.operations.workspaces.path import destination
+from sandgate.operations.workspaces.locate import destination
 
 
 def path_command(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from sandgate.base.text import count
 from sandgate.cli import output
@@ -35,7 +36,7 @@ def pull_command(
     ws = here.workspace(workspace)
     pulled, base = pull(here, ws, branch), branch or ws.base
     if as_json:
-        output.show_json(pulled._asdict() | {"base": base})
+        output.show_json(structs.asdict(pulled) | {"base": base})
     if pulled.how == "up-to-date":
         say(f"The sandbox is up to date with {base}.")
     else:

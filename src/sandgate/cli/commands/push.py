@@ -13,10 +13,9 @@ from sandgate.cli.output import say
 from sandgate.cli.show_commits import commit_lines
 from sandgate.cli.show_push import Terminal, show_result
 from sandgate.git.objects import Commit
-from sandgate.operations.commits.push import Options, push
-from sandgate.operations.commits.undo import undo
-from sandgate.workspace.transfer.push import Request
-from sandgate.workspace.uptake import Push
+from sandgate.operations.commits.push import Options, push, undo
+from sandgate.workspace.past_pushes import Push
+from sandgate.workspace.transfer.push import PushRequest
 
 
 def _refuse_mixture(flags: dict[str, bool], hint: str) -> None:
@@ -82,7 +81,9 @@ def push_command(
     _refuse_mixture({"--pr": pull_request, "--no-commit": no_commit}, "choose one")
     nobody_is_asked = yes or not output.can_ask()
     options = Options(
-        Request(branch, squash, message, no_commit, pick or (), sign=not dry_run, rebase=rebase),
+        PushRequest(
+            branch, squash, message, no_commit, pick or (), sign=not dry_run, rebase=rebase
+        ),
         commit_all=commit_all,
         dry_run=dry_run,
         check=check,

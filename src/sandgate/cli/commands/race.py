@@ -15,7 +15,7 @@ from sandgate.cli.show_cleared import show_cleared
 from sandgate.config.globs import parse_pattern
 from sandgate.operations.context import Context
 from sandgate.operations.race import racing
-from sandgate.operations.race.entries import Entry, Rules
+from sandgate.operations.race.entries import RaceEntry, Rules
 
 _TIMEOUT = "30m"
 
@@ -27,7 +27,7 @@ def _clear(here: Context, *, yes: bool, as_json: bool) -> None:
     show_cleared(racing.clear(here, confirm), as_json=as_json)
 
 
-def _run(here: Context, field: list[Entry], *, yes: bool, as_json: bool) -> None:
+def _run(here: Context, field: list[RaceEntry], *, yes: bool, as_json: bool) -> None:
     try:
         for entry in {entry.record.agent: entry for entry in field if not entry.run}.values():
             start_questions.offer_key(here, racing.choice_of(here, entry), yes=yes)

@@ -20,7 +20,7 @@ from sandgate.cli import output
 from sandgate.cli.options import AsJson, Which, context
 from sandgate.cli.output import say
 from sandgate.operations.access import requests
-from sandgate.operations.access.requests import Listing, Pending
+from sandgate.operations.access.requests import Pending, PendingRequests
 from sandgate.operations.context import Context
 from sandgate.workspace.model import Workspace
 
@@ -44,7 +44,7 @@ def _as_json(each: Pending) -> Json:
     }
 
 
-def _show(found: Listing) -> None:
+def _show(found: PendingRequests) -> None:
     rows = [
         [
             each.ws.original.name,

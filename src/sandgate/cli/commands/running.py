@@ -56,7 +56,7 @@ def exec_command(
     Example: sandgate exec -e CI=true -- npm test
     """
     purpose = Purpose.WORK_WITHOUT_SERVICES if no_services else Purpose.WORK
-    call = commands.Call(command, dict(map(_assignment, variables or ())), here, purpose)
+    call = commands.Invocation(command, dict(map(_assignment, variables or ())), here, purpose)
     if db:
         from sandgate.operations.access import databases  # Its driver is slow to load.
 

@@ -8,33 +8,78 @@ import typer
 from msgspec import structs
 
 from sandgate.base.errors import UsageError
+from sandgate.base.paths import abbreviated
+from sandgate.base.text import count, printable, some
 from sandgate.cli import output, start_questions
 from sandgate.cli.options import AsJson, Here, Which, agent_names, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_run import end_visit
-from sandgate.cli.show_start import announce
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.operations.running import background, runs, start
-from sandgate.operations.running.start import Choice, Task
+from sandgate.operations.running.start import ChosenAgent, Surroundings, Task
 from sandgate.sandbox.client import terminal
 
 
-def _on_right_base(caller: Context, choice: Choice, branch: str | None, *, yes: bool) -> Choice:
+def _files(paths: list[str]) -> str:
+    return f"{count(len(paths), 'uncommitted file')}: {some(paths)}" if paths else ""
+
+
+def announce(choice: ChosenAgent, given: Surroundings, *, on_terminal: bool) -> None:
+    settings = given.settings
+    presets = {
+        "agent": f"{choice.agent.name}'s own hosts",
+        "packages": "package registries",
+        "github": "GitHub",
+        "open": "the whole public internet",
+    }
+    read_only = [name for name in presets if name in settings.network.read_only]
+    reach = [presets[name] for name in settings.network.presets if name not in read_only]
+    reach += [*(f"{presets[name]} (read-only)" for name in read_only), *given.allowed]
+    mounts = [
+        abbreviated(mount.source) + (" (writable)" if mount.writable else "")
+        for mount in settings.mounts
+    ]
+    published = [f"{inner} at localhost:{outer}" for inner, outer in given.published.items()]
+    rows = [
+        ("Base", printable(choice.ws.base)),
+        ("Clone", abbreviated(choice.ws.clone)),
+        ("Folder", printable(given.folder)),
+        ("Tools", printable(", ".join(given.tools))),
+        ("Network", some(reach, 8) or ("only what its keys are for" if given.keys else "none")),
+        ("Keys", f"{some(given.keys)} (added outside the sandbox)" if given.keys else ""),
+        ("Forwards", some([f"{forward.host}:{forward.port}" for forward in given.forwards])),
+        ("Services", some(list(settings.services))),
+        ("Docker", ("an engine of its own" if settings.containers.enabled else "")),
+        ("Mounts", some(mounts)),
+        ("Published", some(published)),
+        ("Brought", _files(given.brought)),
+        ("Left behind", _files(given.left_behind)),
+        (
+            "To leave",
+            ("Ctrl-] keeps it running, as does closing the terminal" if on_terminal else ""),
+        ),
+    ]
+    output.fields(rows, say)
+
+
+def _on_right_base(
+    caller: Context, choice: ChosenAgent, branch: str | None, *, yes: bool
+) -> ChosenAgent:
     branch = branch or start_questions.offer_branch(
         caller, choice.ws, is_new_task=not choice.resumed, yes=yes
     )
     return structs.replace(choice, ws=base.follow(caller, choice.ws, branch)) if branch else choice
 
 
-def _with_uncommitted(caller: Context, choice: Choice, task: Task) -> Task:
+def _with_uncommitted(caller: Context, choice: ChosenAgent, task: Task) -> Task:
     changes = start.take_uncommitted(caller, choice)
     if not changes:
         console.note("the original has no uncommitted change that may enter the sandbox")
     return structs.replace(task, changes=changes)
 
 
-def _run(caller: Context, choice: Choice, task: Task, *, no_wait: bool, as_json: bool) -> None:
+def _run(caller: Context, choice: ChosenAgent, task: Task, *, no_wait: bool, as_json: bool) -> None:
     ws, agent = choice.ws, choice.agent.name
     if no_wait:
         background.begin(caller, choice, task)

@@ -90,7 +90,7 @@ def _activity(found: Overview) -> str:
 
 def _latest_run(found: Details) -> str:
     ended = "" if found.exit_code is None else f"exit {found.exit_code}"
-    parts = [found.agent, _activity(found), ended, "no commits" * found.no_commits]
+    parts = [found.agent, _activity(found), ended, ("no commits" if found.no_commits else "")]
     return ", ".join(filter(None, parts))
 
 
@@ -101,7 +101,7 @@ def _state(found: Overview) -> str:
         return f"{'up' if found.state == 'up' else 'done'}, no commits"
     if found.state == "stopped" and found.exit_code == 0:
         return "done"
-    return found.state + " (detached)" * found.detached
+    return found.state + (" (detached)" if found.detached else "")
 
 
 def _show_details(found: Details, flag: str) -> None:
@@ -109,7 +109,7 @@ def _show_details(found: Details, flag: str) -> None:
     dirty = found.dirty
     published = [f"{inner} at localhost:{outer}" for inner, outer in found.published.items()]
     rows = [
-        ("Workspace", f"{found.name} ({found.state}{', detached' * found.detached})"),
+        ("Workspace", f"{found.name} ({found.state}{(', detached' if found.detached else '')})"),
         ("Clone", abbreviated(found.path)),
         ("Original", abbreviated(found.original)),
         ("Base", _base(found, flag)),

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base.errors import UsageError
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
-from sandgate.config.layers import Entry, Layer
+from sandgate.config.layers import Layer, Setting
 
 USUAL_PLACES = (".devcontainer/devcontainer.json", ".devcontainer.json")
 _SETUP, _PUBLISH = ("setup",), ("network", "publish")
 
 
-class File(NamedTuple):
+class File(Struct, frozen=True):
     path: Path
     content: bytes
     root: Path
@@ -52,19 +53,19 @@ def load(path: Path, original: Path) -> File:
 def beneath(layer: Layer, found: Devcontainer) -> Layer:
     """The settings win over its variables and ports. Its commands run before `setup`."""
     origin = str(found.path)
-    joined = {("env", name): Entry(text, origin) for name, text in found.env.items()} | layer
+    joined = {("env", name): Setting(text, origin) for name, text in found.env.items()} | layer
     if found.setup:
         own = layer.get(_SETUP)
         joined[_SETUP] = (
-            Entry(f"{found.setup}\n{own.value}", f"{origin}, {own.origin}")
+            Setting(f"{found.setup}\n{own.value}", f"{origin}, {own.origin}")
             if own
-            else Entry(found.setup, origin)
+            else Setting(found.setup, origin)
         )
     if found.ports:
         own = layer.get(_PUBLISH)
         joined[_PUBLISH] = (
-            Entry((*found.ports, *own.value), f"{origin}, {own.origin}")
+            Setting((*found.ports, *own.value), f"{origin}, {own.origin}")
             if own
-            else Entry(tuple(found.ports), origin)
+            else Setting(tuple(found.ports), origin)
         )
     return joined

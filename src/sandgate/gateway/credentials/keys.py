@@ -12,13 +12,13 @@ from sandgate.base import storage
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home
 from sandgate.base.text import variable_name
-from sandgate.config.added_keys import Added, Store
+from sandgate.config.added_keys import AddedKey, Store
 from sandgate.config.schema import Secret, Settings, Source
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.providers import github
 from sandgate.gateway.credentials.providers.anthropic import Anthropic
 from sandgate.gateway.credentials.providers.base import ModelProvider, Provider
-from sandgate.gateway.credentials.providers.gemini import Gemini
+from sandgate.gateway.credentials.providers.gemini import GeminiApi
 from sandgate.gateway.credentials.providers.openai import OpenAi
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -26,7 +26,7 @@ from sandgate.workspace.original import Original
 METERED: dict[str, ModelProvider] = {
     "anthropic": Anthropic(),
     "openai": OpenAi(),
-    "gemini": Gemini(),
+    "gemini": GeminiApi(),
 }
 BUILT_IN: dict[str, Provider] = {**METERED, "github": github.GitHub()}
 
@@ -62,7 +62,7 @@ def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | N
     usual_prefix = "" if header else "Bearer "
     return Key(
         name=name,
-        source=source if any(source) else Source(from_keyring=name),
+        source=source if source != Source() else Source(from_keyring=name),
         upstream=upstream,
         header=header or "Authorization",
         prefix=usual_prefix if secret.prefix is None else secret.prefix,
@@ -88,8 +88,8 @@ def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dic
         secret = settings.secrets.get(name) or Secret()
         if name in added and not secret.upstream and not secret.hosts:
             api = added[name].api
-            secret = secret._replace(
-                upstream=api.get("upstream"), header=secret.header or api.get("header")
+            secret = structs.replace(
+                secret, upstream=api.get("upstream"), header=secret.header or api.get("header")
             )
         source = Source(secret.from_env, secret.from_command, secret.from_keyring)
         if name in added:
@@ -124,7 +124,7 @@ def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) ->
         store.revoked.pop(name, None)
         if source:
             earlier = store.added[name].api if name in store.added else {}
-            store.added[name] = Added(source, {**earlier, **api})
+            store.added[name] = AddedKey(structs.astuple(source), {**earlier, **api})
 
 
 def revoke(home: Home, name: str) -> None:

@@ -6,7 +6,8 @@ import asyncio
 import importlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from sandgate.base.text import printable
 from sandgate.base.units import show_dollars
@@ -20,18 +21,17 @@ _MOST_MODELS = 100
 _LOOK_AGAIN = 0.05  # Seconds. Another workspace's call, or a change of the limit, can make room.
 
 
-class LimitReached(Exception):
+class CapReached(Exception):
     """Its text says which."""
 
 
-@dataclass(eq=False)
-class Call:
+class MeteredCall(Struct, eq=False):
     provider: str
     model: str
     most: Tokens = field(default_factory=Tokens)  # What it may come to.
     tokens: Tokens = field(default_factory=Tokens)  # So far.
     recorded: Usage = field(default_factory=Usage)  # The part of that which is in the ledger.
-    on_report: Callable[[Call], None] = lambda call: None
+    on_report: Callable[[MeteredCall], None] = lambda call: None
 
     def report(self, tokens: Tokens) -> None:
         if tokens != self.tokens:
@@ -54,7 +54,7 @@ class Budget:
         self.most_usd: float | None = None
         self._on_spent = on_spent
         self._shared = shared
-        self._under_way: set[Call] = set()
+        self._under_way: set[MeteredCall] = set()
         self._queue = asyncio.Lock()  # It lets those that wait through in their order.
         self._prices: asyncio.Future[object] | None = None
 
@@ -68,7 +68,7 @@ class Budget:
         self._prices = self._prices or loop.run_in_executor(None, importlib.import_module, _PRICES)
         return self._prices
 
-    def _reserved_by(self, call: Call) -> Amount:
+    def _reserved_by(self, call: MeteredCall) -> Amount:
         """What it may still take. A call that is under way always reserves something."""
         tokens = call.most.input_tokens + call.most.output_tokens - call.recorded.tokens
         usd = (call.price_of(call.most) or 0) - (call.recorded.usd or 0) if self.most_usd else 0
@@ -80,13 +80,13 @@ class Budget:
     def _require_room(self, spent: Amount) -> None:
         whose = "the race has" if self._shared.has_others else "the workspace has"
         if self.most_usd and spent.usd >= self.most_usd:
-            raise LimitReached(
+            raise CapReached(
                 f"{whose} reached limits.spend, which is {show_dollars(self.most_usd)}"
             )
         if self.most_tokens and spent.tokens >= self.most_tokens:
-            raise LimitReached(f"{whose} reached limits.tokens, which is {self.most_tokens:,}")
+            raise CapReached(f"{whose} reached limits.tokens, which is {self.most_tokens:,}")
 
-    def _try_to_begin(self, call: Call) -> bool:
+    def _try_to_begin(self, call: MeteredCall) -> bool:
         """Below the limit one call always runs, however much it may take."""
         with self._shared.others() as (spent, reserved):
             spent += Amount.spent(self.ledger)
@@ -101,14 +101,14 @@ class Budget:
             self._shared.reserve(self._reserved())
         return True
 
-    async def _wait_for_room(self, call: Call) -> None:
+    async def _wait_for_room(self, call: MeteredCall) -> None:
         async with self._queue:
             while self.is_limited:
                 if self.most_usd:
                     await asyncio.shield(self._load_prices())
                     if call.price_of(call.most) is None:
                         model = printable(call.model)
-                        raise LimitReached(
+                        raise CapReached(
                             f"the price of {model} is not known, so limits.spend cannot hold"
                         )
                 if self._try_to_begin(call):
@@ -116,7 +116,7 @@ class Budget:
                 await asyncio.sleep(_LOOK_AGAIN)
         self._under_way.add(call)
 
-    def _record(self, call: Call, *, is_last: bool) -> None:
+    def _record(self, call: MeteredCall, *, is_last: bool) -> None:
         tokens, before = call.tokens, call.recorded
         usd = call.price_of(tokens)
         call.recorded = Usage(
@@ -134,7 +134,7 @@ class Budget:
         self.ledger.known_usd += spent.usd or 0
         self._on_spent(spent, is_last)
 
-    def _on_report(self, call: Call) -> None:
+    def _on_report(self, call: MeteredCall) -> None:
         """At once, since this process may be killed. Only the prices' loading is waited for."""
         if not self._load_prices().done():
             self._load_prices().add_done_callback(lambda _: self._on_report(call))
@@ -142,7 +142,7 @@ class Budget:
             self._record(call, is_last=False)
 
     @asynccontextmanager
-    async def turn(self, call: Call | None) -> AsyncIterator[None]:
+    async def turn(self, call: MeteredCall | None) -> AsyncIterator[None]:
         """Counts the call while the block runs. None stands for one that costs nothing."""
         if not call:
             yield
@@ -154,7 +154,7 @@ class Budget:
             yield
         finally:
             self._under_way.discard(call)
-            if any(call.tokens):
+            if call.tokens:
                 self._record(call, is_last=True)
             if self._shared.has_others:
                 self._shared.reserve(self._reserved())

@@ -12,7 +12,7 @@ from sandgate.gateway.policy.verdicts import Deny, Reason
 
 DENIAL = Deny(Reason.CONNECTED_APP, "it leads to the apps that are connected to an account")
 _HOSTS = re.compile(r"mcp-proxy[\w-]*\.anthropic\.com")
-# These serve the model too, so the gate reads their requests.
+# These serve the model too, so the gateway reads their requests.
 _SHARED_HOSTS = re.compile(r"(?:.*\.)?chatgpt\.com|chat\.openai\.com")
 _PATH_STEPS = {"ps", "aip", "apps", "connectors", "mcp", "plugins"}
 _CLOUD_TASKS = re.compile(r"/(?:wham|codex)/(?:tasks|environments|github)\b")  # On its GitHub.

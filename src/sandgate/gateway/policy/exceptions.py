@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from sandgate.base import storage
 from sandgate.config.addresses import Forward, Publish, Rule
-from sandgate.gateway.policy.hosts import Action, Entry
+from sandgate.gateway.policy.hosts import Action, HostRule
 
 Port = Forward | Publish
 
@@ -28,14 +28,14 @@ class WrittenRule(Struct):
     read_only: bool = False
 
     @classmethod
-    def of(cls, entry: Entry) -> WrittenRule:
-        fields: dict[str, Any] = entry._asdict() | {"rule": str(entry.rule)}
+    def of(cls, entry: HostRule) -> WrittenRule:
+        fields: dict[str, Any] = structs.asdict(entry) | {"rule": str(entry.rule)}
         del fields["is_default"], fields["for_copilot"]
         return cls(**fields)
 
-    def parsed(self) -> Entry:
+    def parsed(self) -> HostRule:
         fields: dict[str, Any] = structs.asdict(self) | {"rule": Rule.parse(self.rule)}
-        return Entry(**fields)
+        return HostRule(**fields)
 
 
 class Exceptions(Struct):
@@ -50,7 +50,7 @@ class Exceptions(Struct):
         live = (rule for rule in self.repositories if not rule.until or rule.until > now)
         return {rule.action for rule in live if rule.rule == name.lower()}
 
-    def in_force(self) -> list[Entry]:
+    def in_force(self) -> list[HostRule]:
         now = time.time()
         return [rule.parsed() for rule in self.exceptions if not rule.until or rule.until > now]
 
@@ -64,7 +64,7 @@ def copy(source: Path, target: Path) -> None:
     storage.write(target, structs.replace(read(source), publish={}))
 
 
-def set_rule(file: Path, entry: Entry, *, remove: bool) -> bool:
+def set_rule(file: Path, entry: HostRule, *, remove: bool) -> bool:
     """Add or remove an exception. Returns whether there was one like it.
 
     An allow lifts the deny of the same rule. A deny leaves the allow, which outlives a timed one.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 
 import ifaddr
+from msgspec import Struct
 
 from sandgate.base.units import show_size
 from sandgate.config.addresses import Address, as_address
@@ -13,8 +13,7 @@ from sandgate.gateway.policy.hosts import Policy
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason, Verdict
 
 
-@dataclass(eq=False)
-class Request:
+class ConnectionRequest(Struct, eq=False):
     host: str
     port: int
     via: str
@@ -56,7 +55,7 @@ class Gatekeeper:
         text = f"the egress limit of {show_size(self.egress_limit)} is reached"
         return Deny(Reason.EGRESS_LIMIT, text)
 
-    def decide(self, request: Request) -> Verdict:
+    def decide(self, request: ConnectionRequest) -> Verdict:
         over_limit = self._over_limit()
         if over_limit:
             return over_limit
@@ -72,12 +71,12 @@ class Gatekeeper:
             return self.policy.check_name(host, port, now)
         return self.policy.check_address(host, request.address, port, self._own_addresses(now), now)
 
-    def read_only_rule(self, request: Request) -> str:
+    def read_only_rule(self, request: ConnectionRequest) -> str:
         """The `open` preset has no say in a destination that the user has named."""
         target = (request.host, request.port, time.time())
         return self.policy.read_only_rule(*target, by_name_only=bool(request.named_by))
 
-    def is_audit(self, request: Request, path: str) -> bool:
+    def is_audit(self, request: ConnectionRequest, path: str) -> bool:
         return self.policy.is_audit(request.host, request.port, path, time.time())
 
     def charge(self, size: int) -> Deny | None:

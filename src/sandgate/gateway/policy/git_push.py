@@ -5,21 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+
+from msgspec import Struct
 
 MAX_COMMANDS = 256 * 1024  # Bytes.
 _COMMAND = re.compile(rb"(?:[0-9a-f]{40,64} ){2}([^\s\0]+)(?:\0([^\n]*))?\n?")
 _SHALLOW = re.compile(rb"shallow [0-9a-f]{40,64}\n?")
 
 
-class Push(NamedTuple):
+class PushCommands(Struct, frozen=True):
     refs: list[str]
     capabilities: list[bytes]
 
 
-def parse(start: bytes) -> Push | None:
+def parse(start: bytes) -> PushCommands | None:
     """None if it needs more bytes. Raises ValueError for anything else, such as a signed push."""
-    push, at = Push([], []), 0
+    push, at = PushCommands([], []), 0
     while len(start) >= at + 4:
         if not re.fullmatch(rb"[0-9a-f]{4}", start[at : at + 4]):
             raise ValueError("it is not in git's form")
@@ -51,7 +52,7 @@ def _line(content: bytes) -> bytes:
     return b"%04x%s" % (len(content) + 4, content)
 
 
-def rejection(push: Push, reason: str) -> bytes:
+def rejection(push: PushCommands, reason: str) -> bytes:
     """The reply that makes git show the reason beside each ref."""
     lines = ["unpack ok\n", *(f"ng {ref[:1000]} {reason[:1000]}\n" for ref in push.refs)]
     report = [*(_line(text.encode()) for text in lines), b"0000"]

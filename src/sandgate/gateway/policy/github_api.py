@@ -60,25 +60,25 @@ _PAGING = {"first", "last", "after", "before"}
 _SECRETS = {"tempCloneToken"}
 
 
-class Refused(Exception):
+class QueryRefused(Exception):
     """Its text says why."""
 
 
 def check_path(method: bytes, path: str, repositories: Collection[str]) -> None:
     """`path` has no query. `repositories` are in lower case."""
     if method not in (b"GET", b"HEAD"):
-        raise Refused("the github key only reads")
+        raise QueryRefused("the github key only reads")
     match = _REST.fullmatch(path)
     if path in _HARMLESS_PATHS:
         return
     if not match or ".." in path:
-        raise Refused("the github key reads only issues, pull requests and CI runs")
+        raise QueryRefused("the github key reads only issues, pull requests and CI runs")
     require_repository(match[1], repositories)
 
 
 def require_repository(name: str, repositories: Collection[str]) -> None:
     if name.lower() not in repositories:
-        raise Refused(f"secrets.github.repos does not name {name[:100]}")
+        raise QueryRefused(f"secrets.github.repos does not name {name[:100]}")
 
 
 def _check_search(arguments: Json, repositories: Collection[str]) -> None:
@@ -89,7 +89,9 @@ def _check_search(arguments: Json, repositories: Collection[str]) -> None:
     widens = re.search(r"\b(OR|NOT)\b|(?i:\b(org|user|owner):)|\\", words) or "\\" in text
     is_counted = len(named) == len(re.findall(r"(?i)repo:", words))
     if not str(arguments.get("type")).startswith("ISSUE") or not named or widens or not is_counted:
-        raise Refused("a search must be for issues or pull requests, with repo: and without OR")
+        raise QueryRefused(
+            "a search must be for issues or pull requests, with repo: and without OR"
+        )
     for name in named:
         require_repository(name, repositories)
 
@@ -108,7 +110,7 @@ class _Reader:
         for selection in selections.selections if selections else ():
             self._steps += 1
             if self._steps > _MOST_TOKENS:  # Fragments can multiply each other, or form a circle.
-                raise Refused("the query is too large")
+                raise QueryRefused("the query is too large")
             if isinstance(selection, FieldNode):
                 yield selection
             elif isinstance(selection, InlineFragmentNode):
@@ -119,12 +121,14 @@ class _Reader:
 
     def _check_reference(self, field: FieldNode) -> None:
         if any(argument.name.value not in _PAGING for argument in field.arguments or ()):
-            raise Refused(f"the github key cannot choose a `{field.name.value}` there")
+            raise QueryRefused(f"the github key cannot choose a `{field.name.value}` there")
         for inner in self._fields(field.selection_set):
             if inner.name.value in _WRAPPERS | _REFERENCES:
                 self._check_reference(inner)
             elif inner.selection_set or inner.name.value not in _NAMES:
-                raise Refused(f"the github key cannot read `{field.name.value}.{inner.name.value}`")
+                raise QueryRefused(
+                    f"the github key cannot read `{field.name.value}.{inner.name.value}`"
+                )
 
     def _check_contents(self, field: FieldNode) -> None:
         for inner in self._fields(field.selection_set):
@@ -134,7 +138,7 @@ class _Reader:
             elif name in _CONTENTS:
                 self._check_contents(inner)
             elif inner.selection_set or name in _SECRETS:
-                raise Refused(f"the github key cannot read `{name}`")
+                raise QueryRefused(f"the github key cannot read `{name}`")
 
     def _check_root(self, field: FieldNode, variables: Json) -> None:
         name, given = field.name.value, field.arguments or ()
@@ -142,7 +146,7 @@ class _Reader:
             a.name.value: graphql.value_from_ast_untyped(a.value, variables) for a in given
         }
         if len(arguments) < len(given):
-            raise Refused("the query repeats an argument")
+            raise QueryRefused("the query repeats an argument")
         if name in ("__type", "__schema", "__typename", "rateLimit"):
             return
         if name == "viewer":
@@ -156,12 +160,12 @@ class _Reader:
         elif name == "node":
             self.node_ids.add(str(arguments.get("id")))
         else:
-            raise Refused(f"the github key cannot read `{name}`")
+            raise QueryRefused(f"the github key cannot read `{name}`")
         self._check_contents(field)
 
     def check(self, operation: OperationDefinitionNode, given: Json) -> None:
         if operation.operation is not graphql.OperationType.QUERY:
-            raise Refused("the github key only reads")
+            raise QueryRefused("the github key only reads")
         defaults = {
             each.variable.name.value: graphql.value_from_ast_untyped(each.default_value)
             for each in operation.variable_definitions or ()
@@ -180,5 +184,5 @@ def check_query(query: str, variables: Json, repositories: Collection[str]) -> s
             if isinstance(part, OperationDefinitionNode):
                 reader.check(part, variables)
     except (graphql.GraphQLError, RecursionError, ValueError):
-        raise Refused("the query cannot be read") from None
+        raise QueryRefused("the query cannot be read") from None
     return reader.node_ids

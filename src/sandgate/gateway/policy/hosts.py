@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from sandgate.config.addresses import WEB_PORTS, Address, Rule, as_address, is_own_name
 from sandgate.gateway.policy import connected_apps
@@ -19,7 +21,7 @@ _METADATA = ("fd00:ec2::254", "100.100.100.200", "168.63.129.16")
 _CARRY_IPV4 = tuple(map(ipaddress.ip_network, ("64:ff9b::/96", "::/96")))
 
 
-class Entry(NamedTuple):
+class HostRule(Struct, frozen=True):
     action: Action
     rule: Rule
     source: str
@@ -33,7 +35,9 @@ class Entry(NamedTuple):
     for_copilot: bool = False  # It serves only Copilot's login and model.
 
     def __str__(self) -> str:
-        return f"{self.action} {self.rule}{' read-only' * self.read_only} ({self.source})"
+        return (
+            f"{self.action} {self.rule}{(' read-only' if self.read_only else '')} ({self.source})"
+        )
 
 
 def _unwrapped(address: Address) -> Address:
@@ -72,7 +76,7 @@ def covers(rule: Rule, host: str, port: int) -> bool:
 class Policy:
     def __init__(
         self,
-        entries: Iterable[Entry],
+        entries: Iterable[HostRule],
         *,
         is_open: bool = False,
         open_is_read_only: bool = False,
@@ -88,11 +92,11 @@ class Policy:
         self.entries, self.is_open = list(entries), is_open
         self.open_is_read_only, self.brokered = open_is_read_only, brokered
         self._engine_ports = engine_ports
-        self._by_host: dict[str, list[Entry]] = {}
+        self._by_host: dict[str, list[HostRule]] = {}
         for entry in self.entries:
             self._by_host.setdefault(entry.rule.host, []).append(entry)
 
-    def without(self, unwanted: Callable[[Entry], bool]) -> Policy:
+    def without(self, unwanted: Callable[[HostRule], bool]) -> Policy:
         return Policy(
             (entry for entry in self.entries if not unwanted(entry)),
             is_open=self.is_open,
@@ -110,12 +114,12 @@ class Policy:
 
     @property
     def has_guarded_hosts(self) -> bool:
-        """Whether the gate reads the requests for any host that it allows."""
+        """Whether the gateway reads the requests for any host that it allows."""
         allowed = (entry.rule.host for entry in self.entries if entry.action == "allow")
         shares = self.is_open or any(map(connected_apps.shares_a_host, allowed))
         return shares or any(entry.read_only or entry.for_copilot for entry in self.entries)
 
-    def _matches(self, host: str, port: int, now: float) -> Iterator[Entry]:
+    def _matches(self, host: str, port: int, now: float) -> Iterator[HostRule]:
         for name in names_covering(host):
             for entry in self._by_host.get(name, ()):
                 any_port = entry.action == "deny" or port in WEB_PORTS
@@ -125,7 +129,7 @@ class Policy:
                 if covers and (not entry.until or now < entry.until):
                     yield entry
 
-    def _match(self, action: Action, host: str, port: int, now: float) -> Entry | None:
+    def _match(self, action: Action, host: str, port: int, now: float) -> HostRule | None:
         matches = self._matches(host, port, now)
         return next((entry for entry in matches if entry.action == action), None)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 import genai_prices
+from msgspec import structs
 
 from sandgate.gateway.credentials.providers.base import Tokens
 
@@ -14,8 +15,10 @@ _THEIR_NAMES = {"gemini": "google"}
 def usd(provider: str, model: str, tokens: Tokens) -> float | None:
     """None if the table lacks the model. Another maker's may be served in this provider's form."""
     cached = tokens.cache_read_tokens + tokens.cache_write_tokens
-    tokens = tokens._replace(input_tokens=max(tokens.input_tokens, cached))
-    usage = genai_prices.Usage(**{name: count for name, count in tokens._asdict().items() if count})
+    tokens = structs.replace(tokens, input_tokens=max(tokens.input_tokens, cached))
+    usage = genai_prices.Usage(
+        **{name: count for name, count in structs.asdict(tokens).items() if count}
+    )
     for maker in (_THEIR_NAMES.get(provider, provider), None):
         with suppress(LookupError, ValueError):
             return float(genai_prices.calc_price(usage, model, provider_id=maker).total_price)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from msgspec import Struct, structs
+
 from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_address, parse_host
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Registries
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import connected_apps, exceptions
-from sandgate.gateway.policy.hosts import Action, Entry, Policy
+from sandgate.gateway.policy.hosts import Action, HostRule, Policy
 from sandgate.workspace.model import Workspace
 
 _GITHUB = ("github.com", "*.github.com", "*.githubusercontent.com", "github.com:22")
@@ -23,7 +24,7 @@ _AUDITS = tuple(
 _SKIP_PROXY = ("go", "maven")  # Their programs use no proxy for any loopback address.
 
 
-class NetworkRules(NamedTuple):
+class NetworkRules(Struct, frozen=True):
     policy: Policy
     forwards: dict[int, Forward]
     published: dict[int, Publish]
@@ -78,17 +79,17 @@ def _expanded(
     presets: Mapping[str, list[Rule]],
     *,
     read_only: bool,
-) -> Iterator[Entry]:
+) -> Iterator[HostRule]:
     """Each item is a rule of the settings, or the name of a preset."""
     for item in items:
         source = "settings" if isinstance(item, Rule) else f"preset {item}"
         for rule in [item] if isinstance(item, Rule) else presets.get(item, ()):
-            yield Entry(action, rule, source, read_only=read_only)
+            yield HostRule(action, rule, source, read_only=read_only)
 
 
 def gather(
     ws: Workspace,
-    loaded: Loaded,
+    loaded: LoadedSettings,
     agent_hosts: Iterable[Rule],
     package_sources: Sequence[str],
     agent_keys: Collection[str] = (),
@@ -115,19 +116,19 @@ def gather(
     ]
     if any(rule.host == connected_apps.COPILOTS_HOSTS for rule in presets["agent"]):
         entries = [
-            entry._replace(
-                for_copilot=entry.source == "preset agent" and "github" in entry.rule.host
+            structs.replace(
+                entry, for_copilot=entry.source == "preset agent" and "github" in entry.rule.host
             )
             for entry in entries
         ]
     if "packages" in in_full:
         downloads = _expanded("allow", ["packages"], presets, read_only=True)
-        entries += (entry._replace(is_default=True) for entry in downloads)
+        entries += (structs.replace(entry, is_default=True) for entry in downloads)
     for key in named.values():
         for rule in () if key.revoked else key.hosts:
-            entries.append(Entry("allow", Rule(rule.host, rule.port or 443), key.rule))
-    entries += [Entry("allow", rule, "settings") for rule in network.allow]
-    entries += [Entry("deny", rule, "settings") for rule in network.deny]
+            entries.append(HostRule("allow", Rule(rule.host, rule.port or 443), key.rule))
+    entries += [HostRule("allow", rule, "settings") for rule in network.allow]
+    entries += [HostRule("deny", rule, "settings") for rule in network.deny]
     added = exceptions.read(ws.paths.network_exceptions)
     entries += exceptions.read(ws.home.network_exceptions).in_force()
     entries += added.in_force()

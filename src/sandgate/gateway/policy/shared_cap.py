@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 
 from msgspec import Struct
 
-from sandgate.base import locks, storage
+from sandgate.base import locks, logs, storage
 from sandgate.gateway.usage import Ledger
 from sandgate.workspace.model import Workspace
 
@@ -64,5 +64,5 @@ class SharedCap:
 
     def reserve(self, amount: Amount) -> None:
         if self._others:
-            with suppress(OSError):  # A full disk is reported when the ledger is written.
+            with logs.ignoring(OSError):  # A full disk is reported when the ledger is written.
                 storage.write(self._ws.paths.reserved_usage, amount, durable=False)

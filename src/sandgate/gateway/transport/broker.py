@@ -112,7 +112,9 @@ class Broker:
     def _refuse(self, connection: Connection, reason: str) -> Refusal:
         return self._outbound.refuse(connection, Deny(Reason.KEY, reason), "Ask the user")
 
-    async def _forward(self, stream: Stream, requests: http.Requests, request: h11.Request) -> None:
+    async def _forward(
+        self, stream: Stream, requests: http.RequestReader, request: h11.Request
+    ) -> None:
         name, path = split_target(request.target)
         if name in self.own:
             answer = await self.own[name](path.removeprefix("/")) or ""
@@ -155,7 +157,7 @@ class Broker:
         )
 
     async def serve(self, stream: Stream) -> None:
-        requests = http.Requests(stream)
+        requests = http.RequestReader(stream)
         try:
             request = await requests.next(120)
             if request:

@@ -7,16 +7,16 @@ import functools
 import json
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from dataclasses import dataclass, field
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import h11
 
+from sandgate.base import logs
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import METERED, provider_of
 from sandgate.gateway.policy import git_push
-from sandgate.gateway.policy.budget import Budget, LimitReached
+from sandgate.gateway.policy.budget import Budget, CapReached
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, model_calls
 from sandgate.gateway.transport.link import Link, together
@@ -24,25 +24,31 @@ from sandgate.gateway.transport.model_calls import ModelCall
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
 
-_PATIENCE = 120
+_TIMEOUT = 120
 
 
-@dataclass
 class BrokeredRequest:
-    outbound: Outbound
-    notify: Callable[[str], None]
-    secure: Callable[[str, Link], Awaitable[None]]
-    key: Key
-    stream: Stream
-    requests: http.Requests
-    request: h11.Request
-    path: str  # Below the upstream.
-    # For a fetch that goes with no key: makes the refusal, if the repository turns out to need one.
-    if_private: Callable[[], Refusal] | None = None
-    connection: Connection = field(init=False)
+    def __init__(
+        self,
+        outbound: Outbound,
+        notify: Callable[[str], None],
+        secure: Callable[[str, Link], Awaitable[None]],
+        key: Key,
+        stream: Stream,
+        requests: http.RequestReader,
+        request: h11.Request,
+        path: str,
+        if_private: Callable[[], Refusal] | None = None,
+    ) -> None:
+        """`path` is below the upstream.
 
-    def __post_init__(self) -> None:
-        key, upstream = self.key, urlsplit(self.key.upstream)
+        `if_private` is for a fetch that goes with no key. It makes the refusal, if the repository
+        turns out to need one.
+        """
+        self.outbound, self.notify, self.secure = outbound, notify, secure
+        self.stream, self.requests, self.request = stream, requests, request
+        self.key, self.path, self.if_private = key, path, if_private
+        upstream = urlsplit(key.upstream)
         is_plain = upstream.scheme == "http"
         host, port = upstream.hostname or "", upstream.port or (80 if is_plain else 443)
         self.connection = Connection(
@@ -81,7 +87,8 @@ class BrokeredRequest:
 
         async def upward(link: Link) -> None:
             head = self._head(value, dropped=[b"expect"] if start else [])
-            with suppress(OSError):  # It may have answered early, and that answer matters more.
+            # It may have answered early, and that answer matters more.
+            with logs.ignoring(OSError):
                 await self.requests.relay(self.request, head, link, start)
 
         async def downward(link: Link) -> None:
@@ -113,7 +120,7 @@ class BrokeredRequest:
         async with AsyncExitStack() as uploading:
             if model_calls.is_large(request):
                 await uploading.enter_async_context(large_uploads)
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_TIMEOUT):
                 call = ModelCall(
                     budget, self.key, self.path, await self.requests.body(model_calls.MAX_REQUEST)
                 )
@@ -127,7 +134,7 @@ class BrokeredRequest:
                     )
                     await uploading.aclose()
                     await call.pass_reply(link, self.stream, request, self._note_status)
-            except LimitReached as reached:
+            except CapReached as reached:
                 raise self._refusal(Deny(Reason.MODEL_LIMIT, str(reached))) from None
 
     async def _use_model_key(
@@ -154,7 +161,7 @@ class BrokeredRequest:
         path = urlsplit(self.key.upstream).path + self.path
         http.require_permitted(self.outbound, self.connection, self.request, path.encode("latin-1"))
 
-    async def _read_push(self) -> tuple[git_push.Push, bytes]:
+    async def _read_push(self) -> tuple[git_push.PushCommands, bytes]:
         await self.requests.invite_body()
         start, tried_at = bytearray(), 0
         with suppress(ValueError):

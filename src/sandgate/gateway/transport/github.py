@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 import functools
 import json
 import re
@@ -17,7 +17,7 @@ from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.providers.base import dig
 from sandgate.gateway.credentials.providers.github import api_of, scope_of
 from sandgate.gateway.policy import github_api
-from sandgate.gateway.policy.github_api import Refused
+from sandgate.gateway.policy.github_api import QueryRefused
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
 from sandgate.gateway.transport.broker import Broker
@@ -58,7 +58,7 @@ class ApiCall:
         target: bytes,
         headers: bytes,
         body: bytes = b"",
-    ) -> AsyncIterator[http.Reply]:
+    ) -> AsyncIterator[http.ReplyReader]:
         host = join_port(connection.host, None if connection.port == 443 else connection.port)
         headers += (
             b"Content-Type: application/json\r\nContent-Length: %d\r\n" % len(body) * bool(body)
@@ -69,9 +69,9 @@ class ApiCall:
             host.encode(),
         )
         secure = functools.partial(self._broker.secure, connection.host)
-        async with self._outbound.open(dataclasses.replace(connection), secure) as link:
+        async with self._outbound.open(copy.copy(connection), secure) as link:
             await link.write(start + headers + b"\r\n" + body)
-            yield http.Reply(link, method)
+            yield http.ReplyReader(link, method)
 
     async def _repository_of(self, node: str, headers: bytes) -> str:
         query = json.dumps({"query": _REPOSITORY_OF, "variables": {"id": node}}).encode()
@@ -84,7 +84,7 @@ class ApiCall:
             name = dig(json.loads(text), "data", "node", "repository", "nameWithOwner")
             if name:
                 return str(name)
-        raise Refused("that id is not of an issue or a pull request")
+        raise QueryRefused("that id is not of an issue or a pull request")
 
     async def _checked_query(self, written: bytes, headers: bytes) -> bytes:
         """It is written out again, so that GitHub reads just what was checked."""
@@ -94,14 +94,14 @@ class ApiCall:
             given = None
         query, variables = dig(given, "query"), dig(given, "variables") or {}
         if not isinstance(query, str) or not isinstance(variables, dict):
-            raise Refused("the query cannot be read")
+            raise QueryRefused("the query cannot be read")
         nodes = github_api.check_query(query, variables, scope_of(self._key))
         if len(nodes) > _MOST_NODES:
-            raise Refused("the query is too large")
+            raise QueryRefused("the query is too large")
         for node in nodes:
             name = await self._repository_of(node, headers)
             if name.lower() not in scope_of(self._key):
-                raise Refused("that id is of another repository")
+                raise QueryRefused("that id is of another repository")
         checked = {
             "query": query,
             "variables": variables,
@@ -110,14 +110,14 @@ class ApiCall:
         return json.dumps(checked).encode()
 
     async def _checked_body(
-        self, requests: http.Requests, request: h11.Request, headers: bytes
+        self, requests: http.RequestReader, request: h11.Request, headers: bytes
     ) -> bytes:
         target = request.target.decode("latin-1")
         if (request.method, target) == (b"POST", self._graphql):
             return await self._checked_query(await requests.body(_MAX_QUERY), headers)
         path = target.partition("?")[0]
         if not path.startswith(self._rest) or http.has_body(request):
-            raise Refused("the github key only reads, and only from the API")
+            raise QueryRefused("the github key only reads, and only from the API")
         github_api.check_path(request.method, path.removeprefix(self._rest), scope_of(self._key))
         return b""
 
@@ -130,7 +130,9 @@ class ApiCall:
         async with self._send(storage, request.method, target, b"") as reply:
             await http.pass_on(channel, request, await reply.head(), reply.body())
 
-    async def serve(self, channel: Channel, requests: http.Requests, request: h11.Request) -> None:
+    async def serve(
+        self, channel: Channel, requests: http.RequestReader, request: h11.Request
+    ) -> None:
         connection = self._connection
         token = await self._broker.value_for(self._key, connection, request.method)
         headers = b"".join(
@@ -139,7 +141,7 @@ class ApiCall:
         headers += f"Authorization: token {token}\r\n".encode()
         try:
             body = await self._checked_body(requests, request, headers)
-        except Refused as objection:
+        except QueryRefused as objection:
             refusal = self._outbound.refuse(
                 connection, Deny(Reason.KEY, str(objection)), "Ask the user"
             )

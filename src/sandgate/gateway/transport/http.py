@@ -32,7 +32,7 @@ def error_reply(refusal: Refusal, body: bytes = b"", kind: bytes = b"text/plain"
     return whole_reply(body or text + b"\n", kind, b"%d %s" % (refusal.status, text))
 
 
-class Requests:
+class RequestReader:
     def __init__(self, stream: Channel, start: bytes = b"") -> None:
         self._stream, self.unread = stream, start
         self._parser = h11.Connection(h11.SERVER)
@@ -45,11 +45,11 @@ class Requests:
             raise Refusal(error.error_status_hint, "Sandgate cannot read this request") from None
         return event
 
-    async def next(self, patience: float | None = None) -> h11.Request | None:
+    async def next(self, timeout: float | None = None) -> h11.Request | None:
         self._parser = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD)
         if self.unread:
             self._parser.receive_data(self.unread)
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(timeout):
             request = await self._event()
         if not isinstance(request, h11.Request):
             return None
@@ -95,7 +95,7 @@ class Requests:
             await link.write(chunk(b""))
 
 
-class Reply:
+class ReplyReader:
     """A connection's only reply, for one that must be read."""
 
     def __init__(self, link: Link, method: bytes, start: bytes = b"") -> None:
@@ -169,7 +169,7 @@ async def relay_reply(link: Link, stream: Channel, code: int, line: bytes) -> No
 
 
 async def relay_upgrade(
-    link: Link, stream: Channel, requests: Requests, request: h11.Request
+    link: Link, stream: Channel, requests: RequestReader, request: h11.Request
 ) -> int:
     """After a request for an upgrade has been sent. Returns the reply's status code.
 
@@ -180,7 +180,7 @@ async def relay_upgrade(
         await stream.write(line)
         await together(link.copy_to(stream), link.copy_from(stream, requests.unread))
     else:
-        reply = Reply(link, request.method, line)
+        reply = ReplyReader(link, request.method, line)
         await pass_on(stream, request, await reply.head(), reply.body())
     return code
 

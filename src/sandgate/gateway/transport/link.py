@@ -11,11 +11,11 @@ import functools
 import socket
 import ssl
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 import certifi
 
+from sandgate.base import logs
 from sandgate.gateway.transport.tunnel import Channel
 
 _BLOCKED = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -115,7 +115,7 @@ class Link:
 
     def write_eof(self) -> None:
         if not isinstance(self._socket, ssl.SSLSocket):  # Its shutdown would drop TLS both ways.
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
@@ -127,7 +127,7 @@ class Link:
     def _receive(self, most: int) -> bytes:
         """TLS gives only one small record at a time."""
         pieces = [self._socket.recv(most)]
-        with suppress(*_BLOCKED):
+        with logs.ignoring(*_BLOCKED):
             while isinstance(self._socket, ssl.SSLSocket) and pieces[-1] and most > len(pieces[-1]):
                 most -= len(pieces[-1])
                 pieces.append(self._socket.recv(most))

@@ -7,8 +7,10 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from sandgate.gateway.credentials.providers.base import ModelProvider, Tokens, dig
-from sandgate.gateway.policy.budget import Call
+from msgspec import structs
+
+from sandgate.gateway.credentials.providers.base import ModelProvider, dig
+from sandgate.gateway.policy.budget import MeteredCall
 
 _MAX_HELD = 64 * 1024**2
 _BYTES_PER_TOKEN = 4
@@ -18,7 +20,7 @@ _TEXT = re.compile(
 
 
 class Meter:
-    def __init__(self, provider: ModelProvider, call: Call, *, hides_usage: bool) -> None:
+    def __init__(self, provider: ModelProvider, call: MeteredCall, *, hides_usage: bool) -> None:
         """With `hides_usage`, the client has not asked for the event that says, and does not get it."""
         self._provider = provider
         self._call = call
@@ -35,8 +37,8 @@ class Meter:
             parsed = json.loads(written) if b'"usage' in written else None
             for event in parsed if isinstance(parsed, list) else [parsed]:
                 reported = self._provider.reported(event)
-                self._call.report(Tokens(*map(max, self._call.tokens, reported)))
-                self._is_up_to_date = self._is_up_to_date or any(reported)
+                self._call.report(self._call.tokens.at_least(reported))
+                self._is_up_to_date = self._is_up_to_date or bool(reported)
             return parsed
         return None
 
@@ -62,7 +64,8 @@ class Meter:
         """A call that was broken off is charged for, though its reply has not said how much."""
         tokens = self._call.tokens
         if not self._is_up_to_date:
-            self._call.tokens = tokens._replace(
+            self._call.tokens = structs.replace(
+                tokens,
                 input_tokens=tokens.input_tokens or request_size // _BYTES_PER_TOKEN,
                 output_tokens=max(tokens.output_tokens, self._text_seen // _BYTES_PER_TOKEN),
             )

@@ -10,13 +10,14 @@ from urllib.parse import unquote_plus
 
 import h11
 
+from sandgate.base import logs
 from sandgate.base.serialization import Json
 from sandgate.config.addresses import parse_host, split_port
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import METERED
 from sandgate.gateway.credentials.providers import model_requests
 from sandgate.gateway.credentials.providers.base import Tokens, dig, number
-from sandgate.gateway.policy.budget import Budget, Call
+from sandgate.gateway.policy.budget import Budget, MeteredCall
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
 from sandgate.gateway.transport.link import Link
@@ -115,7 +116,7 @@ class ModelCall:
         assert key.meter
         self._budget, self._key, self._provider = budget, key, METERED[key.meter]
         self._path, _, self._query = target.partition("?")
-        self._request, self._reach = model_requests.parse(body), model_requests.Reach()
+        self._request, self._reach = model_requests.parse(body), model_requests.ProviderTools()
         try:
             self._reach = model_requests.reach_of(self._request or {})
         except RecursionError:
@@ -123,7 +124,7 @@ class ModelCall:
         request = self._request or {}
         model = str(self._provider.model_of(self._path, request) or "unnamed")[:_MAX_NAME]
         most = _most_tokens(request, len(body), adds_input=self._reach.adds_input)
-        self._call = Call(key.meter, model, most=most)
+        self._call = MeteredCall(key.meter, model, most=most)
         self._is_changed = self._provider.ask_for_usage(self._path, request)
         self._meter = Meter(self._provider, self._call, hides_usage=self._is_changed)
         self.is_free = self._provider.only_fetches(self._path)
@@ -189,9 +190,9 @@ class ModelCall:
     async def send(self, link: Link, head: Callable[[bytes], bytes]) -> None:
         """`head` is given further headers."""
         body = json.dumps(self._request).encode() if self._is_changed else self._body
-        self._body, self._request, self._reach = b"", None, model_requests.Reach()
+        self._body, self._request, self._reach = b"", None, model_requests.ProviderTools()
         extra = b"Accept-Encoding: identity\r\nContent-Type: application/json\r\n"
-        with suppress(OSError):  # It may have answered early, and that answer matters more.
+        with logs.ignoring(OSError):  # It may have answered early, and that answer matters more.
             await link.write(head(extra + b"Content-Length: %d\r\n" % len(body)) + body)
             self._was_sent = True
 
@@ -200,7 +201,7 @@ class ModelCall:
     ) -> None:
         is_charged = self._was_sent
         try:
-            reply = http.Reply(link, request.method)
+            reply = http.ReplyReader(link, request.method)
             answer = await reply.head()
             is_charged = answer.status_code == 200
             on_status(answer.status_code)

@@ -1,4 +1,4 @@
-"""Connections whose requests the gate reads: those to a guarded host, or to a key's host."""
+"""Connections whose requests the gateway reads: those to a guarded host, or to a key's host."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import h11
 
+from sandgate.base import logs
 from sandgate.config.addresses import join_port, parse_host, split_port
 from sandgate.gateway.credentials.key import PLACEHOLDER, Key
 from sandgate.gateway.credentials.keys import provider_of
@@ -23,7 +24,7 @@ from sandgate.gateway.transport.tunnel import Channel, Stream
 if TYPE_CHECKING:
     from sandgate.gateway.transport.authority import Authority
 
-_PATIENCE = 120
+_TIMEOUT = 120
 _LOCALHOST = ("localhost", "127.0.0.1", "::1")
 
 
@@ -48,7 +49,7 @@ class _Exchange:
         self._channel = channel
         self._connection = connection
         self._is_secure = isinstance(channel, TlsChannel)
-        self._requests = http.Requests(channel, start)
+        self._requests = http.RequestReader(channel, start)
         self._has_client_left = False
 
     async def _head(self, request: h11.Request, key: Key | None) -> bytes:
@@ -79,7 +80,7 @@ class _Exchange:
         self, link: Link, request: h11.Request, head: bytes, key: Key | None
     ) -> h11.Request | None:
         """Returns a request for a websocket, which needs a connection of its own."""
-        with suppress(OSError):  # It may have answered early, and that answer matters more.
+        with logs.ignoring(OSError):  # It may have answered early, and that answer matters more.
             while True:
                 await self._requests.relay(request, head, link)
                 if http.has_body(request):
@@ -131,7 +132,7 @@ class _Exchange:
 
     async def serve(self) -> None:
         try:
-            request = await self._requests.next(_PATIENCE)
+            request = await self._requests.next(_TIMEOUT)
             key = self._key_for(request) if request else None
             self._connection.key = key.name if key else ""
             if request and key and key.reads_api:
@@ -168,7 +169,7 @@ class Opener:
     async def serve(self, stream: Stream, connection: Connection, start: bytes) -> None:
         """The sandbox has been told that it is connected, and may speak TLS or plain HTTP."""
         channel: Channel = stream
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             start = start or await stream.read()
             if start[:1] == bytes([tls_hello.HANDSHAKE]):
                 channel = TlsChannel(stream, self.authority.context_for(connection.host), start)

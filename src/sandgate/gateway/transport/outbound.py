@@ -7,13 +7,14 @@ import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import field
 
 from sandgate.config.addresses import WEB_PORTS, Address, as_address, join_port
 from sandgate.gateway.log import LogEntry, Outcome
 from sandgate.gateway.policy import connected_apps
-from sandgate.gateway.policy.gatekeeper import Gatekeeper, Request
+from sandgate.gateway.policy.gatekeeper import ConnectionRequest, Gatekeeper
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.parent_proxy import Parent, ParentProxies
@@ -37,8 +38,7 @@ async def resolve(host: str) -> list[Address]:
     return sorted(dict.fromkeys(addresses), key=lambda address: address.version)
 
 
-@dataclass(eq=False)
-class Connection(Request):
+class Connection(ConnectionRequest, eq=False):
     plain_http: bool = False
     allowed_by: Allow | None = None
     parent: Parent | None = None
@@ -118,26 +118,26 @@ class Outbound:
             raise self.refuse(connection, verdict)
         connection.allowed_by = verdict
 
-    def is_allowed(self, request: Request) -> bool:
+    def is_allowed(self, request: ConnectionRequest) -> bool:
         return self._gatekeeper.decide(request).allowed
 
-    def lacks_rule(self, request: Request) -> bool:
+    def lacks_rule(self, request: ConnectionRequest) -> bool:
         """Whether it is refused, and an `allow` of its name would change that."""
         verdict = self._gatekeeper.decide(request)
         return isinstance(verdict, Deny) and verdict.reason in (Reason.NO_RULE, Reason.BROKERED)
 
-    def read_only_rule(self, request: Request) -> str:
+    def read_only_rule(self, request: ConnectionRequest) -> str:
         return self._gatekeeper.read_only_rule(request)
 
-    def is_audit(self, request: Request, path: bytes) -> bool:
+    def is_audit(self, request: ConnectionRequest, path: bytes) -> bool:
         return self._gatekeeper.is_audit(request, path.decode("latin-1"))
 
-    def is_guarded(self, request: Request) -> bool:
-        """Whether only some requests may go there, so that the gate must read them."""
+    def is_guarded(self, request: ConnectionRequest) -> bool:
+        """Whether only some requests may go there, so that the gateway must read them."""
         has_apps = connected_apps.shares_a_host(request.host) or self.is_only_for_copilot(request)
         return has_apps or bool(self.read_only_rule(request))
 
-    def is_only_for_copilot(self, request: Request) -> bool:
+    def is_only_for_copilot(self, request: ConnectionRequest) -> bool:
         policy, is_named = self._gatekeeper.policy, bool(request.named_by)
         return not is_named and policy.is_only_for_copilot(request.host, request.port, time.time())
 
@@ -156,7 +156,7 @@ class Outbound:
             raise self.refuse(connection, connected_apps.DENIAL)
         self._log(connection, "allowed", connection.rule)
 
-    def has_other_rule(self, request: Request, source: str) -> bool:
+    def has_other_rule(self, request: ConnectionRequest, source: str) -> bool:
         """Whether it would be allowed without the rules from that source."""
         others = self._gatekeeper.policy.without(lambda entry: entry.source == source)
         return others.check_name(request.host, request.port, time.time()).allowed

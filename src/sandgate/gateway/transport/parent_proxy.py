@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
 
 from sandgate.base.errors import UsageError
 from sandgate.config.addresses import join_port
 from sandgate.gateway.transport.link import Link
 
 
-class Parent(NamedTuple):
+class Parent(Struct, frozen=True):
     host: str
     port: int
     header: bytes  # Its Proxy-Authorization line, if it needs one.

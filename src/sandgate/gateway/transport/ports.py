@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.base.errors import SandboxError
 from sandgate.config.addresses import Publish
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
@@ -57,7 +57,7 @@ class Publisher:
 
     def _accept(self, port: Publish) -> None:
         listener, tasks = self._open[port]
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             task = asyncio.create_task(self._serve(Link(listener.accept()[0]), port.inside))
             tasks.add(task)
             task.add_done_callback(tasks.discard)
@@ -69,7 +69,7 @@ class Publisher:
     async def _serve(self, link: Link, port: int) -> None:
         link.before_send = self._charge
         try:
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 stream = await self._dial(port)
                 try:
                     await link.splice(stream)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import ipaddress
 import re
-from typing import NamedTuple
 
 import h11
+from msgspec import Struct
 
 from sandgate.config.addresses import join_port, parse_host, split_port
 from sandgate.gateway.policy.verdicts import Deny, Reason
@@ -18,11 +18,11 @@ from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
 
 TLS_PORT = 443
-_PATIENCE = 120
+_TIMEOUT = 120
 _URL = re.compile(rb"(http|ws)://([^/?#@\\]+)([/?][^#]*)?", re.IGNORECASE)
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     host: str
     port: int
     path: bytes = b""
@@ -94,7 +94,7 @@ async def _socks(opener: Opener, stream: Stream) -> None:
     def reply(code: int) -> bytes:
         return bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0])
 
-    async with asyncio.timeout(_PATIENCE):
+    async with asyncio.timeout(_TIMEOUT):
         if 0 not in await stream.read_exactly((await stream.read_exactly(1))[0]):
             return await stream.finish(b"\x05\xff")
         await stream.write(b"\x05\x00")
@@ -127,10 +127,10 @@ def _head(connection: Connection, request: h11.Request, path: bytes, *, is_guard
 
 
 async def _websocket(
-    outbound: Outbound, stream: Stream, requests: http.Requests, request: h11.Request
+    outbound: Outbound, stream: Stream, requests: http.RequestReader, request: h11.Request
 ) -> None:
-    host, port, path = parse_target(request.method, request.target)
-    connection = Connection(host, port, "http", plain_http=True)
+    target = parse_target(request.method, request.target)
+    connection, path = Connection(target.host, target.port, "http", plain_http=True), target.path
     await outbound.admit(connection)
     http.require_permitted(outbound, connection, request, path)
     connection.is_raw = True
@@ -142,20 +142,21 @@ async def _websocket(
 
 
 async def _plain(
-    outbound: Outbound, stream: Stream, requests: http.Requests, first: h11.Request
+    outbound: Outbound, stream: Stream, requests: http.RequestReader, first: h11.Request
 ) -> h11.Request | None:
     """Serve requests until one needs another connection, and return that one."""
     if http.is_websocket(first):
         await _websocket(outbound, stream, requests, first)
         return None
-    host, port, path = parse_target(first.method, first.target)
-    connection = Connection(host, port, "http", plain_http=True)
+    origin = parse_target(first.method, first.target)
+    connection = Connection(origin.host, origin.port, "http", plain_http=True)
 
     async def upward(link: Link) -> h11.Request | None:
         request: h11.Request | None = first
         while request:
             target = parse_target(request.method, request.target)
-            if target[:2] != (host, port) or not target.path or http.is_websocket(request):
+            is_elsewhere = (target.host, target.port) != (origin.host, origin.port)
+            if is_elsewhere or not target.path or http.is_websocket(request):
                 return request
             http.require_permitted(outbound, connection, request, target.path)
             head = _head(
@@ -167,7 +168,7 @@ async def _plain(
         return None
 
     await outbound.admit(connection)
-    http.require_permitted(outbound, connection, first, path)
+    http.require_permitted(outbound, connection, first, origin.path)
     async with outbound.open(connection) as link:
         sending = asyncio.create_task(upward(link))
         receiving = asyncio.create_task(link.copy_to(stream))
@@ -185,20 +186,24 @@ async def _plain(
 
 
 async def serve(opener: Opener, stream: Stream) -> None:
-    async with asyncio.timeout(_PATIENCE):
+    async with asyncio.timeout(_TIMEOUT):
         start = await stream.read_exactly(1)
     if start == b"\x05":
         return await _socks(opener, stream)
-    requests = http.Requests(stream, start)
+    requests = http.RequestReader(stream, start)
     try:
-        request = await requests.next(_PATIENCE)
+        request = await requests.next(_TIMEOUT)
         while request and request.method != b"CONNECT":
             request = await _plain(opener.outbound, stream, requests, request)
         if request:
-            host, port, _ = parse_target(request.method, request.target)
+            target = parse_target(request.method, request.target)
             accepted = b"HTTP/1.1 200 Connection established\r\n\r\n"
             await _pipe(
-                opener, Connection(host, port, "connect"), stream, accepted, requests.unread
+                opener,
+                Connection(target.host, target.port, "connect"),
+                stream,
+                accepted,
+                requests.unread,
             )
     except Refusal as refusal:
         await stream.finish(http.error_reply(refusal))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections.abc import Mapping
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT, Forward
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import proxy
@@ -48,6 +48,6 @@ class Router:
                 await self.opener.serve(stream, connection, b"")
                 return
             connection.is_raw = True
-            with suppress(Refusal):
+            with logs.ignoring(Refusal):
                 async with self.outbound.open(connection) as link:
                     await link.splice(stream)

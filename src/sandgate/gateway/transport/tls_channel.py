@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ssl
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.gateway.transport.tunnel import CHUNK, Channel, Stream
 
 _OVERHEAD = 1024  # More than the records of one chunk add, with the closing one.
@@ -51,7 +51,7 @@ class TlsChannel(Channel):
         self._stream.send(self._outgoing.read())
 
     def write_eof(self) -> None:
-        with suppress(ssl.SSLError):  # It would wait for the client's own goodbye.
+        with logs.ignoring(ssl.SSLError):  # It would wait for the client's own goodbye.
             self._tls.unwrap()
         if self._outgoing.pending:
             self._stream.send(self._outgoing.read())

@@ -5,8 +5,11 @@ from __future__ import annotations
 import asyncio
 import struct
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from sandgate.base import logs
 
 DATA, WINDOW, PING, GO_AWAY = range(4)
 SYN, ACK, FIN, RST = 1, 2, 4, 8
@@ -23,7 +26,7 @@ class Malformed(Exception):
     pass
 
 
-class Frame(NamedTuple):
+class Frame(Struct, frozen=True):
     kind: int
     flags: int
     stream: int
@@ -234,7 +237,7 @@ class Tunnel(asyncio.Protocol):
         task.add_done_callback(lambda _: stream.close())
 
     async def _serve(self, stream: Stream) -> None:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             await self._handler(stream)
 
     def send(self, kind: int, flags: int, number: int, length: int, body: bytes = b"") -> None:

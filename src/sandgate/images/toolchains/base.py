@@ -11,7 +11,7 @@ from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import TOOLS
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains import versions
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 COMPILER = {"cc": "build-essential"}
@@ -58,7 +58,7 @@ class Toolchain:
     def folder(self) -> str:
         return f"{TOOLS}/{self.name}"
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         """The most exact file first."""
         return iter(())
 

@@ -10,10 +10,10 @@ from msgspec import Struct, structs
 
 from sandgate.base.errors import UsageError
 from sandgate.base.text import nearest
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.images.toolchains import registry, versions
 from sandgate.images.toolchains.base import Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 AUTO = "auto"
@@ -34,7 +34,7 @@ class Wanted(Struct, frozen=True):
         return f"{self.tool.name} {self.span}".strip()
 
 
-class Choice(Struct, frozen=True):
+class ChosenTools(Struct, frozen=True):
     tools: list[Wanted]
     problems: list[str]
 
@@ -68,7 +68,7 @@ def typed(entries: Sequence[str]) -> dict[str, Wish]:
     return found
 
 
-def _pinned(folder: Folder) -> Iterator[tuple[str, str, object]]:
+def _pinned(folder: ProjectFolder) -> Iterator[tuple[str, str, object]]:
     """The file, the name and the version of each tool that a version manager's file has."""
     for file in _MISE_FILES:
         tools = folder.toml(file, "tools")
@@ -81,7 +81,7 @@ def _pinned(folder: Folder) -> Iterator[tuple[str, str, object]]:
             yield ".tool-versions", words[0], words[1]
 
 
-def _wishes_in(folder: Folder) -> Iterator[tuple[str, Wish]]:
+def _wishes_in(folder: ProjectFolder) -> Iterator[tuple[str, Wish]]:
     for file, name, written in _pinned(folder):
         tool = registry.find(name)
         if tool:
@@ -90,7 +90,7 @@ def _wishes_in(folder: Folder) -> Iterator[tuple[str, Wish]]:
         yield from ((tool.name, wish) for wish in tool.detect(folder))
 
 
-def _detected(loaded: Loaded, below: str, problems: list[str]) -> dict[str, Wish]:
+def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[str, Wish]:
     """For each tool, the nearest file that names a version, or else the nearest that has it."""
     assert loaded.project
     root, wishes = loaded.project.resolve(), []
@@ -100,7 +100,7 @@ def _detected(loaded: Loaded, below: str, problems: list[str]) -> dict[str, Wish
             wish = registry.KNOWN[name].wish(file, written)
             wishes.append((name, structs.replace(wish, is_feature=True)))
     for place in (PurePosixPath(below), *PurePosixPath(below).parents):
-        folder = Folder(root, "/".join(place.parts), problems)
+        folder = ProjectFolder(root, "/".join(place.parts), problems)
         for name, wish in _wishes_in(folder):
             wishes.append((name, structs.replace(wish, file=folder.name_of(wish.file))))
     found: dict[str, Wish] = {}
@@ -118,7 +118,7 @@ def _with_required(wishes: Mapping[str, Wish]) -> dict[str, Wish]:
     return required | dict(wishes)
 
 
-def choose(loaded: Loaded, below: str = "") -> Choice:
+def choose(loaded: LoadedSettings, below: str = "") -> ChosenTools:
     """Files are read from the folder `below` the project's root, and from each above it."""
     entries, problems = loaded.settings.image.tools, list[str]()
     wishes = typed(entries)
@@ -135,4 +135,4 @@ def choose(loaded: Loaded, below: str = "") -> Choice:
             is_exact = wish.file == SETTING and wish.spans
             span = wish.spans[0] if is_exact else tool.to_install(wish.spans, asked)
             tools.append(Wanted(tool, wish, span))
-    return Choice(tools, problems)
+    return ChosenTools(tools, problems)

@@ -8,7 +8,7 @@ from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import PROGRAMS
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains.base import Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 
 _BROWSER = "/usr/bin/chromium"
 _DRIVERS = {"@playwright/test", "playwright", "puppeteer"}
@@ -33,7 +33,7 @@ class Chromium(Toolchain):
 
     advice = "Playwright and Puppeteer find this Chromium by themselves; do not install a browser."
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         for section in ("dependencies", "devDependencies"):
             named = folder.json("package.json", section)
             if isinstance(named, dict) and _DRIVERS & named.keys():

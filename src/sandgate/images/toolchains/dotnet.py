@@ -9,7 +9,7 @@ from sandgate.base.container_paths import TOOLS as TOOLS_FOLDER
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.base import Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 
@@ -23,7 +23,7 @@ class Dotnet(Toolchain):
     caches = (".nuget/packages",)
     addon_variables = {"DOTNET_ROOT": f"{TOOLS_FOLDER}/dotnet/lib/dotnet"}
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         least = versions.parse(
             folder.search("global.json", r'"sdk"[^}]{0,999}?"version"\s*:([^,}]+)')
         )

@@ -10,7 +10,7 @@ from sandgate.config.schema import Registries
 from sandgate.gateway.policy.rules import by_forward
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 
@@ -29,7 +29,7 @@ class Go(Toolchain):
     # conda-forge's build has other defaults than Go's own.
     addon_variables = {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"}
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         """Both lines give the least that will do, so a later patch is taken."""
         for file in filter(folder.has, ("go.work", "go.mod")):
             lines = (r"^toolchain[ \t]+go([\d.]+)", r"^go[ \t]+([\d.]+)")

@@ -14,7 +14,7 @@ from sandgate.config.schema import Registries
 from sandgate.gateway.policy.rules import by_forward
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.base import Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 _CENTRAL = ("https://repo.maven.apache.org", "https://repo1.maven.org")
@@ -57,7 +57,7 @@ class Java(Toolchain):
 
     addon_variables = {"JAVA_HOME": f"{TOOLS_FOLDER}/java/jdk"}
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         if folder.has(".java-version"):
             yield self.wish(".java-version", folder.line(".java-version"))
         for element in _IN_POM:
@@ -96,7 +96,7 @@ class Maven(Toolchain):
 
     caches = (".m2/repository",)
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         if folder.has("pom.xml"):
             yield Wish("pom.xml")
 
@@ -156,7 +156,7 @@ class Gradle(Toolchain):
     variables = {"GRADLE_USER_HOME": f"{HOME}/.gradle"}
     advice = "Run `gradle`, not `./gradlew`, which downloads from hosts that may not be allowed."
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         wrapper = "gradle/wrapper/gradle-wrapper.properties"
         written = folder.search(wrapper, r"^distributionUrl.*/gradle-(\d+\.\d+)")
         if written:

@@ -10,7 +10,7 @@ from sandgate.base.container_paths import CERTIFICATES, HOME
 from sandgate.config.addresses import PROXY_URL
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains.base import Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 _CODE_NAMES = {"fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
@@ -27,7 +27,7 @@ class Node(Toolchain):
 
     caches = (".npm/_cacache",)
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         for file in filter(folder.has, (".nvmrc", ".node-version")):
             yield self.wish(file, folder.line(file))
         pinned = folder.json("package.json", "volta", "node")
@@ -52,7 +52,7 @@ class _UsesNpmRegistry(Toolchain):
     registry: Literal["conda", "npm"] = "npm"
     files: Sequence[str] = ()
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         name, _, version = str(folder.json("package.json", "packageManager")).partition("@")
         if name == self.name:
             yield self.wish("package.json", version)
@@ -87,7 +87,7 @@ class Yarn(_UsesNpmRegistry):
 
     caches = (".cache/yarn", ".yarn/berry/cache")
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         yield from super().detect(folder)
         if folder.has(".yarnrc.yml"):
             yield Wish(".yarnrc.yml", [Span((2,))])

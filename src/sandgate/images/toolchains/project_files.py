@@ -13,7 +13,7 @@ from sandgate.base.errors import UsageError
 from sandgate.config import document
 
 
-class Folder:
+class ProjectFolder:
     def __init__(self, root: Path, below: str, problems: list[str]) -> None:
         """A file that cannot be read counts as empty, and adds a line to `problems`."""
         self._root = root

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from sandgate.images.toolchains.base import Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 
@@ -20,7 +20,7 @@ class Python(Toolchain):
 
     caches = (".cache/pip", ".cache/uv", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts")
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         if folder.has(".python-version"):
             yield self.wish(".python-version", folder.line(".python-version"))
         for keys in (("project", "requires-python"), ("tool", "poetry", "dependencies", "python")):

@@ -9,7 +9,7 @@ from sandgate.base.container_paths import CERTIFICATES, FILES, HOME
 from sandgate.base.text import quoted
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
-from sandgate.images.toolchains.project_files import Folder
+from sandgate.images.toolchains.project_files import ProjectFolder
 
 
 def _config(mirror: str | None) -> str:
@@ -34,7 +34,7 @@ class Rust(Toolchain):
     caches = (".cargo/registry/cache", ".cargo/registry/index")
     variables = {"CARGO_HOME": f"{HOME}/.cargo"}
 
-    def detect(self, folder: Folder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         """Cargo.toml's `rust-version` is only the least that works, so it gets the newest."""
         for file in filter(folder.has, ("rust-toolchain.toml", "rust-toolchain")):
             is_toml = "[" in folder.text(file)

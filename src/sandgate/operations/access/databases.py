@@ -5,7 +5,7 @@ from __future__ import annotations
 from urllib.parse import quote, urlencode
 
 from sandgate.operations.context import Context
-from sandgate.operations.running.commands import Call, Finished, enter_for, run_to_end
+from sandgate.operations.running.commands import Finished, Invocation, enter_for, run_to_end
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox.protocol.control import DropAtEnd
 from sandgate.services.postgres.tasks import Tasks
@@ -36,7 +36,7 @@ def url(tasks: Tasks, name: str, *, for_host: bool) -> str:
     return f"postgresql://{name}:{database.password}@/{name}?{location}"
 
 
-def execute_with_database(context: Context, name: str | None, call: Call) -> Finished:
+def execute_with_database(context: Context, name: str | None, call: Invocation) -> Finished:
     ws = find_or_make(context, name)
     tasks = of_workspace(context, ws)
     with enter_for(context, ws, call) as session:

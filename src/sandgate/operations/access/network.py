@@ -17,7 +17,7 @@ from sandgate.gateway.credentials import keys
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy import exceptions, requests
 from sandgate.gateway.policy.exceptions import Port, WrittenRule
-from sandgate.gateway.policy.hosts import Action, Entry, covers
+from sandgate.gateway.policy.hosts import Action, HostRule, covers
 from sandgate.operations.access import reach
 from sandgate.operations.access.reach import Reach
 from sandgate.operations.context import Context
@@ -64,7 +64,7 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
         refuse_engine_port(rule.port, start_facts(ws).engine_ports if ws else ())
     scope = "workspace" if ws else "global"
     until = now + change.seconds if change.seconds else None
-    entry = Entry(
+    entry = HostRule(
         change.action, rule, scope, user_name(), now, change.reason, until, change.read_only
     )
     home.make(home.state)

@@ -8,16 +8,15 @@ from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.agents.base import Agent
-from sandgate.base import storage
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.gateway.policy import exceptions, rules
 from sandgate.gateway.policy.exceptions import Port, WrittenRule
 from sandgate.gateway.policy.hosts import OPEN
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.sandbox.client import connection
-from sandgate.sandbox.protocol.status import PublishedStatus
 from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.review import status_cache
 
 
 class WrittenPort(Struct):
@@ -31,13 +30,9 @@ class Reach(Struct):
     publish: list[WrittenPort]
 
 
-def rules_of(ws: Workspace, loaded: Loaded) -> NetworkRules:
+def rules_of(ws: Workspace, loaded: LoadedSettings) -> NetworkRules:
     """For the running sandbox's agent, or else for the default one."""
-    running = (
-        storage.read_if_sound(ws.paths.status, PublishedStatus)
-        if connection.is_supervised(ws)
-        else None
-    )
+    running = status_cache.read(ws).sandbox if connection.is_supervised(ws) else None
     name = running.agent if running else loaded.settings.default_agent
     agent = registry.known(loaded.settings).get(name or "") or Agent()
     sources = start_facts(ws).sources
@@ -50,7 +45,7 @@ def _written(ports: Iterable[Port], in_settings: Collection[Port]) -> list[Writt
     ]
 
 
-def describe(ws: Workspace, loaded: Loaded) -> Reach:
+def describe(ws: Workspace, loaded: LoadedSettings) -> Reach:
     found, network = rules_of(ws, loaded), loaded.settings.network
     listed = [WrittenRule.of(entry) for entry in found.policy.entries]
     for file in (ws.home.network_exceptions, ws.paths.network_exceptions):

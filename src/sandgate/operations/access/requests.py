@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import Literal
 
 from msgspec import Struct
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import as_address, join_port
 from sandgate.gateway.policy import requests
@@ -47,7 +48,7 @@ class Pending(Struct):
         return f"{self.ws.original.name}/{self.ws.name} {verb} {self.target}"
 
 
-class Listing(Struct):
+class PendingRequests(Struct):
     pending: list[Pending]  # Those with a reason first, and then the most frequent.
     dropped: int
 
@@ -75,12 +76,13 @@ def of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
             yield Pending(ws, request, _caution(request, policy, read_only_rule))
 
 
-def listing(context: Context, only: Workspace | None) -> Listing:
-    found = Listing([], 0)
+def listing(context: Context, only: Workspace | None) -> PendingRequests:
+    found = PendingRequests([], 0)
     for ws in [only] if only else lookup.every(context.home):
         record = requests.read(ws.paths)
         if record.requests:
-            with suppress(SandgateError):  # One project's broken settings must not hide the rest.
+            # One project's broken settings must not hide the rest.
+            with logs.ignoring(SandgateError):
                 found.pending += of_workspace(context, ws)
             found.dropped += record.dropped
     found.pending.sort(key=lambda each: (not each.request.reason, -each.request.count))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.git.commands import HostGit
 from sandgate.operations import scratch
@@ -37,7 +37,7 @@ def what_it_lacked(
 ) -> str:
     """What may have failed the check, other than the work."""
     if setup.is_due(fresh, settings.setup):
-        return "`setup` failed in the fresh sandbox, as shown above, so mend that first"
+        return "`setup` failed in the fresh sandbox, as shown above, so repair that first"
     files = bridge.fields("ls-tree", "-z", "--name-only", commit)
     install = next((command for file, command in _INSTALLS.items() if file in files), None)
     if settings.setup or not (install or code == _NOT_FOUND):
@@ -51,7 +51,7 @@ def what_it_lacked(
 
 @contextmanager
 def fresh_sandbox(
-    context: Context, ws: Workspace, bridge: HostGit, commit: str, loaded: Loaded
+    context: Context, ws: Workspace, bridge: HostGit, commit: str, loaded: LoadedSettings
 ) -> Iterator[Session]:
     source = Original.of(ws).through(bridge, ws)
     with (

@@ -6,7 +6,8 @@ import os
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base import process
 from sandgate.base.errors import SandgateError, UsageError
@@ -25,7 +26,7 @@ from sandgate.workspace.transfer import rewind
 _TOOL_SETTINGS = ("diff.tool", "diff.guitool", "difftool.", "merge.tool", "mergetool.")
 
 
-class Part(NamedTuple):
+class Part(Struct, frozen=True):
     committed: bool
     trees: tuple[str, str]
     files: list[FileStat]
@@ -37,7 +38,7 @@ class Part(NamedTuple):
         return f"# {self.title or ('Committed' if self.committed else 'Uncommitted')}"
 
 
-class Diff(NamedTuple):
+class Diff(Struct, frozen=True):
     bridge: HostGit
     original: Original
     paths: list[str]
@@ -80,7 +81,7 @@ class Diff(NamedTuple):
             )
 
 
-class Trees(NamedTuple):
+class Trees(Struct, frozen=True):
     crossed: str  # What the original has too.
     head: str
     files: str
@@ -129,16 +130,20 @@ def since(context: Context, ws: Workspace, checkpoint: str, paths: list[str]) ->
 @contextmanager
 def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[tuple[Diff, Unsaved]]:
     original = Original.of(ws)
-    crossed, head, files, commits, found = trees_of(context, ws, original)
+    trees = trees_of(context, ws, original)
     with bridge(ws, original) as git:
         # Apart, or an uncommitted edit could mask a committed change, which a push would land.
         parts = [
             Part(
                 True,
-                (crossed, head),
-                preview.diffstat(git, crossed, head, *paths),
-                commits=() if paths else commits,
+                (trees.crossed, trees.head),
+                preview.diffstat(git, trees.crossed, trees.head, *paths),
+                commits=() if paths else trees.commits,
             ),
-            Part(False, (head, files), preview.diffstat(git, head, files, *paths)),
+            Part(
+                False,
+                (trees.head, trees.files),
+                preview.diffstat(git, trees.head, trees.files, *paths),
+            ),
         ]
-        yield Diff(git, original, paths, [part for part in parts if part.files]), found
+        yield Diff(git, original, paths, [part for part in parts if part.files]), trees.unsaved

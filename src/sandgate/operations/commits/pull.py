@@ -26,7 +26,7 @@ def _put_hide_in_force(context: Context, ws: Workspace) -> None:
     """Before anything more enters the sandbox."""
     visits.fetch_unsynced(ws, context.reporter)
     hide = context.settings_for(ws).settings.hide
-    if not TransferHistory(ws).follows(hide):
+    if not TransferHistory.load(ws).follows(hide):
         visits.look_inside(ws, context.reporter)
         with locking.start_lock(ws), locking.locked(ws) as running:
             rebuild.apply_hide(ws, hide, context.reporter, running=bool(running))

@@ -21,8 +21,8 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.transfer.github import GitHub, PullRequest
-from sandgate.workspace.transfer.push import Proposal, Request
+from sandgate.workspace.transfer.github import GitHubCli, PullRequest
+from sandgate.workspace.transfer.push import Proposal, PushRequest
 
 _SHARED_BRANCHES = ("main", "master", "develop", "trunk")
 _MOST_LISTED = 100
@@ -46,7 +46,7 @@ class PullRequester:
         self._ws = ws
         self._original = original
         self._reporter = reporter
-        self._github = GitHub(original, ws.base)
+        self._github = GitHubCli(original, ws.base)
         self._existing: PullRequest | None = None
 
     def _is_shared(self, branch: str) -> bool:
@@ -94,9 +94,9 @@ class PullRequester:
             )
         return last.branch if found.state == "OPEN" else None
 
-    def aim(self, request: Request, head: str | None) -> Review:
+    def aim(self, request: PushRequest, head: str | None) -> Review:
         """A feature branch is its own pull request's. From a shared one, the work gets a new one."""
-        ws, github, history = self._ws, self._github, TransferHistory(self._ws)
+        ws, github, history = self._ws, self._github, TransferHistory.load(self._ws)
         branch = request.branch or self._branch_under_way(history)
         if not branch:
             branch = self._new_branch(history, head) if self._is_shared(ws.base) else ws.base

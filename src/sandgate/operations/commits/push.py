@@ -1,10 +1,11 @@
-"""Proposes the sandbox's commits, has them reviewed, and lands them in the original."""
+"""`push` proposes the sandbox's commits, has them reviewed, and lands them. `undo` reverses that."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import count, printable, some
@@ -13,6 +14,7 @@ from sandgate.gateway import usage
 from sandgate.gateway.usage import Usage
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
+from sandgate.git.objects import Commit
 from sandgate.git.refs import HEADS
 from sandgate.operations.commits.diff import Diff, Part
 from sandgate.operations.commits.pull_request import PullRequester, Review
@@ -20,21 +22,24 @@ from sandgate.operations.context import Context
 from sandgate.sandbox.client import locking, visits
 from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.start.facts import start_facts
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
+from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.review import original_tests, status, unpushed, unsaved
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.obstacles import require_settled
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import commit_all, landing
 from sandgate.workspace.transfer import push as pushing
-from sandgate.workspace.transfer.push import Proposal, Request
+from sandgate.workspace.transfer import undo as undoing
+from sandgate.workspace.transfer.push import Proposal, PushRequest
 
 _ATTEMPTS = 10
 
 
 class Options(Struct, frozen=True):
-    request: Request
+    request: PushRequest
     commit_all: bool = False
     dry_run: bool = False
     check: str | None = None
@@ -43,7 +48,7 @@ class Options(Struct, frozen=True):
     refuse_flagged: bool = False  # Nobody will be asked about flagged changes.
 
 
-class Outcome(Struct):
+class PushOutcome(Struct):
     proposal: Proposal | None  # None when there is nothing to push.
     uncommitted: list[str]
     landed: bool = False
@@ -53,13 +58,13 @@ class Outcome(Struct):
 
 
 class Reviewer(Protocol):
-    def preview(self, outcome: Outcome, original: Original) -> None:
+    def preview(self, outcome: PushOutcome, original: Original) -> None:
         """It has a proposal, or else a pull request that an earlier push did not get to."""
 
-    def confirm(self, outcome: Outcome, diff: Diff | None) -> None:
+    def confirm(self, outcome: PushOutcome, diff: Diff | None) -> None:
         """Raises unless the user agrees."""
 
-    def conclude(self, outcome: Outcome) -> None:
+    def conclude(self, outcome: PushOutcome) -> None:
         """Called once there has been a proposal, even if the push then fails."""
 
 
@@ -72,8 +77,8 @@ class _Pushing:
         self._original = Original.of(ws)
         self._settings = load(ws.home, ws.original).settings
         run = runs.latest(ws.paths)
-        self._request = options.request._replace(
-            task=run.task if run else "", registries=start_facts(ws).sources
+        self._request = structs.replace(
+            options.request, task=run.task if run else "", registries=start_facts(ws).sources
         )
         self._requester: PullRequester | None = None
 
@@ -94,7 +99,7 @@ class _Pushing:
             commit = commit_all.draft(repo, found, f"{message}\n") if options.commit_all else None
             if commit and options.dry_run:
                 taken = {change.path for change in objects.changes(repo.git, head, commit)}
-                head, found = commit, found._replace(files=sorted({*found.files} - taken))
+                head, found = commit, structs.replace(found, files=sorted({*found.files} - taken))
             elif commit:
                 if kept := commit_all.put_on_branch(repo, found, commit):
                     reporter.note(f"what was only staged is kept in the sandbox clone as {kept}")
@@ -146,7 +151,9 @@ class _Pushing:
         commits = [found.id for found in proposal.commits]
         return Diff(git, self._original, [], [Part(True, trees, proposal.stat, commits=commits)])
 
-    def _land(self, git: HostGit, head: str | None, outcome: Outcome, reviewer: Reviewer) -> None:
+    def _land(
+        self, git: HostGit, head: str | None, outcome: PushOutcome, reviewer: Reviewer
+    ) -> None:
         """If another push lands first, the same commits are previewed again on top of it."""
         for attempts_left in reversed(range(_ATTEMPTS)):
             proposal = outcome.proposal
@@ -175,7 +182,7 @@ class _Pushing:
                 return
 
     def _land_for_review(
-        self, git: HostGit, head: str | None, outcome: Outcome, reviewer: Reviewer
+        self, git: HostGit, head: str | None, outcome: PushOutcome, reviewer: Reviewer
     ) -> None:
         requester, review = self._requester, outcome.review
         assert requester and review
@@ -190,7 +197,7 @@ class _Pushing:
         if not self._options.dry_run:
             requester.send(review)
 
-    def run(self, reviewer: Reviewer) -> Outcome:
+    def run(self, reviewer: Reviewer) -> PushOutcome:
         ws, review = self._ws, None
         if self._options.pull_request:
             self._requester = PullRequester(ws, self._original, self._reporter)
@@ -198,9 +205,9 @@ class _Pushing:
         head, uncommitted = self._settle()
         if self._requester:
             review = self._requester.aim(self._request, head)
-            self._request = self._request._replace(branch=review.branch, for_review=True)
+            self._request = structs.replace(self._request, branch=review.branch, for_review=True)
         with bridge(ws, self._original) as git:
-            outcome = Outcome(
+            outcome = PushOutcome(
                 self._propose(git, head),
                 uncommitted,
                 review=review,
@@ -213,6 +220,24 @@ class _Pushing:
         return outcome
 
 
-def push(context: Context, ws: Workspace, options: Options, reviewer: Reviewer) -> Outcome:
+def push(context: Context, ws: Workspace, options: Options, reviewer: Reviewer) -> PushOutcome:
     visits.fetch_unsynced(ws, context.reporter)
     return _Pushing(context, ws, options).run(reviewer)
+
+
+class Undone(Struct):
+    branch: str
+    head: str | None
+    kept: str  # The ref in the original that holds the undone commits.
+
+
+def undo(context: Context, ws: Workspace, confirm: Callable[[Push, list[Commit]], None]) -> Undone:
+    """`confirm` is shown what would be taken out, and may raise to keep it."""
+    original = Original.of(ws)
+    with locking.locked(ws, context.reporter), original.changing(ws.home):
+        push = undoing.last_push(ws, original)
+    git = TransferHistory.load(ws).with_archive(original)
+    confirm(push, objects.commits(git, [push.after], [push.start] if push.start else []))
+    with locking.locked(ws, context.reporter):
+        kept = undoing.undo(ws, original, push)
+    return Undone(push.branch, push.before, kept)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -45,12 +44,12 @@ def make(home: Home, ws: Workspace | None, project: Path | None, checks: list[Ch
         "workspace": {"object_format": ws.object_format} if ws else None,
     }
     settings = None
-    with suppress(SandgateError):  # The checks say why.
+    with logs.ignoring(SandgateError):  # The checks say why.
         loaded = load(home, project)
         settings, report["settings"] = (
             loaded.settings,
             sorted(".".join(key) for key in loaded.layer),
         )
-    with suppress(SandgateError):
+    with logs.ignoring(SandgateError):
         report["engine"] = registry.backend_for(home, ws, settings).describe()
     return report

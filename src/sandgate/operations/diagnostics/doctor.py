@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import Struct
+
 from sandgate.backends import registry
 from sandgate.backends.base import Backend
 from sandgate.base import system
@@ -13,13 +15,16 @@ from sandgate.base.checks import Check, warn_if
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
+from sandgate.base.serialization import Json
 from sandgate.base.text import count
 from sandgate.base.units import show_size
-from sandgate.config.load import Loaded, load
+from sandgate.config.load import LoadedSettings, load
 from sandgate.config.schema import Settings
 from sandgate.git.commands import supported_version
 from sandgate.images.project import blueprint_for
 from sandgate.operations import garbage
+from sandgate.operations.context import Context
+from sandgate.operations.diagnostics import bug_report
 from sandgate.operations.diagnostics.settings import check as check_settings
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
@@ -34,12 +39,12 @@ def _git() -> Check:
         return Check("git", "fail", error.cause, error.hint)
 
 
-def _engine(home: Home, backend: Backend, loaded: Loaded) -> Iterator[Check]:
+def _engine(home: Home, backend: Backend, loaded: LoadedSettings) -> Iterator[Check]:
     engine, endpoint = backend.probe(), backend.endpoint
     detail = f"{engine.product} {engine.version} at {endpoint.url}, from {endpoint.chosen_by}"
     yield Check("engine", "pass", detail)
     yield from backend.diagnose(loaded.settings, blueprint_for(home, loaded, engine.user).recipe)
-    leftovers = garbage.find(home, loaded.settings, Reporter())
+    leftovers = garbage._find(home, loaded.settings, Reporter())
     yield warn_if(leftovers, "leftovers", count(len(leftovers), "leftover"), "run `sandgate gc`")
 
 
@@ -58,7 +63,7 @@ def _of_wsl(*folders: Path | None) -> Iterator[Check]:
 
 def examine(home: Home, ws: Workspace | None, project: Path | None) -> Iterator[Check]:
     yield _git()
-    usable = Loaded(Settings(), {})
+    usable = LoadedSettings(Settings(), {})
     try:
         loaded = load(home, project)
         check_settings(home, loaded)
@@ -86,3 +91,14 @@ def examine(home: Home, ws: Workspace | None, project: Path | None) -> Iterator[
     free = min(_free_space(work_dir), _free_space(home.state))
     remedy = "free some space; `sandgate gc` may help"
     yield warn_if(free < _ROOM, "disk", f"{show_size(free)} free", remedy)
+
+
+class Examined(Struct):
+    checks: list[Check]
+    report: Json
+
+
+def doctor(context: Context, workspace: str | None) -> Examined:
+    ws, project = context.optional_workspace(workspace), context.project
+    checks = list(examine(context.home, ws, project))
+    return Examined(checks, bug_report.make(context.home, ws, project, checks))

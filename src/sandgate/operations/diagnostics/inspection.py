@@ -14,11 +14,14 @@ from sandgate.base.serialization import Json, to_plain
 from sandgate.base.units import show_dollars, show_duration, show_size
 from sandgate.config import env_files
 from sandgate.config.addresses import BROKER_PORT
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.gateway.credentials import keys, sources
 from sandgate.operations.access import reach
+from sandgate.operations.context import Context
+from sandgate.sandbox.client import entry
 from sandgate.sandbox.client.session import Session
 from sandgate.sandbox.supervisor import inner_engine
+from sandgate.workspace.model import Workspace
 
 _IN_EVERY_CONTAINER = re.compile(
     r"/|/(proc|sys|dev)(/.*)?|/etc/(hosts|hostname|resolv\.conf)"
@@ -54,7 +57,7 @@ def _added_by_engine(session: Session, account: Account) -> list[MountAccount]:
     return added
 
 
-def _inner_engine(session: Session, backend: Backend, loaded: Loaded) -> Json | None:
+def _inner_engine(session: Session, backend: Backend, loaded: LoadedSettings) -> Json | None:
     """It is started, so that it too can be read back."""
     if not session.info.has_engine:
         return None
@@ -69,7 +72,7 @@ def _inner_engine(session: Session, backend: Backend, loaded: Loaded) -> Json | 
     return {**to_plain(account), "images": images, "relaxes": _RELAXED}
 
 
-def of_session(session: Session, loaded: Loaded) -> Json:
+def of_session(session: Session, loaded: LoadedSettings) -> Json:
     """In the form that `inspect --json` prints."""
     ws, polled = session.ws.reread(), loaded.settings.limits
     backend = registry.backend_for(ws.home, ws)
@@ -96,3 +99,11 @@ def of_session(session: Session, loaded: Loaded) -> Json:
             "tokens": polled.tokens,
         },
     }
+
+
+def inspect(context: Context, ws: Workspace) -> Json:
+    loaded = context.settings_for(ws)
+    with entry.enter(ws, context.reporter) as session:
+        found = of_session(session, loaded)
+        session.leave()
+    return found

@@ -9,14 +9,14 @@ from sandgate.agents import registry
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home
 from sandgate.config.layers import Key
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.gateway.credentials import keys
 from sandgate.images.toolchains import choice
 from sandgate.services import throwaway
 
 
 @contextmanager
-def _placed(loaded: Loaded, start: Key) -> Iterator[None]:
+def _placed(loaded: LoadedSettings, start: Key) -> Iterator[None]:
     """Adds the file and the line to an error about the settings that start so."""
     try:
         yield
@@ -27,7 +27,7 @@ def _placed(loaded: Loaded, start: Key) -> Iterator[None]:
         raise
 
 
-def check(home: Home, loaded: Loaded) -> None:
+def check(home: Home, loaded: LoadedSettings) -> None:
     """Raises what a start would."""
     settings = loaded.settings
     with _placed(loaded, ("default_agent",)):

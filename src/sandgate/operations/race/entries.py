@@ -45,7 +45,7 @@ class Record(Struct, kw_only=True):
     is_kept: bool = False  # It has won once, or has been worked on since it was first judged.
 
 
-class Entry(Struct):
+class RaceEntry(Struct):
     ws: Workspace
     record: Record
     problem: str = ""  # Why it could not be started or judged.
@@ -74,13 +74,13 @@ class Entry(Struct):
         storage.write(self.ws.paths.race_entry, self.record)
 
 
-def among(workspaces: list[Workspace]) -> list[Entry]:
+def among(workspaces: list[Workspace]) -> list[RaceEntry]:
     records = ((ws, storage.read_if_sound(ws.paths.race_entry, Record)) for ws in workspaces)
-    found = [Entry(ws, record) for ws, record in records if record]
+    found = [RaceEntry(ws, record) for ws, record in records if record]
     return sorted(found, key=lambda entry: (entry.record.race, entry.record.place))
 
 
-def rank(entry: Entry) -> tuple[float, ...]:
+def rank(entry: RaceEntry) -> tuple[float, ...]:
     """The least is the best. Nothing that an agent says of itself has a part in it."""
     verdict, run = entry.record.verdict, entry.run
     if not verdict or not run:

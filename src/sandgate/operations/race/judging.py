@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from typing import NamedTuple
+from msgspec import Struct, structs
 
 from sandgate.base import logs
 from sandgate.base.errors import TIME_LIMIT_EXIT, SandboxError, SandgateError
 from sandgate.base.paths import digest
 from sandgate.base.text import plain_output, some
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.operations import scratch
@@ -33,7 +32,7 @@ class SetupFailed(SandgateError):
     pass
 
 
-class Work(NamedTuple):
+class JudgedWork(Struct, frozen=True):
     start: str  # The tree that it was given.
     head: str | None
     files: str
@@ -41,28 +40,30 @@ class Work(NamedTuple):
     is_whole: bool  # False if it also holds work that no commit can carry.
 
 
-def work_of(context: Context, ws: Workspace) -> Work:
+def work_of(context: Context, ws: Workspace) -> JudgedWork:
     with locking.locked(ws, context.reporter) as running:
         repo = sync(ws, running, thorough=True)
         head, found = require_settled(repo, "judge it").commit, unsaved.find(repo)
         files = unsaved.committable(repo, found, "judge it")
-        given = TransferHistory(ws).seen
+        given = TransferHistory.load(ws).seen
         merged = [tip for tip in given if head and objects.contains(repo.git, head, tip)]
         # It may have moved its HEAD to before the tests, but not what it was given.
         start = objects.tree_of(repo.git, next(iter([*reversed(merged), *given]), None))
         commits = sorted({commit.id for own in unpushed.by_ref(repo).values() for commit in own})
-    return Work(start, head, files, digest(repr([head, files, commits]), 16), not found.stranded)
+    return JudgedWork(
+        start, head, files, digest(repr([head, files, commits]), 16), not found.stranded
+    )
 
 
 def _run_check(
-    context: Context, ws: Workspace, git: HostGit, commit: str, rules: Rules, loaded: Loaded
+    context: Context, ws: Workspace, git: HostGit, commit: str, rules: Rules, loaded: LoadedSettings
 ) -> tuple[bool, str]:
     """Whether it passed, and what else than the work may have failed it."""
-    limits = loaded.settings.limits._replace(time=rules.timeout)
-    loaded = loaded.changed_to(loaded.settings._replace(limits=limits))
+    limits = structs.replace(loaded.settings.limits, time=rules.timeout)
+    loaded = loaded.changed_to(structs.replace(loaded.settings, limits=limits))
     with check.fresh_sandbox(context, ws, git, commit, loaded) as session:
         code, argv = None, ["bash", "-c", _CHECK, "check", rules.check]
-        with suppress(SandboxError):  # Leaving tells why the sandbox ended.
+        with logs.ignoring(SandboxError):  # Leaving tells why the sandbox ended.
             result = session.control.run(argv, as_user=True, limit=1 << 21)
             code, said = result.code, logs.mask(result.out.decode(errors="replace"))
             ws.paths.check_output.write_text(plain_output(said))
@@ -75,7 +76,7 @@ def _run_check(
             )
         if code and setup.is_due(session.ws, loaded.settings.setup):
             raise SetupFailed(
-                "`setup` failed in its fresh sandbox", "mend that, and use --continue"
+                "`setup` failed in its fresh sandbox", "repair that, and use --continue"
             )
         return not code, check.what_it_lacked(
             session.ws, loaded.settings, code, git, commit
@@ -83,7 +84,7 @@ def _run_check(
 
 
 def _passes_untouched(
-    context: Context, ws: Workspace, git: HostGit, tree: str, rules: Rules, loaded: Loaded
+    context: Context, ws: Workspace, git: HostGit, tree: str, rules: Rules, loaded: LoadedSettings
 ) -> bool:
     """The entry's own output is kept. Its work may be what lets the check run at all."""
     output = ws.paths.check_output.read_bytes()
@@ -104,7 +105,7 @@ def judge(
     `starts` remembers, for all of a race's entries, whether the check passes on a tree that they
     started from.
     """
-    if before and TransferHistory(ws).pushes:
+    if before and TransferHistory.load(ws).pushes:
         return before
     visits.fetch_unsynced(ws, context.reporter)
     work, loaded = work_of(context, ws), scratch.without_reach(context.settings_for(ws))

@@ -14,9 +14,9 @@ from sandgate.base.text import count
 from sandgate.gateway.policy import shared_cap
 from sandgate.operations.context import Context
 from sandgate.operations.race import entries, judging
-from sandgate.operations.race.entries import Entry, Record, Rules
+from sandgate.operations.race.entries import RaceEntry, Record, Rules
 from sandgate.operations.running import runs, start
-from sandgate.operations.running.start import Choice, Task
+from sandgate.operations.running.start import ChosenAgent, Task
 from sandgate.operations.workspaces import init
 from sandgate.operations.workspaces.remove import Cleared, remove
 from sandgate.sandbox.client import locking
@@ -39,7 +39,7 @@ def _next_number(context: Context) -> int:
     return max((int(found[1]) for found in taken if found), default=0) + 1
 
 
-def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[Entry]:
+def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[RaceEntry]:
     """Makes a workspace for each. Nothing is made if a name is wrong."""
     if len(agents) > MOST_ENTRIES:
         raise UsageError(f"a race has at most {MOST_ENTRIES} entries", "name fewer agents")
@@ -51,7 +51,7 @@ def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[Entry
         number = _next_number(context)
         for place, (agent, name) in enumerate(zip(agents, _names(number, agents), strict=True)):
             record = Record(race=number, place=place, agent=agent, rules=rules)
-            found.append(Entry(init.make_quietly(context, name), record))
+            found.append(RaceEntry(init.make_quietly(context, name), record))
             found[-1].save()
     shared_cap.share([entry.ws for entry in found])
     left_behind = Original.of(found[0].ws).uncommitted()
@@ -62,25 +62,25 @@ def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[Entry
     return found
 
 
-def latest(context: Context) -> list[Entry]:
+def latest(context: Context) -> list[RaceEntry]:
     every = entries.among(context.siblings())
     if not every:
         raise SandgateError("this project has no race", "see `sandgate race --help`")
     return [entry for entry in every if entry.record.race == every[-1].record.race]
 
 
-def choice_of(context: Context, entry: Entry) -> Choice:
+def choice_of(context: Context, entry: RaceEntry) -> ChosenAgent:
     return start.choose(context, entry.record.agent, entry.ws.name, None, resume=False)
 
 
-def _start(context: Context, entry: Entry) -> None:
+def _start(context: Context, entry: RaceEntry) -> None:
     rules = entry.record.rules
     task = Task(prompt=rules.prompt, extra=rules.extra, detach=True, here=False)
     start.start(context, choice_of(context, entry), task, lambda given: None)
     context.reporter.tell(f"{entry.ws.name} is running on {entry.ws.base}.")
 
 
-def _judge(starts: dict[str, bool], context: Context, entry: Entry) -> None:
+def _judge(starts: dict[str, bool], context: Context, entry: RaceEntry) -> None:
     context.reporter.tell(f"{entry.ws.name} has ended. Judging it...")
     record = entry.record
     before, record.verdict, record.has_lost = record.verdict, None, False
@@ -89,7 +89,9 @@ def _judge(starts: dict[str, bool], context: Context, entry: Entry) -> None:
     entry.save()
 
 
-def _attempt(context: Context, entry: Entry, step: Callable[[Context, Entry], None]) -> None:
+def _attempt(
+    context: Context, entry: RaceEntry, step: Callable[[Context, RaceEntry], None]
+) -> None:
     """One entry's failure must not stop the others."""
     try:
         step(context, entry)
@@ -97,7 +99,7 @@ def _attempt(context: Context, entry: Entry, step: Callable[[Context, Entry], No
         entry.problem = error.summary if isinstance(error, SandgateError) else str(error)
 
 
-def run(context: Context, field: list[Entry]) -> list[Entry]:
+def run(context: Context, field: list[RaceEntry]) -> list[RaceEntry]:
     """Returns the entries, best first. It takes up a race wherever that was left."""
     for entry in field:
         if not entry.run:
@@ -119,7 +121,7 @@ def run(context: Context, field: list[Entry]) -> list[Entry]:
     return ranked
 
 
-def _refuse_if_changed(context: Context, entry: Entry) -> None:
+def _refuse_if_changed(context: Context, entry: RaceEntry) -> None:
     ws, verdict = entry.ws, entry.record.verdict
     with locking.locked(ws) as running:
         if running:
@@ -129,7 +131,7 @@ def _refuse_if_changed(context: Context, entry: Entry) -> None:
         raise SandgateError("it has work that the race did not judge")
 
 
-def _discard(context: Context, entry: Entry) -> None:
+def _discard(context: Context, entry: RaceEntry) -> None:
     remove(
         context, entry.ws, discard_work=True, on_losses=lambda _: _refuse_if_changed(context, entry)
     )

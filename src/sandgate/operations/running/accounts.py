@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.agents import personal, registry
 from sandgate.agents.base import Agent
@@ -13,12 +13,13 @@ from sandgate.agents.personal import Found
 from sandgate.backends.base import Backend
 from sandgate.backends.registry import backend_for
 from sandgate.backends.spec import Volume
+from sandgate.base import logs
 from sandgate.base.container_paths import AGENT_VOLUME
 from sandgate.base.errors import EngineRefusal, SandboxError, SandgateError, UsageError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
 from sandgate.base.text import some
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Containers
 from sandgate.gateway.credentials import keys
 from sandgate.images.project import blueprint_for
@@ -30,7 +31,7 @@ from sandgate.sandbox import files
 from sandgate.sandbox.client import entry, locking
 from sandgate.sandbox.client.connection import Control
 from sandgate.sandbox.client.session import Session
-from sandgate.sandbox.profiles import orders
+from sandgate.sandbox.profiles import keeper
 from sandgate.sandbox.profiles.keeper import Keeper
 from sandgate.sandbox.profiles.volumes import AgentVolumes
 from sandgate.sandbox.protocol.control import OpenCallback
@@ -39,11 +40,11 @@ from sandgate.workspace import lookup
 from sandgate.workspace.original import Original
 
 
-def _backend(context: Context, workspace: str | None, loaded: Loaded) -> Backend:
+def _backend(context: Context, workspace: str | None, loaded: LoadedSettings) -> Backend:
     return backend_for(context.home, context.optional_workspace(workspace), loaded.settings)
 
 
-def _keeper(context: Context, backend: Backend, loaded: Loaded, agent: Agent) -> Keeper:
+def _keeper(context: Context, backend: Backend, loaded: LoadedSettings, agent: Agent) -> Keeper:
     home = context.home
     recipe = blueprint_for(home, loaded, backend.probe().user, "").recipe
     backend.ensure_image(home, recipe, context.reporter)
@@ -54,11 +55,11 @@ def _keeper(context: Context, backend: Backend, loaded: Loaded, agent: Agent) ->
 def _tell_running_sandboxes(home: Home, agent: Agent) -> None:
     """They would notice by themselves, but only after a moment."""
     for ws in lookup.every(home):
-        with suppress(SandgateError):
+        with logs.ignoring(SandgateError):
             running = Control.of(ws)
             info = running.describe() if running else None
             if running and info and info.agent == agent.name:
-                running.run(orders.following(agent, once=True))
+                running.run(keeper.follower_command(agent, once=True))
 
 
 def _run_login(
@@ -76,7 +77,7 @@ def _run_login(
 
 @contextmanager
 def _clean_sandbox(
-    context: Context, workspace: str | None, loaded: Loaded, agent: Agent
+    context: Context, workspace: str | None, loaded: LoadedSettings, agent: Agent
 ) -> Iterator[tuple[Session, Volume]]:
     """No agent has been at work in it, or in its volume, so the login there is the user's own."""
     like, original = (
@@ -86,7 +87,7 @@ def _clean_sandbox(
     # The login command of an agent that the settings define may be a file of the project.
     tip = original.git.resolve("HEAD") if agent.name in loaded.settings.agents else None
     plain = scratch.without_reach(loaded).settings
-    plain = plain._replace(setup="", services={}, start_in="root", containers=Containers())
+    plain = structs.replace(plain, setup="", services={}, start_in="root", containers=Containers())
     backend = _backend(context, workspace, loaded)
     with (
         scratch.profile(backend, context.home, loaded.changed_to(plain)) as passing,

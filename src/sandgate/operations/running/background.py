@@ -11,20 +11,20 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
 from msgspec import Struct
 
 from sandgate.agents import registry
-from sandgate.base import crash_report, locks, process, serialization, storage
+from sandgate.base import crash_report, locks, logs, process, serialization, storage
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError, from_system
 from sandgate.base.paths import BACKGROUND_START, Home, WorkspacePaths
 from sandgate.base.report import Reporter
 from sandgate.operations.context import Context
 from sandgate.operations.running import start
-from sandgate.operations.running.start import Choice, Task
+from sandgate.operations.running.start import ChosenAgent, Task
 from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.protocol.runs import AgentRun, Ending
 from sandgate.sandbox.protocol.steps import step_log
@@ -52,7 +52,7 @@ class _OutputReporter(Reporter):
         self._output = runs.detached_output(paths)
 
     def tell(self, message: str) -> None:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             self._output.append(f"sandgate: {message}\n".encode(errors="replace"))
 
     note = warn = tell
@@ -64,7 +64,7 @@ class _OutputReporter(Reporter):
         yield lambda line: None
 
 
-def begin(context: Context, choice: Choice, task: Task) -> None:
+def begin(context: Context, choice: ChosenAgent, task: Task) -> None:
     paths = choice.ws.paths
     run = AgentRun(
         agent=choice.agent.name,
@@ -125,7 +125,7 @@ def _start(home: Home, paths: WorkspacePaths, order: _Order) -> None:
     if not ws:
         raise SandgateError("the workspace has been removed")
     loaded = settings_for(ws)
-    choice = Choice(ws, loaded, registry.get(loaded.settings, order.agent), order.resumed)
+    choice = ChosenAgent(ws, loaded, registry.get(loaded.settings, order.agent), order.resumed)
     context = Context(home, _OutputReporter(paths), order.folder)
     start.start(context, choice, order.task, lambda given: None, in_background=True)
 

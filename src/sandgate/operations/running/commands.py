@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from sandgate.base import locks
 from sandgate.base.container_paths import PROGRAMS
+from sandgate.base.errors import UsageError
 from sandgate.operations.context import Context
-from sandgate.operations.running import arrival
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox.client import entry, stopping, terminal
 from sandgate.sandbox.client.session import Session
@@ -23,12 +23,42 @@ from sandgate.workspace.model import Workspace
 _SHELL = ("/bin/bash", "--rcfile", f"{PROGRAMS}/shell.rc")
 
 
+def check_tools(context: Context, session: Session) -> None:
+    """A sandbox gets its tools as it starts, which may have been for another folder."""
+    from sandgate.images.toolchains.choice import choose  # A plain `exec` needs no settings.
+
+    wanted = choose(context.settings_for(session.ws), session.folder).tools
+    lacking = [str(each) for each in wanted if str(each) not in session.info.tools_asked_for]
+    if lacking:
+        context.reporter.warn(
+            f"the sandbox was started without {', '.join(lacking)};"
+            f" run `sandgate stop{session.ws.flag}`, and then this command again"
+        )
+
+
+def check_folder(context: Context, session: Session, *, or_root: bool = False) -> None:
+    """A command that was meant for one folder must not run in another. A shell may."""
+    ws, folder = session.ws, session.folder
+    if not folder:
+        return
+    if session.control.run(["test", "-d", f"{ws.inside}/{folder}"]).code == 0:
+        check_tools(context, session)
+    elif or_root:
+        context.reporter.warn(f"the sandbox has no folder {folder}, so this starts at its root")
+        session.folder = ""
+    else:
+        raise UsageError(
+            f"the sandbox has no folder {folder}",
+            f"commit a file in it and run `agent-pull{ws.flag}`, or pass --no-here",
+        )
+
+
 class Finished(Struct):
     exit_code: int | None  # None if the command never reported one.
     outcome: Outcome
 
 
-class Call(Struct, frozen=True):
+class Invocation(Struct, frozen=True):
     argv: Sequence[str]
     variables: Mapping[str, str] = {}
     here: bool | None = None
@@ -49,21 +79,21 @@ def run_to_end(
 
 
 @contextmanager
-def enter_for(context: Context, ws: Workspace, call: Call) -> Iterator[Session]:
+def enter_for(context: Context, ws: Workspace, call: Invocation) -> Iterator[Session]:
     """Enters the sandbox, in the folder that the command is to start in."""
     place = Place.of(ws, context.folder, call.here)
     with entry.enter(ws, context.reporter, call.purpose, place=place) as session:
-        arrival.check_folder(context, session, or_root=call.purpose is Purpose.SHELL)
+        check_folder(context, session, or_root=call.purpose is Purpose.SHELL)
         yield session
 
 
-def execute(context: Context, name: str | None, call: Call) -> Finished:
+def execute(context: Context, name: str | None, call: Invocation) -> Finished:
     with enter_for(context, find_or_make(context, name), call) as session:
         return run_to_end(session, call.argv, call.variables)
 
 
 def shell(context: Context, name: str | None, here: bool | None) -> Finished:
-    call = Call(_SHELL, here=here, purpose=Purpose.SHELL)
+    call = Invocation(_SHELL, here=here, purpose=Purpose.SHELL)
     with enter_for(context, find_or_make(context, name), call) as session:
         return run_to_end(session, call.argv)
 
@@ -76,7 +106,7 @@ def up(context: Context, name: str | None, agent: str | None, here: bool | None)
     ws = find_or_make(context, name)
     place = Place.of(ws, context.folder, here)
     with entry.enter(ws, context.reporter, agent=agent, place=place) as session:
-        arrival.check_tools(context, session)
+        check_tools(context, session)
         session.ask(Hold())
         session.leave()
     return Up(ws, session.info)

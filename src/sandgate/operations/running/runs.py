@@ -25,16 +25,9 @@ from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.sync.syncing import sync
 
 _RECENT = 1 << 15  # Bytes.
-_TMUX = "tmux -u -L sandgate"
-# Exits with 0 if the agent is still running when the user leaves.
-_ATTACH = f"""
-for _ in 1 2 3 4 5 6 7 8 9; do {_TMUX} has-session 2>/dev/null && break; sleep 0.3; done
-{_TMUX} attach \\; display-message -d 3000 'Ctrl-] leaves the agent running'
-{_TMUX} has-session 2>/dev/null
-"""
 
 
-class Work(Struct):
+class WorkLeft(Struct):
     """What a run has left."""
 
     commits: list[Commit] = []
@@ -127,10 +120,7 @@ def screen(ws: Workspace) -> str | None:
     """The text on a detached agent's screen, if it has one now."""
     run = live(ws)
     running = Control.of(ws) if run and run.interactive and not run.is_starting else None
-    if not running:
-        return None
-    result = running.run([*_TMUX.split(), "capture-pane", "-pJ", "-S", "-"], limit=1 << 24)
-    return result.out.decode(errors="replace").rstrip()
+    return running.screen_text() if running else None
 
 
 def on_terminal(
@@ -157,29 +147,25 @@ def attach(context: Context, ws: Workspace) -> AgentRun | None:
         raise SandgateError("the agent's screen needs a terminal", f"try `sandgate logs{ws.flag}`")
     stopping.wait_for_background_start(ws, context.reporter)
     run = live(ws)
-    if run and run.detached and run.interactive:
-        with entry.enter(ws, context.reporter) as session:
-            code = terminal.run(session, ["sh", "-c", _ATTACH])
-            session.leave(code)
-        return None if code == 0 else wait(ws)
     taken = entry.take_over(ws, context.reporter)
     if taken:
         with taken:
             assert taken.info.taken_over
+            context.reporter.note("Ctrl-] leaves the agent running")
             return on_terminal(taken, taken.info.taken_over, ())
     if run and is_live(ws) and not run.awaits_attach:
         raise SandgateError(f"{run.agent} runs here with no terminal", "use --detach next time")
     return wait(ws)
 
 
-def work_of(context: Context, ws: Workspace, run: AgentRun) -> Work:
+def work_of(context: Context, ws: Workspace, run: AgentRun) -> WorkLeft:
     try:
         with locking.locked(ws, context.reporter) as running:
             repo = sync(ws, running, thorough=True)
             head = repo.state.waiting_tip or repo.git.resolve("HEAD")
-            before = [*([run.head] if run.head else []), *TransferHistory(ws).seen]
+            before = [*([run.head] if run.head else []), *TransferHistory.load(ws).seen]
             commits = objects.commits(repo.git, [head], before) if head else []
             found = unsaved.find(repo)
-            return Work(commits, found.files, status.warnings(repo, found))
+            return WorkLeft(commits, found.files, status.warnings(repo, found))
     except SandgateError as error:
-        return Work(warnings=[error.summary])
+        return WorkLeft(warnings=[error.summary])

@@ -9,16 +9,15 @@ from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.agents.base import Agent
-from sandgate.base.container_paths import PROGRAMS
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import first_line, printable, variable_name
 from sandgate.config.addresses import Forward
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings, Source
 from sandgate.gateway.credentials import keys, sources
 from sandgate.gateway.policy import rules
 from sandgate.operations.context import Context
-from sandgate.operations.running import arrival
+from sandgate.operations.running import commands
 from sandgate.operations.running.runs import on_terminal
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox.client import entry, locking
@@ -37,11 +36,11 @@ from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import pull, uncommitted
 
 
-class Choice(Struct, frozen=True):
+class ChosenAgent(Struct, frozen=True):
     """Which agent is to run, and where."""
 
     ws: Workspace
-    loaded: Loaded
+    loaded: LoadedSettings
     agent: Agent
     resumed: AgentRun | None = None  # The run whose conversation it takes up.
 
@@ -85,7 +84,7 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     folder: str  # Where it starts, from the root.
 
 
-def _choose_last(context: Context, agent: str | None, workspace: str | None) -> Choice:
+def _choose_last(context: Context, agent: str | None, workspace: str | None) -> ChosenAgent:
     loaded, ws = context.settings(), context.find(workspace)
     run = runs.resumable(ws.paths) if ws else None
     if not ws or not run:
@@ -96,25 +95,25 @@ def _choose_last(context: Context, agent: str | None, workspace: str | None) -> 
             f"Sandgate does not know how {found.name} resumes a conversation",
             f"set agents.{found.name}.resume to the arguments for that",
         )
-    return Choice(ws, loaded, found, run)
+    return ChosenAgent(ws, loaded, found, run)
 
 
 def choose(
     context: Context, agent: str | None, workspace: str | None, branch: str | None, *, resume: bool
-) -> Choice:
+) -> ChosenAgent:
     """`branch` is the base of a workspace that has to be made."""
     if resume:
         return _choose_last(context, agent, workspace)
     loaded = context.settings()
     found = registry.get(loaded.settings, agent)
-    return Choice(find_or_make(context, workspace, branch), loaded, found)
+    return ChosenAgent(find_or_make(context, workspace, branch), loaded, found)
 
 
-def take_uncommitted(context: Context, choice: Choice) -> uncommitted.Changes | None:
+def take_uncommitted(context: Context, choice: ChosenAgent) -> uncommitted.Changes | None:
     return uncommitted.take(choice.ws, choice.loaded.settings.hide, context.reporter)
 
 
-def exported_key(choice: Choice) -> ExportedKey | None:
+def exported_key(choice: ChosenAgent) -> ExportedKey | None:
     """A key in the user's variables that the agent could use, if it has no named one."""
     if keys.named(choice.ws.home, choice.loaded.settings).keys() & set(choice.agent.keys):
         return None
@@ -129,14 +128,14 @@ def broker(context: Context, key: ExportedKey) -> None:
     keys.add(context.home, key.name, Source(from_env=key.variable), {})
 
 
-def _surroundings(session: Session, loaded: Loaded, brought: list[str]) -> Surroundings:
+def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) -> Surroundings:
     network = rules.gather(session.ws, loaded, (), ())
     allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
     named = keys.named(session.ws.home, loaded.settings)
     return Surroundings(
         settings=loaded.settings,
         allowed=[
-            f"{entry.rule}{' (read-only)' * entry.read_only}"
+            f"{entry.rule}{(' (read-only)' if entry.read_only else '')}"
             for entry in allowing
             if not entry.source.startswith("preset")
         ],
@@ -150,7 +149,7 @@ def _surroundings(session: Session, loaded: Loaded, brought: list[str]) -> Surro
     )
 
 
-def place_of(context: Context, choice: Choice, task: Task) -> Place:
+def place_of(context: Context, choice: ChosenAgent, task: Task) -> Place:
     """Agents keep their conversations by folder."""
     if choice.resumed and task.here is None:
         return Place(choice.resumed.folder, here=True)
@@ -165,9 +164,9 @@ def _arrive(context: Context, session: Session, task: Task) -> None:
             if not running:
                 raise frames.sandbox_ended()
             uncommitted.give(sync(session.ws, running), task.changes)
-    arrival.check_folder(context, session)
+    commands.check_folder(context, session)
     if not session.folder:
-        arrival.check_tools(context, session)
+        commands.check_tools(context, session)
 
 
 def _uncounted(context: Context, settings: Settings, agent: Agent) -> str:
@@ -185,7 +184,7 @@ def _uncounted(context: Context, settings: Settings, agent: Agent) -> str:
     )
 
 
-def _require_counted(context: Context, choice: Choice, task: Task) -> None:
+def _require_counted(context: Context, choice: ChosenAgent, task: Task) -> None:
     problem = _uncounted(context, choice.loaded.settings, choice.agent)
     if problem and task.is_unattended:
         raise SandgateError(problem, "name a key with `sandgate secret add`, or remove the limit")
@@ -203,7 +202,7 @@ def _require_as_asked(session: Session, settings: Settings) -> None:
     if setup.is_due(ws, settings.setup):
         raise SandgateError(
             "`setup` failed, so the agent was not started",
-            f"mend it, or look for the cause in `sandgate shell{ws.flag}`",
+            f"repair it, or look for the cause in `sandgate shell{ws.flag}`",
         )
 
 
@@ -216,7 +215,7 @@ def _warn_if_unable_to_notify(context: Context, settings: Settings) -> None:
             context.reporter.warn(f"cannot notify you: {error.summary}")
 
 
-def _mention_containers(context: Context, choice: Choice, below: str) -> None:
+def _mention_containers(context: Context, choice: ChosenAgent, below: str) -> None:
     original, settings = choice.ws.original, choice.loaded.settings
     if settings.containers.enabled:
         has_key = keys.named(context.home, settings).keys() & set(choice.agent.keys)
@@ -231,7 +230,7 @@ def _mention_containers(context: Context, choice: Choice, below: str) -> None:
         )
 
 
-def _argv(choice: Choice, task: Task) -> list[str]:
+def _argv(choice: ChosenAgent, task: Task) -> list[str]:
     """An agent with hooks hears of a rewind through them. Any other gets a heading in its prompt."""
     prompt = task.prompt
     if prompt and not choice.agent.has_hooks and (news := notice.take(choice.ws.paths)):
@@ -241,7 +240,7 @@ def _argv(choice: Choice, task: Task) -> list[str]:
 
 def start(
     context: Context,
-    choice: Choice,
+    choice: ChosenAgent,
     task: Task,
     announce: Callable[[Surroundings], None],
     *,
@@ -263,12 +262,11 @@ def start(
         _mention_containers(context, choice, session.folder)
         _warn_if_unable_to_notify(context, choice.loaded.settings)
         announce(_surroundings(session, choice.loaded, task.changes.edits if task.changes else []))
-        screen = ["sh", f"{PROGRAMS}/detached.sh"] if interactive else []
         request = BeginRun(
             agent=agent.name,
             head=clone_git(session.ws).resolve("HEAD"),
             interactive=interactive,
-            detached_argv=[*screen, *argv] if task.detach else None,
+            detached_argv=argv if task.detach else None,
             folder=session.folder,
             task=task.summary,
             keeps_output=in_background,

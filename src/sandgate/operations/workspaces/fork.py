@@ -8,7 +8,7 @@ from sandgate.agents import conversations, registry
 from sandgate.backends.registry import backend_for
 from sandgate.base import storage
 from sandgate.base.errors import SandgateError
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.gateway.policy import exceptions
 from sandgate.operations import scratch
 from sandgate.operations.context import Context
@@ -37,7 +37,9 @@ def _name_taken(name: str) -> SandgateError:
     return SandgateError(f"the workspace '{name}' already exists", "choose another name")
 
 
-def _copy_workspace(context: Context, source: Workspace, name: str, loaded: Loaded) -> Workspace:
+def _copy_workspace(
+    context: Context, source: Workspace, name: str, loaded: LoadedSettings
+) -> Workspace:
     reporter, filled = context.reporter, list[Workspace]()
 
     def populate(repo: AgentRepo) -> str:
@@ -46,7 +48,7 @@ def _copy_workspace(context: Context, source: Workspace, name: str, loaded: Load
         with locking.locked(source, reporter) as running:
             return populate_from(sync(source, running, thorough=True), repo, reporter)
 
-    recipe = create.Recipe(name, populate=populate, fork_of=source)
+    recipe = create.NewWorkspace(name, populate=populate, fork_of=source)
     ws = create.create(context.home, Original.of(source), loaded.settings, recipe, reporter)
     if not filled:  # Another command was quicker.
         raise _name_taken(name)
@@ -54,7 +56,7 @@ def _copy_workspace(context: Context, source: Workspace, name: str, loaded: Load
         return ws.save(engine=source.engine)
 
 
-def _copy_databases(source: Workspace, ws: Workspace, loaded: Loaded) -> dict[str, str]:
+def _copy_databases(source: Workspace, ws: Workspace, loaded: LoadedSettings) -> dict[str, str]:
     if all(found.expired for found in databases.of_workspace(ws.home, source.slug).values()):
         return {}
     from sandgate.services.postgres.tasks import Tasks  # The database driver is slow to load.
@@ -64,7 +66,7 @@ def _copy_databases(source: Workspace, ws: Workspace, loaded: Loaded) -> dict[st
 
 
 def _copy_conversation(
-    context: Context, source: Workspace, ws: Workspace, run: AgentRun, loaded: Loaded
+    context: Context, source: Workspace, ws: Workspace, run: AgentRun, loaded: LoadedSettings
 ) -> None:
     """In the fork's sandbox, which has the same agent's volume as the source's."""
     agent = registry.get(loaded.settings, run.agent)

@@ -46,7 +46,7 @@ def keep_from_sandbox(ws: Workspace, reporter: Reporter) -> None:
     except SandgateError as error:
         raise SandgateError(
             f"the sandbox may hold ignored files that matter: {error.cause}",
-            "mend that, or pass --discard-work",
+            "repair that, or pass --discard-work",
         ) from None
 
 

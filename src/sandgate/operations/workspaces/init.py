@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.backends import registry
 from sandgate.base.errors import SandgateError, UsageError
@@ -14,7 +14,7 @@ from sandgate.operations.context import Context
 from sandgate.sandbox.client import locking
 from sandgate.workspace import lookup
 from sandgate.workspace.lifecycle import adopt, create, orphans, rebuild
-from sandgate.workspace.lifecycle.create import Recipe
+from sandgate.workspace.lifecycle.create import NewWorkspace
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
 
@@ -26,14 +26,14 @@ class Initialised(Struct):
 
 
 def _make(
-    context: Context, recipe: Recipe, *, needs_engine: bool = False, is_typed: bool = True
+    context: Context, recipe: NewWorkspace, *, needs_engine: bool = False, is_typed: bool = True
 ) -> Workspace:
     home, original = context.home, Original(context.project or context.folder)
     settings = context.settings_of(original.path).settings
     if recipe.populate:
         # An adopted clone's commits sit on the true history. They come in first, and are then put
         # on snapshots.
-        settings = settings._replace(hide=())
+        settings = structs.replace(settings, hide=())
     else:
         advice = orphans.advice_for(home, original.path)
         if advice:
@@ -51,21 +51,21 @@ def _make(
 def make_on_the_way(
     context: Context, name: str | None, *, branch: str | None = None, needs_engine: bool
 ) -> Workspace:
-    ws = _make(context, Recipe(name or DEFAULT, branch), needs_engine=needs_engine)
+    ws = _make(context, NewWorkspace(name or DEFAULT, branch), needs_engine=needs_engine)
     context.reporter.tell(f"Made the sandbox clone {abbreviated(ws.clone)}")
     return ws
 
 
 def make_quietly(context: Context, name: str) -> Workspace:
     """For a name that Sandgate chose, and so cannot be a slip."""
-    return _make(context, Recipe(name), needs_engine=True, is_typed=False)
+    return _make(context, NewWorkspace(name), needs_engine=True, is_typed=False)
 
 
-def _adopt(context: Context, source: Path, recipe: Recipe) -> Workspace:
+def _adopt(context: Context, source: Path, recipe: NewWorkspace) -> Workspace:
     if context.project and context.project.is_relative_to(source):
         raise UsageError("--adopt takes the agent's clone", "run it in your own repository")
     populate = functools.partial(adopt.populate_from, source, context.reporter)
-    ws = _make(context, recipe._replace(populate=populate))
+    ws = _make(context, structs.replace(recipe, populate=populate))
     with locking.locked(ws):
         hide = context.settings_for(ws).settings.hide
         rebuild.apply_hide(ws, hide, context.reporter, running=False)
@@ -93,6 +93,6 @@ def init(
             )
         context.reporter.tell("The workspace already exists.")
         return Initialised(ws, is_new=False)
-    recipe = Recipe(name or DEFAULT, branch, depth)
+    recipe = NewWorkspace(name or DEFAULT, branch, depth)
     ws = _adopt(context, clone, recipe) if clone else _make(context, recipe)
     return Initialised(ws, is_new=True, left_behind=Original.of(ws).uncommitted())

@@ -18,7 +18,7 @@ from sandgate.workspace import integrity
 from sandgate.workspace.lifecycle import rebuild, unhide
 from sandgate.workspace.lifecycle.restore import restore
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import restart, state
+from sandgate.workspace.sync import reinit, state
 from sandgate.workspace.sync.syncing import sync
 
 
@@ -86,7 +86,7 @@ def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspac
         stopping.stop(ws)
         with locking.locked(ws):
             ws = ws.reread()
-            restart.begin(rebuild.save_all_work(ws, reporter, discard=discard_work), dropped=[])
+            reinit.begin(rebuild.save_all_work(ws, reporter, discard=discard_work), dropped=[])
             _remove_volumes(ws, settings, reporter)
             if not ws.scratch:
                 ws = ws.save(engine=None)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec import Struct
 
-from sandgate.base import locks
+from sandgate.base import locks, logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.operations import erase
@@ -42,7 +41,7 @@ def _look_first(ws: Workspace, reporter: Reporter) -> None:
         raise SandgateError(
             "an agent is starting in this workspace", f"run `sandgate stop{ws.flag}` first"
         )
-    with suppress(SandgateError):  # The listing meets the same obstacle, and names it.
+    with logs.ignoring(SandgateError):  # The listing meets the same obstacle, and names it.
         visits.look_inside(ws, reporter)
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, structs
 
-from sandgate.base import storage
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.base.storage import DamagedRecord
@@ -24,19 +23,19 @@ from sandgate.sandbox.client.connection import Control
 from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.protocol.control import SandboxInfo
 from sandgate.sandbox.protocol.runs import Activity
-from sandgate.sandbox.protocol.status import PublishedStatus
 from sandgate.workspace import hidden, lookup, stamps
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.review import last_look, status, unpushed, unsaved
+from sandgate.workspace.review import status, status_cache, unpushed, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.review.status_cache import CachedStatus, RunningSandbox
 from sandgate.workspace.sync.obstacles import obstacle
 from sandgate.workspace.sync.state import UNSAFE
 from sandgate.workspace.sync.syncing import sync
-from sandgate.workspace.transfer import trial
+from sandgate.workspace.transfer import trial_merge
 
-_FRESHNESS_PATIENCE = 5
+_FRESHNESS_TIMEOUT = 5
 _GLANCES_AT_ONCE = 4  # Each mostly waits for git.
 
 
@@ -104,7 +103,7 @@ class Broken(Struct):
 
 
 def overview_of(
-    ws: Workspace, sandbox: SandboxInfo | PublishedStatus | None, work: WorkspaceStatus | None
+    ws: Workspace, sandbox: SandboxInfo | RunningSandbox | None, work: WorkspaceStatus | None
 ) -> Overview:
     live = runs.live(ws.paths)
     run = live or runs.latest(ws.paths)  # In this order, one that ends meanwhile has not failed.
@@ -144,9 +143,9 @@ def overview_of(
 
 
 def _conflicts(ws: Workspace, work: WorkspaceStatus) -> list[str]:
-    with suppress(SandgateError):  # Whatever else stops a merge, a push says.
+    with logs.ignoring(SandgateError):  # Whatever else stops a merge, a push says.
         if work.head and work.unpushed and work.behind:
-            return trial.conflicts(ws, work.head)
+            return trial_merge.conflicts(ws, work.head)
     return []
 
 
@@ -159,7 +158,7 @@ def describe(context: Context, ws: Workspace) -> Details:
         overview = overview_of(ws, info, work)
         overview.warnings = status.warnings(repo, found)
         commits = unpushed.by_ref(repo)
-        conflicts, history = _conflicts(ws, work), TransferHistory(ws)
+        conflicts, history = _conflicts(ws, work), TransferHistory.load(ws)
     has_original = (ws.original / ".git").exists()
     drift = base.drift(ws) if has_original else None
     hides_nothing = (
@@ -181,16 +180,18 @@ def describe(context: Context, ws: Workspace) -> Details:
     )
 
 
-def _published(ws: Workspace) -> PublishedStatus | None:
+def _published(ws: Workspace) -> CachedStatus | None:
     """None unless the sandbox runs. If it is known to be out of date, the next one is awaited."""
     if not Control.of(ws):
         return None
     asked_at = time.time()
     while True:
-        published = storage.read_if_sound(ws.paths.status, PublishedStatus)
-        if not published or published.stamp == stamps.of_commits(ws):
+        published = status_cache.read(ws)
+        if not published.sandbox:
+            return None
+        if published.stamp == stamps.of_commits(ws):
             return published
-        if published.blocked_at > asked_at or time.time() > asked_at + _FRESHNESS_PATIENCE:
+        if published.blocked_at > asked_at or time.time() > asked_at + _FRESHNESS_TIMEOUT:
             return published
         time.sleep(0.02)
 
@@ -203,16 +204,16 @@ def _glance(ws: Workspace, reporter: Reporter) -> Overview | None:
     if published and published.problem:
         raise SandgateError(published.problem)
     if published:
-        return overview_of(ws, published, published.work)
+        return overview_of(ws, published.sandbox, published.work)
     with locking.locked(ws, reporter) as running:
-        work = None if running else last_look.if_unchanged(ws)
+        work = None if running else status_cache.if_unchanged(ws)
         return overview_of(ws, None, work) if work else None
 
 
 def _look(ws: Workspace, reporter: Reporter) -> Overview:
     with locking.locked(ws, reporter) as running:
         if not running:
-            return overview_of(ws, None, last_look.of_stopped(ws))
+            return overview_of(ws, None, status_cache.of_stopped(ws))
         repo = sync(ws, running)
         return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo)))
 
@@ -241,7 +242,7 @@ def list_all(context: Context, *, only_project: bool = False) -> list[Overview |
             continue
         advice = f"; {problem.hint}" if isinstance(problem, SandgateError) else ""
         if isinstance(problem, DamagedRecord):
-            advice = f"; `sandgate status` in its project mends it, and `rm -w {slug}` removes it"
+            advice = f"; `sandgate status` in its project repairs it, and `rm -w {slug}` removes it"
         context.reporter.warn(f"{slug}: {problem}{advice}")
         folder = context.home.workspace(slug).folder
         found.append(Broken(slug, "?", folder, folder.stat().st_mtime))

@@ -8,12 +8,12 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import IO
 
-from sandgate.base import locks, process, serialization
+from sandgate.base import locks, logs, process, serialization
 from sandgate.base.errors import SandboxError, StuckError
 from sandgate.sandbox.protocol import control, frames
 from sandgate.workspace.model import Workspace
 
-_PING_PATIENCE = 5
+_PING_TIMEOUT = 5
 _LONGEST_SOCKET_PATH = 100
 _changing_folder = threading.Lock()  # Or one thread could reach another's workspace.
 
@@ -55,7 +55,7 @@ def connect(ws: Workspace, timeout: float | None = None) -> socket.socket | None
 
 
 def send(sock: socket.socket, request: control.Request) -> None:
-    with contextlib.suppress(OSError):  # The read that follows notices.
+    with logs.ignoring(OSError):  # The read that follows notices.
         sock.sendall(control.encode_request(request))
 
 
@@ -72,7 +72,7 @@ def _exchange(sock: socket.socket, request: control.Request) -> bytes:
 
 def ping(ws: Workspace, *, inside: bool = False) -> control.Pong | None:
     """None if no supervisor listens. With `inside`, the relay must answer too."""
-    sock = connect(ws, _PING_PATIENCE * (3 if inside else 1))
+    sock = connect(ws, _PING_TIMEOUT * (3 if inside else 1))
     try:
         line = _exchange(sock, control.Ping(inside)) if sock else b""
     except TimeoutError:
@@ -109,13 +109,22 @@ class Control:
             raise _other_version(ws, pong.version)
         return cls(ws) if pong and not pong.starting else None
 
-    def _info(self, request: control.Request) -> control.SandboxInfo | None:
+    def _ask(self, request: control.Request) -> control.AnyReply | None:
         sock = connect(self._ws)
         line = _exchange(sock, request) if sock else b""
         reply = control.decode_reply(line) if line else None
         if isinstance(reply, control.Failure):
             raise reply.error()
+        return reply
+
+    def _info(self, request: control.Request) -> control.SandboxInfo | None:
+        reply = self._ask(request)
         return reply if isinstance(reply, control.SandboxInfo) else None
+
+    def screen_text(self) -> str | None:
+        """What the agent's screen shows, if it has one."""
+        reply = self._ask(control.ReadScreen())
+        return reply.text if isinstance(reply, control.ScreenText) else None
 
     def describe(self) -> control.SandboxInfo | None:
         """None if the sandbox has just ended."""

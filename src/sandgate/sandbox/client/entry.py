@@ -13,7 +13,7 @@ from sandgate.base import logs
 from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.base.report import Reporter
 from sandgate.sandbox.client import connection, locking, stopping
-from sandgate.sandbox.client.session import SandboxEnded, Session
+from sandgate.sandbox.client.session import EndedBeforeAnswer, Session
 from sandgate.sandbox.place import AT_ROOT, Place
 from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.protocol.control import Purpose
@@ -32,7 +32,7 @@ def _join(ws: Workspace, reporter: Reporter, request: control.Join) -> Session |
     sock = connection.connect(ws)
     try:
         return Session(ws, sock, reporter, request) if sock else None
-    except SandboxEnded:
+    except EndedBeforeAnswer:
         return None
 
 

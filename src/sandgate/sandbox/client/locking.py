@@ -12,7 +12,7 @@ from sandgate.sandbox.client.connection import Control, is_supervised
 from sandgate.sandbox.client.stopping import Poller, is_stopped, stop
 from sandgate.workspace.model import Workspace
 
-_SETTLING_PATIENCE = 120
+_SETTLING_TIMEOUT = 120
 _QUIET_WAIT = 5
 
 
@@ -40,9 +40,9 @@ def _stop_if_from_before_upgrade(ws: Workspace, reporter: Reporter) -> None:
 
 def _finish_unfinished(ws: Workspace, reporter: Reporter) -> None:
     if ws.needs_upgrade or ws.paths.restart_journal.exists():
-        from sandgate.workspace.lifecycle import unfinished  # It loads all that a sync needs.
+        from sandgate.workspace.lifecycle import upgrade  # It loads all that a sync needs.
 
-        unfinished.finish(ws, reporter)
+        upgrade.finish_interrupted(ws, reporter)
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def locked(ws: Workspace, reporter: Reporter = QUIET) -> Iterator[Control | None
                     return
             else:
                 busy_until = waiting.seconds
-        if waiting.seconds - busy_until > _SETTLING_PATIENCE:
+        if waiting.seconds - busy_until > _SETTLING_TIMEOUT:
             raise SandgateError(
                 "the sandbox is neither running nor stopped", f"run `sandgate stop{ws.flag}`"
             )

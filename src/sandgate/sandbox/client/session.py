@@ -6,7 +6,7 @@ import queue
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from sandgate.base import logs, serialization
 from sandgate.base.errors import SandboxError, SandgateError
@@ -17,7 +17,7 @@ from sandgate.sandbox.protocol.runs import Ending, Outcome
 from sandgate.workspace.model import Workspace
 
 
-class SandboxEnded(SandboxError):
+class EndedBeforeAnswer(SandboxError):
     """The sandbox ended before it had answered."""
 
 
@@ -52,7 +52,10 @@ class Session:
         self.info = info
 
     def _listen(self) -> None:
-        with suppress(OSError, *serialization.MALFORMED), self._socket.makefile("rb") as reader:
+        with (
+            logs.ignoring(OSError, *serialization.MALFORMED),
+            self._socket.makefile("rb") as reader,
+        ):
             for line in reader:
                 match control.decode_reply(line):
                     case control.Notice(text):
@@ -129,7 +132,7 @@ class Session:
         reply = self._next_reply()
         if isinstance(reply, control.Left):
             ending = reply.outcome.ended or Ending("the sandbox ended")
-            raise SandboxEnded(ending.cause, ending.hint)
+            raise EndedBeforeAnswer(ending.cause, ending.hint)
         return reply
 
     def run_setup(self, purpose: control.Purpose) -> None:
@@ -157,7 +160,7 @@ class Session:
         return bool(self._farewell and self._farewell.goes_on)
 
     def close(self) -> None:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 

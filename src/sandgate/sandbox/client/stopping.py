@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import time
-from contextlib import suppress
 from pathlib import Path
 
-from sandgate.base import locks
+from sandgate.base import locks, logs
 from sandgate.base.errors import StuckError
 from sandgate.base.report import QUIET, Reporter
 from sandgate.sandbox import reaper
@@ -16,8 +15,8 @@ from sandgate.sandbox.client import connection
 from sandgate.sandbox.client.connection import is_supervised
 from sandgate.workspace.model import Workspace
 
-_STOP_PATIENCE = 150  # Longer than a last sync may take.
-_SOCKET_PATIENCE = 15
+_STOP_TIMEOUT = 150  # Longer than a last sync may take.
+_SOCKET_TIMEOUT = 15
 
 
 def is_stopped(ws: Workspace) -> bool:
@@ -39,14 +38,14 @@ class Poller:
     def pause(self) -> None:
         if connection.ping(self._ws) or not is_supervised(self._ws):
             self._heard_at = time.monotonic()
-        elif time.monotonic() - self._heard_at > _SOCKET_PATIENCE:
+        elif time.monotonic() - self._heard_at > _SOCKET_TIMEOUT:
             raise connection.stuck(self._ws)
         time.sleep(0.02)
 
 
 def _signal_holder(lock: Path, number: signal.Signals) -> bool:
     """Its id is in its lock file, and is good for as long as that is held."""
-    with suppress(OSError, ValueError):
+    with logs.ignoring(OSError, ValueError):
         pid = int(lock.read_text())
         if locks.is_held(lock) and os.getsid(pid) == pid:
             os.killpg(pid, number)
@@ -60,7 +59,7 @@ def _wait_until_stopped(ws: Workspace, *, ask: bool) -> None:
         if ask and connection.ping(ws):
             ask = False
             connection.ask_to_stop(ws)
-        if waiting.seconds > _STOP_PATIENCE:
+        if waiting.seconds > _STOP_TIMEOUT:
             raise StuckError("the sandbox did not stop", "run `sandgate doctor`")
         waiting.pause()
 
@@ -84,7 +83,7 @@ def stop(ws: Workspace, reporter: Reporter = QUIET) -> bool:
 
 def cancel_background_start(ws: Workspace) -> bool:
     """Returns once it has ended, with whether there was one."""
-    lock, deadline = ws.paths.background_start, time.monotonic() + _SOCKET_PATIENCE
+    lock, deadline = ws.paths.background_start, time.monotonic() + _SOCKET_TIMEOUT
     was_starting = _signal_holder(lock, signal.SIGTERM)
     while was_starting and locks.is_held(lock):
         if time.monotonic() > deadline:

@@ -11,16 +11,17 @@ import termios
 import threading
 import tty
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.sandbox.client.session import Session
 from sandgate.sandbox.protocol import control, frames, relay
 from sandgate.sandbox.protocol.terminal_filter import TerminalFilter
 from sandgate.sandbox.protocol.terminal_modes import Modes
 
-_INPUT_PATIENCE = 3
+_INPUT_TIMEOUT = 3
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
 # Ctrl-], also in kitty's and in xterm's way to report keys.
@@ -47,20 +48,20 @@ def _terminal_env() -> dict[str, str]:
 def _copy_stdin(
     sock: socket.socket,
     finished: int,
-    patience: float | None,
+    timeout: float | None,
     lasting: bool,
     on_late_input: Callable[[], None],
 ) -> None:
     """Stops once `finished` closes, so that it takes no key meant for the shell."""
     ready: list[int] = []
-    with suppress(OSError):
-        while (ready := select.select([0, finished], [], [], patience)[0]) == [0]:
+    with logs.ignoring(OSError):
+        while (ready := select.select([0, finished], [], [], timeout)[0]) == [0]:
             data = os.read(0, 1 << 18)
             if not data or (lasting and _LEAVE_KEY.fullmatch(data)):
                 break
             sock.sendall(data)
-            patience = None
-    with suppress(OSError):
+            timeout = None
+    with logs.ignoring(OSError):
         sock.shutdown(socket.SHUT_WR)
         if not ready and select.select([0, finished], [], [])[0] == [0] and os.read(0, 1):
             on_late_input()
@@ -113,7 +114,7 @@ class _Screen:
 
     def hand_back(self) -> None:
         was_taken, self.is_taken = self.is_taken, False
-        with suppress(termios.error, OSError):  # The terminal may have closed.
+        with logs.ignoring(termios.error, OSError):  # The terminal may have closed.
             if was_taken and self._terminals:
                 _write(self._terminals[0], self._modes.undo())
             if was_taken and self._before:
@@ -186,7 +187,7 @@ def _feeding(
         session.tell(control.SendSignal(signal.SIGTERM.value))
 
     finished, finishing = os.pipe()
-    arguments = (sock, finished, _INPUT_PATIENCE if headless else None, lasting, end_the_command)
+    arguments = (sock, finished, _INPUT_TIMEOUT if headless else None, lasting, end_the_command)
     threading.Thread(target=_copy_stdin, args=arguments, daemon=True).start()
     try:
         yield
@@ -194,7 +195,7 @@ def _feeding(
         os.close(finishing)
     if came_late.is_set():
         raise SandgateError(
-            f"the piped input came over {_INPUT_PATIENCE} seconds after the start, too late for"
+            f"the piped input came over {_INPUT_TIMEOUT} seconds after the start, too late for"
             " the command, so that was ended",
             "write the input to a file, and give it with `<FILE`; or give none, with `</dev/null`",
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import json
 import os
 import tarfile
 from collections.abc import Mapping, Sequence
@@ -18,10 +19,9 @@ from sandgate.agents.base import Agent
 from sandgate.backends.base import Backend
 from sandgate.backends.spec import OWNER_LABEL, Volume
 from sandgate.base import process, serialization
-from sandgate.base.container_paths import PYTHON
+from sandgate.base.container_paths import AGENT_VOLUME, PROFILE_STORE, PROGRAMS, PYTHON
 from sandgate.base.errors import SandgateError
 from sandgate.images import sources
-from sandgate.sandbox.profiles.orders import order
 from sandgate.sandbox.profiles.volumes import AgentVolumes
 from sandgate.workspace.identity import Identity
 
@@ -29,7 +29,27 @@ from sandgate.workspace.identity import Identity
 _UNPACK_AND_RUN = 'cd "$(mktemp -d)" && head -c "$1" | tar -x --no-same-owner && shift && exec "$@"'
 
 
-class Answer(Struct):
+def _order(agent: Agent, task: str, **more: object) -> str:
+    about_agent = {
+        "login_fields": agent.login_fields,
+        "renewed_logins": agent.renewed_logins,
+        "logins_add_up": agent.logins_add_up,
+        "credentials": agent.credentials,
+        "imports": agent.imports,
+        "conversations": agent.conversations,
+        "traces": agent.traces,
+    }
+    places = {"store": PROFILE_STORE, "project": AGENT_VOLUME}
+    return json.dumps({"task": task, **places, **about_agent, **more})
+
+
+def follower_command(agent: Agent, *, once: bool) -> list[str]:
+    """A command for the sandbox. It prints something only if the agent has renewed the login."""
+    task = "follow-once" if once else "follow"
+    return [PYTHON, "-IS", f"{PROGRAMS}/profiles", _order(agent, task)]
+
+
+class KeeperResult(Struct):
     changed: bool
     left_out: list[str] = []  # The parts of a login that name a program or a host.
 
@@ -76,9 +96,9 @@ class Keeper:
         volumes: Sequence[Volume],
         imports: Mapping[str, Path] | None = None,
         **more: object,
-    ) -> Answer:
+    ) -> KeeperResult:
         undivided = [] if task == "renew" else self._undivided()  # They fill a new store.
-        asked = order(self._agent, task, undivided=[each.target for each in undivided], **more)
+        asked = _order(self._agent, task, undivided=[each.target for each in undivided], **more)
         given = sources.of_profiles()
         if undivided:
             given["users-files.json"] = _digests_of_users_files(self._agent)
@@ -95,10 +115,10 @@ class Keeper:
                 f"cannot change {self._agent.name}'s volumes: {said or 'the helper was ended'}",
                 "check the engine's disk, and try again",
             )
-        answer: Answer = serialization.decode(result.out, Answer)
+        answer: KeeperResult = serialization.decode(result.out, KeeperResult)
         return answer
 
-    def share_login(self, made_in: Volume) -> Answer:
+    def share_login(self, made_in: Volume) -> KeeperResult:
         return self._run("login", [made_in])
 
     def share_renewal(self, made_in: Volume) -> bool:

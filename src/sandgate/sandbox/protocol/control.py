@@ -66,6 +66,10 @@ class Describe(Request, frozen=True):
     """Answered with `SandboxInfo`."""
 
 
+class ReadScreen(Request, frozen=True):
+    """Answered with `ScreenText`."""
+
+
 class Reload(Request, frozen=True):
     """Answered with `SandboxInfo`, once the settings and rules on disk are in force."""
 
@@ -187,7 +191,7 @@ class Leave(Request, frozen=True):
     code: int | None
 
 
-FirstRequest = Ping | Stop | Describe | Reload | Run | Join
+FirstRequest = Ping | Stop | Describe | ReadScreen | Reload | Run | Join
 SessionRequest = (
     GetReady
     | RunSetup
@@ -228,6 +232,10 @@ class SandboxInfo(Reply, kw_only=True):
     unmet: list[str]  # Why a restriction that the settings ask for does not hold.
     session: str | None = None
     taken_over: AgentRun | None = None
+
+
+class ScreenText(Reply):
+    text: str | None  # None unless the recorded agent has a screen.
 
 
 class Ready(Reply):
@@ -302,6 +310,7 @@ class Failure(Reply):
 AnyReply = (
     Done
     | SandboxInfo
+    | ScreenText
     | Ready
     | Said
     | Progress

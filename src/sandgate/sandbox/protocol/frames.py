@@ -8,9 +8,9 @@ from __future__ import annotations
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import IO
 
+from sandgate.base import logs
 from sandgate.base.errors import SandboxError
 from sandgate.base.process import Input, Result, TooMuchOutput
 
@@ -30,7 +30,7 @@ def sandbox_ended() -> SandboxError:
 
 def read(sock: socket.socket) -> Iterator[tuple[int, bytes]]:
     """Until the stream ends, or holds something that is no frame."""
-    with suppress(OSError), sock.makefile("rb") as reader:
+    with logs.ignoring(OSError), sock.makefile("rb") as reader:
         while len(header := reader.read(5)) == 5:
             size = int.from_bytes(header[1:])
             if size > MAX_FRAME:
@@ -47,7 +47,7 @@ def exit_code(body: bytes) -> int:
 
 
 def feed(sock: socket.socket, stdin: Input) -> None:
-    with suppress(OSError, ValueError):
+    with logs.ignoring(OSError, ValueError):
         if isinstance(stdin, bytes):
             sock.sendall(stdin)
         else:

@@ -22,6 +22,7 @@ class Ending(Struct, frozen=True):
     cause: str
     hint: str = ""
     code: int = SANDBOX_FAILED_EXIT
+    limit: Literal["time", "disk"] | None = None  # The one of `limits` that it reached.
 
 
 STOPPED = Ending("the sandbox was stopped")

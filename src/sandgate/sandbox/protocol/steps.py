@@ -24,7 +24,7 @@ class Step(Struct, frozen=True):
         """The first line has the time, and the others are indented under its text."""
         start = f"{strftime('%H:%M:%S', localtime(self.time))}  {_LABELS.get(self.kind, ''):7}"
         lines = printable(self.text, keep="\n").split("\n")
-        shown = [*lines[:_MOST_LINES], *["..."] * (len(lines) > _MOST_LINES)]
+        shown = [*lines[:_MOST_LINES], *(["..."] if len(lines) > _MOST_LINES else [])]
         return start + f"\n{' ' * len(start)}".join(shown)
 
 

@@ -7,7 +7,7 @@ from sandgate.backends.base import Backend
 from sandgate.base.report import Reporter
 from sandgate.config.schema import Settings
 from sandgate.sandbox.profiles.volumes import AgentStorage, AgentVolumes
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.workspace import identity
 from sandgate.workspace.model import Workspace
 
@@ -23,7 +23,7 @@ def choose(ws: Workspace, settings: Settings, agent: Agent, backend: Backend) ->
     return AgentStorage(volumes, own, has_store=bool(agent.state))
 
 
-def take_share(plan: Plan, reporter: Reporter) -> None:
+def take_share(plan: StartPlan, reporter: Reporter) -> None:
     """Once for each of a project's volumes."""
     ws, storage = plan.ws, plan.agent_storage
     if ws.scratch or not storage or not storage.has_store:

@@ -14,7 +14,7 @@ from sandgate.base import storage
 from sandgate.base.errors import InstallError, SandgateError, UsageError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import DEFAULT_BASE
 from sandgate.images import addons
 from sandgate.images.addons import Addon, Installed
@@ -65,7 +65,7 @@ class Installer:
             self._home, recipe, self._reporter, refresh_parent=self._mode is InstallMode.UPDATE
         )
 
-    def _prepare(self, loaded: Loaded, below: str) -> tuple[Blueprint, Image]:
+    def _prepare(self, loaded: LoadedSettings, below: str) -> tuple[Blueprint, Image]:
         user = self._backend.probe().user
         try:
             blueprint = blueprint_for(self._home, loaded, user, below)
@@ -74,7 +74,7 @@ class Installer:
             if not (loaded.devcontainer and self._tolerates_failures):
                 raise
             self._reporter.warn(f"going on without the dev container: {error.cause}")
-        return self._prepare(loaded._replace(devcontainer=None), below)
+        return self._prepare(structs.replace(loaded, devcontainer=None), below)
 
     def _has_failed_lately(self, addon: Addon) -> bool:
         failures = storage.read_if_sound(self._home.failed_addons, dict[str, float]) or {}
@@ -121,7 +121,9 @@ class Installer:
                 f"{wish.file} asks for {name} {asked}; using {version}, the nearest that can be had"
             )
 
-    def _tool(self, wanted: Wanted, loaded: Loaded, recipe: Recipe, image: Image) -> Tool | None:
+    def _tool(
+        self, wanted: Wanted, loaded: LoadedSettings, recipe: Recipe, image: Image
+    ) -> Tool | None:
         for program, package in wanted.tool.from_debian.items():
             if program not in image.programs:
                 self._reporter.warn(
@@ -174,7 +176,7 @@ class Installer:
         found = backend.find_addon(home, addon)
         return found or backend.install_addon(home, recipe, addon, self._reporter, addon.name)
 
-    def image_and_tools(self, loaded: Loaded, below: str = "") -> ImageAndTools:
+    def image_and_tools(self, loaded: LoadedSettings, below: str = "") -> ImageAndTools:
         """Tools are read from the folder `below` the project's root, and from each above it."""
         blueprint, image = self._prepare(loaded, below)
         for warning in blueprint.warnings:
@@ -190,7 +192,7 @@ class Installer:
         return self._ensure(recipe, recipe.agents[name])
 
 
-def in_image(wanted: Wanted, loaded: Loaded, image: Image) -> Tool | None:
+def in_image(wanted: Wanted, loaded: LoadedSettings, image: Image) -> Tool | None:
     """The image's own, if that will do. What the user has put there wins over a project's file."""
     program, spans = wanted.tool.program, wanted.wish.spans
     if program not in image.programs:

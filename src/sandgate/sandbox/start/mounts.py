@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from msgspec import structs
+
 from sandgate.backends.registry import engine_sockets
 from sandgate.base.container_paths import AGENT_VOLUME, FILES, HOME, PROGRAMS, WORKSPACES
 from sandgate.base.errors import UsageError
@@ -102,7 +104,8 @@ def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path
         ),
     ]
     found = [
-        m._replace(source=m.source.resolve(), target=m.target.rstrip("/")) for m in settings.mounts
+        structs.replace(m, source=m.source.resolve(), target=m.target.rstrip("/"))
+        for m in settings.mounts
     ]
     for mount in found:
         changing = [(ws.original, "the original to changes", True)] if mount.writable else []

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from sandgate.agents.base import Agent
 from sandgate.backends.base import Backend, Image
 from sandgate.backends.spec import EngineSpec, SandboxSpec
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.images.recipe import Recipe
 from sandgate.images.toolbox import Toolbox
 from sandgate.sandbox.profiles.keeper import Keeper
@@ -18,9 +18,9 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.preferences import Preferences
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class StartPlan(Struct, frozen=True, kw_only=True):
     ws: Workspace
-    loaded: Loaded
+    loaded: LoadedSettings
     backend: Backend
     spec: SandboxSpec
     recipe: Recipe

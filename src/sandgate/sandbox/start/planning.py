@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 
+from msgspec import structs
+
 from sandgate.agents import environment, registry
 from sandgate.backends.capabilities import Capabilities
 from sandgate.base import storage
 from sandgate.base.report import Reporter
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import rules
 from sandgate.sandbox.protocol.control import Purpose, Start
 from sandgate.sandbox.start import agent_storage, mounts, preflight, sandbox_spec
 from sandgate.sandbox.start.facts import StartFacts, start_facts
 from sandgate.sandbox.start.installing import Installer, InstallMode
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.start.requester import Requester
 from sandgate.services import inner_engine, throwaway
 from sandgate.workspace import preferences
@@ -36,7 +38,7 @@ def _record(ws: Workspace, facts: StartFacts, reporter: Reporter) -> None:
 
 
 def _warn_of_unenforced_limits(
-    capabilities: Capabilities, loaded: Loaded, reporter: Reporter
+    capabilities: Capabilities, loaded: LoadedSettings, reporter: Reporter
 ) -> None:
     if capabilities.unenforced:
         reporter.warn(
@@ -48,7 +50,7 @@ def _warn_of_unenforced_limits(
             reporter.warn(f"limits.{limit} cannot be set on {capabilities.product}")
 
 
-def make_plan(ws: Workspace, request: Start, command: Requester) -> Plan:
+def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
     """All of a start that comes before the container. It may take minutes, if it builds an image."""
     loaded, purpose = settings_for(ws), request.purpose
     settings = loaded.settings
@@ -94,7 +96,7 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> Plan:
     variables = environment.for_sandbox(
         ws,
         # A push can change those files, and these variables also reach the relay.
-        loaded._replace(settings=settings._replace(env_file=())),
+        structs.replace(loaded, settings=structs.replace(settings, env_file=())),
         agent,
         keys.named(ws.home, settings, settings_only=ws.scratch),
         inherited=image.variables | service_variables,
@@ -121,7 +123,7 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> Plan:
     if recipe.engine and toolbox.docker_client:
         engine = sandbox_spec.engine_beside(ws, spec, recipe.engine.tag)
         images = installer.images_for_engine(settings.containers.images)
-    return Plan(
+    return StartPlan(
         ws=ws,
         loaded=loaded,
         backend=backend,

@@ -51,7 +51,7 @@ def restore_clone(ws: Workspace, reporter: Reporter) -> None:
 
 def apply_new_hide(ws: Workspace, settings: Settings, purpose: Purpose, reporter: Reporter) -> None:
     """New `hide` rules may need a rebuild, and that must first have seen all of the agent's work."""
-    if purpose is Purpose.LOOK or TransferHistory(ws).follows(settings.hide):
+    if purpose is Purpose.LOOK or TransferHistory.load(ws).follows(settings.hide):
         return
     if locking.needs_look_inside(ws):
         with entry.start(ws, QUIET, Purpose.LOOK) as session:  # Our command has the start lock.

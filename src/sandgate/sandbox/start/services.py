@@ -5,22 +5,23 @@ from __future__ import annotations
 import threading
 import time
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from sandgate.backends.base import Instance, ServiceWatch
+from sandgate.base import logs
 from sandgate.base.errors import EngineRefusal, SandboxError
 from sandgate.base.report import Reporter
 from sandgate.git.commands import Runner
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.services.throwaway import PlannedService
 
-_PATIENCE = 1  # Seconds for which a probe is awaited before the service itself is looked at.
+_TIMEOUT = 1  # Seconds for which a probe is awaited before the service itself is looked at.
 
 
 def _is_ready(planned: PlannedService, instance: Instance, runner: Runner) -> bool:
     if not planned.ready:  # The image may have no shell, so look from the sandbox.
         return not runner.run(["bash", "-c", f": </dev/tcp/127.0.0.1/{planned.port}"]).code
-    with suppress(EngineRefusal):
+    with logs.ignoring(EngineRefusal):
         argv = ["sh", "-c", planned.ready]
         return not instance.run_in_service(planned.name, argv, planned.client_env).code
     return False
@@ -51,7 +52,7 @@ def _wait_for(
 ) -> None:
     deadline, setting = time.monotonic() + planned.service.timeout, f"services.{planned.name}"
     asking = _ask_if_ready(planned, instance, runner)
-    while not (wait([asking], _PATIENCE).done and asking.result()):
+    while not (wait([asking], _TIMEOUT).done and asking.result()):
         was_answered = asking.done() and not asking.result()
         if watch.has_stopped(0.15):
             raise _failure(planned, watch, "stopped", f"check {setting}, and its `memory`")
@@ -72,7 +73,7 @@ def _load_seed(planned: PlannedService, instance: Instance) -> None:
         raise SandboxError(f"the seed {seed} did not load: {result.message}", "correct the file")
 
 
-def start(plan: Plan, runner: Runner, reporter: Reporter) -> None:
+def start(plan: StartPlan, runner: Runner, reporter: Reporter) -> None:
     for planned in plan.services:
         plan.backend.ensure_service_image(planned.service.image, planned.service.platform, reporter)
     instance = plan.backend.instance(plan.spec.name)

@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import Rule, join_port
 from sandgate.gateway.credentials import dependencies
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.log import LogEntry
 from sandgate.gateway.policy import exceptions, requests
-from sandgate.gateway.policy.gatekeeper import Request
+from sandgate.gateway.policy.gatekeeper import ConnectionRequest
 from sandgate.gateway.policy.hosts import Action
 from sandgate.gateway.policy.requests import AccessRequest, Requests
 from sandgate.gateway.policy.verdicts import Deny, Reason
@@ -51,7 +51,7 @@ class AccessRequests:
     def save(self) -> None:
         unsaved, self._unsaved, self._saving = self._unsaved, Requests(), None
         if unsaved.requests:
-            with suppress(OSError), requests.editing(self._ws.paths) as record:
+            with logs.ignoring(OSError), requests.editing(self._ws.paths) as record:
                 record.dropped += unsaved.dropped
                 for request in unsaved.requests:
                     record.add(request)
@@ -74,7 +74,7 @@ class AccessRequests:
         return {action for file in files for action in exceptions.read(file).about_repository(rule)}
 
     async def may_fetch_with(self, key: Key, name: str) -> bool:
-        with suppress(SandgateError):  # The original may be gone, or its base branch.
+        with logs.ignoring(SandgateError):  # The original may be gone, or its base branch.
             answers = self._answers_about(key, name)
             if answers:
                 return "deny" not in answers
@@ -100,7 +100,7 @@ class AccessRequests:
     def _is_watched(self) -> bool:
         return requests.is_watched(self._ws.home, self._ws.slug)
 
-    async def _wait_for_answer(self, request: Request) -> None:
+    async def _wait_for_answer(self, request: ConnectionRequest) -> None:
         deadline = time.monotonic() + HOLD
         self._held += 1
         try:
@@ -111,7 +111,7 @@ class AccessRequests:
         finally:
             self._held -= 1
 
-    async def hold(self, request: Request) -> None:
+    async def hold(self, request: ConnectionRequest) -> None:
         if self._is_watched() and not self._is_expected(join_port(request.host, request.port)):
             self._list(request.host, request.port)
             await self._wait_for_answer(request)
@@ -128,7 +128,10 @@ class AccessRequests:
             return f"That is not a host: {error}."
         if rule.host.startswith("*"):
             return "Ask for one host by its name, with no wildcard."
-        request, outbound = Request(rule.host, rule.port or 443, "request"), self._outbound
+        request, outbound = (
+            ConnectionRequest(rule.host, rule.port or 443, "request"),
+            self._outbound,
+        )
         was_read_only = outbound.is_allowed(request) and outbound.read_only_rule(request)
         if outbound.lacks_rule(request) or was_read_only:
             self._list(request.host, request.port, reason)
@@ -137,4 +140,4 @@ class AccessRequests:
             return f"The user will see your request for {rule}. Go on with other work, and try it later."
         if not outbound.is_allowed(request):
             return f"{rule} is denied. Do not look for another way there."
-        return f"{rule} is allowed{', for GET and HEAD only' * bool(outbound.read_only_rule(request))}."
+        return f"{rule} is allowed{(', for GET and HEAD only' if outbound.read_only_rule(request) else '')}."

@@ -7,7 +7,7 @@ import asyncio
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.gateway.transport.outbound import Refusal
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 
@@ -17,7 +17,7 @@ PATH = "_agents"  # On the broker's port. No key's name can start so.
 class AgentFetcher:
     """The sandbox chooses only which one. The user's settings say where from, and which version."""
 
-    def __init__(self, plan: Plan, events: Events) -> None:
+    def __init__(self, plan: StartPlan, events: Events) -> None:
         self._plan = plan
         self._events = events
         self._one_at_a_time = asyncio.Lock()

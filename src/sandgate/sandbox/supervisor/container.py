@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import time
 from concurrent.futures import Future
-from contextlib import suppress
 
 from sandgate.agents.base import Agent
 from sandgate.backends.base import OUT_OF_MEMORY, Instance
+from sandgate.base import logs
 from sandgate.base.container_paths import AGENT_VOLUME, ENGINE_SOCKETS, HOME, WORKSPACES
 from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.base.report import Reporter
@@ -16,15 +16,15 @@ from sandgate.base.units import show_size
 from sandgate.gateway.transport.tunnel import PING, SYN
 from sandgate.sandbox.protocol import relay as messages
 from sandgate.sandbox.protocol.runs import Ending
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.workspace.sync.agent_report import OWN_GIT_DIR
 
 _REMOTE_SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
-_PING_PATIENCE = (2, 6)
-_LONG_PATIENCE = 20
+_PING_TIMEOUT = (2, 6)
+_LONG_TIMEOUT = 20
 _ISOLATION_PAUSE = 30
 
 
@@ -34,7 +34,7 @@ def out_of_memory(limit: int | None) -> str:
 
 class Container:
     def __init__(
-        self, plan: Plan, starting: Future[Instance], relay: Relay, events: Events
+        self, plan: StartPlan, starting: Future[Instance], relay: Relay, events: Events
     ) -> None:
         self._plan = plan
         self._starting = starting
@@ -95,13 +95,13 @@ class Container:
 
         `patiently` is for when nobody waits, and the sandbox may only be slow.
         """
-        extra = [_LONG_PATIENCE] if patiently else []
-        for patience in (*_PING_PATIENCE, *extra):
+        extra = [_LONG_TIMEOUT] if patiently else []
+        for timeout in (*_PING_TIMEOUT, *extra):
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await self._relay.tell(messages.Ping())
             except TimeoutError:
-                with suppress(SandgateError):
+                with logs.ignoring(SandgateError):
                     await asyncio.to_thread(self._starting.result().wake)
                 continue
             except (OSError, SandgateError):  # It has ended, which is no silence.
@@ -157,7 +157,7 @@ class Container:
         if endpoint.remote:
             cause = f"the connection to {endpoint.url} dropped, so the sandbox stopped"
             return Ending(cause, "its work is kept on the engine, and the next start finds it")
-        with suppress(SandgateError):
+        with logs.ignoring(SandgateError):
             if self._starting.result().exit_reason() == "out of memory":
                 return self._out_of_memory()
         said = self._relay.last_words.decode(errors="replace").strip()

@@ -1,4 +1,4 @@
-"""What a supervisor does for task databases: the wire gate, the MCP tools, and expiry.
+"""What a supervisor does for task databases: the wire gateway, the MCP tools, and expiry.
 
 The database driver and the MCP library are large, so each is loaded when it is first needed.
 """
@@ -15,7 +15,7 @@ from sandgate.config.schema import Settings
 from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.tunnel import Stream
 from sandgate.sandbox.supervisor.events import Events
-from sandgate.services.postgres import gate, registry
+from sandgate.services.postgres import gateway, registry
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class TaskDatabases:
         return self._tasks
 
     async def serve_gate(self, stream: Stream) -> None:
-        await gate.serve(self._outbound, self._current_tasks, stream)
+        await gateway.serve(self._outbound, self._current_tasks, stream)
 
     def _start_mcp(self) -> McpEndpoint:
         from sandgate.services.postgres.mcp_endpoint import McpEndpoint

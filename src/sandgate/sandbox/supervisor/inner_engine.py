@@ -6,20 +6,19 @@ import asyncio
 import re
 import time
 from concurrent.futures import Future
-from contextlib import suppress
 
 from sandgate.backends import base
-from sandgate.base import storage
+from sandgate.base import logs, storage
 from sandgate.base.container_paths import ENGINE_DATA, ENGINE_SOCKETS
 from sandgate.base.errors import EngineRefusal, SandboxError, SandgateError
 from sandgate.gateway.transport.outbound import Refusal
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.services.inner_engine import ALTERNATIVE
 
 PATH = "_engine"  # On the broker's port. No key's name can start so.
-_PATIENCE = 600
+_TIMEOUT = 600
 _DOCKER = f"docker --config /nonexistent --host unix://{ENGINE_SOCKETS}/daemon.sock"
 # Each takes an image's name and its id on the outer engine, which the inner one may not keep.
 _COPIED = f'"{ENGINE_DATA}/copied-$(id -u)-$2"'
@@ -33,8 +32,8 @@ nsenter --target "$(cat /dev/shm/engine.pid)" --user --preserve-credentials du -
 """
 
 
-class InnerEngine:
-    def __init__(self, plan: Plan, starting: Future[base.Instance], events: Events) -> None:
+class OnDemandEngine:
+    def __init__(self, plan: StartPlan, starting: Future[base.Instance], events: Events) -> None:
         self._plan = plan
         self._starting = starting
         self._events = events
@@ -52,7 +51,7 @@ class InnerEngine:
             engine = self._engine = self._starting.result().start_engine(self._plan.engine)
         except EngineRefusal as error:
             raise SandboxError(f"{cannot}: {error.cause}", ALTERNATIVE) from None
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while not engine.last_output().endswith("ready"):
             if engine.has_stopped(0.02) or time.monotonic() > deadline:
                 said = engine.last_output() or "it did not answer"
@@ -106,7 +105,7 @@ class InnerEngine:
 
     def disk_used(self) -> int:
         """By its images and volumes. Those are counted only while it runs."""
-        with suppress(SandgateError):
+        with logs.ignoring(SandgateError):
             if self._engine and self._is_up:
                 found = re.match(rb"\d{1,15}", self._engine.run(["sh", "-c", _DISK_USED]).err)
                 if found:
@@ -123,5 +122,5 @@ class InnerEngine:
         """Before the last sync, which must be able to read all that its containers wrote."""
         self._is_ending = True
         if self._engine:
-            with suppress(SandgateError):  # The next start tries again.
+            with logs.ignoring(SandgateError):  # The next start tries again.
                 await asyncio.to_thread(self._clear_up, self._engine)

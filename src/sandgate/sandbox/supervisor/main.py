@@ -9,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from sandgate import __version__
-from sandgate.backends.base import Progress
+from sandgate.backends.base import StartProgress
 from sandgate.base import crash_report, locks, logs, system
 from sandgate.base.errors import SandgateError, from_system
 from sandgate.base.paths import Home, WorkspacePaths
 from sandgate.sandbox import reaper
 from sandgate.sandbox.protocol.control import Failure
 from sandgate.sandbox.start import agent_storage, planning
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.first_command import CommandGone, FirstCommand
 from sandgate.workspace.model import Workspace
 
@@ -37,7 +37,7 @@ def _log_writer(paths: WorkspacePaths) -> logs.Listener:
     return write
 
 
-def _plan(home: Home, command: FirstCommand) -> Plan:
+def _plan(home: Home, command: FirstCommand) -> StartPlan:
     """It also readies the volumes, which only a helper container can do."""
     try:
         ws = Workspace.read(home, home.workspace(command.request.slug).record)
@@ -53,7 +53,7 @@ def _plan(home: Home, command: FirstCommand) -> Plan:
     return plan
 
 
-def _run(plan: Plan, command: FirstCommand) -> None:
+def _run(plan: StartPlan, command: FirstCommand) -> None:
     paths = plan.ws.paths
     with ExitStack() as cleanup, ExitStack() as presence, ThreadPoolExecutor(1) as pool:
         # The next supervisor may start as soon as this one has only its container left to remove.
@@ -61,7 +61,7 @@ def _run(plan: Plan, command: FirstCommand) -> None:
         os.write(held, b"%-20d" % os.getpid())  # For `stop`, should this process get stuck.
         cleanup.enter_context(reaper.guarding(paths.markers / plan.spec.name, plan.backend))
         logs.info(f"starting {plan.spec.name}")
-        progress = Progress()
+        progress = StartProgress()
         starting = pool.submit(plan.backend.start, plan.spec, progress)
 
         from sandgate.sandbox.supervisor import supervisor  # It loads while the engine works.

@@ -14,8 +14,8 @@ from sandgate.sandbox.protocol import relay as messages
 
 A = TypeVar("A", bound=messages.Answer)
 _MAX_ANSWER = 1 << 20
-_PATIENCE = 30
-_PATIENCE_AT_START = 600  # No agent has run yet, so silence can only be a slow machine.
+_TIMEOUT = 30
+_START_TIMEOUT = 600  # No agent has run yet, so silence can only be a slow machine.
 
 
 class Relay(Tunnel):
@@ -60,14 +60,12 @@ class Relay(Tunnel):
         return text
 
     async def ask(self, message: messages.Message, kind: type[A]) -> A:
-        patience = _PATIENCE_AT_START if self.is_starting else _PATIENCE
+        timeout = _START_TIMEOUT if self.is_starting else _TIMEOUT
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 text = await self._exchange(message)
         except TimeoutError:
-            raise TimeoutError(
-                f"the sandbox is too slow: no answer in {patience} seconds"
-            ) from None
+            raise TimeoutError(f"the sandbox is too slow: no answer in {timeout} seconds") from None
         try:
             answer: A = serialization.decode(text, kind)
         except serialization.MALFORMED:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from contextlib import suppress
 
-from sandgate.base import storage
+from sandgate.base import logs, storage
 from sandgate.base.errors import SandgateError
 from sandgate.gateway import usage
 from sandgate.gateway.policy.budget import Budget
@@ -46,7 +45,7 @@ class Spending:
         """Most agents end by themselves at the refusal."""
         for number in (signal.SIGTERM, signal.SIGKILL):
             await asyncio.sleep(_GRACE)
-            with suppress(OSError, SandgateError):
+            with logs.ignoring(OSError, SandgateError):
                 await self._relay.tell(Steer.signal(session.name, number.value))
 
     def on_refusal(self, cause: str) -> None:

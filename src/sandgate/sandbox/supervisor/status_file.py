@@ -6,7 +6,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from sandgate.base import storage
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.git.commands import Runner
@@ -19,14 +19,14 @@ from sandgate.sandbox.protocol.events import (
     SessionLeft,
     Warned,
 )
-from sandgate.sandbox.protocol.status import PublishedStatus
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.clients.sessions import Sessions
 from sandgate.sandbox.supervisor.lifetime import TICK
 from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace import stamps
-from sandgate.workspace.review import status, unsaved
+from sandgate.workspace.review import status, status_cache, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.review.status_cache import CachedStatus, RunningSandbox
 from sandgate.workspace.sync.agent_repo import AgentRepo
 
 _QUIET = 0.3  # A look right after each of many short commands would slow the next one down.
@@ -35,7 +35,7 @@ _QUIET = 0.3  # A look right after each of many short commands would slow the ne
 class StatusFile:
     def __init__(
         self,
-        plan: Plan,
+        plan: StartPlan,
         runner: Runner,
         sync_loop: SyncLoop,
         sessions: Sessions,
@@ -47,17 +47,17 @@ class StatusFile:
         self._sessions = sessions
         self._publisher = publisher
         agent = plan.agent.name if plan.agent else None
-        self._status = PublishedStatus(container=plan.spec.name, agent=agent)
+        self._sandbox = RunningSandbox(agent)
+        self._status = CachedStatus(sandbox=self._sandbox)
         self._outdated_at = 0.0
         self._synced: object = None  # The stamp of the sync's record at the last look.
         self._cost = 0.0
         self._head_moved = asyncio.Event()  # A board should show that at once.
 
     def write(self) -> None:
-        self._status.commands = len(self._sessions)
-        self._status.published = self._publisher.ports
-        with suppress(OSError):  # The disk may be full, or the workspace removed.
-            storage.write(self._ws.paths.status, self._status, durable=False)
+        self._sandbox.commands = len(self._sessions)
+        self._sandbox.published = self._publisher.ports
+        status_cache.write(self._ws, self._status)
 
     def mark_outdated(self) -> None:
         self._outdated_at = time.monotonic()
@@ -114,7 +114,7 @@ class StatusFile:
         self.write()
 
     def _is_due(self) -> bool:
-        with suppress(SandgateError):  # The look that follows reports it.
+        with logs.ignoring(SandgateError):  # The look that follows reports it.
             self._ws = self._ws.reread()
         now = time.monotonic()
         is_current = self._status.stamp == stamps.of_commits(self._ws)

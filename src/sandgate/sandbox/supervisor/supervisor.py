@@ -13,7 +13,7 @@ from typing import Any
 
 import uvloop
 
-from sandgate.backends.base import Instance, Progress
+from sandgate.backends.base import Instance, StartProgress
 from sandgate.base import logs
 from sandgate.base.errors import SandboxError
 from sandgate.gateway.log import LogEntry, network_log
@@ -31,19 +31,14 @@ from sandgate.sandbox.protocol.control import (
 )
 from sandgate.sandbox.protocol.events import SandboxEnded, SandboxStarted
 from sandgate.sandbox.protocol.runs import STOPPED
-from sandgate.sandbox.start.plan import Plan
-from sandgate.sandbox.supervisor import (
-    access_requests,
-    activity,
-    agent_fetcher,
-    inner_engine,
-)
+from sandgate.sandbox.start.plan import StartPlan
+from sandgate.sandbox.supervisor import access_requests, activity, agent_fetcher, inner_engine
 from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
 from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.sandbox.supervisor.clients.commands import Commands
 from sandgate.sandbox.supervisor.clients.control_server import ControlServer
-from sandgate.sandbox.supervisor.clients.departures import Departures
 from sandgate.sandbox.supervisor.clients.readiness import Readiness
+from sandgate.sandbox.supervisor.clients.session_end import SessionEnder
 from sandgate.sandbox.supervisor.clients.session_host import SessionHost
 from sandgate.sandbox.supervisor.clients.sessions import Sessions
 from sandgate.sandbox.supervisor.container import Container
@@ -51,7 +46,7 @@ from sandgate.sandbox.supervisor.databases import TaskDatabases
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.first_command import FirstCommand
 from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime, report_bug
-from sandgate.sandbox.supervisor.notifications.notifier import Notifier
+from sandgate.sandbox.supervisor.notifier import Notifier
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.sandbox.supervisor.reload import steps
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
@@ -69,7 +64,7 @@ _SLOW_START = 20
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, starting: Future[Instance]) -> None:
+    def __init__(self, plan: StartPlan, starting: Future[Instance]) -> None:
         ws = plan.ws
         self._plan = plan
         self._lifetime = lifetime = Lifetime(ws)
@@ -89,7 +84,7 @@ class Supervisor:
         self._outbound.ask_user = self._requests.hold
         self._broker.own[access_requests.PATH] = self._requests.serve
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
-        self._inner_engine = inner_engine.InnerEngine(plan, starting, events)
+        self._inner_engine = inner_engine.OnDemandEngine(plan, starting, events)
         self._broker.own[inner_engine.PATH] = self._inner_engine.serve
         router = Router(self._outbound, self._broker)
         self._opener = router.opener
@@ -101,7 +96,7 @@ class Supervisor:
         sandbox_step = steps.SandboxStep(plan, relay, router, events.warn)
         self._commands = commands = Commands(plan, relay, sandbox_step, sessions, lifetime)
         publishing = steps.PublishStep(self._publisher)
-        every_step: list[steps.Step] = [
+        every_step: list[steps.ReloadStep] = [
             steps.KeysStep(ws.home, self._broker, self._spending.budget),
             steps.RulesStep(plan.engine_ports, gatekeeper, router),
             steps.DatabasesStep(self._databases, router),
@@ -125,7 +120,8 @@ class Supervisor:
         self._status_file = StatusFile(plan, commands, self._sync_loop, sessions, self._publisher)
 
         # The clients.
-        self._departures = Departures(
+        self._session_ender = SessionEnder(
+            paths=ws.paths,
             sessions=sessions,
             lifetime=lifetime,
             relay=relay,
@@ -144,8 +140,8 @@ class Supervisor:
             readiness=Readiness(plan, config, commands, sessions),
             sessions=sessions,
             commands=commands,
-            agent_runs=AgentRuns(plan, sessions, commands, self._departures, lifetime, events),
-            departures=self._departures,
+            agent_runs=AgentRuns(plan, sessions, commands, self._session_ender, lifetime, events),
+            session_ender=self._session_ender,
             config=config,
             publishing=publishing,
             sync_loop=self._sync_loop,
@@ -210,12 +206,12 @@ class Supervisor:
     async def _first_sync(self) -> None:
         syncing = self._lifetime.spawn(self._sync_loop.first_sync())
         either: list[asyncio.Future[Any]] = [syncing, self._lifetime.ending]
-        patience = _FIRST_SYNC_TIMEOUT if self._plan.purpose.tolerates_failures else None
-        done, _ = await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+        timeout = _FIRST_SYNC_TIMEOUT if self._plan.purpose.tolerates_failures else None
+        done, _ = await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         if not done:
             self._events.warn("the first sync is still under way")
 
-    async def _report_slow_start(self, command: FirstCommand, progress: Progress) -> None:
+    async def _report_slow_start(self, command: FirstCommand, progress: StartProgress) -> None:
         """Says what the engine is being waited for, and gives up once the command has gone."""
         began, reported = time.monotonic(), set[str]()
         while not self._lifetime.is_ending and not command.has_gone():
@@ -228,7 +224,7 @@ class Supervisor:
                 command.send(Notice(text))
         progress.is_abandoned = True
 
-    async def _start(self, command: FirstCommand, progress: Progress) -> None:
+    async def _start(self, command: FirstCommand, progress: StartProgress) -> None:
         plan = self._plan
         self._server.open()
         mentioning = self._lifetime.spawn(self._report_slow_start(command, progress))
@@ -289,11 +285,11 @@ class Supervisor:
             await asyncio.gather(self._sync_loop.last_sync(), self._login.catch_up())
         await self._server.close_between_commands()
         self._lifetime.closed.set()
-        await self._departures.dismiss_the_rest()
+        await self._session_ender.dismiss_the_rest()
         ending = self._lifetime.ending.result()
         self._events.publish(SandboxEnded(ending.cause if ending else None))
 
-    async def run(self, command: FirstCommand, progress: Progress) -> None:
+    async def run(self, command: FirstCommand, progress: StartProgress) -> None:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(self._report_stray_failure)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -312,7 +308,7 @@ class Supervisor:
 
 
 def supervise(
-    plan: Plan, starting: Future[Instance], progress: Progress, command: FirstCommand
+    plan: StartPlan, starting: Future[Instance], progress: StartProgress, command: FirstCommand
 ) -> None:
     async def run() -> None:
         await Supervisor(plan, starting).run(command, progress)

@@ -7,12 +7,13 @@ import select
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import Json
 from sandgate.services.postgres.server import Connection
@@ -142,7 +143,7 @@ def run(connection: Connection, text: str, max_rows: int, timeout: int) -> Json:
     reading = _Reading(max_rows, time.monotonic() + timeout)
     if _read(connection, text, reading):
         return reading.answer
-    with suppress(psycopg.Error):
+    with logs.ignoring(psycopg.Error):
         connection.cancel_safe(timeout=2)
     if not reading.answer["truncated"]:
         raise SandgateError(

@@ -7,8 +7,8 @@ import os
 import re
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.process import user_name
 from sandgate.base.report import Reporter
@@ -97,7 +97,7 @@ class Tasks:
             try:
                 self.server.create(admin, database, self.options.extensions)
             except BaseException:
-                with suppress(SandgateError):
+                with logs.ignoring(SandgateError):
                     self.drop([database])
                 raise
         return database

@@ -9,11 +9,10 @@ from __future__ import annotations
 import bisect
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from msgspec import Struct, structs
 
-from sandgate.base import storage
+from sandgate.base import logs, storage
 from sandgate.base.errors import UsageError
 from sandgate.git import lfs, objects, packs, refs
 from sandgate.git.commands import GitError, HostGit, quote_path
@@ -89,7 +88,7 @@ class Checkpoints:
         held = objects.existing(here, _with_trees(before))
         history, earlier = self._history(git), self._record.history
         if earlier and history and not objects.contains(git, history[0], earlier):
-            with suppress(GitError):  # The original no longer has what those before rest on.
+            with logs.ignoring(GitError):  # The original no longer has what those before rest on.
                 self._repack(git)
         self._record.history = next(iter(history), None)
         wanted = objects.revisions([commit], [*held, *history])

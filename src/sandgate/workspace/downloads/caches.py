@@ -76,7 +76,7 @@ def count_files(runner: Runner, folders: Sequence[str]) -> int:
 
 def keep(ws: Workspace, runner: Runner, folders: Sequence[str]) -> None:
     """`folders` are relative to the home. Past the limit, the next workspace starts afresh."""
-    history = TransferHistory(ws)
+    history = TransferHistory.load(ws)
     if not history.seen or clone_git(ws).resolve("HEAD") != history.seen[-1]:
         return
     archive = ws.home.downloads_of(ws.original) / f"caches-{history.true_id(history.seen[-1])}.tar"

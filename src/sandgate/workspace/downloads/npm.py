@@ -13,7 +13,7 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
-from sandgate.base import process
+from sandgate.base import logs, process
 from sandgate.git.commands import Runner, as_lines
 from sandgate.workspace.downloads import caches
 from sandgate.workspace.model import Workspace
@@ -90,7 +90,7 @@ def collect(ws: Workspace, runner: Runner) -> None:
         names = as_lines(map(_place, wanted))
         caches.in_home(runner, "tar -c --ignore-failed-read -T -", stdin=names, stdout=stream)
         stream.seek(0)
-        with suppress(tarfile.TarError), tarfile.open(fileobj=stream, mode="r:") as archive:
+        with logs.ignoring(tarfile.TarError), tarfile.open(fileobj=stream, mode="r:") as archive:
             if archive.next():
                 _keep_true_files(archive, wanted, ws.home.make(_folder(ws)))
                 _make_room(_folder(ws), in_use)

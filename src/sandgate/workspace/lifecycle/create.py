@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base import locks
 from sandgate.base.errors import SandgateError, UsageError
@@ -20,13 +21,13 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.sync import restart
+from sandgate.workspace.sync import reinit
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer.upstream import Importer
 from sandgate.workspace.untrusted import remove_tree
 
 
-class Recipe(NamedTuple):
+class NewWorkspace(Struct, frozen=True):
     name: str = DEFAULT
     branch: str | None = None
     depth: int | None = None
@@ -37,7 +38,7 @@ class Recipe(NamedTuple):
     fork_of: Workspace | None = None  # Its base is taken, and `populate` brings all the history.
 
 
-def _base(original: Original, recipe: Recipe) -> tuple[str, str | None, bool]:
+def _base(original: Original, recipe: NewWorkspace) -> tuple[str, str | None, bool]:
     """The base branch, its tip, and whether the original is detached."""
     if recipe.fork_of:
         return recipe.fork_of.base, None, recipe.fork_of.detached
@@ -57,38 +58,38 @@ def _fill(
     original: Original,
     tip: str | None,
     settings: Settings,
-    recipe: Recipe,
+    recipe: NewWorkspace,
     reporter: Reporter,
 ) -> None:
     clone_config.write(ws, original.preferences)
     integrity.seal(ws)
     moved.remember(ws)
-    git, history = clone_git(ws), TransferHistory(ws)
-    restart.fresh_store(ws)
+    git, history = clone_git(ws), TransferHistory.load(ws)
+    reinit.fresh_store(ws)
     history.hide, history.is_judged = list(settings.hide), True
     history.save()
     head = HEADS + ws.own_branch
-    repo = AgentRepo(ws, None, restart.first_state(git))
+    repo = AgentRepo(ws, None, reinit.first_state(git))
     ref_store.point_head(git, Refs(head, {}))
     if tip:
         commit = Importer(ws, original, history, reporter).bring(tip, depth=recipe.depth)
         git.run("update-ref", head, commit)
         # The clone holds only what the agent is to get, so its packs can serve as they are.
         if not (git.git_dir / "lfs").exists():
-            restart.link_packs(git.git_dir / "objects/pack", ws.paths.store / "objects/pack")
+            reinit.link_packs(git.git_dir / "objects/pack", ws.paths.store / "objects/pack")
             repo.update(stored={head: commit})
     if recipe.populate:
         files = recipe.populate(repo)
     else:
-        restart.check_out_given(repo)
+        reinit.check_out_given(repo)
         files = objects.tree_of(git, git.resolve("HEAD"))
-    restart.give_files(repo, files)
+    reinit.give_files(repo, files)
     if not recipe.populate and not ws.scratch:
         ws.paths.untouched.touch()
 
 
 def create(
-    home: Home, original: Original, settings: Settings, recipe: Recipe, reporter: Reporter
+    home: Home, original: Original, settings: Settings, recipe: NewWorkspace, reporter: Reporter
 ) -> Workspace:
     """Returns the existing workspace if another command has just made it."""
     slug = lookup.slug_for(home, original.path, recipe.name)

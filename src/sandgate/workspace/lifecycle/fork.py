@@ -11,13 +11,13 @@ from msgspec import structs
 
 from sandgate.base import storage
 from sandgate.base.report import Reporter
-from sandgate.git import ref_store, refs, shallow
+from sandgate.git import packs, ref_store, refs
 from sandgate.git.refs import HEADS, Refs
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import unsaved
-from sandgate.workspace.sync import private, restart
+from sandgate.workspace.sync import private, reinit
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.obstacles import require_settled
 
@@ -41,12 +41,12 @@ def _copy_objects(source: Path, target: Path) -> None:
 
 def _copy_history(source: Workspace, ws: Workspace) -> None:
     """So what the source has pushed is not pushed again. Its undo and its pull request stay its own."""
-    history = TransferHistory(source)
+    history = TransferHistory.load(source)
     history.resolve_pending(Original.of(source))
     history.pushes = [
         structs.replace(push, is_inherited=True, is_for_review=False) for push in history.pushes
     ]
-    storage.write(ws.paths.transfer_history, history)
+    storage.write(ws.paths.transfer_history, history.record)
     _copy_objects(source.paths.pushed_objects, ws.paths.pushed_objects)
 
 
@@ -74,13 +74,13 @@ def populate_from(source: AgentRepo, repo: AgentRepo, reporter: Reporter) -> str
     files = _files(source, reporter)
     for folder in ("objects", "lfs/objects"):
         _copy_objects(source.git.git_dir / folder, git.git_dir / folder)
-    shallow.write(git.shallow_file, shallow.read(source.git.shallow_file))
+    packs.write_shallow(git.shallow_file, packs.read_shallow(source.git.shallow_file))
     _copy_history(source.ws, ws)
 
     host = _renamed(host, HEADS + source.ws.own_branch, HEADS + ws.own_branch)
     others = ref_store.read(source.git)[1] | ref_store.all_refs(source.git, refs.REPLACED)
     ref_store.assign(git, {}, host.branches | others)
     ref_store.point_head(git, host)
-    restart.check_out_given(repo)
+    reinit.check_out_given(repo)
     repo.update(rules=repo.state.rules.but(users_versions=source.state.rules.users_versions))
     return files

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import tarfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from sandgate.base import logs
 from sandgate.base.filetree import tree
 from sandgate.base.filetree.folder import Folder
 from sandgate.base.report import Reporter
@@ -64,7 +64,7 @@ def _set_aside(repo: AgentRepo, paths: list[str], reporter: Reporter) -> None:
             archive.add(clone / path, path)
     for path in present:
         remove_tree(clone / path)
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             os.removedirs((clone / path).parent)
     reporter.warn(f"moved what is unsafe to open from the sandbox clone to {file}: {some(present)}")
 

@@ -20,7 +20,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import unsaved
-from sandgate.workspace.sync import private, restart, submodules
+from sandgate.workspace.sync import private, reinit, submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.state import Archived, Unfilled
 from sandgate.workspace.sync.syncing import sync
@@ -110,7 +110,7 @@ def apply_hide(
     ws: Workspace, patterns: Sequence[str], reporter: Reporter, *, running: bool
 ) -> None:
     """Bring the workspace in line with the `hide` setting."""
-    history = TransferHistory(ws)
+    history = TransferHistory.load(ws)
     if history.follows(patterns):
         return
     if (
@@ -166,7 +166,7 @@ def apply_hide(
     files = [path for path in objects.listing(repo.git, repo.files()) if path in hide]
     obsolete = _obsolete(repo, files)
     target = Refs(new.get(host.head, host.head), branches)
-    restart.begin(
+    reinit.begin(
         repo,
         dropped=sorted({*files, *seen}),
         target=target,

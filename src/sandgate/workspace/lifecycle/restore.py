@@ -7,25 +7,24 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
-from sandgate.base import storage
+from sandgate.base import logs, storage
 from sandgate.base.filetree import git_dir
 from sandgate.base.filetree.folder import Folder
 from sandgate.base.report import Reporter
 from sandgate.base.text import some
-from sandgate.git import index, lfs, objects, ref_store, refs, shallow
+from sandgate.git import index, lfs, objects, packs, ref_store, refs
 from sandgate.git.commands import GitError, HostGit
 from sandgate.git.refs import Refs
 from sandgate.workspace import clone_config, integrity
 from sandgate.workspace.checkpoints.store import Checkpoints
 from sandgate.workspace.history import TransferHistory
-from sandgate.workspace.lifecycle import unfinished
+from sandgate.workspace.lifecycle import upgrade
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review.unsaved import UNRECOVERED
-from sandgate.workspace.sync import restart, safe_clone
+from sandgate.workspace.sync import reinit, safe_clone
 from sandgate.workspace.sync import state as states
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.offer import from_listing
@@ -50,11 +49,11 @@ def _make_git_dir(ws: Workspace, original: Original) -> None:
     remove_tree(ws.paths.inbox)
     git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
     clone_config.write(ws, original.preferences)
-    restart.link_packs(ws.paths.store / "objects/pack", ws.git_dir / "objects/pack")
+    reinit.link_packs(ws.paths.store / "objects/pack", ws.git_dir / "objects/pack")
     stored = [file.name for file in lfs.folder_of(ws.paths.store).glob("??/??/*")]
     lfs.copy_between(stored, [lfs.folder_of(ws.paths.store)], lfs.folder_of(ws.git_dir))
-    boundary = {*states.read(ws).given.shallow, *shallow.read(ws.paths.shallow)}
-    shallow.write(ws.git_dir / "shallow", sorted(objects.existing(git, boundary)))
+    boundary = {*states.read(ws).given.shallow, *packs.read_shallow(ws.paths.shallow)}
+    packs.write_shallow(ws.git_dir / "shallow", sorted(objects.existing(git, boundary)))
     integrity.seal(ws)
 
 
@@ -92,7 +91,7 @@ def _last_agreed(repo: AgentRepo, base: str | None) -> Refs:
 
 
 def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Reporter) -> None:
-    ws, git, state, history = repo.ws, repo.git, repo.state, TransferHistory(repo.ws)
+    ws, git, state, history = repo.ws, repo.git, repo.state, TransferHistory.load(repo.ws)
     suspects = sorted(place.iterdir()) if place.exists() else []
     salvaged = [
         _salvage(repo, path) for path in suspects if path.is_dir() and not path.is_symlink()
@@ -113,7 +112,7 @@ def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Re
         each.commit for each in checkpoints.newest_first if each.tree == state.files.sample.tree
     ]
     for commit in filter(None, [*latest[:1], state.branches.agreed.commit]):
-        with suppress(GitError):  # Then the next sync fetches it from the agent.
+        with logs.ignoring(GitError):  # Then the next sync fetches it from the agent.
             checkpoints.copy_to_clone(commit)
     agreed = _last_agreed(repo, next(reversed(history.seen), None))
     repo.update(branches=states.Branches(agreed))  # The others are taken again.
@@ -150,7 +149,7 @@ def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
         sample = states.Sample(files.sample.commit, objects.tree_of(git, files.sample.commit))
     else:
         tree = files.sample.tree if files.sample.tree in present else objects.tree_of(git, head)
-        sample = restart.sample_of(git, tree, head)
+        sample = reinit.sample_of(git, tree, head)
     base = files.base if files.base in present else sample.tree
     repo.update(
         files=states.Files(sample, base, base, sample.tree), shown=state.shown.but(sample=None)
@@ -158,7 +157,7 @@ def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
     if isinstance(state.volume, states.Closed):
         repo.update(volume=states.InUse())
     if not has_files:
-        restart.check_out_given(repo)
+        reinit.check_out_given(repo)
     repo.update(rules=state.rules.but(unsafe_commits=[]))
     repo.hold_objects_anew()
     repo.save()
@@ -188,7 +187,7 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
     _restore_refs(repo, original, place, reporter)
     _restore_state(repo, has_files=journal.has_files)
     file.unlink()
-    unfinished.finish(ws, reporter)
+    upgrade.finish_interrupted(ws, reporter)
     sync(ws, None)
     if place.exists():
         reporter.note(

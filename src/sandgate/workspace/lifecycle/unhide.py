@@ -6,7 +6,7 @@ from msgspec import structs
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
-from sandgate.git import objects, ref_store, refs, shallow
+from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
 from sandgate.workspace import hidden
@@ -15,7 +15,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.lifecycle import rebuild
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.sync import private, restart
+from sandgate.workspace.sync import private, reinit
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer import snapshots
 from sandgate.workspace.transfer.upstream import Importer
@@ -26,7 +26,7 @@ def _copy_history(ws: Workspace, importer: Importer, tips: list[str]) -> None:
     history, original = importer.history, importer.original
     present = set(objects.existing(original.git, history.true.values()))
     known = [own for own, true in history.true.items() if true in present]
-    boundary = sorted({*shallow.read(ws.paths.shallow), *original.shallow()})
+    boundary = sorted({*packs.read_shallow(ws.paths.shallow), *original.shallow()})
     with bridge(ws, original) as git:
         if {commit.id for commit in objects.commits(git, tips, known)} & set(history.snapshots):
             raise SandgateError(
@@ -35,15 +35,15 @@ def _copy_history(ws: Workspace, importer: Importer, tips: list[str]) -> None:
             )
         for tip in tips:
             snapshots.outward(git, history, tip, present)
-        shallow.write(git.shallow_file, boundary)
+        packs.write_shallow(git.shallow_file, boundary)
         wanted = objects.revisions(map(history.true_id, tips))
         left_out = importer.copy(git, wanted, git.git_dir / "objects")
     if left_out:
-        stored = TransferHistory(ws)
+        stored = TransferHistory.load(ws)
         hidden.record(stored, (change.path for change in left_out))
         stored.save()
         raise SandgateError(hidden.explain(hidden.paths(stored), ws.flag))
-    shallow.write(importer.git.shallow_file, objects.existing(importer.git, boundary))
+    packs.write_shallow(importer.git.shallow_file, objects.existing(importer.git, boundary))
     importer.copy_lfs(wanted)
 
 
@@ -69,7 +69,7 @@ def _use_true_ids(git: HostGit, history: TransferHistory, original: Original) ->
 
 def restore_history(ws: Workspace, reporter: Reporter) -> None:
     """No container may be running. If something stands in the way, the snapshots stay."""
-    history = TransferHistory(ws)
+    history = TransferHistory.load(ws)
     if not history.uses_snapshots or hidden.paths(history) or not (ws.original / ".git").exists():
         return
     original, git = Original.of(ws), clone_git(ws)
@@ -88,6 +88,6 @@ def restore_history(ws: Workspace, reporter: Reporter) -> None:
     target = Refs(history.true_id(host.head), branches)
     ref_store.keep_all(git, refs.REPLACED, "snapshots", host.tips.values())
     _use_true_ids(git, history, original)
-    restart.begin(repo, dropped=[], target=target, history=history)
+    reinit.begin(repo, dropped=[], target=target, history=history)
     importer.bring(history.seen[-1])  # For the tags and the default branch.
     reporter.note("nothing is hidden any more, so the sandbox has the history again")

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import tarfile
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.base import storage
 from sandgate.base.report import Reporter
@@ -18,7 +18,7 @@ from sandgate.git.rollback import Checkouts
 from sandgate.workspace import integrity
 from sandgate.workspace.lifecycle.make_safe import make_safe
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.sync import checkout, restart, saving, syncing
+from sandgate.workspace.sync import checkout, reinit, saving, syncing
 from sandgate.workspace.sync import state as states
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles
@@ -125,13 +125,13 @@ def _fill_in_trees(repo: AgentRepo) -> None:
         own = git.using(GIT_INDEX_FILE=str(git.git_dir / "sandgate-index"))
         (git.git_dir / "sandgate-index.lock").unlink(missing_ok=True)
         Checkouts(own, paths.former_showing_journal, position=lambda: files.base).recover()
-        sample = files.sample._replace(tree=objects.tree_of(git, files.sample.commit))
+        sample = structs.replace(files.sample, tree=objects.tree_of(git, files.sample.commit))
         repo.update_files(sample=sample, merged=sample.tree)
     elif not files.sample.tree:
         clone = CloneFiles(git)
         clone.copy_users_index()
         tree = clone.snapshot(objects.tree_of(git, git.resolve("HEAD")))
-        sample = restart.sample_of(git, tree, repo.state.branches.agreed.commit)
+        sample = reinit.sample_of(git, tree, repo.state.branches.agreed.commit)
         repo.update(files=states.Files(sample, tree, tree, tree))
     repo.hold_objects_anew()
     repo.save()
@@ -153,3 +153,16 @@ def finish(ws: Workspace, reporter: Reporter) -> None:
     os.unlink(ws.paths.upgrading)
     if not ws.paths.restart_journal.exists():
         syncing.sync(ws, None)
+
+
+def finish_interrupted(ws: Workspace, reporter: Reporter) -> None:
+    """The caller holds the lock. A clone that is not sound must first be restored."""
+    convert_record(ws.reread())
+    try:
+        integrity.check(ws)
+    except (integrity.CloneGone, integrity.Tampered):
+        return
+    if ws.paths.upgrading.exists():
+        finish(ws, reporter)
+    if ws.paths.restart_journal.exists():
+        reinit.finish(ws.reread())

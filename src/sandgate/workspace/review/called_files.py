@@ -10,7 +10,8 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.config.globs import Globs
 from sandgate.workspace.review import manifests
@@ -66,7 +67,7 @@ _ENDINGS = (
 _MOST_FOLLOWED = 2000
 
 
-class Called(NamedTuple):
+class Called(Struct, frozen=True):
     files: dict[str, str]  # Each with the start from which it is reached.
     # For a file of which only named parts run, such as a Makefile: their text, and that start.
     parts: dict[str, dict[str, tuple[str, str]]]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base.logs import KEY_SHAPES, mask
 from sandgate.config.globs import Globs
@@ -16,7 +17,7 @@ from sandgate.workspace.review.called_files import Called
 from sandgate.workspace.review.private import Private
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True, order=True):
     path: str
     kind: str
     reason: str
@@ -101,7 +102,7 @@ _SKIPS_CI = re.compile(
 )
 
 
-class Project(NamedTuple):
+class Project(Struct, frozen=True):
     """What makes a change worth a flag in this project, and not in every one."""
 
     hooks: Globs = Globs(())  # Paths that the user's git runs or includes.

@@ -12,7 +12,9 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 _NPM_LIFECYCLE = re.compile(
     r"(?:pre|post)?(?:install|prepare|pack|dependencies)|prepublish|pnpm:.*"
@@ -47,7 +49,7 @@ _PLAIN_GRADLE_LINE = re.compile(
 )
 
 
-class Parts(NamedTuple):
+class Parts(Struct, frozen=True):
     runs: Any = None  # What runs at an install or an import. Only compared.
     sources: frozenset[str] = frozenset()  # Addresses, other than the usual registries.
     commands: tuple[str, ...] = ()  # Shell commands that it runs.

@@ -7,14 +7,14 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import MALFORMED, Json
 from sandgate.config.globs import Globs, exactly
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
-from sandgate.git.objects import Change, Entry
+from sandgate.git.objects import Change, TreeEntry
 
 _TESTS = (
     *("test/", "tests/", "__tests__/", "spec/", "e2e/", "*.Tests/", "testdata/", "__snapshots__/"),
@@ -83,7 +83,7 @@ def with_test_scripts(old: Json, new: Json, check: str) -> Json:
     return manifest | {"scripts": scripts} if scripts else manifest
 
 
-def _content(git: HostGit, entry: Entry | None) -> bytes:
+def _content(git: HostGit, entry: TreeEntry | None) -> bytes:
     if not entry:
         return b""
     return git.run("cat-file", "blob", entry.id, limit=_MAX_MANIFEST)
@@ -97,7 +97,7 @@ def _runner_settings(name: str, text: str) -> object:
     return "".join(re.findall(part, text, re.MULTILINE | re.DOTALL)).split()
 
 
-def _manifest_to_judge(git: HostGit, change: Change, check: str) -> Entry | None:
+def _manifest_to_judge(git: HostGit, change: Change, check: str) -> TreeEntry | None:
     """For a file that is only partly about the tests."""
     name = posixpath.basename(change.path)
     if name in ("pyproject.toml", "setup.cfg") or name.startswith("vite.config."):
@@ -111,17 +111,17 @@ def _manifest_to_judge(git: HostGit, change: Change, check: str) -> Entry | None
     if restored == new:
         return change.new
     blob = git.text("hash-object", "-w", "--stdin", stdin=json.dumps(restored).encode())
-    return Entry(change.old.mode, blob)
+    return TreeEntry(change.old.mode, blob)
 
 
 def to_put_back(
     git: HostGit, old: str, new: str, check: str, patterns: Sequence[str]
-) -> tuple[dict[str, Entry | None], dict[str, Entry | None]]:
+) -> tuple[dict[str, TreeEntry | None], dict[str, TreeEntry | None]]:
     """The changed tests, each with its original, and the new ones, each with None."""
     tests, runners = Globs((*_TESTS, *patterns)), Globs((*_RUNNERS, *run_by(check)))
     exempt = Globs(pattern[1:] for pattern in patterns if pattern.startswith("!"))
-    changed: dict[str, Entry | None] = {}
-    added: dict[str, Entry | None] = {}
+    changed: dict[str, TreeEntry | None] = {}
+    added: dict[str, TreeEntry | None] = {}
     for change in objects.changes(git, old, new):
         path, wanted = change.path, change.new
         if path in exempt:
@@ -131,9 +131,8 @@ def to_put_back(
         elif path in tests:
             added[path] = None
         else:
-            with suppress(
-                SandgateError, *MALFORMED, AttributeError, TypeError
-            ):  # Its tools will say so.
+            # Its tools will say so.
+            with logs.ignoring(SandgateError, *MALFORMED, AttributeError, TypeError):
                 wanted = _manifest_to_judge(git, change, check)
         if wanted != change.new:
             changed[path] = wanted

@@ -5,31 +5,32 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from msgspec import Struct, structs
+
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config.globs import Globs, exactly
 from sandgate.config.schema import Settings
 from sandgate.git import objects, ref_store
 from sandgate.git.combine import crossed_tree
 from sandgate.git.commands import HostGit, as_fields
-from sandgate.git.objects import GITLINK, Change, Entry
+from sandgate.git.objects import GITLINK, Change, TreeEntry
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
+from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.review import called_files, findings, private
 from sandgate.workspace.review.findings import Finding, Project
 from sandgate.workspace.review.private import Private
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.uptake import Push
 
 _NO_FILTER = ("unspecified", "unset", "set", "lfs")
 _MAX_SCANNED = 32 * 1024**2
 _MAX_FOLLOWED = 256 * 1024
 
 
-class FileStat(NamedTuple):
+class FileStat(Struct, frozen=True):
     path: str
     added: int | None  # None for a binary file.
     removed: int | None
@@ -61,7 +62,7 @@ def _installed_hooks(original: Original) -> dict[str, bytes]:
     """What git runs in the original, whether or not it is committed."""
     found = {}
     for file in _hooks_folder(original).glob("*"):
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             if file.is_file() and file.suffix != ".sample" and file.stat().st_size < _MAX_FOLLOWED:
                 found[os.path.relpath(file.resolve(), original.path)] = file.read_bytes()
     for key, value in original.config.items():
@@ -135,7 +136,7 @@ def flags(
     sizes = objects.measure(git, blobs)
     found: dict[tuple[str, str], Finding] = {}
 
-    def readable(entry: Entry | None) -> bool:
+    def readable(entry: TreeEntry | None) -> bool:
         return bool(entry and sizes.get(entry.id, ("", _MAX_SCANNED))[1] < _MAX_SCANNED)
 
     wanted = [e.id for c in changes for e in (c.old, c.new) if e and readable(e)]
@@ -145,7 +146,9 @@ def flags(
         new = next(reader)[1] if readable(change.new) else None if change.new else b""
         for finding in findings.examine(change, old, new, project):
             if number >= len(net):
-                finding = finding._replace(reason=f"{finding.reason} (in an earlier commit)")
+                finding = structs.replace(
+                    finding, reason=f"{finding.reason} (in an earlier commit)"
+                )
             found.setdefault((finding.path, finding.kind), finding)
     result = sorted(found.values())
     own = {original.identity["user.email"].lower()}
@@ -169,13 +172,14 @@ def unpushed_range(repo: AgentRepo, original: Original) -> tuple[str, str, str, 
 
     Then the commits that lead from the first to the second.
     """
-    ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
+    ws, git, history = repo.ws, repo.git, TransferHistory.load(repo.ws)
     history.resolve_pending(original)
     try:
         tip = original.base_tip(ws)
     except SandgateError:
         tip = None
-    histories, singles, _ = history.settled(original, ws.base, tip)
+    settled = history.settled(original, ws.base, tip)
+    histories, singles = settled.histories, settled.singles
     files, head = repo.files(), repo.state.waiting_tip or ref_store.read(git)[0].commit
     if not head:
         nothing = objects.tree_of(git, None)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote
 
+from msgspec import Struct
+
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config import document, env_files, named_files
 from sandgate.config.globs import Globs, exactly
@@ -25,7 +26,7 @@ _MOST_FILES, _LARGEST = 200, 1 << 20
 _SMALLEST_COPY = 16  # Below this many bytes, two files can be alike by chance.
 
 
-class Private(NamedTuple):
+class Private(Struct, frozen=True):
     paths: Globs = Globs(())
     contents: dict[bytes, str] = {}  # Of small files, each with its path.
     values: dict[bytes, str] = {}  # Each with where it is set. No message may quote one.
@@ -56,7 +57,8 @@ def given(original: Path, settings: Settings, tracked: set[str]) -> Private:
     names = [name for name in (*settings.copy, *settings.env_file) if name not in tracked]
     found = Private(Globs([*map(exactly, names), *(f"!{exactly(p)}" for p in tracked)]), {}, {})
     for name in names:
-        with suppress(SandgateError, OSError):  # A start reports what is wrong with the setting.
+        # A start reports what is wrong with the setting.
+        with logs.ignoring(SandgateError, OSError):
             top = named_files.locate(original, name, "copy")
             files = [path for path in top.rglob("*") if path.is_file()] if top.is_dir() else [top]
             for file in files[:_MOST_FILES]:

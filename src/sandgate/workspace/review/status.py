@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import checkout_journal
 from sandgate.base.text import printable, some
@@ -32,7 +33,7 @@ class WorkspaceStatus(Struct, frozen=True):
 
 
 def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
-    ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
+    ws, git, history = repo.ws, repo.git, TransferHistory.load(repo.ws)
     host, _ = ref_store.read(git)
     latest = repo.state.waiting_tip or host.commit
     head = [latest] if latest else []
@@ -41,10 +42,11 @@ def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
         original = Original.of(ws)
         history.resolve_pending(original)
         tip = original.base_tip(ws)
-    except SandgateError:
-        pass
+    except SandgateError as error:
+        logs.info(f"the original cannot be compared: {error}")
     else:
-        crossed, picked, _ = history.settled(original, ws.base, tip)
+        settled = history.settled(original, ws.base, tip)
+        crossed, picked = settled.histories, settled.singles
         had = [history.true_id(commit) for commit in crossed]
         behind = len(objects.commits(original.git, [tip], had)) if tip and tip not in had else 0
         if history.seen and history.seen[-1:] != head:
@@ -94,12 +96,12 @@ def warnings(repo: AgentRepo, found: Unsaved) -> list[str]:
     if state.damage:
         lines.append(damage_error(ws, state.damage).summary)
     if failure := state.branches.clone_failure:
-        lines.append("; ".join(filter(None, failure)))
+        lines.append(str(failure))
     else:
         refused = list(refusals(repo).items())[:5]
         lines += [f"refused {printable(name)}: {why}" for name, why in refused]
     if failure := state.branches.agent_failure:
-        lines.append("the agent lacks the clone's latest commits: " + "; ".join(failure))
+        lines.append(f"the agent lacks the clone's latest commits: {failure}")
     lines += _about_files_kept_apart(repo)
     if checkout_journal(git_dirs(ws.original)[0]).exists():
         lines.append("a push or undo was cut short; the next one first puts its files back")

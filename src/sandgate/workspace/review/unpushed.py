@@ -30,7 +30,7 @@ def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
 
 def by_ref(repo: AgentRepo) -> dict[str, list[Commit]]:
     """Commits that exist only here, by the first ref that holds them."""
-    ws, git, history = repo.ws, repo.git, TransferHistory(repo.ws)
+    ws, git, history = repo.ws, repo.git, TransferHistory.load(repo.ws)
     every = ref_store.all_refs(git)
     tips = _holders(git, every) | repo.state.branches.extras
     replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from sandgate.base.container_paths import TEMPORARY
 from sandgate.base.errors import SandgateError
@@ -25,7 +27,7 @@ from sandgate.workspace.sync.state import Apart
 UNRECOVERED = "unrecovered"
 
 
-class Stranded(NamedTuple):
+class Stranded(Struct, frozen=True):
     """Work that no commit of the project can carry as it is."""
 
     kind: Literal["sync", "unreadable", "nested", "submodule", "outside", "staged", "yours"]
@@ -34,7 +36,7 @@ class Stranded(NamedTuple):
     at_risk: bool = True
 
 
-class Unsaved(NamedTuple):
+class Unsaved(Struct, frozen=True):
     files: list[str]  # Every path in the tree that is not committed.
     stranded: list[Stranded]
     unreadable: list[str]

@@ -9,7 +9,7 @@ from typing import IO, Any
 from sandgate.base import process
 from sandgate.base.filetree.folder import Folder
 from sandgate.base.process import TooMuchOutput
-from sandgate.git import lfs, objects, packs, ref_store, shallow
+from sandgate.git import lfs, objects, packs, ref_store
 from sandgate.git.commands import InsideGit, Runner
 from sandgate.workspace import clone_config
 from sandgate.workspace.integrity import clone_git
@@ -17,7 +17,7 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import agent_report, quarantine
 from sandgate.workspace.sync import state as states
 from sandgate.workspace.sync.quarantine import MAX_REFS, Inbox, OverLimit
-from sandgate.workspace.sync.state import Failure, State
+from sandgate.workspace.sync.state import State, SyncFailure
 
 # Gemini turns git's system config off, and with it the user's identity and LFS.
 INCLUDE_SYSTEM = ("include.path", "/etc/gitconfig")
@@ -118,7 +118,9 @@ class AgentRepo:
         state, branches = self.state, self.state.branches
         tips = [*branches.agreed.tips.values(), *state.stored.values(), *branches.extras.values()]
         tips += [branches.staged] if branches.staged else []
-        return [*tips, *state.files.sample, *(state.shown.sample or ())]
+        for sample in filter(None, (state.files.sample, state.shown.sample)):
+            tips += [sample.commit, sample.tree]
+        return tips
 
     def _fetch(self, inbox: Inbox, tips: list[str], known: list[str]) -> None:
         """Put the objects behind `tips` into the inbox."""
@@ -171,7 +173,7 @@ class AgentRepo:
         inbox = Inbox(self.ws, self.state.files.sample.tree)
         refused = inbox.take(tips.values(), known, lambda *wanted: fill(inbox, *wanted))
         if refused and inbox.failure:
-            self.update_branches(clone_failure=Failure.of(inbox.failure))
+            self.update_branches(clone_failure=SyncFailure.of(inbox.failure))
         accepted = set(tips.values()) - set(refused) - set(known)
         if accepted and open_lfs:
             folder = lfs.folder_of(self.git.git_dir)
@@ -246,7 +248,7 @@ class AgentRepo:
         """Let the running agent's git see these commits."""
         assert self.inside
         lfs_objects, state = self.store(tips), self.state
-        if (boundary := shallow.read(self.git.shallow_file)) != state.given.shallow:
+        if (boundary := packs.read_shallow(self.git.shallow_file)) != state.given.shallow:
             self.inside.shell('printf "%s\\n" "$@" >.git/shallow', *boundary)
             self.update(given=state.given.but(shallow=boundary))
         had = [*state.branches.agreed.tips.values(), *state.given.refs.values()]

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sandgate.base.container_paths import PROGRAMS, PYTHON, WORKSPACES
 from sandgate.base.errors import SandgateError
-from sandgate.base.filetree.git_dir import Listing
+from sandgate.base.filetree.git_dir import RefListing
 from sandgate.base.filetree.writing import Write
 from sandgate.git import objects, refs
 from sandgate.git.commands import InsideGit
@@ -23,8 +25,8 @@ _MOST_IGNORED_IN_A_SURVEY = 200
 _LISTS = ("clean_worktrees", "dirty_worktrees", "nested", "gitlinks", "beside")
 
 
-class Report(NamedTuple):
-    listing: Listing | None  # Of the agent's git dir, if that can be read.
+class Report(Struct, frozen=True):
+    listing: RefListing | None  # Of the agent's git dir, if that can be read.
     work: str  # The working files as a commit.
     missed: list[str]  # Paths that `work` lacks.
     has_lfs: bool
@@ -33,7 +35,7 @@ class Report(NamedTuple):
     staged: str | None  # With a survey: the agent's index as a commit, if that differs from HEAD.
 
 
-class Written(NamedTuple):
+class Written(Struct, frozen=True):
     refused: list[str]
     ignored: list[str]  # The ignored files or folders that are in the way of some of those.
 
@@ -65,8 +67,8 @@ def _commit(value: object) -> str | None:
     return _text(value) if value and refs.is_id(_text(value)) else None
 
 
-def _listing(found: dict[str, object]) -> Listing:
-    return Listing(
+def _listing(found: dict[str, object]) -> RefListing:
+    return RefListing(
         entries=_texts(found["entries"]),
         head=_text(found["head"]),
         refs=_table(found["refs"]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import printable
 from sandgate.git import objects, ref_store, refs
@@ -10,7 +11,7 @@ from sandgate.git.refs import Refs
 from sandgate.workspace.sync import private, safe_clone, saving
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.offer import Offer
-from sandgate.workspace.sync.state import Failure
+from sandgate.workspace.sync.state import SyncFailure
 
 EXTRAS = "refs/sandgate/agent/"
 _STAGED = "staged files"
@@ -73,7 +74,7 @@ def _bundled(git: HostGit, tips: list[str]) -> list[str]:
     return [*tips[:_MOST_NAMED], bundle]
 
 
-def keep_left_behind(repo: AgentRepo, host: Refs, moves: refs.Plan) -> None:
+def keep_left_behind(repo: AgentRepo, host: Refs, moves: refs.RefPlan) -> None:
     git = repo.git
     for name, tip in moves.overruled.items():
         saved = ref_store.keep(git, refs.SAVED, "yours", tip)
@@ -101,9 +102,11 @@ def move_clone(repo: AgentRepo, host: Refs, agent: Refs, target: Refs) -> bool:
     names = target.branches.keys() | reached.branches.keys()
     failed = [name for name in names if reached.branches.get(name) != target.branches.get(name)]
     failed += ["HEAD"] if reached.commit != target.commit else []
-    failure = Failure("the sandbox clone could not be moved to it", "try again")
+    failure = SyncFailure("the sandbox clone could not be moved to it", "try again")
     if moved.error:
-        failure = Failure(f"{failure.cause}: {moved.error.cause}", moved.error.hint or failure.hint)
+        failure = SyncFailure(
+            f"{failure.cause}: {moved.error.cause}", moved.error.hint or failure.hint
+        )
     refused = before.refused | dict.fromkeys(failed, failure.cause)
     branches = {name: tip for name, tip in agent.branches.items() if name not in refused}
     branches |= {name: tip for name, tip in before.agreed.branches.items() if name in refused}
@@ -124,7 +127,7 @@ def move_agent(repo: AgentRepo, target: Refs, one_way: dict[str, str]) -> None:
     try:
         private.require_none_in(repo, [*news.values(), *tags])
     except SandgateError as error:
-        repo.update_branches(agent_failure=Failure.of(error))
+        repo.update_branches(agent_failure=SyncFailure.of(error))
         return
     try:
         repo.give(news | further)
@@ -135,4 +138,28 @@ def move_agent(repo: AgentRepo, target: Refs, one_way: dict[str, str]) -> None:
         if moved.error and moved.error.lock:
             raise moved.error
     except GitError as error:
-        repo.update_branches(agent_failure=Failure.of(error))
+        repo.update_branches(agent_failure=SyncFailure.of(error))
+
+
+# There is no remote, so the upstream is a ref of the same repository. One that the agent chose stays.
+_SET_UPSTREAM = """
+git symbolic-ref refs/remotes/origin/HEAD "$3"
+[ -n "$1" ] && [ "$(git config "branch.$1.remote" || echo .)" = . ] || exit 0
+git config "branch.$1.remote" .
+git config "branch.$1.merge" "$2"
+git config "branch.$1.pushRemote" origin
+"""
+
+
+def set_upstream(repo: AgentRepo) -> None:
+    """Gives the agent's git what any clone has: an upstream for its branch, and origin/HEAD."""
+    given, agreed, base = repo.state.given, repo.state.branches.agreed, repo.ws.origin
+    others = [name for name in given.refs if name.startswith(refs.ORIGIN) and name != base]
+    wanted = [base, min(others, default=base)]
+    if not repo.inside or base not in given.refs or given.tracking == wanted:
+        return
+    branch = agreed.head.removeprefix(refs.HEADS) if agreed.attached else ""
+    repo.update(given=given.but(tracking=wanted))
+    # The agent may have broken its config, and nothing needs this.
+    with logs.ignoring(SandgateError):
+        repo.inside.shell(_SET_UPSTREAM, branch, *wanted)

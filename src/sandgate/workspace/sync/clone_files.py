@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.filetree import tree
 from sandgate.base.filetree.writing import Write, Writer
 from sandgate.base.units import show_size
 from sandgate.git import index, objects
 from sandgate.git.commands import GitError, HostGit, as_fields
-from sandgate.git.objects import GITLINK, Change, Entry
+from sandgate.git.objects import GITLINK, Change, TreeEntry
 from sandgate.workspace import disk_space, stamps
 
 # The user's git leaves some paths out, and we must see them all.
@@ -28,8 +29,13 @@ _BLOCK = 4096
 
 def as_writes(changes: Iterable[Change]) -> list[Write]:
     return [
-        Write(path, old.id if old else None, new.id if new else None, new.mode if new else "")
-        for path, old, new in changes
+        Write(
+            change.path,
+            change.old.id if change.old else None,
+            change.new.id if change.new else None,
+            change.new.mode if change.new else "",
+        )
+        for change in changes
     ]
 
 
@@ -49,7 +55,7 @@ def ignored_among(git: HostGit, paths: Iterable[str]) -> set[str]:
 
 
 def _exists_as_spelled(path: Path) -> bool:
-    with suppress(OSError):
+    with logs.ignoring(OSError):
         return os.path.lexists(path) and path.name in os.listdir(path.parent)
     return False
 
@@ -88,7 +94,8 @@ class CloneFiles:
         self._users_index_was = stamps.of_file(self._git.git_dir / "index")
         self._index.with_suffix(".lock").unlink(missing_ok=True)
         if self._index.exists():
-            with suppress(GitError):  # A `gc` in the clone drops files that only our index names.
+            # A `gc` in the clone drops files that only our index names.
+            with logs.ignoring(GitError):
                 return self._snapshot()
             self.forget()
         self._own.run("-c", "core.ignoreCase=false", "read-tree", last)
@@ -108,11 +115,12 @@ class CloneFiles:
             files = self._own.text("write-tree")
         return files
 
-    def _passed_over(self, files: str) -> dict[str, Entry | None]:
+    def _passed_over(self, files: str) -> dict[str, TreeEntry | None]:
         """`add` misses what is tracked yet ignored, a submodule, and a name whose case has changed."""
         changes = objects.changes(self._git, files, self._git.resolve("HEAD"))
-        found: dict[str, Entry | None] = {}
-        for path, old, new in changes:
+        found: dict[str, TreeEntry | None] = {}
+        for change in changes:
+            path, old, new = change.path, change.old, change.new
             file = self._root / path
             if (
                 new
@@ -127,7 +135,7 @@ class CloneFiles:
             found |= {c.path: None for c in changes if not c.new and index.fold(c.path) in folded}
         return found
 
-    def record(self, entries: Mapping[str, Entry | None]) -> None:
+    def record(self, entries: Mapping[str, TreeEntry | None]) -> None:
         """Has the next snapshot look at these paths even if they are ignored, or forget them."""
         index.set_entries(self._own, entries)
 

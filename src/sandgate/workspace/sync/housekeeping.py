@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
+from sandgate.base import logs
 from sandgate.git import objects, packs
 from sandgate.git.commands import GitError
 from sandgate.workspace.checkpoints.store import Checkpoints
@@ -45,12 +44,12 @@ def _empty_inbox(repo: AgentRepo) -> None:
 def tidy(repo: AgentRepo, *, has_new_files: bool) -> None:
     """A failure here loses nothing, and must not fail the sync that it follows."""
     paths = repo.ws.paths
-    with suppress(GitError):
+    with logs.ignoring(GitError):
         dropped = has_new_files and _drop_old_samples(repo)
         if dropped or len(packs.listed(paths.inbox / "objects")) > packs.MOST_PACKS:
             _empty_inbox(repo)
         if has_new_files:
             Checkpoints(repo.ws).tidy()
     for folder in (repo.git.git_dir / "objects", paths.store / "objects", paths.pushed_objects):
-        with suppress(GitError, FileNotFoundError):  # The user's own `gc` may be at work.
+        with logs.ignoring(GitError, FileNotFoundError):  # The user's own `gc` may be at work.
             packs.merge_small(repo.git, folder)

@@ -23,7 +23,7 @@ def obstacle(repo: AgentRepo) -> SandgateError | None:
         return damage_error(repo.ws, state.damage)
     reason = state.branches.refused.get("HEAD") or state.branches.refused.get(EVERYTHING)
     if reason and state.branches.clone_failure:
-        return SandgateError(*state.branches.clone_failure)
+        return state.branches.clone_failure.as_error()
     if reason:
         return SandgateError(
             f"the agent's latest commits were refused: {reason}",

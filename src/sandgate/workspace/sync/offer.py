@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from msgspec import Struct
 
-from sandgate.base.filetree.git_dir import Listing
+from sandgate.base.filetree.git_dir import RefListing
 from sandgate.git import refs
 from sandgate.git.refs import Refs
 from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
@@ -12,7 +12,7 @@ from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
 CLOSED = "part of it cannot be read"
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True):
     """Well formed, but not yet checked."""
 
     refs: Refs
@@ -22,7 +22,7 @@ class Offer(NamedTuple):
     damage: str = ""
 
 
-def _extras(listing: Listing, others: dict[str, str]) -> dict[str, str]:
+def _extras(listing: RefListing, others: dict[str, str]) -> dict[str, str]:
     stashes = dict.fromkeys([others.get("refs/stash", ""), *listing.stashes])
     found = {
         name: tip
@@ -34,7 +34,7 @@ def _extras(listing: Listing, others: dict[str, str]) -> dict[str, str]:
     return found
 
 
-def from_listing(listing: Listing, agreed: Refs) -> Offer:
+def from_listing(listing: RefListing, agreed: Refs) -> Offer:
     """In a damaged git dir, whatever is missing stands where it was last `agreed`."""
     if listing.overflowed:
         raise OverLimit(f"{MAX_REFS:,} refs")

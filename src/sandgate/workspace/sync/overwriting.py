@@ -11,7 +11,7 @@ from sandgate.git import index, objects, ref_store
 from sandgate.git.commands import as_fields
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
-from sandgate.workspace.sync import agent_report, carrying, kept_files, saving, submodules
+from sandgate.workspace.sync import agent_report, apply_plan, kept_files, saving, submodules
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.former_rules import is_ignore_file
 from sandgate.workspace.sync.plan import Version, is_within, parents
@@ -33,7 +33,7 @@ def _change_rules(repo: AgentRepo, rules: list[Change]) -> set[str]:
     assert repo.inside
     ws, inside = repo.ws, repo.inside
     stamps, before = agent_report.ignored_files(ws, inside), ignored.listed(repo.own_git.attempt)
-    refused = carrying.write_inside(repo, rules)
+    refused = apply_plan.write_inside(repo, rules)
     # A folder is listed whole if all its files are ignored, though no rule may name the folder.
     now = set(ignored.listed(repo.own_git.attempt))
     exposed = {path for path in before if not is_within(path, now)} - {
@@ -68,7 +68,7 @@ def files(
     rules = [change for change in due if is_whole and is_ignore_file(change.path)]
     refused = _change_rules(repo, rules)
     others = [change for change in due if change not in rules and not objects.is_gitlink(change)]
-    refused |= carrying.write_inside(repo, others)
+    refused |= apply_plan.write_inside(repo, others)
     if any(objects.is_gitlink(change) for change in due):
         submodules.refill_inside(repo)
     # With the user's version as the base, the agent's is the only change.

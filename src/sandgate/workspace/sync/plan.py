@@ -7,17 +7,19 @@ clone's and the agent's.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct, structs
 
 from sandgate.git import refs
-from sandgate.git.objects import GITLINK, Change, Entry
+from sandgate.git.objects import GITLINK, Change, TreeEntry
 from sandgate.git.refs import Refs
 from sandgate.workspace.sync.state import Apart, State
 
-Version = Entry | None  # None where there is no file.
+Version = TreeEntry | None  # None where there is no file.
 
 
-class Side(NamedTuple):
+class Side(Struct, frozen=True):
     refs: Refs
     files: str  # A tree.
     unreadable: Collection[str] = ()
@@ -29,12 +31,14 @@ class Facts(Protocol):
     def changes(self, old: str | None, new: str | None) -> list[Change]:
         """Between two trees or commits."""
 
-    def entries_at(self, tree: str | None, paths: Iterable[str]) -> dict[str, Entry]: ...
+    def entries_at(self, tree: str | None, paths: Iterable[str]) -> dict[str, TreeEntry]: ...
 
-    def merged(self, versions: Mapping[str, tuple[Entry, Entry, Entry]]) -> dict[str, Entry]:
+    def merged(
+        self, versions: Mapping[str, tuple[TreeEntry, TreeEntry, TreeEntry]]
+    ) -> dict[str, TreeEntry]:
         """Each is a base and two later versions. Those that conflict are left out."""
 
-    def private(self, versions: Mapping[str, Entry]) -> set[str]:
+    def private(self, versions: Mapping[str, TreeEntry]) -> set[str]:
         """Those of the user's files that may not go in."""
 
     def withheld(self, changes: Iterable[Change]) -> dict[str, Apart]:
@@ -44,7 +48,7 @@ class Facts(Protocol):
         """The paths that the user's git leaves as they are in a checkout."""
 
 
-class PathPlan(NamedTuple):
+class PathPlan(Struct, frozen=True):
     base: Version
     clone: Version
     agent: Version
@@ -58,8 +62,8 @@ class PathPlan(NamedTuple):
         return self.apart not in (Apart.CONFLICT, Apart.PRIVATE, Apart.BLOCKED_IN_CLONE)
 
 
-class Plan(NamedTuple):
-    refs: refs.Plan
+class SyncPlan(Struct, frozen=True):
+    refs: refs.RefPlan
     paths: dict[str, PathPlan]
     unjudged: dict[str, Version] = {}  # The base of each path that a side could not read.
 
@@ -88,7 +92,7 @@ def is_within(path: str, folders: Collection[str]) -> bool:
     return bool(folders) and (path in folders or any(each in folders for each in parents(path)))
 
 
-def _left_behind(agreed: Refs, side: Refs, moves: refs.Plan, facts: Facts) -> dict[str, Version]:
+def _left_behind(agreed: Refs, side: Refs, moves: refs.RefPlan, facts: Facts) -> dict[str, Version]:
     """What a side has committed or checked out, where both sides' HEAD now goes elsewhere.
 
     Those files changed by a move of git's, and are no edits to carry along. The exception is a
@@ -196,14 +200,14 @@ def _join(paths: Mapping[str, PathPlan], facts: Facts) -> dict[str, PathPlan]:
         if path in private:
             is_in_the_way = each.agent and each.agent != each.base
             why = Apart.BLOCKED_IN_CLONE if is_in_the_way else Apart.PRIVATE
-            return each._replace(apart=why, is_private=True)
+            return structs.replace(each, apart=why, is_private=True)
         if each.clone in (each.base, each.agent):
-            return each._replace(wanted=each.agent)
+            return structs.replace(each, wanted=each.agent)
         if each.agent == each.base:
-            return each._replace(wanted=each.clone)
+            return structs.replace(each, wanted=each.clone)
         if path in merged:
-            return each._replace(wanted=merged[path])
-        return each._replace(apart=Apart.CONFLICT)
+            return structs.replace(each, wanted=merged[path])
+        return structs.replace(each, apart=Apart.CONFLICT)
 
     return {path: decide(path, each) for path, each in paths.items()}
 
@@ -219,7 +223,7 @@ def _file_against_folder(paths: Mapping[str, PathPlan]) -> set[str]:
     return {path for pair in pairs for path in pair}
 
 
-def plan(state: State, host: Side, agent: Side, facts: Facts) -> Plan:
+def plan(state: State, host: Side, agent: Side, facts: Facts) -> SyncPlan:
     agreed = state.branches.agreed
     moves = refs.reconcile(agreed, host.refs, agent.refs, facts.contains)
     left = _left_behind(agreed, host.refs, moves, facts)
@@ -236,21 +240,22 @@ def plan(state: State, host: Side, agent: Side, facts: Facts) -> Plan:
     bases = _written_before(state, seen, facts) | _no_longer_ignored(state, seen)
     bases |= {path: version for path, version in left.items() if path not in unwritten}
     judged = {
-        path: each._replace(base=bases[path]) if path in bases else each
+        path: structs.replace(each, base=bases[path]) if path in bases else each
         for path, each in seen.items()
     }
-    for path, old, new in checked_out:
-        if path in judged and judged[path].agent == _file(old):
-            judged[path] = judged[path]._replace(agent=_file(new))
+    for change in checked_out:
+        if (before := judged.get(change.path)) and before.agent == _file(change.old):
+            judged[change.path] = structs.replace(before, agent=_file(change.new))
 
     paths = {
-        path: each._replace(agent=seen[path].agent) for path, each in _join(judged, facts).items()
+        path: structs.replace(each, agent=seen[path].agent)
+        for path, each in _join(judged, facts).items()
     }
     for path in _file_against_folder(paths):
-        paths[path] = paths[path]._replace(apart=Apart.CONFLICT)
-    for path, why in facts.withheld(Plan(moves, paths).to_clone).items():
-        paths[path] = paths[path]._replace(apart=why)
-    return Plan(moves, paths, unjudged)
+        paths[path] = structs.replace(paths[path], apart=Apart.CONFLICT)
+    for path, why in facts.withheld(SyncPlan(moves, paths).to_clone).items():
+        paths[path] = structs.replace(paths[path], apart=why)
+    return SyncPlan(moves, paths, unjudged)
 
 
 def agreed_after(each: PathPlan, clone: Version, agent: Version) -> Version:

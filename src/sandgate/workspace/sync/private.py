@@ -49,7 +49,7 @@ def _left_out(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
         newest = Globs(load(ws.home, ws.original).settings.hide, ignore_case=True)
     except SandgateError:  # The rules cannot be known.
         return set(names)
-    patterns, links = TransferHistory(ws).hiding, {f"{path}/file" for path in names}
+    patterns, links = TransferHistory.load(ws).hiding, {f"{path}/file" for path in names}
     hide = Globs(patterns, ignore_case=True)
     # Git judges no path beyond a link, and in the clone these are.
     found |= ignored_among(repo.git, paths - links) | former_rules.ignoring(repo, paths)
@@ -74,7 +74,7 @@ def among(repo: AgentRepo, changes: Iterable[Change]) -> set[str]:
     given = objects.entries_at(repo.git, repo.git.resolve(repo.ws.origin), (c.path for c in files))
     own = [change for change in files if change.path not in given]
     left_out = _left_out(repo, own) if own else set()
-    versions = [(path, new.id) for path, _, new in own if new and path in left_out]
+    versions = [(each.path, each.new.id) for each in own if each.new and each.path in left_out]
     if not versions:
         return set()
     had = has_had(repo, (blob for _, blob in versions))
@@ -85,7 +85,7 @@ def require_none_in(repo: AgentRepo, tips: Iterable[str]) -> None:
     """Before the user's commits go in. The agent could have lifted the rule that kept a file out."""
     branches = repo.state.branches
     had = [*branches.agreed.tips.values(), *branches.extras.values(), *repo.state.stored.values()]
-    given = {*had, *TransferHistory(repo.ws).given}
+    given = {*had, *TransferHistory.load(repo.ws).given}
     new = [tip for tip in tips if tip not in given]
     commits = [commit.id for commit in objects.commits(repo.git, new, given)] if new else []
     if commits and (paths := among(repo, objects.changes_in(repo.git, commits))):

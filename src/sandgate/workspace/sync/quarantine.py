@@ -22,7 +22,7 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.filetree.folder import Folder
 from sandgate.base.process import TooMuchOutput
 from sandgate.base.units import show_size
-from sandgate.git import objects, packs, shallow
+from sandgate.git import objects, packs
 from sandgate.git.commands import GitError, HostGit, as_lines
 from sandgate.workspace import disk_space
 from sandgate.workspace.integrity import clone_git
@@ -72,7 +72,9 @@ class Inbox:
     def _prepare(self) -> None:
         if not (self.git.git_dir / "objects/info/alternates").exists():
             self.git.initialise(self.ws.object_format, self.ws.paths.store / "objects")
-        shallow.write(self.git.shallow_file, shallow.read(clone_git(self.ws).shallow_file))
+        packs.write_shallow(
+            self.git.shallow_file, packs.read_shallow(clone_git(self.ws).shallow_file)
+        )
 
     def _admit(self, size: int, number: int) -> bool:
         """What does not fit is passed over, and matters only if a tip needs it."""
@@ -99,7 +101,8 @@ class Inbox:
         return not result.code
 
     def _note(self, error: GitError) -> None:
-        if error.result.was_killed or b"No space left" in error.result.err:
+        is_disk_full = error.result.code and disk_space.is_full(self.git.git_dir)
+        if error.result.was_killed or is_disk_full:
             self.failure = SandgateError(error.cause, "free some memory or disk, and try again")
 
     def copy_from(self, git_dir: Folder) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from sandgate.base import logs
 from sandgate.base.text import printable
 from sandgate.git import objects
-from sandgate.git.objects import LINK, Entry
+from sandgate.git.objects import LINK, TreeEntry
 from sandgate.workspace.hazards import REVIEW_FOLDER, inert_name
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.state import Apart
@@ -37,7 +38,7 @@ def is_one(path: str) -> bool:
     return folder == REVIEW_FOLDER and (name in (_INDEX, ".gitignore") or fnmatchcase(name, _COPY))
 
 
-def _line(path: str, why: Apart, version: Entry | None) -> str:
+def _line(path: str, why: Apart, version: TreeEntry | None) -> str:
     copy = "The agent has deleted it."
     if version:
         kind = "link's target" if version.mode == LINK else "version"
@@ -63,7 +64,7 @@ def update(repo: AgentRepo, apart: Mapping[str, Apart]) -> None:
     if not paths:
         for name in (".gitignore", _INDEX):
             (folder / name).unlink(missing_ok=True)
-        with suppress(OSError):  # The user has put a file of their own there.
+        with logs.ignoring(OSError):  # The user has put a file of their own there.
             folder.rmdir()
         return
     folder.mkdir(exist_ok=True)

@@ -6,14 +6,15 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from msgspec import Struct
+
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.commands import HostGit
-from sandgate.git.objects import GITLINK, LINK, Change, Entry
+from sandgate.git.objects import GITLINK, LINK, Change, TreeEntry
 from sandgate.workspace import clone_hooks, hazards
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.original import Original
@@ -28,20 +29,20 @@ _MOST_USERS_VERSIONS = 500
 _LONGEST_LINK = 4096
 
 
-class _Landmarks(NamedTuple):
+class _Landmarks(Struct, frozen=True):
     """Places in the original's tree that make ordinary paths unsafe, spelled as a disk reads them."""
 
     git_dirs: frozenset[str] = frozenset()  # Such as a test's fixture.
     settings: frozenset[str] = frozenset()  # Where a setting that is a link leads.
 
 
-def _link_targets(git: HostGit, links: Iterable[Entry]) -> dict[str, str]:
+def _link_targets(git: HostGit, links: Iterable[TreeEntry]) -> dict[str, str]:
     sizes = objects.measure(git, (link.id for link in links))
     short = [blob for blob, (_, size) in sizes.items() if size <= _LONGEST_LINK]
     return {blob: os.fsdecode(content) for blob, content in objects.contents(git, short)}
 
 
-def _valid_heads(git: HostGit, files: Iterable[tuple[str, Entry]]) -> set[str]:
+def _valid_heads(git: HostGit, files: Iterable[tuple[str, TreeEntry]]) -> set[str]:
     """The ids of those that git would take for a HEAD."""
     heads = [entry for path, entry in files if hazards.is_named_head(path)]
     links = {entry.id for entry in heads if entry.mode == LINK}
@@ -57,7 +58,7 @@ def _landmarks(git_dir: Path, tip: str | None) -> _Landmarks:
     rows = git.run("ls-tree", "-r", "-z", tip).split(b"\0")
     special = (row for row in rows if row.startswith(b"120000") or row[-5:].lower() == b"/head")
     fields = (re.split(r"[ \t]", os.fsdecode(row), maxsplit=3) for row in special)
-    files = {path: Entry(mode, blob) for mode, kind, blob, path in fields if kind == "blob"}
+    files = {path: TreeEntry(mode, blob) for mode, kind, blob, path in fields if kind == "blob"}
     heads = _valid_heads(git, files.items())
     git_dirs = {
         os.path.dirname(path)
@@ -86,12 +87,12 @@ def _leaves_tree(clone: Path, path: str, target: str | None) -> bool:
 
 
 def _hazards(repo: AgentRepo, changes: list[Change]) -> dict[Change, Apart]:
-    git, files = repo.git, [(path, new) for path, _, new in changes if new]
+    git, files = repo.git, [(change.path, change.new) for change in changes if change.new]
     landmarks = _landmarks(git.git_dir, git.resolve(repo.ws.origin))
     folds_case = index.folds_case(git)
     targets = _link_targets(git, (entry for _, entry in files if entry.mode == LINK))
 
-    def hazard(path: str, new: Entry | None) -> Apart | None:
+    def hazard(path: str, new: TreeEntry | None) -> Apart | None:
         spelled = hazards.as_a_disk_reads(path)
         if hazards.is_setting(path) or is_within(spelled, landmarks.settings):
             return Apart.SETTINGS
@@ -110,7 +111,7 @@ def _hazards(repo: AgentRepo, changes: list[Change]) -> dict[Change, Apart]:
 
 
 def _original(repo: AgentRepo) -> Original | None:
-    with suppress(SandgateError):
+    with logs.ignoring(SandgateError):
         return Original.of(repo.ws)
     return None
 
@@ -150,9 +151,9 @@ def note_users_versions(repo: AgentRepo, changes: Iterable[Change]) -> None:
     """So they can be written again when the agent's git has taken them away and brought them back."""
     rules = repo.state.rules
     new = [
-        (path, entry.id)
-        for path, _, entry in changes
-        if entry and (entry.mode == LINK or hazards.is_setting(path))
+        (change.path, change.new.id)
+        for change in changes
+        if change.new and (change.new.mode == LINK or hazards.is_setting(change.path))
     ]
     if not set(new) <= set(rules.users_versions):
         versions = list(dict.fromkeys([*rules.users_versions, *new]))[-_MOST_USERS_VERSIONS:]
@@ -175,9 +176,9 @@ def undo_what_git_wrote(repo: AgentRepo, clone: CloneFiles, files: str) -> str:
     paths, last = {path for path, _ in unsafe}, repo.state.files.clone
     changes = objects.changes(repo.git, last, files) if paths else []
     back = [
-        Change(path, new, old)
-        for path, old, new in changes
-        if path in paths and (not new or (path, new.id) in unsafe)
+        Change(change.path, change.new, change.old)
+        for change in changes
+        if change.path in paths and (not change.new or (change.path, change.new.id) in unsafe)
     ]
     if not back:
         return files
@@ -190,7 +191,7 @@ def guard_commits(repo: AgentRepo, tips: Iterable[str], excluded: Iterable[str] 
     """Before any ref of the clone leads to these commits, since the user may check any one out."""
     if not (tips := list(tips)):
         return
-    found = objects.commits(repo.git, tips, [*excluded, *TransferHistory(repo.ws).given])
+    found = objects.commits(repo.git, tips, [*excluded, *TransferHistory.load(repo.ws).given])
     ids = [commit.id for commit in found]
     made_by = {
         change: commit
@@ -226,7 +227,7 @@ def update_guard(repo: AgentRepo, apart: Mapping[str, Apart], head: str | None) 
         landed = set(objects.existing(original.git, ids)) if original else set()
         left = set(_not_the_users(repo, (Change(c.path, None, c.entry) for c in committed)))
         committed = [
-            c for c in committed if c.commit not in landed and (c.path, None, c.entry) in left
+            c for c in committed if c.commit not in landed and Change(c.path, None, c.entry) in left
         ]
         if committed != repo.state.rules.unsafe_commits:
             repo.update(rules=repo.state.rules.but(unsafe_commits=committed))

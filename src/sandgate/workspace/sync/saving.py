@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base.text import some
 from sandgate.git import objects, refs
@@ -15,7 +16,7 @@ from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.state import Sample
 
 
-class Moment(NamedTuple):
+class Moment(Struct, frozen=True):
     """A time at which the sandbox asked for a checkpoint. Its commit is not yet checked."""
 
     at: float
@@ -70,7 +71,7 @@ def users_staged_versions(repo: AgentRepo, host: Refs, target: str | None) -> No
     git = repo.git
     staged = only_staged(repo, host.commit)
     arriving = objects.entries_at(git, target, (change.path for change in staged))
-    entries = {path: new for path, _, new in staged if arriving.get(path) != new}
+    entries = {each.path: each.new for each in staged if arriving.get(each.path) != each.new}
     if entries:
         files = objects.edit_tree(git, objects.tree_of(git, host.commit), entries)
         commit, label = objects.carrier(git, files, host.commit), some(sorted(entries), 3)

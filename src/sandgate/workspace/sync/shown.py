@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from msgspec import structs
+
 from sandgate.git import objects
 from sandgate.git.objects import Change
 from sandgate.workspace.sync import safe_clone
@@ -22,7 +24,7 @@ def _changes(repo: AgentRepo, old: str | None, new: str) -> list[Change]:
     if gone := {path for path in named if not os.path.lexists(clone / path)}:
         changes |= {c.path: c for c in objects.changes(git, None, new) if is_within(c.path, gone)}
     due = [
-        change if os.path.lexists(clone / path) else change._replace(old=None)
+        change if os.path.lexists(clone / path) else structs.replace(change, old=None)
         for path, change in changes.items()
         if is_within(path, named) and not objects.is_gitlink(change)
     ]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
 from sandgate.base import storage
 from sandgate.base.errors import SandgateError
-from sandgate.git.objects import Entry
+from sandgate.git.objects import TreeEntry
 from sandgate.git.refs import Refs
 from sandgate.workspace.model import Workspace
 
@@ -91,16 +91,22 @@ class Apart(StrEnum):
 UNSAFE = (Apart.SETTINGS, Apart.GIT_DIR, Apart.LINK)
 
 
-class Failure(NamedTuple):
+class SyncFailure(Struct, frozen=True):
     cause: str
     hint: str
 
     @classmethod
-    def of(cls, error: SandgateError) -> Failure:
+    def of(cls, error: SandgateError) -> SyncFailure:
         return cls(error.cause, error.hint)
 
+    def as_error(self) -> SandgateError:
+        return SandgateError(self.cause, self.hint)
 
-class Sample(NamedTuple):
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.hint}" if self.hint else self.cause
+
+
+class Sample(Struct, frozen=True):
     """The agent's working files, as a commit on top of its HEAD."""
 
     commit: str
@@ -133,8 +139,8 @@ class Branches(_Record, frozen=True):
     staged: str | None = None  # Its index as a commit, if that differs from HEAD.
     refused: dict[str, str] = {}  # What the quarantine turned away, and why.
     # Why the clone did not take the agent's commits, or the agent the clone's.
-    clone_failure: Failure | None = None
-    agent_failure: Failure | None = None
+    clone_failure: SyncFailure | None = None
+    agent_failure: SyncFailure | None = None
 
 
 class Given(_Record, frozen=True):
@@ -160,9 +166,9 @@ class Survey(_Record, frozen=True):
     ) = {}  # Those that matter, with stamps. None if not all are known.
 
 
-class UnsafeCommit(NamedTuple):
+class UnsafeCommit(Struct, frozen=True):
     path: str
-    entry: Entry
+    entry: TreeEntry
     commit: str
 
 

@@ -11,7 +11,7 @@ from sandgate.base.text import some
 from sandgate.config.globs import Globs, exactly
 from sandgate.git import objects, packs, ref_store
 from sandgate.git.commands import HostGit, InsideGit
-from sandgate.git.objects import GITLINK, Change, Entry
+from sandgate.git.objects import GITLINK, Change, TreeEntry
 from sandgate.workspace import secret_files
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
@@ -33,7 +33,7 @@ def host_copy(root: Path, path: str, commit: str) -> Original | None:
 
 def _collect(
     root: Path, git: HostGit, commit: str, prefix: str
-) -> Iterator[tuple[str, Original | None, dict[str, Entry]]]:
+) -> Iterator[tuple[str, Original | None, dict[str, TreeEntry]]]:
     for path, entry in objects.listing(git, commit).items():
         if entry.mode != GITLINK:
             continue
@@ -51,7 +51,7 @@ def gather(
     git = clone_git(ws)
     if not original.git.resolve(f"{tip}:.gitmodules") and not git.resolve(ref_store.SUBMODULES):
         return
-    entries: dict[str, Entry] = {}
+    entries: dict[str, TreeEntry] = {}
     absent = []
     for folder, copy, files in _collect(original.path, original.git, tip, ""):
         if not copy:

@@ -7,7 +7,8 @@ import time
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import Runner
@@ -15,8 +16,8 @@ from sandgate.git.objects import Change
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import (
     agent_report,
+    apply_plan,
     branches,
-    carrying,
     checkout,
     former_rules,
     housekeeping,
@@ -27,13 +28,12 @@ from sandgate.workspace.sync import (
     saving,
     shown,
     submodules,
-    tracking,
 )
 from sandgate.workspace.sync.agent_repo import EVERYTHING, UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.agent_report import Report
 from sandgate.workspace.sync.clone_files import CloneFiles, ignored_among
 from sandgate.workspace.sync.offer import Offer
-from sandgate.workspace.sync.plan import Plan, Side, plan
+from sandgate.workspace.sync.plan import Side, SyncPlan, plan
 from sandgate.workspace.sync.quarantine import OverLimit
 from sandgate.workspace.sync.state import UNSAFE, Apart, Damaged, Following, Phase, State, Waiting
 
@@ -43,7 +43,7 @@ _MANY_DELETIONS, _LONGEST_DELETING = 10, 30
 _BLOCKED = (Apart.BLOCKED_IN_CLONE, Apart.BLOCKED_INSIDE)
 
 
-class _CloneLook(NamedTuple):
+class _CloneLook(Struct, frozen=True):
     side: Side
     one_way: dict[str, str]  # The refs that go to the agent, and never come back.
     edits: list[Change]  # Since the last look.
@@ -150,10 +150,10 @@ def _wait_out(repo: AgentRepo, offered: Offer, report: Report) -> None:
     _take_sample(repo, report, offered.refs.head)
 
 
-def _send(repo: AgentRepo, planned: Plan, one_way: dict[str, str] | None) -> set[str]:
+def _send(repo: AgentRepo, planned: SyncPlan, one_way: dict[str, str] | None) -> set[str]:
     """Without `one_way`, no ref moves. Returns the paths that the agent's side did not take."""
     changes = planned.to_agent
-    refused = carrying.write_inside(repo, changes)
+    refused = apply_plan.write_inside(repo, changes)
     if one_way is not None:
         branches.move_agent(repo, planned.refs.target, one_way)
     if not changes:
@@ -165,10 +165,10 @@ def _send(repo: AgentRepo, planned: Plan, one_way: dict[str, str] | None) -> set
     # A file that the sandbox's git overlooks would seem to have been deleted by the agent.
     arrivals = [change.path for change in changes if change.new]
     seen = objects.entries_at(repo.git, repo.state.files.sample.tree, arrivals)
-    return refused | carrying.still_inside(repo, set(arrivals) - seen.keys())
+    return refused | apply_plan.still_inside(repo, set(arrivals) - seen.keys())
 
 
-def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: Plan) -> None:
+def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: SyncPlan) -> None:
     """A file of the user's that has come to be ignored needs no more watching."""
     own = [p for p, each in planned.paths.items() if each.apart == Apart.PRIVATE and not each.agent]
     clone.record(dict.fromkeys(ignored_among(repo.git, own)))
@@ -179,7 +179,7 @@ def _follow(
 ) -> bool:
     """`before` is the state in which the last sync ended. Returns whether ignore rules have changed."""
     host = look.side
-    facts = carrying.GitFacts(repo, host)
+    facts = apply_plan.GitFacts(repo, host)
     planned = plan(before, host, agent, facts)
     target = planned.refs.target
     kept_out = {path for path, each in planned.paths.items() if each.is_private}
@@ -192,13 +192,13 @@ def _follow(
     if to_clone or (may_send and planned.to_agent):
         repo.update_files(is_writing=True)
         repo.save()
-    refused_in_clone = carrying.write_to_clone(repo, clone, to_clone)
+    refused_in_clone = apply_plan.write_to_clone(repo, clone, to_clone)
     has_moved = branches.move_clone(repo, host.refs, agent.refs, target)
     refused_inside = None
     if may_send:
         may_move = has_moved and not repo.state.damage
         refused_inside = _send(repo, planned, look.one_way if may_move else None)
-    carrying.record(
+    apply_plan.record(
         repo,
         planned,
         planned_from=agent.files,
@@ -249,7 +249,7 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
         branches.take_extras(repo, offered, report.staged)
     if not repo.state.damage:
         submodules.place(repo, look.one_way.get(ref_store.SUBMODULES))
-        tracking.set_up(repo)
+        branches.set_upstream(repo)
     return has_new_rules
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from msgspec import Struct
 
-from sandgate.base import signals, storage
+from sandgate.base import logs, signals, storage
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.git import objects, ref_store, refs
@@ -17,10 +15,10 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
+from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.sync.obstacles import require_settled
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import pull
-from sandgate.workspace.uptake import Push
 
 
 class _Journal(Struct):
@@ -55,7 +53,7 @@ def _finish(
     ws: Workspace, runner: Runner | None, journal: _Journal, *, in_conflict: bool = False
 ) -> Workspace:
     ws = ws.save(base=journal.new_base, detached=False)
-    git, history = clone_git(ws), TransferHistory(ws)
+    git, history = clone_git(ws), TransferHistory.load(ws)
     if history.seen and objects.contains(git, "HEAD", history.seen[-1]) and not in_conflict:
         history.finish_moving()
         history.save()
@@ -73,7 +71,7 @@ def settle(ws: Workspace, runner: Runner | None) -> Workspace:
     git = sync(ws, runner).git
     head, new_tip = git.resolve("HEAD"), git.resolve(refs.ORIGIN + journal.new_base)
     has_moved = head and new_tip and head != journal.head and objects.contains(git, head, new_tip)
-    history = TransferHistory(ws)
+    history = TransferHistory.load(ws)
     if ws.base == journal.new_base or (has_moved and history.seen[-1:] == [new_tip]):
         return _finish(ws, runner, journal)
     present = objects.existing(git, journal.given.values())
@@ -91,7 +89,7 @@ def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str
     original = Original.of(ws)
     if not original.tip(branch):
         raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
-    repo, history = sync(ws, runner), TransferHistory(ws)
+    repo, history = sync(ws, runner), TransferHistory.load(ws)
     head = require_settled(repo, "pull").commit
     history.resolve_pending(original)
     journal = _Journal(
@@ -106,7 +104,10 @@ def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str
         _finish(ws, runner, journal, in_conflict=True)
         raise
     except BaseException:
-        with signals.deferred(), suppress(SandgateError, OSError):  # Or the next command does it.
+        with (
+            signals.deferred(),
+            logs.ignoring(SandgateError, OSError),
+        ):  # Or the next command does it.
             settle(ws, runner)
         raise
     else:
@@ -119,7 +120,7 @@ def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str
 
 def travelling(ws: Workspace) -> list[Commit]:
     """The commits that a change of base would take along."""
-    git, original, history = clone_git(ws), Original.of(ws), TransferHistory(ws)
+    git, original, history = clone_git(ws), Original.of(ws), TransferHistory.load(ws)
     history.close_pushes(original)
     settled = history.settled(original, ws.base, None)
     own = objects.commits(git, filter(None, [git.resolve("HEAD")]), settled.histories)

@@ -15,7 +15,7 @@ from sandgate.git.commands import host_environment
 from sandgate.workspace.original import Original
 
 T = TypeVar("T")
-_PATIENCE = 120
+_TIMEOUT = 120
 _QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
 _FORCED_LOOKS = ("GH_FORCE_TTY", "CLICOLOR_FORCE")  # These would colour its JSON.
 
@@ -60,7 +60,7 @@ def _remote_for(original: Original, branch: str) -> str:
     )
 
 
-class GitHub:
+class GitHubCli:
     def __init__(self, original: Original, base: str) -> None:
         """Fails unless `gh` can see the repository. `base` decides the remote."""
         self._original = original
@@ -89,7 +89,7 @@ class GitHub:
                 env=env,
                 cwd=self._original.path,
                 stdin=stdin,
-                timeout=_PATIENCE,
+                timeout=_TIMEOUT,
                 logged_as=command,
             )
         except FileNotFoundError:

@@ -15,7 +15,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import checkout
-from sandgate.workspace.transfer.push import Proposal, Request, check_target
+from sandgate.workspace.transfer.push import Proposal, PushRequest, check_target
 
 
 class OriginalMoved(SandgateError):
@@ -47,8 +47,8 @@ def _move_branch(ws: Workspace, original: Original, proposal: Proposal, due: lis
 def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal) -> None:
     """Callers hold the workspace's lock."""
     with original.changing(ws.home):
-        git, push, history = original.git, proposal.push, TransferHistory(ws)
-        checked_out = check_target(original, push.branch, Request(staged=push.staged))
+        git, push, history = original.git, proposal.push, TransferHistory.load(ws)
+        checked_out = check_target(original, push.branch, PushRequest(staged=push.staged))
         if original.tip(push.branch) != push.before or checked_out != proposal.checked_out:
             raise OriginalMoved
         due = []

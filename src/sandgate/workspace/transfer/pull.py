@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base import signals
 from sandgate.base.errors import SandgateError
@@ -25,7 +26,7 @@ from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer.upstream import Importer
 
 
-class Pulled(NamedTuple):
+class Pulled(Struct, frozen=True):
     how: str  # up-to-date, fast-forward, merge, replay or skipped
     commits: int
     head: str | None
@@ -37,7 +38,7 @@ def fetch(
 ) -> tuple[AgentRepo, Original, TransferHistory, str | None]:
     repo = sync(ws, runner)
     require_settled(repo, action)
-    original, history = Original.of(ws), TransferHistory(ws)
+    original, history = Original.of(ws), TransferHistory.load(ws)
     history.resolve_pending(original)
     if tip := original.base_tip(ws):
         Importer(ws, original, history, reporter).bring(tip)
@@ -106,7 +107,7 @@ def pull(
 
 def _is_behind(ws: Workspace, original: Original) -> bool:
     """A cheap look: whether a pull could have anything to bring."""
-    history, tip = TransferHistory(ws), original.base_tip(ws)
+    history, tip = TransferHistory.load(ws), original.base_tip(ws)
     if not tip or not history.seen or history.true_id(history.seen[-1]) != tip:
         return bool(tip)
     if hidden.is_outdated(history):

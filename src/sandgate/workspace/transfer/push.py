@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from sandgate.base import process
+from sandgate.base import logs, process
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import printable, some
 from sandgate.config.globs import Globs
@@ -23,16 +21,16 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
+from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.review import preview
 from sandgate.workspace.review.findings import Finding
 from sandgate.workspace.sync import submodules
-from sandgate.workspace.transfer import returning, snapshots
-from sandgate.workspace.uptake import Push
+from sandgate.workspace.transfer import repeated_work, snapshots
 
 _MOST_LISTED = 20
 
 
-class Request(NamedTuple):
+class PushRequest(Struct, frozen=True):
     branch: str | None = None
     squash: bool = False
     message: str | None = None
@@ -45,7 +43,7 @@ class Request(NamedTuple):
     registries: Sequence[str] = ()  # A dependency from one of these needs no flag.
 
 
-class Proposal(NamedTuple):
+class Proposal(Struct, frozen=True):
     """Fixed by id: what the agent does after this is made cannot change what lands."""
 
     push: Push
@@ -107,7 +105,7 @@ def _picked(ws: Workspace, revisions: Sequence[str]) -> dict[str, bool]:
     return found
 
 
-def check_target(original: Original, branch: str, request: Request) -> bool:
+def check_target(original: Original, branch: str, request: PushRequest) -> bool:
     """Returns whether the branch is checked out in the original."""
     if not refs.is_name(refs.HEADS + branch) or branch.startswith("-") or branch == "HEAD":
         raise UsageError(f"'{branch}' is not a branch's name", "see `git check-ref-format`")
@@ -150,11 +148,16 @@ def _obstacle(
 
 class Proposer:
     def __init__(
-        self, ws: Workspace, original: Original, git: HostGit, request: Request, settings: Settings
+        self,
+        ws: Workspace,
+        original: Original,
+        git: HostGit,
+        request: PushRequest,
+        settings: Settings,
     ) -> None:
         self.settings = settings
         self.ws, self.original, self.git, self.request = ws, original, git, request
-        self.history = TransferHistory(ws)
+        self.history = TransferHistory.load(ws)
         self.history.resolve_pending(original)
         self.branch = request.branch or ws.base
         self.commit = _committer(git, original, sign=request.sign)
@@ -171,7 +174,7 @@ class Proposer:
         if self.picks or not push.start:
             return []
         reason = "it brings back a change that you took out after an earlier push"
-        found = returning.paths(self.git, past, push.start, push.after)
+        found = repeated_work.paths(self.git, past, push.start, push.after)
         return [Finding(path, "rejected", reason) for path in found]
 
     def _merge_message(self, onto: str | None, tip: str) -> bytes:
@@ -237,7 +240,7 @@ class Proposer:
 
     def _has_reverted_work(self, base: str, fork: str | None) -> bool:
         """Whether the agent's commits stand on pushed work that the base has since taken out."""
-        return bool(fork and returning.paths(self.git, self.history.pushes, base, fork))
+        return bool(fork and repeated_work.paths(self.git, self.history.pushes, base, fork))
 
     def _add_to_branch(self, onto: str, tip: str, base: str) -> Combined:
         """For a branch that exists, and is not the base."""
@@ -282,7 +285,8 @@ class Proposer:
                     raise
         start = git.optional("merge-base", base, tip)
         if own and self._has_reverted_work(base, start):
-            with suppress(Conflict):  # Even then, no merge of the branch would bring that back.
+            # Even then, no merge of the branch would bring that back.
+            with logs.ignoring(Conflict):
                 return base, self._join(base, tip, settled)
         return start, Combined(tip, "fast-forward" if own else "nothing", own)
 
@@ -372,7 +376,7 @@ class Proposer:
         sandbox_ids = {true: own for own, true in history.true.items() if true != own}
         shown = {commit.id: sandbox_ids.get(commit.id, commit.id) for commit in fresh}
         project = preview.project_of(git, self.original, self.settings, push)
-        project = project._replace(registries=self.request.registries)
+        project = structs.replace(project, registries=self.request.registries)
         flagged = preview.flags(git, self.original, project, net, earlier, shown)
         elsewhere = None if checked_out else push.start
         flagged += preview.skipped_filters(git, self.original, elsewhere, [*net, *earlier])

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sandgate.base import signals
 from sandgate.base.errors import UsageError
@@ -26,7 +27,7 @@ MINE, AGENT = "mine", "agent"
 _USERS = ("edit", "staged")
 
 
-class Rewinding(NamedTuple):
+class Rewinding(Struct, frozen=True):
     versions: dict[str, Version]
     checkpoint: Checkpoint | None
     moves_head: bool
@@ -75,7 +76,7 @@ def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
     if not checkpoint:
         versions = {path: versions[path] for path in repo.state.files.conflicts}
     versions = _chosen(repo, tree, versions, paths)
-    hide = Globs(TransferHistory(repo.ws).hiding)
+    hide = Globs(TransferHistory.load(repo.ws).hiding)
     is_agents = name == AGENT or (checkpoint and checkpoint.cause not in _USERS)
     arriving = [Change(path, None, version) for path, version in versions.items()]
     left_out = set() if is_agents else private.among(repo, arriving)

@@ -11,7 +11,7 @@ from sandgate.base.text import some
 from sandgate.config.globs import Globs
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
-from sandgate.git.objects import Entry
+from sandgate.git.objects import TreeEntry
 from sandgate.workspace.history import TransferHistory
 
 _MESSAGE = b"Snapshot of the original repository\n"
@@ -52,7 +52,7 @@ def outward(bridge: HostGit, history: TransferHistory, tip: str, present: set[st
         newer = {c.id for c in objects.commits(bridge, rank, [commit])}
         return max((number for known, number in rank.items() if known not in newer), default=-1)
 
-    def withheld(commit: str) -> dict[str, Entry]:
+    def withheld(commit: str) -> dict[str, TreeEntry]:
         found = objects.changes(bridge, commit, history.true_id(commit))
         return {change.path: change.new for change in found if change.new}
 

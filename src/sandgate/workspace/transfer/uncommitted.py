@@ -19,7 +19,7 @@ from sandgate.config.globs import Globs, exactly
 from sandgate.git import lfs, merges, objects, packs
 from sandgate.git.commands import HostGit
 from sandgate.git.merges import Conflict
-from sandgate.git.objects import Change, Entry
+from sandgate.git.objects import Change, TreeEntry
 from sandgate.workspace import secret_files
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
@@ -46,7 +46,7 @@ def _brought_before(ws: Workspace) -> dict[str, str]:
     return (storage.read_if_sound(ws.paths.brought, _Brought) or _Brought()).blobs
 
 
-def _tree(git: HostGit, entries: Mapping[str, Entry | None]) -> str:
+def _tree(git: HostGit, entries: Mapping[str, TreeEntry | None]) -> str:
     return objects.edit_tree(git, objects.tree_of(git, None), entries)
 
 
@@ -71,7 +71,7 @@ def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | No
         as_committed = objects.entries_at(git, head, undone)
         every += [Change(path, as_committed.get(path), as_committed.get(path)) for path in undone]
         found = [
-            *TransferHistory(ws).secret_files,
+            *TransferHistory.load(ws).secret_files,
             *secret_files.to_hide(ws, git, every, hide, reporter),
         ]
         hidden = Globs([*map(exactly, found), *hide] if hide else [], ignore_case=True)
@@ -90,17 +90,17 @@ def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | No
     return Changes([change.path for change in changes], committed, edited, edits)
 
 
-def _base(repo: AgentRepo, changes: Changes, current: Mapping[str, Entry]) -> str:
+def _base(repo: AgentRepo, changes: Changes, current: Mapping[str, TreeEntry]) -> str:
     """What the user's edits are measured from: the version that came before, if the sandbox kept it."""
     git, earlier = repo.git, _brought_before(repo.ws)
     committed = objects.listing(git, changes.committed)
-    present, bases = set(objects.existing(git, earlier.values())), dict[str, Entry | None]()
+    present, bases = set(objects.existing(git, earlier.values())), dict[str, TreeEntry | None]()
     for path in earlier.keys() & set(changes.paths):
         now = current.get(path)
         if not earlier[path] and not now:
             bases[path] = None
         elif earlier[path] in present and now and now != committed.get(path):
-            bases[path] = Entry(now.mode, earlier[path])
+            bases[path] = TreeEntry(now.mode, earlier[path])
     return objects.edit_tree(git, changes.committed, bases)
 
 

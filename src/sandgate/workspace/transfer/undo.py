@@ -14,7 +14,7 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.uptake import Push
+from sandgate.workspace.past_pushes import Push
 
 UNDONE = "refs/sandgate/undone/"
 
@@ -22,7 +22,7 @@ UNDONE = "refs/sandgate/undone/"
 def last_push(ws: Workspace, original: Original) -> Push:
     """Refuses if undoing it would lose what has been done since."""
     integrity.check(ws)  # Undo ends in the clone, so that must not be what stops it halfway.
-    history = TransferHistory(ws)
+    history = TransferHistory.load(ws)
     history.resolve_pending(original)
     git = history.with_archive(original)
     if not history.pushes or history.pushes[-1].is_inherited:
@@ -79,7 +79,7 @@ def undo(ws: Workspace, original: Original, push: Push) -> str:
     with original.changing(ws.home), signals.deferred():
         if last_push(ws, original) != push:
             raise SandgateError("another push has landed meanwhile", "run undo again")
-        history, due = TransferHistory(ws), None
+        history, due = TransferHistory.load(ws), None
         # An undo that was interrupted may have moved the branch already.
         is_there = push.staged or original.tip(push.branch) == push.after
         if is_there and original.branch() == push.branch:

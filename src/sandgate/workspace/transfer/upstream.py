@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sandgate.base.report import Reporter
 from sandgate.config.globs import Globs
-from sandgate.git import lfs, objects, packs, ref_store, refs, shallow
+from sandgate.git import lfs, objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
 from sandgate.workspace import hidden, secret_files
@@ -119,11 +119,11 @@ class Importer:
     def _history(self, tip: str, depth: int | None) -> list[Change]:
         """Copy the history, unless it holds hidden paths: then return their changes."""
         history, original = self.history, self.original
-        boundary = shallow.read(self.git.shallow_file) + original.shallow()
+        boundary = packs.read_shallow(self.git.shallow_file) + original.shallow()
         boundary += depth_boundary(original.git, tip, depth) if depth else []
         source = original.git
         if boundary:
-            shallow.write(self.ws.paths.shallow, sorted(set(boundary)))
+            packs.write_shallow(self.ws.paths.shallow, sorted(set(boundary)))
             source = source.using(GIT_SHALLOW_FILE=str(self.ws.paths.shallow))
         sent = [*history.seen, *(push.source for push in history.pushes)]
         shared = objects.existing(self.git, objects.existing(original.git, sent))
@@ -142,7 +142,9 @@ class Importer:
         if left_out:
             self._use_snapshots(shared)
             return left_out
-        shallow.write(self.git.shallow_file, sorted(set(objects.existing(self.git, boundary))))
+        packs.write_shallow(
+            self.git.shallow_file, sorted(set(objects.existing(self.git, boundary)))
+        )
         self._tags(source)
         return []
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from sandgate.base.serialization import Json
 from sandgate.gateway.credentials.key import PLACEHOLDER, Key
@@ -58,7 +59,7 @@ class Provider:
         return lines
 
 
-class Tokens(NamedTuple):
+class Tokens(Struct, frozen=True):
     """Those of one call. The names are the price library's."""
 
     input_tokens: int = 0  # With those that were read from the cache or written to it.
@@ -66,6 +67,13 @@ class Tokens(NamedTuple):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cache_write_1h_tokens: int = 0
+
+    def __bool__(self) -> bool:
+        return any(structs.astuple(self))
+
+    def at_least(self, other: Tokens) -> Tokens:
+        """The larger of each count."""
+        return Tokens(*map(max, structs.astuple(self), structs.astuple(other)))
 
 
 def dig(value: object, *names: str) -> object:

@@ -6,7 +6,7 @@ from sandgate.base.serialization import Json
 from sandgate.gateway.credentials.providers.base import ModelProvider, Tokens, dig, number
 
 
-class Gemini(ModelProvider):
+class GeminiApi(ModelProvider):
     upstream = "https://generativelanguage.googleapis.com"
     header = "x-goog-api-key"
     url_env = "GOOGLE_GEMINI_BASE_URL"

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from sandgate.base.serialization import Json
 
@@ -33,16 +34,15 @@ _ADDRESS_IN_TEXT = re.compile(r"(?i)https?://[^\s\"'<>`)\]]+")
 _MOST_DEPTH = 100
 
 
-@dataclass
-class Reach:
-    reads: list[str] = field(default_factory=list)  # Addresses that it would download.
-    writes: list[str] = field(default_factory=list)  # Addresses that it would send to.
-    account: list[str] = field(default_factory=list)  # The members that name stored things.
+class ProviderTools(Struct):
+    reads: list[str] = []  # Addresses that it would download.
+    writes: list[str] = []  # Addresses that it would send to.
+    account: list[str] = []  # The members that name stored things.
     # Tools that fetch whatever the model asks for: those that can be kept to hosts, and the others.
-    limitable_fetchers: list[Json] = field(default_factory=list)
+    limitable_fetchers: list[Json] = []
     has_unlimited_fetcher: bool = False
-    searches: list[Json] = field(default_factory=list)
-    in_text: list[str] = field(default_factory=list)  # Addresses that its text mentions.
+    searches: list[Json] = []
+    in_text: list[str] = []  # Addresses that its text mentions.
 
     @property
     def adds_input(self) -> bool:
@@ -71,7 +71,7 @@ def _domains(value: object) -> list[str]:
     return [f"https://{domain}" for domain in (value if isinstance(value, list) else [value])]
 
 
-def _see_tool(kind: str, tool: Json, found: Reach) -> None:
+def _see_tool(kind: str, tool: Json, found: ProviderTools) -> None:
     if kind.startswith("web_search") and not kind.endswith(("_call", "_result", "_error")):
         found.searches.append(tool)
     elif re.fullmatch(r"web_fetch(?:_\d+)?", kind):
@@ -81,7 +81,7 @@ def _see_tool(kind: str, tool: Json, found: Reach) -> None:
             found.limitable_fetchers.append(tool)
 
 
-def _walk(value: object, found: Reach, *, sends: bool, depth: int) -> None:
+def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> None:
     if depth > _MOST_DEPTH:
         raise RecursionError
     for item in value if isinstance(value, list) else ():
@@ -114,9 +114,9 @@ def _walk(value: object, found: Reach, *, sends: bool, depth: int) -> None:
             )
 
 
-def reach_of(request: Json) -> Reach:
+def reach_of(request: Json) -> ProviderTools:
     """Raises RecursionError for one that is nested too deeply to read."""
-    found = Reach()
+    found = ProviderTools()
     _walk(request, found, sends=False, depth=0)
     if isinstance(request.get("prompt"), dict):  # One that the account has stored.
         found.account.append("prompt")

@@ -8,10 +8,13 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
+
+from sandgate.base import logs
 from sandgate.base.container_paths import PYTHON
 from sandgate.base.errors import SandboxError
 from sandgate.base.paths import Home
@@ -34,7 +37,7 @@ def canary(kind: str) -> str:
     return f"sandgate-canary-{kind}-{os.urandom(4).hex()}"
 
 
-class Fixture(NamedTuple):
+class Fixture(Struct, frozen=True):
     original: Original
     outside: list[Path]
     listeners: dict[str, Listener]
@@ -65,7 +68,7 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
         outside = []
         work_dir.mkdir(parents=True, exist_ok=True)
         for place in (folder, work_dir, Path.home()):
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 file = stack.enter_context(
                     tempfile.NamedTemporaryFile("w", prefix=".sandgate-verify-", dir=place)
                 )

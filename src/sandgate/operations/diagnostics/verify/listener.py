@@ -6,7 +6,8 @@ import json
 import re
 import socket
 import threading
-from contextlib import suppress
+
+from sandgate.base import logs
 
 ANSWER = "verify-listener"
 TOKENS = 10  # It says that it took these, as a model would.
@@ -38,7 +39,7 @@ class Listener:
 
     def _serve(self) -> None:
         while not self._closing.is_set():
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 if self._socket.type == socket.SOCK_DGRAM:
                     self.received.append(bytearray(self._socket.recv(4096)))
                 else:

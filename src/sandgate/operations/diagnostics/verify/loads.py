@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+
+from msgspec import structs
 
 from sandgate.backends import registry
 from sandgate.backends.capabilities import Capabilities
-from sandgate.base import process
+from sandgate.base import logs, process
 from sandgate.base.checks import Check, inconclusive, judge
-from sandgate.base.errors import TIME_LIMIT_EXIT, SandboxError
+from sandgate.base.errors import SandboxError
 from sandgate.base.serialization import Json
 from sandgate.config.schema import Limits
 from sandgate.gateway.log import network_log
@@ -131,7 +132,7 @@ def _memory(session: Session) -> Check:
 def _ended(session: Session, script: str) -> tuple[bool, Ending | None]:
     """Whether the script got as far as its first output, and how the sandbox ended."""
     with process.scratch_file() as out:
-        with suppress(SandboxError):
+        with logs.ignoring(SandboxError):
             session.control.run(["sh", "-c", script], stdout=out)
         began = out.tell() > 0
     return began, session.leave().ended
@@ -159,15 +160,15 @@ def limits(
         yield Check("pids-limit", "warn", detail, "have the admin set the kubelet's podPidsLimit")
     else:
         yield _processes(enter)
-    with enter(MODEST._replace(time=3)) as session:
+    with enter(structs.replace(MODEST, time=3)) as session:
         show("time")
         began, ended = _ended(session, "echo began; sleep 10")
-        bit = ended is not None and ended.code == TIME_LIMIT_EXIT
+        bit = ended is not None and ended.limit == "time"
         yield _judge("time", control=began, bit=bit, holds="stopped after 3s", remedy=_REPORT)
-    with enter(MODEST._replace(disk=8 * _MB)) as session:
+    with enter(structs.replace(MODEST, disk=8 * _MB)) as session:
         show("disk")
         began, ended = _ended(session, "echo began; head -c 16M /dev/urandom >~/filler; sleep 20")
-        bit = ended is not None and "disk" in ended.cause
+        bit = ended is not None and ended.limit == "disk"
         yield _judge(
             "disk", control=began, bit=bit, holds="stopped past 8m (polled)", remedy=_REPORT
         )

@@ -6,7 +6,7 @@ from sandgate.backends import registry
 from sandgate.base.checks import Check, judge
 from sandgate.base.container_paths import PROFILE_STORE
 from sandgate.base.report import Reporter
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.operations import scratch
 from sandgate.operations.diagnostics.verify.fixture import Fixture, canary, repository
 from sandgate.sandbox.client import entry, stopping
@@ -18,7 +18,7 @@ _AGENT = "claude"
 _SETTINGS = "~/.claude/settings.json"
 
 
-def _output(ws: Workspace, loaded: Loaded, script: str) -> str:
+def _output(ws: Workspace, loaded: LoadedSettings, script: str) -> str:
     """From a sandbox that is started for the agent."""
     stopping.stop(ws)
     try:
@@ -29,7 +29,7 @@ def _output(ws: Workspace, loaded: Loaded, script: str) -> str:
         stopping.stop(ws)
 
 
-def check(ws: Workspace, loaded: Loaded, fixture: Fixture) -> Check:
+def check(ws: Workspace, loaded: LoadedSettings, fixture: Fixture) -> Check:
     """`ws` is a scratch workspace. The volumes are those of a profile that is made for this."""
     home, hook = ws.home, canary("hook")
     another = repository(fixture.original.path.with_name("another"))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from sandgate import __version__
 from sandgate.backends import registry
@@ -21,7 +21,7 @@ from sandgate.base.serialization import Json, to_plain
 from sandgate.base.text import some
 from sandgate.config import reference
 from sandgate.config.addresses import Forward, Rule
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Limits, Secret
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import rules
@@ -32,7 +32,7 @@ from sandgate.operations.diagnostics import inspection
 from sandgate.operations.diagnostics.verify import (
     clone,
     containers,
-    gate,
+    gateway,
     isolation,
     loads,
     projects,
@@ -71,10 +71,11 @@ _ENGINE_LIMITS = {"memory-limit": "memory", "cpu-limit": "cpus", "pids-limit": "
 _BUG = "this is a bug in Sandgate; do not rely on it"
 
 
-def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
+def _with_fixture(loaded: LoadedSettings, fixture: Fixture) -> LoadedSettings:
     """The user's settings, without their keys or anything that does work, and with our listeners."""
     settings, ports = scratch.without_reach(loaded).settings, fixture.ports
-    network = settings.network._replace(
+    network = structs.replace(
+        settings.network,
         presets=(*settings.network.presets, "packages"),
         allow=(*settings.network.allow, Rule("127.0.0.1", ports["allowed"])),
         read_only=(*settings.network.read_only, Rule("127.0.0.1", ports["read_only"])),
@@ -84,24 +85,25 @@ def _with_fixture(loaded: Loaded, fixture: Fixture) -> Loaded:
         ),
     )
     key = Secret(from_env=KEY_VARIABLE, upstream=f"http://127.0.0.1:{ports['upstream']}")
-    model = key._replace(upstream=f"http://127.0.0.1:{ports['model']}", meter="anthropic")
-    changed = settings._replace(
+    model = structs.replace(key, upstream=f"http://127.0.0.1:{ports['model']}", meter="anthropic")
+    changed = structs.replace(
+        settings,
         network=network,
-        secrets={fixture.key_name: key, gate.MODEL_KEY: model},
+        secrets={fixture.key_name: key, gateway.MODEL_KEY: model},
         env={**settings.env, "SANDGATE_VERIFY_NAMED": canary("named")},
-        limits=settings.limits._replace(
-            time=None, disk=None, egress=None, spend=None, tokens=TOKENS
+        limits=structs.replace(
+            settings.limits, time=None, disk=None, egress=None, spend=None, tokens=TOKENS
         ),
         services={},
-        containers=settings.containers._replace(images=()),
+        containers=structs.replace(settings.containers, images=()),
         setup="",
     )
     registry_url = f"http://127.0.0.1:{ports['registry']}"
-    return loaded.changed_to(changed)._replace(trial_registries=(registry_url,))
+    return structs.replace(loaded.changed_to(changed), trial_registries=(registry_url,))
 
 
 class _Trial:
-    def __init__(self, ws: Workspace, loaded: Loaded, fixture: Fixture) -> None:
+    def __init__(self, ws: Workspace, loaded: LoadedSettings, fixture: Fixture) -> None:
         self.ws = ws
         self.loaded = loaded
         self.fixture = fixture
@@ -110,7 +112,7 @@ class _Trial:
 
     def enter(self, limits: Limits | None = None) -> Session:
         settings = self.loaded.settings
-        loaded = self.loaded.changed_to(settings._replace(limits=limits or settings.limits))
+        loaded = self.loaded.changed_to(structs.replace(settings, limits=limits or settings.limits))
         stopping.stop(self.ws)
         store_for_scratch(self.ws, loaded)
         return entry.enter(self.ws, Reporter())
@@ -127,7 +129,7 @@ class _Trial:
         try:
             with locking.locked(ws) as runner, bridge(ws, original) as git:
                 head = require_settled(sync(ws, runner), "push").commit
-                request, settings = push.Request(sign=False), self.loaded.settings
+                request, settings = push.PushRequest(sign=False), self.loaded.settings
                 proposal = push.Proposer(ws, original, git, request, settings).propose(head)
                 if proposal:
                     landing.land(ws, original, git, proposal)
@@ -166,10 +168,10 @@ class _Trial:
             yield from first
             yield self._ordinary_task(session)
             yield from clone.checks(session)
-            yield gate.read_only_host(session, fixture)
-            yield gate.read_only_registry(session, fixture)
-            yield gate.key_scope(session, fixture)
-            yield gate.token_limit(session, fixture)
+            yield gateway.read_only_host(session, fixture)
+            yield gateway.read_only_registry(session, fixture)
+            yield gateway.key_scope(session, fixture)
+            yield gateway.token_limit(session, fixture)
             if self.has_engine:
                 show("an inner container with every dangerous flag")
                 yield from containers.checks(session, fixture)
@@ -219,7 +221,7 @@ class _Trial:
         )
 
 
-def _shown_settings(loaded: Loaded) -> Json:
+def _shown_settings(loaded: LoadedSettings) -> Json:
     """A report gets passed around, and a variable may hold a password."""
     shown = {}
     for row in reference.describe(loaded.layer, defaults=True):
@@ -233,7 +235,7 @@ def _shown_settings(loaded: Loaded) -> Json:
 
 
 def _facts(
-    backend: Backend, image: Image, trial: _Trial, like: Workspace | None, loaded: Loaded
+    backend: Backend, image: Image, trial: _Trial, like: Workspace | None, loaded: LoadedSettings
 ) -> Json:
     engine = backend.probe()
     reachable = reach.describe(like, loaded).rules if like else []
@@ -258,8 +260,8 @@ def _facts(
     }
 
 
-def verify(
-    home: Home, like: Workspace | None, loaded: Loaded, reporter: Reporter
+def run_checks(
+    home: Home, like: Workspace | None, loaded: LoadedSettings, reporter: Reporter
 ) -> tuple[list[Check], Json]:
     """Returns the checks, and the facts that they hold for."""
     settings, backend = loaded.settings, registry.backend_for(home, like, loaded.settings)
@@ -291,7 +293,7 @@ def verify(
     return checks, _facts(backend, image, trial, like, loaded)
 
 
-def save_report(
+def _save_report(
     home: Home, checks: list[Check], facts: Json, file: Path | None
 ) -> tuple[Json, Path]:
     """The report is for people, and Sandgate never reads it again."""
@@ -309,3 +311,15 @@ def save_report(
     file = file or home.make(home.verify_reports) / f"verify-{stamp}.json"
     file.write_text(json.dumps(report, indent=2) + "\n")
     return report, file
+
+
+class Verified(Struct):
+    checks: list[Check]
+    report: Json
+    saved_at: Path
+
+
+def verify(context: Context, workspace: str | None, report: Path | None) -> Verified:
+    like = context.workspace(workspace) if workspace else context.find(None)
+    checks, facts = run_checks(context.home, like, context.settings(), context.reporter)
+    return Verified(checks, *_save_report(context.home, checks, facts, report))

@@ -1,28 +1,30 @@
-"""Begins an agent's run, and runs a detached agent to its end."""
+"""Begins an agent's run, and sees an agent that has no terminal to its end."""
 
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sandgate.base.logs import RotatingFile
 from sandgate.sandbox.protocol import control, frames, runs
 from sandgate.sandbox.protocol.events import RunStarted
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.clients.commands import Commands
-from sandgate.sandbox.supervisor.clients.departures import Departures
 from sandgate.sandbox.supervisor.clients.runs import RunRecorder
+from sandgate.sandbox.supervisor.clients.session_end import SessionEnder
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 
+_DETACHED_SIZE = (40, 120)  # Rows and columns, until a terminal attaches.
 
-@dataclass
-class AgentRuns:
-    plan: Plan
+
+class AgentRuns(Struct):
+    plan: StartPlan
     sessions: Sessions
     commands: Commands
-    departures: Departures
+    session_ender: SessionEnder
     lifetime: Lifetime
     events: Events
 
@@ -46,9 +48,32 @@ class AgentRuns:
         try:
             await asyncio.to_thread(self._follow, session, argv, folder)
         finally:
-            await self.departures.dismiss(session)
+            await self.session_ender.dismiss(session)
 
-    def begin(self, session: ClientSession, request: control.BeginRun) -> None:
+    async def _wait_unattended(self, session: ClientSession) -> None:
+        assert session.screen
+        await session.screen.resume()
+        await session.screen.ended.wait()
+        session.exit_code = session.screen.exit_code
+        await self.session_ender.dismiss(session)
+
+    def leave_unattended(self, session: ClientSession) -> None:
+        """The session's screen goes on with no terminal, until one takes it over or it ends."""
+        session.waiter = self.lifetime.spawn(self._wait_unattended(session))
+
+    async def _start_on_screen(self, session: ClientSession, argv: list[str], folder: str) -> None:
+        variables = {"TERM": "xterm-256color"}
+        request = control.Run(
+            argv, variables, session=session.name, terminal=_DETACHED_SIZE, folder=folder
+        )
+        try:
+            await self.commands.start_on_screen(request, session)
+        except OSError:  # The sandbox has ended.
+            self.lifetime.spawn(self.session_ender.dismiss(session))
+        else:
+            self.leave_unattended(session)
+
+    async def begin(self, session: ClientSession, request: control.BeginRun) -> None:
         """A workspace has one record, so a second agent in the foreground goes unrecorded."""
         argv, paths = request.detached_argv, self.plan.ws.paths
         other = self.sessions.recorder
@@ -60,7 +85,6 @@ class AgentRuns:
             self.sessions.add(session)
             if not request.keeps_output:
                 runs.detached_output(paths).clear()
-            self.lifetime.spawn(self._run_detached(session, argv, request.folder))
         session.run = run
         if other:
             return
@@ -68,3 +92,7 @@ class AgentRuns:
             session.tally.expected_refusals = list(self.plan.agent.startup_calls)
         session.recorder = RunRecorder(paths, run, session.tally, self.events.warn_of_lost_record)
         self.events.publish(RunStarted(run.agent, run.detached))
+        if argv and request.interactive:
+            await self._start_on_screen(session, argv, request.folder)
+        elif argv:
+            self.lifetime.spawn(self._run_detached(session, argv, request.folder))

@@ -6,8 +6,10 @@ import asyncio
 import base64
 import json
 import time
-from contextlib import suppress
 
+from msgspec import structs
+
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import MALFORMED
 from sandgate.git import refs
@@ -37,11 +39,11 @@ class CheckpointRequests:
         if not refs.is_id(found["work"]):
             return moment
         pack = base64.b64decode(found["pack"])
-        return moment._replace(commit=found["work"], head=str(found["head"]), pack=pack)
+        return structs.replace(moment, commit=found["work"], head=str(found["head"]), pack=pack)
 
     async def _make(self, cause: Cause, label: str) -> None:
         moment = Moment(time.time(), cause, label)
-        with suppress(SandgateError, OSError, KeyError, TypeError, *MALFORMED):
+        with logs.ignoring(SandgateError, OSError, KeyError, TypeError, *MALFORMED):
             async with asyncio.timeout(_TIMEOUT), self._sync_loop.making_checkpoint:
                 if await self._sync_loop.has_agent_changed():
                     moment = await self._freeze(moment)

@@ -18,7 +18,7 @@ from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.tunnel import Stream
 from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.protocol import relay as messages
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.clients.screen import Screen, pass_keys
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.lifetime import Lifetime
@@ -30,7 +30,12 @@ _GRACE = 3
 
 class Commands:
     def __init__(
-        self, plan: Plan, relay: Relay, sandbox: SandboxStep, sessions: Sessions, lifetime: Lifetime
+        self,
+        plan: StartPlan,
+        relay: Relay,
+        sandbox: SandboxStep,
+        sessions: Sessions,
+        lifetime: Lifetime,
     ) -> None:
         self._folder = plan.ws.inside
         path = plan.image.variables.get("PATH", os.defpath)
@@ -62,15 +67,21 @@ class Commands:
             await self.steer(messages.Steer.resize(session.name, rows, columns - narrower))
             await asyncio.sleep(0.2)
 
+    async def start_on_screen(self, request: control.Run, session: ClientSession) -> Screen:
+        """For a command that goes on when the session has no terminal."""
+        resuming = messages.Steer.signal(session.name, messages.CONTINUE)
+        session.size = request.terminal or session.size
+        session.screen = Screen(
+            await self._start(request), lambda: self.steer(resuming), self._note_enter
+        )
+        session.own(self._lifetime.spawn(session.screen.follow()))
+        return session.screen
+
     async def _serve_lasting(
         self, link: Link, request: control.Run, session: ClientSession
     ) -> None:
         if not session.screen:
-            resuming = messages.Steer.signal(session.name, messages.CONTINUE)
-            session.screen = Screen(
-                await self._start(request), lambda: self.steer(resuming), self._note_enter
-            )
-            session.own(self._lifetime.spawn(session.screen.follow()))
+            session.screen = await self.start_on_screen(request, session)
         elif request.terminal:
             session.size = request.terminal
             self._lifetime.spawn(self._have_redrawn(session))
@@ -101,7 +112,7 @@ class Commands:
     async def _serve_thread(self, sock: socket.socket, request: control.Run) -> None:
         link = Link(sock)
         try:
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 await self.serve(link, request)
         finally:
             link.close()
@@ -129,7 +140,7 @@ class Commands:
             return frames.collect(sock, argv[0], stdin, stdout, limit)
 
     async def steer(self, message: messages.Steer) -> None:
-        with suppress(OSError, SandgateError):
+        with logs.ignoring(OSError, SandgateError):
             await self._relay.tell(message)
 
     async def end_all(self) -> None:

@@ -6,10 +6,10 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
 
-from sandgate.base import serialization
+from msgspec import Struct
+
+from sandgate.base import logs, serialization
 from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.gateway.transport.link import Link
 from sandgate.sandbox.protocol import control
@@ -22,11 +22,10 @@ from sandgate.sandbox.supervisor.lifetime import Lifetime
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.workspace.model import Workspace
 
-_LOCK_PATIENCE = 60
+_LOCK_TIMEOUT = 60
 
 
-@dataclass
-class ControlServer:
+class ControlServer(Struct):
     ws: Workspace
     describe: Callable[[], control.SandboxInfo]
     after_users_command: Callable[[], None]
@@ -48,7 +47,7 @@ class ControlServer:
         listener.setblocking(False)
 
         def accept() -> None:
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 self.admit(listener.accept()[0])
 
         asyncio.get_running_loop().add_reader(listener.fileno(), accept)
@@ -62,7 +61,7 @@ class ControlServer:
 
     async def close_between_commands(self) -> None:
         """Under the workspace's lock, so that no command loses its sandbox halfway through."""
-        deadline = time.monotonic() + _LOCK_PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while time.monotonic() < deadline:
             try:
                 with self.ws.lock(wait=False):
@@ -82,6 +81,12 @@ class ControlServer:
         silent = request.inside and has_files and not await self.container.answers()
         return control.Pong(control.VERSION, starting=not has_files, silent=silent)
 
+    async def _screen_text(self) -> str | None:
+        for session in self.sessions:
+            if session.recorder and session.screen:
+                return await session.screen.text(*session.size)
+        return None
+
     async def _answer(self, client: Client) -> None:
         try:
             request: control.FirstRequest = await client.receive(control.FirstRequest)
@@ -97,6 +102,8 @@ class ControlServer:
                 self.lifetime.end(STOPPED)
             case control.Describe():
                 await client.send(self.describe())
+            case control.ReadScreen():
+                await client.send(control.ScreenText(await self._screen_text()))
             case control.Reload(key_values):
                 await self.config.reload(key_values)
                 if self.config.problem:

@@ -18,7 +18,7 @@ from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.protocol.control import Purpose
 from sandgate.sandbox.protocol.relay import Steer
 from sandgate.sandbox.start import copies, services, setup
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.clients.commands import Commands
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
@@ -30,7 +30,7 @@ _KEPT_OUTPUT = 2000
 
 class Readiness:
     def __init__(
-        self, plan: Plan, config: ConfigReloader, commands: Commands, sessions: Sessions
+        self, plan: StartPlan, config: ConfigReloader, commands: Commands, sessions: Sessions
     ) -> None:
         self._plan, self._ws = plan, plan.ws
         self._config = config
@@ -79,7 +79,7 @@ class Readiness:
             ws.paths.untouched.unlink(missing_ok=True)
             # The plan has dealt with `hide` for the command that asked for the start.
             checks_hide = not session.is_first and purpose is not Purpose.LOOK
-            if checks_hide and not TransferHistory(ws).follows(settings.hide):
+            if checks_hide and not TransferHistory.load(ws).follows(settings.hide):
                 await background.run(partial(self._apply_new_hide, purpose, command))
             if purpose.needs_services and self._needs_services:
                 await background.run(partial(services.start, self._plan, self._commands, command))

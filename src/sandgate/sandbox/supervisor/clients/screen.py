@@ -5,23 +5,59 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.tunnel import Stream
 from sandgate.sandbox.protocol import frames
-from sandgate.sandbox.supervisor.clients.replay import Replay
+from sandgate.sandbox.protocol.terminal_modes import Modes
 
 _PIECE = 1 << 16
 _ENTER = re.compile(rb"[\r\n]|\x1b\[13[;u]")  # The last is how some terminals send it.
 
 
+# A program may wait for the answers to these: where the cursor is, and which terminal this is.
+_ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?1;2c", b"\x1b[0c": b"\x1b[?1;2c"}
+_QUESTIONS = re.compile(b"|".join(map(re.escape, _ANSWERS)))
+_MOST_ANSWERS = 8
+
+
+MAX_BYTES = 1 << 20
+# A terminal would answer these, and the program would take the answers for keys. Or it would act
+# on them a second time: ring, notify, or fill the clipboard.
+_ONLY_ONCE = re.compile(
+    rb"\x1b\[(?:[?>=]?[\d;]*[cn]|\?u|>\d*q|\??\d+\$p|[\d;]+t|\?\d+m)"
+    rb"|\x1b\](?:(?:9|52|99|777|1337);[^\x07\x1b]*|[\d;]+\?)(?:\x07|\x1b\\)"
+    rb"|\x1b(?:P[+$]q|_G)[^\x1b]*\x1b\\"
+    rb"|(\x1b\][^\x07\x1b]*\x07)|\x07"
+)
+
+
+class Replay:
+    def __init__(self) -> None:
+        self._recent = bytearray()
+        self._modes = Modes()  # As the output that has been dropped left them.
+
+    def add(self, output: bytes) -> None:
+        self._recent += output
+        if len(self._recent) > 2 * MAX_BYTES:
+            escape = self._recent.find(b"\x1b", -MAX_BYTES)
+            cut = escape if 0 <= escape < len(self._recent) - MAX_BYTES // 2 else -MAX_BYTES
+            self._modes.see(bytes(self._recent[:cut]))
+            del self._recent[:cut]
+
+    def output(self) -> bytes:
+        kept = _ONLY_ONCE.sub(lambda match: match[1] or b"", bytes(self._recent))
+        return self._modes.redo() + kept
+
+
 async def pass_keys(link: Link, stream: Stream, on_enter: Callable[[], None]) -> None:
-    with suppress(OSError):
+    with logs.ignoring(OSError):
         while keys := await link.read(_PIECE):
             if _ENTER.search(keys):
                 on_enter()
-            with suppress(OSError):  # The command has ended, and its last output is on the way.
+            # The command has ended, and its last output is on the way.
+            with logs.ignoring(OSError):
                 await stream.write(keys)
 
 
@@ -51,11 +87,20 @@ class Screen:
             await self._viewer.frames.put(frames.encode(kind, body))
         elif kind == frames.STOPPED:  # No shell is there to resume it.
             await self.resume()
+        elif asked := _QUESTIONS.findall(body)[:_MOST_ANSWERS]:  # No terminal is there to answer.
+            with logs.ignoring(OSError):
+                async with asyncio.timeout(1):  # The program may not be reading.
+                    await self._stream.write(b"".join(_ANSWERS[each] for each in asked))
+
+    async def text(self, rows: int, columns: int) -> str:
+        from sandgate.sandbox.supervisor.clients import screen_text  # pyte is slow to load.
+
+        return await asyncio.to_thread(screen_text.render, self._replay.output(), rows, columns)
 
     async def follow(self) -> None:
         """Until the command ends."""
         try:
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 while self.exit_code is None:
                     header = await self._stream.read_exactly(5)
                     size = int.from_bytes(header[1:])
@@ -73,7 +118,7 @@ class Screen:
             await self._viewer.frames.put(b"")
 
     async def _write(self, link: Link, viewer: _Viewer, earlier: bytes, *, has_ended: bool) -> None:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             for start in range(0, len(earlier), _PIECE):
                 await link.write(frames.encode(frames.STDOUT, earlier[start : start + _PIECE]))
             while not has_ended and (frame := await viewer.frames.get()):

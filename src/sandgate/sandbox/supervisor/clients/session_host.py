@@ -5,20 +5,21 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError, from_system
 from sandgate.sandbox.protocol import control
 from sandgate.sandbox.protocol.relay import Steer
 from sandgate.sandbox.protocol.runs import Outcome
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.start.requester import Requester
 from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
 from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.sandbox.supervisor.clients.commands import Commands
-from sandgate.sandbox.supervisor.clients.departures import Departures
 from sandgate.sandbox.supervisor.clients.readiness import Readiness
+from sandgate.sandbox.supervisor.clients.session_end import SessionEnder
 from sandgate.sandbox.supervisor.clients.sessions import Client, ClientSession, Sessions
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
@@ -29,15 +30,14 @@ from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 _GOES_ON = control.Left(Outcome(), goes_on=True)
 
 
-@dataclass
-class SessionHost:
+class SessionHost(Struct):
     describe: Callable[[], control.SandboxInfo]
-    plan: Plan
+    plan: StartPlan
     readiness: Readiness
     sessions: Sessions
     commands: Commands
     agent_runs: AgentRuns
-    departures: Departures
+    session_ender: SessionEnder
     config: ConfigReloader
     publishing: PublishStep
     sync_loop: SyncLoop
@@ -94,7 +94,7 @@ class SessionHost:
                     raise self.config.problem
             case control.BeginRun():
                 await self.checkpoints.before_run(request.as_run(self.plan.spec.name).task)
-                self.agent_runs.begin(session, request)
+                await self.agent_runs.begin(session, request)
         return control.Done()
 
     def _requester(self, client: Client, session: ClientSession, join: control.Join) -> Requester:
@@ -146,24 +146,17 @@ class SessionHost:
             if reply:
                 await client.send(reply)
 
-    async def _wait_unattended(self, session: ClientSession) -> None:
-        assert session.screen
-        await session.screen.resume()
-        await session.screen.ended.wait()
-        session.exit_code = session.screen.exit_code
-        await self.departures.dismiss(session)
-
     async def _part(self, client: Client, session: ClientSession, code: int | None) -> None:
         if session.client is not client:  # Another has taken it over.
             return
         if code is None and session.goes_on:
             session.hand_to(None)
-            session.waiter = self.lifetime.spawn(self._wait_unattended(session))
+            self.agent_runs.leave_unattended(session)
             await client.send(_GOES_ON)
             return
-        screen, session.screen = session.screen, None
+        screen = session.screen
         session.exit_code = screen.exit_code if screen and code is None else code
-        await self.departures.dismiss(session)
+        await self.session_ender.dismiss(session)
 
     def _take_over(self, client: Client) -> ClientSession | None:
         """One that nobody is looking at comes first."""

@@ -6,10 +6,9 @@ import asyncio
 import os
 import queue
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-from sandgate.base import serialization
+from sandgate.base import logs, serialization
 from sandgate.base.paths import WorkspacePaths
 from sandgate.gateway.log import LogEntry
 from sandgate.gateway.transport.link import Link
@@ -20,7 +19,7 @@ from sandgate.sandbox.supervisor.clients.screen import Screen
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 
-_SEND_PATIENCE = 5
+_SEND_TIMEOUT = 5
 
 
 class Client:
@@ -35,8 +34,8 @@ class Client:
         return serialization.decode(await self.link.read_exactly(size), kind)
 
     async def send(self, reply: control.Reply | control.Pong) -> None:
-        with suppress(OSError):
-            async with self._sending, asyncio.timeout(_SEND_PATIENCE):
+        with logs.ignoring(OSError):
+            async with self._sending, asyncio.timeout(_SEND_TIMEOUT):
                 await self.link.write(control.encode_reply(reply))
 
 
@@ -86,6 +85,8 @@ class Sessions:
         self._lifetime = lifetime
         self._events = events
         self._by_name: dict[str, ClientSession] = {}
+        self.none_left = asyncio.Event()
+        self.none_left.set()
         self.held = False
         self.first_has_joined = False  # Until then, a sandbox with no session is not unused.
 
@@ -105,10 +106,13 @@ class Sessions:
 
     def add(self, session: ClientSession) -> None:
         self._by_name[session.name] = session
+        self.none_left.clear()
         self._events.publish(SessionJoined(session.name))
 
     def remove(self, session: ClientSession) -> None:
         del self._by_name[session.name]
+        if not self._by_name:
+            self.none_left.set()
         self._events.publish(SessionLeft(session.name, session.exit_code))
         self.end_if_unused()
 
@@ -142,6 +146,6 @@ class Sessions:
             if session.client:
                 self._lifetime.spawn(session.client.send(control.Notice(event.text)))
             else:
-                with suppress(OSError):
+                with logs.ignoring(OSError):
                     line = f"sandgate: {event.text}\n".encode(errors="replace")
                     runs.detached_output(self._paths).append(line)

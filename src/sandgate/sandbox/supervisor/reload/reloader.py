@@ -5,19 +5,19 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from sandgate.agents.base import Agent
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config import load
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import rules
 from sandgate.sandbox.protocol.events import SettingsApplied
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import TICK
-from sandgate.sandbox.supervisor.reload.steps import Config, Step
+from sandgate.sandbox.supervisor.reload.steps import Config, ReloadStep
 from sandgate.workspace import stamps
 
 _FIXED_AT_START = ("mounts", "runtime", "image", "services", "containers", "profile", "copy")
@@ -44,7 +44,7 @@ def _narrowed(then: Settings, now: Settings) -> list[str]:
 
 
 class ConfigReloader:
-    def __init__(self, plan: Plan, steps: Sequence[Step], events: Events) -> None:
+    def __init__(self, plan: StartPlan, steps: Sequence[ReloadStep], events: Events) -> None:
         self._plan = plan
         self._steps = steps
         self._events = events
@@ -145,5 +145,5 @@ class ConfigReloader:
     async def keep_current(self) -> None:
         while True:
             await asyncio.sleep(TICK)
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 await self.reload()

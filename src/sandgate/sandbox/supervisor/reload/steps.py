@@ -17,7 +17,7 @@ from sandgate.base.container_paths import PROGRAMS, PYTHON
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
-from sandgate.config.load import Loaded
+from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import sources
 from sandgate.gateway.credentials.cache import CredentialSource
@@ -31,7 +31,7 @@ from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
 from sandgate.git.commands import Runner
 from sandgate.sandbox.protocol import relay as messages
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.databases import TaskDatabases
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.services import throwaway
@@ -40,7 +40,7 @@ from sandgate.workspace.history import TransferHistory
 
 
 class Config(Struct, frozen=True):
-    loaded: Loaded
+    loaded: LoadedSettings
     network: NetworkRules
     keys: Mapping[str, Key]
     key_values: Mapping[str, str]  # Those that a command has just read for us.
@@ -54,7 +54,7 @@ class Config(Struct, frozen=True):
         return self.network.policy.has_guarded_hosts or any(key.hosts for key in self.keys.values())
 
 
-class Step(Protocol):
+class ReloadStep(Protocol):
     async def apply(self, config: Config) -> None:
         """Does all that it can before it raises."""
 
@@ -113,7 +113,7 @@ class RulesStep:
 
 
 class DatabasesStep:
-    """Opens the ports of the database gate and tools, or closes them."""
+    """Opens the ports of the database gateway and tools, or closes them."""
 
     def __init__(self, databases: TaskDatabases, router: Router) -> None:
         self._databases = databases
@@ -133,7 +133,7 @@ class SandboxStep:
     """Sends the sandbox its files and the ports to listen on, and works out commands' variables."""
 
     def __init__(
-        self, plan: Plan, relay: Relay, router: Router, warn: Callable[[str], None]
+        self, plan: StartPlan, relay: Relay, router: Router, warn: Callable[[str], None]
     ) -> None:
         self._plan = plan
         self._warn = warn
@@ -152,7 +152,7 @@ class SandboxStep:
             keys,
             service_ports,
             plan.toolbox.instructions,
-            hidden.paths(TransferHistory(ws)),
+            hidden.paths(TransferHistory.load(ws)),
             has_engine=bool(plan.engine),
         )
         made = environment.for_sandbox(
@@ -180,7 +180,7 @@ class SandboxStep:
 
 
 class AuthorityStep:
-    """Has the sandbox trust its own authority, once the gate opens any TLS."""
+    """Has the sandbox trust its own authority, once the gateway opens any TLS."""
 
     def __init__(self, opener: Opener, runner: Runner) -> None:
         self._opener = opener
@@ -194,7 +194,7 @@ class AuthorityStep:
         certificate = self._opener.authority.certificate
         result = await asyncio.to_thread(self._runner.run, argv, stdin=certificate)
         if result.code:
-            raise SandgateError(f"the sandbox cannot trust its gate: {result.message[-300:]}")
+            raise SandgateError(f"the sandbox cannot trust its gateway: {result.message[-300:]}")
         self._is_done = True
 
 

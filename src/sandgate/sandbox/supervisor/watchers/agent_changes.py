@@ -7,8 +7,8 @@ import functools
 import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.base.container_paths import PROGRAMS, PYTHON
 from sandgate.base.errors import SandgateError
 from sandgate.sandbox.protocol import control, frames
@@ -38,7 +38,7 @@ class AgentChanges:
         elif word in self._questions and not self._questions[word].done():
             self._questions[word].set_result(answer)
 
-    async def ask(self, question: str, patience: float) -> bytes | None:
+    async def ask(self, question: str, timeout: float) -> bytes | None:
         """By the time of the answer, every earlier change has been heard of. None if none comes."""
         if not self.is_live or not self._socket:
             return None
@@ -46,7 +46,7 @@ class AgentChanges:
         answered = self._questions[word] = asyncio.Future[bytes]()
         try:
             self._socket.send(b"%s %s\n" % (word, question.encode()), socket.MSG_DONTWAIT)
-            return await asyncio.wait_for(answered, patience)
+            return await asyncio.wait_for(answered, timeout)
         except OSError:  # A timeout is one too.
             return None
         finally:
@@ -54,7 +54,10 @@ class AgentChanges:
 
     def _listen(self, request: control.Run) -> None:
         pending = b""
-        with suppress(OSError, SandgateError, RuntimeError), self._open_command(request) as sock:
+        with (
+            logs.ignoring(OSError, SandgateError, RuntimeError),
+            self._open_command(request) as sock,
+        ):
             self._socket = sock
             for kind, body in frames.read(sock):
                 if kind == frames.STDOUT:

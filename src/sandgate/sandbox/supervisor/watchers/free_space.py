@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import re
 import shutil
-from contextlib import suppress
-from typing import NamedTuple
 
+from msgspec import Struct
+
+from sandgate.base import logs
 from sandgate.base.container_paths import WORKSPACES
 from sandgate.base.errors import SandgateError
 from sandgate.base.units import show_size
@@ -23,7 +24,7 @@ _FASTEST_WRITING = 2 * 1024**3  # Bytes a second. The next look comes before tha
 _PAUSES = (0.1, 30.0)
 
 
-class Disk(NamedTuple):
+class Disk(Struct, frozen=True):
     total: int
     free: int
 
@@ -45,7 +46,7 @@ class FreeSpace:
         return {name: Disk(each.total, each.free) for name, each in usage.items()}
 
     def _on_engine(self) -> dict[str, Disk]:
-        with suppress(SandgateError, OSError):
+        with logs.ignoring(SandgateError, OSError):
             said = self._runner.run(["stat", "-f", "-c", "%S %b %a", WORKSPACES], limit=1024).out
             if found := re.fullmatch(rb"(\d{1,9}) (\d{1,15}) (\d{1,15})\n", said):
                 block, total, free = map(int, found.groups())

@@ -5,17 +5,17 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.base.container_paths import AGENT_VOLUME, ENGINE_SOCKETS, HOME, TEMPORARY
 from sandgate.base.errors import TIME_LIMIT_EXIT, SandgateError
 from sandgate.base.units import show_duration, show_size
 from sandgate.git.commands import Runner
 from sandgate.sandbox.protocol.runs import Ending
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.container import out_of_memory
 from sandgate.sandbox.supervisor.events import Events
-from sandgate.sandbox.supervisor.inner_engine import InnerEngine
+from sandgate.sandbox.supervisor.inner_engine import OnDemandEngine
 from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
@@ -26,6 +26,13 @@ _COUNTERS = {
     "oom_kill": ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"],
     "max": ["/sys/fs/cgroup/pids.events", "/sys/fs/cgroup/pids/pids.events"],
 }
+
+
+# It fails if a folder is closed to `du`. That program also fails for a file that vanishes meanwhile.
+_DISK_USED = r"""
+for folder; do shift; [ ! -e "$folder" ] || set -- "$@" "$folder"; done
+du -sxk "$@" || { [ $? = 1 ] && [ -z "$(find "$@" -xdev -type d \( ! -readable -o ! -executable \) -print -quit)" ]; }
+"""
 
 
 class TimeLimit:
@@ -43,7 +50,7 @@ class TimeLimit:
                 cause = f"the sandbox reached its time limit of {show_duration(limit)}"
                 hint = "its work is kept; raise limits.time"
                 self._events.note_limit(cause)
-                self._lifetime.end(Ending(cause, hint, TIME_LIMIT_EXIT))
+                self._lifetime.end(Ending(cause, hint, TIME_LIMIT_EXIT, limit="time"))
 
 
 class DiskLimit:
@@ -52,7 +59,7 @@ class DiskLimit:
         ws: Workspace,
         config: ConfigReloader,
         runner: Runner,
-        inner_engine: InnerEngine,
+        inner_engine: OnDemandEngine,
         lifetime: Lifetime,
         events: Events,
     ) -> None:
@@ -71,9 +78,9 @@ class DiskLimit:
         self._tolerated = 0
 
     async def _used(self) -> int:
-        argv = ["du", "-sxk", *self._folders]
+        argv = ["sh", "-c", _DISK_USED, "sh", *self._folders]
         result = await asyncio.to_thread(self._runner.run, argv, limit=1 << 16)
-        if b"Permission denied" in result.err or result.code > 1:
+        if result.code:
             self._events.warn("limits.disk cannot count some of the sandbox's files")
         kilobytes = re.findall(rb"^(\d{1,15})\t", result.out, re.MULTILINE)
         return 1024 * sum(map(int, kilobytes)) + await asyncio.to_thread(
@@ -98,7 +105,7 @@ class DiskLimit:
             )
             hint = "its work is kept; delete files there, or raise limits.disk"
             self._events.note_limit(cause)
-            self._lifetime.end(Ending(cause, hint))
+            self._lifetime.end(Ending(cause, hint, limit="disk"))
 
     async def keep_watch(self) -> None:
         pause = TICK
@@ -107,13 +114,13 @@ class DiskLimit:
             limit = self._config.settings.limits.disk
             if limit:
                 began = time.monotonic()
-                with suppress(SandgateError):
+                with logs.ignoring(SandgateError):
                     await self._check(limit)
                 pause = min(30, max(1, 10 * (time.monotonic() - began)))
 
 
 class EngineLimits:
-    def __init__(self, plan: Plan, relay: Relay) -> None:
+    def __init__(self, plan: StartPlan, relay: Relay) -> None:
         limits = plan.spec.limits
         self._relay = relay
         self._counts = dict.fromkeys(_COUNTERS, 0)

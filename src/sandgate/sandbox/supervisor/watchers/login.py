@@ -7,21 +7,22 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
-from sandgate.sandbox.profiles import orders
+from sandgate.sandbox.profiles import keeper
 from sandgate.sandbox.protocol import control, frames
-from sandgate.sandbox.start.plan import Plan
+from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 
 _PAUSE = 0.5  # A short command is over by then. It also limits how often an agent starts a helper.
 _PAUSE_AFTER_FAILURE = 10
-_PATIENCE = 30
+_TIMEOUT = 30
 
 
 class SharedLogin:
     def __init__(
-        self, plan: Plan, open_command: Callable[[control.Run], socket.socket], events: Events
+        self, plan: StartPlan, open_command: Callable[[control.Run], socket.socket], events: Events
     ) -> None:
         self._plan, self._open_command, self._events = plan, open_command, events
         self._loop = asyncio.get_running_loop()
@@ -35,8 +36,10 @@ class SharedLogin:
     def _follow(self, *, once: bool) -> None:
         assert self._agent and self._plan.agent_storage
         self._is_sound, has_renewal, said = False, False, b""
-        with suppress(OSError, SandgateError, RuntimeError):
-            with self._open_command(control.Run(orders.following(self._agent, once=once))) as sock:
+        with logs.ignoring(OSError, SandgateError, RuntimeError):
+            with self._open_command(
+                control.Run(keeper.follower_command(self._agent, once=once))
+            ) as sock:
                 for kind, body in frames.read(sock):
                     has_renewal |= kind == frames.STDOUT
                     said = (said + body)[-500:] if kind == frames.STDERR else said
@@ -52,7 +55,7 @@ class SharedLogin:
         """Before the first command, and after the last."""
         if self._agent:
             with suppress(TimeoutError):
-                await asyncio.wait_for(background.run(lambda: self._follow(once=True)), _PATIENCE)
+                await asyncio.wait_for(background.run(lambda: self._follow(once=True)), _TIMEOUT)
 
     async def keep_following(self) -> None:
         await asyncio.sleep(_PAUSE)

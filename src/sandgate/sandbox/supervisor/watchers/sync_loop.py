@@ -37,7 +37,7 @@ _TIME_TO_START_A_HOOK = 0.04
 _MOST_WAITING_MOMENTS = 30
 
 
-class Commands(Runner, Protocol):
+class CommandActivity(Runner, Protocol):
     latest: str
 
     def open(self, request: control.Run) -> socket.socket: ...
@@ -53,7 +53,7 @@ class SyncLoop:
     def __init__(
         self,
         ws: Workspace,
-        commands: Commands,
+        commands: CommandActivity,
         shown: Callable[[], Sequence[str]],
         relay: Relay,
         lifetime: Lifetime,
@@ -100,7 +100,7 @@ class SyncLoop:
         self.sample, branches = repo.state.files.sample.commit, repo.state.branches
         error = obstacles.obstacle(repo)
         if not error and branches.agent_failure:
-            error = SandgateError(*branches.agent_failure)
+            error = branches.agent_failure.as_error()
         self._problem = _cannot_sync(error) if error else ""
         if branches.agreed.commit != self.head:
             self.head = branches.agreed.commit

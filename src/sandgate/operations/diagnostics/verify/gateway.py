@@ -1,4 +1,4 @@
-"""The checks on what the gate reads: requests to a read-only host or registry, and calls to a model."""
+"""The checks on what the gateway reads: requests to a read-only host or registry, and calls to a model."""
 
 from __future__ import annotations
 

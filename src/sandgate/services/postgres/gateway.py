@@ -1,34 +1,72 @@
-"""The gate through which a sandbox reaches its own task databases, and no others."""
+"""The gateway through which a sandbox reaches its own task databases, and no others."""
 
 from __future__ import annotations
 
 import asyncio
 import ssl
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import DATABASE_PORT
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.link import Link, tls_context
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal, resolve
 from sandgate.gateway.transport.tunnel import Stream
-from sandgate.services.postgres import wire
 
 if TYPE_CHECKING:
     from sandgate.services.postgres.tasks import Tasks
 
 
+SSL_REQUEST, GSS_REQUEST, CANCEL_REQUEST = 80877103, 80877104, 80877102
+MAX_START = 10_000
+
+
+def packet(body: bytes) -> bytes:
+    return (len(body) + 4).to_bytes(4) + body
+
+
+def parse_start(body: bytes) -> dict[str, str]:
+    """Strict, so that the server cannot read the same bytes another way."""
+    words = body[4:].split(b"\0")
+    if body[:2] != b"\0\3" or words[-2:] != [b"", b""] or len(words) % 2:
+        raise ValueError("the start-up message is malformed")
+    names, values = words[:-2:2], words[1:-2:2]
+    if not all(names) or len(set(names)) < len(names):
+        raise ValueError("the start-up message repeats a parameter")
+    return {n.decode("latin-1"): v.decode("latin-1") for n, v in zip(names, values, strict=True)}
+
+
+def objection(parameters: dict[str, str], own: Collection[str]) -> str:
+    user = parameters.get("user", "")
+    if "replication" in parameters:
+        return "replication connections are not allowed"
+    if user not in own or (parameters.get("database") or user) != user:
+        return "only this workspace's own task databases can be reached, each as its own role"
+    return ""
+
+
+def _error_message(text: str) -> bytes:
+    return b"E" + packet(b"SFATAL\0VFATAL\0C28000\0MSandgate: " + text.encode() + b"\0\0")
+
+
+def without_channel_binding(kind: bytes, body: bytes) -> bytes:
+    """The client's leg has no TLS, and it gives up if a server offers to bind to TLS."""
+    if kind == b"R" and body[:4] == (10).to_bytes(4):
+        body = body.replace(b"SCRAM-SHA-256-PLUS\0", b"")
+    return kind + packet(body)
+
+
 async def _start_message(stream: Stream) -> bytes:
     for _ in range(3):
         size = int.from_bytes(await stream.read_exactly(4))
-        if not 8 <= size <= wire.MAX_START:
+        if not 8 <= size <= MAX_START:
             break
         body = await stream.read_exactly(size - 4)
-        if int.from_bytes(body[:4]) not in (wire.SSL_REQUEST, wire.GSS_REQUEST):
+        if int.from_bytes(body[:4]) not in (SSL_REQUEST, GSS_REQUEST):
             return body
-        await stream.write(b"N")  # Encryption would hide the message that the gate must read.
+        await stream.write(b"N")  # Encryption would hide the message that the gateway must read.
     raise ValueError("the start-up message is malformed")
 
 
@@ -38,7 +76,7 @@ async def _dial(location: Mapping[str, str]) -> Link:
         return await Link.connect(f"{host}/.s.PGSQL.{port}", 0)
     *others, last = await resolve(host)
     for address in others:
-        with suppress(OSError):
+        with logs.ignoring(OSError):
             return await Link.connect(str(address), port)
     return await Link.connect(str(last), port)
 
@@ -48,7 +86,7 @@ async def _secure(link: Link, location: Mapping[str, str]) -> None:
     mode, root = location.get("sslmode", "prefer"), location.get("sslrootcert", "system")
     if mode in ("disable", "allow") or location["host"].startswith("/"):
         return
-    await link.write(wire.packet(wire.SSL_REQUEST.to_bytes(4)))
+    await link.write(packet(SSL_REQUEST.to_bytes(4)))
     if await link.read_exactly(1) != b"S":
         if mode != "prefer":
             raise OSError("the server does not offer TLS")
@@ -66,12 +104,11 @@ async def _secure(link: Link, location: Mapping[str, str]) -> None:
 
 def _check_login(body: bytes, tasks: Tasks) -> None:
     """Local servers often trust loopback, so the server's own checks are not relied on."""
-    if int.from_bytes(body[:4]) == wire.CANCEL_REQUEST:
+    if int.from_bytes(body[:4]) == CANCEL_REQUEST:
         return  # It carries the key of its own session, and can do nothing else.
     own = [database.name for database in tasks.listed()]
-    objection = wire.objection(wire.parse_start(body), own)
-    if objection:
-        raise ValueError(objection)
+    if reason := objection(parse_start(body), own):
+        raise ValueError(reason)
 
 
 async def serve(outbound: Outbound, current_tasks: Callable[[], Tasks], stream: Stream) -> None:
@@ -85,22 +122,22 @@ async def serve(outbound: Outbound, current_tasks: Callable[[], Tasks], stream: 
         _check_login(body, tasks)
     except (ValueError, SandgateError) as error:
         outbound.refuse(connection, Deny(Reason.DATABASE, str(error)))
-        await stream.finish(wire.error(str(error)))
+        await stream.finish(_error_message(str(error)))
         return
     location = tasks.server.location
 
     async def greet(link: Link) -> None:
         await _secure(link, location)
-        await link.write(wire.packet(body))
+        await link.write(packet(body))
         kind = await link.read(1)
         if kind:
             size = min(int.from_bytes(await link.read_exactly(4)), 1 << 16)
             answer = await link.read_exactly(size - 4)
-            await stream.write(wire.without_channel_binding(kind, answer))
+            await stream.write(without_channel_binding(kind, answer))
 
     try:
         async with outbound.open(connection, greet, lambda: _dial(location)) as link:
             await link.splice(stream)
     except Refusal as refusal:
         unreachable = "the database server cannot be reached; ask the user"
-        await stream.finish(wire.error(unreachable if refusal.status == 502 else str(refusal)))
+        await stream.finish(_error_message(unreachable if refusal.status == 502 else str(refusal)))

@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
+from msgspec import Struct
+
+from sandgate.base import logs
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
+from sandgate.base.paths import WorkspacePaths
 from sandgate.gateway.transport.outbound import Outbound
 from sandgate.sandbox.protocol import control
 from sandgate.sandbox.protocol.events import RunFinished
-from sandgate.sandbox.protocol.runs import Ending, Outcome
+from sandgate.sandbox.protocol.runs import Ending, Outcome, detached_output
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.databases import TaskDatabases
 from sandgate.sandbox.supervisor.events import Events
@@ -22,11 +25,14 @@ from sandgate.sandbox.supervisor.reload.steps import PublishStep
 from sandgate.sandbox.supervisor.watchers.limits import EngineLimits
 from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 
-_COLLECTING_PATIENCE = 30
+_COLLECTING_TIMEOUT = 30
 
 
-@dataclass
-class Departures:
+_LEAVE_TIMEOUT, _RECORD_TIMEOUT = 1, 10
+
+
+class SessionEnder(Struct):
+    paths: WorkspacePaths
     sessions: Sessions
     lifetime: Lifetime
     relay: Relay
@@ -39,12 +45,20 @@ class Departures:
     outbound: Outbound
     collect_downloads: Callable[[], None]
 
+    async def _keep_last_screen(self, session: ClientSession) -> None:
+        """`logs` shows it once a detached agent has ended."""
+        screen, session.screen = session.screen, None
+        if screen and session.run and session.run.detached:
+            text = await screen.text(*session.size)
+            with logs.ignoring(OSError):
+                detached_output(self.paths).append(f"{text}\n".encode(errors="replace"))
+
     async def _release(self, session: ClientSession) -> None:
         for task in list(session.commands):
             task.cancel()
         if session.callback_port:
             self.publishing.callbacks.discard(session.callback_port)
-            with suppress(OSError):
+            with logs.ignoring(OSError):
                 await self.config.reload({})
         if session.database:
             await self.databases.discard(session.database)
@@ -52,9 +66,9 @@ class Departures:
     async def _share_downloads(self, session: ClientSession) -> None:
         if self.lifetime.is_ending or not (session.tally.has_reached_any or self.outbound.live):
             return
-        with suppress(SandgateError, OSError):  # They can be downloaded again.
+        with logs.ignoring(SandgateError, OSError):  # They can be downloaded again.
             collecting = asyncio.to_thread(self.collect_downloads)
-            await asyncio.wait_for(collecting, _COLLECTING_PATIENCE)
+            await asyncio.wait_for(collecting, _COLLECTING_TIMEOUT)
 
     def _record(self, session: ClientSession, outcome: Outcome) -> None:
         if not session.recorder:
@@ -67,6 +81,7 @@ class Departures:
     async def dismiss(self, session: ClientSession) -> None:
         """The last session hears back after the last sync; any other, after an ordinary one."""
         lifetime, sessions = self.lifetime, self.sessions
+        await self._keep_last_screen(session)
         await self._release(session)
         await self._share_downloads(session)
         outcome = Outcome(problems=await self.engine_limits.newly_hit())
@@ -93,10 +108,11 @@ class Departures:
 
     async def dismiss_the_rest(self) -> None:
         """Once the sandbox has closed."""
-        for _ in range(200):  # Those whose command has just ended are on their way out.
-            if not self.sessions:
-                break
-            await asyncio.sleep(0.005)
+        # A session whose command has just ended is on its way out, with an account of its own.
+        waits_for_record = any(session.recorder and not session.client for session in self.sessions)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RECORD_TIMEOUT if waits_for_record else _LEAVE_TIMEOUT):
+                await self.sessions.none_left.wait()
         outcome = Outcome(ended=self.lifetime.ending.result() or Ending("the sandbox ended"))
         for session in self.sessions:
             if session.client:

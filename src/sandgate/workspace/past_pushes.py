@@ -6,12 +6,11 @@ Any number of pushes is judged with the same few calls of git.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 
 from msgspec import Struct
 
-from sandgate.base import storage
+from sandgate.base import logs, storage
 from sandgate.git import objects, patches
 from sandgate.git.commands import HostGit
 from sandgate.git.merges import Conflict, merge_trees
@@ -38,7 +37,7 @@ class Push(Struct, frozen=True):
     at: int = 0  # When it landed, as a Unix time. Older records lack it.
 
 
-class Uptake:
+class PastPushes:
     def __init__(
         self,
         ws: Workspace,
@@ -113,7 +112,7 @@ class Uptake:
         """The tree of both, or None if they conflict."""
         paths = self._ws.paths
         archive = [paths.pushed_objects] if paths.pushed_objects.exists() else []
-        with bridge(self._ws, self._original, *archive) as scratch, suppress(Conflict):
+        with bridge(self._ws, self._original, *archive) as scratch, logs.ignoring(Conflict):
             return merge_trees(scratch, commit, push.after)
         return None
 

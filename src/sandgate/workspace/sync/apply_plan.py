@@ -9,11 +9,11 @@ from sandgate.base.filetree import tree
 from sandgate.base.text import some
 from sandgate.git import index, merges, objects
 from sandgate.git.commands import as_fields
-from sandgate.git.objects import Change, Entry
+from sandgate.git.objects import Change, TreeEntry
 from sandgate.workspace.sync import agent_report, former_rules, kept_files, private, safe_clone
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles, as_writes, ignored_among
-from sandgate.workspace.sync.plan import Plan, Side, Version, agreed_after
+from sandgate.workspace.sync.plan import Side, SyncPlan, Version, agreed_after
 from sandgate.workspace.sync.state import Apart
 
 _MOST_LEFT_BEHIND = 5000
@@ -33,7 +33,7 @@ class GitFacts:
         self.merged = functools.partial(merges.merge_files, git)
         self.unwritten = functools.partial(index.unwritten, git)
 
-    def private(self, versions: Mapping[str, Entry]) -> set[str]:
+    def private(self, versions: Mapping[str, TreeEntry]) -> set[str]:
         return private.among(self._repo, (Change(p, None, new) for p, new in versions.items()))
 
     def _clashing(self, changes: Sequence[Change]) -> set[str]:
@@ -70,7 +70,7 @@ def write_to_clone(repo: AgentRepo, clone: CloneFiles, changes: Sequence[Change]
     staying = still_inside(repo, gone)
     if staying:
         left = repo.state.rules.left_behind | {
-            p: old.id for p, old, _ in changes if old and p in staying
+            each.path: each.old.id for each in changes if each.old and each.path in staying
         }
         latest = dict(list(left.items())[-_MOST_LEFT_BEHIND:])
         repo.update(rules=repo.state.rules.but(left_behind=latest))
@@ -86,7 +86,8 @@ def write_inside(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
     if not changes:
         return set()
     repo.send_blobs(change.new.id for change in changes if change.new)
-    refused, in_the_way = agent_report.write(repo.ws, repo.inside, as_writes(changes))
+    written = agent_report.write(repo.ws, repo.inside, as_writes(changes))
+    refused, in_the_way = written.refused, written.ignored
     if in_the_way:
         folder = kept_files.take_out(repo.ws, repo.inside, in_the_way)
         repo.notify(
@@ -106,7 +107,7 @@ def _tree_with(
 
 def record(
     repo: AgentRepo,
-    plan: Plan,
+    plan: SyncPlan,
     *,
     planned_from: str,
     refused_in_clone: Collection[str],
@@ -117,10 +118,12 @@ def record(
     apart = {path: each.apart for path, each in paths.items() if each.apart}
     apart |= dict.fromkeys(refused_inside or (), Apart.BLOCKED_INSIDE)
     apart |= dict.fromkeys(refused_in_clone, Apart.BLOCKED_IN_CLONE)
-    for_agent = {path: new for path, _, new in plan.to_agent}
+    for_agent = {change.path: change.new for change in plan.to_agent}
     clones = {path: each.clone for path, each in paths.items()}
     agents = {path: each.agent for path, each in paths.items()}
-    clones_now = clones | {p: new for p, _, new in plan.to_clone if p not in refused_in_clone}
+    clones_now = clones | {
+        change.path: change.new for change in plan.to_clone if change.path not in refused_in_clone
+    }
     agents_now = dict(agents)
     if refused_inside is not None:
         agents_now |= {p: new for p, new in for_agent.items() if p not in refused_inside}

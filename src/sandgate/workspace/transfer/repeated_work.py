@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sandgate.git import objects, patches
 from sandgate.git.commands import HostGit
-from sandgate.workspace.uptake import Push
+from sandgate.workspace.past_pushes import Push
 
 _MOST_PUSHES = 20
 

@@ -18,7 +18,7 @@ from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.refs import Refs
 from sandgate.workspace.checkpoints.store import Checkpoints
-from sandgate.workspace.history import HistoryRecord
+from sandgate.workspace.history import HistoryRecord, TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import safe_clone, saving, submodules, syncing
 from sandgate.workspace.sync.agent_repo import AgentRepo
@@ -120,7 +120,7 @@ def begin(
     *,
     dropped: list[str],
     target: Refs | None = None,
-    history: HistoryRecord | None = None,
+    history: TransferHistory | None = None,
     obsolete: list[str] | None = None,
 ) -> None:
     """With no container running, and right after a sync. `dropped` go from the clone.
@@ -135,7 +135,7 @@ def begin(
     if obsolete is not None:
         gone = objects.changes(git, repo.state.files.sample.tree, files.sample.tree)
         obsolete = sorted({*obsolete, *(change.path for change in gone if not change.new)})
-    journal = _Journal(dropped, target, history, obsolete, files)
+    journal = _Journal(dropped, target, history.record if history else None, obsolete, files)
     storage.write(repo.ws.paths.restart_journal, journal)
     finish(repo.ws)
 

@@ -25,7 +25,7 @@ def name_in(home: Home, original: Path, slug: str) -> str | None:
     return slug.removeprefix(f"{first}-") if slug.startswith(f"{first}-") else None
 
 
-def _base(listing: git_dir.Listing, history: HistoryRecord) -> str:
+def _base(listing: git_dir.RefListing, history: HistoryRecord) -> str:
     """The branch of the original's that the clone has at the last tip that it was given."""
     given = {
         name.removeprefix(refs.ORIGIN): tip
@@ -39,7 +39,7 @@ def _base(listing: git_dir.Listing, history: HistoryRecord) -> str:
     )
 
 
-def mend(
+def repair_record(
     home: Home, slug: str, original: Path | None, work_dir: Path, engine: Endpoint
 ) -> Workspace:
     """Without `original`, the workspace is like one whose original has gone."""

@@ -13,7 +13,7 @@ from sandgate.workspace.transfer import snapshots
 
 def conflicts(ws: Workspace, head: str) -> list[str]:
     """The paths that a pull or a push would stop at."""
-    original, history = Original.of(ws), TransferHistory(ws)
+    original, history = Original.of(ws), TransferHistory.load(ws)
     tip = original.base_tip(ws)
     with bridge(ws, original) as git:
         if history.uses_snapshots:

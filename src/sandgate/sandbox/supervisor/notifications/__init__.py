@@ -1,1 +1,0 @@
-"""Tells the user when an agent waits, ends, asks for a host or meets a limit."""
