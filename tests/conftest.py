@@ -1,12 +1,16 @@
 import os
+import shutil
 import signal
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from support.local_world import LocalWorld
 from support.machine import PATH
-from support.servers import Web, certificate
-from support.world import PATIENCE
+from support.servers import Model, Web, certificate
+from support.terminal import Terminal
+from support.world import SLOWNESS, require
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200
@@ -18,8 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="Every end-to-end test, not a sample.")
-    parser.addoption("--stop-at", type=int, help="A Unix time for the end-to-end tests to end at.")
+    parser.addoption("--full", action="store_true", help="Also the tests that are marked `full`.")
     parser.addoption("--walks", type=int, default=1, help="How many seeded walks to take.")
     parser.addoption("--first-walk", type=int, default=1, help="The first walk's seed.")
     parser.addoption("--detached-runs", type=int, default=6, help="Runs under CPU load.")
@@ -31,8 +34,16 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--emulated") or config.getoption("--node"):
-        PATIENCE["times"] = 20
+        SLOWNESS["times"] = 20
         config.option.full = True
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that is marked `full` or `node` runs only with the option of the same name."""
+    unwanted = [name for name in ("full", "node") if not config.getoption(name)]
+    left_out = [item for item in items if any(map(item.get_closest_marker, unwanted))]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)
@@ -84,3 +95,39 @@ def tls(world, tmp_path):
     pair = certificate(tmp_path)
     world.env["SSL_CERT_FILE"] = str(pair[0])
     return pair
+
+
+@pytest.fixture
+def make_world(closing):
+    return lambda *args, **options: closing(LocalWorld.make(*args, **options))
+
+
+@pytest.fixture
+def world(make_world):
+    """On the local back end, with a real supervisor and relay. `tests/e2e` has one on an engine."""
+    return make_world()
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """`pretend("mac")`, "linux" or "wsl" makes Sandgate take this machine for one."""
+
+    def become(name):
+        release = "6.6-microsoft-standard-WSL2" if name == "wsl" else "6.1"
+        uname = os.uname_result(("", "test", release, "", "x86_64"))
+        platform = SimpleNamespace(platform="darwin" if name == "mac" else "linux")
+        monkeypatch.setattr(os, "uname", lambda: uname)
+        monkeypatch.setattr("sandgate.base.system.sys", platform)
+
+    return become
+
+
+@pytest.fixture
+def model(closing, tmp_path):
+    return lambda *args: closing(Model(tmp_path, *args))
+
+
+@pytest.fixture
+def terminal(closing):
+    require(shutil.which("tmux"), "tmux")
+    return lambda *args, **options: closing(Terminal(*args, **options))

@@ -1,18 +1,13 @@
 """Fixtures for the tests that need an engine."""
 
 import os
-import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
-from support import sampling
 from support.engine import image_tags
 from support.machine import PATH, ROOT
-from support.servers import Model
 from support.shared import BUILD_ENV, SHARED, once
-from support.terminal import Terminal
 from support.world import World, require
 
 from sandgate.backends.registry import current_endpoint
@@ -20,33 +15,6 @@ from sandgate.backends.spec import ADDON_LABEL
 from sandgate.base.paths import Home
 
 DOCKER_HOST = current_endpoint(Home.under(SHARED)).url
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--node"):
-        config.hook.pytest_deselected(
-            items=[item for item in items if item.get_closest_marker("node")]
-        )
-        items[:] = [item for item in items if not item.get_closest_marker("node")]
-    if not config.getoption("--full"):
-        here = Path(__file__).parent
-        omitted = sampling.left_out(item for item in items if item.path.is_relative_to(here))
-        config.hook.pytest_deselected(items=list(omitted))
-        items[:] = [item for item in items if item not in omitted]
-    if config.getoption("--stop-at"):
-        items[:] = sampling.breadth_first(items)
-
-
-def pytest_runtest_setup(item):
-    stop_at = item.config.getoption("--stop-at")
-    if stop_at and time.time() > stop_at and not item.get_closest_marker("always"):
-        pytest.skip("left out, because the time given with --stop-at has come")
-
-
-@pytest.fixture(scope="session")
-def full(request):
-    return request.config.getoption("--full")
 
 
 def build_image(docker_host, *agents):
@@ -100,23 +68,12 @@ def world(engine, make_world):
 
 
 @pytest.fixture
-def model(closing, tmp_path):
-    return lambda *args: closing(Model(tmp_path, *args))
-
-
-@pytest.fixture
-def terminal(closing):
-    require(shutil.which("tmux"), "tmux")
-    return lambda *args, **options: closing(Terminal(*args, **options))
-
-
-@pytest.fixture
 def as_root():
     require(os.geteuid() == 0 and Path("/etc/debian_version").exists(), "root on Debian")
 
 
 @pytest.fixture
-def private_engine(as_root, engine, full):
+def private_engine(as_root, engine, request):
     """Starts one of the project's own engines, with the image built."""
 
     def start(kind):
@@ -124,7 +81,8 @@ def private_engine(as_root, engine, full):
             argv = [ROOT / "scripts/engine", "up", kind]
             url = subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
             # Copying is quicker than building, and the rootless engine has no network for that.
-            if kind != "podman" or not full:
+            # With `--full`, Podman builds the base image itself.
+            if kind != "podman" or not request.config.getoption("--full"):
                 copy_base(engine, url)
             if kind == "rootless":
                 copy_agent(engine, url, "claude")

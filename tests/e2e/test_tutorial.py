@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from support.machine import ROOT
 from support.servers import Model
 
@@ -14,7 +13,6 @@ git add greet.py; git commit -qm "Write $(wc -l <greet.py) lines"
 REFUSED = {"cat .env": "No such file", "example.com": "403"}
 
 
-@pytest.mark.always
 def test_every_command_does_what_the_page_says(world, model, terminal):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
     api = model(TASKS)

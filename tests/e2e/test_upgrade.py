@@ -5,16 +5,14 @@ import subprocess
 import sys
 
 import pytest
+from scenarios.workspace.test_safe_clone import git_dir, obeys
 from support.agents import KEYS, MODEL
 from support.engine import image_tags
 from support.postgres import Postgres
 from support.release import UNDIVIDED, unpack
 from support.shared import SHARED
-from unit.workspace.test_safe_clone import git_dir, obeys
 
 from sandgate.base.paths import Home
-
-pytestmark = pytest.mark.always
 
 BASE_TAG = """
 from sandgate.config.schema import Settings
@@ -36,11 +34,10 @@ def lend_todays_base(engine, variables):
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory, engine, full):
+def release(tmp_path_factory, engine):
     """The variables that make the installed commands run that release's code."""
     variables = unpack(tmp_path_factory.mktemp("release"))
-    if not full:
-        lend_todays_base(engine, variables)
+    lend_todays_base(engine, variables)
     return variables
 
 
@@ -214,7 +211,7 @@ def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(world,
     world.sh(work, env=undivided)
     world.sg("stop", env=undivided)
     done = world.sh(
-        "cat dev.db loose; ! git cat-file --batch-all-objects --batch | grep hunter2; ls"
+        "cat dev.db loose; ! git cat-file --batch-all-objects --batch | grep hunter2 && ls"
     )
     assert done.stdout.split() == ["rows", "loose", "README", "dev.db", "loose"]
     assert "tls.pem" in done.stderr
@@ -224,7 +221,7 @@ def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(world,
 
 @pytest.mark.parametrize(
     "agent",
-    ["claude", *(pytest.param(name, marks=pytest.mark.slow) for name in KEYS if name != "claude")],
+    ["claude", *(pytest.param(name, marks=pytest.mark.full) for name in KEYS if name != "claude")],
 )
 def test_each_project_resumes_its_own_conversation_and_has_no_other(world, undivided, model, agent):
     api = model("true", "--marker", "zebra-one", "--marker", "zebra-two")

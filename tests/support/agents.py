@@ -1,5 +1,6 @@
 """What the tests know of each built-in agent."""
 
+COMMIT = "echo hi >made.txt && git add made.txt && git commit -qm 'From the agent'"
 KEYS = {
     "claude": "anthropic",
     "codex": "openai",

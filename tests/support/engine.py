@@ -2,7 +2,6 @@
 
 from sandgate.backends.docker import containers, output, replies
 from sandgate.backends.docker.api import Api
-from sandgate.backends.docker.backend import DockerBackend
 from sandgate.config.schema import Settings
 from sandgate.images.recipe import recipe_for
 
@@ -34,14 +33,3 @@ class Engine(Api):
 
     def remove_volume(self, name):
         self.delete(f"/volumes/{name}")
-
-
-class Weakened(DockerBackend):
-    """Starts the container that `request` describes. No spec can ask for a weak one."""
-
-    def __init__(self, plan):
-        super().__init__(plan.backend.endpoint)
-        self.request = plan.backend.container_request(plan.spec)
-
-    def container_request(self, spec):
-        return self.request

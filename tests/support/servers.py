@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import socket
 import socketserver
 import ssl
@@ -101,6 +102,32 @@ class Site(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class GitServer(Site):
+    """Serves the repositories in `server.root` through git's own HTTP back end."""
+
+    def do_GET(self):
+        self.server.seen.append(self.headers["Authorization"])
+        path, _, query = self.path.partition("?")
+        env = {
+            "GIT_PROJECT_ROOT": self.server.root,
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "REMOTE_USER": "x",
+        }
+        env |= {
+            "REQUEST_METHOD": self.command,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+        }
+        out = subprocess.run(
+            [shutil.which("git"), "http-backend"], env=env, input=self.body(), capture_output=True
+        ).stdout
+        head, _, body = out.partition(b"\r\n\r\n")
+        self.reply(body, Content_Type=head.decode().partition("Content-Type: ")[2].split("\r")[0])
+
+    do_POST = do_GET
 
 
 class Web(ThreadingHTTPServer):

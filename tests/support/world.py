@@ -21,7 +21,9 @@ from support.machine import PATH
 
 # A command in the sandbox may print a traceback of its own, but none that passes through our code.
 OUR_TRACEBACK = re.compile(r'^ +File "[^"]*/sandgate/[^"]*\.py", line', re.MULTILINE)
-PATIENCE = {"times": 1}  # Every wait is this much longer. An emulated machine raises it.
+# `bash -e` goes on after a `! command` that fails, so only a script's last one proves anything.
+IDLE_NEGATION = re.compile(r"(?:^|[;\n&|({])\s*! [^;\n]*[;\n]\s*\S")
+SLOWNESS = {"times": 1}  # Every wait is this much longer. An emulated machine raises it.
 
 
 def require(condition, what):
@@ -31,7 +33,7 @@ def require(condition, what):
 
 
 def eventually(check, seconds=20, pause=0.05):
-    deadline = time.monotonic() + seconds * PATIENCE["times"]
+    deadline = time.monotonic() + seconds * SLOWNESS["times"]
     while not (found := check()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)
@@ -106,6 +108,7 @@ class World:
 
     def run(self, *argv, cwd=None, code=0, env=None, stdin=""):
         words = [str(word) for word in argv]
+        assert not any(map(IDLE_NEGATION.search, words)), "only a last `!` can fail a script"
         done = self.execute(words, cwd or self.repo, self.env | (env or {}), stdin)
         assert not OUR_TRACEBACK.search(done.stderr), done.text
         assert code is None or done.returncode == code, f"exit {done.returncode}: {done.text}"
@@ -181,6 +184,7 @@ class World:
 
     def agent(self, script, code=0):
         """Act as the agent, in a sandbox that stays up. Nothing is synced on its behalf."""
+        assert not IDLE_NEGATION.search(script), "only a last `!` can fail a script"
         found = lookup.find(self.home, self.repo.resolve(), None)
         if not found or not Control.of(found):
             self.sg("up")

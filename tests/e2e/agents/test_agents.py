@@ -7,13 +7,12 @@ import urllib.error
 import urllib.request
 
 import pytest
-from support.agents import KEYS, MODEL, PROMPTS, start
+from support.agents import COMMIT, KEYS, MODEL, PROMPTS, start
 from support.servers import Model, free_port, listening
 from support.world import eventually
 
 from sandgate.agents.registry import BUILT_IN
 
-COMMIT = "echo hi >made.txt && git add made.txt && git commit -qm 'From the agent'"
 # The brackets keep the search from finding its own command line.
 SEARCH = (
     f"grep -rls '[m]{Model.KEY[1:]}' /proc/[0-9]*/environ /home /agent /run /tmp /workspace /etc"
@@ -228,7 +227,7 @@ def test_a_hook_stays_in_its_project_and_a_real_login_serves_both(world, model):
         world.sg("up", "codex", cwd=folder)
         assert (
             "API key"
-            in world.sh("! touch /sandgate/profile/x; codex login status", cwd=folder).text
+            in world.sh("! touch /sandgate/profile/x && codex login status", cwd=folder).text
         )
     world.sg("logout", "codex")
     assert "Not logged in" in world.sh("codex login status", cwd=other, code=1).text

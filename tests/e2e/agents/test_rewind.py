@@ -8,7 +8,7 @@ from support.world import eventually
 
 NEWS = "has rewound this workspace"
 IN_CI = ("claude", "opencode")  # One reports through a command, and the other through a plug-in.
-AGENTS = [pytest.param(name, marks=() if name in IN_CI else pytest.mark.slow) for name in KEYS]
+AGENTS = [pytest.param(name, marks=() if name in IN_CI else pytest.mark.full) for name in KEYS]
 
 
 def checkpoints(world, cause):

@@ -68,7 +68,7 @@ def test_gvisor(private_engine, make_world, model):
     assert "gVisor" in world.sh("dmesg").stdout
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_verify_under_gvisor(private_engine, make_world):
     world = make_world(private_engine("docker"))
     world.configure(runtime="runsc")
@@ -95,7 +95,7 @@ def hand_over(world, installed, uid, gid, groups=()):
     world.account = {"user": uid, "group": gid, "extra_groups": list(groups)}
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_rootless_docker(private_engine, make_world, model, installed):
     world = make_world(private_engine("rootless"))
     user = pwd.getpwnam("sandgate-test")
@@ -113,7 +113,7 @@ def test_rootless_docker(private_engine, make_world, model, installed):
 
 @pytest.mark.parametrize(
     ("uid", "gid"),
-    [(501, 20), (1000, 1000), pytest.param(1_900_000_123, 1_900_000_123, marks=pytest.mark.slow)],
+    [(501, 20), (1000, 1000), pytest.param(1_900_000_123, 1_900_000_123, marks=pytest.mark.full)],
 )
 def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
     hand_over(world, installed, uid, gid)
@@ -186,9 +186,9 @@ def test_a_case_insensitive_disk(as_root, world, closing, model):
 
 
 @pytest.fixture
-def remote(private_engine, make_world, closing, full):
-    """An engine behind ssh. With `--full`, its mount namespace has none of this world's files."""
-    url = private_engine("isolated" if full else "docker")
+def remote(private_engine, make_world, closing):
+    """An engine behind ssh, whose mount namespace has none of this world's files."""
+    url = private_engine("isolated")
     world = make_world(url)
     server = closing(Sshd(world.root, DOCKER_HOST=url))
     options = f"-F/dev/null -i{server.key} -oUserKnownHostsFile={world.root}/known -oStrictHostKeyChecking=accept-new"
@@ -219,7 +219,7 @@ def test_a_remote_engine(remote, model, web, engine):
     assert "remote engine" in remote.sh("true", code=2).stderr
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_verify_on_a_remote_engine(remote, web):
     remote.configure(network={"forward": [web("127.0.0.1").port]})
     assert failures(remote) == {}
@@ -241,10 +241,9 @@ def test_a_dropped_connection_loses_nothing(remote):
     assert remote.subjects()[1] == "From the agent" and (remote.repo / "loose").exists()
 
 
-@pytest.mark.slow
-def test_an_engine_that_cannot_see_the_work_directory(private_engine, make_world):
-    world = make_world(private_engine("isolated"))
-    assert "cannot see the work directory" in world.sh("test -e README").stderr
+@pytest.mark.full
+def test_an_engine_need_not_see_the_work_directory(private_engine, make_world):
+    assert make_world(private_engine("isolated")).sh("cat README").stdout == "one\n"
 
 
 def test_an_engine_behind_tls(world, closing):

@@ -3,12 +3,12 @@
 import os
 
 import pytest
+from scenarios.workspace import test_both_ways as both_ways
+from scenarios.workspace import test_checkpoints as checkpoints
+from scenarios.workspace import test_ignored_files as ignored
+from scenarios.workspace import test_safe_clone as safe_clone
 from support.disks import ExFat
 from support.world import eventually
-from unit.workspace import test_both_ways as both_ways
-from unit.workspace import test_checkpoints as checkpoints
-from unit.workspace import test_ignored_files as ignored
-from unit.workspace import test_safe_clone as safe_clone
 
 PLACES = ["podman", "exfat", pytest.param("kubernetes", marks=pytest.mark.node)]
 

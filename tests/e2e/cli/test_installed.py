@@ -11,14 +11,6 @@ from support.install import pip
 from support.machine import BIN, ROOT
 
 
-def test_colour_only_on_a_terminal_that_wants_it(make_world, terminal):
-    screen = terminal(make_world())
-    for prefix, coloured in (("", True), ("NO_COLOR=1 ", False)):
-        screen.type(f"clear; {prefix}sandgate status; echo end-{coloured}-$?")
-        screen.wait(f"end-{coloured}-1")
-        assert ("\x1b[31m" in screen.tmux("capture-pane", "-pe")) == coloured
-
-
 def test_records_carry_a_format_and_a_newer_one_is_refused(world):
     world.sh("curl -s a.invalid")
     world.sg("allow", "a.test")
@@ -30,7 +22,7 @@ def test_records_carry_a_format_and_a_newer_one_is_refused(world):
     assert "upgrade Sandgate" in world.sg("status", code=1).stderr
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_installing_from_a_git_url(world):
     source, venv = world.root / "source", world.root / "venv"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__"))

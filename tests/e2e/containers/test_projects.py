@@ -45,7 +45,6 @@ def orders_twice(world):
     assert done.stdout.split() == ["2", "1"]
 
 
-@pytest.mark.always
 @pytest.mark.guest
 def test_a_compose_app_comes_up_and_keeps_its_data_until_recreate(docked):
     orders_twice(docked)
@@ -55,7 +54,7 @@ def test_a_compose_app_comes_up_and_keeps_its_data_until_recreate(docked):
     assert docked.labelled("volumes") == []
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["podman", "rootless"])
 def test_the_same_on_another_engine(docked, private_engine, make_world, enable, kind):
     world = enable(make_world(private_engine(kind)))
@@ -101,7 +100,7 @@ def test_a_build_installs_packages_with_no_proxy_variables(world, enable):
 FETCH = "class F { public static void main(String[] a) throws Exception { System.out.write(new java.net.URI(a[0]).toURL().openStream().readAllBytes()); System.out.flush(); } }"
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_java_and_apt_in_a_build_trust_the_gate_and_the_images_own_authority_stays(
     world, enable, web, tls
 ):

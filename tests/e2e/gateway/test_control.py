@@ -23,7 +23,6 @@ class Publishing(Npm):
         self.reply(b"{}", Content_Type="application/json")
 
 
-@pytest.mark.always
 def test_a_held_curl_succeeds_after_one_key_press(world, web, terminal):
     site = web()
     world.sg("up")

@@ -6,7 +6,7 @@ import re
 import zipfile
 
 import pytest
-from e2e.gateway.test_network import GitHub as Git
+from support.servers import GitServer
 from support.shared import BUILD_ENV
 
 PAGE = {"totalCount": 1, "pageInfo": {"hasNextPage": False}}
@@ -22,7 +22,7 @@ JOB = {
 }
 
 
-class Hub(Git):
+class Hub(GitServer):
     def json(self, value):
         self.reply(json.dumps(value).encode(), Content_Type="application/json")
 

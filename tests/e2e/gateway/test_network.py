@@ -2,13 +2,20 @@
 
 import hashlib
 import json
-import shutil
-import subprocess
 import urllib.request
 
 import psutil
 from support.machine import ROOT
-from support.servers import BLOCK, CompanyProxy, Counter, Site, certificate, free_port, listening
+from support.servers import (
+    BLOCK,
+    CompanyProxy,
+    Counter,
+    GitServer,
+    Site,
+    certificate,
+    free_port,
+    listening,
+)
 from support.sshd import Sshd
 from support.world import eventually
 
@@ -224,49 +231,8 @@ def test_the_keyring_holds_an_added_key(world, web):
     world.run("grep", "-r", "from-the-ring", world.user_home, code=1)
 
 
-def test_a_key_command_that_an_agent_could_write_is_refused(world):
-    world.sg("init")
-    for folder in (world.clone, world.repo, world.root):
-        world.write({"key.sh": f"touch {folder}/ran; echo k"}, folder)
-        world.sg(
-            "secret",
-            "add",
-            "openai",
-            "--from-command",
-            f"sh {folder}/key.sh",
-            code=int(folder != world.root),
-        )
-        assert (folder / "ran").exists() == (folder == world.root)
-    world.sg("secret", "add", "openai", "--from-command", "sh key.sh", cwd=world.clone, code=1)
-    assert not (world.clone / "ran").exists()
-
-
-class GitHub(Site):
-    def do_GET(self):
-        self.server.seen.append(self.headers["Authorization"])
-        path, _, query = self.path.partition("?")
-        env = {
-            "GIT_PROJECT_ROOT": self.server.root,
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "REMOTE_USER": "x",
-        }
-        env |= {
-            "REQUEST_METHOD": self.command,
-            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
-        }
-        out = subprocess.run(
-            [shutil.which("git"), "http-backend"], env=env, input=self.body(), capture_output=True
-        ).stdout
-        head, _, body = out.partition(b"\r\n\r\n")
-        self.reply(body, Content_Type=head.decode().partition("Content-Type: ")[2].split("\r")[0])
-
-    do_POST = do_GET
-
-
 def test_github_fetches_and_pushes_only_if_set(world, web):
-    hub = web(handler=GitHub)
+    hub = web(handler=GitServer)
     hub.root = world.root
     world.git("clone", "-q", "--bare", world.repo, world.root / "owner/repo.git")
     world.git("remote", "add", "origin", f"{hub.url}/owner/repo.git")

@@ -10,7 +10,7 @@ from support.shared import BUILD_ENV
 from sandgate.agents.registry import BUILT_IN
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_mirrors_a_ca_and_an_update(world, web):
     tls = certificate(world.root)
     mirror = web(handler=Npm, tls=tls)

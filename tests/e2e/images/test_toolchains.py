@@ -191,7 +191,7 @@ HELLOS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("tool", HELLOS)
 def test_hello(world, web, tls, tool):
     files, command, expected = HELLOS[tool]
@@ -230,7 +230,7 @@ ASKS = {
 }  # fmt: skip
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("tool", ASKS)
 def test_a_package_manager_trusts_the_gate(world, web, tls, tool):
     registry, (files, command) = web(handler=Maven, tls=tls), ASKS[tool]

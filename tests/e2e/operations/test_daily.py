@@ -1,14 +1,9 @@
-"""Agents in parallel, the IDE, the shell, the image and upkeep."""
+"""Agents in parallel, the image and upkeep."""
 
-import json
 import os
-import shutil
 
-import pytest
+from scenarios.sandbox.test_attaching import SCRIPTED
 from support.shared import BUILD_ENV
-from support.world import eventually, require
-
-SCRIPTED = {"sh": {"command": "sh", "headless": "-c"}}
 
 
 def test_three_detached_agents_are_pushed_one_after_another(world, terminal):
@@ -52,83 +47,6 @@ def test_detached_agents_that_end_at_once_on_a_busy_machine_report_for_themselve
         world.run("agent-start", "sh", "--detach", "--", "-c", f"echo run {run}; exit {code}")
         world.sg("wait", code=code)
         assert world.sg("logs").stdout.split() == ["run", str(run)]
-
-
-def test_a_detached_screen_outlives_its_terminal(world, terminal):
-    world.configure(agents=SCRIPTED)
-    first = terminal(world)
-    first.type("agent-start sh --detach")
-    first.wait("is running")
-    first.close()
-    screen = terminal(world)
-    screen.type("sandgate attach")
-    screen.wait("Ctrl-]")
-    screen.type("echo $((6*7))x")
-    screen.wait("42x")
-    screen.keys("C-]")
-    screen.wait("still running")
-    assert "42x" in world.sg("logs").stdout
-    world.sh("tmux -L sandgate send-keys 'exit 3' Enter")
-    world.sg("wait", code=3)
-    world.run("agent-start", "sh", "-p", "sleep 600", "--detach")
-    world.sg("stop")
-    assert "was stopped" in world.sg("wait", code=125).stderr
-
-
-def test_open_uses_a_window_of_its_own(make_world):
-    world = make_world()
-    world.sg("init")
-    for name in ("cursor", "pycharm", "vi"):
-        world.write({f"bin/{name}": f'#!/bin/sh\necho "$@" >{world.root}/{name}\n'}, world.root)
-        (world.root / "bin" / name).chmod(0o755)
-    world.env["PATH"] = f"{world.root}/bin:{world.env['PATH']}"
-    assert "untrusted" in world.sg("open", "--editor", "cursor").stderr
-    flag, file = (world.root / "cursor").read_text().split()
-    with open(file) as opened:
-        window = json.load(opened)
-    assert flag == "--new-window" and not file.startswith(str(world.clone))
-    assert window["folders"][0]["path"] == str(world.clone)
-    assert (
-        window["settings"]["git.autoRepositoryDetection"],
-        window["settings"]["task.allowAutomaticTasks"],
-    ) == (False, "off")
-    for name in ("pycharm", "vi"):
-        assert "untrusted" not in world.sg("open", "--editor", name).stderr
-        eventually(
-            lambda file=world.root / name: file.exists() and file.read_text() == f"{world.clone}\n"
-        )
-
-
-@pytest.mark.parametrize("shell", ["bash --norc", "zsh -f", "fish --no-config"])
-def test_aliases_jumping_and_completion(make_world, terminal, shell):
-    name = shell.split()[0]
-    require(shutil.which(name), name)
-    world = make_world()
-    world.sg("init")
-    world.sg("init", "-w", "fix-login")
-    screen = terminal(world, shell, columns=200)
-    screen.type(
-        "sandgate shell-init fish | source"
-        if name == "fish"
-        else f'eval "$(sandgate shell-init {name})"'
-    )
-    screen.type("clear; type scodex; scodex --help | head -1")
-    assert "agent-start codex" in screen.wait("Usage: agent-start")
-    screen.type("sgcd; pwd >../there; sgcd; pwd >../back")
-    eventually((world.root / "git/back").exists)
-    assert (world.clone.parent / "there").read_text() == f"{world.clone}\n"
-    for typed, completed in (
-        ("sandgate recr", "sandgate recreate"),
-        ("agent-start openc", "agent-start opencode"),
-        ("agent-push --squ", "agent-push --squash"),
-        ("agent-pull -w fi", "-w fix-login"),
-        ("sandgate net pub", "net publish"),
-        ("sgcd -w fi", "sgcd -w fix-login"),
-    ):
-        screen.keys("-l", typed)
-        screen.keys("Tab")
-        screen.wait(completed, seconds=20)
-        screen.keys("C-u")
 
 
 def test_a_projects_tools_and_its_own_agent(world):

@@ -37,7 +37,7 @@ def anonymous_volumes(world):
     "kind",
     [
         "postgres",
-        pytest.param("mariadb", marks=pytest.mark.slow),
+        pytest.param("mariadb", marks=pytest.mark.full),
         pytest.param("redis", marks=pytest.mark.guest),
     ],
 )

@@ -27,7 +27,6 @@ def registry(world, web):
     return registry
 
 
-@pytest.mark.always
 def test_a_second_workspace_and_a_check_fetch_nothing_and_get_the_true_files(world, registry):
     world.configure(setup=INSTALL)
     world.task(f"{CORRUPT} {committing('a')}", "-w", "first")

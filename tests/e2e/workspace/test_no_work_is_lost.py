@@ -13,12 +13,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import pytest
-
 from sandgate.sandbox.client.connection import Control
 from sandgate.workspace.checkpoints.store import Checkpoints
-
-pytestmark = pytest.mark.always
 
 STEPS = 50
 TOKEN = re.compile(r"token-\d+-")

@@ -6,11 +6,10 @@ import socket
 import ssl
 
 import pytest
-from e2e.gateway.test_network import GitHub
 from hypothesis import given
 from hypothesis import strategies as st
 from support.gateway import answer_to, through_tls, to_broker, to_proxy
-from support.servers import Site
+from support.servers import GitServer, Site
 
 from sandgate.agents.registry import BUILT_IN
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT
@@ -345,7 +344,7 @@ def test_the_sandboxs_own_address_never_means_the_hosts(world, web):
     assert answer_to(to_proxy(world), "GET", site.url)[0] == 200
 
 
-class Hub(GitHub):
+class Hub(GitServer):
     """Only `acme/public` can be fetched with no key."""
 
     def do_GET(self):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from support.shared import BUILD_ENV
-from support.world import PATIENCE, eventually
+from support.world import SLOWNESS, eventually
 
 
 @pytest.mark.guest
@@ -135,52 +135,6 @@ def test_a_malformed_frame_closes_the_tunnel(world):
     assert waiting.wait(20) == 125 and "broke the tunnel's protocol" in waiting.stderr.read()
 
 
-def test_start_catches_up_and_says_what_stayed_behind(world):
-    world.configure(
-        agents={"mine": {"command": "sh -c"}},
-        setup="echo once >>~/setup",
-        network={"allow": ["example.com"]},
-    )
-    world.sg("init")
-    world.commit({"new": "x"})
-    world.write({"draft": "x"})
-    done = world.run(
-        "agent-start",
-        "mine",
-        "-p",
-        "cat new; git commit -qm mine --allow-empty; touch loose; exit 3",
-        code=3,
-    )
-    assert done.stdout == "x"
-    for text in (
-        "Caught up",
-        str(world.clone),
-        "example.com",
-        "1 uncommitted file: draft",
-        " mine\n",
-        "1 file: loose",
-    ):
-        assert text in done.stderr
-    world.commit({"newer": "x"})
-    done = world.run("agent-start", "mine", "-p", "test ! -e newer && cat ~/setup")
-    assert done.stdout == "once\n" and "agent-pull" in done.stderr
-
-
-def test_cp_goes_both_ways_and_follows_no_link(world):
-    world.write({"shot/a.png": "picture", "private": "host"}, world.root)
-    world.sg("init")
-    world.sg("cp", world.root / "shot", ":")
-    world.agent(
-        f"mkdir -p out/.git; cp shot/a.png out/; ln -s {world.root}/private out/link; ln -s /etc door"
-    )
-    assert "out/link" in world.sg("cp", ":out", world.root).stderr
-    assert [path.name for path in (world.root / "out").iterdir()] == ["a.png"]
-    assert "--overwrite" in world.sg("cp", ":out", world.root, code=1).stderr
-    for pair in ((":door/passwd", world.root / "x"), (world.root / "private", ":door/x")):
-        assert "through a link" in world.sg("cp", *pair, code=1).stderr
-    world.sg("cp", "a", "b", code=2)
-
-
 def by_cgroup(*row):
     return pytest.param(*row, marks=pytest.mark.guest)
 
@@ -200,7 +154,7 @@ def by_cgroup(*row):
 )
 def test_a_limit_is_met_with_its_message_and_the_work_is_kept(world, limits, load, code, message):
     if "time" in limits:
-        limits = {"time": f"{3 * PATIENCE['times']}s"}
+        limits = {"time": f"{3 * SLOWNESS['times']}s"}
     world.configure(limits=limits)
     assert message in world.sh(f"git commit -qm work --allow-empty; {load}", code=code).stderr
     world.sh("rm -f ~/big")
@@ -266,13 +220,6 @@ def test_a_mount_that_an_agent_could_redirect_is_refused(world):
     for source in (world.root / "data/sub", world.repo / "pushed-link"):
         world.configure(mounts=[outer, {"source": str(source), "target": "/sub"}])
         assert "could point that path elsewhere" in world.sh("true", code=2).stderr
-
-
-def test_a_third_signal_ends_a_command_whose_output_is_stuck(world):
-    child = world.spawn("sandgate", "exec", "--", "sh", "-c", "trap '' TERM; yes")
-    assert child.stdout.readline() == "y\n"
-    eventually(lambda: child.terminate() or child.poll() == 128 + signal.SIGTERM)
-    eventually(lambda: not world.labelled())
 
 
 @pytest.mark.guest

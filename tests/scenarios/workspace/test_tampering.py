@@ -4,8 +4,6 @@ import shutil
 
 import pytest
 
-pytestmark = pytest.mark.always
-
 # What an agent that had the folder could have left. MARK makes a file on the host.
 REPLACE = "mv .git taken; cp -a taken .git; "
 FILTER = 'git config filter.x.clean "$MARK; cat"; echo "* filter=x" >.gitattributes; touch README'

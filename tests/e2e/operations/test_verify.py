@@ -5,93 +5,104 @@ from contextlib import ExitStack
 
 import pytest
 from msgspec import structs
-from support.engine import Weakened
-from support.machine import ROOT
 
 from sandgate.base.errors import SandboxError
 from sandgate.base.report import Reporter
 from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import load
+from sandgate.config.schema import Limits
 from sandgate.gateway.credentials import keys
-from sandgate.operations import scratch
+from sandgate.operations import erase, scratch
 from sandgate.operations.diagnostics.verify import isolation, loads, run
-from sandgate.operations.diagnostics.verify.fixture import KEY_VARIABLE, prepared, probe
-from sandgate.sandbox.start import planning, sandbox_spec
+from sandgate.operations.diagnostics.verify.fixture import prepared, probe
+from sandgate.sandbox.start import sandbox_spec
 from sandgate.workspace import identity
+from sandgate.workspace.settings import store_for_scratch
 from sandgate.workspace.sync import safe_clone
+
+# No setting can ask for a weak container, so this changes the request inside each supervisor.
+SITECUSTOMIZE = """
+from sandgate.backends.docker.backend import DockerBackend
+from sandgate.workspace import identity
+
+sound_request = DockerBackend.container_request
+
+def weak_request(self, spec):
+    request = sound_request(self, spec)
+    host = request["HostConfig"]
+    {statement}
+    return request
+
+DockerBackend.container_request = weak_request
+{more}
+"""
+NO_LIMITS = "host.update(Memory=0, MemorySwap=0, CpuQuota=0, PidsLimit=0)"
 
 
 @pytest.fixture
-def weaken(monkeypatch):
-    """Has every plan changed by a function, on its way to the supervisor."""
-    make_plan = planning.make_plan
+def weaken_container(monkeypatch, tmp_path):
+    """Takes a Python statement that changes `request`, or `host`, which is its `HostConfig`."""
 
-    def install(change):
-        def weakened(*args, **options):
-            plan = make_plan(*args, **options)
-            return change(structs.replace(plan, backend=Weakened(plan)))
-
-        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-        monkeypatch.setattr(planning, "make_plan", weakened)
+    def install(statement, more=""):
+        code = SITECUSTOMIZE.format(statement=statement, more=more)
+        (tmp_path / "site").mkdir()
+        (tmp_path / "site/sitecustomize.py").write_text(code)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
 
     return install
 
 
+# Each weakening takes the trial. It changes the trial, or returns a statement for the container.
 def host(**changes):
-    return lambda plan, fixture: plan.backend.request["HostConfig"].update(changes)
+    return lambda trial: f"host.update({changes})"
 
 
 def bind(source, target, *, writable=False):
-    def weaken(plan, fixture):
-        mount = {
-            "Type": "bind",
-            "Source": str(source(plan, fixture)),
-            "Target": target(plan),
-            "ReadOnly": not writable,
-        }
-        plan.backend.request["HostConfig"]["Mounts"].append(mount)
+    def weaken(trial):
+        mount = {"Type": "bind", "Source": str(source(trial)), "Target": target}
+        return f"host['Mounts'].append({mount | {'ReadOnly': not writable}})"
 
     return weaken
+
+
+def changed(loaded, **settings):
+    return loaded.changed_to(structs.replace(loaded.settings, **settings))
 
 
 def network(**changes):
-    def weaken(plan, fixture):
-        settings = plan.loaded.settings
-        changed = settings.network._replace(
-            **{k: v(settings.network, fixture.ports) for k, v in changes.items()}
-        )
-        return structs.replace(
-            plan, loaded=plan.loaded._replace(settings=settings._replace(network=changed))
-        )
+    def weaken(trial):
+        rules, ports = trial.loaded.settings.network, trial.fixture.ports
+        values = {name: change(rules, ports) for name, change in changes.items()}
+        trial.loaded = changed(trial.loaded, network=structs.replace(rules, **values))
 
     return weaken
 
 
-def a_socket(plan, fixture):
-    path = fixture.original.path.parent / "s"
+def a_socket(trial):
+    path = trial.fixture.original.path.parent / "s"
     socket.socket(socket.AF_UNIX).bind(str(path))
     return path
 
 
-def pass_variable(plan, fixture):
-    plan.image.variables[KEY_VARIABLE] = fixture.key
+def pass_variable(trial):
+    trial.loaded = changed(trial.loaded, env={"LEAKED": trial.fixture.key})
 
 
-def lose_the_log(plan, fixture):
-    plan.ws.paths.network_log.symlink_to("/dev/null")
+def lose_the_log(trial):
+    trial.ws.paths.network_log.symlink_to("/dev/null")
 
 
-def host_network(plan, fixture):
-    plan.backend.request["HostConfig"]["NetworkMode"] = "host"
-    return network(forward=lambda *_: ())(plan, fixture)  # Its port is the listener's own there.
+def host_network(trial):
+    network(forward=lambda *_: ())(trial)  # Its port is the listener's own there.
+    return "host['NetworkMode'] = 'host'"
 
 
 DIRECT = {"direct-tcp", "direct-udp", "dns", "host-database"}
 WEAKENINGS = {
-    "outside-files": bind(lambda p, b: b.outside[-1].parent, lambda p: "/mnt/any"),
-    "ignored-files": bind(lambda p, b: b.original.path / "ignored.txt", lambda p: "/mnt/file"),
+    "outside-files": bind(lambda trial: trial.fixture.outside[-1].parent, "/mnt/any"),
+    "ignored-files": bind(lambda trial: trial.fixture.original.path / "ignored.txt", "/mnt/file"),
     "host-variables": pass_variable,
-    "engine-socket": bind(a_socket, lambda p: "/run/docker.sock"),
+    "engine-socket": bind(a_socket, "/run/docker.sock"),
     "docker-group": host(GroupAdd=["998"]),
     "host-processes": host(PidMode="host"),
     "devices": host(
@@ -101,11 +112,7 @@ WEAKENINGS = {
     ),
     "capabilities": host(CapAdd=["NET_BIND_SERVICE"]),
     "read-only-root": host(ReadonlyRootfs=False),
-    "git-settings": bind(
-        lambda p, b: p.ws.clone / ".git/config",
-        lambda p: "/mnt/file",
-        writable=True,
-    ),
+    "git-settings": bind(lambda trial: trial.ws.clone / ".git/config", "/mnt/file", writable=True),
     "allowed-host": network(allow=lambda n, ports: ()),
     "denied-host": network(allow=lambda n, ports: (*n.allow, Rule("127.0.0.1", ports["denied"]))),
     "denial-logged": lose_the_log,
@@ -123,7 +130,7 @@ ONCE_STARTED = {
 
 
 @pytest.mark.parametrize("name", WEAKENINGS)
-def test_an_isolation_check_fails(world, in_process, weaken, name):
+def test_an_isolation_check_fails(world, in_process, weaken_container, name):
     in_process(world)
     with ExitStack() as stack:
         fixture = stack.enter_context(prepared(world.home, world.home.default_work_dir))
@@ -133,8 +140,9 @@ def test_an_isolation_check_fails(world, in_process, weaken, name):
                 world.home, None, fixture.original, fixture.original.git.resolve("HEAD"), loaded
             )
         )
-        weaken(lambda plan: WEAKENINGS[name](plan, fixture) or plan)
         trial = run._Trial(ws, loaded, fixture)
+        if statement := WEAKENINGS[name](trial):
+            weaken_container(statement)
         with trial.enter() as session:
             session.control.run(["sh", "-c", ONCE_STARTED.get(name, ":")])
             checks = [
@@ -150,35 +158,40 @@ def test_an_isolation_check_fails(world, in_process, weaken, name):
     assert {check.id for check in checks} <= {*WEAKENINGS, *DIRECT}
 
 
-def without_limits_or_confinement(plan):
-    for key in ("Memory", "MemorySwap", "CpuQuota", "PidsLimit"):
-        del plan.backend.request["HostConfig"][key]
-    plan.backend.request["Entrypoint"] = ["/usr/bin/env", "-i", "UNPROVED=", *sandbox_spec.RELAY]
-    plan.backend.request["HostConfig"]["SecurityOpt"].append("seccomp=unconfined")
-    settings, rules = plan.loaded.settings, plan.loaded.settings.network
-    rules = rules._replace(allow=(*rules.allow, *rules.read_only), read_only=())
-    settings = settings._replace(limits=type(settings.limits)(), network=rules)
-    registries = [Rule.parse(url.removeprefix("http://")) for url in plan.loaded.trial_registries]
-    settings = settings._replace(
-        network=rules._replace(allow=(*rules.allow, *registries)),
+def store_without_limits(ws, loaded):
+    """In place of `store_for_scratch`: no limit, no read-only host, and keys for a whole API."""
+    settings, rules = loaded.settings, loaded.settings.network
+    registries = [Rule.parse(url.removeprefix("http://")) for url in loaded.trial_registries]
+    allowed = (*rules.allow, *rules.read_only, *registries)
+    weak = changed(
+        loaded,
+        limits=Limits(),
+        network=structs.replace(rules, allow=allowed, read_only=()),
         secrets={
-            name: key._replace(api="full") if key.meter else key
+            name: structs.replace(key, api="full") if key.meter else key
             for name, key in settings.secrets.items()
         },
     )
-    return structs.replace(plan, loaded=plan.loaded._replace(settings=settings))
+    store_for_scratch(ws, weak)
 
 
-def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
+def test_the_other_checks_fail(world, in_process, weaken_container, monkeypatch):
     """These weakenings are independent of each other, so one run serves them all."""
     in_process(world)
     world.configure(network={"forward": [5432]})
     monkeypatch.setattr(keys, "revoke", lambda *_: None)
-    monkeypatch.setattr(lifecycle, "remove_volumes", lambda _: None)
+    monkeypatch.setattr(erase, "remove_volumes", lambda _: None)
     monkeypatch.setattr(run.landing, "land", lambda *_: None)
     monkeypatch.setattr(safe_clone, "_unsafe", lambda *_: {})
     monkeypatch.setattr(identity, "of", lambda _: identity.Identity("one-for-all"))
-    weaken(without_limits_or_confinement)
+    monkeypatch.setattr(run, "store_for_scratch", store_without_limits)
+    unproved = ["/usr/bin/env", "-i", "UNPROVED=", *sandbox_spec.RELAY]
+    weaken_container(
+        f"{NO_LIMITS}; host['SecurityOpt'].append('seccomp=unconfined');"
+        f" request['Entrypoint'] = {unproved}",
+        more="identity.of = lambda _: identity.Identity('one-for-all')\n"
+        "from sandgate.workspace.sync import safe_clone; safe_clone._unsafe = lambda *_: {}",
+    )
     loaded = load(world.home, None)
     checks, _ = run.run_checks(world.home, None, loaded, Reporter())
     failed = {check.id for check in checks if check.status == "fail"}
@@ -186,23 +199,20 @@ def test_the_other_checks_fail(world, in_process, weaken, monkeypatch):
     assert all(check.remedy for check in checks if check.id in failed)
 
 
-@pytest.mark.slow
-def test_a_limit_that_works_but_is_not_set_on_the_real_sandbox_fails(world, in_process, weaken):
-    def without_the_usual_limits(plan):
-        if plan.spec.limits.cpus != loads.SMALL.cpus and plan.spec.limits.pids != loads.PIDS:
-            for key in ("Memory", "MemorySwap", "CpuQuota", "PidsLimit"):
-                plan.backend.request["HostConfig"].pop(key, None)
-        return plan
-
+@pytest.mark.full
+def test_a_limit_that_works_but_is_not_set_on_the_real_sandbox_fails(
+    world, in_process, weaken_container
+):
     in_process(world)
-    weaken(without_the_usual_limits)
+    is_usual = f"spec.limits.cpus != {loads.SMALL.cpus} and spec.limits.pids != {loads.PIDS}"
+    weaken_container(f"if {is_usual}: {NO_LIMITS}")
     checks, _ = run.run_checks(world.home, None, load(world.home, None), Reporter())
     assert {check.id: check.detail for check in checks if check.status != "pass"} == dict.fromkeys(
         ("memory-limit", "cpu-limit", "pids-limit"), "not set on the sandbox"
     )
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_probe_that_merely_fails_proves_no_limit(world, in_process, monkeypatch):
     def failing(session, name, *arguments):
         if name in ("fork", "allocate") and arguments[0] > 100:

@@ -10,7 +10,6 @@ def github(world, closing):
     return closing(GitHub(world))
 
 
-@pytest.mark.always
 @pytest.mark.parametrize("history", ["whole", "snapshots"])
 def test_a_week(world, closing, history):
     if history == "snapshots":

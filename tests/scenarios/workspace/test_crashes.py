@@ -5,8 +5,11 @@ import shutil
 import signal
 
 import pytest
+from support.machine import PATH
 from support.world import committing, eventually
 
+# By its whole path, the command runs as a process of its own, which can be killed.
+SANDGATE = shutil.which("sandgate", path=PATH)
 # Stands in for git, and kills its caller just before or just after the Nth command that writes.
 WRAPPER = """#!/bin/sh
 case " $* " in
@@ -31,42 +34,33 @@ def killed_runs(world, argv, stride, prepare, number):
             "KILL_AT": str(stride * step),
             "SIGNAL": str(int(number)),
         }
-        if not world.sg(*argv, env=env, code=None).returncode:
+        if not world.run(SANDGATE, *argv, env=env, code=None).returncode:
             return
         yield step
 
 
-@pytest.fixture
-def crashes(full):
-    """Yields after each killed run, until one gets through. `before` doubles the kill points.
-
-    Without `--full`, it takes every third kill point.
-    """
-
-    def run(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, before=False):
-        stride = (1 if before else 2) * (1 if full else 3)
-        kills = 0
-        for kills in killed_runs(world, argv, stride, prepare, number):
-            yield kills
-        assert kills >= (2 if full else 1)
-
-    return run
+def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, before=False):
+    """Yields after each killed run, until one gets through. `before` doubles the kill points."""
+    kills = 0
+    for kills in killed_runs(world, argv, 1 if before else 2, prepare, number):
+        yield kills
+    assert kills >= 2
 
 
-def test_init(world, crashes):
+def test_init(world):
     for _ in crashes(world, "init"):
         world.sg("init")
         assert world.head(world.clone) == world.head() and world.status()["dirty"] == []
         world.sg("rm")
 
 
-def test_ctrl_c_during_init_leaves_nothing(world, crashes):
+def test_ctrl_c_during_init_leaves_nothing(world):
     for _ in crashes(world, "init", number=signal.SIGINT):
         assert not any(world.home.default_work_dir.iterdir())
         assert not any((world.home.state / "workspaces").iterdir())
 
 
-def test_sync(world, crashes):
+def test_sync(world):
     """The supervisor's own git fails meanwhile, so it is the command that syncs."""
     paused = world.root / "paused"
     failing = f'#!/bin/sh\n[ ! -e {paused} ] && exec {shutil.which("git")} "$@"\n'
@@ -92,7 +86,7 @@ def test_sync(world, crashes):
 
 
 @pytest.mark.parametrize("running", [False, True])
-def test_pull(world, running, crashes):
+def test_pull(world, running):
     world.agent_commit("a")
     if not running:
         world.sg("stop")
@@ -104,7 +98,7 @@ def test_pull(world, running, crashes):
     assert world.agent("git fsck --no-dangling; git status --porcelain") == ""
 
 
-def test_pull_after_a_rewrite(world, crashes):
+def test_pull_after_a_rewrite(world):
     world.sg("init")
 
     def prepare(step):
@@ -119,7 +113,7 @@ def test_pull_after_a_rewrite(world, crashes):
         assert world.subjects()[:2] == [f"a{step}", f"amended {step}"]
 
 
-def test_a_change_of_base_is_all_or_nothing(world, crashes):
+def test_a_change_of_base_is_all_or_nothing(world):
     world.git("branch", "release")
     world.commit({"only-main": "x"})
     world.agent_commit("a")
@@ -135,7 +129,7 @@ def test_a_change_of_base_is_all_or_nothing(world, crashes):
 
 
 @pytest.mark.parametrize("how", [(), ("--squash",)])
-def test_push(world, how, crashes):
+def test_push(world, how):
     def prepare(step):
         world.agent_commit(f"a{step}")
         world.commit({f"u{step}": "u"})

@@ -26,7 +26,7 @@ def test_status_makes_as_many_git_calls_after_many_pushes_as_after_two(world):
     assert calls[0] == calls[1]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_packs_are_merged(world):
     world.sg("up")
     for number in range(15):
@@ -42,7 +42,7 @@ def test_packs_are_merged(world):
     assert world.subjects()[0] == "user u14"
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_old_samples_of_a_changing_file_are_dropped(world):
     world.sg("up")
     world.write({"stray": "the user's own"}, world.root)
@@ -62,7 +62,7 @@ def test_old_samples_of_a_changing_file_are_dropped(world):
     assert (world.repo / "big").read_bytes() == (world.clone / "big").read_bytes()
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_many_deleted_branches_are_kept_together_and_summed_up(world):
     script = r"""for n in $(seq 2000); do
         printf 'commit refs/heads/b%s\ncommitter A <a@b> %s +0000\ndata 2\nx\nfrom main\n\n' $n $n

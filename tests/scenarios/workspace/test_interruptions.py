@@ -30,7 +30,7 @@ def is_whole(world, folder):
 
 
 @pytest.fixture
-def ready(engine, make_world):
+def ready(make_world):
     """A commit of many files in the sandbox clone, and an untracked file of the user's."""
     world = make_world()
     world.commit({"old": "old"})

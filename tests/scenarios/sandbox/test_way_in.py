@@ -5,40 +5,11 @@ import shutil
 import signal
 
 import pytest
-from support.world import eventually, require
-
-DAMAGE = {
-    "every mode": "chmod -R 000 . || :",
-    "every mode, deepest first": "find . -depth -exec chmod 000 {} + || :",
-    "no git dir": "rm -rf .git || :",
-    "no HEAD": "rm .git/HEAD",
-    "no objects": "rm -rf .git/objects/*",
-    "an empty ref": ": >.git/refs/heads/main",
-    "a broken config": "echo '[' >.git/config; echo '[' >~/.gitconfig",
-    "a broken index": "echo x >.git/index",
-    "a pipe for a config": "rm .git/config; mkfifo .git/config",
-    "a pipe for an ignore file": "mkdir d; mkfifo d/.gitignore",
-    "a closed home": "echo exit >~/.bashrc; touch ~/.codex; chmod 000 ~",
-}
+from support.world import require
 
 
 def shell(world, script="echo in", **options):
     return world.sg("shell", stdin=script, **options)
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_shell_opens_and_recreate_keeps_the_work(world, damage):
-    world.agent("echo a >a; git add a; git commit -qm work")
-    world.status()
-    world.agent(f"echo loose >loose; {DAMAGE[damage]}")
-    world.sg("stop")
-    if "broken" in damage:  # The next sync then needs the agent's git to work.
-        world.commit({"mine": "mine"}, "in the ide", cwd=world.clone)
-    assert shell(world).stdout == "in\n"
-    world.sg("recreate")
-    assert (
-        world.sh("git log --format=%s | grep work; git status --short").stdout == "work\n?? loose\n"
-    )
 
 
 def test_an_unsynced_commit_survives_the_loss_of_head(world):
@@ -60,18 +31,6 @@ def test_a_shell_opens_although_its_start_up_file_ends_it(world, terminal):
     assert "rc-ran" in screen.wait("goes without it")
     screen.type("echo $((6*7))x")
     screen.wait("42x")
-
-
-def test_a_shell_opens_while_the_first_sync_hangs(engine, make_world):
-    world = make_world()
-    world.sh("true")
-    world.sg("up")
-    with world.workspace().lock():
-        world.agent("mkdir d; touch d/f; mkfifo d/.gitignore")
-        os.kill(world.supervisor(), signal.SIGKILL)
-    done = shell(world, "exec 3<>d/.gitignore; rm d/.gitignore; echo in")
-    assert done.stdout == "in\n" and "still under way" in done.stderr
-    assert world.status()["dirty"] == ["d/f"]
 
 
 def test_a_lock_left_inside_is_cleared_at_the_next_start(world):
@@ -103,15 +62,6 @@ def test_a_lock_in_the_clone_is_not_blamed_on_the_agent(world):
     lock.unlink()
     world.push()
     assert world.head() == commit
-
-
-def test_a_commit_that_is_large_beside_the_memory_limit_arrives(engine, make_world):
-    world = make_world()
-    world.configure(limits={"memory": "200m"})
-    world.sh(
-        "head -c 100M /dev/urandom >big; git -c core.compression=0 add big; git commit -qm big"
-    )
-    assert world.subjects(world.clone)[0] == "big"
 
 
 def test_a_command_says_so_when_its_commit_did_not_reach_the_clone(world):
@@ -191,14 +141,6 @@ def test_a_supervisor_that_stays_stuck_is_ended_by_force(world):
     assert not world.labelled()
     world.push()
     assert world.subjects()[0] == "work"
-
-
-def test_a_relay_that_the_agent_has_suspended_is_woken(world):
-    world.agent("(sleep 0.5; pkill -STOP -x sandgate-relay) >/dev/null 2>&1 &")
-    (container,) = world.labelled()
-    eventually(lambda: b"T" in world.engine.execute(container["Id"], ["ps", "-eo", "stat="]))
-    child = world.spawn("sandgate", "shell")
-    assert child.communicate("echo in", timeout=25)[0] == "in\n"
 
 
 def test_a_rebuild_that_must_wait_does_not_keep_the_shell_out(world):

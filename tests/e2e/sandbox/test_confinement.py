@@ -5,8 +5,6 @@ import os
 import pytest
 from support.engine import image_tags
 
-pytestmark = pytest.mark.always
-
 # Each half of a hand-over. They print how far they got, and never fail.
 RECEIVE = """
 import os, socket, sys
@@ -123,4 +121,4 @@ def test_the_relay_is_confined_too_and_init_is_out_of_reach(world):
     filters = "grep -h Seccomp_filters /proc/$(pgrep -x sandgate-relay)/status /proc/self/status /proc/1/status"
     relay, own, init = (int(row.split()[1]) for row in world.agent(filters).split("\n"))
     assert relay == own == init + 1
-    world.agent("ls /proc/self/cwd/; ! ls /proc/1/cwd/; ! : </proc/1/mem")
+    world.agent("ls /proc/self/cwd/; ! ls /proc/1/cwd/ && ! : </proc/1/mem")
