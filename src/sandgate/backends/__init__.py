@@ -1,1 +1,1 @@
-"""The only code that knows an engine."""
+"""The back ends: the only code that knows how to drive a container engine or a cluster."""

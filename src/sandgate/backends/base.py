@@ -1,4 +1,7 @@
-"""The one door to an engine. A back end implements `Backend` and `Instance`."""
+"""The interface through which the rest of Sandgate uses an engine.
+
+A back end implements `Backend` for the engine as a whole, and `Instance` for one sandbox on it.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,7 @@ class Resource(Struct, frozen=True):
     kind: Kind
     name: str
     labels: Mapping[str, str] = {}
-    in_use: bool = False  # Some container was made from it, or has it mounted.
+    in_use: bool = False  # Some container was made from this image, or mounts this volume.
 
 
 class Image(Struct, frozen=True):
@@ -41,18 +44,20 @@ class Image(Struct, frozen=True):
     created: str
     variables: dict[str, str]
     sources: list[str]  # Where its package managers download from.
-    versions: dict[str, str | None]  # Of what npm installed, and of the Postgres client.
-    # Those of the recipe's programs that it has. A version is given for Sandgate's own.
+    # The versions of the global npm packages, and of the Postgres client.
+    versions: dict[str, str | None]
+    # Which of the recipe's programs the image has. Each maps to its version if the program is
+    # Sandgate's own copy, and otherwise to None.
     programs: dict[str, str | None] = {}
     architecture: str | None = None
 
 
 OUT_OF_MEMORY = "out of memory"
-BY_POLICY = "closed by a network policy"  # As `Account.network_mode`.
+BY_POLICY = "closed by a network policy"  # A possible value of `Account.network_mode`.
 
 
 class StartProgress:
-    """Shared between a start, which may be slow, and whoever waits for it."""
+    """Lets a slow start say what it is waiting for, and lets the caller abandon that start."""
 
     def __init__(self) -> None:
         self.waiting_for = ""
@@ -65,7 +70,11 @@ class Piece(Struct, frozen=True):
 
 
 class Attachment(Struct, frozen=True):
-    """What is written to the socket is the sandbox's stdin. `split` makes sense of what is read."""
+    """A connection to the standard streams of a sandbox's main command.
+
+    Bytes written to `socket` go to its stdin. `split` turns the bytes read from `socket` into
+    pieces of stdout and stderr.
+    """
 
     socket: socket.socket
     split: Callable[[bytes], Iterable[Piece]]
@@ -79,7 +88,7 @@ class MountAccount(Struct):
 
 
 class Account(Struct, kw_only=True):
-    """What a sandbox has been given, as the engine tells it and not as Sandgate asked."""
+    """What a sandbox has been given, as the engine reports it rather than as Sandgate asked."""
 
     container: str
     image: str
@@ -110,10 +119,13 @@ class ServiceWatch(Protocol):
 
 class InnerEngine(ServiceWatch, Protocol):
     def run(self, argv: Sequence[str]) -> Result:
-        """In its container, as the sandbox's user. The end of its output comes back as `err`."""
+        """Run a command in the inner engine's container, as the sandbox's user.
+
+        The last part of its stdout and stderr comes back together, as the result's `err`.
+        """
 
     def copy_in(self, image: str, argv: Sequence[str]) -> Result:
-        """The same, with the archive of that image of the outer engine on stdin."""
+        """Like `run`, with the outer engine's `image` sent to stdin as a tar archive."""
 
     def destroy(self) -> None: ...
 
@@ -123,29 +135,38 @@ class Instance(ABC):
 
     @abstractmethod
     def attach(self) -> Attachment:
-        """Only for the instance that `Backend.start` returned. No output is lost before it."""
+        """Connect to the sandbox's stdin and output, including what it has printed so far.
+
+        This works only on the instance that `Backend.start` returned.
+        """
 
     @abstractmethod
     def exit_reason(self) -> Literal["out of memory", "unknown"]:
-        """Why it has ended. Only for the instance that `Backend.start` returned."""
+        """Why the sandbox has ended. Works only on the instance that `Backend.start` returned."""
 
     def ending(self) -> str:
-        """Why a remote engine has ended it, if it says: OUT_OF_MEMORY, or words for the user."""
+        """Why a remote engine has ended the sandbox: OUT_OF_MEMORY, or words for the user.
+
+        The result is empty if the engine gives no reason.
+        """
         return ""
 
     def breach(self) -> str:
-        """What has undone its isolation since the start, on an engine where something can."""
+        """What has broken the sandbox's isolation since its start, or "" if nothing has.
+
+        On a cluster, for example, someone can add a network policy that lets traffic through.
+        """
         return ""
 
     @abstractmethod
     def wake(self) -> None:
-        """Send its main process SIGCONT."""
+        """Send SIGCONT to the relay, which an agent may have suspended."""
 
     @abstractmethod
     def account(self) -> Account: ...
 
     def was_throttled(self) -> bool:
-        """Whether the engine has seen its CPU limit hold it back."""
+        """Whether the engine reports that the CPU limit has slowed the sandbox down."""
         return False
 
     @abstractmethod
@@ -159,26 +180,31 @@ class Instance(ABC):
         variables: Mapping[str, str],
         stdin: IO[bytes] | None = None,
     ) -> Result:
-        """The end of its stdout and stderr come back together, as `err`."""
+        """Run a command in a service's container.
+
+        The last part of its stdout and stderr comes back together, as the result's `err`.
+        """
 
     def start_engine(self, spec: EngineSpec) -> InnerEngine:
-        """One that is running already is replaced."""
+        """Start the sandbox's inner engine, replacing any that is already running."""
         raise EngineRefusal("this back end cannot run an engine beside a sandbox")
 
     @abstractmethod
     def destroy(self) -> None:
-        """Returns once it and its services are gone. They may be gone already."""
+        """Remove the sandbox and its services, if they exist, and wait until they are gone."""
 
 
 class Backend(ABC):
-    """An unreachable engine raises EngineError, and one that says no raises EngineRefusal.
+    """Drives one engine or cluster. Constructing a back end does not contact the engine.
 
-    Making one contacts nothing.
+    Methods raise EngineError if the engine cannot be reached, and EngineRefusal if it refuses a
+    request.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self.builder: Backend | None = None  # That of `endpoint.builder`.
+        # The back end for `endpoint.builder`: the engine that builds a cluster's images.
+        self.builder: Backend | None = None
 
     def refuse_unsupported(self, settings: Settings) -> None:  # noqa: B027
         """Raises UsageError for a setting that cannot work on this kind of engine."""
@@ -193,17 +219,17 @@ class Backend(ABC):
     def ensure_image(
         self, home: Home, recipe: Recipe, reporter: Reporter, *, refresh_parent: bool = False
     ) -> Image:
-        """Builds it, unless it is there."""
+        """Return the recipe's image, building it first if the engine does not have it."""
 
     @abstractmethod
     def find_addon(self, home: Home, addon: Addon) -> Installed | None:
-        """It is quick, and may miss one that another user has installed."""
+        """Look up an installed add-on. The lookup is quick, but may miss another user's install."""
 
     @abstractmethod
     def install_addon(
         self, home: Home, recipe: Recipe, addon: Addon, reporter: Reporter, title: str
     ) -> Installed:
-        """Unless it is there. Raises InstallError if it cannot be had."""
+        """Install the add-on, unless it is installed already. Raises InstallError on failure."""
 
     def deliver(
         self,
@@ -214,19 +240,22 @@ class Backend(ABC):
         *,
         afresh: bool = False,
     ) -> str:
-        """Gets these to where sandboxes run, and returns the image's name there."""
+        """Bring the image and add-ons to where sandboxes run. Returns the image's name there."""
         return image.tag
 
     def push_bundle(self, bundle: Bundle, repository: str, reporter: Reporter) -> str:
-        """For a builder. Returns a name that has the pushed image's digest."""
+        """Build the bundle's image and push it, as the engine that builds for a cluster.
+
+        Returns a name for the pushed image that includes its digest.
+        """
         raise EngineRefusal("this back end cannot push an image")
 
     @abstractmethod
     def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> str:
-        """Returns its id."""
+        """Make a service's image available, pulling it if necessary. Returns the image's id."""
 
     def ensure_engine_image(self, home: Home, recipe: Recipe, reporter: Reporter) -> None:
-        """Builds `recipe.engine`, unless it is there."""
+        """Build the inner engine's image, `recipe.engine`, unless it exists already."""
         raise EngineRefusal("this back end cannot run an engine beside a sandbox")
 
     @abstractmethod
@@ -235,7 +264,7 @@ class Backend(ABC):
 
     @abstractmethod
     def hand_over_volumes(self, spec: SandboxSpec) -> None:
-        """Make all that is in its volumes its user's."""
+        """Make the sandbox's user the owner of every file in the sandbox's volumes."""
 
     def run_helper(
         self,
@@ -245,24 +274,27 @@ class Backend(ABC):
         volumes: Sequence[Volume],
         stdin: IO[bytes],
     ) -> Result:
-        """As root, with no network. Only for an engine whose sandboxes can share volumes."""
+        """Run a command on `volumes` in a throwaway container, as root and with no network.
+
+        Only an engine whose sandboxes can share volumes supports this.
+        """
         raise EngineRefusal("this back end cannot run a helper")
 
     def advice_about(self, said: str) -> str:
-        """The way out, if these last words of a container are a known trouble of the engine's."""
+        """A hint for the user, if a container's last output shows a known engine problem."""
         return ""
 
     @abstractmethod
     def instance(self, name: str) -> Instance:
-        """One that another process has started."""
+        """A handle on a sandbox that another process has started."""
 
     @abstractmethod
     def list(self, kind: Kind, labels: Mapping[str, str]) -> Sequence[Resource]:
-        """Those that carry all these labels."""
+        """The engine's resources of this kind that carry all of these labels."""
 
     @abstractmethod
     def remove(self, resource: Resource) -> None:
-        """It may be gone already."""
+        """Remove a container, volume or image. It is no error if it is gone already."""
 
     @abstractmethod
     def diagnose(self, settings: Settings, recipe: Recipe) -> Iterator[Check]:
@@ -270,8 +302,8 @@ class Backend(ABC):
 
     @abstractmethod
     def describe(self) -> Json:
-        """For a bug report, so with no secret."""
+        """Describe the engine for a bug report. The description must contain no secret."""
 
     @abstractmethod
     def component_versions(self) -> dict[str, str]:
-        """For the report of `verify`."""
+        """The version of each of the engine's components, for the report of `verify`."""

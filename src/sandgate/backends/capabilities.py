@@ -20,23 +20,31 @@ _USUAL_API_PORTS = (2375, 2376)
 class Capabilities(Struct, frozen=True, kw_only=True):
     product: str  # Such as Docker or Podman.
     version: str
-    user: tuple[int, int]  # The ids inside that stand for the user.
-    memory: int = 0  # 0 if it does not say.
+    user: tuple[int, int]  # The uid and gid that the user has inside a container.
+    memory: int = 0  # In bytes, or 0 if the engine does not report it.
     cpus: int = 1
     rootless: bool = False
     unenforced: tuple[str, ...] = ()  # The names of the limits that it cannot enforce.
     api_ports: tuple[int, ...] = ()  # The TCP ports at which it is known to listen.
-    cannot_set: tuple[str, ...] = ()  # Limits that no engine of its kind has.
-    shares_volumes: bool = True  # Two sandboxes can have one volume, such as an agent's.
-    installs: bool = True  # False if it has only the add-ons of a ready-made image.
+    cannot_set: tuple[str, ...] = ()  # Limits that this kind of engine has no setting for.
+    # Whether two sandboxes can mount the same volume, such as an agent's.
+    shares_volumes: bool = True
+    # Whether add-ons can be installed. A ready-made image has only those that it came with.
+    installs: bool = True
 
     def fit(self, limits: Limits, *, lower_only: bool = False) -> ResourceLimits:
-        """The limits that this engine can enforce, with defaults that suit it.
+        """The limits that this engine can enforce, with defaults that suit its size.
 
-        With `lower_only`, the memory may not exceed that default.
+        With `lower_only`, `limits` can lower the memory below the default, but not raise it.
         """
-        usual = min(defaults.MEMORY, self.memory * 3 // 4) if self.memory else defaults.MEMORY
-        memory = min(limits.memory or usual, usual) if lower_only else limits.memory or usual
+        default_memory = (
+            min(defaults.MEMORY, self.memory * 3 // 4) if self.memory else defaults.MEMORY
+        )
+        memory = (
+            min(limits.memory or default_memory, default_memory)
+            if lower_only
+            else limits.memory or default_memory
+        )
         cpus = min(limits.cpus or defaults.CPUS, self.cpus)
         return ResourceLimits(
             memory=None if "memory" in self.unenforced else memory,

@@ -12,24 +12,26 @@ from sandgate.base.paths import Home
 from sandgate.config.endpoint import KUBERNETES, Endpoint
 from sandgate.workspace.model import Workspace
 
-if TYPE_CHECKING:  # Commands that only choose an engine should not wait for it to load.
+if TYPE_CHECKING:  # Commands that only choose an engine should not wait for these modules to load.
     from sandgate.backends.base import Backend
     from sandgate.config.schema import Settings
 
 _DOCKER = "sandgate.backends.docker.backend:DockerBackend"
-# By the scheme of an endpoint's URL. Only the one in use is loaded.
+# The class of each back end, by the scheme of an endpoint's URL. Classes are given by name, so that
+# only the one in use is imported.
 BACKENDS = {"unix": _DOCKER, "tcp": _DOCKER, "ssh": _DOCKER}
 BACKENDS[KUBERNETES] = "sandgate.backends.kubernetes.backend:KubernetesBackend"
 
 
 def current_endpoint(home: Home, settings: Settings | None = None) -> Endpoint:
-    """The engine that a new workspace would get. It makes no request of any.
+    """The engine that a new workspace would get. Choosing it sends no request to any engine.
 
-    Without `settings`, that is the one that `docker` would use.
+    Without `settings`, the result is the engine that `docker` would use.
     """
     if not settings or not settings.engine.kubernetes:
         return discovery.discover(home)
-    from sandgate.backends.kubernetes import address  # Few people have a cluster.
+    # Imported here because few users have a cluster.
+    from sandgate.backends.kubernetes import address
 
     return address.endpoint_of(settings.engine.kubernetes, lambda: discovery.discover(home))
 
@@ -62,7 +64,11 @@ def backend_at(endpoint: Endpoint) -> Backend:
 
 
 def backend_for(home: Home, ws: Workspace | None, settings: Settings | None = None) -> Backend:
-    """A workspace stays with the engine that holds its volumes, but follows a cluster's settings."""
+    """The back end for a workspace, which stays with the engine that holds its volumes.
+
+    If the settings still name the workspace's cluster and namespace, their current options apply,
+    rather than the options that the workspace recorded.
+    """
     if not ws or not ws.engine:
         return backend_at(current_endpoint(home, settings))
     if ws.engine.cluster and settings and settings.engine.kubernetes:

@@ -10,20 +10,22 @@ from pathlib import Path
 
 from msgspec import Struct
 
-# The labels by which Sandgate finds its own again. Released versions have put them on volumes.
+# The labels by which Sandgate finds its own containers, volumes and images. Released versions have
+# put them on users' volumes, so their names must not change.
 OWNER_LABEL = "sandgate"
 WORKSPACE_LABEL = "sandgate.workspace"
 SANDBOX_LABEL = "sandgate.sandbox"
 AGENT_LABEL = "sandgate.agent"
 PROFILE_LABEL = "sandgate.profile"
-# An add-on serves every user of an engine, so it has an installer, and no owner.
+# An add-on serves every user of an engine, so its volume is labelled with who installed it, and has
+# no owner.
 INSTALLER_LABEL = "sandgate.installer"
 ADDON_LABEL = "sandgate.addon"
 POD_USER = (1000, 1000)  # A pod has none of the user's files, so any id but root's would do.
 
 
 class ResourceLimits(Struct, frozen=True):
-    """None where the engine cannot enforce one."""
+    """A container's limits. A limit is None if the engine cannot enforce it."""
 
     memory: int | None = None
     cpus: float | None = None
@@ -31,7 +33,7 @@ class ResourceLimits(Struct, frozen=True):
 
 
 class Bind(Struct, frozen=True):
-    """A file or folder of the host."""
+    """A file or folder of the host that is mounted in the sandbox."""
 
     source: Path
     target: str
@@ -64,18 +66,21 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     labels: Mapping[str, str]
     binds: tuple[Bind, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    addons: tuple[Volume, ...] = ()  # Read-only. One may be filled while the sandbox runs.
-    # Empty at each start. The first are on disk, and the second count against its memory.
+    # These are mounted read-only. An add-on's volume may be filled while the sandbox runs.
+    addons: tuple[Volume, ...] = ()
+    # These folders are empty at each start. `temporary_folders` are on disk, while `memory_folders`
+    # count against the sandbox's memory limit.
     temporary_folders: tuple[str, ...] = ()
     memory_folders: tuple[str, ...] = ()
-    local_names: tuple[str, ...] = ()  # Further names for its loopback.
+    local_names: tuple[str, ...] = ()  # More host names for the sandbox's loopback address.
     limits: ResourceLimits = ResourceLimits()
     runtime: str | None = None
-    services: tuple[ServiceSpec, ...] = ()  # Each starts when it is asked for, or else with it.
+    # Docker starts each service on request. Kubernetes starts them all with the sandbox's pod.
+    services: tuple[ServiceSpec, ...] = ()
 
     @property
     def own_volumes(self) -> tuple[Volume, ...]:
-        """Those that no other workspace has."""
+        """The volumes that belong to this workspace alone, and are not shared with others."""
         return tuple(volume for volume in self.volumes if WORKSPACE_LABEL in volume.labels)
 
 
@@ -84,16 +89,18 @@ class ServiceSpec(Struct, frozen=True, kw_only=True):
 
     name: str
     image: str
-    command: tuple[str, ...] | None  # None leaves the image's own.
+    command: tuple[str, ...] | None  # None runs the image's default command.
     variables: Mapping[str, str]
     labels: Mapping[str, str]
     limits: ResourceLimits
-    confiner: Volume  # It holds the program that its own run under.
-    platform: str | None = None  # Such as linux/amd64. None is the engine's own.
+    confiner: Volume  # Holds the `confine` program, under which the service's processes run.
+    platform: str | None = None  # Such as linux/amd64. None means the engine's own platform.
 
 
-INNER_ENGINE = "_engine"  # Its name among the sandbox's services, which none of theirs can be.
-# What it may call, and a sandbox may not.
+# The inner engine's name among the sandbox's services. It is not a valid name for a service, so it
+# cannot clash with one.
+INNER_ENGINE = "_engine"
+# The system calls that the inner engine may make, and that a sandbox may not.
 ENGINE_SYSTEM_CALLS = (
     *("clone", "clone3", "unshare", "setns", "sethostname"),
     *("mount", "umount2", "pivot_root", "chroot"),
@@ -101,7 +108,10 @@ ENGINE_SYSTEM_CALLS = (
 
 
 class EngineSpec(Struct, frozen=True, kw_only=True):
-    """Like a service, but it may make namespaces and mount in them, and so run containers."""
+    """The inner engine's container.
+
+    It is like a service, but may create namespaces and mount in them, and so can run containers.
+    """
 
     image: str
     command: tuple[str, ...]  # It starts as root, only to become `user`.
@@ -109,4 +119,5 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
     labels: Mapping[str, str]
     limits: ResourceLimits
     data: Volume
-    shared_folders: tuple[str, ...]  # The sandbox's volumes at these paths, and no other.
+    # The inner engine shares the sandbox's volumes at these paths, and no others.
+    shared_folders: tuple[str, ...]

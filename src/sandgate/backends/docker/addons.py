@@ -1,4 +1,4 @@
-"""Fills an add-on's volume, and remembers what each holds."""
+"""Installs an add-on into its volume, and records on the host what each volume holds."""
 
 from __future__ import annotations
 
@@ -25,13 +25,20 @@ _HINT = "check the network and image.registries; behind a company proxy, see ima
 
 
 class _Receipts(Struct):
-    """The real ones are in the volumes, and reading one there takes a container."""
+    """The host's cache of what is installed in each add-on's volume.
+
+    The real receipts are inside the volumes, but reading one there means starting a container.
+    """
 
     by_volume: dict[str, Installed] = {}
 
 
-def _identity(api: Api, addon: Addon) -> str | None:
-    """A volume that was pruned and made again is empty, and has another."""
+def _volume_identity(api: Api, addon: Addon) -> str | None:
+    """The name and creation time of the add-on's volume, or None if there is no such volume.
+
+    The time is included because a volume that was pruned and created again has the same name, but
+    is empty.
+    """
     found = api.find(f"/volumes/{addon.volume}")
     return f"{addon.volume} {found['CreatedAt']}" if found else None
 
@@ -41,13 +48,13 @@ def _receipts(home: Home) -> dict[str, Installed]:
 
 
 def find(api: Api, home: Home, addon: Addon) -> Installed | None:
-    return _receipts(home).get(_identity(api, addon) or "")
+    return _receipts(home).get(_volume_identity(api, addon) or "")
 
 
-def _helper(
+def _prepare_helper(
     api: Api, home: Home, addon: Addon, variables: Mapping[str, str], network: str | None
 ) -> dict[str, Any]:
-    """Makes the volume, and describes a container that can fill it."""
+    """Create the add-on's volume, and return the options for a container that can fill it."""
     volume = addon_volume(home.owner, addon.name, addon.volume, addon.folder)
     api.call("POST", "/volumes/create", {"Name": volume.name, "Labels": dict(volume.labels)})
     return {
@@ -67,10 +74,13 @@ def downloading(
     variables: Mapping[str, str],
     network: str | None,
 ) -> AbstractContextManager[None]:
-    """`image` is what the installer is being built from. `install` later waits for this."""
+    """Start downloading the add-on's npm packages while the installer's image is being built.
+
+    The download runs in `image`, the parent of that build. `install` later waits for it to end.
+    """
     script = sources.read("image/download.sh").decode()
     argv = ["/bin/sh", "-c", script, "download.sh", addon.folder, *addon.packages]
-    helper = _helper(api, home, addon, variables, network)
+    helper = _prepare_helper(api, home, addon, variables, network)
     return containers.running_meanwhile(api, image, argv, **helper)
 
 
@@ -82,7 +92,7 @@ def install(
     network: str | None,
     show: Callable[[str], None],
 ) -> Installed:
-    """Callers hold the image lock."""
+    """Run the installer on the add-on's volume. The caller must hold the image lock."""
     recent: deque[str] = deque(maxlen=_KEPT_LINES)
 
     def follow(text: str) -> None:
@@ -91,7 +101,7 @@ def install(
             show(line)
 
     argv = [PYTHON, f"{PROGRAMS}/installer/addon.py", serialization.encode(addon).decode()]
-    helper = _helper(api, home, addon, variables, network)
+    helper = _prepare_helper(api, home, addon, variables, network)
     result = containers.run_once(api, addon.installer, argv, follow=follow, **helper)
     try:
         installed: Installed = serialization.decode(result.out, Installed)
@@ -100,6 +110,6 @@ def install(
         raise InstallError(
             f"cannot install {addon.name}:\n{said}", advice.about(said) or _HINT
         ) from None
-    receipts = [*_receipts(home).items(), (_identity(api, addon) or addon.volume, installed)]
+    receipts = [*_receipts(home).items(), (_volume_identity(api, addon) or addon.volume, installed)]
     storage.write(home.installed_addons, _Receipts(dict(receipts[-_KEPT_RECEIPTS:])))
     return installed

@@ -1,4 +1,4 @@
-"""The cause and the way out, for what engines are known to say when they fail. Pure."""
+"""Hints for the user, chosen by the error messages that engines are known to give. Pure."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ DELEGATE = (
     " /etc/systemd/system/user@.service.d/delegate.conf, and log in again"
 )
 
-_KNOWN = {
+_ADVICE_BY_PATTERN = {
     r"docker-init.*operation not permitted": LEAVE_SNAP,
     r"insufficient UIDs or GIDs|no subuid ranges|newuidmap": ADD_SUBORDINATE_IDS,
     r"controller .* is not available|cpu\.max.*no such file": DELEGATE,
@@ -33,8 +33,8 @@ _KNOWN = {
 
 
 def about(said: str) -> str:
-    """Nothing if it is not known."""
-    for pattern, advice in _KNOWN.items():
+    """The hint for an engine's error message, or "" if the message is not a known one."""
+    for pattern, advice in _ADVICE_BY_PATTERN.items():
         if re.search(pattern, said, re.IGNORECASE):
             return advice
     return ""

@@ -1,7 +1,7 @@
-"""Requests to the engine's HTTP API.
+"""A small client for the engine's HTTP API.
 
-Starting a sandbox takes a handful of them, and importing docker-py takes longer than they do. That
-library does the builds and pulls; see `sdk`.
+Starting a sandbox takes only a handful of requests, and importing docker-py would take longer than
+they do. docker-py is used only to build, pull and push images; see `sdk`.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class EngineRefused(EngineRefusal):
 
 
 class _Unbuffered:
-    """Lets a response's head be read without taking any of the stream that follows it."""
+    """Wraps a socket so that reading a response's headers does not consume the stream too."""
 
     def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
@@ -52,14 +52,17 @@ class Api:
         self.dialler = Dialler(endpoint)
 
     def __reduce__(self) -> tuple[type[Api], tuple[Endpoint]]:
-        """The programs that the dialler has started stay with this process."""
+        """Copy only the endpoint, since the dialler's child processes belong to this process."""
         return Api, (self.endpoint,)
 
     @contextmanager
     def _exchange(
         self, method: str, target: str, body: object, *, upgrade: bool = False
     ) -> Iterator[tuple[socket.socket, http.client.HTTPResponse]]:
-        """Yields a response that is no refusal. Bodies hold variables, so they are never logged."""
+        """Send a request, and yield its socket and response. An error status raises EngineRefused.
+
+        Bodies are never logged, because they hold the values of environment variables.
+        """
         began = time.monotonic()
         content = b"" if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", **(_UPGRADE if upgrade else {})}
@@ -67,7 +70,8 @@ class Api:
             sock.settimeout(_TIMEOUT)
             connection = http.client.HTTPConnection("engine")
             connection.sock = sock
-            with logs.ignoring(OSError):  # The read that follows explains more.
+            # If sending fails, reading the response gives the better error.
+            with logs.ignoring(OSError):
                 connection.request(method, target, content, headers)
             source = cast(socket.socket, _Unbuffered(sock)) if upgrade else sock
             try:
@@ -103,7 +107,7 @@ class Api:
             raise self.dialler.lost() from None
 
     def find(self, path: str) -> Any:
-        """None if there is no such thing."""
+        """GET `path`. Returns None if the engine answers 404."""
         try:
             return self.call("GET", path)
         except EngineRefused as error:
@@ -112,7 +116,7 @@ class Api:
             raise
 
     def delete(self, path: str, **query: object) -> None:
-        """It may be gone already."""
+        """DELETE `path`. It is no error if the object is gone already."""
         try:
             self.raw("DELETE", path, None, **query)
         except EngineRefused as error:
@@ -125,7 +129,7 @@ class Api:
             yield response
 
     def stream(self, target: str, body: object = None) -> socket.socket:
-        """The connection itself, once the engine has handed it to a container."""
+        """Upgrade a request to a raw stream, and return the socket, which leads to a container."""
         with self._exchange("POST", target, body, upgrade=True) as (sock, _):
             handed_over = sock.dup()
         handed_over.settimeout(None)

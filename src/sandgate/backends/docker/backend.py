@@ -1,4 +1,8 @@
-"""The back end for Docker and Podman. docker-py is slow to load, so that waits for a build or pull."""
+"""The back end for Docker and Podman.
+
+docker-py is slow to load, so the modules that use it are imported only by the methods that need
+them.
+"""
 
 from __future__ import annotations
 
@@ -112,7 +116,8 @@ class DockerBackend(Backend):
         return container
 
     def hand_over_volumes(self, spec: SandboxSpec) -> None:
-        self._make_volumes(spec.volumes)  # Or they would be made without their labels.
+        # Otherwise the engine would create any missing volume itself, without Sandgate's labels.
+        self._make_volumes(spec.volumes)
         user, group = map(str, spec.user)
         argv = [
             *("find", *(found.target for found in spec.volumes)),

@@ -1,4 +1,4 @@
-"""Builds a recipe's layers."""
+"""Builds a recipe's images layer by layer, and installs its add-ons."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ command -v apt-get >/dev/null && command -v npm >/dev/null &&
 """
 
 
-def _context(layer: Layer) -> io.BytesIO:
+def _build_context(layer: Layer) -> io.BytesIO:
     context = io.BytesIO()
     with tarfile.open(fileobj=context, mode="w") as archive:
         for name, content in sorted(layer.files.items()):
@@ -48,7 +48,7 @@ def _context(layer: Layer) -> io.BytesIO:
 
 
 def _proxy_variables() -> dict[str, str]:
-    """The engine leaves these out of the image's history."""
+    """The host's proxy variables. As build arguments, they stay out of the image's history."""
     found = {}
     for name in ("http_proxy", "https_proxy", "no_proxy"):
         value = os.environ.get(name) or os.environ.get(name.upper())
@@ -58,7 +58,10 @@ def _proxy_variables() -> dict[str, str]:
 
 
 def for_virtual_machine(addresses: Mapping[str, str], name_for_host: str) -> dict[str, str]:
-    """There, loopback is the virtual machine's own, so the host's goes by another name."""
+    """Rewrite loopback addresses for an engine that runs in a virtual machine.
+
+    Loopback there is the virtual machine's own, so the host must be called `name_for_host`.
+    """
     changed = {}
     for name, text in addresses.items():
         if name == "no_proxy":
@@ -81,19 +84,21 @@ class Builder:
         self._podman = podman
         self._name_for_host = name_for_host
 
-    def _way_out(self, addresses: Mapping[str, str]) -> tuple[dict[str, str], str | None]:
-        """The addresses and the proxy as a container must name them, and its network.
+    def _download_access(self, addresses: Mapping[str, str]) -> tuple[dict[str, str], str | None]:
+        """The variables and the network that a container needs in order to download.
 
-        That is the host's where the engine has no bridge, or a proxy or mirror is on loopback.
+        The variables are `addresses` and the proxy, as a container must write them. The network is
+        "host" for Podman, for an engine with no bridge network, and when a proxy or mirror is on
+        loopback. Otherwise it is None, which means the engine's default.
         """
-        named = {**addresses, **_proxy_variables()}
+        variables = {**addresses, **_proxy_variables()}
         if self._name_for_host:
-            named = for_virtual_machine(named, self._name_for_host)
+            variables = for_virtual_machine(variables, self._name_for_host)
         has_bridge = any(found["Name"] == "bridge" for found in self._api.call("GET", "/networks"))
         on_loopback = any(
-            _LOOPBACK.search(text) for name, text in named.items() if name != "no_proxy"
+            _LOOPBACK.search(text) for name, text in variables.items() if name != "no_proxy"
         )
-        return named, None if has_bridge and not on_loopback and not self._podman else "host"
+        return variables, None if has_bridge and not on_loopback and not self._podman else "host"
 
     def _build(
         self,
@@ -103,16 +108,18 @@ class Builder:
         labels: Mapping[str, str] | None = None,
         hint: str = _HINT,
     ) -> None:
-        named, network = self._way_out({name: layer.arguments[name] for name in layer.addresses})
-        arguments = {**layer.arguments, **named}
+        variables, network = self._download_access(
+            {name: layer.arguments[name] for name in layer.addresses}
+        )
+        arguments = {**layer.arguments, **variables}
         network = network if layer.downloads else "none"
         labels = self._labels | dict(labels or {})
         with self._reporter.progress(title) as show:
             sdk.build(
-                self._api, _context(layer), layer, tag, arguments, labels, network, show, hint
+                self._api, _build_context(layer), layer, tag, arguments, labels, network, show, hint
             )
 
-    def _facts(self, tag: str, programs: Sequence[str]) -> ImageFacts:
+    def _read_facts(self, tag: str, programs: Sequence[str]) -> ImageFacts:
         argv = [PYTHON, "-I", "-c", sources.read("image/facts.py").decode(), *programs]
         result = containers.run_once(self._api, tag, argv, self._labels)
         if not result.out:
@@ -120,7 +127,7 @@ class Builder:
         facts: ImageFacts = serialization.decode(result.out, ImageFacts)
         return facts
 
-    def _get_parent(self, name: str, *, refresh: bool) -> None:
+    def _pull_parent(self, name: str, *, refresh: bool) -> None:
         present = self._api.find(f"/images/{name}/json")
         # An image that was imported or built here has nowhere to be pulled from.
         if present and not (refresh and present.get("RepoDigests") and not self._podman):
@@ -132,7 +139,7 @@ class Builder:
                 raise
             self._reporter.warn(f"building on the {name} that is here: {error.cause}")
 
-    def _has(self, tag: str) -> bool:
+    def _has_image(self, tag: str) -> bool:
         return bool(self._api.find(f"/images/{tag}/json"))
 
     def _is_debian_with_node(self, image: str) -> bool:
@@ -141,14 +148,14 @@ class Builder:
 
     def _ensure_parent(self, parent: str | Layer, *, refresh: bool) -> None:
         if isinstance(parent, str):
-            self._get_parent(parent, refresh=refresh)
-        elif refresh or not self._has(parent.tag):
+            self._pull_parent(parent, refresh=refresh)
+        elif refresh or not self._has_image(parent.tag):
             for name in parent.parents:
-                self._get_parent(name, refresh=refresh)
+                self._pull_parent(name, refresh=refresh)
             self._build(parent, parent.tag, "Building the dev container", hint=_DEVCONTAINER_HINT)
 
     def _ensure_base(self, recipe: Recipe, base: Base, *, refresh: bool = False) -> None:
-        if self._has(base.tag):
+        if self._has_image(base.tag):
             return
         self._ensure_parent(base.parent, refresh=refresh)
         if base.on_debian and (
@@ -158,31 +165,33 @@ class Builder:
                 self._build(base.on_debian, base.tag, "Building the image (a minute or two, once)")
             return
         runtime = recipe.runtime
-        if not self._has(runtime.tag):
+        if not self._has_image(runtime.tag):
             self._ensure_base(recipe, recipe.default, refresh=refresh)
             self._build(runtime, runtime.tag, "Fetching Sandgate's runtime (once)")
         self._build(base.on_other, base.tag, "Adding Sandgate's runtime to the image")
 
-    def _way_to_mirrors(self, recipe: Recipe) -> tuple[dict[str, str], str | None]:
-        layer = recipe.runtime  # It has their addresses, as every base does.
-        return self._way_out({name: layer.arguments[name] for name in layer.addresses})
+    def _mirror_access(self, recipe: Recipe) -> tuple[dict[str, str], str | None]:
+        layer = recipe.runtime  # Like every base layer, it has the mirrors' addresses.
+        return self._download_access({name: layer.arguments[name] for name in layer.addresses})
 
     def _downloading_agent(self, recipe: Recipe, base: Base) -> AbstractContextManager[None]:
-        """The build leaves a core idle."""
+        """During the build, which leaves a core idle, download the agent that will start next."""
         addon = recipe.agents.get(recipe.next_agent or "")
         if not addon or addon.installer != base.tag:
             return nullcontext()
-        way = self._way_to_mirrors(recipe)
-        return addons.downloading(self._api, self._home, addon, str(base.parent), *way)
+        access = self._mirror_access(recipe)
+        return addons.downloading(self._api, self._home, addon, str(base.parent), *access)
 
     def build(self, recipe: Recipe, *, refresh_parent: bool) -> None:
         self._ensure_base(recipe, recipe.base, refresh=refresh_parent)
         draft = f"{DRAFT_REPOSITORY}:{os.urandom(8).hex()}"
         self._build(recipe.project, draft, "Adding this project's layer")
-        facts = self._facts(draft, recipe.programs)
-        if recipe.base is not recipe.installer:  # No file of the project's may name a host.
+        facts = self._read_facts(draft, recipe.programs)
+        # The sandbox may reach the hosts in `sources`, so they must not come from a dev container,
+        # which the project's files define.
+        if recipe.base is not recipe.installer:
             self._ensure_base(recipe, recipe.installer)
-            facts.sources = self._facts(recipe.installer.tag, ()).sources
+            facts.sources = self._read_facts(recipe.installer.tag, ()).sources
         labelling = Layer("", {"Dockerfile": f"FROM {draft}\n".encode()}, {}, downloads=False)
         labels = {FACTS_LABEL: serialization.encode(facts).hex()}
         self._build(labelling, recipe.project.tag, "", labels)
@@ -190,11 +199,11 @@ class Builder:
 
     def build_engine(self, recipe: Recipe, engine: Layer) -> None:
         self._ensure_base(recipe, recipe.default)
-        if not self._has(engine.tag):
+        if not self._has_image(engine.tag):
             self._build(engine, engine.tag, "Building the image of the inner engine (once)")
 
     def install(self, recipe: Recipe, addon: Addon, title: str) -> Installed:
         self._ensure_base(recipe, recipe.installer)
-        variables, network = self._way_to_mirrors(recipe)
+        variables, network = self._mirror_access(recipe)
         with self._reporter.progress(f"Installing {title}") as show:
             return addons.install(self._api, self._home, addon, variables, network, show)

@@ -1,4 +1,4 @@
-"""Copies add-ons from their volumes into an image, and pushes that."""
+"""Copies add-ons from their volumes into an image, and pushes the image to a registry."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from sandgate.images.layer import Layer
 _HINT = "check the engine's disk"
 
 
-def _add(archive: tarfile.TarFile, name: str, content: IO[bytes]) -> None:
+def _add_file(archive: tarfile.TarFile, name: str, content: IO[bytes]) -> None:
     member = tarfile.TarInfo(name)
     member.size = content.seek(0, os.SEEK_END)
     content.seek(0)
@@ -37,19 +37,19 @@ def _add_addon(api: Api, archive: tarfile.TarFile, bundle: Bundle, addon: Addon)
         process.scratch_file() as copy,
     ):
         shutil.copyfileobj(files, copy, 1 << 20)
-        _add(archive, f"{addon.name}.tar", copy)
+        _add_file(archive, f"{addon.name}.tar", copy)
 
 
 def _write_context(api: Api, bundle: Bundle, context: IO[bytes]) -> None:
-    """Each add-on is a layer, so that a node which has it does not pull it again."""
+    """Write the build context, with a layer for each add-on so that nodes can reuse the layers."""
     steps = [f"FROM {bundle.image}"]
     with tarfile.open(fileobj=context, mode="w") as archive:
         for addon in bundle.addons:
             _add_addon(api, archive, bundle, addon)
             steps.append(f"ADD {addon.name}.tar {posixpath.dirname(addon.folder)}/")
         steps.append(f"COPY contents {CONTENTS_FILE}")
-        _add(archive, "contents", io.BytesIO(bundle.contents))
-        _add(archive, "Dockerfile", io.BytesIO("\n".join(steps).encode()))
+        _add_file(archive, "contents", io.BytesIO(bundle.contents))
+        _add_file(archive, "Dockerfile", io.BytesIO("\n".join(steps).encode()))
     context.seek(0)
 
 

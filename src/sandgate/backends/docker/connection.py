@@ -25,15 +25,15 @@ _SSH_OPTIONS = (
 )
 
 
-def _bridge_command(endpoint: Endpoint) -> list[str]:
+def _dial_stdio_command(endpoint: Endpoint) -> list[str]:
     """A program whose stdin and stdout are a connection to the engine."""
     parts = urlsplit(endpoint.url)
     if parts.scheme == "ssh":
         options = [f"-o{option}" for option in _SSH_OPTIONS]
         options += [f"-l{parts.username}"] if parts.username else []
         options += [f"-p{parts.port}"] if parts.port else []
-        there = ["--host", f"unix://{parts.path}"] if parts.path.strip("/") else []
-        remote = shlex.join(["docker", *there, "system", "dial-stdio"])
+        host_option = ["--host", f"unix://{parts.path}"] if parts.path.strip("/") else []
+        remote = shlex.join(["docker", *host_option, "system", "dial-stdio"])
         return ["ssh", "-T", *options, "--", parts.hostname or "", remote]
     tls = []
     folder = endpoint.certificates
@@ -48,8 +48,8 @@ def _bridge_command(endpoint: Endpoint) -> list[str]:
 class Dialler:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._complaints: IO[bytes] | None = None
-        self._bridges: list[subprocess.Popen[bytes]] = []
+        self._child_stderr: IO[bytes] | None = None
+        self._children: list[subprocess.Popen[bytes]] = []
 
     def _connect(self, path: str) -> socket.socket:
         sock = socket.socket(socket.AF_UNIX)
@@ -77,22 +77,22 @@ class Dialler:
         if not shutil.which(argv[0]):
             raise EngineError(f"{self.endpoint.url} needs the `{argv[0]}` program", "install it")
         logs.detail(f"{argv[0]}: started, to reach {self.endpoint.url}")
-        self._complaints = process.scratch_file()
+        self._child_stderr = process.scratch_file()
         env = {name: value for name, value in os.environ.items() if not name.startswith("DOCKER_")}
         child = subprocess.Popen(
             argv,
             stdin=stdio,
             stdout=stdio,
-            stderr=self._complaints,
+            stderr=self._child_stderr,
             env=env,
             cwd="/",
             start_new_session=True,
         )
-        self._bridges = [*(old for old in self._bridges if old.poll() is None), child]
+        self._children = [*(old for old in self._children if old.poll() is None), child]
         return child
 
     def lost(self) -> EngineError:
-        said = os.pread(self._complaints.fileno(), 2000, 0) if self._complaints else b""
+        said = os.pread(self._child_stderr.fileno(), 2000, 0) if self._child_stderr else b""
         detail = " ".join(said.decode(errors="replace").split()) or "the connection closed"
         return EngineError(
             f"cannot reach the engine at {self.endpoint.url}: {detail}",
@@ -105,7 +105,7 @@ class Dialler:
         if not path:
             ours, theirs = socket.socketpair()
             with theirs:
-                self._spawn(_bridge_command(self.endpoint), theirs.fileno())
+                self._spawn(_dial_stdio_command(self.endpoint), theirs.fileno())
             return ours
         try:
             return self._connect(path)

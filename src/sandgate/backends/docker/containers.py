@@ -19,7 +19,7 @@ from sandgate.base import logs
 from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 
-_HELPER = "sandgate-facts-"
+_HELPER_PREFIX = "sandgate-facts-"
 _REMOVAL_TIMEOUT = 120
 
 
@@ -59,8 +59,11 @@ def _helper_request(
 def running_meanwhile(
     api: Api, image: str, argv: Sequence[str], labels: Mapping[str, str], **more: Any
 ) -> Iterator[None]:
-    """A helper that nobody listens to. It goes on after the block, unless that fails."""
-    name = f"{_HELPER}{os.urandom(6).hex()}"
+    """Run a helper container in the background, and ignore its output.
+
+    The container keeps running after the block, but is removed if the block raises.
+    """
+    name = f"{_HELPER_PREFIX}{os.urandom(6).hex()}"
     try:
         start_attached(api, name, _helper_request(image, argv, labels, **more)).close()
         yield
@@ -71,8 +74,8 @@ def running_meanwhile(
 
 @contextmanager
 def unstarted(api: Api, image: str, labels: Mapping[str, str], **more: Any) -> Iterator[str]:
-    """A helper whose files can be read. Yields its name."""
-    name = f"{_HELPER}{os.urandom(6).hex()}"
+    """Create a helper container without starting it, so as to read its files. Yields its name."""
+    name = f"{_HELPER_PREFIX}{os.urandom(6).hex()}"
     try:
         request = _helper_request(image, ["true"], labels, **more)
         api.call("POST", "/containers/create", request, name=name)
@@ -91,16 +94,19 @@ def run_once(
     stdin: IO[bytes] | None = None,
     **more: Any,
 ) -> Result:
-    """A helper, by default with no network. Its exit code is not read.
+    """Run a command to its end in a helper container, which by default has no network.
 
-    `follow` gets its stderr as that comes. `more` is for its `variables` and its HostConfig.
+    The exit code is not read, so the result's code is always 0. `follow` is called with stderr as
+    it arrives. `more` holds the container's `variables`, and fields for its HostConfig.
     """
-    name = f"{_HELPER}{os.urandom(6).hex()}"
+    name = f"{_HELPER_PREFIX}{os.urandom(6).hex()}"
     try:
         request = _helper_request(image, argv, labels, **more)
         request |= {"OpenStdin": True, "StdinOnce": True} if stdin else {}
         with start_attached(api, name, request) as sock:
-            if stdin:  # It is left open, since some engines end the output with it.
+            # The socket is not shut down after sending, because some engines would end the output
+            # too.
+            if stdin:
                 threading.Thread(target=_send, args=(sock, stdin), daemon=True).start()
             pieces = []
             for piece in output.pieces(sock):
@@ -114,9 +120,13 @@ def run_once(
 
 
 def _is_ours(name: str, labels: Mapping[str, str]) -> bool:
-    """A container inherits the labels of its image, so the user's own can carry Sandgate's."""
+    """Whether Sandgate started this container, judging by its name.
+
+    Labels are not enough. A container inherits the labels of its image, so a container that the
+    user started can carry Sandgate's.
+    """
     sandbox = labels.get(SANDBOX_LABEL)
-    return name.startswith(_HELPER) or bool(sandbox and f"{name}-".startswith(f"{sandbox}-"))
+    return name.startswith(_HELPER_PREFIX) or bool(sandbox and f"{name}-".startswith(f"{sandbox}-"))
 
 
 def label_filter(labels: Mapping[str, str]) -> Json:
@@ -124,7 +134,7 @@ def label_filter(labels: Mapping[str, str]) -> Json:
 
 
 def labelled(api: Api, labels: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """The labels of each such container that Sandgate started, by its name."""
+    """The containers that Sandgate started and that carry `labels`: each name with its labels."""
     listed = api.call("GET", "/containers/json", filters=label_filter(labels), all=1)
     matching = [found for found in listed if replies.has_labels(found, labels)]
     named = {found["Names"][0].lstrip("/"): found["Labels"] for found in matching}
@@ -132,7 +142,7 @@ def labelled(api: Api, labels: Mapping[str, str]) -> dict[str, dict[str, str]]:
 
 
 def remove(api: Api, name: str) -> None:
-    """Returns once it is gone, with its anonymous volumes."""
+    """Remove a container and its anonymous volumes, and wait until it is gone."""
     deadline = time.monotonic() + _REMOVAL_TIMEOUT
     while True:
         try:
@@ -149,26 +159,29 @@ def _send(sock: socket.socket, file: IO[bytes]) -> None:
         shutil.copyfileobj(file, stream, 1 << 20)
 
 
-def _feed(sock: socket.socket, file: IO[bytes]) -> None:
+def _send_with_eof(sock: socket.socket, file: IO[bytes]) -> None:
     _send(sock, file)
     with logs.ignoring(OSError):
         sock.shutdown(socket.SHUT_WR)
 
 
 def run_in(api: Api, name: str, request: Json, stdin: IO[bytes] | None = None) -> Result:
-    """The end of its stdout and stderr come back together, as `err`."""
+    """Run a command in a running container.
+
+    The last part of its stdout and stderr comes back together, as the result's `err`.
+    """
     streams = {"AttachStdin": bool(stdin), "AttachStdout": True, "AttachStderr": True}
     run = api.call("POST", f"/containers/{name}/exec", {**request, **streams, "DetachKeys": ""})[
         "Id"
     ]
-    end = b""
+    output_tail = b""
     with api.stream(f"/exec/{run}/start", {}) as sock:
         if stdin:
-            threading.Thread(target=_feed, args=(sock, stdin), daemon=True).start()
+            threading.Thread(target=_send_with_eof, args=(sock, stdin), daemon=True).start()
         for piece in output.pieces(sock):
-            end = (end + piece.data)[-8192:]
+            output_tail = (output_tail + piece.data)[-8192:]
     while True:
         state = api.call("GET", f"/exec/{run}/json")
         if not state["Running"]:
-            return Result(state["ExitCode"], b"", end)
+            return Result(state["ExitCode"], b"", output_tail)
         time.sleep(0.02)

@@ -22,21 +22,21 @@ if TYPE_CHECKING:
     from sandgate.images.recipe import Recipe
 
 _OLD_DAYS = 30
-_DESCRIBING = (
+_REPORTED_FIELDS = (
     *("ServerVersion", "OperatingSystem", "KernelVersion", "Architecture", "NCPU", "MemTotal"),
     *("Driver", "CgroupDriver", "CgroupVersion", "DefaultRuntime", "SecurityOptions"),
 )
 
 
 def _runs_as_root(api: Api) -> bool:
-    """Whatever it claims."""
+    """Whether root is at the other end of the engine's socket, even if it claims to be rootless."""
     if api.endpoint.remote:
         return False
     with api.dialler.dial() as sock:
         return system.peer_is_root(sock)
 
 
-def _rootless(api: Api, capabilities: Capabilities) -> Check:
+def _check_rootless(api: Api, capabilities: Capabilities) -> Check:
     if capabilities.rootless and not _runs_as_root(api):
         return Check("rootless", "pass", "the engine runs as an ordinary user")
     remedy = (
@@ -46,7 +46,7 @@ def _rootless(api: Api, capabilities: Capabilities) -> Check:
     return Check("rootless", "warn", "the engine runs as root, here or in its VM", remedy)
 
 
-def _tcp(endpoint: Endpoint, capabilities: Capabilities) -> Check:
+def _check_tcp(endpoint: Endpoint, capabilities: Capabilities) -> Check:
     ports = set() if endpoint.certificates else set(capabilities.api_ports)
     if not endpoint.remote:
         ports |= system.listening_ports() & engine_ports(())
@@ -56,7 +56,7 @@ def _tcp(endpoint: Endpoint, capabilities: Capabilities) -> Check:
     return Check("tcp", "warn", f"it seems to listen on TCP port {min(ports)}", remedy)
 
 
-def _cgroups(capabilities: Capabilities, version: object) -> Check:
+def _check_cgroups(capabilities: Capabilities, version: object) -> Check:
     if not capabilities.unenforced:
         return Check("cgroups", "pass", f"version {version}")
     return Check(
@@ -64,7 +64,7 @@ def _cgroups(capabilities: Capabilities, version: object) -> Check:
     )
 
 
-def _image(api: Api, recipe: Recipe) -> Check:
+def _check_image(api: Api, recipe: Recipe) -> Check:
     built = images.find(api, recipe.project.tag)
     if not built:
         remedy = "run `sandgate build`, or let the first start do it"
@@ -77,17 +77,19 @@ def _image(api: Api, recipe: Recipe) -> Check:
 
 
 def description(facts: EngineFacts) -> Json:
-    """Named fields only: the engine's own account also has its proxy's address and password."""
-    return {"product": facts.product.name} | {name: facts.info.get(name) for name in _DESCRIBING}
+    """Only chosen fields of the engine's info, since the rest may hold a proxy's password."""
+    return {"product": facts.product.name} | {
+        name: facts.info.get(name) for name in _REPORTED_FIELDS
+    }
 
 
 def checks(api: Api, facts: EngineFacts, settings: Settings, recipe: Recipe) -> Iterator[Check]:
     info, capabilities = facts.info, facts.capabilities
-    yield _rootless(api, capabilities)
-    yield _tcp(api.endpoint, capabilities)
-    yield _cgroups(capabilities, info.get("CgroupVersion"))
+    yield _check_rootless(api, capabilities)
+    yield _check_tcp(api.endpoint, capabilities)
+    yield _check_cgroups(capabilities, info.get("CgroupVersion"))
     if settings.runtime and settings.runtime not in (info.get("Runtimes") or ()):
         detail = f"the engine has no {settings.runtime}"
         yield Check("runtime", "fail", detail, "install it, or remove `runtime`")
     yield from troubles.find(facts, settings)
-    yield _image(api, recipe)
+    yield _check_image(api, recipe)

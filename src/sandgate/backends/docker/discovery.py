@@ -17,8 +17,12 @@ def docker_config() -> Path:
     return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
 
 
-def _context(name: str) -> Endpoint:
-    """Read here because docker-py is slow to import, and takes an unknown name for the default."""
+def _from_context(name: str) -> Endpoint:
+    """The endpoint of a Docker context, read from Docker's own files.
+
+    docker-py could read them, but it is slow to import, and it treats an unknown context as the
+    default one.
+    """
     key, contexts = digest(name, 64), docker_config() / "contexts"
     try:
         meta = json.loads((contexts / "meta" / key / "meta.json").read_bytes())
@@ -54,7 +58,8 @@ def _answers(path: Path) -> bool:
         try:
             sock.connect(str(path))
         except OSError as error:
-            return isinstance(error, BlockingIOError | TimeoutError)  # It is only busy.
+            # These errors mean that an engine is listening, but is busy.
+            return isinstance(error, BlockingIOError | TimeoutError)
     return True
 
 
@@ -63,7 +68,11 @@ def _at_usual_socket(path: Path) -> Endpoint:
 
 
 def first_that_answers() -> Endpoint | None:
-    """A socket may be one that a stopped engine left, or one that this user may not open."""
+    """The first of the usual sockets that accepts a connection.
+
+    That a socket exists is not enough: a stopped engine may have left it behind, or this user may
+    not be allowed to open it.
+    """
     for path in system.engine_sockets():
         if _answers(path):
             return _at_usual_socket(path)
@@ -71,13 +80,13 @@ def first_that_answers() -> Endpoint | None:
 
 
 def discover(home: Home) -> Endpoint:
-    """It makes no request of any engine."""
+    """Choose an engine. This may connect to sockets, but sends no request to any engine."""
     host = os.environ.get("DOCKER_HOST")
     if host:
         return _from_variables(host)
     context = os.environ.get("DOCKER_CONTEXT") or _current_context()
     if context and context != "default":
-        return _context(context)
+        return _from_context(context)
     working = first_that_answers()
     if working:
         return working
@@ -88,6 +97,8 @@ def discover(home: Home) -> Endpoint:
     present = [path for path in usual if os.path.lexists(path)]
     if machine and (_answers(machine) or not present):
         return Endpoint(f"unix://{machine}", "podman machine")
-    if present:  # None works, and this is the one whose trouble the user should hear of.
+    # No socket works. Choose one that exists, so that the error tells the user what is wrong with
+    # it.
+    if present:
         return _at_usual_socket(present[0])
     return Endpoint(f"unix://{usual[0]}", "default")

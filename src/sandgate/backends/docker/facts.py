@@ -22,7 +22,10 @@ class EngineFacts:
 
     @cached_property
     def rootless_podman(self) -> Json:
-        """What its Docker-like API leaves out. Empty for any other engine."""
+        """What a rootless Podman's own API says about its host. Empty for any other engine.
+
+        Podman's Docker-compatible API leaves these details out.
+        """
         if products.is_podman(self.info) and replies.is_rootless(self.info):
             with logs.ignoring(EngineRefused):
                 return dict(self._api.call("GET", "/v4.0.0/libpod/info").get("host") or {})

@@ -18,7 +18,7 @@ class ImageFacts(Struct):
 
 
 def find(api: Api, tag: str) -> Image | None:
-    """Until it has its facts, an image does not count as built."""
+    """The image with this tag. An image without the facts label counts as not yet built."""
     found = api.find(f"/images/{tag}/json")
     if not found:
         return None

@@ -1,4 +1,4 @@
-"""The container in which a sandbox's own engine runs, and all that is relaxed for it."""
+"""The container in which a sandbox's inner engine runs, and every restriction relaxed for it."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from sandgate.base import logs
 from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 
-# An engine's own list cannot be added to. These are the calls that Docker gives any container.
+# An engine's default seccomp profile cannot be extended, only replaced. So this file lists the
+# system calls that Docker allows any container, as the start of Sandgate's own profile.
 _ORDINARY_CALLS = Path(__file__).with_name("ordinary_system_calls.txt")
 _SOCKET_FAMILIES = {"unix": 1, "inet": 2, "inet6": 10, "netlink": 16, "packet": 17}
 _PERSONALITIES = (0, 8, 0x20000, 0x20008, 0xFFFFFFFF)
-_ENOSYS = 38  # A program then tries an older call.
-# Ubuntu 24.04 lets only a named profile make a user namespace. This one restricts nothing else.
+_ENOSYS = 38  # A forbidden call fails as "not implemented", so programs try an older one.
+# Ubuntu 24.04 lets a process create a user namespace only under a named AppArmor profile.
+# `rootlesskit` is such a profile, and restricts nothing else. `unconfined` is the fallback.
 _APPARMOR_PROFILES = ("rootlesskit", "unconfined")
 
 
@@ -43,7 +45,10 @@ def seccomp_profile() -> Json:
 
 
 def request(spec: EngineSpec, sandbox: Json, options: Sequence[str]) -> Json:
-    """`sandbox` is the engine's account of that container. Pure."""
+    """The JSON that creates the inner engine's container. Pure.
+
+    `sandbox` is the outer engine's description of the sandbox's container.
+    """
     shared = [
         {"Type": "volume", "Source": mount["Name"], "Target": mount["Destination"]}
         for mount in sandbox["Mounts"]
@@ -63,7 +68,8 @@ def request(spec: EngineSpec, sandbox: Json, options: Sequence[str]) -> Json:
             "SecurityOpt": ["no-new-privileges", *options],
             "IpcMode": "private",
             "ReadonlyRootfs": True,
-            # Linux lets a container mount /proc only if all of this one's is visible.
+            # Linux lets a nested container mount /proc only if no part of this container's /proc is
+            # masked.
             "MaskedPaths": [],
             "ReadonlyPaths": [],
             "Mounts": [*shared, *requests.volume_mounts([spec.data])],
@@ -78,7 +84,8 @@ def _security_options(info: Json) -> Iterator[list[str]]:
     if not products.is_podman(info):
         yield [f"seccomp={profile}", *labels]
         return
-    with tempfile.NamedTemporaryFile("w", prefix="sandgate-seccomp-") as file:  # It takes a path.
+    # Podman takes the path of a profile, where Docker takes its text.
+    with tempfile.NamedTemporaryFile("w", prefix="sandgate-seccomp-") as file:
         file.write(profile)
         file.flush()
         yield [f"seccomp={file.name}", "unmask=ALL", *labels]

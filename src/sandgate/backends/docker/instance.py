@@ -32,7 +32,7 @@ class DockerInstance(Instance):
         return Attachment(self._stdio, output.Splitter().split)
 
     def exit_reason(self) -> Literal["out of memory", "unknown"]:
-        """The container has removed itself, so only the engine's events can tell."""
+        """Ask the engine's event log, since a container that has ended has also removed itself."""
         events = self._api.raw(
             "GET",
             "/events",

@@ -1,4 +1,8 @@
-"""A container's output. The engine puts eight bytes before each piece, to tell stdout from stderr."""
+"""Reads a container's output.
+
+The engine sends stdout and stderr on one stream. Each piece has an eight-byte header that says
+which of the two it belongs to, and how long it is.
+"""
 
 from __future__ import annotations
 
@@ -14,32 +18,32 @@ _STDOUT = 1
 
 
 class Splitter:
-    """Takes the stream in chunks of any size."""
+    """Splits the engine's stream into stdout and stderr. A chunk may end anywhere."""
 
     def __init__(self) -> None:
         self._header = b""
-        self._left = 0
+        self._bytes_left = 0
         self._is_stderr = False
 
     def split(self, data: bytes) -> Iterator[Piece]:
-        at = 0
-        while at < len(data):
-            if self._left:
-                piece = data[at : at + self._left]
-                self._left -= len(piece)
+        offset = 0
+        while offset < len(data):
+            if self._bytes_left:
+                piece = data[offset : offset + self._bytes_left]
+                self._bytes_left -= len(piece)
                 yield Piece(self._is_stderr, piece)
             else:
-                piece = data[at : at + _HEADER_SIZE - len(self._header)]
+                piece = data[offset : offset + _HEADER_SIZE - len(self._header)]
                 self._header += piece
                 if len(self._header) == _HEADER_SIZE:
                     self._is_stderr = self._header[0] != _STDOUT
-                    self._left = int.from_bytes(self._header[4:])
+                    self._bytes_left = int.from_bytes(self._header[4:])
                     self._header = b""
-            at += len(piece)
+            offset += len(piece)
 
 
 def pieces(sock: socket.socket) -> Iterator[Piece]:
-    """Until the container ends, or the socket is shut."""
+    """Yield a container's output until the container ends or the socket is shut down."""
     splitter = Splitter()
     with logs.ignoring(OSError):
         while chunk := sock.recv(1 << 16):
@@ -47,25 +51,25 @@ def pieces(sock: socket.socket) -> Iterator[Piece]:
 
 
 class OutputWatch:
-    """Keeps the end of a service's output, since the engine's copy goes with the container."""
+    """Keeps the last part of a service's output, which the engine loses when the container ends."""
 
     def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
-        self._end = b""
+        self._tail = b""
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     def _read(self) -> None:
         with self._socket:
             for piece in pieces(self._socket):
-                self._end = (self._end + piece.data)[-2000:]
+                self._tail = (self._tail + piece.data)[-2000:]
 
     def has_stopped(self, timeout: float) -> bool:
         self._reader.join(timeout)
         return not self._reader.is_alive()
 
     def last_output(self) -> str:
-        return self._end.decode(errors="replace").strip()
+        return self._tail.decode(errors="replace").strip()
 
     def close(self) -> None:
         with logs.ignoring(OSError):

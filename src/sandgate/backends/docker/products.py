@@ -14,10 +14,10 @@ _DOCKERS_NAME_FOR_HOST = "host.docker.internal"
 class Product(Struct, frozen=True):
     name: str
     to_start: str
-    # The rest is for those that run in a virtual machine.
-    name_for_host: str = ""  # By which a container reaches the host's loopback.
+    # The remaining fields are only for products that run the engine in a virtual machine.
+    name_for_host: str = ""  # The name by which a container reaches the host's loopback.
     to_add_memory: str = ""
-    to_share_folder: str = ""  # Empty if it shares them all.
+    to_share_folder: str = ""  # Empty if the product shares all of the host's folders.
 
 
 DESKTOP = Product(
@@ -75,7 +75,7 @@ _BY_SOCKET = {"/.docker/": DESKTOP, "colima/": COLIMA, "/.orbstack/": ORBSTACK, 
 
 
 def listening_at(path: str) -> Product:
-    """For an engine that does not answer."""
+    """Guess the product from its socket's path, for an engine that does not answer."""
     for part, product in _BY_SOCKET.items():
         if part in path:
             return product
@@ -93,7 +93,7 @@ def is_podman(info: Json) -> bool:
 
 
 def described_by(endpoint: Endpoint, info: Json) -> Product:
-    """`info` is the engine's own account of itself."""
+    """Identify the product from `info`, which is the engine's reply to `/info`."""
     name, operating_system = info.get("Name", ""), info.get("OperatingSystem", "")
     on_this_mac = system.is_mac() and not endpoint.remote
     if is_podman(info):

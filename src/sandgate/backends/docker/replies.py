@@ -41,8 +41,8 @@ def _unenforced(info: Json, controllers: Collection[str] | None) -> tuple[str, .
 def _api_ports(endpoint: Endpoint, info: Json) -> tuple[int, ...]:
     warnings = " ".join(info.get("Warnings") or ())
     ports = [int(port) for port in re.findall(r"API is accessible on \S+:(\d+)", warnings)]
-    named = urlsplit(endpoint.url).port if endpoint.scheme == "tcp" else None
-    return (*ports, named) if named else tuple(ports)
+    url_port = urlsplit(endpoint.url).port if endpoint.scheme == "tcp" else None
+    return (*ports, url_port) if url_port else tuple(ports)
 
 
 def capabilities(
@@ -65,12 +65,15 @@ def capabilities(
 
 
 def has_labels(listed: Json, wanted: Mapping[str, str]) -> bool:
-    """Podman joins some filters with "or", so its lists are checked again."""
+    """Whether a listed object has all of the wanted labels.
+
+    Podman joins some filters with "or", so a list that it has filtered must be checked again.
+    """
     return wanted.items() <= (listed.get("Labels") or {}).items()
 
 
 def target_of(mount: Json) -> str:
-    """Where the container sees it."""
+    """The path of a mount in the container, without the ROOT_LINK prefix used for Podman."""
     destination: str = mount["Destination"]
     is_through_link = destination.startswith(f"{ROOT_LINK}/")
     return destination.removeprefix(ROOT_LINK) if is_through_link else destination

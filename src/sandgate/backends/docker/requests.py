@@ -1,4 +1,4 @@
-"""A spec, as the JSON that creates its container. Pure."""
+"""Turns the spec of a sandbox or a service into the JSON that creates its container. Pure."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ CONFINED = (f"{FOR_SERVICES}/confine", "--service")
 # The official images start as root, prepare their data folder, and then switch user.
 _SERVICE_CAPABILITIES = [
     *("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP"),
-    "NET_BIND_SERVICE",  # Linux will not start a program that carries it, as SQL Server's does.
+    # Without this capability, Linux refuses to start a program whose file is marked with it, as SQL
+    # Server's is.
+    "NET_BIND_SERVICE",
 ]
 
 
@@ -28,13 +30,14 @@ def assignments(variables: Mapping[str, str]) -> list[str]:
 
 
 def confinement(limits: ResourceLimits) -> Json:
-    """What the sandbox and its services have in common."""
+    """The HostConfig fields that the sandbox, its services and its inner engine all start from."""
     config: Json = {
         "AutoRemove": True,
         "CapDrop": ["ALL"],
         "SecurityOpt": ["no-new-privileges"],
         "ShmSize": 512 * 1024**2,
-        "LogConfig": {"Type": "none"},  # Or the engine would write the whole tunnel to disk.
+        # With a log, the engine would write all of the tunnel's traffic to disk.
+        "LogConfig": {"Type": "none"},
     }
     if limits.memory:
         config |= {"Memory": limits.memory, "MemorySwap": limits.memory}
@@ -51,7 +54,7 @@ def _mount(bind: Bind) -> Json:
         "Source": str(bind.source),
         "Target": bind.target,
         "ReadOnly": not bind.writable,
-        # A mount below it would stay writable.
+        # Leave out any mounts below the source, since those would stay writable.
         "BindOptions": {"NonRecursive": True},
     }
 
@@ -64,28 +67,32 @@ def volume_mounts(volumes: Iterable[Volume], *, writable: bool = True) -> list[J
 
 
 def _above_podmans_tmpfs(spec: SandboxSpec) -> SandboxSpec:
-    """Podman 5 gives a read-only container's temporary folders a tmpfs, even where a volume is.
+    """Make sure that the sandbox's mounts in temporary folders are not hidden by Podman's tmpfs.
 
-    Either may end on top, unless the volume has the longer path, which is mounted later.
+    Podman 5 mounts a tmpfs on a read-only container's temporary folders, even where a volume is
+    mounted too, and either may end up on top. Longer paths are mounted later, so each such target
+    gets a longer name for the same place, through ROOT_LINK.
     """
 
-    def longer(target: str) -> str:
+    def through_root_link(target: str) -> str:
         is_covered = any(map(PurePosixPath(target).is_relative_to, TEMPORARY))
         return ROOT_LINK + target if is_covered else target
 
     return structs.replace(
         spec,
-        temporary_folders=tuple(map(longer, spec.temporary_folders)),
-        binds=tuple(structs.replace(bind, target=longer(bind.target)) for bind in spec.binds),
+        temporary_folders=tuple(map(through_root_link, spec.temporary_folders)),
+        binds=tuple(
+            structs.replace(bind, target=through_root_link(bind.target)) for bind in spec.binds
+        ),
     )
 
 
 def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
-    in_memory = "rw,exec,nosuid,nodev,mode=1777"
+    tmpfs_options = "rw,exec,nosuid,nodev,mode=1777"
     if podman:
         spec = _above_podmans_tmpfs(spec)
-        # It fills a tmpfs with root's files from the image, and may drop its mode.
-        in_memory += ",U"  # The sandbox's user owns it.
+        # Podman fills a tmpfs with the image's files, which root owns, and may ignore its mode.
+        tmpfs_options += ",U"  # Makes the sandbox's user the owner of the tmpfs.
     mounts = [_mount(bind) for bind in spec.binds]
     host_config: Json = {
         **confinement(spec.limits),
@@ -94,7 +101,7 @@ def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
         "Init": True,
         "ReadonlyRootfs": True,
         "ExtraHosts": [f"{name}:127.0.0.1" for name in (HOSTNAME, *spec.local_names)],
-        "Tmpfs": dict.fromkeys(spec.memory_folders, in_memory),
+        "Tmpfs": dict.fromkeys(spec.memory_folders, tmpfs_options),
         "Mounts": [
             *mounts,
             *volume_mounts(spec.volumes),
@@ -109,13 +116,15 @@ def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
         "Image": spec.image,
         "Entrypoint": list(spec.command),
         "Cmd": [],
-        "Healthcheck": {"Test": ["NONE"]},  # The engine would run an image's own unconfined.
+        # The engine would run an image's health check outside the `confine` program.
+        "Healthcheck": {"Test": ["NONE"]},
         "User": "{}:{}".format(*spec.user),
         "Hostname": HOSTNAME,
         "WorkingDir": "/",
         "Env": assignments(spec.variables),
         "Labels": dict(spec.labels),
-        "Volumes": {folder: {} for folder in spec.temporary_folders},  # They go when it goes.
+        # These are anonymous volumes, which are removed with the container.
+        "Volumes": {folder: {} for folder in spec.temporary_folders},
         # The relay exits when its input ends, so the container cannot outlive its supervisor.
         "OpenStdin": True,
         "StdinOnce": True,
@@ -126,7 +135,7 @@ def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
 def beside(sandbox_name: str) -> Json:
     return {
         "NetworkMode": f"container:{sandbox_name}",
-        # Its processes then die with the sandbox's, however that ends.
+        # This container's processes then die with the sandbox, however the sandbox ends.
         "PidMode": f"container:{sandbox_name}",
     }
 
@@ -136,7 +145,8 @@ def service(spec: ServiceSpec, of_image: Json, sandbox_name: str) -> Json:
         "Image": spec.image,
         "Entrypoint": [*CONFINED, *(of_image.get("Entrypoint") or ())],
         "Cmd": spec.command or of_image.get("Cmd"),
-        "Healthcheck": {"Test": ["NONE"]},  # The engine would run an image's own unconfined.
+        # The engine would run an image's health check outside the `confine` program.
+        "Healthcheck": {"Test": ["NONE"]},
         "Env": assignments(spec.variables),
         "Labels": dict(spec.labels),
         "HostConfig": {

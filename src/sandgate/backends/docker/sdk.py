@@ -1,4 +1,4 @@
-"""docker-py, for builds and pulls, over the same connections as everything else."""
+"""Builds, pulls and pushes images with docker-py, which connects through Sandgate's `Dialler`."""
 
 from __future__ import annotations
 
@@ -63,7 +63,10 @@ def _connected(api: Api, doing: str) -> Iterator[docker.APIClient]:
 
 
 def _follow(events: Iterable[Json], show: Callable[[str], None], doing: str, hint: str) -> None:
-    """Builds and pulls report their errors as data."""
+    """Show the progress of a build, pull or push, and raise if it fails.
+
+    The engine reports such a failure as an event in the stream, not as an HTTP status.
+    """
     recent: deque[str] = deque(maxlen=_KEPT_LINES)
     for event in events:
         error = (event.get("errorDetail") or {}).get("message") or event.get("error")
@@ -79,9 +82,14 @@ def _follow(events: Iterable[Json], show: Callable[[str], None], doing: str, hin
 
 
 def _forget_logins(client: docker.APIClient) -> None:
-    """A build would ask every credential helper, even a missing one. Its base is here already."""
+    """Keep docker-py from looking up the user's registry logins for a build.
+
+    It would ask every credential helper, and fail on one that is not installed. A build needs no
+    login, because its parent image has been pulled already.
+    """
     with tempfile.NamedTemporaryFile("w") as config:
-        config.write('{"auths": {"registry.invalid": {}}}')  # With no entry, it loads the user's.
+        # Without at least one entry, docker-py would load the user's own file instead.
+        config.write('{"auths": {"registry.invalid": {}}}')
         config.flush()
         client.reload_config(config.name)
 

@@ -1,4 +1,4 @@
-"""The usual ways in which each kind of engine goes wrong, though it answers. Each has its fix."""
+"""Checks for `doctor`: the common problems of an engine that does answer, each with its fix."""
 
 from __future__ import annotations
 
@@ -21,14 +21,16 @@ from sandgate.base.units import show_duration, show_size
 if TYPE_CHECKING:
     from sandgate.config.schema import Settings
 
-_ENOUGH_MEMORY = 3 * 1024**3  # An agent takes up to 1 GB, and a sandbox gets three quarters.
+# An agent uses up to 1 GB, and by default a sandbox gets at most three quarters of the engine's
+# memory.
+_ENOUGH_MEMORY = 3 * 1024**3
 _CLOCK_TOLERANCE = 120
 _ENOUGH_IDS = 65536
-# What Docker Desktop and a Podman machine share from the start, besides the home.
+# The folders that Docker Desktop and a Podman machine share by default, besides the user's home.
 _SHARED_ON_MAC = ("/Users", "/Volumes", "/private", "/tmp", "/var/folders")
 
 
-def _of_any_engine(facts: EngineFacts) -> Iterator[Check]:
+def _check_any_engine(facts: EngineFacts) -> Iterator[Check]:
     info = facts.info
     if info.get("OSType") == "windows":
         remedy = "choose `Switch to Linux containers` in Docker Desktop's menu"
@@ -45,7 +47,7 @@ def _of_any_engine(facts: EngineFacts) -> Iterator[Check]:
             yield Check("clock", "warn", detail, "restart the engine; it drifts while asleep")
 
 
-def _of_virtual_machine(facts: EngineFacts, settings: Settings) -> Iterator[Check]:
+def _check_virtual_machine(facts: EngineFacts, settings: Settings) -> Iterator[Check]:
     product, memory = facts.product, facts.capabilities.memory
     if product.to_add_memory and 0 < memory < _ENOUGH_MEMORY:
         yield Check(
@@ -60,7 +62,7 @@ def _of_virtual_machine(facts: EngineFacts, settings: Settings) -> Iterator[Chec
             yield Check("file-sharing", "warn", detail, product.to_share_folder)
 
 
-def _of_rootless_podman(facts: EngineFacts) -> Iterator[Check]:
+def _check_rootless_podman(facts: EngineFacts) -> Iterator[Check]:
     if not facts.rootless_podman:
         return
     ranges = (facts.rootless_podman.get("idMappings") or {}).get("uidmap") or ()
@@ -71,8 +73,8 @@ def _of_rootless_podman(facts: EngineFacts) -> Iterator[Check]:
         yield Check("linger", "warn", detail, "run `loginctl enable-linger`")
 
 
-def _of_credential_helper() -> Iterator[Check]:
-    """Docker Desktop leaves this setting behind when it is replaced."""
+def _check_credential_helper() -> Iterator[Check]:
+    """Warn if `credsStore` names a missing program, as it does after Docker Desktop is removed."""
     file = docker_config() / "config.json"
     with logs.ignoring(OSError, ValueError, KeyError, TypeError):
         store = json.loads(file.read_bytes())["credsStore"]
@@ -82,7 +84,7 @@ def _of_credential_helper() -> Iterator[Check]:
 
 
 def find(facts: EngineFacts, settings: Settings) -> Iterator[Check]:
-    yield from _of_any_engine(facts)
-    yield from _of_virtual_machine(facts, settings)
-    yield from _of_rootless_podman(facts)
-    yield from _of_credential_helper()
+    yield from _check_any_engine(facts)
+    yield from _check_virtual_machine(facts, settings)
+    yield from _check_rootless_podman(facts)
+    yield from _check_credential_helper()

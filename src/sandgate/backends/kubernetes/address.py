@@ -1,4 +1,7 @@
-"""From `engine.kubernetes` to an endpoint. It reads kubectl's settings, and contacts nothing."""
+"""Turns the `engine.kubernetes` settings into an endpoint.
+
+This reads kubectl's configuration, and does not contact the cluster.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +20,9 @@ from sandgate.config.schema import Kubernetes
 def _context_and_namespace(wanted: Kubernetes) -> tuple[str, str]:
     if wanted.context and wanted.namespace:
         return wanted.context, wanted.namespace
-    named = [f"--context={wanted.context}"] if wanted.context else []
+    context_option = [f"--context={wanted.context}"] if wanted.context else []
     result = kubectl.attempt(
-        [kubectl.program(), "config", "view", "--minify", "--output=json", *named]
+        [kubectl.program(), "config", "view", "--minify", "--output=json", *context_option]
     )
     if result.code:
         raise EngineError(

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from sandgate.images.recipe import Recipe
 
 _KINDS = {"container": "pods", "volume": "persistentvolumeclaims"}
-_ANY_NUMBER = 1024  # Of cores. The scheduler says whether a node has them.
+# A cluster has no fixed number of cores, so this number is high enough to cap no limit. The
+# scheduler decides whether a node has the cores that a pod asks for.
+_ASSUMED_CPUS = 1024
 
 
 def _unsupported(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -68,7 +70,7 @@ class KubernetesBackend(Backend):
             product="Kubernetes",
             version=self._versions["serverVersion"]["gitVersion"].removeprefix("v"),
             user=POD_USER,
-            cpus=_ANY_NUMBER,
+            cpus=_ASSUMED_CPUS,
             cannot_set=("pids",),
             shares_volumes=False,
             installs=bool(self.builder),
@@ -120,7 +122,7 @@ class KubernetesBackend(Backend):
         return images.push(home, self.builder, repository, image, addons, reporter, afresh=afresh)
 
     def ensure_service_image(self, name: str, platform: str | None, reporter: Reporter) -> str:
-        """Its node has pulled it."""
+        """Do nothing, since the pod's node pulls the image. Its name stands in for its id."""
         return name
 
     def start(self, spec: SandboxSpec, progress: StartProgress) -> Instance:
@@ -132,14 +134,14 @@ class KubernetesBackend(Backend):
         try:
             Starter(self._kubectl, placement, spec, progress).start()
         except BaseException:
-            with logs.ignoring(EngineError):  # The reaper goes on trying.
+            with logs.ignoring(EngineError):  # If this removal fails, the reaper keeps trying.
                 pod.destroy()
             raise
         pod.start_relay(spec.command)
         return pod
 
     def hand_over_volumes(self, spec: SandboxSpec) -> None:
-        """A pod's user never changes, and the kubelet gives it its claim."""
+        """Do nothing: a pod's user never changes, and the kubelet gives that user the volume."""
 
     def instance(self, name: str) -> Instance:
         return Pod(self._kubectl, name)

@@ -14,7 +14,7 @@ from sandgate.base.errors import EngineError
 from sandgate.base.text import some
 from sandgate.config.endpoint import Cluster
 
-# docs/kubernetes-role.yaml grants just these.
+# The rights that Sandgate needs in its namespace. docs/kubernetes-role.yaml grants exactly these.
 RIGHTS = {
     "pods": ("create", "get", "list", "watch", "patch", "delete"),
     "pods/exec": ("create", "get"),
@@ -24,21 +24,21 @@ RIGHTS = {
 }
 
 
-def _may(kubectl: Kubectl, verb: str, resource: str) -> bool:
-    kind, _, part = resource.partition("/")
-    return not kubectl.attempt("auth", "can-i", verb, kind, f"--subresource={part}").code
+def _is_allowed(kubectl: Kubectl, verb: str, resource: str) -> bool:
+    kind, _, subresource = resource.partition("/")
+    return not kubectl.attempt("auth", "can-i", verb, kind, f"--subresource={subresource}").code
 
 
-def _rights(kubectl: Kubectl, cluster: Cluster) -> Check:
+def _check_rights(kubectl: Kubectl, cluster: Cluster) -> Check:
     wanted = ((verb, resource) for resource, verbs in RIGHTS.items() for verb in verbs)
-    lacking = [" ".join(right) for right in wanted if not _may(kubectl, *right)]
+    lacking = [" ".join(right) for right in wanted if not _is_allowed(kubectl, *right)]
     if lacking:
         detail = f"in {cluster.namespace}, you may not {some(lacking)}"
         return Check("rights", "fail", detail, "ask for the Role in docs/kubernetes-role.yaml")
     return Check("rights", "pass", f"all that is needed, in {cluster.namespace}")
 
 
-def _network(kubectl: Kubectl, cluster: Cluster) -> Check:
+def _check_network(kubectl: Kubectl, cluster: Cluster) -> Check:
     labels = {OWNER_LABEL: "doctor", WORKSPACE_LABEL: "doctor"}
     spec = SandboxSpec(
         name="sandgate-doctor", image="none", command=(), user=POD_USER, variables={}, labels=labels
@@ -69,7 +69,7 @@ def _network(kubectl: Kubectl, cluster: Cluster) -> Check:
     return Check("network", "warn", detail, "run `sandgate verify`")
 
 
-def _builder(builder: Backend) -> Check:
+def _check_builder(builder: Backend) -> Check:
     try:
         engine = builder.probe()
     except EngineError as error:
@@ -78,7 +78,7 @@ def _builder(builder: Backend) -> Check:
 
 
 def checks(kubectl: Kubectl, cluster: Cluster, builder: Backend | None) -> Iterator[Check]:
-    yield _rights(kubectl, cluster)
-    yield _network(kubectl, cluster)
+    yield _check_rights(kubectl, cluster)
+    yield _check_network(kubectl, cluster)
     if builder:
-        yield _builder(builder)
+        yield _check_builder(builder)

@@ -1,4 +1,4 @@
-"""Gets an image to the nodes: by a push from the user's engine, or ready-made."""
+"""Gets an image to a cluster's nodes: pushed from the user's engine, or ready-made."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from sandgate.config.endpoint import Cluster
 from sandgate.images.addons import Addon, Installed
 from sandgate.images.bundle import CONTENTS_FILE, Bundle, programs_digest
 
-_KEPT = 100
+_KEPT_IMAGES = 100
 
 
 class ImageContents(Struct):
-    """What a pushed image says of itself."""
+    """The description that Sandgate stores inside each image that it pushes, in CONTENTS_FILE."""
 
     programs: str
     image: Image
@@ -56,21 +56,23 @@ def push(
     bundle = Bundle(image.tag, image.id, present, contents, {OWNER_LABEL: home.owner})
     key = f"{repository}:{bundle.name}"
 
-    def known() -> dict[str, str]:
+    def already_pushed() -> dict[str, str]:
         return (storage.read_if_sound(home.pushed_images, _Pushed) or _Pushed()).by_name
 
-    if afresh or key not in known():
+    if afresh or key not in already_pushed():
         home.make(home.locks)
         with locks.hold_briefly(home.image_lock, locks.Rank.IMAGE):
-            if afresh or key not in known():  # Another command may have pushed it meanwhile.
-                recent = dict(list(known().items())[-_KEPT:])
+            if (
+                afresh or key not in already_pushed()
+            ):  # Another command may have pushed it meanwhile.
+                recent = dict(list(already_pushed().items())[-_KEPT_IMAGES:])
                 recent[key] = builder.push_bundle(bundle, repository, reporter)
                 storage.write(home.pushed_images, _Pushed(recent))
-    return known()[key]
+    return already_pushed()[key]
 
 
 def _read_from_pod(home: Home, cluster: Cluster, image: str) -> ImageContents:
-    """The user need have no login to its registry, so a node is asked."""
+    """Read the image's description in a pod, since the user may have no login to its registry."""
     kubectl, name = Kubectl(cluster), f"sandgate-facts-{os.urandom(6).hex()}"
     argv = ["sh", "-c", f"cat {CONTENTS_FILE} || true"]
     helper = manifests.helper(
@@ -100,7 +102,9 @@ def ready_made(home: Home, cluster: Cluster, reporter: Reporter, *, afresh: bool
         if afresh or image not in known or known[image].programs != programs_digest():
             with reporter.progress(f"Having a node pull {image}"):
                 known[image] = _read_from_pod(home, cluster, image)
-            storage.write(home.ready_made_images, _ReadyMade(dict(list(known.items())[-_KEPT:])))
+            storage.write(
+                home.ready_made_images, _ReadyMade(dict(list(known.items())[-_KEPT_IMAGES:]))
+            )
     found = known[image]
     if found.programs != programs_digest():
         raise UsageError(

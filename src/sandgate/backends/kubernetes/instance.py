@@ -30,14 +30,16 @@ from sandgate.base.errors import EngineError, EngineRefusal
 from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 
-# The pod's main process waits for this one. Unlike its own output, an exec's reaches no log.
+# Runs the relay and records its pid, so that the pod's main process can wait for it. The relay is
+# started by `kubectl exec` because the main process's output goes to the cluster's log, and an
+# exec's output does not.
 _AS_RELAY = ("sh", "-c", f'echo $$ >{FILES}/.relay-pid; exec "$@"', "sh")
 # Arguments would show in the cluster's audit log, so variables come as the first line of stdin.
 _WITH_VARIABLES = ("sh", "-c", 'read -r line; eval "$line"; exec "$@" 2>&1', "sh")
 _ENDING_TIMEOUT = 15
 
 
-def _has_device(pod: Json) -> bool:
+def _has_network_device(pod: Json) -> bool:
     return all(each["name"] != manifests.DELETE_DEVICES for each in pod["spec"]["initContainers"])
 
 
@@ -70,9 +72,9 @@ class Pod(Instance):
         self._name = names.fitted(name)
         self._stdio: socket.socket | None = None
         self._relay: subprocess.Popen[bytes] | None = None
-        self._rests_on_policy = True
+        self._relies_on_policy = True
 
-    def _read(self) -> Json:
+    def _fetch_pod(self) -> Json:
         pod = self._kubectl.find("pod", self._name)
         if not pod:
             raise EngineRefusal("the sandbox's pod is gone", "start it again")
@@ -100,7 +102,7 @@ class Pod(Instance):
         return "out of memory" if self.ending() == OUT_OF_MEMORY else "unknown"
 
     def ending(self) -> str:
-        """The node reports it a moment after the stream has closed."""
+        """Wait briefly for the reason, which the node reports only after the stream has closed."""
         deadline = time.monotonic() + _ENDING_TIMEOUT
         with logs.ignoring(EngineError):
             while time.monotonic() < deadline:
@@ -111,11 +113,11 @@ class Pod(Instance):
         return ""
 
     def breach(self) -> str:
-        if not self._rests_on_policy:
+        if not self._relies_on_policy:
             return ""
-        pod = self._read()
-        self._rests_on_policy = _has_device(pod)
-        present = self._kubectl.every("networkpolicies") if self._rests_on_policy else None
+        pod = self._fetch_pod()
+        self._relies_on_policy = _has_network_device(pod)
+        present = self._kubectl.every("networkpolicies") if self._relies_on_policy else None
         return "" if present is None else policies.objection(present, pod["metadata"]["labels"])
 
     def wake(self) -> None:
@@ -123,11 +125,11 @@ class Pod(Instance):
         self._kubectl.run(*self._kubectl.exec_words(self._name, MAIN, argv, stdin=False))
 
     def account(self) -> Account:
-        pod = self._read()
-        return pod_status.account(pod, BY_POLICY if _has_device(pod) else "none")
+        pod = self._fetch_pod()
+        return pod_status.account(pod, BY_POLICY if _has_network_device(pod) else "none")
 
     def start_service(self, spec: ServiceSpec) -> ServiceWatch:
-        """It has started with the pod."""
+        """Only watch the service, which has already started with the pod."""
         return _Sidecar(self._kubectl, self._name, manifests.service_container(spec.name))
 
     def run_in_service(
@@ -144,12 +146,12 @@ class Pod(Instance):
         words = self._kubectl.exec_words(
             self._name, container, [*_WITH_VARIABLES, *argv], stdin=True
         )
-        with process.scratch_file() as given:
-            given.write(f"{exports}\n".encode())
+        with process.scratch_file() as stdin_file:
+            stdin_file.write(f"{exports}\n".encode())
             if stdin:
-                shutil.copyfileobj(stdin, given)
-            given.seek(0)
-            result = self._kubectl.attempt(*words, stdin=given)
+                shutil.copyfileobj(stdin, stdin_file)
+            stdin_file.seek(0)
+            result = self._kubectl.attempt(*words, stdin=stdin_file)
         return Result(result.code, b"", result.out[-8192:] or result.err)
 
     def destroy(self) -> None:

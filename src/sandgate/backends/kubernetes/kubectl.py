@@ -1,4 +1,7 @@
-"""The one door to a cluster. The user's `kubectl` brings their contexts and login plug-ins."""
+"""Runs `kubectl`, through which every request to a cluster goes.
+
+Using the user's own `kubectl` means that their contexts and login plug-ins work.
+"""
 
 from __future__ import annotations
 
@@ -47,13 +50,16 @@ def program() -> str:
 
 
 def complaint(result: Result) -> str:
-    """Less its warnings, and the log lines of its retries."""
+    """kubectl's error message, without its warnings and the log lines of its retries."""
     lines = result.message.splitlines()
     return " ".join(line for line in lines if not re.match(r"[EWI]\d{4} |Warning: ", line))
 
 
 def attempt(argv: Sequence[str], stdin: process.Input = b"", logged_as: str = "") -> Result:
-    """The log gets only the verb, since a manifest or a command may hold a password."""
+    """Run kubectl, and return its result even if it fails.
+
+    `logged_as` is logged in place of the command, whose arguments may hold a password.
+    """
     return process.run(
         argv, env=os.environ, cwd=Path("/"), stdin=stdin, timeout=_TIMEOUT, logged_as=logged_as
     )
@@ -86,7 +92,7 @@ class Kubectl:
         return result.out
 
     def ask(self, *words: str, stdin: process.Input = b"") -> Any:
-        """None if there is no such thing, and the words say to ignore that."""
+        """Run kubectl and parse its JSON. None if `--ignore-not-found` made it print nothing."""
         answer = self.run(*words, "--output=json", "--request-timeout=60s", stdin=stdin)
         return json.loads(answer) if answer.strip() else None
 
@@ -98,11 +104,12 @@ class Kubectl:
         return list(self.ask("get", kind, f"--selector={selector}")["items"])
 
     def create(self, manifest: Json) -> Json:
-        words = ("create", "--filename=-", "--validate=false")  # That would fetch every schema.
+        # Validation would make kubectl download every schema.
+        words = ("create", "--filename=-", "--validate=false")
         return dict(self.ask(*words, stdin=json.dumps(manifest).encode()))
 
     def ensure(self, manifest: Json) -> Json:
-        """Leaves one of that name as it is."""
+        """Create the object and return it. If one of that name exists, return that unchanged."""
         name = manifest["metadata"]["name"]
         try:
             return self.find(manifest["kind"], name) or self.create(manifest)
@@ -113,7 +120,7 @@ class Kubectl:
             return made_meanwhile
 
     def delete(self, kind: str, *which: str, wait: bool = True) -> None:
-        """It may be gone already."""
+        """Delete objects. It is no error if they are gone already."""
         options = ("--ignore-not-found", f"--wait={str(wait).lower()}", "--timeout=120s")
         self.run("delete", kind, *which, *options)
 

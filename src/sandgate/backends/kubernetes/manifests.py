@@ -1,4 +1,4 @@
-"""A spec, as the objects that run it. Pure."""
+"""Turns a sandbox's spec into Kubernetes manifests, and finds what a cluster added. Pure."""
 
 from __future__ import annotations
 
@@ -21,15 +21,18 @@ from sandgate.base.serialization import Json
 from sandgate.config.endpoint import Cluster
 
 MAIN, PREPARE, DELETE_DEVICES = "sandbox", "prepare", "delete-devices"
-VARIABLES = "sandgate.variables"  # An annotation with their names. Their values take the tunnel.
+# An annotation that lists the names of the sandbox's environment variables. Their values are sent
+# through the tunnel, and are not in the manifest.
+VARIABLES = "sandgate.variables"
 CONTROL_TIMEOUT = 30
 _MB = 1024**2
-_SMALL = ResourceLimits(memory=128 * _MB, cpus=1)
+_SMALL_LIMITS = ResourceLimits(memory=128 * _MB, cpus=1)
 # Agents mostly wait for a model, so a pod reserves less than it may use.
 _RESERVED_MEMORY, _RESERVED_CPUS = 512 * _MB, 0.25
-_SERVICE_USER = 999  # That of the official Postgres, MySQL, MariaDB and Redis images.
+_SERVICE_USER = 999  # The uid in the official Postgres, MySQL, MariaDB and Redis images.
 _SERVICE_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP"]
-# The kubelet sets these whatever `enableServiceLinks` says, unless the pod has its own.
+# The kubelet sets these KUBERNETES_* variables whatever `enableServiceLinks` says, unless the
+# container defines them itself. So each container defines them as empty.
 _API_VARIABLES = (
     *("SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTPS", "PORT", "PORT_443_TCP"),
     *("PORT_443_TCP_ADDR", "PORT_443_TCP_PORT", "PORT_443_TCP_PROTO"),
@@ -38,7 +41,10 @@ _NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 
 
 class Level(Struct, frozen=True):
-    """What a namespace admits."""
+    """The privileges that a pod asks for, which its namespace may or may not admit.
+
+    `deletes_device` means that an init container deletes the pod's network device.
+    """
 
     deletes_device: bool
     services_start_as_root: bool
@@ -62,23 +68,23 @@ def service_container(name: str) -> str:
     return names.fitted(f"service-{name}")
 
 
-def _literal(text: str) -> str:
-    """The kubelet would fill in `$(NAME)`, and halve `$$`."""
+def _escaped(text: str) -> str:
+    """Escape `$`, since the kubelet would expand `$(NAME)` and turn `$$` into `$`."""
     return text.replace("$", "$$")
 
 
 def _resources(limits: ResourceLimits) -> Json:
     memory, cpus = limits.memory or _RESERVED_MEMORY, limits.cpus or _RESERVED_CPUS
 
-    def written(memory: int, cpus: float) -> Json:
+    def as_quantities(memory: int, cpus: float) -> Json:
         return {"memory": str(memory), "cpu": f"{round(cpus * 1000)}m"}
 
-    reserved = written(min(memory, _RESERVED_MEMORY), min(cpus, _RESERVED_CPUS))
-    return {"limits": written(memory, cpus), "requests": reserved}
+    reserved = as_quantities(min(memory, _RESERVED_MEMORY), min(cpus, _RESERVED_CPUS))
+    return {"limits": as_quantities(memory, cpus), "requests": reserved}
 
 
 def _security(user: int | None, capabilities: Sequence[str] = ()) -> Json:
-    """With no `user`, the image chooses."""
+    """A container's security context. With no `user`, it runs as the user that its image names."""
     context: Json = {
         "allowPrivilegeEscalation": False,
         "capabilities": {"drop": ["ALL"], "add": list(capabilities)},
@@ -96,7 +102,7 @@ def _container(
     return {
         "name": name,
         "image": image,
-        "env": [{"name": key, "value": _literal(value)} for key, value in values.items()],
+        "env": [{"name": key, "value": _escaped(value)} for key, value in values.items()],
         "resources": _resources(limits),
         "securityContext": security,
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -107,22 +113,22 @@ def _own_container(
     name: str,
     image: str,
     argv: Sequence[str],
-    limits: ResourceLimits = _SMALL,
+    limits: ResourceLimits = _SMALL_LIMITS,
     security: Json | None = None,
 ) -> Json:
     security = (security or _security(POD_USER[0])) | {"readOnlyRootFilesystem": True}
-    command = [*map(_literal, argv)]
+    command = [*map(_escaped, argv)]
     return _container(name, image, limits, security, {}) | {"command": command, "workingDir": "/"}
 
 
 def _sidecar(service: ServiceSpec, level: Level) -> Json:
-    """As an init container that stays, it ends when the sandbox does."""
+    """A service, as an init container that keeps running, so that it ends when the sandbox does."""
     security = _security(_SERVICE_USER, ["NET_BIND_SERVICE"])
     if level.services_start_as_root:
         security = _security(None, [*_SERVICE_CAPABILITIES, "NET_BIND_SERVICE"])
     name = service_container(service.name)
     found = _container(name, service.image, service.limits, security, service.variables)
-    return found | {"restartPolicy": "Always", "args": [*map(_literal, service.command or ())]}
+    return found | {"restartPolicy": "Always", "args": [*map(_escaped, service.command or ())]}
 
 
 def _pod(
@@ -146,7 +152,7 @@ def _pod(
 
 
 def helper(placement: Placement, name: str, labels: Mapping[str, str], argv: Sequence[str]) -> Json:
-    """It ends by itself, even if nobody is left to remove it."""
+    """A pod that runs one command. It has a deadline, in case nobody is left to remove it."""
     containers, lifetime = (
         [_own_container(MAIN, placement.image, argv)],
         2 * placement.cluster.timeout,
@@ -162,25 +168,29 @@ def helper(placement: Placement, name: str, labels: Mapping[str, str], argv: Seq
 
 
 def claim(cluster: Cluster, labels: Mapping[str, str]) -> Json:
-    own = {key: labels[key] for key in (OWNER_LABEL, WORKSPACE_LABEL)}
+    claim_labels = {key: labels[key] for key in (OWNER_LABEL, WORKSPACE_LABEL)}
     spec: Json = {
         "accessModes": ["ReadWriteOnce"],
         "resources": {"requests": {"storage": str(cluster.storage)}},
     }
     if cluster.storage_class:
         spec["storageClassName"] = cluster.storage_class
-    metadata = names.metadata(names.claim_of(labels), own)
+    metadata = names.metadata(names.claim_of(labels), claim_labels)
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
 
 
 def _storage(spec: SandboxSpec, claimed: Json) -> tuple[list[Json], list[Json], dict[str, str]]:
-    """The pod's volumes, the sandbox's mounts, and the claim's folders with what each starts as."""
+    """Return the pod's volumes, the sandbox's mounts, and the folders to create on the claim.
+
+    Each of those folders maps to the folder of the image that it starts as a copy of.
+    """
     volumes: list[Json] = [
         {"name": "claim", "persistentVolumeClaim": {"claimName": claimed["metadata"]["name"]}}
     ]
     mounts, folders = [], {}
     for volume in spec.volumes:
-        # A disk that an earlier claim had may still hold that one's files.
+        # The path includes the claim's uid, since a reused disk may still hold the files of an
+        # earlier claim.
         folder = f"{claimed['metadata']['uid']}/{names.fitted(volume.name)}"
         mounts.append({"name": "claim", "mountPath": volume.target, "subPath": folder})
         folders[f"/sandgate/store/{folder}"] = volume.target
@@ -195,16 +205,20 @@ def _storage(spec: SandboxSpec, claimed: Json) -> tuple[list[Json], list[Json], 
 def sandbox(
     placement: Placement, spec: SandboxSpec, claimed: Json, listener: Sequence[str], level: Level
 ) -> Json:
-    """`listener` has the addresses that the pod must reach at first, and then no longer."""
+    """The manifest of a sandbox's pod.
+
+    `listener` holds the addresses of the listener pod. The sandbox's pod must reach them while it
+    starts, and must fail to once its network is closed; see `policies`.
+    """
     volumes, mounts, folders = _storage(spec, claimed)
     preparing = program(
         "prepare", serialization.encode(folders).decode(), CONTROL_TIMEOUT, *listener
     )
-    first = [_own_container(PREPARE, spec.image, preparing)]
-    first[0]["volumeMounts"] = [{"name": "claim", "mountPath": "/sandgate/store"}]
+    init_containers = [_own_container(PREPARE, spec.image, preparing)]
+    init_containers[0]["volumeMounts"] = [{"name": "claim", "mountPath": "/sandgate/store"}]
     if level.deletes_device:
         security = _security(0, ["NET_ADMIN"])
-        first.append(
+        init_containers.append(
             _own_container(DELETE_DEVICES, spec.image, program("delete_devices"), security=security)
         )
     main = _own_container(
@@ -220,7 +234,7 @@ def sandbox(
         securityContext={"fsGroup": POD_USER[1], "fsGroupChangePolicy": "OnRootMismatch"},
         runtimeClassName=spec.runtime,
         volumes=volumes,
-        initContainers=[*first, *(_sidecar(service, level) for service in spec.services)],
+        initContainers=[*init_containers, *(_sidecar(service, level) for service in spec.services)],
         containers=[main | {"volumeMounts": mounts}],
     )
     pod["metadata"]["annotations"][VARIABLES] = " ".join(sorted(spec.variables))
@@ -228,17 +242,17 @@ def sandbox(
 
 
 def additions(asked: Json, made: Json) -> list[str]:
-    """What a cluster's admission has put into a pod, that could be a way in or out."""
+    """What the cluster's admission controllers added to a pod that could be a way in or out."""
     found = [name for name in ("hostNetwork", "hostPID", "hostIPC") if made["spec"].get(name)]
     for part, noun in (
         ("containers", "container"),
         ("initContainers", "container"),
         ("volumes", "volume"),
     ):
-        own = {each["name"] for each in asked["spec"].get(part, ())}
+        asked_names = {each["name"] for each in asked["spec"].get(part, ())}
         found += [
             f"the {noun} {each['name']}"
             for each in made["spec"].get(part, ())
-            if each["name"] not in own
+            if each["name"] not in asked_names
         ]
     return found

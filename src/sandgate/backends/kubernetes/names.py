@@ -11,11 +11,12 @@ from sandgate.backends.spec import OWNER_LABEL, WORKSPACE_LABEL
 from sandgate.base.paths import digest
 from sandgate.base.serialization import Json
 
-_TRUE_FORM = "sandgate.resource"  # An annotation, with the name and labels as they were given.
+# An annotation that keeps an object's name and labels as they were before `fitted` changed them.
+_UNFITTED_ANNOTATION = "sandgate.resource"
 
 
 def fitted(name: str) -> str:
-    """Valid as the name of any object, and as a label's value."""
+    """A form of `name` that is valid as any Kubernetes object's name, and as a label's value."""
     if re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
         return name
     words = "-".join(re.findall(r"[a-z0-9]+", name.lower()))
@@ -23,7 +24,7 @@ def fitted(name: str) -> str:
 
 
 def claim_of(labels: Mapping[str, str]) -> str:
-    """A workspace has one, with a folder for each of its volumes."""
+    """The name of a workspace's one PersistentVolumeClaim, which has a folder for each volume."""
     return f"sandgate-{labels[OWNER_LABEL]}-{labels[WORKSPACE_LABEL]}"
 
 
@@ -35,12 +36,15 @@ def metadata(name: str, labels: Mapping[str, str]) -> Json:
     return {
         "name": fitted(name),
         "labels": {key: fitted(value) for key, value in labels.items()},
-        "annotations": {_TRUE_FORM: json.dumps({"name": name, "labels": dict(labels)})},
+        "annotations": {_UNFITTED_ANNOTATION: json.dumps({"name": name, "labels": dict(labels)})},
     }
 
 
 def resource(kind: Kind, found: Json) -> Resource | None:
-    """None for an object that merely has the labels, such as someone's copy of a pod."""
-    given = json.loads(found["metadata"].get("annotations", {}).get(_TRUE_FORM, "{}"))
+    """The Resource for an object that Sandgate made.
+
+    Returns None for an object that merely has Sandgate's labels, such as someone's copy of a pod.
+    """
+    given = json.loads(found["metadata"].get("annotations", {}).get(_UNFITTED_ANNOTATION, "{}"))
     is_ours = fitted(given.get("name", "")) == found["metadata"]["name"]
     return Resource(kind, given["name"], given["labels"]) if is_ours else None

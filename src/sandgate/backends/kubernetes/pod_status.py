@@ -10,7 +10,8 @@ from sandgate.backends.spec import ResourceLimits
 from sandgate.base.errors import EngineRefusal
 from sandgate.base.serialization import Json
 
-_NO_CONTROL = 3  # From `container/commands/pod.py`.
+# The exit code of `container/commands/pod.py` when it cannot reach the listener.
+_LISTENER_UNREACHABLE = 3
 _CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _CANNOT_CREATE = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _PULL_HINT = (
@@ -49,7 +50,7 @@ def has_ended(pod: Json) -> bool:
 
 
 def ending(pod: Json | None) -> str:
-    """Why the cluster has ended it, if it has."""
+    """Why the cluster has ended the pod, or "" if it has not."""
     if not pod:
         return "its pod was deleted"
     disruption = _condition(pod, "DisruptionTarget")
@@ -77,14 +78,15 @@ def _container_failure(name: str, status: Json) -> EngineRefusal | None:
         return EngineRefusal(
             f"the node cannot start {name}: {waiting.get('message')}", "ask the cluster's admin"
         )
-    if (name, ended.get("exitCode")) == (PREPARE, _NO_CONTROL):
+    if (name, ended.get("exitCode")) == (PREPARE, _LISTENER_UNREACHABLE):
         return EngineRefusal(
             "the pod could not reach Sandgate's own listener, so its network cannot be proved closed",
             "let the namespace's pods with the label sandgate.network reach each other on port 7790",
         )
     if waiting.get("reason") == "CrashLoopBackOff":
         ended = status.get("lastState", {}).get("terminated", {})
-    elif name.startswith("service-"):  # It gets another try.
+    # Kubernetes restarts a service that fails, so one failure is not final.
+    elif name.startswith("service-"):
         return None
     if ended.get("exitCode"):
         said = ended.get("message", "").strip()[-500:] or ended.get("reason")
@@ -95,7 +97,7 @@ def _container_failure(name: str, status: Json) -> EngineRefusal | None:
 
 
 def failure(pod: Json | None) -> EngineRefusal | None:
-    """Why a pod that is starting never will."""
+    """The error that will keep a starting pod from ever running, or None if there is none yet."""
     if not pod or ending(pod):
         return EngineRefusal(
             f"the sandbox did not start: {ending(pod)}", "try again; no work is lost"

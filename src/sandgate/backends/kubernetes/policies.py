@@ -1,7 +1,9 @@
-"""The network policies that close a pod, and what others would open it again. Pure.
+"""The network policies that close a pod's network, and a check for others that reopen it. Pure.
 
-A pod's label goes from PROVING, under which it must reach the listener, to CLOSED, under which it
-must not. The listener takes both alike, so only the pod's own side can make the difference.
+To prove that policies are enforced, Sandgate runs a second pod, the listener. The sandbox's pod
+starts with the label PROVING, under which it must reach the listener. It is then labelled CLOSED,
+under which it must not. The listener's policy admits both labels, so only the policy on the
+sandbox's pod can make the difference.
 """
 
 from __future__ import annotations
@@ -14,7 +16,7 @@ LABEL = "sandgate.network"
 PROVING, CLOSED, LISTENER = "proving", "closed", "listener"
 
 
-def _pods(*states: str) -> Json:
+def _pod_selector(*states: str) -> Json:
     return {
         "podSelector": {"matchExpressions": [{"key": LABEL, "operator": "In", "values": states}]}
     }
@@ -25,19 +27,19 @@ def _policy(state: str, **allowed: object) -> Json:
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
         "metadata": {"name": f"sandgate-{state}"},
-        "spec": {**_pods(state), "policyTypes": ["Ingress", "Egress"], **allowed},
+        "spec": {**_pod_selector(state), "policyTypes": ["Ingress", "Egress"], **allowed},
     }
 
 
-# Every user of the namespace has the same three.
+# Sandgate's own policies. All users of a namespace share these three.
 OWN = (
     _policy(CLOSED),
-    _policy(PROVING, egress=[{"to": [_pods(LISTENER)]}]),
-    _policy(LISTENER, ingress=[{"from": [_pods(PROVING, CLOSED)]}]),
+    _policy(PROVING, egress=[{"to": [_pod_selector(LISTENER)]}]),
+    _policy(LISTENER, ingress=[{"from": [_pod_selector(PROVING, CLOSED)]}]),
 )
 
 
-def _meets(term: Json, labels: Mapping[str, str]) -> bool:
+def _matches_expression(term: Json, labels: Mapping[str, str]) -> bool:
     if term["operator"] in ("Exists", "DoesNotExist"):
         return bool((term["key"] in labels) == (term["operator"] == "Exists"))
     return bool((labels.get(term["key"]) in term["values"]) == (term["operator"] == "In"))
@@ -45,11 +47,16 @@ def _meets(term: Json, labels: Mapping[str, str]) -> bool:
 
 def selects(selector: Json, labels: Mapping[str, str]) -> bool:
     has_labels = selector.get("matchLabels", {}).items() <= labels.items()
-    return has_labels and all(_meets(term, labels) for term in selector.get("matchExpressions", ()))
+    return has_labels and all(
+        _matches_expression(term, labels) for term in selector.get("matchExpressions", ())
+    )
 
 
 def objection(present: Sequence[Json], labels: Mapping[str, str]) -> str:
-    """Why a pod with these labels is not closed. Policies add up, so any one can open it."""
+    """Why the network of a pod with these labels is not closed, or "" if it is closed.
+
+    What policies allow adds up, so any one policy that selects the pod can open its network.
+    """
     closed = set()
     for policy in present:
         spec = policy["spec"]

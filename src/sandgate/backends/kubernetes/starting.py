@@ -17,7 +17,7 @@ from sandgate.base.text import some
 
 _POLICY_TIMEOUT = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2
-_TWO_WAYS = (
+_UNENFORCED_POLICY_HINT = (
     "use a network plug-in that enforces policies, such as Calico or Cilium; or use a namespace"
     " with pod-security.kubernetes.io/enforce=privileged, where Sandgate deletes the pod's device"
 )
@@ -64,7 +64,7 @@ class Starter:
         timeout = self._placement.cluster.timeout
         return wait_for(self._kubectl, pod, pod_status.is_running, timeout, self._progress)
 
-    def _claim(self) -> Json:
+    def _ensure_claim(self) -> Json:
         claimed = self._kubectl.ensure(manifests.claim(self._placement.cluster, self._spec.labels))
         if claimed["metadata"].get("deletionTimestamp"):
             raise EngineRefusal(
@@ -74,13 +74,17 @@ class Starter:
         return claimed
 
     def _ensure_policies(self) -> None:
-        """Even where the device is deleted: a namespace that denies all would stop the control."""
+        """Create Sandgate's network policies, even if the pod's network device will be deleted.
+
+        Without them, a namespace that denies all traffic by default would keep the pod from
+        reaching the listener, which the proof needs as its control.
+        """
         present = {found["metadata"]["name"] for found in self._kubectl.every("networkpolicies")}
         for policy in policies.OWN:
             if policy["metadata"]["name"] not in present:
                 self._kubectl.ensure(policy)
 
-    def _create(self, claimed: Json, listener: Sequence[str]) -> tuple[Json, Level]:
+    def _create_pod(self, claimed: Json, listener: Sequence[str]) -> tuple[Json, Level]:
         for level in LEVELS:
             asked = manifests.sandbox(self._placement, self._spec, claimed, listener, level)
             try:
@@ -98,13 +102,13 @@ class Starter:
             )
         return made, level
 
-    def _run(self, pod: Json, function: str, *arguments: object) -> bytes:
+    def _run_in_pod(self, pod: Json, function: str, *arguments: object) -> bytes:
         argv = manifests.program(function, *arguments)
         return self._kubectl.run(
             *self._kubectl.exec_words(pod["metadata"]["name"], MAIN, argv, stdin=False)
         )
 
-    def _close(self, pod: Json, level: Level) -> None:
+    def _close_network(self, pod: Json, level: Level) -> None:
         label = f"{policies.LABEL}={policies.CLOSED}"
         labelled = self._kubectl.ask("label", "pod", pod["metadata"]["name"], label, "--overwrite")
         if level.deletes_device:
@@ -118,10 +122,12 @@ class Starter:
                 f"keep other policies from selecting pods with the label {policies.LABEL}",
             )
 
-    def _prove(self, pod: Json, listener: Json, level: Level) -> None:
+    def _prove_closed(self, pod: Json, listener: Json, level: Level) -> None:
         addresses = pod_status.addresses(listener)
         seen = json.loads(
-            self._run(pod, "probe", 0 if level.deletes_device else _POLICY_TIMEOUT, *addresses)
+            self._run_in_pod(
+                pod, "probe", 0 if level.deletes_device else _POLICY_TIMEOUT, *addresses
+            )
         )
         if level.deletes_device and (seen["has_route"] or not seen["is_closed"]):
             raise EngineRefusal(
@@ -131,27 +137,28 @@ class Starter:
         if not seen["is_closed"]:
             raise EngineRefusal(
                 "the pod's network is not closed: this cluster accepts network policies, but does not enforce them",
-                _TWO_WAYS,
+                _UNENFORCED_POLICY_HINT,
             )
         argv = manifests.program("control", 5, *addresses)
         words = self._kubectl.exec_words(listener["metadata"]["name"], MAIN, argv, stdin=False)
-        if self._kubectl.attempt(*words).code:  # Then nothing could have reached it.
+        # If the listener does not answer itself, the pod's failure to reach it proves nothing.
+        if self._kubectl.attempt(*words).code:
             raise EngineRefusal(
                 "Sandgate's listener ended before the pod's network was proved closed", "try again"
             )
 
     def start(self) -> None:
-        """After a failure, the caller removes whatever pods there are."""
+        """Start the pod and prove its network closed. On failure, the caller removes the pods."""
         spec, kubectl = self._spec, self._kubectl
         name = f"{spec.name}-listener"
         self._ensure_policies()
         listener = kubectl.create(
             manifests.helper(self._placement, name, spec.labels, manifests.program("listen"))
         )
-        claimed = self._claim()
+        claimed = self._ensure_claim()
         listener = self._until_running(listener)
-        pod, level = self._create(claimed, pod_status.addresses(listener))
+        pod, level = self._create_pod(claimed, pod_status.addresses(listener))
         self._until_running(pod)
-        self._close(pod, level)
-        self._prove(pod, listener, level)
+        self._close_network(pod, level)
+        self._prove_closed(pod, listener, level)
         kubectl.delete("pod", names.fitted(name), wait=False)
