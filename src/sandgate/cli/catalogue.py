@@ -1,4 +1,8 @@
-"""Every command, the module of `commands` that has it as `NAME_command`, and its line in the overview."""
+"""The list of all commands, which can be read without importing any of them.
+
+Each entry of GROUPS has a command's name, the module in `commands` that defines it as
+`NAME_command`, and its line in `sandgate --help`.
+"""
 
 GROUPS = {
     "Run": (

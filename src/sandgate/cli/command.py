@@ -58,7 +58,10 @@ def version_option() -> TyperOption:
 
 
 class Command(TyperCommand):
-    """typer keeps the type of its contexts private, so they are `Any` here."""
+    """A command that takes `--verbose` and a `-w` before its name, and reports its failures.
+
+    typer keeps the type of its contexts private, so they are `Any` here.
+    """
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -68,8 +71,8 @@ class Command(TyperCommand):
         ctx.obj = []
         if self.name in catalogue.PASS_ARGUMENTS_ON and "--" in args:
             args, ctx.obj = args[: args.index("--")], args[args.index("--") + 1 :]
-        leading = ctx.find_root().params.get("workspace") if ctx.parent else None
-        args = [*(word for name in leading or () for word in ("-w", name)), *args]
+        leading_workspaces = ctx.find_root().params.get("workspace") if ctx.parent else None
+        args = [*(word for name in leading_workspaces or () for word in ("-w", name)), *args]
         names = self._workspaces_in(ctx, args)
         if len(names) > 1 and not ctx.resilient_parsing:
             raise UsageError(
@@ -79,7 +82,10 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
     def _workspaces_in(self, ctx: Any, args: list[str]) -> list[str]:
-        """The parser itself would keep the last one, and say nothing."""
+        """Every workspace that `-w` names, for a command that takes only one.
+
+        Left to itself, the parser would silently keep the last of several.
+        """
         option = next((found for found in self.params if "-w" in found.opts), None)
         if not option or option.multiple:
             return []
@@ -91,8 +97,8 @@ class Command(TyperCommand):
         return list(dict.fromkeys(values.get(option.name or "") or ()))
 
     def invoke(self, ctx: Any) -> Any:
-        anothers = self.name in catalogue.RETURN_ANOTHERS_CODE
-        with failures.reported(ctx.command_path, returns_anothers_code=anothers):
+        returns_anothers_code = self.name in catalogue.RETURN_ANOTHERS_CODE
+        with failures.reported(ctx.command_path, returns_anothers_code=returns_anothers_code):
             return super().invoke(ctx)
 
 

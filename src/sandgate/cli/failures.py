@@ -25,7 +25,7 @@ def _from_bug(error: Exception, command: str) -> SandgateError:
 
 @contextmanager
 def reported(command: str, *, returns_anothers_code: bool = False) -> Iterator[None]:
-    """A failure leaves the block as SystemExit."""
+    """Report any failure in the block to the user, and raise SystemExit with its exit code."""
     try:
         yield
     except (typer.Exit, typer.TyperException):
@@ -44,5 +44,5 @@ def reported(command: str, *, returns_anothers_code: bool = False) -> Iterator[N
     else:
         return
     output.error(failure.cause, failure.hint)
-    is_ours = returns_anothers_code and isinstance(failure, SandboxError)
-    raise SystemExit(SANDBOX_FAILED_EXIT if is_ours else failure.exit_code)
+    is_sandbox_failure = returns_anothers_code and isinstance(failure, SandboxError)
+    raise SystemExit(SANDBOX_FAILED_EXIT if is_sandbox_failure else failure.exit_code)

@@ -14,7 +14,7 @@ from sandgate.cli.catalogue import COMPLETION_VARIABLE
 
 
 def run(words: Sequence[str], program: str = "sandgate") -> int:
-    # Loaded here, after `_main` has set the garbage collector.
+    # Imported here so that they load after `_main` has made garbage collection less frequent.
     from typer import completion
 
     from sandgate.cli import failures, parser
@@ -30,13 +30,15 @@ def run(words: Sequence[str], program: str = "sandgate") -> int:
 
 
 def _interrupt(number: int, _: object) -> NoReturn:
-    raise SystemExit(128 + number)  # Unlike the default, this lets clean-up run.
+    raise SystemExit(128 + number)  # Unlike the signal's default action, this lets clean-up run.
 
 
 def _main(program: str) -> NoReturn:
-    # Collecting garbage during imports, and tearing every module down, is a tenth of a short run.
+    # Collecting garbage during imports, and tearing down every module at exit, would take a tenth
+    # of a short run. This threshold avoids the first cost, and `os._exit` below avoids the second.
     gc.set_threshold(100_000)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Paths keep their bytes, and no text can fail.
+    # Print a path that is not valid UTF-8 as its original bytes, and never fail to encode text.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         utf8 = sys.stdout.encoding == "utf-8"
         sys.stdout.reconfigure(errors="surrogateescape" if utf8 else "backslashreplace")
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -47,7 +49,8 @@ def _main(program: str) -> NoReturn:
         code = run(sys.argv[1:], program)
         sys.stdout.flush()
         sys.stderr.flush()
-    except KeyboardInterrupt:  # This and the next come from a signal just before or after the run.
+    # This exception and SystemExit come from a signal just before or after `run`.
+    except KeyboardInterrupt:
         code = 128 + signal.SIGINT
     except SystemExit as ended:
         code = int(ended.code or 0)

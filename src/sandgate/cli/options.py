@@ -20,7 +20,7 @@ def context(folder: Path | None = None) -> Context:
 
 
 def not_empty(ctx: typer.Context, parameter: typer.CallbackParam, value: str | None) -> str | None:
-    """An empty value usually comes from a variable that is not set. It must not mean the default."""
+    """Refuse an empty value, which usually comes from an unset variable by mistake."""
     if value == "" and not ctx.resilient_parsing:
         raise UsageError(f"{parameter.opts[0]} is empty", "give it a value, or leave it out")
     return value

@@ -1,6 +1,7 @@
-"""Messages go to stderr and results to stdout. All text is made printable on the way.
+"""Everything that commands print or ask: messages, tables, JSON, questions and progress.
 
-rich is slow to load, so that waits for a table or a spinner.
+Messages go to stderr and results to stdout. All text is made printable on the way. rich is slow to
+load, so it is imported only to draw a table or a spinner.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from sandgate.base.serialization import to_plain
 from sandgate.base.text import printable
 
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-_LEAST_ELASTIC = 12
+_MIN_ELASTIC_WIDTH = 12
 
 
 def colours(stream: TextIO) -> bool:
@@ -34,7 +35,7 @@ def paint(text: str, style: str, stream: TextIO) -> str:
 
 
 def _wrapped(text: str, indent: int, stream: TextIO) -> list[str]:
-    """For a terminal only: in a pipe, one message is one line."""
+    """Split text into lines, wrapping them only for a terminal, so that scripts get whole lines."""
     lines = printable(text, keep="\n\t").split("\n")
     if not stream.isatty():
         return lines
@@ -73,7 +74,7 @@ def show_json(value: object, *, line: bool = False) -> None:
 
 
 def fields(rows: Iterable[tuple[str, str]], write: Callable[..., None] = result) -> None:
-    """Labelled lines. Empty ones are left out."""
+    """Write each text beside its label, in two aligned columns. Rows with no text are left out."""
     shown = [(label, text) for label, text in rows if text]
     width = max((len(label) for label, _ in shown), default=0) + 2
     for label, text in shown:
@@ -85,7 +86,11 @@ def _screen_width() -> int:
 
 
 def _fitted(lines: list[list[str]], spare: Sequence[str], elastic: str) -> list[list[str]]:
-    """Drops spare columns until the terminal has room, and cuts the elastic one to what is left."""
+    """Fit a table to the terminal's width.
+
+    The columns headed `spare` are dropped, in order, until the rest fit. The cells of the column
+    headed `elastic` are then cut to the width that is left.
+    """
     width = _screen_width()
     columns = list(zip_longest(*lines, fillvalue=""))
 
@@ -93,11 +98,14 @@ def _fitted(lines: list[list[str]], spare: Sequence[str], elastic: str) -> list[
         return width - sum(max(map(len, cells)) + 2 for cells in columns if cells[0] != elastic)
 
     for heading in spare:
-        if room() < (_LEAST_ELASTIC if elastic else -2):
+        if room() < (_MIN_ELASTIC_WIDTH if elastic else -2):
             columns = [cells for cells in columns if cells[0] != heading]
-    most = max(room(), _LEAST_ELASTIC)
+    elastic_width = max(room(), _MIN_ELASTIC_WIDTH)
     columns = [
-        tuple(cell if len(cell) <= most else f"{cell[: most - 3]}..." for cell in cells)
+        tuple(
+            cell if len(cell) <= elastic_width else f"{cell[: elastic_width - 3]}..."
+            for cell in cells
+        )
         if cells[0] == elastic
         else cells
         for cells in columns
@@ -105,7 +113,7 @@ def _fitted(lines: list[list[str]], spare: Sequence[str], elastic: str) -> list[
     return [list(line) for line in zip(*columns, strict=True)]
 
 
-def _folded(lines: list[list[str]], styles: dict[str, str]) -> str:
+def _table_with_wrapped_cells(lines: list[list[str]], styles: dict[str, str]) -> str:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -129,7 +137,10 @@ def table(
     spare: Sequence[str] = (),
     elastic: str = "",
 ) -> None:
-    """`styles` colours the cells that have exactly that text."""
+    """Print a table. `styles` maps a cell's exact text to its colour.
+
+    In a narrow terminal, the `spare` columns may be dropped and the `elastic` column cut short.
+    """
     from rich.cells import cell_len
 
     def padded(cell: str, width: int, is_heading: bool) -> str:
@@ -142,8 +153,8 @@ def table(
     lines = _fitted(texts, spare, elastic)
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     if sum(widths) + 2 * (len(widths) - 1) > _screen_width():
-        shown = _folded(lines, styles or {}).splitlines()
-    else:  # rich would take a millisecond for each row.
+        shown = _table_with_wrapped_cells(lines, styles or {}).splitlines()
+    else:  # The table fits, so pad it by hand: rich would take a millisecond for each row.
         shown = [
             "  ".join(padded(*cell, line is lines[0]) for cell in zip(line, widths, strict=True))
             for line in lines
@@ -162,14 +173,14 @@ def ask(question: str) -> str:
     return answer.strip().lower() if answer else "no"  # Ctrl-D must not pass for Enter.
 
 
-def _ask_afresh(question: str) -> str:
+def _ask_ignoring_typeahead(question: str) -> str:
     termios.tcflush(0, termios.TCIFLUSH)  # Keys typed before the question are no answer to it.
     return ask(question)
 
 
 def agrees(question: str, *, usually: bool) -> bool:
-    """`usually` is what Enter alone means."""
-    answer = _ask_afresh(f"{question} {'[Y/n]' if usually else '[y/N]'}")
+    """Ask a yes-or-no question. `usually` is the answer that Enter alone gives."""
+    answer = _ask_ignoring_typeahead(f"{question} {'[Y/n]' if usually else '[y/N]'}")
     return answer in ("y", "yes") or (usually and not answer)
 
 
@@ -181,10 +192,10 @@ def confirm(question: str, *, yes: bool, show_diff: Callable[[], None] | None = 
             "this needs your consent, and there is no terminal to ask on", "pass --yes"
         )
     question += " [y/N] (d shows the diff)" if show_diff else " [y/N]"
-    answer = _ask_afresh(question)
+    answer = _ask_ignoring_typeahead(question)
     while show_diff and answer == "d":
         show_diff()
-        answer = _ask_afresh(question)
+        answer = _ask_ignoring_typeahead(question)
     if answer not in ("y", "yes"):
         raise SandgateError("cancelled; nothing changed")
 
@@ -192,7 +203,8 @@ def confirm(question: str, *, yes: bool, show_diff: Callable[[], None] | None = 
 class Console(Reporter):
     def __init__(self) -> None:
         self._warned: set[str] = set()
-        self.asks_nothing = False  # With --yes. Each question then gets its safe answer.
+        # Set by --yes. No question is then asked, and each gets its safe answer.
+        self.asks_nothing = False
 
     def can_ask(self) -> bool:
         return can_ask() and not self.asks_nothing
@@ -212,7 +224,7 @@ class Console(Reporter):
         self._warned.add(message)
 
     def alert(self, message: str) -> None:
-        """Terminals that do not know this sequence for a notification still know the bell."""
+        """Send a desktop notification (OSC 9), and a bell for terminals that do not support it."""
         with suppress(OSError):
             if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
                 os.write(2, f"\x1b]9;{printable(message)}\a\a".encode())
@@ -225,13 +237,13 @@ class Console(Reporter):
             say(f"{title}...")
             last = time.monotonic()
 
-            def now_and_then(line: str) -> None:
+            def show_occasionally(line: str) -> None:
                 nonlocal last
                 if time.monotonic() - last > 5:
                     last = time.monotonic()
                     say(f"  {line[:76]}")
 
-            yield now_and_then
+            yield show_occasionally
         else:
             from rich.console import Console as Rich
             from rich.text import Text

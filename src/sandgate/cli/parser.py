@@ -1,4 +1,4 @@
-"""The one parser. Only the module of the command that was typed is loaded."""
+"""Builds the command-line parser. Only the module of the command that was typed is imported."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class _Sandgate(TyperGroup):
         return list(catalogue.MODULES)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        """For completion, which needs only a name and a summary. `resolve_command` loads one."""
+        """A stub for completion, with only a name and summary. `resolve_command` loads the rest."""
         return TyperCommand(cmd_name, short_help=catalogue.SUMMARIES[cmd_name])
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -59,8 +59,8 @@ class _Sandgate(TyperGroup):
             return name, load_command(name), rest
         if ctx.resilient_parsing:
             return None, None, rest
-        close = nearest(name, catalogue.MODULES)
-        hint = f"did you mean `{close}`?" if close else "see `sandgate --help`"
+        suggestion = nearest(name, catalogue.MODULES)
+        hint = f"did you mean `{suggestion}`?" if suggestion else "see `sandgate --help`"
         raise UsageError(f"there is no command '{name}'", hint)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:

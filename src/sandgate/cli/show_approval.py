@@ -34,7 +34,7 @@ def show_change(approval: Approval) -> None:
             say(_with_caution(grant), "  + ", "green")
     if before == after:
         say("Its settings are the same, but a file that they name is not.", "  ")
-    _show_beside_grants(approval)
+    _show_dockerfile_and_lifted(approval)
 
 
 def show_approval(approval: Approval) -> None:
@@ -42,10 +42,10 @@ def show_approval(approval: Approval) -> None:
     say(heading, style="bold")
     for grant in approval.grants:
         say(_with_caution(grant), "  ")
-    _show_beside_grants(approval)
+    _show_dockerfile_and_lifted(approval)
 
 
-def _show_beside_grants(approval: Approval) -> None:
+def _show_dockerfile_and_lifted(approval: Approval) -> None:
     if approval.dockerfile:
         path, text = approval.dockerfile
         say(f"{path} runs at build, with an open network:", style="bold")

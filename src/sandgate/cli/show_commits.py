@@ -11,7 +11,7 @@ from sandgate.workspace.review.preview import FileStat
 
 
 def in_gits_words(how: str) -> str:
-    """JSON has the word that scripts know."""
+    """The word to show for how commits were moved. JSON keeps "replay", which scripts rely on."""
     return "rebase" if how == "replay" else how
 
 

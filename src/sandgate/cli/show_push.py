@@ -17,7 +17,7 @@ from sandgate.operations.commits.push import PushOutcome
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer.push import Proposal
 
-_MOST_FILES = 40
+_MAX_FILES = 40
 
 
 def _as_json(outcome: PushOutcome) -> Json:
@@ -67,7 +67,7 @@ def _show_proposal(proposal: Proposal, original: Original) -> None:
     ]
     say(commit_lines(as_in_sandbox, 50), "  ")
     say()
-    say("\n".join(stat_lines(proposal.stat, _MOST_FILES)), "  ")
+    say("\n".join(stat_lines(proposal.stat, _MAX_FILES)), "  ")
     if proposal.findings:
         say()
         say("Flagged: read these before you accept them", style="yellow")
@@ -77,15 +77,15 @@ def _show_proposal(proposal: Proposal, original: Original) -> None:
 
 
 def _show_review(review: Review) -> None:
-    along = count(review.earlier_commits, "earlier commit")
-    along = f", with {along} that no remote has" if review.earlier_commits else ""
+    earlier = count(review.earlier_commits, "earlier commit")
+    earlier = f", with {earlier} that no remote has" if review.earlier_commits else ""
     request = f'opens a pull request into {review.into}: "{review.title}"'
     request = f"so updates {review.url}" if review.url else request
-    say(f"This pushes {review.branch} to {review.remote}{along}, and {request}")
+    say(f"This pushes {review.branch} to {review.remote}{earlier}, and {request}")
 
 
 class Terminal:
-    """The reviewer of a push."""
+    """Reviews a push with the user: shows the preview, asks for consent, and prints any JSON."""
 
     def __init__(self, *, yes: bool, as_json: bool) -> None:
         self._yes = yes
@@ -124,8 +124,8 @@ class Terminal:
 
 def _new_tip(proposal: Proposal) -> str:
     tip = proposal.push.after
-    twin = proposal.sandbox_ids.get(tip)
-    return f"{tip[:7]}, which is {twin[:7]} in the sandbox" if twin else tip[:7]
+    sandbox_id = proposal.sandbox_ids.get(tip)
+    return f"{tip[:7]}, which is {sandbox_id[:7]} in the sandbox" if sandbox_id else tip[:7]
 
 
 def show_result(outcome: PushOutcome, flag: str, *, dry_run: bool) -> None:

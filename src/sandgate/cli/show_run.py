@@ -1,4 +1,4 @@
-"""What an agent's run came to."""
+"""The summary of an agent's run: its exit code, its work, the hosts refused, and its usage."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
 
 
 def sum_up(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False) -> Json:
-    """Returns the summary as JSON, and shows it unless that is all that is wanted."""
+    """Return a finished run's summary as JSON. Unless `as_json` is set, also show it as text."""
     assert run.finished
     code, seconds = explain(run, run.exit_code), run.finished - run.started
     work = runs.work_of(context(), ws, run)
@@ -73,7 +73,7 @@ def sum_up_and_exit(
 
 
 def end_visit(ws: Workspace, agent: str, run: AgentRun | None, *, as_json: bool) -> NoReturn:
-    """After an agent has had the terminal. `run` is None if it goes on."""
+    """End a command that gave an agent the terminal. `run` is None if the agent still runs."""
     if run:
         sum_up_and_exit(ws, run, as_json=as_json)
     say()

@@ -1,4 +1,7 @@
-"""What `start` asks first. Without a terminal, each question is a message that names a command."""
+"""The questions that `start` and `race` ask before they run an agent.
+
+Without a terminal, each question becomes a message that names the command to run instead.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,10 @@ from sandgate.workspace.model import DEFAULT, Workspace
 
 
 def offer_trust(caller: Context, *, yes: bool) -> None:
-    """--yes never trusts: it is typed before the change has been seen."""
+    """Show any change to the project's trusted settings, and ask whether to trust it.
+
+    --yes never trusts a change, because the user typed it before seeing the change.
+    """
 
     def agrees(approval: Approval) -> bool:
         show_change(approval)
@@ -29,16 +35,19 @@ def offer_trust(caller: Context, *, yes: bool) -> None:
 
 
 def offer_attach(ws: Workspace, run: AgentRun, *, may_attach: bool, yes: bool) -> bool:
-    there = f"{run.agent} is still running in this workspace"
+    still_running = f"{run.agent} is still running in this workspace"
     if may_attach and run.awaits_attach and output.can_ask():
-        return yes or output.agrees(f"{there}. Attach to it?", usually=True)
+        return yes or output.agrees(f"{still_running}. Attach to it?", usually=True)
     if run.interactive or run.detached:
-        console.note(f"{there}; `sandgate attach{ws.flag}` joins it")
+        console.note(f"{still_running}; `sandgate attach{ws.flag}` joins it")
     return False
 
 
 def offer_branch(caller: Context, ws: Workspace, *, is_new_task: bool, yes: bool) -> str | None:
-    """Returns the branch to make the base."""
+    """Offer to move the workspace to the branch that the original has checked out.
+
+    Returns the new base branch, or None if the workspace stays on its base.
+    """
     drift = base.drift(ws)
     if not drift:
         return None
@@ -60,13 +69,13 @@ def offer_branch(caller: Context, ws: Workspace, *, is_new_task: bool, yes: bool
 
 
 def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
-    """An exported key is never used unasked."""
+    """Offer to broker a key from the user's environment, which is never used without consent."""
     key = start.exported_key(choice)
     if not key:
         return
-    add = f"sandgate secret add {key.name} --from-env {key.variable}"
+    add_command = f"sandgate secret add {key.name} --from-env {key.variable}"
     if not yes and not output.can_ask():
-        console.note(f"{key.variable} is set but stays outside; to broker it: {add}")
+        console.note(f"{key.variable} is set but stays outside; to broker it: {add_command}")
     elif caller.is_first_time(f"key {key.name}"):
         say(
             f"{key.variable} is set. Sandgate can broker it: the agent uses it, but cannot read it."
@@ -76,4 +85,4 @@ def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
             start.broker(caller, key)
         else:
             say(f"Log in from the agent's screen, or with `sandgate login {choice.agent.name}`.")
-            say(f"To use the key later: {add}")
+            say(f"To use the key later: {add_command}")

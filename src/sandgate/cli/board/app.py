@@ -24,18 +24,19 @@ from sandgate.operations.context import Context
 from sandgate.operations.monitor import Row
 from sandgate.workspace.model import Workspace
 
-# Runs a command of Sandgate's for a workspace, on the terminal.
+# Runs a Sandgate command for a workspace, and gives it the terminal.
 RunCommand = Callable[[Workspace, Sequence[str]], None]
 _KEYS = rows.keys(
     *(("↑↓", "choose"), ("tab", "view"), ("a", "attach"), ("p", "push")),
     *(("w", "rewind"), ("s", "stop"), ("x", "remove"), ("q", "quit")),
 )
-# On a terminal, `rm` lists any work that this would lose, and asks again.
-_NEED_CONSENT = {"Stop": ("stop",), "Remove": ("rm", "--discard-work")}
+# The commands that the board asks about before it runs them. `--discard-work` is safe here because,
+# on a terminal, `rm` lists any work that would be lost and asks again.
+_COMMANDS_TO_CONFIRM = {"Stop": ("stop",), "Remove": ("rm", "--discard-work")}
 
 
 class Board(App[Exception]):
-    """It returns the error that stopped it, if one did."""
+    """The board's Textual app. Its `run` returns the error that stopped it, if there was one."""
 
     CSS_PATH = "board.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -60,7 +61,7 @@ class Board(App[Exception]):
     def __init__(self, context: Context, run_command: RunCommand) -> None:
         super().__init__(ansi_color=True)
         self.theme, self.animation_level = "ansi-dark", "none"
-        self._caller = context
+        self._sandgate_context = context
         self._run_command = run_command
         self._feed = Feed(context, self.post_message)
         self._watching = ExitStack()
@@ -70,10 +71,13 @@ class Board(App[Exception]):
         self._pane = VerticalScroll(Static(id="content"), id="pane", can_focus=False)
         self._rows: list[Row] = []
         self._drawn: object = None
-        self._has_moved = False  # Until then, the cursor stays on whatever is most urgent.
+        # Until the user moves the cursor, it stays on the most urgent workspace.
+        self._has_moved = False
         self._view = pane.VIEWS[0]
         self._request: Pending | None = None
-        self._changed_at = 0.0  # When a key last came to mean something else, unasked.
+        # When the question or the chosen workspace last changed, so that a key press came to mean
+        # something else. Keys are ignored for a moment afterwards.
+        self._keys_changed_at = 0.0
         self._proposal: tuple[str, Workspace] | None = None
         self._problem = ""
 
@@ -86,7 +90,7 @@ class Board(App[Exception]):
         yield Static(_KEYS, id="keys")
 
     def on_mount(self) -> None:
-        self._watching.enter_context(requests.watching(self._caller, None))
+        self._watching.enter_context(requests.watching(self._sandgate_context, None))
         self._feed.start()
         self.set_interval(20, self._draw_table)
 
@@ -124,13 +128,13 @@ class Board(App[Exception]):
             table.move_cursor(row=cursor)
 
     def _draw_question(self) -> None:
-        """A request stays on show until it is answered, whatever arrives meanwhile."""
+        """Draw the question line. A request stays until it is answered, even if others arrive."""
         row, before = self.chosen, self._request
         pending = {each.identity: each for each in (row.pending if row else ())}
         newest = max(pending.values(), key=lambda each: each.request.time, default=None)
         self._request = pending.get(before.identity, newest) if before else newest
         if self._request and not (before and before.identity in pending):
-            self._changed_at = time.monotonic()
+            self._keys_changed_at = time.monotonic()
         text = rows.question(self._request) if self._request else rows.conflict(row)
         if self._proposal:
             verb, ws = self._proposal
@@ -160,7 +164,7 @@ class Board(App[Exception]):
             elif not self._has_moved:
                 self._table.move_cursor(row=0)
         if before and self.chosen and self.chosen.slug != before.slug:
-            self._changed_at = time.monotonic()
+            self._keys_changed_at = time.monotonic()
         self._draw_chosen()
 
     def on_new_pane(self, message: NewPane) -> None:
@@ -184,20 +188,24 @@ class Board(App[Exception]):
         self._draw_table()
         self._draw_chosen()
 
-    def _is_meant(self) -> bool:
-        return time.monotonic() - self._changed_at > requests.TIME_TO_READ
+    def _had_time_to_read(self) -> bool:
+        return time.monotonic() - self._keys_changed_at > requests.TIME_TO_READ
 
-    def _hand_over(self, ws: Workspace, words: Sequence[str]) -> None:
-        """Nobody could answer a request meanwhile, so none is held."""
+    def _run_on_terminal(self, ws: Workspace, words: Sequence[str]) -> None:
+        """Give the terminal to a command until it ends.
+
+        Nobody can answer requests meanwhile, so the board stops watching for them, and refused
+        connections are not held open for an answer.
+        """
         self._watching.close()
         with self.suspend():
             self._run_command(ws, words)
-        self._watching.enter_context(requests.watching(self._caller, None))
+        self._watching.enter_context(requests.watching(self._sandgate_context, None))
 
     @work(thread=True)
     def _send_answer(self, request: Pending, given: requests.Answer) -> None:
         try:
-            requests.answer(self._caller, request, given)
+            requests.answer(self._sandgate_context, request, given)
         except SandgateError as error:
             self._problem = error.summary
             self.call_from_thread(self._draw_question)
@@ -213,23 +221,23 @@ class Board(App[Exception]):
         self._draw_chosen()
 
     def action_command(self, name: str) -> None:
-        if self.chosen and self.chosen.ws and not self._proposal and self._is_meant():
-            self._hand_over(self.chosen.ws, [name])
+        if self.chosen and self.chosen.ws and not self._proposal and self._had_time_to_read():
+            self._run_on_terminal(self.chosen.ws, [name])
 
     def action_propose(self, verb: str) -> None:
-        if self.chosen and self.chosen.ws and self._is_meant():
+        if self.chosen and self.chosen.ws and self._had_time_to_read():
             self._proposal, self._problem = (verb, self.chosen.ws), ""
             self._draw_question()
 
     def action_dismiss(self) -> None:
         if self._proposal or self._problem:
-            self._proposal, self._problem, self._changed_at = None, "", time.monotonic()
+            self._proposal, self._problem, self._keys_changed_at = None, "", time.monotonic()
             self._draw_question()
 
     def action_answer(self, given: requests.Answer) -> None:
-        proposal, is_covered = self._proposal, bool(self._proposal or self._problem)
+        proposal, request_is_hidden = self._proposal, bool(self._proposal or self._problem)
         self.action_dismiss()
         if proposal and given == "allow":
-            self._hand_over(proposal[1], _NEED_CONSENT[proposal[0]])
-        elif self._request and not is_covered and self._is_meant():
+            self._run_on_terminal(proposal[1], _COMMANDS_TO_CONFIRM[proposal[0]])
+        elif self._request and not request_is_hidden and self._had_time_to_read():
             self._send_answer(self._request, given)

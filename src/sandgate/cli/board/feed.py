@@ -65,13 +65,14 @@ class Feed:
         return False
 
     def _repeat(self, step: Callable[[], bool], wake: threading.Event) -> None:
-        """`step` returns whether it has more to do at once."""
+        """Call `step` until the feed stops. It returns True to be called again without a pause."""
         try:
             while not self._is_stopped:
                 wake.clear()
                 if not step():
                     wake.wait(_PAUSE)
-        except Exception as error:  # A board that has stopped following must not look live.
+        # Stop the board, which would otherwise look live while showing stale data.
+        except Exception as error:
             self._post(Failed(error))
 
     def start(self) -> None:

@@ -17,20 +17,22 @@ from sandgate.operations.running import runs
 from sandgate.workspace.model import Workspace
 
 VIEWS = ("steps", "output", "diff")
-_MOST_LINES, _LONGEST_LINE = 500, 500
-_SCREEN_PAUSE = 2
+_MAX_LINES, _MAX_LINE_LENGTH = 500, 500
+_SCREEN_REFRESH_SECONDS = 2
 _DIFF_STYLES = {"d": "bold", "@": "cyan", "+": "green", "-": "red"}
 
 
 def stamp(row: Row, view: str) -> object:
-    """Changes when the view has to be read again."""
+    """A value that changes whenever the view's content must be read again."""
     found = row.overview
     if not row.ws or not found:
         return row
     if view == "diff":
         return row.slug, view, found.head, found.ahead, found.dirty, found.active_at
-    # Nothing on the disk tells of a change to a detached agent's screen.
-    tick = time.monotonic() // _SCREEN_PAUSE if found.detached and view == "output" else None
+    # No file changes when a detached agent's screen does, so the screen is read on a timer.
+    tick = (
+        time.monotonic() // _SCREEN_REFRESH_SECONDS if found.detached and view == "output" else None
+    )
     return row.slug, view, row.problem, runs.stamp_of_output(row.ws), tick
 
 
@@ -38,13 +40,15 @@ def _patch(found: Diff) -> Iterator[Text]:
     for part in found.parts:
         yield Text(part.heading, "bold magenta")
         for line in found.patch(part):
-            yield Text(printable(line[:_LONGEST_LINE], keep="\t"), _DIFF_STYLES.get(line[:1], ""))
+            yield Text(
+                printable(line[:_MAX_LINE_LENGTH], keep="\t"), _DIFF_STYLES.get(line[:1], "")
+            )
 
 
 def _diff(context: Context, ws: Workspace) -> list[Text]:
     with diff(context, ws, []) as (found, _):
-        lines = list(islice(_patch(found), _MOST_LINES + 1))
-    if len(lines) > _MOST_LINES:
+        lines = list(islice(_patch(found), _MAX_LINES + 1))
+    if len(lines) > _MAX_LINES:
         lines[-1] = Text(f"This is only the start. `sandgate diff{ws.flag}` shows all.", "bold")
     return lines or [Text("No changes.", "dim")]
 
@@ -52,7 +56,7 @@ def _diff(context: Context, ws: Workspace) -> list[Text]:
 def _recent(ws: Workspace, *, wants_steps: bool) -> list[Text]:
     steps = runs.recent_steps(ws) if wants_steps else []
     text = "\n".join(map(str, steps)) or runs.recent_output(ws)
-    lines = [Text(line[:_LONGEST_LINE]) for line in text.splitlines()[-_MOST_LINES:]]
+    lines = [Text(line[:_MAX_LINE_LENGTH]) for line in text.splitlines()[-_MAX_LINES:]]
     return lines or [Text("Nothing yet.", "dim")]
 
 

@@ -17,7 +17,7 @@ HEADINGS = ("WORKSPACE", "AGENT", "ACTIVITY", "TASK", "COMMITS", "SPEND", "ASKS"
 # Yellow is hard to read on a light terminal.
 NEEDS_USER = "bold magenta"
 _STYLES = {"waiting": NEEDS_USER, "failed": "red", "working": "blue", "done": "green"}
-_FIXED = {"AGENT": 8, "ACTIVITY": 11, "COMMITS": 7, "SPEND": 6, "ASKS": 4}
+_FIXED_WIDTHS = {"AGENT": 8, "ACTIVITY": 11, "COMMITS": 7, "SPEND": 6, "ASKS": 4}
 _MARGINS = len(HEADINGS) + 2
 
 
@@ -26,14 +26,14 @@ def name_of(row: Row) -> str:
 
 
 def widths(rows: Sequence[Row], total: int) -> list[int]:
-    free = max(20, total - sum(_FIXED.values()) - _MARGINS)
-    names = min(max([9, *(len(name_of(row)) for row in rows)]), free // 2)
-    chosen = _FIXED | {"WORKSPACE": names, "TASK": free - names}
+    free = max(20, total - sum(_FIXED_WIDTHS.values()) - _MARGINS)
+    name_width = min(max([9, *(len(name_of(row)) for row in rows)]), free // 2)
+    chosen = _FIXED_WIDTHS | {"WORKSPACE": name_width, "TASK": free - name_width}
     return [chosen[heading] for heading in HEADINGS]
 
 
 def _age(seconds: float) -> str:
-    """In whole minutes at the finest, so that an idle board seldom has to be drawn."""
+    """An age in whole minutes, hours or days. Seconds would make an idle board redraw often."""
     units = ((86400, "d"), (3600, "h"), (60, "m"))
     return next((f" {int(seconds // size)}{unit}" for size, unit in units if seconds >= size), "")
 
@@ -62,7 +62,7 @@ def _spend(usage: Usage) -> str:
 
 
 def cells(row: Row, now: float) -> list[tuple[str, str]]:
-    """Each with its style."""
+    """The text and the style of each cell in a workspace's row."""
     found = row.overview
     if not found or row.problem:
         broken = [("-", "dim"), ("broken", "red"), (printable(row.problem), "")]
@@ -88,12 +88,14 @@ def fitted(text: str, style: str, width: int, *, keeps_end: bool = False) -> Tex
 
 def title(rows: Sequence[Row]) -> Text:
     running = sum(bool(row.overview and row.overview.state == "running") for row in rows)
-    needy = sum(row.needs_user for row in rows)
+    needing_user = sum(row.needs_user for row in rows)
     line = Text.assemble(
         ("Sandgate", "bold"), f"  {count(len(rows), 'workspace')}, {running} running"
     )
-    if needy:
-        line += Text.assemble(", ", (f"{needy} need{('s' if needy == 1 else '')} you", NEEDS_USER))
+    if needing_user:
+        line += Text.assemble(
+            ", ", (f"{needing_user} need{('s' if needing_user == 1 else '')} you", NEEDS_USER)
+        )
     return line
 
 
@@ -115,7 +117,11 @@ def conflict(row: Row | None) -> Text:
 
 
 def question(each: Pending) -> Text:
-    """The agent's own words are labelled, and cut so that they cannot push the rest away."""
+    """The prompt for a request.
+
+    The agent's reason is labelled as the agent's, and is cut short so that it cannot push the rest
+    of the prompt off the screen.
+    """
     lines = [Text(printable(each.summary), NEEDS_USER)]
     if each.request.reason:
         lines.append(Text(f"The agent says: {printable(each.request.reason)[:140]}"))

@@ -1,4 +1,4 @@
-"""login, logout and import: what a profile's projects share for an agent."""
+"""`login`, `logout` and `import`: an agent's login and files, which a profile's projects share."""
 
 from __future__ import annotations
 

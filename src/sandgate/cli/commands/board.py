@@ -18,7 +18,7 @@ from sandgate.workspace.model import Workspace
 
 
 def _run_command(ws: Workspace, words: Sequence[str]) -> None:
-    """Just as if the user had typed it in that project."""
+    """Run a Sandgate command for the workspace, as if the user had typed it in that project."""
     folder, name = (
         (ws.original, ws.name) if (ws.original / ".git").exists() else (Path("/"), ws.slug)
     )
@@ -34,7 +34,7 @@ def _run_command(ws: Workspace, words: Sequence[str]) -> None:
 
 
 def _hang_up(number: int, _: object) -> NoReturn:
-    """A terminal that closes sends SIGCONT next, at which Textual would start to draw again."""
+    """Exit on SIGHUP, and ignore the SIGCONT that follows, which would make Textual draw again."""
     signal.signal(signal.SIGCONT, lambda *_: None)
     raise SystemExit(128 + number)
 
@@ -48,7 +48,8 @@ def board_command() -> None:
     """
     if not (output.can_ask() and sys.stdout.isatty()):
         raise UsageError("the board needs a terminal", "in a script, use `sandgate ls --json`")
-    from sandgate.cli.board.app import Board  # It is slow to load, and --help does not need it.
+    # Imported here because Textual is slow to load, and --help does not need it.
+    from sandgate.cli.board.app import Board
 
     board = Board(Context(Home.find(), Reporter()), _run_command)
     signal.signal(signal.SIGHUP, _hang_up)

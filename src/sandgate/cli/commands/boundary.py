@@ -1,4 +1,4 @@
-"""inspect, verify and doctor."""
+"""`inspect`, `verify` and `doctor`: show and test a sandbox's boundary, and check the machine."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""attach, wait and logs."""
+"""`attach`, `wait` and `logs`: follow an agent that runs in the background."""
 
 from __future__ import annotations
 
@@ -53,7 +53,9 @@ def wait_command(
     chosen = [here.workspace(name) for name in workspace or ()]
     chosen = chosen or (runs.running(here) if first else [here.workspace(None)])
     for ws in chosen:
-        runs.latest(ws)  # A mistake in the last name must not wait for the first agent.
+        # Raises if a workspace has no run. Checking them all first reports a wrong name at once,
+        # rather than after the first agent has ended.
+        runs.latest(ws)
     if len(chosen) > 1 and not first:
         _wait_for_all(chosen, as_json=as_json)
     ws = runs.wait_for_any(chosen)

@@ -1,4 +1,4 @@
-"""open and cp."""
+"""`open` and `cp`: open the clone in an editor, and copy files into or out of the sandbox."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def open_command(
     open_clone(here, here.workspace(workspace), editor)
 
 
-def _inside(word: str) -> str | None:
+def _sandbox_path(word: str) -> str | None:
     prefix, colon, path = word.partition(":")
     return (path or ".") if colon and prefix in ("", "sandbox") else None
 
@@ -53,7 +53,7 @@ def cp_command(
       sandgate cp ~/Desktop/bug.png :
       sandgate cp :coverage/report.html ~/Downloads
     """
-    inner_source, inner_target, here = _inside(source), _inside(target), context()
+    inner_source, inner_target, here = _sandbox_path(source), _sandbox_path(target), context()
     if inner_source and not inner_target:
         ws = here.workspace(workspace)
         copied = copy_out(here, ws, inner_source, Path(target), overwrite=overwrite)

@@ -1,4 +1,4 @@
-"""fork: try another way from here."""
+"""`fork`: make a new workspace from the present state of another."""
 
 from __future__ import annotations
 

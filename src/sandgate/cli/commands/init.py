@@ -1,4 +1,4 @@
-"""init."""
+"""`init`: make a workspace."""
 
 from __future__ import annotations
 
@@ -35,11 +35,13 @@ def init_command(
     """
     here = context(path.resolve() if path else None)
     done = init(here, workspace, branch, depth, adopt.resolve() if adopt else None)
-    ws, behind = done.ws, done.left_behind
+    ws, left_behind = done.ws, done.left_behind
     if done.is_new:
         say(f"Made a workspace on {ws.base}. Next: `agent-start{ws.flag}`.")
-    if behind:
-        console.note(f"{count(len(behind), 'uncommitted file')} stayed behind: {some(behind)}")
+    if left_behind:
+        console.note(
+            f"{count(len(left_behind), 'uncommitted file')} stayed behind: {some(left_behind)}"
+        )
     if as_json:
         output.show_json({"name": ws.name, "path": ws.clone, "base": ws.base, "form": ws.form})
     else:

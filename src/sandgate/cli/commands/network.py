@@ -1,4 +1,4 @@
-"""allow, deny and net."""
+"""`allow`, `deny` and `net`: change and show a sandbox's network rules, log and ports."""
 
 from __future__ import annotations
 

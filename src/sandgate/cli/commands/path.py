@@ -1,4 +1,4 @@
-"""path."""
+"""`path`: print the path of a workspace's clone, or of its original."""
 
 from __future__ import annotations
 

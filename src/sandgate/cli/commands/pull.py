@@ -1,4 +1,4 @@
-"""pull and reset."""
+"""`pull` and `reset`: bring the original's commits into a workspace, or return to them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""push and undo."""
+"""`push` and `undo`: land a workspace's commits in the original, and reverse that."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.transfer.push import PushRequest
 
 
-def _refuse_mixture(flags: dict[str, bool], hint: str) -> None:
+def _refuse_together(flags: dict[str, bool], hint: str) -> None:
     if all(flags.values()):
         raise UsageError(f"{' and '.join(flags)} do not go together", hint)
 
@@ -76,9 +76,9 @@ def push_command(
         raise UsageError("-m has no commit to describe", "add --squash or --commit-all")
     if check_env and not check:
         raise UsageError("--check-env has no check to apply to", "add --check CMD")
-    _refuse_mixture({"--rebase": rebase, "--squash": squash}, "a squash is straight already")
-    _refuse_mixture({"--rebase": rebase, "--no-commit": no_commit}, "choose one")
-    _refuse_mixture({"--pr": pull_request, "--no-commit": no_commit}, "choose one")
+    _refuse_together({"--rebase": rebase, "--squash": squash}, "a squash is straight already")
+    _refuse_together({"--rebase": rebase, "--no-commit": no_commit}, "choose one")
+    _refuse_together({"--pr": pull_request, "--no-commit": no_commit}, "choose one")
     nobody_is_asked = yes or not output.can_ask()
     options = Options(
         PushRequest(

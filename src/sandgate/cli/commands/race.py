@@ -17,7 +17,7 @@ from sandgate.operations.context import Context
 from sandgate.operations.race import racing
 from sandgate.operations.race.entries import RaceEntry, Rules
 
-_TIMEOUT = "30m"
+_DEFAULT_CHECK_TIMEOUT = "30m"
 
 
 def _clear(here: Context, *, yes: bool, as_json: bool) -> None:
@@ -27,11 +27,11 @@ def _clear(here: Context, *, yes: bool, as_json: bool) -> None:
     show_cleared(racing.clear(here, confirm), as_json=as_json)
 
 
-def _run(here: Context, field: list[RaceEntry], *, yes: bool, as_json: bool) -> None:
+def _run(here: Context, entries: list[RaceEntry], *, yes: bool, as_json: bool) -> None:
     try:
-        for entry in {entry.record.agent: entry for entry in field if not entry.run}.values():
+        for entry in {entry.record.agent: entry for entry in entries if not entry.run}.values():
             start_questions.offer_key(here, racing.choice_of(here, entry), yes=yes)
-        ranked = racing.run(here, field)
+        ranked = racing.run(here, entries)
     except (KeyboardInterrupt, SystemExit):
         say()
         say(
@@ -64,7 +64,8 @@ def race_command(
         typer.Option(metavar="PATTERN", help="More files that are tests; !PATTERN for none."),
     ] = None,
     timeout: Annotated[
-        str | None, typer.Option(metavar="TIME", help=f"For each check; {_TIMEOUT} by default.")
+        str | None,
+        typer.Option(metavar="TIME", help=f"For each check; {_DEFAULT_CHECK_TIMEOUT} by default."),
     ] = None,
     resume: Annotated[
         bool, typer.Option("-c", "--continue", help="Take up the latest race, or show it again.")
@@ -95,7 +96,7 @@ def race_command(
         rules = Rules(
             prompt=prompt,
             check=check,
-            timeout=parsed(parse_duration, timeout or _TIMEOUT),
+            timeout=parsed(parse_duration, timeout or _DEFAULT_CHECK_TIMEOUT),
             extra=ctx.obj,
             tests=[parsed(parse_pattern, pattern) for pattern in tests or ()],
         )

@@ -1,4 +1,4 @@
-"""recreate and rm."""
+"""`recreate` and `rm`: give a workspace a new volume and home, or remove the workspace."""
 
 from __future__ import annotations
 

@@ -26,8 +26,13 @@ from sandgate.workspace.model import Workspace
 
 _PAUSE = 0.2
 _KEYS = "y allow, r allow read-only, n deny, s skip, q quit"
-_MEANINGS: dict[bytes, requests.Answer] = {b"y": "allow", b"r": "read-only", b"n": "deny"}
-_ANSWERS = {b"y": "Allowed.", b"r": "Allowed, read-only.", b"n": "Denied.", b"s": "Skipped."}
+_ANSWER_BY_KEY: dict[bytes, requests.Answer] = {b"y": "allow", b"r": "read-only", b"n": "deny"}
+_CONFIRMATION_BY_KEY = {
+    b"y": "Allowed.",
+    b"r": "Allowed, read-only.",
+    b"n": "Denied.",
+    b"s": "Skipped.",
+}
 
 
 def _as_json(each: Pending) -> Json:
@@ -68,7 +73,7 @@ def _show(found: PendingRequests) -> None:
 
 
 @contextmanager
-def _single_keys() -> Iterator[None]:
+def _reading_single_keys() -> Iterator[None]:
     before = termios.tcgetattr(0)
     tty.setcbreak(0)
     try:
@@ -77,17 +82,17 @@ def _single_keys() -> Iterator[None]:
         termios.tcsetattr(0, termios.TCSAFLUSH, before)
 
 
-def _key() -> bytes:
-    """Nothing, if none is pressed for a moment."""
+def _read_key() -> bytes:
+    """Read one key, or return b"" after a short wait. `q` or the end of input ends the command."""
     key = (os.read(0, 1) or b"q").lower() if select.select([0], [], [], _PAUSE)[0] else b""
     if key == b"q":
         raise typer.Exit
     return key
 
 
-def _rest(*, asks: bool) -> None:
+def _pause(*, asks: bool) -> None:
     if asks:
-        _key()
+        _read_key()
     else:
         time.sleep(_PAUSE)
 
@@ -99,36 +104,37 @@ def _announce(each: Pending) -> None:
 
 
 def _ask(here: Context, each: Pending) -> None:
-    """The question stays the same until it is answered, whatever arrives meanwhile."""
+    """Ask about one request until it is answered or no longer open, even if others arrive."""
     time.sleep(requests.TIME_TO_READ)
     termios.tcflush(0, termios.TCIFLUSH)
     say(f"[{_KEYS}]", "  ")
-    while (key := _key()) not in _ANSWERS:
+    while (key := _read_key()) not in _CONFIRMATION_BY_KEY:
         if each.identity not in (
             other.identity for other in requests.listing(here, each.ws).pending
         ):
             say("It is no longer open.", "  ")
             return
     try:
-        if key in _MEANINGS:
-            requests.answer(here, each, _MEANINGS[key])
-        say(_ANSWERS[key], "  ")
+        if key in _ANSWER_BY_KEY:
+            requests.answer(here, each, _ANSWER_BY_KEY[key])
+        say(_CONFIRMATION_BY_KEY[key], "  ")
     except SandgateError as error:
         output.error(error.cause, error.hint)
 
 
 def _watch(here: Context, only: Workspace | None, *, as_json: bool) -> None:
     asks, shown = output.can_ask() and not as_json, set[tuple[str, str, int]]()
-    with requests.watching(here, only), _single_keys() if asks else nullcontext():
+    with requests.watching(here, only), _reading_single_keys() if asks else nullcontext():
         say("Watching. Meanwhile, a refused connection waits up to 25 seconds for your answer.")
         while True:
             pending = requests.listing(here, only).pending
             shown &= {each.identity for each in pending}
             new = [each for each in pending if each.identity not in shown]
             if not new:
-                _rest(asks=asks)
+                _pause(asks=asks)
                 continue
-            latest = max(new, key=lambda each: each.request.time)  # It may be waiting.
+            # The newest comes first, since its connection may still be held open for an answer.
+            latest = max(new, key=lambda each: each.request.time)
             shown.add(latest.identity)
             if as_json:
                 output.show_json(_as_json(latest), line=True)

@@ -1,4 +1,4 @@
-"""rewind."""
+"""`rewind`: list a workspace's checkpoints, and put its files back as one of them has them."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from sandgate.cli.options import AsJson, Which, Yes, context
 from sandgate.cli.output import say
 from sandgate.operations.commits.rewind import Listed, Rewound, checkpoints, rewind
 
-_MOST_OFFERED = 20
-_MOMENTS = {
+_MAX_OFFERED = 20
+_CAUSE_LABELS = {
     "start": "at the start",
     "prompt": "before a prompt",
     "tool": "before a tool call",
@@ -35,7 +35,7 @@ def _show(listed: list[Listed]) -> None:
         (
             each.id,
             show_duration(max(0, now - each.at)),
-            _MOMENTS[each.cause],
+            _CAUSE_LABELS[each.cause],
             printable(first_line(each.label)),
         )
         for each in listed
@@ -44,9 +44,13 @@ def _show(listed: list[Listed]) -> None:
 
 
 def _offer(listed: list[Listed]) -> str:
-    """Each of the agent's writes makes a checkpoint, and those must not crowd out the others."""
-    named = [each for each in listed if each.cause != "change"]
-    chosen = [*named[:_MOST_OFFERED], *listed[: _MOST_OFFERED // 4]]
+    """Show recent checkpoints, and ask which one to rewind to.
+
+    Each of the agent's writes makes a checkpoint. Only the latest few of those are shown, so that
+    they do not crowd out the other kinds.
+    """
+    milestones = [each for each in listed if each.cause != "change"]
+    chosen = [*milestones[:_MAX_OFFERED], *listed[: _MAX_OFFERED // 4]]
     _show([each for each in listed if each in chosen])
     answer = output.ask("Rewind to which? Type an ID, or press Enter to leave.")
     if answer in ("", "no", "q"):

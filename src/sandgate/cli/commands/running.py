@@ -1,4 +1,4 @@
-"""exec, shell, up and stop."""
+"""`exec`, `shell`, `up` and `stop`: run commands in a sandbox, keep it running, and stop it."""
 
 from __future__ import annotations
 
@@ -58,7 +58,8 @@ def exec_command(
     purpose = Purpose.WORK_WITHOUT_SERVICES if no_services else Purpose.WORK
     call = commands.Invocation(command, dict(map(_assignment, variables or ())), here, purpose)
     if db:
-        from sandgate.operations.access import databases  # Its driver is slow to load.
+        # Imported here because the Postgres driver is slow to load.
+        from sandgate.operations.access import databases
 
         exit_as(databases.execute_with_database(context(), workspace, call))
     exit_as(commands.execute(context(), workspace, call))

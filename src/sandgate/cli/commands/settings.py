@@ -1,4 +1,4 @@
-"""config and trust."""
+"""`config` and `trust`: show the effective settings, and approve those of a project."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from sandgate.operations.settings import Approval, DevcontainerApproval
 
 
 def _row(setting: Json, folders: list[Path]) -> list[str]:
-    """A file in one of the folders goes by its name alone."""
+    """A setting's row. If its source is a file in one of `folders`, the folder is left out."""
     source = setting["source"]
     is_unset = source == "default" and setting["value"] in (None, "", [], {})
     for folder in folders:

@@ -1,4 +1,4 @@
-"""shell-init. Completion itself is typer's; this only hands its scripts to the shell."""
+"""`shell-init`: print aliases, the `sgcd` function, and typer's completion scripts for a shell."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from sandgate.cli.catalogue import COMPLETION_VARIABLE, SHORTCUTS
 from sandgate.cli.options import context
 from sandgate.operations.settings import agent_names
 
-_JUMP = 'sgcd() { local to; to=$(sandgate path --other "$@") && cd "$to"; }'
+_SGCD_FUNCTION = 'sgcd() { local to; to=$(sandgate path --other "$@") && cd "$to"; }'
 # What goes before typer's scripts, and what goes after. `sgcd` completes as `sandgate path` does.
 _BEFORE = {
-    "bash": _JUMP,
-    "zsh": _JUMP + "\n(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }",
+    "bash": _SGCD_FUNCTION,
+    "zsh": _SGCD_FUNCTION
+    + "\n(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }",
     "fish": "function sgcd; set -l to (sandgate path --other $argv); and cd $to; end",
 }
 _AFTER = {

@@ -1,4 +1,4 @@
-"""start: the main job."""
+"""`start`: run an agent in the sandbox. This is Sandgate's main command."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from sandgate.operations.running.start import ChosenAgent, Surroundings, Task
 from sandgate.sandbox.client import terminal
 
 
-def _files(paths: list[str]) -> str:
+def _uncommitted_summary(paths: list[str]) -> str:
     return f"{count(len(paths), 'uncommitted file')}: {some(paths)}" if paths else ""
 
 
@@ -53,8 +53,8 @@ def announce(choice: ChosenAgent, given: Surroundings, *, on_terminal: bool) -> 
         ("Docker", ("an engine of its own" if settings.containers.enabled else "")),
         ("Mounts", some(mounts)),
         ("Published", some(published)),
-        ("Brought", _files(given.brought)),
-        ("Left behind", _files(given.left_behind)),
+        ("Brought", _uncommitted_summary(given.brought)),
+        ("Left behind", _uncommitted_summary(given.left_behind)),
         (
             "To leave",
             ("Ctrl-] keeps it running, as does closing the terminal" if on_terminal else ""),
@@ -63,7 +63,7 @@ def announce(choice: ChosenAgent, given: Surroundings, *, on_terminal: bool) -> 
     output.fields(rows, say)
 
 
-def _on_right_base(
+def _settle_base_branch(
     caller: Context, choice: ChosenAgent, branch: str | None, *, yes: bool
 ) -> ChosenAgent:
     branch = branch or start_questions.offer_branch(
@@ -150,19 +150,19 @@ def start_command(
     start_questions.offer_trust(caller, yes=yes)
     choice = start.choose(caller, name, workspace, branch, resume=resume)
     ws, wants_screen = choice.ws, prompt is None and not detach and not ctx.obj
-    other = runs.live(ws)
-    if other and not detach:
-        is_same = wants_screen and (not name or other.agent == choice.agent.name)
+    live_run = runs.live(ws)
+    if live_run and not detach:
+        is_same = wants_screen and (not name or live_run.agent == choice.agent.name)
         may_attach = is_same and not (branch or with_uncommitted)
-        if start_questions.offer_attach(ws, other, may_attach=may_attach, yes=yes):
-            end_visit(ws, other.agent, runs.attach(caller, ws), as_json=as_json)
+        if start_questions.offer_attach(ws, live_run, may_attach=may_attach, yes=yes):
+            end_visit(ws, live_run.agent, runs.attach(caller, ws), as_json=as_json)
     if wants_screen and not terminal.interactive():
         raise UsageError(
             f"{choice.agent.name}'s screen needs a terminal", "pass -p PROMPT, or --detach"
         )
     if detach:
-        runs.refuse_beside(other)
-    choice = _on_right_base(caller, choice, branch, yes=yes)
+        runs.refuse_beside(live_run)
+    choice = _settle_base_branch(caller, choice, branch, yes=yes)
     start_questions.offer_key(caller, choice, yes=yes)
     task = Task(
         prompt=prompt, extra=ctx.obj, ask=ask, detach=detach, here=here, stdout=2 if as_json else 1

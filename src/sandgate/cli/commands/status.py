@@ -1,4 +1,4 @@
-"""status and ls."""
+"""`status` and `ls`: show one workspace in detail, or all of them in a table."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _HEADINGS = (
     "ACTIVITY",
     "TASK",
 )
-# A terminal that is too narrow loses these, in this order.
+# If the terminal is too narrow, these columns are dropped, in this order.
 _SPARE = ("TOKENS", "AGE", "REFUSED", "COST", "DIRTY", "AGENT", "TASK")
 _TASK_WIDTH = 60
 _COLOURS = {"running": "green", "running (detached)": "green", "broken": "red"}

@@ -1,4 +1,4 @@
-"""build and gc."""
+"""`build` and `gc`: prepare the image and add-ons, and remove leftovers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""usage: what a workspace's model calls have taken."""
+"""`usage`: the tokens and dollars that a workspace's model calls have used."""
 
 from __future__ import annotations
 
