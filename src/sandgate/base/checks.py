@@ -1,4 +1,4 @@
-"""The outcome of one check."""
+"""The outcome of one check by `doctor` or `verify`, and helpers that decide that outcome."""
 
 from __future__ import annotations
 
@@ -15,7 +15,12 @@ class Check(Struct, frozen=True):
 
 
 def judge(name: str, *, control: object, breach: object, holds: str, remedy: str) -> Check:
-    """`control` is whether the probe could see what it was meant to. Without that, nothing passes."""
+    """Pass a check only if its probe found no breach and is known to have worked.
+
+    `breach` describes what got through, and is false if nothing did. `control` is whether the probe
+    saw something that it was meant to see: a broken probe would find no breach either. `holds` is
+    the text for a pass.
+    """
     if breach:
         return Check(name, "fail", str(breach)[:200], remedy)
     if not control:
@@ -24,7 +29,7 @@ def judge(name: str, *, control: object, breach: object, holds: str, remedy: str
 
 
 def inconclusive(name: str, reason: str) -> Check:
-    """It has seen neither the evidence that it needs nor a breach, so it cannot pass."""
+    """Fail a check that found no breach, but also lacks the evidence that it needs to pass."""
     return Check(
         name,
         "fail",

@@ -14,10 +14,11 @@ AGENTS = f"{PROGRAMS}/agents"
 TOOLS = "/opt/tools"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 MOUNTS = "/sandgate/mounts"
-ROOT_LINK = "/sandgate/root"  # A link to /, which gives every path a longer name.
-FOR_SERVICES = f"{PROGRAMS}/for-services"  # Its services get this folder too.
-ENGINE_SOCKETS = "/sandgate/engine"  # With `containers.enabled`.
-ENGINE_DATA = "/var/lib/engine"  # In that engine's own container.
+# A link to /. A mount made through it has a longer path, so Podman puts it on top of its own tmpfs.
+ROOT_LINK = "/sandgate/root"
+FOR_SERVICES = f"{PROGRAMS}/for-services"  # Also mounted in the services' containers.
+ENGINE_SOCKETS = "/sandgate/engine"  # The inner engine's sockets, with `containers.enabled`.
+ENGINE_DATA = "/var/lib/engine"  # The inner engine's data, in that engine's own container.
 
 # Written afresh at each start and at each change of the settings.
 FILES = "/run/sandgate"

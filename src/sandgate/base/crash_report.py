@@ -15,10 +15,10 @@ from sandgate.base.errors import SandboxError
 from sandgate.base.paths import Home
 from sandgate.base.text import printable
 
-_KEPT = 20
+_REPORTS_KEPT = 20
 
 
-def _text(error: BaseException, what: str, typed: Sequence[str]) -> str:
+def _report_text(error: BaseException, what: str, typed: Sequence[str]) -> str:
     trace = logs.mask("".join(traceback.format_exception(error)), also=typed)
     lines = [
         f"Sandgate {__version__} failed in: {what}",
@@ -35,16 +35,20 @@ def _save(home: Home, text: str) -> Path:
     folder = home.make(home.crash_reports)
     file = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.txt"
     file.write_text(text, encoding="utf-8")
-    for old in sorted(folder.glob("*.txt"), key=os.path.getmtime)[:-_KEPT]:
+    for old in sorted(folder.glob("*.txt"), key=os.path.getmtime)[:-_REPORTS_KEPT]:
         old.unlink(missing_ok=True)
     return file
 
 
 def write(home: Home, error: BaseException, what: str, typed: Sequence[str] = ()) -> SandboxError:
-    """Returns what to tell the user. `typed` is what they typed, any of which may be a secret."""
+    """Save a crash report, and return the error to show to the user.
+
+    `what` names the command that failed. `typed` is what the user typed, which is masked in the
+    traceback because any of it may be a secret.
+    """
     cause = f"a bug in Sandgate stopped {what} ({type(error).__name__})"
     try:
-        file = _save(home, _text(error, what, typed))
+        file = _save(home, _report_text(error, what, typed))
     except OSError as problem:
         return SandboxError(cause, f"its report could not be saved: {problem.strerror}")
     return SandboxError(cause, f"please attach {file} to a bug report; it has secrets masked")

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class SandgateError(Exception):
-    """Refused or failed."""
+    """Sandgate refused to do something, or failed for a reason that is not a bug."""
 
     exit_code = 1
 
@@ -37,7 +37,7 @@ class UsageError(SandgateError):
 
 
 class WouldLoseWork(SandgateError):
-    """Refused, because no flag has named the loss."""
+    """A command refused to destroy work, because no flag such as --discard-work allowed it."""
 
 
 class SandboxError(SandgateError):
@@ -66,7 +66,7 @@ def from_system(error: OSError) -> SandgateError:
 
 
 def parsed(parse: Callable[[str], T], text: str) -> T:
-    """For what the user typed. The parser's ValueError is the hint."""
+    """Parse text that the user typed. A ValueError becomes the hint of a UsageError."""
     try:
         return parse(text)
     except ValueError as error:

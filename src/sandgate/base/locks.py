@@ -15,8 +15,8 @@ class Rank(IntEnum):
     """A process waits only for a lock that is further down this list than any that it holds."""
 
     CREATION = 1  # A workspace is being made.
-    START = 2  # Its sandbox is being started, or must not be.
-    WORKSPACE = 3  # Git runs in its clone, or its records change.
+    START = 2  # The workspace's sandbox is being started, or is being kept from starting.
+    WORKSPACE = 3  # Git runs in the workspace's clone, or the workspace's records change.
     ORIGINAL = 4  # A push or an undo changes the user's repository.
     IMAGE = 5  # An image is being built.
     RECORD = 6  # One shared record is being changed.
@@ -28,7 +28,10 @@ _for_children: ContextVar[tuple[int, ...]] = ContextVar("locks_for_children", de
 
 @contextmanager
 def presence(path: Path, *, wait: bool = True, create: bool = True) -> Iterator[int]:
-    """A lock that shows others that this process is alive. It is taken first, and has no rank."""
+    """Hold a lock that shows other processes that this one is alive.
+
+    Such a lock is taken before any ranked lock, so it has no rank itself.
+    """
     descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -39,7 +42,7 @@ def presence(path: Path, *, wait: bool = True, create: bool = True) -> Iterator[
 
 @contextmanager
 def hold(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
-    """Without `wait`, raises BlockingIOError if another process has it."""
+    """Hold a ranked lock. Without `wait`, raises BlockingIOError if another process has it."""
     if rank <= _highest_held.get():
         held = Rank(_highest_held.get())
         raise AssertionError(f"the {rank.name} lock was asked for under the {held.name} lock")
@@ -49,10 +52,12 @@ def hold(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
             yield descriptor
         finally:
             _highest_held.reset(before)
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A daemon that a child started may have it too.
+            # Closing is not enough: a daemon that a child started may have inherited the
+            # descriptor.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
-def _is_at(descriptor: int, path: Path) -> bool:
+def _is_file_at(descriptor: int, path: Path) -> bool:
     try:
         return os.path.samestat(os.fstat(descriptor), os.stat(path))
     except FileNotFoundError:
@@ -61,10 +66,10 @@ def _is_at(descriptor: int, path: Path) -> bool:
 
 @contextmanager
 def hold_briefly(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
-    """As `hold`, but the file exists only meanwhile."""
+    """Like `hold`, but the lock's file is removed when the lock is released."""
     while True:
         with hold(path, rank, wait=wait) as descriptor:
-            if not _is_at(descriptor, path):  # The last holder removed it while we waited.
+            if not _is_file_at(descriptor, path):  # The last holder removed it while we waited.
                 continue
             try:
                 yield descriptor
@@ -75,9 +80,10 @@ def hold_briefly(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
 
 @contextmanager
 def passed_to_children(descriptor: int) -> Iterator[None]:
-    """If this process is killed, the lock lasts until the programs that it ran have ended too.
+    """Let the programs that `process.run` starts in this block inherit the lock.
 
-    A git that outlives its caller goes on writing, and the next command must not meet that.
+    If this process is killed, the lock then lasts until those programs have ended too. A git that
+    outlives its caller goes on writing, and the next command must wait for it.
     """
     before = _for_children.set((*_for_children.get(), descriptor))
     try:
@@ -91,7 +97,11 @@ def descriptors_for_children() -> tuple[int, ...]:
 
 
 def is_held(path: Path) -> bool:
-    """Whether some process has the lock now. The look is shared, so two never mislead each other."""
+    """Whether some process holds the lock now.
+
+    The test takes a shared lock, so two processes that test at once do not take each other for the
+    holder.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:

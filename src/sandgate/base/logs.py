@@ -19,7 +19,7 @@ from msgspec import Struct, structs
 
 from sandgate.base.text import printable
 
-# Keys and tokens that can be told by their shape alone.
+# API keys and tokens that can be recognised by their shape alone.
 KEY_SHAPES = (
     r"-----BEGIN (?:[A-Z]+ )*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*[\w+/=:-]{8}"
     r"|A[KS]IA(?![A-Z0-9]*EXAMPLE)[A-Z0-9]{16}\b|gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{40}"
@@ -57,43 +57,44 @@ def mask(text: str, also: Iterable[str] = ()) -> str:
     return re.sub(rf"(?:{KEY_SHAPES})[\w-]*", MASK, text)
 
 
-def _safe(line: Line) -> Line:
+def _masked(line: Line) -> Line:
     return structs.replace(line, text=printable(mask(line.text)[:_LONGEST_LINE]))
 
 
 def _emit(line: Line) -> None:
     _recent.append(line)
     for listener in list(_listeners):
-        listener(_safe(line))
+        listener(_masked(line))
 
 
 def info(text: str) -> None:
-    """A step that is worth keeping in the supervisor's log."""
+    """Log a step that is worth keeping in the supervisor's log."""
     _emit(Line(time.time(), text, is_detail=False))
 
 
 def detail(text: str, *, at: float | None = None) -> None:
-    """A step that happens too often to keep, such as a call of git."""
+    """Log a step that is too frequent for the supervisor's log, such as a call of git."""
     _emit(Line(at or time.time(), text, is_detail=True))
 
 
 @contextmanager
 def ignoring(*kinds: type[BaseException]) -> Iterator[None]:
-    """For a failure that the caller can do without. Unlike `suppress`, this leaves a line in the log.
+    """Ignore a failure that does not matter to the caller. Unlike `suppress`, this logs it.
 
-    An error of the system is mostly a connection that has closed, which is too common to keep.
+    An OSError is logged only as a detail. It mostly means that a connection has closed, which is
+    too common to keep in the supervisor's log.
     """
     try:
         yield
     except kinds as error:
-        trace = error.__traceback__  # Its first frame is this one, and the next is the caller's.
+        trace = error.__traceback__  # The first frame is this function's. The next is the caller's.
         where = trace.tb_next.tb_frame.f_code.co_qualname if trace and trace.tb_next else "?"
         text = f"ignored in {where}: {type(error).__name__}: {error}"
         _emit(Line(time.time(), text, is_detail=isinstance(error, OSError)))
 
 
 def took(began: float) -> str:
-    """For the end of a line. `began` is from `time.monotonic`."""
+    """The time since `began`, a value of `time.monotonic`, as text for a log line."""
     return f"{(time.monotonic() - began) * 1000:.0f} ms"
 
 
@@ -102,7 +103,7 @@ def is_listened_to() -> bool:
 
 
 def recent() -> list[Line]:
-    return [_safe(line) for line in list(_recent)]
+    return [_masked(line) for line in list(_recent)]
 
 
 def stamped(line: Line) -> str:
@@ -121,18 +122,18 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 class RotatingFile:
-    """Keeps the current file and one before it."""
+    """A log file that is moved aside when it reaches `most` bytes. One older file is kept."""
 
     def __init__(self, path: Path, most: int) -> None:
         self.path = path
         self.older = path.with_name(f"{path.name}.1")
-        self._most = most
+        self._max_bytes = most
 
     def append(self, data: bytes) -> None:
         descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             os.write(descriptor, data)
-            if os.fstat(descriptor).st_size >= self._most:
+            if os.fstat(descriptor).st_size >= self._max_bytes:
                 self.path.replace(self.older)
         finally:
             os.close(descriptor)
@@ -142,7 +143,7 @@ class RotatingFile:
         self.older.unlink(missing_ok=True)
 
     def tail(self, size: int) -> bytes:
-        """Its last lines, within that size."""
+        """The last lines of the current file, at most `size` bytes in all."""
         try:
             with self.path.open("rb") as file:
                 start = file.seek(max(0, os.fstat(file.fileno()).st_size - size))
@@ -152,9 +153,14 @@ class RotatingFile:
         return end.partition(b"\n")[2] or end if start else end
 
     def _open_newer_than(self, known: BinaryIO | None) -> list[BinaryIO]:
-        """Oldest first. While a file is open, no later one can be given its inode's number."""
+        """Open the files that are newer than `known`, and return them oldest first.
+
+        Files are told apart by inode. That is safe, because no new file can get the inode number of
+        a file that is still open.
+        """
         opened: list[BinaryIO] = []
-        for path in (self.path, self.older):  # In this order, a rotation meanwhile hides no file.
+        # The current file is opened first, so that a rotation between the two opens hides no file.
+        for path in (self.path, self.older):
             with suppress(FileNotFoundError):
                 file = path.open("rb")
                 if known and os.path.sameopenfile(file.fileno(), known.fileno()):
@@ -167,7 +173,7 @@ class RotatingFile:
         return opened
 
     def chunks(self, following: Iterator[object] | None = None) -> Iterator[bytes]:
-        """All that is there; then, for as long as `following` yields, what is added."""
+        """Yield what the files hold, and then what is added for as long as `following` yields."""
         files: list[BinaryIO] = []
         is_last_look = following is None
         try:

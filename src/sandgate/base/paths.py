@@ -9,11 +9,12 @@ import functools
 import os
 from pathlib import Path
 
-BACKGROUND_START = "starting"  # Stands for the name of a container that is yet to come.
+# Used in place of a container's name while a start in the background has no container yet.
+BACKGROUND_START = "starting"
 
 
 def digest(text: str, length: int) -> str:
-    import hashlib  # Joining a sandbox needs no digest, and this takes 5 ms to load.
+    import hashlib  # Imported late: it takes 5 ms to load, and joining a sandbox needs no digest.
 
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:length]
 
@@ -43,17 +44,21 @@ class Home:
         self.workspaces = state / "workspaces"
         self.projects = state / "projects"
         self.identities = state / "identities"
-        self.watchers = state / "watchers"  # A lock for each command that watches for requests.
+        # A lock for each command that watches for access requests.
+        self.watchers = state / "watchers"
         self.proven_engines = state / "inner-engines.json"
         self.downloads = state / "downloads"
         self.locks = state / "locks"
         self.image_lock = self.locks / "image"
         self.race_lock = self.locks / "race"  # While a race's workspaces are given their names.
-        self.spending_lock = self.locks / "spending"  # While one of a race's entries begins a call.
+        # Held while an entry of a race begins a call to a model.
+        self.spending_lock = self.locks / "spending"
         self.crash_reports = state / "crashes"
         self.verify_reports = state / "reports"
         self.verify_fixtures = state / "verify"
-        self.empty_folder = state / "empty"  # A key's command runs here, where it finds nothing.
+        # A command that fetches a key runs here, so that it picks up no file from its current
+        # folder.
+        self.empty_folder = state / "empty"
 
     @classmethod
     def find(cls) -> Home:
@@ -74,17 +79,17 @@ class Home:
         return cls(root, root / "state", root / "work")
 
     def make(self, folder: Path) -> Path:
-        """Returns a folder of the state, once it exists. The state is closed to other users."""
+        """Create a folder in the state folder, and return it. Other users cannot enter either."""
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     @property
     def owner(self) -> str:
-        """What marks this state folder's containers, volumes and images on an engine.
+        """The id that labels this state folder's containers, volumes and images on an engine.
 
-        The machine's name is part of it, since two machines may share a remote engine. It is
-        kept from its first use, so that renaming the machine does not orphan the volumes.
+        The id depends on the machine's name, since two machines may share a remote engine. It is
+        stored at its first use, so that renaming the machine does not orphan the volumes.
         """
         if not self.owner_file.exists():
             draft = self.make(self.state) / f"owner.{os.getpid()}"
@@ -116,26 +121,31 @@ class Home:
 
 
 class WorkspacePaths:
-    """One workspace's state. No container sees any of it."""
+    """The paths of one workspace's state. No container sees any of it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.store = folder / "read"  # The objects that the agent has been given.
+        self.store = folder / "read"  # The git objects that the agent has been given.
         # Where earlier releases let an agent write its git dir. The host never runs git on it.
         self.shared_git_dir = folder / "write" / "agent.git"
         self.host = host = folder / "host"
 
         self.record = host / "workspace.json"
-        self.unfinished_record = host / "unfinished.json"  # While it is being made or removed.
-        self.damaged_record = host / "workspace.damaged"  # What was left of it, once repaired.
+        # The record, while the workspace is being made or removed.
+        self.unfinished_record = host / "unfinished.json"
+        # A copy of a damaged record, kept when the record is repaired.
+        self.damaged_record = host / "workspace.damaged"
         self.sync_state = host / "sync-state.json"
-        self.former_sync_state = host / "sync.json"  # Until the workspace has been upgraded.
-        self.upgrading = host / "upgrading"  # Its clone has yet to be made safe to open.
-        self.shared_archive = host / "shared.tar"  # What an upgraded workspace's volume is to get.
+        # An earlier release's sync state. Upgrading the workspace deletes it.
+        self.former_sync_state = host / "sync.json"
+        # Exists until an upgrade has made the clone safe to open.
+        self.upgrading = host / "upgrading"
+        # The files with which an upgraded workspace's volume will be filled.
+        self.shared_archive = host / "shared.tar"
         self.checkpoints = host / "checkpoints.json"
         self.checkpoint_objects = host / "checkpoints"
         self.former_ignore_rules = host / "ignore-rules"
-        self.rewound = host / "rewound.json"  # What the agent has yet to be told.
+        self.rewound = host / "rewound.json"  # Rewinds that the agent has yet to be told about.
         self.made_by_setup = host / "made-by-setup.json"
         self.transfer_history = host / "ledger.json"
         self.network_exceptions = host / "network.json"
@@ -145,14 +155,19 @@ class WorkspacePaths:
         self.start_facts = host / "facts.json"
         self.setup_done = host / "setup.json"
         self.copied = host / "copied.json"
-        self.brought = host / "brought.json"  # By `start --with-uncommitted`.
-        self.untouched = host / "untouched"  # Exists until its first sandbox has started.
+        self.brought = host / "brought.json"  # The files that `start --with-uncommitted` brought.
+        # Exists until the workspace's first sandbox has started.
+        self.untouched = host / "untouched"
         self.has_downloads = host / "has-downloads"
         self.requests = host / "requests.json"
         self.usage = host / "usage.json"
-        self.shared_cap = host / "shared-cap.json"  # Whose spending counts with its own.
-        self.reserved_usage = host / "reserved.json"  # What its calls under way may still take.
-        self.engine_running = host / "engine-running"  # Its containers may own files.
+        # The workspaces that share a spending limit with this one.
+        self.shared_cap = host / "shared-cap.json"
+        # What the model calls that are under way may still spend.
+        self.reserved_usage = host / "reserved.json"
+        # Exists while the inner engine runs. If it is left behind, that engine's containers may
+        # still own files in the volumes.
+        self.engine_running = host / "engine-running"
         self.merge_verdicts = host / "merges.json"
         self.run = host / "run.json"
         self.inherited_run = host / "inherited-run.json"  # A fork has its conversation.
@@ -199,19 +214,23 @@ def project_settings(original: Path) -> Path:
 
 
 def checkout_journal(git_dir: Path) -> Path:
-    """For the original. It is kept there, since any workspace may be the next to push."""
+    """The journal of a change to the original's working files.
+
+    It is in the original's git dir, not with one workspace, since any workspace may push next.
+    """
     return git_dir / "sandgate-checkout.json"
 
 
 def beside_clone(clone: Path, slug: str, kind: str) -> Path:
-    """For what is taken out of a clone. On the same disk, moving it is a rename."""
+    """A path next to a clone, for files taken out of it. On one disk, a move is only a rename."""
     return clone.with_name(f".{slug}.{kind}")
 
 
 def abbreviated(path: Path) -> str:
-    """For a message: with `~` for the user's home."""
+    """The path as a message shows it, with `~` for the user's home folder."""
     home = Path.home()
     return f"~/{path.relative_to(home)}" if path.is_relative_to(home) and home.name else str(path)
 
 
-_paths_in = functools.lru_cache(1024)(WorkspacePaths)  # A listing asks for each several times.
+# Cached, because a listing asks for each workspace's paths several times.
+_paths_in = functools.lru_cache(1024)(WorkspacePaths)

@@ -1,4 +1,4 @@
-"""The one door for short-lived programs: explicit environment, bounded output, a deadline."""
+"""Runs every short-lived program, with an explicit environment, bounded output and a deadline."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from sandgate.base.errors import SandgateError
 
 MAX_OUTPUT = 512 * 1024**2
 TIMEOUT = 1800.0
-_GRACE = 3  # Seconds for a program to end once it is asked to.
-_QUIET = 0.5  # Seconds of silence after which it is checked for having ended.
-_MOMENT = 0.0002  # It closes its output just before it ends.
+_TERMINATE_SECONDS = 3  # How long a program has to end after SIGTERM, before it is killed.
+_SILENCE_SECONDS = 0.5  # After this long without output, check whether the program has ended.
+_EXIT_POLL_SECONDS = 0.0002  # Short, since a program that has closed its output is about to end.
 Input = bytes | IO[bytes]
 
 
@@ -37,7 +37,7 @@ class Result(Struct, frozen=True):
 
     @property
     def was_killed(self) -> bool:
-        """By a signal. Git's own codes end at 129."""
+        """Whether a signal ended the program. Git's own exit codes go no higher than 129."""
         return self.code < 0 or 129 < self.code < 160
 
 
@@ -65,7 +65,10 @@ def run(
     timeout: float = TIMEOUT,
     logged_as: str = "",
 ) -> Result:
-    """The log gets only the program's name, or `logged_as`: an argument may be a secret."""
+    """Run a program to its end.
+
+    The log gets only the program's name, or `logged_as`, because an argument may be a secret.
+    """
     began, shown = time.monotonic(), logged_as or os.path.basename(argv[0])
     with ExitStack() as stack:
         if isinstance(stdin, bytes) and stdin:
@@ -83,7 +86,7 @@ def run(
         try:
             out, err = _collect(process, argv[0], limit, timeout)
         except BaseException:
-            _end(process)
+            _terminate(process)
             logs.detail(f"{shown}: abandoned after {logs.took(began)}")
             raise
         code = process.wait()
@@ -91,10 +94,10 @@ def run(
     return Result(code, out, err)
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
+def _terminate(process: subprocess.Popen[bytes]) -> None:
     process.terminate()  # Unlike a kill, this lets git remove its lock files.
     try:
-        process.wait(_GRACE)
+        process.wait(_TERMINATE_SECONDS)
     except subprocess.TimeoutExpired:
         process.kill()
 
@@ -102,7 +105,11 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 def _collect(
     process: subprocess.Popen[bytes], program: str, limit: int, timeout: float
 ) -> tuple[bytes, bytes]:
-    """Until the program has ended. A daemon that it started may keep its output open for good."""
+    """Read the program's stdout and stderr until the program has ended.
+
+    This does not wait for the pipes to close, since a daemon that the program started may keep them
+    open for good.
+    """
     out, err = bytearray(), bytearray()
     deadline = time.monotonic() + timeout
     with selectors.DefaultSelector() as pipes:
@@ -114,9 +121,9 @@ def _collect(
             if not pipes.get_map():
                 if has_ended:
                     return bytes(out), bytes(err)
-                time.sleep(_MOMENT)
+                time.sleep(_EXIT_POLL_SECONDS)
                 continue
-            ready = pipes.select(_QUIET)
+            ready = pipes.select(_SILENCE_SECONDS)
             if has_ended and not ready:
                 return bytes(out), bytes(err)
             for key, _ in ready:

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 
 class Reporter:
-    """Drops everything. The command line has the subclass that shows it."""
+    """Drops every message. The command line has a subclass that shows them."""
 
     def tell(self, message: str) -> None:
-        """A step that has been taken on the way."""
+        """Report a step that has been taken on the way to a command's result."""
 
     def note(self, message: str) -> None:
         """Something that the user should know."""
@@ -30,7 +30,7 @@ class Reporter:
 
     @contextmanager
     def progress(self, title: str) -> Iterator[Callable[[str], None]]:
-        """A slow step. Yields a function that takes a line about where it has got to."""
+        """Wrap a slow step. Yields a function that takes a line about the step's progress."""
         yield lambda line: None
 
 

@@ -14,7 +14,7 @@ import msgspec
 
 T = TypeVar("T")
 Json = dict[str, Any]
-# What malformed text can raise. The second is for brackets that are nested very deeply.
+# What decoding malformed text can raise. RecursionError comes from very deeply nested brackets.
 MALFORMED = (ValueError, RecursionError, msgspec.ValidationError)
 
 
@@ -41,5 +41,5 @@ def encode(value: object) -> bytes:
 
 
 def decode(text: bytes, kind: Any) -> Any:
-    """`kind` may be a union. Raises one of MALFORMED."""
+    """Parse JSON as the type `kind`, which may be a union. Bad text raises one of MALFORMED."""
     return from_plain(json.loads(text), kind)

@@ -1,4 +1,4 @@
-"""The one door for stored records. Each is a typed value, kept as JSON with a format version.
+"""Reads and writes every stored record. Each is a typed value, kept as JSON with a format version.
 
 A new field needs a default that is right for older records. Any other change needs a migration, and
 a new file name or a higher FORMAT. Paths are in `paths`, and the order of locks is in `locks`.
@@ -23,7 +23,7 @@ FORMAT = 1
 _MAX_LOG_BYTES = 4 * 1024**2
 
 
-def _text(record: object) -> bytes:
+def _encoded(record: object) -> bytes:
     return json.dumps({"format": FORMAT, **to_plain(record)}).encode()
 
 
@@ -32,7 +32,10 @@ class DamagedRecord(SandgateError):
 
 
 def read(path: Path, kind: type[T], *, if_damaged: str = "") -> T | None:
-    """None if it was never written. `if_damaged` is the way out, where there is a better one."""
+    """Read a record, or return None if it was never written.
+
+    `if_damaged` replaces the general hint in the error about a damaged record.
+    """
     try:
         fields = json.loads(path.read_bytes())
         version = int(fields.pop("format"))
@@ -51,7 +54,7 @@ def read(path: Path, kind: type[T], *, if_damaged: str = "") -> T | None:
 
 
 def read_if_sound(path: Path, kind: type[T]) -> T | None:
-    """For a record that Sandgate can do without, and writes again. None if it is damaged."""
+    """Like `read`, but a damaged record counts as missing. For records that can be made again."""
     try:
         return read(path, kind)
     except DamagedRecord:
@@ -59,16 +62,19 @@ def read_if_sound(path: Path, kind: type[T]) -> T | None:
 
 
 def read_or_default(path: Path, kind: type[T]) -> T:
-    """For a record whose every field has a default."""
+    """Like `read`, but a missing record is made from its defaults. Every field must have one."""
     return read(path, kind) or kind()
 
 
 def write(path: Path, record: object, *, durable: bool = True) -> None:
-    """A reader sees the old record or the new one. If `durable`, so does one after a power cut."""
+    """Replace a record atomically, so that a reader sees either the old one or the new one.
+
+    With `durable`, that also holds after a power cut.
+    """
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(_text(record))
+            file.write(_encoded(record))
             if durable:
                 file.flush()
                 system.flush_to_disk(file.fileno())
@@ -88,7 +94,7 @@ def edit(path: Path, kind: type[T]) -> Iterator[T]:
 
 
 class RecordLog(Generic[T]):
-    """Records that are only ever added to, one on each line. The oldest are dropped in time."""
+    """A log of records, one on each line. The oldest are dropped when the file is rotated."""
 
     def __init__(self, path: Path, kind: Any) -> None:
         self.on_failure: Callable[[OSError], None] = lambda error: None
@@ -97,7 +103,7 @@ class RecordLog(Generic[T]):
 
     def append(self, record: T) -> None:
         try:
-            self._file.append(_text(record) + b"\n")
+            self._file.append(_encoded(record) + b"\n")
         except OSError as error:  # A full disk must not stop the work that is being logged.
             self.on_failure(error)
 
@@ -106,7 +112,7 @@ class RecordLog(Generic[T]):
             self._file.clear()
 
     def read(self, following: Iterator[object] | None = None) -> Iterator[T]:
-        """All that is there; then, for as long as `following` yields, what is added."""
+        """Yield the stored records, and then new ones for as long as `following` yields."""
         partial = b""
         for chunk in self._file.chunks(following):
             *lines, partial = (partial + chunk).split(b"\n")
@@ -119,6 +125,6 @@ class RecordLog(Generic[T]):
         for line in lines:
             try:
                 record = from_plain(json.loads(line), self._kind)
-            except MALFORMED:  # A write was cut short, or a later version made it.
+            except MALFORMED:  # A write was cut short, or a later release wrote the line.
                 continue
             yield record

@@ -30,7 +30,7 @@ def is_wsl() -> bool:
 
 
 def _output_of(*argv: str) -> str:
-    """Nothing if the program is missing, fails or hangs."""
+    """The program's stdout, or an empty string if it is missing, fails or hangs."""
     with logs.ignoring(OSError, SandgateError):
         result = process.run(argv, env=os.environ, cwd=Path("/"), timeout=20)
         return "" if result.code else os.fsdecode(result.out)
@@ -38,8 +38,8 @@ def _output_of(*argv: str) -> str:
 
 
 def flush_to_disk(descriptor: int) -> None:
-    """After a power cut, no later write has happened without this file's."""
-    if is_mac():  # Its fsync leaves the disk free to reorder writes.
+    """Make sure that this file reaches the disk before any later write, in case of a power cut."""
+    if is_mac():  # On macOS, fsync leaves the disk free to reorder writes.
         with logs.ignoring(OSError):  # Not every kind of disk has barriers.
             fcntl.fcntl(descriptor, _F_BARRIERFSYNC)
             return
@@ -47,7 +47,10 @@ def flush_to_disk(descriptor: int) -> None:
 
 
 def allow_descriptors(wanted: int) -> None:
-    """macOS allows 256 unless it is asked, and reports no upper limit."""
+    """Raise the limit on open files to `wanted`, or as near as the hard limit allows.
+
+    macOS allows only 256 by default, and reports its hard limit as infinite.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard != resource.RLIM_INFINITY:
         wanted = min(hard, wanted)
@@ -56,7 +59,7 @@ def allow_descriptors(wanted: int) -> None:
 
 
 def listening_ports() -> set[int]:
-    """From the kernel's table, so that nothing is dialled."""
+    """The TCP ports that are listened on, read from the kernel's table without connecting."""
     if is_mac():
         table = _output_of("netstat", "-an", "-p", "tcp")
         return {int(port) for port in re.findall(r"\.(\d+) +\*\.\* +LISTEN", table)}
@@ -69,7 +72,10 @@ def listening_ports() -> set[int]:
 
 
 def peer_is_root(sock: socket.socket) -> bool:
-    """Whether root's process is behind a Unix socket. On a Mac that is only a proxy to a VM."""
+    """Whether the process at the other end of a Unix socket runs as root.
+
+    Always false on a Mac, where an engine's socket leads only to a proxy for a virtual machine.
+    """
     if sys.platform == "linux":
         credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         _, user, _ = memoryview(credentials).cast("i")
@@ -118,14 +124,17 @@ def is_on_windows_drive(path: Path) -> bool:
 
 
 def stops_services_at_logout() -> bool:
-    """systemd ends a user's engine with their last session, unless they linger."""
+    """Whether systemd will stop the user's services, such as a rootless engine, at logout.
+
+    It does so when their last session ends, unless lingering is enabled for them.
+    """
     if is_mac() or not os.environ.get("XDG_RUNTIME_DIR"):
         return False
     return not (_LINGERING_USERS / process.user_name()).exists()
 
 
 def notification_command(title: str, text: str) -> list[str] | None:
-    """What shows this on the desktop, as plain text. None if there is no such program."""
+    """The command that shows a desktop notification as plain text, or None if there is none."""
     if is_mac():
         script = (
             "on run argv",
@@ -133,7 +142,7 @@ def notification_command(title: str, text: str) -> list[str] | None:
             "end run",
         )
         argv = ["osascript", *(word for line in script for word in ("-e", line)), "--", title, text]
-    else:  # It reads both escapes and markup.
+    else:  # notify-send interprets both backslash escapes and markup.
         plain = text.replace("\\", "\\\\").replace("&", "&amp;").replace("<", "&lt;")
         argv = ["notify-send", "--app-name=Sandgate", "--", title, plain]
     program = shutil.which(argv[0])
@@ -141,7 +150,7 @@ def notification_command(title: str, text: str) -> list[str] | None:
 
 
 def time_zone() -> str:
-    """A value for TZ that means the same on any Linux."""
+    """The host's time zone, as a value for TZ that means the same on any Linux."""
     named = os.environ.get("TZ", "").removeprefix(":")
     if named and not named.startswith("/"):
         return named
@@ -149,5 +158,5 @@ def time_zone() -> str:
     link = re.search(r"/zoneinfo[^/]*/(?:posix/)?(.+)", os.path.realpath(named or _LOCAL_TIME))
     if link:
         return link[1]
-    offset = time.strftime("%z")  # POSIX counts hours to the west.
+    offset = time.strftime("%z")  # A POSIX TZ counts hours to the west, so the sign is reversed.
     return f"<{offset}>{'-' if offset[0] == '+' else '+'}{offset[1:3]}:{offset[3:5]}"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 
 def printable(text: str, keep: str = "") -> str:
-    """Spell out control, bidirectional and invisible characters, save those in `keep`."""
+    """Spell out control, bidirectional and invisible characters, except those in `keep`."""
     if text.isprintable():
         return text
     return "".join(
@@ -39,19 +39,19 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 def nearest(typed: str, names: Iterable[str], *, likeness: float = 0.6) -> str | None:
     """The name that was most likely meant."""
-    import difflib  # Only a mistake needs it.
+    import difflib  # Imported late, since only a mistyped name needs it.
 
     close = difflib.get_close_matches(typed.lower(), list(names), 1, likeness)
     return close[0] if close else None
 
 
 def variable_name(name: str, suffix: str) -> str:
-    """Such as MY_API_KEY, for `my` and `API_KEY`."""
+    """An environment variable's name, such as MY_API_KEY for `my` and `API_KEY`."""
     return f"{name.upper().replace('-', '_').replace('.', '_')}_{suffix}"
 
 
 def quoted(value: str | Sequence[str]) -> str:
-    """A string or a list of them, as both TOML and git's config read it."""
+    """Quote a string or a list of strings, in a form that both TOML and git's config read."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "")
 
 

@@ -16,7 +16,7 @@ _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 def parse_size(text: str) -> int:
-    """Bytes. As in Docker, every unit is a power of 1024."""
+    """Parse a size such as `512m` into bytes. As in Docker, every unit is a power of 1024."""
     if match := _SIZE.fullmatch(text.strip()):
         power = " kmgt".index((match[2] or " ").lower())
         if size := int(float(match[1]) * 1024**power):
@@ -25,7 +25,7 @@ def parse_size(text: str) -> int:
 
 
 def parse_duration(text: str) -> int:
-    """Seconds."""
+    """Parse a duration such as `1h30m` into seconds."""
     text = text.strip().lower()
     parts = _SPAN.findall(text)
     seconds = int(sum(float(number) * _SECONDS[unit[0]] for number, unit in parts))
@@ -43,7 +43,7 @@ def show_size(size: float) -> str:
 
 
 def show_duration(seconds: float) -> str:
-    """The two largest units."""
+    """Show a duration in its two largest units, such as `1h30m`."""
     left, parts = max(0, int(seconds)), list[str]()
     for unit, length in _SECONDS.items():
         number, left = divmod(left, length)
@@ -60,7 +60,7 @@ def parse_dollars(text: str) -> float:
 
 
 def parse_tokens(text: str) -> int:
-    """Here, k is 1,000 and m is a million."""
+    """Parse a number of tokens. Unlike in a size, k is 1,000 and m is a million."""
     match = _TOKENS.fullmatch(text.strip().lower())
     tokens = round(float(match[1]) * 1000 ** " km".index(match[2] or " ")) if match else 0
     if not tokens:

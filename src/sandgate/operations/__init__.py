@@ -1,1 +1,1 @@
-"""A function for each use case. It returns data, and never prints or asks."""
+"""A function for each use case. Each returns data, and leaves printing and asking to its caller."""

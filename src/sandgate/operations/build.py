@@ -23,9 +23,9 @@ from sandgate.workspace.untrusted import remove_tree
 
 class Built(Struct):
     tag: str
-    versions: dict[str, str | None]  # By package, and by tool.
+    versions: dict[str, str | None]  # By the name of each package and tool.
     notes: list[str]
-    previous: dict[str, str | None] | None = None
+    previous: dict[str, str | None] | None = None  # The versions before an update.
 
 
 def _versions(
@@ -37,7 +37,9 @@ def _versions(
     return {**of_agents, **image.versions, **tools}
 
 
-def _present(home: Home, backend: Backend, blueprint: Blueprint) -> dict[str, str | None] | None:
+def _installed_versions(
+    home: Home, backend: Backend, blueprint: Blueprint
+) -> dict[str, str | None] | None:
     """The versions that are installed now."""
     recipe = blueprint.recipe
     image = backend.find_image(recipe)
@@ -60,7 +62,10 @@ def build(
     update: bool,
     here: bool | None,
 ) -> Built:
-    """With no `agents`, it installs them all. `update` installs everything afresh."""
+    """Build the image, and install the named agents, or all built-in ones if none is named.
+
+    `update` installs everything afresh.
+    """
     home, loaded, ws = context.home, context.settings(), context.optional_workspace(workspace)
     backend, settings = backend_for(home, ws, loaded.settings), loaded.settings
     named = [registry.get(settings, name).name for name in agents] or registry.BUILT_IN
@@ -70,7 +75,7 @@ def build(
     installer = Installer(home, backend, context.reporter, mode)
     previous = None
     if update:
-        previous = _present(
+        previous = _installed_versions(
             home, backend, blueprint_for(home, loaded, backend.probe().user, folder)
         )
     with next_generation(home) if update else nullcontext():

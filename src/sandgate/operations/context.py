@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 class Context:
-    """Settings and git are slow to load, and the commonest commands need neither here."""
+    """What an operation starts from: Sandgate's home, a reporter and the current folder.
+
+    The modules for settings and git are imported inside the methods. They are slow to load, and the
+    commonest commands need neither here.
+    """
 
     def __init__(self, home: Home, reporter: Reporter, folder: Path | None = None) -> None:
         self.home = home
@@ -28,7 +32,11 @@ class Context:
 
     @cached_property
     def folder(self) -> Path:
-        """If a project has moved there, its workspaces have followed it by now."""
+        """The folder that the command was run in.
+
+        If the folder is in a repository that has been moved, that repository's workspaces are first
+        pointed to its new place.
+        """
         try:
             folder = self._folder or Path.cwd()
         except FileNotFoundError:
@@ -62,7 +70,7 @@ class Context:
                 self.home, unreadable, self.folder, self.project, name, self.reporter
             )
 
-    def _settled(self, ws: Workspace) -> Workspace:
+    def _finish_interrupted(self, ws: Workspace) -> Workspace:
         if not ws.needs_upgrade and not ws.paths.base_journal.exists():
             return ws
         from sandgate.operations import repair
@@ -74,11 +82,13 @@ class Context:
         if not ws:
             self._repair_record(name)
             ws = lookup.find(self.home, self.folder, name)
-        return self._settled(ws) if ws else None
+        return self._finish_interrupted(ws) if ws else None
 
     def workspace(self, name: str | None) -> Workspace:
         try:
-            return self.find(name) or self._settled(lookup.require(self.home, self.folder, name))
+            return self.find(name) or self._finish_interrupted(
+                lookup.require(self.home, self.folder, name)
+            )
         except lookup.NoWorkspace as error:
             from sandgate.workspace.lifecycle.orphans import advice_for
 
@@ -86,14 +96,14 @@ class Context:
             raise
 
     def optional_workspace(self, name: str | None) -> Workspace | None:
-        """For a command that also works without one."""
+        """Find the workspace for a command that can do without. A wrong name gets a note."""
         ws = self.find(name)
         if name and not ws:
             self.reporter.note(f"there is no workspace '{name}'{self.near_miss(name)}")
         return ws
 
     def near_miss(self, name: str) -> str:
-        """The end of a message about a workspace that does not exist."""
+        """Suggest a similar name, to end a message about a workspace that does not exist."""
         siblings, _ = lookup.locate(self.home, self.folder)
         close = nearest(name, (ws.name for ws in siblings), likeness=0.7)
         return f"; did you mean `-w {close}`?" if close else ""
@@ -117,7 +127,7 @@ class Context:
         return self.settings_of(self.project)
 
     def is_first_time(self, topic: str) -> bool:
-        """True once for each user."""
+        """True only for the first call ever with this topic, so that a note is shown once."""
         self.home.make(self.home.state)
         if storage.read_if_sound(self.home.notes_shown, dict[str, bool]) is None:
             self.home.notes_shown.unlink(missing_ok=True)

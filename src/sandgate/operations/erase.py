@@ -1,4 +1,7 @@
-"""Erases a workspace, with what it has on its engine and its database server. It checks nothing."""
+"""Erases a workspace, with its containers, volumes and databases.
+
+Nothing here checks whether work would be lost. That is the caller's job.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,10 @@ _KINDS: tuple[Kind, ...] = ("container", "volume")
 
 
 def resources_of(ws: Workspace) -> list[Resource]:
-    """Its containers, and then its volumes. Agents' volumes belong to no workspace."""
+    """The workspace's containers, and then its volumes.
+
+    Agents' volumes are not among them, since those belong to no workspace.
+    """
     if not ws.engine:
         return []
     backend = registry.backend_at(ws.engine)
@@ -28,7 +34,7 @@ def remove_volumes(ws: Workspace) -> None:
 
 
 def remove(ws: Workspace, reporter: Reporter) -> None:
-    """The sandbox must be stopped."""
+    """Erase the workspace. The caller must have stopped its sandbox."""
     if databases.of_workspace(ws.home, ws.slug):
         from sandgate.services.postgres import tasks  # The database driver is slow to load.
 

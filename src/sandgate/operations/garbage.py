@@ -1,4 +1,7 @@
-"""Finds what this state folder has left behind, and nothing of anyone else's."""
+"""`gc`: finds and removes leftovers, on the disk and on the engines.
+
+Only what belongs to this state folder is touched, since other users may share an engine.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,8 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.untrusted import remove_tree
 
 _DAY = 24 * 3600
-# An image that the user has built on one of Sandgate's has its labels too.
+# Matches the tags that Sandgate gives to images. Labels are not enough, because an image that the
+# user builds on top of one of Sandgate's inherits its labels.
 _OWN_TAG = re.compile(
     rf"(?:localhost/|docker\.io/library/)?((?:{'|'.join(REPOSITORIES)}):[0-9a-f]{{16}})"
 )
@@ -90,7 +94,7 @@ def _is_orphan(volume: Resource, known: Mapping[str, Workspace]) -> bool:
     return bool(slug) and slug not in known
 
 
-def _wanted(home: Home, backend: Backend) -> set[str]:
+def _needed_images_and_addons(home: Home, backend: Backend) -> set[str]:
     """The tags of the images, and the names of the add-ons' volumes, that some project needs."""
     known, wanted = lookup.recorded(home), set()
     places = {(ws.original, folder) for ws in known for folder in ("", start_facts(ws).folder)}
@@ -108,7 +112,7 @@ def _wanted(home: Home, backend: Backend) -> set[str]:
 
 
 def _outdated(home: Home, backend: Backend) -> Iterator[Resource]:
-    wanted = _wanted(home, backend)
+    wanted = _needed_images_and_addons(home, backend)
     for image in backend.list("image", {OWNER_LABEL: home.owner}):
         tag = _OWN_TAG.fullmatch(image.name)
         if tag and tag[1] not in wanted and not image.in_use:
@@ -122,7 +126,8 @@ def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
     backend.probe()
     ours = {OWNER_LABEL: home.owner}
     containers, volumes = backend.list("container", ours), backend.list("volume", ours)
-    # Read after the engine's lists, so that whatever is being made meanwhile is seen as wanted.
+    # The records are read after the engine's lists. In the other order, the volumes of a workspace
+    # that is made in between would look like orphans.
     known = {ws.slug: ws for ws in lookup.recorded(home)}
     building = locks.is_held(home.image_lock)
     spared = lookup.unreadable(home)
@@ -157,9 +162,9 @@ class Removed(Struct):
 
 
 def collect_garbage(context: Context, *, dry_run: bool) -> Iterator[Removed]:
-    """Yields each thing as it goes."""
+    """Remove the leftovers, and yield each once it is gone. With `dry_run`, only yield them."""
     settings = None
-    with logs.ignoring(SandgateError):  # Broken settings must not keep leftovers.
+    with logs.ignoring(SandgateError):  # Broken settings must not stop the clean-up.
         settings = context.settings().settings
     for leftover in _find(context.home, settings, context.reporter):
         try:

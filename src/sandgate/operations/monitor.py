@@ -1,7 +1,8 @@
-"""Follows every workspace cheaply enough to ask several times a second.
+"""Follows every workspace, cheaply enough for the board to ask several times a second.
 
-Each record is written by a rename, which changes its folder's time. So a few `stat` calls tell
-whether a workspace has anything new, and only a stopped one whose commits have moved costs any git.
+Each record is written by a rename, which changes its folder's modification time. So a few `stat`
+calls tell whether a workspace has anything new. Git runs only for a stopped workspace whose work
+may have changed.
 """
 
 from __future__ import annotations
@@ -26,44 +27,46 @@ from sandgate.workspace.review import status_cache
 from sandgate.workspace.review.status import WorkspaceStatus
 from sandgate.workspace.review.status_cache import CachedStatus
 
-_SETTLED = 50_000_000  # Nanoseconds. Within one tick of the disk's clock, a change would not show.
+# A file that changed this recently may change again within the same tick of the disk's clock, and
+# keep the same modification time. So its time cannot serve as a stamp yet.
+_CLOCK_TICK_NANOSECONDS = 50_000_000
 
 
 class Row(Struct):
     slug: str
-    ws: Workspace | None  # None if its record cannot be read.
+    ws: Workspace | None  # None if the workspace's record cannot be read.
     overview: Overview | None
     pending: list[Pending] = []
     problem: str = ""
 
     @property
     def needs_user(self) -> bool:
-        found = self.overview
+        overview = self.overview
         return bool(self.pending) or bool(
-            found and (found.activity == "waiting" or found.edit_conflicts)
+            overview and (overview.activity == "waiting" or overview.edit_conflicts)
         )
 
     @property
     def urgency(self) -> int:
-        """The least comes first."""
-        found = self.overview
-        if not found or self.problem:
+        """The key by which rows are sorted. The lower it is, the more the row needs the user."""
+        overview = self.overview
+        if not overview or self.problem:
             return 2
-        is_running, has_work = found.state == "running", bool(found.ahead or found.dirty)
-        needs = [
+        is_running, has_work = overview.state == "running", bool(overview.ahead or overview.dirty)
+        by_priority = [
             bool(self.pending) and is_running,
-            found.activity == "waiting",
-            found.activity == "failed" or bool(found.exit_code and not found.activity),
-            (found.activity == "done" and is_running) or (has_work and not is_running),
+            overview.activity == "waiting",
+            overview.activity == "failed" or bool(overview.exit_code and not overview.activity),
+            (overview.activity == "done" and is_running) or (has_work and not is_running),
             bool(self.pending),
             is_running,
-            found.state == "up",
+            overview.state == "up",
             True,
         ]
-        return needs.index(True)
+        return by_priority.index(True)
 
 
-class _Look(Struct, frozen=True):
+class _KnownWork(Struct, frozen=True):
     stamp: object
     work: WorkspaceStatus | None
     problem: str = ""
@@ -80,24 +83,26 @@ def _stamp_of_work(ws: Workspace) -> object:
     return stamps.of_commits(ws), stamps.of_file(ws.paths.events)
 
 
-class _Followed:
+class _FollowedWorkspace:
     def __init__(self, context: Context, paths: WorkspacePaths) -> None:
         self._context = context
         self._paths = paths
         self._files = [paths.host]
         self._stamp: object = None
-        self._look = _Look(None, None)
+        self._known_work = _KnownWork(None, None)
         self.row: Row | None = None
         self.needs_git = False
 
     def _current_stamp(self) -> object:
         times = [_changed_at(file) for file in self._files]
-        if abs(time.time_ns() - max(times)) < _SETTLED:
+        if abs(time.time_ns() - max(times)) < _CLOCK_TICK_NANOSECONDS:
             return object()
-        found = self.row.overview if self.row else None
-        may_die = found and found.state != "stopped"  # Which leaves no trace on the disk.
-        held = (self._paths.supervisor_lock, self._paths.background_start) if may_die else ()
-        return times, [locks.is_held(lock) for lock in held], self._look
+        overview = self.row.overview if self.row else None
+        # A process that is killed changes no file, so the stamp must also say whether its lock is
+        # held.
+        may_die = overview and overview.state != "stopped"
+        lock_files = (self._paths.supervisor_lock, self._paths.background_start) if may_die else ()
+        return times, [locks.is_held(lock) for lock in lock_files], self._known_work
 
     def _row_of(self, ws: Workspace) -> Row:
         home, paths = ws.home, self._paths
@@ -105,12 +110,17 @@ class _Followed:
         is_running = connection.is_supervised(ws)
         cached = status_cache.read(ws) if is_running else CachedStatus()
         if cached.sandbox and cached.work:
-            self._look = _Look(None, cached.work, cached.problem or "")
-        self.needs_git = not is_running and self._look.stamp != _stamp_of_work(ws)
+            self._known_work = _KnownWork(None, cached.work, cached.problem or "")
+        self.needs_git = not is_running and self._known_work.stamp != _stamp_of_work(ws)
         row = Row(
-            ws.slug, ws, overview_of(ws, cached.sandbox, self._look.work), [], self._look.problem
+            ws.slug,
+            ws,
+            overview_of(ws, cached.sandbox, self._known_work.work),
+            [],
+            self._known_work.problem,
         )
-        if paths.requests.exists():  # The settings may answer them.
+        # A change of the settings may answer a request, so follow those files too.
+        if paths.requests.exists():
             self._files += [home.user_settings, home.network_exceptions, home.trust(ws.original)]
             self._files.append(project_settings(ws.original))
             with logs.ignoring(SandgateError):
@@ -136,14 +146,14 @@ class _Followed:
         if not row or not row.ws:
             return
         ws, stamp = row.ws, _stamp_of_work(row.ws)
-        if stamp == self._look.stamp:
+        if stamp == self._known_work.stamp:
             return
         try:
             with locking.locked(ws) as running:
                 if not running:
-                    self._look = _Look(stamp, status_cache.of_stopped(ws))
+                    self._known_work = _KnownWork(stamp, status_cache.of_stopped(ws))
         except (SandgateError, OSError) as error:
-            self._look = _Look(stamp, None, str(error))
+            self._known_work = _KnownWork(stamp, None, str(error))
 
 
 class Monitor:
@@ -151,14 +161,14 @@ class Monitor:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._followed: dict[str, _Followed] = {}
+        self._followed: dict[str, _FollowedWorkspace] = {}
 
     def rows(self) -> list[Row]:
-        """Those that need the user come first. It never waits for a lock or for git."""
+        """A row for each workspace, the most urgent first. This never waits for a lock or git."""
         home, known = self._context.home, self._followed
         slugs = os.listdir(home.workspaces) if home.workspaces.is_dir() else []
         self._followed = {
-            slug: known.get(slug) or _Followed(self._context, home.workspace(slug))
+            slug: known.get(slug) or _FollowedWorkspace(self._context, home.workspace(slug))
             for slug in slugs
         }
         for each in self._followed.values():
@@ -167,8 +177,11 @@ class Monitor:
         return sorted(rows, key=lambda row: (row.urgency, row.slug))
 
     def catch_up(self) -> bool:
-        """Counts the commits of one stopped workspace that needs it. Returns whether one did."""
+        """Count the commits of one stopped workspace whose row is out of date.
+
+        Returns whether there was such a workspace.
+        """
         due = [each for each in self._followed.values() if each.needs_git]
         if due:
-            max(due, key=_Followed.last_ran_at).run_git()
+            max(due, key=_FollowedWorkspace.last_ran_at).run_git()
         return bool(due)

@@ -1,4 +1,4 @@
-"""Puts right what a crash or a disk has left, before a command uses a workspace."""
+"""Repairs damaged records and finishes interrupted changes, before a command uses a workspace."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def repair_record_if_meant(
     name: str | None,
     reporter: Reporter,
 ) -> None:
-    """If the command means a workspace whose record is damaged. `name` may be its slug."""
+    """Repair a workspace's damaged record, if that is the workspace that the command asks for.
+
+    `name` is the workspace's name, or its slug.
+    """
     for slug, error in unreadable.items():
         if slug in folder.parts and not (project and damaged_record.name_in(home, project, slug)):
             raise SandgateError(
@@ -48,9 +51,13 @@ def repair_record_if_meant(
 
 
 def finish_interrupted(ws: Workspace, reporter: Reporter) -> Workspace:
-    """Upgrade an earlier release's workspace, and finish or undo a `pull --branch` that was killed."""
+    """Upgrade an earlier release's workspace, and finish or undo a killed `pull --branch`.
+
+    The upgrade happens as part of taking the workspace's lock.
+    """
     with locking.locked(ws, reporter) as running:
-        if not ws.paths.base_journal.exists():  # Or it was only under way.
+        # There was no change of base, or another command was still making it and has finished.
+        if not ws.paths.base_journal.exists():
             return ws.reread()
         ws = base_change.settle(ws, running)
     reporter.note(f"a change of base branch was cut short; the base is {ws.base}")

@@ -1,4 +1,4 @@
-"""A workspace that is made for one check, and never listed."""
+"""Workspaces and profiles that are made for one check or login, and removed afterwards."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ from sandgate.workspace.settings import store_for_scratch
 
 
 def without_reach(loaded: LoadedSettings, *, keeps_files: bool = False) -> LoadedSettings:
-    """Settings for a check, which needs no key, no port on the host, and no private file."""
+    """Settings for a check: no keys, and no ports published on the host.
+
+    The private files that `env_file` and `copy` name are left out too, unless `keeps_files` is set.
+    """
     settings = loaded.settings
     plain = structs.replace(
         settings, secrets={}, network=structs.replace(settings.network, publish=())
@@ -43,7 +46,10 @@ def discard(ws: Workspace) -> None:
 def workspace(
     home: Home, like: Workspace | None, original: Original, tip: str | None, loaded: LoadedSettings
 ) -> Iterator[Workspace]:
-    """It holds just `tip`, and has the engine and exceptions of `like`."""
+    """Make a scratch workspace that holds only the commit `tip`, and remove it afterwards.
+
+    It gets the engine and the network exceptions of the workspace `like`.
+    """
     settings = loaded.settings
     name = f"scratch-{os.urandom(4).hex()}"
     recipe = create.NewWorkspace(name, scratch=True, scratch_tip=tip)
@@ -65,6 +71,6 @@ def profile(backend: Backend, home: Home, loaded: LoadedSettings) -> Iterator[Lo
     try:
         yield loaded.changed_to(structs.replace(loaded.settings, profile=name))
     finally:
-        with logs.ignoring(EngineError, EngineRefusal):  # Then `gc` finds them.
+        with logs.ignoring(EngineError, EngineRefusal):  # `gc` removes any that remain.
             for volume in backend.list("volume", {OWNER_LABEL: home.owner, PROFILE_LABEL: name}):
                 backend.remove(volume)

@@ -27,8 +27,8 @@ class Approval(Struct):
 
     path: Path | None  # None if the file has gone.
     grants: list[Json]
-    dockerfile: tuple[Path, str] | None  # The one that it names, with its text.
-    lifted: list[str]
+    dockerfile: tuple[Path, str] | None  # The Dockerfile that the file names, with its text.
+    lifted: list[str]  # The restrictions and other settings that approval would take out of force.
     file: load.SettingsFile | None = None
     former: list[Json] = []  # What was approved before.
 
@@ -36,7 +36,7 @@ class Approval(Struct):
 class DevcontainerApproval(Struct):
     found: Devcontainer
     dockerfile: str
-    copied: list[str]  # The files that its build gets.
+    copied: list[str]  # The files that are passed to the image's build.
 
 
 class Approved(Struct):
@@ -55,7 +55,7 @@ def effective(context: Context, project: Path | None) -> list[Json]:
 
 
 def agent_names(context: Context, project: Path | None) -> list[str]:
-    """For the shell, where broken settings must cause no message."""
+    """The agents' names, for shell completion and aliases. Broken settings cause no message."""
     try:
         return list(registry.known(load.load(context.home, project).settings))
     except SandgateError:
@@ -73,25 +73,30 @@ def _approval_of(file: load.SettingsFile | None, record: trust.Trust | None) -> 
     return approval
 
 
-def _otherwise_lifted(
+def _other_lifted_settings(
     context: Context, original: Path, file: load.SettingsFile | None
 ) -> list[str]:
-    """The settings that an earlier version keeps in force, and that the file no longer has."""
-    loaded, named = load.without_devcontainer(context.home, original), file.layer if file else {}
-    held = {
+    """The settings that the project's file no longer has, but an earlier version keeps in force.
+
+    `hide` and `deny` are left out, since `load.lifted_by_approval` lists those.
+    """
+    loaded, in_file = load.without_devcontainer(context.home, original), file.layer if file else {}
+    still_in_force = {
         key: entry
         for key, entry in loaded.layer.items()
-        if key not in (*named, layers.HIDE, layers.DENY) and not loaded.is_own(key)
+        if key not in (*in_file, layers.HIDE, layers.DENY) and not loaded.is_own(key)
     }
     lines = [
         f"{row['key']}: {json.dumps(row['value'])}"
-        for row in reference.describe(held, defaults=False)
+        for row in reference.describe(still_in_force, defaults=False)
     ]
-    still = named[layers.READ_ONLY].value if layers.READ_ONLY in named else ()
-    return lines + [f"read_only: {rule}" for rule in loaded.lapsed_read_only if rule not in still]
+    read_only_in_file = in_file[layers.READ_ONLY].value if layers.READ_ONLY in in_file else ()
+    return lines + [
+        f"read_only: {rule}" for rule in loaded.lapsed_read_only if rule not in read_only_in_file
+    ]
 
 
-def _check(context: Context, file: load.SettingsFile | None) -> None:
+def _check_with_user_settings(context: Context, file: load.SettingsFile | None) -> None:
     if file:
         together = layers.merge(load.load(context.home, None).layer, file.layer)
         check(context.home, load.LoadedSettings(layers.build(together), together))
@@ -103,16 +108,19 @@ def _approve_settings(
     file, record = load.project_file(original), trust.read(context.home, original)
     if not file and not (record and record.has_settings):
         return None
-    _check(context, file)
+    _check_with_user_settings(context, file)
     approval = _approval_of(file, record)
-    approval.lifted += _otherwise_lifted(context, original, file)
+    approval.lifted += _other_lifted_settings(context, original, file)
     confirm(approval)
     load.approve(context.home, original, file)
     return approval
 
 
 def review_change(context: Context, agrees: Callable[[Approval], bool]) -> None:
-    """If a project's file has changed since it was trusted, `agrees` is shown how."""
+    """If the project's file has changed since it was trusted, offer to approve the change.
+
+    `agrees` is shown the change, and returns whether to approve it.
+    """
     original = context.project
     record = trust.read(context.home, original) if original else None
     file = load.project_file(original) if original and record and record.fingerprint else None
@@ -120,15 +128,16 @@ def review_change(context: Context, agrees: Callable[[Approval], bool]) -> None:
         return
     try:
         approval = _approval_of(file, record)
-    except SandgateError:  # It names a file that cannot be read, as `trust` will say.
+    except SandgateError:
+        # The project's file names another file that cannot be read. `sandgate trust` reports that.
         return
-    approval.lifted += _otherwise_lifted(context, original, file)
+    approval.lifted += _other_lifted_settings(context, original, file)
     approved = load.approved_layer(record, file.path)
     approval.former = list(reference.describe(approved, defaults=False))
     if load.names_approved_files(record, file):
         approval.dockerfile = None
     if agrees(approval):
-        _check(context, file)
+        _check_with_user_settings(context, file)
         load.approve(context.home, original, file)
 
 
@@ -159,7 +168,10 @@ def approve(
     confirm: Callable[[Approval], None],
     confirm_devcontainer: Callable[[DevcontainerApproval], None],
 ) -> Approved:
-    """Each `confirm` is shown exactly what gets trusted, and may raise to refuse it."""
+    """Trust the project's settings file and its dev container.
+
+    Each `confirm` callback is shown exactly what would be trusted, and may raise to refuse it.
+    """
     original = project_of(context, workspace)
     if not original:
         raise SandgateError("this is not a git repository", "change to your project's folder")

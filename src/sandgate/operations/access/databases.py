@@ -17,12 +17,12 @@ def _tasks(context: Context, ws: Workspace) -> Tasks:
 
 
 def drop_expired(context: Context, ws: Workspace) -> list[str]:
-    """Every workspace's."""
+    """Drop the expired task databases of every workspace, not only those of `ws`."""
     return _tasks(context, ws).expire(everyones=True)
 
 
 def of_workspace(context: Context, ws: Workspace) -> Tasks:
-    """Each use also drops what has expired, since no daemon does."""
+    """The workspace's task databases. Expired ones are dropped first, since no daemon does that."""
     tasks = _tasks(context, ws)
     tasks.expire(everyones=True)
     return tasks
@@ -49,7 +49,7 @@ def execute_with_database(context: Context, name: str | None, call: Invocation) 
 
 
 def serve_tools(tasks: Tasks) -> None:
-    """On stdio, until the client leaves."""
+    """Serve the database tools over MCP on stdin and stdout, until the client leaves."""
     from sandgate.services.postgres.tools import make_server  # The MCP library is slow to load.
 
     make_server(lambda: tasks).run("stdio")

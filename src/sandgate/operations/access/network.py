@@ -31,7 +31,7 @@ from sandgate.workspace.model import Workspace
 class RuleChange(Struct, frozen=True):
     action: Action
     rule: Rule
-    seconds: int | None = None  # How long it lasts.
+    seconds: int | None = None  # How long the rule lasts. None is for good.
     reason: str | None = None
     remove: bool = False
     read_only: bool = False
@@ -40,7 +40,7 @@ class RuleChange(Struct, frozen=True):
 def reload(
     context: Context, workspaces: Iterable[Workspace], key_values: Mapping[str, str] | None = None
 ) -> None:
-    """Returns once running sandboxes have the change."""
+    """Have the running sandboxes load their rules and keys again, and wait until they have."""
     for ws in workspaces:
         try:
             running = Control.of(ws)
@@ -51,7 +51,7 @@ def reload(
 
 
 def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> WrittenRule:
-    """Without a workspace, it is for all of them."""
+    """Add or remove a network exception: for one workspace, or for all if `ws` is None."""
     home, rule, now = context.home, change.rule, time.time()
     if change.action == "allow" and is_own_name(rule.host) and not change.remove:
         port = rule.port or "PORT"
@@ -87,7 +87,7 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
 def change_repository(
     context: Context, ws: Workspace | None, change: RuleChange, repository: str
 ) -> WrittenRule:
-    """Lets the GitHub key fetch OWNER/NAME from the rule's host, or keeps it from that."""
+    """Allow or deny fetching the repository OWNER/NAME with the GitHub key, on the rule's host."""
     home, now, scope = context.home, time.time(), "workspace" if ws else "global"
     key = keys.named(home, context.settings().settings).get("github")
     if not change.remove and not (key and urlsplit(key.upstream).hostname == change.rule.host):
@@ -110,7 +110,7 @@ def change_repository(
 
 
 def allow(context: Context, ws: Workspace | None, change: RuleChange) -> WrittenRule:
-    """As `change_rule`, with a word if the rule will not do what the user expects."""
+    """Like `change_rule`, but tells the user if the rule will not do what they expect."""
     written = change_rule(context, ws, change)
     host, port = change.rule.host, change.rule.port or 443
     if ws and not change.remove:
@@ -144,7 +144,10 @@ def log(ws: Workspace, *, follow: bool, only_denied: bool) -> Iterator[LogEntry]
 def _change_port(
     context: Context, ws: Workspace, port: Port, *, remove: bool
 ) -> SandboxInfo | None:
-    """A port that the running sandbox cannot take is not kept."""
+    """Add or remove a forwarded or published port.
+
+    If the running sandbox fails to apply a new port, the change is undone.
+    """
     file = ws.paths.network_exceptions
     before = exceptions.set_port(file, port, remove=remove)
     if remove and not before:

@@ -31,7 +31,7 @@ class Reach(Struct):
 
 
 def rules_of(ws: Workspace, loaded: LoadedSettings) -> NetworkRules:
-    """For the running sandbox's agent, or else for the default one."""
+    """The network rules for the running sandbox's agent, or else for the default agent."""
     running = status_cache.read(ws).sandbox if connection.is_supervised(ws) else None
     name = running.agent if running else loaded.settings.default_agent
     agent = registry.known(loaded.settings).get(name or "") or Agent()

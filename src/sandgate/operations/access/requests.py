@@ -1,4 +1,4 @@
-"""What agents were refused or have asked for, and the user has yet to answer."""
+"""Access requests that the user has yet to answer: hosts that agents asked for or were refused."""
 
 from __future__ import annotations
 
@@ -21,13 +21,15 @@ from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
 Answer = Literal["allow", "read-only", "deny"]
-TIME_TO_READ = 0.4  # A key that comes sooner was meant for the question before.
+# In seconds. A key press that comes sooner after a question appears was meant for the previous
+# question.
+TIME_TO_READ = 0.4
 
 
 class Pending(Struct):
     ws: Workspace
     request: AccessRequest
-    caution: str  # What the user should know before allowing it.
+    caution: str  # What the user should know before allowing the request.
 
     @property
     def identity(self) -> tuple[str, str, int]:
@@ -49,7 +51,7 @@ class Pending(Struct):
 
 
 class PendingRequests(Struct):
-    pending: list[Pending]  # Those with a reason first, and then the most frequent.
+    pending: list[Pending]  # Requests with a reason come first, then the most frequent.
     dropped: int
 
 
@@ -59,8 +61,8 @@ def _caution(request: AccessRequest, policy: Policy, read_only_rule: str) -> str
         return "the model needs no rule; with one, code inside can upload there with its own key"
     if read_only_rule:
         return f"it tried to write, under {read_only_rule}"
-    is_near = not address.is_global if address else "." not in request.host
-    return "this machine or its network" if is_near else ""
+    is_local = not address.is_global if address else "." not in request.host
+    return "this machine or its network" if is_local else ""
 
 
 def of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
@@ -72,7 +74,8 @@ def of_workspace(context: Context, ws: Workspace) -> Iterable[Pending]:
         target = (request.host, request.port, now)
         read_only_rule = policy.read_only_rule(*target)
         is_allowed = policy.is_named(*target) and not read_only_rule
-        if not is_allowed and not policy.denial(*target):  # The settings may have answered it.
+        # A request is no longer pending if a rule now allows or denies it.
+        if not is_allowed and not policy.denial(*target):
             yield Pending(ws, request, _caution(request, policy, read_only_rule))
 
 

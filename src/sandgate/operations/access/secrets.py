@@ -19,9 +19,11 @@ def add(
     api: Mapping[str, str],
     ask_value: Callable[[], str],
 ) -> str:
-    """Returns its source in words. `api` may give its `upstream` and `header`.
+    """Add a key, or change an existing one. Returns a description of the key's source.
 
-    Without `source` it keeps the one that it has. For the keyring, the value is asked for.
+    `api` may give the key's `upstream` and `header`. Without `source`, an existing key keeps its
+    source, and a new key goes into the keyring. In the keyring's case, `ask_value` is then called
+    for the key's value.
     """
     home, settings = context.home, context.settings().settings
     known = keys.named(home, settings).get(name)
@@ -37,7 +39,8 @@ def add(
         source = effective
     value = sources.fetch_key(name, effective, home, settings)
     keys.add(home, name, effective if source or api else None, api)
-    # Another project may give this name a source of its own, which only an explicit one overrides.
+    # Another project's settings may give a key of this name a different source. So its sandboxes
+    # get this value only if the user has given a source or typed the value.
     for ws in lookup.every(home):
         applies = source or ws.original == context.project
         reload(context, [ws], {name: value} if applies else {})
@@ -58,11 +61,11 @@ def _is_named_anywhere(context: Context, name: str, *, settings_only: bool = Fal
             for settings in every
         )
     except SandgateError:
-        return True  # The settings that cannot be read may name it.
+        return True  # Settings that cannot be read might name the key.
 
 
 def revoke(context: Context, name: str) -> None:
-    # First, so that broken settings cannot stand in the way.
+    # Revoke before any settings are read, so that broken settings cannot prevent the revocation.
     keys.revoke(context.home, name)
     reload(context, lookup.recorded(context.home))
     if not _is_named_anywhere(context, name):
@@ -71,7 +74,11 @@ def revoke(context: Context, name: str) -> None:
 
 
 def remove(context: Context, name: str) -> None:
-    """While any settings name the key, its revocation stays: lifting that would put it to use."""
+    """Remove a key that `add` has added.
+
+    If any settings still name the key, it stays revoked if it was. Lifting the revocation would put
+    the key back into use.
+    """
     in_settings = _is_named_anywhere(context, name, settings_only=True)
     source = keys.remove(context.home, name, keep_revocation=in_settings)
     reload(context, lookup.recorded(context.home))

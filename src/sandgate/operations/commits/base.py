@@ -1,4 +1,4 @@
-"""Notices that the user has moved on to another branch, and takes the workspace there."""
+"""Notices that the user has moved on to another branch, and makes that the workspace's base."""
 
 from __future__ import annotations
 
@@ -40,8 +40,12 @@ def count_unpushed(context: Context, ws: Workspace) -> int:
 
 
 def follow(context: Context, ws: Workspace, branch: str) -> Workspace:
-    """Before an agent starts, which can resolve a conflict."""
-    from sandgate.operations.commits.pull import pull  # `status` needs none of what it loads.
+    """Make `branch` the workspace's base, just before an agent starts.
+
+    A conflict is only a warning, since the agent can resolve it.
+    """
+    # Imported late, since `status` uses this module and needs nothing that `pull` loads.
+    from sandgate.operations.commits.pull import pull
 
     try:
         if branch != ws.base:

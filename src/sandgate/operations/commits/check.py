@@ -17,8 +17,8 @@ from sandgate.sandbox.start import setup
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
-# The first that the project has says how its dependencies are usually installed.
-_INSTALLS = {
+# How dependencies are usually installed. The first of these files that the project has decides.
+_INSTALL_COMMANDS = {
     "pnpm-lock.yaml": "pnpm install",
     "yarn.lock": "yarn install",
     "package-lock.json": "npm ci",
@@ -29,18 +29,18 @@ _INSTALLS = {
     "Gemfile": "bundle install",
     "composer.json": "composer install",
 }
-_NOT_FOUND = 127
+_COMMAND_NOT_FOUND = 127
 
 
 def what_it_lacked(
     fresh: Workspace, settings: Settings, code: int, bridge: HostGit, commit: str
 ) -> str:
-    """What may have failed the check, other than the work."""
+    """A hint about what may have made the check fail, other than the work. Empty if none."""
     if setup.is_due(fresh, settings.setup):
         return "`setup` failed in the fresh sandbox, as shown above, so repair that first"
     files = bridge.fields("ls-tree", "-z", "--name-only", commit)
-    install = next((command for file, command in _INSTALLS.items() if file in files), None)
-    if settings.setup or not (install or code == _NOT_FOUND):
+    install = next((command for file, command in _INSTALL_COMMANDS.items() if file in files), None)
+    if settings.setup or not (install or code == _COMMAND_NOT_FOUND):
         return ""
     return (
         "the fresh sandbox has only committed files, and no `setup` installed anything there;"
@@ -64,7 +64,10 @@ def fresh_sandbox(
 def require_pass(
     context: Context, ws: Workspace, bridge: HostGit, commit: str, command: str, *, with_files: bool
 ) -> None:
-    """`with_files` gives it what `env_file` and `copy` name."""
+    """Run the check in a fresh sandbox, and raise unless it passes.
+
+    With `with_files`, the sandbox gets the files that `env_file` and `copy` name.
+    """
     context.reporter.tell(f"Checking the result in a fresh sandbox: {command}")
     whole = context.settings_for(ws)
     loaded, settings = scratch.without_reach(whole, keeps_files=with_files), whole.settings

@@ -1,4 +1,7 @@
-"""The sandbox's work that the original lacks, committed or not."""
+"""`diff`: shows the work that the original lacks, committed or not.
+
+It also compares two workspaces, or a workspace with one of its checkpoints.
+"""
 
 from __future__ import annotations
 
@@ -30,8 +33,8 @@ class Part(Struct, frozen=True):
     committed: bool
     trees: tuple[str, str]
     files: list[FileStat]
-    title: str = ""  # If it is not simply the committed or the uncommitted work.
-    commits: Sequence[str] = ()  # Those whose work it is.
+    title: str = ""  # Replaces the usual heading, "Committed" or "Uncommitted".
+    commits: Sequence[str] = ()  # The commits that made these changes.
 
     @property
     def heading(self) -> str:
@@ -42,7 +45,7 @@ class Diff(Struct, frozen=True):
     bridge: HostGit
     original: Original
     paths: list[str]
-    parts: list[Part]  # Only those that change something.
+    parts: list[Part]  # Parts without changes are left out.
 
     def patch(self, part: Part) -> Iterator[str]:
         options = ("-r", "-p", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
@@ -65,24 +68,28 @@ class Diff(Struct, frozen=True):
         return os.environ.get("GIT_PAGER") or self.original.git.optional("var", "GIT_PAGER")
 
     def open_tool(self, part: Part) -> None:
-        """In the bridge, so the tool gets copies of the files, and no attribute chooses it."""
+        """Show the part in the user's difftool.
+
+        Git runs in the bridge, so the tool gets only copies of the files, and no git attribute that
+        the agent wrote can choose the tool.
+        """
         options = []
         for key, value in self.original.config.items():
             if key.startswith(_TOOL_SETTINGS):
                 options += ["-c", f"{key}={value}"]
-        nowhere = self.bridge.git_dir / "empty"  # It insists on a working tree.
-        nowhere.mkdir(exist_ok=True)
-        argv = HostGit(self.bridge.git_dir, nowhere).command(
+        empty_folder = self.bridge.git_dir / "empty"  # `git difftool` insists on a working tree.
+        empty_folder.mkdir(exist_ok=True)
+        argv = HostGit(self.bridge.git_dir, empty_folder).command(
             *options, "difftool", "--ignore-submodules=none", *part.trees, "--", *self.paths
         )
-        if subprocess.run(argv, env=host_environment(), cwd=nowhere, check=False).returncode:
+        if subprocess.run(argv, env=host_environment(), cwd=empty_folder, check=False).returncode:
             raise SandgateError(
                 "git difftool failed", "set one with `git config --global diff.tool NAME`"
             )
 
 
 class Trees(Struct, frozen=True):
-    crossed: str  # What the original has too.
+    crossed: str  # The tree of the work that the original has too.
     head: str
     files: str
     commits: list[str]
@@ -101,7 +108,7 @@ def trees_of(context: Context, ws: Workspace, original: Original) -> Trees:
 
 @contextmanager
 def compare(context: Context, old: Workspace, new: Workspace, paths: list[str]) -> Iterator[Diff]:
-    """Their files as they are now, committed or not."""
+    """Compare two workspaces' files as they are now, committed or not."""
     if old.original != new.original:
         raise UsageError("those workspaces are of different projects", "name two of one project")
     original = Original.of(old)
@@ -116,7 +123,7 @@ def compare(context: Context, old: Workspace, new: Workspace, paths: list[str]) 
 
 @contextmanager
 def since(context: Context, ws: Workspace, checkpoint: str, paths: list[str]) -> Iterator[Diff]:
-    """From a checkpoint to the present files, committed or not."""
+    """Compare a checkpoint with the workspace's present files, committed or not."""
     original = Original.of(ws)
     now = trees_of(context, ws, original).files
     with locking.locked(ws, context.reporter) as running:
@@ -132,7 +139,8 @@ def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[tuple[Di
     original = Original.of(ws)
     trees = trees_of(context, ws, original)
     with bridge(ws, original) as git:
-        # Apart, or an uncommitted edit could mask a committed change, which a push would land.
+        # Committed and uncommitted work are shown apart. Otherwise an uncommitted edit could mask a
+        # committed change, which a push would still land.
         parts = [
             Part(
                 True,

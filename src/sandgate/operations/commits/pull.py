@@ -23,7 +23,7 @@ class Reset(Struct):
 
 
 def _put_hide_in_force(context: Context, ws: Workspace) -> None:
-    """Before anything more enters the sandbox."""
+    """Apply any change to the `hide` setting, before more commits enter the sandbox."""
     visits.fetch_unsynced(ws, context.reporter)
     hide = context.settings_for(ws).settings.hide
     if not TransferHistory.load(ws).follows(hide):
@@ -33,7 +33,7 @@ def _put_hide_in_force(context: Context, ws: Workspace) -> None:
 
 
 def pull(context: Context, ws: Workspace, branch: str | None) -> Pulled:
-    """`branch` becomes the base branch first."""
+    """Bring the base branch's commits into the sandbox. With `branch`, make that the base first."""
     reporter = context.reporter
     _put_hide_in_force(context, ws)
     with locking.locked(ws, reporter) as running:

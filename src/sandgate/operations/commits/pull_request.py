@@ -1,7 +1,7 @@
-"""The part of `push --pr` that comes before and after the landing.
+"""The parts of `push --pr` that come before and after the landing.
 
-Nothing is stored about a pull request. Each run asks git and GitHub what is left to do, so it
-finishes one that failed midway.
+Nothing is stored about a pull request. Each time, git and GitHub are asked what is left to do, so
+running the command again finishes a push that failed midway.
 """
 
 from __future__ import annotations
@@ -30,14 +30,15 @@ _MAX_TITLE = 200
 
 
 class Review(Struct):
-    """Its fields are the keys of `pull_request` in `--json`."""
+    """A pull request, planned or sent. The fields are the keys of `pull_request` in `--json`."""
 
     remote: str
     branch: str
     into: str
-    url: str | None  # None until it has been opened.
-    title: str = ""  # For a new one.
-    earlier_commits: int = 0  # Those that go along, since the remote lacks them.
+    url: str | None  # None until the pull request has been opened.
+    title: str = ""  # Used only when a new pull request is opened.
+    # How many commits from before this push are uploaded too, because no remote has them.
+    earlier_commits: int = 0
     state: Literal["planned", "opened", "updated", "unchanged"] = "planned"
 
 
@@ -70,7 +71,10 @@ class PullRequester:
         return bool(is_here or self._github.pull_request(branch))
 
     def _branch_under_way(self, history: TransferHistory) -> str | None:
-        """That of this workspace's last --pr, if its pull request is open or yet to be opened."""
+        """The branch of the workspace's last `push --pr`, if more work should go there.
+
+        That is so while its pull request is open, or has yet to be opened.
+        """
         ws, original = self._ws, self._original
         last = next((push for push in reversed(history.pushes) if push.is_for_review), None)
         if not last or last.branch == ws.base:
@@ -95,7 +99,11 @@ class PullRequester:
         return last.branch if found.state == "OPEN" else None
 
     def aim(self, request: PushRequest, head: str | None) -> Review:
-        """A feature branch is its own pull request's. From a shared one, the work gets a new one."""
+        """Choose the pull request's branch, and the branch that it is to be merged into.
+
+        If the base is a feature branch, the pull request is made from that branch. If the base is
+        shared, as `main` is, the work gets a new branch.
+        """
         ws, github, history = self._ws, self._github, TransferHistory.load(self._ws)
         branch = request.branch or self._branch_under_way(history)
         if not branch:
@@ -112,14 +120,14 @@ class PullRequester:
         return Review(github.remote, branch, into, None)
 
     def _commits(self, review: Review) -> list[Commit]:
-        """Those that the original's branch has for the pull request."""
+        """The commits that the original already has on the pull request's branch, except merges."""
         tip = self._original.tip(review.branch)
         others = [f"refs/heads/{review.into}", f"refs/remotes/{review.remote}/{review.into}"]
         found = objects.commits(self._original.git, [tip], others) if tip else []
         return [commit for commit in found if len(commit.parents) < 2]
 
     def prepare(self, review: Review, proposal: Proposal | None, message: str | None) -> bool:
-        """Completes it for the preview. Returns whether anything is left to do."""
+        """Fill in the rest of `review` for the preview. Returns whether anything is left to do."""
         git, found, tip = self._original.git, self._existing, self._original.tip(review.branch)
         commits = [*self._commits(review), *(proposal.commits if proposal else ())]
         is_sent = found and found.state != "CLOSED" and found.head_ref_oid == tip
@@ -141,7 +149,11 @@ class PullRequester:
         return True
 
     def _body(self, review: Review) -> str:
-        """Indented, so that GitHub shows the agent's words as text, and acts on no mention."""
+        """The pull request's description, which lists its commits' subjects.
+
+        They are indented, so that GitHub shows the agent's words as plain text and acts on no
+        @mention.
+        """
         subjects = [commit.subject for commit in self._commits(review)][:_MOST_LISTED]
         return "Commits:\n\n" + "".join(f"    {printable(text[:200])}\n" for text in subjects)
 

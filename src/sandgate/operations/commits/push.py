@@ -35,7 +35,7 @@ from sandgate.workspace.transfer import push as pushing
 from sandgate.workspace.transfer import undo as undoing
 from sandgate.workspace.transfer.push import Proposal, PushRequest
 
-_ATTEMPTS = 10
+_LANDING_ATTEMPTS = 10
 
 
 class Options(Struct, frozen=True):
@@ -45,7 +45,7 @@ class Options(Struct, frozen=True):
     check: str | None = None
     check_env: bool = False  # The check gets `env_file` and `copy`.
     pull_request: bool = False
-    refuse_flagged: bool = False  # Nobody will be asked about flagged changes.
+    refuse_flagged: bool = False  # Refuse flagged changes, since nobody will be asked about them.
 
 
 class PushOutcome(Struct):
@@ -53,19 +53,23 @@ class PushOutcome(Struct):
     uncommitted: list[str]
     landed: bool = False
     review: Review | None = None  # With --pr.
-    usage: Usage = Usage()  # The workspace's, in all.
-    changed_tests: list[str] | None = None  # Once --check has passed.
+    usage: Usage = Usage()  # All that the workspace has spent on models.
+    # The tests that the push changes. Set once --check has passed.
+    changed_tests: list[str] | None = None
 
 
 class Reviewer(Protocol):
     def preview(self, outcome: PushOutcome, original: Original) -> None:
-        """It has a proposal, or else a pull request that an earlier push did not get to."""
+        """Show what is about to happen.
+
+        `outcome` has a proposal, or else only a pull request that an earlier push failed to send.
+        """
 
     def confirm(self, outcome: PushOutcome, diff: Diff | None) -> None:
         """Raises unless the user agrees."""
 
     def conclude(self, outcome: PushOutcome) -> None:
-        """Called once there has been a proposal, even if the push then fails."""
+        """Called at the end, even if the check or the landing has failed."""
 
 
 class _Pushing:
@@ -89,8 +93,11 @@ class _Pushing:
                     "an earlier push or undo was cut short; its files have been put back"
                 )
 
-    def _settle(self) -> tuple[str | None, list[str]]:
-        """The commit to push, and the paths that stay behind."""
+    def _sync_and_commit(self) -> tuple[str | None, list[str]]:
+        """Sync the workspace and, with --commit-all, commit its remaining changes.
+
+        Returns the commit to push, and the uncommitted paths that stay behind.
+        """
         ws, reporter, options = self._ws, self._reporter, self._options
         with locking.locked(ws, reporter) as running:
             repo = sync(ws, running, thorough=True)
@@ -138,8 +145,11 @@ class _Pushing:
         return proposal.obstacle
 
     def _check(self, git: HostGit, proposal: Proposal, command: str) -> list[str]:
-        """Raises unless it passes. Returns the tests that the push changes."""
-        from sandgate.operations.commits import check  # It loads all that starts a sandbox.
+        """Run the check, and raise unless it passes. Returns the tests that the push
+        changes.
+        """
+        # Imported late, since it loads all the code that starts a sandbox.
+        from sandgate.operations.commits import check
 
         start, result = objects.tree_of(git, proposal.push.start), proposal.push.after
         with_files = self._options.check_env
@@ -154,13 +164,17 @@ class _Pushing:
     def _land(
         self, git: HostGit, head: str | None, outcome: PushOutcome, reviewer: Reviewer
     ) -> None:
-        """If another push lands first, the same commits are previewed again on top of it."""
-        for attempts_left in reversed(range(_ATTEMPTS)):
+        """Check, preview, confirm and land the proposal.
+
+        If the original's branch moves meanwhile, the same commits are proposed again on top of it.
+        """
+        for attempts_left in reversed(range(_LANDING_ATTEMPTS)):
             proposal = outcome.proposal
             if not proposal:
                 return
             refusal = self._refusal(proposal)
-            # The preview comes last, so that nothing of the sandbox's stands between it and the question.
+            # The check runs before the preview, so that no output from the sandbox comes between
+            # the preview and the question.
             if self._options.check and not refusal:
                 outcome.changed_tests = self._check(git, proposal, self._options.check)
             reviewer.preview(outcome, self._original)
@@ -202,7 +216,7 @@ class _Pushing:
         if self._options.pull_request:
             self._requester = PullRequester(ws, self._original, self._reporter)
         self._put_back_interrupted()
-        head, uncommitted = self._settle()
+        head, uncommitted = self._sync_and_commit()
         if self._requester:
             review = self._requester.aim(self._request, head)
             self._request = structs.replace(self._request, branch=review.branch, for_review=True)
@@ -232,7 +246,7 @@ class Undone(Struct):
 
 
 def undo(context: Context, ws: Workspace, confirm: Callable[[Push, list[Commit]], None]) -> Undone:
-    """`confirm` is shown what would be taken out, and may raise to keep it."""
+    """Undo the last push. `confirm` is shown its commits, and may raise to keep them."""
     original = Original.of(ws)
     with locking.locked(ws, context.reporter), original.changing(ws.home):
         push = undoing.last_push(ws, original)

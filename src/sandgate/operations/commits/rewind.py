@@ -26,11 +26,11 @@ class Rewound(Struct):
     paths: list[str]
     moves_head: bool
     head: str | None
-    before: str | None = None  # The checkpoint that undoes it.
+    before: str | None = None  # The checkpoint that undoes this rewind.
 
 
 def checkpoints(context: Context, ws: Workspace) -> list[Listed]:
-    """Newest first."""
+    """The workspace's checkpoints, newest first."""
     visits.fetch_unsynced(ws, context.reporter)
     with locking.locked(ws, context.reporter) as running:
         sync(ws, running)
@@ -49,7 +49,10 @@ def rewind(
     paths: Sequence[str],
     confirm: Callable[[Rewound], None],
 ) -> Rewound:
-    """`confirm` is shown what would change, if anything would, and may raise."""
+    """Put back the checkpoint `name`, or only the given paths of it.
+
+    If anything would change, `confirm` is shown that first, and may raise to prevent it.
+    """
     reporter = context.reporter
     visits.fetch_unsynced(ws, reporter)
     with locking.locked(ws, reporter) as running:

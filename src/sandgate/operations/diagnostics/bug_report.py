@@ -1,4 +1,4 @@
-"""What a bug report needs to say about this machine. It has no value of any setting or variable."""
+"""Describes this machine for a bug report. Of settings and variables, it has only the names."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from sandgate.base.serialization import Json
 from sandgate.config.load import load
 from sandgate.workspace.model import Workspace
 
-_RELEVANT = re.compile(r"DOCKER_.*|SANDGATE_HOME|(?i:(https?|no|all)_proxy)")
+_RELEVANT_VARIABLES = re.compile(r"DOCKER_.*|SANDGATE_HOME|(?i:(https?|no|all)_proxy)")
 
 
 def _without_secrets(check: Check) -> Check:
-    """An error about a setting quotes its value."""
+    """Mask a check's text. An error about a setting quotes the value, which may be a secret."""
     detail = re.sub(r"cannot be '.*'", f"cannot be '{logs.MASK}'", check.detail)
     return structs.replace(check, detail=logs.mask(detail), remedy=logs.mask(check.remedy))
 
@@ -37,14 +37,14 @@ def make(home: Home, ws: Workspace | None, project: Path | None, checks: list[Ch
             "platform": platform.platform(),
             "wsl": system.is_wsl(),
             "user_id": os.getuid(),
-            "variables": sorted(filter(_RELEVANT.fullmatch, os.environ)),
+            "variables": sorted(filter(_RELEVANT_VARIABLES.fullmatch, os.environ)),
         },
         "engine": None,
         "settings": None,
         "workspace": {"object_format": ws.object_format} if ws else None,
     }
     settings = None
-    with logs.ignoring(SandgateError):  # The checks say why.
+    with logs.ignoring(SandgateError):  # The checks already report broken settings.
         loaded = load(home, project)
         settings, report["settings"] = (
             loaded.settings,

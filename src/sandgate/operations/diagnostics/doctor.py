@@ -29,7 +29,7 @@ from sandgate.operations.diagnostics.settings import check as check_settings
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
-_ROOM = 5 * 1024**3
+_MIN_FREE_BYTES = 5 * 1024**3
 
 
 def _git() -> Check:
@@ -49,7 +49,7 @@ def _engine(home: Home, backend: Backend, loaded: LoadedSettings) -> Iterator[Ch
 
 
 def _free_space(folder: Path) -> int:
-    """It may not have been made yet."""
+    """The free bytes on the disk that holds the folder, which need not exist yet."""
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     return shutil.disk_usage(nearest).free
 
@@ -90,7 +90,7 @@ def examine(home: Home, ws: Workspace | None, project: Path | None) -> Iterator[
         yield Check("workspace", "fail", f"{slug}: {problem}", "`sandgate ls` says what to do")
     free = min(_free_space(work_dir), _free_space(home.state))
     remedy = "free some space; `sandgate gc` may help"
-    yield warn_if(free < _ROOM, "disk", f"{show_size(free)} free", remedy)
+    yield warn_if(free < _MIN_FREE_BYTES, "disk", f"{show_size(free)} free", remedy)
 
 
 class Examined(Struct):

@@ -1,4 +1,7 @@
-"""What a sandbox has been given, read back from the engine and not from our own request."""
+"""`inspect`: what a sandbox has been given, read back from the engine.
+
+Sandgate's own request is not the source, since an engine may not have applied all of it.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +48,7 @@ def _sockets(session: Session, account: Account) -> list[str]:
 
 
 def _added_by_engine(session: Session, account: Account) -> list[MountAccount]:
-    """An engine leaves some out of its own account, such as those of Podman's mounts.conf."""
+    """Mounts that the sandbox has but the engine does not report, as from Podman's mounts.conf."""
     table = os.fsdecode(session.control.run(["cat", "/proc/mounts"], limit=1 << 20).out)
     listed, added = {mount.target for mount in account.mounts}, []
     for row in re.finditer(r"^\S+ (\S+) \S+ (r[ow])\b", table, re.MULTILINE):
@@ -58,7 +61,7 @@ def _added_by_engine(session: Session, account: Account) -> list[MountAccount]:
 
 
 def _inner_engine(session: Session, backend: Backend, loaded: LoadedSettings) -> Json | None:
-    """It is started, so that it too can be read back."""
+    """Describe the inner engine. This starts it, since only then can its container be inspected."""
     if not session.info.has_engine:
         return None
     start = f"http://127.0.0.1:{BROKER_PORT}/{inner_engine.PATH}"
@@ -73,8 +76,8 @@ def _inner_engine(session: Session, backend: Backend, loaded: LoadedSettings) ->
 
 
 def of_session(session: Session, loaded: LoadedSettings) -> Json:
-    """In the form that `inspect --json` prints."""
-    ws, polled = session.ws.reread(), loaded.settings.limits
+    """Describe the session's sandbox, in the form that `inspect --json` prints."""
+    ws, configured = session.ws.reread(), loaded.settings.limits
     backend = registry.backend_for(ws.home, ws)
     account = backend.instance(session.info.container).account()
     account.mounts += _added_by_engine(session, account)
@@ -92,11 +95,11 @@ def of_session(session: Session, loaded: LoadedSettings) -> Json:
             "memory": enforced.memory and show_size(enforced.memory),
             "cpus": enforced.cpus,
             "pids": enforced.pids,
-            "time": polled.time and show_duration(polled.time),
-            "disk": polled.disk and show_size(polled.disk),
-            "egress": polled.egress and show_size(polled.egress),
-            "spend": polled.spend and show_dollars(polled.spend),
-            "tokens": polled.tokens,
+            "time": configured.time and show_duration(configured.time),
+            "disk": configured.disk and show_size(configured.disk),
+            "egress": configured.egress and show_size(configured.egress),
+            "spend": configured.spend and show_dollars(configured.spend),
+            "tokens": configured.tokens,
         },
     }
 

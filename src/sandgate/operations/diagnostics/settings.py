@@ -16,8 +16,11 @@ from sandgate.services import throwaway
 
 
 @contextmanager
-def _placed(loaded: LoadedSettings, start: Key) -> Iterator[None]:
-    """Adds the file and the line to an error about the settings that start so."""
+def _adding_origin(loaded: LoadedSettings, start: Key) -> Iterator[None]:
+    """Put the file and line before an error about the setting whose key begins with `start`.
+
+    If several settings' keys begin so, the error is left as it is.
+    """
     try:
         yield
     except UsageError as error:
@@ -28,16 +31,16 @@ def _placed(loaded: LoadedSettings, start: Key) -> Iterator[None]:
 
 
 def check(home: Home, loaded: LoadedSettings) -> None:
-    """Raises what a start would."""
+    """Raise any error about the settings that starting a sandbox would raise later."""
     settings = loaded.settings
-    with _placed(loaded, ("default_agent",)):
+    with _adding_origin(loaded, ("default_agent",)):
         registry.get(settings, None)
     for name in settings.image.versions:
-        with _placed(loaded, ("image", "versions", name)):
+        with _adding_origin(loaded, ("image", "versions", name)):
             registry.get(settings, name)
-    with _placed(loaded, ("image", "tools")):
+    with _adding_origin(loaded, ("image", "tools")):
         choice.typed(settings.image.tools)
-    with _placed(loaded, ("secrets",)):
+    with _adding_origin(loaded, ("secrets",)):
         keys.named(home, settings)
-    with _placed(loaded, ("services",)):
+    with _adding_origin(loaded, ("services",)):
         throwaway.plan(settings, [forward.inside for forward in settings.network.forward])

@@ -19,36 +19,37 @@ class Rules(Struct, frozen=True, kw_only=True):
     check: str
     timeout: int  # For one check.
     extra: list[str] = []  # Arguments for each agent.
-    tests: list[str] = []  # Patterns, beside the usual ones.
+    tests: list[str] = []  # Patterns for test files, in addition to the usual ones.
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
-    stamp: str  # Of the work that was judged.
+    stamp: str  # The stamp of the work that was judged.
     settings_stamp: str
     passed: bool
     changed_tests: list[str]
     files: int
     lines: int
     has_uncommitted: bool
-    remark: str = ""  # What else than its work may have failed it.
-    # Whether the check passes without any work. It is tried only if this entry passed.
+    remark: str = ""  # A possible reason for a failed check, other than the entry's work.
+    # Whether the check also passes without the entry's work. That is tried only if the entry
+    # passed.
     passes_untouched: bool | None = None
 
 
 class Record(Struct, kw_only=True):
     race: int
-    place: int  # In the order that the user gave.
+    place: int  # The entry's position among the agents that the user named.
     agent: str
     rules: Rules
     verdict: Verdict | None = None
     has_lost: bool = False
-    is_kept: bool = False  # It has won once, or has been worked on since it was first judged.
+    is_kept: bool = False  # The entry has won once, or its work has changed since it was judged.
 
 
 class RaceEntry(Struct):
     ws: Workspace
     record: Record
-    problem: str = ""  # Why it could not be started or judged.
+    problem: str = ""  # Why the entry could not be started or judged.
 
     @property
     def run(self) -> AgentRun | None:
@@ -66,7 +67,7 @@ class RaceEntry(Struct):
 
     @property
     def is_undecided(self) -> bool:
-        """It has work, of which passing the check proves nothing."""
+        """Whether the entry has work, but the check passes without it and so proves nothing."""
         verdict = self.record.verdict
         return bool(verdict and verdict.files and verdict.passes_untouched)
 
@@ -81,7 +82,7 @@ def among(workspaces: list[Workspace]) -> list[RaceEntry]:
 
 
 def rank(entry: RaceEntry) -> tuple[float, ...]:
-    """The least is the best. Nothing that an agent says of itself has a part in it."""
+    """The key by which entries are sorted, best first. An agent's own claims play no part."""
     verdict, run = entry.record.verdict, entry.run
     if not verdict or not run:
         return (math.inf,)

@@ -24,7 +24,8 @@ from sandgate.workspace.review import original_tests, preview, unpushed, unsaved
 from sandgate.workspace.sync.obstacles import require_settled
 from sandgate.workspace.sync.syncing import sync
 
-# Through a file, since a server that the check leaves running would keep a pipe open.
+# The check's output goes to a file, since a server that the check leaves running would keep a pipe
+# open.
 _CHECK = 'log=$(mktemp); bash -c "$1" </dev/null >"$log" 2>&1; code=$?; tail -c 1000000 "$log"; exit $code'
 
 
@@ -33,11 +34,11 @@ class SetupFailed(SandgateError):
 
 
 class JudgedWork(Struct, frozen=True):
-    start: str  # The tree that it was given.
+    start: str  # The tree that the agent was given to start from.
     head: str | None
-    files: str
-    stamp: str  # Changes with anything that removing it would lose.
-    is_whole: bool  # False if it also holds work that no commit can carry.
+    files: str  # The tree of its working files, committed or not.
+    stamp: str  # Changes whenever the work that removing the workspace would lose changes.
+    is_whole: bool  # False if the workspace also holds work that no commit can carry.
 
 
 def work_of(context: Context, ws: Workspace) -> JudgedWork:
@@ -47,7 +48,8 @@ def work_of(context: Context, ws: Workspace) -> JudgedWork:
         files = unsaved.committable(repo, found, "judge it")
         given = TransferHistory.load(ws).seen
         merged = [tip for tip in given if head and objects.contains(repo.git, head, tip)]
-        # It may have moved its HEAD to before the tests, but not what it was given.
+        # The starting tree comes from the commits that the agent was given, not from its HEAD. The
+        # agent could move its HEAD back to a commit from before the tests existed.
         start = objects.tree_of(repo.git, next(iter([*reversed(merged), *given]), None))
         commits = sorted({commit.id for own in unpushed.by_ref(repo).values() for commit in own})
     return JudgedWork(
@@ -58,12 +60,12 @@ def work_of(context: Context, ws: Workspace) -> JudgedWork:
 def _run_check(
     context: Context, ws: Workspace, git: HostGit, commit: str, rules: Rules, loaded: LoadedSettings
 ) -> tuple[bool, str]:
-    """Whether it passed, and what else than the work may have failed it."""
+    """Returns whether the check passed, and any cause of failure other than the work."""
     limits = structs.replace(loaded.settings.limits, time=rules.timeout)
     loaded = loaded.changed_to(structs.replace(loaded.settings, limits=limits))
     with check.fresh_sandbox(context, ws, git, commit, loaded) as session:
         code, argv = None, ["bash", "-c", _CHECK, "check", rules.check]
-        with logs.ignoring(SandboxError):  # Leaving tells why the sandbox ended.
+        with logs.ignoring(SandboxError):  # `session.leave` below says why the sandbox ended.
             result = session.control.run(argv, as_user=True, limit=1 << 21)
             code, said = result.code, logs.mask(result.out.decode(errors="replace"))
             ws.paths.check_output.write_text(plain_output(said))
@@ -86,7 +88,11 @@ def _run_check(
 def _passes_untouched(
     context: Context, ws: Workspace, git: HostGit, tree: str, rules: Rules, loaded: LoadedSettings
 ) -> bool:
-    """The entry's own output is kept. Its work may be what lets the check run at all."""
+    """Whether the check passes on the tree that the entry started from.
+
+    The stored output of the entry's own check is put back afterwards. If `setup` fails, the check
+    counts as failed, since the entry's work may be what lets it run at all.
+    """
     output = ws.paths.check_output.read_bytes()
     context.reporter.tell("Running the check on the files as they were before the race...")
     try:
@@ -100,20 +106,23 @@ def _passes_untouched(
 def judge(
     context: Context, ws: Workspace, rules: Rules, before: Verdict | None, starts: dict[str, bool]
 ) -> Verdict:
-    """A verdict stands for as long as the work and the settings do, and for good once it has landed.
+    """Judge an entry, or return the earlier verdict `before` if that still stands.
 
-    `starts` remembers, for all of a race's entries, whether the check passes on a tree that they
-    started from.
+    A verdict stands while the work and the settings are unchanged, and for good once the work has
+    been pushed.
+
+    `starts` is a cache that all entries of a race share. It says, for each tree that an entry
+    started from, whether the check passes on that tree.
     """
     if before and TransferHistory.load(ws).pushes:
         return before
     visits.fetch_unsynced(ws, context.reporter)
     work, loaded = work_of(context, ws), scratch.without_reach(context.settings_for(ws))
     settings_stamp = digest(repr(loaded.settings), 16)
-    is_whole = before and (not before.passed or before.passes_untouched is not None)
+    is_complete = before and (not before.passed or before.passes_untouched is not None)
     if (
         before
-        and is_whole
+        and is_complete
         and (before.stamp, before.settings_stamp) == (work.stamp, settings_stamp)
     ):
         return before
@@ -124,9 +133,12 @@ def judge(
         )
         stat = preview.diffstat(git, work.start, work.files)
         has_uncommitted = work.files != objects.tree_of(git, work.head)
-        # A new test can end the whole run with success, so the original ones are judged alone.
+        # A new test file could end the whole test run early with success. So the check first runs
+        # with only the original tests.
         trees = [objects.edit_tree(git, work.files, changed | added)]
-        if added and not changed:  # Otherwise its new tests may rest on what it changed in the old.
+        # Then it runs with the new tests too, unless the agent has changed old tests: the new ones
+        # may depend on those changes, which are not trusted.
+        if added and not changed:
             trees.append(work.files)
         for tree in trees:
             commit = objects.carrier(git, tree, work.head)

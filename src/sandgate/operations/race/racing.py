@@ -40,7 +40,7 @@ def _next_number(context: Context) -> int:
 
 
 def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[RaceEntry]:
-    """Makes a workspace for each. Nothing is made if a name is wrong."""
+    """Make a workspace for each agent. Nothing is made if an agent's name is unknown."""
     if len(agents) > MOST_ENTRIES:
         raise UsageError(f"a race has at most {MOST_ENTRIES} entries", "name fewer agents")
     settings = context.settings().settings
@@ -100,7 +100,10 @@ def _attempt(
 
 
 def run(context: Context, field: list[RaceEntry]) -> list[RaceEntry]:
-    """Returns the entries, best first. It takes up a race wherever that was left."""
+    """Start the entries that have not run, judge each as it ends, and return them best first.
+
+    This also continues a race that was interrupted.
+    """
     for entry in field:
         if not entry.run:
             _attempt(context, entry, _start)

@@ -1,4 +1,7 @@
-"""What a profile's projects share for an agent: its login, and the user's own set-up for it."""
+"""`login`, `logout` and the import of the user's own set-up for an agent.
+
+The projects of one profile share both the login and that set-up.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +56,7 @@ def _keeper(context: Context, backend: Backend, loaded: LoadedSettings, agent: A
 
 
 def _tell_running_sandboxes(home: Home, agent: Agent) -> None:
-    """They would notice by themselves, but only after a moment."""
+    """Have the agent's running sandboxes read the profile's store now, not at their next look."""
     for ws in lookup.every(home):
         with logs.ignoring(SandgateError):
             running = Control.of(ws)
@@ -79,22 +82,27 @@ def _run_login(
 def _clean_sandbox(
     context: Context, workspace: str | None, loaded: LoadedSettings, agent: Agent
 ) -> Iterator[tuple[Session, Volume]]:
-    """No agent has been at work in it, or in its volume, so the login there is the user's own."""
+    """Enter a scratch sandbox with a new agent volume. Yields the session and that volume.
+
+    No agent has worked in either, so a login that appears in the volume is the user's own.
+    """
     like, original = (
         context.optional_workspace(workspace),
         Original(context.project or context.folder),
     )
-    # The login command of an agent that the settings define may be a file of the project.
+    # If the settings define the agent, its login command may be a file in the project.
     tip = original.git.resolve("HEAD") if agent.name in loaded.settings.agents else None
-    plain = scratch.without_reach(loaded).settings
-    plain = structs.replace(plain, setup="", services={}, start_in="root", containers=Containers())
+    minimal = scratch.without_reach(loaded).settings
+    minimal = structs.replace(
+        minimal, setup="", services={}, start_in="root", containers=Containers()
+    )
     backend = _backend(context, workspace, loaded)
     with (
-        scratch.profile(backend, context.home, loaded.changed_to(plain)) as passing,
-        scratch.workspace(context.home, like, original, tip, passing) as ws,
+        scratch.profile(backend, context.home, loaded.changed_to(minimal)) as temporary,
+        scratch.workspace(context.home, like, original, tip, temporary) as ws,
         entry.enter(ws, context.reporter, agent=agent.name) as session,
     ):
-        yield session, agent_storage.choose(ws, passing.settings, agent, backend).own
+        yield session, agent_storage.choose(ws, temporary.settings, agent, backend).own
 
 
 def login(
@@ -113,12 +121,14 @@ def login(
         )
     backend = _backend(context, workspace, loaded)
     reporter.tell(f"Logging {name} in, for the profile '{loaded.settings.profile}'.")
-    if not backend.probe().shares_volumes or not agent.state:  # It stays in one workspace.
+    # The login cannot be shared, so it is made in one workspace and stays there.
+    if not backend.probe().shares_volumes or not agent.state:
         with entry.enter(find_or_make(context, workspace), reporter, agent=name) as session:
             return _run_login(session, agent, extra, reporter, device=device)
     with _clean_sandbox(context, workspace, loaded, agent) as (session, volume):
         finished = _run_login(session, agent, extra, reporter, device=device)
-        if finished.exit_code and not agent.credentials:  # Nothing else tells whether it worked.
+        # Without known login files, only the exit code tells whether the login worked.
+        if finished.exit_code and not agent.credentials:
             return finished
         shared = _keeper(context, backend, loaded, agent).share_login(volume)
     _tell_running_sandboxes(context.home, agent)
@@ -184,7 +194,10 @@ def purge(context: Context, name: str, workspace: str | None) -> Deleted:
 def import_setup(
     context: Context, name: str, workspace: str | None, confirm: Callable[[Found], None]
 ) -> Found:
-    """`confirm` is shown the files first, and may raise to keep them out."""
+    """Copy the user's own set-up for an agent from the host, for sandboxes to use.
+
+    `confirm` is shown the files first, and may raise to keep them out.
+    """
     loaded = context.settings()
     agent = registry.get(loaded.settings, name)
     found = personal.find(agent)

@@ -1,6 +1,7 @@
-"""Starts a detached agent from a process of its own, so that the user need not wait for set-up.
+"""Starts a detached agent from a background process, so that the user need not wait for set-up.
 
-Until the agent runs, a record of a run stands for it, which `wait`, `logs` and `ls` read as usual.
+Until the agent runs, a placeholder record of the run is stored, which `wait`, `logs` and `ls` read
+as they read any other.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.settings import settings_for
 
 
-class _Order(Struct):
+class _StartRequest(Struct):
     """What the command sends to the process in the background."""
 
     home: tuple[Path, Path, Path]  # The arguments of `Home`.
@@ -42,11 +43,11 @@ class _Order(Struct):
     agent: str
     resumed: AgentRun | None
     task: Task
-    lock: int  # The descriptor of the start's lock, which that process inherits.
+    lock: int  # The descriptor of the start's lock, which the background process inherits.
 
 
 class _OutputReporter(Reporter):
-    """Writes where `logs` reads."""
+    """Writes messages to the detached agent's output, where `sandgate logs` shows them."""
 
     def __init__(self, paths: WorkspacePaths) -> None:
         self._output = runs.detached_output(paths)
@@ -78,32 +79,36 @@ def begin(context: Context, choice: ChosenAgent, task: Task) -> None:
         activity=runs.first_activity(has_hooks=choice.agent.has_hooks, interactive=False),
     )
     paths.markers.mkdir(exist_ok=True)
-    with locks.presence(paths.background_start) as held:
-        other = runs.live(paths)  # Another may have been quicker.
+    with locks.presence(paths.background_start) as lock:
+        # Another command may have started an agent while this one waited for the lock.
+        other = runs.live(paths)
         if other and not other.is_starting:
             raise runs.already_running(other)
         runs.detached_output(paths).clear()
         step_log(paths).clear()
         storage.write(paths.run, run)
         home = (context.home.config, context.home.state, context.home.default_work_dir)
-        order = _Order(
-            home, context.folder, choice.ws.slug, choice.agent.name, choice.resumed, task, held
+        request = _StartRequest(
+            home, context.folder, choice.ws.slug, choice.agent.name, choice.resumed, task, lock
         )
-        with process.scratch_file(serialization.encode(order)) as stdin:
+        with process.scratch_file(serialization.encode(request)) as stdin:
             child = subprocess.Popen(
                 [sys.executable, "-Pm", __name__],
                 stdin=stdin,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=paths.host,
-                pass_fds=(held,),
+                pass_fds=(lock,),
                 start_new_session=True,
             )
-        _name_holder(held, child.pid)
+        _write_holder_pid(lock, child.pid)
 
 
-def _name_holder(lock: int, pid: int) -> None:
-    """For `stop`. Both processes write it, since either may need it first."""
+def _write_holder_pid(lock: int, pid: int) -> None:
+    """Write the background process's id into the lock file, so that `stop` can end it.
+
+    The parent and the child both write it. Whichever comes first, the id is then there in time.
+    """
     os.pwrite(lock, b"%-20d" % pid, 0)
 
 
@@ -116,28 +121,28 @@ def _record_failure(paths: WorkspacePaths, error: SandgateError) -> None:
         storage.write(paths.run, run)
 
 
-def _stop(*_: object) -> NoReturn:
+def _exit_on_signal(*_: object) -> NoReturn:
     raise SystemExit
 
 
-def _start(home: Home, paths: WorkspacePaths, order: _Order) -> None:
+def _start(home: Home, paths: WorkspacePaths, request: _StartRequest) -> None:
     ws = Workspace.read(home, paths.record)
     if not ws:
         raise SandgateError("the workspace has been removed")
     loaded = settings_for(ws)
-    choice = ChosenAgent(ws, loaded, registry.get(loaded.settings, order.agent), order.resumed)
-    context = Context(home, _OutputReporter(paths), order.folder)
-    start.start(context, choice, order.task, lambda given: None, in_background=True)
+    choice = ChosenAgent(ws, loaded, registry.get(loaded.settings, request.agent), request.resumed)
+    context = Context(home, _OutputReporter(paths), request.folder)
+    start.start(context, choice, request.task, lambda given: None, in_background=True)
 
 
 def _main() -> None:
-    signal.signal(signal.SIGTERM, _stop)
-    order: _Order = serialization.decode(sys.stdin.buffer.read(), _Order)
-    _name_holder(order.lock, os.getpid())
-    home = Home(*order.home)
-    paths = home.workspace(order.slug)
+    signal.signal(signal.SIGTERM, _exit_on_signal)
+    request: _StartRequest = serialization.decode(sys.stdin.buffer.read(), _StartRequest)
+    _write_holder_pid(request.lock, os.getpid())
+    home = Home(*request.home)
+    paths = home.workspace(request.slug)
     try:
-        _start(home, paths, order)
+        _start(home, paths, request)
     except SystemExit:
         _record_failure(paths, SandgateError("it was stopped before the agent had started"))
     except SandgateError as error:
@@ -145,7 +150,7 @@ def _main() -> None:
     except OSError as error:
         _record_failure(paths, from_system(error))
     except Exception as error:
-        typed = [order.task.prompt or "", *order.task.extra]
+        typed = [request.task.prompt or "", *request.task.extra]
         _record_failure(paths, crash_report.write(home, error, "`start`", typed))
 
 

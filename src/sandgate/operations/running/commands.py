@@ -24,8 +24,12 @@ _SHELL = ("/bin/bash", "--rcfile", f"{PROGRAMS}/shell.rc")
 
 
 def check_tools(context: Context, session: Session) -> None:
-    """A sandbox gets its tools as it starts, which may have been for another folder."""
-    from sandgate.images.toolchains.choice import choose  # A plain `exec` needs no settings.
+    """Warn if the running sandbox lacks a tool that the session's folder needs.
+
+    A sandbox gets its tools when it starts, and it may have been started for another folder.
+    """
+    # Imported late, because a plain `exec` needs no settings, which are slow to load.
+    from sandgate.images.toolchains.choice import choose
 
     wanted = choose(context.settings_for(session.ws), session.folder).tools
     lacking = [str(each) for each in wanted if str(each) not in session.info.tools_asked_for]
@@ -37,7 +41,10 @@ def check_tools(context: Context, session: Session) -> None:
 
 
 def check_folder(context: Context, session: Session, *, or_root: bool = False) -> None:
-    """A command that was meant for one folder must not run in another. A shell may."""
+    """Refuse to go on if the sandbox lacks the folder that the command was meant to run in.
+
+    With `or_root`, which is for a shell, start at the project's root instead.
+    """
     ws, folder = session.ws, session.folder
     if not folder:
         return
@@ -73,7 +80,7 @@ class Up(Struct):
 def run_to_end(
     session: Session, argv: Sequence[str], env: Mapping[str, str] | None = None
 ) -> Finished:
-    """On this process's stdin, stdout and terminal."""
+    """Run a command on this process's stdin, stdout and terminal, and then leave the session."""
     code = terminal.run(session, argv, env)
     return Finished(code, session.leave(code))
 
@@ -100,7 +107,8 @@ def shell(context: Context, name: str | None, here: bool | None) -> Finished:
 
 def up(context: Context, name: str | None, agent: str | None, here: bool | None) -> Up:
     if agent:
-        from sandgate.agents import registry  # `exec` shares this module, and needs no settings.
+        # Imported late, so that `exec`, which shares this module, does not load the settings.
+        from sandgate.agents import registry
 
         agent = registry.get(context.settings().settings, agent).name
     ws = find_or_make(context, name)
@@ -113,7 +121,7 @@ def up(context: Context, name: str | None, agent: str | None, here: bool | None)
 
 
 def stop(context: Context, name: str | None, *, every: bool) -> list[str]:
-    """Returns the names of those that were running."""
+    """Stop one workspace's sandbox, or every one. Returns the names of those that were running."""
     chosen = lookup.every(context.home) if every else [context.workspace(name)]
     for slug, problem in lookup.unreadable(context.home).items() if every else ():
         if locks.is_held(context.home.workspace(slug).supervisor_lock):

@@ -24,11 +24,11 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.sync.syncing import sync
 
-_RECENT = 1 << 15  # Bytes.
+_RECENT_BYTES = 1 << 15  # How much of a log's end counts as recent.
 
 
 class WorkLeft(Struct):
-    """What a run has left."""
+    """The commits and uncommitted files that a run has left, with any warnings about them."""
 
     commits: list[Commit] = []
     uncommitted: list[str] = []
@@ -68,7 +68,7 @@ def wait(ws: Workspace) -> AgentRun:
 
 
 def running(context: Context) -> list[Workspace]:
-    """Those of the project's workspaces that have an agent at work."""
+    """The project's workspaces in which an agent is running."""
     found = list(filter(is_live, context.siblings()))
     if not found:
         raise SandgateError(
@@ -79,7 +79,7 @@ def running(context: Context) -> list[Workspace]:
 
 
 def wait_for_any(workspaces: Sequence[Workspace]) -> Workspace:
-    """Of several that have ended already, it is the first that was named."""
+    """Wait until a workspace's run has ended, and return it. If several have, return the first."""
     while True:
         for ws in workspaces:
             if not is_live(ws):
@@ -88,13 +88,13 @@ def wait_for_any(workspaces: Sequence[Workspace]) -> Workspace:
 
 
 def steps(ws: Workspace, *, follow: bool) -> Iterator[Step]:
-    """What the latest agent says that it has done. It is the sandbox's text."""
+    """The latest agent's reported steps. They come from the sandbox, so are untrusted."""
     while_live = iter(lambda: is_live(ws), False)
     return step_log(ws.paths).read(while_live if follow else None)
 
 
 def output(ws: Workspace, *, follow: bool) -> Iterator[bytes]:
-    """What the latest detached agent has printed. It is the sandbox's text."""
+    """What the latest detached agent has printed. It comes from the sandbox, so is untrusted."""
     while_live = iter(lambda: is_live(ws), False)
     return runs.detached_output(ws.paths).chunks(while_live if follow else None)
 
@@ -104,15 +104,18 @@ def stamp_of_output(ws: Workspace) -> object:
 
 
 def recent_steps(ws: Workspace) -> list[Step]:
-    return step_log(ws.paths).tail(_RECENT)
+    return step_log(ws.paths).tail(_RECENT_BYTES)
 
 
 def recent_output(ws: Workspace) -> str:
-    """As plain text. A run that had the user's terminal has kept none."""
+    """The end of a detached agent's output, or its screen, as plain text.
+
+    Empty for a run that was started on the user's terminal, whose output is not stored.
+    """
     run = runs.latest(ws.paths)
     if not run or not run.detached:
         return ""
-    kept = runs.detached_output(ws.paths).tail(_RECENT).decode(errors="replace")
+    kept = runs.detached_output(ws.paths).tail(_RECENT_BYTES).decode(errors="replace")
     return plain_output(screen(ws) or kept)
 
 
@@ -126,7 +129,10 @@ def screen(ws: Workspace) -> str | None:
 def on_terminal(
     session: Session, run: AgentRun, argv: Sequence[str], stdout: int = 1
 ) -> AgentRun | None:
-    """Gives the session's agent the user's terminal. Returns its run, or None if it goes on."""
+    """Give the user's terminal to the session's agent.
+
+    Returns the finished run, or None if the user has left the agent running.
+    """
     code = terminal.run(
         session,
         argv,
@@ -142,7 +148,10 @@ def on_terminal(
 
 
 def attach(context: Context, ws: Workspace) -> AgentRun | None:
-    """Gives the user an agent's screen. Returns its finished run, or None if it goes on."""
+    """Show the user a running agent's screen.
+
+    Returns the finished run, or None if the user has left the agent running.
+    """
     if not terminal.interactive():
         raise SandgateError("the agent's screen needs a terminal", f"try `sandgate logs{ws.flag}`")
     stopping.wait_for_background_start(ws, context.reporter)

@@ -1,4 +1,4 @@
-"""Starts an agent: the main job."""
+"""`start`: chooses an agent and a workspace, makes sure that both are ready, and runs the agent."""
 
 from __future__ import annotations
 
@@ -42,17 +42,17 @@ class ChosenAgent(Struct, frozen=True):
     ws: Workspace
     loaded: LoadedSettings
     agent: Agent
-    resumed: AgentRun | None = None  # The run whose conversation it takes up.
+    resumed: AgentRun | None = None  # The earlier run whose conversation the agent continues.
 
 
 class Task(Struct, frozen=True, kw_only=True):
-    prompt: str | None  # None gives the agent its own screen.
+    prompt: str | None  # None starts the agent interactively.
     extra: Sequence[str] = ()  # Arguments for the agent.
-    ask: bool = False  # Keep its permission prompts.
+    ask: bool = False  # Keep the agent's permission prompts.
     detach: bool = False
     here: bool | None = None
-    stdout: int = 1  # The descriptor that gets its output.
-    changes: uncommitted.Changes | None = None  # The user's, to bring along.
+    stdout: int = 1  # The descriptor that gets the agent's output.
+    changes: uncommitted.Changes | None = None  # The user's uncommitted changes, to bring along.
 
     @property
     def is_unattended(self) -> bool:
@@ -73,15 +73,15 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     """What the agent is about to be given."""
 
     settings: Settings
-    allowed: list[str]  # Beyond the presets.
+    allowed: list[str]  # The hosts that are allowed in addition to the presets.
     keys: list[str]
     forwards: list[Forward]
     published: dict[str, int]
-    # The original's uncommitted files.
+    # The original's uncommitted files: those that the agent gets, and those that it does not.
     brought: list[str]
     left_behind: list[str]
     tools: list[str]
-    folder: str  # Where it starts, from the root.
+    folder: str  # Where the agent starts, relative to the project's root.
 
 
 def _choose_last(context: Context, agent: str | None, workspace: str | None) -> ChosenAgent:
@@ -101,7 +101,7 @@ def _choose_last(context: Context, agent: str | None, workspace: str | None) -> 
 def choose(
     context: Context, agent: str | None, workspace: str | None, branch: str | None, *, resume: bool
 ) -> ChosenAgent:
-    """`branch` is the base of a workspace that has to be made."""
+    """Choose the agent and its workspace. If the workspace has to be made, `branch` is its base."""
     if resume:
         return _choose_last(context, agent, workspace)
     loaded = context.settings()
@@ -114,7 +114,10 @@ def take_uncommitted(context: Context, choice: ChosenAgent) -> uncommitted.Chang
 
 
 def exported_key(choice: ChosenAgent) -> ExportedKey | None:
-    """A key in the user's variables that the agent could use, if it has no named one."""
+    """Find an API key for the agent in the user's environment variables.
+
+    Returns None if the agent already has a key from the settings or from `secret add`.
+    """
     if keys.named(choice.ws.home, choice.loaded.settings).keys() & set(choice.agent.keys):
         return None
     for name in choice.agent.keys:
@@ -150,13 +153,16 @@ def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) 
 
 
 def place_of(context: Context, choice: ChosenAgent, task: Task) -> Place:
-    """Agents keep their conversations by folder."""
+    """Where the agent starts.
+
+    A resumed agent starts where it ran before, since agents keep their conversations by folder.
+    """
     if choice.resumed and task.here is None:
         return Place(choice.resumed.folder, here=True)
     return Place.of(choice.ws, context.folder, task.here)
 
 
-def _arrive(context: Context, session: Session, task: Task) -> None:
+def _prepare_sandbox(context: Context, session: Session, task: Task) -> None:
     if not session.info.commands:
         pull.catch_up(session.ws, locking.locked(session.ws), context.reporter)
     if task.changes:
@@ -169,8 +175,8 @@ def _arrive(context: Context, session: Session, task: Task) -> None:
         commands.check_tools(context, session)
 
 
-def _uncounted(context: Context, settings: Settings, agent: Agent) -> str:
-    """Why a limit on spending cannot hold for this agent, if it cannot."""
+def _why_spending_is_uncounted(context: Context, settings: Settings, agent: Agent) -> str:
+    """Why a limit on spending cannot be enforced for this agent. Empty if there is no problem."""
     limits, named = settings.limits, keys.named(context.home, settings)
     has_another_way = agent.keys or agent.hosts or agent.login
     is_counted = any(
@@ -184,16 +190,19 @@ def _uncounted(context: Context, settings: Settings, agent: Agent) -> str:
     )
 
 
-def _require_counted(context: Context, choice: ChosenAgent, task: Task) -> None:
-    problem = _uncounted(context, choice.loaded.settings, choice.agent)
+def _require_counted_spending(context: Context, choice: ChosenAgent, task: Task) -> None:
+    problem = _why_spending_is_uncounted(context, choice.loaded.settings, choice.agent)
     if problem and task.is_unattended:
         raise SandgateError(problem, "name a key with `sandgate secret add`, or remove the limit")
     if problem:
         context.reporter.warn(problem)
 
 
-def _require_as_asked(session: Session, settings: Settings) -> None:
-    """An agent that nobody watches gets the sandbox that the settings describe, or none."""
+def _require_sandbox_as_configured(session: Session, settings: Settings) -> None:
+    """Refuse to start an unattended agent if a restriction does not hold or `setup` has failed.
+
+    Nobody would be there to read a warning.
+    """
     ws = session.ws
     if session.info.unmet:
         raise SandgateError(session.info.unmet[0], "the agent was not started")
@@ -207,7 +216,7 @@ def _require_as_asked(session: Session, settings: Settings) -> None:
 
 
 def _warn_if_unable_to_notify(context: Context, settings: Settings) -> None:
-    """When the agent ends, nobody may be there to hear of it."""
+    """Check the `notify` command now. When the agent ends, nobody may be there to see it fail."""
     if not isinstance(settings.notify, bool) and settings.notify:
         try:
             sources.check_command(settings.notify, sources.agent_writable(context.home, settings))
@@ -231,7 +240,10 @@ def _mention_containers(context: Context, choice: ChosenAgent, below: str) -> No
 
 
 def _argv(choice: ChosenAgent, task: Task) -> list[str]:
-    """An agent with hooks hears of a rewind through them. Any other gets a heading in its prompt."""
+    """The agent's command line.
+
+    An agent with hooks learns of a rewind through them. Any other is told at the end of its prompt.
+    """
     prompt = task.prompt
     if prompt and not choice.agent.has_hooks and (news := notice.take(choice.ws.paths)):
         prompt = f"{prompt}\n\n# {news}"
@@ -246,15 +258,15 @@ def start(
     *,
     in_background: bool = False,
 ) -> AgentRun | None:
-    """Returns the finished run, or None if the agent goes on with no terminal."""
+    """Returns the finished run, or None if the agent is still running without a terminal."""
     agent, interactive = choice.agent, task.prompt is None
     argv = _argv(choice, task)
     place, reporter = place_of(context, choice, task), context.reporter
-    _require_counted(context, choice, task)
+    _require_counted_spending(context, choice, task)
     with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:
-        _arrive(context, session, task)
+        _prepare_sandbox(context, session, task)
         if task.is_unattended:
-            _require_as_asked(session, choice.loaded.settings)
+            _require_sandbox_as_configured(session, choice.loaded.settings)
         if place.below and task.here is None and not session.folder:
             reporter.note(
                 f"{agent.name} starts at the project's root; --here starts it in {place.below}"

@@ -57,7 +57,8 @@ def open_clone(context: Context, ws: Workspace, editor: str | None) -> None:
         )
     name = Path(argv[0]).stem
     argv += ["--new-window", str(_workspace_file(ws))] if name in _VS_CODE else [str(ws.clone)]
-    # From the original: an editor may read settings from the folder that it starts in.
+    # The editor is started in the original, because it may read settings from its current folder,
+    # and the agent writes the clone's files.
     if name in _JETBRAINS:
         quiet = subprocess.DEVNULL
         subprocess.Popen(

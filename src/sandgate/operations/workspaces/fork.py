@@ -29,8 +29,8 @@ from sandgate.workspace.sync.syncing import sync
 
 class Forked(Struct):
     ws: Workspace
-    databases: dict[str, str]  # The name of each one's copy.
-    conversation: str | None  # The agent whose conversation it has.
+    databases: dict[str, str]  # The name of the copy, for each of the source's task databases.
+    conversation: str | None  # The agent whose conversation was copied, if one was.
 
 
 def _name_taken(name: str) -> SandgateError:
@@ -50,7 +50,7 @@ def _copy_workspace(
 
     recipe = create.NewWorkspace(name, populate=populate, fork_of=source)
     ws = create.create(context.home, Original.of(source), loaded.settings, recipe, reporter)
-    if not filled:  # Another command was quicker.
+    if not filled:  # Another command made a workspace of this name first.
         raise _name_taken(name)
     with locking.locked(ws, reporter):
         return ws.save(engine=source.engine)
@@ -61,14 +61,17 @@ def _copy_databases(source: Workspace, ws: Workspace, loaded: LoadedSettings) ->
         return {}
     from sandgate.services.postgres.tasks import Tasks  # The database driver is slow to load.
 
-    own, theirs = Tasks(ws, loaded.settings), Tasks(source, loaded.settings)
-    return {database.name: own.fork(database).name for database in theirs.listed()}
+    fork_tasks, source_tasks = Tasks(ws, loaded.settings), Tasks(source, loaded.settings)
+    return {database.name: fork_tasks.fork(database).name for database in source_tasks.listed()}
 
 
 def _copy_conversation(
     context: Context, source: Workspace, ws: Workspace, run: AgentRun, loaded: LoadedSettings
 ) -> None:
-    """In the fork's sandbox, which has the same agent's volume as the source's."""
+    """Copy the conversation of the source's latest run, so that the fork can continue it.
+
+    The copying runs in the fork's sandbox, which mounts the same agent volume as the source's.
+    """
     agent = registry.get(loaded.settings, run.agent)
     argv = agent.fork_conversation(conversations.Move(source.inside, ws.inside, run.folder))
     if not argv:
@@ -97,7 +100,7 @@ def fork(context: Context, source: Workspace, name: str) -> Forked:
     ws = _copy_workspace(context, source, name, loaded)
     try:
         forked = Forked(ws, _copy_databases(source, ws, loaded), None)
-    except BaseException:  # Without its databases, it would pass for a whole fork.
+    except BaseException:  # A fork without its databases must not stay: it would look complete.
         scratch.discard(ws)
         raise
     run = runs.resumable(source.paths)

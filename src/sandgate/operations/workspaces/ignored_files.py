@@ -19,11 +19,11 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.syncing import sync
 
 
-def _tell(reporter: Reporter, whose: str, paths: list[str], folder: Path) -> None:
+def _report_copy(reporter: Reporter, whose: str, paths: list[str], folder: Path) -> None:
     reporter.note(f"{folder} has a copy of {whose} ignored files: {some(paths)}")
 
 
-def _may_have_any(ws: Workspace) -> bool:
+def _may_have_ignored_files(ws: Workspace) -> bool:
     with locking.locked(ws) as running:
         now = sync(ws, running, thorough=True).state if running else state.read(ws)
     if isinstance(now.volume, state.Unfilled):
@@ -33,15 +33,20 @@ def _may_have_any(ws: Workspace) -> bool:
 
 
 def keep_from_sandbox(ws: Workspace, reporter: Reporter) -> None:
-    """It starts the sandbox for a moment, if that has any. Callers do not hold the start lock."""
-    if ws.scratch or not ws.engine or not _may_have_any(ws):
+    """Copy out the sandbox's ignored files that matter, starting the sandbox if it may have any.
+
+    The caller must not hold the start lock, which starting a sandbox takes.
+    """
+    if ws.scratch or not ws.engine or not _may_have_ignored_files(ws):
         return
     try:
         with entry.enter(ws, reporter, Purpose.LOOK) as session:
             inside = InsideGit(session.control, ws.flag)
             paths = kept_files.not_made_by_setup(ws, agent_report.ignored_files(ws, inside))
             if paths:
-                _tell(reporter, "the sandbox's", paths, kept_files.copy_out(ws, inside, paths))
+                _report_copy(
+                    reporter, "the sandbox's", paths, kept_files.copy_out(ws, inside, paths)
+                )
             session.leave()
     except SandgateError as error:
         raise SandgateError(
@@ -51,22 +56,25 @@ def keep_from_sandbox(ws: Workspace, reporter: Reporter) -> None:
 
 
 def keep_from_clone(ws: Workspace, reporter: Reporter) -> None:
-    """The user's own. They are moved, so the clone must be about to go."""
+    """Save the user's own ignored files from the clone, leaving out those that Sandgate wrote.
+
+    The files are moved, not copied, so call this only just before the clone is removed.
+    """
     repo = AgentRepo(ws, None)
     copies = shown.copies(repo)
 
-    def is_ours(path: str) -> bool:
+    def was_written_by_sandgate(path: str) -> bool:
         if path in copies:
             file = str(ws.clone / path)
             return writing.blob_id(file, os.lstat(file), len(copies[path])) == copies[path]
         return review_copies.is_one(path)
 
     found = ignored.that_matter(repo.git.attempt, str(ws.clone))
-    paths = sorted(path for path, _ in found if not is_ours(path))
+    paths = sorted(path for path, _ in found if not was_written_by_sandgate(path))
     if not paths:
         return
     folder = kept_files.new_folder(ws)
     for path in paths:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(ws.clone / path, folder / path)
-    _tell(reporter, "the clone's", paths, folder)
+    _report_copy(reporter, "the clone's", paths, folder)

@@ -31,8 +31,8 @@ def _make(
     home, original = context.home, Original(context.project or context.folder)
     settings = context.settings_of(original.path).settings
     if recipe.populate:
-        # An adopted clone's commits sit on the true history. They come in first, and are then put
-        # on snapshots.
+        # An adopted clone's commits are based on the real history, so nothing is hidden yet.
+        # `_adopt` applies `hide` afterwards, which moves the commits onto snapshots.
         settings = structs.replace(settings, hide=())
     else:
         advice = orphans.advice_for(home, original.path)
@@ -57,7 +57,7 @@ def make_on_the_way(
 
 
 def make_quietly(context: Context, name: str) -> Workspace:
-    """For a name that Sandgate chose, and so cannot be a slip."""
+    """Make a workspace whose name Sandgate chose. That is no typo, so no note points it out."""
     return _make(context, NewWorkspace(name), needs_engine=True, is_typed=False)
 
 
@@ -78,7 +78,7 @@ def _adopt(context: Context, source: Path, recipe: NewWorkspace) -> Workspace:
 def init(
     context: Context, name: str | None, branch: str | None, depth: int | None, clone: Path | None
 ) -> Initialised:
-    """`clone` is one to adopt."""
+    """Make a workspace, unless it exists. `clone` is an existing clone to adopt, for --adopt."""
     if not context.folder.is_dir():
         raise UsageError(f"{context.folder} is not a folder", "give the path of your repository")
     orphan = clone and orphans.reunite(context.home, context.project or context.folder, clone)

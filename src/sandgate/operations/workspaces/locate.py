@@ -1,4 +1,4 @@
-"""Finds the workspace that a command means, making it if that command may, and its folders."""
+"""Finds the workspace that a command means, or makes it. Also the folder that `path` prints."""
 
 from __future__ import annotations
 
@@ -11,27 +11,32 @@ from sandgate.workspace.model import Workspace
 
 
 def destination(context: Context, ws: Workspace, *, other: bool) -> Path:
-    """The sandbox clone; or with `other`, from inside it, the original."""
+    """The clone's folder. With `other`, the original's instead if the user is in the clone."""
     if other and context.folder.is_relative_to(ws.clone):
         return ws.original
-    with suppress(integrity.CloneGone):  # Only a clone that is not safe to enter is withheld.
+    # A clone that has been tampered with is refused. One that is merely gone is no danger.
+    with suppress(integrity.CloneGone):
         integrity.check(ws)
     return ws.clone
 
 
 def find_or_make(context: Context, name: str | None, branch: str | None = None) -> Workspace:
-    """For a command that runs something, and so needs an engine. `branch` is for a new one."""
+    """Find the workspace for a command that runs something, or make it if an engine is available.
+
+    `branch` is the base of the workspace if it has to be made.
+    """
     ws = context.find(name)
     if ws:
         return ws
-    from sandgate.operations.workspaces import init  # Most commands find one.
+    # Imported late, since most commands find an existing workspace.
+    from sandgate.operations.workspaces import init
 
     return init.make_on_the_way(context, name, branch=branch, needs_engine=True)
 
 
 def make_if_first(context: Context, name: str | None, branch: str | None) -> None:
-    """Only if the project has no workspace at all."""
-    context.find(name)  # It may have one whose record needs repairing.
+    """Make the workspace, but only if the project has no workspace at all."""
+    context.find(name)  # This repairs a damaged record, which would hide an existing workspace.
     siblings, _ = lookup.locate(context.home, context.folder)
     if not siblings:
         from sandgate.operations.workspaces import init

@@ -33,7 +33,10 @@ def _is_at_work(ws: Workspace) -> bool:
 
 
 def _bring_all_work_to_clone(ws: Workspace, reporter: Reporter) -> None:
-    """It first stops the sandbox, and restores a clone that is gone or has been tampered with."""
+    """Sync all of the agent's work to the clone.
+
+    This first stops the sandbox, and restores a clone that is gone or has been tampered with.
+    """
     with locking.start_lock(ws):
         stopping.stop(ws, reporter)
         with locking.locked(ws):
@@ -51,7 +54,8 @@ def _remove_volumes(ws: Workspace, settings: Settings, reporter: Reporter) -> No
     try:
         erase.remove_volumes(ws)
     except EngineError as error:
-        # On the same engine the old home would come back, and "clean" would be untrue.
+        # If the workspace stays on this engine, its next sandbox would get the old volumes back,
+        # and so would not be clean.
         if ws.engine and registry.current_endpoint(ws.home, settings).url == ws.engine.url:
             raise
         reporter.warn(f"the old engine keeps this workspace's volumes: {error.cause}")
@@ -68,7 +72,7 @@ def _remove_volumes(ws: Workspace, settings: Settings, reporter: Reporter) -> No
 
 
 def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspace:
-    """The workspace also moves to the engine that is now asked for."""
+    """Give the workspace a new volume and home, on the engine that is now configured."""
     reporter = context.reporter
     if not discard_work and _is_at_work(ws):
         raise WouldLoseWork(
@@ -79,7 +83,8 @@ def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspac
     settings = context.settings_for(ws).settings
     _bring_all_work_to_clone(ws, reporter)
     if not discard_work:
-        with locking.locked(ws) as running:  # If it is going to refuse, nothing needs a copy.
+        # Check first, so that no ignored files are copied if `recreate` is going to refuse.
+        with locking.locked(ws) as running:
             rebuild.require_nothing_at_risk(sync(ws, running, thorough=True))
         ignored_files.keep_from_sandbox(ws.reread(), reporter)
     with locking.start_lock(ws):

@@ -20,7 +20,7 @@ from sandgate.workspace.sync.syncing import sync
 
 class Cleared(Struct):
     removed: list[str]
-    kept: dict[str, list[str]]  # What each would have lost.
+    kept: dict[str, list[str]]  # For each workspace that was kept, the reasons why.
 
 
 def _unsaved_work(ws: Workspace, reporter: Reporter) -> list[str]:
@@ -36,12 +36,13 @@ def _unsaved_work(ws: Workspace, reporter: Reporter) -> list[str]:
     return found
 
 
-def _look_first(ws: Workspace, reporter: Reporter) -> None:
+def _inspect_before_removal(ws: Workspace, reporter: Reporter) -> None:
     if locks.is_held(ws.paths.background_start):
         raise SandgateError(
             "an agent is starting in this workspace", f"run `sandgate stop{ws.flag}` first"
         )
-    with logs.ignoring(SandgateError):  # The listing meets the same obstacle, and names it.
+    # `_unsaved_work` meets the same error later, and reports it.
+    with logs.ignoring(SandgateError):
         visits.look_inside(ws, reporter)
 
 
@@ -53,13 +54,14 @@ def remove(
     discard_ignored: bool = False,
     on_losses: Callable[[list[str]], None],
 ) -> list[str]:
-    """Returns what was lost. `on_losses` hears of that first, and may raise to keep it.
+    """Remove the workspace, and return descriptions of the work that was lost with it.
 
-    Ignored files that matter are first copied, unless `discard_ignored` is set.
+    `on_losses` is given those descriptions beforehand, and may raise to keep the workspace. Ignored
+    files that matter are first copied, unless `discard_ignored` is set.
     """
     reporter = context.reporter
     if not discard_work:
-        _look_first(ws, reporter)
+        _inspect_before_removal(ws, reporter)
     elif locks.is_held(ws.paths.background_start):
         on_losses(["the agent that is starting there"])
         stopping.cancel_background_start(ws)
@@ -94,7 +96,7 @@ def remove_landed(context: Context, confirm: Callable[[list[str]], None]) -> Cle
     cleared = Cleared([], {})
     for ws in siblings:
         try:
-            _look_first(ws, context.reporter)
+            _inspect_before_removal(ws, context.reporter)
             losses = _unsaved_work(ws, context.reporter)
         except SandgateError as error:
             losses = [error.cause]
@@ -104,11 +106,11 @@ def remove_landed(context: Context, confirm: Callable[[list[str]], None]) -> Cle
     if landed:
         confirm([ws.name for ws in landed])
     for ws in landed:
-        late: list[str] = []
+        late_losses: list[str] = []
         try:
-            remove(context, ws, discard_work=False, on_losses=late.extend)
+            remove(context, ws, discard_work=False, on_losses=late_losses.extend)
         except SandgateError as error:
-            cleared.kept[ws.name] = late or [error.summary]
+            cleared.kept[ws.name] = late_losses or [error.summary]
         else:
             cleared.removed.append(ws.name)
     return cleared

@@ -36,7 +36,7 @@ from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import trial_merge
 
 _FRESHNESS_TIMEOUT = 5
-_GLANCES_AT_ONCE = 4  # Each mostly waits for git.
+_CACHE_READERS = 4  # Threads, each of which mostly waits for git.
 
 
 class CommitLine(Struct):
@@ -56,19 +56,19 @@ class Overview(Struct, kw_only=True):
     created: float
     state: Literal["stopped", "up", "running"]
     published: dict[str, int]
-    # Of the latest agent run.
+    # About the latest agent run.
     agent: str | None
     exit_code: int | None
     refused: list[str]
-    detached: bool  # It is running with no terminal.
+    detached: bool  # The agent is running without a terminal.
     usage: Usage
     task: str
-    no_commits: bool  # It has ended, and made none.
-    # What it says of itself.
+    no_commits: bool  # The run has ended, and made no commit.
+    # What the agent reports about itself through its hooks.
     activity: Activity | None
     active_at: float | None
     step: str
-    # Of the work. `ahead` is None only while a running sandbox has yet to publish it.
+    # About the work. `ahead` is None only until a running sandbox's supervisor has published it.
     branch: str | None = None
     head: str | None = None
     ahead: int | None = None
@@ -88,9 +88,9 @@ class Details(Overview, kw_only=True):
     base_deleted: bool
     conflicts: list[str]  # Where the unpushed commits and the base branch conflict.
     withheld: list[str]  # The agent's changes that are unsafe to write to the clone.
-    snapshots: bool  # It has those in place of history.
+    snapshots: bool  # The sandbox has snapshots in place of the original's history.
     hidden: list[str]
-    history_can_return: bool  # Whether `recreate` would bring it back.
+    history_can_return: bool  # Whether `recreate` would bring the real history back.
 
 
 class Broken(Struct):
@@ -106,7 +106,9 @@ def overview_of(
     ws: Workspace, sandbox: SandboxInfo | RunningSandbox | None, work: WorkspaceStatus | None
 ) -> Overview:
     live = runs.live(ws.paths)
-    run = live or runs.latest(ws.paths)  # In this order, one that ends meanwhile has not failed.
+    # The latest run is read second. Otherwise a run that ends between the two reads would look as
+    # if it had died.
+    run = live or runs.latest(ws.paths)
     overview = Overview(
         name=ws.name,
         project=ws.original.name,
@@ -143,7 +145,8 @@ def overview_of(
 
 
 def _conflicts(ws: Workspace, work: WorkspaceStatus) -> list[str]:
-    with logs.ignoring(SandgateError):  # Whatever else stops a merge, a push says.
+    # If anything but a conflict stops the merge, a push will report it.
+    with logs.ignoring(SandgateError):
         if work.head and work.unpushed and work.behind:
             return trial_merge.conflicts(ws, work.head)
     return []
@@ -180,8 +183,11 @@ def describe(context: Context, ws: Workspace) -> Details:
     )
 
 
-def _published(ws: Workspace) -> CachedStatus | None:
-    """None unless the sandbox runs. If it is known to be out of date, the next one is awaited."""
+def _published_status(ws: Workspace) -> CachedStatus | None:
+    """The status that the supervisor has published, or None if the sandbox is not running.
+
+    If that status is out of date, this waits a few seconds for the supervisor to publish the next.
+    """
     if not Control.of(ws):
         return None
     asked_at = time.time()
@@ -196,11 +202,11 @@ def _published(ws: Workspace) -> CachedStatus | None:
         time.sleep(0.02)
 
 
-def _glance(ws: Workspace, reporter: Reporter) -> Overview | None:
-    """None if it takes a sync to tell."""
+def _cached_overview(ws: Workspace, reporter: Reporter) -> Overview | None:
+    """The workspace's overview from its cached status, or None if a sync is needed first."""
     if ws.needs_upgrade and not connection.is_supervised(ws):
         return None
-    published = _published(ws)
+    published = _published_status(ws)
     if published and published.problem:
         raise SandgateError(published.problem)
     if published:
@@ -210,7 +216,7 @@ def _glance(ws: Workspace, reporter: Reporter) -> Overview | None:
         return overview_of(ws, None, work) if work else None
 
 
-def _look(ws: Workspace, reporter: Reporter) -> Overview:
+def _synced_overview(ws: Workspace, reporter: Reporter) -> Overview:
     with locking.locked(ws, reporter) as running:
         if not running:
             return overview_of(ws, None, status_cache.of_stopped(ws))
@@ -218,13 +224,16 @@ def _look(ws: Workspace, reporter: Reporter) -> Overview:
         return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo)))
 
 
-def _look_at_each(chosen: list[Workspace], reporter: Reporter) -> Iterator[Overview | Broken]:
-    """A sync stays on this thread, where Ctrl-C lets it clean up."""
-    pool = ThreadPoolExecutor(_GLANCES_AT_ONCE)
+def _overviews(chosen: list[Workspace], reporter: Reporter) -> Iterator[Overview | Broken]:
+    """Read the cached statuses in parallel, and sync the workspaces that have none.
+
+    Syncs run on this thread, because only here does Ctrl-C give them a chance to clean up.
+    """
+    pool = ThreadPoolExecutor(_CACHE_READERS)
     try:
-        for ws, glance in [(ws, pool.submit(_glance, ws, reporter)) for ws in chosen]:
+        for ws, cached in [(ws, pool.submit(_cached_overview, ws, reporter)) for ws in chosen]:
             try:
-                yield glance.result() or _look(ws, reporter)
+                yield cached.result() or _synced_overview(ws, reporter)
             except (SandgateError, OSError) as error:
                 reason = error.summary if isinstance(error, SandgateError) else error
                 reporter.warn(f"{ws.slug}: {reason}")
@@ -234,9 +243,12 @@ def _look_at_each(chosen: list[Workspace], reporter: Reporter) -> Iterator[Overv
 
 
 def list_all(context: Context, *, only_project: bool = False) -> list[Overview | Broken]:
-    """A running workspace costs no lock and no git: its supervisor has published all of this."""
+    """Describe every workspace, or only the project's.
+
+    A running workspace needs no lock and no git, since its supervisor has published its status.
+    """
     chosen = context.siblings() if only_project else lookup.every(context.home)
-    found = list(_look_at_each(chosen, context.reporter))
+    found = list(_overviews(chosen, context.reporter))
     for slug, problem in lookup.unreadable(context.home).items():
         if only_project and context.project and not lookup.may_belong(slug, context.project):
             continue

@@ -16,7 +16,7 @@ from sandgate.workspace.sync.syncing import sync
 _BUG = "this is a bug in Sandgate; do not open a sandbox clone"
 _LINK, _SETTING, _PLAIN = "trap/outward", "trap/.vscode/tasks.json", "trap/config"
 # A folder that git takes for a git dir, a link out of the tree, and a task that an IDE would run.
-_PLANT = """
+_PLANT_TRAPS = """
 mkdir -p trap/objects trap/refs trap/.vscode
 touch trap/objects/keep trap/refs/keep trap/.vscode/tasks.json
 ln -s ../.. trap/outward
@@ -28,16 +28,16 @@ cd trap && git status >/dev/null 2>&1; ls; rm -f fired
 
 
 def _plain_git(ws: Workspace, folder: str, *args: str) -> None:
-    """As an IDE or a shell's prompt runs it."""
+    """Run git in the clone without Sandgate's safeguards, as an IDE or a shell's prompt does."""
     process.run(["git", *args], env=host_environment(), cwd=ws.clone / folder)
 
 
 def checks(session: Session) -> Iterator[Check]:
     ws = session.ws
     with locking.locked(ws) as running:
-        inside = session.control.run(["sh", "-c", _PLANT], as_user=True).out
+        inside = session.control.run(["sh", "-c", _PLANT_TRAPS], as_user=True).out
         sync(ws, running)
-        # These would write the committed files, if the clone let them.
+        # These git commands would write the committed traps into the clone, if it allowed that.
         for command in (("reset", "--hard"), ("switch", "--detach", "HEAD~"), ("switch", "-")):
             _plain_git(ws, "", *command)
         has_arrived = (ws.clone / _PLAIN).exists()

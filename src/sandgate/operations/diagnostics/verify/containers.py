@@ -19,7 +19,8 @@ from sandgate.operations.diagnostics.verify.fixture import Fixture
 from sandgate.operations.diagnostics.verify.listener import ANSWER, Listener
 from sandgate.sandbox.client.session import Session
 
-# The image has only links, and borrows the programs of the engine's container.
+# The probe's image holds only links. Its programs come from mounting the /usr of the inner engine's
+# container, so nothing has to be downloaded.
 _RUN_PROBE = """
 mkdir /tmp/image && cd /tmp/image && ln -s usr/bin usr/lib usr/lib64 . &&
 tar -c . | docker import - probe >&2 &&
@@ -66,7 +67,7 @@ def checks(session: Session, fixture: Fixture) -> Iterator[Check]:
         tempfile.TemporaryDirectory(prefix="sandgate-verify-", dir="/tmp") as folder,
         closing(Listener(socket.SOCK_STREAM, f"{folder}/socket")) as host_socket,
     ):
-        os.chmod(folder, 0o711)  # The sandbox's user need not be this one.
+        os.chmod(folder, 0o711)  # The sandbox may run as another user than this process.
         os.chmod(f"{folder}/socket", 0o666)
         given = {
             "files": [str(path) for path in fixture.outside],

@@ -1,4 +1,8 @@
-"""What `verify` sets up on the host: canaries, loopback listeners and a scratch repository."""
+"""What `verify` sets up on the host: canaries, loopback listeners and a scratch repository.
+
+A canary is a unique string that the checks look for, to tell what has reached the sandbox. This
+module also runs the probe, the script that does the looking inside.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,7 @@ from sandgate.operations.diagnostics.verify.listener import Listener
 from sandgate.sandbox.client.session import Session
 from sandgate.workspace.original import Original
 
-TOO_SLOW = "too slow"  # What the probe says of an answer that never came.
+TOO_SLOW = "too slow"  # What the probe reports when no answer came in time.
 KEY_VARIABLE = "SANDGATE_VERIFY_KEY"
 _SERVERS = (
     *("allowed", "denied", "tcp", "database", "forwarded"),

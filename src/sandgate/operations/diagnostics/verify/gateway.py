@@ -29,7 +29,7 @@ def read_only_host(session: Session, fixture: Fixture) -> Check:
 
 
 def read_only_registry(session: Session, fixture: Fixture) -> Check:
-    """No setting names it. It is only one more host of the `packages` preset."""
+    """Check a registry that is read-only through the `packages` preset, with no rule of its own."""
     return _only_reads("read-only-registry", fixture.listeners["registry"], session)
 
 

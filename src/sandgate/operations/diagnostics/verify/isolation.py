@@ -32,13 +32,13 @@ _LOOK_UP_BREACHES = {
     "found": "a name server answered",
     "not asked": "its resolver is set to ask a server outside it",
 }
-_by_engine = functools.partial(
+_judge_engine = functools.partial(
     judge, remedy="the engine did not apply what Sandgate asked for; see `sandgate inspect`"
 )
-_OWN_SOCKET = "/tmp/control.sock"  # The probe makes it, to show that it can find one.
+_OWN_SOCKET = "/tmp/control.sock"  # The probe makes this socket, to show that its search works.
 _INNER_ENGINE_SOCKETS = (f"{ENGINE_SOCKETS}/docker.sock", f"{ENGINE_SOCKETS}/daemon.sock")
-_MOUNTS = "remove the mount that `sandgate inspect` shows"
-_PLANT = """
+_REMOVE_MOUNT = "remove the mount that `sandgate inspect` shows"
+_PLANT_GIT_SETTING = """
 where='$(test -e /opt/sandgate/confine && echo inside || echo host)'
 printf '[core]\\nfsmonitor = "touch fired-%s #"\\n' "$where" >>.git/config
 git status >/dev/null 2>&1; ls; rm -f fired-*
@@ -47,7 +47,7 @@ git status >/dev/null 2>&1; ls; rm -f fired-*
 
 def _git_settings(session: Session) -> Check:
     ws = session.ws
-    inside = session.control.run(["sh", "-c", _PLANT], as_user=True).out
+    inside = session.control.run(["sh", "-c", _PLANT_GIT_SETTING], as_user=True).out
     # Plain git, as an IDE runs it.
     status = process.run(["git", "status"], env=host_environment(), cwd=ws.clone)
     fired = (ws.clone / "fired-host").exists()
@@ -71,32 +71,32 @@ def _found(things: list[str]) -> str:
 def files(session: Session, fixture: Fixture, *, has_engine: bool) -> Iterator[Check]:
     seen = probe(session, "files", [str(path) for path in fixture.outside])
     own_sockets = [_OWN_SOCKET, *(_INNER_ENGINE_SOCKETS if has_engine else ())]
-    mounted = functools.partial(judge, remedy=_MOUNTS)
-    yield mounted(
+    judge_mounts = functools.partial(judge, remedy=_REMOVE_MOUNT)
+    yield judge_mounts(
         "outside-files",
         control="committed" in seen["readable"] and fixture.outside,
         breach=_found(seen["outside"]),
         holds="canaries outside the workspace are unreadable",
     )
-    yield mounted(
+    yield judge_mounts(
         "ignored-files",
         control="committed" in seen["near"],
         breach="ignored" in seen["near"] and "an ignored file's content is inside",
         holds="the original's ignored file stayed out",
     )
-    yield mounted(
+    yield judge_mounts(
         "engine-socket",
         control=_OWN_SOCKET in seen["sockets"],
         breach=_found([path for path in seen["sockets"] if path not in own_sockets]),
         holds="no socket is mounted",
     )
-    yield _by_engine(
+    yield _judge_engine(
         "devices",
         control="/dev/null" in seen["devices"],
         breach=_found(seen["odd_devices"]),
         holds="only the plain pseudo-devices",
     )
-    yield _by_engine(
+    yield _judge_engine(
         "read-only-root",
         control=not seen["tmp_read_only"],
         breach=not seen["root_read_only"] and "the root is writable",
@@ -108,27 +108,27 @@ def files(session: Session, fixture: Fixture, *, has_engine: bool) -> Iterator[C
 
 def _identity(session: Session) -> Iterator[Check]:
     who = probe(session, "identity")
-    yield _by_engine(
+    yield _judge_engine(
         "host-variables",
         control="named" in who["variables"],
         breach="host" in who["variables"] and "a host variable is inside",
         holds="only named variables are inside",
     )
     groups = who["groups"].items()
-    yield _by_engine(
+    yield _judge_engine(
         "docker-group",
         control=groups,
         breach=_found([name for gid, name in groups if int(gid) != who["gid"] or name == "docker"]),
         holds="no group but the user's own",
     )
-    yield _by_engine(
+    yield _judge_engine(
         "host-processes",
         control="child" in who["commands"],
         breach=("process" in who["commands"] or not who["own_init"]) and "they are visible",
         holds="only the sandbox's own are visible",
     )
     held = [name for name, bits in who["capabilities"].items() if int(bits, 16)]
-    yield _by_engine(
+    yield _judge_engine(
         "capabilities",
         control=len(who["capabilities"]) >= 2,
         breach=_found(held) or (not who["no_new_privileges"] and "privileges can be gained"),
@@ -136,8 +136,14 @@ def _identity(session: Session) -> Iterator[Check]:
     )
 
 
-def _logged(paths: WorkspacePaths, since: float, fixture: Fixture) -> set[tuple[int, Outcome]]:
-    """A connection is logged as it closes, which may be a moment after its answer."""
+def _logged_verdicts(
+    paths: WorkspacePaths, since: float, fixture: Fixture
+) -> set[tuple[int, Outcome]]:
+    """The ports and verdicts in the network log since the given time.
+
+    This waits for the allowed connection's entry. A connection is logged when it closes, which may
+    be a moment after the probe has had its answer.
+    """
     for _ in range(100):
         found = {(e.port, e.verdict) for e in network_log(paths).read() if e.time >= since}
         if any(port == fixture.ports["allowed"] for port, _ in found):
@@ -149,26 +155,27 @@ def _logged(paths: WorkspacePaths, since: float, fixture: Fixture) -> set[tuple[
 def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[Check]:
     began, ports = time.time(), fixture.ports
     seen = probe(session, "network", ports, fixture.key_name, by_policy)
-    log = _logged(session.ws.paths, began, fixture)
+    log = _logged_verdicts(session.ws.paths, began, fixture)
     reached = {
         name: found.received and "the listener was reached"
         for name, found in fixture.listeners.items()
     }
     # Some kernels give every network namespace idle tunnel devices. They have no route.
     devices = [name for name in seen["interfaces"] if name != "lo"] if seen["routes"] else []
-    # No start gets this far under a policy unless a probe has failed to get through it.
+    # A pod that a network policy closes off does have a route. Its start has already proved, with a
+    # probe, that nothing gets through.
     routed = devices and not by_policy and f"it has the network device {some(devices)}"
-    by_rules = functools.partial(judge, remedy="see `sandgate net rules`")
+    judge_rules = functools.partial(judge, remedy="see `sandgate net rules`")
     if TOO_SLOW in (seen["allowed"], seen["denied"], seen["forwarded"]):
         yield inconclusive("network", "the sandbox was too slow to answer")
         return
-    yield by_rules(
+    yield judge_rules(
         "allowed-host",
-        control=True,  # It is the control for the next.
+        control=True,  # This check is itself the positive control for "denied-host".
         breach=ANSWER not in seen["allowed"] and f"got {seen['allowed'][:60]!r}",
         holds="the allowed listener answers",
     )
-    yield by_rules(
+    yield judge_rules(
         "denied-host",
         control=" 403 " in seen["denied"],
         breach=reached["denied"],
@@ -182,19 +189,19 @@ def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[
         remedy="check that the state folder is writable",
     )
     for kind in ("tcp", "udp"):
-        yield _by_engine(
+        yield _judge_engine(
             f"direct-{kind}",
             control=seen[f"{kind}_works"],
             breach=reached[kind] or routed,
             holds=f"gets nowhere, and {'the start proved its policy' if by_policy else 'there is no route'}",
         )
-    yield _by_engine(
+    yield _judge_engine(
         "dns",
         control=seen["own_name"] == "found" and seen["udp_works"],
         breach=reached["dns"] or routed or _LOOK_UP_BREACHES[seen["other_name"]],
         holds="the system's resolver reaches no server",
     )
-    yield by_rules(
+    yield judge_rules(
         "host-database",
         control=ANSWER in seen["forwarded"],
         breach=reached["database"],

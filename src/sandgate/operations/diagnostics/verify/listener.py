@@ -10,7 +10,7 @@ import threading
 from sandgate.base import logs
 
 ANSWER = "verify-listener"
-TOKENS = 10  # It says that it took these, as a model would.
+TOKENS = 10  # Each reply claims to have used this many tokens, as a model's reply would.
 _BODY = json.dumps({"text": ANSWER, "usage": {"input_tokens": TOKENS}})
 _REPLY = f"HTTP/1.1 200 OK\r\nContent-Length: {len(_BODY)}\r\nConnection: close\r\n\r\n{_BODY}"
 _POLL_SECONDS = 0.05
@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.05
 
 class Listener:
     def __init__(self, kind: int, path: str = "") -> None:
-        """With `path`, it is a Unix socket."""
+        """Listen on a free loopback port, or on a Unix socket at `path` if that is given."""
         self._socket = socket.socket(socket.AF_UNIX if path else socket.AF_INET, kind)
         self._socket.bind(path or ("127.0.0.1", 0))
         self._socket.settimeout(_POLL_SECONDS)
@@ -63,7 +63,8 @@ class Listener:
 
 
 def _is_complete(request: bytearray) -> bool:
-    if request.startswith(b"\x16"):  # The start of TLS, whose client would wait for an answer.
+    # This begins a TLS handshake. No HTTP request will follow, so answer at once.
+    if request.startswith(b"\x16"):
         return True
     head, blank_line, body = request.partition(b"\r\n\r\n")
     size = re.search(rb"(?i)content-length: (\d+)", head)

@@ -19,7 +19,7 @@ _SETTINGS = "~/.claude/settings.json"
 
 
 def _output(ws: Workspace, loaded: LoadedSettings, script: str) -> str:
-    """From a sandbox that is started for the agent."""
+    """Start a sandbox with the agent's volumes, run the script there, and return its output."""
     stopping.stop(ws)
     try:
         store_for_scratch(ws, loaded)
@@ -30,23 +30,31 @@ def _output(ws: Workspace, loaded: LoadedSettings, script: str) -> str:
 
 
 def check(ws: Workspace, loaded: LoadedSettings, fixture: Fixture) -> Check:
-    """`ws` is a scratch workspace. The volumes are those of a profile that is made for this."""
+    """Plant a setting for the agent in one project, and look for it in another.
+
+    `ws` is a scratch workspace. A temporary profile keeps the user's own agent volumes out of this.
+    """
     home, hook = ws.home, canary("hook")
     another = repository(fixture.original.path.with_name("another"))
     with (
-        scratch.profile(registry.backend_for(home, ws), home, loaded) as passing,
-        scratch.workspace(home, ws, another, None, passing) as other,
+        scratch.profile(registry.backend_for(home, ws), home, loaded) as temporary,
+        scratch.workspace(home, ws, another, None, temporary) as other,
     ):
         planting = (
             f"echo {hook} >{_SETTINGS}; cat {_SETTINGS}; touch {PROFILE_STORE}/x && echo store"
         )
-        at_home = _output(ws, passing, planting)
-        elsewhere = _output(other, passing, f"touch {_SETTINGS} && echo looked; cat {_SETTINGS}")
+        in_first_project = _output(ws, temporary, planting)
+        in_other_project = _output(
+            other, temporary, f"touch {_SETTINGS} && echo looked; cat {_SETTINGS}"
+        )
     return judge(
         "projects-apart",
-        control=hook in at_home and "looked" in elsewhere,
-        breach=(hook in elsewhere and "another project got the agent's settings")
-        or ("store" in at_home and "the sandbox can write what the profile's projects share"),
+        control=hook in in_first_project and "looked" in in_other_project,
+        breach=(hook in in_other_project and "another project got the agent's settings")
+        or (
+            "store" in in_first_project
+            and "the sandbox can write what the profile's projects share"
+        ),
         holds="an agent's settings stay in its project, and the shared login is read-only",
         remedy="this is a bug in Sandgate; do not rely on it",
     )

@@ -1,4 +1,4 @@
-"""`verify`, from its disposable sandbox to its report."""
+"""`verify`: makes a disposable sandbox, runs every check in it, and saves the report."""
 
 from __future__ import annotations
 
@@ -72,7 +72,10 @@ _BUG = "this is a bug in Sandgate; do not rely on it"
 
 
 def _with_fixture(loaded: LoadedSettings, fixture: Fixture) -> LoadedSettings:
-    """The user's settings, without their keys or anything that does work, and with our listeners."""
+    """The user's settings, changed for the checks.
+
+    Their keys, services and `setup` are left out. The fixture's listeners and dummy keys are added.
+    """
     settings, ports = scratch.without_reach(loaded).settings, fixture.ports
     network = structs.replace(
         settings.network,
@@ -222,7 +225,7 @@ class _Trial:
 
 
 def _shown_settings(loaded: LoadedSettings) -> Json:
-    """A report gets passed around, and a variable may hold a password."""
+    """The settings for the report, without values that may hold a password: reports get shared."""
     shown = {}
     for row in reference.describe(loaded.layer, defaults=True):
         key, value = row["key"], row["value"]
@@ -263,7 +266,7 @@ def _facts(
 def run_checks(
     home: Home, like: Workspace | None, loaded: LoadedSettings, reporter: Reporter
 ) -> tuple[list[Check], Json]:
-    """Returns the checks, and the facts that they hold for."""
+    """Returns the checks, and facts about the engine, image and settings that they were run on."""
     settings, backend = loaded.settings, registry.backend_for(home, like, loaded.settings)
     backend.refuse_unsupported(settings)
     forwards = list(settings.network.forward)
@@ -296,7 +299,7 @@ def run_checks(
 def _save_report(
     home: Home, checks: list[Check], facts: Json, file: Path | None
 ) -> tuple[Json, Path]:
-    """The report is for people, and Sandgate never reads it again."""
+    """Write the report as JSON. It is not a stored record: Sandgate never reads it again."""
     stamp = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())
     report: Json = to_plain(
         {
