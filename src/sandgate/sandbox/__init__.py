@@ -1,1 +1,1 @@
-"""A running sandbox: the supervisor that owns it, a command's side of it, and their protocol."""
+"""A sandbox's start, the supervisor that owns it, the supervisor's clients, and their protocol."""

@@ -1,4 +1,7 @@
-"""Copies files in and out as a tar stream. The host never follows a link that the agent made."""
+"""Copies files into and out of a sandbox, as a tar stream.
+
+The host never follows a link that the agent made.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,8 @@ from sandgate.base.errors import SandgateError
 from sandgate.git.commands import Runner
 from sandgate.workspace import plain_copies
 
-# Fails if any step of the path "$1" is a link. Those of the home's own are Sandgate's.
+# Fails if any part of the path "$1" is a link. The exception is a link from the sandbox's home to
+# the same path in the agent's volume, since Sandgate itself makes those links.
 _NO_LINKS = """
 real=$(realpath -m -- "$1") written=$(realpath -ms -- "$1")
 [ "$real" = "$written" ] || [ "$real" = "/agent${written#/home/agent}" ] ||
@@ -30,10 +34,11 @@ class Copied(Struct):
     destination: str
     files: list[str]
     skipped: list[str]
-    inert: list[str] = []  # Those of `files` that have another name, since theirs is unsafe.
+    # The entries of `files` that were renamed, since their own names are unsafe to open.
+    inert: list[str] = []
 
 
-# What the system may say of a path inside, and then our cause and hint.
+# For each error text that a program in the sandbox may print: the cause and the hint to show.
 _FAILURES = {
     "No such file or directory": ("does not exist", "a path there is relative to the workspace"),
     "Not a directory": ("has a file where a folder should be", "name another place"),
@@ -45,11 +50,11 @@ _FAILURES = {
 }
 
 
-def _failure(path: str, said: str) -> SandgateError:
+def _failure(path: str, stderr: str) -> SandgateError:
     for words, (cause, hint) in _FAILURES.items():
-        if words in said:
+        if words in stderr:
             return SandgateError(f"cannot copy: in the sandbox, {path} {cause}", hint)
-    return SandgateError(f"cannot copy {path}: {said}", "check the path in the sandbox")
+    return SandgateError(f"cannot copy {path}: {stderr}", "check the path in the sandbox")
 
 
 def _shell(
@@ -84,7 +89,10 @@ def send(runner: Runner, folder: str, files: Mapping[str, Path]) -> None:
 
 
 def send_whole(runner: Runner, files: Mapping[str, Path], obsolete: Sequence[str]) -> None:
-    """Into the workspace. If this is cut short, no file there is left half written."""
+    """Put files into the workspace, and remove the `obsolete` ones.
+
+    If this is cut short, no file there is left half written.
+    """
     with _archive_of(files) as stream:
         size = str(os.fstat(stream.fileno()).st_size)
         argv = [PYTHON, "-IS", f"{PROGRAMS}/unpack.py", ".", size, "replace", *obsolete]
@@ -108,8 +116,12 @@ def copy_in(runner: Runner, source: Path, target: str) -> Copied:
     return Copied(target, [name for name, path in files.items() if not path.is_dir()], [])
 
 
-def _place_of(target: Path, clone: Path) -> tuple[Path, str]:
-    """The folder from which names are judged, and the target's path from there."""
+def _split_at_root(target: Path, clone: Path) -> tuple[Path, str]:
+    """Split `target` into a root folder and a path below that root.
+
+    Whether a name is unsafe is judged by the path below the root. So for a target in the clone, the
+    root is the clone, and for any other target it is the target's parent.
+    """
     target = target.parent.resolve() / target.name
     root = clone if target.parent.is_relative_to(clone) else target.parent
     return root, target.relative_to(root).as_posix()
@@ -131,6 +143,6 @@ def copy_out(runner: Runner, source: str, target: Path, clone: Path, *, overwrit
     with process.scratch_file() as stream:
         _shell(runner, script, source, stdout=stream)
         target.parent.mkdir(parents=True, exist_ok=True)
-        root, top = _place_of(target, clone)
+        root, top = _split_at_root(target, clone)
         unpacked = plain_copies.unpack(stream, root, top)
     return Copied(str(root / top), unpacked.files, unpacked.skipped, unpacked.inert)

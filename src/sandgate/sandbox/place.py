@@ -1,4 +1,4 @@
-"""The sub-folder that a command was given in, and whether the command starts there."""
+"""The sub-folder in which the user typed a command, and whether it starts there inside too."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from sandgate.workspace.model import Workspace
 
 
 class Place(Struct, frozen=True):
-    below: str = ""  # From the project's root.
-    here: bool | None = None  # None leaves it to the `start_in` setting.
+    below: str = ""  # The sub-folder, relative to the project's root.
+    # Whether to start in that sub-folder. None leaves the choice to the `start_in` setting.
+    here: bool | None = None
 
     @classmethod
     def of(cls, ws: Workspace, folder: Path, here: bool | None) -> Place:
@@ -27,7 +28,10 @@ class Place(Struct, frozen=True):
         return cls("", here)
 
     def folder(self, start_in: str) -> str:
-        """Empty for the root."""
+        """The folder to start in, relative to the project's root.
+
+        It is empty for the root itself.
+        """
         starts_here = start_in == "here" if self.here is None else self.here
         return self.below if starts_here else ""
 

@@ -25,7 +25,8 @@ from sandgate.config.endpoint import Endpoint
 if TYPE_CHECKING:
     from sandgate.backends.base import Backend
 
-# Runs its arguments if its stdin closes without a line.
+# A shell that waits on its stdin. If that closes before a line has come, the supervisor has not
+# removed the container, and the shell runs its arguments.
 _WAITER = ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sandgate-reaper"]
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 60
 _TIMEOUT = 3600
@@ -33,11 +34,16 @@ _TIMEOUT = 3600
 
 class _Marker(Struct):
     endpoint: Endpoint
-    unreached: bool = False  # Its engine could not be asked to remove it.
+    # The engine was out of reach at an earlier try to remove the container.
+    unreached: bool = False
 
 
 def _remove(file: Path, *, retry: bool = True) -> None:
-    """The marker stays for as long as the container may. `gc` finds one whose marker is damaged."""
+    """Remove the container that a marker file names, and then the marker.
+
+    The marker stays for as long as the container may exist. A damaged marker names no engine, so it
+    is only deleted, and `gc` finds its container.
+    """
     marker = storage.read_if_sound(file, _Marker)
     if marker and marker.unreached and not retry:
         return
@@ -47,7 +53,8 @@ def _remove(file: Path, *, retry: bool = True) -> None:
     except EngineRefusal:
         raise
     except EngineError:
-        # Commands go on: a stopped engine runs nothing, and a remote relay gives up by itself.
+        # An engine that is out of reach need not block the user's commands: a stopped engine runs
+        # nothing, and a relay on a remote engine exits once it hears nothing.
         if marker and not marker.unreached:
             storage.write(file, structs.replace(marker, unreached=True))
         return
@@ -66,25 +73,29 @@ def _keep_trying(file: Path) -> None:
 
 
 def clear(paths: WorkspacePaths, *, retry: bool = False) -> bool:
-    """Remove abandoned containers. False while a supervisor still has one.
+    """Remove abandoned containers. Returns False if a supervisor still owns a container.
 
-    Only with `retry` is an engine asked again that could not be reached, since that can be slow.
+    An engine that was out of reach before is asked again only with `retry`, since that can be slow.
     """
-    settled = True
+    all_abandoned = True
     for file in paths.every_marker():
         try:
             with locks.presence(file, wait=False, create=False):
                 _remove(file, retry=retry)
         except BlockingIOError:
-            settled = False
+            all_abandoned = False
         except FileNotFoundError:
             continue
-    return settled
+    return all_abandoned
 
 
 @contextmanager
 def guarding(file: Path, backend: Backend) -> Iterator[None]:
-    """Leaves a small shell waiting on a pipe, which runs this module if the pipe just closes."""
+    """Remove the container at the end of the block, even if this process is killed first.
+
+    For that case a small shell waits on a pipe. If the pipe closes without a line, the shell runs
+    this module as a program, which keeps trying to remove the container.
+    """
     file.parent.mkdir(exist_ok=True)
     storage.write(file, _Marker(backend.endpoint))
     reading, writing = os.pipe()

@@ -15,7 +15,9 @@ from sandgate.workspace.model import Workspace
 
 _PING_TIMEOUT = 5
 _LONGEST_SOCKET_PATH = 100
-_changing_folder = threading.Lock()  # Or one thread could reach another's workspace.
+# The current folder is shared by all threads. Without this lock, one thread could connect to the
+# socket of another thread's workspace.
+_changing_folder = threading.Lock()
 
 
 def is_supervised(ws: Workspace) -> bool:
@@ -48,19 +50,20 @@ def connect(ws: Workspace, timeout: float | None = None) -> socket.socket | None
     except (FileNotFoundError, ConnectionRefusedError):
         sock.close()
         return None
-    except (BlockingIOError, TimeoutError):  # Its queue is full of others that wait.
+    except (BlockingIOError, TimeoutError):
+        # The supervisor is not accepting connections, and its socket's queue has filled up.
         sock.close()
         raise stuck(ws) from None
     return sock
 
 
 def send(sock: socket.socket, request: control.Request) -> None:
-    with logs.ignoring(OSError):  # The read that follows notices.
+    with logs.ignoring(OSError):  # If the connection is broken, the next read shows that.
         sock.sendall(control.encode_request(request))
 
 
 def _exchange(sock: socket.socket, request: control.Request) -> bytes:
-    """The reply's line. It is empty if the supervisor ended first."""
+    """Send one request, and return the reply's line, or nothing if the supervisor ended first."""
     with sock, sock.makefile("rb") as reader:
         send(sock, request)
         try:
@@ -86,7 +89,7 @@ def ping(ws: Workspace, *, inside: bool = False) -> control.Pong | None:
 
 
 def ask_to_stop(ws: Workspace) -> None:
-    """It works on a supervisor of any version."""
+    """Ask the supervisor to stop. A supervisor of any version understands this request."""
     sock = connect(ws)
     if sock:
         _exchange(sock, control.Stop())
@@ -100,9 +103,9 @@ class Control:
 
     @classmethod
     def of(cls, ws: Workspace, *, check_inside: bool = False) -> Control | None:
-        """None unless the sandbox is running, and has its files.
+        """None unless the sandbox is running, and has been given the workspace's files.
 
-        Raises if it is stuck, or if another version of Sandgate started it.
+        Raises if the sandbox is stuck, or if another version of Sandgate started it.
         """
         pong = ping(ws, inside=check_inside)
         if pong and pong.version != control.VERSION:
@@ -151,7 +154,10 @@ class Control:
         limit: int = process.MAX_OUTPUT,
         as_user: bool = False,
     ) -> process.Result:
-        """`as_user` gives it the variables that the user's commands get."""
+        """Run a command inside.
+
+        With `as_user`, it gets the variables that the user's commands get.
+        """
         with self.open(control.Run(list(argv), dict(env or {}), as_user)) as sock:
             sock.settimeout(None if as_user else frames.SILENCE)
             return frames.collect(sock, argv[0], stdin, stdout, limit)

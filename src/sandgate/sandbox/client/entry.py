@@ -27,8 +27,9 @@ def _join_request(reporter: Reporter, *, take_over: bool = False) -> control.Joi
 
 
 def _join(ws: Workspace, reporter: Reporter, request: control.Join) -> Session | None:
-    """None if no sandbox runs, or the one that does is already stopping."""
-    connection.Control.of(ws, check_inside=True)  # It must answer, and be of this version.
+    """Open a session in the running sandbox. None if no sandbox runs, or if it is stopping."""
+    # This raises if the sandbox is stuck, or if another version of Sandgate started it.
+    connection.Control.of(ws, check_inside=True)
     sock = connection.connect(ws)
     try:
         return Session(ws, sock, reporter, request) if sock else None
@@ -37,7 +38,10 @@ def _join(ws: Workspace, reporter: Reporter, request: control.Join) -> Session |
 
 
 def spawn_supervisor(ws: Workspace, channel: socket.socket) -> subprocess.Popen[bytes]:
-    """In a session of its own, so that it outlives the terminal. It reads `Start` from `channel`."""
+    """Start a supervisor's process, which reads its `Start` request from `channel`.
+
+    The process gets a Unix session of its own, so that it outlives the terminal.
+    """
     log = os.open(ws.paths.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         return subprocess.Popen(
@@ -59,7 +63,10 @@ def start(
     agent: str | None = None,
     place: Place = AT_ROOT,
 ) -> Session:
-    """Returns once the new sandbox runs. The start lock must be held."""
+    """Have a new supervisor start a sandbox, and return the first session once that runs.
+
+    The caller must hold the start lock.
+    """
     request = control.Start(
         home=(ws.home.config, ws.home.state, ws.home.default_work_dir),
         slug=ws.slug,
@@ -76,12 +83,14 @@ def start(
     except Exception:
         stopping.stop(ws)
         raise
-    except BaseException:  # Ctrl-C. A build or a repair must have ended before the lock is freed.
+    except BaseException:
+        # After Ctrl-C, a supervisor that is still planning sees that the connection has closed, and
+        # exits. Wait for that: its build or repair should end before the start lock is released.
         if not connection.is_supervised(ws):
             with logs.ignoring(subprocess.TimeoutExpired):
                 supervisor.wait(_ABANDON_TIMEOUT)
         raise
-    session.ws = ws.reread()  # Its first start gives it an engine.
+    session.ws = ws.reread()  # A workspace's first start records which engine it uses.
     return session
 
 
@@ -115,7 +124,11 @@ def enter(
     agent: str | None = None,
     place: Place = AT_ROOT,
 ) -> Session:
-    """Returns once the sandbox is ready for `purpose`. With `agent`, it has that agent's volume."""
+    """Join or start the sandbox, and return a session once it is ready for `purpose`.
+
+    With `agent`, the sandbox has that agent's volume. An idle sandbox that lacks the volume is
+    stopped, and started again with it.
+    """
     logs.info(f"the supervisor's log is {ws.paths.supervisor_log}")
     stopping.wait_for_background_start(ws, reporter)
     with locking.start_lock(ws):
@@ -142,7 +155,7 @@ def enter(
 
 
 def take_over(ws: Workspace, reporter: Reporter) -> Session | None:
-    """The session of an interactive agent that still runs, if there is one."""
+    """Take over the session of an interactive agent that still runs, if there is one."""
     session = _join(ws, reporter, _join_request(reporter, take_over=True))
     if session and not session.info.taken_over:
         session.close()
@@ -152,7 +165,10 @@ def take_over(ws: Workspace, reporter: Reporter) -> Session | None:
 
 @contextmanager
 def locked_inside(ws: Workspace, reporter: Reporter) -> Iterator[connection.Control]:
-    """The workspace's lock and a running sandbox, since only that can change the agent's files."""
+    """Hold the workspace's lock, with its sandbox running.
+
+    This is for changing the agent's files, which only a running sandbox can do.
+    """
     with enter(ws, reporter, Purpose.FILES) as session:
         with locking.locked(ws, reporter) as running:
             if not running:

@@ -17,7 +17,7 @@ _QUIET_WAIT = 5
 
 
 def start_lock(ws: Workspace) -> AbstractContextManager[object]:
-    """Held by whoever starts a sandbox, or needs none to start."""
+    """The lock held by a command that starts the sandbox, or that must keep it from starting."""
     return locks.hold(ws.paths.start_lock, locks.Rank.START)
 
 
@@ -27,7 +27,7 @@ def _try_lock(ws: Workspace, stack: ExitStack) -> bool:
     except BlockingIOError:
         return False
     except FileNotFoundError:
-        ws.reread()  # This says that it has been removed.
+        ws.reread()  # If the workspace has been removed, this raises an error that says so.
         raise
     return True
 
@@ -38,21 +38,22 @@ def _stop_if_from_before_upgrade(ws: Workspace, reporter: Reporter) -> None:
         stop(ws, reporter)
 
 
-def _finish_unfinished(ws: Workspace, reporter: Reporter) -> None:
+def _finish_upgrade_or_rebuild(ws: Workspace, reporter: Reporter) -> None:
     if ws.needs_upgrade or ws.paths.restart_journal.exists():
-        from sandgate.workspace.lifecycle import upgrade  # It loads all that a sync needs.
+        # Imported late, since it loads all the code of a sync.
+        from sandgate.workspace.lifecycle import upgrade
 
         upgrade.finish_interrupted(ws, reporter)
 
 
 @contextmanager
 def locked(ws: Workspace, reporter: Reporter = QUIET) -> Iterator[Control | None]:
-    """The workspace's lock, with the running sandbox or the certainty that there is none.
+    """Hold the workspace's lock. Yields the running sandbox, or None if it is surely stopped.
 
     A sandbox that starts meanwhile runs nothing until the lock is released.
     """
     _stop_if_from_before_upgrade(ws, reporter)
-    waiting, told = Poller(ws), False
+    poller, has_told_user = Poller(ws), False
     busy_until = 0.0
     while True:
         with ExitStack() as stack:
@@ -60,32 +61,36 @@ def locked(ws: Workspace, reporter: Reporter = QUIET) -> Iterator[Control | None
                 running = Control.of(ws, check_inside=True)
                 if running or is_stopped(ws):
                     if not running:
-                        _finish_unfinished(ws, reporter)
+                        _finish_upgrade_or_rebuild(ws, reporter)
                     yield running
                     return
             else:
-                busy_until = waiting.seconds
-        if waiting.seconds - busy_until > _SETTLING_TIMEOUT:
+                busy_until = poller.seconds
+        if poller.seconds - busy_until > _SETTLING_TIMEOUT:
             raise SandgateError(
                 "the sandbox is neither running nor stopped", f"run `sandgate stop{ws.flag}`"
             )
-        if not told and waiting.seconds > _QUIET_WAIT:
-            told = True
+        if not has_told_user and poller.seconds > _QUIET_WAIT:
+            has_told_user = True
             reporter.note(
                 f"waiting for a sync or another command; `sandgate stop{ws.flag}` ends a sync"
             )
-        waiting.pause()
+        poller.pause()
 
 
 def wait_until_settled(ws: Workspace) -> None:
-    """Wait for a sandbox that is on its way out. A running one is left alone."""
+    """Wait until a sandbox that is starting or stopping has done so.
+
+    A running one is left alone.
+    """
     with locked(ws):
         pass
 
 
 def needs_look_inside(ws: Workspace) -> bool:
     """Whether a stopped sandbox may hold work that only a running one would show."""
-    from sandgate.workspace.sync import state  # Joining a sandbox does not need it.
+    # Imported late, so that a command that only joins a sandbox does not load it.
+    from sandgate.workspace.sync import state
 
     with locked(ws) as running:
         return not running and isinstance(state.read(ws).volume, state.InUse | state.Archived)

@@ -1,4 +1,4 @@
-"""A command's session in a sandbox: it asks the supervisor, and shows what that says."""
+"""A command's session: it sends requests to the supervisor, and shows the user what comes back."""
 
 from __future__ import annotations
 
@@ -18,11 +18,14 @@ from sandgate.workspace.model import Workspace
 
 
 class EndedBeforeAnswer(SandboxError):
-    """The sandbox ended before it had answered."""
+    """The sandbox ended before its supervisor had answered a request."""
 
 
 class Session:
-    """Keeps the sandbox up while it is open. Closing it ends all but a lasting command."""
+    """One client's use of a sandbox, which stays up while any session is open.
+
+    Closing a session ends its commands, except for a lasting command (see `control.Run`).
+    """
 
     def __init__(
         self,
@@ -31,17 +34,17 @@ class Session:
         reporter: Reporter,
         request: control.Join | control.Start,
     ) -> None:
-        """`sock` leads to the supervisor."""
+        """Send `request` on `sock`, a connection to the supervisor, and wait for the answer."""
         self.ws = ws
         self.control = connection.Control(ws)
-        self.folder = ""  # Where its command starts, from the workspace's root.
+        self.folder = ""  # Where the session's command starts, from the workspace's root.
         self.has_run_setup = False
         self._socket = sock
-        self._progress = ExitStack()  # It holds the slow steps that are being shown.
+        self._progress = ExitStack()  # Closing this ends every progress display that is open.
         self._steps_shown: list[tuple[ExitStack, Callable[[str], None]]] = []
         self.reporter = reporter
         self._replies = queue.SimpleQueue[control.AnyReply]()
-        self._farewell: control.Left | None = None
+        self._left_reply: control.Left | None = None
         threading.Thread(target=self._listen, daemon=True).start()
         try:
             info = self.ask(request)
@@ -97,7 +100,10 @@ class Session:
             return control.Answer(failure=(error.cause, error.hint))
 
     def _serve_until_reply(self) -> control.AnyReply:
-        """While the supervisor works on a request, it may have things to say or to ask."""
+        """Wait for the reply to a request.
+
+        Until it comes, show the supervisor's messages and progress, and answer its questions.
+        """
         while True:
             match reply := self._replies.get():
                 case control.Said(kind, text):
@@ -112,16 +118,19 @@ class Session:
                     return reply
 
     def _next_reply(self) -> control.AnyReply:
-        """Once the supervisor has said goodbye, that is the answer to everything."""
+        """The next reply.
+
+        Once the supervisor has sent `Left`, that is the reply to every request.
+        """
         try:
-            reply = self._farewell or self._serve_until_reply()
+            reply = self._left_reply or self._serve_until_reply()
         finally:
             self._steps_shown.clear()
             self._progress.close()
         if isinstance(reply, control.Failure):
             raise reply.error()
         if isinstance(reply, control.Left):
-            self._farewell = reply
+            self._left_reply = reply
         return reply
 
     def tell(self, request: control.Request) -> None:
@@ -136,7 +145,10 @@ class Session:
         return reply
 
     def run_setup(self, purpose: control.Purpose) -> None:
-        """For a shell, Ctrl-C ends only `setup`, and the shell still opens."""
+        """Have the supervisor run `setup`.
+
+        For a shell, Ctrl-C ends only that, and the shell opens.
+        """
         self.has_run_setup = True
         try:
             self.ask(control.RunSetup())
@@ -144,20 +156,24 @@ class Session:
             self.reporter.warn("`setup` was interrupted, and will run again at the next start")
             if not purpose.tolerates_failures:
                 raise
-            self.ask(control.SkipSetup())  # The reply is the one to `RunSetup`.
+            # `SkipSetup` has no reply of its own, so this waits for the reply to `RunSetup`.
+            self.ask(control.SkipSetup())
 
     def leave(self, code: int | None = None) -> Outcome:
-        """Waits for a sync, but not for the tear-down. Returns what happened meanwhile."""
+        """End the session, and return what happened in the sandbox while it was open.
+
+        This waits for a sync, but not for the container's removal.
+        """
         self.tell(control.Leave(code))
-        while not self._farewell:
+        while not self._left_reply:
             self._next_reply()
         self.close()
-        return self._farewell.outcome
+        return self._left_reply.outcome
 
     @property
     def goes_on(self) -> bool:
-        """After `leave`: whether its lasting command is still running."""
-        return bool(self._farewell and self._farewell.goes_on)
+        """After `leave`: whether the session's lasting command is still running."""
+        return bool(self._left_reply and self._left_reply.goes_on)
 
     def close(self) -> None:
         with logs.ignoring(OSError):

@@ -25,7 +25,7 @@ def is_stopped(ws: Workspace) -> bool:
 
 
 class Poller:
-    """Pauses between tries, and gives up on a supervisor that has had no socket for too long."""
+    """Paces a polling loop, and raises if a live supervisor has had no socket for too long."""
 
     def __init__(self, ws: Workspace) -> None:
         self._ws = ws
@@ -44,7 +44,11 @@ class Poller:
 
 
 def _signal_holder(lock: Path, number: signal.Signals) -> bool:
-    """Its id is in its lock file, and is good for as long as that is held."""
+    """Signal the process group of whoever holds `lock`. Returns whether a signal was sent.
+
+    The holder writes its process id into the lock file. That id is trusted only while the lock is
+    held, since another process may get the same id afterwards.
+    """
     with logs.ignoring(OSError, ValueError):
         pid = int(lock.read_text())
         if locks.is_held(lock) and os.getsid(pid) == pid:
@@ -54,25 +58,26 @@ def _signal_holder(lock: Path, number: signal.Signals) -> bool:
 
 
 def _wait_until_stopped(ws: Workspace, *, ask: bool) -> None:
-    waiting = Poller(ws)
+    poller = Poller(ws)
     while not is_stopped(ws):
         if ask and connection.ping(ws):
             ask = False
             connection.ask_to_stop(ws)
-        if waiting.seconds > _STOP_TIMEOUT:
+        if poller.seconds > _STOP_TIMEOUT:
             raise StuckError("the sandbox did not stop", "run `sandgate doctor`")
-        waiting.pause()
+        poller.pause()
 
 
 def stop(ws: Workspace, reporter: Reporter = QUIET) -> bool:
-    """Returns once the container is gone, with whether it was running."""
+    """Stop the sandbox, and wait until its container is gone. Returns whether it was running."""
     _signal_holder(ws.paths.supervisor_lock, signal.SIGCONT)
     try:
         was_running = connection.ping(ws) is not None
         _wait_until_stopped(ws, ask=True)
     except StuckError as error:
         if not _signal_holder(ws.paths.supervisor_lock, signal.SIGKILL):
-            if is_supervised(ws):  # The first release's, which left no id.
+            if is_supervised(ws):
+                # A supervisor of Sandgate's first release wrote no process id into its lock file.
                 error.hint = "end the process `sandgate.sandbox.supervisor` by hand"
             raise
         reporter.warn(f"{error.cause}, so it was ended by force; the next start finds its work")
@@ -82,7 +87,7 @@ def stop(ws: Workspace, reporter: Reporter = QUIET) -> bool:
 
 
 def cancel_background_start(ws: Workspace) -> bool:
-    """Returns once it has ended, with whether there was one."""
+    """End a start that runs in the background, and wait for it. Returns whether there was one."""
     lock, deadline = ws.paths.background_start, time.monotonic() + _SOCKET_TIMEOUT
     was_starting = _signal_holder(lock, signal.SIGTERM)
     while was_starting and locks.is_held(lock):
@@ -93,7 +98,11 @@ def cancel_background_start(ws: Workspace) -> bool:
 
 
 def wait_for_background_start(ws: Workspace, reporter: Reporter) -> None:
-    """It was asked for first, and its agent could not join a sandbox that is for another."""
+    """Let a start that runs in the background finish before this command enters.
+
+    That start was asked for first, and its agent could not join a sandbox that this command had
+    started for another agent.
+    """
     lock = ws.paths.background_start
     if not locks.is_held(lock) or lock.read_text().strip() == str(os.getpid()):
         return

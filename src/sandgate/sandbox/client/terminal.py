@@ -24,7 +24,7 @@ from sandgate.sandbox.protocol.terminal_modes import Modes
 _INPUT_TIMEOUT = 3
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
-# Ctrl-], also in kitty's and in xterm's way to report keys.
+# Ctrl-], as a plain byte, and as kitty's and xterm's keyboard protocols report it.
 _LEAVE_KEY = re.compile(rb"\x1d|\x1b\[93;(5|69|133|197)(:1)?u|\x1b\[27;5;93~")
 
 
@@ -38,11 +38,14 @@ def _size() -> tuple[int, int]:
 
 
 def _terminal_env() -> dict[str, str]:
-    """The image has no description of the newest terminals; xterm's serves them."""
+    """The variables that describe the user's terminal to a command inside.
+
+    The image has no terminfo entry for the newest terminals, so they are passed off as xterm.
+    """
     term = os.environ.get("TERM", "")
     known = term in _KNOWN_TERMINALS or term.startswith(_KNOWN_TERMINALS[2:])
-    looks = {name: os.environ[name] for name in ("COLORTERM", "NO_COLOR") if name in os.environ}
-    return {"TERM": term if known else "xterm-256color", **looks}
+    colours = {name: os.environ[name] for name in ("COLORTERM", "NO_COLOR") if name in os.environ}
+    return {"TERM": term if known else "xterm-256color", **colours}
 
 
 def _copy_stdin(
@@ -52,7 +55,12 @@ def _copy_stdin(
     lasting: bool,
     on_late_input: Callable[[], None],
 ) -> None:
-    """Stops once `finished` closes, so that it takes no key meant for the shell."""
+    """Copy this process's stdin to the command, until its end or a lasting command's leave key.
+
+    It also stops once the pipe `finished` closes, so that it takes no key meant for the user's
+    shell. If no input comes within `timeout`, the command's stdin is closed, and input that comes
+    later calls `on_late_input`.
+    """
     ready: list[int] = []
     with logs.ignoring(OSError):
         while (ready := select.select([0, finished], [], [], timeout)[0]) == [0]:
@@ -78,15 +86,15 @@ def _write(descriptor: int, data: bytes) -> None:
 
 
 class Output(Enum):
-    """What a command prints."""
+    """The kind of output that a command prints, which decides how the output is filtered."""
 
-    DATA = auto()  # It reaches a file or a pipe unchanged.
+    DATA = auto()  # Filtered only for a terminal. It reaches a file or a pipe unchanged.
     TEXT = auto()  # It is filtered wherever it goes, since a pipe may end at a terminal.
-    LOG = auto()  # The same, and it cannot draw over what came before it.
+    LOG = auto()  # Filtered like TEXT, and it also cannot draw over earlier lines.
 
 
 class _Screen:
-    """The user's terminal, while a command has it. It goes back as it was found."""
+    """The user's terminal, while a command uses it. `hand_back` puts it back as it was found."""
 
     def __init__(self, outputs: Sequence[int], kind: Output, *, raw: bool, clipboard: bool) -> None:
         self._terminals = [descriptor for descriptor in outputs if os.isatty(descriptor)]
@@ -94,12 +102,12 @@ class _Screen:
             descriptor: TerminalFilter(may_set_clipboard=clipboard, is_log=kind is Output.LOG)
             for descriptor in (self._terminals if kind is Output.DATA else outputs)
         }
-        self._before = termios.tcgetattr(0) if raw else None
+        self._saved_attributes = termios.tcgetattr(0) if raw else None
         self._modes = Modes()
         self.is_taken = False
 
     def take(self) -> None:
-        if self._before:
+        if self._saved_attributes:
             tty.setraw(0, termios.TCSANOW)
         self.is_taken = True
         if self._terminals:
@@ -117,15 +125,16 @@ class _Screen:
         with logs.ignoring(termios.error, OSError):  # The terminal may have closed.
             if was_taken and self._terminals:
                 _write(self._terminals[0], self._modes.undo())
-            if was_taken and self._before:
-                termios.tcsetattr(0, termios.TCSADRAIN, self._before)
+            if was_taken and self._saved_attributes:
+                termios.tcsetattr(0, termios.TCSADRAIN, self._saved_attributes)
 
 
 def _suspend(session: Session, screen: _Screen, *, terminal: bool) -> None:
     """Gives the user their shell while the command is stopped, and returns after `fg`."""
     screen.hand_back()
     handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-    # On a raw terminal Ctrl-Z stopped nothing here, such as a script that runs this command.
+    # A raw terminal sends no signal for Ctrl-Z, so stop the whole process group here. That includes
+    # any script that runs this command.
     os.kill(0 if terminal else os.getpid(), signal.SIGTSTP)
     signal.signal(signal.SIGTSTP, handler)
     screen.take()
@@ -135,7 +144,7 @@ def _suspend(session: Session, screen: _Screen, *, terminal: bool) -> None:
 
 
 @contextmanager
-def _forwarding(
+def _forwarding_signals(
     session: Session, screen: _Screen, *, terminal: bool, lasting: bool
 ) -> Iterator[None]:
     received = 0
@@ -145,7 +154,8 @@ def _forwarding(
         received += 1
         if lasting and number == signal.SIGHUP:
             raise SystemExit(128 + number)
-        # Leaving ends the command, even one that is suspended or whose output is stuck.
+        # At the third signal, or while suspended, leave the session. That ends the command even if
+        # it is suspended or its output is stuck.
         if received > 2 or not screen.is_taken:
             session.tell(control.Leave(128 + number))
             raise SystemExit(128 + number)
@@ -153,7 +163,8 @@ def _forwarding(
 
     def stop(*_: object) -> None:
         session.tell(control.SendSignal(relay.STOP))
-        if not terminal:  # With one, the sandbox says when the command has stopped.
+        if not terminal:
+            # With a terminal, `run` suspends when the sandbox reports that the command has stopped.
             _suspend(session, screen, terminal=False)
 
     wanted: dict[int, Callable[[int, object], None]] = dict.fromkeys(_FORWARDED, forward)
@@ -172,10 +183,14 @@ def _forwarding(
 
 
 @contextmanager
-def _feeding(
+def _feeding_stdin(
     session: Session, sock: socket.socket, *, headless: bool, lasting: bool
 ) -> Iterator[None]:
-    """A headless agent waits for the end of any stdin, so it gets only one that speaks up at once."""
+    """Feed this process's stdin to the command while the block runs.
+
+    A headless agent reads its stdin to the end before it starts, so a silent pipe would hang it. It
+    therefore gets stdin only if that is no terminal, and the first input comes at once.
+    """
     if headless and os.isatty(0):
         frames.feed(sock, b"")
         yield
@@ -218,9 +233,10 @@ def run(
     lasting: bool = False,
     output: Output = Output.DATA,
 ) -> int | None:
-    """Returns the command's exit code, or None if the sandbox ended under it.
+    """Run a command inside. Returns its exit code, or None if the sandbox ended before it did.
 
-    On a terminal, a `lasting` command goes on after Ctrl-] or the terminal's loss. That is None too.
+    On a terminal, a `lasting` command goes on after Ctrl-] or the loss of the terminal. The result
+    is then None too.
     """
     terminal = interactive() and not headless
     lasting = lasting and terminal
@@ -234,12 +250,14 @@ def run(
         lasting=lasting,
     )
     with ExitStack() as stack:
-        stack.enter_context(_forwarding(session, screen, terminal=terminal, lasting=lasting))
+        stack.enter_context(
+            _forwarding_signals(session, screen, terminal=terminal, lasting=lasting)
+        )
         screen.take()
         stack.callback(_mention_clipboard, session, screen)
         stack.callback(screen.hand_back)
         sock = stack.enter_context(session.control.open(request))
-        stack.enter_context(_feeding(session, sock, headless=headless, lasting=lasting))
+        stack.enter_context(_feeding_stdin(session, sock, headless=headless, lasting=lasting))
         for kind, body in frames.read(sock):
             if kind == frames.EXIT:
                 return frames.exit_code(body)
@@ -247,6 +265,6 @@ def run(
                 _suspend(session, screen, terminal=True)
             try:
                 screen.show(2 if kind == frames.STDERR else stdout, body)
-            except OSError:  # The reader has gone, or the terminal.
+            except OSError:  # The pipe's reader has gone, or the terminal has closed.
                 return None if lasting else 128 + signal.SIGPIPE
     return None

@@ -12,7 +12,7 @@ from sandgate.workspace.sync import state
 
 
 def visit(ws: Workspace, reporter: Reporter, script: str = "") -> None:
-    """Just long enough to run `script`, and for the sync at its end."""
+    """Enter the sandbox just long enough to run `script`, and for the sync that ends a session."""
     try:
         with entry.enter(ws, reporter, Purpose.LOOK) as session:
             if script:
@@ -23,7 +23,7 @@ def visit(ws: Workspace, reporter: Reporter, script: str = "") -> None:
 
 
 def fetch_unsynced(ws: Workspace, reporter: Reporter) -> None:
-    """If a sandbox ended before its last sync, start it for one."""
+    """If the sandbox ended before its last sync, start it again so that it can sync."""
     if ws.needs_upgrade:
         locking.wait_until_settled(ws)
     if not connection.is_supervised(ws) and state.read(ws).may_hold_more:
@@ -32,6 +32,9 @@ def fetch_unsynced(ws: Workspace, reporter: Reporter) -> None:
 
 
 def look_inside(ws: Workspace, reporter: Reporter) -> None:
-    """Before anything of the agent's is destroyed."""
+    """Start a stopped sandbox if it may hold work that the host has not seen.
+
+    Call this before destroying any of the agent's files.
+    """
     if locking.needs_look_inside(ws):
         visit(ws, reporter)

@@ -1,1 +1,5 @@
-"""Each project has its own volume for an agent. A profile's store shares a login and imports."""
+"""The volumes that hold agents' logins and settings.
+
+Each project has its own volume for an agent. A profile also has a store: a volume through which its
+projects share one login, and the files that the user has imported.
+"""

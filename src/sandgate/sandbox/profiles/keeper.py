@@ -1,4 +1,8 @@
-"""Changes a profile's store. No sandbox can, and no login passes through this machine."""
+"""Runs the keeper, which changes a profile's store, and gives the follower's command line.
+
+The keeper runs in a helper container. So no sandbox needs to write to the store, and no login
+passes through the host.
+"""
 
 from __future__ import annotations
 
@@ -25,11 +29,12 @@ from sandgate.images import sources
 from sandgate.sandbox.profiles.volumes import AgentVolumes
 from sandgate.workspace.identity import Identity
 
-# Its programs come on stdin, so that it can run in an image that no project has had a say in.
+# The keeper's code comes as an archive on stdin, so that it can run in an image that no project's
+# files have influenced.
 _UNPACK_AND_RUN = 'cd "$(mktemp -d)" && head -c "$1" | tar -x --no-same-owner && shift && exec "$@"'
 
 
-def _order(agent: Agent, task: str, **more: object) -> str:
+def _task_as_json(agent: Agent, task: str, **more: object) -> str:
     about_agent = {
         "login_fields": agent.login_fields,
         "renewed_logins": agent.renewed_logins,
@@ -44,14 +49,18 @@ def _order(agent: Agent, task: str, **more: object) -> str:
 
 
 def follower_command(agent: Agent, *, once: bool) -> list[str]:
-    """A command for the sandbox. It prints something only if the agent has renewed the login."""
+    """The command that runs the follower in a sandbox.
+
+    The follower prints something only if the agent has renewed the login.
+    """
     task = "follow-once" if once else "follow"
-    return [PYTHON, "-IS", f"{PROGRAMS}/profiles", _order(agent, task)]
+    return [PYTHON, "-IS", f"{PROGRAMS}/profiles", _task_as_json(agent, task)]
 
 
 class KeeperResult(Struct):
     changed: bool
-    left_out: list[str] = []  # The parts of a login that name a program or a host.
+    # The parts of the login that were not shared, since they name a program or a host.
+    left_out: list[str] = []
 
 
 def _digests_of_users_files(agent: Agent) -> bytes:
@@ -60,9 +69,9 @@ def _digests_of_users_files(agent: Agent) -> bytes:
     return serialization.encode(digests)
 
 
-def _pack(stream: IO[bytes], given: Mapping[str, bytes], imports: Mapping[str, Path]) -> None:
+def _pack(stream: IO[bytes], files: Mapping[str, bytes], imports: Mapping[str, Path]) -> None:
     with tarfile.open(fileobj=stream, mode="w", dereference=True) as archive:
-        for name, content in given.items():
+        for name, content in files.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
@@ -76,8 +85,11 @@ class Keeper:
         self._backend, self._image, self._agent, self._volumes = backend, image, agent, volumes
 
     @cached_property
-    def _present(self) -> dict[str, Volume]:
-        """All but the store, by name, each with a place of its own."""
+    def _existing_volumes(self) -> dict[str, Volume]:
+        """The profile's volumes on the engine, except for the store, by name.
+
+        Each has a mount point of its own, so that one helper container can mount them all.
+        """
         labels = self._volumes.labels
         names = [found.name for found in self._backend.list("volume", labels)]
         return {
@@ -88,7 +100,7 @@ class Keeper:
 
     def _undivided(self) -> list[Volume]:
         names = (self._volumes.undivided(apart=apart).name for apart in (False, True))
-        return [self._present[name] for name in names if name in self._present]
+        return [self._existing_volumes[name] for name in names if name in self._existing_volumes]
 
     def _run(
         self,
@@ -97,22 +109,25 @@ class Keeper:
         imports: Mapping[str, Path] | None = None,
         **more: object,
     ) -> KeeperResult:
-        undivided = [] if task == "renew" else self._undivided()  # They fill a new store.
-        asked = _order(self._agent, task, undivided=[each.target for each in undivided], **more)
-        given = sources.of_profiles()
+        # If the store is new, the keeper fills it from the volumes that all projects once shared.
+        undivided = [] if task == "renew" else self._undivided()
+        task_json = _task_as_json(
+            self._agent, task, undivided=[each.target for each in undivided], **more
+        )
+        files = sources.of_profiles()
         if undivided:
-            given["users-files.json"] = _digests_of_users_files(self._agent)
+            files["users-files.json"] = _digests_of_users_files(self._agent)
         with process.scratch_file() as stream:
-            _pack(stream, given, imports or {})
+            _pack(stream, files, imports or {})
             size = str(os.fstat(stream.fileno()).st_size)
-            argv = ["sh", "-c", _UNPACK_AND_RUN, "sh", size, PYTHON, "-IS", "./profiles", asked]
+            argv = ["sh", "-c", _UNPACK_AND_RUN, "sh", size, PYTHON, "-IS", "./profiles", task_json]
             mounted = [self._volumes.store, *undivided, *volumes]
             labels = {OWNER_LABEL: self._volumes.owner}
             result = self._backend.run_helper(self._image, argv, labels, mounted, stream)
         if not result.out:
-            said = result.err.decode(errors="replace").strip().rpartition("\n")[2]
+            problem = result.err.decode(errors="replace").strip().rpartition("\n")[2]
             raise SandgateError(
-                f"cannot change {self._agent.name}'s volumes: {said or 'the helper was ended'}",
+                f"cannot change {self._agent.name}'s volumes: {problem or 'the helper was ended'}",
                 "check the engine's disk, and try again",
             )
         answer: KeeperResult = serialization.decode(result.out, KeeperResult)
@@ -128,8 +143,8 @@ class Keeper:
         self._run("import", [], files)
 
     def log_out(self) -> bool:
-        """In every project. Returns whether any had a login."""
-        others = [each for each in self._present.values() if each not in self._undivided()]
+        """Remove the login from every project's volume. Returns whether any had a login."""
+        others = [each for each in self._existing_volumes.values() if each not in self._undivided()]
         return self._run("logout", others, others=[each.target for each in others]).changed
 
     @property
@@ -139,8 +154,8 @@ class Keeper:
     def give_share(
         self, own: Volume, project: Identity, user: tuple[int, int], *, apart: bool
     ) -> None:
-        """Of the volume that all projects had together."""
-        source = self._present.get(self._volumes.undivided(apart=apart).name)
+        """Copy a project's part of the undivided volume, which all projects shared, into `own`."""
+        source = self._existing_volumes.get(self._volumes.undivided(apart=apart).name)
         self._run(
             "divide",
             [own],

@@ -7,14 +7,16 @@ from msgspec import Struct
 from sandgate.backends.spec import AGENT_LABEL, OWNER_LABEL, PROFILE_LABEL, Volume
 from sandgate.base.container_paths import AGENT_VOLUME, PROFILE_STORE
 
-# Such a profile lasts for one `login` or `verify`. None of the user's can start like this.
+# The prefix of a temporary profile, which lasts for one `login` or `verify`. The name of a user's
+# own profile cannot start with it.
 PASSING_PROFILE = "_"
 
 
 class AgentVolumes(Struct, frozen=True):
-    """One agent's, for one profile.
+    """The volumes of one agent, for one profile.
 
-    Sandboxes with an inner engine have theirs `apart`, since a container could make a socket in it.
+    Sandboxes with an inner engine get separate volumes (`apart`). A container of the inner engine
+    could make a Unix socket in such a volume, and so open a way to another sandbox.
     """
 
     owner: str
@@ -34,7 +36,10 @@ class AgentVolumes(Struct, frozen=True):
         return self._named("store", PROFILE_STORE)
 
     def undivided(self, *, apart: bool) -> Volume:
-        """What all projects had together in format 1. On a cluster, it is in a workspace's own claim."""
+        """The one volume that all projects shared in format 1 of Sandgate's state.
+
+        A cluster still uses this name, but keeps the volume in each workspace's own claim.
+        """
         return self._named("apart" if apart else "agent", AGENT_VOLUME)
 
     def of_project(self, project: str, *, apart: bool) -> Volume:
@@ -42,8 +47,8 @@ class AgentVolumes(Struct, frozen=True):
 
 
 class AgentStorage(Struct, frozen=True):
-    """What one sandbox has of them."""
+    """The agent's volumes that one sandbox mounts: its project's `own`, and perhaps the store."""
 
     volumes: AgentVolumes
     own: Volume
-    has_store: bool  # A cluster's workspaces share nothing.
+    has_store: bool  # False on a cluster, whose workspaces share no volume.

@@ -25,11 +25,14 @@ VERSION = 8
 class Purpose(StrEnum):
     """Why a command enters a sandbox. This decides how much of a start it waits for."""
 
-    WORK = auto()  # An agent, or a command of the user's. It needs all that the settings ask for.
+    # To run an agent or a command of the user's, which needs all that the settings ask for.
+    WORK = auto()
     WORK_WITHOUT_SERVICES = auto()
-    SHELL = auto()  # As WORK, but the shell opens even if a part fails: it is there to fix that.
-    FILES = auto()  # It only reads or changes files, so it needs no service and no `setup`.
-    LOOK = auto()  # Sandgate's own look at the agent's work. It installs and rebuilds nothing.
+    # As WORK, but the shell opens even if an install fails, since the user may want it to fix that.
+    SHELL = auto()
+    FILES = auto()  # Only to read or change files, which needs no service and no `setup`.
+    # To fetch or inspect the agent's work. No tool is installed, and no history is rebuilt.
+    LOOK = auto()
 
     @property
     def tolerates_failures(self) -> bool:
@@ -77,20 +80,24 @@ class Reload(Request, frozen=True):
 
 
 class Run(Request, frozen=True):
-    """The connection then carries the command's stdin one way, and its frames the other."""
+    """Run a command. The connection then carries its stdin one way, and its frames the other."""
 
     argv: list[str]
     env: dict[str, str] = {}
-    as_user: bool = False  # It gets the variables that the user's commands get.
-    session: str | None = None  # It belongs to this session, and ends with it.
+    as_user: bool = False  # The command gets the variables that the user's commands get.
+    session: str | None = None  # The command belongs to this session, and ends with it.
     terminal: tuple[int, int] | None = None  # Rows and columns.
-    folder: str = ""  # Where it starts, from the workspace's root.
-    # It goes on if the session's terminal is lost. If the session has one such, this shows that.
+    folder: str = ""  # Where the command starts, from the workspace's root.
+    # A lasting command goes on if the session's terminal is lost. If the session already has a
+    # lasting command, this request attaches to that one and starts nothing.
     lasting: bool = False
 
 
 class Join(Request, frozen=True):
-    """Answered with `SandboxInfo`. The connection is then a session, and takes `SessionRequest`."""
+    """Open a session. Answered with `SandboxInfo`.
+
+    From then on, the connection takes only the kinds of request in `SessionRequest`.
+    """
 
     verbose: bool = False
     can_ask: bool = False  # The command has a user who can answer a `Question`.
@@ -98,7 +105,10 @@ class Join(Request, frozen=True):
 
 
 class Start(Request, frozen=True, kw_only=True):
-    """The first message to a new supervisor. Once the sandbox runs, it is answered as `join` is."""
+    """The first message to a new supervisor, which asks it to start the sandbox.
+
+    Once the sandbox runs, the supervisor answers as if it had been sent the request in `join`.
+    """
 
     home: tuple[Path, Path, Path]  # The arguments of `Home`.
     slug: str
@@ -123,7 +133,7 @@ class SkipSetup(Request, frozen=True):
 
 
 class Answer(Request, frozen=True):
-    """To a `Question` or a `KeyWanted`."""
+    """The client's answer to a `Question` or a `KeyWanted`."""
 
     agrees: bool = False
     key_value: str = ""
@@ -131,7 +141,7 @@ class Answer(Request, frozen=True):
 
 
 class SendSignal(Request, frozen=True):
-    """To the session's command. It has no answer."""
+    """Send a signal to the session's command. It has no answer."""
 
     number: int
 
@@ -168,7 +178,8 @@ class BeginRun(Request, frozen=True):
     detached_argv: list[str] | None = None
     folder: str = ""
     task: str = ""
-    keeps_output: bool = False  # A start in the background has begun it.
+    # Do not clear the agent's output file: a start in the background has already written to it.
+    keeps_output: bool = False
     has_hooks: bool = False
 
     def as_run(self, container: str) -> AgentRun:
@@ -186,7 +197,7 @@ class BeginRun(Request, frozen=True):
 
 
 class Leave(Request, frozen=True):
-    """Answered with `Left`. Without a code, a lasting command goes on."""
+    """End the session. Answered with `Left`. Without an exit code, a lasting command goes on."""
 
     code: int | None
 
@@ -219,13 +230,14 @@ class SandboxInfo(Reply, kw_only=True):
     pid: int
     container: str
     agent: str | None
-    other_profile: bool  # The settings now name another profile than its agent's volume has.
+    # The `profile` setting has changed since the sandbox mounted its agent's volume.
+    other_profile: bool
     held: bool
     commands: int
-    published: dict[str, int]  # The host's port for each of the sandbox's.
+    published: dict[str, int]  # The host's port for each published port of the sandbox.
     warnings: list[str]
     start_in: str
-    tools: list[str]  # Each with its version, and with the file that asked for it.
+    tools: list[str]  # Each tool with its version, and with the file that asked for it.
     tools_asked_for: list[str]
     has_engine: bool
     may_set_clipboard: bool
@@ -243,27 +255,33 @@ class Ready(Reply):
 
 
 class Said(Reply):
-    """A message from a step that the command is waiting for. `kind` is a method of `Reporter`."""
+    """A message for the user, from a step that the client is waiting for.
+
+    `kind` names the method of `Reporter` that shows the message.
+    """
 
     kind: Literal["tell", "note", "warn"]
     text: str
 
 
 class Progress(Reply):
-    """A slow step begins, with `text` for its title; or it has got to `text`; or it ends."""
+    """News of a slow step. `text` is its title at "begin", and its latest status at "update"."""
 
     stage: Literal["begin", "update", "end"]
     text: str = ""
 
 
 class Question(Reply):
-    """For the user. Answered with `Answer`."""
+    """A yes-or-no question for the user. Answered with `Answer`."""
 
     text: str
 
 
 class KeyWanted(Reply):
-    """Only the command has a terminal, which a key's source may need. Answered with `Answer`."""
+    """Asks the client to read a key. Answered with `Answer`.
+
+    The key's source may need a terminal, and only the client has one.
+    """
 
     name: str
 
@@ -274,7 +292,7 @@ class Left(Reply):
 
 
 class Notice(Reply):
-    """For the user. It may come at any time in a session."""
+    """A warning for the user. It may come at any time in a session."""
 
     text: str
 

@@ -20,11 +20,11 @@ class SandboxStarted(Event, frozen=True):
 
 
 class SandboxHeld(Event, frozen=True):
-    """It now stays up until it is stopped."""
+    """From this event on, the sandbox stays up until it is stopped."""
 
 
 class SandboxEnded(Event, frozen=True):
-    cause: str | None  # None if its last session left.
+    cause: str | None  # None if the sandbox ended because its last session left.
 
 
 class SessionJoined(Event, frozen=True):
@@ -52,7 +52,7 @@ class ActivityChanged(Event, frozen=True):
 
 
 class HostRequested(Event, frozen=True):
-    """For the first time in this sandbox."""
+    """The sandbox wants a host that it may not reach. Each host is reported once in a sandbox."""
 
     host: str
     port: int
@@ -69,11 +69,11 @@ class HeadMoved(Event, frozen=True):
 
 
 class SettingsApplied(Event, frozen=True):
-    problem: str | None  # Why a part of them is not in force.
+    problem: str | None  # Why a part of the settings is not in force.
 
 
 class Warned(Event, frozen=True):
-    text: str  # It may quote the sandbox.
+    text: str  # The text may quote output from the sandbox, which is not trusted.
 
 
 AnyEvent = (

@@ -1,6 +1,6 @@
 """A command's output, as `container/relay/runner.py` frames it: a kind, a length and a body.
 
-It is not trusted.
+The frames come from inside the sandbox, so they are not trusted.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def sandbox_ended() -> SandboxError:
 
 
 def read(sock: socket.socket) -> Iterator[tuple[int, bytes]]:
-    """Until the stream ends, or holds something that is no frame."""
+    """Yield each frame's kind and body, until the stream ends or is malformed."""
     with logs.ignoring(OSError), sock.makefile("rb") as reader:
         while len(header := reader.read(5)) == 5:
             size = int.from_bytes(header[1:])

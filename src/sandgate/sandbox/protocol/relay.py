@@ -1,8 +1,8 @@
 """The messages between a supervisor and its relay, `container/relay/main.py`.
 
-Each takes a stream of the tunnel, and starts with a line of JSON. Any change raises VERSION, here
-and in the relay. Answers come from inside: only the one to `Prepare` can be trusted, since no
-command has run by then.
+Each message opens a stream of the tunnel, and starts with a line of JSON. Any change to the
+messages raises VERSION, here and in the relay. Answers come from inside the sandbox: only the
+answer to `Prepare` can be trusted, since no command has run by then.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 VERSION = 5
-# These signals have other numbers on a Mac than in the sandbox.
+# Linux's numbers for SIGCONT and SIGSTOP. On a Mac, the `signal` module has other numbers.
 CONTINUE, STOP = 18, 19
 
 
@@ -26,7 +26,7 @@ class Answer(Struct):
 
 
 class Prepare(Message, frozen=True, tag="prepare"):
-    """Make the sandbox fit to enter."""
+    """Make the folders, links and initial files that the sandbox needs before any command runs."""
 
     version: int
     workspace: str
@@ -42,9 +42,11 @@ class Prepare(Message, frozen=True, tag="prepare"):
 
 class Prepared(Answer):
     version: int = 0
-    empty: bool = False  # Whether the workspace's folder is.
+    empty: bool = False  # Whether the workspace's folder in the sandbox is empty.
     problems: list[str] = []
-    unwritable: list[str] = []  # If any of its own folders is, nothing else was done.
+    # The volumes that the sandbox's user cannot write to. If there is any, the relay has prepared
+    # nothing else.
+    unwritable: list[str] = []
 
 
 class Ping(Message, frozen=True, tag="ping"):
@@ -57,7 +59,7 @@ class EndOthers(Message, frozen=True, tag="end_others"):
 
 class Configure(Message, frozen=True, tag="configure"):
     files: dict[str, str]
-    ports: list[int]  # Listen on these, and on no others.
+    ports: list[int]  # The relay listens on these ports, and on no others.
 
 
 class Configured(Answer):
@@ -69,7 +71,7 @@ class Read(Message, frozen=True, tag="read"):
 
 
 class Contents(Answer):
-    contents: list[str] = []  # The start of each file, or nothing.
+    contents: list[str] = []  # The start of each file, or "" for one that cannot be read.
 
 
 class Steer(Message, frozen=True, tag="control"):
@@ -88,13 +90,13 @@ class Steer(Message, frozen=True, tag="control"):
 
 
 class Dial(Message, frozen=True, tag="dial"):
-    """The stream then leads to this port of the sandbox's loopback."""
+    """Connect the stream to this port of the sandbox's loopback."""
 
     port: int
 
 
 class Run(Message, frozen=True, tag="run"):
-    """The stream then carries the command's stdin one way, and its frames the other."""
+    """Run a command. The stream then carries its stdin one way, and its frames the other."""
 
     id: str
     request: str  # In hexadecimal, since arguments and variables need not be text.

@@ -17,12 +17,12 @@ Activity = Literal["working", "waiting", "done", "failed"]
 
 
 class Ending(Struct, frozen=True):
-    """Why a sandbox ended under its commands."""
+    """Why a sandbox ended while commands were still using it."""
 
     cause: str
     hint: str = ""
     code: int = SANDBOX_FAILED_EXIT
-    limit: Literal["time", "disk"] | None = None  # The one of `limits` that it reached.
+    limit: Literal["time", "disk"] | None = None  # Which of the `limits` settings was reached.
 
 
 STOPPED = Ending("the sandbox was stopped")
@@ -33,7 +33,7 @@ class Outcome(Struct, kw_only=True):
 
     ended: Ending | None = None
     problems: list[str] = []
-    # Each as HOST:PORT, the most frequent first.
+    # These three list hosts as HOST:PORT, the most frequent first.
     reached: list[str] = []
     refused: list[str] = []
     failed: list[str] = []
@@ -41,10 +41,10 @@ class Outcome(Struct, kw_only=True):
 
 
 class AgentRun(Outcome, kw_only=True):
-    """It outlives its sandbox."""
+    """The record of one run of an agent. It stays on the host after the sandbox has ended."""
 
     agent: str
-    head: str | None  # The clone's, when it began.
+    head: str | None  # The commit that the clone was at when the run began.
     interactive: bool
     detached: bool
     container: str
@@ -52,10 +52,11 @@ class AgentRun(Outcome, kw_only=True):
     finished: float | None = None
     exit_code: int | None = None
     folder: str = ""
-    task: str = ""  # The start of its prompt.
-    is_left: bool = False  # It was started on a terminal, and now has none.
-    made_commits: bool | None = None  # Once it has finished.
-    # From its hooks, and so only to be shown. An agent that has none has no activity.
+    task: str = ""  # The start of the agent's prompt.
+    is_left: bool = False  # The agent was started on a terminal, which has since left it.
+    made_commits: bool | None = None  # None until the run has finished.
+    # The fields below come from the agent's hooks, inside the sandbox, so they are only to be
+    # shown. An agent without hooks has no activity.
     activity: Activity | None = None
     active_at: float | None = None
     step: str = ""
@@ -63,16 +64,19 @@ class AgentRun(Outcome, kw_only=True):
 
     @property
     def is_starting(self) -> bool:
-        """Whether it stands for a start in the background, which has no sandbox yet."""
+        """Whether this record stands for a start in the background, which has no sandbox yet."""
         return self.container == BACKGROUND_START
 
     @property
     def awaits_attach(self) -> bool:
-        """While it is live: whether it has a screen that nobody may be looking at."""
+        """For a live run: whether the agent has a screen that perhaps nobody is looking at."""
         return self.interactive and (self.detached or self.is_left)
 
     def shown_activity(self, *, is_live: bool) -> Activity | None:
-        """Once it has ended, how it ended counts for more than what it last said."""
+        """The activity to show.
+
+        For a run that has ended, its exit outranks its hooks' last report.
+        """
         if is_live or not self.activity:
             return self.activity
         was_stopped_idle = self.ended == STOPPED and self.activity == "done"
@@ -80,7 +84,11 @@ class AgentRun(Outcome, kw_only=True):
 
 
 def first_activity(*, has_hooks: bool, interactive: bool) -> Activity | None:
-    """No hook tells of an agent's empty prompt, nor of the dialogs that come before it."""
+    """The activity that a run starts with.
+
+    An interactive agent starts out waiting, since no hook reports its empty prompt or the dialogs
+    that come before that.
+    """
     if not has_hooks:
         return None
     return "waiting" if interactive else "working"
@@ -91,22 +99,27 @@ def latest(paths: WorkspacePaths) -> AgentRun | None:
 
 
 def resumable(paths: WorkspacePaths) -> AgentRun | None:
-    """The run whose conversation the workspace has. In a new fork, that is its source's."""
+    """The run whose conversation the workspace has. A new fork inherits its source's run."""
     return latest(paths) or storage.read_if_sound(paths.inherited_run, AgentRun)
 
 
 def live(paths: WorkspacePaths) -> AgentRun | None:
-    """A run that is unfinished may be one whose supervisor was killed."""
+    """The run that is going on, if there is one.
+
+    A record without an end is not enough, since its supervisor may have been killed. The marker of
+    its container must be locked too.
+    """
     run = latest(paths)
     if not run or run.finished:
         return None
     if locks.is_held(paths.markers / run.container):
         return run
-    return live(paths) if run.is_starting and latest(paths) != run else None  # It has just begun.
+    # A start in the background may have replaced its record with the real run's just now.
+    return live(paths) if run.is_starting and latest(paths) != run else None
 
 
 def already_running(other: AgentRun) -> SandgateError:
-    """A workspace has one record of a run, which a detached agent needs."""
+    """The error for a second agent. A detached agent needs the workspace's only run record."""
     return SandgateError(
         f"{other.agent} is already running in this workspace",
         "start another beside it with `-w NAME`",

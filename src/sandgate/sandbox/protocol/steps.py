@@ -1,4 +1,7 @@
-"""What the latest agent has said that it is doing. It comes from inside: show it, never act on it."""
+"""The log of the steps that the latest agent has reported.
+
+The reports come from inside the sandbox: show them, but never act on them.
+"""
 
 from __future__ import annotations
 

@@ -5,32 +5,36 @@ from __future__ import annotations
 import re
 
 _ON_BY_DEFAULT = (b"?7", b"?8", b"?25")  # Wrapping, key repeat and the cursor.
-_MOST_KEYBOARDS = 32
-_LONGEST = 300
+_MAX_KEYBOARD_DEPTH = 32
+_LONGEST_SEQUENCE = 300
 _SEQUENCE = re.compile(
     rb"\x1b\[(?P<prefix>[?<=>]?)(?P<numbers>[\d;:]{0,100})(?P<verb>[hlmru]| q)"
     rb"|\x1b\](?P<command>\d{1,3});?(?P<text>[^\x07\x1b]{0,280})(?:\x07|\x1b\\)"
     rb"|\x1b[=>c]|\x1b\([0-9A-Z]|[\x0e\x0f]"
 )
-# For a mode with one value: the sequence that resets it, by what any that sets it has in common.
+# For each mode that has a single value: the sequence that resets it. The key is the part that all
+# sequences which set the mode have in common.
 _RESETS = {
     b"m": b"\x1b[0m",  # Colours and attributes.
     b" q": b"\x1b[0 q",  # The cursor's shape.
-    b"r": b"\x1b7\x1b[r\x1b8",  # The scrolling region. Resetting it would move the cursor.
+    # The scrolling region. Resetting it moves the cursor, so the cursor is saved and restored.
+    b"r": b"\x1b7\x1b[r\x1b8",
     b">m": b"\x1b[>4m",  # xterm's and kitty's ways to report keys.
     b"=u": b"\x1b[=0u",
     b"\x1b=": b"\x1b>",  # The keypad.
     b"\x1b(": b"\x1b(B",  # The character set.
     b"\x0e": b"\x0f",
 }
-_COLOURS = (b"4", b"10", b"11", b"12")  # Each is reset by the command 100 above it.
+# The commands that set colours. Each is undone by the command whose number is 100 higher.
+_COLOURS = (b"4", b"10", b"11", b"12")
 
 
 class Modes:
     def __init__(self) -> None:
-        # In the order of their setting: the sequence that set each, and the one that resets it.
+        # For each changed mode, in the order of the changes: the sequence that set it, and the
+        # sequence that resets it.
         self._changed: dict[object, tuple[bytes, bytes]] = {}
-        self._keyboards = 0
+        self._keyboard_depth = 0
         self._unfinished = b""
 
     def _note(self, key: object, sequence: bytes, reset: bytes, *, is_default: bool) -> None:
@@ -48,12 +52,12 @@ class Modes:
 
     def _see_keyboard_stack(self, prefix: bytes, numbers: bytes, sequence: bytes) -> None:
         if prefix == b">":
-            self._keyboards = min(self._keyboards + 1, _MOST_KEYBOARDS)
-            self._note(self._keyboards, sequence, b"\x1b[<u", is_default=False)
+            self._keyboard_depth = min(self._keyboard_depth + 1, _MAX_KEYBOARD_DEPTH)
+            self._note(self._keyboard_depth, sequence, b"\x1b[<u", is_default=False)
             return
-        for _ in range(min(int(numbers) if numbers.isdigit() else 1, self._keyboards)):
-            del self._changed[self._keyboards]
-            self._keyboards -= 1
+        for _ in range(min(int(numbers) if numbers.isdigit() else 1, self._keyboard_depth)):
+            del self._changed[self._keyboard_depth]
+            self._keyboard_depth -= 1
 
     def _see_control(self, match: re.Match[bytes]) -> None:
         prefix, numbers, verb = match["prefix"], match["numbers"], match["verb"]
@@ -78,13 +82,13 @@ class Modes:
 
     def _see_other(self, sequence: bytes) -> None:
         if sequence == b"\x1bc":  # A full reset.
-            self._changed, self._keyboards = {}, 0
+            self._changed, self._keyboard_depth = {}, 0
         for start, reset in _RESETS.items():
             if sequence == reset or sequence.startswith(start):
                 self._note(start, sequence, reset, is_default=sequence == reset)
 
     def see(self, output: bytes) -> None:
-        """A sequence may be split between two calls."""
+        """Note the modes that `output` sets. A sequence may be split between two calls."""
         output, end = self._unfinished + output, 0
         for match in _SEQUENCE.finditer(output):
             end = match.end()
@@ -94,7 +98,7 @@ class Modes:
                 self._see_command(match)
             else:
                 self._see_other(match[0])
-        self._unfinished = output[end:][-_LONGEST:]
+        self._unfinished = output[end:][-_LONGEST_SEQUENCE:]
 
     def undo(self) -> bytes:
         return b"".join(reset for _, reset in reversed(self._changed.values()))

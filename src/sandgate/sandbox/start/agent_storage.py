@@ -1,4 +1,8 @@
-"""Chooses a sandbox's agent volume, and gives a project its share of an undivided one."""
+"""Chooses the volume that holds the agent's login and settings in a sandbox.
+
+In format 1 of Sandgate's state, all projects shared one "undivided" volume. This module also copies
+a project's share out of such a volume.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ def choose(ws: Workspace, settings: Settings, agent: Agent, backend: Backend) ->
 
 
 def take_share(plan: StartPlan, reporter: Reporter) -> None:
-    """Once for each of a project's volumes."""
+    """Fill the project's volume from the undivided one, if there is one. Done once for a volume."""
     ws, storage = plan.ws, plan.agent_storage
     if ws.scratch or not storage or not storage.has_store:
         return

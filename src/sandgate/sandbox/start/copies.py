@@ -30,9 +30,10 @@ _ABSENT = """xargs -0 sh -c 'for name; do [ -e "$name" ] || printf "%s\\0" "$nam
 _DIGESTS = """xargs -0 sh -c 'for name; do
   [ ! -e "$name" ] || printf "%s\\0%.64s\\0" "$name" "$(sha256sum <"$name")"
 done' sh"""
-# SQLite keeps a database's latest changes in the first two. It makes the third afresh.
+# The endings of SQLite's side files. The logs hold a database's latest changes, so they are copied
+# with it. SQLite makes the shared-memory file afresh, so that is not copied.
 _LOGS, _SHARED_MEMORY = ("-wal", "-journal"), "-shm"
-_OF_NOTHING = hashlib.sha256().hexdigest()
+_EMPTY_DIGEST = hashlib.sha256().hexdigest()
 
 
 class _Copied(Struct):
@@ -63,12 +64,15 @@ def _select(runner: Runner, script: str, names: Iterable[str]) -> set[str]:
     return set(os.fsdecode(result.out).split("\0"))
 
 
-def _private(
+def _safe_to_copy(
     ws: Workspace, runner: Runner, settings: Settings, sources: Collection[str], reporter: Reporter
 ) -> set[str]:
-    """Those that neither side would commit. The agent decides what its own git ignores."""
-    asked = Original.of(ws).git.using(GIT_LITERAL_PATHSPECS="0")
-    result = asked.attempt("check-ignore", "-z", "--stdin", stdin=as_fields(sources))
+    """The names in `sources` that are not hidden, and that neither side's git would commit.
+
+    Both sides are asked, since the agent decides what its own git ignores.
+    """
+    original_git = Original.of(ws).git.using(GIT_LITERAL_PATHSPECS="0")
+    result = original_git.attempt("check-ignore", "-z", "--stdin", stdin=as_fields(sources))
     ignored = set(os.fsdecode(result.out).split("\0")) & _select(runner, _IGNORED, sources)
     hide = Globs(settings.hide)
     hidden = {name for name in sources if name in hide and name not in settings.copy}
@@ -87,10 +91,10 @@ def _with_logs(name: str) -> list[str]:
     return [name, *(name + ending for ending in _LOGS)]
 
 
-def _digest_of_all(name: str, digests: Mapping[str, str]) -> str:
-    """A database and its logs count as one file."""
-    logs = (digests.get(log, _OF_NOTHING) for log in _with_logs(name)[1:])
-    return " ".join([digests.get(name, ""), *(log for log in logs if log != _OF_NOTHING)])
+def _digest_with_logs(name: str, digests: Mapping[str, str]) -> str:
+    """One digest for a file and its SQLite logs, which count as one file."""
+    logs = (digests.get(log, _EMPTY_DIGEST) for log in _with_logs(name)[1:])
+    return " ".join([digests.get(name, ""), *(log for log in logs if log != _EMPTY_DIGEST)])
 
 
 def _edited_inside(runner: Runner, names: Collection[str], given: Mapping[str, str]) -> set[str]:
@@ -99,29 +103,35 @@ def _edited_inside(runner: Runner, names: Collection[str], given: Mapping[str, s
     asked = as_fields(part for name in names for part in _with_logs(name))
     fields = os.fsdecode(runner.run(["sh", "-c", _DIGESTS], stdin=asked).out).split("\0")
     inside = dict(zip(fields[::2], fields[1::2], strict=False))
-    return {name for name in names if _digest_of_all(name, inside) != given.get(name)}
+    return {name for name in names if _digest_with_logs(name, inside) != given.get(name)}
 
 
 def give(ws: Workspace, runner: Runner, settings: Settings, reporter: Reporter) -> None:
-    """A file follows the user's version for as long as the agent has not changed its own."""
+    """Copy the files in.
+
+    Each gets the user's later changes, unless the agent has changed its copy.
+    """
     sources = _sources(ws.original, settings.copy, reporter)
-    parts = {name + ending for name in sources for ending in (*_LOGS, _SHARED_MEMORY)}
-    sources = {name: path for name, path in sources.items() if name not in parts}
+    side_files = {name + ending for name in sources for ending in (*_LOGS, _SHARED_MEMORY)}
+    sources = {name: path for name, path in sources.items() if name not in side_files}
     if not sources:
         return
-    names = _private(ws, runner, settings, sources, reporter)
-    every = {part: ws.original / part for name in names for part in _with_logs(name)}
+    names = _safe_to_copy(ws, runner, settings, sources, reporter)
+    candidates = {part: ws.original / part for name in names for part in _with_logs(name)}
     present = {
-        part: path for part, path in every.items() if path.is_file() and not path.is_symlink()
+        part: path for part, path in candidates.items() if path.is_file() and not path.is_symlink()
     }
-    each = {part: hashlib.sha256(path.read_bytes()).hexdigest() for part, path in present.items()}
-    digests = {name: _digest_of_all(name, each) for name in names}
+    part_digests = {
+        part: hashlib.sha256(path.read_bytes()).hexdigest() for part, path in present.items()
+    }
+    digests = {name: _digest_with_logs(name, part_digests) for name in names}
 
     before = (storage.read_if_sound(ws.paths.copied, _Copied) or _Copied()).digests
     absent = _select(runner, _ABSENT, names) & names
     changed = {name for name in names - absent if digests[name] != before.get(name)}
     edited = _edited_inside(runner, changed, before)
-    kept = _edited_inside(runner, edited, digests)  # Unless it is the user's version already.
+    # An edited copy is no conflict if it already equals the user's new version.
+    kept = _edited_inside(runner, edited, digests)
     if kept:
         reporter.warn(
             f"you and the agent have both changed {some(sorted(kept))}, so the sandbox keeps its"

@@ -10,10 +10,10 @@ from sandgate.workspace.model import Workspace
 
 class StartFacts(Struct):
     image: str = ""
-    sources: list[str] = []  # Where its package managers download from.
+    sources: list[str] = []  # Where the sandbox's package managers download from.
     engine_ports: list[int] = []
-    folder: str = ""  # Its tools were read from there.
-    notes: list[str] = []  # What the user has been told about them.
+    folder: str = ""  # The sub-folder whose files chose the sandbox's tools.
+    notes: list[str] = []  # The notes on the image and tools that the user has already seen.
 
 
 def start_facts(ws: Workspace) -> StartFacts:

@@ -1,4 +1,4 @@
-"""Gets a project's image and tools, and says what was found for it."""
+"""Builds or finds a project's image, and installs the tools and agents that a sandbox needs."""
 
 from __future__ import annotations
 
@@ -31,15 +31,15 @@ class ImageAndTools(Struct, frozen=True):
     recipe: Recipe
     image: Image
     toolbox: Toolbox
-    notes: list[str]  # They need saying only when they are new.
+    notes: list[str]  # For the user. A start shows only those that the last start did not have.
 
 
 class InstallMode(Enum):
     NORMAL = auto()
-    BEST_EFFORT = auto()  # Nothing that the project asks for may keep the user out of a shell.
-    IMAGE_ONLY = auto()  # The same, and a tool that is not there yet is left out.
+    BEST_EFFORT = auto()  # For a shell: a tool or a dev container that fails is only a warning.
+    IMAGE_ONLY = auto()  # As BEST_EFFORT, and a tool that is not installed yet is left out.
     RETRY = auto()  # For `build`: even a tool that failed a moment ago is tried.
-    UPDATE = auto()  # For `build --update`: the same, on the newest parent image.
+    UPDATE = auto()  # For `build --update`: as RETRY, and on the newest parent image.
 
 
 class Installer:
@@ -87,15 +87,15 @@ class Installer:
         storage.write(self._home.failed_addons, recent | {addon.volume: now})
 
     def _install(self, wanted: Wanted, addon: Addon, recipe: Recipe) -> Installed | None:
-        """Only a tool that the user has named may stop a start."""
+        """Find or install a tool. A failure stops the start only if the user named the tool."""
         found = self._backend.find_addon(self._home, addon)
         if found or self._mode is InstallMode.IMAGE_ONLY:
             return found
         title = f"{wanted} ({wanted.wish.file})"
-        way_out = "`sandgate build` tries again, and `image.tools` chooses the tools"
+        hint = "`sandgate build` tries again, and `image.tools` chooses the tools"
         retries = wanted.is_typed or self._mode in (InstallMode.RETRY, InstallMode.UPDATE)
         if not retries and self._has_failed_lately(addon):
-            self._reporter.warn(f"going on without {title}, which failed to install; {way_out}")
+            self._reporter.warn(f"going on without {title}, which failed to install; {hint}")
             return None
         try:
             return self._backend.install_addon(self._home, recipe, addon, self._reporter, title)
@@ -103,7 +103,7 @@ class Installer:
             if wanted.is_typed and not self._tolerates_failures:
                 raise
             self._remember_failure(addon)
-            self._reporter.warn(f"going on without {title}; {way_out}\n{error.cause}")
+            self._reporter.warn(f"going on without {title}; {hint}\n{error.cause}")
             return None
 
     def _check_version(self, wanted: Wanted, version: str) -> None:
@@ -151,7 +151,7 @@ class Installer:
         return None
 
     def images_for_engine(self, names: Sequence[str]) -> dict[str, str]:
-        """The id of each."""
+        """Get the images that the inner engine is to have. Returns each image's id, by its name."""
         found = {}
         for name in names:
             if "@" in name:
@@ -193,7 +193,10 @@ class Installer:
 
 
 def in_image(wanted: Wanted, loaded: LoadedSettings, image: Image) -> Tool | None:
-    """The image's own, if that will do. What the user has put there wins over a project's file."""
+    """The image's own copy of a tool, if that will do.
+
+    A tool that the user has put in the image wins over the version that a project's file asks for.
+    """
     program, spans = wanted.tool.program, wanted.wish.spans
     if program not in image.programs:
         return None

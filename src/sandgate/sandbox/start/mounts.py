@@ -1,4 +1,4 @@
-"""Which of the user's mounts are safe to give."""
+"""Checks the `mounts` setting, and refuses any mount that is unsafe to give to a sandbox."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ _OWN_TARGETS = (WORKSPACES, "/sandgate", AGENT_VOLUME, PROGRAMS, FILES, "/proc",
 
 
 def _within(path: Path, folder: Path) -> bool:
-    """By identity as well as by name, since a disk may ignore case."""
+    """Whether `path` is in `folder`.
+
+    Files are compared as well as names: a disk may ignore case.
+    """
     if path.is_relative_to(folder):
         return True
     try:
@@ -32,12 +35,16 @@ def _within(path: Path, folder: Path) -> bool:
 
 
 def _objection(mount: Mount, closed: Iterable[tuple[Path, str, bool]]) -> str:
-    """`closed` gives each place, its name, and whether what lies inside it is closed too."""
+    """Why a mount must be refused, or "" if there is no reason.
+
+    `closed` lists the places that no mount may expose. Each has its path, its name for the message,
+    and whether a mount of something inside it is refused too.
+    """
     if not mount.source.is_dir() and not mount.source.is_file():
         return "it is a socket or a device" if mount.source.exists() else "it does not exist"
-    for place, name, whole in closed:
+    for place, name, includes_contents in closed:
         real = place.resolve()
-        if _within(real, mount.source) or (whole and _within(mount.source, real)):
+        if _within(real, mount.source) or (includes_contents and _within(mount.source, real)):
             return f"it would expose {name} ({real})"
     target = PurePosixPath(mount.target)
     covers = any(
@@ -49,7 +56,10 @@ def _objection(mount: Mount, closed: Iterable[tuple[Path, str, bool]]) -> str:
 
 
 def _git_dir_in(source: Path) -> Path | None:
-    """One that the source holds, or is a part of. Git on this machine obeys what is written there."""
+    """A git repository that `source` holds, or a git dir that `source` is a part of.
+
+    The agent must not write there, since git on the host obeys a git dir's hooks and settings.
+    """
     for folder in (source, *source.parents):
         if folder.name.casefold() == ".git" or all(
             (folder / name).exists() for name in ("HEAD", "objects", "refs")
@@ -73,7 +83,7 @@ def _redirectable(source: Path, settings: Settings, places: list[Path]) -> bool:
 
 
 def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path) -> list[Mount]:
-    """The mounts, with links resolved."""
+    """The user's mounts, with links resolved. Raises if any mount is unsafe."""
     if not settings.mounts:
         return []
     if endpoint.remote:
@@ -108,8 +118,10 @@ def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path
         for m in settings.mounts
     ]
     for mount in found:
-        changing = [(ws.original, "the original to changes", True)] if mount.writable else []
-        if objection := _objection(mount, closed + changing):
+        closed_to_writing = (
+            [(ws.original, "the original to changes", True)] if mount.writable else []
+        )
+        if objection := _objection(mount, closed + closed_to_writing):
             raise UsageError(
                 f"refusing to mount {mount.source}: {objection}",
                 "mount a folder that holds only what the agent needs, at a path of its own",

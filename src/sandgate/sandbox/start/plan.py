@@ -36,12 +36,15 @@ class StartPlan(Struct, frozen=True, kw_only=True):
     key_values: dict[str, str]
     services: list[PlannedService]
     engine: EngineSpec | None
-    engine_images: dict[str, str]  # The id of each that it is to have.
+    engine_images: dict[str, str]  # The id of each image that the inner engine is to have.
     unenforced: list[str]  # Why a limit that the user has set cannot hold on this engine.
-    purpose: Purpose  # That of the command which asked for the start.
+    purpose: Purpose  # The purpose of the command that asked for the start.
 
     def hand_over_volumes(self, *, only_own: bool = False) -> None:
-        """By an image that no file of the project has had a say in."""
+        """Make the sandbox's user the owner of all that is in its volumes.
+
+        The helper container runs an image that no file of the project has influenced.
+        """
         volumes = self.spec.own_volumes if only_own else self.spec.volumes
         image = self.recipe.installer.tag
         self.backend.hand_over_volumes(structs.replace(self.spec, volumes=volumes, image=image))
@@ -52,5 +55,5 @@ class StartPlan(Struct, frozen=True, kw_only=True):
         return Keeper(self.backend, image, self.agent, self.agent_storage.volumes)
 
     def __repr__(self) -> str:
-        """It holds keys, which no message or trace may show."""
+        """Leaves the fields out, since the plan holds keys, which no message or trace may show."""
         return f"<Plan for {self.spec.name}>"

@@ -28,7 +28,7 @@ from sandgate.workspace.settings import settings_for
 _INSTALL_MODES = {Purpose.SHELL: InstallMode.BEST_EFFORT, Purpose.LOOK: InstallMode.IMAGE_ONLY}
 
 
-def _record(ws: Workspace, facts: StartFacts, reporter: Reporter) -> None:
+def _record_facts(ws: Workspace, facts: StartFacts, reporter: Reporter) -> None:
     before = start_facts(ws)
     for note in facts.notes:
         if note not in before.notes:
@@ -51,14 +51,14 @@ def _warn_of_unenforced_limits(
 
 
 def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
-    """All of a start that comes before the container. It may take minutes, if it builds an image."""
+    """Do all of a start that comes before the container. Building an image may take minutes."""
     loaded, purpose = settings_for(ws), request.purpose
     settings = loaded.settings
     agent = registry.get(settings, request.agent) if request.agent else None
 
     # Whatever can refuse the start comes before whatever is slow.
     backend = preflight.reach_engine(ws, settings, command)
-    if purpose is not Purpose.LOOK:  # A look gets no inner engine.
+    if purpose is not Purpose.LOOK:  # A sandbox for `Purpose.LOOK` gets no inner engine.
         backend.refuse_unsupported(settings)
         inner_engine.check(settings)
     capabilities = backend.probe()
@@ -66,7 +66,7 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
     preflight.apply_new_hide(ws.reread(), settings, purpose, command)
     ws = ws.reread()
     original = Original.of(ws)
-    given = mounts.checked(ws, settings, backend.endpoint, original.common)
+    checked_mounts = mounts.checked(ws, settings, backend.endpoint, original.common)
     services = throwaway.plan(settings, rules.gather(ws, loaded, (), ()).forwards)
     throwaway.check_seeds(services, ws.original)
     key_values = preflight.read_keys(ws, settings, agent, command)
@@ -88,21 +88,23 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
         ws = ws.save(engine=backend.endpoint)
     if purpose is not Purpose.LOOK:
         sources, ports = [*image.sources, *toolbox.sources], list(capabilities.api_ports)
-        _record(ws, StartFacts(image.tag, sources, ports, folder, installed.notes), command)
+        _record_facts(ws, StartFacts(image.tag, sources, ports, folder, installed.notes), command)
 
     # The container.
     service_variables = throwaway.exported(services)
-    taken = preferences.of(original)
+    user_preferences = preferences.of(original)
     variables = environment.for_sandbox(
         ws,
-        # A push can change those files, and these variables also reach the relay.
+        # The files of `env_file` are left out here: a push can bring the agent's changes into them,
+        # and the container's variables also reach the relay.
         structs.replace(loaded, settings=structs.replace(settings, env_file=())),
         agent,
         keys.named(ws.home, settings, settings_only=ws.scratch),
         inherited=image.variables | service_variables,
-        preferences=taken,
+        preferences=user_preferences,
         instructions="",
-        host={},  # Only their names matter here.
+        # No value from the host goes into the container's spec. Commands get those values later.
+        host={},
         tools=toolbox.contribution,
     ).variables
     of_agent = agent_storage.choose(ws, settings, agent, backend) if agent else None
@@ -114,7 +116,7 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
         image=delivered,
         of_agent=of_agent,
         variables=variables,
-        mounts=given,
+        mounts=checked_mounts,
         addons=[*recipe.agents.values(), *toolbox.addons],
         services=services,
         lower_only=loaded.has_lapsed_memory,
@@ -133,9 +135,9 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
         toolbox=toolbox,
         agent=agent,
         agent_storage=of_agent,
-        preferences=taken,
+        preferences=user_preferences,
         engine_ports=capabilities.api_ports,
-        folder_links=sandbox_spec.folder_links(settings, agent, given),
+        folder_links=sandbox_spec.folder_links(settings, agent, checked_mounts),
         file_links=sandbox_spec.file_links(settings, agent),
         key_values=key_values,
         services=services,

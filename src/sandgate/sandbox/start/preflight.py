@@ -21,23 +21,23 @@ from sandgate.workspace.model import Workspace
 
 def reach_engine(ws: Workspace, settings: Settings, reporter: Reporter) -> Backend:
     backend = registry.backend_for(ws.home, ws, settings)
-    url, elsewhere = backend.endpoint.url, ""
+    url, move_hint = backend.endpoint.url, ""
     if ws.engine and not ws.scratch:
         current = registry.current_endpoint(ws.home, settings).url
         if current != url:
-            elsewhere = f"`sandgate recreate{ws.flag}` moves the workspace to {current}"
+            move_hint = f"`sandgate recreate{ws.flag}` moves the workspace to {current}"
     try:
         backend.probe()
     except EngineError as error:
-        error.add_hint(elsewhere)
+        error.add_hint(move_hint)
         raise
-    if elsewhere:
-        reporter.note(f"this workspace runs on {url}; {elsewhere}")
+    if move_hint:
+        reporter.note(f"this workspace runs on {url}; {move_hint}")
     return backend
 
 
 def restore_clone(ws: Workspace, reporter: Reporter) -> None:
-    """Finishes an upgrade, and makes the clone again if it has been deleted."""
+    """Finish an interrupted upgrade or rebuild, and restore the clone if it has been deleted."""
     if ws.needs_upgrade:
         locking.wait_until_settled(ws)
     try:
@@ -50,11 +50,16 @@ def restore_clone(ws: Workspace, reporter: Reporter) -> None:
 
 
 def apply_new_hide(ws: Workspace, settings: Settings, purpose: Purpose, reporter: Reporter) -> None:
-    """New `hide` rules may need a rebuild, and that must first have seen all of the agent's work."""
+    """Bring the workspace in line with changed `hide` rules, which may take a rebuild.
+
+    A rebuild must not lose any of the agent's work. So if the volume may hold work that the host
+    has not seen, a second supervisor first starts a sandbox just to sync it.
+    """
     if purpose is Purpose.LOOK or TransferHistory.load(ws).follows(settings.hide):
         return
     if locking.needs_look_inside(ws):
-        with entry.start(ws, QUIET, Purpose.LOOK) as session:  # Our command has the start lock.
+        # `entry.start` needs the start lock, which the client that asked for this start holds.
+        with entry.start(ws, QUIET, Purpose.LOOK) as session:
             session.leave()
         stopping.stop(ws)
     with locking.locked(ws):
@@ -69,13 +74,14 @@ def apply_new_hide(ws: Workspace, settings: Settings, purpose: Purpose, reporter
 def read_keys(
     ws: Workspace, settings: Settings, agent: Agent | None, command: Requester
 ) -> dict[str, str]:
-    """A key that cannot be had is only a warning, unless it is the agent's only one."""
+    """Read the value of each key. A failure is only a warning, except for the agent's only key."""
     values = {}
     for name, key in keys.named(ws.home, settings, settings_only=ws.scratch).items():
         if key.revoked:
             continue
         try:
-            if key.source.from_env:  # This process has the command's variables.
+            if key.source.from_env:
+                # The supervisor has inherited the client's environment variables.
                 values[name] = sources.fetch_key(name, key.source, ws.home, settings)
             else:
                 values[name] = command.fetch_key(name)

@@ -1,4 +1,4 @@
-"""The command that has asked for a start, as the supervisor sees it: the way to the user."""
+"""The supervisor's way to reach the user during a start: through the client that is waiting."""
 
 from __future__ import annotations
 
@@ -12,7 +12,11 @@ from sandgate.sandbox.protocol import control
 
 
 class Requester(Reporter):
-    """`client/session.py` shows what this sends. Its methods block, so the event loop never calls them."""
+    """A `Reporter` that sends all to a client, where `client/session.py` shows or answers it.
+
+    Its methods block. One that a session has made must be used only on a worker thread, since its
+    messages are sent by the event loop.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What a workspace's sandbox is given. Pure."""
+"""Describes a sandbox to the engine: its volumes, mounts, links, services and limits. Pure."""
 
 from __future__ import annotations
 
@@ -42,10 +42,11 @@ from sandgate.services import inner_engine
 from sandgate.services.throwaway import PlannedService
 from sandgate.workspace.model import Workspace
 
-# No other container has these folders. Only in them can a Unix socket be made, so that no socket
-# joins two sandboxes: a descriptor sent through one would open one sandbox's files to the other.
+# No other sandbox has these folders. Unix sockets can be made only in them, so that no socket joins
+# two sandboxes: a descriptor sent through such a socket would open one sandbox's files to the
+# other.
 _PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
-# Python, by a name that an agent's `pkill python` misses.
+# The relay runs Python under another name, so that an agent's `pkill python` misses it.
 RELAY = (f"{RUNTIME}/sandgate-relay", "-IS", "-Xutf8", f"{PROGRAMS}/relay")
 
 
@@ -54,7 +55,10 @@ def workspace_labels(ws: Workspace) -> dict[str, str]:
 
 
 def confiner(owner: str, image: str) -> Volume:
-    """The engine fills it from the sandbox's image, for the services."""
+    """The volume that brings the `confine` program to the services' containers.
+
+    The engine fills it from the sandbox's image.
+    """
     name = f"sandgate-addon-confine-{digest(image, 16)}"
     return addon_volume(owner, "confine", name, FOR_SERVICES)
 
@@ -68,7 +72,11 @@ def _volumes(ws: Workspace) -> list[Volume]:
 
 
 def _mount_points(mounts: Sequence[Mount]) -> dict[str, str]:
-    """Where each mount really goes. One meant for a private folder is reached through a link."""
+    """Where each mount is really mounted, by the target that the user asked for.
+
+    A target in a private folder is mounted elsewhere and reached through a link, since a socket
+    could otherwise be made in a folder that other sandboxes may mount too.
+    """
     private = tuple(f"{folder}/" for folder in _PRIVATE)
     points = {}
     for number, mount in enumerate(mounts):
@@ -85,7 +93,7 @@ def _binds(mounts: Sequence[Mount]) -> list[Bind]:
 def folder_links(
     settings: Settings, agent: Agent | None, mounts: Sequence[Mount]
 ) -> dict[str, str | None]:
-    """None removes a link that an earlier sandbox may have had."""
+    """The target of each link to a folder. None removes a link left by an earlier sandbox."""
     links: dict[str, str | None] = {}
     for known in registry.known(settings).values():
         links |= {f"{HOME}/{folder}": None for folder in known.state}

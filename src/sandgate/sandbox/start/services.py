@@ -15,7 +15,8 @@ from sandgate.git.commands import Runner
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.services.throwaway import PlannedService
 
-_TIMEOUT = 1  # Seconds for which a probe is awaited before the service itself is looked at.
+# Seconds to wait for a readiness probe, before checking whether the service has stopped.
+_PROBE_TIMEOUT = 1
 
 
 def _is_ready(planned: PlannedService, instance: Instance, runner: Runner) -> bool:
@@ -28,7 +29,10 @@ def _is_ready(planned: PlannedService, instance: Instance, runner: Runner) -> bo
 
 
 def _ask_if_ready(planned: PlannedService, instance: Instance, runner: Runner) -> Future[bool]:
-    """In a thread, since an engine may never end a command whose container ends under it."""
+    """Start one readiness probe.
+
+    It runs in a thread, since an engine may never end a command whose container has stopped.
+    """
     answer = Future[bool]()
 
     def ask() -> None:
@@ -51,15 +55,15 @@ def _wait_for(
     planned: PlannedService, watch: ServiceWatch, instance: Instance, runner: Runner
 ) -> None:
     deadline, setting = time.monotonic() + planned.service.timeout, f"services.{planned.name}"
-    asking = _ask_if_ready(planned, instance, runner)
-    while not (wait([asking], _TIMEOUT).done and asking.result()):
-        was_answered = asking.done() and not asking.result()
+    probe = _ask_if_ready(planned, instance, runner)
+    while not (wait([probe], _PROBE_TIMEOUT).done and probe.result()):
+        was_answered = probe.done() and not probe.result()
         if watch.has_stopped(0.15):
             raise _failure(planned, watch, "stopped", f"check {setting}, and its `memory`")
         if time.monotonic() > deadline:
             raise _failure(planned, watch, "did not become ready", f"raise {setting}.timeout")
         if was_answered:
-            asking = _ask_if_ready(planned, instance, runner)
+            probe = _ask_if_ready(planned, instance, runner)
 
 
 def _load_seed(planned: PlannedService, instance: Instance) -> None:

@@ -14,8 +14,9 @@ from sandgate.workspace.downloads import caches, npm
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import kept_files
 
-# It runs the command inside, and gives each line of its output to its argument. It returns the
-# exit code and the end of the output, or None if the user has skipped the command.
+# A function that runs `setup` in the sandbox, and passes the latest line of output to the callback
+# that it is given. It returns the exit code and the end of the output, or None if the user has
+# skipped `setup`.
 Execute = Callable[[Callable[[str], None]], tuple[int, str] | None]
 
 
@@ -49,7 +50,11 @@ def run(
     *,
     is_untouched: bool,
 ) -> None:
-    """Only a sandbox that `is_untouched`, by any agent or command, may share its package caches."""
+    """Run `setup`, and keep what it downloaded for the project's other workspaces.
+
+    Whole package caches are kept only if the workspace `is_untouched`, which means that no agent or
+    command has run in it, so that none can have tampered with them.
+    """
     folders = [folder for folder in CACHES if folder != npm.CACHE or not npm.locked(ws)]
     files_before = caches.count_files(runner, folders) if is_untouched else 0
     with (
@@ -68,4 +73,4 @@ def run(
         with reporter.progress("Keeping the downloads for this project's other workspaces"):
             caches.keep(ws, runner, folders)
         ws.paths.has_downloads.touch()
-    npm.collect(ws, runner)  # Now, before an agent can damage them.
+    npm.collect(ws, runner)  # Keep npm's downloads now, before an agent can damage them.

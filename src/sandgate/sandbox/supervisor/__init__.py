@@ -1,1 +1,4 @@
-"""One sandbox's life. `supervisor.Supervisor` wires the parts together."""
+"""The supervisor: the host process that starts one sandbox, and owns it until it ends.
+
+`main.py` is the place to begin reading, and `supervisor.py` wires the parts together.
+"""

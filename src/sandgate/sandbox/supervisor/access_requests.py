@@ -1,4 +1,7 @@
-"""Lists what the sandbox is refused or asks for, and holds it while the user is watching."""
+"""Records the hosts that the sandbox is refused or asks for, so that the user can allow them.
+
+While the user is watching the requests, a connection that no rule covers waits for an answer.
+"""
 
 from __future__ import annotations
 
@@ -23,25 +26,28 @@ from sandgate.sandbox.protocol.events import HostRequested
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.workspace.model import Workspace
 
-PATH = "_access"  # On the broker's port. No key's name can start so.
+PATH = "_access"  # The URL path that the broker serves this at. No key's name can start with "_".
 HOLD = 25
 _MOST_HELD = 64
 _MOST_ANNOUNCED = 100
 _MAX_REASON = 300
-_PAUSE = 0.1
-# An `allow` could change these. A deny is an answer already.
-_OPEN_QUESTIONS = (Reason.NO_RULE, Reason.BROKERED, Reason.NOT_PUBLIC, Reason.READ_ONLY)
+_SAVE_OR_POLL_PAUSE = 0.1
+# The reasons for a refusal that the user could lift with `allow`. A `deny` rule is not among them,
+# since it is already the user's answer.
+_ALLOWABLE_REASONS = (Reason.NO_RULE, Reason.BROKERED, Reason.NOT_PUBLIC, Reason.READ_ONLY)
 
 
 class AccessRequests:
     def __init__(
         self, ws: Workspace, outbound: Outbound, is_expected: Callable[[str], bool], events: Events
     ) -> None:
-        """`is_expected` knows the refusals that an agent's own start always meets."""
+        """`is_expected` tells whether the agent always tries a HOST:PORT as it starts."""
         self._ws = ws
         self._outbound = outbound
         self._is_expected = is_expected
-        self._unsaved = Requests()  # A flood is written once for each pause.
+        # Requests gather here, so that a flood of them causes only one write in each
+        # `_SAVE_OR_POLL_PAUSE`.
+        self._unsaved = Requests()
         self._saving: asyncio.TimerHandle | None = None
         self._held = 0
         self._events = events
@@ -56,14 +62,14 @@ class AccessRequests:
                 for request in unsaved.requests:
                     record.add(request)
 
-    def _list(
+    def _add_request(
         self, host: str, port: int, reason: str | None = None, repository: str | None = None
     ) -> None:
         self._unsaved.add(AccessRequest(host, port, time.time(), reason, repository=repository))
         host = f"{host}/{repository}" if repository else host
         if not self._saving:
             self.save()
-            self._saving = asyncio.get_running_loop().call_later(_PAUSE, self.save)
+            self._saving = asyncio.get_running_loop().call_later(_SAVE_OR_POLL_PAUSE, self.save)
         if (host, port) not in self._announced and len(self._announced) < _MOST_ANNOUNCED:
             self._announced.add((host, port))
             self._events.publish(HostRequested(host, port))
@@ -85,17 +91,17 @@ class AccessRequests:
         if self._answers_about(key, name):
             return "The user has denied it"
         upstream = urlsplit(key.upstream)
-        self._list(upstream.hostname or "", upstream.port or 443, repository=name)
+        self._add_request(upstream.hostname or "", upstream.port or 443, repository=name)
         command = f"sandgate allow{self._ws.flag} {upstream.hostname}/{name}"
         return f"If it is private, the user can run on the host: {command}"
 
     def note_refusal(self, entry: LogEntry, denial: Deny | None) -> None:
         target = (denial.address if denial and denial.address else entry.host, entry.port)
-        is_open = denial and denial.reason in _OPEN_QUESTIONS and entry.via != "forward"
+        is_allowable = denial and denial.reason in _ALLOWABLE_REASONS and entry.via != "forward"
         if target in self._listed_while_held:
             self._listed_while_held.discard(target)
-        elif is_open and not self._is_expected(join_port(*target)):
-            self._list(*target)
+        elif is_allowable and not self._is_expected(join_port(*target)):
+            self._add_request(*target)
 
     def _is_watched(self) -> bool:
         return requests.is_watched(self._ws.home, self._ws.slug)
@@ -107,19 +113,20 @@ class AccessRequests:
             while self._outbound.lacks_rule(request) and self._held <= _MOST_HELD:
                 if time.monotonic() > deadline or not self._is_watched():
                     return
-                await asyncio.sleep(_PAUSE)
+                await asyncio.sleep(_SAVE_OR_POLL_PAUSE)
         finally:
             self._held -= 1
 
     async def hold(self, request: ConnectionRequest) -> None:
         if self._is_watched() and not self._is_expected(join_port(request.host, request.port)):
-            self._list(request.host, request.port)
+            self._add_request(request.host, request.port)
             await self._wait_for_answer(request)
-            if self._outbound.lacks_rule(request):  # Its refusal follows at once.
+            if self._outbound.lacks_rule(request):
+                # The connection is about to be refused, and `note_refusal` must not list it again.
                 self._listed_while_held.add((request.host, request.port))
 
     async def serve(self, query: str) -> str:
-        """For the `request_access` tool. It can only ask."""
+        """Serve the agent's `request_access` tool, which can ask for a host but never grant one."""
         given = parse_qs(query.removeprefix("?"))
         reason = " ".join(given.get("reason", [""])[0].split())[:_MAX_REASON] or "no reason given"
         try:
@@ -134,7 +141,7 @@ class AccessRequests:
         )
         was_read_only = outbound.is_allowed(request) and outbound.read_only_rule(request)
         if outbound.lacks_rule(request) or was_read_only:
-            self._list(request.host, request.port, reason)
+            self._add_request(request.host, request.port, reason)
             await self._wait_for_answer(request)
         if outbound.lacks_rule(request) or was_read_only:
             return f"The user will see your request for {rule}. Go on with other work, and try it later."

@@ -1,4 +1,8 @@
-"""Takes what an agent's hooks report. Anything inside can report, so it only times a checkpoint."""
+"""Receives the reports of an agent's hooks.
+
+Any program in the sandbox can send such a report. So a report is only shown to the user, and used
+to choose the moment of a checkpoint.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ from sandgate.sandbox.supervisor.clients.sessions import Sessions
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.workspace.checkpoints import notice
 
-PATH = "_activity"  # On the broker's port. No key's name can start so.
+PATH = "_activity"  # The URL path that the broker serves this at. No key's name can start with "_".
 _MAX_TEXT = 1000
 _ACTIVITIES: dict[str, Activity] = {
     "prompt": "working",
@@ -43,7 +47,7 @@ class ActivityReports:
         self._events = events
 
     async def serve(self, query: str) -> str:
-        """Returns what the agent is to be told."""
+        """Take one hook's report. Returns the text that the hook is to pass to the agent."""
         given = parse_qs(query.removeprefix("?"))
         kind, text = given.get("kind", [""])[0], given.get("text", [""])[0]
         if kind not in _ACTIVITIES:
@@ -59,11 +63,12 @@ class ActivityReports:
 
     def _note_step(self, kind: StepKind, text: str) -> None:
         recorder = self._sessions.recorder
-        if not recorder:  # The agent was typed in a shell.
+        if not recorder:
+            # No run is being recorded, as when the user started the agent from a shell inside.
             return
         activity, run = _ACTIVITIES[kind], recorder.run
         is_new = activity != run.activity
-        if not is_new and activity != "working":  # Two hooks may tell of one thing.
+        if not is_new and activity != "working":  # Two hooks may report the same event.
             return
         step = Step(time.time(), kind, text)
         recorder.note_step(activity, step)

@@ -1,4 +1,4 @@
-"""Installs a built-in agent whose command was typed inside before it was ever used."""
+"""Installs a built-in agent on demand, when its command is typed in a sandbox that lacks it."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 
-PATH = "_agents"  # On the broker's port. No key's name can start so.
+PATH = "_agents"  # The URL path that the broker serves this at. No key's name can start with "_".
 
 
 class AgentFetcher:
-    """The sandbox chooses only which one. The user's settings say where from, and which version."""
+    """The sandbox chooses only which agent. The user's settings give its source and version."""
 
     def __init__(self, plan: StartPlan, events: Events) -> None:
         self._plan = plan
@@ -30,7 +30,7 @@ class AgentFetcher:
     async def fetch(self, name: str) -> None:
         if name not in self._plan.recipe.agents:
             raise Refusal(404, "Sandgate has no such agent")
-        if self._plan.backend.endpoint.cluster:  # Its agents are part of its image.
+        if self._plan.backend.endpoint.cluster:  # A pod's agents are built into its image.
             raise Refusal(409, f"this pod lacks {name}; on the host, run `sandgate up {name}`")
         async with self._one_at_a_time:
             try:

@@ -1,4 +1,4 @@
-"""Slow work, such as a download, that must not keep the supervisor from ending."""
+"""Runs slow work, such as a download, in a thread that cannot keep the supervisor from ending."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The sandbox's container, as its supervisor sees it: getting it ready, and why it went quiet."""
+"""The supervisor's view of the container: prepares it, checks on it, and finds why it ended."""
 
 from __future__ import annotations
 
@@ -79,7 +79,8 @@ class Container:
                 f"the image {self._plan.spec.image} is from another version of Sandgate",
                 "run `sandgate build --update`",
             )
-        if answer.unwritable:  # They may have been filled when the sandbox ran as another user.
+        if answer.unwritable:
+            # The volumes may have been filled when the sandbox ran as another user.
             with reporter.progress(
                 f"Giving the sandbox's volumes to user {self._plan.spec.user[0]}"
             ):
@@ -91,9 +92,10 @@ class Container:
         return answer
 
     async def answers(self, *, patiently: bool = False) -> bool:
-        """An agent can suspend the relay, so one that is silent gets woken before it is given up.
+        """Whether the relay answers a ping, or has ended. False means that it hangs.
 
-        `patiently` is for when nobody waits, and the sandbox may only be slow.
+        An agent can suspend the relay, so a silent relay is woken and asked again. `patiently` adds
+        a long last try, for when no user is waiting and the sandbox may only be slow.
         """
         extra = [_LONG_TIMEOUT] if patiently else []
         for timeout in (*_PING_TIMEOUT, *extra):
@@ -104,13 +106,16 @@ class Container:
                 with logs.ignoring(SandgateError):
                     await asyncio.to_thread(self._starting.result().wake)
                 continue
-            except (OSError, SandgateError):  # It has ended, which is no silence.
+            except (OSError, SandgateError):  # The relay has ended, so it does not hang.
                 pass
             return True
         return False
 
     async def keep_in_touch(self) -> None:
-        """A connection to a remote engine can drop without either end being told."""
+        """Ping a relay on a remote engine, and close the tunnel if the relay stays silent.
+
+        A connection to a remote engine can drop without either end being told.
+        """
         await self._connected.wait()
         heard_at = time.monotonic()
         while self._plan.backend.endpoint.remote:
@@ -123,7 +128,11 @@ class Container:
                 self._relay.close("")
 
     async def keep_isolated(self, lifetime: Lifetime) -> None:
-        """On a cluster, others can change what closes a sandbox. One that cannot be asked is ended too."""
+        """On a cluster, end the sandbox if its network may no longer be closed.
+
+        Other people can change the cluster's rules that close it. The sandbox is also ended if the
+        check itself fails three times in a row.
+        """
         failures = 0
         while self._plan.backend.endpoint.cluster:
             await asyncio.sleep(_ISOLATION_PAUSE)
@@ -143,10 +152,10 @@ class Container:
         return Ending(cause, "its work is kept; raise limits.memory")
 
     def why_closed(self) -> Ending:
-        """Once the tunnel has closed. It may ask the engine."""
-        endpoint, offence = self._plan.backend.endpoint, self._relay.closed.result()
-        if offence:
-            return Ending(offence, "it was stopped; its work is kept")
+        """Find out why the tunnel has closed. This may block, since it may ask the engine."""
+        endpoint, violation = self._plan.backend.endpoint, self._relay.closed.result()
+        if violation:
+            return Ending(violation, "it was stopped; its work is kept")
         ending = self._starting.result().ending()
         if ending == OUT_OF_MEMORY:
             return self._out_of_memory()
@@ -160,7 +169,7 @@ class Container:
         with logs.ignoring(SandgateError):
             if self._starting.result().exit_reason() == "out of memory":
                 return self._out_of_memory()
-        said = self._relay.last_words.decode(errors="replace").strip()
+        stderr = self._relay.last_words.decode(errors="replace").strip()
         cause = "the sandbox's container ended"
-        hint = self._plan.backend.advice_about(said) or "its work is kept"
-        return Ending(f"{cause}: {said}" if said else cause, hint)
+        hint = self._plan.backend.advice_about(stderr) or "its work is kept"
+        return Ending(f"{cause}: {stderr}" if stderr else cause, hint)

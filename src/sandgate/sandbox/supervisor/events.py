@@ -50,7 +50,10 @@ class Events:
         return list(self._warned_at)
 
     def warn(self, text: str) -> None:
-        """At most once a minute for the same thing, and only so many things."""
+        """Publish a warning.
+
+        The same text goes out at most once a minute, and a flood is cut off.
+        """
         now = time.monotonic()
         self._warned_at = {
             old: when for old, when in self._warned_at.items() if now - when < _QUIET_TIME
@@ -60,7 +63,7 @@ class Events:
             self.publish(Warned(text))
 
     def note_limit(self, cause: str) -> None:
-        """Each further refusal at the same limit is no news."""
+        """Publish that a limit was reached, but only the first time for each cause."""
         if cause not in self._limits_reached:
             self._limits_reached.add(cause)
             self.publish(LimitReached(cause))

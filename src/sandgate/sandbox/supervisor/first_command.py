@@ -1,4 +1,4 @@
-"""The connection to the command that asked for the start, until the sandbox is ready for it."""
+"""The supervisor's connection to the client that asked for the start, until its session begins."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _PAUSE = 0.05
 
 
 class CommandGone(BaseException):
-    """Nobody waits for the start any longer. Like Ctrl-C, this passes every `except Exception`."""
+    """The client that asked for the start has gone.
+
+    Like KeyboardInterrupt, this is a BaseException, so that no `except Exception` catches it.
+    """
 
 
 class FirstCommand:
@@ -41,13 +44,16 @@ class FirstCommand:
         return serialization.decode(content, kind)
 
     def send(self, reply: control.Reply) -> None:
-        """From any thread. A failure is not logged, since the log's lines are sent this way too."""
+        """Send a reply to the client, from any thread.
+
+        A failure is not logged, since log lines are sent this way too, and that would never end.
+        """
         with self._sending, suppress(BrokenPipeError, ConnectionResetError):
             if not self._is_handed_over:
                 self.channel.sendall(control.encode_reply(reply))
 
     def hand_over(self) -> socket.socket:
-        """From now on, the connection is an ordinary session's."""
+        """Give up the connection, so that it can be served as an ordinary session's."""
         with self._sending:
             self._is_handed_over = True
         return self.channel
@@ -65,7 +71,11 @@ class FirstCommand:
 
     @contextmanager
     def interrupting_if_gone(self) -> Iterator[None]:
-        """Raises CommandGone in the main thread, as Ctrl-C would have in the command's own."""
+        """Raise CommandGone in the main thread if the client goes away during the block.
+
+        The user's Ctrl-C reaches only the client. This makes it interrupt the supervisor's slow
+        work, such as a build, as well.
+        """
         is_over, main_thread = threading.Event(), threading.get_ident()
 
         def interrupt(*_: object) -> None:

@@ -1,4 +1,4 @@
-"""The sandbox's own engine: started at its first use, given its images, and cleared up after."""
+"""The inner engine: started at its first use, given its images, and removed with the sandbox."""
 
 from __future__ import annotations
 
@@ -17,15 +17,16 @@ from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.services.inner_engine import ALTERNATIVE
 
-PATH = "_engine"  # On the broker's port. No key's name can start so.
+PATH = "_engine"  # The URL path that the broker serves this at. No key's name can start with "_".
 _TIMEOUT = 600
 _DOCKER = f"docker --config /nonexistent --host unix://{ENGINE_SOCKETS}/daemon.sock"
-# Each takes an image's name and its id on the outer engine, which the inner one may not keep.
-_COPIED = f'"{ENGINE_DATA}/copied-$(id -u)-$2"'
-_HAS_IMAGE = f'test -s {_COPIED} && {_DOCKER} image inspect -f {{{{.Id}}}} "$1" | cmp - {_COPIED}'
+# `_HAS_IMAGE` and `_LOAD_IMAGE` take an image's name as $1, and its id on the outer engine as $2.
+# The inner engine may give the image another id, so the file `_ID_FILE` records that one.
+_ID_FILE = f'"{ENGINE_DATA}/copied-$(id -u)-$2"'
+_HAS_IMAGE = f'test -s {_ID_FILE} && {_DOCKER} image inspect -f {{{{.Id}}}} "$1" | cmp - {_ID_FILE}'
 _LOAD_IMAGE = f"""
 loaded=$({_DOCKER} load --quiet) && {_DOCKER} tag "${{loaded##* }}" "$1" &&
-  {_DOCKER} image inspect -f {{{{.Id}}}} "$1" >{_COPIED}
+  {_DOCKER} image inspect -f {{{{.Id}}}} "$1" >{_ID_FILE}
 """
 _DISK_USED = f"""
 nsenter --target "$(cat /dev/shm/engine.pid)" --user --preserve-credentials du -sxk {ENGINE_DATA} 2>/dev/null
@@ -43,7 +44,7 @@ class OnDemandEngine:
 
     def _launch(self) -> base.InnerEngine:
         assert self._plan.engine
-        if self._engine:  # It has died, and its containers with it.
+        if self._engine:  # The earlier inner engine has died, and its containers with it.
             self._clear_up(self._engine)
         self._plan.ws.paths.engine_running.touch()
         cannot = "this engine cannot run another beside the sandbox"
@@ -59,7 +60,10 @@ class OnDemandEngine:
         return engine
 
     def _copy_images(self, engine: base.InnerEngine) -> None:
-        """By id, since a name with no tag would bring every tag."""
+        """Copy the planned images in.
+
+        They go by id, since a name with no tag would bring every tag.
+        """
         for name, outer_id in self._plan.engine_images.items():
             arguments = ["sh", name.partition("@")[0], outer_id]
             try:
@@ -79,7 +83,10 @@ class OnDemandEngine:
         self._copy_images(self._engine if self._engine and self._is_up else self._launch())
 
     async def serve(self, _: str) -> None:
-        """The sandbox asks for this, and has no say in how it is done."""
+        """Start the inner engine at the sandbox's request.
+
+        The request cannot affect how it starts.
+        """
         async with self._one_at_a_time:
             if not self._plan.engine or self._is_ending:
                 raise Refusal(404, "this sandbox has no engine")
@@ -92,19 +99,22 @@ class OnDemandEngine:
                 ) from None
 
     async def prove_once(self) -> None:
-        """So that an outer engine which cannot do it fails the start, and not the agent's work."""
+        """Try the inner engine at the start, unless it has worked on this outer engine before.
+
+        An outer engine that cannot run it then fails the start, and not the agent's work later.
+        """
         plan, home = self._plan, self._plan.ws.home
         if not plan.engine or plan.purpose.tolerates_failures:
             return
-        setting = f"{plan.engine.image} on {plan.backend.probe().version}"
+        combination = f"{plan.engine.image} on {plan.backend.probe().version}"
         url = plan.backend.endpoint.url
         proven = storage.read_if_sound(home.proven_engines, dict[str, str]) or {}
-        if proven.get(url) != setting:
+        if proven.get(url) != combination:
             await background.run(self._launch)
-            storage.write(home.proven_engines, proven | {url: setting})
+            storage.write(home.proven_engines, proven | {url: combination})
 
     def disk_used(self) -> int:
-        """By its images and volumes. Those are counted only while it runs."""
+        """The bytes that the inner engine's images and volumes use, or 0 if it is not running."""
         with logs.ignoring(SandgateError):
             if self._engine and self._is_up:
                 found = re.match(rb"\d{1,15}", self._engine.run(["sh", "-c", _DISK_USED]).err)
@@ -119,7 +129,10 @@ class OnDemandEngine:
         self._plan.ws.paths.engine_running.unlink(missing_ok=True)
 
     async def stop(self) -> None:
-        """Before the last sync, which must be able to read all that its containers wrote."""
+        """Remove the inner engine, and give the files of its containers to the sandbox's user.
+
+        This comes before the last sync, which must be able to read all that those containers wrote.
+        """
         self._is_ending = True
         if self._engine:
             with logs.ignoring(SandgateError):  # The next start tries again.

@@ -11,7 +11,7 @@ from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.sandbox.protocol.runs import Ending
 from sandgate.workspace.model import Workspace
 
-TICK = 0.5  # Seconds between the looks of a task that polls.
+TICK = 0.5  # Seconds between two checks by a task that polls.
 
 
 def report_bug(ws: Workspace, error: BaseException) -> SandboxError:
@@ -25,7 +25,8 @@ class Lifetime:
         self._ws = ws
         self._tasks: set[asyncio.Task[None]] = set()
         self.ready = asyncio.Event()  # Commands may run.
-        # Its result is None if the last session left, and otherwise what to tell the others.
+        # The result is None if the sandbox ends because its last session left. Otherwise it is the
+        # reason to give to the sessions that remain.
         self.ending: asyncio.Future[Ending | None] = asyncio.get_running_loop().create_future()
         self.closed = asyncio.Event()  # The last sync is over, and nobody can connect.
 
@@ -34,12 +35,15 @@ class Lifetime:
         return self.ending.done()
 
     def end(self, ending: Ending | None) -> None:
-        """The first reason stands."""
+        """Decide that the sandbox ends. If this is called again, the first reason stands."""
         if not self.is_ending:
             self.ending.set_result(ending)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Its failure ends the sandbox: running on without a watch would be running unsafe."""
+        """Run `work` as a task whose failure ends the sandbox.
+
+        Many tasks enforce a limit or a rule, so it would be unsafe to go on without one.
+        """
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)

@@ -38,13 +38,15 @@ def _log_writer(paths: WorkspacePaths) -> logs.Listener:
 
 
 def _plan(home: Home, command: FirstCommand) -> StartPlan:
-    """It also readies the volumes, which only a helper container can do."""
+    """Make the plan, and do the work on the volumes that needs a helper container."""
     try:
         ws = Workspace.read(home, home.workspace(command.request.slug).record)
         if not ws:
             raise SandgateError("the workspace has been removed")
         plan = planning.make_plan(ws, command.request, command.requester)
-        if ws.paths.engine_running.exists():  # The last supervisor was killed.
+        if ws.paths.engine_running.exists():
+            # The last supervisor did not clear up after its inner engine, whose containers may have
+            # left files that belong to other users.
             plan.hand_over_volumes(only_own=True)
             ws.paths.engine_running.unlink()
         agent_storage.take_share(plan, command.requester)
@@ -56,15 +58,18 @@ def _plan(home: Home, command: FirstCommand) -> StartPlan:
 def _run(plan: StartPlan, command: FirstCommand) -> None:
     paths = plan.ws.paths
     with ExitStack() as cleanup, ExitStack() as presence, ThreadPoolExecutor(1) as pool:
-        # The next supervisor may start as soon as this one has only its container left to remove.
+        # `presence` is released before `cleanup` removes the container, so that the next supervisor
+        # need not wait for the removal.
         held = presence.enter_context(locks.presence(paths.supervisor_lock))
-        os.write(held, b"%-20d" % os.getpid())  # For `stop`, should this process get stuck.
+        # `stop` reads this id to kill the supervisor, should it get stuck.
+        os.write(held, b"%-20d" % os.getpid())
         cleanup.enter_context(reaper.guarding(paths.markers / plan.spec.name, plan.backend))
         logs.info(f"starting {plan.spec.name}")
         progress = StartProgress()
         starting = pool.submit(plan.backend.start, plan.spec, progress)
 
-        from sandgate.sandbox.supervisor import supervisor  # It loads while the engine works.
+        # Imported here, so that it loads while the engine starts the container.
+        from sandgate.sandbox.supervisor import supervisor
 
         gc.freeze()
         gc.set_threshold(_USUAL_GC_THRESHOLD)

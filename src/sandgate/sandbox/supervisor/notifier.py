@@ -33,17 +33,22 @@ from sandgate.workspace.model import Workspace
 _TIMEOUT = 30
 
 
-# One workspace gets fewer, so that an agent cannot crowd the others out.
+# The limit for one workspace is below the total, so that one agent cannot crowd the others out.
 MAX_PER_MINUTE, MAX_PER_WORKSPACE = 6, 4
 _MINUTE = 60
 
 
 class RateLimit(Struct):
-    sent: list[tuple[float, str]] = []  # Each with its workspace's slug.
+    # The time of each recent notification, and its workspace's slug.
+    sent: list[tuple[float, str]] = []
     missed: int = 0
 
     def take(self, slug: str, now: float) -> int | None:
-        """None if there is no room. Otherwise, how many have found none since the last."""
+        """Count one notification against the limit.
+
+        Returns None if it must be dropped. Otherwise, returns how many were dropped since the last
+        one that was sent.
+        """
         self.sent = [(when, whose) for when, whose in self.sent if abs(now - when) < _MINUTE]
         if (
             len(self.sent) >= MAX_PER_MINUTE
@@ -66,13 +71,13 @@ def take_slot(home: Home, slug: str, now: float) -> int | None:
 
 class Notification(Struct, frozen=True):
     event: str
-    text: str  # It may quote the sandbox.
+    text: str  # The text may quote output from the sandbox, which is not trusted.
     details: Json = {}
 
 
-def _of_end(run: AgentRun, code: int) -> Notification | None:
+def _for_finished_run(run: AgentRun, code: int) -> Notification | None:
     if run.ended == STOPPED or (run.interactive and (code == 0 or not run.awaits_attach)):
-        return None  # The user ended it, or is looking at it.
+        return None  # The user ended the agent, or is looking at it.
     details = {"exit_code": code}
     if code:
         reason = run.ended.cause if run.ended else f"it exited with {code}"
@@ -83,7 +88,7 @@ def _of_end(run: AgentRun, code: int) -> Notification | None:
 
 
 def notification_for(event: Event, run: AgentRun | None) -> Notification | None:
-    """`run` is the one that is being recorded."""
+    """The notification that an event calls for, if any. `run` is the run being recorded."""
     match event:
         case ActivityChanged(activity="waiting") if run and run.interactive:
             return Notification(
@@ -92,7 +97,7 @@ def notification_for(event: Event, run: AgentRun | None) -> Notification | None:
         case ActivityChanged(activity="done") if run and run.interactive:
             return Notification("done", f"{run.agent} has finished its turn")
         case RunFinished(exit_code=code) if run:
-            return _of_end(run, code)
+            return _for_finished_run(run, code)
         case HostRequested(host=host, port=port):
             text = f"it asks for {join_port(host, port)}; see `sandgate requests`"
             return Notification("request", text, {"host": host, "port": port})
@@ -110,7 +115,7 @@ class Notifier:
         self._sessions = sessions
         self._events = events
 
-    def _see_out(self, child: subprocess.Popen[bytes], *, is_users: bool) -> None:
+    def _wait_for_child(self, child: subprocess.Popen[bytes], *, is_users: bool) -> None:
         try:
             child.wait(_TIMEOUT)
         except subprocess.TimeoutExpired:
@@ -119,7 +124,10 @@ class Notifier:
             self._events.warn_from_thread(f"the `notify` command exited with {child.returncode}")
 
     def _launch(self, argv: Sequence[str], stdin: bytes, *, is_users: bool) -> None:
-        """It may outlive the supervisor, whose last news is that the agent has ended."""
+        """Start the program that notifies the user.
+
+        It must be able to outlive the supervisor, which may exit right after an agent's end.
+        """
         home = self._ws.home
         with process.scratch_file(stdin) as file:
             child = subprocess.Popen(
@@ -132,7 +140,7 @@ class Notifier:
                 start_new_session=True,
             )
         threading.Thread(
-            target=lambda: self._see_out(child, is_users=is_users), daemon=True
+            target=lambda: self._wait_for_child(child, is_users=is_users), daemon=True
         ).start()
 
     def _send(self, found: Notification, missed: int) -> None:

@@ -15,7 +15,7 @@ from sandgate.sandbox.protocol import relay as messages
 A = TypeVar("A", bound=messages.Answer)
 _MAX_ANSWER = 1 << 20
 _TIMEOUT = 30
-_START_TIMEOUT = 600  # No agent has run yet, so silence can only be a slow machine.
+_START_TIMEOUT = 600  # During the start no agent has run, so silence can only mean a slow machine.
 
 
 class Relay(Tunnel):
@@ -39,7 +39,7 @@ class Relay(Tunnel):
                 super().data_received(piece.data)
 
     async def call(self, message: messages.Message) -> Stream:
-        """For a message that keeps its stream."""
+        """Send a message on a new stream, and return the stream, which stays open."""
         stream = self.open()
         try:
             await stream.write(serialization.encode(message) + b"\n")
@@ -81,7 +81,7 @@ class Relay(Tunnel):
         await self.ask(message, messages.Answer)
 
     async def read(self, files: list[str]) -> str:
-        """The start of each file, joined."""
+        """Read files in the sandbox. Returns the start of each, joined by newlines."""
         answer = await self.ask(messages.Read(files), messages.Contents)
         return "\n".join(answer.contents)
 

@@ -42,7 +42,10 @@ class Spending:
             self._events.warn_of_lost_record(error)
 
     async def _end(self, session: ClientSession) -> None:
-        """Most agents end by themselves at the refusal."""
+        """End a headless agent.
+
+        It gets a moment first, as most agents exit when a call is refused.
+        """
         for number in (signal.SIGTERM, signal.SIGKILL):
             await asyncio.sleep(_GRACE)
             with logs.ignoring(OSError, SandgateError):

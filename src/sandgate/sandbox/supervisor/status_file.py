@@ -29,7 +29,9 @@ from sandgate.workspace.review.status import WorkspaceStatus
 from sandgate.workspace.review.status_cache import CachedStatus, RunningSandbox
 from sandgate.workspace.sync.agent_repo import AgentRepo
 
-_QUIET = 0.3  # A look right after each of many short commands would slow the next one down.
+# Seconds to wait before working out an outdated status. Doing so right after each of many short
+# commands would slow the next command down.
+_REFRESH_DELAY = 0.3
 
 
 class StatusFile:
@@ -50,9 +52,10 @@ class StatusFile:
         self._sandbox = RunningSandbox(agent)
         self._status = CachedStatus(sandbox=self._sandbox)
         self._outdated_at = 0.0
-        self._synced: object = None  # The stamp of the sync's record at the last look.
-        self._cost = 0.0
-        self._head_moved = asyncio.Event()  # A board should show that at once.
+        # The stamp of the sync's record when the status was last worked out.
+        self._sync_stamp: object = None
+        self._seconds_to_compute = 0.0
+        self._head_moved = asyncio.Event()  # `sandgate board` should show a new commit at once.
 
     def write(self) -> None:
         self._sandbox.commands = len(self._sessions)
@@ -72,25 +75,29 @@ class StatusFile:
         elif not isinstance(event, Warned | ActivityChanged | HostRequested):
             self.write()
 
-    def _look(self) -> tuple[str, WorkspaceStatus]:
+    def _compute_status(self) -> tuple[str, WorkspaceStatus]:
         with self._ws.lock(wait=False):
             began = time.monotonic()
             try:
-                self._synced = stamps.of_file(self._ws.paths.sync_state)
+                self._sync_stamp = stamps.of_file(self._ws.paths.sync_state)
                 repo = AgentRepo(self._ws.reread(), self._runner)
                 stamp = stamps.of_commits(repo.ws)
                 return stamp, status.of(repo, unsaved.find(repo))
             finally:
-                self._cost = time.monotonic() - began
+                self._seconds_to_compute = time.monotonic() - began
 
-    async def _look_between_syncs(self) -> tuple[str, WorkspaceStatus] | None:
-        """None only if a command has the lock, and not our own sync."""
+    async def _compute_between_syncs(self) -> tuple[str, WorkspaceStatus] | None:
+        """Work out the status. None if a command holds the workspace's lock.
+
+        If the supervisor's own sync holds the lock, this waits for that sync and tries again.
+        """
         with suppress(BlockingIOError):
-            return await asyncio.to_thread(self._look)
+            return await asyncio.to_thread(self._compute_status)
         async with self._sync_loop.paused():
-            tried_at = time.time()  # A reader who asks after this may find the lock free.
+            # Taken before the try, since the lock may be free again for a reader who asks later.
+            tried_at = time.time()
             with suppress(BlockingIOError):
-                return await asyncio.to_thread(self._look)
+                return await asyncio.to_thread(self._compute_status)
         self._status.blocked_at = tried_at
         return None
 
@@ -101,7 +108,7 @@ class StatusFile:
         elif published.stamp != stamps.of_commits(self._ws):
             await self._sync_loop.before_command()
         try:
-            seen = await self._look_between_syncs()
+            seen = await self._compute_between_syncs()
             if not seen:
                 self.write()
                 return
@@ -114,16 +121,16 @@ class StatusFile:
         self.write()
 
     def _is_due(self) -> bool:
-        with logs.ignoring(SandgateError):  # The look that follows reports it.
+        with logs.ignoring(SandgateError):  # The refresh that follows reports the error.
             self._ws = self._ws.reread()
         now = time.monotonic()
         is_current = self._status.stamp == stamps.of_commits(self._ws)
-        has_synced = self._synced != stamps.of_file(self._ws.paths.sync_state)
-        return (has_synced or not is_current) and now - self._outdated_at > _QUIET
+        has_synced = self._sync_stamp != stamps.of_file(self._ws.paths.sync_state)
+        return (has_synced or not is_current) and now - self._outdated_at > _REFRESH_DELAY
 
     async def keep_current(self) -> None:
         while True:
-            rest = 2 * self._cost
+            rest = 2 * self._seconds_to_compute
             await asyncio.sleep(rest)
             with suppress(TimeoutError):
                 async with asyncio.timeout(TICK - rest):

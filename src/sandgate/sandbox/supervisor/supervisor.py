@@ -59,7 +59,9 @@ from sandgate.sandbox.supervisor.watchers.login import SharedLogin
 from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace.downloads import npm
 
-_FIRST_SYNC_TIMEOUT = 10  # For a shell, which may be needed to end whatever holds the sync up.
+# Seconds that a shell or a look waits for the first sync. The user may need the shell to end
+# whatever holds the sync up.
+_FIRST_SYNC_TIMEOUT = 10
 _SLOW_START = 20
 
 
@@ -74,7 +76,9 @@ class Supervisor:
         gatekeeper = Gatekeeper()
         self._network_log = network_log(ws.paths)
         self._network_log.on_failure = events.warn_of_lost_record
-        self._outbound = Outbound(gatekeeper, self._record, ParentProxies(os.environ), ws.flag)
+        self._outbound = Outbound(
+            gatekeeper, self._record_connection, ParentProxies(os.environ), ws.flag
+        )
         self._relay = relay = Relay(lambda stream: router.serve(stream))
         self._spending = Spending(ws, sessions, relay, lifetime, events)
         self._requests = access_requests.AccessRequests(
@@ -92,7 +96,8 @@ class Supervisor:
         self._databases = TaskDatabases(ws, plan.loaded.settings, self._outbound, events)
         self._container = Container(plan, starting, relay, events)
 
-        # The settings. Whatever takes access away comes before any step that waits for the sandbox.
+        # The settings. Steps that can take access away come first, so that a sandbox which does not
+        # answer cannot delay them.
         sandbox_step = steps.SandboxStep(plan, relay, router, events.warn)
         self._commands = commands = Commands(plan, relay, sandbox_step, sessions, lifetime)
         publishing = steps.PublishStep(self._publisher)
@@ -164,7 +169,7 @@ class Supervisor:
         events.subscribe(self._status_file.on_event)
         events.subscribe(Notifier(ws, config, sessions, events).on_event)
 
-    def _record(self, entry: LogEntry, denial: Deny | None) -> None:
+    def _record_connection(self, entry: LogEntry, denial: Deny | None) -> None:
         plan = self._plan
         self._network_log.append(entry)
         self._requests.note_refusal(entry, denial)
@@ -212,7 +217,10 @@ class Supervisor:
             self._events.warn("the first sync is still under way")
 
     async def _report_slow_start(self, command: FirstCommand, progress: StartProgress) -> None:
-        """Says what the engine is being waited for, and gives up once the command has gone."""
+        """Tell the user what a slow start is waiting for.
+
+        If the client goes away or the sandbox is stopped, tell the back end to give up the start.
+        """
         began, reported = time.monotonic(), set[str]()
         while not self._lifetime.is_ending and not command.has_gone():
             await asyncio.sleep(TICK)
@@ -227,20 +235,21 @@ class Supervisor:
     async def _start(self, command: FirstCommand, progress: StartProgress) -> None:
         plan = self._plan
         self._server.open()
-        mentioning = self._lifetime.spawn(self._report_slow_start(command, progress))
+        slow_start_reporter = self._lifetime.spawn(self._report_slow_start(command, progress))
         self._lifetime.spawn(self._container.keep_in_touch())
         try:
             if "packages" in plan.loaded.settings.network.presets:
-                self._opener.prepare()  # While the container starts.
+                self._opener.prepare()  # This is slow, so do it while the container starts.
             prepared = await self._container.prepare(command.requester)
-            mentioning.cancel()
+            slow_start_reporter.cancel()
             logging_in = self._lifetime.spawn(self._login.catch_up())
             await self._config.apply_plan()
             await self._sync_loop.give_files(is_empty=prepared.empty)
             agent = plan.agent.name if plan.agent else None
             self._events.publish(SandboxStarted(plan.spec.name, agent))
             self._container.has_files = True
-            await self._config.reload()  # Until now, no command could tell us of a change.
+            # Until `has_files` was set, no command could ask for a reload, so look for changes.
+            await self._config.reload()
             await self._first_sync()
             await self._inner_engine.prove_once()
             await self._disk_limit.measure_start()
@@ -255,7 +264,7 @@ class Supervisor:
             raise SandboxError(ending.cause, ending.hint) from None
 
     async def _serve(self, command: FirstCommand) -> None:
-        """Returns once there is a reason to end."""
+        """Run the watchers and serve clients, until there is a reason for the sandbox to end."""
         lifetime = self._lifetime
         watchers = [
             lifetime.spawn(self._free_space.keep_watch()),

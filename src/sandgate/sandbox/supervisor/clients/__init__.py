@@ -1,1 +1,1 @@
-"""Serves the commands that use the sandbox."""
+"""Serves the supervisor's clients: their sessions, and the commands that they run inside."""

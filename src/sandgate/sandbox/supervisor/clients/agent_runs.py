@@ -1,4 +1,4 @@
-"""Begins an agent's run, and sees an agent that has no terminal to its end."""
+"""Begins an agent's run, and looks after an agent that has no terminal until it ends."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ class AgentRuns(Struct):
     lifetime: Lifetime
     events: Events
 
-    def _keep(self, output: RotatingFile, data: bytes) -> None:
+    def _save_output(self, output: RotatingFile, data: bytes) -> None:
         try:
             output.append(data)
         except OSError as error:  # A full disk must not stop the agent.
             self.events.warn_from_thread(f"the agent's output is not being kept: {error.strerror}")
 
-    def _follow(self, session: ClientSession, argv: list[str], folder: str) -> None:
+    def _run_and_save_output(self, session: ClientSession, argv: list[str], folder: str) -> None:
         output = runs.detached_output(self.plan.ws.paths)
         with self.commands.open(control.Run(argv, session=session.name, folder=folder)) as sock:
             frames.feed(sock, b"")
@@ -42,11 +42,11 @@ class AgentRuns(Struct):
                 if kind == frames.EXIT:
                     session.exit_code = frames.exit_code(body)
                 else:
-                    self._keep(output, body)
+                    self._save_output(output, body)
 
     async def _run_detached(self, session: ClientSession, argv: list[str], folder: str) -> None:
         try:
-            await asyncio.to_thread(self._follow, session, argv, folder)
+            await asyncio.to_thread(self._run_and_save_output, session, argv, folder)
         finally:
             await self.session_ender.dismiss(session)
 
@@ -58,7 +58,7 @@ class AgentRuns(Struct):
         await self.session_ender.dismiss(session)
 
     def leave_unattended(self, session: ClientSession) -> None:
-        """The session's screen goes on with no terminal, until one takes it over or it ends."""
+        """Let the command go on with no terminal, until it ends or a client takes it over."""
         session.waiter = self.lifetime.spawn(self._wait_unattended(session))
 
     async def _start_on_screen(self, session: ClientSession, argv: list[str], folder: str) -> None:
@@ -74,7 +74,11 @@ class AgentRuns(Struct):
             self.leave_unattended(session)
 
     async def begin(self, session: ClientSession, request: control.BeginRun) -> None:
-        """A workspace has one record, so a second agent in the foreground goes unrecorded."""
+        """Record a new run, and start the agent if it is detached.
+
+        A workspace has only one run record. While another run has it, a detached agent is refused,
+        and an agent in the foreground goes unrecorded.
+        """
         argv, paths = request.detached_argv, self.plan.ws.paths
         other = self.sessions.recorder
         if other and argv:

@@ -1,4 +1,4 @@
-"""Has a checkpoint made before an agent's prompt or tool call. Its hook waits for that."""
+"""Asks for a checkpoint before an agent's prompt or tool call, while the agent's hook waits."""
 
 from __future__ import annotations
 
@@ -28,8 +28,11 @@ class CheckpointRequests:
     def __init__(self, ws: Workspace, commands: Commands, sync_loop: SyncLoop) -> None:
         self._ws, self._commands, self._sync_loop = ws, commands, sync_loop
 
-    async def _freeze(self, moment: Moment) -> Moment:
-        """Only a sample inside has to wait. The next sync takes it through the quarantine."""
+    async def _with_sample(self, moment: Moment) -> Moment:
+        """Take a sample of the agent's files, and attach it to `moment`.
+
+        The hook waits only for this sample. The next sync takes it through the quarantine.
+        """
         changes, known = self._sync_loop.agent_changes, self._sync_loop.sample
         if changes.is_live:
             found = json.loads(await changes.ask(known, _TIMEOUT) or "{}")
@@ -46,15 +49,19 @@ class CheckpointRequests:
         with logs.ignoring(SandgateError, OSError, KeyError, TypeError, *MALFORMED):
             async with asyncio.timeout(_TIMEOUT), self._sync_loop.making_checkpoint:
                 if await self._sync_loop.has_agent_changed():
-                    moment = await self._freeze(moment)
+                    moment = await self._with_sample(moment)
         self._sync_loop.add_moment(moment)
 
     async def before_run(self, task: str) -> None:
-        """An agent may have no hooks, or withhold them."""
+        """Ask for a checkpoint as a run begins, since the agent may never call a hook."""
         await self._make("prompt", task)
 
     async def before_prompt(self, text: str) -> None:
-        """Anything inside can claim a prompt. One counts only if the user has pressed Enter since."""
+        """Ask for a checkpoint before a prompt.
+
+        Any program inside can claim that a prompt has come. So a prompt counts as the user's only
+        if the user has pressed Enter since the previous prompt.
+        """
         is_users, self._commands.has_entered = self._commands.has_entered, False
         await self._make("prompt" if is_users else "tool", text)
 

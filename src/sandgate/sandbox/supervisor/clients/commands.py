@@ -45,8 +45,8 @@ class Commands:
         self._sessions = sessions
         self._lifetime = lifetime
         self._loop = asyncio.get_running_loop()
-        self.latest = ""  # The last command of the user's.
-        self.has_entered = False  # The user has pressed Enter in a terminal.
+        self.latest = ""  # The command line that a session ran last, to label a checkpoint.
+        self.has_entered = False  # The user has pressed Enter in a terminal since the last prompt.
 
     def _note_enter(self) -> None:
         self.has_entered = True
@@ -59,8 +59,11 @@ class Commands:
         message = messages.Run.of(name, request.argv, variables, place, request.terminal)
         return await self._relay.call(message)
 
-    async def _have_redrawn(self, session: ClientSession) -> None:
-        """A program draws its screen afresh only when the size changes."""
+    async def _force_redraw(self, session: ClientSession) -> None:
+        """Make a program redraw its screen for a terminal that has just attached.
+
+        A program redraws only when the size changes, so the window is narrowed and then widened.
+        """
         await self.steer(messages.Steer.signal(session.name, messages.CONTINUE))
         for narrower in (1, 0):
             rows, columns = session.size
@@ -68,7 +71,7 @@ class Commands:
             await asyncio.sleep(0.2)
 
     async def start_on_screen(self, request: control.Run, session: ClientSession) -> Screen:
-        """For a command that goes on when the session has no terminal."""
+        """Start a lasting command on a `Screen`, so that it can go on without a terminal."""
         resuming = messages.Steer.signal(session.name, messages.CONTINUE)
         session.size = request.terminal or session.size
         session.screen = Screen(
@@ -84,7 +87,7 @@ class Commands:
             session.screen = await self.start_on_screen(request, session)
         elif request.terminal:
             session.size = request.terminal
-            self._lifetime.spawn(self._have_redrawn(session))
+            self._lifetime.spawn(self._force_redraw(session))
         await session.screen.show_on(link)
 
     async def serve(self, link: Link, request: control.Run) -> None:
@@ -118,7 +121,10 @@ class Commands:
             link.close()
 
     def open(self, request: control.Run) -> socket.socket:
-        """For a worker thread: a socket that takes the command's stdin, and gives its frames."""
+        """Start a command from a worker thread.
+
+        The socket takes its stdin, and gives its frames.
+        """
         ours, theirs = socket.socketpair()
         self._loop.call_soon_threadsafe(
             lambda: self._lifetime.spawn(self._serve_thread(theirs, request))
@@ -134,7 +140,7 @@ class Commands:
         stdout: IO[bytes] | None = None,
         limit: int = process.MAX_OUTPUT,
     ) -> process.Result:
-        """For a worker thread. This makes it a `Runner`."""
+        """Run a command from a worker thread. With this method, `Commands` is a `Runner`."""
         with self.open(control.Run(list(argv), dict(env or {}))) as sock:
             sock.settimeout(frames.SILENCE)
             return frames.collect(sock, argv[0], stdin, stdout, limit)
@@ -144,7 +150,7 @@ class Commands:
             await self._relay.tell(message)
 
     async def end_all(self) -> None:
-        """Ask the sessions' commands to end, and after a moment stop asking."""
+        """Send SIGTERM to the sessions' commands, and drop those that have not ended soon after."""
         busy = [session for session in self._sessions if session.commands]
         tasks = [task for session in busy for task in session.commands]
         if not tasks:

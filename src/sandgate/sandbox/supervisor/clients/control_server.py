@@ -1,4 +1,7 @@
-"""The socket, in the host-only state, at which commands reach the supervisor."""
+"""Listens on the control socket, through which clients reach the supervisor.
+
+The socket is in the part of the workspace's state that no sandbox can see.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,8 @@ class ControlServer(Struct):
         path = self.ws.paths.control_socket
         path.unlink(missing_ok=True)
         listener = self._listener = socket.socket(socket.AF_UNIX)
-        # The supervisor runs in that folder, and a whole path may be too long for a socket.
+        # Bind by the bare name, since the whole path may be too long for a socket. The socket's
+        # folder is the supervisor's current folder.
         listener.bind(path.name)
         listener.listen(128)
         listener.setblocking(False)
@@ -60,7 +64,10 @@ class ControlServer(Struct):
             listener.close()
 
     async def close_between_commands(self) -> None:
-        """Under the workspace's lock, so that no command loses its sandbox halfway through."""
+        """Close the socket under the workspace's lock.
+
+        A command that holds the lock thus does not lose its sandbox halfway through its work.
+        """
         deadline = time.monotonic() + _LOCK_TIMEOUT
         while time.monotonic() < deadline:
             try:
@@ -73,7 +80,10 @@ class ControlServer(Struct):
                 await asyncio.sleep(0.02)
 
     def admit(self, sock: socket.socket, first: control.Join | None = None) -> None:
-        """`first` is given for the command that asked for the start, which has sent it already."""
+        """Serve a connection.
+
+        `first` is given for the client that asked for the start: its `Join` came inside `Start`.
+        """
         self.lifetime.spawn(self._serve(Client(Link(sock)), first))
 
     async def _pong(self, request: control.Ping) -> control.Pong:
@@ -125,7 +135,7 @@ class ControlServer(Struct):
         except SandgateError as error:
             await client.send(control.Failure.of(error))
         except OSError:
-            pass  # The command has gone.
+            pass  # The client has gone.
         finally:
             client.link.close()
             if first:

@@ -1,6 +1,6 @@
-"""The steps of a start that follow the container: services, copied files and `setup`.
+"""The steps of a start that follow the container's: services, copied files and `setup`.
 
-Each is taken for the first command that needs it, and that command shows its progress.
+Each step runs when the first client needs it, and that client shows its progress.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ class Readiness:
         self._needs_services = bool(plan.services)
         self._needs_files = True
         self._needs_setup = True  # A `setup` that fails is not tried again for each command.
-        self._is_untouched = False  # No command has run in this workspace yet.
+        self._is_untouched = False  # Whether `setup` will be the first command in this workspace.
 
     @contextmanager
     def _locked(self) -> Iterator[Runner]:
@@ -48,8 +48,12 @@ class Readiness:
             yield self._commands
 
     def _apply_new_hide(self, purpose: Purpose, command: Reporter) -> None:
-        """A running sandbox cannot be rebuilt, so rules that would need that are refused."""
-        from sandgate.workspace.lifecycle import rebuild  # The rules seldom change.
+        """Apply changed `hide` rules.
+
+        Rules that need a rebuild are refused: the sandbox is running.
+        """
+        # Imported late, since the rules seldom change.
+        from sandgate.workspace.lifecycle import rebuild
 
         try:
             with self._locked():
@@ -77,7 +81,7 @@ class Readiness:
             ws, settings = self._ws, self._config.settings
             was_untouched = ws.paths.untouched.exists()
             ws.paths.untouched.unlink(missing_ok=True)
-            # The plan has dealt with `hide` for the command that asked for the start.
+            # For the client that asked for the start, `preflight` has already applied `hide`.
             checks_hide = not session.is_first and purpose is not Purpose.LOOK
             if checks_hide and not TransferHistory.load(ws).follows(settings.hide):
                 await background.run(partial(self._apply_new_hide, purpose, command))
@@ -98,7 +102,7 @@ class Readiness:
     def _execute(
         self, session: ClientSession, script: str, show: Callable[[str], None]
     ) -> tuple[int, str] | None:
-        """The script belongs to the session, and so ends if that does."""
+        """Run the `setup` script as a command of the session, so that both end together."""
         request, output = (
             control.Run(["bash", "-c", f"exec >&2\n{script}"], session=session.name),
             "",

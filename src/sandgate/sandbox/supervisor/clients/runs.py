@@ -23,8 +23,9 @@ class HostTally:
         self._reached = Counter[str]()
         self._refused = Counter[str]()
         self._failed = Counter[str]()
-        self.expected_refusals: list[str] = []  # Each is left out once.
-        self.usage = Usage()  # Of the model calls that were made meanwhile.
+        # Hosts that the agent always tries as it starts. The first refusal of each is not counted.
+        self.expected_refusals: list[str] = []
+        self.usage = Usage()  # The usage of the model calls made during the session.
 
     @property
     def has_reached_any(self) -> bool:
@@ -72,7 +73,7 @@ class RunRecorder:
             self._on_failure(error)
 
     def note_hosts(self) -> None:
-        """This happens as connections end, so it must not wait for the disk."""
+        """Save the tally. This is called as connections end, so it must not wait for the disk."""
         self._save(durable=False)
 
     def note_terminal(self, *, is_left: bool) -> None:

@@ -1,4 +1,8 @@
-"""A command on a terminal that outlasts the user's own. Its bytes pass through unchanged."""
+"""The screen of a lasting command, which goes on when the user's terminal has gone.
+
+A screen keeps the command's recent output, and replays it to the next terminal that attaches. Live
+output passes through unchanged, since the client filters it.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,8 @@ from sandgate.sandbox.protocol import frames
 from sandgate.sandbox.protocol.terminal_modes import Modes
 
 _PIECE = 1 << 16
-_ENTER = re.compile(rb"[\r\n]|\x1b\[13[;u]")  # The last is how some terminals send it.
+# The escape sequence is how Enter arrives in kitty's keyboard protocol.
+_ENTER = re.compile(rb"[\r\n]|\x1b\[13[;u]")
 
 
 # A program may wait for the answers to these: where the cursor is, and which terminal this is.
@@ -23,9 +28,10 @@ _MOST_ANSWERS = 8
 
 
 MAX_BYTES = 1 << 20
-# A terminal would answer these, and the program would take the answers for keys. Or it would act
-# on them a second time: ring, notify, or fill the clipboard.
-_ONLY_ONCE = re.compile(
+# Sequences that a replay leaves out. A terminal would answer some of them again, and the program
+# would take the answers for keys. Others would ring, notify or fill the clipboard a second time.
+# The group matches any other command that ends in a bell, which is kept whole.
+_NOT_REPLAYED = re.compile(
     rb"\x1b\[(?:[?>=]?[\d;]*[cn]|\?u|>\d*q|\??\d+\$p|[\d;]+t|\?\d+m)"
     rb"|\x1b\](?:(?:9|52|99|777|1337);[^\x07\x1b]*|[\d;]+\?)(?:\x07|\x1b\\)"
     rb"|\x1b(?:P[+$]q|_G)[^\x1b]*\x1b\\"
@@ -36,7 +42,7 @@ _ONLY_ONCE = re.compile(
 class Replay:
     def __init__(self) -> None:
         self._recent = bytearray()
-        self._modes = Modes()  # As the output that has been dropped left them.
+        self._modes = Modes()  # The terminal modes set by the output that has been dropped.
 
     def add(self, output: bytes) -> None:
         self._recent += output
@@ -47,7 +53,7 @@ class Replay:
             del self._recent[:cut]
 
     def output(self) -> bytes:
-        kept = _ONLY_ONCE.sub(lambda match: match[1] or b"", bytes(self._recent))
+        kept = _NOT_REPLAYED.sub(lambda match: match[1] or b"", bytes(self._recent))
         return self._modes.redo() + kept
 
 
@@ -56,14 +62,15 @@ async def pass_keys(link: Link, stream: Stream, on_enter: Callable[[], None]) ->
         while keys := await link.read(_PIECE):
             if _ENTER.search(keys):
                 on_enter()
-            # The command has ended, and its last output is on the way.
+            # A write fails if the command has ended. Keep reading, as its last output is on the
+            # way.
             with logs.ignoring(OSError):
                 await stream.write(keys)
 
 
 class _Viewer:
     def __init__(self) -> None:
-        self.frames = asyncio.Queue[bytes](maxsize=4)  # An empty one is the end.
+        self.frames = asyncio.Queue[bytes](maxsize=4)  # An empty frame marks the end.
         self.is_replaced = asyncio.Event()
 
 
@@ -85,7 +92,8 @@ class Screen:
             self._replay.add(body)
         if self._viewer:
             await self._viewer.frames.put(frames.encode(kind, body))
-        elif kind == frames.STOPPED:  # No shell is there to resume it.
+        elif kind == frames.STOPPED:
+            # With no terminal attached, the user has no shell from which to resume the command.
             await self.resume()
         elif asked := _QUESTIONS.findall(body)[:_MOST_ANSWERS]:  # No terminal is there to answer.
             with logs.ignoring(OSError):
@@ -98,7 +106,7 @@ class Screen:
         return await asyncio.to_thread(screen_text.render, self._replay.output(), rows, columns)
 
     async def follow(self) -> None:
-        """Until the command ends."""
+        """Read the command's frames and pass them on, until the command ends."""
         try:
             with logs.ignoring(OSError):
                 while self.exit_code is None:
@@ -127,7 +135,10 @@ class Screen:
                 await link.write(frames.encode(frames.EXIT, b"%d" % self.exit_code))
 
     async def show_on(self, link: Link) -> None:
-        """Until the command ends, the link's other end closes, or another takes its place."""
+        """Show the screen on a client's connection, and pass that client's keys to the command.
+
+        Returns when the command ends, the client closes, or another client takes its place.
+        """
         if self._viewer:
             self._viewer.is_replaced.set()
         viewer = self._viewer = _Viewer()

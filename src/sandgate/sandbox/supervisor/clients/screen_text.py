@@ -51,6 +51,8 @@ def render(output: bytes, rows: int, columns: int) -> str:
         try:
             stream.feed(piece)
         except (TypeError, ValueError, LookupError, UnboundLocalError):
-            continue  # A command had arguments that pyte does not take. It has reset its parser.
+            # A sequence had arguments that pyte does not take. pyte has reset its parser, so it can
+            # go on.
+            continue
     lines = [*screen.scrolled_off, *map(screen.row, range(rows))]
     return "\n".join(lines[-_MOST_LINES:]).rstrip()

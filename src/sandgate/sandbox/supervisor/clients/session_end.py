@@ -1,4 +1,4 @@
-"""What happens when a session ends: its clean-up, a sync, and its account of the run."""
+"""Ends a session: cleans up after it, syncs, records its run, and tells its client the outcome."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class SessionEnder(Struct):
     collect_downloads: Callable[[], None]
 
     async def _keep_last_screen(self, session: ClientSession) -> None:
-        """`logs` shows it once a detached agent has ended."""
+        """Save a detached agent's last screen as text, for `sandgate logs` to show."""
         screen, session.screen = session.screen, None
         if screen and session.run and session.run.detached:
             text = await screen.text(*session.size)
@@ -66,7 +66,7 @@ class SessionEnder(Struct):
     async def _share_downloads(self, session: ClientSession) -> None:
         if self.lifetime.is_ending or not (session.tally.has_reached_any or self.outbound.live):
             return
-        with logs.ignoring(SandgateError, OSError):  # They can be downloaded again.
+        with logs.ignoring(SandgateError, OSError):  # The packages can be downloaded again.
             collecting = asyncio.to_thread(self.collect_downloads)
             await asyncio.wait_for(collecting, _COLLECTING_TIMEOUT)
 
@@ -79,7 +79,11 @@ class SessionEnder(Struct):
         self.events.publish(RunFinished(session.recorder.run.agent, code))
 
     async def dismiss(self, session: ClientSession) -> None:
-        """The last session hears back after the last sync; any other, after an ordinary one."""
+        """End a session, and send its client the outcome.
+
+        If the sandbox ends with this session, the reply follows the sandbox's last sync. Otherwise
+        it follows an ordinary sync.
+        """
         lifetime, sessions = self.lifetime, self.sessions
         await self._keep_last_screen(session)
         await self._release(session)
@@ -103,12 +107,13 @@ class SessionEnder(Struct):
         self._record(session, outcome)
         sessions.remove(session)
         if session.client:
-            await asyncio.sleep(0)  # Its last notification goes first.
+            await asyncio.sleep(0)  # Let a pending notification reach the client first.
             await session.client.send(control.Left(outcome))
 
     async def dismiss_the_rest(self) -> None:
-        """Once the sandbox has closed."""
-        # A session whose command has just ended is on its way out, with an account of its own.
+        """Once the sandbox has closed, tell the clients that remain why it ended."""
+        # First give the sessions a moment to leave by themselves. One whose command has just ended
+        # gets its full outcome from `dismiss`, which also finishes a detached run's record.
         waits_for_record = any(session.recorder and not session.client for session in self.sessions)
         with suppress(TimeoutError):
             async with asyncio.timeout(_RECORD_TIMEOUT if waits_for_record else _LEAVE_TIMEOUT):

@@ -46,7 +46,7 @@ class SessionHost(Struct):
     events: Events
 
     async def _check_again(self) -> None:
-        """A command that joins gets the checks that a start would have made."""
+        """Give a joining client what a start would: checked settings, and a sync of the clone."""
         await self.config.reload()
         if isinstance(self.config.problem, UsageError):
             raise self.config.problem
@@ -65,7 +65,7 @@ class SessionHost(Struct):
         with logs.listening(send_from_any_thread):
             yield
 
-    async def _obey(
+    async def _handle_request(
         self, session: ClientSession, request: control.SessionRequest
     ) -> control.Reply | None:
         match request:
@@ -98,7 +98,7 @@ class SessionHost(Struct):
         return control.Done()
 
     def _requester(self, client: Client, session: ClientSession, join: control.Join) -> Requester:
-        """For a step that runs on a worker thread."""
+        """The way for a step of the start, on a worker thread, to reach this session's user."""
         loop = asyncio.get_running_loop()
 
         def send(reply: control.Reply) -> None:
@@ -113,7 +113,11 @@ class SessionHost(Struct):
         return Requester(send, receive, join)
 
     async def _reply_later(self, client: Client, step: Awaitable[control.Reply]) -> None:
-        """Meanwhile the session goes on reading, for answers and for its own end."""
+        """Reply once a slow step has ended.
+
+        This runs as a separate task, so that the session can still read the client's answers to
+        questions, and notice if the client leaves.
+        """
         try:
             await client.send(await step)
         except SandgateError as error:
@@ -121,33 +125,35 @@ class SessionHost(Struct):
         except OSError as error:
             await client.send(control.Failure.of(from_system(error)))
 
-    async def _converse(
+    async def _serve_requests(
         self, client: Client, session: ClientSession, join: control.Join
     ) -> int | None:
         """Returns the exit code that the client leaves with."""
-        command = self._requester(client, session, join)
+        requester = self._requester(client, session, join)
         while True:
             request: control.SessionRequest = await client.receive(control.SessionRequest)
             match request:
                 case control.Leave(code):
                     return code
                 case control.GetReady(purpose):
-                    readying = self.readiness.get_ready(session, purpose, command)
+                    readying = self.readiness.get_ready(session, purpose, requester)
                     self.lifetime.spawn(self._reply_later(client, readying))
                     continue
                 case control.RunSetup():
-                    setting_up = self.readiness.run_setup(session, command)
+                    setting_up = self.readiness.run_setup(session, requester)
                     self.lifetime.spawn(self._reply_later(client, setting_up))
                     continue
             try:
-                reply = await self._obey(session, request)
+                reply = await self._handle_request(session, request)
             except SandgateError as error:
                 reply = control.Failure.of(error)
             if reply:
                 await client.send(reply)
 
-    async def _part(self, client: Client, session: ClientSession, code: int | None) -> None:
-        if session.client is not client:  # Another has taken it over.
+    async def _see_client_leave(
+        self, client: Client, session: ClientSession, code: int | None
+    ) -> None:
+        if session.client is not client:  # Another client has taken the session over.
             return
         if code is None and session.goes_on:
             session.hand_to(None)
@@ -159,7 +165,7 @@ class SessionHost(Struct):
         await self.session_ender.dismiss(session)
 
     def _take_over(self, client: Client) -> ClientSession | None:
-        """One that nobody is looking at comes first."""
+        """Give `client` a session that has a lasting command, preferring one with no client."""
         lasting = (session for session in self.sessions if session.goes_on)
         session = min(lasting, key=lambda found: found.client is not None, default=None)
         if session:
@@ -178,7 +184,8 @@ class SessionHost(Struct):
         taken = self._take_over(client) if request.take_over else None
         session, info = taken or ClientSession(client), self.describe()
         info.session, info.taken_over = session.name, session.run
-        if is_first:  # It has missed the warnings of the start.
+        if is_first:
+            # The first client had no session yet when the start's warnings were published.
             info.warnings += self.events.recent_warnings()
             session.is_first = self.sessions.first_has_joined = True
         with self._tracing(client) if request.verbose else nullcontext():
@@ -187,7 +194,7 @@ class SessionHost(Struct):
             code = None
             try:
                 await client.send(info)
-                code = await self._converse(client, session, request)
+                code = await self._serve_requests(client, session, request)
             finally:
                 session.answers.put(None)
-                await self._part(client, session, code)
+                await self._see_client_leave(client, session, code)

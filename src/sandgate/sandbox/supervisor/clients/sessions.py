@@ -1,4 +1,4 @@
-"""Who is using the sandbox. It ends when nobody is, unless it is held."""
+"""The sessions that use the sandbox. The sandbox ends when none is left, unless it is held."""
 
 from __future__ import annotations
 
@@ -40,26 +40,30 @@ class Client:
 
 
 class ClientSession:
-    """A command of the user's, or with no client an agent that has no terminal."""
+    """The supervisor's side of a session. It has no client while its agent has no terminal."""
 
     def __init__(self, client: Client | None) -> None:
         self.client = client
         self.name = os.urandom(8).hex()
-        self.is_first = False  # Its command asked for the sandbox's start.
+        self.is_first = False  # This session's client asked for the sandbox's start.
         self.skips_setup = False
-        # What its user says to a step's question. None tells the step that the command has gone.
+        # The client's answers to the questions of a step of the start. None tells the step that the
+        # client has gone.
         self.answers = queue.SimpleQueue[control.Answer | None]()
-        self.command = ""  # As the user typed it.
+        self.command = ""  # The command line that the session ran last, with secrets masked.
         self.size = (0, 0)  # The latest rows and columns of the user's terminal.
         self.tally = HostTally()
         self.commands: set[asyncio.Task[Any]] = set()
         self.run: runs.AgentRun | None = None
         self.recorder: RunRecorder | None = None
         self.screen: Screen | None = None
-        self.waiter: asyncio.Task[None] | None = None  # For its screen's end, while nobody looks.
+        # The task that waits for the lasting command to end, while no client is attached.
+        self.waiter: asyncio.Task[None] | None = None
         self.exit_code: int | None = None
-        self.ending: runs.Ending | None = None  # Why it alone is being ended.
-        # These end with the session, however it ends.
+        # Why this session is being ended while the sandbox goes on.
+        self.ending: runs.Ending | None = None
+        # The task database is dropped and the port is closed when the session ends, however it
+        # ends.
         self.database: str | None = None
         self.callback_port: int | None = None
 
@@ -88,7 +92,8 @@ class Sessions:
         self.none_left = asyncio.Event()
         self.none_left.set()
         self.held = False
-        self.first_has_joined = False  # Until then, a sandbox with no session is not unused.
+        # Until the first client has joined, having no session must not end the sandbox.
+        self.first_has_joined = False
 
     def __len__(self) -> int:
         return len(self._by_name)
@@ -98,7 +103,7 @@ class Sessions:
 
     @property
     def recorder(self) -> RunRecorder | None:
-        """That of the run which has the workspace's one record."""
+        """The recorder of the run that has the workspace's only run record, if there is one."""
         return next((session.recorder for session in self if session.recorder), None)
 
     def get(self, name: str) -> ClientSession | None:
@@ -139,7 +144,7 @@ class Sessions:
                 self._lifetime.spawn(session.client.send(control.Alert(text)))
 
     def on_event(self, event: Event) -> None:
-        """Each session hears each warning."""
+        """Pass a warning to each session: to its client, or else into the agent's output file."""
         if not isinstance(event, Warned):
             return
         for session in self:

@@ -32,7 +32,7 @@ def _needing_restart(then: Settings, now: Settings) -> list[str]:
 
 
 def _narrowed(then: Settings, now: Settings) -> list[str]:
-    """Those of the settings that are fixed at the start which have come to allow less."""
+    """The settings that are fixed at the start, and that have since been changed to allow less."""
     found = ["mounts"] if set(then.mounts) - set(now.mounts) else []
     found += ["containers"] if then.containers.enabled and not now.containers.enabled else []
     found += ["runtime"] if now.runtime and now.runtime != then.runtime else []
@@ -49,7 +49,8 @@ class ConfigReloader:
         self._steps = steps
         self._events = events
         self._loaded = plan.loaded
-        self.problem: SandgateError | None = None  # Why the files' latest state is not in force.
+        # Why the latest settings, rules or keys on disk are not in force.
+        self.problem: SandgateError | None = None
 
         ws = plan.ws
         self._files = [
@@ -82,7 +83,10 @@ class ConfigReloader:
         return [f"the change to {name} applies only after `{stop}`" for name in narrowed]
 
     def _read_settings(self) -> None:
-        """Settings that have been broken meanwhile must not hold up a `deny` or a revocation."""
+        """Load the settings, or keep the last good ones if the files are broken.
+
+        A broken settings file must not hold up a `deny` or the revocation of a key.
+        """
         ws = self._plan.ws
         try:
             loaded = load.load(ws.home, ws.original)
@@ -116,7 +120,7 @@ class ConfigReloader:
         return [stamps.of_file(file) for file in (*self._files, *named)]
 
     async def apply_plan(self) -> None:
-        """At the start. The settings are those that the plan was made from."""
+        """Apply the settings that the plan was made from. This is called once, at the start."""
         async with self._changing:
             self._stamps = self._current_stamps()
             await self._apply(self._plan.key_values)
@@ -124,7 +128,7 @@ class ConfigReloader:
             raise self.problem
 
     async def reload(self, key_values: Mapping[str, str] | None = None) -> None:
-        """Does nothing unless a file has changed, or `key_values` is given."""
+        """Apply what is on disk, if a file has changed or `key_values` is given."""
         async with self._changing:
             current = self._current_stamps()
             if self._stamps is None or (current == self._stamps and key_values is None):
@@ -135,7 +139,7 @@ class ConfigReloader:
             try:
                 await self._apply(key_values or {})
             except OSError:
-                self._stamps = []  # So that the next look tries again.
+                self._stamps = []  # This matches no file's stamp, so the next call tries again.
                 raise
             problem = self.problem.cause if self.problem else None
             self._events.publish(SettingsApplied(problem))

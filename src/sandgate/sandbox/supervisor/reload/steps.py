@@ -1,4 +1,4 @@
-"""The jobs that a change of settings, rules or keys sets off. Each has its own class."""
+"""The steps that apply the settings, rules and keys: at the start, and after each change."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Config(Struct, frozen=True):
     loaded: LoadedSettings
     network: NetworkRules
     keys: Mapping[str, Key]
-    key_values: Mapping[str, str]  # Those that a command has just read for us.
+    key_values: Mapping[str, str]  # The values of the keys that a client has just read.
 
     @property
     def settings(self) -> Settings:
@@ -56,11 +56,14 @@ class Config(Struct, frozen=True):
 
 class ReloadStep(Protocol):
     async def apply(self, config: Config) -> None:
-        """Does all that it can before it raises."""
+        """Apply as much of `config` as possible, and only then raise for a part that failed."""
 
 
 class KeysStep:
-    """Gives the broker its keys and their limits. One keeps its value for as long as it keeps its source."""
+    """Gives the broker its keys, and the budget its limits.
+
+    A key keeps its cached value for as long as its source stays the same.
+    """
 
     def __init__(self, home: Home, broker: Broker, budget: Budget) -> None:
         self._home = home
@@ -89,7 +92,7 @@ class KeysStep:
 
 
 class RulesStep:
-    """Gives the gatekeeper its policy and the router its forwards, less any way to an engine."""
+    """Gives the gatekeeper its policy and the router its forwards, but never an engine's port."""
 
     def __init__(self, api_ports: tuple[int, ...], gatekeeper: Gatekeeper, router: Router) -> None:
         self._engine_ports = engine_ports(api_ports)
@@ -144,7 +147,7 @@ class SandboxStep:
     async def apply(self, config: Config) -> None:
         plan, settings, keys = self._plan, config.settings, config.keys
         service_ports = {service.name: service.port for service in plan.services}
-        ws = plan.ws.reread()  # Its base may have changed.
+        ws = plan.ws.reread()  # The workspace's base may have changed.
         text = instructions.write(
             ws,
             settings,
@@ -180,7 +183,7 @@ class SandboxStep:
 
 
 class AuthorityStep:
-    """Has the sandbox trust its own authority, once the gateway opens any TLS."""
+    """Makes the sandbox trust the gateway's certificate authority, once any TLS is to be opened."""
 
     def __init__(self, opener: Opener, runner: Runner) -> None:
         self._opener = opener

@@ -14,7 +14,8 @@ from sandgate.base.errors import SandgateError
 from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.supervisor import background
 
-FIRST_PAUSE = 1  # A short command is over by then, and has not paid for watching.
+# Seconds before watching begins. A short command is over by then, and is spared the cost.
+FIRST_PAUSE = 1
 _PAUSE_AFTER_FAILURE = 60
 _LONGEST_LINE = 16 * 1024**2
 
@@ -39,18 +40,21 @@ class AgentChanges:
             self._questions[word].set_result(answer)
 
     async def ask(self, question: str, timeout: float) -> bytes | None:
-        """By the time of the answer, every earlier change has been heard of. None if none comes."""
+        """Ask the watching program inside a question. Returns None if no answer comes.
+
+        By the time of the answer, the program has reported every earlier change.
+        """
         if not self.is_live or not self._socket:
             return None
-        word = os.urandom(8).hex().encode()
-        answered = self._questions[word] = asyncio.Future[bytes]()
+        question_id = os.urandom(8).hex().encode()
+        answered = self._questions[question_id] = asyncio.Future[bytes]()
         try:
-            self._socket.send(b"%s %s\n" % (word, question.encode()), socket.MSG_DONTWAIT)
+            self._socket.send(b"%s %s\n" % (question_id, question.encode()), socket.MSG_DONTWAIT)
             return await asyncio.wait_for(answered, timeout)
-        except OSError:  # A timeout is one too.
+        except OSError:  # This includes TimeoutError.
             return None
         finally:
-            del self._questions[word]
+            del self._questions[question_id]
 
     def _listen(self, request: control.Run) -> None:
         pending = b""
@@ -70,7 +74,11 @@ class AgentChanges:
     async def keep_listening(
         self, env: Mapping[str, str], shown: Callable[[], Sequence[str]]
     ) -> None:
-        """The agent can end it, and a large tree or an odd kernel can rule it out."""
+        """Run the watching program inside, and start it again some time after it ends.
+
+        The agent can kill the program, and a large tree or an unusual kernel can make it fail. The
+        sync loop polls in the meantime.
+        """
         await asyncio.sleep(FIRST_PAUSE)
         while True:
             request = control.Run([PYTHON, "-ES", f"{PROGRAMS}/changes.py", *shown()], dict(env))

@@ -14,7 +14,8 @@ from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.watchers.agent_changes import FIRST_PAUSE
 
 _PAUSE_AFTER_FAILURE = 60
-# In milliseconds: how long the changes must pause, and how long a stream of them may hold us up.
+# In milliseconds: the quiet time that ends a batch of changes, and the longest that a steady stream
+# of changes may delay its batch.
 _QUIET, _LONGEST_WAIT = 30, 200
 _OF_NO_INTEREST = re.compile(
     r"\.git/(objects|logs|lfs|info|index|sandgate-|refs/sandgate)|.*\.lock\Z"
@@ -33,12 +34,14 @@ class CloneChanges:
         return not (path.startswith(".git/") and _OF_NO_INTEREST.match(path))
 
     def _hear(self, *, has_changed: bool) -> None:
-        if has_changed or not self.is_live:  # Nobody watched until the first time.
+        if has_changed or not self.is_live:
+            # The first call always counts as a change, since any made before the watch began was
+            # missed.
             self._on_change()
         self.is_live = True
 
     def _listen(self) -> None:
-        import watchfiles  # A short command ends before it would be needed.
+        import watchfiles  # Imported late, since a short command ends before it is needed.
 
         try:
             for changes in watchfiles.watch(

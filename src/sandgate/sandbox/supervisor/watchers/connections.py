@@ -16,7 +16,10 @@ from sandgate.sandbox.supervisor.lifetime import TICK
 def warning_for(
     entry: LogEntry, denial: Deny | None, agent: Agent | None, brokered: Collection[str], flag: str
 ) -> str | None:
-    """`brokered` are the names of the broker's keys. `flag` names the workspace in a hint."""
+    """The warning that the user should get about a connection, if any.
+
+    `brokered` holds the names of the broker's keys. `flag` names the workspace in a hint.
+    """
     if denial and denial.reason is Reason.EGRESS_LIMIT:
         return f"{denial.rule}; raise limits.egress"
     if entry.via == "broker":
@@ -37,7 +40,7 @@ def warning_for(
 
 
 async def keep_enforcing(outbound: Outbound) -> None:
-    """A rule can run out while a connection is open."""
+    """Keep checking the open connections, since a rule can expire while one is open."""
     while True:
         await asyncio.sleep(TICK)
         outbound.enforce()

@@ -20,8 +20,10 @@ from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime
 from sandgate.workspace import disk_space
 from sandgate.workspace.model import Workspace
 
-_FASTEST_WRITING = 2 * 1024**3  # Bytes a second. The next look comes before that could fill a disk.
-_PAUSES = (0.1, 30.0)
+# The fastest writing that is assumed, in bytes a second. Each check comes before writing at this
+# rate could bring a disk down to its floor.
+_FASTEST_WRITING = 2 * 1024**3
+_PAUSE_RANGE = (0.1, 30.0)
 
 
 class Disk(Struct, frozen=True):
@@ -30,7 +32,11 @@ class Disk(Struct, frozen=True):
 
 
 def floor_for(disk: Disk) -> int:
-    """A sandbox that starts on a disk that is nearly full may run, so that it can be tidied."""
+    """The free space below which the sandbox is stopped.
+
+    On a disk that is nearly full at the start, the floor is half of what is free, so that the
+    sandbox can still run and the user can tidy it.
+    """
     return min(disk_space.reserve(disk.total), disk.free // 2)
 
 
@@ -40,7 +46,11 @@ class FreeSpace:
         self._floors: dict[str, int] = {}
 
     def _on_host(self) -> dict[str, Disk]:
-        """A desktop engine keeps its volumes in a file on the disk of the user's home."""
+        """The host's disks that a sandbox can fill.
+
+        The disk of Sandgate's state stands in for that of the user's home, where a desktop engine
+        keeps its volumes in one file.
+        """
         folders = {"the clone's disk": self._ws.clone, "the host's disk": self._ws.paths.folder}
         usage = {name: shutil.disk_usage(path) for name, path in folders.items() if path.exists()}
         return {name: Disk(each.total, each.free) for name, each in usage.items()}
@@ -54,8 +64,11 @@ class FreeSpace:
         return {}
 
     def _check(self, disks: dict[str, Disk]) -> float:
-        """Returns how long the next look can wait."""
-        pause = _PAUSES[1]
+        """End the sandbox if a disk is below its floor.
+
+        Returns the seconds until the next check.
+        """
+        pause = _PAUSE_RANGE[1]
         for name, disk in disks.items():
             floor = self._floors.setdefault(name, floor_for(disk))
             if disk.free < floor:
@@ -67,10 +80,10 @@ class FreeSpace:
                     Ending(cause, "its work is kept; free some space, there or inside")
                 )
             pause = min(pause, (disk.free - floor) / _FASTEST_WRITING)
-        return max(_PAUSES[0], pause)
+        return max(_PAUSE_RANGE[0], pause)
 
     async def _watch_engine(self) -> None:
-        await asyncio.sleep(TICK)  # A short command does not pay for this.
+        await asyncio.sleep(TICK)  # A short command ends first, and is spared the cost.
         while True:
             await asyncio.sleep(max(TICK, self._check(await asyncio.to_thread(self._on_engine))))
 

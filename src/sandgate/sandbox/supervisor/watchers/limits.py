@@ -1,4 +1,4 @@
-"""The limits on time and disk, which are polled, and news of those that the engine enforces."""
+"""Enforces the limits on time and disk, and reports hits of the engine's own limits."""
 
 from __future__ import annotations
 
@@ -21,14 +21,16 @@ from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.workspace.model import Workspace
 
-# The counter of each kind of breach, and its files under cgroup v2 and v1.
+# For the limits on memory and on processes: the name of the kernel's counter of hits, and the files
+# that hold it under cgroup v2 and v1.
 _COUNTERS = {
     "oom_kill": ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"],
     "max": ["/sys/fs/cgroup/pids.events", "/sys/fs/cgroup/pids/pids.events"],
 }
 
 
-# It fails if a folder is closed to `du`. That program also fails for a file that vanishes meanwhile.
+# Prints the size of each given folder that exists, and fails if any folder in them cannot be read.
+# `du` also exits with 1 when a file vanishes meanwhile, so `find` tells the two cases apart.
 _DISK_USED = r"""
 for folder; do shift; [ ! -e "$folder" ] || set -- "$@" "$folder"; done
 du -sxk "$@" || { [ $? = 1 ] && [ -z "$(find "$@" -xdev -type d \( ! -readable -o ! -executable \) -print -quit)" ]; }
@@ -88,7 +90,11 @@ class DiskLimit:
         )
 
     async def measure_start(self) -> None:
-        """A sandbox that starts over the limit may run, so that it can be tidied, but not grow."""
+        """Measure the disk use at the start.
+
+        A sandbox that is already over the limit may run, so that it can be tidied, but may not
+        grow.
+        """
         limit = self._config.settings.limits.disk
         if not limit:
             return
@@ -140,6 +146,6 @@ class EngineLimits:
         return self._counts[counter] > before
 
     async def newly_hit(self) -> list[str]:
-        """A message for each limit that has been hit since the last look."""
+        """A message for each limit that has been hit since the last call."""
         hit = await asyncio.gather(*map(self._has_grown, _COUNTERS))
         return [self._messages[name] for name, grown in zip(_COUNTERS, hit, strict=True) if grown]

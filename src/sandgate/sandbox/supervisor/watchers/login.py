@@ -1,4 +1,7 @@
-"""Keeps a project's copy of its profile's login and imports current, and shares a renewal."""
+"""Runs the follower, which keeps a project's copy of its profile's login and imports current.
+
+When the agent renews the login, this has the keeper write it to the profile's store.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,9 @@ from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 
-_PAUSE = 0.5  # A short command is over by then. It also limits how often an agent starts a helper.
+# Seconds before each start of the follower. A short command is over by then. The pause also limits
+# how often an agent can have the keeper's container started, by claiming a renewal.
+_PAUSE = 0.5
 _PAUSE_AFTER_FAILURE = 10
 _TIMEOUT = 30
 
@@ -27,7 +32,7 @@ class SharedLogin:
         self._plan, self._open_command, self._events = plan, open_command, events
         self._loop = asyncio.get_running_loop()
         self._agent = plan.agent if plan.agent_storage and plan.agent_storage.has_store else None
-        self._is_sound = True
+        self._has_shared_renewal = True
 
     def _warn(self, problem: str) -> None:
         message = f"the profile's login or imports may be out of date here: {problem}"
@@ -35,24 +40,26 @@ class SharedLogin:
 
     def _follow(self, *, once: bool) -> None:
         assert self._agent and self._plan.agent_storage
-        self._is_sound, has_renewal, said = False, False, b""
+        self._has_shared_renewal, has_renewal, stderr = False, False, b""
         with logs.ignoring(OSError, SandgateError, RuntimeError):
             with self._open_command(
                 control.Run(keeper.follower_command(self._agent, once=once))
             ) as sock:
                 for kind, body in frames.read(sock):
                     has_renewal |= kind == frames.STDOUT
-                    said = (said + body)[-500:] if kind == frames.STDERR else said
-            if said:
-                self._warn(said.decode(errors="replace").strip().rpartition("\n")[2])
+                    stderr = (stderr + body)[-500:] if kind == frames.STDERR else stderr
+            if stderr:
+                self._warn(stderr.decode(errors="replace").strip().rpartition("\n")[2])
         if has_renewal:
             try:
-                self._is_sound = self._plan.keeper().share_renewal(self._plan.agent_storage.own)
+                self._has_shared_renewal = self._plan.keeper().share_renewal(
+                    self._plan.agent_storage.own
+                )
             except SandgateError as error:
                 self._warn(error.cause)
 
     async def catch_up(self) -> None:
-        """Before the first command, and after the last."""
+        """Run the follower once. This is done before the first command, and after the last."""
         if self._agent:
             with suppress(TimeoutError):
                 await asyncio.wait_for(background.run(lambda: self._follow(once=True)), _TIMEOUT)
@@ -61,4 +68,4 @@ class SharedLogin:
         await asyncio.sleep(_PAUSE)
         while self._agent:
             await background.run(lambda: self._follow(once=False))
-            await asyncio.sleep(_PAUSE if self._is_sound else _PAUSE_AFTER_FAILURE)
+            await asyncio.sleep(_PAUSE if self._has_shared_renewal else _PAUSE_AFTER_FAILURE)

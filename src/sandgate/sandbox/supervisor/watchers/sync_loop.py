@@ -28,11 +28,14 @@ from sandgate.workspace.sync.state import Closed
 
 _LAST_SYNC_TIMEOUT = 120
 _ANSWER_TIMEOUT = 0.1
-# How long a command waits for a sync. One that takes longer goes on in the background.
+# Seconds that a command waits for a sync. A sync that takes longer goes on in the background.
 _BEFORE_COMMAND, _AFTER_COMMAND = 3, 8
-# Each is the least time between two syncs that nothing asked for, and that as a multiple of the cost.
+# How long to wait for a change before syncing anyway. Each pair is a least number of seconds, and a
+# multiple of the time that the last sync took. The longer of the two counts.
 _WHILE_WATCHED, _WHILE_POLLED = (30, 500), (0.5, 10)
-_TURN_FOR_COMMANDS = 0.03  # They look at the lock more often than this.
+# Seconds between two syncs, in which a waiting command can take the workspace's lock. Commands try
+# the lock more often than this.
+_TURN_FOR_COMMANDS = 0.03
 _TIME_TO_START_A_HOOK = 0.04
 _MOST_WAITING_MOMENTS = 30
 
@@ -48,7 +51,7 @@ def _cannot_sync(error: SandgateError | OSError) -> str:
 
 
 class SyncLoop:
-    """Its methods that take the workspace's lock run git, and so run on a worker thread."""
+    """Decides when to sync. The methods that take the workspace's lock run on a worker thread."""
 
     def __init__(
         self,
@@ -67,15 +70,16 @@ class SyncLoop:
         self._due = asyncio.Event()
         self.agent_changes = AgentChanges(commands.open, self._note_agents_change)
         self._clone_changes = CloneChanges(ws.clone, self._note_users_change)
-        # A side's changes are counted, and so are those that a finished sync has covered.
+        # For each side: how many changes have been noticed, and how many of them a finished sync
+        # has covered. A side needs a sync while the two numbers differ.
         self._agents_changes = self._agents_synced = 0
         self._users_changes = self._users_synced = 0
         self._moments: list[Moment] = []
         self._problem = ""  # What keeps the agent's commits from the clone.
-        self._cost = 0.0
+        self._last_sync_seconds = 0.0
         self.head: str | None = None
-        self.sample = ""  # The commit of the agent's files that the host has.
-        self._after_last_command = ""
+        self.sample = ""  # The latest sample of the agent's files that the host has.
+        self._sample_after_last_command = ""
 
     def _note_agents_change(self) -> None:
         self._agents_changes += 1
@@ -86,7 +90,7 @@ class SyncLoop:
         self._due.set()
 
     def add_moment(self, moment: Moment) -> None:
-        """The next sync makes it a checkpoint."""
+        """Queue a moment, which the next sync turns into a checkpoint."""
         if len(self._moments) < _MOST_WAITING_MOMENTS or moment.cause == "prompt":
             self._moments.append(moment)
         self._due.set()
@@ -130,7 +134,7 @@ class SyncLoop:
                 try:
                     syncing.run(repo)
                 finally:
-                    self._cost = time.monotonic() - began
+                    self._last_sync_seconds = time.monotonic() - began
         self._note_outcome(repo)
 
     def _last_sync(self) -> None:
@@ -153,7 +157,10 @@ class SyncLoop:
             self._note_agents_change()
 
     async def sync(self, *, wait: bool = True) -> None:
-        """A failure is only a warning: it must not keep out the shell that would repair it."""
+        """Sync, if either side has changed or a checkpoint is waiting.
+
+        A failure is only a warning: it must not keep the user out of the shell that could fix it.
+        """
         async with self._one_at_a_time:
             agents, users = self._agents_changes, self._users_changes
             looks_inside, looks_at_clone = (
@@ -166,7 +173,7 @@ class SyncLoop:
                 await asyncio.to_thread(
                     self._sync, wait=wait, looks_inside=looks_inside, looks_at_clone=looks_at_clone
                 )
-            except BlockingIOError:  # A command has the workspace.
+            except BlockingIOError:  # A command holds the workspace's lock.
                 self._due.set()
                 return
             except (SandgateError, OSError) as error:
@@ -178,33 +185,33 @@ class SyncLoop:
         await asyncio.wait([self._lifetime.spawn(work)], timeout=seconds)
 
     async def has_agent_changed(self) -> bool:
-        """Since the last sync. In doubt, it says yes."""
+        """Whether the agent has changed anything since the last sync. In doubt, True."""
         if await self.agent_changes.ask("", _ANSWER_TIMEOUT) is None:
             self._agents_changes += 1
         return self._agents_changes != self._agents_synced
 
     async def before_command(self) -> None:
-        """So the command sees an edit that the user has just saved."""
+        """Sync the user's changes, so that the command sees an edit that has just been saved."""
         if not self._clone_changes.is_live:
             self._users_changes += 1
         if self._users_changes != self._users_synced:
             await self._wait_up_to(_BEFORE_COMMAND, self.sync())
 
     async def catch_up(self) -> None:
-        """Most short commands change nothing, and need not wait for a look at every file."""
+        """Sync only if the agent has changed something, which most short commands do not."""
         if await self.has_agent_changed():
             await self._wait_up_to(_AFTER_COMMAND, self.sync())
 
     async def _checkpoint_command(self, label: str) -> None:
         if await self.has_agent_changed():
             await self.sync()
-        if self.sample != self._after_last_command:
-            self._after_last_command = self.sample
+        if self.sample != self._sample_after_last_command:
+            self._sample_after_last_command = self.sample
             self.add_moment(Moment(time.time(), "command", label))
             await self.sync()
 
     async def after_command(self, label: str) -> None:
-        """A command must not end in silence if its commits did not reach the clone."""
+        """Sync and make a checkpoint. Warns if the command's commits did not reach the clone."""
         if self._problem:
             self._agents_changes += 1
         await self._wait_up_to(_AFTER_COMMAND, self._checkpoint_command(label))
@@ -212,13 +219,13 @@ class SyncLoop:
             self._events.warn(self._problem)
 
     async def first_sync(self) -> None:
-        """A start with nothing to move does not wait for a look at every file."""
+        """The sync of a start. It returns at once if `give_files` found nothing to exchange."""
         await self.sync()
         if self._problem:
             self._events.warn(self._problem)
 
     def paused(self) -> AbstractAsyncContextManager[None]:
-        """Entering it waits for a sync that is under way."""
+        """No sync runs inside this context. Entering it waits for a sync that is under way."""
         return self._one_at_a_time
 
     async def last_sync(self) -> None:
@@ -233,17 +240,23 @@ class SyncLoop:
                 self._events.warn(self._problem)
 
     async def _wait_until_due(self) -> None:
-        """A watch can miss a change, and the agent can end or mislead its own."""
+        """Wait for a change, or for the time to sync anyway.
+
+        A watcher can miss a change, and the agent can kill or mislead the watcher inside.
+        """
         is_watched = self.agent_changes.is_live and self._clone_changes.is_live
         least, multiple = _WHILE_WATCHED if is_watched and not self._problem else _WHILE_POLLED
         try:
-            await asyncio.wait_for(self._due.wait(), max(least, multiple * self._cost))
+            await asyncio.wait_for(self._due.wait(), max(least, multiple * self._last_sync_seconds))
         except TimeoutError:
             self._agents_changes += 1
         self._due.clear()
 
     async def _let_hook_go_first(self) -> None:
-        """The agent's next tool call may follow its write at once, and a sync would slow that down."""
+        """After a change by the agent, let its next hook take a sample before the sync starts.
+
+        The next tool call may follow a write at once, and a sync would slow that call's hook down.
+        """
         if (
             self._agents_changes != self._agents_synced
             and self._users_changes == self._users_synced
@@ -253,7 +266,10 @@ class SyncLoop:
                 pass
 
     async def _follow(self) -> None:
-        """While the changes never stop, as in a build, the syncs take less and less of the time."""
+        """Sync after each change.
+
+        While changes keep coming, as in a build, the pauses grow longer.
+        """
         in_a_row = 0
         await asyncio.sleep(FIRST_PAUSE)
         while True:
