@@ -1,1 +1,1 @@
-"""The git boundary: how commits cross between the agent, the clone and the original."""
+"""Workspaces: their records, and how work moves between the agent, the clone and the original."""

@@ -1,4 +1,4 @@
-"""The settings of the clone's own git dir: what Sandgate writes, and what else may be there."""
+"""The settings in the clone's git dir: what Sandgate writes there, and which others it accepts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from sandgate.git.commands import HostGit
 from sandgate.workspace import clone_hooks
 from sandgate.workspace.model import CANARY, Workspace
 
-# Outranks the tree's own attributes, which could otherwise hide a file's diff in the IDE.
+# The content of .git/info/attributes. That file outranks any .gitattributes in the tree, with which
+# the agent could otherwise hide a file's diff in the IDE.
 ATTRIBUTES = "* !diff\n"
 _LFS_FILTER = {
     "filter.lfs.process": "git-lfs filter-process",
@@ -22,7 +23,7 @@ _LFS_FILTER = {
     "filter.lfs.smudge": "git-lfs smudge -- %f",
     "filter.lfs.required": "true",
 }
-# What git, IDEs and people write in an ordinary clone. None of it names a program.
+# Settings that git, IDEs and people write in an ordinary clone. None of them names a program.
 _HARMLESS = re.compile(
     r"""core\.(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode
         |symlinks|autocrlf|eol|safecrlf|splitindex|excludesfile|untrackedcache|quotepath|abbrev
@@ -40,9 +41,9 @@ _HARMLESS = re.compile(
     |lfs\.(repositoryformatversion|skipdownloaderrors) | lfs\..*\.(access|locksverify)""",
     re.VERBOSE,
 )
-# What runs, or redirects git, in the background commands of Sandgate or an IDE. It would act on
-# the agent's files, so it is refused whoever wrote it.
-_ACTS_UNASKED = re.compile(
+# Settings that run a program or redirect git, even in the background commands of Sandgate or an
+# IDE. Such a program would act on the agent's files, so these are refused whoever wrote them.
+_RUNS_OR_REDIRECTS = re.compile(
     r"""core\.(hookspath|fsmonitor|worktree|bare|alternaterefscommand)
     |(filter|include|includeif|hook)\..*
     |diff\.external | diff\..*\.(textconv|command) | merge\..*\.driver
@@ -52,23 +53,27 @@ _ACTS_UNASKED = re.compile(
 )
 
 
-def _guards(ws: Workspace) -> dict[str, str]:
-    """What keeps the host's git from obeying the agent's files."""
+def _protective_settings(ws: Workspace) -> dict[str, str]:
+    """The settings that keep the host's git from obeying the agent's files."""
     return {
         "core.hookspath": str(ws.paths.hooks),
         "core.fsmonitor": "false",
         "diff.ignoresubmodules": "all",
         "submodule.recurse": "false",
-        "lfs.url": "file:///dev/null",  # Or the agent's .lfsconfig would choose the server.
+        # Otherwise the agent's .lfsconfig would choose the LFS server.
+        "lfs.url": "file:///dev/null",
         "lfs.pushurl": "file:///dev/null",
     }
 
 
 def write(ws: Workspace, preferences: Mapping[str, str]) -> None:
-    """`preferences` are the user's own, from the original."""
+    """Set up a new git dir for the clone: its hooks, config, attributes and canary file.
+
+    `preferences` are the user's own git settings, taken from the original.
+    """
     clone_hooks.write(ws, {})
     settings = {
-        **_guards(ws),
+        **_protective_settings(ws),
         "core.autocrlf": "false",  # The files are the agent's, and it works on Linux.
         "core.splitindex": "false",
         **preferences,
@@ -84,7 +89,10 @@ def write(ws: Workspace, preferences: Mapping[str, str]) -> None:
 
 
 def ignore_desktop_files(ws: Workspace) -> None:
-    """Unless the user has a list of their own there. The first release wrote none."""
+    """Have the clone's git ignore files such as .DS_Store.
+
+    An existing .git/info/exclude may be the user's own, so it is left alone.
+    """
     file = ws.git_dir / "info/exclude"
     if not os.path.lexists(file):
         file.parent.mkdir(exist_ok=True)
@@ -92,21 +100,29 @@ def ignore_desktop_files(ws: Workspace) -> None:
 
 
 def objections(ws: Workspace, text: str, *, strict: bool) -> list[str]:
-    """What is wrong with this config. With `strict`, so is whatever is not known to be harmless."""
-    nowhere = HostGit(Path(os.devnull))  # Git only parses the text, in no repository.
+    """The reasons to distrust `text` as the clone's .git/config.
+
+    With `strict`, any setting that is not known to be harmless is a reason, and so is the loss of
+    one of Sandgate's protective settings.
+    """
+    git_without_repository = HostGit(
+        Path(os.devnull)
+    )  # Git only parses the text, in no repository.
     options = ("--file", "-", "--no-includes", "--list", "-z")
-    parsed = nowhere.attempt("config", *options, stdin=os.fsencode(text))
+    parsed = git_without_repository.attempt("config", *options, stdin=os.fsencode(text))
     if parsed.code:
         return [".git/config cannot be parsed"]
     rows = [row.partition("\n") for row in os.fsdecode(parsed.out).split("\0")[:-1]]
-    expected = {**_guards(ws), **_LFS_FILTER, "core.bare": "false"}
+    expected = {**_protective_settings(ws), **_LFS_FILTER, "core.bare": "false"}
     found = []
     for key, _, value in rows:
         if expected.get(key) == value or (key, value) == ("core.fsmonitor", "true"):
             continue
-        if _ACTS_UNASKED.fullmatch(key) or (strict and not _HARMLESS.fullmatch(key)):
+        if _RUNS_OR_REDIRECTS.fullmatch(key) or (strict and not _HARMLESS.fullmatch(key)):
             found.append(f".git/config sets {key}")
     if strict:
         present = {key for key, _, _ in rows}
-        found += [f".git/config has lost {key}" for key in _guards(ws) if key not in present]
+        found += [
+            f".git/config has lost {key}" for key in _protective_settings(ws) if key not in present
+        ]
     return list(dict.fromkeys(found))

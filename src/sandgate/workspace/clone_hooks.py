@@ -1,4 +1,4 @@
-"""The hooks that keep the clone safe through the user's own git commands."""
+"""The git hooks that keep the clone safe while the user runs their own git commands in it."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ from collections.abc import Mapping, Sequence
 
 from sandgate.workspace.model import Workspace
 
-# It keeps the index's guard on gitlinks. It fires again for its own change, and then finds nothing to do.
+# This script sets the skip-worktree bit on every gitlink in the index, as `index.guard` does. Its
+# own change to the index fires the hook again, and that second run finds nothing to do.
 _GUARD_GITLINKS = r"""#!/bin/sh
 export LC_ALL=C
 git ls-files -z -s -t | tr '\n\0' '\1\n' | grep -a '^H 160000 ' | cut -f 2- |
   tr '\n\1' '\0\n' | git update-index -z --skip-worktree --stdin
 """
-# Even in a sparse checkout, git writes a file that has a conflict or that a command names.
+# Unsafe files are kept out of the clone by a sparse checkout. Git still writes such a file if it
+# has a conflict or if a command names it, so this script removes the file again.
 _WITHHOLD = r"""
 export GIT_LITERAL_PATHSPECS=1
 withhold() {
@@ -31,7 +33,10 @@ withhold() {
 
 
 def write(ws: Workspace, unsafe: Mapping[str, Sequence[str]]) -> None:
-    """`unsafe` has, for each path, the committed blobs that must not stay on disk."""
+    """Install the hooks.
+
+    `unsafe` maps each path to the committed blobs that must not stay on disk there.
+    """
     calls = (
         shlex.join(["withhold", path, " ".join(blobs)]) + "\n" for path, blobs in unsafe.items()
     )

@@ -6,8 +6,9 @@ import shutil
 from pathlib import Path
 
 _RESERVE = 1024**3
-_SHARE_OF_A_SMALL_DISK = 10  # A tenth.
-_SMALL_WRITE = 1024**2  # Editing goes on, even on a disk that was full before.
+_SHARE_OF_A_SMALL_DISK = 10  # On a small disk, the reserve is a tenth of the disk.
+# A write up to this size may use the reserve, so that editing still works on a nearly full disk.
+_SMALL_WRITE = 1024**2
 
 
 def reserve(total: int) -> int:

@@ -8,9 +8,10 @@ from urllib.parse import quote
 from sandgate.base.paths import digest
 from sandgate.git.index import fold
 
-# In the clone, this folder holds an inert copy of each of the agent's files that is not in its place.
+# This folder of the clone holds a harmless text copy of each of the agent's files that could not be
+# written to its real path.
 REVIEW_FOLDER = "sandgate-review"
-LONGEST_HEAD = 255  # Git reads no more of one.
+LONGEST_HEAD = 255  # Git reads only this many bytes of a HEAD file.
 
 # The settings of IDEs, shells and agents that can run a program when a project is opened. Each
 # name counts at any depth, since any folder can be opened. Build files are never on this list.
@@ -26,14 +27,18 @@ _SETTINGS = re.compile(
     )(?:/|\Z)""",
     re.VERBOSE,
 )
-# A Mac's older file system passes over these in a name, and Windows over dots and spaces at its end.
-_UNSEEN = re.compile(r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]|(?<=[^./])[. ]+(?=/|\Z)")
+# Characters that a file system may ignore in a name. HFS+ on a Mac ignores these invisible ones,
+# and Windows ignores dots and spaces at the end of a name.
+_IGNORED_IN_NAMES = re.compile(
+    r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]|(?<=[^./])[. ]+(?=/|\Z)"
+)
 _HEAD_CONTENT = re.compile(rb"ref:|[0-9a-fA-F]{40}")
 _LONGEST_NAME = 180
 
 
 def as_a_disk_reads(path: str) -> str:
-    return _UNSEEN.sub("", fold(path))
+    """Normalise a path, so that spellings which some file system treats as one compare equal."""
+    return _IGNORED_IN_NAMES.sub("", fold(path))
 
 
 def is_setting(path: str) -> bool:
@@ -42,12 +47,18 @@ def is_setting(path: str) -> bool:
 
 
 def may_hold_settings(path: str) -> bool:
-    """A link of this name would give a harmless folder the path of a setting."""
+    """Whether the path is named like a folder in which some settings live, such as `.github`.
+
+    A link of such a name would make the files of a harmless folder appear as settings.
+    """
     return as_a_disk_reads(path.rpartition("/")[2]) in (".github", ".config", "mise")
 
 
 def is_named_head(path: str) -> bool:
-    """Git takes no folder for a git dir unless it has a valid HEAD (`is_git_directory` in setup.c)."""
+    """Whether a file at this path could make its folder a git dir.
+
+    Git takes a folder for a git dir only if it has a valid HEAD (`is_git_directory` in setup.c).
+    """
     return as_a_disk_reads(path.rpartition("/")[2]) == "head"
 
 
@@ -56,9 +67,10 @@ def is_valid_head(content: bytes) -> bool:
 
 
 def link_destination(path: str, target: str) -> str | None:
-    """Where in the tree a link leads. None if it may leave the tree, or leads into a git dir.
+    """The path in the tree to which a link leads.
 
-    A `..` after a name is refused, since that name may be another link.
+    Returns None if the link may leave the tree, or leads into a git dir. A `..` after a name also
+    gives None, since that name may be another link.
     """
     place, has_descended = path.split("/")[:-1], False
     if target.startswith("/") or "\\" in target:

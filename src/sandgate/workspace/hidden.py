@@ -1,4 +1,4 @@
-"""What a sandbox on snapshots lacks, what that costs, and how the user undoes it. Pure."""
+"""Records the paths that a sandbox's snapshots leave out, and explains them to the user. Pure."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ COST = "snapshots in place of history, so no earlier log, blame or tags"
 
 
 def paths(history: HistoryRecord) -> list[str]:
-    """Those that the sandbox has gone without, and that are still to be hidden."""
+    """The paths that snapshots have left out, and that the present rules still hide."""
     hide = Globs(history.hiding)
     return [path for path in history.hidden or () if path in hide]
 
@@ -24,7 +24,7 @@ def record(history: HistoryRecord, found: Iterable[str]) -> None:
 
 
 def is_outdated(history: HistoryRecord) -> bool:
-    """Whether a new snapshot of the same commit might hold more."""
+    """Whether a rule may have been lifted, so that a new snapshot might hold more files."""
     return history.uses_snapshots and history.hidden != paths(history)
 
 
@@ -34,7 +34,10 @@ def exception_line(hidden: Sequence[str]) -> str:
 
 
 def way_out(hidden: Sequence[str], flag: str) -> str:
-    """The line comes last and alone, so that it can be copied."""
+    """Tell the user how to stop hiding these paths.
+
+    The line for the settings file comes last and alone, so that it can be copied.
+    """
     return (
         f"If no version of {'it' if len(hidden) == 1 else 'them'} has ever held a secret, add this line to"
         f" .sandgate.yaml, then run `sandgate trust` and `sandgate recreate{flag}`:"

@@ -1,4 +1,8 @@
-"""What has crossed between the original and the sandbox, and under which ids."""
+"""The record of which commits have been pulled from the original, or pushed to it.
+
+On snapshots, a commit has one id in the sandbox and another in the original. The id in the original
+is called its true id.
+"""
 
 from __future__ import annotations
 
@@ -23,39 +27,48 @@ _MOST_AMENDABLE = 20
 
 
 class HistoryRecord(Struct):
-    # Tips of the base branch that the sandbox has had, as sandbox commits. The last is current.
+    # The tips of the base branch that the sandbox has been given, by their ids in the sandbox. The
+    # last is the current one.
     seen: list[str] = []
     pushes: list[Push] = []
-    # A push that was about to land. Whether it did is read from the original.
+    # A push that was about to land. `resolve_pending` looks in the original to see whether it did.
     pending: Push | None = None
     hide: list[str] = []
-    # Those that are hidden for what they hold, and whether all that was given has been looked at.
+    # The paths that are hidden because their content is a secret, and whether all the history that
+    # the sandbox was given has been searched for such files.
     secret_files: list[str] = []
     is_judged: bool = False
-    # With snapshots: those made, oldest first, and the true commit for each sandbox commit.
+    # Whether the sandbox gets snapshots. If so: the snapshots that have been made, oldest first,
+    # and the true id of each sandbox commit.
     uses_snapshots: bool = False
     snapshots: list[str] = []
     true: dict[str, str] = {}
-    # The paths that they have left out. None if they are from before this was recorded.
+    # The paths that the snapshots have left out. None if no such list was recorded for them.
     hidden: list[str] | None = None
-    # Once the history is back: the snapshots and pushed commits that kept refs may rest on.
+    # After a sandbox has gone from snapshots back to the true history: its old snapshots and pushed
+    # commits. Refs that the clone has kept may still descend from them.
     former: list[str] = []
-    # The base is changing, or did with a conflict. So HEAD may still rest on the closed pushes.
+    # A change of base is under way, or ended in a conflict. HEAD may therefore still descend from
+    # the work of closed pushes (see `Push.is_closed`).
     is_moving: bool = False
-    # The original's default branch, where that is not the base. Its tips are as with `seen`, and
-    # come after those of earlier bases.
+    # The original's default branch, if that is not the base. `default_tips` lists the tips of
+    # earlier bases, and then the tips of the default branch that the sandbox has been given.
     default_branch: str = ""
     default_tips: list[str] = []
 
     @property
     def hiding(self) -> list[str]:
-        """The patterns in force. The setting comes last, so that its exceptions decide."""
+        """The patterns of all hidden paths.
+
+        The `hide` setting comes last, so that its exceptions win over `secret_files`.
+        """
         return [*map(exactly, self.secret_files), *self.hide] if self.hide else []
 
     def add_secret_files(self, paths: Iterable[str]) -> None:
         self.secret_files = sorted({*self.secret_files, *paths})
 
     def follows(self, hide: Sequence[str]) -> bool:
+        """Whether this value of the `hide` setting has already been applied to the workspace."""
         return self.is_judged and self.hide == list(hide)
 
     @property
@@ -65,7 +78,7 @@ class HistoryRecord(Struct):
 
 
 class TransferHistory(HistoryRecord, kw_only=True):
-    """The record, with the workspace that it is about."""
+    """A `HistoryRecord` together with its workspace, so that it can consult the repositories."""
 
     ws: Workspace
 
@@ -78,26 +91,27 @@ class TransferHistory(HistoryRecord, kw_only=True):
 
     @property
     def record(self) -> HistoryRecord:
-        """The part that can be stored."""
+        """The fields that are stored, which are all but the workspace."""
         return HistoryRecord(*(getattr(self, name) for name in HistoryRecord.__struct_fields__))
 
     def save(self) -> None:
         storage.write(self.ws.paths.transfer_history, self.record)
 
     def is_about(self, original: Original) -> bool:
-        """Whether this repository has the history that the workspace was given."""
+        """Whether `original` has any of the base's tips that the workspace was given."""
         return bool(objects.existing(original.git, map(self.true_id, self.seen)))
 
     def archive(self, source: HostGit, landing: bytes) -> None:
-        """Keep a copy of what a push lands, for undo and to tell later whether it was taken up.
+        """Copy the objects that a push lands into the workspace's archive of pushed objects.
 
-        No ref in the original need hold it: it may be staged, or on a branch that is then deleted.
+        Undo needs them, and so does the later check of whether the user kept the work. The original
+        may drop them, because the push may be only staged, or on a branch that is then deleted.
         """
         (self.ws.paths.pushed_objects / "pack").mkdir(parents=True, exist_ok=True)
         packs.pack_into(source, source.git_dir / "objects", self.ws.paths.pushed_objects, landing)
 
     def with_archive(self, original: Original) -> HostGit:
-        """The original's git, which also sees what its `gc` may have dropped of past pushes."""
+        """Git in the original that also sees the archive, since `gc` may have dropped past pushes."""
         if not self.ws.paths.pushed_objects.exists():
             return original.git
         return original.git.using(
@@ -129,9 +143,10 @@ class TransferHistory(HistoryRecord, kw_only=True):
     def _received(
         self, original: Original, branch: str, tip: str | None
     ) -> tuple[list[Push], list[Commit]]:
-        """The pushes whose work `branch` has had, and the commits that it has had of the others.
+        """The pushes whose work has reached `branch`, and the cherry-picked commits of the rest.
 
-        It makes no difference in what shape it got them, or whether it still has them.
+        Work counts however it arrived, such as by a merge, a rebase or a squash. It also counts if
+        the branch has since dropped it.
         """
         others = [push for push in self.pushes if push.branch != branch or push.staged]
         if not tip or not others:
@@ -146,40 +161,53 @@ class TransferHistory(HistoryRecord, kw_only=True):
             if not push.staged and refs.HEADS + push.branch in branches
         }
         tips = [tip, *(former for _, former in moves)]
-        uptake = self._uptake(original, self.pushes, tips, list(extended.values()))
-        dropped = [(when, former) for when, former in moves if not uptake.contains(tip, former)]
+        past_pushes = self._past_pushes(original, self.pushes, tips, list(extended.values()))
+        dropped = [
+            (when, former) for when, former in moves if not past_pushes.contains(tip, former)
+        ]
 
         def is_taken_up(push: Push, by: str) -> bool:
             later = extended.get(push.after)
-            if later and uptake.extends(later.after, push) and uptake.has(by, later):
+            if later and past_pushes.extends(later.after, push) and past_pushes.has(by, later):
                 return True
-            return uptake.has(by, push) or uptake.took_part_of(by, push)
+            return past_pushes.has(by, push) or past_pushes.took_part_of(by, push)
 
         waiting, picked = [], []
         for push in others:
-            had = [tip, *(former for when, former in dropped if push.at and when >= push.at)]
-            if not any(is_taken_up(push, by) for by in had):
+            tips_since_push = [
+                tip,
+                *(former for when, former in dropped if push.at and when >= push.at),
+            ]
+            if not any(is_taken_up(push, by) for by in tips_since_push):
                 waiting.append(push)
-                picked += [found for by in had for found in uptake.picked_by_hand(by, push)]
+                picked += [
+                    found
+                    for by in tips_since_push
+                    for found in past_pushes.picked_by_hand(by, push)
+                ]
         return [push for push in self.pushes if push not in waiting], picked
 
     def landed_on(self, original: Original, branch: str, tip: str | None) -> list[Push]:
         return self._received(original, branch, tip)[0]
 
-    def _copies(self, histories: list[str], singles: set[str], picked: list[Commit]) -> set[str]:
-        """HEAD's commits that repeat one which has crossed, as they do after a rebase.
+    def _rebased_copies(
+        self, histories: list[str], singles: set[str], picked: list[Commit]
+    ) -> set[str]:
+        """HEAD's commits that are copies of already transferred ones, as a rebase makes.
 
-        `picked` are commits of the archive.
+        `histories` and `singles` are the transferred commits, as in `Settled`. `picked` are pushed
+        commits that the user has cherry-picked, and their objects are in the archive.
         """
         git = clone_git(self.ws)
         own = objects.commits(git, ["HEAD"], histories)
         if not own:
             return set()
-        # The agent has built on what is older, so it repeats that only on purpose.
-        crossed = [*objects.commits(git, histories, own[0].parents), *picked]
-        crossed += objects.described(git, singles) if singles else []
+        # Commits from before the agent's first own commit are left out. The agent has built on
+        # them, so it would repeat one only on purpose.
+        transferred = [*objects.commits(git, histories, own[0].parents), *picked]
+        transferred += objects.described(git, singles) if singles else []
         by_label = defaultdict(list)
-        for old in crossed:
+        for old in transferred:
             by_label[old.label].append(old.id)
         new_ones = (found for found in own if found.id not in singles and len(found.parents) < 2)
         pairs = [(new.id, old) for new in new_ones for old in by_label[new.label]]
@@ -190,8 +218,8 @@ class TransferHistory(HistoryRecord, kw_only=True):
         patch = dict(zip(ids, patches.of_each(git, ids), strict=True))
         return {new for new, old in pairs if patch[new] == patch[old]}
 
-    def _left_behind(self, sources: list[str]) -> list[str]:
-        """Those that their own branch no longer has, as after an amend."""
+    def _withdrawn(self, sources: list[str]) -> list[str]:
+        """The pushed tips among `sources` that the sandbox's branches have dropped, as by an amend."""
         if not sources:
             return []
         git = clone_git(self.ws)
@@ -202,6 +230,7 @@ class TransferHistory(HistoryRecord, kw_only=True):
         return [source for source in sources if source in gone]
 
     def settled(self, original: Original, branch: str, tip: str | None) -> Settled:
+        """The sandbox commits that `branch` has already had, and that must not land there again."""
         landed, picked = self._received(original, branch, tip)
         if branch == self.ws.base and self.is_moving:
             landed += [push for push in self.pushes if push.is_closed and push not in landed]
@@ -209,8 +238,8 @@ class TransferHistory(HistoryRecord, kw_only=True):
         histories = [*(self.seen if branch == self.ws.base else ()), *self.former, *sources]
         singles = {commit for push in landed for commit in push.picked}
         if landed or picked or len(histories) > 1:
-            singles |= self._copies(histories, singles, picked)
-        return Settled(histories, singles, self._left_behind(sources))
+            singles |= self._rebased_copies(histories, singles, picked)
+        return Settled(histories, singles, self._withdrawn(sources))
 
     def settled_by_true_id(self, original: Original, branch: str, tip: str | None) -> Settled:
         settled = self.settled(original, branch, tip)
@@ -221,7 +250,11 @@ class TransferHistory(HistoryRecord, kw_only=True):
         )
 
     def close_pushes(self, original: Original) -> None:
-        """Before a change of base. Work that has been pushed stays on the branch that it went to."""
+        """Before a change of base, mark past pushes as closed.
+
+        Their work then stays on the branch that it was pushed to, and does not move to the new
+        base.
+        """
         base = self.ws.base
         done = self.surviving(original) + self.landed_on(original, base, original.tip(base))
         self.pushes = [
@@ -230,32 +263,36 @@ class TransferHistory(HistoryRecord, kw_only=True):
         self.is_moving = True
 
     def finish_moving(self) -> None:
-        """HEAD has left the old base. If the agent merges that branch later, it means to."""
+        """Record that HEAD has left the old base.
+
+        If the agent later merges the old base, that is deliberate, so its commits stop counting as
+        already transferred.
+        """
         self.is_moving = False
         if not self.uses_snapshots:
             self.default_tips = list(dict.fromkeys([*self.seen[:-1], *self.default_tips]))
             self.seen = self.seen[-1:]
 
     def surviving(self, original: Original) -> list[Push]:
-        """The pushes whose work the original still has, as opposed to having thrown it away."""
+        """The pushes whose work the original still has. The user has thrown the others away."""
         self.resolve_pending(original)
 
         if not self.pushes:
             return []
         branches = ref_store.all_refs(original.git, refs.HEADS)
         tips = {push.branch: branches.get(refs.HEADS + push.branch) for push in self.pushes}
-        usual = [branches.get(refs.HEADS + self.ws.base), original.git.resolve("HEAD")]
-        uptake = self._uptake(original, self.pushes, [*tips.values(), *usual])
+        base_and_head = [branches.get(refs.HEADS + self.ws.base), original.git.resolve("HEAD")]
+        past_pushes = self._past_pushes(original, self.pushes, [*tips.values(), *base_and_head])
 
         def survives(push: Push) -> bool:
-            own = tips[push.branch]
-            if own and uptake.has(own, push, amended=not push.staged):
+            branch_tip = tips[push.branch]
+            if branch_tip and past_pushes.has(branch_tip, push, amended=not push.staged):
                 return True
-            return any(uptake.has(tip, push) for tip in usual if tip)
+            return any(past_pushes.has(tip, push) for tip in base_and_head if tip)
 
         return list(filter(survives, self.pushes))
 
-    def _uptake(
+    def _past_pushes(
         self,
         original: Original,
         pushes: list[Push],

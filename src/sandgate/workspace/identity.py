@@ -1,4 +1,4 @@
-"""Which project a repository is, for the sake of its agents' volumes.
+"""Gives each project a lasting id, which names the volumes that hold its agents' state.
 
 A project keeps its identity when it moves, and when its last workspace is removed. Another
 repository at the same path gets a new one.
@@ -25,16 +25,20 @@ if TYPE_CHECKING:
 
 class Identity(Struct):
     id: str = ""
-    commit: str | None = None  # One that the repository had when a workspace was last made.
-    mark: str | None = None  # As `moved` has it.
-    # How the names of its workspaces start. Its conversations in an undivided volume name one.
+    commit: str | None = None  # A commit that the repository had when a workspace was last made.
+    mark: str | None = None  # The repository's fingerprint, from `moved.mark_of`.
+    # The prefixes of the slugs of the project's workspaces. They identify the project's
+    # conversations in an undivided volume, which is one that all of a profile's projects share.
     slugs: list[str] = []
-    # It had a workspace when a profile's projects shared a volume, and so keeps those settings.
+    # The project had a workspace before it had an identity, so it keeps the agent's settings from
+    # the undivided volume.
     inherits_settings: bool = False
-    divided: list[str] = []  # Its volumes that have had their share, each with its engine.
+    # The project's volumes that have been given their share of the undivided volume. Each entry
+    # names the volume and its engine.
+    divided: list[str] = []
 
 
-def _stem(ws: Workspace) -> str:
+def _slug_prefix(ws: Workspace) -> str:
     return ws.slug if ws.name == DEFAULT else ws.slug.removesuffix(f"-{ws.name}")
 
 
@@ -46,7 +50,7 @@ def editing(home: Home, original: Path) -> Iterator[Identity]:
             earlier = [ws for ws in lookup.every(home) if ws.original == original]
             record.id, record.inherits_settings = os.urandom(6).hex(), bool(earlier)
             usual = lookup.slug_for(home, original, DEFAULT)
-            record.slugs = sorted({usual, *map(_stem, earlier)})
+            record.slugs = sorted({usual, *map(_slug_prefix, earlier)})
         yield record
 
 
@@ -61,7 +65,10 @@ def of(ws: Workspace) -> Identity:
 
 
 def confirm(home: Home, original: Path, git: HostGit, tip: str | None, mark: str | None) -> None:
-    """Before a workspace is made. A fresh clone of the project is the same project."""
+    """Before a workspace is made, renew the identity if another project has taken this path.
+
+    A fresh clone of the same project keeps the identity.
+    """
     is_in_use = any(ws.original == original for ws in lookup.every(home))
     with editing(home, original) as record:
         is_same = is_in_use or record.mark in (None, mark)
@@ -71,7 +78,10 @@ def confirm(home: Home, original: Path, git: HostGit, tip: str | None, mark: str
 
 
 def carry(home: Home, old: Path, new: Path) -> None:
-    """For a project that has moved. Whatever comes to its old path is another project."""
+    """Move a project's identity to its new path.
+
+    A repository that later appears at the old path is then another project.
+    """
     if old != new and home.identity(old).exists():
         is_in_use = any(ws.original == new for ws in lookup.every(home))
         if not is_in_use:

@@ -1,7 +1,9 @@
 """Checks that the clone's `.git` is still the host's own, before any git runs there.
 
-A folder that has passed gets a seal, so the usual check is a few `stat` calls. Without a matching
-seal, an agent may have had the folder, and it must hold nothing that is not known to be harmless.
+When a git dir passes, Sandgate stores a seal: the inodes of the folder and of its config, and the
+config's change time and size. The usual check is then a few `stat` calls. If only the config has
+changed, that is checked again. If the folder is not the sealed one, an agent may have written it,
+so everything in it must be known to be harmless.
 """
 
 from __future__ import annotations
@@ -24,7 +26,9 @@ from sandgate.git.commands import GitError, HostGit
 from sandgate.workspace import clone_config
 from sandgate.workspace.model import CANARY, Workspace
 
-THIS_PROCESS = os.urandom(8).hex()  # Only the process that restores a clone may use it meanwhile.
+# Identifies this process in a `RestoreJournal`. While a clone is being restored, only the process
+# that restores it may use it.
+THIS_PROCESS = os.urandom(8).hex()
 # Each of these sends git to another folder, or changes what a commit seems to hold.
 _REDIRECTS = ("commondir", "config.worktree", "objects/info/alternates", "info/grafts", "modules")
 _TO_DO_LISTS = ("rebase-merge/git-rebase-todo", "sequencer/todo")
@@ -33,14 +37,14 @@ _MAX_READ = 1024**2
 
 class _Seal(Struct):
     folder: int  # The inode of `.git`.
-    config: list[int]  # The inode, change time and size of its config.
+    config: list[int]  # The inode, change time and size of `.git/config`.
 
 
 class RestoreJournal(Struct):
-    place: str  # The folder, among the tampered git dirs, that takes the old one.
+    place: str  # The folder in `Workspace.tampered_git_dirs` that receives the old git dir.
     has_files: bool
     taken_out: bool = False
-    by: str = ""  # The process that is restoring.
+    by: str = ""  # The `THIS_PROCESS` of the process that is restoring the clone.
 
 
 class Tampered(SandgateError):
@@ -62,23 +66,29 @@ class CloneGone(SandgateError):
         )
 
 
-def _stamp(ws: Workspace) -> _Seal:
+def _current_seal(ws: Workspace) -> _Seal:
     config = os.lstat(ws.git_dir / "config")
     return _Seal(os.lstat(ws.git_dir).st_ino, [config.st_ino, config.st_ctime_ns, config.st_size])
 
 
 def seal(ws: Workspace) -> None:
-    storage.write(ws.paths.seal, _stamp(ws))
+    storage.write(ws.paths.seal, _current_seal(ws))
 
 
 def strays(ws: Workspace) -> list[Path]:
-    """The host's git dir under another name, which is what replacing it leaves behind."""
+    """Folders in the clone that are the host's git dir under another name.
+
+    They are a sign that something renamed `.git` in order to put its own in that place.
+    """
     folders = (path for path in ws.clone.iterdir() if not path.is_symlink())
     return [path for path in folders if path != ws.git_dir and os.path.lexists(path / CANARY)]
 
 
-def _misshapen(ws: Workspace) -> Iterator[str]:
-    """Git passes over a `.git` that is not whole, and then trusts the agent's files instead."""
+def _layout_faults(ws: Workspace) -> Iterator[str]:
+    """The ways in which `.git` is incomplete, or leads elsewhere.
+
+    Git skips an incomplete `.git`, and may then take the agent's files for a git dir.
+    """
     if ws.git_dir.is_symlink() or not ws.git_dir.is_dir():
         yield "its .git is missing, or is not a folder"
         return
@@ -97,14 +107,15 @@ def _misshapen(ws: Workspace) -> Iterator[str]:
     yield from (f"it has .git/{name}" for name in _REDIRECTS if os.path.lexists(ws.git_dir / name))
 
 
-def _planted(ws: Workspace) -> Iterator[str]:
-    """What someone who could write the folder might have left in it."""
+def _planted_traps(ws: Workspace) -> Iterator[str]:
+    """Signs of traps that someone who could write to the git dir might have left in it."""
     yield from (f"its first .git is now at {path.name}" for path in strays(ws))
     folder = Folder(ws.git_dir)
     for path, status in folder.walk(""):
         if stat.S_ISDIR(status.st_mode):
             continue
-        # Objects are checked by their ids, and are linked into the store on purpose.
+        # A hard link would let a file of the tree change a file in `.git`. Objects are exempt:
+        # their ids vouch for them, and Sandgate itself hard-links them into the store.
         shared_with_tree = status.st_nlink > 1 and not path.startswith(("/objects/", "/lfs/"))
         if shared_with_tree or not stat.S_ISREG(status.st_mode):
             yield f".git{path} is a link"
@@ -126,7 +137,7 @@ def _audit(ws: Workspace, *, same_folder: bool) -> list[str]:
         return [".git/config is too long"]
     signs = clone_config.objections(ws, text, strict=not same_folder)
     if not same_folder:
-        signs += _planted(ws)
+        signs += _planted_traps(ws)
     if not same_folder and not signs:
         try:
             index.guard(HostGit(ws.git_dir, ws.clone))
@@ -148,9 +159,9 @@ def check(ws: Workspace) -> None:
     if not has_git_dir and not has_files(ws):
         raise CloneGone(ws)
     try:
-        signs = list(_misshapen(ws))
+        signs = list(_layout_faults(ws))
         if not signs:
-            sealed, now = storage.read_if_sound(ws.paths.seal, _Seal), _stamp(ws)
+            sealed, now = storage.read_if_sound(ws.paths.seal, _Seal), _current_seal(ws)
             if sealed == now:
                 return
             signs = _audit(ws, same_folder=sealed is not None and sealed.folder == now.folder)

@@ -16,7 +16,10 @@ class NoWorkspace(SandgateError):
 
 
 def _read(home: Home, file: Path) -> Workspace | None:
-    """A record that cannot be read must not stop the commands of other workspaces."""
+    """Read a workspace, or return None if its record is unreadable.
+
+    One bad record must not stop the commands of other workspaces.
+    """
     try:
         return Workspace.read(home, file)
     except (SandgateError, OSError):
@@ -46,12 +49,19 @@ def _label(original: Path) -> str:
 
 
 def may_belong(slug: str, original: Path) -> bool:
-    """For a workspace whose record cannot be read."""
+    """Guess from the slug alone whether a workspace is this project's.
+
+    This is for a workspace whose record cannot be read.
+    """
     return slug.startswith(f"{_label(original)}-")
 
 
 def slug_for(home: Home, original: Path, name: str) -> str:
-    """The path's digest keeps two projects of one name, and so their histories, apart."""
+    """The slug for a workspace of this project.
+
+    It includes a digest of the project's path, to tell apart two projects whose folders have the
+    same name.
+    """
     check_name(name)
     label, seed = _label(original), str(original)
     while True:
@@ -59,7 +69,8 @@ def slug_for(home: Home, original: Path, name: str) -> str:
         holder = _read(home, home.workspace(slug).record)
         if not holder or holder.original == original:
             return slug
-        seed += "\0"  # A project that has moved away from this path keeps its slug.
+        # A project that has moved away from this path still has that slug, so try another digest.
+        seed += "\0"
 
 
 def _read_all(home: Home, files: list[Path]) -> list[Workspace]:
@@ -68,12 +79,12 @@ def _read_all(home: Home, files: list[Path]) -> list[Workspace]:
 
 
 def recorded(home: Home) -> list[Workspace]:
-    """Scratch workspaces too."""
+    """Every workspace that has a readable record, including scratch workspaces."""
     return _read_all(home, [paths.record for paths in home.every_workspace()])
 
 
 def unfinished(home: Home) -> list[Workspace]:
-    """Those that are being made or removed, or were when their command died."""
+    """The workspaces that are being made or removed, or whose command died while doing so."""
     return _read_all(home, [paths.unfinished_record for paths in home.every_workspace()])
 
 
@@ -86,7 +97,7 @@ def every(home: Home) -> list[Workspace]:
 
 
 def locate(home: Home, path: Path) -> tuple[list[Workspace], Workspace | None]:
-    """The workspaces of the project at `path`, and the one whose clone it is in.
+    """The workspaces of the project at `path`, and the workspace whose clone holds `path`, if any.
 
     No git runs here: inside a clone, the nearest repository may be one that the agent made.
     """
@@ -110,7 +121,8 @@ def require(home: Home, path: Path, name: str | None) -> Workspace:
     siblings, _ = locate(home, path)
     if len(siblings) == 1 and not name:
         return siblings[0]
-    for ws in every(home):  # Its original may have been moved or deleted.
+    # A full slug also works, since the workspace's original may have been moved or deleted.
+    for ws in every(home):
         if ws.slug == name:
             return ws
     if siblings:

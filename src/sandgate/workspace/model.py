@@ -18,7 +18,8 @@ from sandgate.base.paths import Home, WorkspacePaths, beside_clone, digest
 from sandgate.config.endpoint import Endpoint
 
 DEFAULT = "default"
-CANARY = "sandgate-canary"  # Marks the host's git dir, under whatever name.
+# A file of this name marks the host's git dir, so that the folder can be found if it is renamed.
+CANARY = "sandgate-canary"
 
 
 class WorkspaceRecord(Struct, frozen=True):
@@ -29,10 +30,12 @@ class WorkspaceRecord(Struct, frozen=True):
     base: str
     created: float
     object_format: str = "sha1"
-    detached: bool = False  # The original had no branch, so `base` is one that push makes.
+    # The original's HEAD was detached, so `base` names a branch that the first push makes.
+    detached: bool = False
     scratch: bool = False  # Made for one check, and never listed.
-    engine: Endpoint | None = None  # Set by its first start.
-    # Earlier releases also made shared workspaces. One stays so until it is upgraded.
+    engine: Endpoint | None = None  # Set when its sandbox first starts.
+    # In a "shared" workspace, which only earlier releases made, the agent wrote the clone's files
+    # directly. `lifecycle/upgrade.py` makes it "mirrored": the agent has its own copy in a volume.
     form: Literal["shared", "mirrored"] = "mirrored"
 
 
@@ -50,22 +53,28 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
 
     @property
     def dropped_files(self) -> Path:
-        """Files that a new `hide` rule took out of the clone."""
+        """The folder for files that a new `hide` rule took out of the clone."""
         return beside_clone(self.clone, self.slug, "dropped")
 
     @property
     def kept_files(self) -> Path:
-        """Copies of files that no commit holds, and that were about to go. They outlast `rm`."""
+        """The folder for copies of files that no commit holds, made before they were destroyed.
+
+        `sandgate rm` leaves this folder in place.
+        """
         return beside_clone(self.clone, self.slug, "kept")
 
     @property
     def tampered_git_dirs(self) -> Path:
-        """Git dirs that were taken out of the clone because an agent may have written them."""
+        """The folder for git dirs taken out of the clone, as an agent may have written them."""
         return beside_clone(self.clone, self.slug, "tampered")
 
     @property
     def git_dir(self) -> Path:
-        """The host's own, which no container sees. `integrity.clone_git` runs git on it."""
+        """The clone's git dir, which no container sees.
+
+        Run git on it only through `integrity.clone_git`.
+        """
         return self.clone / ".git"
 
     @property
@@ -74,7 +83,7 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
 
     @property
     def own_branch(self) -> str:
-        """The one that its agent starts on."""
+        """The branch that the workspace's agent starts on."""
         return self.base if self.name == DEFAULT or self.scratch else self.name
 
     @property
@@ -83,7 +92,7 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
 
     @property
     def flag(self) -> str:
-        """What a command in a hint needs in order to mean this workspace."""
+        """The `-w` option, if any, that a command in a hint needs to select this workspace."""
         return "" if self.name == DEFAULT or self.scratch else f" -w {self.name}"
 
     @property
@@ -95,7 +104,7 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
 
     @property
     def agent_name(self) -> str:
-        """Stable, unique, and short enough to be part of a SQL identifier."""
+        """A name for the workspace that is stable, unique, and fits into a SQL identifier."""
         label = self.original.name if self.name == DEFAULT else self.name
         word = re.sub(r"[^a-z0-9]+", "_", label.lower()).lstrip("0123456789_")[:16].rstrip("_")
         return f"{word or 'agent'}_{digest(str(self.paths.folder), 8)}"
@@ -114,7 +123,7 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
             yield
 
     def changed(self, **changes: Any) -> Workspace:
-        """A copy that is not stored."""
+        """A copy with these fields changed. The stored record stays as it is."""
         return structs.replace(self, **changes)
 
     def write(self, file: Path) -> None:
@@ -123,7 +132,10 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
         storage.write(file, WorkspaceRecord(**fields))
 
     def save(self, **changes: Any) -> Workspace:
-        """Other fields stay as they are stored, since another command may have changed them."""
+        """Store these changes, and return the updated workspace.
+
+        The record is read again first, since another command may have changed other fields.
+        """
         updated = self.reread().changed(**changes)
         updated.write(self.paths.record)
         return updated

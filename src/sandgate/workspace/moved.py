@@ -14,12 +14,15 @@ from sandgate.workspace import identity, lookup
 from sandgate.workspace.model import Workspace
 
 
-class _Remembered(Struct):
+class _StoredMark(Struct):
     mark: str | None = None
 
 
 def mark_of(original: Path) -> str | None:
-    """What a move keeps, and what no other repository has: not even a fresh clone of this one."""
+    """A fingerprint of the repository, which survives a move within one disk.
+
+    No other repository has the same one, not even a fresh clone of this one.
+    """
     git_dir = original / ".git"
     try:
         if git_dir.is_file():  # A linked worktree, whose git dir stays where it is.
@@ -31,14 +34,14 @@ def mark_of(original: Path) -> str | None:
         return None
 
 
-def _remembered(ws: Workspace) -> str | None:
-    return (storage.read_if_sound(ws.paths.original_mark, _Remembered) or _Remembered()).mark
+def _stored_mark(ws: Workspace) -> str | None:
+    return (storage.read_if_sound(ws.paths.original_mark, _StoredMark) or _StoredMark()).mark
 
 
 def remember(ws: Workspace) -> None:
     mark = mark_of(ws.original)
-    if mark != _remembered(ws):
-        storage.write(ws.paths.original_mark, _Remembered(mark))
+    if mark != _stored_mark(ws):
+        storage.write(ws.paths.original_mark, _StoredMark(mark))
 
 
 def orphans(home: Home) -> list[Workspace]:
@@ -54,9 +57,9 @@ def relink(ws: Workspace, original: Path) -> Workspace:
 
 
 def follow(home: Home, path: Path) -> list[Workspace]:
-    """If the repository at `path` has workspaces under a former path, they follow it here.
+    """If the repository at `path` has workspaces under a former path, point them to its new one.
 
-    Returns them as they were.
+    Returns those workspaces as they were before, with the former path.
     """
     known = lookup.every(home)
     if any(path.is_relative_to(ws.clone) for ws in known):
@@ -67,7 +70,7 @@ def follow(home: Home, path: Path) -> list[Workspace]:
     mark = mark_of(root)
     if not mark:
         return []
-    left_behind = [ws for ws in known if _remembered(ws) == mark != mark_of(ws.original)]
+    left_behind = [ws for ws in known if _stored_mark(ws) == mark != mark_of(ws.original)]
     for ws in left_behind:
         relink(ws, root)
     return left_behind

@@ -1,4 +1,4 @@
-"""The user's own repository, and the scratch repository in which it meets the clone."""
+"""The original, which is the user's own repository, and the bridge between it and the clone."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from sandgate.workspace import moved
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 
-_MOST_MOVES = 200
+_MAX_REFLOG_ENTRIES = 200
 
 
 class Original:
@@ -62,7 +62,7 @@ class Original:
         return cls(ws.original)
 
     def through(self, bridge: HostGit, ws: Workspace) -> Original:
-        """This repository, with the objects of a push that has not landed yet."""
+        """Make this object also see a push that has not landed, whose objects are in `bridge`."""
         self.objects = bridge.git_dir / "objects"
         self.git = self.git.using(GIT_OBJECT_DIRECTORY=str(self.objects))
         self.lfs.append(ws.git_dir / "lfs" / "objects")
@@ -70,13 +70,13 @@ class Original:
 
     @cached_property
     def lfs(self) -> list[Path]:
-        """The folders that may hold its LFS objects. New ones go to the first."""
+        """The folders that may hold the original's LFS objects. New objects go to the first."""
         return [self.common / self.config.get("lfs.storage", "lfs") / "objects"]
 
     @cached_property
     def config(self) -> dict[str, str]:
         rows = self.git.fields("config", "-z", "--list", "--show-scope")
-        # The `command` scope holds our own overrides.
+        # The `command` scope holds Sandgate's own overrides, which are not the user's settings.
         own = (row for scope, row in zip(rows[::2], rows[1::2], strict=True) if scope != "command")
         pairs = (row.partition("\n") for row in own)
         return {name: value if newline else "true" for name, newline, value in pairs}
@@ -91,7 +91,7 @@ class Original:
 
     @property
     def preferences(self) -> dict[str, str]:
-        """The settings that the sandbox clone takes from here."""
+        """The user's git settings that are copied to the clone."""
         excludes = self.config.get("core.excludesfile")
         return self.identity | ({"core.excludesfile": excludes} if excludes else {})
 
@@ -106,9 +106,9 @@ class Original:
 
     @contextmanager
     def changing(self, home: Home) -> Iterator[None]:
-        """One workspace at a time may change the original.
+        """Lock the original, so that only one workspace at a time changes it.
 
-        What an interrupted push or undo left there is put back before anything else.
+        Any files that an interrupted push or undo left half written are put back first.
         """
         home.make(home.locks)
         file = home.original_lock(self.common)
@@ -125,29 +125,35 @@ class Original:
         return head.removeprefix(refs.HEADS) if head else None
 
     def tip(self, branch: str) -> str | None:
-        """A branch that is damaged must not pass for one that is absent."""
+        """The branch's commit, or None if there is no such branch.
+
+        A damaged branch raises an error, so that it is not mistaken for an absent one.
+        """
         tip = self.git.optional("show-ref", "--verify", "--hash", refs.HEADS + branch)
-        # Only with --quiet does the exit code tell the two apart.
+        # Only with --quiet does the exit code tell an absent branch from a damaged one.
         return tip or self._look_up("show-ref", "--verify", "--quiet", refs.HEADS + branch) or None
 
-    def _moves(self, ref: str, since: int) -> list[tuple[int, str, str]]:
-        """When, to which commit and why, by its reflog."""
+    def _reflog(self, ref: str, since: int) -> list[tuple[int, str, str]]:
+        """The time, commit and message of each entry in the ref's reflog since that Unix time."""
         options = ("--walk-reflogs", "--date=unix", "--format=%H %gd %gs")
-        listed = self.git.optional("log", *options, f"--max-count={_MOST_MOVES}", ref, "--") or ""
+        listed = (
+            self.git.optional("log", *options, f"--max-count={_MAX_REFLOG_ENTRIES}", ref, "--")
+            or ""
+        )
         moves = re.findall(r"^(\w+) \S*@\{(\d+)\} (.*)", listed, re.MULTILINE)
         return [(int(when), tip, why) for tip, when, why in moves if int(when) >= since]
 
     def former_tips(self, branch: str, since: int) -> list[tuple[int, str]]:
-        """Where the user has had the branch since that Unix time, and when."""
-        moves = self._moves(refs.HEADS + branch, since)
+        """The time and commit of each move of the branch since that Unix time, except Sandgate's."""
+        moves = self._reflog(refs.HEADS + branch, since)
         return [(when, tip) for when, tip, why in moves if not why.startswith("sandgate: ")]
 
     def was_reset_at(self, commit: str, since: int) -> bool:
-        moves = self._moves("HEAD", since)
+        moves = self._reflog("HEAD", since)
         return any((tip, why) == (commit, "reset: moving to HEAD") for _, tip, why in moves)
 
     def _look_up(self, *args: str) -> str | None:
-        """None if git exits with 1, which says that there is no such ref."""
+        """Run a git query for a ref. Returns None for exit code 1, which means no such ref."""
         result = self.git.attempt(*args)
         if result.code > 1:
             raise self.git.failure(args[0], result)
@@ -164,7 +170,7 @@ class Original:
         return None
 
     def base_tip(self, ws: Workspace) -> str | None:
-        """What the workspace follows. None while the base branch has no commit."""
+        """The original's commit that the workspace follows. None while the base has no commit."""
         tip = self.tip(ws.base)
         if tip or self.branch() == ws.base:
             return tip
@@ -187,10 +193,10 @@ class Original:
 
 @contextmanager
 def bridge(ws: Workspace, original: Original, *borrowed: Path) -> Iterator[HostGit]:
-    """A throwaway repository that sees both sides' objects, and neither's config or attributes.
+    """A throwaway repository with the objects of both the original and the clone.
 
-    Merges and reviews happen here, so the original stays untouched until the user agrees, and
-    hidden files never reach the clone.
+    It has the config and attributes of neither. Merges and reviews happen here, so the original
+    stays untouched until the user agrees, and hidden files never reach the clone.
     """
     folder = ws.paths.bridges / f"{os.getpid()}-{os.urandom(4).hex()}"
     try:

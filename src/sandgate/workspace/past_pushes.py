@@ -1,6 +1,7 @@
-"""Whether the original's branches have taken up past pushes, in whatever shape.
+"""Finds out whether a branch of the original has the work of past pushes.
 
-Any number of pushes is judged with the same few calls of git.
+The user may have merged, rebased, squashed, cherry-picked or edited that work. Any number of pushes
+is judged with the same few calls of git.
 """
 
 from __future__ import annotations
@@ -19,21 +20,22 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 
 _MAX_VERDICTS = 2000
-_MOST_OF_IT, _FEWEST_LINES = 0.5, 3
+_MIN_SHARE, _MIN_SHARED_LINES = 0.5, 3
 
 
 class Push(Struct, frozen=True):
     branch: str
-    before: str | None  # The branch's tip; None if the push made the branch.
-    start: str | None  # What the change was measured from.
+    before: str | None  # The branch's tip before the push. None if the push made the branch.
+    start: str | None  # The commit that the push's changes are measured from.
     after: str
     source: str | None  # The sandbox commit that landed with all its ancestors, if any.
     picked: list[str]  # Sandbox commits that landed alone.
     staged: bool  # Left in the index for the user to commit.
-    seen: list[str]  # The history's `seen` at the time, for undo.
-    is_closed: bool = False  # The base has changed since, and its work did not come along.
-    is_for_review: bool = False  # Its branch is that of a pull request.
-    is_inherited: bool = False  # The workspace that this one is a fork of made it.
+    seen: list[str]  # `HistoryRecord.seen` at the time of the push, which undo puts back.
+    # The workspace has since changed its base, and left this push's work on the old branch.
+    is_closed: bool = False
+    is_for_review: bool = False  # The push went to the branch of a pull request.
+    is_inherited: bool = False  # The push was made by the workspace from which this one was forked.
     at: int = 0  # When it landed, as a Unix time. Older records lack it.
 
 
@@ -47,9 +49,10 @@ class PastPushes:
         tips: Iterable[str],
         supposed: Sequence[Push] = (),
     ) -> None:
-        """`git` sees the original and the archive. Only these pushes and tips may be asked about.
+        """The methods may be asked only about the pushes and tips that are given here.
 
-        `supposed` are ranges to ask about as if they were pushes.
+        `git` must see the objects of the original and of the archive of pushes. `supposed` are
+        further ranges of commits to ask about as if they were pushes.
         """
         self._ws, self._original, self._git = ws, original, git
         self._real_pushes = pushes
@@ -64,7 +67,7 @@ class PastPushes:
 
     @cached_property
     def _graph(self) -> dict[str, Commit]:
-        """Every commit that matters: nothing older than what all the pushes started from."""
+        """The commits of all the tips and pushes, back to the common ancestor of their starts."""
         starts = {push.start for push in self._pushes}
         oldest = None
         if None not in starts and starts & self._present:
@@ -99,8 +102,12 @@ class PastPushes:
             return self._changed_by_range[f"{push.after} {push.start}"]
         return objects.changes(self._git, None, push.after)
 
-    def _remembered(self, question: str, answer: Callable[[], bool]) -> bool:
-        """Git 2.38 makes one merge for each call, so a verdict that may need one is kept."""
+    def _cached_verdict(self, question: str, answer: Callable[[], bool]) -> bool:
+        """Cache an answer on disk.
+
+        This is for answers that need a trial merge, since git 2.38 needs a separate call for each
+        merge.
+        """
         file = self._ws.paths.merge_verdicts
         verdicts = storage.read_if_sound(file, dict[str, bool]) or {}
         if question not in verdicts:
@@ -109,7 +116,7 @@ class PastPushes:
         return verdicts[question]
 
     def _merged(self, commit: str, push: Push) -> str | None:
-        """The tree of both, or None if they conflict."""
+        """The tree that merging the push into `commit` gives, or None if the two conflict."""
         paths = self._ws.paths
         archive = [paths.pushed_objects] if paths.pushed_objects.exists() else []
         with bridge(self._ws, self._original, *archive) as scratch, logs.ignoring(Conflict):
@@ -123,10 +130,11 @@ class PastPushes:
         return {push.after, push.start or push.after} <= self._present
 
     def has(self, tip: str, push: Push, *, amended: bool = False) -> bool:
-        """Whether `tip` holds the push, or later commits took all of it up, as a squash does.
+        """Whether `tip` contains the push, or has all its work in other commits, such as a squash.
 
-        They must touch every path that it changed. That is enough if the push itself may have been
-        `amended`; staged work may have been edited in part; anything else must be there whole.
+        Those other commits must touch every path that the push changed. With `amended`, which says
+        that the user may have amended the push, that is enough. For a staged push, one file must
+        also be exactly as it was pushed. Otherwise all of the push's changes must be there.
         """
         if tip == push.after or push.after in self._ancestors(tip):
             return True
@@ -139,8 +147,9 @@ class PastPushes:
             return False
         if amended or (pushed and pushed <= made) or (push.staged and pushed & made):
             return True
-        # A squash onto a base that had moved gives other content, to which the push adds nothing.
-        return bool(pushed) and self._remembered(
+        # If the base had moved before the squash, the files differ from the pushed ones. The work
+        # is still there if merging the push would change nothing.
+        return bool(pushed) and self._cached_verdict(
             f"{tip} {push.after}",
             lambda: self._merged(tip, push) == objects.tree_of(self._git, tip),
         )
@@ -153,8 +162,8 @@ class PastPushes:
         own = (self._graph[commit] for commit in self._since(push.after, push))
         return [commit for commit in own if len(commit.parents) < 2]
 
-    def _users_commits_near(self, tip: str, push: Push) -> list[Commit]:
-        """Those since the push began that touch one of its paths, and that no push has made."""
+    def _users_commits_on_same_paths(self, tip: str, push: Push) -> list[Commit]:
+        """The user's own commits since the push's start that touch a path which the push changed."""
         paths = {change.path for change in self._changed_by(push)}
         return [
             self._graph[commit]
@@ -168,12 +177,12 @@ class PastPushes:
         return {commit for push in landed for commit in self._since(push.after, push)}
 
     def picked_by_hand(self, tip: str, push: Push) -> list[Commit]:
-        """The commits of the push of which `tip` has had a copy, even one that the user edited."""
+        """The push's commits that the user has cherry-picked onto `tip`, even with edits."""
         if not self._is_readable(push):
             return []
         pairs = [
             (own, copy)
-            for copy in self._users_commits_near(tip, push)
+            for copy in self._users_commits_on_same_paths(tip, push)
             for own in self._own_commits(push)
             if copy.label == own.label
         ]
@@ -182,12 +191,15 @@ class PastPushes:
         return [own for own, copy in pairs if found[copy.id].share_of(found[own.id])]
 
     def took_part_of(self, tip: str, push: Push) -> bool:
-        """Whether the user committed the push after editing it. What they left out is rejected."""
+        """Whether the user committed an edited version of the push.
+
+        If so, whatever they left out counts as rejected.
+        """
         if not push.start or not self._is_readable(push):
             return False
         if push.staged and self._has_renamed_file(tip, push):
             return True
-        near = self._users_commits_near(tip, push)
+        near = self._users_commits_on_same_paths(tip, push)
         if not near:
             return False
         own, whole = self._own_commits(push), f"{push.after} {push.start}"
@@ -199,9 +211,10 @@ class PastPushes:
             return is_amended or any(self._squashes(found.id, push) for found in squashes)
         if any(self._patches[found.id].share_of(self._patches[whole]) for found in near):
             return True
-        # The user may have rewritten every line that they kept, in their very next commit.
+        # No line matches, but the user may have rewritten every staged line before they committed.
+        # Only a commit directly on top of the push's start can be such a rewrite.
         return any(
-            self._remembered(
+            self._cached_verdict(
                 f"{found.id} rewrites {push.after}", partial(self._rewrites, found.id, push)
             )
             for found in near
@@ -216,19 +229,28 @@ class PastPushes:
         return any(size for _, size in sizes.values())
 
     def _squashes(self, commit: str, push: Push) -> bool:
-        """Other people's commits can share a line with an open pull request by chance."""
+        """Whether `commit` is a squash of most of the push.
+
+        One shared line is not enough, since other people's commits can share a line with an open
+        pull request by chance.
+        """
         theirs, pushed = self._patches[commit], self._patches[f"{push.after} {push.start}"]
         changes = {change.path: change for change in self._changed_by_commit[commit]}
         pairs = [(c, changes[c.path]) for c in self._changed_by(push) if c.path in changes]
-        if any(c.new and not c.old and not other.old for c, other in pairs):  # It made that file.
-            return max(theirs.share_of(pushed), pushed.share_of(theirs)) >= _MOST_OF_IT
-        is_no_chance = theirs.lines_of(pushed) >= _FEWEST_LINES or any(
+        # Both the push and the commit created the same file.
+        if any(c.new and not c.old and not other.old for c, other in pairs):
+            return max(theirs.share_of(pushed), pushed.share_of(theirs)) >= _MIN_SHARE
+        is_beyond_chance = theirs.lines_of(pushed) >= _MIN_SHARED_LINES or any(
             change.new == other.new for change, other in pairs
         )
-        return is_no_chance and theirs.share_of(pushed) >= _MOST_OF_IT
+        return is_beyond_chance and theirs.share_of(pushed) >= _MIN_SHARE
 
     def _rewrites(self, commit: str, push: Push) -> bool:
-        """After a `reset`, it is more likely the user's own work on the same lines."""
+        """Whether `commit` is the user's rewrite of a staged push, judged by their conflicting.
+
+        If the user ran `git reset` after the push, it is more likely their own work on the same
+        lines.
+        """
         was_reset = bool(push.start and self._original.was_reset_at(push.start, push.at))
         return not was_reset and self._merged(commit, push) is None
 

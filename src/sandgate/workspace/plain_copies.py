@@ -18,11 +18,16 @@ MAX_BYTES = 20 * 1024**3
 class Unpacked(Struct, frozen=True):
     files: list[str]
     skipped: list[str]  # Links, devices and git dirs.
-    inert: list[str]  # Those of `files` that have another name, since theirs is unsafe.
+    # The `files` that were put in the review folder under a harmless name, because their own path
+    # is unsafe to open.
+    inert: list[str]
 
 
 def _is_in_git_dir(path: Path) -> bool:
-    """A test's fixture may be one, and git obeys whatever is added to it."""
+    """Whether a folder above `path` is a git dir, as a test's fixture may be.
+
+    Git would obey a config or a hook that was unpacked there.
+    """
     for head in (folder / "HEAD" for folder in path.parents):
         if head.is_file():
             with head.open("rb") as file:
@@ -63,7 +68,10 @@ def _unpack(archive: tarfile.TarFile, root: Path, top: str | None) -> Unpacked:
 
 
 def unpack(stream: IO[bytes], root: Path, top: str | None = None) -> Unpacked:
-    """`top` takes the place of each member's first name. No file gets the executable bit."""
+    """Unpack a tar archive into `root`. No file gets the executable bit.
+
+    If `top` is given, it replaces the first component of each member's path.
+    """
     stream.seek(0)
     try:
         with tarfile.open(fileobj=stream, mode="r:") as archive:

@@ -1,4 +1,4 @@
-"""What a sandbox takes from the user's own set-up, so that it feels like an ordinary clone."""
+"""The user's git settings, ignore rules and time zone, which a sandbox takes over."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from sandgate.base import logs, system
 from sandgate.base.filetree import desktop_files
 from sandgate.workspace.original import Original
 
-# None of these runs a program, or names a place or a secret.
+# The git settings that are copied. None of them runs a program, or names a path or a secret.
 _HARMLESS = re.compile(
     r"""core\.(abbrev|commentchar|quotepath|whitespace)
     |init\.defaultbranch | (branch|tag)\.sort | commit\.(cleanup|verbose)
@@ -23,23 +23,25 @@ _HARMLESS = re.compile(
     |alias\.[a-z][a-z0-9-]*""",
     re.VERBOSE,
 )
-# An alias that starts a shell, passes a setting or holds an address stays outside.
+# A value is not copied if it starts a shell or passes an option to git, as an alias can, or if it
+# holds an address or a key.
 _UNSAFE_VALUE = re.compile(rf"^\s*[!-]|://|\S@[\w.-]+:|{logs.KEY_SHAPES}")
 _MAX_IGNORED = 64 * 1024
 
 
 class Preferences(Struct, frozen=True):
     git: dict[str, str]
-    ignored: str = ""  # The text of a .gitignore for every repository.
+    ignored: str = ""  # Ignore rules that apply to every repository, in the form of a .gitignore.
     time_zone: str = "UTC"
 
 
-def _ignored_everywhere(original: Original) -> str:
+def _global_ignore_rules(original: Original) -> str:
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
     file = original.path / os.path.expanduser(original.config.get("core.excludesfile", usual))
     real = Path(os.path.realpath(file))
     with logs.ignoring(OSError):
-        # In the original it may be a link that a push has brought, to any file of the user's.
+        # An ignore file inside the original is not read through a link, since a push may have
+        # brought a link that points to any file of the user's.
         if real.is_file() and (real == file or not file.is_relative_to(original.path)):
             with real.open("rb") as opened:
                 return opened.read(_MAX_IGNORED).decode("utf-8-sig", "replace")
@@ -52,5 +54,5 @@ def of(original: Original) -> Preferences:
         for key, value in original.config.items()
         if _HARMLESS.fullmatch(key) and not _UNSAFE_VALUE.search(value)
     }
-    ignored = desktop_files.IGNORE_RULES + _ignored_everywhere(original)
+    ignored = desktop_files.IGNORE_RULES + _global_ignore_rules(original)
     return Preferences(git | original.identity, ignored, system.time_zone())

@@ -1,4 +1,4 @@
-"""Whether a file of a kind that often holds a secret really does. Pure."""
+"""Judges by its content whether a file with a suspicious name really holds a secret. Pure."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _KEY_STORES = Globs(
     ignore_case=True,
 )
 _KEYS = Globs(("*.pem", "*.key", "*.ppk", "*.p8", "*.asc", ".vault-token"), ignore_case=True)
-# Such a file counts only if a whole private key is in it.
+# These names only hint at a key, so such a file counts only if a whole private key is in it.
 _OTHER_KEYS = Globs(
     (
         *("*_rsa", "*_dsa", "*_ecdsa", "*_ed25519", "id_[rd]sa*", "id_ecdsa*", "id_ed25519*"),
@@ -32,11 +32,11 @@ _OTHER_KEYS = Globs(
     ),
     ignore_case=True,
 )
-# A folder of that name may be a program's package, whose source only speaks of secrets.
+# A folder named `credentials` may be a package of source code, which only mentions secrets.
 _PACKAGE_OF_CODE = re.compile(
     r"(^|/)credentials/.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|cc|cpp|h)$"
 )
-_STATES = Globs(("*.tfstate", "*.tfstate.*"), ignore_case=True)
+_TERRAFORM_STATES = Globs(("*.tfstate", "*.tfstate.*"), ignore_case=True)
 _SETTINGS = Globs(
     (
         *(".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars"),
@@ -53,13 +53,13 @@ _SETTINGS = Globs(
 _CANDIDATES = Globs(
     (
         pattern
-        for kind in (_KEY_STORES, _KEYS, _OTHER_KEYS, _STATES, _SETTINGS)
+        for kind in (_KEY_STORES, _KEYS, _OTHER_KEYS, _TERRAFORM_STATES, _SETTINGS)
         for pattern in kind.patterns
         if not is_exception(pattern)
     ),
     ignore_case=True,
 )
-# Files there speak of passwords and tokens, and have none.
+# Files in these folders, such as translations, mention passwords and tokens but hold none.
 _ABOUT_SECRETS = re.compile(
     r"(?i)(?:^|/)(?:locales?|i18n|l10n|langs?|translations?|messages|\.github/workflows)/"
 )
@@ -71,17 +71,17 @@ _WHOLE_PRIVATE_KEY = re.compile(
 _PRIVATE_KEY = re.compile(
     r"PRIVATE KEY(?: BLOCK)?-----|PuTTY-User-Key-File|\A\s*[\w+/=.-]{16,}\s*\Z"
 )
-_PAIR = re.compile(
+_NAME_AND_VALUE = re.compile(
     r"""(?<![\w.-])([\w.-]++)["']?(?:[ \t]*[=:][ \t]*|>| value=)(?=["']?([^\s"',<]*))"""
 )
 _IN_NETRC = re.compile(r"\b(password)\s+(\S+)")
-# Under such a name, any value is a secret.
+# Any value of a variable with such a name counts as a secret.
 _SECRET_NAME = re.compile(
     r"(?i)(?:pass(?:word|wd|phrase)?|pwd|secrets?|token|credentials?|auth|authident"
     r"|(?:api|access|private|secret_|account|master|signing|encryption|client)[_.-]?key"
     r"(?:.?(?:base|data))?)(?:_\d+)?\Z"
 )
-# Under such a name, or in a comment, only one that looks made by a machine.
+# With a name like these, or in a comment, a value counts only if it looks randomly generated.
 _SUGGESTIVE_NAME = re.compile(r"(?i)pass|pwd|secret|token|key|credential|salt|dsn")
 _PUBLIC_NAME = re.compile(
     r"(?i)public|publishable|site_?key|bypass|project_?key|(?:file|path|ur[il]|name|id|arn)\Z"
@@ -91,7 +91,8 @@ _URL_PASSWORD = re.compile(
     r"://([^/:@\s]*):(?!\1@)([^/\s]+)@|://([\w-]{20,})@"
     r"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/\S+/([\w-]{16,})"
 )
-# A reference, a path, something encrypted, or what people write where a secret will go.
+# Values that are not secrets: a reference to a variable, a path, something encrypted, or a
+# placeholder.
 _NO_SECRET = re.compile(
     r"|(?:[%{<(\[~`]|\$[{(]|\./|/[a-z_.-]+(?:/|\Z)).*|\$[A-Z_][A-Z_\d]*|[$!][A-Za-z_:]+"
     r"|(?i:(?:ENC\[|encrypted:|op://|vault:|env[(.:]|your[_-]).*|x{3,}|[*.|>-]+"
@@ -108,13 +109,13 @@ def is_template(path: str) -> bool:
     return bool(_TEMPLATE.search(path.rpartition("/")[2]))
 
 
-def _values(path: str, text: str) -> Iterator[str]:
-    """Those that stand where a secret would."""
+def _possible_secrets(path: str, text: str) -> Iterator[str]:
+    """The values in `text` that stand where a secret would, such as a password in a URL."""
     for match in _URL_PASSWORD.finditer(text):
         yield match[2] or match[3] or match[4]
     for line in text.splitlines():
         is_comment = line.lstrip().startswith(("#", ";"))
-        for name, value in (_IN_NETRC if path.endswith("netrc") else _PAIR).findall(line):
+        for name, value in (_IN_NETRC if path.endswith("netrc") else _NAME_AND_VALUE).findall(line):
             is_plain = _SECRET_NAME.search(name) and not is_comment
             is_likely = _SUGGESTIVE_NAME.search(name) and _GENERATED.match(value[:200])
             if (is_plain or is_likely) and not _PUBLIC_NAME.search(name):
@@ -122,7 +123,11 @@ def _values(path: str, text: str) -> Iterator[str]:
 
 
 def holds_secret(path: str, content: bytes) -> bool:
-    """A certificate does not, nor a reference such as ${TOKEN}, nor what git-crypt has encrypted."""
+    """Whether the content of the file at `path` includes a secret.
+
+    A certificate is not one, nor is a reference such as ${TOKEN}, nor a file that git-crypt has
+    encrypted.
+    """
     if not content.strip() or content.startswith(b"\0GITCRYPT"):
         return False
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
@@ -135,8 +140,10 @@ def holds_secret(path: str, content: bytes) -> bool:
         return True
     if path in _KEYS:
         return bool(_PRIVATE_KEY.search(text)) or content.startswith(b"\x30\x82")
-    if path in _STATES:  # Terraform writes every value there, under any name.
+    if (
+        path in _TERRAFORM_STATES
+    ):  # A Terraform state holds all its resources' values, under any name.
         return bool(re.search(r'"(?:outputs|resources)":\s*[\[{]\s*[^\s\]}]', text))
     if path not in _SETTINGS or _ABOUT_SECRETS.search(path):
         return False
-    return not all(map(_NO_SECRET.fullmatch, _values(path, text)))
+    return not all(map(_NO_SECRET.fullmatch, _possible_secrets(path, text)))

@@ -1,4 +1,7 @@
-"""Committed files that no pattern hides, but whose content is a secret. Many are only fixtures."""
+"""Finds committed files that no `hide` pattern covers, but whose content is a secret.
+
+Many are only test fixtures, so the user is asked whether the agent may read them.
+"""
 
 from __future__ import annotations
 
@@ -15,19 +18,19 @@ from sandgate.git.objects import GITLINK, LINK, Change
 from sandgate.workspace import secret_content
 from sandgate.workspace.model import Workspace
 
-_LARGEST = 16 * 1024**2
+_MAX_SCANNED = 16 * 1024**2
 _MOST_QUESTIONS = 5
 
 
 def _holding_secrets(git: HostGit, changes: Iterable[Change], hide: Sequence[str]) -> list[str]:
-    """The paths at which any of these versions holds one, and about which `hide` says nothing."""
-    if not set(DEFAULT_HIDE) & set(hide):  # The user has turned the default off.
+    """The paths to which `changes` write a secret, among those that `hide` does not mention."""
+    if not set(DEFAULT_HIDE) & set(hide):  # The user has turned the default hiding of secrets off.
         return []
     written = {(c.path, c.new.id) for c in changes if c.new and c.new.mode not in (GITLINK, LINK)}
     paths = _undecided(filter(secret_content.is_candidate, {path for path, _ in written}), hide)
     versions = sorted((path, blob) for path, blob in written if path in paths)
     sizes = objects.measure(git, (blob for _, blob in versions))
-    found = {path for path, blob in versions if sizes.get(blob, ("", 0))[1] > _LARGEST}
+    found = {path for path, blob in versions if sizes.get(blob, ("", 0))[1] > _MAX_SCANNED}
     versions = [(path, blob) for path, blob in versions if blob in sizes and path not in found]
     contents = objects.contents(git, (blob for _, blob in versions))
     for (path, _), (_, content) in zip(versions, contents, strict=True):
@@ -53,13 +56,17 @@ def _ask(paths: list[str], reporter: Reporter) -> dict[str, bool]:
 
 
 def _undecided(paths: Iterable[str], hide: Sequence[str]) -> set[str]:
-    """Those about which `hide` says nothing."""
+    """The paths that `hide` neither hides nor exempts."""
     decided = Globs(pattern[1:] if is_exception(pattern) else pattern for pattern in hide)
     return {path for path in paths if path not in decided}
 
 
-def _not_cleared(ws: Workspace, found: list[str], reporter: Reporter) -> list[str]:
-    """The user is asked about each path once for the project. If nobody can be asked, it is hidden."""
+def _not_allowed(ws: Workspace, found: list[str], reporter: Reporter) -> list[str]:
+    """The paths in `found` that the user has not allowed the agent to read.
+
+    The user is asked about each path once for the project. If nobody can be asked, the path stays
+    hidden.
+    """
     if not found:
         return []
     known = (trust.read(ws.home, ws.original) or trust.Trust()).secret_files
@@ -73,12 +80,15 @@ def _not_cleared(ws: Workspace, found: list[str], reporter: Reporter) -> list[st
 def to_hide(
     ws: Workspace, git: HostGit, changes: Iterable[Change], hide: Sequence[str], reporter: Reporter
 ) -> list[str]:
-    return _not_cleared(ws, _holding_secrets(git, changes, hide), reporter)
+    return _not_allowed(ws, _holding_secrets(git, changes, hide), reporter)
 
 
 def copies_to_hide(
     ws: Workspace, copies: Iterable[str], hide: Sequence[str], reporter: Reporter
 ) -> list[str]:
-    """Each has just the content of a hidden file. A template is what that file was copied from."""
+    """Which of `copies`, files with the same content as a hidden file, must be hidden too.
+
+    A template such as .env.example is exempt, since the hidden file was probably copied from it.
+    """
     found = _undecided((path for path in copies if not secret_content.is_template(path)), hide)
-    return _not_cleared(ws, sorted(found), reporter)
+    return _not_allowed(ws, sorted(found), reporter)

@@ -1,7 +1,7 @@
 """The settings that a workspace's sandbox runs with.
 
-An ordinary workspace has those of the user's and the project's files. A scratch workspace has the
-ones that were stored for it by the check that made it.
+An ordinary workspace reads them from the user's and the project's settings files. A scratch
+workspace uses the settings that were stored for it by the check that made it.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class _Stored(Struct):
 
 
 def store_for_scratch(ws: Workspace, loaded: LoadedSettings) -> None:
-    """They apply from the workspace's next start, and are removed with it."""
+    """Store a scratch workspace's settings. They apply from its next start, and go with it."""
     record = _Stored(*(getattr(loaded, name) for name in _Stored.__struct_fields__))
     storage.write(ws.paths.scratch_settings, record, durable=False)
 

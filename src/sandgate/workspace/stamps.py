@@ -34,7 +34,7 @@ def _of_head(git_dir: Path) -> list[object]:
 
 
 def of_commits(ws: Workspace) -> str:
-    """Changes when the clone's HEAD or the base branch moves, and at a push or a pull."""
+    """A stamp that changes when the clone's HEAD or the base moves, and at a push or a pull."""
     own, common = git_dirs(ws.original)
     parts = [
         _of_head(ws.git_dir),

@@ -1,6 +1,7 @@
-"""Changes to trees that the agent could write, whatever their depth and modes.
+"""Unlocks and removes folders that the agent could write, however deep and whatever their modes.
 
-Neither `rm` nor `chmod` follows a link inside a tree. No container may be using it.
+This uses `rm` and `chmod`, neither of which follows a link inside the folder. No container may be
+using the folder meanwhile.
 """
 
 from __future__ import annotations

@@ -17,13 +17,16 @@ class _Rewound(Struct):
 
 
 def leave(paths: WorkspacePaths, changed: list[str], head: str | None) -> None:
-    """`head` is the commit that HEAD has gone back to, if it has moved."""
+    """Record a rewind, to tell the agent later.
+
+    `head` is the commit that HEAD has gone back to, if it has moved.
+    """
     earlier = storage.read_if_sound(paths.rewound, _Rewound) or _Rewound()
     storage.write(paths.rewound, _Rewound(sorted({*earlier.paths, *changed}), head or earlier.head))
 
 
 def take(paths: WorkspacePaths) -> str:
-    """Empty if there has been no rewind since the last call."""
+    """Return the notice for the agent, and clear it. It is empty if there has been no rewind."""
     rewound = storage.read_if_sound(paths.rewound, _Rewound)
     paths.rewound.unlink(missing_ok=True)
     if not rewound:

@@ -1,7 +1,7 @@
 """A workspace's checkpoints, and their objects. Callers that add one hold the workspace's lock.
 
-The objects are packs in a folder of their own, with all that the original's history lacks. So
-neither the user's `gc` nor the loss of the clone takes one away.
+The objects are kept as packs in a folder of their own, which holds everything that the original's
+history lacks. So neither the user's `gc` nor the loss of the clone destroys a checkpoint.
 """
 
 from __future__ import annotations
@@ -26,8 +26,9 @@ __all__ = ["Cause", "Checkpoint", "Checkpoints"]
 MAX_BYTES = 2 * 1024**3
 _WORTH_REPACKING = 16 * 1024**2
 _MAX_LABEL = 200
-# A checkpoint of the same files takes the cause that says more.
-_RANKS: dict[Cause, int] = {
+# When two checkpoints in a row have the same files, they become one, with the cause of the higher
+# rank, which tells the user more.
+_CAUSE_RANKS: dict[Cause, int] = {
     "change": 0,
     "command": 1,
     "tool": 1,
@@ -40,8 +41,8 @@ _RANKS: dict[Cause, int] = {
 class _Record(Struct):
     checkpoints: list[Checkpoint] = []  # Oldest first.
     last_id: int = 0
-    history: str | None = None  # The original's tip, when objects were last added.
-    packed_size: int = 0  # Of the objects, when those that none needs were last dropped.
+    history: str | None = None  # The tip of the base branch when objects were last added.
+    packed_size: int = 0  # The size of the objects just after unneeded ones were last dropped.
 
 
 def _with_trees(checkpoints: Iterable[Checkpoint]) -> list[str]:
@@ -66,16 +67,19 @@ class Checkpoints:
         return found
 
     def copy_to_clone(self, commit: str) -> None:
-        """It fails unless the clone then has all that the commit needs."""
+        """Copy a checkpoint's objects into the clone. Fails if any that it needs is missing."""
         git = clone_git(self._ws)
         present = objects.existing(git, ["HEAD", "HEAD^{tree}"])
-        wanted = objects.revisions([commit], [*present, *self._history(git)])
+        wanted = objects.revisions([commit], [*present, *self._given_revisions(git)])
         packs.pack_into(git, self._folder, git.git_dir / "objects", wanted)
         if self._lfs.exists():
             lfs.copy_between(lfs.referenced(git, wanted), [self._lfs], lfs.folder_of(git.git_dir))
 
-    def _history(self, git: HostGit) -> list[str]:
-        """What the original has given, and so need not be kept here."""
+    def _given_revisions(self, git: HostGit) -> list[str]:
+        """The base branch's tip and its tree.
+
+        Their objects come from the original, so the checkpoints need no copy of them.
+        """
         tip = git.resolve(self._ws.origin)
         return [tip, f"{tip}^{{tree}}"] if tip else []
 
@@ -86,9 +90,11 @@ class Checkpoints:
         (self._folder / "pack").mkdir(parents=True, exist_ok=True)
         here = git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(self._folder))
         held = objects.existing(here, _with_trees(before))
-        history, earlier = self._history(git), self._record.history
+        history, earlier = self._given_revisions(git), self._record.history
         if earlier and history and not objects.contains(git, history[0], earlier):
-            with logs.ignoring(GitError):  # The original no longer has what those before rest on.
+            # The base branch was rewritten. Repack, to copy in the old history that earlier
+            # checkpoints still need.
+            with logs.ignoring(GitError):
                 self._repack(git)
         self._record.history = next(iter(history), None)
         wanted = objects.revisions([commit], [*held, *history])
@@ -97,7 +103,10 @@ class Checkpoints:
             lfs.copy_between(lfs.referenced(here, wanted), [large], self._lfs)
 
     def add(self, commit: str, head: str, cause: Cause, label: str, at: float) -> None:
-        """`commit` is in the clone. `head` is the branch that was checked out, if one was."""
+        """Keep `commit`, which must be in the clone, as a checkpoint.
+
+        `head` is the branch that was checked out, if one was.
+        """
         if self._ws.scratch:
             return
         git, record = clone_git(self._ws), self._record
@@ -108,8 +117,13 @@ class Checkpoints:
         same = [c for c in before if (c.tree, c.parent, c.branch) == (made.tree, parent, branch)]
         if same and cause in ("change", "command") and same[0].cause not in ("change", cause):
             return
-        if same and cause in _RANKS and same[0].cause in _RANKS and same[0].cause != "start":
-            if _RANKS[cause] < _RANKS[same[0].cause] or cause == "change":
+        if (
+            same
+            and cause in _CAUSE_RANKS
+            and same[0].cause in _CAUSE_RANKS
+            and same[0].cause != "start"
+        ):
+            if _CAUSE_RANKS[cause] < _CAUSE_RANKS[same[0].cause] or cause == "change":
                 return
             changed = structs.replace(same[0], at=at, cause=cause, label=label[:_MAX_LABEL])
             record.checkpoints[place - 1] = changed
@@ -122,7 +136,10 @@ class Checkpoints:
         self._save()
 
     def detach_from_history(self) -> None:
-        """Once the sandbox has another history, putting back an old HEAD would bring that one in."""
+        """Stop the existing checkpoints from moving HEAD, since the sandbox gets another history.
+
+        Putting back an old HEAD would bring the old history in again.
+        """
         record = self._record
         record.checkpoints = [structs.replace(each, branch=None) for each in record.checkpoints]
         self._save()
@@ -137,7 +154,9 @@ class Checkpoints:
             GIT_ALTERNATE_OBJECT_DIRECTORIES=quote_path(git.git_dir / "objects"),
         )
         old = packs.listed(self._folder)
-        wanted = objects.revisions({c.commit for c in self._record.checkpoints}, self._history(git))
+        wanted = objects.revisions(
+            {c.commit for c in self._record.checkpoints}, self._given_revisions(git)
+        )
         options = ("-q", "--revs", "--delta-base-offset", os.path.join(self._folder, "pack/pack"))
         made = own.text("pack-objects", *options, stdin=wanted)
         packs.remove(pack for pack in old if pack.stem.removeprefix("pack-") not in made.split())
@@ -147,7 +166,11 @@ class Checkpoints:
                 file.unlink()
 
     def tidy(self) -> None:
-        """Dropping objects costs as much as there are, so it waits until they have doubled."""
+        """Drop unneeded objects, and then old checkpoints if the rest exceeds `MAX_BYTES`.
+
+        A repack takes time in proportion to all the objects, so it waits until their size has
+        doubled, or sooner near the limit.
+        """
         git, record = clone_git(self._ws), self._record
         packs.merge_small(git, self._folder)
         most = min(2 * record.packed_size, max(MAX_BYTES, record.packed_size * 5 // 4))

@@ -1,6 +1,7 @@
-"""The package managers' caches, as `setup` left them in a sandbox that nothing else had run in.
+"""Shares the package managers' caches between a project's workspaces, as a tar archive.
 
-The archive is never opened on the host.
+The archive is made after `setup`, and only from a sandbox in which no agent or command had run. It
+is never opened on the host.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _MOST_KEPT = 2
 
 
 def _archives(ws: Workspace) -> list[Path]:
-    """Newest first. Each is named after the commit whose `setup` filled it."""
+    """The project's archives, newest first. Each is named after the commit at which `setup` ran."""
     found = []
     for path in ws.home.downloads_of(ws.original).glob("caches-*.tar"):
         with suppress(FileNotFoundError):
@@ -33,10 +34,11 @@ def _archives(ws: Workspace) -> list[Path]:
     return [path for _, path in sorted(found, reverse=True)]
 
 
-def _still_stands(git: HostGit, commit: str, tip: str) -> bool:
-    """Whether all that can have run at `commit` is still in the base branch, unchanged.
+def _is_still_trusted(git: HostGit, commit: str, tip: str) -> bool:
+    """Whether an archive made at `commit` can be trusted when the base branch is at `tip`.
 
-    Any file that has since been changed or taken back may be the one that altered a download.
+    The branch must contain `commit`, and may only have added files since. A file that has been
+    changed or removed may have been one that tampered with a download.
     """
     if not refs.is_id(commit) or not objects.contains(git, tip, commit):
         return False
@@ -55,7 +57,10 @@ def in_home(
 
 
 def unpack(runner: Runner, archive: IO[bytes]) -> None:
-    """What fails to arrive is only downloaded again."""
+    """Unpack an archive into the sandbox's home.
+
+    A failure is ignored, since the package manager downloads whatever is missing.
+    """
     size = os.fstat(archive.fileno()).st_size
     runner.run([PYTHON, "-IS", f"{PROGRAMS}/unpack.py", HOME, str(size), "keep"], stdin=archive)
 
@@ -64,7 +69,7 @@ def give(ws: Workspace, runner: Runner) -> None:
     original = Original.of(ws)
     tip = original.tip(ws.base)
     for path in _archives(ws):
-        if tip and _still_stands(original.git, path.stem.removeprefix("caches-"), tip):
+        if tip and _is_still_trusted(original.git, path.stem.removeprefix("caches-"), tip):
             with suppress(FileNotFoundError), path.open("rb") as archive:
                 unpack(runner, archive)
                 return
@@ -75,7 +80,10 @@ def count_files(runner: Runner, folders: Sequence[str]) -> int:
 
 
 def keep(ws: Workspace, runner: Runner, folders: Sequence[str]) -> None:
-    """`folders` are relative to the home. Past the limit, the next workspace starts afresh."""
+    """Archive the caches in `folders`, which are relative to the sandbox's home.
+
+    Caches larger than `MAX_BYTES` are not kept, so the next workspace downloads afresh.
+    """
     history = TransferHistory.load(ws)
     if not history.seen or clone_git(ws).resolve("HEAD") != history.seen[-1]:
         return

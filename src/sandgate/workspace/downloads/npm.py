@@ -1,6 +1,7 @@
-"""The npm packages that the original's lock files name by their hash.
+"""Shares between workspaces the npm packages whose hashes are in the original's lock files.
 
-Any sandbox may supply one, since the host checks that hash. `npm ci` looks for it in its cache.
+Any sandbox may supply a package, since the host checks its hash. `npm ci` finds it by that hash in
+npm's cache.
 """
 
 from __future__ import annotations
@@ -29,12 +30,12 @@ def _folder(ws: Workspace) -> Path:
     return ws.home.downloads_of(ws.original) / "npm"
 
 
-def _place(digest: str) -> str:
+def _path_in_cache(digest: str) -> str:
     return f"{CACHE}/content-v2/sha512/{digest[:2]}/{digest[2:4]}/{digest[4:]}"
 
 
 def locked(ws: Workspace) -> set[str]:
-    """The hashes, in hexadecimal."""
+    """The hashes of the packages that the original's lock files name, in hexadecimal."""
     git, digests = Original.of(ws).git.using(GIT_LITERAL_PATHSPECS="0"), set[str]()
     for name in git.fields("ls-files", "-z", "--", *(f":(glob)**/{file}" for file in _LOCK_FILES)):
         path = ws.original / name
@@ -56,12 +57,12 @@ def give(ws: Workspace, runner: Runner) -> None:
         with tarfile.open(fileobj=stream, mode="w") as archive:
             for digest in digests:
                 with suppress(FileNotFoundError):
-                    archive.add(_folder(ws) / digest, _place(digest))
+                    archive.add(_folder(ws) / digest, _path_in_cache(digest))
         stream.seek(0)
         caches.unpack(runner, stream)
 
 
-def _keep_true_files(archive: tarfile.TarFile, wanted: set[str], folder: Path) -> None:
+def _keep_verified_files(archive: tarfile.TarFile, wanted: set[str], folder: Path) -> None:
     draft = folder.parent / f"draft-{os.getpid()}"
     for member in archive:
         file = archive.extractfile(member) if member.isfile() and member.size < _MAX_FILE else None
@@ -81,16 +82,16 @@ def _make_room(folder: Path, in_use: set[str]) -> None:
 
 
 def collect(ws: Workspace, runner: Runner) -> None:
-    """Takes those that the host lacks from this sandbox's cache."""
+    """Copy from this sandbox's npm cache the locked packages that the host lacks."""
     in_use = locked(ws)
     wanted = in_use - _kept(ws)
     if not wanted:
         return
     with process.scratch_file() as stream:
-        names = as_lines(map(_place, wanted))
+        names = as_lines(map(_path_in_cache, wanted))
         caches.in_home(runner, "tar -c --ignore-failed-read -T -", stdin=names, stdout=stream)
         stream.seek(0)
         with logs.ignoring(tarfile.TarError), tarfile.open(fileobj=stream, mode="r:") as archive:
             if archive.next():
-                _keep_true_files(archive, wanted, ws.home.make(_folder(ws)))
+                _keep_verified_files(archive, wanted, ws.home.make(_folder(ws)))
                 _make_room(_folder(ws), in_use)

@@ -1,7 +1,8 @@
-"""Finds the project's own files that run at a commit, an install or an open. Pure.
+"""Finds the project's files that run when the user commits, installs or opens it. Pure.
 
-It starts from hooks, manifests and editors' tasks, and follows what they call or import. A file
-that a command only names, as a linter's input or a test, is not followed.
+The search begins at start files: hooks, manifests and editors' tasks. It follows what they call or
+import. A file that a command only takes as input, as a linter or a test runner does, is not
+followed.
 """
 
 from __future__ import annotations
@@ -16,8 +17,8 @@ from msgspec import Struct
 from sandgate.config.globs import Globs
 from sandgate.workspace.review import manifests
 
-# Files that hold commands, or are programs, and that something runs unasked.
-_STARTS = Globs(
+# The start files: commands or programs that some tool runs without being asked.
+_START_FILES = Globs(
     (
         *(".husky", ".githooks", ".git-hooks", ".hooks", "git-hooks/", "githooks/", ".huskyrc*"),
         *(".pre-commit-config.y*ml", "lefthook*.y*ml", ".lefthook*", ".overcommit.yml"),
@@ -44,7 +45,8 @@ _CALL = re.compile(
     r"""(?:[\s"',\[\]{}:]|\bargs\b|-[\w=-]+\s|\w+=\S*\s)*+(?=([\w./$@{}+-]+))""",
     re.MULTILINE,
 )
-# Such as "$(dirname "$0")/", or ${workspaceFolder}/. Either is tried as each likely folder.
+# A variable that stands for a folder, such as "$(dirname "$0")/" or ${workspaceFolder}/. Its value
+# is unknown, so the rest of the path is tried in each likely folder.
 _FOLDER_VARIABLE = re.compile(r"""(?:\$\([^()]*(?:\([^()]*\))?[^()]*\)|\$\{[^}]*\}|\$\w+)["']?/""")
 _IMPORTS = {
     r"\.[cm]?[jt]sx?": r"""(?:\brequire|\bimport|\bfrom)[\s(]*["'](\.[^"']+)""",
@@ -68,13 +70,14 @@ _MOST_FOLLOWED = 2000
 
 
 class Called(Struct, frozen=True):
-    files: dict[str, str]  # Each with the start from which it is reached.
-    # For a file of which only named parts run, such as a Makefile: their text, and that start.
+    files: dict[str, str]  # Maps each file that runs to the start file that leads to it.
+    # Files of which only named parts run, such as a Makefile's targets. Maps the path and then the
+    # part's name to the part's text and the start file that leads to it.
     parts: dict[str, dict[str, tuple[str, str]]]
 
 
 def make_recipes(text: str) -> dict[str, str]:
-    """Each target's text, with its prerequisites on the first line."""
+    """Map each target of a Makefile to its recipe, with its prerequisites on the first line."""
     rules = re.findall(r"(?m)^([^\s:=#][^:=#\n]*):(?!=)(.*(?:\n(?:\t.*|(?=\n)))*)", text)
     recipes: dict[str, str] = {}
     for targets, recipe in rules:
@@ -151,7 +154,8 @@ class _Search:
                 self._reach(word, folders, start)
             elif word in _TASK_FILES:
                 self._reach(_TASK_FILES[word], folders, start)
-        for module in re.findall(r"\bnode\s+(\w[\w-]*)", text):  # It needs no ending.
+        # Node runs a script whose name is given without its extension.
+        for module in re.findall(r"\bnode\s+(\w[\w-]*)", text):
             self._reach(module, folders, start)
         for module in re.findall(r"\bpython[\d.]*\s+-m\s*([\w.]+)", text):
             self._reach(module.replace(".", "/"), folders, start)
@@ -193,12 +197,16 @@ def find(
     read: Callable[[list[str]], Mapping[str, bytes]],
     own_hooks: Mapping[str, bytes],
 ) -> Called:
-    """`read` returns those of the files that exist. `own_hooks` are the ones that git runs."""
+    """Search the project's `paths` for the files that run without being asked.
+
+    `read` returns the contents of those of the given files that exist. `own_hooks` are the hooks
+    and commands that the user's git runs in the original, by name.
+    """
     search = _Search(paths, read)
     for name, content in own_hooks.items():
         search.follow_file(name, content.decode(errors="replace"), name)
     for path, content in read([p for p in paths if manifests.can_run_files(p)]).items():
         search.follow_manifest(path, content)
-    for path, content in read([path for path in paths if path in _STARTS]).items():
+    for path, content in read([path for path in paths if path in _START_FILES]).items():
         search.follow_file(path, content.decode(errors="replace"), path)
     return search.finish()

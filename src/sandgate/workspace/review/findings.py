@@ -89,8 +89,8 @@ _SOURCE = re.compile(
     re.IGNORECASE,
 )
 _SECRET = re.compile(KEY_SHAPES.encode())
-# Joiners and direction marks belong in emoji and in several scripts, so they count only between
-# ASCII characters. Tag characters are ordinary only in a flag.
+# Joiners and direction marks are normal in emoji and in several writing systems, so they count only
+# between ASCII characters. Unicode tag characters are normal only in a flag emoji.
 _INVISIBLE = re.compile(
     "[\u202a-\u202e\u2066-\u2069\u200b\u2060-\u2064\u115f\u1160\u3164\uffa0\ufeff]"
     "|(?<![^\0-\x7f])[\u200c-\u200f\u00ad]+(?![^\0-\x7f])"
@@ -103,7 +103,7 @@ _SKIPS_CI = re.compile(
 
 
 class Project(Struct, frozen=True):
-    """What makes a change worth a flag in this project, and not in every one."""
+    """The facts about one project that decide which further changes deserve a finding."""
 
     hooks: Globs = Globs(())  # Paths that the user's git runs or includes.
     called: Called = Called({}, {})
@@ -126,7 +126,8 @@ def _leaves_tree(path: str, target: str) -> bool:
     climbs = next((n for n, part in enumerate(parts) if part not in ("..", ".")), len(parts))
     return (
         target.startswith("/")
-        or ".." in parts[climbs:]  # Through another link, this could end anywhere.
+        # After a name, which may be another link, `..` could lead anywhere.
+        or ".." in parts[climbs:]
         or ".git" in map(str.lower, parts)
         or posixpath.normpath(posixpath.join(posixpath.dirname(path), target)).split("/")[0] == ".."
     )
@@ -172,7 +173,11 @@ def _because_called(path: str, old: bytes, called: Called) -> Iterator[tuple[str
 def examine_commit(
     where: str, content: bytes, own_addresses: set[str], project: Project
 ) -> Iterator[Finding]:
-    """`content` is the whole object. `own_addresses` are the user's, in small letters."""
+    """The findings about a commit's message and authors.
+
+    `content` is the whole commit object. `own_addresses` are the user's email addresses, in lower
+    case.
+    """
     text = content.decode(errors="replace")
     headers, _, message = text.partition("\n\n")
     if holds_secret(content):
@@ -190,7 +195,10 @@ def examine_commit(
 
 
 def examine(change: Change, old: bytes, new: bytes | None, project: Project) -> Iterator[Finding]:
-    """`new` is None for a file too large to read."""
+    """The findings about one changed file, given its old and new content.
+
+    `new` is None if the file is too large to read.
+    """
     path, mode = change.path, change.new.mode if change.new else None
     reasons = [(kind, reason) for kind, reason, globs in _BY_PATH if path in globs]
     if path in project.hooks:

@@ -29,9 +29,18 @@ _ADDRESS = re.compile(r"(?:[\w+]+://|\bgit@)[^\s\"'<>,)\]]+")
 _LOCKED_LINE = re.compile(
     r"(?im)^(?!\s*#).*\b(?:resolved|resolution|tarball|source|remote|url|registry|git)\b.*$"
 )
-# What funding and documentation links stand under, in a lock file that is JSON.
-_ONLY_LINKS = ("funding", "support", "authors", "homepage", "_readme", "deprecated", "description")
-# Those of npm and Python are read from the image. See `findings.Project.registries`.
+# The keys of a JSON lock file that hold only funding and documentation links, and no downloads.
+_DOCUMENTATION_KEYS = (
+    "funding",
+    "support",
+    "authors",
+    "homepage",
+    "_readme",
+    "deprecated",
+    "description",
+)
+# The usual registries. The ones for npm and Python are not listed, because they are read from the
+# image: see `findings.Project.registries`.
 _USUAL_HOSTS = re.compile(
     r"rubygems\.org|index\.crates\.io|github\.com/rust-lang/crates\.io-index|api\.nuget\.org"
 )
@@ -50,24 +59,25 @@ _PLAIN_GRADLE_LINE = re.compile(
 
 
 class Parts(Struct, frozen=True):
-    runs: Any = None  # What runs at an install or an import. Only compared.
+    # What runs at an install or an import, in any form that can be compared between two versions.
+    runs: Any = None
     sources: frozenset[str] = frozenset()  # Addresses, other than the usual registries.
-    commands: tuple[str, ...] = ()  # Shell commands that it runs.
-    scripts: tuple[str, ...] = ()  # Files that it runs, from its own folder.
+    commands: tuple[str, ...] = ()  # Shell commands that the manifest runs.
+    scripts: tuple[str, ...] = ()  # Files that the manifest runs, relative to its folder.
 
 
-def _texts(value: Any, skipped: tuple[str, ...] = ()) -> Iterator[str]:
+def _strings_in(value: Any, skipped: tuple[str, ...] = ()) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping):
         for key, item in value.items():
-            yield from () if key in skipped else _texts(item, skipped)
+            yield from () if key in skipped else _strings_in(item, skipped)
     elif isinstance(value, list):
         for item in value:
-            yield from _texts(item, skipped)
+            yield from _strings_in(item, skipped)
 
 
-def _at(table: Any, path: str) -> Any:
+def _value_at(table: Any, path: str) -> Any:
     for key in path.split("."):
         table = table.get(key) if isinstance(table, Mapping) else None
     return table
@@ -79,47 +89,59 @@ def _addresses(*texts: str) -> frozenset[str]:
 
 
 def place_of(address: str) -> str:
-    """The host, with the repository where one host serves anybody's."""
+    """The host in an address.
+
+    For a host such as GitHub, where anybody can publish, the repository is included.
+    """
     host, *path = re.split(r"[/:#?]", re.sub(r"^[\w+]+://(?:[^/@]*@)?|^git@", "", address))
     is_shared = re.search(r"github|gitlab|bitbucket", host)
     repository = path[1:3] if host == "api.github.com" else path[:2]
     return "/".join([host, *repository]).removesuffix(".git") if is_shared else host
 
 
-def _lock(text: str) -> Parts:
-    """A lock file has an address for each version, so only a new place counts."""
-    if text.lstrip().startswith("{") and not re.search(r",\s*\}", text):  # Bun's is not JSON.
-        lines = list(_texts(json.loads(text), _ONLY_LINKS))
+def _lock_file(text: str) -> Parts:
+    """Read a lock file.
+
+    Its addresses change with each version of a package, so only their hosts and repositories are
+    compared.
+    """
+    # Bun's lock file looks like JSON, but has trailing commas.
+    if text.lstrip().startswith("{") and not re.search(r",\s*\}", text):
+        lines = list(_strings_in(json.loads(text), _DOCUMENTATION_KEYS))
     else:
         lines = _LOCKED_LINE.findall(text)
     return Parts(sources=frozenset(map(place_of, _addresses(*lines))))
 
 
 def _composer_lock(text: str) -> Parts:
-    """Packagist's packages all come from their own repositories, and name it as their registry."""
+    """Read a composer.lock, leaving out the packages that come through Packagist.
+
+    Each of those is fetched from its author's own repository, so a new address is nothing unusual.
+    """
     lock = json.loads(text or "{}")
     packages = [*lock.get("packages", []), *lock.get("packages-dev", [])]
     others = [p for p in packages if "packagist.org" not in p.get("notification-url", "")]
-    addresses = _addresses(*_texts([[p.get("source"), p.get("dist")] for p in others]))
+    addresses = _addresses(*_strings_in([[p.get("source"), p.get("dist")] for p in others]))
     return Parts(sources=frozenset(map(place_of, addresses)))
 
 
 def npm_scripts_named(scripts: Mapping[str, str], command: str) -> set[str]:
-    """The scripts that a command runs through a package manager, with those around them."""
+    """The scripts that a command runs through a package manager, with their pre and post scripts."""
     runners = r"\b(?:npm|pnpm|yarn|bun|composer|run-[sp]|npm-run-all|turbo|node --run)\b[^;&|\n]*"
     words = {
         word for call in re.findall(runners, command) for word in re.findall(r"[\w:*-]+", call)
     }
-    words |= set(re.findall(r"^@([\w:-]+)", command, re.MULTILINE))  # Composer's own way.
+    # A Composer script calls another as `@name`.
+    words |= set(re.findall(r"^@([\w:-]+)", command, re.MULTILINE))
     named = {name for name in scripts if any(fnmatchcase(name, word) for word in words)}
     return named | {when + name for name in named for when in ("pre", "post")} & scripts.keys()
 
 
 def scripts_of(text: str) -> dict[str, str]:
-    """Of a package.json or a composer.json."""
+    """The scripts of a package.json or a composer.json, by name."""
     try:
         scripts = json.loads(text)["scripts"]
-        return {name: "\n".join(_texts(script)) for name, script in scripts.items()}
+        return {name: "\n".join(_strings_in(script)) for name, script in scripts.items()}
     except (ValueError, KeyError, AttributeError, TypeError, RecursionError):
         return {}
 
@@ -134,12 +156,17 @@ def _package_json(text: str) -> Parts:
     manifest, scripts = json.loads(text or "{}"), scripts_of(text)
     steps = {name: script for name, script in scripts.items() if _NPM_LIFECYCLE.fullmatch(name)}
     steps |= {
-        f" {key}": "\n".join(_texts(manifest[key])) for key in _NPM_HOOK_KEYS if key in manifest
+        f" {key}": "\n".join(_strings_in(manifest[key]))
+        for key in _NPM_HOOK_KEYS
+        if key in manifest
     }
     steps = _with_callees(scripts, steps)
     lists = [value for key, value in manifest.items() if _NPM_DEPENDENCY_KEYS.fullmatch(key)]
-    versions = _texts([*lists, _at(manifest, "pnpm.overrides")])
-    may_build = manifest.get("trustedDependencies"), _at(manifest, "pnpm.onlyBuiltDependencies")
+    versions = _strings_in([*lists, _value_at(manifest, "pnpm.overrides")])
+    may_build = (
+        manifest.get("trustedDependencies"),
+        _value_at(manifest, "pnpm.onlyBuiltDependencies"),
+    )
     return Parts(
         [steps, may_build],
         frozenset(version for version in versions if _NPM_ADDRESS.fullmatch(version)),
@@ -153,8 +180,8 @@ def _composer_json(text: str) -> Parts:
     steps = _with_callees(scripts, steps)
     classes = re.findall(r"(\w+)::\w+", "\n".join(steps.values()))
     return Parts(
-        [steps, _at(manifest, "config.allow-plugins")],
-        _addresses(*_texts(manifest.get("repositories"))),
+        [steps, _value_at(manifest, "config.allow-plugins")],
+        _addresses(*_strings_in(manifest.get("repositories"))),
         tuple(steps.values()),
         tuple(f"**/{name}.php" for name in classes),
     )
@@ -162,27 +189,36 @@ def _composer_json(text: str) -> Parts:
 
 def _pyproject(text: str) -> Parts:
     manifest = tomllib.loads(text)
-    requires = _texts(_at(manifest, "build-system.requires"))
-    hooks = [_at(manifest, "tool.hatch.build.hooks"), _at(manifest, "tool.hatch.metadata.hooks")]
-    targets = _at(manifest, "tool.hatch.build.targets") or {}
+    requires = _strings_in(_value_at(manifest, "build-system.requires"))
+    hooks = [
+        _value_at(manifest, "tool.hatch.build.hooks"),
+        _value_at(manifest, "tool.hatch.metadata.hooks"),
+    ]
+    targets = _value_at(manifest, "tool.hatch.build.targets") or {}
     hooks += [target["hooks"] for target in targets.values() if "hooks" in target]
-    hooks += [_at(manifest, f"tool.{key}") for key in ("poetry.build", "setuptools.cmdclass")]
-    pdm = _at(manifest, "tool.pdm.scripts") or {}
+    hooks += [_value_at(manifest, f"tool.{key}") for key in ("poetry.build", "setuptools.cmdclass")]
+    pdm = _value_at(manifest, "tool.pdm.scripts") or {}
     steps = [script for name, script in pdm.items() if re.match("pre_|post_", name)]
     backend, folders = (
-        _at(manifest, f"build-system.{key}") for key in ("build-backend", "backend-path")
+        _value_at(manifest, f"build-system.{key}") for key in ("build-backend", "backend-path")
     )
     modules = [
         f"{folder}/{str(backend).split(':')[0].replace('.', '/')}" for folder in folders or ()
     ]
     lists = [
-        *(_at(manifest, f"project.{key}") for key in ("dependencies", "optional-dependencies")),
-        *(_at(manifest, key) for key in ("dependency-groups", "build-system.requires", "tool.uv")),
         *(
-            _at(manifest, f"tool.poetry.{key}")
+            _value_at(manifest, f"project.{key}")
+            for key in ("dependencies", "optional-dependencies")
+        ),
+        *(
+            _value_at(manifest, key)
+            for key in ("dependency-groups", "build-system.requires", "tool.uv")
+        ),
+        *(
+            _value_at(manifest, f"tool.poetry.{key}")
             for key in ("dependencies", "dev-dependencies", "group", "source")
         ),
-        _at(manifest, "tool.pdm.source"),
+        _value_at(manifest, "tool.pdm.source"),
     ]
     return Parts(
         [
@@ -192,21 +228,21 @@ def _pyproject(text: str) -> Parts:
             hooks,
             steps,
         ],
-        _addresses(*_texts(lists)),
-        tuple(_texts(steps)),
-        (*modules, *(path for path in _texts(hooks) if path.endswith(".py"))),
+        _addresses(*_strings_in(lists)),
+        tuple(_strings_in(steps)),
+        (*modules, *(path for path in _strings_in(hooks) if path.endswith(".py"))),
     )
 
 
 def _cargo(text: str) -> Parts:
     manifest = tomllib.loads(text)
-    build = _at(manifest, "package.build")
-    is_macro = bool(_at(manifest, "lib.proc-macro") or _at(manifest, "lib.proc_macro"))
+    build = _value_at(manifest, "package.build")
+    is_macro = bool(_value_at(manifest, "lib.proc-macro") or _value_at(manifest, "lib.proc_macro"))
     scripts = [build] if isinstance(build, str) else []
-    scripts += [_at(manifest, "lib.path") or "src/lib.rs"] if is_macro else []
+    scripts += [_value_at(manifest, "lib.path") or "src/lib.rs"] if is_macro else []
     return Parts(
         [build, is_macro, sorted(manifest.get("build-dependencies", {}))],
-        _addresses(*_texts(manifest, ("package", "metadata", "badges"))),
+        _addresses(*_strings_in(manifest, ("package", "metadata", "badges"))),
         scripts=tuple(scripts),
     )
 
@@ -231,7 +267,10 @@ def _go_mod(text: str) -> Parts:
 
 
 def _ruby(text: str) -> Parts:
-    """Bundler runs these files, so any line but a plain declaration counts."""
+    """Read a Gemfile or a gemspec.
+
+    Bundler runs these files as Ruby, so any line but a plain declaration counts as code that runs.
+    """
     lines = [line for line in _code_lines(text, "#") if not _PLAIN_GEMFILE_LINE.fullmatch(line)]
     return Parts(
         [
@@ -243,7 +282,7 @@ def _ruby(text: str) -> Parts:
 
 
 def _gradle(text: str) -> Parts:
-    """An IDE runs these files when it imports the project."""
+    """Read a Gradle script, which an IDE runs when it imports the project."""
     lines = [line for line in _code_lines(text, "//") if not _PLAIN_GRADLE_LINE.fullmatch(line)]
     return Parts(lines, scripts=tuple(re.findall(r"apply\W+from\W+([\w./-]+)", text)))
 
@@ -280,7 +319,7 @@ _READERS: dict[str, Callable[[str], Parts]] = {
     r"pom\.xml": _pom,
     r".*\.(?:(?:cs|fs|vb)proj|props|targets)": _msbuild,
     r".*(?:requirements|constraints).*\.(?:txt|in)|pipfile|environment\.ya?ml|pnpm-workspace\.yaml": _list_of_packages,
-    r".*\.lock|(?:package-lock|npm-shrinkwrap)\.json|pnpm-lock\.yaml|pylock.*\.toml": _lock,
+    r".*\.lock|(?:package-lock|npm-shrinkwrap)\.json|pnpm-lock\.yaml|pylock.*\.toml": _lock_file,
 }
 _NAMES = re.compile("|".join(f"({names})" for names in _READERS))
 
@@ -302,9 +341,10 @@ def can_run_files(path: str) -> bool:
 
 
 def read(path: str, content: bytes) -> Parts:
-    """Any other kind of file has no parts."""
+    """What the manifest at `path` runs and fetches. The result is empty for any other file."""
     reader = _reader(path)
     try:
         return reader(content.decode("utf-8-sig")) if reader else Parts()
     except (ValueError, AttributeError, TypeError, RecursionError):
-        return Parts(content)  # What cannot be read here may still be read by its own tool.
+        # The manifest's own tool may accept what cannot be parsed here, so any change to it counts.
+        return Parts(content)

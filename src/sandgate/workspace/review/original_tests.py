@@ -1,4 +1,4 @@
-"""Finds the tests that an agent has changed, and puts the original ones back."""
+"""Finds the tests that an agent has changed, and their original versions to put back."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ _TESTS = (
     *("*_spec.rb", "*.spec.[cm][jt]s", "*.spec.[jt]s", "*.spec.[jt]sx", "*Test.*", "*Tests.*"),
     *("*.feature", "*.bats"),
 )
-# These decide which tests run, so a new one counts as much as a changed one.
-_RUNNERS = (
+# These files decide which tests run, so adding one counts as much as changing one.
+_TEST_RUNNER_FILES = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py"),
     *("/pytest.py", "/pytest/", "/unittest.py", "/unittest/", "sitecustomize.py"),
     *(".rspec", "phpunit.xml*", ".mocharc*", ".npmrc"),
     *("jest.config.*", "vitest.config.*", "playwright.config.*", "ava.config.*"),
 )
-_READ_BY = {
+_TASK_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile",),
     "rake": ("Rakefile",),
@@ -41,12 +41,16 @@ _MAX_MANIFEST = 1 << 20
 
 
 def run_by(check: str) -> list[str]:
-    """Patterns for the scripts that the command runs. A file that it only names may be the one to fix."""
+    """Patterns for the scripts that the command `check` runs.
+
+    A file that the command only takes as input is left out, since it may be the very file that the
+    agent was asked to fix.
+    """
     found: list[str] = []
     for command in re.split(r"[;&|()\n]", check):
         words = [word.strip("'\"") for word in command.split() if not re.match(r"-|\w+=", word)]
         program, script = [*words, "", ""][:2]
-        found += _READ_BY.get(program, ())
+        found += _TASK_FILES.get(program, ())
         is_checker = _INTERPRETERS.fullmatch(program) and _CHECKING_NAME.search(
             posixpath.basename(script)
         )
@@ -54,14 +58,13 @@ def run_by(check: str) -> list[str]:
         if (program in _SHELLS or is_checker or "/" in program) and not path.startswith(
             ("/", "..")
         ):
-            found.append(
-                f"**/{exactly(path).lstrip('/')}"
-            )  # The command may change its folder first.
+            # Match in any folder, since the command may change its folder first.
+            found.append(f"**/{exactly(path).lstrip('/')}")
     return found
 
 
 def _scripts_run(scripts: Json, check: str) -> set[str]:
-    """The test scripts, and those that the check or any of these names."""
+    """The names of the npm scripts that test: `test*`, and any that `check` or these call."""
     found, waiting = set[str](), [check, *(name for name in scripts if name.startswith("test"))]
     while waiting:
         named = scripts.keys() & re.findall(r"[\w:-]+", waiting.pop())
@@ -71,7 +74,7 @@ def _scripts_run(scripts: Json, check: str) -> set[str]:
 
 
 def with_test_scripts(old: Json, new: Json, check: str) -> Json:
-    """A package.json that keeps its new dependencies, but runs the tests as before."""
+    """The package.json `new`, with the test scripts and test runners' settings of `old`."""
 
     def restored(before: Json, after: Json, keys: Collection[str]) -> Json:
         kept = {key: value for key, value in after.items() if key not in keys}
@@ -90,15 +93,15 @@ def _content(git: HostGit, entry: TreeEntry | None) -> bytes:
 
 
 def _runner_settings(name: str, text: str) -> object:
-    """That part of a file which is about the tests."""
+    """The part of a general settings file that configures the test runner."""
     if name == "pyproject.toml":
         return tomllib.loads(text).get("tool", {}).get("pytest")
     part = r"^\[tool:pytest\].*?(?=^\[|\Z)" if name == "setup.cfg" else r"\btest\s*:.*"
     return "".join(re.findall(part, text, re.MULTILINE | re.DOTALL)).split()
 
 
-def _manifest_to_judge(git: HostGit, change: Change, check: str) -> TreeEntry | None:
-    """For a file that is only partly about the tests."""
+def _manifest_to_test_with(git: HostGit, change: Change, check: str) -> TreeEntry | None:
+    """The version to test with, for a file that may be partly about tests, such as package.json."""
     name = posixpath.basename(change.path)
     if name in ("pyproject.toml", "setup.cfg") or name.startswith("vite.config."):
         texts = (_content(git, entry).decode("utf-8-sig") for entry in (change.old, change.new))
@@ -117,8 +120,12 @@ def _manifest_to_judge(git: HostGit, change: Change, check: str) -> TreeEntry | 
 def to_put_back(
     git: HostGit, old: str, new: str, check: str, patterns: Sequence[str]
 ) -> tuple[dict[str, TreeEntry | None], dict[str, TreeEntry | None]]:
-    """The changed tests, each with its original, and the new ones, each with None."""
-    tests, runners = Globs((*_TESTS, *patterns)), Globs((*_RUNNERS, *run_by(check)))
+    """The edits to the tree `new` that would give it the tests of `old`.
+
+    The first mapping gives each changed test or test runner's file the version to put back. The
+    second gives each new test None, which removes it.
+    """
+    tests, runners = Globs((*_TESTS, *patterns)), Globs((*_TEST_RUNNER_FILES, *run_by(check)))
     exempt = Globs(pattern[1:] for pattern in patterns if pattern.startswith("!"))
     changed: dict[str, TreeEntry | None] = {}
     added: dict[str, TreeEntry | None] = {}
@@ -131,9 +138,10 @@ def to_put_back(
         elif path in tests:
             added[path] = None
         else:
-            # Its tools will say so.
+            # A malformed manifest is left as it is, and the tools that read it will report the
+            # fault.
             with logs.ignoring(SandgateError, *MALFORMED, AttributeError, TypeError):
-                wanted = _manifest_to_judge(git, change, check)
+                wanted = _manifest_to_test_with(git, change, check)
         if wanted != change.new:
             changed[path] = wanted
     return changed, added

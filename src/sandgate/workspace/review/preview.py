@@ -1,4 +1,7 @@
-"""Reads what a push would change. It runs in the bridge, where no attribute can hide a change."""
+"""Works out what a push would change, and which of those changes deserve a warning.
+
+A push is read in the bridge, where no git attribute can hide a change.
+"""
 
 from __future__ import annotations
 
@@ -47,8 +50,8 @@ def _hooks_folder(original: Original) -> Path:
     return original.path / (Path(setting).expanduser() if setting else original.common / "hooks")
 
 
-def _own_hooks(original: Original) -> Globs:
-    """Paths in the tree that the original's own config runs or includes."""
+def _hook_paths(original: Original) -> Globs:
+    """The paths in the tree that the original's git config runs as hooks, or includes."""
     paths = [_hooks_folder(original)]
     paths += paths[0].iterdir() if paths[0].is_dir() else []
     for key, value in original.config.items():
@@ -59,7 +62,7 @@ def _own_hooks(original: Original) -> Globs:
 
 
 def _installed_hooks(original: Original) -> dict[str, bytes]:
-    """What git runs in the original, whether or not it is committed."""
+    """The hooks and commands that git runs in the original, whether or not they are committed."""
     found = {}
     for file in _hooks_folder(original).glob("*"):
         with logs.ignoring(OSError):
@@ -90,7 +93,7 @@ def project_of(git: HostGit, original: Original, settings: Settings, push: Push)
         tracked = original.git.fields("ls-files", "-z", "--", *named)
         given = private.given(original.path, settings, set(tracked))
     called = called_files.find(files, read, _installed_hooks(original))
-    return Project(_own_hooks(original), called, given)
+    return Project(_hook_paths(original), called, given)
 
 
 def _filters(git: HostGit, paths: Iterable[str], *options: str) -> dict[str, str]:
@@ -102,9 +105,10 @@ def _filters(git: HostGit, paths: Iterable[str], *options: str) -> dict[str, str
 def skipped_filters(
     git: HostGit, original: Original, elsewhere: str | None, changes: Sequence[Change]
 ) -> list[Finding]:
-    """Files that the user's git would have cleaned or encrypted, as the agent's could not.
+    """Findings for files that the user's git filters would have cleaned or encrypted.
 
-    `elsewhere` is the commit that they land on, if it is not checked out.
+    The agent's git has no such filters. `elsewhere` is the commit that the changes land on, if that
+    commit is not checked out.
     """
     paths = {c.path for c in changes if c.new and c.new.mode not in (GITLINK, objects.LINK)}
     filters = _filters(original.git, paths)
@@ -125,13 +129,15 @@ def flags(
     earlier: Sequence[Change],
     commits: Mapping[str, str],
 ) -> list[Finding]:
-    """`earlier` are the single commits' changes: what one adds and the next removes lands too.
+    """The findings about a push's files and commits.
 
-    `commits` gives each new commit the id by which the user knows it.
+    `net` is the push's overall change. `earlier` are the changes of its single commits, which
+    matter because a file that one commit adds and the next removes still lands in the history.
+    `commits` maps each new commit to the id by which the user knows it.
     """
     final = {(change.path, change.new) for change in net}
-    passing = [c for c in dict.fromkeys(earlier) if c.new and (c.path, c.new) not in final]
-    changes = [*net, *passing]
+    intermediate = [c for c in dict.fromkeys(earlier) if c.new and (c.path, c.new) not in final]
+    changes = [*net, *intermediate]
     blobs = [e.id for c in changes for e in (c.old, c.new) if e and e.mode != GITLINK]
     sizes = objects.measure(git, blobs)
     found: dict[tuple[str, str], Finding] = {}
@@ -151,26 +157,34 @@ def flags(
                 )
             found.setdefault((finding.path, finding.kind), finding)
     result = sorted(found.values())
-    own = {original.identity["user.email"].lower()}
-    for role in ("AUTHOR", "COMMITTER"):  # Who a commit that the push itself makes is from.
+    own_addresses = {original.identity["user.email"].lower()}
+    # A commit that the push itself makes, such as a merge, has these identities.
+    for role in ("AUTHOR", "COMMITTER"):
         identity = original.git.optional("var", f"GIT_{role}_IDENT") or ""
-        own.update(re.findall(r"<(.*)>", identity.lower()))
+        own_addresses.update(re.findall(r"<(.*)>", identity.lower()))
     # The agent may have merged another of the original's branches, with other people's commits.
-    known = set(objects.existing(original.git, commits))
-    if known:
+    on_originals_branches = set(objects.existing(original.git, commits))
+    if on_originals_branches:
         options = ("rev-list", "--stdin", "--not", "--branches", "--remotes")
-        known -= set(original.git.lines(*options, stdin=objects.revisions(known)))
+        on_originals_branches -= set(
+            original.git.lines(*options, stdin=objects.revisions(on_originals_branches))
+        )
     for name, content in objects.contents(git, commits):
         where = f"commit {commits[name][:7]}"
-        found_here = findings.examine_commit(where, content, own, project)
-        result += (each for each in found_here if not (each.kind == "author" and name in known))
+        found_here = findings.examine_commit(where, content, own_addresses, project)
+        result += (
+            each
+            for each in found_here
+            if not (each.kind == "author" and name in on_originals_branches)
+        )
     return result
 
 
 def unpushed_range(repo: AgentRepo, original: Original) -> tuple[str, str, str, list[str]]:
-    """Three trees: what has crossed between the two, the sandbox's HEAD, and its files.
+    """Three trees and a list of commits, which together show what has not been pushed.
 
-    Then the commits that lead from the first to the second.
+    The trees are the work that the original already has, the sandbox's HEAD, and the sandbox's
+    working files. The commits lead from the first tree to the second.
     """
     ws, git, history = repo.ws, repo.git, TransferHistory.load(repo.ws)
     history.resolve_pending(original)

@@ -1,4 +1,4 @@
-"""What the user gave the sandbox outside git, and so would not want in a commit."""
+"""Private files and values that the user gave the sandbox outside git, which no commit should hold."""
 
 from __future__ import annotations
 
@@ -21,15 +21,16 @@ _LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+/=_]{20,}")
 _ORDINARY = re.compile(
     r"(?i)true|false|localhost|postgres(?:ql)?|password|secret|example|changeme|\d{1,7}"
 )
-_SHORTEST = 6
-_MOST_FILES, _LARGEST = 200, 1 << 20
+_SHORTEST_SECRET = 6
+_MOST_FILES, _LARGEST_FILE = 200, 1 << 20
 _SMALLEST_COPY = 16  # Below this many bytes, two files can be alike by chance.
 
 
 class Private(Struct, frozen=True):
     paths: Globs = Globs(())
-    contents: dict[bytes, str] = {}  # Of small files, each with its path.
-    values: dict[bytes, str] = {}  # Each with where it is set. No message may quote one.
+    contents: dict[bytes, str] = {}  # Maps the content of each small private file to its path.
+    # Maps each secret value to a description of where it is set. No message may quote the value.
+    values: dict[bytes, str] = {}
 
     def reasons(self, path: str, old: bytes, new: bytes) -> Iterator[str]:
         if path in self.paths:
@@ -48,22 +49,25 @@ def _secret_values(file: Path, name: str) -> Iterator[tuple[bytes, str]]:
         if _SECRET_NAME.search(assignment.name) or _LOOKS_RANDOM.fullmatch(value):
             found.append(value)
         for secret in found:
-            if len(secret) >= _SHORTEST and not _ORDINARY.fullmatch(secret):
+            if len(secret) >= _SHORTEST_SECRET and not _ORDINARY.fullmatch(secret):
                 yield secret.encode(), f"{assignment.name} in your {name}"
 
 
 def given(original: Path, settings: Settings, tracked: set[str]) -> Private:
-    """A file that the original has committed is not private, whatever setting names it."""
+    """The private files and values that the settings `copy` and `env_file` give the sandbox.
+
+    A file in `tracked`, which the original has committed, is never private.
+    """
     names = [name for name in (*settings.copy, *settings.env_file) if name not in tracked]
     found = Private(Globs([*map(exactly, names), *(f"!{exactly(p)}" for p in tracked)]), {}, {})
     for name in names:
-        # A start reports what is wrong with the setting.
+        # Errors in the setting are ignored here, since starting a sandbox reports them.
         with logs.ignoring(SandgateError, OSError):
             top = named_files.locate(original, name, "copy")
             files = [path for path in top.rglob("*") if path.is_file()] if top.is_dir() else [top]
             for file in files[:_MOST_FILES]:
                 below = file.relative_to(original.resolve()).as_posix()
-                if below in tracked or file.stat().st_size > _LARGEST:
+                if below in tracked or file.stat().st_size > _LARGEST_FILE:
                     continue
                 if file.stat().st_size >= _SMALLEST_COPY:
                     found.contents[file.read_bytes()] = below

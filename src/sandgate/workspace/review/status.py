@@ -29,7 +29,8 @@ class WorkspaceStatus(Struct, frozen=True):
     unpushed: list[Commit]
     behind: int | None  # None when the original cannot be read.
     uncommitted: list[str]
-    edit_conflicts: list[str] = []  # Where the user and the agent have changed the same lines.
+    # Files in which the user and the agent have changed the same lines.
+    edit_conflicts: list[str] = []
 
 
 def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
@@ -37,7 +38,7 @@ def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
     host, _ = ref_store.read(git)
     latest = repo.state.waiting_tip or host.commit
     head = [latest] if latest else []
-    crossed, picked, behind = history.seen, set[str](), None
+    transferred, picked, behind = history.seen, set[str](), None
     try:
         original = Original.of(ws)
         history.resolve_pending(original)
@@ -46,16 +47,17 @@ def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
         logs.info(f"the original cannot be compared: {error}")
     else:
         settled = history.settled(original, ws.base, tip)
-        crossed, picked = settled.histories, settled.singles
-        had = [history.true_id(commit) for commit in crossed]
+        transferred, picked = settled.histories, settled.singles
+        had = [history.true_id(commit) for commit in transferred]
         behind = len(objects.commits(original.git, [tip], had)) if tip and tip not in had else 0
         if history.seen and history.seen[-1:] != head:
             behind += len(objects.commits(git, history.seen[-1:], head))
-    ahead = objects.commits(git, head, crossed) if latest and latest not in crossed else []
+    ahead = objects.commits(git, head, transferred) if latest and latest not in transferred else []
     unpushed = [commit for commit in ahead if commit.id not in picked]
-    midway = repo.state.waiting_tip and repo.state.branches.extras.get("HEAD")  # As in a rebase.
-    if midway:
-        made = objects.commits(git, [midway], [*head, *crossed])
+    # During a rebase or the like, the agent's HEAD holds commits that its branch does not have yet.
+    unfinished_head = repo.state.waiting_tip and repo.state.branches.extras.get("HEAD")
+    if unfinished_head:
+        made = objects.commits(git, [unfinished_head], [*head, *transferred])
         unpushed += [new for new in made if not any(map(new.stands_in_for, unpushed))]
     branch = host.head.removeprefix(refs.HEADS) if host.attached else None
     return WorkspaceStatus(

@@ -1,7 +1,8 @@
-"""`status.json`: the latest look at where a workspace stands, which `ls` and the board read.
+"""`status.json`: a workspace's cached status, which `ls` and the board read.
 
-While a sandbox runs, its supervisor keeps this current, and a reader needs no lock and no git. For a
-stopped workspace, the reader checks it with one `git status`, and renews it if it is out of date.
+While a sandbox runs, its supervisor keeps the file current, and a reader needs no lock and no git.
+For a stopped workspace, the reader checks the file with one `git status`, and renews it if it is
+out of date.
 """
 
 from __future__ import annotations
@@ -22,16 +23,18 @@ from sandgate.workspace.sync.syncing import sync
 class RunningSandbox(Struct):
     agent: str | None
     commands: int = 0
-    published: dict[str, int] = {}  # The host's port for each of the sandbox's.
+    published: dict[str, int] = {}  # Maps each published port of the sandbox to the host's port.
 
 
 class CachedStatus(Struct, kw_only=True):
-    sandbox: RunningSandbox | None = None  # A supervisor that was killed leaves this behind.
+    # This may be stale, since a supervisor that was killed does not clear it.
+    sandbox: RunningSandbox | None = None
     work: WorkspaceStatus | None = None
-    problem: str | None = None  # Why the latest look failed.
+    problem: str | None = None  # Why the latest attempt to read the status failed.
     # `work` is current while the workspace has this stamp. None means that it is out of date.
     stamp: str | None = None
-    # When the supervisor last could not look, because a command had the workspace's lock.
+    # When the supervisor last failed to read the status because a command held the workspace's
+    # lock.
     blocked_at: float = 0
 
 
@@ -45,25 +48,28 @@ def write(ws: Workspace, cached: CachedStatus) -> None:
 
 
 def _stamp_when_stopped(ws: Workspace) -> str:
-    """No supervisor is watching the clone's files, so this covers them too."""
+    """A stamp that also covers the clone's files, since no supervisor is watching them."""
     files = (ws.paths.sync_state, ws.paths.restart_journal)
     listing = clone_git(ws).attempt(*STATUS)
     return digest(repr([stamps.of_commits(ws), *map(stamps.of_file, files), listing]), 16)
 
 
 def if_unchanged(ws: Workspace) -> WorkspaceStatus | None:
-    """As `of_stopped`, but it never syncs."""
+    """A stopped workspace's cached status, or None if it is out of date. This never syncs."""
     cached = read(ws)
     return cached.work if cached.stamp == _stamp_when_stopped(ws) else None
 
 
 def of_stopped(ws: Workspace) -> WorkspaceStatus:
-    """The caller holds the lock, and knows that no container runs."""
+    """A stopped workspace's status, from the cache if that is current, or else after a sync.
+
+    The caller holds the workspace's lock, and knows that no container runs.
+    """
     cached, stamp = read(ws), _stamp_when_stopped(ws)
     if cached.work and cached.stamp == stamp:
         return cached.work
     repo = sync(ws, None)
     work = status.of(repo, unsaved.find(repo))
-    # Under the stamp from before, so that what changed meanwhile is seen the next time.
+    # The stamp was taken before the sync, so that the next call notices any change made meanwhile.
     write(ws, CachedStatus(work=work, stamp=stamp))
     return work

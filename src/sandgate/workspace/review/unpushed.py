@@ -14,7 +14,7 @@ _MOST_LISTED = 12
 _INTERNAL = (refs.ORIGIN, "refs/sandgate/", "refs/stash")
 
 
-def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
+def _tips_of_work(git: HostGit, every: dict[str, str]) -> dict[str, str]:
     """The tips of everything in the clone that the user or the agent made."""
     tips = {
         n: t for n, t in every.items() if not n.startswith(_INTERNAL) or n.startswith(refs.SAVED)
@@ -29,10 +29,10 @@ def _holders(git: HostGit, every: dict[str, str]) -> dict[str, str]:
 
 
 def by_ref(repo: AgentRepo) -> dict[str, list[Commit]]:
-    """Commits that exist only here, by the first ref that holds them."""
+    """The commits that exist only in the workspace, each under the first ref that holds it."""
     ws, git, history = repo.ws, repo.git, TransferHistory.load(repo.ws)
     every = ref_store.all_refs(git)
-    tips = _holders(git, every) | repo.state.branches.extras
+    tips = _tips_of_work(git, every) | repo.state.branches.extras
     replaced = {name: tip for name, tip in every.items() if name.startswith(refs.REPLACED)}
     if {*tips.values(), *replaced.values()} <= set(history.given) and (
         ws.original / ".git"

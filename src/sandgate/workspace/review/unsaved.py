@@ -1,6 +1,6 @@
 """What exists only in a workspace, and would be lost with it.
 
-This is the one definition. Work is any commit that the original lacks, any file
+Every command uses this one definition of unsaved work: any commit that the original lacks, any file
 that differs from HEAD and that the project does not ignore, and whatever could not be read.
 """
 
@@ -32,7 +32,7 @@ class Stranded(Struct, frozen=True):
 
     kind: Literal["sync", "unreadable", "nested", "submodule", "outside", "staged", "yours"]
     text: str
-    # Whether rebuilding the agent's side would destroy it.
+    # Whether giving the sandbox a new volume or git dir would destroy this work.
     at_risk: bool = True
 
 
@@ -43,20 +43,24 @@ class Unsaved(Struct, frozen=True):
     apart: list[str]  # Folders that belong to other repositories.
 
 
-def _within(path: str, folders: Iterable[str]) -> str | None:
+def _containing_folder(path: str, folders: Iterable[str]) -> str | None:
     return next((folder for folder in folders if f"{path}/".startswith(f"{folder}/")), None)
 
 
 def refusals(repo: AgentRepo) -> dict[str, str]:
-    """HEAD is named only if its branch is not."""
+    """What the last sync refused, with the reasons.
+
+    HEAD is listed only if nothing else is, since it usually repeats the entry for its branch.
+    """
     refused = repo.state.branches.refused
     return {name: why for name, why in refused.items() if name != "HEAD"} or refused
 
 
-def _of_sync(repo: AgentRepo) -> Iterator[Stranded]:
+def _stranded_by_sync(repo: AgentRepo) -> Iterator[Stranded]:
     state = repo.state
     refused = refusals(repo)
-    # A commit that is named but not there cannot be lost any further.
+    # A ref whose commit the sandbox does not hold has nothing left to lose. Such refs come last,
+    # and are not at risk.
     for name, why in sorted(refused.items(), key=lambda row: row[1] == NOT_HELD)[:5]:
         at_risk = why != NOT_HELD or name == UNCOMMITTED
         yield Stranded("sync", f"{printable(name)} (refused: {why})", at_risk)
@@ -84,10 +88,10 @@ def _staged_only(repo: AgentRepo) -> list[str]:
 
 
 def _unfilled(repo: AgentRepo, gitlinks: Iterable[str]) -> list[str]:
-    """Those of the folders to which Sandgate gave no submodule's files."""
+    """The gitlinks' folders that Sandgate has not filled with a submodule's files."""
     gitlinks, commit = list(gitlinks), repo.state.submodules
     files = objects.listing(repo.git, commit) if gitlinks and commit else {}
-    filled = {_within(path, gitlinks) for path in files}
+    filled = {_containing_folder(path, gitlinks) for path in files}
     return [folder for folder in gitlinks if folder not in filled]
 
 
@@ -120,11 +124,14 @@ def _only_in_clone(repo: AgentRepo, head: str | None) -> Iterator[Stranded]:
             yield Stranded("yours", f"{kind}: {some(paths)}", at_risk=False)
 
 
-def _changed(repo: AgentRepo, head: str | None) -> set[str]:
+def _uncommitted_paths(repo: AgentRepo, head: str | None) -> set[str]:
     state = repo.state
-    if UNCOMMITTED in state.branches.refused:  # The last sample may be from before HEAD.
+    # The last accepted sample may be older than HEAD, so it cannot be compared with HEAD.
+    if UNCOMMITTED in state.branches.refused:
         changes = objects.changes(repo.git, state.files.sample.tree, state.files.merged)
-    elif state.waiting and state.waiting.side == "agent":  # The clone's HEAD has not followed.
+    # The clone's HEAD does not follow during the agent's rebase or the like, so compare the sample
+    # with its own parent.
+    elif state.waiting and state.waiting.side == "agent":
         sample = state.files.sample
         changes = objects.changes(repo.git, repo.git.resolve(f"{sample.commit}^"), sample.tree)
     else:
@@ -133,29 +140,32 @@ def _changed(repo: AgentRepo, head: str | None) -> set[str]:
 
 
 def find(repo: AgentRepo) -> Unsaved:
-    """All but the unpushed commits. It needs a thorough sync first."""
+    """Find all unsaved work except unpushed commits. It needs a thorough sync first."""
     survey, head = repo.state.survey, repo.git.resolve("HEAD")
     inside = [*survey.nested, *_unfilled(repo, survey.gitlinks)]
     every = sorted({*_nested_in_clone(repo), *inside})
     tracked = objects.listing(repo.git, head) if head and every else {}
     with_tracked_files = {
-        _within(p, every) for p, entry in tracked.items() if entry.mode != GITLINK
+        _containing_folder(p, every) for p, entry in tracked.items() if entry.mode != GITLINK
     }
     apart = [folder for folder in every if folder not in with_tracked_files]
 
     def relative(found: list[str]) -> list[str]:
-        """What was in /tmp went when the sandbox stopped."""
-        paths = (path for path in found if repo.inside or not _within(path, TEMPORARY))
+        """Make paths relative to the agent's tree.
+
+        Paths in /tmp are left out if the sandbox has stopped, since their files are gone.
+        """
+        paths = (path for path in found if repo.inside or not _containing_folder(path, TEMPORARY))
         return [path.removeprefix(f"{repo.ws.inside}/") for path in paths]
 
     dirty_worktrees = relative(survey.dirty_worktrees)
     worktrees = {*dirty_worktrees, *relative(survey.clean_worktrees)}
     missed = repo.state.files.unreadable
-    unreadable = sorted(path for path in missed if not _within(path, apart))
-    files = {_within(path, apart) or path for path in _changed(repo, head)}
+    unreadable = sorted(path for path in missed if not _containing_folder(path, apart))
+    files = {_containing_folder(path, apart) or path for path in _uncommitted_paths(repo, head)}
     files |= {*unreadable, *(set(missed) & set(apart))}
 
-    stranded = [*_of_sync(repo), *_only_in_clone(repo, head)]
+    stranded = [*_stranded_by_sync(repo), *_only_in_clone(repo, head)]
     nested = [folder for folder in every if folder not in worktrees]
     if unreadable:
         stranded.append(Stranded("unreadable", f"files that could not be read: {some(unreadable)}"))
@@ -177,7 +187,7 @@ def find(repo: AgentRepo) -> Unsaved:
 
 
 def keep_staged(repo: AgentRepo, found: Unsaved) -> str | None:
-    """Before the agent's index is replaced, put what only it holds under a ref."""
+    """Before the agent's index is replaced, keep under a ref the versions that only it holds."""
     staged = repo.state.branches.staged
     if staged and any(item.kind == "staged" for item in found.stranded):
         return ref_store.keep(repo.git, refs.SAVED, "staged", staged)
@@ -194,15 +204,21 @@ def committable(repo: AgentRepo, found: Unsaved, action: str) -> str:
     files = repo.files()
     changes = objects.changes(repo.git, repo.git.resolve("HEAD"), files)
     left_out = [*found.apart, *found.unreadable]
-    committed = {change.path: change.old for change in changes if _within(change.path, left_out)}
+    committed = {
+        change.path: change.old for change in changes if _containing_folder(change.path, left_out)
+    }
     return objects.edit_tree(repo.git, files, committed)
 
 
 def overlapping(paths: Iterable[str], folders: Iterable[str]) -> list[str]:
-    """The folders that a checkout of `paths` would write into, or over."""
+    """The `folders` that a checkout of `paths` would write into, or replace."""
     paths = set(paths)
     parents = {path[:at] for path in paths for at, char in enumerate(path) if char == "/"}
-    return [f for f in folders if f in parents or f in paths or _within(os.path.dirname(f), paths)]
+    return [
+        f
+        for f in folders
+        if f in parents or f in paths or _containing_folder(os.path.dirname(f), paths)
+    ]
 
 
 def describe(commits: dict[str, list[Commit]], found: Unsaved) -> list[str]:
