@@ -20,7 +20,10 @@ from sandgate.workspace.sync.offer import from_listing
 
 
 def populate_from(source: Path, reporter: Reporter, repo: AgentRepo) -> str:
-    """Copy its branches, stashes and files. The folder itself is only read. Returns the files' tree."""
+    """Fill a new clone with the branches, stashes and files of `source`, which is only read.
+
+    Returns the tree of the files.
+    """
     foreign = Folder(source / ".git")
     offer = from_listing(git_dir.read(foreign), Refs("", {}))
     if (source / ".git").is_symlink() or offer.damage:

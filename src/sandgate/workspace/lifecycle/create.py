@@ -35,7 +35,8 @@ class NewWorkspace(Struct, frozen=True):
     scratch_tip: str | None = None  # The one commit that such a workspace holds, if any.
     # Fills the clone's refs and files, in place of a checkout. Returns the agent's files.
     populate: Callable[[AgentRepo], str] | None = None
-    fork_of: Workspace | None = None  # Its base is taken, and `populate` brings all the history.
+    # The workspace to fork. The new one takes its base, and `populate` brings all the history.
+    fork_of: Workspace | None = None
 
 
 def _base(original: Original, recipe: NewWorkspace) -> tuple[str, str | None, bool]:
@@ -74,7 +75,7 @@ def _fill(
     if tip:
         commit = Importer(ws, original, history, reporter).bring(tip, depth=recipe.depth)
         git.run("update-ref", head, commit)
-        # The clone holds only what the agent is to get, so its packs can serve as they are.
+        # A new clone holds only what the agent is to get, so the store can share its packs.
         if not (git.git_dir / "lfs").exists():
             reinit.link_packs(git.git_dir / "objects/pack", ws.paths.store / "objects/pack")
             repo.update(stored={head: commit})
@@ -91,7 +92,7 @@ def _fill(
 def create(
     home: Home, original: Original, settings: Settings, recipe: NewWorkspace, reporter: Reporter
 ) -> Workspace:
-    """Returns the existing workspace if another command has just made it."""
+    """Make a workspace. If another command has just made the same one, return that instead."""
     slug = lookup.slug_for(home, original.path, recipe.name)
     work_dir = (settings.work_dir or home.default_work_dir).resolve()
     if work_dir.is_relative_to(original.path):

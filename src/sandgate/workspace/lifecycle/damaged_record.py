@@ -18,7 +18,7 @@ from sandgate.workspace.original import Original
 
 
 def name_in(home: Home, original: Path, slug: str) -> str | None:
-    """The workspace's name, if it is one of this project's."""
+    """The name of the workspace with this slug, or None if it is not one of this project's."""
     first = lookup.slug_for(home, original, DEFAULT)
     if slug == first:
         return DEFAULT
@@ -26,7 +26,7 @@ def name_in(home: Home, original: Path, slug: str) -> str | None:
 
 
 def _base(listing: git_dir.RefListing, history: HistoryRecord) -> str:
-    """The branch of the original's that the clone has at the last tip that it was given."""
+    """Guess the base branch: the clone's origin/ ref that is at the latest tip that it was given."""
     given = {
         name.removeprefix(refs.ORIGIN): tip
         for name, tip in listing.refs.items()
@@ -42,7 +42,10 @@ def _base(listing: git_dir.RefListing, history: HistoryRecord) -> str:
 def repair_record(
     home: Home, slug: str, original: Path | None, work_dir: Path, engine: Endpoint
 ) -> Workspace:
-    """Without `original`, the workspace is like one whose original has gone."""
+    """Write a new record for the workspace, and keep a copy of the damaged one.
+
+    If `original` is None, the workspace is treated as one whose original has gone.
+    """
     paths, clone = home.workspace(slug), work_dir.resolve() / slug
     history = storage.read_if_sound(paths.transfer_history, HistoryRecord) or HistoryRecord()
     base = _base(git_dir.read(Folder(clone / ".git")), history)

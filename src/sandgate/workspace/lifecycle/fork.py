@@ -1,4 +1,4 @@
-"""Fills a new clone from another workspace's. The caller holds that one's lock, and has synced it."""
+"""Fills a new clone from another workspace. The caller has locked and synced that workspace."""
 
 from __future__ import annotations
 
@@ -23,11 +23,12 @@ from sandgate.workspace.sync.obstacles import require_settled
 
 
 def _link_or_copy(source: str, target: str) -> None:
-    """Git never changes an object's file, so two clones can have the same one."""
+    """Hard-link a file if possible. Git never changes an object's file, so clones can share it."""
     try:
         os.link(source, target)
     except OSError:
-        with suppress(FileNotFoundError):  # It was a temporary file of the user's git.
+        # A file that has gone was a temporary file of the user's git.
+        with suppress(FileNotFoundError):
             shutil.copyfile(source, target)
 
 
@@ -40,7 +41,10 @@ def _copy_objects(source: Path, target: Path) -> None:
 
 
 def _copy_history(source: Workspace, ws: Workspace) -> None:
-    """So what the source has pushed is not pushed again. Its undo and its pull request stay its own."""
+    """Copy the record of pulls and pushes, so that the fork does not push the same work again.
+
+    The fork cannot undo the source's pushes, and does not take over its pull request.
+    """
     history = TransferHistory.load(source)
     history.resolve_pending(Original.of(source))
     history.pushes = [
@@ -67,7 +71,7 @@ def _files(source: AgentRepo, reporter: Reporter) -> str:
 
 
 def populate_from(source: AgentRepo, repo: AgentRepo, reporter: Reporter) -> str:
-    """Returns the tree of its files."""
+    """Give the new clone the source's objects and refs. Returns the tree of the source's files."""
     ws, git = repo.ws, repo.git
     host = require_settled(source, "fork")
     private.require_none_in(source, host.tips.values())

@@ -1,4 +1,7 @@
-"""Makes a clone safe to open that an agent has written to itself, or an earlier release for it."""
+"""Removes the files that are unsafe to open from a clone whose files were never checked.
+
+Those are an adopted clone, and a clone from an earlier release.
+"""
 
 from __future__ import annotations
 
@@ -32,8 +35,11 @@ def _is_unsafe(clone: Path, path: str) -> bool:
     return hazards.is_valid_head(os.fsencode(start))
 
 
-def _unsafe_beyond_git(repo: AgentRepo, files: str) -> Iterator[str]:
-    """Nested repositories, and ignored files. `files` is the tree of all the others."""
+def _unsafe_unlisted_paths(repo: AgentRepo, files: str) -> Iterator[str]:
+    """The unsafe paths that git does not list: nested repositories, and unsafe ignored files.
+
+    `files` is the tree of the files that git does list.
+    """
     clone = repo.ws.clone
     known = {
         path for path, each in objects.listing(repo.git, files).items() if each.mode != GITLINK
@@ -53,7 +59,10 @@ def _unsafe_beyond_git(repo: AgentRepo, files: str) -> Iterator[str]:
 
 
 def _set_aside(repo: AgentRepo, paths: list[str], reporter: Reporter) -> None:
-    """In an archive, since a folder of them would be as unsafe as the clone was."""
+    """Move `paths` out of the clone into a tar archive.
+
+    In a plain folder they would be as unsafe to open as they were in the clone.
+    """
     clone, every = repo.ws.clone, set(paths)
     outermost = sorted(path for path in every if not is_within(os.path.dirname(path), every))
     if not (present := [path for path in outermost if os.path.lexists(clone / path)]):
@@ -70,7 +79,10 @@ def _set_aside(repo: AgentRepo, paths: list[str], reporter: Reporter) -> None:
 
 
 def make_safe(repo: AgentRepo, reporter: Reporter, *, with_ignored: bool) -> None:
-    """What the agent wrote gives way to the original's version. It can be repeated."""
+    """Set the agent's unsafe files aside, and put the original's versions in their places.
+
+    `with_ignored` also covers ignored files and nested repositories. It is safe to repeat.
+    """
     git, clone = repo.git, CloneFiles(repo.git)
     given, base = git.resolve(repo.ws.origin), repo.state.files.base
     files = clone.snapshot(base)
@@ -79,7 +91,7 @@ def make_safe(repo: AgentRepo, reporter: Reporter, *, with_ignored: bool) -> Non
     users = {change.path for change in edits if change.new}
     safe_clone.note_users_versions(repo, edits)
     paths = [path for path in unsafe if path not in users]
-    further = list(_unsafe_beyond_git(repo, files)) if with_ignored else []
+    further = list(_unsafe_unlisted_paths(repo, files)) if with_ignored else []
     _set_aside(repo, [*paths, *further], reporter)
 
     originals = objects.entries_at(git, given, paths)

@@ -12,7 +12,10 @@ from sandgate.workspace.original import Original
 
 
 def advice_for(home: Home, root: Path | None) -> str:
-    """Such a move cannot be told from a fresh clone, so the user must say which it is."""
+    """A hint to adopt an orphaned workspace, if `root` may be its original in a new place.
+
+    A move to another disk looks just like a fresh clone, so the user must say which it is.
+    """
     orphans = moved.orphans(home)
     if not root or not orphans:
         return ""
@@ -27,9 +30,9 @@ def advice_for(home: Home, root: Path | None) -> str:
 
 
 def reunite(home: Home, root: Path, clone: Path) -> Workspace | None:
-    """If `clone` is an orphan's, that project's workspaces become those of the one at `root`.
+    """If `clone` is an orphaned workspace's, attach its project's workspaces to `root`.
 
-    Returns that orphan as it was.
+    Returns that workspace as it was before, or None if nothing was attached.
     """
     orphans = moved.orphans(home)
     chosen = next((ws for ws in orphans if ws.clone == clone), None)

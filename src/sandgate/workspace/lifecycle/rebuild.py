@@ -1,4 +1,7 @@
-"""Starting the agent's side afresh: on request, or to hide more."""
+"""Rebuilds a sandbox on snapshots when `hide` covers more, and saves the agent's work first.
+
+Other commands that replace the agent's git dir also use `save_all_work`.
+"""
 
 from __future__ import annotations
 
@@ -61,7 +64,10 @@ def _given_changes(ws: Workspace, history: TransferHistory) -> list[Change]:
 def _update_rules(
     ws: Workspace, history: TransferHistory, patterns: Sequence[str], reporter: Reporter
 ) -> list[str]:
-    """Changes `history` in memory. Returns the paths that the sandbox has had, and is now to lack."""
+    """Apply the new `hide` patterns to `history`, in memory only.
+
+    Returns the paths that the sandbox has been given, and that are hidden from now on.
+    """
     before, may_hide_more = Globs(history.hiding), may_match_more(patterns, history.hide)
     history.hide, was_judged, history.is_judged = list(patterns), history.is_judged, True
     if was_judged and not may_hide_more:
@@ -77,7 +83,7 @@ def _update_rules(
 
 
 def _obsolete(repo: AgentRepo, hidden_files: list[str]) -> list[str] | None:
-    """What the volume must lose in a rebuild. None if all of it is to go anyway."""
+    """The paths that a rebuild must delete from the volume. None if it is to be emptied anyway."""
     state, inside = repo.state, f"{repo.ws.inside}/"
     earlier = state.volume.obsolete if isinstance(state.volume, Unfilled) else []
     if earlier is None:
@@ -89,7 +95,9 @@ def _obsolete(repo: AgentRepo, hidden_files: list[str]) -> list[str] | None:
     return sorted({*earlier, *hidden_files, *of_submodules, *copies})
 
 
-def _without(git: HostGit, history: TransferHistory, host: Refs, hide: Globs) -> dict[str, str]:
+def _remake_on_snapshots(
+    git: HostGit, history: TransferHistory, host: Refs, hide: Globs
+) -> dict[str, str]:
     """Remake the sandbox's commits on snapshots. Returns the new id of each."""
     own = objects.commits(git, host.tips.values(), history.given)
     needed = {*host.tips.values(), *history.seen, *(p for c in own for p in c.parents)}
@@ -113,28 +121,29 @@ def apply_hide(
     history = TransferHistory.load(ws)
     if history.follows(patterns):
         return
-    if (
-        history.pending
-    ):  # That saves the record, which must not have the new rules before the rebuild.
+    # Resolving a pending push saves the record. Do it first, since the stored record must not have
+    # the new rules before the rebuild.
+    if history.pending:
         history.resolve_pending(Original.of(ws))
-    seen = _update_rules(ws, history, patterns, reporter)
-    if not seen:
+    newly_hidden = _update_rules(ws, history, patterns, reporter)
+    if not newly_hidden:
         history.save()
         return
     if running:
         raise SandgateError(
-            f"`hide` now covers {some(seen)}, which the running sandbox already has",
+            f"`hide` now covers {some(newly_hidden)}, which the running sandbox already has",
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
     repo = save_all_work(ws, reporter, discard=False)
     private.require_none_in(repo, ref_store.read(repo.git)[0].tips.values())
     original, hide, (host, _) = Original.of(ws), Globs(history.hiding), ref_store.read(repo.git)
-    # A branch that only followed the default branch goes: snapshots are of the base alone.
+    # Drop any branch that only followed the default branch, since snapshots are made of the base
+    # alone.
     followers = {*history.default_tips} - {*history.seen}
     own_branches = {n: t for n, t in host.branches.items() if t not in followers or n == host.head}
     host = Refs(host.head, own_branches)
     with bridge(ws, original) as git:
-        new = _without(git, history, host, hide)
+        new = _remake_on_snapshots(git, history, host, hide)
         wanted = objects.revisions(new.values())
         packs.pack_into(git, git.git_dir / "objects", repo.git.git_dir / "objects", wanted)
     for tip in host.tips.values():
@@ -151,7 +160,7 @@ def apply_hide(
 
     history.seen = renamed(history.seen)
     history.default_tips = renamed(history.default_tips)
-    hidden.record(history, seen)
+    hidden.record(history, newly_hidden)
     history.pushes = [
         structs.replace(
             push,
@@ -168,7 +177,7 @@ def apply_hide(
     target = Refs(new.get(host.head, host.head), branches)
     reinit.begin(
         repo,
-        dropped=sorted({*files, *seen}),
+        dropped=sorted({*files, *newly_hidden}),
         target=target,
         history=history,
         obsolete=obsolete,
@@ -176,6 +185,6 @@ def apply_hide(
     if files:
         reporter.note(f"moved the clone's copies of {some(files)} to {ws.dropped_files}")
     reporter.warn(
-        f"`hide` now covers {some(seen)}, so the sandbox was rebuilt on snapshots. An agent that ran"
+        f"`hide` now covers {some(newly_hidden)}, so the sandbox was rebuilt on snapshots. An agent that ran"
         " here has had the chance to read and copy them: change any secret that they hold"
     )

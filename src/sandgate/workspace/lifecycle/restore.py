@@ -1,6 +1,6 @@
 """Gives a workspace a new git dir on the host, when its own is gone or cannot be trusted.
 
-The old one is read only as data, as the agent's is. No container may be running.
+The old git dir is read only as data, and no git runs in it. No container may be running.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ from sandgate.workspace.untrusted import open_up, remove_tree
 
 
 def _take_out(ws: Workspace, place: Path) -> None:
-    """Move whatever stands as the clone's `.git`, or once did, to `place`."""
+    """Move the clone's `.git`, and any renamed former `.git`, to the folder `place`."""
     suspects = [*([ws.git_dir] if os.path.lexists(ws.git_dir) else []), *integrity.strays(ws)]
     for suspect in suspects:
         place.mkdir(parents=True, exist_ok=True)
@@ -44,7 +44,10 @@ def _take_out(ws: Workspace, place: Path) -> None:
 
 
 def _make_git_dir(ws: Workspace, original: Original) -> None:
-    """From the store, which holds all that the agent was given and which it cannot write."""
+    """Make a new git dir for the clone from the store.
+
+    The store holds all that the agent was given, and the agent cannot write to it.
+    """
     remove_tree(ws.git_dir)
     remove_tree(ws.paths.inbox)
     git = HostGit(ws.git_dir, ws.clone).initialise(ws.object_format)
@@ -58,7 +61,11 @@ def _make_git_dir(ws: Workspace, original: Original) -> None:
 
 
 def _salvage(repo: AgentRepo, suspect: Path) -> tuple[Refs | None, dict[str, str], list[str]]:
-    """Returns its branches if HEAD has a commit, every ref that could be taken, and the others."""
+    """Take what can be saved from an untrusted git dir, through the quarantine.
+
+    Returns its HEAD and branches (None if HEAD's commit could not be taken), all the refs that were
+    taken, and the names of the refs that were lost.
+    """
     foreign = Folder(suspect)
     listing = git_dir.read(foreign)
     offer = from_listing(listing, Refs(repo.state.branches.agreed.head, {}))
@@ -72,12 +79,16 @@ def _salvage(repo: AgentRepo, suspect: Path) -> tuple[Refs | None, dict[str, str
     taken = {name: tip for name, tip in tips.items() if name not in refused}
     whole = offer.refs.commit in taken.values()
     branches = {name: tip for name, tip in offer.refs.branches.items() if name in taken}
-    lost = [name for name in refused if not name.startswith("refs/tags/")]  # Those come again.
+    # Tags do not count as lost, since a pull brings them again.
+    lost = [name for name in refused if not name.startswith("refs/tags/")]
     return Refs(offer.refs.head, branches) if whole else None, taken, lost
 
 
 def _last_agreed(repo: AgentRepo, base: str | None) -> Refs:
-    """As far as its commits are here. The next sync fetches the rest from the agent."""
+    """The refs that both sides last agreed on, as far as the clone has their commits.
+
+    If HEAD's commit is missing, HEAD goes to `base`. The next sync fetches the rest from the agent.
+    """
     agreed = repo.state.branches.agreed
     present = objects.existing(repo.git, agreed.tips.values())
     branches = {name: tip for name, tip in agreed.branches.items() if tip in present}
@@ -112,10 +123,12 @@ def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Re
         each.commit for each in checkpoints.newest_first if each.tree == state.files.sample.tree
     ]
     for commit in filter(None, [*latest[:1], state.branches.agreed.commit]):
-        with logs.ignoring(GitError):  # Then the next sync fetches it from the agent.
+        # If this fails, the next sync fetches the commit from the agent.
+        with logs.ignoring(GitError):
             checkpoints.copy_to_clone(commit)
     agreed = _last_agreed(repo, next(reversed(history.seen), None))
-    repo.update(branches=states.Branches(agreed))  # The others are taken again.
+    # The agent's stashes and other extra refs are forgotten, so that a sync takes them again.
+    repo.update(branches=states.Branches(agreed))
     host = next((found for found, _, _ in salvaged if found), agreed)
     ref_store.assign(git, {}, agreed.branches | host.branches)
     ref_store.point_head(git, host)
@@ -165,7 +178,7 @@ def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:
 
 
 def restore(ws: Workspace, reporter: Reporter) -> None:
-    """Every step can be repeated, so a crash leaves it to the next call."""
+    """Restore the clone. Every step can be repeated, so after a crash the next call finishes it."""
     original, file = Original.of(ws), ws.paths.restore_journal
     ws.clone.mkdir(parents=True, exist_ok=True)
     journal = storage.read(file, integrity.RestoreJournal)
@@ -182,7 +195,7 @@ def restore(ws: Workspace, reporter: Reporter) -> None:
     storage.write(file, journal)
     _make_git_dir(ws, original)
     for checkout in (ws.paths.host_pull_journal, ws.paths.former_showing_journal):
-        checkout.unlink(missing_ok=True)  # The old git dir began these checkouts.
+        checkout.unlink(missing_ok=True)  # These journals are of checkouts in the old git dir.
     repo = AgentRepo(ws.reread(), None)
     _restore_refs(repo, original, place, reporter)
     _restore_state(repo, has_files=journal.has_files)

@@ -22,7 +22,10 @@ from sandgate.workspace.transfer.upstream import Importer
 
 
 def _copy_history(ws: Workspace, importer: Importer, tips: list[str]) -> None:
-    """Gives each tip a true commit, and the clone all that those need. `--depth` still holds."""
+    """Make a true commit for each tip, and copy the history behind them into the clone.
+
+    A workspace that was made with `--depth` stays shallow.
+    """
     history, original = importer.history, importer.original
     present = set(objects.existing(original.git, history.true.values()))
     known = [own for own, true in history.true.items() if true in present]
@@ -68,7 +71,10 @@ def _use_true_ids(git: HostGit, history: TransferHistory, original: Original) ->
 
 
 def restore_history(ws: Workspace, reporter: Reporter) -> None:
-    """No container may be running. If something stands in the way, the snapshots stay."""
+    """Replace the snapshots with the true history, if nothing is hidden any more.
+
+    No container may be running. If something stands in the way, the snapshots stay.
+    """
     history = TransferHistory.load(ws)
     if not history.uses_snapshots or hidden.paths(history) or not (ws.original / ".git").exists():
         return
@@ -89,5 +95,5 @@ def restore_history(ws: Workspace, reporter: Reporter) -> None:
     ref_store.keep_all(git, refs.REPLACED, "snapshots", host.tips.values())
     _use_true_ids(git, history, original)
     reinit.begin(repo, dropped=[], target=target, history=history)
-    importer.bring(history.seen[-1])  # For the tags and the default branch.
+    importer.bring(history.seen[-1])  # This brings the tags and the default branch.
     reporter.note("nothing is hidden any more, so the sandbox has the history again")

@@ -1,6 +1,7 @@
-"""Opens a workspace that a release before two-way sync has stored. No container may be running.
+"""Upgrades a workspace that was stored by a release without two-way sync.
 
-Those releases also had shared workspaces, whose agent wrote the clone's files itself.
+Those releases also had shared workspaces, whose agent wrote the clone's files itself. This module
+also finishes an upgrade or a rebuild that was interrupted. No container may be running.
 """
 
 from __future__ import annotations
@@ -50,7 +51,7 @@ class _FormerState(Struct):
 
 
 def _archive_shared_side(ws: Workspace) -> None:
-    """Every file, and the agent's own git dir as it is, synced or not."""
+    """Archive a shared workspace's files and the agent's git dir, to fill its new volume from."""
 
     def for_git_dir(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         borrowed = member.name == ".git/objects/info/alternates"
@@ -59,8 +60,8 @@ def _archive_shared_side(ws: Workspace) -> None:
     paths = ws.paths
     open_up(paths.shared_git_dir)
     with tarfile.open(paths.shared_archive, "w") as archive:
-        hosts = {ws.git_dir, *integrity.strays(ws)} if ws.clone.is_dir() else set()
-        for file in set(ws.clone.glob("*")) - hosts:
+        host_git_dirs = {ws.git_dir, *integrity.strays(ws)} if ws.clone.is_dir() else set()
+        for file in set(ws.clone.glob("*")) - host_git_dirs:
             archive.add(file, file.name)
         archive.add(paths.shared_git_dir, ".git", filter=for_git_dir)
         for folder in ("objects/pack", "lfs"):  # What the agent's git dir borrowed from the store.
@@ -89,7 +90,11 @@ def _phase(former: _FormerState) -> states.Phase:
 
 
 def convert_record(ws: Workspace) -> None:
-    """It runs no git, since the clone may be gone or tampered with. `finish` fills in the trees."""
+    """Convert the earlier release's sync state to the present form.
+
+    No git runs, since the clone may be gone or tampered with. `finish` fills in the ids of the
+    trees later.
+    """
     former = storage.read(ws.paths.former_sync_state, _FormerState, if_damaged=ws.how_to_start_over)
     if not former:
         return
@@ -138,7 +143,7 @@ def _fill_in_trees(repo: AgentRepo) -> None:
 
 
 def finish(ws: Workspace, reporter: Reporter) -> None:
-    """Once the clone's git dir is sound. Every step can be repeated."""
+    """Complete the upgrade, once the clone's git dir is sound. Every step can be repeated."""
     ws = ws.reread()
     repo = AgentRepo(ws, None)
     _fill_in_trees(repo)
@@ -156,7 +161,10 @@ def finish(ws: Workspace, reporter: Reporter) -> None:
 
 
 def finish_interrupted(ws: Workspace, reporter: Reporter) -> None:
-    """The caller holds the lock. A clone that is not sound must first be restored."""
+    """Finish any upgrade or rebuild that is pending. The caller holds the workspace's lock.
+
+    If the clone is gone or tampered with, the rest waits until it has been restored.
+    """
     convert_record(ws.reread())
     try:
         integrity.check(ws)

@@ -1,1 +1,1 @@
-"""Keeps the agent's repository and the sandbox clone in step. `syncing.py` is the way in."""
+"""Keeps the agent's repository and the clone in step. Start reading at `syncing.py`."""

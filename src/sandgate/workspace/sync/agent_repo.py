@@ -1,4 +1,8 @@
-"""A workspace's two repositories and their state, and how objects cross between them."""
+"""The agent's repository and the clone as a pair: their sync state, and copying git objects.
+
+The agent's objects reach the clone through the quarantine. Objects for the agent are also added to
+the store, which holds everything that the agent has been given.
+"""
 
 from __future__ import annotations
 
@@ -19,15 +23,19 @@ from sandgate.workspace.sync import state as states
 from sandgate.workspace.sync.quarantine import MAX_REFS, Inbox, OverLimit
 from sandgate.workspace.sync.state import State, SyncFailure
 
-# Gemini turns git's system config off, and with it the user's identity and LFS.
+# Gemini turns off git's system config, which holds the user's identity and the LFS settings. The
+# agent's repository therefore includes that file explicitly.
 INCLUDE_SYSTEM = ("include.path", "/etc/gitconfig")
-# Among the names of what the quarantine has refused, these two are not refs.
+# `Branches.refused` is keyed by the names of refs, and by these two labels.
 UNCOMMITTED, EVERYTHING = "uncommitted files", "the agent's work"
-# These keep the state's commits and trees from the user's `gc`.
-WORK, _TREES, _SHOWN = (f"refs/sandgate/{name}" for name in ("work", "work-shown", "work-ignored"))
+# These refs in the clone keep the user's `gc` from dropping the commits and trees that the sync
+# state names.
+WORK, _TREES_REF, _SHOWN_REF = (
+    f"refs/sandgate/{name}" for name in ("work", "work-shown", "work-ignored")
+)
 _MAX_RETRIED = 16
 # These settings make git stream large files, so that packing fits in the sandbox's memory.
-_PACK = """
+_PACK_SCRIPT = """
 git cat-file --batch-check='%(objectname) %(rest)' | awk '$2 != "missing" {print $2 $1}' |
   git -c core.bigFileThreshold=16m -c pack.threads=1 -c pack.windowMemory=64m \\
     -c core.packedGitLimit=128m -c core.packedGitWindowSize=16m \\
@@ -35,16 +43,21 @@ git cat-file --batch-check='%(objectname) %(rest)' | awk '$2 != "missing" {print
 """
 
 
-def _to_hold(state: State) -> dict[str, tuple[str, ...]]:
+def _objects_to_protect(state: State) -> dict[str, tuple[str, ...]]:
     files, shown = state.files, state.shown.sample
     trees = tuple(sorted({files.base, files.clone} - {files.sample.tree}))
-    return {WORK: (files.sample.commit,), _TREES: trees, _SHOWN: (shown.commit,) if shown else ()}
+    return {
+        WORK: (files.sample.commit,),
+        _TREES_REF: trees,
+        _SHOWN_REF: (shown.commit,) if shown else (),
+    }
 
 
 class AgentRepo:
-    """Without `runner` no container runs, and nothing on the agent's side can be changed.
+    """A workspace's two repositories, with the state of their sync.
 
-    `state` takes the place of the stored one.
+    `runner` is None when no container runs, and then nothing on the agent's side can be changed. If
+    `state` is given, it is used in place of the stored state.
     """
 
     def __init__(self, ws: Workspace, runner: Runner | None, state: State | None = None) -> None:
@@ -53,11 +66,11 @@ class AgentRepo:
         clone_config.ignore_desktop_files(ws)
         self.inside = InsideGit(runner, ws.flag) if runner else None
         self.state = state or states.read(ws)
-        self.has_lfs = False  # What the agent's side said at the last look.
+        self.has_lfs = False  # Whether the agent's latest report said that it has LFS objects.
         self._saved = None if state else self.state
 
     def update(self, **parts: Any) -> None:
-        """In memory, until the next `save`."""
+        """Change parts of the state in memory. `save` stores them."""
         self.state = self.state.but(**parts)
 
     def update_files(self, **changes: Any) -> None:
@@ -76,12 +89,15 @@ class AgentRepo:
         return notices
 
     def hold_objects_anew(self) -> None:
-        """The next `save` makes its refs again, as a new git dir needs."""
+        """Have the next `save` write all the refs that protect the state's objects from `gc`.
+
+        A new git dir has none of them.
+        """
         self._saved = None
 
-    def _holder(self, name: str, held: tuple[str, ...]) -> str | None:
-        """The commit for that ref."""
-        if name != _TREES:
+    def _protecting_commit(self, name: str, held: tuple[str, ...]) -> str | None:
+        """The commit that the ref `name` must point to, to protect the objects `held` from `gc`."""
+        if name != _TREES_REF:
             return next(iter(held), None)
         holder = None
         for tree in held:
@@ -91,10 +107,14 @@ class AgentRepo:
     def save(self) -> None:
         if self.state == self._saved:
             return
-        before = _to_hold(self._saved) if self._saved else {}
-        changed = {n: held for n, held in _to_hold(self.state).items() if held != before.get(n)}
+        before = _objects_to_protect(self._saved) if self._saved else {}
+        changed = {
+            n: held for n, held in _objects_to_protect(self.state).items() if held != before.get(n)
+        }
         if changed:
-            ref_store.set_or_delete(self.git, {n: self._holder(n, h) for n, h in changed.items()})
+            ref_store.set_or_delete(
+                self.git, {n: self._protecting_commit(n, h) for n, h in changed.items()}
+            )
         states.write(self.ws, self.state)
         self._saved = self.state
 
@@ -108,13 +128,14 @@ class AgentRepo:
         state = self.state
         if state.waiting and state.waiting.side == "agent":
             return state.files.sample.tree
-        # A submodule has no file, so a stopped sandbox lags there until its HEAD has followed.
+        # A submodule's commit is not a file that a sync writes. So the sample of a stopped sandbox
+        # lacks any change to one that the clone's HEAD has, and that change is added here.
         lag = objects.changes(self.git, state.branches.agreed.commit, self.git.resolve("HEAD"))
         links = {change.path: change.new for change in lag if objects.is_gitlink(change)}
         return objects.edit_tree(self.git, state.files.merged, links)
 
     def known(self) -> list[str]:
-        """Objects that the agent has by right."""
+        """The commits and trees that the agent has been given, or that were accepted from it."""
         state, branches = self.state, self.state.branches
         tips = [*branches.agreed.tips.values(), *state.stored.values(), *branches.extras.values()]
         tips += [branches.staged] if branches.staged else []
@@ -130,7 +151,7 @@ class AgentRepo:
         with process.scratch_file() as pack:
             try:
                 result = self.inside.runner.run(
-                    ["sh", "-c", _PACK],
+                    ["sh", "-c", _PACK_SCRIPT],
                     env=self.own_git.env,
                     stdin=wanted.encode(),
                     stdout=pack,
@@ -150,7 +171,8 @@ class AgentRepo:
                 self._fetch(inbox, [tip], known)
         elif result:
             inbox.unsent |= dict.fromkeys(tips, self.inside.failure("pack-objects", result).cause)
-            # Our index may name a file that the agent's `gc` has since dropped. Have it made anew.
+            # The index in Sandgate's git dir inside the sandbox may name a blob that the agent's
+            # `gc` has since dropped. Removing this file has that index made anew.
             self.inside.shell('rm -f "$1/source"', agent_report.OWN_GIT_DIR)
 
     def _open_lfs(self, oid: str) -> IO[bytes] | None:
@@ -185,7 +207,7 @@ class AgentRepo:
     def take(self, tips: dict[str, str], pack: bytes = b"") -> dict[str, str]:
         """Bring the agent's `tips` into the clone. Returns the refused names, with reasons.
 
-        `pack` has their objects, if the sandbox has sent those already.
+        `pack` holds the objects of the tips, if the sandbox has already sent them.
         """
 
         def add_pack(inbox: Inbox, *_: object) -> None:
@@ -198,21 +220,24 @@ class AgentRepo:
         return self._take(tips, add_pack if pack else self._fetch, open_lfs)
 
     def take_from(self, git_dir: Folder, tips: dict[str, str]) -> dict[str, str]:
-        """The same from any other git dir that an agent may have written. It is only read."""
+        """Like `take`, but from a git dir on the host that an agent may have written.
+
+        That git dir is only read, and no git runs in it.
+        """
         return self._take(
             tips,
             lambda inbox, *_: inbox.copy_from(git_dir),
             lambda oid: git_dir.open(f"lfs/objects/{lfs.place(oid)}"),
         )
 
-    def _lfs_objects(self, wanted: bytes) -> list[Path]:
-        """Copies those that these revisions name to the store, and returns them."""
+    def _store_lfs_objects(self, wanted: bytes) -> list[Path]:
+        """Copy to the store the LFS objects that the revisions `wanted` need, and return them."""
         folder = lfs.folder_of(self.git.git_dir)
         oids = lfs.referenced(self.git, wanted) if folder.exists() else set()
         return lfs.copy_between(oids, [folder], lfs.folder_of(self.ws.paths.store))
 
     def store(self, tips: dict[str, str]) -> list[Path]:
-        """Append what `tips` need to the store, and return the LFS objects among it."""
+        """Add the objects that `tips` need to the store, and return the LFS objects among them."""
         stored = self.state.stored
         if not (new := sorted(set(tips.values()) - set(stored.values()))):
             return []
@@ -220,7 +245,7 @@ class AgentRepo:
         packs.pack_into(
             self.git, self.git.git_dir / "objects", self.ws.paths.store / "objects", wanted
         )
-        copied = self._lfs_objects(wanted)
+        copied = self._store_lfs_objects(wanted)
         self.update(stored=stored | tips)
         return copied
 
@@ -239,10 +264,10 @@ class AgentRepo:
                 self.inside.shell('mkdir -p "${1%/*}"; cat >"$1"', target, stdin=file)
 
     def send_blobs(self, blobs: Iterable[str]) -> None:
-        """To Sandgate's own git dir inside, from which they can be written as files."""
+        """Send blobs to Sandgate's own git dir in the sandbox, to be written as files from there."""
         if wanted := objects.revisions(set(blobs)):
             self._send_pack(self.own_git, wanted)
-            self.send_lfs(self._lfs_objects(wanted))
+            self.send_lfs(self._store_lfs_objects(wanted))
 
     def give(self, tips: dict[str, str]) -> None:
         """Let the running agent's git see these commits."""
@@ -253,7 +278,7 @@ class AgentRepo:
             self.update(given=state.given.but(shallow=boundary))
         had = [*state.branches.agreed.tips.values(), *state.given.refs.values()]
         held = objects.existing(self.git, had)
-        # Ask rather than assume: the volume may be new.
+        # Ask the sandbox which of these commits it really has, since its volume may be new.
         asked = objects.revisions(held)
         answers = self.inside.lines("cat-file", "--batch-check=%(objectname)", stdin=asked)
         self._send_pack(self.inside, objects.revisions(tips.values(), set(held) & set(answers)))

@@ -26,22 +26,24 @@ _LISTS = ("clean_worktrees", "dirty_worktrees", "nested", "gitlinks", "beside")
 
 
 class Report(Struct, frozen=True):
-    listing: RefListing | None  # Of the agent's git dir, if that can be read.
+    listing: RefListing | None  # The refs of the agent's git dir. None if that cannot be read.
     work: str  # The working files as a commit.
-    missed: list[str]  # Paths that `work` lacks.
+    missed: list[str]  # Paths that could not be read, and that `work` therefore lacks.
     has_lfs: bool
     shown: str | None  # The files that `show` names, as a commit.
     survey: Survey | None
-    staged: str | None  # With a survey: the agent's index as a commit, if that differs from HEAD.
+    # The agent's index as a commit. Set only with a survey, and only if the index differs from
+    # HEAD.
+    staged: str | None
 
 
 class Written(Struct, frozen=True):
     refused: list[str]
-    ignored: list[str]  # The ignored files or folders that are in the way of some of those.
+    ignored: list[str]  # Ignored files or folders that are in the way of some of the refused paths.
 
 
 def own_git(ws: Workspace, inside: InsideGit) -> InsideGit:
-    """Git on the agent's files, through a git dir that is Sandgate's."""
+    """Git on the agent's files through Sandgate's own git dir, rather than the agent's."""
     places = {"GIT_DIR": OWN_GIT_DIR, "GIT_WORK_TREE": ws.inside}
     return inside.using(GIT_DEFAULT_HASH=ws.object_format, **places, **objects.CARRIER)
 
@@ -140,7 +142,10 @@ def write(ws: Workspace, inside: InsideGit, writes: Sequence[Write]) -> Written:
 
 
 def ignored_files(ws: Workspace, inside: InsideGit) -> dict[str, str]:
-    """Those that matter, each with a stamp that changes when the file does."""
+    """The agent's ignored files, each with a stamp that changes when the file does.
+
+    Files that a build or an install would make again are left out.
+    """
     found = call(ws, inside, "ignored")
     with _checking_shape():
         return _table(found["ignored"])

@@ -1,4 +1,4 @@
-"""Carries out what a plan says about files, and records where that leaves the two sides."""
+"""Writes the files that a sync's plan calls for, and records what each side then holds."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from sandgate.workspace.sync.plan import Side, SyncPlan, Version, agreed_after
 from sandgate.workspace.sync.state import Apart
 
 _MOST_LEFT_BEHIND = 5000
-_EXISTING = """xargs -0 sh -c 'for path; do
+_LIST_EXISTING = """xargs -0 sh -c 'for path; do
   if [ -f "$path" ] || [ -L "$path" ]; then printf "%s\\0" "$path"; fi
 done' sh"""
 
 
 class GitFacts:
-    """The planner's `Facts`."""
+    """Answers the planner's questions with git. It implements `plan.Facts`."""
 
     def __init__(self, repo: AgentRepo, host: Side) -> None:
         self._repo, self._host, git = repo, host, repo.git
@@ -37,7 +37,11 @@ class GitFacts:
         return private.among(self._repo, (Change(p, None, new) for p, new in versions.items()))
 
     def _clashing(self, changes: Sequence[Change]) -> set[str]:
-        """A file that is in the clone keeps its place when another spelling of its name arrives."""
+        """The changed paths that the clone's disk cannot tell from another path, such as by case.
+
+        A file that is already in the clone keeps its place when another spelling of its name
+        arrives.
+        """
         if not changes or not index.folds_case(self._repo.git):
             return set()
         present = set(objects.listing(self._repo.git, self._host.files))
@@ -53,19 +57,20 @@ class GitFacts:
 
 
 def still_inside(repo: AgentRepo, paths: set[str]) -> set[str]:
-    """In doubt, they are."""
+    """The `paths` that exist in the sandbox. If it is not running, all are assumed to exist."""
     if not paths or not repo.inside:
         return paths
-    return set(tree.fields(repo.inside.shell(_EXISTING, stdin=as_fields(paths))))
+    return set(tree.fields(repo.inside.shell(_LIST_EXISTING, stdin=as_fields(paths))))
 
 
 def write_to_clone(repo: AgentRepo, clone: CloneFiles, changes: Sequence[Change]) -> set[str]:
-    """Returns the paths that stay as they are."""
+    """Apply `changes` to the clone's files. Returns the paths that could not be written."""
     rules = [change for change in changes if former_rules.is_ignore_file(change.path)]
     if rules:
         former_rules.remember(repo, repo.state.files.clone)
     refused = clone.write(rules)
-    # A file also leaves the agent's sample when it comes to be ignored. That is no deletion.
+    # A file also leaves the agent's sample when a new rule ignores it. If the sandbox still has the
+    # file, the clone keeps its copy.
     gone = ignored_among(repo.git, (change.path for change in changes if not change.new))
     staying = still_inside(repo, gone)
     if staying:
@@ -81,7 +86,11 @@ def write_to_clone(repo: AgentRepo, clone: CloneFiles, changes: Sequence[Change]
 
 
 def write_inside(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
-    """Returns the paths that stay as they are. An ignored file gives way, once it has a copy."""
+    """Apply `changes` to the agent's files.
+
+    Returns the paths that could not be written. An ignored file that is in the way is copied to the
+    host, and then removed.
+    """
     assert repo.inside
     if not changes:
         return set()
@@ -113,26 +122,32 @@ def record(
     refused_in_clone: Collection[str],
     refused_inside: Collection[str] | None,
 ) -> None:
-    """`planned_from` is the agent's tree in the plan. Without `refused_inside`, it was not written."""
+    """Update the state with what each side holds after an attempt to carry out `plan`.
+
+    `planned_from` is the tree of the agent's files from which the plan was made. `refused_inside`
+    is None if no attempt was made to write to the sandbox.
+    """
     paths, files = plan.paths, repo.state.files
     apart = {path: each.apart for path, each in paths.items() if each.apart}
     apart |= dict.fromkeys(refused_inside or (), Apart.BLOCKED_INSIDE)
     apart |= dict.fromkeys(refused_in_clone, Apart.BLOCKED_IN_CLONE)
     for_agent = {change.path: change.new for change in plan.to_agent}
-    clones = {path: each.clone for path, each in paths.items()}
-    agents = {path: each.agent for path, each in paths.items()}
-    clones_now = clones | {
+    clone_before = {path: each.clone for path, each in paths.items()}
+    agent_before = {path: each.agent for path, each in paths.items()}
+    clone_after = clone_before | {
         change.path: change.new for change in plan.to_clone if change.path not in refused_in_clone
     }
-    agents_now = dict(agents)
+    agent_after = dict(agent_before)
     if refused_inside is not None:
-        agents_now |= {p: new for p, new in for_agent.items() if p not in refused_inside}
-    bases = {p: agreed_after(each, clones_now[p], agents_now[p]) for p, each in paths.items()}
-    base = objects.edit_tree(repo.git, _tree_with(repo, planned_from, agents, bases), plan.unjudged)
-    waiting = {path: new for path, new in for_agent.items() if agents_now[path] != new}
+        agent_after |= {p: new for p, new in for_agent.items() if p not in refused_inside}
+    bases = {p: agreed_after(each, clone_after[p], agent_after[p]) for p, each in paths.items()}
+    base = objects.edit_tree(
+        repo.git, _tree_with(repo, planned_from, agent_before, bases), plan.unjudged
+    )
+    waiting = {path: new for path, new in for_agent.items() if agent_after[path] != new}
     repo.update_files(
         base=base,
-        clone=_tree_with(repo, files.clone, clones, clones_now),
+        clone=_tree_with(repo, files.clone, clone_before, clone_after),
         merged=objects.edit_tree(repo.git, files.sample.tree, waiting),
         apart=apart,
         is_writing=False,

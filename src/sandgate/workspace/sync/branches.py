@@ -27,9 +27,13 @@ def _take_and_guard(repo: AgentRepo, tips: dict[str, str]) -> dict[str, str]:
 
 
 def accept(repo: AgentRepo, offered: Refs, work: str) -> Refs:
-    """Takes the commits and the sample `work`. Each refused ref stands where it was last agreed."""
+    """Take the agent's commits and its sample `work` through the quarantine.
+
+    Returns the agent's refs, with each refused one put back to where both sides last agreed on it.
+    """
     agreed = repo.state.branches.agreed
-    # Only so many tips get a close look, so those that are written to the clone go first.
+    # The quarantine measures the checkout of only the first few dozen tips. HEAD and the sample go
+    # first, since their files are written to the clone.
     head_name = offered.head if offered.attached else "HEAD"
     first = {head_name: offered.commit, UNCOMMITTED: work}
     refused = _take_and_guard(repo, {n: tip for n, tip in first.items() if tip} | offered.tips)
@@ -46,14 +50,18 @@ def accept(repo: AgentRepo, offered: Refs, work: str) -> Refs:
 
 
 def take_extras(repo: AgentRepo, offer: Offer, staged: str | None) -> None:
-    """Copy what hides outside the branches, so that it can be counted, and outlive the agent."""
+    """Copy to the clone the agent's work that is on no branch, such as stashes and its index.
+
+    That work can then be counted as unsaved, and survives the loss of the sandbox.
+    """
     state, before = repo.state, repo.state.branches
     if offer.extras is None:
         return
     wanted = {name: tip for name, tip in offer.extras.items() if state.given.refs.get(name) != tip}
     if state.waiting:
         wanted |= offer.refs.tips
-    if offer.damage:  # What it seems to have dropped may only be unreadable.
+    # A ref that seems to be gone from a damaged git dir may only be unreadable, so it is kept.
+    if offer.damage:
         wanted |= {tip[:7]: tip for tip in before.extras.values() if tip not in wanted.values()}
         staged = before.staged
     if (wanted, staged) == (before.extras, before.staged):
@@ -67,7 +75,7 @@ def take_extras(repo: AgentRepo, offer: Offer, staged: str | None) -> None:
 
 
 def _bundled(git: HostGit, tips: list[str]) -> list[str]:
-    """Beyond the first few, one commit holds them all as its parents."""
+    """Shorten a list of tips, by replacing all but the first few with one merge of them."""
     if len(tips) <= _MOST_NAMED + 1:
         return tips
     bundle = objects.carrier(git, objects.tree_of(git, None), *tips[_MOST_NAMED:])
@@ -75,6 +83,7 @@ def _bundled(git: HostGit, tips: list[str]) -> list[str]:
 
 
 def keep_left_behind(repo: AgentRepo, host: Refs, moves: refs.RefPlan) -> None:
+    """Keep refs in the clone to the commits that the planned moves would leave on no branch."""
     git = repo.git
     for name, tip in moves.overruled.items():
         saved = ref_store.keep(git, refs.SAVED, "yours", tip)
@@ -82,14 +91,19 @@ def keep_left_behind(repo: AgentRepo, host: Refs, moves: refs.RefPlan) -> None:
             f"you and the agent both moved {printable(name.removeprefix(refs.HEADS))}; it follows"
             f" the agent, and your commit is kept in the sandbox clone as {saved}"
         )
-    # A push looks for the ref of an amended HEAD, so those go first.
+    # A push recognises an amended HEAD by a ref that points straight to it. Former HEADs therefore
+    # go first, where they are not bundled with other tips.
     heads = (repo.state.branches.agreed.commit, host.commit)
     replaced = sorted(objects.existing(git, moves.replaced), key=lambda tip: tip not in heads)
     ref_store.keep_all(git, refs.REPLACED, "tip", _bundled(git, replaced))
 
 
 def move_clone(repo: AgentRepo, host: Refs, agent: Refs, target: Refs) -> bool:
-    """It fails if the user has moved a ref meanwhile, or this disk cannot hold its name."""
+    """Move the clone's refs to `target`, and return whether all of them got there.
+
+    A move fails if the user has moved the ref meanwhile, or if this disk cannot hold the ref's
+    name.
+    """
     moved = ref_store.Moved(target)
     if host != target:
         if host.commit != target.commit:
@@ -116,21 +130,24 @@ def move_clone(repo: AgentRepo, host: Refs, agent: Refs, target: Refs) -> bool:
 
 
 def move_agent(repo: AgentRepo, target: Refs, one_way: dict[str, str]) -> None:
-    """A failure is only recorded, since the agent's work has arrived all the same."""
+    """Move the agent's branches to `target`, and give it the `one_way` refs, such as tags.
+
+    A failure is recorded and not raised, since the agent's work has still reached the clone.
+    """
     assert repo.inside
     agent, given = repo.state.branches.agreed, repo.state.given.refs
     if (agent, given) == (target, one_way):
         return
-    news = {name: tip for name, tip in target.tips.items() if agent.tips.get(name) != tip}
-    further = {name: tip for name, tip in one_way.items() if given.get(name) != tip}
-    tags = [tip for name, tip in further.items() if name.startswith("refs/tags/")]
+    new_tips = {name: tip for name, tip in target.tips.items() if agent.tips.get(name) != tip}
+    new_one_way = {name: tip for name, tip in one_way.items() if given.get(name) != tip}
+    tags = [tip for name, tip in new_one_way.items() if name.startswith("refs/tags/")]
     try:
-        private.require_none_in(repo, [*news.values(), *tags])
+        private.require_none_in(repo, [*new_tips.values(), *tags])
     except SandgateError as error:
         repo.update_branches(agent_failure=SyncFailure.of(error))
         return
     try:
-        repo.give(news | further)
+        repo.give(new_tips | new_one_way)
         ref_store.assign(repo.inside, given, one_way)
         repo.update(given=repo.state.given.but(refs=one_way))
         moved = ref_store.move(repo.inside, repo.git, agent, target)
@@ -141,7 +158,8 @@ def move_agent(repo: AgentRepo, target: Refs, one_way: dict[str, str]) -> None:
         repo.update_branches(agent_failure=SyncFailure.of(error))
 
 
-# There is no remote, so the upstream is a ref of the same repository. One that the agent chose stays.
+# The sandbox has no remote, so a branch's upstream is a ref of the same repository. If the agent
+# has set another remote for the branch, its choice stays.
 _SET_UPSTREAM = """
 git symbolic-ref refs/remotes/origin/HEAD "$3"
 [ -n "$1" ] && [ "$(git config "branch.$1.remote" || echo .)" = . ] || exit 0
@@ -160,6 +178,6 @@ def set_upstream(repo: AgentRepo) -> None:
         return
     branch = agreed.head.removeprefix(refs.HEADS) if agreed.attached else ""
     repo.update(given=given.but(tracking=wanted))
-    # The agent may have broken its config, and nothing needs this.
+    # This can fail if the agent has broken its git config. The upstream is only a convenience.
     with logs.ignoring(SandgateError):
         repo.inside.shell(_SET_UPSTREAM, branch, *wanted)

@@ -1,4 +1,7 @@
-"""Fast-forwards a working tree, without overwriting anything that is not committed."""
+"""Fast-forwards a working tree, without overwriting anything that is not committed.
+
+It also undoes a pull that was interrupted while it wrote files.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,10 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 def fast_forward(
     git: Git, commit: str, *, action: str, hint: str, branch: str = "", staged: bool = False
 ) -> None:
-    """`staged` leaves the result in the index. The merge options set for `branch` are ignored."""
+    """Fast-forward HEAD to `commit`, or with `staged`, change only the index and the files.
+
+    Any merge options that the user has set for `branch` are ignored.
+    """
     result = git.attempt(
         *(("-c", f"branch.{branch}.mergeOptions=") if branch and "=" not in branch else ()),
         *("merge", "-q", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-stat"),
@@ -30,7 +36,10 @@ def fast_forward(
 
 
 def writer(repo: AgentRepo) -> Git:
-    """A pull goes to the running agent, or else to the clone. The other side follows at a sync."""
+    """The git that a pull writes to: the agent's if the sandbox runs, or else the clone's.
+
+    The other side follows at the next sync.
+    """
     return repo.inside or repo.git
 
 
@@ -61,11 +70,14 @@ def interrupted(ws: Workspace) -> bool:
 
 
 def recover_on_host(repo: AgentRepo) -> None:
-    """Undo a pull that was cut short, before its files can pass for the user's edits."""
+    """Undo an interrupted pull in the clone, before its files are taken for the user's edits."""
     if repo.ws.paths.host_pull_journal.exists() and _pulls_on_host(repo).recover():
         index.guard(repo.git)
 
 
 def recover_inside(repo: AgentRepo) -> bool:
-    """The same for the agent's side, once both sides' refs agree. Returns whether it did."""
+    """Undo an interrupted pull in the sandbox, and return whether there was one to undo.
+
+    Call it only once both sides' refs agree.
+    """
     return bool(repo.inside and Checkouts(repo.inside, repo.ws.paths.inside_pull_journal).recover())

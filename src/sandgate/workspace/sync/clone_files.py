@@ -18,7 +18,8 @@ from sandgate.git.commands import GitError, HostGit, as_fields
 from sandgate.git.objects import GITLINK, Change, TreeEntry
 from sandgate.workspace import disk_space, stamps
 
-# The user's git leaves some paths out, and we must see them all.
+# The clone is a sparse checkout, to keep the user's git from writing unsafe files. Sandgate must
+# see every path.
 _NOT_SPARSE = {
     "GIT_CONFIG_COUNT": "1",
     "GIT_CONFIG_KEY_0": "core.sparseCheckout",
@@ -40,7 +41,10 @@ def as_writes(changes: Iterable[Change]) -> list[Write]:
 
 
 def ignored_among(git: HostGit, paths: Iterable[str]) -> set[str]:
-    """By the rules of that tree, whether or not it tracks them. One that git cannot judge counts."""
+    """The `paths` that the ignore rules of git's working tree match, even if they are tracked.
+
+    A path that git cannot judge counts as ignored.
+    """
     if not (paths := list(paths)):
         return set()
     asked = as_fields(f"./{path}" for path in paths)
@@ -48,7 +52,7 @@ def ignored_among(git: HostGit, paths: Iterable[str]) -> set[str]:
     result = git.using(GIT_LITERAL_PATHSPECS="0").attempt(*options, stdin=asked)
     if result.code in (0, 1):
         return {path.removeprefix("./") for path in tree.fields(result.out)}
-    if len(paths) == 1:  # It lies beyond a link.
+    if len(paths) == 1:  # Git refuses to judge a path that leads through a link.
         return set(paths)
     half = len(paths) // 2
     return ignored_among(git, paths[:half]) | ignored_among(git, paths[half:])
@@ -61,26 +65,32 @@ def _exists_as_spelled(path: Path) -> bool:
 
 
 class CloneFiles:
-    """Callers hold the workspace's lock."""
+    """The clone's working files. Callers hold the workspace's lock.
+
+    Here a snapshot is a git tree of those files, and has nothing to do with hidden paths.
+    """
 
     def __init__(self, git: HostGit) -> None:
         assert git.work_tree
         self._git, self._root = git, git.work_tree
         self._index = git.git_dir / "sandgate-index"
-        self._own = git.using(GIT_INDEX_FILE=str(self._index), **_NOT_SPARSE)
+        self._own_index_git = git.using(GIT_INDEX_FILE=str(self._index), **_NOT_SPARSE)
         staging = git.git_dir / "sandgate-staging"
-        scratch = self._own.using(GIT_INDEX_FILE=str(staging / "index"))
+        scratch = self._own_index_git.using(GIT_INDEX_FILE=str(staging / "index"))
         self._writer = Writer(scratch.attempt, str(self._root), str(staging))
-        self.unreadable: list[str] = []  # What the last snapshot lacks.
-        self._users_index_was: object = None
+        self.unreadable: list[str] = []  # The paths that the last snapshot could not read.
+        self._users_index_stamp: object = None
 
     @property
     def has_users_index_changed(self) -> bool:
-        """Since the last snapshot began."""
-        return stamps.of_file(self._git.git_dir / "index") != self._users_index_was
+        """Whether the user's index has changed since the last snapshot began."""
+        return stamps.of_file(self._git.git_dir / "index") != self._users_index_stamp
 
     def copy_users_index(self) -> None:
-        """Right after a checkout, it spares the first snapshot reading every file."""
+        """Start Sandgate's index as a copy of the user's.
+
+        Right after a checkout, this saves the first snapshot from reading every file.
+        """
         self.forget()
         with suppress(FileNotFoundError):
             shutil.copy2(self._git.git_dir / "index", self._index)
@@ -89,34 +99,43 @@ class CloneFiles:
         self._index.unlink(missing_ok=True)
 
     def snapshot(self, last: str) -> str:
-        """A tree of the files that are not ignored. `last` is the one before."""
+        """Return a tree of the clone's files that are not ignored.
+
+        `last` is the previous such tree, from which Sandgate's index is made again if it is missing
+        or unusable.
+        """
         self._writer.recover()
-        self._users_index_was = stamps.of_file(self._git.git_dir / "index")
+        self._users_index_stamp = stamps.of_file(self._git.git_dir / "index")
         self._index.with_suffix(".lock").unlink(missing_ok=True)
         if self._index.exists():
-            # A `gc` in the clone drops files that only our index names.
+            # This can fail after a `gc` in the clone, which drops blobs that only Sandgate's index
+            # names.
             with logs.ignoring(GitError):
                 return self._snapshot()
             self.forget()
-        self._own.run("-c", "core.ignoreCase=false", "read-tree", last)
-        index.guard(self._own, with_unwritten=False)
+        self._own_index_git.run("-c", "core.ignoreCase=false", "read-tree", last)
+        index.guard(self._own_index_git, with_unwritten=False)
         return self._snapshot()
 
     def _snapshot(self) -> str:
-        added = tree.add_all(self._own.attempt)
+        added = tree.add_all(self._own_index_git.attempt)
         self.unreadable = added.missed
-        if not added.plain:  # It may have met a nested repository.
-            index.guard(self._own, with_unwritten=False)
-        files = self._own.text("write-tree")
-        if passed_over := self._passed_over(files):
+        if not added.plain:  # `git add` may have met a nested repository.
+            index.guard(self._own_index_git, with_unwritten=False)
+        files = self._own_index_git.text("write-tree")
+        if passed_over := self._missed_by_add(files):
             self.record(passed_over)
-            index.guard(self._own, with_unwritten=False)
-            self._own.attempt("add", "-u", "--ignore-errors")
-            files = self._own.text("write-tree")
+            index.guard(self._own_index_git, with_unwritten=False)
+            self._own_index_git.attempt("add", "-u", "--ignore-errors")
+            files = self._own_index_git.text("write-tree")
         return files
 
-    def _passed_over(self, files: str) -> dict[str, TreeEntry | None]:
-        """`add` misses what is tracked yet ignored, a submodule, and a name whose case has changed."""
+    def _missed_by_add(self, files: str) -> dict[str, TreeEntry | None]:
+        """Corrections to the index for the paths of HEAD that `git add` has missed.
+
+        It misses a file that is tracked yet ignored, a submodule, and a name whose case has
+        changed.
+        """
         changes = objects.changes(self._git, files, self._git.resolve("HEAD"))
         found: dict[str, TreeEntry | None] = {}
         for change in changes:
@@ -136,8 +155,12 @@ class CloneFiles:
         return found
 
     def record(self, entries: Mapping[str, TreeEntry | None]) -> None:
-        """Has the next snapshot look at these paths even if they are ignored, or forget them."""
-        index.set_entries(self._own, entries)
+        """Put entries into Sandgate's index, so that snapshots include them even if they are
+        ignored.
+
+        An entry of None removes the path from the index.
+        """
+        index.set_entries(self._own_index_git, entries)
 
     def _require_room(self, changes: Sequence[Change]) -> None:
         blobs = [change.new.id for change in changes if change.new]
@@ -150,7 +173,10 @@ class CloneFiles:
             )
 
     def write(self, changes: Sequence[Change]) -> set[str]:
-        """Returns the paths that stay as they are: they have changed, or something is in the way."""
+        """Apply `changes` to the clone's files, and return the paths that were not written.
+
+        A path is not written if its file has changed meanwhile, or if something is in the way.
+        """
         if not changes:
             return set()
         self._require_room(changes)

@@ -9,13 +9,17 @@ from sandgate.workspace.checkpoints.store import Checkpoints
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.untrusted import remove_tree
 
-# Finding what nothing needs takes a walk of the whole history, so it waits for this much.
+# Finding unneeded objects takes a walk of the whole history, so it waits until old samples have
+# this many bytes.
 _WORTH_DROPPING = 4 * 1024**2
 _MOST_SAMPLES = 100
 
 
 def _drop_old_samples(repo: AgentRepo) -> bool:
-    """Only their objects go, and only those that nothing needs. The user's own strays stay."""
+    """Delete the objects that only old samples need, if they are worth it.
+
+    Returns whether it did. Other unreachable objects may be the user's, so they stay.
+    """
     git, state = repo.git, repo.state
     old = [sample for sample in state.files.old_samples if sample != state.files.sample.commit]
     current = [*state.branches.agreed.tips.values(), state.files.sample.tree]
@@ -28,7 +32,7 @@ def _drop_old_samples(repo: AgentRepo) -> bool:
     repo.update_files(old_samples=[])
     stored = objects.existing(git, set(state.stored.values()) - set(old))
     unneeded = {row.partition(" ")[0] for row in git.lines("prune", "--dry-run", "--", *stored)}
-    # Commits come first, so a crash leaves none that lacks its files.
+    # The list has the commits first, so a crash cannot leave a commit that lacks its files.
     for name in candidates:
         if name in unneeded:
             (git.git_dir / "objects" / name[:2] / name[2:]).unlink(missing_ok=True)
@@ -36,13 +40,19 @@ def _drop_old_samples(repo: AgentRepo) -> bool:
 
 
 def _empty_inbox(repo: AgentRepo) -> None:
-    """What is agreed goes to the store first, so that the agent need not send it again."""
+    """Delete the quarantine's objects.
+
+    The agreed branches go to the store first, so that the agent need not send them again.
+    """
     repo.store(repo.state.branches.agreed.tips)
     remove_tree(repo.ws.paths.inbox)
 
 
 def tidy(repo: AgentRepo, *, has_new_files: bool) -> None:
-    """A failure here loses nothing, and must not fail the sync that it follows."""
+    """Drop unneeded objects and merge small packs, after a sync.
+
+    Git's failures are ignored, since they lose nothing and must not fail the sync.
+    """
     paths = repo.ws.paths
     with logs.ignoring(GitError):
         dropped = has_new_files and _drop_old_samples(repo)

@@ -1,4 +1,6 @@
-"""Keeps a plain copy on the host of ignored files that matter, before they are destroyed."""
+"""Copies the sandbox's ignored files to the host before they are destroyed, unless they can be
+remade.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +23,7 @@ from sandgate.workspace.sync import agent_report
 _ARCHIVE = ["tar", "-c", "--hard-dereference", "--null", "--verbatim-files-from", "-T", "-"]
 
 
-class _Made(Struct):
+class _MadeBySetup(Struct):
     stamps: dict[str, str] = {}
 
 
@@ -31,13 +33,14 @@ def new_folder(ws: Workspace) -> Path:
 
 
 def copy_out(ws: Workspace, inside: InsideGit, paths: Sequence[str]) -> Path:
-    """Returns the folder that has them."""
+    """Copy `paths` from the sandbox to a new folder on the host, and return that folder."""
     with tempfile.TemporaryFile(dir=ws.clone.parent) as stream:
         result = inside.runner.run(
             _ARCHIVE, stdin=as_fields(paths), stdout=stream, limit=plain_copies.MAX_BYTES
         )
         stream.flush()
-        problem = result.message if result.code > 1 else ""  # 1 is for a file that was changing.
+        # Tar exits with 1 if a file changed while it was read, which is no failure here.
+        problem = result.message if result.code > 1 else ""
         if not disk_space.has_room(ws.clone.parent, os.fstat(stream.fileno()).st_size):
             problem = "this disk has no room for them"
         if problem:
@@ -51,26 +54,29 @@ def copy_out(ws: Workspace, inside: InsideGit, paths: Sequence[str]) -> Path:
 
 
 def take_out(ws: Workspace, inside: InsideGit, paths: Sequence[str]) -> Path:
-    """As `copy_out`, and then they go from the sandbox."""
+    """Like `copy_out`, and then delete `paths` from the sandbox."""
     folder = copy_out(ws, inside, paths)
     inside.shell("xargs -0r rm -rf --", stdin=as_fields(paths))
     return folder
 
 
 def not_made_by_setup(ws: Workspace, stamps: Mapping[str, str]) -> list[str]:
-    """Those of the ignored files that `setup` or `copy` would not bring back as they are."""
-    made = storage.read_if_sound(ws.paths.made_by_setup, _Made) or _Made()
+    """The ignored files in `stamps` that `setup` or `copy` would not bring back as they are."""
+    made = storage.read_if_sound(ws.paths.made_by_setup, _MadeBySetup) or _MadeBySetup()
     return sorted(path for path, stamp in stamps.items() if made.stamps.get(path) != stamp)
 
 
 @contextmanager
 def made_by_setup(ws: Workspace, inside: InsideGit) -> Iterator[None]:
-    """What this block makes needs no copy, until somebody changes it."""
+    """Record the ignored files that the `with` block makes or changes in the sandbox.
+
+    They can be made again, so they need no copy until somebody changes them.
+    """
     if ws.scratch:
         yield
         return
-    work = set(not_made_by_setup(ws, agent_report.ignored_files(ws, inside)))
+    not_remakeable = set(not_made_by_setup(ws, agent_report.ignored_files(ws, inside)))
     yield
     after = agent_report.ignored_files(ws, inside)
-    made = {path: stamp for path, stamp in after.items() if path not in work}
-    storage.write(ws.paths.made_by_setup, _Made(made))
+    made = {path: stamp for path, stamp in after.items() if path not in not_remakeable}
+    storage.write(ws.paths.made_by_setup, _MadeBySetup(made))

@@ -1,4 +1,4 @@
-"""What the last sync could not do, as errors for the commands that need it done."""
+"""Turns what the last sync could not do into errors, for commands that need a complete sync."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def require_settled(repo: AgentRepo, action: str) -> Refs:
 
 
 def require_in_step(repo: AgentRepo, action: str) -> Refs:
-    """Also refuse unless a running agent has all that the clone has."""
+    """Like `require_settled`, but also refuse if a running agent lacks the clone's commits."""
     host, failure = require_settled(repo, action), repo.state.branches.agent_failure
     if repo.inside and failure:
         raise SandgateError(f"cannot {action}: {failure.cause}", failure.hint)

@@ -1,4 +1,4 @@
-"""What the agent's side says that it has. Pure."""
+"""Turns a listing of an untrusted git dir's refs into an offer of commits for the clone. Pure."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ CLOSED = "part of it cannot be read"
 
 
 class Offer(Struct, frozen=True):
-    """Well formed, but not yet checked."""
+    """The refs that the agent's side claims to have.
+
+    The names and ids are well formed, but the commits have not passed the quarantine.
+    """
 
     refs: Refs
     busy: str = ""
-    busy_tip: str | None = None  # Where its branch stands during that operation.
+    # The tip of the agent's branch during the operation that `busy` names, such as a rebase.
+    busy_tip: str | None = None
     extras: dict[str, str] | None = None  # Stashes, worktrees and other refs that hold commits.
     damage: str = ""
 
@@ -35,7 +39,10 @@ def _extras(listing: RefListing, others: dict[str, str]) -> dict[str, str]:
 
 
 def from_listing(listing: RefListing, agreed: Refs) -> Offer:
-    """In a damaged git dir, whatever is missing stands where it was last `agreed`."""
+    """Make an offer from a listing.
+
+    If the git dir is damaged, a missing branch or HEAD is taken from `agreed`.
+    """
     if listing.overflowed:
         raise OverLimit(f"{MAX_REFS:,} refs")
     named = {name: tip for name, tip in listing.refs.items() if refs.is_name(name)}

@@ -18,7 +18,7 @@ from sandgate.workspace.sync.plan import Version, is_within, parents
 
 
 def to_reach(repo: AgentRepo, tree: str) -> dict[str, Version]:
-    """What makes both sides hold just that tree."""
+    """The version to write at each path, so that both sides end up with exactly `tree`."""
     changes = objects.changes(repo.git, repo.state.files.sample.tree, tree)
     settled = dict.fromkeys(repo.state.files.conflicts) | objects.entries_at(
         repo.git, tree, repo.state.files.conflicts
@@ -27,7 +27,11 @@ def to_reach(repo: AgentRepo, tree: str) -> dict[str, Version]:
 
 
 def _change_rules(repo: AgentRepo, rules: list[Change]) -> set[str]:
-    """What only the old rules ignored would pass for new work, so it goes, with a copy if it matters."""
+    """Write changed .gitignore files in the sandbox, and return the paths that were refused.
+
+    Files that only the old rules ignored would be taken for new work, so they are deleted. The ones
+    that cannot be made again are first copied to the host.
+    """
     if not rules:
         return set()
     assert repo.inside
@@ -39,9 +43,11 @@ def _change_rules(repo: AgentRepo, rules: list[Change]) -> set[str]:
     exposed = {path for path in before if not is_within(path, now)} - {
         f for p in now for f in parents(p)
     }
-    if mattering := [p for p in kept_files.not_made_by_setup(ws, stamps) if is_within(p, exposed)]:
-        folder = kept_files.copy_out(ws, inside, mattering)
-        repo.notify(f"{some(mattering)} would no longer be ignored, and has moved to {folder}")
+    if worth_keeping := [
+        p for p in kept_files.not_made_by_setup(ws, stamps) if is_within(p, exposed)
+    ]:
+        folder = kept_files.copy_out(ws, inside, worth_keeping)
+        repo.notify(f"{some(worth_keeping)} would no longer be ignored, and has moved to {folder}")
     inside.shell("xargs -0r rm -rf --", stdin=as_fields(exposed))
     return refused
 
@@ -49,9 +55,10 @@ def _change_rules(repo: AgentRepo, rules: list[Change]) -> set[str]:
 def files(
     repo: AgentRepo, versions: Mapping[str, Version], action: str, *, is_whole: bool = False
 ) -> None:
-    """Right after a sync, whose checkpoints hold what this replaces. It settles their conflicts.
+    """Write `versions` to the agent's files, which settles any conflict at those paths.
 
-    `is_whole` says that the tree is to have nothing else but what its new rules ignore.
+    Call it right after a sync, so that a checkpoint holds what is replaced. `is_whole` says that
+    the whole tree is being replaced, so files that its new rules no longer ignore are removed too.
     """
     git, state = repo.git, repo.state
     if reason := state.branches.refused.get(UNCOMMITTED):
@@ -71,7 +78,8 @@ def files(
     refused |= apply_plan.write_inside(repo, others)
     if any(objects.is_gitlink(change) for change in due):
         submodules.refill_inside(repo)
-    # With the user's version as the base, the agent's is the only change.
+    # To settle a conflict, make the user's version the base. The next sync then sees only the
+    # agent's side as changed, and copies its version to the clone.
     settled = [
         path for path in repo.state.files.conflicts if path in versions and path not in refused
     ]
@@ -87,7 +95,10 @@ def files(
 
 
 def head(repo: AgentRepo, branch: str, commit: str | None, action: str) -> None:
-    """Neither side's index keeps anything staged. An empty `branch` detaches HEAD."""
+    """Point the agent's HEAD at `branch` and `commit`, and unstage everything on both sides.
+
+    An empty `branch` detaches HEAD.
+    """
     assert repo.inside
     agreed = repo.state.branches.agreed
     branches = {name: tip for name, tip in agreed.branches.items() if name != branch}

@@ -1,7 +1,7 @@
-"""Decides what a sync does. Pure: what takes a look at a file's content comes through `Facts`.
+"""Decides what a sync does. Pure: whatever needs git or a file's content is asked of `Facts`.
 
-Branches follow `refs.reconcile`. Each path is judged from three versions: the last agreed one, the
-clone's and the agent's.
+Branches follow `refs.reconcile`. Each path is judged from three versions: the clone's, the agent's,
+and the base, which here means the version on which both sides last agreed.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ Version = TreeEntry | None  # None where there is no file.
 
 class Side(Struct, frozen=True):
     refs: Refs
-    files: str  # A tree.
+    files: str  # The id of a tree of this side's working files.
     unreadable: Collection[str] = ()
 
 
@@ -29,20 +29,23 @@ class Facts(Protocol):
     def contains(self, tip: str, ancestor: str) -> bool: ...
 
     def changes(self, old: str | None, new: str | None) -> list[Change]:
-        """Between two trees or commits."""
+        """The changes between two trees or commits."""
 
     def entries_at(self, tree: str | None, paths: Iterable[str]) -> dict[str, TreeEntry]: ...
 
     def merged(
         self, versions: Mapping[str, tuple[TreeEntry, TreeEntry, TreeEntry]]
     ) -> dict[str, TreeEntry]:
-        """Each is a base and two later versions. Those that conflict are left out."""
+        """Merge each path's three versions: a base and two later ones.
+
+        Paths that conflict are left out of the result.
+        """
 
     def private(self, versions: Mapping[str, TreeEntry]) -> set[str]:
-        """Those of the user's files that may not go in."""
+        """The paths among these files of the user's that must not go into the sandbox."""
 
     def withheld(self, changes: Iterable[Change]) -> dict[str, Apart]:
-        """Those of the changes that may not be written to the clone."""
+        """The paths of the changes that must not be written to the clone, with the reasons."""
 
     def unwritten(self) -> Collection[str]:
         """The paths that the user's git leaves as they are in a checkout."""
@@ -54,7 +57,7 @@ class PathPlan(Struct, frozen=True):
     agent: Version
     wanted: Version = None  # What both sides are to have, unless the path is kept `apart`.
     apart: Apart | None = None
-    is_private: bool = False  # The clone's version may not go in.
+    is_private: bool = False  # The clone's version must not go into the sandbox.
 
     @property
     def is_joined(self) -> bool:
@@ -65,7 +68,8 @@ class PathPlan(Struct, frozen=True):
 class SyncPlan(Struct, frozen=True):
     refs: refs.RefPlan
     paths: dict[str, PathPlan]
-    unjudged: dict[str, Version] = {}  # The base of each path that a side could not read.
+    # Paths that one side could not read, each with its base version, which stays as it is.
+    unjudged: dict[str, Version] = {}
 
     @property
     def to_clone(self) -> list[Change]:
@@ -79,7 +83,10 @@ class SyncPlan(Struct, frozen=True):
 
 
 def _file(version: Version) -> Version:
-    """A gitlink has no file of its own. It moves with the index."""
+    """Treat a gitlink as no file.
+
+    A gitlink moves with git's index, and not with the working files.
+    """
     return None if version and version.mode == GITLINK else version
 
 
@@ -92,11 +99,14 @@ def is_within(path: str, folders: Collection[str]) -> bool:
     return bool(folders) and (path in folders or any(each in folders for each in parents(path)))
 
 
-def _left_behind(agreed: Refs, side: Refs, moves: refs.RefPlan, facts: Facts) -> dict[str, Version]:
-    """What a side has committed or checked out, where both sides' HEAD now goes elsewhere.
+def _bases_after_git_moves(
+    agreed: Refs, side: Refs, moves: refs.RefPlan, facts: Facts
+) -> dict[str, Version]:
+    """New bases for the files that `side` committed or checked out, if HEAD is to go elsewhere.
 
-    Those files changed by a move of git's, and are no edits to carry along. The exception is a
-    commit of the user's that the agent's overrules, whose changes stay as uncommitted ones.
+    Git changed those files when it moved that side's HEAD, so they are not edits to carry to the
+    other side. The exception is a commit of the user's that the agent's commit overrules: its
+    changes stay, as uncommitted edits.
     """
     if side.commit in (agreed.commit, moves.target.commit):
         return {}
@@ -127,7 +137,7 @@ def _checked_out(agent: Refs, target: Refs, paths: Collection[str], facts: Facts
 def _versions(
     state: State, host: Side, agent: Side, further: Collection[str], facts: Facts
 ) -> dict[str, PathPlan]:
-    """For `further`, and for each path at which a side differs from the base."""
+    """The three versions of each path at which a side differs from the base, and of `further`."""
     base = state.files.base
     on_host, inside = (
         {change.path: change for change in facts.changes(base, side.files)}
@@ -146,17 +156,20 @@ def _versions(
     }
 
 
-def _nested(state: State, agent: Side, facts: Facts) -> set[str]:
-    """The folders that the agent has made repositories. Their files are not gone, only out of sight."""
+def _new_nested_repositories(state: State, agent: Side, facts: Facts) -> set[str]:
+    """The folders that the agent has turned into nested repositories.
+
+    A sample cannot see their files, which must not be taken for deleted.
+    """
     changes = facts.changes(state.files.base, agent.files)
     links = {change.path for change in changes if change.new and change.new.mode == GITLINK}
     return links - facts.entries_at(agent.refs.commit, links).keys()
 
 
-def _written_before(
+def _bases_after_interruption(
     state: State, paths: Mapping[str, PathPlan], facts: Facts
 ) -> dict[str, Version]:
-    """The versions that a sync which was cut short had carried to the other side."""
+    """New bases for the paths that an interrupted sync had already copied to the other side."""
     if not state.files.is_writing:
         return {}
     both = [path for path, p in paths.items() if len({p.base, p.clone, p.agent}) == 3]
@@ -168,8 +181,11 @@ def _written_before(
     }
 
 
-def _no_longer_ignored(state: State, paths: Mapping[str, PathPlan]) -> dict[str, Version]:
-    """Old copies that a lifted rule has exposed in the clone. They are no edits of the user's."""
+def _bases_of_unignored(state: State, paths: Mapping[str, PathPlan]) -> dict[str, Version]:
+    """New bases for old copies in the clone that have come into view since an ignore rule went.
+
+    The user has not edited those copies, so they must not count as edits.
+    """
     old = state.rules.left_behind
     return {
         path: p.clone
@@ -178,7 +194,7 @@ def _no_longer_ignored(state: State, paths: Mapping[str, PathPlan]) -> dict[str,
     }
 
 
-def _join(paths: Mapping[str, PathPlan], facts: Facts) -> dict[str, PathPlan]:
+def _decide_paths(paths: Mapping[str, PathPlan], facts: Facts) -> dict[str, PathPlan]:
     edited = {
         path: p.clone for path, p in paths.items() if p.clone and p.clone not in (p.base, p.agent)
     }
@@ -213,7 +229,7 @@ def _join(paths: Mapping[str, PathPlan], facts: Facts) -> dict[str, PathPlan]:
 
 
 def _file_against_folder(paths: Mapping[str, PathPlan]) -> set[str]:
-    """Where one side has made a file, and the other has files in a folder of that name."""
+    """The paths at which one side has a file, and the other has files in a folder of that name."""
     stays = {
         path
         for path, each in paths.items()
@@ -226,19 +242,25 @@ def _file_against_folder(paths: Mapping[str, PathPlan]) -> set[str]:
 def plan(state: State, host: Side, agent: Side, facts: Facts) -> SyncPlan:
     agreed = state.branches.agreed
     moves = refs.reconcile(agreed, host.refs, agent.refs, facts.contains)
-    left = _left_behind(agreed, host.refs, moves, facts)
-    left |= _left_behind(agreed, agent.refs, moves, facts)
+    moved_by_git = _bases_after_git_moves(agreed, host.refs, moves, facts)
+    moved_by_git |= _bases_after_git_moves(agreed, agent.refs, moves, facts)
     unwritten = {
         *facts.unwritten(),
         *(p for p, why in state.files.apart.items() if why == Apart.CLASH),
     }
     checked_out = _checked_out(agent.refs, moves.target, unwritten, facts)
 
-    seen = _versions(state, host, agent, {*left, *(change.path for change in checked_out)}, facts)
-    unreadable = {*host.unreadable, *agent.unreadable, *_nested(state, agent, facts)}
+    seen = _versions(
+        state, host, agent, {*moved_by_git, *(change.path for change in checked_out)}, facts
+    )
+    unreadable = {
+        *host.unreadable,
+        *agent.unreadable,
+        *_new_nested_repositories(state, agent, facts),
+    }
     unjudged = {path: seen.pop(path).base for path in list(seen) if is_within(path, unreadable)}
-    bases = _written_before(state, seen, facts) | _no_longer_ignored(state, seen)
-    bases |= {path: version for path, version in left.items() if path not in unwritten}
+    bases = _bases_after_interruption(state, seen, facts) | _bases_of_unignored(state, seen)
+    bases |= {path: version for path, version in moved_by_git.items() if path not in unwritten}
     judged = {
         path: structs.replace(each, base=bases[path]) if path in bases else each
         for path, each in seen.items()
@@ -249,7 +271,7 @@ def plan(state: State, host: Side, agent: Side, facts: Facts) -> SyncPlan:
 
     paths = {
         path: structs.replace(each, agent=seen[path].agent)
-        for path, each in _join(judged, facts).items()
+        for path, each in _decide_paths(judged, facts).items()
     }
     for path in _file_against_folder(paths):
         paths[path] = structs.replace(paths[path], apart=Apart.CONFLICT)
@@ -261,7 +283,8 @@ def plan(state: State, host: Side, agent: Side, facts: Facts) -> SyncPlan:
 def agreed_after(each: PathPlan, clone: Version, agent: Version) -> Version:
     """The new base of a path, given what the two sides hold once the plan has been tried.
 
-    A side that has the wanted version has all of the other's changes, so the other's is the base.
+    A side that holds the wanted version has all the other side's changes, so the other side's
+    version becomes the base.
     """
     if each.is_joined and clone == each.wanted:
         return agent

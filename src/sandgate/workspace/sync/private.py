@@ -25,7 +25,11 @@ _EDITORS_COPY = re.compile(
 
 
 def _names_to_judge(change: Change) -> set[str]:
-    """An editor's copy has what its file has, and a link may stand for an ignored folder."""
+    """The paths to test against the ignore rules, to decide whether this change is private.
+
+    An editor's backup or swap file holds its file's content, so that file's name is tested too. A
+    link may stand in for an ignored folder, so a path below the link is tested too.
+    """
     folder, name = posixpath.split(change.path)
     names = {name}
     if copy := _EDITORS_COPY.fullmatch(name):
@@ -45,13 +49,13 @@ def _left_out(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
     paths = {name for each in names.values() for name in each}
     try:
         found = ignored_among(Original.of(ws).git, paths)
-        # A new rule holds at once here, though the sandbox may have yet to be rebuilt for it.
+        # A new `hide` rule applies at once, even if the sandbox has not yet been rebuilt for it.
         newest = Globs(load(ws.home, ws.original).settings.hide, ignore_case=True)
-    except SandgateError:  # The rules cannot be known.
+    except SandgateError:  # The rules cannot be read, so keep every file out.
         return set(names)
     patterns, links = TransferHistory.load(ws).hiding, {f"{path}/file" for path in names}
     hide = Globs(patterns, ignore_case=True)
-    # Git judges no path beyond a link, and in the clone these are.
+    # Git cannot judge a path that leads through a link, as the paths in `links` do in the clone.
     found |= ignored_among(repo.git, paths - links) | former_rules.ignoring(repo, paths)
     found |= {path for path in paths if path in hide or path in newest}
     found.update(secret_files.to_hide(ws, repo.git, changes, patterns, Reporter()))
@@ -59,14 +63,15 @@ def _left_out(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
 
 
 def has_had(repo: AgentRepo, blobs: Iterable[str]) -> set[str]:
-    """Those that the agent has been given, or has made."""
+    """The `blobs` that the agent has been given, or has made."""
     return set(objects.existing(Inbox(repo.ws).git, blobs))
 
 
 def among(repo: AgentRepo, changes: Iterable[Change]) -> set[str]:
-    """The paths that the original's rules, the clone's rules or `hide` leave out.
+    """The changed paths that must stay out of the sandbox, because of an ignore rule or `hide`.
 
-    A path that the original has given the sandbox is not, nor is content that the agent has had.
+    Both the original's ignore rules and the clone's count. A path that came from the original is
+    exempt, and so is content that the agent has already had.
     """
     files = [change for change in changes if change.new and change.new.mode != GITLINK]
     if not files:
@@ -82,7 +87,10 @@ def among(repo: AgentRepo, changes: Iterable[Change]) -> set[str]:
 
 
 def require_none_in(repo: AgentRepo, tips: Iterable[str]) -> None:
-    """Before the user's commits go in. The agent could have lifted the rule that kept a file out."""
+    """Refuse if the user's new commits behind `tips` hold a file that must stay out of the sandbox.
+
+    The user may have committed one by accident, after the agent lifted the rule that ignored it.
+    """
     branches = repo.state.branches
     had = [*branches.agreed.tips.values(), *branches.extras.values(), *repo.state.stored.values()]
     given = {*had, *TransferHistory.load(repo.ws).given}

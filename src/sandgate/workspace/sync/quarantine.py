@@ -1,6 +1,7 @@
 """Takes commits from the agent, through a quarantine that can see nothing but the store.
 
-A plain fetch from the agent's git dir would obey its alternates, and so reach other repositories.
+The store holds only the objects that the agent has been given. A plain fetch from the agent's git
+dir would obey its alternates, and so could reach other repositories.
 """
 
 from __future__ import annotations
@@ -34,8 +35,10 @@ MAX_BYTES = 2 * 1024**3
 MAX_FILES = 2_000_000
 _MAX_ATTEMPTS = 64
 _COPIES = 3  # An object goes into the inbox, the clone and a checkpoint.
-_BYTES_A_ROW = 128  # Of git's list of changes.
-_FEW_FOR_SAMPLES = 5000  # Only a loose object can be dropped once its sample is old.
+_BYTES_PER_ROW = 128  # The room allowed for each row that `git diff-tree` prints.
+# Up to this many objects are written to the clone loose, and not as a pack. Housekeeping can delete
+# an old sample's objects only if they are loose.
+_MAX_LOOSE_OBJECTS = 5000
 NOT_HELD = "it is not a commit that the sandbox holds"
 
 
@@ -56,17 +59,21 @@ class _TakenPacks(Struct):
 
 
 class Inbox:
-    """Kept between syncs, so that each object is copied once. It can be deleted at any time."""
+    """The quarantine's repository, in which the agent's objects are checked.
+
+    It is kept between syncs, so that each object is copied once. It can be deleted at any time.
+    """
 
     def __init__(self, ws: Workspace, last_files: str | None = None) -> None:
-        """A commit is measured by what it would write over the tree `last_files`."""
+        """The limits on a commit's files apply to what differs from the tree `last_files`."""
         self.ws = ws
         self._last_files = last_files
         self.git = HostGit(ws.paths.inbox)
         self._bytes = self._objects = 0
         self.overflowed = False
         self.unsent: dict[str, str] = {}  # Tips that the agent's side could not pack, and why.
-        self.failure: SandgateError | None = None  # Ours or the machine's, and not the agent's.
+        # A failure that is not the fault of the agent's commits, such as a full disk.
+        self.failure: SandgateError | None = None
         self._prepare()
 
     def _prepare(self) -> None:
@@ -77,7 +84,10 @@ class Inbox:
         )
 
     def _admit(self, size: int, number: int) -> bool:
-        """What does not fit is passed over, and matters only if a tip needs it."""
+        """Count objects against the limits, and return whether they fit.
+
+        Objects that do not fit are skipped, which is an error only if a tip needs them.
+        """
         if self._bytes + size > MAX_BYTES or self._objects + number > MAX_OBJECTS:
             self.overflowed = True
             return False
@@ -97,22 +107,26 @@ class Inbox:
         pack.seek(0)
         limit = f"--max-input-size={MAX_BYTES}"
         result = self.git.attempt("index-pack", "--stdin", limit, stdin=pack)
-        self._note(GitError("index-pack", result))
+        self._note_machine_failure(GitError("index-pack", result))
         return not result.code
 
-    def _note(self, error: GitError) -> None:
+    def _note_machine_failure(self, error: GitError) -> None:
         is_disk_full = error.result.code and disk_space.is_full(self.git.git_dir)
         if error.result.was_killed or is_disk_full:
             self.failure = SandgateError(error.cause, "free some memory or disk, and try again")
 
     def copy_from(self, git_dir: Folder) -> None:
-        """Packs and loose objects only: never an index, an alternate or a commit graph."""
+        """Copy the packs and loose objects of an untrusted git dir.
+
+        Its pack indexes, alternates and commit graphs are never copied, since git would trust them.
+        """
         file = self.git.git_dir / "packs.json"
         taken = set((storage.read_if_sound(file, _TakenPacks) or _TakenPacks()).names)
         offered = {n for n in git_dir.names("objects/pack") if re.fullmatch(r"[\w-]+\.pack", n)}
         if len(offered) > MAX_REFS:
             raise too_large()
-        if taken - offered:  # The agent repacked. Start again, or this would grow without end.
+        # The agent has repacked. Empty the inbox, which would otherwise grow without end.
+        if taken - offered:
             shutil.rmtree(self.git.git_dir)
             self._prepare()
             taken = set()
@@ -162,7 +176,8 @@ class Inbox:
 
     def _accept(self, tips: list[str], known: list[str]) -> None:
         wanted = objects.revisions(tips, known)
-        # Fails if anything is missing here, so naming a host-only object by id gains nothing.
+        # This fails if any object is missing from the inbox and the store. So the agent cannot get
+        # an object that only the host has by naming its id.
         found = self.git.lines(
             "rev-list", "--objects", "--no-object-names", "--stdin", stdin=wanted
         )
@@ -174,14 +189,17 @@ class Inbox:
         start = self._last_files if self._last_files in known else objects.tree_of(self.git, None)
         for tip in tips[:_MAX_ATTEMPTS]:
             self._check_checkout(str(start), tip)
-        packs.copy_checked(self.git, clone_git(self.ws), wanted, few=_FEW_FOR_SAMPLES)
+        packs.copy_checked(self.git, clone_git(self.ws), wanted, few=_MAX_LOOSE_OBJECTS)
 
     def _check_checkout(self, start: str, tip: str) -> None:
-        """A few objects that repeat each other can stand for billions of files, or of bytes."""
+        """Refuse `tip` if checking it out over `start` would write too many files or bytes.
+
+        A few trees that refer to each other many times can stand for billions of files.
+        """
         too_many = OverLimit(f"{MAX_FILES:,} files in one commit")
         options = ("-r", "-t", "--no-abbrev", "--no-renames", "--diff-filter=d")
         try:
-            rows = self.git.run("diff-tree", *options, start, tip, limit=_BYTES_A_ROW * MAX_FILES)
+            rows = self.git.run("diff-tree", *options, start, tip, limit=_BYTES_PER_ROW * MAX_FILES)
         except TooMuchOutput:
             raise too_many from None
         if rows.count(b"\n") > MAX_FILES:
@@ -199,7 +217,9 @@ class Inbox:
     ) -> dict[str, str]:
         """Bring commits into the clone, and return why each refused one was refused.
 
-        `known` are objects that both sides have by right. `fill` puts the agent's offer here.
+        `known` are objects that the agent has been given, or that were accepted from it. `fill` is
+        called with the wanted tips and the objects already here, and puts the agent's objects into
+        the inbox.
         """
         held = objects.existing(clone_git(self.ws), known)
         if not (wanted := [tip for tip in dict.fromkeys(tips) if tip not in held]):
@@ -226,7 +246,7 @@ class Inbox:
             except (GitError, OverLimit, TooMuchOutput) as error:
                 attempts += 1
                 if isinstance(error, GitError):
-                    self._note(error)
+                    self._note_machine_failure(error)
                 if len(group) == 1 or attempts > _MAX_ATTEMPTS:
                     refused.update(dict.fromkeys(group, lacking or error.cause))
                 else:

@@ -1,6 +1,7 @@
-"""Starts a workspace's sync afresh: for a new clone, or for a new agent's side.
+"""Starts a workspace's sync afresh, either for a new clone or for a new git dir in the sandbox.
 
-The second goes through a journal, so that a crash cannot halve it.
+The second case is `begin` and `finish`. It goes through a journal, so that a crash cannot leave it
+half done.
 """
 
 from __future__ import annotations
@@ -32,7 +33,8 @@ class _Journal(Struct):
     target: Refs | None
     history: HistoryRecord | None = field(name="ledger")
     obsolete: list[str] | None = None
-    files: Files | None = None  # Earlier releases took them from the clone.
+    # None in an earlier release's journal. The clone's HEAD then gives the files.
+    files: Files | None = None
 
 
 def sample_of(git: HostGit, tree: str, head: str | None) -> Sample:
@@ -40,7 +42,7 @@ def sample_of(git: HostGit, tree: str, head: str | None) -> Sample:
 
 
 def first_state(git: HostGit) -> State:
-    """For a clone that has nothing yet."""
+    """The sync state of a clone that has no commits or files yet."""
     empty = objects.tree_of(git, None)
     files = Files(sample_of(git, empty, None), empty, empty, empty)
     return State(Unfilled(), Branches(Refs("", {})), files)
@@ -62,7 +64,10 @@ def link_packs(source: Path, folder: Path) -> None:
 
 
 def check_out_given(repo: AgentRepo) -> None:
-    """Into a clone that has no files. Only the original's are safe for git to write by itself."""
+    """Check out the base branch, as the original gave it, into a clone that has no files.
+
+    Only the original's files are safe for git to write unchecked. The agent's follow in a sync.
+    """
     git, clone = repo.git, CloneFiles(repo.git)
     given, head = git.resolve(repo.ws.origin), git.resolve("HEAD")
     files = objects.tree_of(git, given)
@@ -79,7 +84,7 @@ def check_out_given(repo: AgentRepo) -> None:
 
 
 def give_files(repo: AgentRepo, files: str) -> None:
-    """A new workspace's agent is to start with the clone's refs and this tree."""
+    """Arrange for a new workspace's agent to start with the clone's refs and the tree `files`."""
     git, host = repo.git, ref_store.read(repo.git)[0]
     repo.update(branches=Branches(host))
     repo.update_files(sample=sample_of(git, files, host.commit), merged=files)
@@ -103,7 +108,10 @@ def set_aside(ws: Workspace, paths: list[str]) -> None:
 
 
 def _on_other_history(repo: AgentRepo, target: Refs, hide: Globs) -> Files:
-    """The same uncommitted work on top of `target`, which has more or fewer hidden files."""
+    """The state of the files with the same uncommitted work on top of `target`.
+
+    `target` is on a history that hides more paths, or fewer.
+    """
     git, files = repo.git, repo.state.files
     hidden = dict.fromkeys(path for path in objects.listing(git, files.merged) if path in hide)
     moved = objects.changes(git, git.resolve("HEAD"), target.commit)
@@ -123,14 +131,16 @@ def begin(
     history: TransferHistory | None = None,
     obsolete: list[str] | None = None,
 ) -> None:
-    """With no container running, and right after a sync. `dropped` go from the clone.
+    """Have the next start give the agent a new git dir, on the refs `target` if those are given.
 
-    With `obsolete`, the agent keeps its ignored files, and loses only those paths.
+    Call it right after a sync, with no container running. The paths in `dropped` are moved out of
+    the clone. If `obsolete` is given, the volume loses only those paths, and the agent keeps its
+    ignored files. Otherwise the volume is emptied.
     """
     git, files, agreed = repo.git, repo.state.files, repo.state.branches.agreed
     if target and history:
         files = _on_other_history(repo, target, Globs(history.hiding))
-    elif repo.state.waiting:  # Its unfinished rebase is being given up.
+    elif repo.state.waiting:  # An unfinished rebase or the like is given up.
         files = files.but(sample=sample_of(git, files.base, agreed.commit), merged=files.base)
     if obsolete is not None:
         gone = objects.changes(git, repo.state.files.sample.tree, files.sample.tree)
@@ -141,7 +151,7 @@ def begin(
 
 
 def finish(ws: Workspace) -> None:
-    """Every step can be repeated."""
+    """Carry out the journal that `begin` wrote. Every step can be repeated after a crash."""
     journal, repo = storage.read(ws.paths.restart_journal, _Journal), AgentRepo(ws, None)
     assert journal
     git, target = repo.git, journal.target
@@ -158,7 +168,8 @@ def finish(ws: Workspace) -> None:
         ref_store.point_head(git, target)
         with index.editing(git) as draft:
             draft.run("read-tree", "--reset", "-i", target.commit or objects.tree_of(git, None))
-    ws.paths.inside_pull_journal.unlink(missing_ok=True)  # It was in a tree that is going.
+    # An interrupted pull in the sandbox needs no undoing, since the agent's tree is replaced.
+    ws.paths.inside_pull_journal.unlink(missing_ok=True)
     fresh_store(ws)
 
     files, agreed = journal.files, target or repo.state.branches.agreed

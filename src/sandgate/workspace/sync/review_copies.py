@@ -1,4 +1,4 @@
-"""Shows in the clone, as plain text files, the agent's versions that are not in their places."""
+"""Writes harmless text copies of the agent's files that cannot go to their real paths in the clone."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from sandgate.workspace.hazards import REVIEW_FOLDER, inert_name
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.state import Apart
 
-_MOST_COPIES, _LARGEST = 200, 8 * 1024**2
-_INDEX, _COPY = "README.txt", "*." + "[0-9a-f]" * 8 + ".txt"
+_MOST_COPIES, _LARGEST_COPY = 200, 8 * 1024**2
+_README, _COPY_PATTERN = "README.txt", "*." + "[0-9a-f]" * 8 + ".txt"
 _HEADING = """\
 These are the agent's versions of files that Sandgate has not put in their places in this clone.
 They are part of its work, and a push carries those that are committed. Editing a copy does nothing.
@@ -33,9 +33,11 @@ REASONS = {
 
 
 def is_one(path: str) -> bool:
-    """As opposed to a file that the user has put into that folder."""
+    """Whether Sandgate wrote this path in the review folder, rather than the user."""
     folder, _, name = path.partition("/")
-    return folder == REVIEW_FOLDER and (name in (_INDEX, ".gitignore") or fnmatchcase(name, _COPY))
+    return folder == REVIEW_FOLDER and (
+        name in (_README, ".gitignore") or fnmatchcase(name, _COPY_PATTERN)
+    )
 
 
 def _line(path: str, why: Apart, version: TreeEntry | None) -> str:
@@ -49,7 +51,7 @@ def _line(path: str, why: Apart, version: TreeEntry | None) -> str:
 def update(repo: AgentRepo, apart: Mapping[str, Apart]) -> None:
     folder, git = repo.ws.clone / REVIEW_FOLDER, repo.git
     paths = sorted(path for path, why in apart.items() if why in REASONS)
-    if folder.is_symlink() or (not paths and not (folder / _INDEX).exists()):
+    if folder.is_symlink() or (not paths and not (folder / _README).exists()):
         return
     versions = objects.entries_at(git, repo.state.files.sample.tree, paths[:_MOST_COPIES])
     lines = [_line(path, apart[path], versions.get(path)) for path in paths[:_MOST_COPIES]]
@@ -57,22 +59,23 @@ def update(repo: AgentRepo, apart: Mapping[str, Apart]) -> None:
         lines.append("There are more. `sandgate diff` shows them all.\n")
     listing = os.fsencode(_HEADING + "".join(lines))
     with suppress(FileNotFoundError):
-        if (folder / _INDEX).read_bytes() == listing:
+        if (folder / _README).read_bytes() == listing:
             return
-    for copy in folder.glob(_COPY):
+    for copy in folder.glob(_COPY_PATTERN):
         copy.unlink()
     if not paths:
-        for name in (".gitignore", _INDEX):
+        for name in (".gitignore", _README):
             (folder / name).unlink(missing_ok=True)
-        with logs.ignoring(OSError):  # The user has put a file of their own there.
+        # The folder stays if the user has put a file of their own in it.
+        with logs.ignoring(OSError):
             folder.rmdir()
         return
     folder.mkdir(exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     sizes = objects.measure(git, (version.id for version in versions.values()))
-    small = {blob for blob, (_, size) in sizes.items() if size <= _LARGEST}
+    small = {blob for blob, (_, size) in sizes.items() if size <= _LARGEST_COPY}
     contents = dict(objects.contents(git, small))
     for path, version in versions.items():
         too_large = b"This file is too large to show here. `sandgate diff` has it.\n"
         (folder / inert_name(path)).write_bytes(contents.get(version.id, too_large))
-    (folder / _INDEX).write_bytes(listing)
+    (folder / _README).write_bytes(listing)

@@ -1,4 +1,4 @@
-"""Keeps out of the clone whatever of the agent's would act there when it is opened."""
+"""Keeps out of the clone the agent's files that could run something when the clone is opened."""
 
 from __future__ import annotations
 
@@ -24,16 +24,20 @@ from sandgate.workspace.sync.plan import is_within
 from sandgate.workspace.sync.quarantine import OverLimit
 from sandgate.workspace.sync.state import UNSAFE, Apart, UnsafeCommit
 
-_MOST_UNSAFE_COMMITTED = 2000  # Each costs every git command of the user's a pattern.
+# Each such path adds a sparse-checkout pattern, which slows all the user's git commands.
+_MOST_UNSAFE_COMMITTED = 2000
 _MOST_USERS_VERSIONS = 500
 _LONGEST_LINK = 4096
 
 
-class _Landmarks(Struct, frozen=True):
-    """Places in the original's tree that make ordinary paths unsafe, spelled as a disk reads them."""
+class _UnsafePlaces(Struct, frozen=True):
+    """Places in the original's tree that make the ordinary-looking paths within them unsafe.
 
-    git_dirs: frozenset[str] = frozenset()  # Such as a test's fixture.
-    settings: frozenset[str] = frozenset()  # Where a setting that is a link leads.
+    The paths are normalised by `hazards.as_a_disk_reads`.
+    """
+
+    git_dirs: frozenset[str] = frozenset()  # Committed git dirs, such as a test's fixture.
+    settings: frozenset[str] = frozenset()  # The targets of settings that are links.
 
 
 def _link_targets(git: HostGit, links: Iterable[TreeEntry]) -> dict[str, str]:
@@ -43,7 +47,7 @@ def _link_targets(git: HostGit, links: Iterable[TreeEntry]) -> dict[str, str]:
 
 
 def _valid_heads(git: HostGit, files: Iterable[tuple[str, TreeEntry]]) -> set[str]:
-    """The ids of those that git would take for a HEAD."""
+    """The blob ids of the `files` that git would take for the HEAD of a git dir."""
     heads = [entry for path, entry in files if hazards.is_named_head(path)]
     links = {entry.id for entry in heads if entry.mode == LINK}
     contents = objects.contents(git, {entry.id for entry in heads} - links)
@@ -51,9 +55,9 @@ def _valid_heads(git: HostGit, files: Iterable[tuple[str, TreeEntry]]) -> set[st
 
 
 @functools.lru_cache(4)
-def _landmarks(git_dir: Path, tip: str | None) -> _Landmarks:
+def _unsafe_places(git_dir: Path, tip: str | None) -> _UnsafePlaces:
     if not tip:
-        return _Landmarks()
+        return _UnsafePlaces()
     git = HostGit(git_dir)
     rows = git.run("ls-tree", "-r", "-z", tip).split(b"\0")
     special = (row for row in rows if row.startswith(b"120000") or row[-5:].lower() == b"/head")
@@ -75,33 +79,34 @@ def _landmarks(git_dir: Path, tip: str | None) -> _Landmarks:
         target = targets.get(links.pop(path).id, "")
         settings.add(place := os.path.normpath(os.path.join(os.path.dirname(path), target)))
         waiting = list({*waiting, *(link for link in links if is_within(link, {place}))})
-    return _Landmarks(
+    return _UnsafePlaces(
         *(frozenset(map(hazards.as_a_disk_reads, each - {""})) for each in (git_dirs, settings))
     )
 
 
 def _leaves_tree(clone: Path, path: str, target: str | None) -> bool:
-    """It may also lead through a link of the user's own."""
+    """Whether a link leads out of the clone, directly or through a link of the user's own."""
     place = hazards.link_destination(path, target) if target else None
     return place is None or not Path(os.path.realpath(clone / place)).is_relative_to(clone)
 
 
 def _hazards(repo: AgentRepo, changes: list[Change]) -> dict[Change, Apart]:
     git, files = repo.git, [(change.path, change.new) for change in changes if change.new]
-    landmarks = _landmarks(git.git_dir, git.resolve(repo.ws.origin))
+    places = _unsafe_places(git.git_dir, git.resolve(repo.ws.origin))
     folds_case = index.folds_case(git)
     targets = _link_targets(git, (entry for _, entry in files if entry.mode == LINK))
 
     def hazard(path: str, new: TreeEntry | None) -> Apart | None:
-        spelled = hazards.as_a_disk_reads(path)
-        if hazards.is_setting(path) or is_within(spelled, landmarks.settings):
+        normalised = hazards.as_a_disk_reads(path)
+        if hazards.is_setting(path) or is_within(normalised, places.settings):
             return Apart.SETTINGS
         is_link = new and new.mode == LINK
         if is_link and hazards.may_hold_settings(path):
             return Apart.SETTINGS
-        # Its content says nothing, since attributes can have git convert that as it writes.
+        # Any file named HEAD counts, whatever it holds, since attributes can make git convert the
+        # content as it writes the file.
         is_head = hazards.is_named_head(path) if folds_case else os.path.basename(path) == "HEAD"
-        if (new and is_head) or is_within(spelled, landmarks.git_dirs):
+        if (new and is_head) or is_within(normalised, places.git_dirs):
             return Apart.GIT_DIR
         if new and is_link and _leaves_tree(repo.ws.clone, path, targets.get(new.id)):
             return Apart.LINK
@@ -116,8 +121,12 @@ def _original(repo: AgentRepo) -> Original | None:
     return None
 
 
-def _not_the_users(repo: AgentRepo, changes: Iterable[Change]) -> list[Change]:
-    """Leaves out each of which the original has the very same, or that the user wrote themselves."""
+def _agents_own(repo: AgentRepo, changes: Iterable[Change]) -> list[Change]:
+    """The changes that are the agent's own.
+
+    A change is left out if the original has the very same version, or if the user wrote that
+    version.
+    """
     own = set(repo.state.rules.users_versions)
     left = [c for c in changes if not (c.new and (c.path, c.new.id) in own)]
 
@@ -128,7 +137,8 @@ def _not_the_users(repo: AgentRepo, changes: Iterable[Change]) -> list[Change]:
     given = ref_store.all_refs(repo.git, refs.ORIGIN) if left else {}
     for name, tip in given.items():
         left = lacking_in(repo.git, tip, is_base=name == repo.ws.origin)
-    if not given:  # The original has no commit yet, so a deletion takes nothing of its away.
+    # The original has no commit yet, so a deletion cannot remove a file of the original's.
+    if not given:
         left = [change for change in left if change.new]
     original = _original(repo) if left else None
     if original and (latest := original.tip(repo.ws.base)):
@@ -139,16 +149,20 @@ def _not_the_users(repo: AgentRepo, changes: Iterable[Change]) -> list[Change]:
 def _unsafe(repo: AgentRepo, changes: Iterable[Change]) -> dict[Change, Apart]:
     files = [change for change in changes if not (change.new and change.new.mode == GITLINK)]
     found = _hazards(repo, files) if files else {}
-    return {change: found[change] for change in _not_the_users(repo, found)}
+    return {change: found[change] for change in _agents_own(repo, found)}
 
 
 def unsafe(repo: AgentRepo, changes: Iterable[Change]) -> dict[str, Apart]:
-    """Those of the agent's changes that may not be written to the clone."""
+    """The paths of the agent's changes that must not be written to the clone, with the reasons."""
     return {change.path: why for change, why in _unsafe(repo, changes).items()}
 
 
 def note_users_versions(repo: AgentRepo, changes: Iterable[Change]) -> None:
-    """So they can be written again when the agent's git has taken them away and brought them back."""
+    """Remember the settings and links in `changes` as the user's own, and therefore safe.
+
+    They can then be written to the clone again if the agent's git removes them and brings them
+    back.
+    """
     rules = repo.state.rules
     new = [
         (change.path, change.new.id)
@@ -168,9 +182,10 @@ def _write_hooks(repo: AgentRepo) -> None:
 
 
 def undo_what_git_wrote(repo: AgentRepo, clone: CloneFiles, files: str) -> str:
-    """Returns the snapshot `files`, with each withheld path as it was before the user's git wrote it.
+    """Put back each withheld path that the user's git has written, and return the new tree.
 
-    The hook has usually removed such a file already. That is no deletion of the user's.
+    `files` is the tree of the clone's files. The clone's hook has usually removed the unsafe file
+    already, and that removal must not count as a deletion by the user.
     """
     unsafe = {(each.path, each.entry.id) for each in repo.state.rules.unsafe_commits}
     paths, last = {path for path, _ in unsafe}, repo.state.files.clone
@@ -188,7 +203,11 @@ def undo_what_git_wrote(repo: AgentRepo, clone: CloneFiles, files: str) -> str:
 
 
 def guard_commits(repo: AgentRepo, tips: Iterable[str], excluded: Iterable[str] = ()) -> None:
-    """Before any ref of the clone leads to these commits, since the user may check any one out."""
+    """Stop the user's git from ever writing the unsafe files in these commits.
+
+    Call it before any ref of the clone leads to the commits, since the user may check out any of
+    them.
+    """
     if not (tips := list(tips)):
         return
     found = objects.commits(repo.git, tips, [*excluded, *TransferHistory.load(repo.ws).given])
@@ -212,20 +231,24 @@ def guard_commits(repo: AgentRepo, tips: Iterable[str], excluded: Iterable[str] 
 
 
 def guard_all_commits(repo: AgentRepo) -> None:
-    """For a clone whose refs have not come through a sync."""
+    """Apply `guard_commits` to all refs, for a clone whose refs have not come through a sync."""
     tips = {ref_store.head_of(repo.git), *ref_store.all_refs(repo.git).values()}
     carriers = ref_store.all_refs(repo.git, "refs/sandgate/work*", f"{ref_store.SUBMODULES}*")
     guard_commits(repo, objects.existing(repo.git, tips - set(carriers.values())))
 
 
 def update_guard(repo: AgentRepo, apart: Mapping[str, Apart], head: str | None) -> None:
-    """Lets go of what has landed. Adds what the user's git would take for a change of theirs."""
+    """Update the list of paths that the user's git must not write in the clone.
+
+    Unsafe files that have landed in the original leave the list. Withheld paths that differ from
+    HEAD join it, since git would otherwise show them as the user's changes.
+    """
     committed = repo.state.rules.unsafe_commits
     if committed:
         original = _original(repo)
         ids = {each.commit for each in committed}
         landed = set(objects.existing(original.git, ids)) if original else set()
-        left = set(_not_the_users(repo, (Change(c.path, None, c.entry) for c in committed)))
+        left = set(_agents_own(repo, (Change(c.path, None, c.entry) for c in committed)))
         committed = [
             c for c in committed if c.commit not in landed and Change(c.path, None, c.entry) in left
         ]

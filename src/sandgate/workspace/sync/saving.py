@@ -17,23 +17,23 @@ from sandgate.workspace.sync.state import Sample
 
 
 class Moment(Struct, frozen=True):
-    """A time at which the sandbox asked for a checkpoint. Its commit is not yet checked."""
+    """The sandbox's request for a checkpoint. Its commit has not yet passed the quarantine."""
 
     at: float
     cause: Cause
     label: str
-    commit: str | None = None  # Without it, nothing had changed since the last sync.
+    commit: str | None = None  # None if nothing had changed since the last sync.
     head: str = ""
     pack: bytes = b""
 
 
 def agents_files(repo: AgentRepo, head: str, cause: Cause = "change", label: str = "") -> None:
-    """Those of the state's sample. `head` is the agent's branch."""
+    """Make a checkpoint of the latest sample of the agent's files. `head` is the agent's branch."""
     Checkpoints(repo.ws).add(repo.state.files.sample.commit, head, cause, label, time.time())
 
 
 def new_sample(repo: AgentRepo, commit: str, head: str) -> None:
-    """It has passed the quarantine."""
+    """Make `commit`, which has passed the quarantine, the latest sample and a checkpoint."""
     files = repo.state.files
     if commit != files.sample.commit:
         sample = Sample(commit, objects.tree_of(repo.git, commit))
@@ -44,7 +44,8 @@ def new_sample(repo: AgentRepo, commit: str, head: str) -> None:
 def moment(repo: AgentRepo, asked: Moment) -> None:
     commit, head = repo.state.files.sample.commit, repo.state.branches.agreed.head
     if asked.commit and asked.commit != commit:
-        tips, repo.has_lfs = {UNCOMMITTED: asked.commit}, True  # No report has said otherwise.
+        # No report has said whether the agent uses LFS, so assume that it does.
+        tips, repo.has_lfs = {UNCOMMITTED: asked.commit}, True
         if repo.take(tips, asked.pack) and (not asked.pack or repo.take(tips)):
             return
         commit, head = asked.commit, asked.head.removeprefix("ref: ")
@@ -67,7 +68,10 @@ def only_staged(repo: AgentRepo, head: str | None) -> list[Change]:
 
 
 def users_staged_versions(repo: AgentRepo, host: Refs, target: str | None) -> None:
-    """Before the clone's index follows HEAD to `target`."""
+    """Make a checkpoint of the versions that the user has only staged in the clone.
+
+    Call it before the clone's index follows HEAD to `target`, which would lose them.
+    """
     git = repo.git
     staged = only_staged(repo, host.commit)
     arriving = objects.entries_at(git, target, (change.path for change in staged))

@@ -1,4 +1,4 @@
-"""Copies the ignored files that the `show` setting names to the clone. They go one way."""
+"""Copies to the clone the ignored files that the `show` setting names. Nothing is copied back."""
 
 from __future__ import annotations
 
@@ -18,7 +18,11 @@ _NAME = "the files that `show` names"
 
 
 def _changes(repo: AgentRepo, old: str | None, new: str) -> list[Change]:
-    """A copy that the user has deleted comes back when it next changes, or if all of it has gone."""
+    """The changes that bring the clone's copies from the tree `old` to the tree `new`.
+
+    A copy that the user has deleted comes back when the agent next changes the file, or if the
+    whole path that `show` names is missing from the clone.
+    """
     git, clone, named = repo.git, repo.ws.clone, set(repo.state.shown.paths)
     changes = {change.path: change for change in objects.changes(git, old, new)}
     if gone := {path for path in named if not os.path.lexists(clone / path)}:
@@ -33,7 +37,7 @@ def _changes(repo: AgentRepo, old: str | None, new: str) -> list[Change]:
 
 
 def copy_out(repo: AgentRepo, clone: CloneFiles, commit: str) -> None:
-    """A copy that the user has edited stays as it is."""
+    """Update the clone's copies from `commit`. A copy that the user has edited stays as it is."""
     before = repo.state.shown.sample
     if refused := repo.take({_NAME: commit}):
         repo.update_branches(refused=repo.state.branches.refused | refused)

@@ -1,4 +1,4 @@
-"""What the host remembers between syncs. Only this module says which states there are."""
+"""The sync state: what the host remembers about both sides between syncs."""
 
 from __future__ import annotations
 
@@ -19,44 +19,46 @@ class _Record(Struct, frozen=True):
         return structs.replace(self, **changes)
 
 
-# The volume goes from Unfilled or Archived to InUse at a start, and from there to Closed at the
-# last sync. A start that finds it empty goes through Refilling, and a rebuild returns to Unfilled.
+# The states of the workspace's volume. A start takes it from Unfilled or Archived to InUse, and the
+# last sync before a stop takes it to Closed. A start that finds it unexpectedly empty goes through
+# Refilling, and a rebuild returns it to Unfilled.
 
 
 class Unfilled(_Record, frozen=True, tag=True):
-    """The next start fills it from the sample. Until then it holds nothing that counts."""
+    """The next start fills the volume from the sample. Until then it holds no work that counts."""
 
-    obsolete: list[str] | None = None  # If given, only these paths go, and the other files stay.
+    # If this is a list, the start deletes only these paths and the git dir from the agent's tree.
+    obsolete: list[str] | None = None
 
 
 class Refilling(_Record, frozen=True, tag=True):
-    """It was found empty, and is half filled."""
+    """A start found the volume empty, and has not finished filling it again."""
 
 
 class Archived(_Record, frozen=True, tag=True):
-    """The next start fills it from the archive of a workspace that an earlier release shared."""
+    """The next start fills the volume from an archive, made by upgrading a shared workspace."""
 
     has_files: bool
     may_hold_more: bool
 
 
 class InUse(_Record, frozen=True, tag=True):
-    """A sandbox runs on it, or ended before its last sync."""
+    """A sandbox is running on the volume, or ended before its last sync."""
 
 
 class Closed(_Record, frozen=True, tag=True):
-    """The last sync saw all that it holds."""
+    """The sandbox has stopped, and its last sync saw everything that the volume holds."""
 
 
 Volume = Unfilled | Refilling | Archived | InUse | Closed
 
 
 class Following(_Record, frozen=True, tag=True):
-    """Each side takes the other's changes."""
+    """The normal phase of syncing, in which each side takes the other's changes."""
 
 
 class Waiting(_Record, frozen=True, tag=True):
-    """No branch or file moves during a rebase or the like."""
+    """One side is in the middle of a rebase or the like, so no branch or file is moved."""
 
     side: Literal["agent", "clone"]
     operation: str
@@ -67,7 +69,7 @@ class Waiting(_Record, frozen=True, tag=True):
 
 
 class Damaged(_Record, frozen=True, tag=True):
-    """Files still go both ways, but the agent's git dir takes no commits."""
+    """The agent's git dir is damaged. Files still go both ways, but no commits go to the agent."""
 
     how: str
 
@@ -79,7 +81,7 @@ class Apart(StrEnum):
     """Why the two sides keep different versions of a path."""
 
     CONFLICT = "conflict"
-    PRIVATE = "private"  # The user's file may not go in.
+    PRIVATE = "private"  # The user's file must not go into the sandbox.
     SETTINGS = "settings"  # This and the next two are unsafe to write to the clone.
     GIT_DIR = "git-dir"
     LINK = "link"
@@ -115,15 +117,18 @@ class Sample(Struct, frozen=True):
 
 class Files(_Record, frozen=True):
     sample: Sample
-    # These are trees: the last agreed version of each path, the clone's files as they were last
-    # seen, and the agent's files with the user's edits that it can take.
+    # These three are ids of trees. `base` has the version of each path on which both sides last
+    # agreed. `clone` has the clone's files as they were last seen. `merged` has the agent's files,
+    # plus the user's edits that are still to be written to the sandbox.
     base: str
     clone: str
     merged: str
     apart: dict[str, Apart] = {}
-    unreadable: list[str] = []  # What the sample lacks.
-    is_writing: bool = False  # Some of the changes between these trees may have been written.
-    old_samples: list[str] = []  # Their objects have yet to be dropped.
+    unreadable: list[str] = []  # Paths that could not be read, and that the sample lacks.
+    # A sync has begun to write files. If it was interrupted, either side may have some of the
+    # changes.
+    is_writing: bool = False
+    old_samples: list[str] = []  # Earlier samples whose objects have yet to be dropped.
 
     def kept_apart(self, *reasons: Apart) -> list[str]:
         return sorted(path for path, why in self.apart.items() if why in reasons)
@@ -136,7 +141,7 @@ class Files(_Record, frozen=True):
 class Branches(_Record, frozen=True):
     agreed: Refs  # The branches and HEAD that both sides last had.
     extras: dict[str, str] = {}  # The agent's stashes, worktrees and other refs that hold commits.
-    staged: str | None = None  # Its index as a commit, if that differs from HEAD.
+    staged: str | None = None  # The agent's index as a commit, if that differs from HEAD.
     refused: dict[str, str] = {}  # What the quarantine turned away, and why.
     # Why the clone did not take the agent's commits, or the agent the clone's.
     clone_failure: SyncFailure | None = None
@@ -144,16 +149,16 @@ class Branches(_Record, frozen=True):
 
 
 class Given(_Record, frozen=True):
-    """What the agent's git dir has had from the host, beside the branches."""
+    """What the host has given the agent's git dir, apart from the branches."""
 
     refs: dict[str, str] = {}
     shallow: list[str] = []
-    tracking: list[str] = []  # The refs that it takes for its upstream and for origin/HEAD.
+    tracking: list[str] = []  # The refs that were set as its upstream and as origin/HEAD.
     submodules: str | None = None
 
 
 class Survey(_Record, frozen=True):
-    """What neither the agent's refs nor a sample of its files would show."""
+    """The work in the sandbox that neither the agent's refs nor a sample of its files would show."""
 
     clean_worktrees: list[str] = []
     dirty_worktrees: list[str] = []
@@ -161,9 +166,8 @@ class Survey(_Record, frozen=True):
     gitlinks: list[str] = []
     beside: list[str] = []
     submodule_edits: list[str] = []
-    ignored: (
-        dict[str, str] | None
-    ) = {}  # Those that matter, with stamps. None if not all are known.
+    # The ignored files that no build would make again, with stamps. None if not all are known.
+    ignored: dict[str, str] | None = {}
 
 
 class UnsafeCommit(Struct, frozen=True):
@@ -176,10 +180,10 @@ class CloneRules(_Record, frozen=True):
     """What decides which files may be written to the clone, or taken from it."""
 
     unsafe_commits: list[UnsafeCommit] = []
-    users_versions: list[
-        tuple[str, str]
-    ] = []  # Paths and blobs that are safe: the user wrote them.
-    # The blob that each file had when it came to be ignored, and its copy in the clone stayed behind.
+    # The paths and blobs of settings and links that are safe because the user wrote them.
+    users_versions: list[tuple[str, str]] = []
+    # Files whose copies stayed in the clone when a rule began to ignore them, each with its blob at
+    # that time.
     left_behind: dict[str, str] = {}
 
 
@@ -199,7 +203,7 @@ class State(_Record, frozen=True):
     shown: Shown = Shown()
     stored: dict[str, str] = {}  # The tips whose objects are all in the store.
     submodules: str | None = None  # The submodules' files that are in the clone.
-    notices: list[str] = []  # For the next command that reports.
+    notices: list[str] = []  # Messages for the user, which the next command that reports prints.
 
     @property
     def damage(self) -> str:
@@ -221,7 +225,7 @@ class State(_Record, frozen=True):
         return isinstance(self.volume, InUse)
 
     def with_new_git_dir(self) -> State:
-        """Once the agent's side has been given nothing but the agreed branches."""
+        """The state once the agent has a new git dir, with nothing but the agreed branches."""
         branches = Branches(self.branches.agreed)
         return self.but(branches=branches, phase=Following(), given=Given(), survey=Survey())
 

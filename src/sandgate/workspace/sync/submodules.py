@@ -1,4 +1,4 @@
-"""Submodules as plain files, taken from the host's copies. Nothing inside can fetch them."""
+"""Provides submodules as plain files from the user's checkouts, as the sandbox cannot fetch them."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def gather(
     git.run("update-ref", ref_store.SUBMODULES, objects.carrier(git, tree))
 
 
-def _loaded(git: HostGit | InsideGit, commit: str) -> HostGit | InsideGit:
+def _with_submodule_index(git: HostGit | InsideGit, commit: str) -> HostGit | InsideGit:
     """Git on an index that holds only the submodules' files."""
     git = git.using(GIT_INDEX_FILE=".git/sandgate-submodules")
     git.run("read-tree", "--reset", "-i", commit)
@@ -88,9 +88,12 @@ def _loaded(git: HostGit | InsideGit, commit: str) -> HostGit | InsideGit:
 
 
 def _write(repo: AgentRepo, git: HostGit | InsideGit, side: str, old: str | None, new: str) -> bool:
-    """Edited files are never overwritten."""
+    """Update one side's submodule files from `old` to `new`, and return whether that worked.
+
+    It fails rather than overwrite an edited file.
+    """
     old = old or objects.tree_of(repo.git, None)
-    result = _loaded(git, old).attempt("read-tree", "-m", "-u", old, new)
+    result = _with_submodule_index(git, old).attempt("read-tree", "-m", "-u", old, new)
     if result.code:
         repo.notify(f"submodule files were edited, so not updated: {result.message}")
     else:
@@ -99,7 +102,7 @@ def _write(repo: AgentRepo, git: HostGit | InsideGit, side: str, old: str | None
 
 
 def place(repo: AgentRepo, wanted: str | None) -> None:
-    """Write the files out, on each side that lacks them."""
+    """Write the submodules' files in the commit `wanted` to each side that lacks them."""
     if not wanted:
         return
     in_clone, inside = repo.state.submodules, repo.state.given.submodules
@@ -112,9 +115,11 @@ def place(repo: AgentRepo, wanted: str | None) -> None:
 
 
 def refill_inside(repo: AgentRepo) -> None:
-    """Writes those of the files that the agent has deleted."""
+    """Write again any files of submodules that the agent has deleted."""
     if repo.inside and repo.state.given.submodules:
-        _loaded(repo.inside, repo.state.given.submodules).attempt("checkout-index", "-a", "-q")
+        _with_submodule_index(repo.inside, repo.state.given.submodules).attempt(
+            "checkout-index", "-a", "-q"
+        )
 
 
 def _edits(repo: AgentRepo, git: HostGit | InsideGit, commit: str | None) -> list[str]:
@@ -128,7 +133,7 @@ def _edits(repo: AgentRepo, git: HostGit | InsideGit, commit: str | None) -> lis
     if not folders:
         return []
     options = ("-z", "-m", "-o", "--exclude-standard")
-    return _loaded(git, commit).fields("ls-files", *options, "--", *folders)
+    return _with_submodule_index(git, commit).fields("ls-files", *options, "--", *folders)
 
 
 def edits_inside(repo: AgentRepo) -> list[str]:

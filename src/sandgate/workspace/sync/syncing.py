@@ -38,15 +38,15 @@ from sandgate.workspace.sync.quarantine import OverLimit
 from sandgate.workspace.sync.state import UNSAFE, Apart, Damaged, Following, Phase, State, Waiting
 
 _MOST_ROUNDS = 3
-_LONGEST_GIT_COMMAND = 3  # Seconds. A lock that is older than this was left behind.
+_LONGEST_GIT_COMMAND = 3  # Seconds. An index.lock that is older than this is taken to be stale.
 _MANY_DELETIONS, _LONGEST_DELETING = 10, 30
 _BLOCKED = (Apart.BLOCKED_IN_CLONE, Apart.BLOCKED_INSIDE)
 
 
-class _CloneLook(Struct, frozen=True):
+class _CloneReading(Struct, frozen=True):
     side: Side
     one_way: dict[str, str]  # The refs that go to the agent, and never come back.
-    edits: list[Change]  # Since the last look.
+    edits: list[Change]  # The changes to the clone's files since they were last read.
 
 
 def _wait_for_users_git(ws: Workspace) -> None:
@@ -58,7 +58,11 @@ def _wait_for_users_git(ws: Workspace) -> None:
 
 
 def _once_deleting_is_over(repo: AgentRepo, clone: CloneFiles, files: str) -> str:
-    """The user may be removing the whole clone, which is no edit. Then its git dir goes too."""
+    """Wait while many of the clone's files are disappearing, and return the tree that is left.
+
+    The user may be removing the whole clone, which must not be synced as an edit. In that case the
+    git dir soon goes too, and the sync fails.
+    """
     last, deadline = repo.state.files.clone, time.monotonic() + _LONGEST_DELETING
     while time.monotonic() < deadline:
         if (
@@ -71,8 +75,12 @@ def _once_deleting_is_over(repo: AgentRepo, clone: CloneFiles, files: str) -> st
     return files
 
 
-def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> _CloneLook:
-    """A checkout is seen whole, or not at all."""
+def _read_clone(repo: AgentRepo, clone: CloneFiles) -> _CloneReading:
+    """Read the clone's refs and files.
+
+    If the user's git changes HEAD or the index meanwhile, read them again, so as not to see half of
+    a checkout.
+    """
     for _ in range(_MOST_ROUNDS):
         _wait_for_users_git(repo.ws)
         head = ref_store.head_of(repo.git)
@@ -84,7 +92,7 @@ def _look_at_clone(repo: AgentRepo, clone: CloneFiles) -> _CloneLook:
         if host.head == head and not clone.has_users_index_changed:
             break
     edits = objects.changes(repo.git, repo.state.files.clone, files)
-    return _CloneLook(Side(host, files, clone.unreadable), one_way, edits)
+    return _CloneReading(Side(host, files, clone.unreadable), one_way, edits)
 
 
 def _ask_agent(repo: AgentRepo, *, survey: bool) -> Report:
@@ -101,7 +109,11 @@ def _offer(state: State, report: Report) -> Offer:
 
 
 def _phase(state: State, offered: Offer | None, in_clone: str) -> Phase:
-    """`in_clone` is the operation that is under way there. A stopped sandbox stays as it was."""
+    """Decide the phase of this sync.
+
+    `in_clone` names the git operation that is under way in the clone, if any. `offered` is None for
+    a stopped sandbox, whose side is taken to be as it was last seen.
+    """
     if offered and offered.busy:
         return Waiting("agent", offered.busy, offered.busy_tip)
     if not offered and state.waiting and state.waiting.side == "agent":
@@ -119,14 +131,21 @@ def _take_sample(repo: AgentRepo, report: Report, head: str) -> None:
 
 
 def _note_changed_rules(repo: AgentRepo, edits: list[Change]) -> None:
-    """Rules that the user has not written come with a checkout or a stash."""
+    """Remember the clone's previous ignore rules, unless the user wrote the new ones by hand.
+
+    A .gitignore that is gone, or whose content the agent has had, may come from a checkout or a
+    stash.
+    """
     rules = [change.new for change in edits if former_rules.is_ignore_file(change.path)]
     if rules and (None in rules or private.has_had(repo, (each.id for each in rules if each))):
         former_rules.remember(repo, repo.state.files.clone)
 
 
-def _save_users_edits(repo: AgentRepo, look: _CloneLook, kept_out: Collection[str]) -> None:
-    """The checkpoint also has the agent's files that are withheld from the clone."""
+def _save_users_edits(repo: AgentRepo, look: _CloneReading, kept_out: Collection[str]) -> None:
+    """Make a checkpoint of the user's edits in the clone.
+
+    At withheld paths, and at the private paths `kept_out`, the checkpoint has the agent's versions.
+    """
     host, edits, files = look.side, look.edits, repo.state.files
     if edited := {change.path for change in edits}.difference(kept_out):
         withheld = [path for path in files.kept_apart(*UNSAFE, Apart.CLASH) if path not in edited]
@@ -137,8 +156,8 @@ def _save_users_edits(repo: AgentRepo, look: _CloneLook, kept_out: Collection[st
     repo.update_files(clone=host.files)
 
 
-def _wait_out(repo: AgentRepo, offered: Offer, report: Report) -> None:
-    """Nothing moves, but the agent's work is still copied."""
+def _copy_work_while_waiting(repo: AgentRepo, offered: Offer, report: Report) -> None:
+    """During a rebase or the like, copy the agent's work to the host, but move no branch or file."""
     repo.update_branches(refused={})
     branches.take_extras(
         repo, offered, report.staged if report.survey else repo.state.branches.staged
@@ -151,7 +170,10 @@ def _wait_out(repo: AgentRepo, offered: Offer, report: Report) -> None:
 
 
 def _send(repo: AgentRepo, planned: SyncPlan, one_way: dict[str, str] | None) -> set[str]:
-    """Without `one_way`, no ref moves. Returns the paths that the agent's side did not take."""
+    """Write the planned files to the sandbox, and return the paths that it did not take.
+
+    The agent's refs move too, unless `one_way` is None.
+    """
     changes = planned.to_agent
     refused = apply_plan.write_inside(repo, changes)
     if one_way is not None:
@@ -169,22 +191,28 @@ def _send(repo: AgentRepo, planned: SyncPlan, one_way: dict[str, str] | None) ->
 
 
 def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: SyncPlan) -> None:
-    """A file of the user's that has come to be ignored needs no more watching."""
+    """Drop the user's private files from Sandgate's index, once the clone's rules ignore them."""
     own = [p for p, each in planned.paths.items() if each.apart == Apart.PRIVATE and not each.agent]
     clone.record(dict.fromkeys(ignored_among(repo.git, own)))
 
 
-def _follow(
-    repo: AgentRepo, clone: CloneFiles, before: State, look: _CloneLook, agent: Side
+def _plan_and_apply(
+    repo: AgentRepo, clone: CloneFiles, before: State, look: _CloneReading, agent: Side
 ) -> bool:
-    """`before` is the state in which the last sync ended. Returns whether ignore rules have changed."""
+    """Plan a sync and carry it out.
+
+    Returns whether it changed the clone's ignore rules. `before` is the state in which the last
+    sync ended.
+    """
     host = look.side
     facts = apply_plan.GitFacts(repo, host)
     planned = plan(before, host, agent, facts)
     target = planned.refs.target
     kept_out = {path for path, each in planned.paths.items() if each.is_private}
     _save_users_edits(repo, look, kept_out)
-    if repo.inside:  # Until then, the agent's branches hold what the user's have left.
+    # While the sandbox is stopped, the agent's branches still hold any commits that the user's
+    # branches have dropped.
+    if repo.inside:
         branches.keep_left_behind(repo, host.refs, planned.refs)
 
     may_send = bool(repo.inside) and UNCOMMITTED not in repo.state.branches.refused
@@ -213,13 +241,17 @@ def _follow(
 
 
 def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
-    """Returns whether new ignore rules may show other files than it has seen."""
+    """Do one round of a sync.
+
+    Returns whether the ignore rules changed, in which case another round may see different files.
+    """
     before, clone = repo.state, CloneFiles(repo.git)
-    with ThreadPoolExecutor(1) as pool:  # Each side reads all of its files, so they do it at once.
+    # Each side reads all its files, so the two run in parallel.
+    with ThreadPoolExecutor(1) as pool:
         asking: Future[Report] | None = None
         if repo.inside:
             asking = pool.submit(_ask_agent, repo, survey=thorough)
-        look = _look_at_clone(repo, clone)
+        look = _read_clone(repo, clone)
         report = asking.result() if asking else None
     offered = _offer(before, report) if report else None
     repo.update(phase=_phase(before, offered, refs.under_way(os.listdir(repo.git.git_dir))))
@@ -233,7 +265,7 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
             waiting = objects.changes(repo.git, before.files.base, look.side.files)
             _save_users_edits(repo, look, private.among(repo, waiting))
         if report and offered:
-            _wait_out(repo, offered, report)
+            _copy_work_while_waiting(repo, offered, report)
         return False
     agent_refs = before.branches.agreed
     if report and offered:
@@ -241,7 +273,7 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
         _take_sample(repo, report, agent_refs.head)
     files = repo.state.files
     agent = Side(agent_refs, files.sample.tree, files.unreadable)
-    has_new_rules = _follow(repo, clone, before, look, agent)
+    has_new_rules = _plan_and_apply(repo, clone, before, look, agent)
 
     if report and report.shown:
         shown.copy_out(repo, clone, report.shown)
@@ -253,8 +285,8 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
     return has_new_rules
 
 
-def _may_do_better(repo: AgentRepo, before: State) -> bool:
-    """Whether something that stood in the way may have been only a write of the same moment."""
+def _is_worth_retrying(repo: AgentRepo, before: State) -> bool:
+    """Whether another round may succeed, since a new obstacle may have been a concurrent write."""
     state, was = repo.state, before.files.apart
     if any(why in _BLOCKED and was.get(path) != why for path, why in state.files.apart.items()):
         return True
@@ -265,7 +297,10 @@ def _may_do_better(repo: AgentRepo, before: State) -> bool:
 
 
 def run(repo: AgentRepo, *, thorough: bool = False) -> AgentRepo:
-    """`thorough` also looks at the agent's stashes, index and other hiding places."""
+    """Sync the two sides.
+
+    `thorough` also takes the agent's stashes, index and other refs, and makes a survey.
+    """
     first = repo.state
     try:
         checkout.recover_on_host(repo)
@@ -274,7 +309,7 @@ def run(repo: AgentRepo, *, thorough: bool = False) -> AgentRepo:
             has_new_rules = _sync_once(repo, thorough=thorough)
             is_following = isinstance(repo.state.phase, Following)
             was_undone = is_following and checkout.recover_inside(repo)
-            if not (was_undone or has_new_rules or _may_do_better(repo, before)):
+            if not (was_undone or has_new_rules or _is_worth_retrying(repo, before)):
                 break
         if thorough and repo.inside and not repo.state.damage:
             edited = submodules.edits_inside(repo)

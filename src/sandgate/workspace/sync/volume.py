@@ -12,7 +12,8 @@ _EMPTY_TREE = "chmod -R u+rwX .; find . -mindepth 1 -delete"
 _EMPTY_VOLUME = 'chmod -R u+rwX ..; find .. -mindepth 1 ! -path "../${PWD##*/}" -delete'
 
 
-# Leaves the tree's files, but for its git dir and the paths on stdin. No link is followed.
+# Deletes everything beside the agent's tree, the tree's git dir, and the paths on stdin. The tree's
+# other files stay. No link is followed.
 _CLEAR_OBSOLETE = """
 chmod -R u+rwX ..; find .. -mindepth 1 -maxdepth 1 ! -name "${PWD##*/}" -exec rm -rf {} +; rm -rf .git
 xargs -0r sh -c 'for path; do
@@ -23,13 +24,14 @@ done' sh
 
 
 def _seed(repo: AgentRepo) -> None:
-    """Give an empty tree the refs and files that the host last saw there."""
+    """Give the agent's tree a new git dir, with the refs and files that the host last saw there."""
     inside, git, before = repo.inside, repo.git, repo.state.branches
     assert inside
     options = ("-q", "--template=", f"--object-format={repo.ws.object_format}")
     inside.shell('git init "$@"; mkdir -p .git/hooks', *options)
     inside.run("config", *INCLUDE_SYSTEM)
-    # These refs would go once the new git dir was seen to lack them.
+    # Save the agent's stashes and other extra refs in the clone. The next sync would drop them, on
+    # seeing that the new git dir lacks them.
     extras = [*before.extras.values(), *filter(None, [before.staged])]
     ref_store.keep_all(git, refs.SAVED, "agent", extras)
 
@@ -55,7 +57,11 @@ def _unpack_archive(repo: AgentRepo, *, has_files: bool) -> None:
 
 
 def make_ready(repo: AgentRepo, *, is_empty: bool) -> None:
-    """Files are deleted only on the host's own record that no command has had them since."""
+    """Fill the volume if it needs that, and record that it is in use.
+
+    Files are deleted only if the volume is empty, or the host's own record says that they hold no
+    new work.
+    """
     assert repo.inside
     match repo.state.volume:
         case Archived(has_files=has_files):

@@ -1,1 +1,1 @@
-"""Moves commits between the sandbox clone and the original: pull, push, undo and reset."""
+"""Moves work between a workspace and the original, or back in time: pull, push, undo and rewind."""

@@ -23,7 +23,7 @@ from sandgate.workspace.transfer import pull
 
 class _Journal(Struct):
     new_base: str
-    # How things stood before.
+    # The remaining fields hold the state before the change, so that it can be undone.
     head: str | None
     seen: list[str]
     given: dict[str, str]
@@ -32,12 +32,15 @@ class _Journal(Struct):
     was_moving: bool = False
 
 
-def _given(git: HostGit) -> dict[str, str]:
+def _given_refs(git: HostGit) -> dict[str, str]:
     return ref_store.all_refs(git, refs.ORIGIN, ref_store.SUBMODULES)
 
 
 def _rename_branch(git: HostGit, history: TransferHistory, old: str, new: str) -> None:
-    """A branch that was named after the old base takes the new one's name, unless that holds work."""
+    """If HEAD's branch is named after the old base, name it after the new base.
+
+    Nothing is renamed if a branch of the new name holds other work.
+    """
     if ref_store.head_of(git) != refs.HEADS + old:
         return
     taken = git.resolve(refs.HEADS + new)
@@ -64,7 +67,7 @@ def _finish(
 
 
 def settle(ws: Workspace, runner: Runner | None) -> Workspace:
-    """A change that was cut short is finished if HEAD has moved onto the new base, or else undone."""
+    """Finish an interrupted change of base if HEAD has moved onto the new base, or else undo it."""
     ws, journal = ws.reread(), storage.read(ws.paths.base_journal, _Journal)
     if not journal:
         return ws
@@ -75,7 +78,9 @@ def settle(ws: Workspace, runner: Runner | None) -> Workspace:
     if ws.base == journal.new_base or (has_moved and history.seen[-1:] == [new_tip]):
         return _finish(ws, runner, journal)
     present = objects.existing(git, journal.given.values())
-    ref_store.assign(git, _given(git), {n: t for n, t in journal.given.items() if t in present})
+    ref_store.assign(
+        git, _given_refs(git), {n: t for n, t in journal.given.items() if t in present}
+    )
     history.seen, history.is_moving = journal.seen, journal.was_moving
     history.pushes = history.pushes if journal.pushes is None else journal.pushes
     history.save()
@@ -85,7 +90,11 @@ def settle(ws: Workspace, runner: Runner | None) -> Workspace:
 
 
 def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str) -> pull.Pulled:
-    """Pull from `branch`, and keep it as the base. A conflict is handed over on the new base."""
+    """Pull from `branch`, and keep it as the base.
+
+    If the pull conflicts, the base still changes, so that the conflict can be resolved against the
+    new base.
+    """
     original = Original.of(ws)
     if not original.tip(branch):
         raise SandgateError(f"the original has no branch '{branch}'", "see `git branch` there")
@@ -93,7 +102,13 @@ def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str
     head = require_settled(repo, "pull").commit
     history.resolve_pending(original)
     journal = _Journal(
-        branch, head, history.seen, _given(repo.git), ws.base, history.pushes, history.is_moving
+        branch,
+        head,
+        history.seen,
+        _given_refs(repo.git),
+        ws.base,
+        history.pushes,
+        history.is_moving,
     )
     storage.write(ws.paths.base_journal, journal)
     try:
@@ -104,10 +119,11 @@ def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str
         _finish(ws, runner, journal, in_conflict=True)
         raise
     except BaseException:
+        # If this cleanup fails, the next command does it.
         with (
             signals.deferred(),
             logs.ignoring(SandgateError, OSError),
-        ):  # Or the next command does it.
+        ):
             settle(ws, runner)
         raise
     else:

@@ -15,7 +15,7 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 
 
 def draft(repo: AgentRepo, found: Unsaved, message: str) -> str | None:
-    """The commit, on no branch. None if there is nothing to commit."""
+    """Make a commit of the working files, on no branch. None if there is nothing to commit."""
     git, head = repo.git, repo.git.resolve("HEAD")
     if conflicts := repo.state.files.conflicts:
         raise SandgateError(
@@ -29,9 +29,9 @@ def draft(repo: AgentRepo, found: Unsaved, message: str) -> str | None:
 
 
 def put_on_branch(repo: AgentRepo, found: Unsaved, commit: str) -> str | None:
-    """In the clone, and the next sync tells the agent.
+    """Move the clone's HEAD to `commit`. The next sync passes it on to the agent.
 
-    Returns the ref that keeps any staged versions of the agent's which the commit supersedes.
+    If the agent had staged versions that the commit supersedes, returns the ref that keeps them.
     """
     git, head = repo.git, repo.git.resolve(f"{commit}^")
     kept = unsaved.keep_staged(repo, found)

@@ -17,7 +17,8 @@ from sandgate.workspace.original import Original
 T = TypeVar("T")
 _TIMEOUT = 120
 _QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
-_FORCED_LOOKS = ("GH_FORCE_TTY", "CLICOLOR_FORCE")  # These would colour its JSON.
+# These variables would make `gh` colour its JSON.
+_COLOUR_VARIABLES = ("GH_FORCE_TTY", "CLICOLOR_FORCE")
 
 
 class _Owner(Struct):
@@ -48,7 +49,7 @@ class PullRequest(Struct, rename="camel"):
 
 
 def _remote_for(original: Original, branch: str) -> str:
-    """The one that `git push` would take."""
+    """The remote that `git push` would use for `branch`."""
     config, remotes = original.config, original.git.lines("remote")
     keys = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
     for name in (*map(config.get, keys), "origin", *remotes[: len(remotes) == 1]):
@@ -81,7 +82,7 @@ class GitHubCli:
 
     def _gh(self, *args: str, stdin: bytes = b"") -> bytes:
         env = host_environment() | _QUIET
-        env = {name: value for name, value in env.items() if name not in _FORCED_LOOKS}
+        env = {name: value for name, value in env.items() if name not in _COLOUR_VARIABLES}
         command = f"gh {args[0]} {args[1]}"
         try:
             result = process.run(
@@ -113,21 +114,28 @@ class GitHubCli:
         return found
 
     def _is_ours(self, found: PullRequest) -> bool:
-        """Anybody's fork can have a branch of the same name."""
+        """Whether a pull request comes from the user's remote.
+
+        Anybody's fork can have a branch of the same name.
+        """
         owner = found.head_repository_owner
         if self._fork_owner:
             return bool(owner and owner.login.lower() == self._fork_owner)
         return not found.is_cross_repository
 
     def pull_request(self, branch: str) -> PullRequest | None:
-        """The branch's open one, or else its latest."""
+        """The branch's open pull request, or else its latest one."""
         fields = ",".join(PullRequest.__struct_encode_fields__)
         printed = self._gh("pr", "list", f"--head={branch}", "--state=all", f"--json={fields}")
         ours = filter(self._is_ours, self._parsed(printed, list[PullRequest]))
         return min(ours, key=lambda found: found.state != "OPEN", default=None)
 
     def upload(self, branch: str) -> None:
-        """Never by force. No hook runs, since the agent may have written it; so LFS needs a call."""
+        """Push the branch to the remote, never by force.
+
+        No hook runs, since the agent may have written it. LFS objects, which a hook usually
+        uploads, are therefore pushed explicitly.
+        """
         original, name = self._original, refs.HEADS + branch
         git = original.git.using(GIT_TERMINAL_PROMPT="1")
         if original.lfs[0].exists() and shutil.which("git-lfs"):
@@ -145,7 +153,7 @@ class GitHubCli:
             raise SandgateError(f"git could not push {branch} to {self.remote}: {said}")
 
     def open_pull_request(self, branch: str, into: str, title: str, body: str) -> str:
-        """Returns its address."""
+        """Open a pull request, and return its URL."""
         head = f"{self._fork_owner}:{branch}" if self._fork_owner else branch
         options = (f"--head={head}", f"--base={into}", f"--title={title}", "--body-file=-")
         printed = self._gh("pr", "create", *options, stdin=body.encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Lands a proposal that has been reviewed in the original."""
+"""Lands a reviewed proposal in the original."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class OriginalMoved(SandgateError):
         super().__init__("the original changed during the review", "nothing landed; push again")
 
 
-def _if_in_the_way(ws: Workspace) -> str:
+def _overwrite_hint(ws: Workspace) -> str:
     return f"commit or stash them, or run `agent-push{ws.flag} --branch agent/{ws.name}`"
 
 
@@ -38,14 +38,17 @@ def _move_branch(ws: Workspace, original: Original, proposal: Proposal, due: lis
             git.using(GIT_REFLOG_ACTION="sandgate: push"),
             push.after,
             action="push",
-            hint=_if_in_the_way(ws),
+            hint=_overwrite_hint(ws),
             branch=push.branch,
             staged=push.staged,
         )
 
 
 def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal) -> None:
-    """Callers hold the workspace's lock."""
+    """Copy the proposal's objects to the original, and move its branch or stage the changes.
+
+    Callers hold the workspace's lock.
+    """
     with original.changing(ws.home):
         git, push, history = original.git, proposal.push, TransferHistory.load(ws)
         checked_out = check_target(original, push.branch, PushRequest(staged=push.staged))
@@ -54,8 +57,9 @@ def land(ws: Workspace, original: Original, bridge: HostGit, proposal: Proposal)
         due = []
         if checked_out:
             changes = objects.changes(bridge, push.before, push.after)
-            due = original.checkouts.require_clear(changes, action="push", hint=_if_in_the_way(ws))
-        # Without these, the checkout would stop halfway, or ask the server that .lfsconfig names.
+            due = original.checkouts.require_clear(changes, action="push", hint=_overwrite_hint(ws))
+        # Copy the LFS objects first. Without them the checkout would stop halfway, or would ask the
+        # server that the agent's .lfsconfig names.
         sources = [lfs.folder_of(clone_git(ws).git_dir)]
         copied = lfs.copy_between(proposal.lfs_objects, sources, original.lfs[0])
         if lacking := proposal.lfs_objects - {path.name for path in copied}:

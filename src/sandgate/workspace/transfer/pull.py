@@ -58,7 +58,10 @@ def _conflict_hint(ws: Workspace, conflict: Conflict) -> str:
 def pull(
     ws: Workspace, runner: Runner | None, reporter: Reporter, *, only_if_trivial: bool = False
 ) -> Pulled:
-    """`only_if_trivial` goes ahead only when the sandbox has no commits of its own to join."""
+    """Fetch the base branch, and join it with the sandbox's HEAD.
+
+    With `only_if_trivial`, the join is skipped if the sandbox has commits of its own.
+    """
     repo, original, history, tip = fetch(ws, runner, reporter, "pull")
     git, head = repo.git, require_in_step(repo, "pull").commit
     if not tip:
@@ -97,7 +100,8 @@ def pull(
         checkout.advance(repo, head, step, hint=hint)
         checkout.writer(repo).run("update-ref", "-m", "sandgate: pull", "HEAD", joined.result, step)
     sync(ws, runner)
-    if not ws.paths.base_journal.exists():  # On another base, nobody expects them.
+    # During a change of base, the user expects the old base's commits to be left out.
+    if not ws.paths.base_journal.exists():
         reporter.note(
             f"{ws.base} no longer has {count(joined.left_out, 'commit')} of the sandbox, as after a"
             f" squash or a rebase; the sandbox clone keeps its old tip as {kept}"
@@ -106,7 +110,7 @@ def pull(
 
 
 def _is_behind(ws: Workspace, original: Original) -> bool:
-    """A cheap look: whether a pull could have anything to bring."""
+    """A cheap test of whether a pull could have anything to bring."""
     history, tip = TransferHistory.load(ws), original.base_tip(ws)
     if not tip or not history.seen or history.true_id(history.seen[-1]) != tip:
         return bool(tip)

@@ -38,13 +38,17 @@ class PushRequest(Struct, frozen=True):
     picks: Sequence[str] = ()
     sign: bool = True
     rebase: bool = False
-    for_review: bool = False  # The branch is that of a pull request.
+    for_review: bool = False  # The push goes to the branch of a pull request.
     task: str = ""  # What the workspace's latest agent was asked to do.
-    registries: Sequence[str] = ()  # A dependency from one of these needs no flag.
+    # Package registries from which a new dependency needs no finding.
+    registries: Sequence[str] = ()
 
 
 class Proposal(Struct, frozen=True):
-    """Fixed by id: what the agent does after this is made cannot change what lands."""
+    """What a push would land.
+
+    It names commits by id, so nothing that the agent does during the review can change what lands.
+    """
 
     push: Push
     how: str
@@ -55,8 +59,9 @@ class Proposal(Struct, frozen=True):
     true_ids: dict[str, str]
     checked_out: bool
     obstacle: SandgateError | None  # Why it cannot land, shown after the preview.
-    sandbox_ids: dict[str, str]  # For the commits that have another id there, as on snapshots.
-    new_commits: int  # How many the branch gains.
+    # Maps a commit's true id to its id in the sandbox, where the two differ, as on snapshots.
+    sandbox_ids: dict[str, str]
+    new_commits: int  # How many commits the branch gains.
 
 
 def _committer(bridge: HostGit, original: Original, *, sign: bool) -> combine.Committer:
@@ -90,7 +95,10 @@ def _committer(bridge: HostGit, original: Original, *, sign: bool) -> combine.Co
 
 
 def _picked(ws: Workspace, revisions: Sequence[str]) -> dict[str, bool]:
-    """The commits in their order, each with whether it was named by itself and not by a range."""
+    """The commits that `revisions` name, in order.
+
+    Each maps to True if it was named by itself, and to False if only by a range.
+    """
     found: dict[str, bool] = {}
     for revision in revisions:
         is_range = ".." in revision
@@ -106,7 +114,7 @@ def _picked(ws: Workspace, revisions: Sequence[str]) -> dict[str, bool]:
 
 
 def check_target(original: Original, branch: str, request: PushRequest) -> bool:
-    """Returns whether the branch is checked out in the original."""
+    """Refuse if a push cannot land on `branch`. Returns whether the original has it checked out."""
     if not refs.is_name(refs.HEADS + branch) or branch.startswith("-") or branch == "HEAD":
         raise UsageError(f"'{branch}' is not a branch's name", "see `git check-ref-format`")
     if busy := original.busy():
@@ -165,8 +173,12 @@ class Proposer:
         self.single = request.squash or request.staged
         self._withdrawn: set[str] = set()
 
-    def _returning(self, push: Push) -> list[Finding]:
-        """The agent may have folded rejected work into a new commit, or been asked to redo it."""
+    def _rejected_work_findings(self, push: Push) -> list[Finding]:
+        """Findings for changes that the user rejected after an earlier push, and that are back.
+
+        This only warns: the agent may have folded that work into a new commit, or been asked to
+        redo it.
+        """
         history = self.history
         past = [
             p for p in history.pushes if p.source and history.true_id(p.source) in self._withdrawn
@@ -178,7 +190,11 @@ class Proposer:
         return [Finding(path, "rejected", reason) for path in found]
 
     def _merge_message(self, onto: str | None, tip: str) -> bytes:
-        """An agent on its own screen has no task that we know, so its commits stand for that."""
+        """The message of a merge commit.
+
+        It lists the subjects of the agent's commits, since Sandgate does not know the task of an
+        agent that was used interactively.
+        """
         own = objects.commits(self.git, [tip], filter(None, [onto]))
         subjects = [found.subject[:200] for found in own if len(found.parents) < 2]
         parts = [
@@ -194,7 +210,10 @@ class Proposer:
         return settled
 
     def _pick(self, onto: str | None, settled: Settled, commit: combine.Committer) -> Combined:
-        """A commit that has crossed before lands again if its change has been taken back."""
+        """Replay the picked commits on `onto`.
+
+        A commit that was pushed before lands again only if its change has since been taken back.
+        """
         git, result, own = self.git, onto, []
         is_named = {self.history.true_id(pick): named for pick, named in self.picks.items()}
         ahead = {found.id for found in objects.commits(git, is_named, filter(None, [onto]))}
@@ -214,7 +233,8 @@ class Proposer:
             except Conflict:
                 if is_new or is_named[found.id]:
                     raise
-                continue  # It has landed, and later commits have changed the same lines.
+                # This commit has landed before, and later commits have changed the same lines.
+                continue
             if is_new or objects.tree_of(git, after) != objects.tree_of(git, result):
                 result = after
                 own.append(found)
@@ -243,7 +263,7 @@ class Proposer:
         return bool(fork and repeated_work.paths(self.git, self.history.pushes, base, fork))
 
     def _add_to_branch(self, onto: str, tip: str, base: str) -> Combined:
-        """For a branch that exists, and is not the base."""
+        """Join the sandbox's `tip` with a branch that exists, and that is not the base."""
         git, settled = self.git, self._settled(self.branch, onto)
         if self.picks:
             return self._join(onto, tip, settled)
@@ -260,15 +280,18 @@ class Proposer:
         elif self._has_reverted_work(base, shared):
             onto = self._merge_base_branch(onto, base)
         elif shared and not self.single:
-            # Where the work is replayed, the base's commits must not be copied with it.
+            # If the work is to be replayed, merge the base's commits first, so that they are not
+            # copied along with it.
             is_replayed = objects.commits(git, objects.existing(git, settled.histories), [onto])
             onto = self._merge_base_branch(onto, shared) if is_replayed else onto
         return self._join(onto, tip, settled)
 
     def _branch_off(self, base: str, tip: str) -> tuple[str | None, Combined]:
-        """A new branch takes the commits as they are, so it is the way out of a conflict.
+        """Build a new branch. Returns the commit that it starts from, and the result.
 
-        It cannot be that if those commits hold something that the base has rejected.
+        A new branch takes the agent's commits as they are, which makes it the way out of a
+        conflict. But if those commits hold something that the base has rejected, they are joined
+        with the base, and that can still conflict.
         """
         git, settled = self.git, self._settled(self.ws.base, base)
         if self.picks or self.request.rebase:
@@ -281,21 +304,25 @@ class Proposer:
             except Conflict as conflict:
                 # A pull request would publish commits that the base no longer has.
                 if self.request.for_review or combine.would_bring_back(git, base, tip, settled):
-                    conflict.hint = self._resolve_first
+                    conflict.hint = self._resolve_first_hint
                     raise
         start = git.optional("merge-base", base, tip)
         if own and self._has_reverted_work(base, start):
-            # Even then, no merge of the branch would bring that back.
+            # On a conflict the commits can go as they are, since merging the branch later would not
+            # bring the reverted work back.
             with logs.ignoring(Conflict):
                 return base, self._join(base, tip, settled)
         return start, Combined(tip, "fast-forward" if own else "nothing", own)
 
     @property
-    def _resolve_first(self) -> str:
+    def _resolve_first_hint(self) -> str:
         return f"nothing changed; run `agent-pull{self.ws.flag}` and have the agent resolve it"
 
-    def _unstaged_part(self, push: Push) -> SandgateError | None:
-        """While the user sorts out an earlier --no-commit, what they took out must not come back."""
+    def _partly_unstaged_error(self, push: Push) -> SandgateError | None:
+        """An error if an earlier --no-commit is still staged, and the user has unstaged part of it.
+
+        Pushing again would bring back what they took out.
+        """
         last = next((past for past in reversed(self.history.pushes) if past.staged), None)
         if not last or (last.branch, last.before) != (push.branch, push.before):
             return None
@@ -310,7 +337,10 @@ class Proposer:
         )
 
     def propose(self, head: str | None) -> Proposal | None:
-        """None when there is nothing to push."""
+        """Work out what pushing the sandbox's `head` would land.
+
+        None if there is nothing to push.
+        """
         ws, git, original, history = self.ws, self.git, self.original, self.history
         checked_out = check_target(original, self.branch, self.request)
         picks = list(self.picks)
@@ -335,7 +365,7 @@ class Proposer:
                 start, joined = self._branch_off(base, tip)
         except Conflict as conflict:
             conflict.hint = conflict.hint or (
-                f"{self._resolve_first}, or land the work apart with"
+                f"{self._resolve_first_hint}, or land the work apart with"
                 f" `agent-push{ws.flag} --branch agent/{ws.name}`"
             )
             raise
@@ -380,7 +410,7 @@ class Proposer:
         flagged = preview.flags(git, self.original, project, net, earlier, shown)
         elsewhere = None if checked_out else push.start
         flagged += preview.skipped_filters(git, self.original, elsewhere, [*net, *earlier])
-        flagged += self._returning(push)
+        flagged += self._rejected_work_findings(push)
         return Proposal(
             push,
             how,
@@ -391,7 +421,7 @@ class Proposer:
             history.true,
             checked_out,
             _obstacle(self.original, net, earlier, [change.path for change in hidden])
-            or (self._unstaged_part(push) if checked_out else None),
+            or (self._partly_unstaged_error(push) if checked_out else None),
             sandbox_ids,
             len(fresh),
         )

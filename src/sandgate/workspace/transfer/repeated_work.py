@@ -12,7 +12,7 @@ _MOST_PUSHES = 20
 
 
 def paths(git: HostGit, pushes: Sequence[Push], before: str, after: str) -> list[str]:
-    """Where `after` has what one of `pushes` changed, and `before` lacks it."""
+    """The paths at which the change from `before` to `after` repeats the work of one of `pushes`."""
     recent = [push for push in pushes if push.start][-_MOST_PUSHES:]
     if not recent or before == after:
         return []
@@ -20,12 +20,14 @@ def paths(git: HostGit, pushes: Sequence[Push], before: str, after: str) -> list
     rows = [f"{push.after} {push.start}" for push in recent if {push.start, push.after} <= present]
     net = {change.path: change for change in objects.changes(git, before, after)}
     changed = zip(rows, objects.changes_of_each(git, rows), strict=True)
-    near = {row: both for row, each in changed if (both := [c for c in each if c.path in net])}
-    if not near:
+    overlapping = {
+        row: both for row, each in changed if (both := [c for c in each if c.path in net])
+    }
+    if not overlapping:
         return []
-    whole, *earlier = patches.of_each(git, [f"{after} {before}", *near])
+    whole, *earlier = patches.of_each(git, [f"{after} {before}", *overlapping])
     found: set[str] = set()
-    for changes, patch in zip(near.values(), earlier, strict=True):
+    for changes, patch in zip(overlapping.values(), earlier, strict=True):
         is_repeated = whole.share_of(patch) == 1
         found.update(change.path for change in changes if is_repeated or change == net[change.path])
     return sorted(found)

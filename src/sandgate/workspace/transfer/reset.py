@@ -34,7 +34,7 @@ def _check_all_can_be_kept(repo: AgentRepo, found: Unsaved, files: str, target: 
 
 
 def reset(ws: Workspace, runner: Runner, reporter: Reporter) -> str | None:
-    """Returns the ref that keeps what was dropped."""
+    """Reset the sandbox to the base branch. Returns the ref that keeps the dropped work, if any."""
     _, _, history, tip = pull.fetch(ws, runner, reporter, "reset")
     if not tip:
         raise SandgateError("the original has no commit to return to", "make one there first")

@@ -22,9 +22,10 @@ from sandgate.workspace.sync import obstacles, overwriting, private, safe_clone,
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.plan import Version, is_within, parents
 
-# These stand for one side's present files, and so settle a conflict.
+# These names can be given in place of a checkpoint's id. Each stands for one side's present files,
+# and settles conflicts in that side's favour.
 MINE, AGENT = "mine", "agent"
-_USERS = ("edit", "staged")
+_USERS_CAUSES = ("edit", "staged")
 
 
 class Rewinding(Struct, frozen=True):
@@ -34,7 +35,7 @@ class Rewinding(Struct, frozen=True):
 
 
 def files_of(repo: AgentRepo, name: str) -> tuple[str, Checkpoint | None]:
-    """A tree in the clone."""
+    """The tree that `name` stands for, made available in the clone, and its checkpoint if any."""
     if name in (MINE, AGENT):
         return repo.state.files.clone if name == MINE else repo.state.files.sample.tree, None
     checkpoints = Checkpoints(repo.ws)
@@ -58,7 +59,10 @@ def _chosen(
 
 
 def _nested_repositories(repo: AgentRepo, versions: dict[str, Version]) -> set[str]:
-    """A checkpoint has none of their files. A submodule's come from the original."""
+    """The paths in `versions` that are nested repositories, whose files no checkpoint holds.
+
+    Submodules are not included, since their files come from the original.
+    """
     git, present = repo.git, objects.entries_at(repo.git, repo.state.files.sample.tree, versions)
     every = (Change(path, present.get(path), new) for path, new in versions.items())
     links = {change.path for change in every if objects.is_gitlink(change)}
@@ -67,7 +71,7 @@ def _nested_repositories(repo: AgentRepo, versions: dict[str, Version]) -> set[s
 
 
 def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
-    """What would change. `repo` has just been synced."""
+    """Work out what a rewind to `name` would change. `repo` must have just been synced."""
     waiting = repo.state.waiting
     if not (paths and waiting and waiting.side == "agent"):
         obstacles.require_not_waiting(repo, "rewind")
@@ -77,10 +81,11 @@ def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
         versions = {path: versions[path] for path in repo.state.files.conflicts}
     versions = _chosen(repo, tree, versions, paths)
     hide = Globs(TransferHistory.load(repo.ws).hiding)
-    is_agents = name == AGENT or (checkpoint and checkpoint.cause not in _USERS)
+    is_agents = name == AGENT or (checkpoint and checkpoint.cause not in _USERS_CAUSES)
     arriving = [Change(path, None, version) for path, version in versions.items()]
     left_out = set() if is_agents else private.among(repo, arriving)
-    if checkpoint and checkpoint.branch is None:  # It is from before the present `hide` rules.
+    # The checkpoint is older than the present `hide` rules.
+    if checkpoint and checkpoint.branch is None:
         left_out |= {path for path in versions if path in hide}
     left_out |= _nested_repositories(repo, versions)
     versions = {path: version for path, version in versions.items() if path not in left_out}
@@ -93,7 +98,10 @@ def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
 
 
 def _save_present(repo: AgentRepo, name: str) -> str:
-    """Returns the id of the checkpoint. In a conflict, it has the version that is about to go."""
+    """Make a checkpoint of the present files, and return its id.
+
+    For a file in conflict, the checkpoint holds the version that the rewind is about to replace.
+    """
     files, agreed, checkpoints = repo.state.files, repo.state.branches.agreed, Checkpoints(repo.ws)
     commit = files.sample.commit
     if name == AGENT:
@@ -109,12 +117,15 @@ def _save_present(repo: AgentRepo, name: str) -> str:
 def rewind(
     repo: AgentRepo, name: str, paths: Sequence[str], reporter: Reporter
 ) -> tuple[Rewinding, str]:
-    """The sandbox runs. Also returns the id of the checkpoint of the state before."""
+    """Rewind to `name`. The sandbox must be running.
+
+    Returns what was changed, and the id of a checkpoint of the state before the rewind.
+    """
     planned, agreed = prepare(repo, name, paths), repo.state.branches.agreed
     checkpoint = planned.checkpoint
     if checkpoint and planned.moves_head:
         obstacles.require_in_step(repo, "rewind")
-        if checkpoint.cause in _USERS:
+        if checkpoint.cause in _USERS_CAUSES:
             private.require_none_in(repo, filter(None, [checkpoint.parent]))
         safe_clone.guard_commits(repo, filter(None, [checkpoint.parent]), agreed.tips.values())
         if staged := unsaved.keep_staged(repo, unsaved.find(repo)):

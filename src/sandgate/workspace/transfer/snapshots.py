@@ -1,7 +1,8 @@
 """Snapshots: what a sandbox gets instead of a history that holds a hidden path.
 
-Filtering the history would leak a secret under an earlier file name or in a message. A snapshot
-is a tip's tree less the hidden entries; on the way back, each commit gets them again.
+Filtering the history could leak a secret under an earlier file name or in a commit message. A
+snapshot is the tree of a tip without the hidden entries. At a push, each of the sandbox's commits
+is rewritten with the hidden entries put back, and the result is called its true commit.
 """
 
 from __future__ import annotations
@@ -25,15 +26,18 @@ def without_hidden(bridge: HostGit, commit: str, hide: Globs) -> str:
 def inward(bridge: HostGit, history: TransferHistory, tip: str, hide: Globs) -> str:
     """The sandbox commit that stands for the original's `tip`."""
     tree = without_hidden(bridge, tip, hide)
-    there = set(objects.existing(bridge, [*history.true, *history.true.values()]))
-    twins = {true: own for own, true in history.true.items() if own in there and true in there}
-    if tip in twins and objects.tree_of(bridge, twins[tip]) == tree:
-        return twins[tip]
-    beyond = {commit.id for commit in objects.commits(bridge, twins, [tip])}
-    parents = [own for true, own in twins.items() if true not in beyond]
+    present = set(objects.existing(bridge, [*history.true, *history.true.values()]))
+    sandbox_id_of = {
+        true: own for own, true in history.true.items() if own in present and true in present
+    }
+    if tip in sandbox_id_of and objects.tree_of(bridge, sandbox_id_of[tip]) == tree:
+        return sandbox_id_of[tip]
+    beyond = {commit.id for commit in objects.commits(bridge, sandbox_id_of, [tip])}
+    parents = [own for true, own in sandbox_id_of.items() if true not in beyond]
     if len(parents) > 1:
         parents = bridge.lines("merge-base", "--independent", *parents[-500:])
-    # The true commit's date keeps git's walks in order, and tells one tip from another.
+    # Using the true commit's date keeps git's walks in order. It also gives different snapshots to
+    # two tips that differ only in hidden files.
     date = bridge.text("log", "-1", "--format=@%ct +0000", tip)
     dated = bridge.using(**objects.CARRIER | {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date})
     snapshot = objects.commit_tree(dated, tree, parents, _MESSAGE)
@@ -44,7 +48,10 @@ def inward(bridge: HostGit, history: TransferHistory, tip: str, hide: Globs) -> 
 
 
 def outward(bridge: HostGit, history: TransferHistory, tip: str, present: set[str]) -> None:
-    """Record a true commit for `tip` and its ancestors. `present` are those the original has."""
+    """Make and record a true commit for the sandbox's `tip`, and for each of its ancestors.
+
+    `present` are the true commits that the original already has, which are not made again.
+    """
     done = [own for own, true in history.true.items() if true in present]
     rank = {snapshot: number for number, snapshot in enumerate(history.snapshots)}
 
@@ -52,17 +59,17 @@ def outward(bridge: HostGit, history: TransferHistory, tip: str, present: set[st
         newer = {c.id for c in objects.commits(bridge, rank, [commit])}
         return max((number for known, number in rank.items() if known not in newer), default=-1)
 
-    def withheld(commit: str) -> dict[str, TreeEntry]:
+    def hidden_entries(commit: str) -> dict[str, TreeEntry]:
         found = objects.changes(bridge, commit, history.true_id(commit))
         return {change.path: change.new for change in found if change.new}
 
     for commit in objects.commits(bridge, [tip], done):
-        # A merge takes its hidden files from the parent that saw the original last.
+        # A merge takes its hidden files from the parent that descends from the newest snapshot.
         parents = commit.parents
-        ruling = (
+        source_parent = (
             max(parents, key=newest_snapshot) if len(parents) > 1 else next(iter(parents), None)
         )
-        hidden = withheld(ruling) if ruling else {}
+        hidden = hidden_entries(source_parent) if source_parent else {}
         tree = objects.edit_tree(bridge, commit.tree, hidden)
         # Anything but an addition means that the commit put something in a hidden file's place.
         if clashes := [c.path for c in objects.changes(bridge, commit.tree, tree) if c.old]:

@@ -12,7 +12,7 @@ from sandgate.workspace.transfer import snapshots
 
 
 def conflicts(ws: Workspace, head: str) -> list[str]:
-    """The paths that a pull or a push would stop at."""
+    """The paths at which a pull or a push would conflict."""
     original, history = Original.of(ws), TransferHistory.load(ws)
     tip = original.base_tip(ws)
     with bridge(ws, original) as git:

@@ -30,20 +30,26 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 
 
 class Changes(Struct, frozen=True):
-    """The trees are in the clone, and hold only the changed paths."""
+    """The user's uncommitted changes.
+
+    `committed` and `edited` are trees in the clone, and hold only the changed paths.
+    """
 
     paths: list[str]
     committed: str
     edited: str
-    edits: list[str]  # The other paths are those of earlier edits that have been undone.
+    # The `paths` that the user has edited. The other `paths` had edits that were copied earlier,
+    # and that the user has since undone.
+    edits: list[str]
 
 
-class _Brought(Struct):
-    blobs: dict[str, str] = {}  # Empty for a file that the user had deleted.
+class _CopiedEdits(Struct):
+    # The blob last copied for each path. It is empty for a file that the user had deleted.
+    blobs: dict[str, str] = {}
 
 
-def _brought_before(ws: Workspace) -> dict[str, str]:
-    return (storage.read_if_sound(ws.paths.brought, _Brought) or _Brought()).blobs
+def _copied_before(ws: Workspace) -> dict[str, str]:
+    return (storage.read_if_sound(ws.paths.brought, _CopiedEdits) or _CopiedEdits()).blobs
 
 
 def _tree(git: HostGit, entries: Mapping[str, TreeEntry | None]) -> str:
@@ -51,7 +57,10 @@ def _tree(git: HostGit, entries: Mapping[str, TreeEntry | None]) -> str:
 
 
 def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | None:
-    """The original's index and objects stay as they are. Ignored files and submodules are left."""
+    """Read the original's uncommitted changes, without changing its index or its objects.
+
+    Ignored files, hidden files and submodules are left out.
+    """
     original = Original.of(ws)
     if original.busy():
         raise SandgateError(
@@ -66,8 +75,9 @@ def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | No
         tree.add_all(scratch.attempt)
         head = original.git.resolve("HEAD")
         every = objects.changes(git, head, scratch.text("write-tree"))
-        # An edit that came this way before, and that the user has undone since, must go too.
-        undone = _brought_before(ws).keys() - {change.path for change in every}
+        # If an edit was copied earlier and the user has since undone it, undo it in the sandbox
+        # too.
+        undone = _copied_before(ws).keys() - {change.path for change in every}
         as_committed = objects.entries_at(git, head, undone)
         every += [Change(path, as_committed.get(path), as_committed.get(path)) for path in undone]
         found = [
@@ -90,9 +100,13 @@ def take(ws: Workspace, hide: Sequence[str], reporter: Reporter) -> Changes | No
     return Changes([change.path for change in changes], committed, edited, edits)
 
 
-def _base(repo: AgentRepo, changes: Changes, current: Mapping[str, TreeEntry]) -> str:
-    """What the user's edits are measured from: the version that came before, if the sandbox kept it."""
-    git, earlier = repo.git, _brought_before(repo.ws)
+def _merge_base(repo: AgentRepo, changes: Changes, current: Mapping[str, TreeEntry]) -> str:
+    """The tree to use as the merge base for the user's edits.
+
+    It has the committed version of each path, or the version that was copied earlier if the sandbox
+    has not gone back from that.
+    """
+    git, earlier = repo.git, _copied_before(repo.ws)
     committed = objects.listing(git, changes.committed)
     present, bases = set(objects.existing(git, earlier.values())), dict[str, TreeEntry | None]()
     for path in earlier.keys() & set(changes.paths):
@@ -105,12 +119,15 @@ def _base(repo: AgentRepo, changes: Changes, current: Mapping[str, TreeEntry]) -
 
 
 def give(repo: AgentRepo, changes: Changes) -> None:
-    """Merges them with the running sandbox's files, or refuses. Callers have just synced it."""
+    """Merge `changes` into the running sandbox's files, or refuse if they conflict.
+
+    Callers have just synced the sandbox.
+    """
     git, ws = repo.git, repo.ws
     current = objects.entries_at(git, repo.state.files.sample.tree, changes.paths)
     before = _tree(git, current)
     try:
-        merged = merges.apply(git, before, _base(repo, changes, current), changes.edited)
+        merged = merges.apply(git, before, _merge_base(repo, changes, current), changes.edited)
     except Conflict as conflict:
         raise SandgateError(
             f"your uncommitted changes conflict with the sandbox's in {some(conflict.paths)}",
@@ -121,5 +138,5 @@ def give(repo: AgentRepo, changes: Changes) -> None:
     safe_clone.note_users_versions(repo, own)
     due = {change.path: change.new for change in objects.changes(git, before, merged)}
     overwriting.files(repo, due, "--with-uncommitted")
-    storage.write(ws.paths.brought, _Brought({c.path: c.new.id if c.new else "" for c in own}))
+    storage.write(ws.paths.brought, _CopiedEdits({c.path: c.new.id if c.new else "" for c in own}))
     syncing.run(repo)

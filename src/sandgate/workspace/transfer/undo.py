@@ -20,8 +20,9 @@ UNDONE = "refs/sandgate/undone/"
 
 
 def last_push(ws: Workspace, original: Original) -> Push:
-    """Refuses if undoing it would lose what has been done since."""
-    integrity.check(ws)  # Undo ends in the clone, so that must not be what stops it halfway.
+    """The push that undo would reverse. Refuses if undoing it would lose later work."""
+    # Undo's last step runs git in the clone. Check the clone first, so as not to stop halfway.
+    integrity.check(ws)
     history = TransferHistory.load(ws)
     history.resolve_pending(original)
     git = history.with_archive(original)
@@ -61,7 +62,10 @@ def last_push(ws: Workspace, original: Original) -> Push:
 
 
 def _take_back(original: Original, push: Push, due: list[Change] | None) -> None:
-    """`due` is None if the branch is not checked out."""
+    """Move the branch back, or unstage the push.
+
+    `due` are the changes to make to the original's files, or None if the branch is not checked out.
+    """
     git, name = original.git, refs.HEADS + push.branch
     with nullcontext() if due is None else original.checkouts.undoable(due, staged=push.staged):
         if due is not None:
@@ -75,7 +79,7 @@ def _take_back(original: Original, push: Push, due: list[Change] | None) -> None
 
 
 def undo(ws: Workspace, original: Original, push: Push) -> str:
-    """Returns the ref in the original that keeps the undone commits."""
+    """Reverse `push`, and return the ref in the original that keeps the undone commits."""
     with original.changing(ws.home), signals.deferred():
         if last_push(ws, original) != push:
             raise SandgateError("another push has landed meanwhile", "run undo again")
@@ -101,7 +105,10 @@ def undo(ws: Workspace, original: Original, push: Push) -> str:
 
 
 def _forget(ws: Workspace, history: TransferHistory, push: Push) -> None:
-    """The sandbox may have pulled since. Those commits now count as its own again."""
+    """Remove the push from the history, so that its commits count as unpushed again.
+
+    The sandbox may have pulled them back since, so the record of that pull is undone too.
+    """
     history.pushes.pop()
     if push.branch == ws.base and history.seen != push.seen:
         shared = [] if history.uses_snapshots else objects.existing(clone_git(ws), [push.before])

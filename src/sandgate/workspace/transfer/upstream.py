@@ -47,7 +47,7 @@ class Importer:
         previous = objects.existing(self.git, history.seen)
         left_out: list[Change] = []
         if not history.uses_snapshots:
-            left_out = self._history(tip, depth)
+            left_out = self._copy_history(tip, depth)
         commit = self._snapshot(tip, left_out) if history.uses_snapshots else tip
         if left_out and not self.ws.scratch:
             self.reporter.note(hidden.explain(hidden.paths(history), self.ws.flag))
@@ -63,8 +63,8 @@ class Importer:
         ref_store.assign(self.git, before, origins)
         return commit
 
-    def _judge(self, git: HostGit, changes: Iterable[Change]) -> list[str]:
-        """Returns the paths that are hidden from now on, for what they hold."""
+    def _hide_secrets(self, git: HostGit, changes: Iterable[Change]) -> list[str]:
+        """Hide the files in `changes` whose content is a secret, and return their paths."""
         found = secret_files.to_hide(self.ws, git, changes, self.history.hiding, self.reporter)
         return self._hide_too(found)
 
@@ -73,8 +73,8 @@ class Importer:
         self.hide = Globs(self.history.hiding)
         return paths
 
-    def _judge_copies(self, git: HostGit, files: list[Change], left_out: list[Change]) -> list[str]:
-        """The same, for those of `files` that are a hidden file under another name."""
+    def _hide_copies(self, git: HostGit, files: list[Change], left_out: list[Change]) -> list[str]:
+        """Hide the `files` that are a hidden file under another name, and return their paths."""
         hiding = [*left_out, *(change for change in files if change.path in self.hide)]
         sizes = objects.measure(git, {change.new.id for change in hiding if change.new})
         secrets = {blob for blob, (_, size) in sizes.items() if size >= _SHORTEST_SECRET}
@@ -83,14 +83,20 @@ class Importer:
         return self._hide_too(found)
 
     def _extended(self, tips: list[str], new: str) -> list[str]:
-        """Rewritten tips stay listed: they mark what must not come back."""
+        """`tips` with `new` added, and without the ancestors of `new`.
+
+        A tip that the original has rewritten stays listed, since it marks commits that must not be
+        pushed back.
+        """
         left = {found.id for found in objects.commits(self.git, tips, [new])} if tips else set()
         return [*(known for known in tips if known in left), new]
 
     def _default_branch(self, base_tip: str) -> dict[str, str]:
-        """Its ref, for `git diff main...` on another branch.
+        """Bring the original's default branch too, so that `git diff main...` works on another
+        base.
 
-        If its own commits may not enter, it stands where the base branch left it.
+        Returns the ref to set, with its tip. If the default branch's own commits cannot be given to
+        the sandbox, the ref points to the commit at which the base branched off.
         """
         history, original = self.history, self.original
         name, tip = original.default_branch() or (self.ws.base, base_tip)
@@ -109,14 +115,14 @@ class Importer:
         return {refs.ORIGIN + name: tip}
 
     def _follow_with_branches(self, before: dict[str, str], origins: dict[str, str]) -> None:
-        """Each gets a local branch too, which follows until somebody checks it out or moves it."""
+        """Give each origin/ ref a local branch, which follows it unless checked out or moved."""
         for origin, tip in origins.items():
             branch = refs.HEADS + origin.removeprefix(refs.ORIGIN)
             is_own = origin == self.ws.origin and (self.ws.name == DEFAULT or self.ws.scratch)
             if not is_own and before.get(origin) != tip and branch != ref_store.head_of(self.git):
                 self.git.attempt("update-ref", branch, tip, before.get(origin, ""))
 
-    def _history(self, tip: str, depth: int | None) -> list[Change]:
+    def _copy_history(self, tip: str, depth: int | None) -> list[Change]:
         """Copy the history, unless it holds hidden paths: then return their changes."""
         history, original = self.history, self.original
         boundary = packs.read_shallow(self.git.shallow_file) + original.shallow()
@@ -145,7 +151,7 @@ class Importer:
         packs.write_shallow(
             self.git.shallow_file, sorted(set(objects.existing(self.git, boundary)))
         )
-        self._tags(source)
+        self._copy_tags(source)
         return []
 
     def copy(self, source: HostGit, wanted: bytes, folder: Path | None = None) -> list[Change]:
@@ -155,7 +161,8 @@ class Importer:
         """
         from concurrent.futures import ThreadPoolExecutor
 
-        # Most histories are clean, so pack while looking; but not yet into the clone.
+        # Most histories hold no hidden path, so pack the objects while searching for one. The pack
+        # waits in a staging folder, and enters the clone only if none is found.
         staging = self.git.git_dir / "sandgate-staging"
         remove_tree(staging)
         (staging / "pack").mkdir(parents=True)
@@ -165,7 +172,7 @@ class Importer:
                 packing = pool.submit(packs.pack_into, source, folder, staging, wanted)
                 new = source.lines("rev-list", "--stdin", stdin=wanted)
                 written = [change for change in objects.changes_in(source, new) if change.new]
-                self._judge(source, written)
+                self._hide_secrets(source, written)
                 paths = {change.path for change in written}
                 names = {path for path in paths if path in self.hide}
                 packing.result()
@@ -184,7 +191,10 @@ class Importer:
     def _snapshot(self, tip: str, left_out: list[Change]) -> str:
         with bridge(self.ws, self.original) as git:
             files = objects.changes(git, None, tip)
-            newly_hidden = [*self._judge(git, files), *self._judge_copies(git, files, left_out)]
+            newly_hidden = [
+                *self._hide_secrets(git, files),
+                *self._hide_copies(git, files, left_out),
+            ]
             commit = snapshots.inward(git, self.history, tip, self.hide)
             lacking = [*left_out, *objects.changes(git, commit, tip)]
             hidden.record(self.history, (change.path for change in lacking))
@@ -197,8 +207,8 @@ class Importer:
             packs.pack_into(git, git.git_dir / "objects", self.objects, wanted)
         return commit
 
-    def _tags(self, source: HostGit) -> None:
-        """Tags on commits that the clone has, for `git describe`."""
+    def _copy_tags(self, source: HostGit) -> None:
+        """Copy the tags of the commits that the clone has, so that `git describe` works."""
         form = "--format=%(refname) %(objectname) %(*objectname)"
         rows = map(str.split, source.lines("for-each-ref", form, "refs/tags/"))
         have = ref_store.all_refs(self.git, "refs/tags/")
