@@ -111,7 +111,7 @@ class TransferHistory(HistoryRecord, kw_only=True):
         packs.pack_into(source, source.git_dir / "objects", self.ws.paths.pushed_objects, landing)
 
     def with_archive(self, original: Original) -> HostGit:
-        """Git in the original that also sees the archive, since `gc` may have dropped past pushes."""
+        """Git in the original that also sees the archive, since `gc` may drop past pushes."""
         if not self.ws.paths.pushed_objects.exists():
             return original.git
         return original.git.using(
@@ -219,7 +219,7 @@ class TransferHistory(HistoryRecord, kw_only=True):
         return {new for new, old in pairs if patch[new] == patch[old]}
 
     def _withdrawn(self, sources: list[str]) -> list[str]:
-        """The pushed tips among `sources` that the sandbox's branches have dropped, as by an amend."""
+        """The pushed tips in `sources` that the sandbox has since dropped, as by an amend."""
         if not sources:
             return []
         git = clone_git(self.ws)

@@ -144,7 +144,7 @@ class Original:
         return [(int(when), tip, why) for tip, when, why in moves if int(when) >= since]
 
     def former_tips(self, branch: str, since: int) -> list[tuple[int, str]]:
-        """The time and commit of each move of the branch since that Unix time, except Sandgate's."""
+        """The time and commit of each move that the user made to the branch since that time."""
         moves = self._reflog(refs.HEADS + branch, since)
         return [(when, tip) for when, tip, why in moves if not why.startswith("sandgate: ")]
 

@@ -163,7 +163,7 @@ class PastPushes:
         return [commit for commit in own if len(commit.parents) < 2]
 
     def _users_commits_on_same_paths(self, tip: str, push: Push) -> list[Commit]:
-        """The user's own commits since the push's start that touch a path which the push changed."""
+        """The user's own commits since the push's start that touch one of the push's paths."""
         paths = {change.path for change in self._changed_by(push)}
         return [
             self._graph[commit]
@@ -246,7 +246,7 @@ class PastPushes:
         return is_beyond_chance and theirs.share_of(pushed) >= _MIN_SHARE
 
     def _rewrites(self, commit: str, push: Push) -> bool:
-        """Whether `commit` is the user's rewrite of a staged push, judged by their conflicting.
+        """Whether `commit` conflicts with a staged push, and so seems to be the user's rewrite.
 
         If the user ran `git reset` after the push, it is more likely their own work on the same
         lines.

@@ -1,4 +1,4 @@
-"""The user's git settings, ignore rules and time zone, which a sandbox takes over."""
+"""The user's git settings, ignore rules and time zone, which are copied into a sandbox."""
 
 from __future__ import annotations
 

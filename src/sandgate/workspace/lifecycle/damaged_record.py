@@ -26,7 +26,7 @@ def name_in(home: Home, original: Path, slug: str) -> str | None:
 
 
 def _base(listing: git_dir.RefListing, history: HistoryRecord) -> str:
-    """Guess the base branch: the clone's origin/ ref that is at the latest tip that it was given."""
+    """Guess the base branch, from the clone's origin/ ref at the latest tip that it was given."""
     given = {
         name.removeprefix(refs.ORIGIN): tip
         for name, tip in listing.refs.items()

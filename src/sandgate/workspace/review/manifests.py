@@ -126,7 +126,7 @@ def _composer_lock(text: str) -> Parts:
 
 
 def npm_scripts_named(scripts: Mapping[str, str], command: str) -> set[str]:
-    """The scripts that a command runs through a package manager, with their pre and post scripts."""
+    """The scripts that a command runs through a package manager, with their pre/post scripts."""
     runners = r"\b(?:npm|pnpm|yarn|bun|composer|run-[sp]|npm-run-all|turbo|node --run)\b[^;&|\n]*"
     words = {
         word for call in re.findall(runners, command) for word in re.findall(r"[\w:*-]+", call)

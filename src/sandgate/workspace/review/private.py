@@ -1,4 +1,4 @@
-"""Private files and values that the user gave the sandbox outside git, which no commit should hold."""
+"""The files and values that the user gave the sandbox outside git. No commit should hold them."""
 
 from __future__ import annotations
 

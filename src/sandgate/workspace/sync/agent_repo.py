@@ -264,7 +264,7 @@ class AgentRepo:
                 self.inside.shell('mkdir -p "${1%/*}"; cat >"$1"', target, stdin=file)
 
     def send_blobs(self, blobs: Iterable[str]) -> None:
-        """Send blobs to Sandgate's own git dir in the sandbox, to be written as files from there."""
+        """Send blobs to Sandgate's own git dir in the sandbox, to be written as files."""
         if wanted := objects.revisions(set(blobs)):
             self._send_pack(self.own_git, wanted)
             self.send_lfs(self._store_lfs_objects(wanted))

@@ -155,8 +155,7 @@ class CloneFiles:
         return found
 
     def record(self, entries: Mapping[str, TreeEntry | None]) -> None:
-        """Put entries into Sandgate's index, so that snapshots include them even if they are
-        ignored.
+        """Put entries into Sandgate's index, so that snapshots include them even if ignored.
 
         An entry of None removes the path from the index.
         """

@@ -33,7 +33,7 @@ def _rule_folders(repo: AgentRepo) -> list[Path]:
 
 
 def remember(repo: AgentRepo, tree: str) -> None:
-    """Save the .gitignore files in `tree`, a tree of the clone's files, in a folder of their own."""
+    """Save the .gitignore files in `tree`, a tree of the clone's files, in a separate folder."""
     git, listed = repo.git, objects.listing(repo.git, tree).items()
     rules = {path: entry for path, entry in listed if is_ignore_file(path) and entry.mode != LINK}
     name = objects.edit_tree(git, objects.tree_of(git, None), rules)

@@ -1,5 +1,6 @@
-"""Copies the sandbox's ignored files to the host before they are destroyed, unless they can be
-remade.
+"""Copies the sandbox's ignored files to the host before they are destroyed.
+
+Files that `setup` or `copy` would make again need no copy.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Writes harmless text copies of the agent's files that cannot go to their real paths in the clone."""
+"""Writes harmless text copies of the agent's files that cannot go to their paths in the clone."""
 
 from __future__ import annotations
 

@@ -158,7 +158,7 @@ class Given(_Record, frozen=True):
 
 
 class Survey(_Record, frozen=True):
-    """The work in the sandbox that neither the agent's refs nor a sample of its files would show."""
+    """The work in the sandbox that neither the agent's refs nor a sample would show."""
 
     clean_worktrees: list[str] = []
     dirty_worktrees: list[str] = []

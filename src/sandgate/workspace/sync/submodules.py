@@ -1,4 +1,4 @@
-"""Provides submodules as plain files from the user's checkouts, as the sandbox cannot fetch them."""
+"""Provides submodules as plain files from the user's checkouts. The sandbox cannot fetch them."""
 
 from __future__ import annotations
 

@@ -157,7 +157,7 @@ def _save_users_edits(repo: AgentRepo, look: _CloneReading, kept_out: Collection
 
 
 def _copy_work_while_waiting(repo: AgentRepo, offered: Offer, report: Report) -> None:
-    """During a rebase or the like, copy the agent's work to the host, but move no branch or file."""
+    """During a rebase or the like, copy the agent's work out, but move no branch or file."""
     repo.update_branches(refused={})
     branches.take_extras(
         repo, offered, report.staged if report.survey else repo.state.branches.staged

@@ -12,7 +12,7 @@ _MOST_PUSHES = 20
 
 
 def paths(git: HostGit, pushes: Sequence[Push], before: str, after: str) -> list[str]:
-    """The paths at which the change from `before` to `after` repeats the work of one of `pushes`."""
+    """The paths at which the change from `before` to `after` repeats the work of a push."""
     recent = [push for push in pushes if push.start][-_MOST_PUSHES:]
     if not recent or before == after:
         return []

@@ -92,8 +92,7 @@ class Importer:
         return [*(known for known in tips if known in left), new]
 
     def _default_branch(self, base_tip: str) -> dict[str, str]:
-        """Bring the original's default branch too, so that `git diff main...` works on another
-        base.
+        """Bring the original's default branch too, so that `git diff main...` works.
 
         Returns the ref to set, with its tip. If the default branch's own commits cannot be given to
         the sandbox, the ref points to the commit at which the base branched off.
