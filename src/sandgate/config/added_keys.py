@@ -1,4 +1,4 @@
-"""The stored record of `secret add` and `secret revoke`. It never holds a value."""
+"""The stored record of `secret add` and `secret revoke`. It never holds a key's value."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from sandgate.config.schema import Secret
 
 class AddedKey(Struct):
     source: tuple[str | None, tuple[str, ...], str | None]  # The fields of a Source.
-    api: dict[str, str] = {}  # Its `upstream` and `header`, where the user gave them.
+    api: dict[str, str] = {}  # The key's `upstream` and `header`, if the user gave them.
 
 
 class Store(Struct):
@@ -21,6 +21,6 @@ class Store(Struct):
 
 
 def as_layer(home: Home) -> Layer:
-    """Each added key is the user's own, as if their file named it."""
+    """The added keys as a layer of settings, as if the user's own settings file named them."""
     names = storage.read_or_default(home.keys, Store).added
     return {("secrets", name): Setting(Secret(), "sandgate secret add") for name in names}

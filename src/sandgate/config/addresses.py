@@ -1,4 +1,4 @@
-"""The written forms of hosts, network rules, forwards and published ports."""
+"""Parses and prints hosts, network rules, forwards and published ports."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 # The C library reads names such as 127.1 and 0x7f000001 as addresses.
 _NUMERIC = re.compile(r"(?:^|\.)(?:\d+|0x[0-9a-f]*)$")
 WEB_PORTS = (80, 443)
-HOSTNAME = "sandgate"  # Of every sandbox.
+HOSTNAME = "sandgate"  # The host name of every sandbox.
 # Sandgate's own listeners on the sandbox's loopback.
 PROXY_PORT, BROKER_PORT, MCP_PORT, DATABASE_PORT = OWN_PORTS = (7780, 7781, 7782, 7783)
 PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
@@ -30,7 +30,10 @@ def as_address(host: str) -> Address | None:
 
 
 def is_own_name(host: str) -> bool:
-    """Whether a server inside may give this as its address. On the host it would mean the host."""
+    """Whether `host` is a name that a server in the sandbox may print as its own address.
+
+    The gateway must not connect to such a name, because on the host it would lead to the host.
+    """
     address = as_address(host)
     if address:
         return int(address) < 1 << 24 and not address.is_loopback  # 0.0.0.0/8 and ::.
@@ -38,7 +41,7 @@ def is_own_name(host: str) -> bool:
 
 
 def parse_host(text: str) -> str:
-    """One spelling for each name or address."""
+    """Checks a host name or address, and returns its canonical spelling."""
     if "%" not in text and (address := as_address(text.removeprefix("[").removesuffix("]"))):
         return str(address)
     name = (text if text.isascii() else text.encode("idna").decode()).lower().removesuffix(".")
@@ -116,7 +119,10 @@ class Forward(Struct, frozen=True):
 
 
 class Publish(Struct, frozen=True):
-    """The host's localhost reaches the sandbox's `inside`. Without `outside`, any port will do."""
+    """A port on the host's localhost that leads to the sandbox's port `inside`.
+
+    `outside` is the host's port. If it is None, any free port will do.
+    """
 
     inside: int
     outside: int | None = None

@@ -32,7 +32,11 @@ _BY_KEY = {
 
 
 def _about_key(name: str, secret: Mapping[str, Any]) -> Iterator[str]:
-    """A key of that name may be one that the user has added for all their projects."""
+    """The cautions for an entry of `secrets`.
+
+    Even an entry with no source matters, since the user may have added a key of that name for all
+    their projects.
+    """
     places = [secret["upstream"]] if secret.get("upstream") else secret.get("hosts", [])
     if places:
         yield f"sends your key '{name}' to {', '.join(places)}"
@@ -43,7 +47,7 @@ def _about_key(name: str, secret: Mapping[str, Any]) -> Iterator[str]:
 
 
 def about(key: str, value: object) -> str:
-    """`value` is as it would be written. Returns nothing for most settings."""
+    """The caution for a setting, or "" if none. `value` is in the form that a file would have."""
     if key == "hide" and value == []:
         return "hides nothing, not even .env"
     if key == "hide" and isinstance(value, list) and any(map(is_exception, value)):

@@ -1,4 +1,4 @@
-"""Defaults that an engine may lower. They are apart from the schema, which is slow to load."""
+"""Default limits, which a small engine may lower. They are not in `schema`: it is slow to load."""
 
 MEMORY = 4 * 1024**3
 CPUS = 4

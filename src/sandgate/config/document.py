@@ -38,7 +38,7 @@ def decode(path: Path, content: bytes) -> str:
 
 
 def _check_size(path: Path, text: str) -> None:
-    """Refuse what would be slow to build. An alias counts as all that it stands for."""
+    """Refuses YAML that would be slow to load. An alias counts as everything that it expands to."""
     total = 0
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

@@ -1,4 +1,4 @@
-"""Where an engine is. A workspace stores this, so that it stays with the engine of its volumes."""
+"""Where an engine is. A workspace stores this, so that it keeps to the engine with its volumes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ KUBERNETES = "kubernetes"
 
 
 class Cluster(Struct, frozen=True, kw_only=True):
-    """`engine.kubernetes`, with its context and namespace settled."""
+    """The `engine.kubernetes` settings, with the default context and namespace filled in."""
 
     context: str
     namespace: str

@@ -1,4 +1,4 @@
-"""The variables of the dotenv files that `env_file` names. None comes from the user's shell."""
+"""Reads the dotenv files that `env_file` names. No value is taken from the user's shell."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MAX_VALUE = 100_000  # Linux starts no program with a much longer variable.
 class Assignment(Struct, frozen=True):
     name: str
     value: str | None  # None for a line that has only the name.
-    is_literal: bool  # It is in single quotes.
+    is_literal: bool  # The value is in single quotes, so no variable in it is filled in.
     place: str
 
 
@@ -33,7 +33,7 @@ class Variables(Struct, frozen=True):
 
 
 def parse(path: Path, content: bytes) -> Iterator[Assignment]:
-    """No message quotes a line, which may hold a secret."""
+    """Parses a dotenv file. No error message quotes a line, since a line may hold a secret."""
     from dotenv.parser import parse_stream  # Few projects name such a file.
 
     text = io.StringIO(document.decode(path, content), newline=None)
@@ -53,7 +53,11 @@ def parse(path: Path, content: bytes) -> Iterator[Assignment]:
 
 
 def _filled(assignment: Assignment, known: Mapping[str, str], warnings: list[str]) -> str:
-    """An unknown `$NAME` stays with no warning, since a password may hold a dollar sign."""
+    """The assignment's value, with references to the `known` variables filled in.
+
+    An unknown `$NAME` without braces stays with no warning, since a password may hold a dollar
+    sign.
+    """
 
     def value(match: re.Match[str]) -> str:
         bare, braced, operator, default = match.groups()
@@ -74,7 +78,10 @@ def _filled(assignment: Assignment, known: Mapping[str, str], warnings: list[str
 
 
 def read(loaded: LoadedSettings, inside: Mapping[str, str]) -> Variables:
-    """A value may use earlier ones, and those `inside`. A later file wins."""
+    """Reads every file that `env_file` names. A later file overrides an earlier one.
+
+    A value may refer to earlier variables, and to the sandbox's own, which are in `inside`.
+    """
     found = Variables({}, [])
     for name in loaded.settings.env_file:
         path = loaded.project and named_files.locate(loaded.project, name, _SETTING)

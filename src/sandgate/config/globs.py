@@ -27,7 +27,10 @@ def _name(part: str) -> str:
 
 
 def _translate(pattern: str) -> tuple[str, str]:
-    """What must come before a match in a path with a leading slash, and the match itself."""
+    """Turns a pattern into two regular expressions: what precedes a match, and the match itself.
+
+    They are meant for a path that has been given a leading slash.
+    """
     *folders, last = pattern.strip("/").split("/")
     start = "^/" if "/" in pattern.rstrip("/") else "/"
     if folders[:1] == ["**"]:
@@ -40,7 +43,7 @@ def _translate(pattern: str) -> tuple[str, str]:
 
 
 def _expressions(patterns: Iterable[str], flags: int) -> list[re.Pattern[str]]:
-    """One for each kind of start, which is many times faster to search with than one for all."""
+    """Compiles one expression for each kind of start, which is far faster than one for all."""
     by_start = defaultdict(list)
     for start, rest in map(_translate, patterns):
         by_start[start].append(rest)
@@ -52,7 +55,7 @@ def is_exception(pattern: str) -> bool:
 
 
 def exactly(path: str) -> str:
-    """The pattern for this one path."""
+    """The pattern that matches exactly this path."""
     escaped = re.sub(r"([*?\[\\])", r"[\1]", path)
     return escaped if "/" in path and path[0] not in "!~" else f"/{escaped}"
 
@@ -74,7 +77,7 @@ def parse_pattern(text: str) -> str:
 
 
 def may_match_more(new: Sequence[str], old: Sequence[str]) -> bool:
-    """False only if `new` surely matches nothing that `old` does not."""
+    """Whether `new` may match a path that `old` does not. When in doubt, the answer is True."""
     if any(map(is_exception, old)):
         return list(new) != list(old)
     return any(pattern not in old and not is_exception(pattern) for pattern in new)

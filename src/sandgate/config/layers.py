@@ -27,7 +27,7 @@ Layer = dict[Key, Setting]
 
 
 def leaves(record: Any = schema.Settings, prefix: Key = ()) -> Iterator[tuple[Key, Field, Any]]:
-    """Each setting outside the sections' headings, with its default."""
+    """The key, field and default of every setting. Sections are entered, not yielded."""
     for name, field in fields_of(record).items():
         if type(field.default) in schema.SECTIONS:
             yield from leaves(type(field.default), (*prefix, name))
@@ -36,7 +36,10 @@ def leaves(record: Any = schema.Settings, prefix: Key = ()) -> Iterator[tuple[Ke
 
 
 def merge(lower: Layer, upper: Layer) -> Layer:
-    """Single values override and lists add, but `presets`, `tools` and `hide: []` replace."""
+    """Puts `upper` over `lower`. A single value overrides, and a list adds to the lower one.
+
+    The exceptions are `presets`, `tools` and an empty `hide`, which replace the lower list.
+    """
     lists = {key: old for key, field, old in leaves() if shape_of(field.type).kind == "list"}
     merged = dict(lower)
     for key, entry in upper.items():
@@ -64,5 +67,5 @@ def build(layer: Layer, record: Any = schema.Settings, prefix: Key = ()) -> Any:
 
 
 def values(layer: Layer) -> dict[Key, Any]:
-    """What a file means, without its comments and layout."""
+    """A layer's values without their origins, to compare files regardless of their layout."""
     return {key: entry.value for key, entry in layer.items()}

@@ -37,15 +37,22 @@ class LoadedSettings(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     own: Layer = {}  # What the user's own file sets.
     is_untrusted: bool = False  # The project has a file, or had one, that is not approved.
-    project: Path | None = None  # The original that they were read for.
-    devcontainer: Devcontainer | None = None  # The project's, if it is trusted.
-    has_untrusted_devcontainer: bool = False  # One that was trusted once, or that a setting names.
-    # The `read_only` of each version since the approved one. It restricts, but allows nothing.
+    project: Path | None = None  # The original that the settings were read for.
+    devcontainer: Devcontainer | None = None  # The project's devcontainer.json, if it is trusted.
+    # The project's devcontainer.json is not approved as it stands, although it was approved once or
+    # a setting names it.
+    has_untrusted_devcontainer: bool = False
+    # The `read_only` entries of every version of the project's file, from the approved one on. They
+    # make hosts read-only, but do not allow any host.
     lapsed_read_only: tuple[Rule | str, ...] = ()
-    trial_registries: tuple[str, ...] = ()  # For `verify`: further ones of the `packages` preset.
+    # For `verify`: extra registries in the `packages` preset.
+    trial_registries: tuple[str, ...] = ()
 
     def changed_to(self, settings: Settings) -> LoadedSettings:
-        """For one of Sandgate's own sandboxes. It keeps the project's image and tools."""
+        """A copy with other settings, for a sandbox that Sandgate starts for its own purposes.
+
+        The project and its devcontainer.json are kept, so that the image and tools stay the same.
+        """
         return structs.replace(
             self,
             settings=settings,
@@ -62,7 +69,7 @@ class LoadedSettings(Struct, frozen=True):
 
     @property
     def has_lapsed_memory(self) -> bool:
-        """Whether the memory limit is one that a project's file set before it lost its trust."""
+        """Whether an untrusted project file has set the memory limit below the default."""
         key = ("limits", "memory")
         is_projects = self.is_untrusted and key in self.layer and key not in self.own
         return is_projects and self.layer[key].value < MEMORY
@@ -72,12 +79,12 @@ class SettingsFile(Struct, frozen=True):
     path: Path
     content: bytes
     layer: Layer
-    # Covers the file and the files that it has built into the image.
+    # A hash of the file, and of the Dockerfile and certificates that it names for the image.
     fingerprint: str
 
 
 def watched_files(home: Home, original: Path) -> list[Path]:
-    """The files whose change can change the settings."""
+    """The files that must be watched in order to notice a change of the settings."""
     files = [*_spellings(home.user_settings), *_spellings(project_settings(original))]
     files += [original / place for place in devcontainer_file.USUAL_PLACES]
     return [*files, home.trust(original)]
@@ -88,7 +95,7 @@ def _spellings(path: Path) -> list[Path]:
 
 
 def protect_values(settings: Settings) -> None:
-    """People put passwords in variables."""
+    """Keeps the values of variables out of the logs, since people put passwords in them."""
     logs.protect(*settings.env.values())
     for service in settings.services.values():
         logs.protect(*service.env.values())
@@ -126,12 +133,12 @@ def approved_layer(record: Trust, path: Path) -> Layer:
 
 
 def names_approved_files(record: Trust, project: SettingsFile) -> bool:
-    """Whether the Dockerfile and the certificates that it names are as they were approved."""
+    """Whether the Dockerfile and certificates that the project's file names are as approved."""
     return _fingerprint(bytes.fromhex(record.content), project.layer) == record.fingerprint
 
 
 def is_approved(record: Trust, project: SettingsFile) -> bool:
-    """Comments and layout may have changed since."""
+    """Whether the project's file is as the user approved it, apart from comments and layout."""
     if project.fingerprint == record.fingerprint:
         return True
     approved = approved_layer(record, project.path)
@@ -144,7 +151,7 @@ def _entries(layer: Layer, key: Key) -> list[str]:
 
 
 def restrictions(project: SettingsFile | None) -> tuple[list[str], list[str]]:
-    """The file's `hide` patterns and `deny` rules, as text. An exception restricts nothing."""
+    """The file's `hide` patterns and `deny` rules as text, without the `!` exceptions."""
     layer = project.layer if project else {}
     hide = [pattern for pattern in _entries(layer, HIDE) if not is_exception(pattern)]
     return hide, _entries(layer, DENY)
@@ -169,7 +176,11 @@ def lifted_by_approval(record: Trust | None, project: SettingsFile | None) -> li
 
 
 def _remember_restrictions(home: Home, original: Path, project: SettingsFile | None) -> Trust:
-    """An untrusted file may narrow. What it once took away stays away until it is approved."""
+    """Adds the file's `hide` and `deny` entries to the trust record, and returns the record.
+
+    Even an untrusted file may restrict. An entry then holds until the user approves a version
+    without it, so that editing the file cannot lift it.
+    """
     record = trust.read(home, original) or Trust()
     hide, deny = restrictions(project)
     if set(hide) <= set(record.hide) and set(deny) <= set(record.deny):
@@ -183,7 +194,10 @@ def _remember_restrictions(home: Home, original: Path, project: SettingsFile | N
 def _warnings(
     path: Path, record: Trust, project: SettingsFile | None, *, is_whole: bool
 ) -> tuple[str, ...]:
-    """`is_whole` says that the settings in force are just what the file asks for."""
+    """The warning that a project's file is not trusted, if the user needs one.
+
+    `is_whole` says that the settings in force are exactly what the file asks for.
+    """
     if is_whole and not record.fingerprint and not lifted_by_approval(record, project):
         return ()
     if project and not record.fingerprint and not record.restricting[:-1]:
@@ -197,7 +211,11 @@ def _warnings(
 
 
 def _hide_meanwhile(record: Trust, approved: Layer, project: SettingsFile | None) -> list[str]:
-    """An approved exception holds while the file has it: the sandbox has that path already."""
+    """The `hide` patterns in force while the project's file is not trusted.
+
+    An approved `!` exception holds as long as the file still has it, since the sandbox already has
+    that path.
+    """
     now = _entries(project.layer, HIDE) if project else []
     kept = [old for old in _entries(approved, HIDE) if old in now or not is_exception(old)]
     return [*kept, *(pattern for pattern in record.hide if pattern not in kept)]
@@ -209,7 +227,10 @@ def _read_only(versions: Iterable[Layer]) -> tuple[Rule | str, ...]:
 
 
 def _narrowed(user: Layer, approved: Layer, present: Layer, earlier: Iterable[Layer]) -> Layer:
-    """`earlier` are unapproved versions that have come between. They can only take away."""
+    """The settings in force for a project's file that is not as it was approved.
+
+    `earlier` are the unapproved versions between `approved` and `present`. They can only restrict.
+    """
     merged = layers.merge(user, present)
     layer = narrowing.in_force(user, layers.merge(user, approved), merged)
     for version in earlier:
@@ -244,7 +265,7 @@ def _untrusted(
             record.restricting = [*record.restricting, project.content.hex()][-_MOST_REMEMBERED:]
 
     if all(HIDE in version and not version[HIDE].value for version in (approved, present)):
-        layer[HIDE] = present[HIDE]  # Both turn the defaults off.
+        layer[HIDE] = present[HIDE]  # Both versions turn the default patterns off.
     kept: Layer = {}
     hide = _hide_meanwhile(record, approved, project)
     if hide:
@@ -285,7 +306,10 @@ def without_devcontainer(home: Home, original: Path | None) -> LoadedSettings:
 
 
 def _with_devcontainer(home: Home, original: Path, loaded: LoadedSettings) -> LoadedSettings:
-    """Until it has been trusted once, a file that `auto` has found is not even read."""
+    """Adds the project's devcontainer.json to the settings, if the user has approved it.
+
+    A file that `auto` has found is not even read until it has been trusted once.
+    """
     setting = loaded.settings.image.devcontainer
     path = devcontainer_file.locate(original, setting)
     record = trust.read(home, original) if path else None

@@ -9,7 +9,10 @@ from sandgate.base.text import printable
 
 
 def locate(original: Path, name: str, setting: str) -> Path:
-    """It may not exist. A link is refused, since one that was pushed could lead to any file."""
+    """The path of a file that `setting` names in the original. The file may not exist.
+
+    A symbolic link is refused, since a link that an agent has pushed could lead to any file.
+    """
     path = original.resolve() / name
     if path.resolve() != path:
         raise UsageError(

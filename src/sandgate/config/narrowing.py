@@ -18,11 +18,12 @@ from sandgate.config.defaults import CPUS, MEMORY
 from sandgate.config.layers import DENY, HIDE, PRESETS, START_IN, TOOLS, Key, Layer, Setting
 from sandgate.config.schema import Mount, Secret
 
-# The limits whose default is not "none", though it depends on the engine.
+# These limits apply even when they are not set. The values are the most that an engine gives by
+# default.
 _AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
 _SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
 _NARROWEST: dict[Key, Any] = {
-    ("workspace",): "mirrored",  # It has no effect, so it needs no trust.
+    ("workspace",): "mirrored",  # The setting has no effect, so it needs no trust.
     ("clipboard",): "none",
     ("containers", "enabled"): False,
     ("image", "devcontainer"): False,
@@ -33,13 +34,18 @@ _GRANTING_LISTS = {
     *(("image", name) for name in ("apt", "npm", "ca_certs")),
     *(("env_file",), ("copy",), ("show",), ("containers", "images"), ("databases", "extensions")),
 }
-# An approved value of these may stand in for one that reaches further.
+# These settings keep their approved value when the file changes them. Falling back to the default
+# could grant more, such as the logins of the default profile. The second group does so only where
+# the approved value overrides one of the user's own.
 _STAND_INS = (("profile",), ("engine",), ("image", "registries"))
 _STAND_INS_FOR_THE_USERS = (("env",), ("services",), ("agents",), ("mcp",))
 _DATABASE_LOGINS = (("databases", "admin_url"), ("databases", "sources"))
-# No repository has this name. Any entry of `repos` keeps git to the hosts that a rule allows.
+# No repository has this name. It keeps `repos` from becoming empty, because only with an entry
+# there is git kept to the hosts that a rule allows.
 _NO_REPOSITORY = "-/-"
-_ENV_FILE = ("env_file",)  # Its variables are what an approved one may stand in for.
+# Variables from these files count as the user's own, since an approved `env` entry may be there to
+# override one of them.
+_ENV_FILE = ("env_file",)
 
 
 def _is_under(key: Key, starts: Sequence[Key]) -> bool:
@@ -51,7 +57,11 @@ def _both(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _rules(first: Sequence[Rule], second: Sequence[Rule]) -> tuple[Rule, ...]:
-    """Only approved ones, since an exact name lifts a default that a wildcard does not."""
+    """The approved rules, in `first`, that the present rules, in `second`, still cover.
+
+    A present rule is never taken, even if an approved wildcard covers it. An exact name grants more
+    than a wildcard: it lifts the host's read-only default.
+    """
 
     def is_within(rule: Rule, wide: Sequence[Rule]) -> bool:
         return any(
@@ -94,7 +104,7 @@ def _branches(first: Sequence[str] | bool, second: Sequence[str] | bool) -> tupl
 
 
 def _secret(approved: Secret, present: Secret) -> Secret:
-    """Its source and its destination are the approved ones."""
+    """The key with what both versions permit. Its source and destination stay as approved."""
     repos = _both(approved.repos, present.repos)
     return structs.replace(
         approved,
@@ -111,7 +121,10 @@ def _origin_of(secret: Secret) -> tuple[object, ...]:
 
 
 def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool) -> Any:
-    """The two differ. `usual` is the user's own value if `is_users`, or else the default."""
+    """The value in force for a setting whose approved and present values differ.
+
+    `usual` is the user's own value if `is_users`, or else the default.
+    """
     if key in _NARROWEST and _NARROWEST[key] in (approved, present):
         return _NARROWEST[key]
     if key == PRESETS:
@@ -149,7 +162,11 @@ def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool)
 
 
 def in_force(user: Layer, approved: Layer, present: Layer) -> Layer:
-    """`approved` and `present` are each merged with `user`. `hide` and `deny` are the caller's."""
+    """The layer that grants only what both `approved` and `present` grant.
+
+    Both must already be merged with `user`. For `hide` and `deny`, only the user's entries are
+    returned, and the caller adds the project's.
+    """
     defaults = {key: default for key, _, default in layers.leaves()}
     result: Layer = {key: user[key] for key in (HIDE, DENY) if key in user}
     for key in dict.fromkeys([*approved, *present]):

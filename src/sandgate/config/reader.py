@@ -17,7 +17,8 @@ from sandgate.config.layers import Key, Layer, Setting, leaves
 from sandgate.config.shapes import fields_of, shape_of
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-# For these an empty list means something, so a forgotten value must not pass as either.
+# For these settings an empty list differs from the default. A key with no value could mean either,
+# so it is an error.
 _EMPTY_MATTERS = (("hide",), ("network", "presets"), ("image", "tools"))
 
 

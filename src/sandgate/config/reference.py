@@ -1,4 +1,4 @@
-"""The JSON Schema, the settings reference and the listing of values, all from the schema."""
+"""Generates the JSON Schema, the settings reference and the listing of values from `schema`."""
 
 from __future__ import annotations
 

@@ -30,7 +30,8 @@ TEXT = Scalar("text", str, str, ("string", "number", "boolean"))
 
 class Shape(Struct, frozen=True):
     kind: Kind
-    # The Scalar, the choices, the item's or list's type, the key's and value's types, or the record's class.
+    # Depends on `kind`: the Scalar, the choices, the type of a list's items, the type that may
+    # replace a flag, a map's key and value types, or a record's class.
     detail: Any = None
 
 

@@ -15,10 +15,11 @@ class Trust(Struct):
     # Every `hide` and `deny` entry that the file has held since it was last approved.
     hide: list[str] = []
     deny: list[str] = []
-    # The other versions of it since then that restricted something more, in hexadecimal.
+    # The unapproved versions of the file since then that added a restriction, each as its bytes in
+    # hexadecimal.
     restricting: list[str] = []
-    fingerprint: str | None = None  # Of the approved file. None if there was no file to approve.
-    content: str = ""  # That file's bytes, in hexadecimal.
+    fingerprint: str | None = None  # The approved file's hash. None if no file was approved.
+    content: str = ""  # The approved file's bytes, in hexadecimal.
     # The fingerprints of an approved devcontainer.json, and of the files that it builds from.
     devcontainer: str | None = None
     devcontainer_build: str | None = None
@@ -41,7 +42,7 @@ def editing(home: Home, original: Path) -> AbstractContextManager[Trust]:
 
 
 def carry(home: Home, old: Path, new: Path) -> None:
-    """For a project that has moved. Its restrictions must not lapse with its path."""
+    """Copies the record for a project that has moved, so that its restrictions still hold."""
     record = read(home, old)
     if record and not read(home, new):
         storage.write(home.trust(new), record)

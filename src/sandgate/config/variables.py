@@ -11,9 +11,10 @@ from msgspec import Struct, structs
 from sandgate.config.layers import Layer
 
 _REFERENCE = re.compile(r"(\$?)\$\{(\w+)\}")
-# Without braces only capitals count, since a password may hold a dollar sign.
+# Text that looks like a reference to a variable. Without braces only a name in capitals counts,
+# since a password may hold a dollar sign.
 _LOOKS_LIKE_ONE = re.compile(r"(?<![\w$])\$[A-Z_][A-Z0-9_]+\b|(?<!\$)\$\{[A-Za-z_]\w*(?::?[-?]|\})")
-# A shell reads these, or they are templates or prose.
+# Settings in which a `$` is expected: a shell reads them, or they are templates or prose.
 _NOT_CHECKED = {"setup", "instructions", "agents", "ready"}
 _SHELLS = {"sh", "bash", "zsh", "fish", "dash"}
 
@@ -25,7 +26,11 @@ class Filled(Struct, frozen=True):
 
 
 def fill(text: str, inside: Mapping[str, str], host: Mapping[str, str]) -> Filled:
-    """For a value under `env`. The sandbox's own variables come first. `$${NAME}` is that text."""
+    """Fills in each `${NAME}` in a value under `env`, from `inside` or else from `host`.
+
+    `$${NAME}` gives the literal text `${NAME}`. If NAME is in `inside`, though, it gives a dollar
+    sign and the value.
+    """
     unknown, from_host = [], []
 
     def value(match: re.Match[str]) -> str:

@@ -1,1 +1,1 @@
-"""The network boundary: tunnel, policy, proxy, key broker and log."""
+"""The network boundary of a sandbox: its tunnel, policy, proxy, key broker, log and usage."""

@@ -1,4 +1,4 @@
-"""What a workspace's model calls have taken, in tokens and in dollars."""
+"""What a workspace's model calls have used, in tokens and in dollars."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from sandgate.base.units import show_dollars
 
 
 class Usage(Struct, frozen=True):
-    """Its fields are keys of `--json`."""
+    """Tokens and their cost. The field names appear in `--json` output, so they must not change."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -45,15 +45,17 @@ def total(parts: Iterable[Usage]) -> Usage:
 
 class Ledger(Struct):
     by_model: dict[str, Usage] = {}
-    known_usd: float = 0  # Of every call whose price was known, whatever others of its model were.
+    # The cost of all calls whose price was known. It cannot be summed from `by_model`, where one
+    # call without a price makes its model's `usd` None.
+    known_usd: float = 0
 
 
 def read(paths: WorkspacePaths) -> Ledger:
-    """A damaged record is an error, since a limit must not start afresh unnoticed."""
+    """Reads the ledger. A damaged one is an error, since a limit must not restart unnoticed."""
     way_out = "delete it, which counts from zero again"
     return storage.read(paths.usage, Ledger, if_damaged=way_out) or Ledger()
 
 
 def of_workspace(paths: WorkspacePaths) -> Usage:
-    """For a listing, which a damaged record must not stop."""
+    """The workspace's total usage, for a listing. A damaged ledger counts as empty here."""
     return total((storage.read_if_sound(paths.usage, Ledger) or Ledger()).by_model.values())

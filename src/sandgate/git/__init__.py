@@ -1,1 +1,1 @@
-"""The one door to git, and what can be done with it in any repository."""
+"""The only code that runs git, and operations that work in any repository."""

@@ -1,4 +1,4 @@
-"""The cause and the way out, for what git is known to say when it fails. Pure."""
+"""Turns git's well-known error messages into a cause and a hint for the user. Pure."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ _KNOWN = {
 
 
 def without_labels(said: str) -> str:
-    """Git's own words, on one line."""
+    """Git's message on one line, without its hints and its labels such as "fatal:"."""
     lines = (line for line in said.splitlines() if line.strip() and not line.startswith("hint:"))
     return "; ".join(re.sub(r"^(?:fatal|error|warning): ", "", line.strip()) for line in lines)
 

@@ -1,4 +1,8 @@
-"""Joins the sandbox's commits with another tip, without touching a file."""
+"""Joins the sandbox's commits with another tip, by fast-forward, merge or replay.
+
+Only objects are made: no working file or ref changes. A commit has "crossed" if the original has
+had it at some time, even if the user has since rewritten or dropped it.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +23,9 @@ How = Literal["nothing", "fast-forward", "merge", "replay", "squash"]
 
 
 class Settled(Struct, frozen=True):
-    """Sandbox commits that the original has had, and that must not land again."""
+    """The sandbox's commits that the original has had, and that must not land again."""
 
-    histories: list[str]  # With all their ancestors.
+    histories: list[str]  # Commits that are settled together with all their ancestors.
     singles: set[str]
     withdrawn: list[str]  # Pushed tips that the sandbox's own branch has since left behind.
 
@@ -30,7 +34,9 @@ class Combined(Struct, frozen=True):
     result: str | None
     how: How
     own: list[Commit]  # The sandbox's commits whose work the result adds.
-    left_out: int = 0  # Commits that crossed before, and have been rewritten or dropped since.
+    # How many commits were not carried over, because they crossed before and have been rewritten or
+    # dropped since.
+    left_out: int = 0
 
 
 def plain_committer(git: HostGit) -> Committer:
@@ -40,7 +46,7 @@ def plain_committer(git: HostGit) -> Committer:
 
 
 def authorship(git: HostGit, commit: str) -> tuple[dict[str, str], bytes]:
-    """A commit's author, as variables, and its message."""
+    """A commit's author, as GIT_AUTHOR_* variables, and its message."""
     row = git.run("log", "-1", "--date=raw", "--format=format:%an%x00%ae%x00@%ad%x00%B", commit)
     *author, message = row.split(b"\0", 3)
     names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
@@ -55,7 +61,7 @@ def joined_message(git: HostGit, own: Sequence[Commit]) -> bytes:
 def replay(
     git: HostGit, onto: str | None, picks: Sequence[Commit], commit: Committer
 ) -> str | None:
-    """Cherry-pick each commit. One whose change is already there is dropped."""
+    """Cherry-picks each commit, and returns the new tip. A change already there is dropped."""
     for pick in picks:
         parent = pick.parents[0] if pick.parents else None
         if parent == onto:
@@ -71,15 +77,15 @@ def replay(
 
 
 def _frontier(own: Sequence[Commit]) -> list[str]:
-    """The commits that `own` were built on, oldest first."""
+    """The parents of commits in `own` that are not themselves in `own`, oldest first."""
     ids = {found.id for found in own}
     return list(dict.fromkeys(p for found in own for p in found.parents if p not in ids))
 
 
 def crossed_tree(git: HostGit, tip: str, own: Sequence[Commit], singles: Collection[str]) -> str:
-    """`tip` without the work that has yet to land, which is `own` less `singles`.
+    """The tree of `tip` without the work that has yet to land, which is `own` minus `singles`.
 
-    Measured from this tree, nothing that the original has had counts as the sandbox's change.
+    In a diff from this tree, nothing that the original has had counts as the sandbox's change.
     """
     bases = _frontier(own) if own else [tip]
     if len(bases) > 1:
@@ -99,7 +105,7 @@ def crossed_tree(git: HostGit, tip: str, own: Sequence[Commit], singles: Collect
 
 
 def would_bring_back(git: HostGit, onto: str, tip: str, settled: Settled) -> bool:
-    """Whether `tip` holds a change that `onto` has had, and has no longer."""
+    """Whether `tip` holds a change that `onto` once had, and that has been removed from it."""
     fork = git.optional("merge-base", onto, tip)
     own = objects.commits(git, [tip], filter(None, [fork, *settled.histories]))
     crossed, present = crossed_tree(git, tip, own, settled.singles), objects.tree_of(git, onto)
@@ -109,7 +115,10 @@ def would_bring_back(git: HostGit, onto: str, tip: str, settled: Settled) -> boo
 def _transplant(
     git: HostGit, onto: str, tip: str, own: list[Commit], singles: set[str], commit: Committer
 ) -> str | None:
-    """Put `own` less `singles` on `onto`, leaving behind the commits that they were built on."""
+    """Puts the commits of `own` that are not in `singles` on top of `onto`.
+
+    The commits that they were built on are left behind. Returns the new tip.
+    """
     kept = [found for found in own if found.id not in singles]
     picks = [found for found in kept if len(found.parents) < 2]
     try:
@@ -118,7 +127,8 @@ def _transplant(
             return result
     except Conflict:
         result = None
-    # A merge can hold changes of its own, and may have resolved what a replay cannot.
+    # A replay skips merge commits, which can hold changes of their own or resolve a conflict that
+    # the replay ran into. So apply the whole remaining change at once.
     crossed = crossed_tree(git, tip, own, singles)
     try:
         tree = merges.apply(git, objects.tree_of(git, onto), crossed, objects.tree_of(git, tip))
@@ -140,10 +150,10 @@ def _amends(git: HostGit, new: Commit, old: Commit) -> bool:
 def _onto_amended(
     git: HostGit, tip: str, own: list[Commit], withdrawn: Sequence[str]
 ) -> dict[str, str]:
-    """If the agent amended a commit that was pushed, make the amendment a commit on top of it.
+    """If the agent amended a commit that was pushed, makes the amendment a commit on top of it.
 
-    A merge of the two versions would bring back whatever the amendment removed. Returns the new
-    id of each commit that this changes.
+    A merge of the two versions would bring back whatever the amendment removed. Returns a map from
+    the old to the new id of each commit that this changes.
     """
     crossed = [old for old in objects.commits(git, withdrawn, [tip]) if old.id in withdrawn]
     new: dict[str, str] = {}
@@ -165,12 +175,12 @@ def combine(
     commit: Committer,
     merge: Callable[[str], str] | None,
 ) -> Combined:
-    """A commit that has both `onto` and the work of `tip`.
+    """Finds or makes a commit that holds both `onto` and the work of `tip`.
 
-    `merge` commits a merged tree. Without it, the result is a straight line.
+    `merge` makes a merge commit from a merged tree. If it is None, the history is kept linear.
 
-    Where `onto` lacks what is `settled`, the user has rewritten that, and only the work since is
-    carried over.
+    If `onto` lacks commits that are `settled`, the user has rewritten or dropped them, so only the
+    work that came after them is carried over.
     """
     ahead = objects.commits(git, [tip], [onto] if onto else []) if tip else []
     if not tip or not ahead:

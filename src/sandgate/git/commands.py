@@ -1,4 +1,7 @@
-"""Git on the host and git in the sandbox: two types, so that neither passes for the other."""
+"""Runs git, on the host or in the sandbox.
+
+`HostGit` and `InsideGit` are separate types, so that one cannot be used in place of the other.
+"""
 
 from __future__ import annotations
 
@@ -31,8 +34,10 @@ _ENV = {
     "GIT_TERMINAL_PROMPT": "0",
     "LANGUAGE": "en",
 }
-_INSIDE_ENV = _ENV | {"GIT_CONFIG_GLOBAL": os.devnull}  # The agent may have broken its own.
-# An agent's .gitattributes can call on any filter or merge driver that the user has configured.
+# The agent may have broken the global git config inside, so that file is not read.
+_INSIDE_ENV = _ENV | {"GIT_CONFIG_GLOBAL": os.devnull}
+# Turns the user's git config off, because an agent's .gitattributes could otherwise run any filter
+# or merge driver that the user has configured.
 NO_USER_CONFIG = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -66,13 +71,13 @@ def missing_git() -> SandgateError:
 
 @functools.cache
 def supported_version() -> str:
-    """Raises if the host's git is missing, or too old for a push to work."""
+    """The version of the host's git. Raises if git is missing, or too old for a push to work."""
     try:
         result = process.run(["git", "--version"], env=host_environment(), cwd=Path("/"))
     except FileNotFoundError:
         raise missing_git() from None
     found = re.search(r"(\d+)\.(\d+)\S*", result.out.decode(errors="replace"))
-    if not found:  # A Mac without its developer tools has only a stand-in.
+    if not found:  # On a Mac without the developer tools, `git` is only a stub.
         raise SandgateError(f"git does not run: {advice.without_labels(result.message)}", _INSTALL)
     if (int(found[1]), int(found[2])) < MIN_VERSION:
         raise SandgateError(
@@ -83,7 +88,7 @@ def supported_version() -> str:
 
 
 def host_environment() -> dict[str, str]:
-    """The user's variables, less those that would point git at another repository."""
+    """The user's environment, without variables that could point git at another repository."""
     # Git runs in the clone, where a relative entry of PATH would find the agent's files.
     path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     return {
@@ -104,7 +109,7 @@ def as_fields(words: Iterable[str]) -> bytes:
 
 
 def quote_path(path: Path) -> str:
-    """For git's lists of object folders, where a colon or a newline would split a bare path."""
+    """Quotes a path for git's lists of alternates, where a colon or newline would split it."""
     escaped = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     return f'"{escaped}"'
 
@@ -158,7 +163,7 @@ class Git:
         return os.fsdecode(self.run(*args, stdin=stdin)).split("\n")[:-1]
 
     def fields(self, *args: str, stdin: Input = b"") -> list[str]:
-        """The output of a command given `-z`."""
+        """The NUL-terminated fields that a command prints when it is given `-z`."""
         return os.fsdecode(self.run(*args, stdin=stdin)).split("\0")[:-1]
 
     def optional(self, *args: str) -> str | None:
@@ -170,7 +175,7 @@ class Git:
 
 
 class HostGit(Git):
-    """Always told its git dir, so it never finds one that the agent made."""
+    """Git on the host. It is always told its git dir, so it never finds one that an agent made."""
 
     def __init__(
         self, git_dir: Path, work_tree: Path | None = None, env: Mapping[str, str] = NO_USER_CONFIG
@@ -211,7 +216,7 @@ class HostGit(Git):
             raise SandgateError(f"the folder {cwd} is gone", "move it back") from None
 
     def initialise(self, object_format: str, *borrowed: Path) -> HostGit:
-        """Make the repository, with no hooks or other template files."""
+        """Makes the repository, with no hooks. `borrowed` are object folders that it may read."""
         self.git_dir.mkdir(parents=True, exist_ok=True)
         bare = [] if self.work_tree else ["--bare"]
         self.run("init", "-q", "--template=", f"--object-format={object_format}", *bare)
@@ -223,7 +228,7 @@ class HostGit(Git):
 
 class InsideGit(Git):
     def __init__(self, runner: Runner, flag: str, env: Mapping[str, str] = _INSIDE_ENV) -> None:
-        """`flag` names the workspace in a hint."""
+        """`flag` is the option, such as " -w NAME", that selects the workspace in a hint."""
         super().__init__(env)
         self.runner, self._flag = runner, flag
 

@@ -1,4 +1,4 @@
-"""Settings, in the form that git's config files have. Pure."""
+"""Writes git settings in the syntax of git's config files. Pure."""
 
 from __future__ import annotations
 

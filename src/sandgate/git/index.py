@@ -1,8 +1,9 @@
-"""The clone's index: following HEAD without touching files, and the guard on some of its paths.
+"""Reads and edits git's index without touching files, and guards unsafe paths of the clone.
 
-Host git enters a gitlink's folder and obeys the config that it finds there. No setting prevents
-that; the skip-worktree bit does. The same bit, with a sparse checkout, keeps the user's git from
-writing a committed file that is unsafe to have on disk.
+Git on the host enters a gitlink's folder and obeys the config that it finds there. No setting
+prevents that, but the skip-worktree bit does, so guarding a path means setting that bit. The same
+bit, with a sparse checkout, keeps the user's git from writing a committed file that is unsafe to
+have on disk.
 """
 
 from __future__ import annotations
@@ -56,7 +57,11 @@ def unwritten(git: HostGit) -> set[str]:
 
 
 def guard(git: HostGit, *, with_unwritten: bool = True) -> None:
-    """Set the bit on gitlinks, and on clashing names, lest a commit made here confuse them."""
+    """Sets the skip-worktree bit on gitlinks, and on the paths that must stay unwritten.
+
+    On a disk that ignores case it also sets the bit on names that clash, so that a commit made here
+    does not give one of those files the other's content.
+    """
     rows = b"\0" + git.run("ls-files", "-z", "-s", "-t")
     paths = [os.fsdecode(path) for path in re.findall(rb"\0H 160000 [^\t]*\t([^\0]*)", rows)]
     wanted = unwritten(git) if with_unwritten else set()
@@ -73,7 +78,7 @@ def _sparse_patterns(paths: Iterable[str]) -> str:
 
 
 def leave_unwritten(git: HostGit, paths: set[str]) -> None:
-    """From now on no checkout, reset or stash writes or removes these files."""
+    """Makes `paths` the set of files that no checkout, reset or stash writes or removes."""
     before = unwritten(git)
     if paths == before:
         return
@@ -86,7 +91,7 @@ def leave_unwritten(git: HostGit, paths: set[str]) -> None:
         present = entries(index).keys()
         _mark(index, "--no-skip-worktree", present & (before - paths))
         _mark(index, "--skip-worktree", present & paths)
-        # Until this is written, the next call repeats all of the above.
+        # The list is written last, so that after a crash the next call repeats the steps above.
         draft.write_bytes(as_fields(listed))
         draft.replace(git.git_dir / _UNWRITTEN)
 
@@ -94,7 +99,7 @@ def leave_unwritten(git: HostGit, paths: set[str]) -> None:
 class Index(Struct, frozen=True):
     entries: dict[str, TreeEntry]
     unmerged: set[str]
-    sparse: set[str]  # Marked skip-worktree, so no file need be there.
+    sparse: set[str]  # The paths that are marked skip-worktree, whose files may be absent.
 
 
 def read(git: Git) -> Index:
@@ -120,7 +125,7 @@ def gitlinks(git: HostGit) -> list[str]:
 
 
 def set_entries(git: Git, changed: Mapping[str, TreeEntry | None]) -> None:
-    """Set or remove these paths, and leave their files alone."""
+    """Sets or removes (for None) these paths in the index, and leaves their files alone."""
     if changed:
         some_id = next((entry.id for entry in changed.values() if entry), None)
         info = objects.index_info(changed, len(some_id or objects.tree_of(git, None)))
@@ -128,7 +133,7 @@ def set_entries(git: Git, changed: Mapping[str, TreeEntry | None]) -> None:
 
 
 def checkout_locks(git_dir: Path, common: Path) -> list[Path]:
-    """What git locks in order to check out a commit and move the current branch to it."""
+    """The lock files that git takes to check out a commit and move the current branch to it."""
     branch = (git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
     own = [git_dir / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD")]
     return [*own, common / f"{branch}.lock"]
@@ -143,7 +148,7 @@ def _stamp(file: Path) -> tuple[int, ...]:
 
 @contextmanager
 def copy(git: HostGit) -> Iterator[HostGit]:
-    """Git on a private copy of the index."""
+    """Yields a git that works on a temporary copy of the index."""
     live, draft = git.git_dir / "index", git.git_dir / f"index.sandgate-{os.urandom(4).hex()}"
     try:
         if live.exists():
@@ -155,7 +160,7 @@ def copy(git: HostGit) -> Iterator[HostGit]:
 
 @contextmanager
 def editing(git: HostGit) -> Iterator[HostGit]:
-    """Change a copy of the index, which goes live only once it is guarded."""
+    """Yields a git for editing a copy of the index, which is guarded and then put in place."""
     live, lock = git.git_dir / "index", git.git_dir / "index.lock"
     stamp = _stamp(live)
     in_use = SandgateError(
@@ -181,14 +186,15 @@ def editing(git: HostGit) -> Iterator[HostGit]:
 def _read_tree(git: Git, old: str, new: str) -> None:
     if not git.attempt("read-tree", "-m", "-i", old, new).code:
         return
-    try:  # The new commit supersedes what is staged for its paths, and only for those.
+    # The merge failed. Overwrite what is staged, but only at the paths that the commits differ in.
+    try:
         set_entries(git, {change.path: change.new for change in objects.changes(git, old, new)})
     except GitError:
         git.run("read-tree", "--reset", "-i", new)
 
 
 def follow(git: Git, old: str, new: str) -> None:
-    """Bring the index from one commit to another. Staged files survive where they can."""
+    """Updates the index for a move from `old` to `new`, keeping staged changes where possible."""
     if isinstance(git, HostGit):
         with editing(git) as draft:
             _read_tree(draft, old, new)

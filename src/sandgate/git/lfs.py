@@ -1,4 +1,4 @@
-"""Git LFS objects, which travel beside the commits that point to them."""
+"""Finds and copies Git LFS objects, which git does not transfer with the commits that use them."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def referenced(git: HostGit, wanted: bytes) -> set[str]:
 
 
 def keep(source: IO[bytes], oid: str, folder: Path) -> bool:
-    """Store the content if it is what `oid` says it is."""
+    """Stores `source` in `folder`. Returns False if it is too big, or its hash is not `oid`."""
     target = folder / place(oid)
     target.parent.mkdir(parents=True, exist_ok=True)
     draft, digest = folder.parent / f"incoming-{os.getpid()}", hashlib.sha256()
@@ -58,7 +58,7 @@ def keep(source: IO[bytes], oid: str, folder: Path) -> bool:
 
 
 def copy_between(oids: Iterable[str], sources: Iterable[Path], target: Path) -> list[Path]:
-    """Copy between the host's own folders, and return those that `target` now has."""
+    """Copies LFS objects between folders on the host. Returns those files that `target` has."""
     present = []
     for oid in oids:
         found = (path for folder in sources if (path := folder / place(oid)).is_file())

@@ -38,7 +38,7 @@ def _merge(git: HostGit, ours: str, theirs: str) -> tuple[str, list[str]]:
 
 
 def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
-    """Of two commits."""
+    """Merges two commits, and returns the resulting tree. Raises Conflict."""
     tree, conflicts = _merge(git, ours, theirs)
     if conflicts:
         raise Conflict(conflicts)
@@ -46,20 +46,23 @@ def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
 
 
 def _siblings(git: HostGit, base: str, ours: str, theirs: str) -> tuple[str, str]:
-    """Git 2.38 cannot be told the merge base, so give both trees the parent that implies it."""
+    """Makes commits of the trees `ours` and `theirs`, with a common parent that holds `base`.
+
+    `git merge-tree` in git 2.38 cannot be told the merge base, so the history must imply it.
+    """
     parent = objects.carrier(git, base)
     return objects.carrier(git, ours, parent), objects.carrier(git, theirs, parent)
 
 
 def apply(git: HostGit, tree: str, old: str, new: str) -> str:
-    """`tree`, with the change from the tree `old` to the tree `new`."""
+    """Applies to `tree` the change from the tree `old` to the tree `new`. Raises Conflict."""
     return merge_trees(git, *_siblings(git, old, tree, new))
 
 
 def merge_files(
     git: HostGit, versions: Mapping[str, tuple[TreeEntry, TreeEntry, TreeEntry]]
 ) -> dict[str, TreeEntry]:
-    """Each is a base and two later versions. Those that conflict are left out."""
+    """Merges single files, each given as (base, ours, theirs). Any that conflict are left out."""
     if not versions:
         return {}
     empty = objects.tree_of(git, None)
@@ -73,7 +76,10 @@ def merge_files(
 
 
 def _lines_that_fit(git: HostGit, ours: TreeEntry, base: TreeEntry, theirs: TreeEntry) -> TreeEntry:
-    """`git merge-tree` can favour a side only since git 2.43."""
+    """Merges one file line by line, and keeps `ours` wherever the lines conflict.
+
+    This uses `git merge-file`, because `git merge-tree` can favour a side only since git 2.43.
+    """
     with tempfile.TemporaryDirectory(prefix="sandgate-") as folder:
         files = [Path(folder, name) for name in ("ours", "base", "theirs")]
         for file, entry in zip(files, (ours, base, theirs), strict=True):
@@ -85,7 +91,7 @@ def _lines_that_fit(git: HostGit, ours: TreeEntry, base: TreeEntry, theirs: Tree
 
 
 def apply_what_fits(git: HostGit, tree: str, old: str, new: str) -> str:
-    """As `apply`, but where the change conflicts with `tree`, that stays as it is."""
+    """Like `apply`, but wherever the change conflicts with `tree`, the content of `tree` stays."""
     if old == tree:
         return new
     merged, conflicts = _merge(git, *_siblings(git, old, tree, new))
@@ -101,12 +107,12 @@ def apply_what_fits(git: HostGit, tree: str, old: str, new: str) -> str:
 
 
 def change_of(git: HostGit, commit: Commit) -> tuple[str, str]:
-    """The trees before and after a commit that is no merge."""
+    """The trees before and after a commit. The commit must not be a merge."""
     return objects.tree_of(git, next(iter(commit.parents), None)), commit.tree
 
 
 def adds_to_its_parents(git: HostGit, merge: Commit) -> bool:
-    """Whether a merge holds anything that git would not have come to by itself."""
+    """Whether a merge commit differs from what git's automatic merge of its parents gives."""
     try:
         return len(merge.parents) != 2 or merge_trees(git, *merge.parents) != merge.tree
     except Conflict:

@@ -16,7 +16,8 @@ from sandgate.git.commands import Git, HostGit, as_fields, as_lines
 GITLINK, LINK, EXECUTABLE, ABSENT = "160000", "120000", "100755", "000000"
 FOLDER = "040000"
 _KINDS = {FOLDER: "tree", GITLINK: "commit"}
-# Commits that only carry a tree need no author, and equal input must give an equal id.
+# The identity for carriers: commits that exist only to hold a tree. It is fixed, so that the same
+# tree and parents always give the same id.
 CARRIER = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -45,11 +46,14 @@ class Commit(Struct, frozen=True):
 
     @property
     def label(self) -> tuple[str, str, str]:
-        """What a copy of the commit keeps."""
+        """The details that stay the same when the commit is cherry-picked or rebased."""
         return self.author, self.time, self.subject
 
     def stands_in_for(self, old: Commit) -> bool:
-        """An amend or a rebase keeps the author and date, and usually more."""
+        """Whether this commit looks like an amended or rebased version of `old`.
+
+        Such a version keeps the author and date, and usually the subject, tree or parents too.
+        """
         alike = self.subject == old.subject or self.tree == old.tree or self.parents == old.parents
         return alike and (self.author, self.time) == (old.author, old.time)
 
@@ -77,7 +81,7 @@ def existing(git: HostGit, names: Iterable[str | None]) -> list[str]:
 
 
 def contents(git: HostGit, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """Objects that must exist, one in memory at a time."""
+    """Yields each object's id and content, one in memory at a time. All of them must exist."""
     if not (wanted := list(ids)):
         return
     with process.scratch_file() as file:
@@ -99,12 +103,15 @@ def _listed(git: HostGit, order: Sequence[str], wanted: bytes) -> list[Commit]:
 
 
 def commits(git: HostGit, tips: Iterable[str], excluded: Iterable[str] = ()) -> list[Commit]:
-    """Parents first. Exclusions that no longer exist are passed over."""
+    """The commits reachable from `tips` but not from `excluded`, parents first.
+
+    An id that no longer exists is ignored.
+    """
     return _listed(git, ("--topo-order", "--reverse"), revisions(tips, excluded))
 
 
 def described(git: HostGit, ids: Iterable[str]) -> list[Commit]:
-    """Just these commits, in this order."""
+    """The details of exactly these commits, without their ancestors, in the given order."""
     return _listed(git, ("--no-walk=unsorted",), revisions(ids))
 
 
@@ -113,7 +120,7 @@ def contains(git: HostGit, tip: str, ancestor: str) -> bool:
 
 
 def tree_of(git: Git, commit: str | None) -> str:
-    """No commit counts as the empty tree."""
+    """The id of a commit's tree, or of the empty tree for None."""
     if commit:
         return git.text("rev-parse", f"{commit}^{{tree}}")
     return git.text("hash-object", "-w", "-t", "tree", "--stdin")
@@ -144,19 +151,22 @@ def changes(git: Git, old: str | None, new: str | None) -> list[Change]:
 
 
 def staged_changes(git: HostGit, head: str | None) -> list[Change]:
-    """From `head` to the index. A path with a conflict counts as deleted."""
+    """The changes from `head` to the index. A path with a conflict counts as deleted."""
     options = ("diff-index", "--cached", *_RAW[2:])
     return _parse_changes(git.fields(*options, head or tree_of(git, None)))
 
 
 def changes_in(git: HostGit, commit_ids: Iterable[str]) -> list[Change]:
-    """What each commit changed; for a merge, what it has from none of its parents."""
+    """The changes of all these commits. For a merge, only paths that differ from every parent."""
     options = ("--stdin", "--root", "-c", "--no-commit-id")
     return _parse_changes(git.fields(*_RAW, *options, stdin=as_lines(commit_ids)))
 
 
 def changes_of_each(git: HostGit, rows: Iterable[str]) -> list[list[Change]]:
-    """As `changes_in`, but apart. A row is a commit, or a commit and the one to compare it with."""
+    """Like `changes_in`, but with a separate list for each row.
+
+    A row is a commit's id, optionally followed by the id of the commit to compare it with.
+    """
     options = ("--stdin", "--root", "-c", "--always")
     groups: list[list[str]] = []
     fields = iter(git.fields(*_RAW, *options, stdin=as_lines(rows)))
@@ -169,7 +179,10 @@ def changes_of_each(git: HostGit, rows: Iterable[str]) -> list[list[Change]]:
 
 
 def index_info(entries: Mapping[str, TreeEntry | None], id_length: int) -> bytes:
-    """Input for `update-index -z --index-info`. Removals go first, to make room."""
+    """Input for `update-index -z --index-info`.
+
+    Removals come first, so that a file can take the place of a folder, or the reverse.
+    """
     gone = TreeEntry("0", "0" * id_length)
     ordered = sorted(((entry or gone), path) for path, entry in entries.items())
     return as_fields(f"{entry.mode} {entry.id}\t{path}" for entry, path in ordered)
@@ -186,7 +199,7 @@ def _folders_above(paths: Iterable[str]) -> set[str]:
 def _read_folders(
     git: HostGit, tree: str, folders: Iterable[str]
 ) -> dict[str, dict[str, TreeEntry]]:
-    """What is directly in each of these folders of `tree`. One that is missing is empty."""
+    """The direct entries of each of these folders of `tree`. A missing folder has none."""
     found: dict[str, dict[str, TreeEntry]] = {}
     level = {"": tree}
     wanted = set(folders)
@@ -207,7 +220,7 @@ def _read_folders(
 
 
 def entries_at(git: HostGit, tree: str | None, paths: Iterable[str]) -> dict[str, TreeEntry]:
-    """Those of the paths that are files in `tree`, which is the id of a tree or a commit."""
+    """The entry of each path that is a file in `tree`, which is the id of a tree or a commit."""
     if not tree or not (paths := list(paths)):
         return {}
     folders = _read_folders(git, tree, _folders_above(paths))
@@ -218,9 +231,10 @@ def entries_at(git: HostGit, tree: str | None, paths: Iterable[str]) -> dict[str
 
 
 def edit_tree(git: HostGit, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
-    """`tree` with these paths set or removed. A file takes the place of a folder, and the reverse.
+    """A copy of `tree` with these paths set, or removed for None.
 
-    Only the folders that change are read, so the size of the tree costs nothing.
+    A file can replace a folder, and the reverse. Only the folders that change are read, so a large
+    tree is no slower to edit than a small one.
     """
     if not entries:
         return tree
@@ -264,7 +278,7 @@ def carrier(git: HostGit, tree: str, *parents: str | None) -> str:
 
 
 def rewrite(git: HostGit, commit: Commit, tree: str, parents: Iterable[str]) -> str:
-    """The commit with another tree and parents. Author, dates and message stay."""
+    """Copies a commit with another tree and parents, keeping its author, dates and message."""
     parents = tuple(dict.fromkeys(parents))
     if (tree, parents) == (commit.tree, commit.parents):
         return commit.id

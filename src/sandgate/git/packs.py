@@ -1,4 +1,4 @@
-"""Copies objects between repositories as packs, and keeps the packs few."""
+"""Copies objects between repositories as packs, merges small packs, and edits `shallow` files."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import IO
 from sandgate.base import process
 from sandgate.git.commands import HostGit, as_lines, quote_path
 
-FEW = 100  # Objects that are not worth a pack of their own.
+FEW = 100  # A pack with fewer objects than this is unpacked into loose objects.
 MOST_PACKS = 12
 _LEFT_ALONE = (".keep", ".promisor", ".mtimes")
 
@@ -44,15 +44,16 @@ def copy_checked(source: HostGit, target: HostGit, wanted: bytes, *, few: int = 
 
 
 def listed(objects: Path) -> list[Path]:
-    """The whole packs in a folder of objects, smallest first."""
+    """The packs in an object folder that have both their data and index, smallest first."""
     packs = [index.with_suffix(".pack") for index in objects.glob("pack/pack-*.idx")]
     return sorted(filter(Path.exists, packs), key=lambda pack: pack.stat().st_size)
 
 
 def merge_small(git: HostGit, objects: Path) -> None:
-    """Once there are many packs, make one of the small ones. No object is dropped.
+    """If there are many packs, joins the small ones into one. No object is dropped.
 
-    `git repack` would also pack loose objects, and refuses a folder that is no repository.
+    `git repack` is not used, because it would also pack loose objects, and because it refuses an
+    object folder that is not in a repository.
     """
     packs = [
         pack

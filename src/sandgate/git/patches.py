@@ -1,4 +1,4 @@
-"""The lines that commits change, by which the same work is known under another id."""
+"""Compares commits by the lines that they change, to recognise the same work under another id."""
 
 from __future__ import annotations
 
@@ -15,19 +15,23 @@ _HAS_A_WORD = re.compile(rb"[\w\x80-\xff]")
 
 
 class Patch(Struct, frozen=True):
-    """Each line is held with its file's header, as a hash. A file with no lines counts as one."""
+    """The lines that a commit changes, each as a hash of the line and its file's diff header.
+
+    A change that has no lines, such as to a binary file or a mode, counts as one added line.
+    """
 
     added: frozenset[int]
     removed: frozenset[int]
-    # The lines by which to know it: those with words that it adds, or else those that it removes.
+    # The lines that identify the patch: the added lines that hold a word, or failing that the
+    # removed lines that do, or failing that all its lines.
     telling: frozenset[int]
 
     def lines_of(self, other: Patch) -> int:
-        """How many of the lines by which `other` is known this one has."""
+        """How many of the identifying lines of `other` are in this patch too."""
         return len(other.telling & (self.added | self.removed))
 
     def share_of(self, other: Patch) -> float:
-        """How much of `other` this one has, from 0 to 1."""
+        """The fraction of the identifying lines of `other` that are in this patch too."""
         return self.lines_of(other) / len(other.telling) if other.telling else 0
 
 
@@ -54,7 +58,11 @@ def _patch(rows: Iterable[bytes]) -> Patch:
 
 
 def of_each(git: HostGit, rows: Sequence[str]) -> list[Patch]:
-    """A row is a commit, or a commit and the one to compare it with. A merge alone has no patch."""
+    """The patch for each row.
+
+    A row is a commit's id, optionally followed by the id of the commit to compare it with. A merge
+    that is given alone has an empty patch.
+    """
     if not rows:
         return []
     options = ("-r", "-p", "-U0", "--no-renames", "--full-index", "--root", "--always", "--stdin")

@@ -1,4 +1,7 @@
-"""Reads and moves one side's refs, with its index following."""
+"""Reads and moves the refs of one repository, and keeps its index in step with HEAD.
+
+A "side" is either of the two repositories that a sync joins: the clone, or the agent's copy.
+"""
 
 from __future__ import annotations
 
@@ -25,13 +28,16 @@ def all_refs(git: HostGit, *prefixes: str) -> dict[str, str]:
 
 
 def head_of(git: HostGit) -> str:
-    """A branch's full name, or an id when detached."""
+    """What HEAD holds: a branch's full name, or a commit's id if HEAD is detached."""
     head = (git.git_dir / "HEAD").read_text(errors="surrogateescape")
     return head.removeprefix("ref: ").removesuffix("\n")
 
 
 def read(git: HostGit) -> tuple[Refs, dict[str, str]]:
-    """The clone's branches and HEAD, and the refs that go one way, to the agent."""
+    """Returns the clone's branches and HEAD, and separately its one-way refs.
+
+    Those are the tags, origin's branches and the submodules ref, which are only sent to the agent.
+    """
     found = all_refs(git, HEADS, "refs/tags/", ORIGIN, SUBMODULES)
     branches = {name: found.pop(name) for name in list(found) if name.startswith(HEADS)}
     return Refs(head_of(git), branches), found
@@ -45,7 +51,10 @@ def _update(git: Git, commands: Iterable[str]) -> GitError | None:
 
 
 def assign(git: Git, old: Mapping[str, str], new: Mapping[str, str]) -> None:
-    """Make a set of refs that has one writer go from `old` to `new`."""
+    """Changes a set of refs from `old` to `new`, without checking their present values.
+
+    Use it only for refs that nothing else writes.
+    """
     for commands in (
         [f"delete {name}" for name in old if name not in new],
         [f"update {name} {tip}" for name, tip in new.items() if old.get(name) != tip],
@@ -71,10 +80,11 @@ def keep(git: HostGit, prefix: str, label: str, tip: str) -> str:
 
 
 def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Moved:
-    """Take a side from `old` towards `new`, and return where it got to. Files stay as they are.
+    """Moves a side's refs from `old` towards `new`, and returns how far they got.
 
-    The index goes first: that step can be repeated, so a crash between the two loses nothing.
-    Every ref names its old value, so one that has moved meanwhile is left alone.
+    Working files stay as they are. The index is updated before the refs: that step can be repeated,
+    so a crash between the two loses nothing. Each branch is updated only if it still has its old
+    value, so a branch that someone has moved meanwhile is left alone.
     """
     before, after = (side.commit or objects.tree_of(host, None) for side in (old, new))
     if before != after:

@@ -1,4 +1,4 @@
-"""One side's branches and HEAD, and the rule that reconciles two sides. Pure."""
+"""The branches and HEAD of the clone or of the agent's copy, and how to reconcile the two. Pure."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 HEADS = "refs/heads/"
 ORIGIN = "refs/remotes/origin/"
-# Work that exists nowhere else, and old tips that something newer stands in for.
+# SAVED keeps work that exists nowhere else. REPLACED keeps old tips that have a newer version.
 SAVED, REPLACED = "refs/sandgate/saved/", "refs/sandgate/replaced/"
 _ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 _BAD_NAME = re.compile(r"[\0-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(?:/|\Z)|[./]\Z|[^/]{251}")
@@ -63,7 +63,11 @@ class RefPlan(Struct, frozen=True):
 def reconcile(
     agreed: Refs, host: Refs, agent: Refs, contains: Callable[[str, str], bool]
 ) -> RefPlan:
-    """Where both sides go. No tip is dropped: it stays reachable, or the plan names it."""
+    """Plans the refs that both sides should have, given the refs that they last `agreed` on.
+
+    Where the two have diverged, the agent's tip wins. No tip is lost: it stays reachable, or the
+    plan names it.
+    """
     overruled: dict[str, str] = {}
 
     def pick(name: str, old: str | None, ours: str | None, theirs: str | None) -> str | None:

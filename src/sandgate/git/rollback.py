@@ -1,8 +1,8 @@
 """Makes a checkout all or nothing. Git writes files one by one, and does not tidy up if it dies.
 
-A journal lists the changes before the first write. If they do not finish, whatever was written is
-put back: at once if this process lives, and otherwise by the next command. The journal holds only
-paths that had no uncommitted change, so putting one back cannot undo somebody's edit.
+A journal lists the changes before the first write. If the checkout does not finish, whatever was
+written is put back: at once if this process survives, and otherwise by the next command. The
+journal holds only paths that had no uncommitted change, so putting one back cannot undo an edit.
 """
 
 from __future__ import annotations
@@ -44,7 +44,11 @@ def _load(git: Git, entries: Mapping[str, TreeEntry]) -> None:
 
 
 def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, TreeEntry]:
-    """What each path holds now. One side's file may be the other's folder, so they go apart."""
+    """What the working tree holds at each changed path.
+
+    The old and new paths are read in separate passes, since a file in one may be a folder in the
+    other, and an index cannot hold both.
+    """
     found: dict[str, TreeEntry] = {}
     for side in ({c.path: c.old for c in changes}, {c.path: c.new for c in changes}):
         _load(scratch, {path: entry for path, entry in side.items() if entry})
@@ -54,7 +58,7 @@ def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, TreeEntry]:
 
 
 def _differences(scratch: Git, entries: Mapping[str, TreeEntry]) -> dict[str, str]:
-    """Git's letter for each of these paths whose file is otherwise: D if there is no file."""
+    """Git's status letter for each path whose file differs from its entry. D means no file."""
     if not entries:
         return {}
     _load(scratch, entries)
@@ -64,9 +68,10 @@ def _differences(scratch: Git, entries: Mapping[str, TreeEntry]) -> dict[str, st
 
 
 def _edited_files(scratch: Git, changes: Sequence[Change], sparse: set[str]) -> set[str]:
-    """The paths at which the disk does not hold what the changes start from."""
+    """The paths at which the working tree differs from the old side of the changes."""
     existing = {c.path: c.old for c in changes if c.old}
-    # On a disk that ignores case, a file that is renamed only in case seems to be in its own way.
+    # On a disk that ignores case, a file that is renamed only in case would seem to exist already
+    # under its new name.
     leaving = {index.fold(change.path) for change in changes if not change.new}
     arriving = {
         change.path: change.new
@@ -84,7 +89,8 @@ def _is_cut_short(git: Git, found: TreeEntry, whole: TreeEntry | None) -> bool:
         return False
     with logs.ignoring(TooMuchOutput):
         start, content = (git.attempt("cat-file", "blob", entry.id) for entry in (found, whole))
-        # A broken-off write ends with a block of the disk. A person's edit ends with a line.
+        # An interrupted write ends at a block boundary, whereas a person's edit ends with a
+        # newline.
         is_an_edit = start.out.endswith(b"\n") and len(start.out) % _DISK_BLOCK != 0
         is_its_start = not start.code and not content.code and content.out.startswith(start.out)
         return is_its_start and not is_an_edit
@@ -92,7 +98,11 @@ def _is_cut_short(git: Git, found: TreeEntry, whole: TreeEntry | None) -> bool:
 
 
 def _restore_files(scratch: Git, changes: Sequence[Change]) -> None:
-    """A file that holds neither version, nor the start of the new one, is someone's later edit."""
+    """Puts back the old version of each file that the checkout wrote or deleted.
+
+    A file that holds neither version, nor the start of the new one, is left alone, since someone
+    has edited it afterwards.
+    """
     now = _on_disk(scratch, changes)
     touched = [change for change in changes if now.get(change.path) != change.old]
     written = [change for change in touched if now.get(change.path) in (None, change.new)]
@@ -118,10 +128,11 @@ def _restore_index(git: Git, changes: Sequence[Change]) -> None:
 
 
 class Checkouts:
-    """The checkouts of one working tree. Callers hold the lock that covers it.
+    """Makes the checkouts of one working tree undoable. Callers must hold that tree's lock.
 
-    `position` says where the tree stands, and changes with a checkout's last step. By default it
-    is HEAD. `locks` are the lock files that git would leave behind if it were killed.
+    `position` returns a value that changes with a checkout's last step, and so tells whether the
+    checkout finished. By default it is HEAD's commit. `locks` are the lock files that git would
+    leave behind if it were killed.
     """
 
     def __init__(
@@ -136,9 +147,10 @@ class Checkouts:
         self._position = position or (lambda: git.resolve("HEAD"))
 
     def require_clear(self, changes: Sequence[Change], *, action: str, hint: str) -> list[Change]:
-        """Refuses if the changes would meet uncommitted work. Returns those that git has to make.
+        """Refuses if the changes would overwrite uncommitted work. Returns those not yet made.
 
-        Nothing is written. Git's own test is not enough: it brings a deleted file back.
+        Nothing is written. Git's own check is not enough, since git silently brings back a file
+        that the user has deleted.
         """
         for lock in self._locks:
             if lock.exists():
@@ -165,7 +177,11 @@ class Checkouts:
 
     @contextmanager
     def undoable(self, changes: Sequence[Change], *, staged: bool = False) -> Iterator[None]:
-        """With `staged`, the last step is the index, and the position stays as it is."""
+        """Journals the changes that the block makes, and undoes them if the block fails.
+
+        With `staged`, the checkout's last step is to update the index, and the position stays the
+        same.
+        """
         position = self._position()
         with signals.deferred():
             storage.write(self._journal, _Journal(list(changes), position, staged, time.time()))
@@ -175,15 +191,20 @@ class Checkouts:
                 self._journal.unlink()
                 raise
             except BaseException:
-                # The journal stays, for the next command.
+                # If the undo fails too, the journal stays, so that the next command tries again.
                 with logs.ignoring(SandgateError, OSError):
                     self.recover()
                 raise
             self._journal.unlink()
 
     def _clear_locks(self, began: float) -> None:
-        """A lock is the dead git's if it dates from that checkout, was never filled, and stays."""
-        if isinstance(self._git, InsideGit):  # That git is told to end when its caller does.
+        """Removes the lock files that the interrupted checkout's git left behind.
+
+        A lock counts as left behind if it is no older than that checkout, is nearly empty, and does
+        not change during a short wait.
+        """
+        # Git in the sandbox is told to stop when its caller ends, so just wait for it.
+        if isinstance(self._git, InsideGit):
             script = "for _ in $(seq 20); do [ -e .git/index.lock ] || exit 0; sleep 0.1; done"
             self._git.shell(script)
         deadline = time.monotonic() + _LOCK_TIMEOUT

@@ -23,7 +23,7 @@ class File(Struct, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        """Its place counts, since its paths are relative to that."""
+        """A hash of the file's content and location, since paths in the file are relative to it."""
         place = bytes(self.path.relative_to(self.root))
         return hashlib.sha256(place + b"\0" + self.content).hexdigest()
 
@@ -34,7 +34,7 @@ class File(Struct, frozen=True):
 
 
 def locate(original: Path, setting: str | bool) -> Path | None:
-    """`setting` is that of `image.devcontainer`."""
+    """The path of the project's devcontainer.json. `setting` is `image.devcontainer`."""
     if setting == "auto":
         usual = (original / place for place in USUAL_PLACES)
         return next((path for path in usual if path.is_file()), None)
@@ -51,7 +51,10 @@ def load(path: Path, original: Path) -> File:
 
 
 def beneath(layer: Layer, found: Devcontainer) -> Layer:
-    """The settings win over its variables and ports. Its commands run before `setup`."""
+    """Adds what a devcontainer.json sets to a layer of settings.
+
+    The settings win over the file's variables and ports. The file's commands run before `setup`.
+    """
     origin = str(found.path)
     joined = {("env", name): Setting(text, origin) for name, text in found.env.items()} | layer
     if found.setup:

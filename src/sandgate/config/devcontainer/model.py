@@ -10,7 +10,7 @@ from sandgate.config.addresses import Publish
 
 
 class Build(Struct, frozen=True):
-    """Paths are relative to the repository's root, which is the empty one."""
+    """How to build the image. Paths are relative to the repository's root, and "" is the root."""
 
     dockerfile: str
     context: str
@@ -25,5 +25,5 @@ class Devcontainer(Struct, frozen=True, kw_only=True):
     env: dict[str, str]  # In the form of the `env` setting.
     ports: list[Publish]
     setup: str  # The create commands, as one script.
-    tools: dict[str, str]  # From its features: the version of each, as written.
-    left_out: list[str]  # A line for each thing that Sandgate does not do.
+    tools: dict[str, str]  # The tools that its features ask for, each with its version as written.
+    left_out: list[str]  # A message for each part of the file that Sandgate ignores.

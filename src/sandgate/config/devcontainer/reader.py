@@ -47,7 +47,8 @@ class _WrittenBuild(msgspec.Struct):
 class _Written(msgspec.Struct, rename="camel"):
     image: str | None = None
     build: _WrittenBuild = msgspec.field(default_factory=_WrittenBuild)
-    docker_file: str | None = None  # The older spelling, as is `context`.
+    # `dockerFile` and `context` are the older spellings of the same keys under `build`.
+    docker_file: str | None = None
     context: str | None = None
     container_env: dict[str, str | int | None] = {}
     remote_env: dict[str, str | int | None] = {}
@@ -68,7 +69,10 @@ class _Reader:
         self.left_out.append(f"{printable(key[:100])} is left out, since {reason}")
 
     def filled(self, key: str, text: str) -> str | None:
-        """None if it refers to the host. The sandbox's variables are left to be filled in there."""
+        """Fills in the `${...}` references in `text`. Returns None if one refers to the host.
+
+        A reference to a variable of the container becomes `${NAME}`, to be filled in later.
+        """
         if any(match[1] in _OF_THE_HOST for match in _REFERENCE.finditer(text)):
             self.leave_out(key, "it reads a variable or a path of your machine")
             return None
@@ -136,13 +140,17 @@ class _Reader:
         return list(dict.fromkeys(found))
 
     def steps(self, key: str, written: Command | dict[str, Command] | None) -> list[str]:
-        """Each is a subshell. Those that the file would run at once run in turn."""
+        """Turns a lifecycle command into shell steps, each of which runs in a subshell.
+
+        Commands that the file asks to run in parallel are run one after another.
+        """
         if isinstance(written, dict):
             return [step for name in written for step in self.steps(f"{key}.{name}", written[name])]
         if not written:
             return []
         if isinstance(written, list):
-            # Quotes would keep a shell from filling in the folder, which is where this runs.
+            # `shlex.join` quotes each word, so the shell would not expand a variable for the
+            # folder. The command runs in that folder, so "." serves instead.
             words = (word.replace("${containerWorkspaceFolder}", ".") for word in written)
             written = shlex.join(words)
         command = self.filled(key, written)

@@ -1,4 +1,4 @@
-"""A key's value, as a running supervisor holds it."""
+"""Caches a key's value in the memory of a running supervisor."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ import math
 import time
 from collections.abc import Callable
 
-_RETRY_PAUSE = 2  # A source may ask for an unlock, so a flood of requests must not repeat it.
+# Seconds before a failed read is tried again. A source may prompt the user to unlock it, and a
+# flood of requests must not repeat that prompt.
+_RETRY_PAUSE = 2
 
 
 class CredentialSource:
-    """Reads the value when it is first needed, and again after a failure or its `lifetime`."""
+    """Reads a key's value when first needed, and again after a failure or after `lifetime`."""
 
     def __init__(
         self, read: Callable[[], str], value: str | None = None, lifetime: int | None = None
@@ -21,7 +23,8 @@ class CredentialSource:
         self._attempt: asyncio.Task[str] | None = None
         self._retry_at = 0.0
         self._lifetime = lifetime or math.inf
-        self._read_at = time.time()  # This clock goes on while a laptop sleeps.
+        # Unlike the monotonic clock, the wall clock keeps running while a laptop sleeps.
+        self._read_at = time.time()
 
     async def _fetch(self) -> str:
         try:
@@ -32,7 +35,7 @@ class CredentialSource:
         return value
 
     async def get(self) -> str:
-        """Raises what the source raised. Requests that come together share one attempt."""
+        """Returns the value, or raises the source's error. Concurrent requests share one read."""
         if self._value is not None and time.time() - self._read_at > self._lifetime:
             self._value = self._attempt = None
         if self._value is not None:

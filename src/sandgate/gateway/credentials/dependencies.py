@@ -1,6 +1,7 @@
 """The repositories on GitHub that a workspace's base branch depends on.
 
-They are read from the original, so an agent cannot add one by naming it.
+The GitHub key may fetch these. The list is read from the original, so an agent cannot add a
+repository by naming it in the workspace's files.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ _LARGEST = 64 * 1024**2
 
 def _named_in(path: str, content: bytes, key: Key) -> set[str]:
     text = content.decode(errors="replace")
-    if path.endswith("package.json"):  # Its other addresses are only links.
+    # Only the dependencies count here. Other URLs in a package.json are mere links.
+    if path.endswith("package.json"):
         sources = manifests.read(path, content).sources
         text = " ".join(each if ":" in each else f"github:{each}" for each in sources)
     found = github.repositories_named(text, key.upstream)
@@ -53,7 +55,7 @@ def _at_commit(repository: Path, commit: str, key: Key) -> set[str]:
 
 
 def of_base(ws: Workspace, key: Key) -> set[str]:
-    """Each is OWNER/NAME, in small letters."""
+    """The repositories that the base branch depends on, each as OWNER/NAME in lower case."""
     original = Original.of(ws)
     tip = original.base_tip(ws)
     return _at_commit(original.path, tip, key) if tip else set()

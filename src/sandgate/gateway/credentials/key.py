@@ -1,4 +1,4 @@
-"""Everything about a named key but its value."""
+"""The description of a named key: everything about the key except its secret value."""
 
 from __future__ import annotations
 
@@ -7,27 +7,29 @@ from msgspec import Struct
 from sandgate.config.addresses import BROKER_PORT, Rule
 from sandgate.config.schema import Source
 
-PLACEHOLDER = "sandgate-placeholder"  # What the sandbox has instead of the value.
+PLACEHOLDER = "sandgate-placeholder"  # What the sandbox is given instead of a key's value.
 
 
 class Key(Struct, frozen=True):
     name: str
     source: Source
-    upstream: str  # Where the broker sends it. It may have none, if it has `hosts`.
+    upstream: str  # The URL that the broker sends the key to. It can be empty if `hosts` is set.
     header: str
     prefix: str
-    env: str  # The variable that holds the placeholder inside.
-    url_env: str  # The variable that holds `base_url` inside.
+    env: str  # The sandbox's variable that holds the placeholder.
+    url_env: str  # The sandbox's variable that holds `base_url`.
     push: bool | tuple[str, ...]
     revoked: bool
-    hosts: tuple[Rule, ...] = ()  # It is added to requests for these, at their real addresses.
+    # The key is also added to HTTPS requests that the sandbox makes directly to these hosts.
+    hosts: tuple[Rule, ...] = ()
     refresh: int | None = None
-    meter: str | None = None  # The provider as whose API its replies report their tokens.
-    whole_api: bool = False  # With `meter`: it serves more than calls to a model.
-    # For GitHub.
+    # For a model's key: the provider whose API format is used to count tokens.
+    meter: str | None = None
+    whole_api: bool = False  # With `meter`: the key serves the whole API, not only model calls.
+    # The remaining fields are for the GitHub key only.
     reads_api: bool = False
-    repos: tuple[str, ...] = ()  # Those that the settings name.
-    own_repos: tuple[str, ...] = ()  # Those that the original has as remotes.
+    repos: tuple[str, ...] = ()  # The repositories that the settings name.
+    own_repos: tuple[str, ...] = ()  # The repositories that are remotes of the original.
 
     @property
     def base_url(self) -> str:
@@ -35,5 +37,5 @@ class Key(Struct, frozen=True):
 
     @property
     def rule(self) -> str:
-        """What the network's rules and log call it."""
+        """The name under which the network rules and the network log show this key."""
         return f"secret {self.name}"

@@ -52,7 +52,7 @@ def _check(name: str, secret: Secret) -> None:
 
 
 def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | None:
-    """None if nothing says where it goes."""
+    """Builds a key from its settings. Returns None if it has neither an upstream nor hosts."""
     provider = provider_of(name)
     upstream = secret.upstream or provider.upstream or ""
     if not upstream and not secret.hosts:
@@ -80,7 +80,10 @@ def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | N
 
 
 def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
-    """From the settings and from `secret add`, whose source wins."""
+    """Every key that the settings or `secret add` name.
+
+    Where both name a key, the source that was given to `secret add` wins.
+    """
     store = storage.read_or_default(home.keys, Store)
     added = {} if settings_only else store.added
     found = {}
@@ -97,7 +100,7 @@ def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dic
         key = _key(name, secret, source, revoked=name in store.revoked)
         if key:
             found[name] = key
-        elif name in settings.secrets:  # Otherwise another project's settings describe it.
+        elif name in settings.secrets:  # An added key may be for another project.
             raise UsageError(
                 f"secrets.{name} needs `upstream` or `hosts`", "name what the key is for"
             )
@@ -119,7 +122,7 @@ def _editing(home: Home) -> AbstractContextManager[Store]:
 
 
 def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) -> None:
-    """Without a source, this only lifts a revocation."""
+    """Records a key's source and lifts its revocation. With no source, does only the latter."""
     with _editing(home) as store:
         store.revoked.pop(name, None)
         if source:
@@ -133,7 +136,7 @@ def revoke(home: Home, name: str) -> None:
 
 
 def remove(home: Home, name: str, *, keep_revocation: bool) -> Source | None:
-    """Returns the source that `secret add` gave it, if it did."""
+    """Forgets an added key. Returns the source that `secret add` recorded for it, if any."""
     with _editing(home) as store:
         added = store.added.pop(name, None)
         if not keep_revocation:

@@ -29,7 +29,7 @@ def describe(source: Source | DatabaseSource) -> str:
 
 
 def agent_writable(home: Home, settings: Settings) -> list[Path]:
-    """Where an agent can put a file. A push can carry one into an original."""
+    """The folders where an agent can put a file. Originals count, since a push writes to them."""
     places = [home.workspaces, settings.work_dir or home.default_work_dir]
     places += [mount.source for mount in settings.mounts if mount.writable]
     places += [path for ws in lookup.recorded(home) for path in (ws.clone, ws.original)]
@@ -37,14 +37,18 @@ def agent_writable(home: Home, settings: Settings) -> list[Path]:
 
 
 def check_command(command: Sequence[str], places: Sequence[Path]) -> list[str]:
-    """Refuse a command that an agent could have written. Returns it with its program's path."""
+    """Refuses a command that an agent could have written, because it will run on the host.
+
+    Returns the command with its program as an absolute path.
+    """
     words = [os.path.expanduser(word) for word in command]
     program = shutil.which(words[0])
     if not program or not os.path.isabs(program):
         raise SandgateError(
             f"the command '{command[0]}' was not found", "give a program on PATH, or its full path"
         )
-    # An interpreter's arguments name its script, and a shell's may hold whole command lines.
+    # The arguments are checked too, since they may name an interpreter's script or hold a whole
+    # command line for a shell.
     pieces = (piece for word in words[1:] for piece in word.replace("=", " ").split())
     for word in (program, *words[1:], *pieces):
         path = Path(os.path.expanduser(word.strip("'\";")))
@@ -65,7 +69,7 @@ def _keyring() -> Iterator[ModuleType]:
 
     try:
         yield keyring
-    except (KeyringError, ImportError) as error:  # The second is for a backend that is not there.
+    except (KeyringError, ImportError) as error:  # ImportError means that a backend is missing.
         raise SandgateError(
             f"the system keyring cannot be used ({type(error).__name__})",
             "unlock it, or name a variable or a command as the source instead",
@@ -85,7 +89,7 @@ def forget(name: str) -> None:
 
 
 def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> str:
-    """No message here holds the value, or the output of the command that prints it."""
+    """Reads a secret's value. No error message holds the value, or the command's output."""
     if source.from_env:
         value = os.environ.get(source.from_env)
     elif source.from_command:

@@ -1,4 +1,4 @@
-"""Counts a workspace's model calls, and holds each back until its limits have room for it."""
+"""Counts a workspace's model calls, and delays each call until it fits within the limits."""
 
 from __future__ import annotations
 
@@ -18,19 +18,21 @@ from sandgate.gateway.usage import Ledger, Usage
 
 _PRICES = "sandgate.gateway.policy.prices"
 _MOST_MODELS = 100
-_LOOK_AGAIN = 0.05  # Seconds. Another workspace's call, or a change of the limit, can make room.
+# Seconds between checks for room. A waiting call polls, because room can also come from the end of
+# another workspace's call or from a change of the limit.
+_LOOK_AGAIN = 0.05
 
 
 class CapReached(Exception):
-    """Its text says which."""
+    """A limit on tokens or spending forbids the call. The message says which limit."""
 
 
 class MeteredCall(Struct, eq=False):
     provider: str
     model: str
-    most: Tokens = field(default_factory=Tokens)  # What it may come to.
-    tokens: Tokens = field(default_factory=Tokens)  # So far.
-    recorded: Usage = field(default_factory=Usage)  # The part of that which is in the ledger.
+    most: Tokens = field(default_factory=Tokens)  # The most that the call could use.
+    tokens: Tokens = field(default_factory=Tokens)  # What the call has used so far.
+    recorded: Usage = field(default_factory=Usage)  # The part of `tokens` that is in the ledger.
     on_report: Callable[[MeteredCall], None] = lambda call: None
 
     def report(self, tokens: Tokens) -> None:
@@ -39,7 +41,8 @@ class MeteredCall(Struct, eq=False):
             self.on_report(self)
 
     def price_of(self, tokens: Tokens) -> float | None:
-        from sandgate.gateway.policy import prices  # Only a sandbox that calls a model needs it.
+        # The price table is slow to load, and only a sandbox that calls a model needs it.
+        from sandgate.gateway.policy import prices
 
         return prices.usd(self.provider, self.model, tokens)
 
@@ -48,14 +51,14 @@ class Budget:
     def __init__(
         self, ledger: Ledger, on_spent: Callable[[Usage, bool], None], shared: SharedCap
     ) -> None:
-        """`on_spent` is also told whether that was the end of its call."""
+        """`on_spent` gets each addition to the ledger, and whether the call has ended with it."""
         self.ledger = ledger
         self.most_tokens: int | None = None
         self.most_usd: float | None = None
         self._on_spent = on_spent
         self._shared = shared
         self._under_way: set[MeteredCall] = set()
-        self._queue = asyncio.Lock()  # It lets those that wait through in their order.
+        self._queue = asyncio.Lock()  # Lets waiting calls through in the order of their arrival.
         self._prices: asyncio.Future[object] | None = None
 
     @property
@@ -63,13 +66,13 @@ class Budget:
         return bool(self.most_tokens or self.most_usd)
 
     def _load_prices(self) -> asyncio.Future[object]:
-        """Beside the first call, and not before it."""
+        """Loads the price table in a thread, once, so that the first call need not wait for it."""
         loop = asyncio.get_running_loop()
         self._prices = self._prices or loop.run_in_executor(None, importlib.import_module, _PRICES)
         return self._prices
 
     def _reserved_by(self, call: MeteredCall) -> Amount:
-        """What it may still take. A call that is under way always reserves something."""
+        """What the call may still use. It is at least one token, so that others see the call."""
         tokens = call.most.input_tokens + call.most.output_tokens - call.recorded.tokens
         usd = (call.price_of(call.most) or 0) - (call.recorded.usd or 0) if self.most_usd else 0
         return Amount(max(tokens, 1), max(usd, 0))
@@ -87,7 +90,11 @@ class Budget:
             raise CapReached(f"{whose} reached limits.tokens, which is {self.most_tokens:,}")
 
     def _try_to_begin(self, call: MeteredCall) -> bool:
-        """Below the limit one call always runs, however much it may take."""
+        """Starts the call if its worst case fits within the limits. Returns whether it did.
+
+        If no other call is under way and no limit is reached yet, the call starts however much it
+        may use. Otherwise a large call would wait for ever.
+        """
         with self._shared.others() as (spent, reserved):
             spent += Amount.spent(self.ledger)
             self._require_room(spent)
@@ -135,7 +142,10 @@ class Budget:
         self._on_spent(spent, is_last)
 
     def _on_report(self, call: MeteredCall) -> None:
-        """At once, since this process may be killed. Only the prices' loading is waited for."""
+        """Records a call's tokens as soon as they are reported, since this process may be killed.
+
+        If the price table is still loading, they are recorded when it has loaded.
+        """
         if not self._load_prices().done():
             self._load_prices().add_done_callback(lambda _: self._on_report(call))
         elif call in self._under_way:
@@ -143,7 +153,7 @@ class Budget:
 
     @asynccontextmanager
     async def turn(self, call: MeteredCall | None) -> AsyncIterator[None]:
-        """Counts the call while the block runs. None stands for one that costs nothing."""
+        """Waits for room, then counts the call while the block runs. `call` is None if free."""
         if not call:
             yield
             return

@@ -1,6 +1,8 @@
-"""The ways from a subscription's login to its account's mail, documents and repositories. Pure.
+"""Recognises requests that lead from an agent's login to the account's connected apps. Pure.
 
-The login is readable inside, so turning an agent's tools off is not enough. No rule opens these.
+A subscription's login can also reach the account's mail, documents and repositories. Any program in
+the sandbox can read the login, so turning off the agent's own tools is not enough. No network rule
+opens these routes. A Copilot login is likewise kept to Copilot's model.
 """
 
 from __future__ import annotations
@@ -12,10 +14,11 @@ from sandgate.gateway.policy.verdicts import Deny, Reason
 
 DENIAL = Deny(Reason.CONNECTED_APP, "it leads to the apps that are connected to an account")
 _HOSTS = re.compile(r"mcp-proxy[\w-]*\.anthropic\.com")
-# These serve the model too, so the gateway reads their requests.
+# These hosts serve both the model and connected apps, so the gateway reads each request's path.
 _SHARED_HOSTS = re.compile(r"(?:.*\.)?chatgpt\.com|chat\.openai\.com")
 _PATH_STEPS = {"ps", "aip", "apps", "connectors", "mcp", "plugins"}
-_CLOUD_TASKS = re.compile(r"/(?:wham|codex)/(?:tasks|environments|github)\b")  # On its GitHub.
+# Cloud tasks act on the GitHub repositories that are connected to the account.
+_CLOUD_TASKS = re.compile(r"/(?:wham|codex)/(?:tasks|environments|github)\b")
 
 # Copilot's login is a token for every repository and gist of the account.
 COPILOTS_HOSTS = "*.githubcopilot.com"
@@ -36,7 +39,7 @@ def shares_a_host(host: str) -> bool:
 
 
 def _steps(target: str) -> list[str]:
-    """In any spelling that a server might take for the same."""
+    """The segments of a path, normalised so that another spelling cannot hide one from a check."""
     path = unquote(unquote(target.partition("?")[0])).lower()
     return [step.partition(";")[0].strip() for step in re.split(r"[/\\?#]", path)]
 

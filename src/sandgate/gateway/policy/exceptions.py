@@ -16,7 +16,7 @@ Port = Forward | Publish
 
 
 class WrittenRule(Struct):
-    """An Entry as it is stored and shown."""
+    """A HostRule in the form in which it is stored and shown, with its rule as text."""
 
     action: Action
     rule: str
@@ -40,7 +40,8 @@ class WrittenRule(Struct):
 
 class Exceptions(Struct):
     exceptions: list[WrittenRule] = []
-    # Each as the user wrote it, by its port inside.
+    # Both map a port inside the sandbox to the forward or published port as the user would write
+    # it.
     forward: dict[str, str] = {}
     publish: dict[str, str] = {}
     repositories: list[WrittenRule] = []  # For the GitHub key. Each rule is HOST/OWNER/NAME.
@@ -60,14 +61,18 @@ def read(file: Path) -> Exceptions:
 
 
 def copy(source: Path, target: Path) -> None:
-    """For a workspace that is made from another. A port of the host can serve only one of them."""
+    """Copies the exceptions to a workspace that is made from another.
+
+    Published ports are left out, since a port of the host can serve only one workspace.
+    """
     storage.write(target, structs.replace(read(source), publish={}))
 
 
 def set_rule(file: Path, entry: HostRule, *, remove: bool) -> bool:
-    """Add or remove an exception. Returns whether there was one like it.
+    """Adds or removes an exception. Returns whether an earlier one was replaced or removed.
 
-    An allow lifts the deny of the same rule. A deny leaves the allow, which outlives a timed one.
+    Adding an allow removes a deny of the same rule. Adding a deny keeps the allow, so that the
+    allow applies again if the deny expires.
     """
     with storage.edit(file, Exceptions) as record:
         before = record.in_force()
@@ -79,7 +84,7 @@ def set_rule(file: Path, entry: HostRule, *, remove: bool) -> bool:
 
 
 def set_repository(file: Path, rule: WrittenRule, *, remove: bool) -> bool:
-    """Returns whether there was a rule for it."""
+    """Adds or removes a repository's rule. Returns whether one with that action was in force."""
     with storage.edit(file, Exceptions) as record:
         existed = rule.action in record.about_repository(rule.rule)
         if existed or not remove:

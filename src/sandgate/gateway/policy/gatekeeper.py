@@ -1,4 +1,4 @@
-"""Every way out of the sandbox asks here first, and reports here what it sends."""
+"""Decides on every connection out of the sandbox, and counts the bytes that are sent out."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ class ConnectionRequest(Struct, eq=False):
     host: str
     port: int
     via: str
-    # Set where the user named this very destination, so that only a deny rule can refuse it.
+    # The key or forward that leads here, if the user named this exact destination in one. Such a
+    # request needs no allow rule, though a deny rule still refuses it.
     named_by: str = ""
-    address: Address | None = None  # Once the name has been resolved.
-    is_raw: bool = False  # Its bytes pass unread.
+    address: Address | None = None  # Set once the host's name has been resolved.
+    is_raw: bool = False  # The gateway passes the connection's bytes on without reading them.
 
 
 def own_addresses() -> set[str]:
@@ -44,7 +45,7 @@ class Gatekeeper:
         if abs(now - self._own_read_at) > 1:
             try:
                 self._own, self._own_read_at = own_addresses(), now
-            except OSError:  # Out of descriptors. What was last seen will do, if anything was.
+            except OSError:  # No file descriptor is free. Use the last known addresses, if any.
                 if not self._own:
                     raise
         return self._own
@@ -60,7 +61,8 @@ class Gatekeeper:
         if over_limit:
             return over_limit
         host, port, now = request.host, request.port, time.time()
-        if request.is_raw and self.read_only_rule(request):  # It became so while this was open.
+        # The host became read-only while the connection was open, and unread bytes could be writes.
+        if request.is_raw and self.read_only_rule(request):
             return Deny(Reason.READ_ONLY, self.read_only_rule(request))
         if request.named_by:
             denial = self.policy.denial(host, port, now)
@@ -72,7 +74,10 @@ class Gatekeeper:
         return self.policy.check_address(host, request.address, port, self._own_addresses(now), now)
 
     def read_only_rule(self, request: ConnectionRequest) -> str:
-        """The `open` preset has no say in a destination that the user has named."""
+        """The rule that makes the destination read-only, or "" if there is none.
+
+        A read-only `open` preset does not apply to a destination that the user has named.
+        """
         target = (request.host, request.port, time.time())
         return self.policy.read_only_rule(*target, by_name_only=bool(request.named_by))
 
@@ -80,6 +85,6 @@ class Gatekeeper:
         return self.policy.is_audit(request.host, request.port, path, time.time())
 
     def charge(self, size: int) -> Deny | None:
-        """Count bytes that are about to leave. Returns why they may not, if they may not."""
+        """Counts bytes that are about to be sent. Returns a denial if they exceed the limit."""
         self._sent += size
         return self._over_limit()

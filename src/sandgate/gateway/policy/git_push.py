@@ -19,7 +19,10 @@ class PushCommands(Struct, frozen=True):
 
 
 def parse(start: bytes) -> PushCommands | None:
-    """None if it needs more bytes. Raises ValueError for anything else, such as a signed push."""
+    """Parses the start of a push's body. Returns None if more bytes are needed.
+
+    Raises ValueError for anything but a plain list of ref updates, such as a signed push.
+    """
     push, at = PushCommands([], []), 0
     while len(start) >= at + 4:
         if not re.fullmatch(rb"[0-9a-f]{4}", start[at : at + 4]):

@@ -1,7 +1,7 @@
-"""Which requests to GitHub's API only read the named repositories' issues, pull requests and CI. Pure.
+"""Checks that a GitHub API request only reads permitted issues, pull requests and CI runs. Pure.
 
-The token can see far more, and GraphQL leads from anything to anything. So this lists what may be
-asked for, and refuses the rest.
+The token can see far more than the permitted repositories, and a GraphQL query can lead from any
+object to any other. So this module lists what may be asked for, and refuses the rest.
 """
 
 from __future__ import annotations
@@ -21,8 +21,9 @@ from graphql.language import (
 
 from sandgate.base.serialization import Json
 
-# Not the repository itself, whose reply has a token for cloning. Nor an issue's timeline, its parent
-# or its parts, which quote other repositories.
+# The REST paths below /repos/OWNER/NAME that may be read. The repository itself is left out,
+# because its reply holds a token for cloning. So are an issue's timeline, parent and sub-issues,
+# because they quote other repositories.
 _READABLE = (
     r"(issues|pulls)(/\d+)?(/(comments|reviews|files|commits|labels|requested_reviewers)(/\d+)?)*",
     r"(labels|milestones)(/([\w.@+:-]|%20)+)?",
@@ -34,7 +35,7 @@ _HARMLESS_PATHS = ("", "/", "/meta", "/rate_limit")
 _MOST_TOKENS = 10_000
 
 _WRAPPERS = {"nodes", "edges", "node", "pageInfo"}
-# These stay within one repository.
+# GraphQL fields that stay within one repository, so that their contents may be read.
 _CONTENTS = _WRAPPERS | {
     *("issue", "issues", "issueOrPullRequest", "pullRequest", "pullRequests", "comments"),
     *("reviews", "latestReviews", "reviewRequests", "reviewThreads", "reactionGroups", "files"),
@@ -44,7 +45,8 @@ _CONTENTS = _WRAPPERS | {
     *("baseRef", "defaultBranchRef", "branchProtectionRule", "milestone", "milestones"),
     *("labels", "issueType", "projectItems", "projectCards", "fieldValueByName"),
 }
-# These lead out of it, so they may be asked only for what names them.
+# GraphQL fields that can lead out of the repository. Only the identifying fields in _NAMES may be
+# read from them.
 _REFERENCES = {
     *("author", "owner", "user", "users", "assignees", "assignedActors", "mergedBy", "enabledBy"),
     *("requestedReviewer", "organization", "app", "project", "column"),
@@ -61,11 +63,14 @@ _SECRETS = {"tempCloneToken"}
 
 
 class QueryRefused(Exception):
-    """Its text says why."""
+    """The request may not be made with the GitHub key. The message says why."""
 
 
 def check_path(method: bytes, path: str, repositories: Collection[str]) -> None:
-    """`path` has no query. `repositories` are in lower case."""
+    """Raises QueryRefused unless this REST request may be made.
+
+    `path` must have no query string, and `repositories` must be in lower case.
+    """
     if method not in (b"GET", b"HEAD"):
         raise QueryRefused("the github key only reads")
     match = _REST.fullmatch(path)
@@ -82,7 +87,11 @@ def require_repository(name: str, repositories: Collection[str]) -> None:
 
 
 def _check_search(arguments: Json, repositories: Collection[str]) -> None:
-    """GitHub joins several `repo:` and `org:` with "or", and takes quoted words as text."""
+    """Raises QueryRefused unless the search is kept to the permitted repositories.
+
+    GitHub searches the union of all `repo:` and `org:` qualifiers, so each must be permitted. A
+    qualifier in quotes is only text to GitHub, so it does not count.
+    """
     text = str(arguments.get("query"))
     words = re.sub(r'"[^"]*"', '""', text)
     named = re.findall(r"(?:^| )repo:(\S+)", words)
@@ -109,7 +118,7 @@ class _Reader:
     def _fields(self, selections: SelectionSetNode | None) -> Iterator[FieldNode]:
         for selection in selections.selections if selections else ():
             self._steps += 1
-            if self._steps > _MOST_TOKENS:  # Fragments can multiply each other, or form a circle.
+            if self._steps > _MOST_TOKENS:  # Fragments can multiply each other, or form a cycle.
                 raise QueryRefused("the query is too large")
             if isinstance(selection, FieldNode):
                 yield selection
@@ -176,7 +185,11 @@ class _Reader:
 
 
 def check_query(query: str, variables: Json, repositories: Collection[str]) -> set[str]:
-    """Returns the ids that it starts from. Only GitHub can say which repository each is in."""
+    """Raises QueryRefused unless this GraphQL query may be made.
+
+    Returns the ids in the query's `node(id: ...)` fields. The caller must check those, since only
+    GitHub can say which repository each belongs to.
+    """
     try:
         document = graphql.parse(query, max_tokens=_MOST_TOKENS)
         reader = _Reader(document, repositories)

@@ -31,8 +31,9 @@ class HostRule(Struct, frozen=True):
     why: str | None = None
     until: float | None = None
     read_only: bool = False
-    is_default: bool = False  # It is read-only until an allow names its very host.
-    for_copilot: bool = False  # It serves only Copilot's login and model.
+    # Read-only by default: the user lifts that with an allow rule for this exact host.
+    is_default: bool = False
+    for_copilot: bool = False  # The rule allows only Copilot's login and model calls.
 
     def __str__(self) -> str:
         return (
@@ -41,7 +42,7 @@ class HostRule(Struct, frozen=True):
 
 
 def _unwrapped(address: Address) -> Address:
-    """The IPv4 address that a translated IPv6 one leads to."""
+    """The IPv4 address that a NAT64, 6to4 or similar address leads to, or else `address` itself."""
     if isinstance(address, ipaddress.IPv6Address) and int(address) > 1:
         if any(address in network for network in _CARRY_IPV4):
             return ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
@@ -50,7 +51,7 @@ def _unwrapped(address: Address) -> Address:
 
 
 def is_local(address: Address, own: Collection[str]) -> bool:
-    """Whether it leads to this machine, or to what only this machine should reach."""
+    """Whether the address leads to this machine, or to what only this machine should reach."""
     address = _unwrapped(address)
     return (
         address.is_loopback
@@ -63,13 +64,13 @@ def is_local(address: Address, own: Collection[str]) -> bool:
 
 
 def names_covering(host: str) -> list[str]:
-    """The hosts of the rules that can match it."""
+    """Each host that a rule could name to match `host`: itself, and the wildcards above it."""
     labels = [] if as_address(host) else host.split(".")
     return [host, *("*." + ".".join(labels[start:]) for start in range(1, len(labels)))]
 
 
 def covers(rule: Rule, host: str, port: int) -> bool:
-    """As an allow would."""
+    """Whether an allow rule with this pattern would match the host and port."""
     return rule.host in names_covering(host) and port in ([rule.port] if rule.port else WEB_PORTS)
 
 
@@ -84,9 +85,10 @@ class Policy:
         engine_ports: Collection[int] = (),
         audits: Collection[tuple[Rule, str]] = (),
     ) -> None:
-        """No preset or wildcard covers the hosts that are `brokered`.
+        """`brokered` are hosts that only an allow rule with their exact name opens.
 
-        `audits` are the hosts and paths that take a POST though they are read-only by default.
+        `audits` are the hosts and paths of package audits, which may take a POST although the
+        registry is read-only by default.
         """
         self._audits = audits
         self.entries, self.is_open = list(entries), is_open
@@ -107,14 +109,14 @@ class Policy:
         )
 
     def closed_to(self, engine_ports: Collection[int]) -> Policy:
-        """Neither a rule that names one of these ports nor the `open` preset then reaches it."""
+        """A copy in which neither an allow rule nor the `open` preset reaches these ports."""
         kept = self.without(lambda e: e.action == "allow" and e.rule.port in engine_ports)
         kept._engine_ports = engine_ports
         return kept
 
     @property
     def has_guarded_hosts(self) -> bool:
-        """Whether the gateway reads the requests for any host that it allows."""
+        """Whether the gateway must read the requests to any host that this policy allows."""
         allowed = (entry.rule.host for entry in self.entries if entry.action == "allow")
         shares = self.is_open or any(map(connected_apps.shares_a_host, allowed))
         return shares or any(entry.read_only or entry.for_copilot for entry in self.entries)
@@ -134,13 +136,13 @@ class Policy:
         return next((entry for entry in matches if entry.action == action), None)
 
     def is_named(self, host: str, port: int, now: float) -> bool:
-        """Whether an allow covers it, other than by the `open` preset."""
+        """Whether an allow rule covers the host and port. The `open` preset does not count."""
         return bool(self._match("allow", host, port, now))
 
     def read_only_rule(
         self, host: str, port: int, now: float, *, by_name_only: bool = False
     ) -> str:
-        """The rule that makes it read-only, if one does."""
+        """The rule that makes the host and port read-only, or "" if there is none."""
         matches = list(self._matches(host, port, now))
         is_lifted = any(
             (entry.action, entry.rule.host) == ("allow", host) and entry.source in _FROM_THE_USER
@@ -157,7 +159,7 @@ class Policy:
         return bool(allows) and not self.is_open and all(entry.for_copilot for entry in allows)
 
     def is_audit(self, host: str, port: int, path: str, now: float) -> bool:
-        """Whether a POST there only asks about packages, and no setting forbids that."""
+        """Whether a POST to this path is a package audit, and no explicit rule forbids it."""
         is_explicit = any(e.read_only and not e.is_default for e in self._matches(host, port, now))
         is_known = any(path == own and covers(rule, host, port) for rule, own in self._audits)
         return is_known and not is_explicit
@@ -188,7 +190,7 @@ class Policy:
     def check_address(
         self, host: str, address: Address, port: int, own: Collection[str], now: float
     ) -> Verdict:
-        """The whole decision, once an allowed name has been resolved."""
+        """Decides on a host once it is resolved. `own` holds this machine's addresses."""
         verdict = self.denial(str(address), port, now) or self.check_name(host, port, now)
         if isinstance(verdict, Deny):
             return verdict

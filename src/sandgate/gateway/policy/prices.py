@@ -1,4 +1,4 @@
-"""What tokens cost, from the table that comes with genai-prices. It takes a moment to load."""
+"""What tokens cost, from the table that comes with genai-prices. It is slow to import."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ _THEIR_NAMES = {"gemini": "google"}
 
 
 def usd(provider: str, model: str, tokens: Tokens) -> float | None:
-    """None if the table lacks the model. Another maker's may be served in this provider's form."""
+    """The price in dollars, or None if the table lacks the model.
+
+    The model is also looked up under every provider, since a service may offer another maker's
+    model through this provider's API format.
+    """
     cached = tokens.cache_read_tokens + tokens.cache_write_tokens
     tokens = structs.replace(tokens, input_tokens=max(tokens.input_tokens, cached))
     usage = genai_prices.Usage(

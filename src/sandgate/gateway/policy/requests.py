@@ -1,4 +1,7 @@
-"""The hosts that a workspace's agent was refused or has asked for, until the user answers."""
+"""Access requests: the hosts and repositories that an agent was refused or has asked for.
+
+Each is kept until the user answers it. A command that shows them registers here as a watcher.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,8 @@ from sandgate.base import locks, storage
 from sandgate.base.paths import Home, WorkspacePaths
 from sandgate.config.addresses import WEB_PORTS, Rule, as_address
 
-# Refusals and the agent's own requests each have this many places, and one domain only a few.
+# How many requests are kept, in all and for one domain. Refused connections and requests that the
+# agent made itself are counted separately.
 MOST, MOST_OF_A_DOMAIN = 20, 5
 _EVERY_WORKSPACE = "every"
 
@@ -20,10 +24,11 @@ _EVERY_WORKSPACE = "every"
 class AccessRequest(Struct):
     host: str
     port: int
-    time: float  # Of its latest refusal.
-    reason: str | None = None  # The agent's own words, if it has asked.
+    time: float  # When the request was last made or refused.
+    reason: str | None = None  # The reason that the agent gave, if it asked explicitly.
     count: int = 1
-    repository: str | None = None  # OWNER/NAME, if it is for the GitHub key and not for the host.
+    # OWNER/NAME, if the request is to use the GitHub key for a repository, not to reach the host.
+    repository: str | None = None
 
     @property
     def repository_rule(self) -> str:
@@ -31,7 +36,7 @@ class AccessRequest(Struct):
 
     @property
     def rule(self) -> Rule:
-        """The narrowest that a user would write for it."""
+        """The narrowest rule that a user would write to allow this request."""
         return Rule(self.host, None if self.port in WEB_PORTS else self.port)
 
     @property
@@ -41,10 +46,10 @@ class AccessRequest(Struct):
 
 class Requests(Struct):
     requests: list[AccessRequest] = []
-    dropped: int = 0  # For want of room.
+    dropped: int = 0  # How many requests were dropped because the list was full.
 
     def _make_room(self, new: AccessRequest) -> None:
-        """What came first stays, and so does what came often. The newest always gets a place."""
+        """If the list is full, drops the least repeated request; among equals, the latest."""
         alike = [old for old in self.requests if bool(old.reason) == bool(new.reason)]
         of_domain = [old for old in alike if old.domain == new.domain]
         if len(of_domain) >= MOST_OF_A_DOMAIN or len(alike) >= MOST:
@@ -59,7 +64,7 @@ class Requests(Struct):
                 if not new.reason or old.reason:
                     old.reason = new.reason or old.reason
                     return
-                self.requests.remove(old)  # It moves to the places for those with a reason.
+                self.requests.remove(old)  # It is added again, as a request with a reason.
                 new.count = old.count
                 break
         self._make_room(new)
@@ -87,7 +92,10 @@ def forget(paths: WorkspacePaths, is_answered: Callable[[AccessRequest], bool]) 
 
 @contextmanager
 def watching(home: Home, slug: str | None) -> Iterator[None]:
-    """Meanwhile, that workspace's refusals wait for an answer. With None, every workspace's do."""
+    """Marks this process as watching a workspace's requests, or every workspace's for None.
+
+    While someone watches, a connection that no rule allows waits for the user's answer.
+    """
     file = home.make(home.watchers) / f"{os.getpid()}.{slug or _EVERY_WORKSPACE}"
     try:
         with locks.presence(file):

@@ -21,7 +21,7 @@ _NOT_PROXIED = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _AUDITS = tuple(
     f"/-/npm/v1/security/{end}" for end in ("advisories/bulk", "audits", "audits/quick")
 )
-_SKIP_PROXY = ("go", "maven")  # Their programs use no proxy for any loopback address.
+_SKIP_PROXY = ("go", "maven")  # Go and Maven bypass the proxy for every loopback address.
 
 
 class NetworkRules(Struct, frozen=True):
@@ -43,7 +43,11 @@ def _is_loopback(host: str) -> bool:
 
 
 def by_forward(url: str) -> str:
-    """The address inside of a mirror, for a program that uses no proxy for any loopback address."""
+    """The URL at which the sandbox reaches a mirror through a forward.
+
+    This is for programs that bypass the proxy for every loopback address. Forwards listen on
+    127.0.0.1, so any other loopback address in the URL is replaced by that one.
+    """
     parts = urlsplit(url)
     if parts.port and parts.hostname != "localhost" and _is_loopback(parts.hostname or ""):
         return parts._replace(netloc=f"127.0.0.1:{parts.port}").geturl()
@@ -51,7 +55,11 @@ def by_forward(url: str) -> str:
 
 
 def _to_local_mirrors(mirrors: Registries, allowed: Collection[Rule]) -> Iterator[Forward]:
-    """Programs inside take `localhost` for the sandbox itself, and go there with no proxy."""
+    """Forwards to the package mirrors that run on the host's loopback.
+
+    Programs inside bypass the proxy for `localhost`, so without a forward they would reach the
+    sandbox itself.
+    """
     for name in ("npm", "python", "go", "cargo", "maven"):
         rule = rule_for_url(getattr(mirrors, name) or "")
         if rule in allowed and rule and rule.port and rule.port > 1023:
@@ -68,7 +76,10 @@ def _audits(package_sources: Sequence[str]) -> list[tuple[Rule, str]]:
 
 
 def _brokered_hosts(named: Collection[str]) -> set[str]:
-    """Code inside could upload to one of these with a key of its own."""
+    """The API hosts of the model providers whose keys are named.
+
+    Presets leave these hosts out, since code inside could upload data there with a key of its own.
+    """
     upstreams = (provider.upstream for name, provider in keys.METERED.items() if name in named)
     return {urlsplit(upstream or "").netloc for upstream in upstreams}
 
@@ -80,7 +91,7 @@ def _expanded(
     *,
     read_only: bool,
 ) -> Iterator[HostRule]:
-    """Each item is a rule of the settings, or the name of a preset."""
+    """Turns rules from the settings, and names of presets, into one HostRule for each host."""
     for item in items:
         source = "settings" if isinstance(item, Rule) else f"preset {item}"
         for rule in [item] if isinstance(item, Rule) else presets.get(item, ()):
@@ -94,7 +105,11 @@ def gather(
     package_sources: Sequence[str],
     agent_keys: Collection[str] = (),
 ) -> NetworkRules:
-    """With one of `agent_keys` named, the agent needs none of its hosts, which all take uploads."""
+    """Builds the workspace's policy, forwards and published ports.
+
+    If the user has named one of `agent_keys`, the agent reaches its model through the broker. Then
+    `agent_hosts` are not allowed, because they are not needed and all of them accept uploads.
+    """
     network = loaded.settings.network
     named = keys.named(ws.home, loaded.settings, settings_only=ws.scratch)
     brokered, chosen = _brokered_hosts(named), (*network.presets, *network.read_only)

@@ -33,7 +33,7 @@ def _members(ws: Workspace) -> list[str]:
 
 
 def share(workspaces: Sequence[Workspace]) -> None:
-    """Before any of them starts."""
+    """Puts the workspaces under one cap. Call it before any of them starts."""
     for ws in workspaces:
         storage.write(ws.paths.shared_cap, _Members([member.slug for member in workspaces]))
 
@@ -44,19 +44,24 @@ class SharedCap:
         self._members = _members(ws)
         self._others = [ws.home.workspace(slug) for slug in self._members if slug != ws.slug]
         self.has_others = bool(self._others)
-        ws.paths.reserved_usage.unlink(missing_ok=True)  # That of a supervisor that was killed.
+        # A supervisor that was killed may have left its reservation behind.
+        ws.paths.reserved_usage.unlink(missing_ok=True)
 
     @contextmanager
     def others(self) -> Iterator[tuple[Amount, Amount]]:
-        """What they have spent, and what they have reserved. None begins a call meanwhile."""
+        """Yields what the other workspaces have spent, and what they have reserved.
+
+        A lock keeps them from starting a call while the block runs.
+        """
         home, spent, reserved = self._ws.home, Amount(), Amount()
         lock = home.spending_lock
         with locks.hold_briefly(lock, locks.Rank.RECORD) if self._others else nullcontext():
             for paths in self._others:
-                # A later workspace can have the name of one that was removed.
+                # Skip an unrelated workspace that has taken the name of a removed member.
                 if storage.read_if_sound(paths.shared_cap, _Members) != _Members(self._members):
                     continue
-                # In this order, a call that ends between the two reads is not missed.
+                # The reservation is read before the ledger, so that a call which ends between the
+                # two reads is not missed.
                 if locks.is_held(paths.supervisor_lock):
                     reserved += storage.read_if_sound(paths.reserved_usage, Amount) or Amount()
                 spent += Amount.spent(storage.read_if_sound(paths.usage, Ledger) or Ledger())

@@ -13,28 +13,28 @@ class Reason(Enum):
     DENY_RULE = auto()
     NOT_PUBLIC = auto()  # The name is allowed, but not the address that it leads to.
     READ_ONLY = auto()
-    BROKERED = auto()  # It is a provider's API, which is reached through the broker.
+    BROKERED = auto()  # The host is a provider's API, which is reached through the broker.
     EGRESS_LIMIT = auto()
     MODEL_LIMIT = auto()
     OTHER_SERVER_NAME = auto()
     CONNECTED_APP = auto()
-    OWN_NAME = auto()  # Inside, it means the sandbox itself.
+    OWN_NAME = auto()  # The host is a name for the sandbox itself.
     KEY = auto()  # The key may not go with this request.
-    DATABASE = auto()  # It is not one of the workspace's own.
-    WITHDRAWN = auto()  # What the connection was opened under has gone.
+    DATABASE = auto()  # The database is not one of the workspace's own.
+    WITHDRAWN = auto()  # The connection's key or forward has been removed or changed.
 
 
 class Allow(Struct, frozen=True):
     allowed: ClassVar[bool] = True
-    rule: str  # For the log.
+    rule: str  # The rule that allows it, as the log shows it.
     by_open_preset: bool = False
 
 
 class Deny(Struct, frozen=True):
     allowed: ClassVar[bool] = False
     reason: Reason
-    rule: str  # For the log, and for the agent.
-    address: str = ""  # For NOT_PUBLIC: the one that needs a rule.
+    rule: str  # The cause of the denial, as the log and the agent are told it.
+    address: str = ""  # For NOT_PUBLIC: the address that would need an allow rule.
 
 
 Verdict = Allow | Deny

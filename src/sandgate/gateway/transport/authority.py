@@ -1,4 +1,7 @@
-"""A certificate authority for one sandbox. Its key is only ever in the supervisor's memory."""
+"""A certificate authority for one sandbox, with which the gateway can read TLS connections.
+
+The authority's private key is only ever in the supervisor's memory.
+"""
 
 from __future__ import annotations
 
@@ -57,10 +60,11 @@ class Authority:
 
     def _context_for(self, host: str) -> ssl.SSLContext:
         key, address = ec.generate_private_key(ec.SECP256R1()), as_address(host)
-        # Through a proxy, npm looks for `localhost` in the certificate of a host that has no name.
+        # When npm reaches an IP address through a proxy, it checks the certificate for `localhost`.
         names: list[x509.GeneralName] = [x509.DNSName("localhost" if address else host)]
         names += [x509.IPAddress(address)] if address else []
-        if address and address.is_loopback:  # Go and Java reach such a mirror through a forward.
+        # Go and Java reach a mirror on the host's loopback through a forward, at 127.0.0.1.
+        if address and address.is_loopback:
             names.append(x509.IPAddress(ip_address("127.0.0.1")))
         certificate = (
             self._draft(_name(host[:64]), key)

@@ -1,7 +1,8 @@
-"""Adds a real key to a request from the sandbox, and sends it to that key's upstream alone.
+"""The broker: adds a real key to a request, and sends the request only to that key's upstream.
 
-Replies pass through, so a redirect goes to the client, which has no key. Each request
-gets its own upstream connection: on a shared one, a crafted body could swallow the next head.
+The broker follows no redirect. It passes the reply to the client, which has no key. Each request
+gets its own upstream connection, because on a shared connection a crafted body could swallow the
+next request's headers, and with them the key.
 """
 
 from __future__ import annotations
@@ -44,12 +45,15 @@ def split_target(target: bytes) -> tuple[str, str]:
 
 
 class Repositories(Protocol):
-    """Those that are neither the project's own nor under `repos`. Each name is OWNER/NAME."""
+    """Decides on the GitHub repositories that are neither the project's own nor under `repos`.
+
+    Each `name` is OWNER/NAME.
+    """
 
     async def may_fetch_with(self, key: Key, name: str) -> bool: ...
 
     def ask_for(self, key: Key, name: str) -> str:
-        """Makes it a request. Returns what the agent should know."""
+        """Lists an access request for the repository. Returns advice for the agent."""
 
 
 class Broker:
@@ -66,13 +70,16 @@ class Broker:
         self._notify = notify
         self.keys: Mapping[str, Key] = {}
         self.sources: Mapping[str, CredentialSource] = {}
-        # Sandgate's own paths, which no key can have. Each gets the rest of the path, and may answer.
+        # Handlers for Sandgate's own paths, by names that no key can have. A handler gets the rest
+        # of the path, and may return the text of the reply.
         self.own: dict[str, Callable[[str], Awaitable[str | None]]] = {}
-        self._large_uploads = asyncio.Semaphore(4)  # Each is held in memory until it has been sent.
+        # Limits how many large model calls are read at once, since each is held in memory until it
+        # has been sent.
+        self._large_uploads = asyncio.Semaphore(4)
         self.certificates: tuple[str, ...] = ()
 
     def update(self, keys: Mapping[str, Key], sources: Mapping[str, CredentialSource]) -> None:
-        """A key that is revoked, removed or changed stops at once, in open streams too."""
+        """Replaces the keys, and cuts each open connection whose key was revoked or changed."""
         ended = {name for name, key in self.keys.items() if keys.get(name) != key}
         self.keys, self.sources = keys, sources
         for connection in list(self._outbound.live):
@@ -91,7 +98,7 @@ class Broker:
         await link.start_tls(tls_context(self.certificates), host)
 
     async def value_for(self, key: Key, connection: Connection, method: bytes) -> str:
-        """Raises Refusal unless the key is to be had, for this method."""
+        """The key's value. Raises Refusal if it is unavailable, or unsafe with this method."""
         if method.upper() in (b"TRACE", b"TRACK", b"CONNECT"):
             raise self._refuse(connection, "that method could echo the key")
         reason = f"the key '{key.name}' is revoked"
@@ -104,7 +111,7 @@ class Broker:
             else:
                 if self.keys.get(key.name) == key:
                     return value
-                reason = "the key was revoked or changed"  # While its source was being read.
+                reason = "the key was revoked or changed"  # That happened during the read.
         self._notify(f"the sandbox asked for '{key.name}', but {reason}")
         advice = f"The user can run: sandgate secret add {key.name}"
         raise self._outbound.refuse(connection, Deny(Reason.KEY, reason), advice)
@@ -149,7 +156,7 @@ class Broker:
         return self._outbound.refuse(connection, denial, self._repositories.ask_for(key, name))
 
     def _is_open_to_all(self, connection: Connection, key: Key) -> bool:
-        """Whether the sandbox could make the same request with no key, by the proxy."""
+        """Whether the sandbox could make the same request through the proxy, with no key."""
         connection.named_by = ""
         outbound = self._outbound
         return outbound.has_other_rule(connection, key.rule) and not outbound.read_only_rule(

@@ -40,10 +40,10 @@ class BrokeredRequest:
         path: str,
         if_private: Callable[[], Refusal] | None = None,
     ) -> None:
-        """`path` is below the upstream.
+        """`path` is relative to the key's upstream.
 
-        `if_private` is for a fetch that goes with no key. It makes the refusal, if the repository
-        turns out to need one.
+        `if_private` is set for a git fetch that is sent with no key. It makes the refusal that the
+        client gets if the repository turns out to be private.
         """
         self.outbound, self.notify, self.secure = outbound, notify, secure
         self.stream, self.requests, self.request = stream, requests, request
@@ -66,7 +66,10 @@ class BrokeredRequest:
         return http.has(self.request, b"upgrade") and not by_parent and not is_git
 
     def _head(self, value: str, extra: bytes = b"", dropped: Collection[bytes] = ()) -> bytes:
-        """Once the connection is open. With no `value`, it carries no key."""
+        """The request line and headers to send upstream. They carry no key if `value` is empty.
+
+        Call this only once the connection is open, since opening it chooses the parent proxy.
+        """
         key, upstream = self.key, urlsplit(self.key.upstream)
         parent = self.connection.parent if self.connection.plain_http else None
         target = (key.upstream if parent else upstream.path) + self.path
@@ -83,11 +86,12 @@ class BrokeredRequest:
             self.notify(f"{self.connection.host} rejected the key '{self.key.name}' (401)")
 
     async def _relay(self, value: str, start: bytes = b"") -> None:
-        """`start` has been read of the body already."""
+        """Passes the request and its reply on. `start` is the part of the body already read."""
 
         async def upward(link: Link) -> None:
             head = self._head(value, dropped=[b"expect"] if start else [])
-            # It may have answered early, and that answer matters more.
+            # A write fails if the server has answered early and closed. The client should still get
+            # that answer.
             with logs.ignoring(OSError):
                 await self.requests.relay(self.request, head, link, start)
 
@@ -140,7 +144,11 @@ class BrokeredRequest:
     async def _use_model_key(
         self, value: str, budget: Budget, meter: str, large_uploads: asyncio.Semaphore
     ) -> None:
-        """A refusal is a 403 in the provider's own shape, since agents try a 429 again."""
+        """Serves a request that uses a model's key.
+
+        Every refusal is a 403 in the provider's own error format. Even a reached limit is not a
+        429, because agents would retry that.
+        """
         self.path = model_calls.without_keys(self.path)
         try:
             if model_calls.is_model_call(meter, self.request, self.path):
@@ -168,7 +176,9 @@ class BrokeredRequest:
             while not http.has(self.request, b"content-encoding"):
                 part = await self.requests.body_part()
                 start += part
-                if part and len(start) < 2 * tried_at:  # Or tiny pieces would take for ever.
+                # Parse again only once the data has doubled, or tiny pieces would take quadratic
+                # time.
+                if part and len(start) < 2 * tried_at:
                     continue
                 push, tried_at = git_push.parse(bytes(start)), len(start)
                 if push:
@@ -185,7 +195,8 @@ class BrokeredRequest:
             return
         denial = Deny(Reason.KEY, f"secrets.github.push allows only {', '.join(patterns)}")
         refusal = self.outbound.refuse(self.connection, denial, "Push to such a branch")
-        while await self.requests.body_part():  # Git reads no reply before it has sent all.
+        # Git reads no reply until it has sent the whole body.
+        while await self.requests.body_part():
             pass
         report = git_push.rejection(push, str(refusal))
         await self.stream.write(http.whole_reply(report, b"application/x-git-receive-pack-result"))

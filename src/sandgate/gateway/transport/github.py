@@ -1,4 +1,4 @@
-"""Serves one request of `gh`, with the user's token, if all that it does is read."""
+"""Serves one request from `gh` to GitHub's API with the user's token, if the request only reads."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ _REPOSITORY_OF = "query RepositoryOf($id: ID!) {node(id: $id) {... on Repository
 
 
 def _with_own_links(head: h11.Response, request: h11.Request) -> h11.Response:
-    """A link to the next page names the repository by a number, which could not be checked."""
+    """Rewrites the reply's paging links to name the repository as OWNER/NAME.
+
+    GitHub names it there by a number, which the gateway could not check in the next request.
+    """
     own = re.search(rb"/repos/[\w.-]+/[\w.-]+/", request.target)
     headers = [
         (name, re.sub(rb"/repositories/\d+/", own[0], value) if own and name == b"link" else value)
@@ -87,7 +90,7 @@ class ApiCall:
         raise QueryRefused("that id is not of an issue or a pull request")
 
     async def _checked_query(self, written: bytes, headers: bytes) -> bytes:
-        """It is written out again, so that GitHub reads just what was checked."""
+        """Checks a GraphQL request, and encodes it anew so that GitHub reads what was checked."""
         try:
             given = json.loads(written)
         except (ValueError, RecursionError):
@@ -122,7 +125,11 @@ class ApiCall:
         return b""
 
     async def _pass_on_log(self, channel: Channel, request: h11.Request, location: bytes) -> None:
-        """GitHub keeps logs on hosts that anyone can rent, so the sandbox is not sent there."""
+        """Follows the redirect to a CI log, and passes the log on.
+
+        GitHub keeps logs on storage hosts that anyone can rent, so the sandbox is not allowed
+        there.
+        """
         url = urlsplit(location.decode("latin-1"))
         key, port = self._key, url.port or 443
         storage = Connection(url.hostname or "", port, "broker", named_by=key.rule, key=key.name)

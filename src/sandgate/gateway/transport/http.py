@@ -18,7 +18,7 @@ from sandgate.gateway.transport.tunnel import Channel
 MAX_HEAD = 64 * 1024
 LENGTHS = {b"content-length", b"transfer-encoding"}
 CREDENTIALS = {b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"}
-# With these, a server may take a request for another host, path or method than it names.
+# These headers can make a server treat a request as one for another host, path or method.
 REROUTING = {
     *(b"x-forwarded-host", b"forwarded", b"x-original-url", b"x-rewrite-url"),
     *(b"x-http-method-override", b"x-http-method", b"x-method-override"),
@@ -27,7 +27,10 @@ _HOP = {b"host", b"proxy-connection", b"proxy-authorization"}
 
 
 def error_reply(refusal: Refusal, body: bytes = b"", kind: bytes = b"text/plain") -> bytes:
-    """Many clients show only the status line of a refused CONNECT, so the text is there too."""
+    """The reply for a refusal.
+
+    The text is in the status line too, since many clients show only that line of a refused CONNECT.
+    """
     text = "".join(char if " " <= char <= "~" else "?" for char in str(refusal)).encode()
     return whole_reply(body or text + b"\n", kind, b"%d %s" % (refusal.status, text))
 
@@ -68,7 +71,11 @@ class RequestReader:
         return b""
 
     async def invite_body(self) -> None:
-        """For a body that is read before the server is asked. Its `Expect` is then dropped."""
+        """Sends `100 Continue` if the client waits for it before sending the body.
+
+        This is for a body that is read before the server is contacted. The caller must then drop
+        the request's `Expect` header.
+        """
         if self._parser.they_are_waiting_for_100_continue:
             await self._stream.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -84,7 +91,7 @@ class RequestReader:
     async def relay(
         self, request: h11.Request, head: bytes, link: Link, start: bytes = b""
     ) -> None:
-        """Send `head`, then the request's body as it comes. `start` has been read of it already."""
+        """Sends `head`, then the body as it arrives. `start` is the part of it already read."""
         chunked = has(request, b"transfer-encoding")
         await link.write(head)
         data = start or await self.body_part()
@@ -96,10 +103,10 @@ class RequestReader:
 
 
 class ReplyReader:
-    """A connection's only reply, for one that must be read."""
+    """Parses a server's reply, where the gateway must read it. The link carries no other reply."""
 
     def __init__(self, link: Link, method: bytes, start: bytes = b"") -> None:
-        """`start` has been read of it already."""
+        """`start` is the part of the reply that has already been read from the link."""
         self._link = link
         self._parser = h11.Connection(h11.CLIENT)
         self._parser.send(h11.Request(method=method, target="/", headers=[("Host", "-")]))
@@ -134,7 +141,10 @@ def chunk(data: bytes) -> bytes:
 async def pass_on(
     channel: Channel, request: h11.Request, head: h11.Response, body: AsyncIterator[bytes]
 ) -> None:
-    """Writes a reply that has been read, piece by piece. Its length may have changed."""
+    """Writes a parsed reply to the client, piece by piece.
+
+    The original length header is dropped, since the gateway may have changed the body.
+    """
     is_bodiless = request.method == b"HEAD" or head.status_code in (204, 304)
     chunked = request.http_version == b"1.1" and not is_bodiless
     lines = [b"HTTP/1.1 %d %s" % (head.status_code, head.reason), b"Connection: close"]
@@ -155,7 +165,7 @@ def whole_reply(body: bytes, kind: bytes, status: bytes = b"200 OK") -> bytes:
 
 
 async def status_line(link: Link) -> tuple[int, bytes]:
-    """The code and the first line of a connection's only reply. The code is 0 if it has none."""
+    """Reads a reply's first line. Returns its status code, or 0 if it has none, and the line."""
     line = await link.read_until(b"\n", 1 << 14)
     link.received += len(line)
     code = line.partition(b" ")[2][:3]
@@ -163,7 +173,10 @@ async def status_line(link: Link) -> tuple[int, bytes]:
 
 
 async def relay_reply(link: Link, stream: Channel, code: int, line: bytes) -> None:
-    """The client is told that the connection will close, lest it send its next request there."""
+    """Passes a reply on unparsed, after its first `line` has been read.
+
+    The client is told that the connection will close, so that it sends no further request on it.
+    """
     await stream.write(line + (b"" if 100 <= code < 200 else b"Connection: close\r\n"))
     await link.copy_to(stream)
 
@@ -171,9 +184,10 @@ async def relay_reply(link: Link, stream: Channel, code: int, line: bytes) -> No
 async def relay_upgrade(
     link: Link, stream: Channel, requests: RequestReader, request: h11.Request
 ) -> int:
-    """After a request for an upgrade has been sent. Returns the reply's status code.
+    """Passes on the reply to an upgrade request that has been sent. Returns its status code.
 
-    What the client sends next passes unread, so it passes only once the server has switched.
+    Whatever the client sends next is not inspected, so it is passed on only if the server has
+    agreed to switch protocols.
     """
     code, line = await status_line(link)
     if code == HTTPStatus.SWITCHING_PROTOCOLS:
@@ -211,7 +225,11 @@ def only_reads(request: h11.Request) -> bool:
 def head_for(
     request: h11.Request, target: bytes, host: bytes, extra: bytes, dropped: Collection[bytes] = ()
 ) -> bytes:
-    """The Host header is always ours, so it cannot name another site behind the same address."""
+    """The request line and headers to send upstream, with `extra` and without `dropped`.
+
+    The client's Host header is always replaced by `host`, so that it cannot name another site
+    behind the same address.
+    """
     kept = (
         b"%s: %s\r\n" % (name, value)
         for name, value in request.headers.raw_items()

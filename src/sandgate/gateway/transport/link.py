@@ -1,7 +1,7 @@
-"""A socket on the host, joined to a stream of the tunnel.
+"""A socket on the host, and the copying of data between it and a stream of the tunnel.
 
-It reads only as much as the stream can take at that moment. What a slow client has not yet read
-therefore waits in the kernel and at the server, not in this process.
+A link reads from its socket only as much as the stream can take at that moment. What a slow client
+has not yet read therefore waits in the kernel and at the server, not in this process.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def tls_context(extra_certificates: tuple[str, ...]) -> ssl.SSLContext:
     context = ssl.create_default_context()
     if not context.get_ca_certs():  # Some builds of Python, on macOS above all, ship with none.
         context.load_verify_locations(certifi.where())
-    # Python 3.13 turns this on. Many a company's CA fails it, and works in every other tool.
+    # Python 3.13 turns strict checking on. Many company CAs fail it, yet work in every other tool.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     for file in extra_certificates:
         context.load_verify_locations(file)
@@ -45,7 +45,7 @@ class Link:
 
     @classmethod
     async def connect(cls, address: str, port: int) -> Link:
-        """To an address, or to a unix socket's path. No name is looked up."""
+        """Connects to an IP address, or to the path of a unix socket. No name is looked up."""
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         unix = address.startswith("/")
         link = cls(socket.socket(socket.AF_UNIX if unix else family))
@@ -85,7 +85,7 @@ class Link:
                 await self._wait(writing=False)
 
     async def read_until(self, end: bytes, most: int) -> bytes:
-        """Takes nothing beyond `end`."""
+        """Reads up to and including `end`, a byte at a time, so that nothing after it is taken."""
         data = bytearray()
         while not data.endswith(end):
             if len(data) >= most or not (byte := await self.read(1)):
@@ -114,7 +114,8 @@ class Link:
                 view = view[size:]
 
     def write_eof(self) -> None:
-        if not isinstance(self._socket, ssl.SSLSocket):  # Its shutdown would drop TLS both ways.
+        # Shutting down a TLS socket would end TLS in both directions.
+        if not isinstance(self._socket, ssl.SSLSocket):
             with logs.ignoring(OSError):
                 self._socket.shutdown(socket.SHUT_WR)
 
@@ -125,7 +126,7 @@ class Link:
             self._socket.close()
 
     def _receive(self, most: int) -> bytes:
-        """TLS gives only one small record at a time."""
+        """Reads up to `most` bytes without waiting. With TLS, each `recv` gives only one record."""
         pieces = [self._socket.recv(most)]
         with logs.ignoring(*_BLOCKED):
             while isinstance(self._socket, ssl.SSLSocket) and pieces[-1] and most > len(pieces[-1]):
@@ -146,8 +147,8 @@ class Link:
             self.received += len(data)
             stream.send(data)
             filled = len(data) == room
-            del data  # Or each waiting connection would hold on to its last chunk.
-            if filled:  # A fast server must not keep the loop to itself.
+            del data  # Otherwise each idle connection would keep its last chunk in memory.
+            if filled:  # Let other tasks run, so that a fast server does not starve them.
                 await asyncio.sleep(0)
 
     async def copy_from(self, stream: Channel, start: bytes = b"") -> None:
@@ -162,7 +163,7 @@ class Link:
 
 
 async def together(*steps: Coroutine[Any, Any, None]) -> None:
-    """Until all have ended, or one has failed."""
+    """Runs the steps concurrently until all have ended. If one fails, the rest are cancelled."""
     tasks = [asyncio.create_task(step) for step in steps]
     try:
         await asyncio.gather(*tasks)

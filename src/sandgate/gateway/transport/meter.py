@@ -1,4 +1,4 @@
-"""Reads how many tokens a model call took, from its reply as that passes."""
+"""Reads how many tokens a model call used from its reply, while the reply is passed on."""
 
 from __future__ import annotations
 
@@ -21,15 +21,18 @@ _TEXT = re.compile(
 
 class Meter:
     def __init__(self, provider: ModelProvider, call: MeteredCall, *, hides_usage: bool) -> None:
-        """With `hides_usage`, the client has not asked for the event that says, and does not get it."""
+        """With `hides_usage`, the stream's usage event is kept from the client.
+
+        That is for a call in which the gateway asked for the event, and the client did not.
+        """
         self._provider = provider
         self._call = call
         self._hides_usage = hides_usage
         self._text_seen = 0
-        self._is_up_to_date = False  # No text has come since the last report.
+        self._is_up_to_date = False  # Whether no text has arrived since the last usage report.
 
     def _see(self, written: bytes) -> object:
-        """Returns it as parsed, if it may speak of usage."""
+        """Counts the text and tokens in an event or reply. Returns it parsed, if it has usage."""
         size = sum(map(len, _TEXT.findall(written)))
         self._text_seen += size
         self._is_up_to_date = self._is_up_to_date and not size
@@ -47,7 +50,7 @@ class Meter:
         return not (self._hides_usage and dig(event, "usage") and not dig(event, "choices"))
 
     async def follow(self, body: AsyncIterator[bytes], *, is_stream: bool) -> AsyncIterator[bytes]:
-        """Yields each piece as it comes."""
+        """Yields each piece of the reply as it arrives, and counts the tokens that it reports."""
         held = bytearray()
         async for data in body:
             held += data if len(held) < _MAX_HELD else b""
@@ -61,7 +64,10 @@ class Meter:
             yield bytes(held)
 
     def estimate_if_silent(self, request_size: int) -> None:
-        """A call that was broken off is charged for, though its reply has not said how much."""
+        """Estimates the tokens of a call whose reply ended before it had reported them all.
+
+        The provider charges for a call that was broken off, so the limits must count it too.
+        """
         tokens = self._call.tokens
         if not self._is_up_to_date:
             self._call.tokens = structs.replace(

@@ -1,4 +1,4 @@
-"""Decides what a model's key may be used for, sends such a call on, and counts what it takes."""
+"""Decides what a model's key may be used for, sends model calls on, and counts their tokens."""
 
 from __future__ import annotations
 
@@ -33,7 +33,8 @@ DROPPED = {
 _LARGE = 256 * 1024
 _MAX_NAME = 100
 _MOST_ADDRESSES = 100
-# Any other could name another key, add to the call, or leave its usage out of the reply.
+# The query parameters that are known to be harmless. Any other could name another key, add input to
+# the call, or leave the usage out of the reply.
 _PLAIN_QUERY = re.compile(
     r"((alt=sse|alt=json|beta=true|(api-version|client_version|limit|page_?[sS]ize"
     r"|(after|before)_id|page_?[tT]oken)=[\w.%=-]*)(&|$))*"
@@ -47,17 +48,18 @@ _KEYS_IN_A_QUERY = {
     "oauth_token",
     "bearer_token",
 }
-# With a user's name or a backslash in it, readers differ on which host an address names.
+# A URL with a user name or a backslash before its path does not match, because parsers disagree on
+# which host it names.
 _ADDRESS = re.compile(r"(?i)(https?|wss?)://([^/?#@\\\s]+)(?:[/?#].*)?", re.DOTALL)
 _UNCOUNTED = Deny(
     Reason.KEY, "Sandgate cannot count what this request would take, and the workspace has a limit"
 )
-# For what a call may take, in tokens.
+# Generous guesses, in tokens, for estimating the most that a call could use.
 _PROVIDERS_OWN_PROMPT, _FETCHED_INPUT, _LONGEST_ANSWER = 4096, 200_000, 128_000
 
 
 def without_keys(path: str) -> str:
-    """A key of the sandbox's own would lead to another account."""
+    """Removes API keys from a query string. A key from the sandbox could be another account's."""
     start, _, query = path.partition("?")
     pairs = (pair for pair in re.split("[&;]", query) if pair)
     kept = [p for p in pairs if unquote_plus(p.partition("=")[0]).lower() not in _KEYS_IN_A_QUERY]
@@ -69,7 +71,7 @@ def _out_of_scope(key: Key, what: str) -> Deny:
 
 
 def is_model_call(meter: str, request: h11.Request, path: str) -> bool:
-    """Token counts are among them, since they take the same body."""
+    """Whether the request calls a model. A request to count tokens does: it has the same body."""
     provider = METERED[meter]
     patterns = (provider.model_calls, provider.free_calls, provider.uncounted_calls)
     is_plain = request.method == b"POST" and not http.has(request, b"upgrade")
@@ -81,7 +83,7 @@ def is_large(request: h11.Request) -> bool:
 
 
 def objection_to_other(budget: Budget, key: Key, request: h11.Request, target: str) -> Deny | None:
-    """Such as a file, a batch or a websocket."""
+    """Judges a request that is not a model call, such as one for a file, batch or websocket."""
     assert key.meter
     path, _, query = target.partition("?")
     is_list = re.fullmatch(METERED[key.meter].model_list, path) and _PLAIN_QUERY.fullmatch(query)
@@ -99,7 +101,7 @@ def _host_and_port(address: str) -> tuple[str, int] | None:
 
 
 def _most_tokens(request: Json, size: int, *, adds_input: bool) -> Tokens:
-    """No token is shorter than a byte."""
+    """The most tokens that a call could use. Each of its `size` bytes is taken as one token."""
     config = request.get("generationConfig")
     limits = [
         number(request, name)
@@ -158,11 +160,16 @@ class ModelCall:
         return None
 
     async def judge_addresses(self, outbound: Outbound) -> Deny | None:
-        """The provider may contact only what the sandbox may. Raises Refusal for a host."""
+        """Checks that the call has the provider contact only hosts that the sandbox may reach.
+
+        Raises Refusal for a host that is not allowed, and returns a denial for other problems.
+        Unless the network is open, the call's fetch and search tools are also restricted.
+        """
         reach = self._reach
         mentioned = list(filter(None, map(_host_and_port, reach.in_text)))
         reads, writes = ({*map(_host_and_port, given)} for given in (reach.reads, reach.writes))
-        if self._key.whole_api:  # Such as the address of a file that it has uploaded.
+        # The call may refer to the provider's own URLs, such as that of an uploaded file.
+        if self._key.whole_api:
             reads.discard(_host_and_port(self._provider.upstream or ""))
         places = reads | writes | set(mentioned)
         if len(places) > _MOST_ADDRESSES or (None in places and not self._key.whole_api):
@@ -184,15 +191,17 @@ class ModelCall:
         return None
 
     def turn(self) -> AbstractAsyncContextManager[None]:
-        """Waits until the limits have room for it. Raises LimitReached."""
+        """Waits until the limits have room for the call. Raises CapReached if one is reached."""
         return self._budget.turn(None if self.is_free else self._call)
 
     async def send(self, link: Link, head: Callable[[bytes], bytes]) -> None:
-        """`head` is given further headers."""
+        """Sends the call. `head` builds the request's head, given the header lines to add."""
         body = json.dumps(self._request).encode() if self._is_changed else self._body
         self._body, self._request, self._reach = b"", None, model_requests.ProviderTools()
         extra = b"Accept-Encoding: identity\r\nContent-Type: application/json\r\n"
-        with logs.ignoring(OSError):  # It may have answered early, and that answer matters more.
+        # A write fails if the server has answered early and closed. The client should still get
+        # that answer.
+        with logs.ignoring(OSError):
             await link.write(head(extra + b"Content-Length: %d\r\n" % len(body)) + body)
             self._was_sent = True
 
@@ -209,7 +218,8 @@ class ModelCall:
             body = self._meter.follow(reply.body(), is_stream=is_stream)
             await http.pass_on(stream, request, answer, body)
         except OSError:
-            is_charged = is_charged and bool(link.received)  # Or the provider never had it.
+            # If no byte of a reply arrived, assume that the provider never got the call.
+            is_charged = is_charged and bool(link.received)
             raise
         finally:
             if is_charged:

@@ -1,4 +1,7 @@
-"""Connections whose requests the gateway reads: those to a guarded host, or to a key's host."""
+"""Serves the connections whose requests the gateway reads, decrypting TLS where necessary.
+
+These go to a guarded host, where only some requests are allowed, or to a host that gets a key.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,10 @@ _LOCALHOST = ("localhost", "127.0.0.1", "::1")
 
 
 def _names_its_host(connection: Connection, request: h11.Request) -> bool:
-    """A forward's client takes the server for localhost."""
+    """Whether the request is for the host that the connection was allowed for.
+
+    A client that uses a forward knows the server as localhost, so that name is accepted there.
+    """
     with suppress(ValueError):
         named = parse_host(
             split_port(http.value_of(request, b"host").decode() or connection.host)[0]
@@ -40,7 +46,7 @@ def _names_its_host(connection: Connection, request: h11.Request) -> bool:
 
 
 class _Exchange:
-    """The requests of one connection. The replies pass unread."""
+    """Checks and passes on the requests of one connection. The replies pass unread."""
 
     def __init__(
         self, opener: Opener, channel: Channel, connection: Connection, start: bytes
@@ -53,7 +59,7 @@ class _Exchange:
         self._has_client_left = False
 
     async def _head(self, request: h11.Request, key: Key | None) -> bytes:
-        """Raises Refusal unless the request may go."""
+        """The head to send upstream, with any key added. Raises Refusal if it may not be sent."""
         connection, dropped, extra = self._connection, set(http.REROUTING), b""
         if not _names_its_host(connection, request):
             denial = Deny(Reason.OTHER_SERVER_NAME, "the request is for another host")
@@ -64,12 +70,11 @@ class _Exchange:
             extra = provider_of(key.name).credential(key, value).encode() + b"\r\n"
             dropped |= {*http.CREDENTIALS, key.header.lower().encode()}
         if http.has(request, b"upgrade") and not http.is_websocket(request):
-            dropped |= {
-                b"upgrade",
-                b"http2-settings",
-                b"connection",
-            }  # What followed would be unread.
-        if http.has_body(request):  # A crafted one could swallow the next head, and its key.
+            # After such an upgrade, the gateway could not read the requests that follow.
+            dropped |= {b"upgrade", b"http2-settings", b"connection"}
+        # End the connection after a request with a body. A crafted body could swallow the next
+        # request's head, and with it the key.
+        if http.has_body(request):
             extra, dropped = extra + b"Connection: close\r\n", {*dropped, b"connection"}
         usual_port = connection.port == (443 if self._is_secure else 80)
         host = join_port(connection.host, None if usual_port else connection.port).encode()
@@ -79,8 +84,13 @@ class _Exchange:
     async def _upward(
         self, link: Link, request: h11.Request, head: bytes, key: Key | None
     ) -> h11.Request | None:
-        """Returns a request for a websocket, which needs a connection of its own."""
-        with logs.ignoring(OSError):  # It may have answered early, and that answer matters more.
+        """Sends requests upstream until the client ends, or a request has a body.
+
+        If a websocket request comes, it is returned, since it needs a connection of its own.
+        """
+        # A write fails if the server has answered early and closed. The client should still get
+        # that answer.
+        with logs.ignoring(OSError):
             while True:
                 await self._requests.relay(request, head, link)
                 if http.has_body(request):
@@ -119,7 +129,11 @@ class _Exchange:
         return None
 
     def _key_for(self, request: h11.Request) -> Key | None:
-        """Never without TLS. An agent's own GitHub login goes as it is, if a rule lets it."""
+        """The key to add to the connection's requests. No key is ever sent without TLS.
+
+        A GitHub API request that lacks the placeholder may carry the agent's own login. It gets no
+        key if a rule other than the key's allows the host.
+        """
         connection = self._connection
         key = self._broker.key_for_host(connection) if self._is_secure else None
         if (
@@ -167,7 +181,7 @@ class Opener:
         return self.outbound.is_guarded(connection) or bool(self.broker.key_for_host(connection))
 
     async def serve(self, stream: Stream, connection: Connection, start: bytes) -> None:
-        """The sandbox has been told that it is connected, and may speak TLS or plain HTTP."""
+        """Serves a client that already counts as connected. It may speak TLS or plain HTTP."""
         channel: Channel = stream
         async with asyncio.timeout(_TIMEOUT):
             start = start or await stream.read()

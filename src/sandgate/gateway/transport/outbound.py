@@ -25,7 +25,7 @@ _LONG = 5
 
 
 class Refusal(Exception):
-    """Its text is for the agent."""
+    """A request was refused or has failed. The message is shown to the agent."""
 
     def __init__(self, status: int, text: str) -> None:
         super().__init__(text)
@@ -46,7 +46,7 @@ class Connection(ConnectionRequest, eq=False):
     task: asyncio.Task[Any] | None = field(default_factory=asyncio.current_task)
     link: Link | None = None
     logged_as_open: bool = False
-    key: str = ""  # The name of the key that it carries.
+    key: str = ""  # The name of the key that the connection carries, if any.
 
     @property
     def rule(self) -> str:
@@ -62,14 +62,14 @@ class Outbound:
         flag: str,
         resolver: Resolver = resolve,
     ) -> None:
-        """`flag` names the workspace in a hint."""
+        """`flag` is the option, such as " -w NAME", that selects the workspace in a hint."""
         self.live: set[Connection] = set()
         self._gatekeeper = gatekeeper
         self._record = record
         self._proxies = proxies
         self._flag = flag
         self._resolve = resolver
-        # It is given a connection that no rule allows, and may wait while the user is asked.
+        # Called with a connection that no rule allows. It may wait for the user's answer.
         self.ask_user: Callable[[Connection], Awaitable[None]] | None = None
 
     def _log(
@@ -122,7 +122,7 @@ class Outbound:
         return self._gatekeeper.decide(request).allowed
 
     def lacks_rule(self, request: ConnectionRequest) -> bool:
-        """Whether it is refused, and an `allow` of its name would change that."""
+        """Whether the request is refused, and allowing its host would change that."""
         verdict = self._gatekeeper.decide(request)
         return isinstance(verdict, Deny) and verdict.reason in (Reason.NO_RULE, Reason.BROKERED)
 
@@ -133,7 +133,7 @@ class Outbound:
         return self._gatekeeper.is_audit(request, path.decode("latin-1"))
 
     def is_guarded(self, request: ConnectionRequest) -> bool:
-        """Whether only some requests may go there, so that the gateway must read them."""
+        """Whether only some requests may go to this host, so that the gateway must read them."""
         has_apps = connected_apps.shares_a_host(request.host) or self.is_only_for_copilot(request)
         return has_apps or bool(self.read_only_rule(request))
 
@@ -157,12 +157,12 @@ class Outbound:
         self._log(connection, "allowed", connection.rule)
 
     def has_other_rule(self, request: ConnectionRequest, source: str) -> bool:
-        """Whether it would be allowed without the rules from that source."""
+        """Whether the request would be allowed even without the rules that come from `source`."""
         others = self._gatekeeper.policy.without(lambda entry: entry.source == source)
         return others.check_name(request.host, request.port, time.time()).allowed
 
     async def admit(self, connection: Connection) -> None:
-        """Judges it by its name, before anything is dialled. Raises Refusal."""
+        """Judges a connection by its host's name, before any lookup. Raises Refusal if denied."""
         if self.ask_user and self.lacks_rule(connection):
             await self.ask_user(connection)
         self._require(connection)
@@ -218,9 +218,11 @@ class Outbound:
         prepare: Callable[[Link], Awaitable[None]] | None = None,
         dial: Callable[[], Awaitable[Link]] | None = None,
     ) -> AsyncIterator[Link]:
-        """Raises Refusal: 403 for a denial, 502 for an upstream failure.
+        """Judges, opens and logs a connection.
 
-        `dial` is for a destination whose address only the host knows.
+        Raises Refusal, with status 403 for a denial or 502 if the server cannot be reached.
+        `prepare` runs on the new link, for example to start TLS. `dial` replaces the usual lookup,
+        for a destination whose address only the host knows.
         """
         self._require(connection)
         if connection.via not in ("forward", "database"):
@@ -252,7 +254,7 @@ class Outbound:
 
     @contextmanager
     def preparing(self, connection: Connection) -> Iterator[None]:
-        """While its request is still being read, it can be cut as an open one can."""
+        """Counts a connection as live while its request is still being read, so it can be cut."""
         self.live.add(connection)
         try:
             yield

@@ -1,4 +1,4 @@
-"""The host's own proxy, where a company network has one."""
+"""The proxy that the host itself must use, as on a company network. The gateway chains to it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from sandgate.gateway.transport.link import Link
 class Parent(Struct, frozen=True):
     host: str
     port: int
-    header: bytes  # Its Proxy-Authorization line, if it needs one.
+    header: bytes  # The Proxy-Authorization header line, or nothing if the proxy needs no login.
 
     async def tunnel(self, link: Link, host: str, port: int) -> None:
         target = join_port(host, port).encode()
@@ -58,7 +58,7 @@ class ParentProxies:
         parent = self._parents[plain_http]
         if not parent or host in ("localhost", "127.0.0.1", "::1"):
             return None
-        # It is slow to load, and only users behind a proxy need it.
+        # urllib.request is slow to load, and only users behind a proxy need it.
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
         return None if proxy_bypass_environment(f"{host}:{port}", {"no": self._skip}) else parent

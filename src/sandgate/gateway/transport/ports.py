@@ -30,7 +30,7 @@ class Publisher:
 
     @property
     def ports(self) -> dict[str, int]:
-        """The host's port for each of the sandbox's."""
+        """Maps each published port of the sandbox to the host's port that leads to it."""
         return {str(port.inside): sock.getsockname()[1] for port, (sock, _) in self._open.items()}
 
     def update(self, wanted: Mapping[int, Publish]) -> None:

@@ -45,7 +45,11 @@ def parse_target(method: bytes, target: bytes) -> Target:
 async def _check_server_name(
     outbound: Outbound, connection: Connection, stream: Stream, data: bytes
 ) -> bytes:
-    """One address can serve many sites. Returns what was read."""
+    """Raises Refusal if the client's TLS greeting names another host than the allowed one.
+
+    One address can serve many sites, and the greeting chooses between them. Returns the bytes that
+    were read, which the caller must pass on.
+    """
     data = data or await stream.read()
     names: list[str] = []
     while data[:1] == bytes([tls_hello.HANDSHAKE]):
@@ -86,7 +90,7 @@ async def _pipe(
         await stream.write(accepted)
         try:
             await together(link.copy_to(stream), upward(link))
-        except Refusal:  # Too late for a reply in the proxy's own protocol.
+        except Refusal:  # The client has been told that it is connected, so no error can be sent.
             raise ConnectionResetError from None
 
 
@@ -113,7 +117,10 @@ async def _socks(opener: Opener, stream: Stream) -> None:
 
 
 def _head(connection: Connection, request: h11.Request, path: bytes, *, is_guarded: bool) -> bytes:
-    """Any upgrade but a websocket's is dropped: what follows one can no longer be checked."""
+    """The head to send upstream for a plain HTTP request.
+
+    Any upgrade except to a websocket is dropped, since requests after it could not be checked.
+    """
     authority = join_port(
         connection.host, None if connection.port == 80 else connection.port
     ).encode()

@@ -34,7 +34,10 @@ class Router:
                 self.outbound.cut(connection, Deny(Reason.WITHDRAWN, "the forward was removed"))
 
     async def serve(self, stream: Stream) -> None:
-        """The sandbox can claim any port, so only the host's tables say where one leads."""
+        """Serves one stream, whose first two bytes are the port that was dialled inside.
+
+        The sandbox can claim any port, so only the host's own tables say where a port leads.
+        """
         async with asyncio.timeout(30):
             port = int.from_bytes(await stream.read_exactly(2))
         if port in self.services:
@@ -44,7 +47,7 @@ class Router:
             connection = Connection(
                 forward.host, forward.port, "forward", named_by=f"forward {forward}"
             )
-            if self.opener.opens(connection):  # Such as a mirror on the host's loopback.
+            if self.opener.opens(connection):  # For example, a read-only mirror on the host.
                 await self.opener.serve(stream, connection, b"")
                 return
             connection.is_raw = True

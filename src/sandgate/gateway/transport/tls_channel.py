@@ -7,7 +7,8 @@ import ssl
 from sandgate.base import logs
 from sandgate.gateway.transport.tunnel import CHUNK, Channel, Stream
 
-_OVERHEAD = 1024  # More than the records of one chunk add, with the closing one.
+# More bytes than TLS adds to one chunk, counting the record that closes the connection.
+_OVERHEAD = 1024
 
 
 class TlsChannel(Channel):
@@ -51,7 +52,8 @@ class TlsChannel(Channel):
         self._stream.send(self._outgoing.read())
 
     def write_eof(self) -> None:
-        with logs.ignoring(ssl.SSLError):  # It would wait for the client's own goodbye.
+        # `unwrap` sends our close_notify, then raises because the client's has not arrived.
+        with logs.ignoring(ssl.SSLError):
             self._tls.unwrap()
         if self._outgoing.pending:
             self._stream.send(self._outgoing.read())

@@ -11,7 +11,7 @@ class Incomplete(Exception):
 
 
 def _split(data: bytes, width: int) -> tuple[bytes, bytes]:
-    """A field that starts with its length, and the rest."""
+    """Splits off a field whose first `width` bytes give its length. Returns it and the rest."""
     end = width + int.from_bytes(data[:width])
     if len(data) < end:
         raise ValueError("a field overruns the TLS greeting")
@@ -19,7 +19,7 @@ def _split(data: bytes, width: int) -> tuple[bytes, bytes]:
 
 
 def _client_hello(data: bytes) -> bytes:
-    """Its body. A client may spread it over many records."""
+    """The body of the ClientHello message, which a client may spread over many TLS records."""
     message, at = bytearray(), 0
     while len(message) < 4 or len(message) < 4 + int.from_bytes(message[1:4]):
         end = at + 5 + int.from_bytes(data[at + 3 : at + 5])
@@ -35,7 +35,10 @@ def _client_hello(data: bytes) -> bytes:
 
 
 def server_names(data: bytes) -> list[str]:
-    """Raises ValueError if the bytes are not a well-formed greeting."""
+    """The server names in a TLS ClientHello.
+
+    Raises Incomplete if more bytes are needed, and ValueError if the bytes are malformed.
+    """
     rest = _client_hello(data)[34:]
     for width in (1, 2, 1):  # The session, the ciphers and the compression methods.
         _, rest = _split(rest, width)

@@ -1,4 +1,7 @@
-"""The client's end of a yamux session. The peer is inside the sandbox, so nothing is trusted."""
+"""The supervisor's end of the tunnel, which carries many streams with the yamux protocol.
+
+The supervisor is the yamux client. The peer is inside the sandbox, so nothing from it is trusted.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +59,7 @@ class FrameParser:
 
 
 class _Signal:
-    """Wakes whoever waits. They check their condition again."""
+    """Wakes every task that is waiting. Each must then check its own condition again."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
@@ -87,7 +90,10 @@ class Channel(Protocol):
             data = data[size:]
 
     async def finish(self, last_words: bytes = b"") -> None:
-        """Let the peer read an answer, which an immediate reset could destroy."""
+        """Sends `last_words`, then waits for the peer to close its side.
+
+        Closing at once would reset the stream, and the peer might lose the answer unread.
+        """
         await self.write(last_words)
         self.write_eof()
         while await self.read():
@@ -185,7 +191,7 @@ class Tunnel(asyncio.Protocol):
         self.streams: dict[int, Stream] = {}
         self.congested, self.drained = False, _Signal()
         self.heard = True
-        # Set to why the tunnel closed: nothing for a plain end of input.
+        # Resolves to the reason why the tunnel closed, which is empty for an ordinary end.
         self.closed: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     def connection_made(self, transport: Any) -> None:
@@ -266,5 +272,5 @@ class Tunnel(asyncio.Protocol):
             self._transport.abort()
 
     async def wait_idle(self) -> None:
-        """After `close`: until every connection has had its chance to be logged."""
+        """After `close`, waits until every stream's handler has ended and logged its connection."""
         await asyncio.gather(*self._serving, return_exceptions=True)

@@ -1,4 +1,7 @@
-"""How a provider takes a key. As it stands, this serves any API that the settings describe."""
+"""The base classes that say how a provider's API takes a key and reports tokens.
+
+`Provider` itself is used for any key that is not built in, whose API the settings describe.
+"""
 
 from __future__ import annotations
 
@@ -15,18 +18,18 @@ class Provider:
     upstream: str | None = None
     header: str | None = None
     url_env: str | None = None
-    # What its clients expect at the end of a base URL.
+    # The path that the provider's clients expect at the end of a base URL, such as "/v1".
     api_path = ""
 
     def check(self, value: str) -> None:
-        """Raises if this is not a kind of key that Sandgate brokers."""
+        """Raises if `value` is a kind of key that Sandgate must not broker."""
 
     def credential(self, key: Key, value: str) -> str:
         """The header line that carries the key."""
         return f"{key.header}: {key.prefix}{value}"
 
     def objection(self, key: Key, path: str) -> str:
-        """Why a request for this path may not carry the key, if it may not."""
+        """Why a request for this path may not carry the key, or "" if it may."""
         return ""
 
     def only_fetches(self, path: str) -> bool:
@@ -34,7 +37,7 @@ class Provider:
         return False
 
     def variables(self, key: Key) -> dict[str, str]:
-        """What leads clients in the sandbox to the broker."""
+        """The variables that lead clients in the sandbox to the broker."""
         address = {key.url_env: key.base_url + self.api_path} if key.upstream else {}
         return {key.env: PLACEHOLDER, **address}
 
@@ -60,10 +63,10 @@ class Provider:
 
 
 class Tokens(Struct, frozen=True):
-    """Those of one call. The names are the price library's."""
+    """The token counts of one model call. The field names match those of genai-prices."""
 
-    input_tokens: int = 0  # With those that were read from the cache or written to it.
-    output_tokens: int = 0  # With those of its reasoning.
+    input_tokens: int = 0  # Includes the tokens that were read from the cache or written to it.
+    output_tokens: int = 0  # Includes the model's reasoning tokens.
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cache_write_1h_tokens: int = 0
@@ -88,11 +91,13 @@ def number(value: object, *names: str) -> int:
 
 
 class ModelProvider(Provider):
-    """One whose replies say how many tokens they took."""
+    """A provider of models, whose replies report how many tokens each call used."""
 
-    model_calls: str  # A pattern for the paths whose replies do.
-    free_calls: str  # And one for those that take a POST and cost nothing.
-    uncounted_calls = "(?!)"  # And one for calls to a model whose replies do not say.
+    model_calls: str  # A pattern for the paths of calls whose replies report their tokens.
+    free_calls: str  # A pattern for the paths that take a POST but cost nothing.
+    # A pattern for the paths of model calls whose replies do not report their tokens. The default
+    # matches nothing.
+    uncounted_calls = "(?!)"
     model_list = r"(/v1\w*)?/models(/[\w.:@-]+)?"
 
     def model_of(self, path: str, request: Json) -> object:
@@ -102,21 +107,30 @@ class ModelProvider(Provider):
         return bool(re.fullmatch(self.free_calls, path.partition("?")[0]))
 
     def makes_only_text(self, model: str, request: Json) -> bool:
-        """Images and sound have prices of their own."""
+        """Whether the call produces only text. Images and sound are priced differently."""
         return not re.search("image|audio|tts", model)
 
     def reported(self, event: object) -> Tokens:
-        """In one event of a stream, or in a whole reply. Each number is a running total."""
+        """The tokens that one event of a stream, or a whole reply, reports.
+
+        Each count is a running total for the call, not an increment.
+        """
         raise NotImplementedError
 
     def ask_for_usage(self, path: str, request: Json) -> bool:
-        """Changes a request whose reply would not say. Returns whether it did."""
+        """Edits a request whose reply would not report its tokens, so that the reply does.
+
+        Returns whether the request was changed.
+        """
         return False
 
     def keep_search_to_its_index(self, path: str, tool: Json) -> bool:
-        """Changes a search tool that could also open any address. Returns whether it did."""
+        """Edits a search tool so that it cannot open live web pages at any address.
+
+        Returns whether the tool was changed.
+        """
         return False
 
     def error(self, message: str) -> Json:
-        """The body of a 403, in the shape that its clients read."""
+        """The body of a 403 reply, in the shape that the provider's clients can read."""
         return {"type": "error", "error": {"type": "permission_error", "message": message}}

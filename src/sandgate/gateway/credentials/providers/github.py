@@ -17,7 +17,7 @@ _PUBLIC = "https://github.com"
 
 
 def api_of(upstream: str) -> tuple[Rule, str, str]:
-    """Its API's host, the start of its REST paths, and its GraphQL path."""
+    """For a GitHub server: its API's host, the prefix of its REST paths, and its GraphQL path."""
     if upstream == _PUBLIC:
         return Rule("api.github.com", 443), "", "/graphql"
     parts = urlsplit(upstream)
@@ -25,7 +25,10 @@ def api_of(upstream: str) -> tuple[Rule, str, str]:
 
 
 def repositories_among(git_config: Mapping[str, str], upstream: str) -> tuple[str, ...]:
-    """Those that are a repository's remotes. The one that `gh` would choose comes first."""
+    """The repositories on `upstream` that a git config has as remotes, each as OWNER/NAME.
+
+    The repository that `gh` would choose comes first.
+    """
     host = re.escape(urlsplit(upstream).hostname or "")
     address = rf"(?:\w+://)?(?:[^/@]*@)?{host}(?::\d+/|[:/])([\w.-]+/[\w.-]+?)(?:\.git)?/?"
     usual = ("remote.upstream.url", "remote.origin.url")
@@ -35,13 +38,13 @@ def repositories_among(git_config: Mapping[str, str], upstream: str) -> tuple[st
 
 
 def repository_at(path: str) -> str:
-    """The one that a request of git's is for, as OWNER/NAME."""
+    """The OWNER/NAME that the path of a git request is for, or "" for any other path."""
     match = re.fullmatch(_GIT_PATH, path, re.ASCII)
     return match[1].lower() if match else ""
 
 
 def repositories_named(text: str, upstream: str) -> set[str]:
-    """In a lock file, a manifest or .gitmodules."""
+    """The GitHub repositories that the text of a lock file, manifest or .gitmodules names."""
     hosts = "|".join(re.escape(urlsplit(url).hostname or "") for url in (upstream, _PUBLIC))
     start = rf"""(?<![\w.-])(?:(?:codeload\.)?(?:{hosts})(?::\d+/|[:/])|github: *["']?)"""
     found = re.findall(rf"{start}([\w.-]+/[\w.-]+)", text, re.ASCII | re.IGNORECASE)
@@ -80,7 +83,8 @@ class GitHub(Provider):
         found = {"GH_TOKEN": PLACEHOLDER}
         if key.upstream != _PUBLIC:
             found = {"GH_HOST": host, "GH_ENTERPRISE_TOKEN": PLACEHOLDER}
-        for name in (*key.own_repos, *key.repos)[:1]:  # The clone has no remote to tell it by.
+        # The sandbox's repository has no GitHub remote from which `gh` could infer this.
+        for name in (*key.own_repos, *key.repos)[:1]:
             found["GH_REPO"] = f"{host}/{name}"
         return found
 

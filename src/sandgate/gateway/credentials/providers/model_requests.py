@@ -1,6 +1,7 @@
-"""What a call to a model would have its provider reach, beyond the call itself. Pure.
+"""Finds what a model call asks its provider to reach: URLs, web tools and stored data. Pure.
 
-One walk serves every provider, since a service may speak another's API and add to it.
+The same walk over the JSON is used for every provider, since a service may copy another's API and
+add features to it.
 """
 
 from __future__ import annotations
@@ -12,13 +13,15 @@ from msgspec import Struct
 
 from sandgate.base.serialization import Json
 
-# Members whose content is the client's own, whatever names it has: schemas, and tools' data.
+# JSON members that are skipped, because the client chooses the names inside them and the provider
+# does not act on those names: schemas, and the data of tools.
 _FREE_FORM = {
     *("inputschema", "inputexamples", "outputschema", "parameters", "parametersjsonschema"),
     *("schema", "jsonschema", "responseschema", "responsejsonschema", "args", "response"),
     *("metadata", "clientmetadata", "citations", "annotations"),
 }
-# The member of each of these items that only records an earlier step.
+# For each type of item in a conversation, the member that only records an earlier step. It is
+# skipped, since a URL in it is not visited again.
 _RECORDS = {
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use"), "input"),
     **dict.fromkeys(("web_search_result", "web_fetch_result"), "url"),
@@ -35,18 +38,19 @@ _MOST_DEPTH = 100
 
 
 class ProviderTools(Struct):
-    reads: list[str] = []  # Addresses that it would download.
-    writes: list[str] = []  # Addresses that it would send to.
-    account: list[str] = []  # The members that name stored things.
-    # Tools that fetch whatever the model asks for: those that can be kept to hosts, and the others.
+    reads: list[str] = []  # URLs that the provider would download.
+    writes: list[str] = []  # URLs that the provider would send data to.
+    account: list[str] = []  # The JSON members that name things stored in the account.
+    # Tools that fetch any URL that the model asks for. Some can be limited to a list of hosts, and
+    # others cannot.
     limitable_fetchers: list[Json] = []
     has_unlimited_fetcher: bool = False
     searches: list[Json] = []
-    in_text: list[str] = []  # Addresses that its text mentions.
+    in_text: list[str] = []  # URLs that the messages mention. Only filled if there is a fetch tool.
 
     @property
     def adds_input(self) -> bool:
-        """Whether the model may read much more than the call holds."""
+        """Whether the model may read much more input than the request itself contains."""
         fetches = self.limitable_fetchers or self.has_unlimited_fetcher
         return bool(self.reads or self.writes or self.account or self.searches or fetches)
 
@@ -59,7 +63,10 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
 
 
 def parse(body: bytes) -> Json | None:
-    """None unless it is a JSON object that any provider must read as we do."""
+    """Parses a request's body. Returns None unless it is a JSON object with no repeated member.
+
+    With a repeated member, the provider might use another value than the one that was checked.
+    """
     try:
         parsed = json.loads(body.decode(), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError):
@@ -91,7 +98,7 @@ def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> No
     kind = str(value.get("type", "")) if depth else ""
     _see_tool(kind, value, found)
     for written, member in value.items():
-        name = written.casefold().replace("_", "")  # Gemini takes both spellings.
+        name = written.casefold().replace("_", "")  # Gemini accepts snake_case and camelCase.
         if name in _FREE_FORM or member is None or _RECORDS.get(kind) == written:
             continue
         is_text = isinstance(member, str)
@@ -103,7 +110,7 @@ def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> No
             found.writes += _domains(member)
         elif is_text and name.endswith(("url", "uri")) and not member.startswith("data:"):
             (found.writes if sends or name == "serverurl" else found.reads).append(member)
-        elif is_text and name == "refid" and not re.fullmatch(r"\w+", member):  # A page to open.
+        elif is_text and name == "refid" and not re.fullmatch(r"\w+", member):  # A page's URL.
             found.reads.append(member)
         elif not is_text:
             _walk(
@@ -115,10 +122,10 @@ def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> No
 
 
 def reach_of(request: Json) -> ProviderTools:
-    """Raises RecursionError for one that is nested too deeply to read."""
+    """What the request has its provider reach. Raises RecursionError if it is nested too deeply."""
     found = ProviderTools()
     _walk(request, found, sends=False, depth=0)
-    if isinstance(request.get("prompt"), dict):  # One that the account has stored.
+    if isinstance(request.get("prompt"), dict):  # It refers to a prompt stored in the account.
         found.account.append("prompt")
     if found.limitable_fetchers or found.has_unlimited_fetcher:
         said = json.dumps([request.get("messages"), request.get("contents")], ensure_ascii=False)

@@ -23,7 +23,7 @@ class OpenAi(ModelProvider):
         return not (draws or speaks) and super().makes_only_text(model, request)
 
     def reported(self, event: object) -> Tokens:
-        """The Responses API and Chat Completions have different names for each."""
+        """The Responses API and Chat Completions use different names for the same counts."""
         usage = dig(event, "usage") or dig(event, "response", "usage")
         details = dig(usage, "input_tokens_details") or dig(usage, "prompt_tokens_details")
         return Tokens(
@@ -47,7 +47,8 @@ class OpenAi(ModelProvider):
             tool.get("external_web_access") is False and tool["type"] == "web_search"
         ):
             return False
-        tool |= {"type": "web_search", "external_web_access": False}  # A preview ignores that.
+        # The type is replaced too, because the preview version of the tool ignores this option.
+        tool |= {"type": "web_search", "external_web_access": False}
         return True
 
     def error(self, message: str) -> Json:
