@@ -7,15 +7,15 @@ from typing import Any
 
 from sandgate.config.globs import is_exception
 
-_RUNS_HERE = "runs on this machine"
+_RUNS_ON_HOST = "runs on this machine"
 _BY_FIELD = {
-    "from_command": _RUNS_HERE,
+    "from_command": _RUNS_ON_HOST,
     "from_env": "reads a variable of yours",
     "from_keyring": "reads your keyring",
     "writable": "lets the agent change files on this machine",
 }
 _BY_KEY = {
-    "editor": _RUNS_HERE,
+    "editor": _RUNS_ON_HOST,
     "engine.kubernetes": "sends the project to that cluster and registry, with your logins",
     "work_dir": "the agent's files go there, on this machine",
     "image.tools": "installs them, and adds their registries to the `packages` preset",
@@ -31,7 +31,7 @@ _BY_KEY = {
 }
 
 
-def _about_key(name: str, secret: Mapping[str, Any]) -> Iterator[str]:
+def _about_secret(name: str, secret: Mapping[str, Any]) -> Iterator[str]:
     """The cautions for an entry of `secrets`.
 
     Even an entry with no source matters, since the user may have added a key of that name for all
@@ -53,7 +53,7 @@ def about(key: str, value: object) -> str:
     if key == "hide" and isinstance(value, list) and any(map(is_exception, value)):
         return "gives the sandbox the paths that start with `!`"
     if key == "notify" and isinstance(value, list):
-        return _RUNS_HERE
+        return _RUNS_ON_HOST
     if key == "clipboard" and value == "write":
         return "the agent can replace what is on your clipboard"
     found: list[str] = []
@@ -61,5 +61,5 @@ def about(key: str, value: object) -> str:
         if isinstance(entry, Mapping):
             found += (caution for field, caution in _BY_FIELD.items() if entry.get(field))
     if key.startswith("secrets.") and isinstance(value, Mapping):
-        found += _about_key(key.removeprefix("secrets."), value)
+        found += _about_secret(key.removeprefix("secrets."), value)
     return "; ".join(dict.fromkeys(found)) or (_BY_KEY.get(key, "") if value else "")

@@ -10,7 +10,7 @@ from itertools import groupby
 _TOKEN = re.compile(r"\\.|\*+|\?|\[[!^]?+\]?+[^\]]*\]|.", re.DOTALL)
 
 
-def _name(part: str) -> str:
+def _translate_segment(part: str) -> str:
     pieces = []
     for token in _TOKEN.findall(part):
         if token[0] == "*":
@@ -37,9 +37,11 @@ def _translate(pattern: str) -> tuple[str, str]:
         start, folders = "/", folders[1:]
     elif start == "/" and re.match(r"\*[^*]", last):
         start, last = "", last[1:]
-    middle = "".join("(?:.*/)?" if part == "**" else _name(part) + "/" for part in folders)
+    middle = "".join(
+        "(?:.*/)?" if part == "**" else _translate_segment(part) + "/" for part in folders
+    )
     end = "/" if pattern.endswith("/") else r"(?:/|\Z)"
-    return start, middle + (".+" if last == "**" else _name(last)) + end
+    return start, middle + (".+" if last == "**" else _translate_segment(last)) + end
 
 
 def _expressions(patterns: Iterable[str], flags: int) -> list[re.Pattern[str]]:
@@ -92,13 +94,13 @@ class Globs:
     def __init__(self, patterns: Iterable[str], *, ignore_case: bool = False) -> None:
         self.patterns = tuple(patterns)
         self._last_first: list[tuple[bool, re.Pattern[str]]] = []
-        for excepts, alike in groupby(reversed(self.patterns), is_exception):
-            flags = re.DOTALL | (re.IGNORECASE if ignore_case and not excepts else 0)
-            plain = (pattern.removeprefix("!") for pattern in alike)
-            self._last_first += ((excepts, each) for each in _expressions(plain, flags))
+        for is_negated, group in groupby(reversed(self.patterns), is_exception):
+            flags = re.DOTALL | (re.IGNORECASE if ignore_case and not is_negated else 0)
+            plain = (pattern.removeprefix("!") for pattern in group)
+            self._last_first += ((is_negated, each) for each in _expressions(plain, flags))
 
     def __contains__(self, path: str) -> bool:
-        for excepts, expression in self._last_first:
+        for is_negated, expression in self._last_first:
             if expression.search(f"/{path}"):
-                return not excepts
+                return not is_negated
         return False

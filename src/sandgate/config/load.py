@@ -24,8 +24,8 @@ from sandgate.config.schema import Settings
 from sandgate.config.trust import Trust
 
 _SUFFIXES = (".yaml", ".yml")
-_NAMING_FILES = (("image", "dockerfile"), ("image", "ca_certs"))
-_MOST_REMEMBERED = 50
+_KEYS_THAT_NAME_FILES = (("image", "dockerfile"), ("image", "ca_certs"))
+_MAX_REMEMBERED = 50
 
 
 _WORKSPACE = ("workspace",)
@@ -71,8 +71,8 @@ class LoadedSettings(Struct, frozen=True):
     def has_lapsed_memory(self) -> bool:
         """Whether an untrusted project file has set the memory limit below the default."""
         key = ("limits", "memory")
-        is_projects = self.is_untrusted and key in self.layer and key not in self.own
-        return is_projects and self.layer[key].value < MEMORY
+        is_from_project = self.is_untrusted and key in self.layer and key not in self.own
+        return is_from_project and self.layer[key].value < MEMORY
 
 
 class SettingsFile(Struct, frozen=True):
@@ -192,13 +192,13 @@ def _remember_restrictions(home: Home, original: Path, project: SettingsFile | N
 
 
 def _warnings(
-    path: Path, record: Trust, project: SettingsFile | None, *, is_whole: bool
+    path: Path, record: Trust, project: SettingsFile | None, *, is_as_written: bool
 ) -> tuple[str, ...]:
     """The warning that a project's file is not trusted, if the user needs one.
 
-    `is_whole` says that the settings in force are exactly what the file asks for.
+    `is_as_written` says that the settings in force are exactly what the file asks for.
     """
-    if is_whole and not record.fingerprint and not lifted_by_approval(record, project):
+    if is_as_written and not record.fingerprint and not lifted_by_approval(record, project):
         return ()
     if project and not record.fingerprint and not record.restricting[:-1]:
         problem = "is not trusted, so only its restrictions apply"
@@ -210,7 +210,9 @@ def _warnings(
     return (f"{path} {problem}; review it with `sandgate trust`",)
 
 
-def _hide_meanwhile(record: Trust, approved: Layer, project: SettingsFile | None) -> list[str]:
+def _hide_while_untrusted(
+    record: Trust, approved: Layer, project: SettingsFile | None
+) -> list[str]:
     """The `hide` patterns in force while the project's file is not trusted.
 
     An approved `!` exception holds as long as the file still has it, since the sandbox already has
@@ -234,11 +236,11 @@ def _narrowed(user: Layer, approved: Layer, present: Layer, earlier: Iterable[La
     merged = layers.merge(user, present)
     layer = narrowing.in_force(user, layers.merge(user, approved), merged)
     for version in earlier:
-        layer = narrowing.in_force(layer, layer, layers.merge(layer, _restricting(version)))
+        layer = narrowing.in_force(layer, layer, layers.merge(layer, _without_start_in(version)))
     return layer
 
 
-def _restricting(version: Layer) -> Layer:
+def _without_start_in(version: Layer) -> Layer:
     return {key: entry for key, entry in version.items() if key != START_IN}
 
 
@@ -249,7 +251,9 @@ def _untrusted(
     path = project.path if project else project_settings(original)
     approved, present = approved_layer(record, path), project.layer if project else {}
     if project and not names_approved_files(record, project):
-        approved = {key: entry for key, entry in approved.items() if key not in _NAMING_FILES}
+        approved = {
+            key: entry for key, entry in approved.items() if key not in _KEYS_THAT_NAME_FILES
+        }
     added = {key: entry for key, entry in added_keys.as_layer(home).items() if key not in own}
     user = own | added
     earlier = [read_layer(path, bytes.fromhex(each)) for each in record.restricting]
@@ -257,25 +261,28 @@ def _untrusted(
     read_only = _read_only([approved, present, *earlier])
     before = _narrowed(user, approved, approved, earlier)
     after = _narrowed(user, approved, approved, [*earlier, present])
-    takes_more = layers.build(after) != layers.build(before) or read_only != _read_only(
+    restricts_more = layers.build(after) != layers.build(before) or read_only != _read_only(
         [approved, *earlier]
     )
-    if project and takes_more and project.content.hex() not in record.restricting:
+    if project and restricts_more and project.content.hex() not in record.restricting:
         with trust.editing(home, original) as record:
-            record.restricting = [*record.restricting, project.content.hex()][-_MOST_REMEMBERED:]
+            record.restricting = [*record.restricting, project.content.hex()][-_MAX_REMEMBERED:]
 
     if all(HIDE in version and not version[HIDE].value for version in (approved, present)):
         layer[HIDE] = present[HIDE]  # Both versions turn the default patterns off.
     kept: Layer = {}
-    hide = _hide_meanwhile(record, approved, project)
+    hide = _hide_while_untrusted(record, approved, project)
     if hide:
         kept[HIDE] = Setting(tuple(hide), f"{path} (not trusted)")
     if record.deny:
         kept[DENY] = Setting(tuple(map(Rule.parse, record.deny)), f"{path} (not trusted)")
     layer = layers.merge({key: each for key, each in layer.items() if each != added.get(key)}, kept)
     settings = layers.build(layer)
-    is_whole = settings == layers.build(layers.merge(own, present))
-    warnings = (*_warnings(path, record, project, is_whole=is_whole), *_warnings_about(layer))
+    is_as_written = settings == layers.build(layers.merge(own, present))
+    warnings = (
+        *_warnings(path, record, project, is_as_written=is_as_written),
+        *_warnings_about(layer),
+    )
     return LoadedSettings(
         settings, layer, warnings, own, is_untrusted=True, lapsed_read_only=read_only
     )

@@ -20,7 +20,7 @@ from sandgate.config.schema import Mount, Secret
 
 # These limits apply even when they are not set. The values are the most that an engine gives by
 # default.
-_AT_MOST: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
+_DEFAULT_LIMITS: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
 _SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
 _NARROWEST: dict[Key, Any] = {
     ("workspace",): "mirrored",  # The setting has no effect, so it needs no trust.
@@ -37,8 +37,8 @@ _GRANTING_LISTS = {
 # These settings keep their approved value when the file changes them. Falling back to the default
 # could grant more, such as the logins of the default profile. The second group does so only where
 # the approved value overrides one of the user's own.
-_STAND_INS = (("profile",), ("engine",), ("image", "registries"))
-_STAND_INS_FOR_THE_USERS = (("env",), ("services",), ("agents",), ("mcp",))
+_KEEP_APPROVED = (("profile",), ("engine",), ("image", "registries"))
+_KEEP_APPROVED_OVERRIDES = (("env",), ("services",), ("agents",), ("mcp",))
 _DATABASE_LOGINS = (("databases", "admin_url"), ("databases", "sources"))
 # No repository has this name. It keeps `repos` from becoming empty, because only with an entry
 # there is git kept to the hosts that a rule allows.
@@ -56,8 +56,8 @@ def _both(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(item for item in first if item in second)
 
 
-def _rules(first: Sequence[Rule], second: Sequence[Rule]) -> tuple[Rule, ...]:
-    """The approved rules, in `first`, that the present rules, in `second`, still cover.
+def _rules(approved: Sequence[Rule], present: Sequence[Rule]) -> tuple[Rule, ...]:
+    """The approved rules that the present rules still cover.
 
     A present rule is never taken, even if an approved wildcard covers it. An exact name grants more
     than a wildcard: it lifts the host's read-only default.
@@ -74,7 +74,7 @@ def _rules(first: Sequence[Rule], second: Sequence[Rule]) -> tuple[Rule, ...]:
             for other in wide
         )
 
-    return tuple(rule for rule in first if is_within(rule, second))
+    return tuple(rule for rule in approved if is_within(rule, present))
 
 
 def _presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
@@ -120,10 +120,10 @@ def _origin_of(secret: Secret) -> tuple[object, ...]:
     return secret.from_env, secret.from_command, secret.from_keyring, secret.upstream
 
 
-def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool) -> Any:
+def _value(key: Key, approved: Any, present: Any, fallback: Any, *, is_users: bool) -> Any:
     """The value in force for a setting whose approved and present values differ.
 
-    `usual` is the user's own value if `is_users`, or else the default.
+    `fallback` is the user's own value if `is_users`, or else the default.
     """
     if key in _NARROWEST and _NARROWEST[key] in (approved, present):
         return _NARROWEST[key]
@@ -138,14 +138,16 @@ def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool)
     if key == TOOLS:
         return _both(approved, present) or approved
     if key[0] in ("limits", "databases") and isinstance(approved or present, int | float):
-        values = (_AT_MOST.get(key) if value is None else value for value in (approved, present))
+        values = (
+            _DEFAULT_LIMITS.get(key) if value is None else value for value in (approved, present)
+        )
         least = min(value for value in values if value is not None)
         return least if least in (approved, present) else None
     if key == ("runtime",):
         separate = (
             name for name in (approved, present) if (name or "").startswith(_SEPARATE_KERNELS)
         )
-        return next(separate, usual)
+        return next(separate, fallback)
     if key[0] == "secrets":
         if not approved or not present:
             return None
@@ -155,10 +157,10 @@ def _value(key: Key, approved: Any, present: Any, usual: Any, *, is_users: bool)
     if _is_under(key, _DATABASE_LOGINS):
         if key[1] == "sources" and approved and present and approved.source == present.source:
             return structs.replace(approved, data=False)
-        return usual if approved == usual else None
-    if _is_under(key, _STAND_INS) or (is_users and _is_under(key, _STAND_INS_FOR_THE_USERS)):
+        return fallback if approved == fallback else None
+    if _is_under(key, _KEEP_APPROVED) or (is_users and _is_under(key, _KEEP_APPROVED_OVERRIDES)):
         return approved
-    return present if key == START_IN else usual
+    return present if key == START_IN else fallback
 
 
 def in_force(user: Layer, approved: Layer, present: Layer) -> Layer:
@@ -173,9 +175,11 @@ def in_force(user: Layer, approved: Layer, present: Layer) -> Layer:
         if key in (HIDE, DENY):
             continue
         entries = [layer.get(key) for layer in (approved, present, user)]
-        first, second, usual = (entry.value if entry else defaults.get(key) for entry in entries)
+        first, second, fallback = (entry.value if entry else defaults.get(key) for entry in entries)
         is_users = key in user or (key[0] == "env" and _ENV_FILE in approved)
-        value = first if first == second else _value(key, first, second, usual, is_users=is_users)
+        value = (
+            first if first == second else _value(key, first, second, fallback, is_users=is_users)
+        )
         same = [entry for entry in entries if entry and entry.value == value]
         if value is not None and (same or value != defaults.get(key)):
             origin = next(entry.origin for entry in (entries[1], entries[0]) if entry)

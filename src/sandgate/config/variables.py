@@ -13,7 +13,9 @@ from sandgate.config.layers import Layer
 _REFERENCE = re.compile(r"(\$?)\$\{(\w+)\}")
 # Text that looks like a reference to a variable. Without braces only a name in capitals counts,
 # since a password may hold a dollar sign.
-_LOOKS_LIKE_ONE = re.compile(r"(?<![\w$])\$[A-Z_][A-Z0-9_]+\b|(?<!\$)\$\{[A-Za-z_]\w*(?::?[-?]|\})")
+_LOOKS_LIKE_REFERENCE = re.compile(
+    r"(?<![\w$])\$[A-Z_][A-Z0-9_]+\b|(?<!\$)\$\{[A-Za-z_]\w*(?::?[-?]|\})"
+)
 # Settings in which a `$` is expected: a shell reads them, or they are templates or prose.
 _NOT_CHECKED = {"setup", "instructions", "agents", "ready"}
 _SHELLS = {"sh", "bash", "zsh", "fish", "dash"}
@@ -66,7 +68,7 @@ def taken_literally(layer: Layer) -> Iterator[str]:
     for key, entry in layer.items():
         for text in () if key[0] in _NOT_CHECKED else _texts(entry.value):
             is_env = key[0] == "env"
-            found = _LOOKS_LIKE_ONE.search(_REFERENCE.sub("", text) if is_env else text)
+            found = _LOOKS_LIKE_REFERENCE.search(_REFERENCE.sub("", text) if is_env else text)
             if found:
                 advice = (
                     "only `${NAME}` is filled in"

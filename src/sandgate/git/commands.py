@@ -20,13 +20,13 @@ from sandgate.base.process import Input, Result
 from sandgate.git import advice
 
 MIN_VERSION = (2, 38)
-_KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
-_SAFE = (
+_KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+_SAFE_SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false"),
     *("gc.auto=0", "maintenance.auto=false", "core.splitIndex=false", "color.ui=never"),
     *("log.showSignature=false", "i18n.logOutputEncoding=UTF-8"),
 )
-_OPTIONS = [word for setting in _SAFE for word in ("-c", setting)]
+_OPTIONS = [word for setting in _SAFE_SETTINGS for word in ("-c", setting)]
 _ENV = {
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_LITERAL_PATHSPECS": "1",
@@ -45,7 +45,7 @@ NO_USER_CONFIG = {
 }
 
 
-_INSTALL = "install git {}.{} or later".format(*MIN_VERSION)
+_INSTALL_HINT = "install git {}.{} or later".format(*MIN_VERSION)
 
 
 class GitError(SandgateError):
@@ -66,7 +66,7 @@ class GitError(SandgateError):
 
 
 def missing_git() -> SandgateError:
-    return SandgateError("git is not installed, or not on PATH", _INSTALL)
+    return SandgateError("git is not installed, or not on PATH", _INSTALL_HINT)
 
 
 @functools.cache
@@ -78,11 +78,13 @@ def supported_version() -> str:
         raise missing_git() from None
     found = re.search(r"(\d+)\.(\d+)\S*", result.out.decode(errors="replace"))
     if not found:  # On a Mac without the developer tools, `git` is only a stub.
-        raise SandgateError(f"git does not run: {advice.without_labels(result.message)}", _INSTALL)
+        raise SandgateError(
+            f"git does not run: {advice.without_labels(result.message)}", _INSTALL_HINT
+        )
     if (int(found[1]), int(found[2])) < MIN_VERSION:
         raise SandgateError(
             f"git {found[0]} is too old to merge without touching your files",
-            f"{_INSTALL}; Ubuntu 22.04 gets one from ppa:git-core/ppa, and a Mac from Homebrew",
+            f"{_INSTALL_HINT}; Ubuntu 22.04 gets one from ppa:git-core/ppa, and a Mac from Homebrew",
         )
     return found[0]
 
@@ -95,7 +97,7 @@ def host_environment() -> dict[str, str]:
         name: path if name == "PATH" else value
         for name, value in os.environ.items()
         if not name.startswith("GIT_")
-        or name in _KEPT
+        or name in _KEPT_VARIABLES
         or name.startswith(("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_SSH", "GIT_SSL_"))
     }
 

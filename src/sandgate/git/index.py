@@ -139,7 +139,7 @@ def checkout_locks(git_dir: Path, common: Path) -> list[Path]:
     return [*own, common / f"{branch}.lock"]
 
 
-def _stamp(file: Path) -> tuple[int, ...]:
+def _file_stamp(file: Path) -> tuple[int, ...]:
     with suppress(FileNotFoundError):
         status = file.stat()
         return status.st_ino, status.st_mtime_ns, status.st_size
@@ -162,7 +162,7 @@ def copy(git: HostGit) -> Iterator[HostGit]:
 def editing(git: HostGit) -> Iterator[HostGit]:
     """Yields a git for editing a copy of the index, which is guarded and then put in place."""
     live, lock = git.git_dir / "index", git.git_dir / "index.lock"
-    stamp = _stamp(live)
+    stamp = _file_stamp(live)
     in_use = SandgateError(
         "another git is changing the sandbox clone",
         f"try again; if none is running, remove {lock}",
@@ -175,7 +175,7 @@ def editing(git: HostGit) -> Iterator[HostGit]:
         except FileExistsError:
             raise in_use from None
         try:
-            if _stamp(live) != stamp:
+            if _file_stamp(live) != stamp:
                 raise in_use
             with suppress(FileNotFoundError):  # An empty index may never have been written.
                 os.replace(draft.env["GIT_INDEX_FILE"], live)

@@ -13,7 +13,7 @@ from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import GITLINK, Commit, TreeEntry
 
-_MOST_MERGED_BY_LINE = 200
+_MAX_MERGED_BY_LINE = 200
 
 
 class Conflict(SandgateError):
@@ -45,7 +45,7 @@ def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
     return tree
 
 
-def _siblings(git: HostGit, base: str, ours: str, theirs: str) -> tuple[str, str]:
+def _sibling_commits(git: HostGit, base: str, ours: str, theirs: str) -> tuple[str, str]:
     """Makes commits of the trees `ours` and `theirs`, with a common parent that holds `base`.
 
     `git merge-tree` in git 2.38 cannot be told the merge base, so the history must imply it.
@@ -56,7 +56,7 @@ def _siblings(git: HostGit, base: str, ours: str, theirs: str) -> tuple[str, str
 
 def apply(git: HostGit, tree: str, old: str, new: str) -> str:
     """Applies to `tree` the change from the tree `old` to the tree `new`. Raises Conflict."""
-    return merge_trees(git, *_siblings(git, old, tree, new))
+    return merge_trees(git, *_sibling_commits(git, old, tree, new))
 
 
 def merge_files(
@@ -70,7 +70,7 @@ def merge_files(
         objects.edit_tree(git, empty, {path: three[side] for path, three in versions.items()})
         for side in range(3)
     )
-    tree, conflicts = _merge(git, *_siblings(git, base, ours, theirs))
+    tree, conflicts = _merge(git, *_sibling_commits(git, base, ours, theirs))
     merged = objects.listing(git, tree)
     return {path: merged[path] for path in versions if path in merged and path not in conflicts}
 
@@ -94,16 +94,16 @@ def apply_what_fits(git: HostGit, tree: str, old: str, new: str) -> str:
     """Like `apply`, but wherever the change conflicts with `tree`, the content of `tree` stays."""
     if old == tree:
         return new
-    merged, conflicts = _merge(git, *_siblings(git, old, tree, new))
+    merged, conflicts = _merge(git, *_sibling_commits(git, old, tree, new))
     if not conflicts:
         return merged
     ours, base, theirs = (objects.listing(git, side) for side in (tree, old, new))
-    settled = {path: ours.get(path) for path in conflicts}
-    for path in conflicts[:_MOST_MERGED_BY_LINE]:
+    resolved = {path: ours.get(path) for path in conflicts}
+    for path in conflicts[:_MAX_MERGED_BY_LINE]:
         versions = [side[path] for side in (ours, base, theirs) if path in side]
         if len(versions) == 3 and all(entry.mode != GITLINK for entry in versions):
-            settled[path] = _lines_that_fit(git, *versions)
-    return objects.edit_tree(git, merged, settled)
+            resolved[path] = _lines_that_fit(git, *versions)
+    return objects.edit_tree(git, merged, resolved)
 
 
 def change_of(git: HostGit, commit: Commit) -> tuple[str, str]:

@@ -92,7 +92,7 @@ def contents(git: HostGit, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
             file.read(1)
 
 
-def _listed(git: HostGit, order: Sequence[str], wanted: bytes) -> list[Commit]:
+def _list_commits(git: HostGit, order: Sequence[str], wanted: bytes) -> list[Commit]:
     rows = git.lines(
         *("rev-list", *order, "--no-commit-header", "--ignore-missing"),
         *("--format=%H%x00%P%x00%T%x00%an <%ae>%x00%at%x00%s", "--stdin"),
@@ -107,12 +107,12 @@ def commits(git: HostGit, tips: Iterable[str], excluded: Iterable[str] = ()) -> 
 
     An id that no longer exists is ignored.
     """
-    return _listed(git, ("--topo-order", "--reverse"), revisions(tips, excluded))
+    return _list_commits(git, ("--topo-order", "--reverse"), revisions(tips, excluded))
 
 
 def described(git: HostGit, ids: Iterable[str]) -> list[Commit]:
     """The details of exactly these commits, without their ancestors, in the given order."""
-    return _listed(git, ("--no-walk=unsorted",), revisions(ids))
+    return _list_commits(git, ("--no-walk=unsorted",), revisions(ids))
 
 
 def contains(git: HostGit, tip: str, ancestor: str) -> bool:
@@ -246,7 +246,7 @@ def edit_tree(git: HostGit, tree: str, entries: Mapping[str, TreeEntry | None]) 
         elif name in folders[folder] and folders[folder][name].mode != FOLDER:
             del folders[folder][name]
 
-    def make(paths: list[str]) -> list[str]:
+    def write_trees(paths: list[str]) -> list[str]:
         rows = []
         for path in paths:
             listed = folders[path].items()
@@ -258,14 +258,14 @@ def edit_tree(git: HostGit, tree: str, entries: Mapping[str, TreeEntry | None]) 
     for _, same_depth in itertools.groupby(deepest_first, lambda path: path.count("/")):
         level = [path for path in same_depth if not entries.get(path)]
         filled = [path for path in level if folders[path]]
-        made = dict(zip(filled, make(filled) if filled else [], strict=True))
+        made = dict(zip(filled, write_trees(filled) if filled else [], strict=True))
         for path in level:
             parent, name = posixpath.split(path)
             if path in made:
                 folders[parent][name] = TreeEntry(FOLDER, made[path])
             elif name in folders[parent] and folders[parent][name].mode == FOLDER:
                 del folders[parent][name]
-    return make([""])[0]
+    return write_trees([""])[0]
 
 
 def commit_tree(git: HostGit, tree: str, parents: Iterable[str | None], message: bytes) -> str:

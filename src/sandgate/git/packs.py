@@ -12,7 +12,7 @@ from sandgate.git.commands import HostGit, as_lines, quote_path
 
 FEW = 100  # A pack with fewer objects than this is unpacked into loose objects.
 MOST_PACKS = 12
-_LEFT_ALONE = (".keep", ".promisor", ".mtimes")
+_DO_NOT_MERGE_SUFFIXES = (".keep", ".promisor", ".mtimes")
 
 
 def count_objects(pack: IO[bytes]) -> int:
@@ -58,7 +58,7 @@ def merge_small(git: HostGit, objects: Path) -> None:
     packs = [
         pack
         for pack in listed(objects)
-        if not any(pack.with_suffix(mark).exists() for mark in _LEFT_ALONE)
+        if not any(pack.with_suffix(mark).exists() for mark in _DO_NOT_MERGE_SUFFIXES)
     ]
     if len(packs) <= MOST_PACKS or (objects / "pack/multi-pack-index").exists():
         return

@@ -37,7 +37,7 @@ class Patch(Struct, frozen=True):
 
 def _patch(rows: Iterable[bytes]) -> Patch:
     by_sign: dict[bytes, set[int]] = {b"+": set(), b"-": set()}
-    worded, without_lines = set[int](), dict[bytes, int]()
+    with_words, without_lines = set[int](), dict[bytes, int]()
     file, in_hunk = b"", False
     for row in rows:
         if row.startswith(b"diff --git "):
@@ -51,10 +51,10 @@ def _patch(rows: Iterable[bytes]) -> Patch:
             line = hash((file, row.rstrip()))
             by_sign[row[:1]].add(line)
             if _HAS_A_WORD.search(row):
-                worded.add(line)
-    worded.update(without_lines.values())
+                with_words.add(line)
+    with_words.update(without_lines.values())
     added, removed = frozenset([*by_sign[b"+"], *without_lines.values()]), frozenset(by_sign[b"-"])
-    return Patch(added, removed, (added & worded) or (removed & worded) or added | removed)
+    return Patch(added, removed, (added & with_words) or (removed & with_words) or added | removed)
 
 
 def of_each(git: HostGit, rows: Sequence[str]) -> list[Patch]:

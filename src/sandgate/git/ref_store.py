@@ -100,9 +100,9 @@ def move(git: Git, host: HostGit, old: Refs, new: Refs) -> Moved:
     }
     last_error = None
     for commands in (gone, changed):
-        one_by_one = _update(git, commands.values())
+        batch_error = _update(git, commands.values())
         for name, command in commands.items():
-            if one_by_one and (error := _update(git, [command])):
+            if batch_error and (error := _update(git, [command])):
                 last_error = error
                 continue
             branches.pop(name, None)

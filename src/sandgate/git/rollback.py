@@ -38,7 +38,7 @@ class _Journal(Struct):
     began: float
 
 
-def _load(git: Git, entries: Mapping[str, TreeEntry]) -> None:
+def _fill_index(git: Git, entries: Mapping[str, TreeEntry]) -> None:
     git.run("read-tree", "--empty")
     index.set_entries(git, entries)
 
@@ -51,7 +51,7 @@ def _on_disk(scratch: Git, changes: Sequence[Change]) -> dict[str, TreeEntry]:
     """
     found: dict[str, TreeEntry] = {}
     for side in ({c.path: c.old for c in changes}, {c.path: c.new for c in changes}):
-        _load(scratch, {path: entry for path, entry in side.items() if entry})
+        _fill_index(scratch, {path: entry for path, entry in side.items() if entry})
         scratch.attempt("add", "-u", "--ignore-errors")
         found |= index.entries(scratch)
     return found
@@ -61,7 +61,7 @@ def _differences(scratch: Git, entries: Mapping[str, TreeEntry]) -> dict[str, st
     """Git's status letter for each path whose file differs from its entry. D means no file."""
     if not entries:
         return {}
-    _load(scratch, entries)
+    _fill_index(scratch, entries)
     scratch.attempt("update-index", "-q", "--refresh")
     fields = scratch.fields("diff-files", "-z", "--name-status", "--no-renames")
     return dict(zip(fields[1::2], fields[::2], strict=True))
@@ -112,9 +112,11 @@ def _restore_files(scratch: Git, changes: Sequence[Change]) -> None:
             written.append(change)
     if not written:
         return
-    _load(scratch, {change.path: change.old for change in written if change.old})
+    _fill_index(scratch, {change.path: change.old for change in written if change.old})
     wanted = scratch.text("write-tree", "--missing-ok")
-    _load(scratch, {change.path: now[change.path] for change in written if change.path in now})
+    _fill_index(
+        scratch, {change.path: now[change.path] for change in written if change.path in now}
+    )
     scratch.attempt("update-index", "-q", "--refresh")
     scratch.run("read-tree", "-m", "-u", wanted)
 

@@ -29,9 +29,9 @@ _REFUSED = {
 _FEATURE = re.compile(r"(?:ghcr\.io/devcontainers/features/)?([\w-]+)(?:[:@].*)?")
 _LANGUAGES = ("go", "rust", "java", "ruby", "dotnet", "php", "node", "python")
 _TOOL_OF_FEATURE = {"github-cli": "gh", **{name: name for name in _LANGUAGES}}
-_ALREADY_THERE = ("git", "git-lfs", "common-utils")
+_PREINSTALLED_FEATURES = ("git", "git-lfs", "common-utils")
 _REFERENCE = re.compile(r"\$\{(\w+)(?::([^:}]*))?(?::[^}]*)?\}")
-_OF_THE_HOST = ("localEnv", "env", "localWorkspaceFolder")
+_HOST_REFERENCES = ("localEnv", "env", "localWorkspaceFolder")
 
 Command = str | list[str]
 
@@ -73,7 +73,7 @@ class _Reader:
 
         A reference to a variable of the container becomes `${NAME}`, to be filled in later.
         """
-        if any(match[1] in _OF_THE_HOST for match in _REFERENCE.finditer(text)):
+        if any(match[1] in _HOST_REFERENCES for match in _REFERENCE.finditer(text)):
             self.leave_out(key, "it reads a variable or a path of your machine")
             return None
 
@@ -168,7 +168,7 @@ class _Reader:
                 for builder in ("maven", "gradle"):
                     if options.get(f"install{builder.title()}") in (True, "true"):
                         found[builder] = str(options.get(f"{builder}Version", ""))
-            elif name not in _ALREADY_THERE:
+            elif name not in _PREINSTALLED_FEATURES:
                 self.leave_out(f"the feature {feature}", "only the common languages are known")
         return found
 

@@ -18,8 +18,8 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import manifests
 
-_FILES = re.compile(r"(?:^|/)(?:\.gitmodules|go\.sum|Package\.resolved)\Z")
-_LARGEST = 64 * 1024**2
+_OTHER_DEPENDENCY_FILES = re.compile(r"(?:^|/)(?:\.gitmodules|go\.sum|Package\.resolved)\Z")
+_MAX_FILE_SIZE = 64 * 1024**2
 
 
 def _named_in(path: str, content: bytes, key: Key) -> set[str]:
@@ -43,10 +43,14 @@ def _at_commit(repository: Path, commit: str, key: Key) -> set[str]:
     files = {
         path: entry.id
         for path, entry in listing.items()
-        if _FILES.search(path) or manifests.is_known(path)
+        if _OTHER_DEPENDENCY_FILES.search(path) or manifests.is_known(path)
     }
     sizes = objects.measure(git, files.values())
-    paths = [path for path, blob in files.items() if sizes.get(blob, ("", _LARGEST))[1] < _LARGEST]
+    paths = [
+        path
+        for path, blob in files.items()
+        if sizes.get(blob, ("", _MAX_FILE_SIZE))[1] < _MAX_FILE_SIZE
+    ]
     contents = objects.contents(git, (files[path] for path in paths))
     named = (
         _named_in(path, content, key) for path, (_, content) in zip(paths, contents, strict=True)

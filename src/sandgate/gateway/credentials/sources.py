@@ -17,7 +17,7 @@ from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import provider_of
 from sandgate.workspace import lookup
 
-_SERVICE = "sandgate"
+_KEYRING_SERVICE = "sandgate"
 
 
 def describe(source: Source | DatabaseSource) -> str:
@@ -52,9 +52,9 @@ def check_command(command: Sequence[str], places: Sequence[Path]) -> list[str]:
     pieces = (piece for word in words[1:] for piece in word.replace("=", " ").split())
     for word in (program, *words[1:], *pieces):
         path = Path(os.path.expanduser(word.strip("'\";")))
-        lineage = (path, *path.parents) if path.is_absolute() else ()
+        path_and_parents = (path, *path.parents) if path.is_absolute() else ()
         for place in places:
-            if any(Path(os.path.realpath(step)).is_relative_to(place) for step in lineage):
+            if any(Path(os.path.realpath(step)).is_relative_to(place) for step in path_and_parents):
                 raise SandgateError(
                     f"refusing to run '{command[0]}': {path} is where an agent's files can be",
                     f"move it out of {place}",
@@ -79,13 +79,13 @@ def _keyring() -> Iterator[ModuleType]:
 def store(name: str, value: str) -> None:
     logs.protect(value)
     with _keyring() as keyring:
-        keyring.set_password(_SERVICE, name, value)
+        keyring.set_password(_KEYRING_SERVICE, name, value)
 
 
 def forget(name: str) -> None:
     with _keyring() as keyring:
-        if keyring.get_password(_SERVICE, name) is not None:
-            keyring.delete_password(_SERVICE, name)
+        if keyring.get_password(_KEYRING_SERVICE, name) is not None:
+            keyring.delete_password(_KEYRING_SERVICE, name)
 
 
 def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> str:
@@ -106,7 +106,7 @@ def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> st
         value = result.out.decode(errors="replace")
     else:
         with _keyring() as keyring:
-            value = keyring.get_password(_SERVICE, source.from_keyring)
+            value = keyring.get_password(_KEYRING_SERVICE, source.from_keyring)
     value = (value or "").strip()
     logs.protect(value)
     if not value:

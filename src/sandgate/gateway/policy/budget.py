@@ -16,11 +16,11 @@ from sandgate.gateway.credentials.providers.base import Tokens
 from sandgate.gateway.policy.shared_cap import Amount, SharedCap
 from sandgate.gateway.usage import Ledger, Usage
 
-_PRICES = "sandgate.gateway.policy.prices"
-_MOST_MODELS = 100
+_PRICES_MODULE = "sandgate.gateway.policy.prices"
+_MAX_MODELS = 100
 # Seconds between checks for room. A waiting call polls, because room can also come from the end of
 # another workspace's call or from a change of the limit.
-_LOOK_AGAIN = 0.05
+_POLL_INTERVAL = 0.05
 
 
 class CapReached(Exception):
@@ -68,7 +68,9 @@ class Budget:
     def _load_prices(self) -> asyncio.Future[object]:
         """Loads the price table in a thread, once, so that the first call need not wait for it."""
         loop = asyncio.get_running_loop()
-        self._prices = self._prices or loop.run_in_executor(None, importlib.import_module, _PRICES)
+        self._prices = self._prices or loop.run_in_executor(
+            None, importlib.import_module, _PRICES_MODULE
+        )
         return self._prices
 
     def _reserved_by(self, call: MeteredCall) -> Amount:
@@ -120,7 +122,7 @@ class Budget:
                         )
                 if self._try_to_begin(call):
                     return
-                await asyncio.sleep(_LOOK_AGAIN)
+                await asyncio.sleep(_POLL_INTERVAL)
         self._under_way.add(call)
 
     def _record(self, call: MeteredCall, *, is_last: bool) -> None:
@@ -135,7 +137,7 @@ class Budget:
             tokens.cache_read_tokens - before.cached_tokens,
             None if usd is None else usd - (before.usd or 0),
         )
-        has_room = call.model in self.ledger.by_model or len(self.ledger.by_model) < _MOST_MODELS
+        has_room = call.model in self.ledger.by_model or len(self.ledger.by_model) < _MAX_MODELS
         name = call.model if has_room else "unpriced others" if spent.usd is None else "others"
         self.ledger.by_model[name] = usage.total([self.ledger.by_model.get(name, Usage()), spent])
         self.ledger.known_usd += spent.usd or 0

@@ -32,7 +32,7 @@ _READABLE = (
 )
 _REST = re.compile(rf"/repos/([\w.-]+/[\w.-]+)/({'|'.join(_READABLE)})", re.ASCII)
 _HARMLESS_PATHS = ("", "/", "/meta", "/rate_limit")
-_MOST_TOKENS = 10_000
+_MAX_TOKENS = 10_000
 
 _WRAPPERS = {"nodes", "edges", "node", "pageInfo"}
 # GraphQL fields that stay within one repository, so that their contents may be read.
@@ -105,7 +105,7 @@ def _check_search(arguments: Json, repositories: Collection[str]) -> None:
         require_repository(name, repositories)
 
 
-class _Reader:
+class _QueryChecker:
     def __init__(self, document: graphql.DocumentNode, repositories: Collection[str]) -> None:
         self.node_ids: set[str] = set()
         self._repositories = repositories
@@ -118,7 +118,7 @@ class _Reader:
     def _fields(self, selections: SelectionSetNode | None) -> Iterator[FieldNode]:
         for selection in selections.selections if selections else ():
             self._steps += 1
-            if self._steps > _MOST_TOKENS:  # Fragments can multiply each other, or form a cycle.
+            if self._steps > _MAX_TOKENS:  # Fragments can multiply each other, or form a cycle.
                 raise QueryRefused("the query is too large")
             if isinstance(selection, FieldNode):
                 yield selection
@@ -191,11 +191,11 @@ def check_query(query: str, variables: Json, repositories: Collection[str]) -> s
     GitHub can say which repository each belongs to.
     """
     try:
-        document = graphql.parse(query, max_tokens=_MOST_TOKENS)
-        reader = _Reader(document, repositories)
+        document = graphql.parse(query, max_tokens=_MAX_TOKENS)
+        checker = _QueryChecker(document, repositories)
         for part in document.definitions:
             if isinstance(part, OperationDefinitionNode):
-                reader.check(part, variables)
+                checker.check(part, variables)
     except (graphql.GraphQLError, RecursionError, ValueError):
         raise QueryRefused("the query cannot be read") from None
-    return reader.node_ids
+    return checker.node_ids

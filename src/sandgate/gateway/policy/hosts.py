@@ -18,7 +18,7 @@ OPEN = "preset open"
 _FROM_THE_USER = ("settings", "workspace", "global")
 # Cloud metadata services that lie outside the link-local ranges.
 _METADATA = ("fd00:ec2::254", "100.100.100.200", "168.63.129.16")
-_CARRY_IPV4 = tuple(map(ipaddress.ip_network, ("64:ff9b::/96", "::/96")))
+_IPV4_EMBEDDING_NETWORKS = tuple(map(ipaddress.ip_network, ("64:ff9b::/96", "::/96")))
 
 
 class HostRule(Struct, frozen=True):
@@ -44,7 +44,7 @@ class HostRule(Struct, frozen=True):
 def _unwrapped(address: Address) -> Address:
     """The IPv4 address that a NAT64, 6to4 or similar address leads to, or else `address` itself."""
     if isinstance(address, ipaddress.IPv6Address) and int(address) > 1:
-        if any(address in network for network in _CARRY_IPV4):
+        if any(address in network for network in _IPV4_EMBEDDING_NETWORKS):
             return ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
         return address.sixtofour or address
     return address

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from sandgate.gateway.credentials.providers.base import Tokens
 
-_THEIR_NAMES = {"gemini": "google"}
+_PRICE_TABLE_IDS = {"gemini": "google"}
 
 
 def usd(provider: str, model: str, tokens: Tokens) -> float | None:
@@ -23,7 +23,7 @@ def usd(provider: str, model: str, tokens: Tokens) -> float | None:
     usage = genai_prices.Usage(
         **{name: count for name, count in structs.asdict(tokens).items() if count}
     )
-    for maker in (_THEIR_NAMES.get(provider, provider), None):
+    for maker in (_PRICE_TABLE_IDS.get(provider, provider), None):
         with suppress(LookupError, ValueError):
             return float(genai_prices.calc_price(usage, model, provider_id=maker).total_price)
     return None

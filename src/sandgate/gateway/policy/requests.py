@@ -50,11 +50,11 @@ class Requests(Struct):
 
     def _make_room(self, new: AccessRequest) -> None:
         """If the list is full, drops the least repeated request; among equals, the latest."""
-        alike = [old for old in self.requests if bool(old.reason) == bool(new.reason)]
-        of_domain = [old for old in alike if old.domain == new.domain]
-        if len(of_domain) >= MOST_OF_A_DOMAIN or len(alike) >= MOST:
-            rivals = of_domain if len(of_domain) >= MOST_OF_A_DOMAIN else alike
-            self.requests.remove(min(reversed(rivals), key=lambda old: old.count))
+        same_kind = [old for old in self.requests if bool(old.reason) == bool(new.reason)]
+        of_domain = [old for old in same_kind if old.domain == new.domain]
+        if len(of_domain) >= MOST_OF_A_DOMAIN or len(same_kind) >= MOST:
+            candidates = of_domain if len(of_domain) >= MOST_OF_A_DOMAIN else same_kind
+            self.requests.remove(min(reversed(candidates), key=lambda old: old.count))
             self.dropped += 1
 
     def add(self, new: AccessRequest) -> None:

@@ -121,12 +121,12 @@ def gather(
         "packages": list(registries),
         "github": [Rule.parse(text) for text in _GITHUB],
     }
-    in_full = [name for name in network.presets if name not in network.read_only]
+    unrestricted = [name for name in network.presets if name not in network.read_only]
     entries = [
         *_expanded("allow", network.read_only, presets, read_only=True),
         *_expanded("restrict", loaded.lapsed_read_only, presets, read_only=True),
         *_expanded(
-            "allow", [name for name in in_full if name != "packages"], presets, read_only=False
+            "allow", [name for name in unrestricted if name != "packages"], presets, read_only=False
         ),
     ]
     if any(rule.host == connected_apps.COPILOTS_HOSTS for rule in presets["agent"]):
@@ -136,7 +136,7 @@ def gather(
             )
             for entry in entries
         ]
-    if "packages" in in_full:
+    if "packages" in unrestricted:
         downloads = _expanded("allow", ["packages"], presets, read_only=True)
         entries += (structs.replace(entry, is_default=True) for entry in downloads)
     for key in named.values():

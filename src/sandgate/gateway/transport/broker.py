@@ -139,7 +139,7 @@ class Broker:
             repository = github.repository_at(path)
             if await self._repositories.may_fetch_with(key, repository):
                 objection = ""
-            elif not key.repos or self._is_open_to_all(connection, key):
+            elif not key.repos or self._is_reachable_without_key(connection, key):
                 brokered.if_private = lambda: self._refuse_private(connection, key, repository)
                 await brokered.run("", self._budget, self._large_uploads)
                 return
@@ -155,7 +155,7 @@ class Broker:
         denial = Deny(Reason.KEY, f"secrets.github.repos does not name {name}")
         return self._outbound.refuse(connection, denial, self._repositories.ask_for(key, name))
 
-    def _is_open_to_all(self, connection: Connection, key: Key) -> bool:
+    def _is_reachable_without_key(self, connection: Connection, key: Key) -> bool:
         """Whether the sandbox could make the same request through the proxy, with no key."""
         connection.named_by = ""
         outbound = self._outbound

@@ -76,10 +76,12 @@ class BrokeredRequest:
         extra += provider_of(key.name).credential(key, value).encode() + b"\r\n" if value else b""
         extra += parent.header if parent else b""
         extra += b"Connection: %s\r\n" % (b"Upgrade" if self._upgrades else b"close")
-        own = {*http.CREDENTIALS, *http.REROUTING, b"connection", key.header.lower().encode()}
-        own |= set() if self._upgrades else {b"upgrade"}
+        replaced = {*http.CREDENTIALS, *http.REROUTING, b"connection", key.header.lower().encode()}
+        replaced |= set() if self._upgrades else {b"upgrade"}
         host = upstream.netloc.encode()
-        return http.head_for(self.request, target.encode("latin-1"), host, extra, {*own, *dropped})
+        return http.head_for(
+            self.request, target.encode("latin-1"), host, extra, {*replaced, *dropped}
+        )
 
     def _note_status(self, code: int) -> None:
         if code == 401:
@@ -88,14 +90,14 @@ class BrokeredRequest:
     async def _relay(self, value: str, start: bytes = b"") -> None:
         """Passes the request and its reply on. `start` is the part of the body already read."""
 
-        async def upward(link: Link) -> None:
+        async def send_request(link: Link) -> None:
             head = self._head(value, dropped=[b"expect"] if start else [])
             # A write fails if the server has answered early and closed. The client should still get
             # that answer.
             with logs.ignoring(OSError):
                 await self.requests.relay(self.request, head, link, start)
 
-        async def downward(link: Link) -> None:
+        async def return_reply(link: Link) -> None:
             code, line = await http.status_line(link)
             if self.if_private and code in (401, 404):
                 await self.stream.write(http.error_reply(self.if_private()))
@@ -107,12 +109,12 @@ class BrokeredRequest:
         async with self._open() as link:
             if self._upgrades:
                 self.connection.is_raw = True
-                await upward(link)
+                await send_request(link)
                 self._note_status(
                     await http.relay_upgrade(link, self.stream, self.requests, self.request)
                 )
             else:
-                await together(upward(link), downward(link))
+                await together(send_request(link), return_reply(link))
 
     def _refusal(self, denial: Deny) -> Refusal:
         return self.outbound.refuse(self.connection, denial, "Only the user can change that")

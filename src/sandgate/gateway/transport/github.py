@@ -25,19 +25,22 @@ from sandgate.gateway.transport.outbound import Connection, Outbound
 from sandgate.gateway.transport.tunnel import Channel
 
 _MAX_QUERY = 256 * 1024
-_MOST_NODES = 5
+_MAX_NODES = 5
 _PASSED_ON = (b"accept", b"user-agent", b"x-github-api-version", b"graphql-features", b"time-zone")
 _REPOSITORY_OF = "query RepositoryOf($id: ID!) {node(id: $id) {... on RepositoryNode {repository {nameWithOwner}}}}"
 
 
-def _with_own_links(head: h11.Response, request: h11.Request) -> h11.Response:
+def _with_named_links(head: h11.Response, request: h11.Request) -> h11.Response:
     """Rewrites the reply's paging links to name the repository as OWNER/NAME.
 
     GitHub names it there by a number, which the gateway could not check in the next request.
     """
-    own = re.search(rb"/repos/[\w.-]+/[\w.-]+/", request.target)
+    named = re.search(rb"/repos/[\w.-]+/[\w.-]+/", request.target)
     headers = [
-        (name, re.sub(rb"/repositories/\d+/", own[0], value) if own and name == b"link" else value)
+        (
+            name,
+            re.sub(rb"/repositories/\d+/", named[0], value) if named and name == b"link" else value,
+        )
         for name, value in head.headers
     ]
     return h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
@@ -99,7 +102,7 @@ class ApiCall:
         if not isinstance(query, str) or not isinstance(variables, dict):
             raise QueryRefused("the query cannot be read")
         nodes = github_api.check_query(query, variables, scope_of(self._key))
-        if len(nodes) > _MOST_NODES:
+        if len(nodes) > _MAX_NODES:
             raise QueryRefused("the query is too large")
         for node in nodes:
             name = await self._repository_of(node, headers)
@@ -159,6 +162,6 @@ class ApiCall:
             head = await reply.head()
             location, is_log = http.value_of(head, b"location"), b"/logs?" in request.target + b"?"
             if not (is_log and head.status_code == 302 and location.startswith(b"https://")):
-                await http.pass_on(channel, request, _with_own_links(head, request), reply.body())
+                await http.pass_on(channel, request, _with_named_links(head, request), reply.body())
                 return
         await self._pass_on_log(channel, request, location)

@@ -23,7 +23,7 @@ REROUTING = {
     *(b"x-forwarded-host", b"forwarded", b"x-original-url", b"x-rewrite-url"),
     *(b"x-http-method-override", b"x-http-method", b"x-method-override"),
 }
-_HOP = {b"host", b"proxy-connection", b"proxy-authorization"}
+_HOP_HEADERS = {b"host", b"proxy-connection", b"proxy-authorization"}
 
 
 def error_reply(refusal: Refusal, body: bytes = b"", kind: bytes = b"text/plain") -> bytes:
@@ -233,7 +233,7 @@ def head_for(
     kept = (
         b"%s: %s\r\n" % (name, value)
         for name, value in request.headers.raw_items()
-        if name.lower() not in _HOP and name.lower() not in dropped
+        if name.lower() not in _HOP_HEADERS and name.lower() not in dropped
     )
     line = b"%s %s HTTP/%s\r\nHost: %s\r\n" % (request.method, target, request.http_version, host)
     return b"".join((line, *kept, extra, b"\r\n"))

@@ -31,7 +31,7 @@ class Meter:
         self._text_seen = 0
         self._is_up_to_date = False  # Whether no text has arrived since the last usage report.
 
-    def _see(self, written: bytes) -> object:
+    def _count(self, written: bytes) -> object:
         """Counts the text and tokens in an event or reply. Returns it parsed, if it has usage."""
         size = sum(map(len, _TEXT.findall(written)))
         self._text_seen += size
@@ -46,7 +46,7 @@ class Meter:
         return None
 
     def _is_shown(self, line: bytes) -> bool:
-        event = self._see(line.removeprefix(b"data:")) if line.startswith(b"data:") else None
+        event = self._count(line.removeprefix(b"data:")) if line.startswith(b"data:") else None
         return not (self._hides_usage and dig(event, "usage") and not dig(event, "choices"))
 
     async def follow(self, body: AsyncIterator[bytes], *, is_stream: bool) -> AsyncIterator[bytes]:
@@ -59,7 +59,7 @@ class Meter:
                 *lines, held = held.split(b"\n")
             shown = [line + b"\n" for line in lines if self._is_shown(bytes(line))]
             yield b"".join(shown) if is_stream and self._hides_usage else data
-        self._see(bytes(held).removeprefix(b"data:"))
+        self._count(bytes(held).removeprefix(b"data:"))
         if is_stream and self._hides_usage:
             yield bytes(held)
 

@@ -30,9 +30,9 @@ DROPPED = {
     *http.LENGTHS,
     *(b"accept-encoding", b"content-encoding", b"content-type", b"expect", b"x-goog-fieldmask"),
 }
-_LARGE = 256 * 1024
-_MAX_NAME = 100
-_MOST_ADDRESSES = 100
+_LARGE_REQUEST = 256 * 1024
+_MAX_MODEL_NAME = 100
+_MAX_ADDRESSES = 100
 # The query parameters that are known to be harmless. Any other could name another key, add input to
 # the call, or leave the usage out of the reply.
 _PLAIN_QUERY = re.compile(
@@ -79,7 +79,7 @@ def is_model_call(meter: str, request: h11.Request, path: str) -> bool:
 
 
 def is_large(request: h11.Request) -> bool:
-    return int(http.value_of(request, b"content-length") or MAX_REQUEST) > _LARGE
+    return int(http.value_of(request, b"content-length") or MAX_REQUEST) > _LARGE_REQUEST
 
 
 def objection_to_other(budget: Budget, key: Key, request: h11.Request, target: str) -> Deny | None:
@@ -124,7 +124,7 @@ class ModelCall:
         except RecursionError:
             self._request = None
         request = self._request or {}
-        model = str(self._provider.model_of(self._path, request) or "unnamed")[:_MAX_NAME]
+        model = str(self._provider.model_of(self._path, request) or "unnamed")[:_MAX_MODEL_NAME]
         most = _most_tokens(request, len(body), adds_input=self._reach.adds_input)
         self._call = MeteredCall(key.meter, model, most=most)
         self._is_changed = self._provider.ask_for_usage(self._path, request)
@@ -172,7 +172,7 @@ class ModelCall:
         if self._key.whole_api:
             reads.discard(_host_and_port(self._provider.upstream or ""))
         places = reads | writes | set(mentioned)
-        if len(places) > _MOST_ADDRESSES or (None in places and not self._key.whole_api):
+        if len(places) > _MAX_ADDRESSES or (None in places and not self._key.whole_api):
             return Deny(Reason.KEY, "the call names an address that Sandgate cannot judge")
         for place in sorted(filter(None, places)):
             await outbound.admit_by_provider(*place, writes=place in writes)

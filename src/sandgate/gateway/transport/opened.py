@@ -81,7 +81,7 @@ class _Exchange:
         host = http.value_of(request, b"host") if connection.via == "forward" else host
         return http.head_for(request, request.target, host, extra, dropped)
 
-    async def _upward(
+    async def _send_requests(
         self, link: Link, request: h11.Request, head: bytes, key: Key | None
     ) -> h11.Request | None:
         """Sends requests upstream until the client ends, or a request has a body.
@@ -111,7 +111,7 @@ class _Exchange:
                 await self._requests.relay(request, head, link)
                 await http.relay_upgrade(link, self._channel, self._requests, request)
                 return None
-            sending = asyncio.create_task(self._upward(link, request, head, key))
+            sending = asyncio.create_task(self._send_requests(link, request, head, key))
             receiving = asyncio.create_task(link.copy_to(self._channel))
             try:
                 await asyncio.wait((sending, receiving), return_when=asyncio.FIRST_COMPLETED)

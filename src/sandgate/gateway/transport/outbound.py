@@ -21,7 +21,7 @@ from sandgate.gateway.transport.parent_proxy import Parent, ParentProxies
 
 Resolver = Callable[[str], Awaitable[list[Address]]]
 Recorder = Callable[[LogEntry, Deny | None], None]
-_LONG = 5
+_LOG_AS_OPEN_AFTER = 5
 
 
 class Refusal(Exception):
@@ -276,7 +276,7 @@ class Outbound:
             elif (
                 connection.link
                 and not connection.logged_as_open
-                and time.time() - connection.started > _LONG
+                and time.time() - connection.started > _LOG_AS_OPEN_AFTER
             ):
                 connection.logged_as_open = True
                 self._log(connection, "open", connection.rule)

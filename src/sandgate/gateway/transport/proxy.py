@@ -75,7 +75,7 @@ async def _pipe(
 ) -> None:
     outbound = opener.outbound
 
-    async def upward(link: Link) -> None:
+    async def send_upstream(link: Link) -> None:
         checked = connection.port == TLS_PORT
         data = await _check_server_name(outbound, connection, stream, start) if checked else start
         await link.copy_from(stream, data)
@@ -89,7 +89,7 @@ async def _pipe(
     async with outbound.open(connection) as link:
         await stream.write(accepted)
         try:
-            await together(link.copy_to(stream), upward(link))
+            await together(link.copy_to(stream), send_upstream(link))
         except Refusal:  # The client has been told that it is connected, so no error can be sent.
             raise ConnectionResetError from None
 
@@ -158,7 +158,7 @@ async def _plain(
     origin = parse_target(first.method, first.target)
     connection = Connection(origin.host, origin.port, "http", plain_http=True)
 
-    async def upward(link: Link) -> h11.Request | None:
+    async def send_upstream(link: Link) -> h11.Request | None:
         request: h11.Request | None = first
         while request:
             target = parse_target(request.method, request.target)
@@ -177,7 +177,7 @@ async def _plain(
     await outbound.admit(connection)
     http.require_permitted(outbound, connection, first, origin.path)
     async with outbound.open(connection) as link:
-        sending = asyncio.create_task(upward(link))
+        sending = asyncio.create_task(send_upstream(link))
         receiving = asyncio.create_task(link.copy_to(stream))
         try:
             await asyncio.wait((sending, receiving), return_when=asyncio.FIRST_COMPLETED)

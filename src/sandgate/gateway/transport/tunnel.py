@@ -106,20 +106,20 @@ class Stream(Channel):
     def __init__(self, tunnel: Tunnel, number: int) -> None:
         self._tunnel, self.number = tunnel, number
         self._unread = bytearray()
-        self._credit = self._allowed = INITIAL_WINDOW
-        self._owed = 0
+        self._send_window = self._receive_window = INITIAL_WINDOW
+        self._unacknowledged = 0
         self._arrived, self._granted = _Signal(), _Signal()
         self._got_fin = self._sent_fin = self._broken = False
         self.task: asyncio.Task[Any] | None = None  # Cancelled when the peer resets.
 
     def receive(self, frame: Frame) -> None:
         if frame.kind == WINDOW:
-            self._credit = min(self._credit + frame.length, 1 << 32)
+            self._send_window = min(self._send_window + frame.length, 1 << 32)
             self._granted.wake()
-        elif frame.length > self._allowed or (self._got_fin and frame.length):
+        elif frame.length > self._receive_window or (self._got_fin and frame.length):
             raise Malformed("more data on a stream than it may carry")
         else:
-            self._allowed -= frame.length
+            self._receive_window -= frame.length
             self._unread += frame.body
         if frame.flags & RST:
             self.broke()
@@ -142,11 +142,11 @@ class Stream(Channel):
             await self._arrived.wait()
         data = bytes(self._unread[:most])
         del self._unread[:most]
-        self._owed += len(data)
-        if self._owed >= INITIAL_WINDOW // 2:
-            self._tunnel.send(WINDOW, 0, self.number, self._owed)
-            self._allowed += self._owed
-            self._owed = 0
+        self._unacknowledged += len(data)
+        if self._unacknowledged >= INITIAL_WINDOW // 2:
+            self._tunnel.send(WINDOW, 0, self.number, self._unacknowledged)
+            self._receive_window += self._unacknowledged
+            self._unacknowledged = 0
         return data
 
     async def read_exactly(self, size: int) -> bytes:
@@ -159,14 +159,14 @@ class Stream(Channel):
 
     async def room(self, least: int = 1) -> int:
         """Wait until `send` can take something, and return how much."""
-        while not self._broken and (self._tunnel.congested or self._credit < least):
-            await (self._granted if self._credit < least else self._tunnel.drained).wait()
+        while not self._broken and (self._tunnel.congested or self._send_window < least):
+            await (self._granted if self._send_window < least else self._tunnel.drained).wait()
         if self._broken:
             raise ConnectionResetError
-        return min(self._credit, CHUNK)
+        return min(self._send_window, CHUNK)
 
     def send(self, data: bytes) -> None:
-        self._credit -= len(data)
+        self._send_window -= len(data)
         self._tunnel.send(DATA, 0, self.number, len(data), data)
 
     def write_eof(self) -> None:

@@ -22,19 +22,19 @@ _FREE_FORM = {
 }
 # For each type of item in a conversation, the member that only records an earlier step. It is
 # skipped, since a URL in it is not visited again.
-_RECORDS = {
+_HISTORY_MEMBERS = {
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use"), "input"),
     **dict.fromkeys(("web_search_result", "web_fetch_result"), "url"),
     **dict.fromkeys(("web_search_call", "local_shell_call", "computer_call"), "action"),
     "tool_search_call": "arguments",
 }
 # Members that name what an account has stored or connected.
-_OF_THE_ACCOUNT = {
+_ACCOUNT_MEMBERS = {
     *("fileid", "fileids", "vectorstoreids", "connectorid", "conversation", "cachedcontent"),
     *("filesearch", "retrieval", "skillid", "containerid", "datasources"),
 }
 _ADDRESS_IN_TEXT = re.compile(r"(?i)https?://[^\s\"'<>`)\]]+")
-_MOST_DEPTH = 100
+_MAX_DEPTH = 100
 
 
 class ProviderTools(Struct):
@@ -78,7 +78,7 @@ def _domains(value: object) -> list[str]:
     return [f"https://{domain}" for domain in (value if isinstance(value, list) else [value])]
 
 
-def _see_tool(kind: str, tool: Json, found: ProviderTools) -> None:
+def _note_tool(kind: str, tool: Json, found: ProviderTools) -> None:
     if kind.startswith("web_search") and not kind.endswith(("_call", "_result", "_error")):
         found.searches.append(tool)
     elif re.fullmatch(r"web_fetch(?:_\d+)?", kind):
@@ -89,20 +89,20 @@ def _see_tool(kind: str, tool: Json, found: ProviderTools) -> None:
 
 
 def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> None:
-    if depth > _MOST_DEPTH:
+    if depth > _MAX_DEPTH:
         raise RecursionError
     for item in value if isinstance(value, list) else ():
         _walk(item, found, sends=sends, depth=depth + 1)
     if not isinstance(value, dict):
         return
     kind = str(value.get("type", "")) if depth else ""
-    _see_tool(kind, value, found)
+    _note_tool(kind, value, found)
     for written, member in value.items():
         name = written.casefold().replace("_", "")  # Gemini accepts snake_case and camelCase.
-        if name in _FREE_FORM or member is None or _RECORDS.get(kind) == written:
+        if name in _FREE_FORM or member is None or _HISTORY_MEMBERS.get(kind) == written:
             continue
         is_text = isinstance(member, str)
-        if name in _OF_THE_ACCOUNT or (name == "container" and is_text):
+        if name in _ACCOUNT_MEMBERS or (name == "container" and is_text):
             found.account.append(written)
         elif name == "urlcontext":
             found.has_unlimited_fetcher = True
@@ -128,8 +128,10 @@ def reach_of(request: Json) -> ProviderTools:
     if isinstance(request.get("prompt"), dict):  # It refers to a prompt stored in the account.
         found.account.append("prompt")
     if found.limitable_fetchers or found.has_unlimited_fetcher:
-        said = json.dumps([request.get("messages"), request.get("contents")], ensure_ascii=False)
+        messages = json.dumps(
+            [request.get("messages"), request.get("contents")], ensure_ascii=False
+        )
         found.in_text = [
-            match.split("\\")[0].rstrip(".,;:") for match in _ADDRESS_IN_TEXT.findall(said)
+            match.split("\\")[0].rstrip(".,;:") for match in _ADDRESS_IN_TEXT.findall(messages)
         ]
     return found
