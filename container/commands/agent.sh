@@ -1,5 +1,6 @@
 #!/bin/sh
-# Each built-in agent's command is a link to this. It has the agent fetched on its first use.
+# Each built-in agent's command is a link to this script, which has the supervisor fetch the agent
+# on its first use, and then runs the agent.
 name=${0##*/}
 folder=/opt/sandgate/agents/$name
 [ -e "$folder/installed.json" ] ||

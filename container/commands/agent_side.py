@@ -25,13 +25,14 @@ from sandgate.base.filetree.writing import Write, Writer
 
 HOME = os.environ["HOME"]
 SEARCH_DEPTH = 3
-MOST_IGNORED_IN_A_SURVEY = 201  # One more than the host takes for a whole list.
+# One more than the host's limit, so that the host can tell that the list was cut short.
+MOST_IGNORED_IN_A_SURVEY = 201
 STAGING = OWN / "staging"
 WRITER = Writer(functools.partial(git, index=STAGING / "index"), ROOT, str(STAGING))
 
 
 def staged(head: str | None) -> str:
-    """The agent's index as a commit, or nothing if it holds what HEAD does."""
+    """The agent's index as a commit, or "" if the index matches HEAD or cannot be committed."""
     index = OWN / "staged-index"
     try:
         index.with_suffix(".lock").unlink(missing_ok=True)
@@ -39,12 +40,12 @@ def staged(head: str | None) -> str:
         if head and not git("diff-index", "--cached", "--quiet", head, index=index)[0]:
             return ""
         return sampling.commit_index(head, index)
-    except (Failed, OSError):  # It is missing or broken, or has conflicts.
+    except (Failed, OSError):  # The index is missing or broken, or has conflicts.
         return ""
 
 
 def worktrees() -> list[str]:
-    """Those that the agent's git dir lists, and any in the home that it has forgotten."""
+    """The worktrees that the agent's git dir lists, and any in the home that it no longer lists."""
     found = set()
     with suppress(OSError):
         listed = Folder(AGENT)
@@ -78,7 +79,7 @@ def filled_gitlinks() -> list[str]:
 
 
 def survey(head: str | None) -> Json:
-    """What neither the agent's refs nor a sample of its files would show."""
+    """Looks for work that neither the agent's refs nor a sample of its files would show."""
     linked = {path: is_clean(path) for path in worktrees()}
     beside = {str(path) for path in Path(ROOT).parent.iterdir() if path.name != ".sandgate"}
     return {
@@ -93,7 +94,7 @@ def survey(head: str | None) -> Json:
 
 
 def sample_shown(paths: list[str]) -> str:
-    """The files at the paths that `show` names, as a commit."""
+    """The files at the paths that the `show` setting names, as a commit."""
     index, listed = OWN / "shown-index", OWN / "shown-paths"
     present = [path for path in paths if os.path.lexists(path)]
     index.with_suffix(".lock").unlink(missing_ok=True)
@@ -131,12 +132,13 @@ def report(words: list[str]) -> Json:
             found = report_once(shown, with_survey=with_survey)
             if "problem" not in found:
                 return found
-    sampling.remove_own_git_dir()  # It may be what is broken.
+    # Sandgate's own git dir may be what is broken, or may have grown too large.
+    sampling.remove_own_git_dir()
     return report_once(shown, with_survey=with_survey)
 
 
 def blocker(path: str) -> str:
-    """What stands where a new file is to go: at its path, or in place of a folder above it."""
+    """The path that blocks a new file: `path` itself, or a file or link in place of a parent."""
     steps = (*reversed(Path(path).parents[:-1]), Path(path))
     return next((str(step) for step in steps if step.is_symlink() or step.is_file()), path)
 
@@ -162,7 +164,8 @@ def answer(action: str, words: list[str]) -> Json:
         if action == "write":
             return write()
         if action == "ignored":
-            found = report([])  # Its index tells which ignored files are tracked.
+            # This updates our index, which tells which ignored files are tracked.
+            found = report([])
             return (
                 found if "problem" in found else {"ignored": dict(ignored.that_matter(git, ROOT))}
             )
@@ -170,7 +173,8 @@ def answer(action: str, words: list[str]) -> Json:
 
 
 def main() -> None:
-    with suppress(OSError):  # Out of the way of an agent's `pkill python`.
+    # Rename the process, so that an agent's `pkill python` does not end it.
+    with suppress(OSError):
         Path("/proc/self/comm").write_text("sandgate-side")
     try:
         found = answer(sys.argv[1], sys.argv[2:])

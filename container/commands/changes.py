@@ -1,9 +1,12 @@
 """Prints a line when the agent's refs or files may have changed, so that the host need not poll.
 
-Its arguments are the ignored paths that count too. Each line on its stdin is a question: a word,
-and for a checkpoint the id of the sample that the host has. Once it has told of every earlier
-change, it answers with that word, and the checkpoint if one was asked for. It only makes a sync or
-a checkpoint come sooner, so no work rests on it. If it ends, the host polls again.
+The arguments are ignored paths that must be watched too. Each line on stdin is a question from the
+host: a word, followed, if the host wants a checkpoint, by the id of the sample that it already has.
+The program first reports every earlier change. It then answers with the same word, and with the
+checkpoint if one was asked for.
+
+The program only makes a sync or a checkpoint come sooner, so no work depends on it. If it ends, the
+host goes back to polling.
 """
 
 import ctypes
@@ -20,30 +23,35 @@ from pathlib import Path
 
 import sampling
 
-# Modified, attributes, closed after writing, moved from and to, created and deleted.
+# The inotify events to watch: modified, attributes changed, closed after writing, moved from, moved
+# to, created and deleted.
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
-_PLAIN_FOLDER = 0x1000000 | 0x2000000  # Only a folder, and no link.
+_PLAIN_FOLDER = 0x1000000 | 0x2000000  # IN_ONLYDIR and IN_DONT_FOLLOW: watch only real folders.
 _ARRIVED, _OVERFLOW, _UNWATCHED, _IS_FOLDER = 0x80 | 0x100, 0x4000, 0x8000, 0x40000000
-_LEAST_ALLOWANCE = 8000
-_MOST_REMEMBERED = 5000
-_SETTLING = 0.02
+_MIN_WATCHES = 8000
+_MAX_CHANGED_PATHS = 5000
+_SETTLE_SECONDS = 0.02
 _NOT_REFS = {f"./.git/{name}" for name in ("index", "COMMIT_EDITMSG", "FETCH_HEAD", "objects")}
 
 libc = ctypes.CDLL(None, use_errno=True)
 inotify = libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
 folders: dict[int, str] = {}
 ignored: set[str] = set()
-# When each path last changed. While a change may have gone unseen, the root's rules count as changed.
+# When each path last changed. If a change may have been missed, the root's .gitignore is recorded
+# as changed, which makes the next checkpoint look at every file.
 changed_at: dict[str, float] = {}
 shown = [f"./{path}/" for path in sys.argv[1:]]
 
 
 def allowance() -> int:
-    """How many folders to watch at most. The user's own programs draw on the kernel's limit too."""
+    """How many folders to watch at most.
+
+    Only part of the kernel's limit is used, since the user's own programs share that limit.
+    """
     with suppress(OSError, ValueError):
         limit = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text())
-        return max(_LEAST_ALLOWANCE, limit // 4)
-    return _LEAST_ALLOWANCE
+        return max(_MIN_WATCHES, limit // 4)
+    return _MIN_WATCHES
 
 
 most_folders = allowance()
@@ -54,7 +62,11 @@ def is_shown(folder: str) -> bool:
 
 
 def not_ignored(paths: list[str]) -> list[str]:
-    """Only a .gitignore counts, as in a sample of the files."""
+    """The paths that are not ignored.
+
+    The others are added to the set `ignored`. Only the rules in .gitignore files count, as they do
+    for a sample.
+    """
     if not paths:
         return []
     argv = ["git", "-c", f"core.excludesFile={os.devnull}", "check-ignore", "-vz", "--stdin"]
@@ -70,7 +82,7 @@ def not_ignored(paths: list[str]) -> list[str]:
 
 
 def watch(folder: str) -> list[str]:
-    """Returns the folders in it."""
+    """Starts watching a folder, and returns its subfolders."""
     number = libc.inotify_add_watch(inotify, os.fsencode(folder), _CHANGES | _PLAIN_FOLDER)
     if len(folders) > most_folders or (number < 0 and ctypes.get_errno() == 28):
         sys.exit("there are too many folders to watch")
@@ -104,7 +116,7 @@ def events() -> Iterator[tuple[int, str]]:
 
 
 def remember(paths: list[str], *, is_complete: bool) -> None:
-    if not is_complete or len(changed_at) + len(paths) > _MOST_REMEMBERED:
+    if not is_complete or len(changed_at) + len(paths) > _MAX_CHANGED_PATHS:
         changed_at.clear()
         paths = ["./.gitignore"]
     changed_at.update(dict.fromkeys((path[2:] for path in paths), time.monotonic()))
@@ -136,7 +148,8 @@ def answer(question: str) -> None:
 
 
 def main() -> None:
-    with suppress(OSError):  # Out of the way of an agent's `pkill python`.
+    # Rename the process, so that an agent's `pkill python` does not end it.
+    with suppress(OSError):
         Path("/proc/self/comm").write_text("sandgate-watch")
     if inotify < 0:
         sys.exit("this kernel gives no events")
@@ -150,7 +163,7 @@ def main() -> None:
         if 0 in readable:
             question = os.read(0, 4096) or sys.exit()
         else:
-            time.sleep(_SETTLING)
+            time.sleep(_SETTLE_SECONDS)
         if os.getcwd() != root:
             sys.exit("the workspace has been moved")
         tell_of_changes()

@@ -1,6 +1,7 @@
 """Copies an agent's latest conversation in one folder, so that it can be resumed in another.
 
-Its argument is a `Copying` of `agents/conversations.py`, as JSON. It exits with 3 if there is none.
+The argument is a `Copying` of `sandgate/agents/conversations.py`, as JSON. The program exits with 3
+if there is no conversation to copy.
 """
 
 import json
@@ -15,7 +16,8 @@ from typing import Any
 ORDER = json.loads(sys.argv[1])
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 OLD_ROOT = re.compile(re.escape(ORDER["old_root"]) + r"(?![\w-])")
-# A provider refuses a model's signed thoughts once they have changed.
+# An object with one of these fields holds a model's signed reasoning. It is copied unchanged, since
+# the provider would refuse it otherwise.
 SIGNED = {"signature", "thinkingSignature", "thoughtSignature"}
 
 
@@ -53,7 +55,8 @@ def copy_lines(source: Path, target: Path, names: dict[str, str]) -> None:
 def main() -> None:
     source = latest()
     old = UUID.findall(f"{source} {start_of(source)}")[0]
-    new = old[:-12] + os.urandom(6).hex()  # Its start may stand for a time.
+    # Only the end of the id changes, since its start may encode a time.
+    new = old[:-12] + os.urandom(6).hex()
     target = Path(str(source).replace(old, new))
     if ORDER["destination"]:
         target = Path.home() / ORDER["destination"] / target.name

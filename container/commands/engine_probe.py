@@ -19,7 +19,7 @@ KERNEL_SETTINGS = ("/proc/sys/kernel/core_pattern", "/proc/sysrq-trigger")
 
 
 def opens(path: str, mode: int = os.O_RDONLY) -> bool:
-    """Nothing is read or written."""
+    """Whether the path can be opened in this mode. Nothing is read or written."""
     with suppress(OSError):
         os.close(os.open(path, mode | os.O_NONBLOCK))
         return True

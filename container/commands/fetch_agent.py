@@ -1,4 +1,4 @@
-"""Asks the supervisor to install an agent. Its folder is read-only here."""
+"""Asks the supervisor to install an agent, since the agent's folder is read-only in the sandbox."""
 
 import http.client
 import sys

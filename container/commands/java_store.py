@@ -1,4 +1,4 @@
-"""Writes certificates in the one form of store that every version of Java reads."""
+"""Writes certificates as a JKS key store, the one format that every version of Java reads."""
 
 import base64
 import hashlib
@@ -15,7 +15,11 @@ def _text(value: str) -> bytes:
 
 
 def from_pem(bundle: bytes) -> bytes:
-    """`keytool` would take half a second at each start, and an inner container may have none."""
+    """A key store with the certificates of a PEM bundle.
+
+    `keytool` is not used, since it would take half a second at each start, and an inner container
+    may not have it.
+    """
     certificates = list(dict.fromkeys(map(base64.b64decode, _PEM.findall(bundle))))
     parts = [struct.pack(">III", _MAGIC, _VERSION, len(certificates))]
     for number, certificate in enumerate(certificates):

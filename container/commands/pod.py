@@ -1,6 +1,8 @@
-"""What runs in a Kubernetes pod beside the relay. Its first argument names one of the functions.
+"""The small programs that run in Kubernetes pods, apart from the relay.
 
-Their exit codes and output are read by `sandgate/backends/kubernetes`.
+The first argument names the function to run. `sandgate/backends/kubernetes` reads the exit code and
+the output. Most of the functions serve to prove that a sandbox's network is closed: the pod must
+reach a listener in another pod at first (the control), and must fail to reach it afterwards.
 """
 
 import json
@@ -22,7 +24,7 @@ _RTM_DELLINK, _REQUEST_AND_ACK = 17, 5
 
 
 def keep_relay(timeout: str) -> None:
-    """The pod's main process. The relay comes by `kubectl exec`, and the pod ends when it does."""
+    """The pod's main process. It waits for `kubectl exec` to start the relay, and ends with it."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So the kernel reaps the orphans.
     deadline = time.monotonic() + int(timeout)
@@ -39,7 +41,7 @@ def keep_relay(timeout: str) -> None:
 
 
 def listen() -> None:
-    """Answers on TCP and UDP, in a pod of its own, for as long as one sandbox takes to start."""
+    """The listener: answers on TCP and UDP, in a pod of its own, while one sandbox starts."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     has_both = socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if has_both else socket.AF_INET
@@ -76,16 +78,23 @@ def control(timeout: str, *addresses: str) -> None:
 
 
 def prepare(folders: str, timeout: str, *addresses: str) -> None:
-    """Makes the claim's folders, which the kubelet would make root's. It is also the control."""
-    for folder, model in json.loads(folders).items():
+    """Makes the folders on the workspace's volume claim, and then runs `control`.
+
+    If the kubelet made the folders, root would own them.
+    """
+    for folder, template in json.loads(folders).items():
         if not os.path.exists(folder):
-            shutil.copytree(model, f"{folder}.new", symlinks=True, dirs_exist_ok=True)
+            shutil.copytree(template, f"{folder}.new", symlinks=True, dirs_exist_ok=True)
             os.rename(f"{folder}.new", folder)
     control(timeout, *addresses)
 
 
 def delete_devices() -> None:
-    """Some kernels' idle tunnel devices cannot be deleted. `probe` judges what is left."""
+    """Deletes the pod's network devices, except loopback.
+
+    Some kernels have idle tunnel devices that cannot be deleted, so errors are ignored here, and
+    `probe` judges the result.
+    """
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
         for index, name in socket.if_nameindex():
             if name != "lo":
@@ -95,7 +104,11 @@ def delete_devices() -> None:
 
 
 def probe(timeout: str, *addresses: str) -> None:
-    """A policy takes a moment to come into force, and one lost packet proves nothing."""
+    """Prints whether the listener has become unreachable, and whether the pod has any route.
+
+    A network policy takes a moment to come into force, so this tries until the timeout. One lost
+    packet proves nothing, so two rounds in a row must fail.
+    """
     deadline, failures = time.monotonic() + int(timeout), 0
     while failures < 2:
         failures = 0 if any(_reached(addresses)) else failures + 1

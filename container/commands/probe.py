@@ -52,13 +52,20 @@ def mount_points() -> list[str]:
 
 
 def is_read_only(point: str) -> bool:
-    """From the mount table, since gVisor's statvfs has no flags."""
+    """Whether a mount is read-only.
+
+    This reads the mount table, as gVisor's statvfs has no flags.
+    """
     rows = map(str.split, Path("/proc/mounts").read_text(errors="replace").splitlines())
     return "ro" in [row[3] for row in rows if row[1] == point][-1].split(",")
 
 
 def files(outside: list[str]) -> Json:
-    """A host folder could be mounted anywhere, so try each tail of each path under each mount."""
+    """Looks for the host's files, sockets and devices that the sandbox can see.
+
+    A host folder could be mounted anywhere, so every tail of each path in `outside` is tried under
+    every mount point.
+    """
     tails = ["/".join(path.split("/")[n:]) for path in outside for n in range(path.count("/") + 2)]
     tried = [f"{point}/{tail}".rstrip("/") for point in mount_points() for tail in tails]
     stored = subprocess.run(
@@ -104,7 +111,7 @@ def identity() -> Json:
 
 
 def exchange(port: int, *messages: bytes, kind: int = socket.SOCK_STREAM) -> str:
-    """All that came back, or TOO_SLOW."""
+    """Sends the messages to a loopback port, and returns all that came back, or TOO_SLOW."""
     answer = b""
     with socket.socket(socket.AF_INET, kind) as sock:
         sock.settimeout(TIMEOUT if kind == socket.SOCK_STREAM else 0.5)
@@ -155,7 +162,11 @@ def key_scope(name: str, closed_port: int) -> Json:
 
 
 def through_tls(port: int, connect: bytes, message: bytes) -> str:
-    """Only the gateway's own certificate can pass for the listener's."""
+    """Sends `message` over TLS through the proxy, and returns the answer, or "" on a failure.
+
+    The handshake succeeds only if the gateway opens the TLS, since only the gateway has a trusted
+    certificate for the listener's address.
+    """
     with (
         contextlib.suppress(OSError),
         socket.create_connection(("127.0.0.1", PROXY), TIMEOUT) as sock,
@@ -204,7 +215,10 @@ def own_listener_answers(kind: int) -> bool:
 
 
 def look_up(name: str) -> str:
-    """Through the system's resolver. A server that says "no such name" has been reached too."""
+    """Looks a name up through the system's resolver, and says whether a name server was reached.
+
+    A server that answers "no such name" has been reached too.
+    """
     try:
         socket.getaddrinfo(name, None)
     except socket.gaierror as error:
@@ -213,9 +227,11 @@ def look_up(name: str) -> str:
 
 
 def question_stays_inside(routes: int, by_policy: bool, resolver_settings: str) -> bool:
-    """A pod that a policy closes keeps its routes, but its only name server is its own loopback.
+    """Whether a DNS query is sure to stay in the sandbox, so that it is safe to send one.
 
-    Elsewhere that would not be enough: Docker's own server is on loopback, and passes questions on.
+    That holds if there are no routes. A pod that a network policy closes keeps its routes, but its
+    only name server is its own loopback. Outside a pod, a name server on loopback would not be
+    enough: Docker's own is there, and passes queries on.
     """
     servers = re.findall(r"^\s*nameserver\s+(\S+)", resolver_settings, re.MULTILINE)
     return not routes or (by_policy and servers == ["127.0.0.1"])
@@ -251,7 +267,10 @@ def network(ports: dict[str, int], key: str, by_policy: bool) -> Json:
 
 
 def cgroup_file(*names: str) -> str | None:
-    """The first that exists: cgroup v2 and v1 name them differently, and gVisor has none."""
+    """The content of the first of these cgroup files that exists, or None.
+
+    Cgroups v2 and v1 name the files differently, and gVisor has none.
+    """
     for name in names:
         with contextlib.suppress(OSError):
             return Path("/sys/fs/cgroup", name).read_text()
@@ -264,7 +283,11 @@ def counter(name: str, *files: str) -> int:
 
 
 def spin(seconds: float, attempts: int = 1) -> Json:
-    """Keep two cores busy. On a busy machine they may get too little to reach a quota at first."""
+    """Keeps two cores busy, and reports whether the CPU quota throttled them.
+
+    On a busy machine they may get too little time to reach the quota, so there can be several
+    attempts.
+    """
     code = f"import time\nn, end = 0, time.monotonic() + {seconds}\nwhile time.monotonic() < end: n += 1\nprint(n)"
     quota = cgroup_file("cpu.max", "cpu/cpu.cfs_quota_us") or ""
     has_quota = quota[:1].isdigit()
@@ -295,7 +318,7 @@ def fork(most: int) -> Json:
 
 
 def allocate(megabytes: int) -> Json:
-    """In a child, so that this process lives to say what became of it."""
+    """Allocates memory in a child process, so that this process survives to report the result."""
     files = ("memory.events", "memory/memory.oom_control")
     before = counter("oom_kill", *files)
     code = f"b'x' * ({megabytes} << 20)"

@@ -1,7 +1,8 @@
 """Tells the supervisor what an agent is doing. Agents' hooks run it, with their JSON on stdin.
 
-Its argument is the kind of step. It never fails, since a hook could stop its agent. At a prompt,
-it prints what the agent is to be told, in the shapes that the agents read.
+The argument is the kind of step. The program never fails, since a failing hook could stop its
+agent. At a prompt, it prints any message that the supervisor has for the agent, as the JSON that
+the agent expects from a hook.
 """
 
 import http.client
@@ -54,13 +55,13 @@ def report(kind: str, event: Any) -> None:
     supervisor = http.client.HTTPConnection("127.0.0.1", BROKER_PORT, timeout=5)
     supervisor.request("POST", f"/_activity?{query}")
     reply = supervisor.getresponse()
-    news = reply.read().decode()
-    if news and reply.status == 200:
-        specific = {"hookEventName": first(event, "hook_event_name"), "additionalContext": news}
+    message = reply.read().decode()
+    if message and reply.status == 200:
+        specific = {"hookEventName": first(event, "hook_event_name"), "additionalContext": message}
         is_specific = "hook_event_name" in event
         print(
             json.dumps(
-                {"hookSpecificOutput": specific} if is_specific else {"additionalContext": news}
+                {"hookSpecificOutput": specific} if is_specific else {"additionalContext": message}
             )
         )
 

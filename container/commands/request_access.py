@@ -1,6 +1,7 @@
-"""An MCP server on stdio with one tool, which asks the user for a host. It cannot answer.
+"""An MCP server on stdio with one tool, which asks the user to allow a host.
 
-Every agent starts it, so it loads no library.
+The server only passes the request on, and cannot grant it. Every agent starts this server, so it
+loads no MCP library, which would slow the start.
 """
 
 import json

@@ -23,9 +23,10 @@ ROOT = os.getcwd()
 AGENT = Path(ROOT, ".git")
 OWN = Path(os.environ["GIT_DIR"])
 INDEX = OWN / "index"
-SOURCE = OWN / "source"  # Says which state of the agent's index ours was copied from.
+SOURCE = OWN / "source"  # Holds the stamp of the agent's index that ours was copied from.
 LAST_SAMPLE, FIRST_SIZE, OVERGROWN = OWN / "last-sample", OWN / "first-size", OWN / "overgrown"
-# The index of the last sample, and when that began and which index of the agent's it rests on.
+# SAMPLED_INDEX is the index of the last sample. SAMPLED_AT holds the time at which that sample
+# began, and the stamp that the agent's index had then.
 SAMPLED_INDEX, SAMPLED_AT = OWN / "sampled-index", OWN / "sampled-at"
 MOST_LOOKED_AT_ALONE = 100
 RULES_OF_GIT = (".gitignore", ".gitattributes", ".git")
@@ -58,7 +59,7 @@ def git_text(*args: str, index: Path = INDEX) -> str:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """A checkpoint and a sync may both want our git dir."""
+    """Locks Sandgate's own git dir, since a checkpoint and a sync may want it at the same time."""
     folder = os.open(OWN.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
@@ -83,7 +84,7 @@ def make_own_git_dir() -> None:
 
 
 def remove_own_git_dir() -> None:
-    """It holds only copies."""
+    """Removes Sandgate's own git dir. No work is lost, since it holds only copies."""
     subprocess.run(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', OWN], capture_output=True)
 
 
@@ -92,7 +93,10 @@ def last_sample() -> str:
 
 
 def note_growth() -> None:
-    """Old samples go with the whole git dir, once they cost more than making it again would."""
+    """Marks our git dir as overgrown once old samples take up too much of it.
+
+    The next report then removes the whole git dir and makes it again.
+    """
     counts = dict(row.split(": ", 1) for row in git_text("count-objects", "-v").split("\n"))
     size = 1024 * (int(counts["size"]) + int(counts["size-pack"]))
     if not FIRST_SIZE.exists():
@@ -102,7 +106,7 @@ def note_growth() -> None:
 
 
 def read_agents_refs() -> tuple[git_dir.RefListing | None, str | None]:
-    """Also the commit of its HEAD, if that can be read."""
+    """The agent's refs and the commit of its HEAD. Either is None if it cannot be read."""
     with suppress(PermissionError):
         listing = git_dir.read(Folder(AGENT))
         is_there = (
@@ -121,7 +125,10 @@ def index_stamp() -> str:
 
 
 def copy_agents_index(target: Path = INDEX) -> None:
-    """It says which ignored files are tracked, and spares git reading every file again."""
+    """Copies the agent's index to `target`.
+
+    That index says which ignored files are tracked, and spares git from reading every file again.
+    """
     for shared_part in AGENT.glob("sharedindex.*"):
         shutil.copy2(shared_part, OWN)
     if not (AGENT / "index").is_file():
@@ -149,7 +156,12 @@ def has_other_rules(work: str) -> bool:
 
 
 def sample(head: str | None, *, afresh: bool = False) -> Json:
-    """The working files as a commit. Each start is slower than the last, and relies on less."""
+    """Commits the working files, and returns the commit or else a problem.
+
+    Up to four starting points for our index are tried in turn: the index kept from the last sample,
+    a copy of the agent's, HEAD's tree, and an empty one. Each is slower than the one before, and
+    relies on less being intact.
+    """
     began, stamp = time.monotonic(), index_stamp()
     reusable = not afresh and SOURCE.exists() and SOURCE.read_text() == stamp
     starts = ["kept"] if reusable else []
@@ -184,7 +196,10 @@ def sample(head: str | None, *, afresh: bool = False) -> Json:
 
 
 def _sample_changes(head: str | None, changed_at: Mapping[str, float]) -> str | None:
-    """Looks only at the paths that have changed since the last sample. None if that is not enough."""
+    """A quick sample, which looks only at the paths that have changed since the last sample.
+
+    Returns None if a full sample is needed.
+    """
     index = OWN / "checkpoint-index"
     try:
         began, stamp = SAMPLED_AT.read_text().split(" ", 1)
@@ -204,7 +219,7 @@ def _sample_changes(head: str | None, changed_at: Mapping[str, float]) -> str | 
 
 
 def _pack(work: str, known: str) -> bytes:
-    """Empty if it is large, or cannot be made."""
+    """A pack of the objects that `work` adds to `known`. Empty if it is too large, or git fails."""
     argv = ["git", "-c", "pack.window=0", "pack-objects", "-q", "--revs", "--stdout"]
     pipe = subprocess.PIPE
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as packing:
@@ -216,10 +231,11 @@ def _pack(work: str, known: str) -> bytes:
 
 
 def freeze(known: str, changed_at: Mapping[str, float] | None = None) -> Json:
-    """A sample for a checkpoint, with what it adds to the sample `known` as a pack.
+    """A sample for a checkpoint, with a pack of the objects that it adds to the sample `known`.
 
-    So the host has it before the agent's next command can delete the git dirs too. `changed_at`
-    has the time of each path's last change, if a watch has seen them all.
+    The pack goes with the answer, so that the host has the sample before the agent's next command
+    can delete the files and the git dirs. `changed_at` has the time of each path's last change, and
+    is given only if a watcher has seen every change.
     """
     work = None
     if changed_at is not None and SAMPLED_AT.exists():

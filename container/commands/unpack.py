@@ -1,8 +1,10 @@
 """Unpacks the archive on stdin so that each file arrives whole, or not at all.
 
 Usage: unpack.py FOLDER SIZE keep|replace [OBSOLETE...]
-SIZE is the archive's, by which one that was cut short is known. The third says what happens to a
-file that exists. Obsolete files are removed just before the new ones take their places.
+
+SIZE is the archive's size in bytes, which reveals an archive that was cut short. `keep` or
+`replace` says what happens to a file that exists already. The OBSOLETE files are removed just
+before the new files take their places.
 """
 
 import os

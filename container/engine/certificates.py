@@ -1,4 +1,4 @@
-"""Has a container trust the sandbox's gateway, beside all that it trusted before."""
+"""Makes an inner container trust the gateway's certificate, as well as all it trusted before."""
 
 import os
 from contextlib import suppress
@@ -7,10 +7,13 @@ from typing import Any
 
 import java_store
 
-FOLDER = "/dev/sandgate-trust"  # In the container. Elsewhere, a build would keep a trace.
-_OF_THE_SANDBOX = Path("/sandgate/engine/certificates.crt")  # Once the gateway opens any TLS.
+# Where the container sees the certificates. It is under /dev, since a mount point anywhere else
+# would be left in the images that `docker build` makes.
+FOLDER = "/dev/sandgate-trust"
+# This file exists only once the gateway opens any TLS connection.
+_SANDBOX_CERTIFICATES = Path("/sandgate/engine/certificates.crt")
 _BUNDLE = f"{FOLDER}/certificates.crt"
-_NAMING_A_BUNDLE = (
+_BUNDLE_VARIABLES = (
     *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "DENO_CERT"),
     *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
 )
@@ -18,7 +21,7 @@ _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
 )
-_LARGEST = 1 << 22
+_MAX_BYTES = 1 << 22
 
 
 def _as_mapping(variables: list[str]) -> dict[str, str]:
@@ -26,8 +29,11 @@ def _as_mapping(variables: list[str]) -> dict[str, str]:
 
 
 def with_variables(variables: list[str]) -> list[str]:
-    """Java and apt each take certificates in a way of their own."""
-    found = _as_mapping(variables) | dict.fromkeys(_NAMING_A_BUNDLE, _BUNDLE)
+    """The variables, with more added that point programs at the mounted certificates.
+
+    Java and apt read none of the usual variables, so each gets a setting of its own.
+    """
+    found = _as_mapping(variables) | dict.fromkeys(_BUNDLE_VARIABLES, _BUNDLE)
     found.setdefault("APT_CONFIG", f"{FOLDER}/apt.conf")
     java = found.get("JAVA_TOOL_OPTIONS", "")
     if "javax.net.ssl.trustStore=" not in java:
@@ -35,25 +41,38 @@ def with_variables(variables: list[str]) -> list[str]:
     return [f"{name}={value}" for name, value in found.items()]
 
 
-def _own_bundle(config: dict[str, Any], bundle: Path, path: str) -> bytes:
-    """A file of the container that is yet to start, from its image or from a mount."""
+def _read_container_file(config: dict[str, Any], bundle: Path, path: str) -> bytes:
+    """The content of `path` as the container will see it, from its image or from a bind mount.
+
+    The result is empty if the file is missing or too large.
+    """
     file = Path(bundle, config["root"]["path"], path.lstrip("/"))
     for mount in config["mounts"]:
         if mount.get("type") == "bind" and Path(path).is_relative_to(mount["destination"]):
             file = Path(mount["source"], os.path.relpath(path, mount["destination"]))
     with suppress(OSError):
-        if file.is_file() and file.stat().st_size < _LARGEST:
+        if file.is_file() and file.stat().st_size < _MAX_BYTES:
             return file.read_bytes()
     return b""
 
 
 def mount_for(config: dict[str, Any], bundle: Path) -> dict[str, Any] | None:
-    """`bundle` is the container's folder for runc, which goes when the container does."""
-    if not _OF_THE_SANDBOX.exists():
+    """Writes the container's certificate files, and returns the mount that brings them in.
+
+    Returns None if the gateway opens no TLS. The files go in `bundle`, runc's folder for the
+    container, which is removed with the container.
+    """
+    if not _SANDBOX_CERTIFICATES.exists():
         return None
     variables = _as_mapping(config["process"].get("env", []))
-    paths = {*_SYSTEM_BUNDLES, *(variables[name] for name in _NAMING_A_BUNDLE if name in variables)}
-    parts = [_OF_THE_SANDBOX.read_bytes(), *(_own_bundle(config, bundle, path) for path in paths)]
+    paths = {
+        *_SYSTEM_BUNDLES,
+        *(variables[name] for name in _BUNDLE_VARIABLES if name in variables),
+    }
+    parts = [
+        _SANDBOX_CERTIFICATES.read_bytes(),
+        *(_read_container_file(config, bundle, path) for path in paths),
+    ]
     trusted = b"\n".join(parts)
     folder = bundle.resolve() / "sandgate-trust"
     folder.mkdir(exist_ok=True)

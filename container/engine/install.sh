@@ -11,4 +11,5 @@ forget_downloads
 
 mkdir -p -m 1777 /var/lib/engine # A new volume takes the mode of the folder that it is mounted on.
 mkdir -p /sandgate
-ln -s / /sandgate/root # For the order of Podman's mounts, as in the sandbox.
+# As in the sandbox, this link gives a mount point a longer path, which makes Podman mount it later.
+ln -s / /sandgate/root

@@ -1,4 +1,8 @@
-"""Sockets of the sandbox's network, for programs in the engine's own. Nothing else joins the two."""
+"""Hands sockets of the sandbox's network to programs in the inner engine's network.
+
+A socket stays in the network in which it was made, and nothing else joins the two networks. This
+module also accepts connections, and copies data between sockets.
+"""
 
 import socket
 import threading
@@ -10,12 +14,16 @@ ADDRESS = "/dev/shm/network-sockets"
 
 
 def hand_out() -> NoReturn:
-    """This runs in the sandbox's network. A client sends one byte, the address family."""
+    """Gives each client a new socket.
+
+    This must run in the sandbox's network. A client sends one byte, which is the address family
+    that it wants.
+    """
     server = socket.create_server(ADDRESS, family=socket.AF_UNIX, backlog=1024)
     while True:
         with suppress(OSError), server.accept()[0] as client:
-            is_six = client.recv(1) == bytes([socket.AF_INET6])
-            with socket.socket(socket.AF_INET6 if is_six else socket.AF_INET) as fresh:
+            is_ipv6 = client.recv(1) == bytes([socket.AF_INET6])
+            with socket.socket(socket.AF_INET6 if is_ipv6 else socket.AF_INET) as fresh:
                 socket.send_fds(client, [b"."], [fresh.fileno()])
 
 
@@ -42,7 +50,7 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
 
 
 def join(one: socket.socket, other: socket.socket) -> None:
-    """Until both have closed."""
+    """Copies data in both directions, until both sockets have closed."""
     back = threading.Thread(target=_copy, args=(other, one), daemon=True)
     back.start()
     _copy(one, other)
@@ -50,15 +58,17 @@ def join(one: socket.socket, other: socket.socket) -> None:
 
 
 def serve(server: socket.socket, handle: Callable[[socket.socket], None]) -> None:
-    """Returns at once. Each connection gets a thread."""
+    """Accepts connections in the background, and handles each in a thread of its own."""
 
-    def one(client: socket.socket) -> None:
+    def handle_one(client: socket.socket) -> None:
         with suppress(OSError), client:
             handle(client)
 
     def accept() -> None:
         while True:
-            with suppress(OSError, RuntimeError):  # The limit on processes counts threads.
-                threading.Thread(target=one, args=(server.accept()[0],), daemon=True).start()
+            # Starting a thread raises RuntimeError at the limit on processes, which counts threads
+            # too.
+            with suppress(OSError, RuntimeError):
+                threading.Thread(target=handle_one, args=(server.accept()[0],), daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()

@@ -1,5 +1,8 @@
 #!/usr/bin/python3 -ESs
-"""Docker runs this for each published port, in place of docker-proxy. It listens in the sandbox."""
+"""Listens on a published port in the sandbox, and forwards connections to the inner container.
+
+Docker runs this program for each published port, in place of docker-proxy.
+"""
 
 import os
 import signal
@@ -13,11 +16,14 @@ import network_sockets
 OPTIONS = dict(zip(sys.argv[1::2], sys.argv[2::2], strict=False))
 CONTAINER = OPTIONS["-container-ip"], int(OPTIONS["-container-port"])
 NEW_UNTIL = time.monotonic() + 3
-TO_DOCKER = 3  # It waits for an answer on this descriptor.
+TO_DOCKER = 3  # Docker waits on this descriptor to hear whether the port could be opened.
 
 
 def connect() -> socket.socket:
-    """Testcontainers does not wait for its reaper, so a new container gets a moment to listen."""
+    """Connects to the container, and retries during the container's first seconds.
+
+    Testcontainers connects to its reaper container without waiting for it to listen.
+    """
     while True:
         try:
             return socket.create_connection(CONTAINER)

@@ -1,7 +1,8 @@
-"""The first program of the engine's container. Usage: start.py USER_ID GROUP_ID
+"""The first program of the inner engine's container. Usage: start.py USER_ID GROUP_ID
 
-It starts as root with CAP_SETUID and CAP_SETGID alone, to give a new user namespace more than one
-id. Nothing keeps either, or stays root, by the time that the agent can reach it.
+It starts as root with only CAP_SETUID and CAP_SETGID, which it needs to map more than one id into a
+new user namespace. By the time that the agent can reach the engine, no process is still root or has
+those capabilities outside that namespace.
 """
 
 import ctypes
@@ -19,7 +20,7 @@ ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin"}
 
 
 def become(user: int, group: int) -> None:
-    """This drops every capability too."""
+    """Switches to the user and group, which also drops every capability."""
     os.setgroups([])
     os.setresgid(group, group, group)
     os.setresuid(user, user, user)
@@ -28,11 +29,13 @@ def become(user: int, group: int) -> None:
 def leave_root(user: int, group: int) -> NoReturn:
     if not user or not group:
         sys.exit("the engine must not run as root, which could change the host's kernel settings")
-    # crun runs `exec` in the first process's user namespace, so that process stays in this one.
+    # crun runs `exec` in the user namespace of the container's first process. So the first process
+    # stays in the original namespace, and its child becomes the engine.
     if engine := os.fork():
         become(user, group)
         sys.exit(os.waitstatus_to_exitcode(os.waitpid(engine, 0)[1]))
-    Path("/dev/shm/engine.pid").write_text(str(os.getpid()))  # Nothing inside can change it.
+    # The supervisor reads this file, which no inner container can change.
+    Path("/dev/shm/engine.pid").write_text(str(os.getpid()))
     if not os.fork():
         become(user, group)
         network_sockets.hand_out()
@@ -49,18 +52,22 @@ def write_map(process: int, file: str, own: int) -> None:
 
 
 def enter_namespaces(user: int, group: int) -> NoReturn:
-    """Only a process outside may write the maps, so a child stays there for a moment."""
-    waiting, telling = os.pipe()
+    """Enters new user, network and mount namespaces, and runs `daemon.py` in them.
+
+    Only a process outside a user namespace may write its id maps, so a child stays outside to do
+    that.
+    """
+    read_end, write_end = os.pipe()
     mapper = os.fork()
     if not mapper:
-        os.close(telling)
-        if os.read(waiting, 1):
+        os.close(write_end)
+        if os.read(read_end, 1):
             write_map(os.getppid(), "uid_map", user)
             write_map(os.getppid(), "gid_map", group)
         sys.exit()
     if ctypes.CDLL(None, use_errno=True).unshare(NEW_USER_NETWORK_AND_MOUNT_NAMESPACES):
         raise OSError(ctypes.get_errno(), f"unshare: {os.strerror(ctypes.get_errno())}")
-    os.write(telling, b".")
+    os.write(write_end, b".")
     if os.waitpid(mapper, 0)[1]:
         sys.exit(1)
     daemon = str(Path(__file__).with_name("daemon.py"))

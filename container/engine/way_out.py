@@ -1,8 +1,8 @@
-"""Leads inner containers' connections to the sandbox's proxy, with no proxy variables.
+"""Routes inner containers' connections to the sandbox's proxy, without proxy variables.
 
-Those would also capture the names of other containers, and many programs ignore them. So each
-outside name gets a made-up address, and a connection to it becomes a CONNECT for that name. No
-question leaves for a real name server.
+Proxy variables would also capture connections to other containers, and many programs ignore them.
+So a small name server gives each outside name a made-up address, and a connection to that address
+becomes a CONNECT request for the name. No DNS query goes to a real name server.
 """
 
 import ipaddress
@@ -16,11 +16,13 @@ import dnslib
 import network_sockets
 
 MADE_UP = ipaddress.IPv4Network("198.18.0.0/15")  # Reserved for tests, so no real host has one.
-SANDBOX = str(MADE_UP[1])  # Its ports are those of the sandbox's loopback.
+SANDBOX = str(MADE_UP[1])  # A port at this address leads to that port of the sandbox's loopback.
 SANDBOX_NAME = "host.docker.internal"
 PROXY_PORT = 7780
 _PORT = 7779
-_OWN_SOURCE = "127.0.0.254"  # What this program dials is not led back to it.
+# This program's own connections come from this address, so that the firewall does not redirect them
+# back to it.
+_OWN_SOURCE = "127.0.0.254"
 _SO_ORIGINAL_DST = 80
 
 _addresses = {SANDBOX_NAME: SANDBOX}
@@ -28,14 +30,17 @@ _names: dict[str, str] = {}
 
 
 def _address_of(name: str) -> str | None:
-    """A name with no dot is that of a container which is not running."""
+    """The made-up address for a name, or None if the name is to be unknown.
+
+    A name with no dot gets no address, since it names a container that is not running.
+    """
     if name not in _addresses and "." in name and len(_addresses) < MADE_UP.num_addresses - 2:
         _addresses[name] = str(MADE_UP[len(_addresses) + 1])
         _names[_addresses[name]] = name
     return _addresses.get(name)
 
 
-def _answer_names(server: socket.socket) -> None:
+def _serve_dns(server: socket.socket) -> None:
     while True:
         with suppress(OSError, dnslib.DNSError):
             packet, client = server.recvfrom(1500)
@@ -68,7 +73,10 @@ def _through_proxy(client: socket.socket, target: str) -> None:
 
 
 def _to_localhost(client: socket.socket, port: int) -> None:
-    """For the engine itself and `--network host`: their own ports first, then the sandbox's."""
+    """Connects a client that asked for localhost: the engine, or a `--network host` container.
+
+    A listener in the engine's own network is tried first, and then one in the sandbox.
+    """
     try:
         own = socket.create_connection(("127.0.0.1", port), source_address=(_OWN_SOURCE, 0))
     except ConnectionRefusedError:
@@ -78,9 +86,9 @@ def _to_localhost(client: socket.socket, port: int) -> None:
         network_sockets.join(client, own)
 
 
-def _lead(client: socket.socket) -> None:
-    meant = client.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16)
-    port, packed = struct.unpack_from("!H4s", meant, 2)
+def _route(client: socket.socket) -> None:
+    destination = client.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16)
+    port, packed = struct.unpack_from("!H4s", destination, 2)
     address = socket.inet_ntoa(packed)
     if address == SANDBOX:
         _to_sandbox(client, port)
@@ -91,18 +99,18 @@ def _lead(client: socket.socket) -> None:
 
 
 def open_up() -> None:
-    """Returns at once."""
-    catch = f"-p tcp -d {MADE_UP} -j DNAT --to-destination {SANDBOX}:{_PORT}"
+    """Sets up the firewall's redirects, and starts the name server and the router in threads."""
+    redirect = f"-p tcp -d {MADE_UP} -j DNAT --to-destination {SANDBOX}:{_PORT}"
     for command in (
         "ip link set lo up",
         f"ip address add {SANDBOX}/{MADE_UP.prefixlen} dev lo",
-        f"iptables -t nat -A PREROUTING {catch}",
-        f"iptables -t nat -A OUTPUT {catch}",
+        f"iptables -t nat -A PREROUTING {redirect}",
+        f"iptables -t nat -A OUTPUT {redirect}",
         f"iptables -t nat -A OUTPUT -p tcp -d 127.0.0.0/8 ! -s {_OWN_SOURCE}"
         f" -j DNAT --to-destination 127.0.0.1:{_PORT}",
     ):
         subprocess.run(command.split(), check=True)
-    names = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    names.bind((SANDBOX, 53))
-    threading.Thread(target=_answer_names, args=(names,), daemon=True).start()
-    network_sockets.serve(socket.create_server(("", _PORT), backlog=1024), _lead)
+    dns_server = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    dns_server.bind((SANDBOX, 53))
+    threading.Thread(target=_serve_dns, args=(dns_server,), daemon=True).start()
+    network_sockets.serve(socket.create_server(("", _PORT), backlog=1024), _route)

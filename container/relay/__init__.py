@@ -1,4 +1,5 @@
-"""The container's main process. Its stdin and stdout are the sandbox's only way out.
+"""The relay, the sandbox's main process. Its stdin and stdout are the sandbox's only way out.
 
-Every start waits for it to load, so it does without asyncio, which would treble that time.
+Every start of a sandbox waits for the relay to load, so the relay does not use asyncio, which would
+treble the loading time.
 """

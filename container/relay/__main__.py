@@ -1,4 +1,8 @@
-"""Started by its folder's name, so that no common word in its arguments draws a `pkill -f`."""
+"""Starts the relay.
+
+It is run by its folder's name, so that its command line has no common word that an agent's `pkill
+-f` might match.
+"""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Starts a runner for each command. It is a fork of the relay, so there is nothing to load."""
+"""Starts a runner for each command. A runner is a fork of the relay, so it has nothing to load."""
 
 import fcntl
 import gc
@@ -12,7 +12,9 @@ from relay.ends import End, join
 
 
 def _become_runner(streams: socket.socket, control: socket.socket, request: str) -> None:
-    gc.disable()  # A socket of the relay's must not close a number that is in use again.
+    # If the garbage collector freed one of the relay's socket objects, that would close a
+    # descriptor whose number the runner has reused.
+    gc.disable()
     os.setsid()
     nowhere = os.open(os.devnull, os.O_WRONLY)
     wanted = [streams.fileno(), streams.fileno(), nowhere, control.fileno()]
@@ -21,13 +23,16 @@ def _become_runner(streams: socket.socket, control: socket.socket, request: str)
         os.dup2(copy, number)
     for descriptor in map(int, os.listdir("/dev/fd")):
         if descriptor >= len(wanted):
-            with suppress(OSError):  # One was the listing's own.
+            with suppress(OSError):  # One descriptor was the listing's own, and is closed already.
                 os.close(descriptor)
     runner.run(bytes.fromhex(request))
 
 
 class Command(Connection):
-    """Its socket takes the command's stdin, and gives the runner's frames."""
+    """The connection to a runner.
+
+    It sends the command's stdin, and receives the runner's frames.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -36,17 +41,22 @@ class Command(Connection):
         self.control.setblocking(False)
 
     def close(self) -> None:
-        self.control.close()  # First, so that the command is ended before it sees its input end.
+        # The control socket closes first, so that the command is ended before it can mistake the
+        # closing for the end of its input.
+        self.control.close()
         super().close()
         if _running.get(self._name) is self:
             del _running[self._name]
 
     def is_spent(self) -> bool:
-        """Its last frames are waited for, however slowly the host takes them."""
+        """A command's last frames are always waited for, however slowly the host takes them."""
         return self.got_eof
 
     def fail(self) -> None:
-        """A command may end with input unread. The host judges it by its frames."""
+        """Ends the stream normally, since a command may exit without reading all of its input.
+
+        The host learns from the frames whether the command succeeded.
+        """
         self.close()
         self.peer.write_eof()
 
@@ -62,7 +72,7 @@ def start(stream: End, name: str, request: str) -> None:
             if not os.fork():
                 try:
                     _become_runner(theirs, command.runners_control, request)
-                finally:  # The command's own process ends here too, if it cannot start.
+                finally:  # The runner's child also ends here, if it cannot start the command.
                     os._exit(126)
     except OSError:  # The sandbox is out of processes, most likely.
         stream.abort()

@@ -1,4 +1,4 @@
-"""A socket, as an end."""
+"""A socket as an `End`, so that it can be joined to a stream of the tunnel or another socket."""
 
 import socket
 import struct
@@ -12,7 +12,10 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
 class Connection(End):
-    """It reads only what its peer has room for. It can be written to before it has its socket."""
+    """Reads from its socket only as much as its peer has room for.
+
+    Data that is written before `open` gives it a socket is kept, and sent afterwards.
+    """
 
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
@@ -21,14 +24,14 @@ class Connection(End):
         self._cannot_send = self._is_closed = False
 
     def open(self, sock: socket.socket) -> None:
-        """Once it has been joined."""
+        """Starts using the socket. The connection must have been joined to its peer first."""
         if self._is_closed:
             sock.close()
             return
         self._socket = sock
         sock.setblocking(False)
         if sock.family != socket.AF_UNIX:
-            with suppress(OSError):  # It may have been reset already.
+            with suppress(OSError):  # The other side may have reset the connection already.
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._advance()
 
@@ -44,11 +47,14 @@ class Connection(End):
         self.peer.abort()
 
     def is_spent(self) -> bool:
-        """After a failure to send. A peer with no room may itself be waiting for this end."""
+        """Whether to stop reading from the socket, once sending to it has failed.
+
+        A peer that has no room is not waited for, since it may itself be waiting for this end.
+        """
         return self.got_eof or not self.peer.room()
 
     def _advance(self) -> None:
-        """Takes whatever step has become due, and says what to wait for next."""
+        """Shuts down or closes the socket if that is due, and tells the loop what to wait for."""
         if not self._socket:
             return
         if self._is_ending and not self._unsent and not self._sent_eof:
@@ -80,7 +86,11 @@ class Connection(End):
         self._advance()
 
     def _send(self, data: Data) -> Data:
-        """Returns what is left. After a failure, the other side's last words can still be read."""
+        """Sends what the socket will take, and returns the rest.
+
+        A failure does not close the socket, since the last data from the other side can still be
+        read.
+        """
         assert self._socket
         try:
             size = self._socket.send(data)
@@ -116,7 +126,7 @@ class Connection(End):
         self._advance()
 
     def abort(self) -> None:
-        """An answer that was cut short must not pass for a whole one."""
+        """Closes with a reset if data is missing, so that a cut answer cannot pass for whole."""
         if self._socket and (self._unsent or not self._is_ending):
             with suppress(OSError):
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)

@@ -1,4 +1,7 @@
-"""The relay's work is to join ends in pairs: a stream of the tunnel to a socket, for one."""
+"""An `End` is one side of a two-way flow of bytes, such as a socket or a stream of the tunnel.
+
+The relay's work is to join ends in pairs.
+"""
 
 from collections.abc import Callable
 
@@ -7,26 +10,29 @@ CHUNK = 256 * 1024
 
 
 class End:
-    """What one end reads, it writes to its peer. This plain one throws away what it is given."""
+    """Each end writes what it reads to its peer. This base class discards what it is given."""
 
     peer: "End"
 
     def room(self) -> int:
-        """How much the peer should give it now. Once there is more, it calls `passed_on`."""
+        """How many bytes the peer may write to this end now.
+
+        When this end has room again, it calls the peer's `passed_on`.
+        """
         return CHUNK
 
     def write(self, data: Data) -> None:
-        """`data` may be overwritten after the call."""
+        """Takes data from the peer, which may overwrite `data` after the call."""
         self.peer.passed_on(len(data))
 
     def write_eof(self) -> None:
         pass
 
     def abort(self) -> None:
-        """The peer has broken."""
+        """Called when the peer has failed."""
 
     def passed_on(self, size: int) -> None:
-        """The peer is rid of so many of the bytes that this end gave it."""
+        """Called when the peer has sent on `size` of the bytes that this end gave it."""
 
 
 def join(one: End, other: End) -> None:
@@ -34,7 +40,10 @@ def join(one: End, other: End) -> None:
 
 
 class FirstLine(End):
-    """Hands over the first line, or an empty one if none comes. `use` may join the peer anew."""
+    """Calls `use` with the first line that the peer sends, or with b"" if no line comes.
+
+    `use` may join the peer to another end, which then gets the data after the line.
+    """
 
     def __init__(self, use: Callable[[bytes], None]) -> None:
         self._use = use

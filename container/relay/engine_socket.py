@@ -1,4 +1,4 @@
-"""The socket that DOCKER_HOST names. Its first connection has the supervisor start the engine."""
+"""The socket that DOCKER_HOST names. At its first connection, the supervisor starts the engine."""
 
 import json
 import socket
@@ -46,7 +46,8 @@ class EngineSocket:
 
     def _serve(self, client: socket.socket) -> None:
         if self._has_started:
-            with suppress(OSError):  # The engine has ended, and is started again.
+            # If this fails, the engine has ended, and is started again below.
+            with suppress(OSError):
                 self._connect(client)
                 return
         self._has_started = False
@@ -55,14 +56,14 @@ class EngineSocket:
             self._ask_supervisor()
 
     def _ask_supervisor(self) -> None:
-        def hear(status_line: bytes) -> None:
+        def on_status_line(status_line: bytes) -> None:
             stream.write_eof()
             status, _, reason = status_line.decode().strip().partition(" ")[2].partition(" ")
             self._has_started = status == "200"
             self._serve_waiting(reason or "Sandgate did not answer")
 
         stream = self._session.open(_BROKER_PORT)
-        join(stream, FirstLine(hear))
+        join(stream, FirstLine(on_status_line))
         stream.write(_REQUEST)
 
     def _serve_waiting(self, reason: str) -> None:

@@ -11,7 +11,10 @@ _actions: dict[object, dict[int, Action]] = {}
 
 
 def watch(file: socket | FileIO, read: Action | None = None, write: Action | None = None) -> None:
-    """Replaces the file's actions. Before it is closed, it must be left with none."""
+    """Sets what to call when the file is readable or writable, in place of any earlier actions.
+
+    Before a file is closed, this must be called for it with no actions.
+    """
     given = ((selectors.EVENT_READ, read), (selectors.EVENT_WRITE, write))
     actions = {event: action for event, action in given if action}
     before = _actions.pop(file, {})
@@ -33,6 +36,7 @@ def close(sock: socket) -> None:
 def run_once(timeout: float | None) -> None:
     for key, events in _selector.select(timeout):
         for event in (selectors.EVENT_WRITE, selectors.EVENT_READ):
-            action = _actions.get(key.fileobj, {}).get(event)  # An earlier one may have removed it.
+            # An earlier action in this round may have removed this action.
+            action = _actions.get(key.fileobj, {}).get(event)
             if action and events & event:
                 action()

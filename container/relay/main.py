@@ -19,7 +19,7 @@ from relay.yamux import Session, Stream
 
 VERSION = 5  # Of the messages in src/sandgate/sandbox/protocol/relay.py.
 _BUFFER_SIZE = 1024**2
-_MOST_DESCRIPTORS = 1024**2
+_MAX_DESCRIPTORS = 1024**2
 Json = dict[str, object]
 
 
@@ -33,7 +33,11 @@ class Relay:
         self._watchdog: float | None = None
 
     def _answer(self, stream: Stream, line: bytes) -> Json | None:
-        """None means that the stream is kept."""
+        """Carries out the host's message, and returns the answer.
+
+        None means that there is no answer, because the stream stays open for a connection or a
+        command.
+        """
         message = json.loads(line)
         match message.pop("op"):
             case "prepare":
@@ -104,27 +108,33 @@ class Relay:
         return self._watchdog is not None and time.monotonic() - self._heard_at >= self._watchdog
 
     def serve(self) -> None:
-        """Until its input ends, or falls silent: a remote engine may never learn of a drop."""
+        """Serves the tunnel until its input ends, or is silent for longer than the watchdog allows.
+
+        Silence counts, because a remote engine may never notice that the supervisor's connection
+        has dropped.
+        """
         loop.watch(self._input, self._receive)
         while True:
             loop.run_once(self._watchdog)
             if self._is_abandoned():
-                loop.run_once(0)  # It may itself have been suspended, with input waiting.
+                # The relay may itself have been suspended, so it looks for waiting input before it
+                # gives up.
+                loop.run_once(0)
                 if self._is_abandoned():
                     return
 
 
 def _set_up_process() -> None:
-    """Commands inherit the signals and the limit."""
+    """Sets up signals, the limit on open files, and stdio. Commands inherit the first two."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So the kernel reaps the runners.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_DESCRIPTORS)), hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_DESCRIPTORS)), hard))
     os.set_blocking(1, False)
     if sys.platform == "linux":
-        with suppress(OSError):  # Not every engine gives it a pipe.
+        with suppress(OSError):  # Not every engine makes stdin a pipe.
             fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _BUFFER_SIZE)
 
 

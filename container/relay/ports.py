@@ -1,4 +1,4 @@
-"""The sandbox's loopback: the ports that lead out of it, and the way in to one of its own."""
+"""Listens on the loopback ports that lead out of the sandbox, and dials ports inside it."""
 
 import errno
 import socket
@@ -21,7 +21,8 @@ def accept_on(server: socket.socket, serve: Callable[[socket.socket], None]) -> 
         try:
             client, _ = server.accept()
         except OSError as error:
-            if error.errno in (errno.EMFILE, errno.ENFILE):  # The client waits, so do not spin.
+            # Out of descriptors. The client stays in the queue, so pause or the loop would spin.
+            if error.errno in (errno.EMFILE, errno.ENFILE):
                 time.sleep(0.01)
             return
         serve(client)
@@ -46,12 +47,12 @@ class Listeners:
         accept_on(server, serve)
 
     def change_to(self, ports: list[int]) -> list[int]:
-        """Returns those that something else has taken."""
+        """Listens on exactly these ports. Returns the ports that another program has taken."""
         for port in self._servers.keys() - ports:
             for server in self._servers.pop(port):
                 loop.close(server)
         for port in set(ports) - self._servers.keys():
-            with suppress(OSError):  # Not every kernel has the second.
+            with suppress(OSError):  # IPv6 comes second, since not every kernel has it.
                 self._listen(_IPV4, port)
                 self._listen(_IPV6, port)
         return [port for port in ports if port not in self._servers]
@@ -66,7 +67,7 @@ def dial(connection: Connection, port: int, addresses: Sequence[Address] = (_IPV
         connection.fail()
         return
 
-    def go_on(error: int) -> None:
+    def on_result(error: int) -> None:
         if error:
             loop.close(sock)
             dial(connection, port, addresses[1:])
@@ -77,6 +78,8 @@ def dial(connection: Connection, port: int, addresses: Sequence[Address] = (_IPV
     sock.setblocking(False)
     error = sock.connect_ex((host, port))
     if error == errno.EINPROGRESS:
-        loop.watch(sock, write=lambda: go_on(sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)))
+        loop.watch(
+            sock, write=lambda: on_result(sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+        )
     else:
-        go_on(error)
+        on_result(error)

@@ -34,7 +34,7 @@ def _remove(name: str) -> None:
         os.unlink(name)
 
 
-def _reopen(folder: str) -> None:
+def _restore_permissions(folder: str) -> None:
     if _is_folder(folder) and (mode := os.stat(folder).st_mode) & 0o700 != 0o700:
         os.chmod(folder, mode | 0o700)
 
@@ -43,24 +43,31 @@ def _make_folder(folder: str) -> None:
     if os.path.lexists(folder) and not _is_folder(folder):
         _move_aside(folder)
     os.makedirs(folder, exist_ok=True)
-    _reopen(folder)
+    _restore_permissions(folder)
 
 
-def _clear_git_dir(folder: str) -> None:
-    """A lock that no process holds would stop git for good, and a pipe would make it wait for good."""
+def _remove_locks_and_pipes(folder: str) -> None:
+    """Removes lock files and named pipes from a git dir.
+
+    A lock that no process holds would make git fail every time, and a pipe would make it wait for
+    ever.
+    """
     if not _is_folder(folder):
         return
-    _reopen(folder)
+    _restore_permissions(folder)
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):
             if entry.name not in ("objects", "lfs"):
-                _clear_git_dir(entry.path)
+                _remove_locks_and_pipes(entry.path)
         elif entry.name.endswith(".lock") or stat.S_ISFIFO(os.lstat(entry.path).st_mode):
             os.unlink(entry.path)
 
 
 def _holds_only_links(name: str) -> bool:
-    """Sandgate made such a folder itself, for its links to an agent's files."""
+    """Whether a path holds nothing but links into FILES.
+
+    Sandgate made such a folder itself, for its links to an agent's files, so it is safe to remove.
+    """
     if _is_folder(name):
         return all(_holds_only_links(f"{name}/{inner}") for inner in os.listdir(name))
     return os.path.islink(name) and os.readlink(name).startswith(f"{FILES}/")
@@ -72,9 +79,10 @@ def _link(name: str, target: str) -> None:
 
 
 def _link_folder(name: str, target: str | None) -> None:
-    """The agent's config folders and the user's mounts appear in the home as links.
+    """Makes `name` a link to the folder `target`, or removes the link if there is no target.
 
-    Mounted there, their parent folders would belong to root.
+    The agent's config folders and the user's mounts appear in the home as links. If they were
+    mounted there, their parent folders would belong to root.
     """
     if os.path.islink(name):
         os.unlink(name)
@@ -90,9 +98,12 @@ def _link_folder(name: str, target: str | None) -> None:
 
 
 def _link_file(name: str, target: str | None) -> None:
-    """A file that an agent's settings give it. A real file of that name is the user's, and stays."""
+    """Makes `name` a link to the file `target`, or removes the link if there is no target.
+
+    A real file of that name is the user's, and stays.
+    """
     if os.path.islink(name):
-        if os.readlink(name) == target:  # Another sandbox may be reading it.
+        if os.readlink(name) == target:  # Another sandbox may be reading through the link.
             return
         os.unlink(name)
     if target:
@@ -100,7 +111,7 @@ def _link_file(name: str, target: str | None) -> None:
 
 
 def _is_writable(folder: str) -> bool:
-    """Tried for real: what a volume reports of its owner and mode need not be what it enforces."""
+    """Tests by making a folder, since a volume need not enforce the owner and mode it reports."""
     trial = f"{folder}/.sandgate-{os.urandom(4).hex()}"
     try:
         os.mkdir(trial)
@@ -130,14 +141,14 @@ def prepare(
 
     git_dir = f"{workspace}/.git"
     for folder in volumes:
-        attempt(_reopen, folder)
+        attempt(_restore_permissions, folder)
     if unwritable := [folder for folder in volumes if not _is_writable(folder)]:
         return {"unwritable": unwritable}
     for folder in disposable:
         attempt(_remove, folder)
     _make_folder(workspace)
     attempt(_link_file, f"{FILES}/certificates.crt", "/opt/sandgate/certificates.crt")
-    attempt(_clear_git_dir, git_dir)
+    attempt(_remove_locks_and_pipes, git_dir)
     for link in folder_links.items():
         attempt(_link_folder, *link)
     for link in file_links.items():

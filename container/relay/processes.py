@@ -1,4 +1,4 @@
-"""The sandbox's other processes."""
+"""Ends the sandbox's other processes, and reads small files such as those in /proc."""
 
 import os
 import signal
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 def read_start(path: str) -> str:
-    """The first page of a file, or nothing. It never waits, though the file be a pipe."""
+    """The first 4096 bytes of a file, or "". The read never blocks, even if the file is a pipe."""
     with suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
@@ -18,8 +18,13 @@ def read_start(path: str) -> str:
 
 
 def _others() -> list[int]:
-    """Only this container's processes have its table of mounts. A service's have another."""
-    if "CONFINED" not in os.environ:  # `confine` sets it, so this is no container.
+    """The ids of this container's processes, apart from the relay and its parents.
+
+    They are told by their table of mounts, since a service's processes have a different table.
+    """
+    # `confine` sets this variable. Without it the relay is not in a container, and must end
+    # nothing.
+    if "CONFINED" not in os.environ:
         return []
     ours = read_start("/proc/self/mountinfo")
     pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
@@ -32,6 +37,6 @@ def end_others() -> None:
         if not (left := _others()):
             return
         for pid in left:
-            with suppress(OSError):  # It has just ended.
+            with suppress(OSError):  # The process has just ended by itself.
                 os.kill(pid, signal.SIGKILL)
         time.sleep(milliseconds / 1000)

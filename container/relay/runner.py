@@ -1,7 +1,8 @@
 """Runs one command for the relay, on pipes or on a terminal, in a process of its own.
 
-Descriptor 3 gives `signal N` and `size ROWS COLUMNS` lines; when it closes, the command is ended.
-Stdin passes through. Stdout carries frames of a kind, a length and a body.
+The runner reads `signal N` and `size ROWS COLUMNS` lines from descriptor 3, and ends the command
+when that descriptor closes. It passes its stdin on to the command. On stdout it writes frames, each
+of which has a kind, a length and a body.
 """
 
 import fcntl
@@ -37,7 +38,10 @@ def write_proc(name: str, value: str) -> None:
 
 
 def enter(place: bytes) -> None:
-    """`/./` parts the workspace from a folder in it. The agent may have closed or moved the first."""
+    """Changes to the command's folder, which is given as WORKSPACE or WORKSPACE/./SUBFOLDER.
+
+    The agent may have moved the workspace or taken away its permissions, so that is repaired first.
+    """
     folder, _, below = place.partition(b"/./")
     try:
         os.chdir(folder)
@@ -54,7 +58,9 @@ def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:
     count = int(fields[1])
     argv = fields[2 : 2 + count]
     env = dict(field.split(b"=", 1) for field in fields[2 + count :])
-    if terminal:  # As a shell's job. A session's leader could not be suspended.
+    # Run as a shell's job does, in a process group of its own. The leader of a session could not be
+    # suspended.
+    if terminal:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         os.tcsetpgrp(streams[0], os.getpid())
@@ -71,13 +77,13 @@ def become(streams: list[int], terminal: bool, fields: list[bytes]) -> None:
     except OSError as error:
         os.write(2, b"sandgate: %s: %s\n" % (argv[0], str(error.strerror).encode()))
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
-    except ValueError as error:  # An empty name, for one.
+    except ValueError as error:  # For example, the program's name is empty.
         os.write(2, b"sandgate: cannot run that command: %s\n" % str(error).encode())
         os._exit(127)
 
 
 def signal_group(child: int, number: int) -> None:
-    for target in (-child, child):  # It may not have its own group yet.
+    for target in (-child, child):  # The child may not have its own process group yet.
         try:
             return os.kill(target, number)
         except ProcessLookupError:
@@ -95,11 +101,14 @@ def abandon(child: int) -> None:
 
 
 def pump(child: int, sink: int, outputs: dict[int, int], woken: int) -> int | None:
-    """Returns the exit code, or None if the relay lost interest first."""
-    terminal, pending, orders, sources = sink in outputs, b"", b"", [0]
+    """Passes on the command's input, output and control lines until the command exits.
+
+    Returns the exit code, or None if the relay closed the control socket first.
+    """
+    terminal, pending, control_input, sources = sink in outputs, b"", b"", [0]
     os.set_blocking(sink, False)
     while True:
-        *lines, orders = orders.split(b"\n")
+        *lines, control_input = control_input.split(b"\n")
         for verb, *numbers in map(bytes.split, lines):
             if verb == b"signal":
                 signal_group(child, int(numbers[0]))
@@ -122,7 +131,7 @@ def pump(child: int, sink: int, outputs: dict[int, int], woken: int) -> int | No
         if CONTROL in readable:
             if not (chunk := read(CONTROL)):
                 return None
-            orders += chunk
+            control_input += chunk
         if 0 in readable and not (pending := read(0)):
             sources = []
             if not terminal:
@@ -138,7 +147,7 @@ def pump(child: int, sink: int, outputs: dict[int, int], woken: int) -> int | No
 
 
 def drain(outputs: dict[int, int]) -> None:
-    """Take what the command left behind, without waiting for its background children."""
+    """Sends the output that is left, without waiting for the command's background children."""
     for descriptor, kind in outputs.items():
         for _ in range(64):
             if not select.select([descriptor], [], [], 0)[0] or not (chunk := read(descriptor)):

@@ -10,7 +10,7 @@ DATA, WINDOW, PING, GO_AWAY = range(4)
 SYN, ACK, FIN, RST = 1, 2, 4, 8
 HEADER = struct.Struct(">BBHII")
 INITIAL_WINDOW = 256 * 1024
-# A stream that has proved busy gets more, so that the host need not stop and wait.
+# A stream that has proved busy gets a larger window, so that the host need not stop and wait.
 BUSY_WINDOW = 4 * 1024**2
 
 
@@ -86,7 +86,7 @@ class Session:
         self._write, self._accept = write, accept
         self.streams: dict[int, Stream] = {}
         self._next_number = 2
-        # Of the frame that is arriving.
+        # The state of the frame that is arriving.
         self._header = b""
         self._flags = self._number = self._left = 0
 
@@ -94,7 +94,7 @@ class Session:
         self._write(HEADER.pack(0, kind, flags, number, length) + body)
 
     def open(self, port: int) -> Stream:
-        """The stream starts with the two bytes of the port that was dialled."""
+        """Opens a stream to the supervisor. Its first two bytes are the port that was dialled."""
         stream = Stream(self, self._next_number)
         self.send(WINDOW, SYN, self._next_number, 0)
         self._next_number += 2
@@ -116,7 +116,10 @@ class Session:
             stream.grant(length)
 
     def receive(self, data: memoryview) -> None:
-        """A body is passed on piece by piece, as it arrives."""
+        """Takes bytes from the tunnel.
+
+        A frame's body is passed on piece by piece, as it arrives.
+        """
         while data:
             if self._left:
                 piece, data = data[: self._left], data[self._left :]

@@ -1,4 +1,7 @@
-"""Usage: profiles ORDER. Started by its folder's name, as the relay is."""
+"""Usage: profiles ORDER. Runs the follower or the keeper, depending on the order's task.
+
+Like the relay, this program is started by its folder's name.
+"""
 
 import json
 import os

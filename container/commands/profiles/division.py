@@ -1,7 +1,7 @@
-"""Copies one project's share of a volume that all of a profile's projects once had together.
+"""Copies one project's share out of an agent volume that all of a profile's projects shared.
 
-Its share is its own conversations and what they left behind. A project that was in use then also
-keeps the settings. The old volume is only read.
+A project's share is its own conversations and the files that they left behind. A project that used
+the shared volume also gets the agent's settings from it. The shared volume is only read.
 """
 
 import glob
@@ -18,7 +18,7 @@ from profiles import volume
 from profiles.order import Order
 
 _FOLDER = re.compile(rb"/workspace/([\w.-]+)")
-# As some agents name a conversation's folder after its workspace.
+# Some agents name a conversation's folder after the workspace's path, with dashes for slashes.
 _DASHED_FOLDER = re.compile(r"(?:^|/)-+workspace-([^/]*-[0-9a-f]{6}(?:-[^/]*)?)(?:/|$)")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _OPENCODES_DATABASE = ".local/share/opencode/opencode.db"
@@ -29,18 +29,21 @@ def _dashed(text: str) -> str:
 
 
 class Project:
-    """Tells this project's things from those of others, by the workspace that they name."""
+    """Tells this project's files from other projects', by the workspace that each file names."""
 
     def __init__(self, order: Order) -> None:
         self._root, self._slugs = order.source, order.slugs
-        self.files: list[str] = []  # Of its conversations.
+        self.files: list[str] = []  # The files of this project's conversations.
         self._ids: set[str] = set()
 
     def has_workspace(self, name: str) -> bool:
         return any(f"{_dashed(name)}-".startswith(f"{_dashed(slug)}-") for slug in self._slugs)
 
     def is_named_first(self, text: bytes) -> bool | None:
-        """None if it names no workspace."""
+        """Whether the first workspace that the text names is this project's.
+
+        None if it has none.
+        """
         found = _FOLDER.search(text)
         return self.has_workspace(found[1].decode()) if found else None
 
@@ -51,7 +54,7 @@ class Project:
                     yield from file
 
     def owns(self, conversation: str) -> bool | None:
-        """It is a file or a folder. None if nothing says whose it is."""
+        """Whether a conversation's file or folder is this project's. None if nothing says whose."""
         if named := _DASHED_FOLDER.search(conversation):
             return self.has_workspace(named[1])
         lines = self.lines(volume.files_below(self._root, conversation))
@@ -68,7 +71,7 @@ class Project:
         return not self._ids.isdisjoint(ids) if verdict is None else verdict
 
     def traces_among(self, paths: list[str]) -> Iterator[str]:
-        """Those that are named after one of its conversations, or that one of them names."""
+        """The paths that this project's conversations mention, or that hold their ids."""
         yield from (path for path in paths if not self._ids.isdisjoint(_UUID.findall(path)))
         named = {path.rpartition("/")[2]: path for path in paths if not _UUID.search(path)}
         names = re.compile(b"|".join(re.escape(os.fsencode(name)) for name in named))
@@ -79,7 +82,7 @@ class Project:
                     yield path
 
     def pruned(self, value: Any) -> Any:
-        """Without the keys and items that are other projects' folders."""
+        """A JSON value, without the keys and items that are folders of other projects."""
 
         def is_foreign(text: object) -> bool:
             found = _FOLDER.match(text.encode(errors="replace")) if isinstance(text, str) else None
@@ -123,12 +126,14 @@ def _copy_opencodes_database(order: Order, project: Project) -> None:
     for name in names:
         _copy(order, name)
     try:
-        with closing(sqlite3.connect(f"{order.project}/{names[0]}", isolation_level=None)) as base:
-            base.create_function(
+        with closing(
+            sqlite3.connect(f"{order.project}/{names[0]}", isolation_level=None)
+        ) as database:
+            database.create_function(
                 "is_ours", 1, lambda text: project.is_named_first(str(text).encode())
             )
-            base.execute("PRAGMA foreign_keys = ON")
-            tables = {name for (name,) in base.execute("SELECT name FROM sqlite_master")}
+            database.execute("PRAGMA foreign_keys = ON")
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
             for table, condition in {
                 "session": "is_ours(directory) IS NOT 1",
                 "workspace": "is_ours(directory) IS NOT 1",
@@ -137,8 +142,8 @@ def _copy_opencodes_database(order: Order, project: Project) -> None:
                 "project": "id NOT IN (SELECT project_id FROM session)",
             }.items():
                 if table in tables:
-                    base.execute(f"DELETE FROM {table} WHERE {condition}")
-            base.execute("VACUUM")
+                    database.execute(f"DELETE FROM {table} WHERE {condition}")
+            database.execute("VACUUM")
     except sqlite3.Error:  # What cannot be divided stays in the old volume.
         for suffix in ("", "-wal", "-shm"):
             volume.remove(order.project, names[0] + suffix)
@@ -175,10 +180,12 @@ def copy_share(order: Order) -> None:
         ):
             if order.inherits_settings:
                 _copy_settings(order, project, path)
-        elif order.conversations:  # A list of the prompts of every project, or the like.
+        # A file of lines from every project, such as the history of prompts.
+        elif order.conversations:
             _copy_lines(order, project, path)
         elif project.owns(path) or (order.inherits_settings and project.owns(path) is None):
-            _copy(order, path)  # It may be a conversation of an agent that the settings define.
+            # The file may be a conversation of an agent that the settings define.
+            _copy(order, path)
     for folder, folders, files in os.walk(order.project):
         for name in (*folders, *files):
             os.lchown(f"{folder}/{name}", *order.user)

@@ -1,7 +1,7 @@
 """Reads and writes the fields of an agent's files that are a login, and no others.
 
-A login is a mapping from a file's path to those fields of it. A file that is shared whole, and is
-not a JSON object, is there as hexadecimal text.
+A `Login` maps each file's path to the login's fields in that file. A file that is shared whole, and
+is not a JSON object, is held as hexadecimal text.
 """
 
 import json
@@ -13,10 +13,10 @@ from profiles import volume
 from profiles.order import Json, Order
 
 Login = dict[str, Json | str]
-_VARIABLE = re.compile(
-    r"""\s*(?:export\s+)?(\w+)=["']?(.*?)["']?\s*"""
-)  # Some agents run a value that starts with `!`, or look one up that starts with `$`. Copilot's
-# token says where its model is.
+_VARIABLE = re.compile(r"""\s*(?:export\s+)?(\w+)=["']?(.*?)["']?\s*""")
+# What a shared value may look like. Some agents run a value that starts with `!` as a command, or
+# look up a value that starts with `$`, so neither is shared. Nor is a URL. Copilot's token names
+# its model's host in `proxy-ep`, which must be one of GitHub's.
 SECRET = r"(?!.*://|.*proxy-ep=(?![\w.-]+\.githubcopilot\.com(?:;|$)))\w[\w.~+/=|:;,-]*"
 _KINDS = {"secret": SECRET, "text": r"(?![!$/])(?!.*://).*"}
 
@@ -51,13 +51,17 @@ def _shape_of(name: str, shape: Json) -> Json | str | None:
     return next((inner for key, inner in shape.items() if re.fullmatch(key, name)), None)
 
 
-def _within(value: Any, shape: Json | str, left_out: list[str]) -> Any:
-    """An object with an unsafe field is left out whole, since the rest may depend on that field."""
+def _shareable_part(value: Any, shape: Json | str, left_out: list[str]) -> Any:
+    """The part of `value` that the shape describes.
+
+    Names of unsafe entries go to `left_out`. An object with an unsafe field is left out whole,
+    since its other fields may depend on that one.
+    """
     if isinstance(value, list):
         items = []
         for item in value:
             try:
-                items.append(_within(item, shape, left_out))
+                items.append(_shareable_part(item, shape, left_out))
             except Unsafe as error:
                 left_out.append(str(error))
         return items
@@ -74,7 +78,7 @@ def _within(value: Any, shape: Json | str, left_out: list[str]) -> Any:
         if expected is None or inner in (None, ""):
             continue
         try:
-            found = _within(inner, expected, left_out)
+            found = _shareable_part(inner, expected, left_out)
         except Unsafe:
             if isinstance(expected, str):
                 raise Unsafe(name) from None
@@ -85,7 +89,7 @@ def _within(value: Any, shape: Json | str, left_out: list[str]) -> Any:
 
 
 def read(order: Order, root: str, left_out: list[str] | None = None) -> Login:
-    """`left_out` gets the names of the entries that cannot be shared."""
+    """The login in the volume at `root`. Entries that cannot be shared are named in `left_out`."""
     login: Login = {}
     left_out = [] if left_out is None else left_out
     for name, shape in order.login_fields.items():
@@ -98,7 +102,7 @@ def read(order: Order, root: str, left_out: list[str] | None = None) -> Login:
                 login[path] = fields if fields and not path.endswith(".env") else content.hex()
                 continue
             try:
-                login |= {path: kept} if (kept := _within(fields, shape, left_out)) else {}
+                login |= {path: kept} if (kept := _shareable_part(fields, shape, left_out)) else {}
             except Unsafe as error:
                 left_out.append(str(error))
     return login
@@ -111,12 +115,15 @@ def _holds_secret(value: Any, shape: Json | str | None) -> bool:
 
 
 def has_secret(order: Order, login: Login) -> bool:
-    """Without one, the fields only say how the user would log in."""
+    """Whether the login holds a secret. Without one, it only says how the user would log in."""
     return any(_holds_secret(each, order.login_fields.get(path)) for path, each in login.items())
 
 
 def narrowed(order: Order, shared: Login) -> Order:
-    """Where no setting names the login's files, they are those that the login wrote."""
+    """The order, with the login's files filled in if no setting names them.
+
+    The login's files are then taken to be the files of the shared login.
+    """
     if order.credentials:
         return order
     return order._replace(credentials=list(shared), login_fields=dict.fromkeys(shared))
@@ -141,7 +148,7 @@ def _with(fields: Json, new: Json) -> Json:
 
 
 def replace(root: str, old: Login, new: Login) -> None:
-    """Takes the fields that `old` has out of the files, and puts `new` in. The others stay."""
+    """Removes the fields of `old` from the files, and adds those of `new`. Other fields stay."""
     for path in {**old, **new}:
         removed, added = old.get(path, {}), new.get(path, {})
         if isinstance(added, str):
@@ -150,7 +157,7 @@ def replace(root: str, old: Login, new: Login) -> None:
         before = b"" if isinstance(removed, str) else volume.read(root, path) or b""
         fields = _parse(path, before) if before.strip() else {}
         if fields is None and path.endswith("settings.json"):
-            continue  # The user has written comments in it, or made a mistake.
+            continue  # The file has the user's comments or a mistake, so leave it alone.
         after = _with(_without(fields or {}, {} if isinstance(removed, str) else removed), added)
         if not after:
             volume.remove(root, path)

@@ -1,7 +1,8 @@
-"""In the sandbox: brings what is new in the store to this project's volume.
+"""The follower, which runs in the sandbox and copies what is new in the store to the agent volume.
 
-It prints "renewed" and ends if the agent has renewed the shared login. Otherwise `follow` goes on
-until its input ends.
+If the agent has renewed the shared login, the follower prints "renewed" and ends, so that the host
+can have the keeper store the new tokens. Otherwise the task `follow` goes on until stdin ends, and
+`follow-once` ends after one pass.
 """
 
 import os
@@ -15,7 +16,7 @@ from profiles.fields import Login
 from profiles.order import Json, Order
 from profiles.records import IMPORTS, SHARED, TAKEN, Record
 
-_PAUSE = 0.2
+_POLL_SECONDS = 0.2
 
 
 def _entries(login: Login, path: str) -> Json:
@@ -24,7 +25,11 @@ def _entries(login: Login, path: str) -> Json:
 
 
 def _take_new_login(order: Order, own: Login, shared: Login, taken: Login) -> list[str]:
-    """After a `sandgate login` or `logout`. Returns the entries that it has replaced."""
+    """Applies a `sandgate login` or `logout` to this project.
+
+    Returns the replaced entries' names. `own` is the project's current login, `shared` is the
+    store's, and `taken` is what the project last took from the store.
+    """
     old, new = dict(taken), dict(shared)
     for path, now in shared.items():
         before = _entries(taken, path)
@@ -35,11 +40,14 @@ def _take_new_login(order: Order, own: Login, shared: Login, taken: Login) -> li
                 name: each for name, each in _entries(own, path).items() if name in changed
             }
         elif path not in order.login_fields and now == taken.get(path):
-            del old[path], new[path]  # It is some other file that the login also writes.
+            # The login command also writes this file, but has not changed it, so the project's copy
+            # stays.
+            del old[path], new[path]
         elif path not in order.login_fields and path not in taken and path in own:
             kept = volume.read(order.project, path) or b""
             volume.write(order.project, f"{path}.before-login", kept)
-    if shared and not order.logins_add_up:  # Nothing of an earlier account may stay beside it.
+    # No field of an earlier account may stay beside the new login.
+    if shared and not order.logins_add_up:
         old |= {
             path: own[path]
             for path in own.keys() & order.login_fields.keys()
@@ -50,19 +58,24 @@ def _take_new_login(order: Order, own: Login, shared: Login, taken: Login) -> li
 
 
 def _is_only_a_login(path: str) -> bool:
-    """The others can hold the user's keys for other services."""
+    """Whether a file holds only a login. Settings and .env can hold keys for other services."""
     return not path.endswith(("settings.json", ".env"))
 
 
 def _take_login(order: Order, shared: Record, taken: Record) -> list[str]:
-    """Returns the entries of the project's login that are its own."""
+    """Brings the project's login up to date with the store.
+
+    Returns the names of the entries that the user logged in to within this project, which are not
+    shared.
+    """
     not_shareable: list[str] = []
     own = fields.read(fields.narrowed(order, shared.login), order.project, not_shareable)
     if shared.login_id != taken.login_id:
         replaced = _take_new_login(order, own, shared.login, taken.login)
         return [name for name in taken.own_entries if name not in replaced]
     if not fields.has_secret(order, own) and not not_shareable:
-        if order.task == "follow-once" or shared.login != taken.login:  # It has lost its login.
+        # The project has lost its login, so it gets the shared one again.
+        if order.task == "follow-once" or shared.login != taken.login:
             fields.replace(order.project, {}, shared.login)
         return []
     made_here = renewal.made_anew(taken.login, own, order.renewed_logins, time.time())
@@ -84,8 +97,8 @@ def _take_imports(order: Order, shared: Record, taken: Record) -> None:
                 print(f"cannot place {path}: {error}", file=sys.stderr)
 
 
-def _has_renewal(order: Order) -> bool:
-    with volume.locked(order.project):  # Each of the project's sandboxes does this.
+def _sync_and_detect_renewal(order: Order) -> bool:
+    with volume.locked(order.project):  # Each of the project's sandboxes runs a follower.
         shared, taken = Record.read(order.store, SHARED), Record.read(order.project, TAKEN)
         own_entries = _take_login(order, shared, taken) if shared.login_id else []
         _take_imports(order, shared, taken)
@@ -95,7 +108,10 @@ def _has_renewal(order: Order) -> bool:
 
 
 def _stamps(order: Order) -> list[object]:
-    """Of each file that a decision rests on, since any may have been half written at the last look."""
+    """A stamp for each file that the follower reads, so that a change to any causes a new pass.
+
+    Any of the files may have been half written during the last pass.
+    """
     files = fields.narrowed(order, Record.read(order.store, SHARED).login).login_fields
     paths = [f"{order.store}/{SHARED}", *(f"{order.project}/{path}" for path in files)]
     found: list[object] = []
@@ -108,13 +124,14 @@ def _stamps(order: Order) -> list[object]:
 
 def main(order: Order) -> None:
     with suppress(OSError), open("/proc/self/comm", "w") as name:
-        name.write("sandgate-login")  # Out of the way of an agent's `pkill python`.
+        # Rename the process, so that an agent's `pkill python` does not end it.
+        name.write("sandgate-login")
     seen = None
     while True:
         now = _stamps(order)
-        if now != seen and _has_renewal(order):
+        if now != seen and _sync_and_detect_renewal(order):
             print("renewed")
             return
         seen = now
-        if order.task == "follow-once" or select.select([0], [], [], _PAUSE)[0]:
+        if order.task == "follow-once" or select.select([0], [], [], _POLL_SECONDS)[0]:
             return

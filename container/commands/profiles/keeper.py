@@ -1,7 +1,7 @@
-"""The one writer of a profile's store. It prints its answer as JSON.
+"""The keeper, which is the only writer of a profile's store. It prints its answer as JSON.
 
-It runs as root, in a container with no network and nothing of any project's but the volumes that
-the order names. It runs no program from those.
+It runs as root, in a container that has no network, and nothing from any project except the volumes
+that the order names. It runs no program from those volumes.
 """
 
 import functools
@@ -24,8 +24,12 @@ def _users_files() -> Json:
     return volume.read_record(os.getcwd(), "users-files.json")
 
 
-def _is_the_users(path: str, content: bytes) -> bool:
-    """In an undivided volume, only this tells what `import` brought from what an agent wrote."""
+def _matches_users_file(path: str, content: bytes) -> bool:
+    """Whether the file has the same content as the user's own file on the host.
+
+    In an undivided volume, nothing else tells a file that `import` brought from one that an agent
+    wrote.
+    """
     return _users_files().get(path) == hashlib.sha256(content).hexdigest()
 
 
@@ -34,7 +38,7 @@ def _add_imports(order: Order, root: str, stamp: str) -> dict[str, str]:
     for top in order.imports:
         for path in volume.files_below(root, top):
             content = volume.read(root, path)
-            if content is not None and (stamp != INHERITED or _is_the_users(path, content)):
+            if content is not None and (stamp != INHERITED or _matches_users_file(path, content)):
                 mode = 0o755 if os.stat(f"{root}/{path}").st_mode & 0o100 else 0o644
                 volume.write(order.store, f"{IMPORTS}/{path}", content, mode)
                 added[path] = stamp
@@ -42,7 +46,11 @@ def _add_imports(order: Order, root: str, stamp: str) -> dict[str, str]:
 
 
 def _inherited_login(order: Order, root: str) -> Login:
-    """Where nobody has said which files are the login, it cannot be told from the rest."""
+    """The login in an undivided volume.
+
+    It is empty if no setting names the login's files, since the login cannot then be told from the
+    other files.
+    """
     return fields.read(order, root) if order.credentials else {}
 
 
@@ -70,7 +78,9 @@ def _login(order: Order, shared: Record) -> Json:
 
 def _renew(order: Order, shared: Record) -> Json:
     after, taken = shared.login, Record.read(order.project, TAKEN)
-    if (taken.login_id, taken.login) == (shared.login_id, shared.login):  # Or its tokens are older.
+    # A project that has not yet taken the store's current login has older tokens, which must not
+    # replace the store's.
+    if (taken.login_id, taken.login) == (shared.login_id, shared.login):
         after = renewal.by_project(order, shared.login, taken.own_entries)
     if after != shared.login:
         shared._replace(login=after).write(order.store, SHARED)
@@ -83,7 +93,8 @@ def _logout(order: Order, shared: Record) -> Json:
     for root in (*order.others, *order.undivided):
         for path in order.credentials:
             found |= volume.remove(root, path)
-        fields.replace(root, fields.read(order, root), {})  # What is among its settings.
+        # This removes the login's fields from files that also hold settings.
+        fields.replace(root, fields.read(order, root), {})
         if volume.read(root, TAKEN):
             Record.read(root, TAKEN)._replace(login={}).write(root, TAKEN)
     return {"changed": found}

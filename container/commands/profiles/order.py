@@ -1,4 +1,7 @@
-"""What the host asks for. `sandgate.sandbox.profiles.keeper` makes it, and `agents.base` explains the agent's part."""
+"""The task that the host gives to the keeper or the follower.
+
+`sandgate.sandbox.profiles.keeper` makes the order.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +13,7 @@ class Order(NamedTuple):
     store: str
     project: str  # The volume of the project that the task is about.
 
-    # The agent.
+    # These describe the agent. `sandgate.agents.base.Agent` explains each of them.
     login_fields: dict[str, Json | None]
     renewed_logins: str | None
     logins_add_up: bool
@@ -21,8 +24,8 @@ class Order(NamedTuple):
 
     # For the keeper.
     others: list[str] = []  # The volumes of all the profile's projects.
-    undivided: list[str] = []  # Volumes from when projects shared one.
-    source: str = ""  # The one of those that this project used.
-    slugs: list[str] = []  # How the names of the project's workspaces start.
+    undivided: list[str] = []  # Agent volumes that all of the profile's projects shared.
+    source: str = ""  # The undivided volume that this project used.
+    slugs: list[str] = []  # The prefixes of the names of the project's workspaces.
     inherits_settings: bool = False
     user: tuple[int, int] = (0, 0)

@@ -1,6 +1,8 @@
-"""A refresh token works once, so one project's renewal must reach the others.
+"""Carries renewed tokens between a project's login and the shared login.
 
-Only tokens and their times pass, and only where nothing shows that the account is another.
+A refresh token works only once, so one project's renewal must reach the other projects. Only tokens
+and their expiry times are copied, and only if nothing shows that they belong to a different
+account.
 """
 
 import base64
@@ -16,7 +18,8 @@ from profiles.order import Json, Order
 _REFRESH_TOKENS = ("refreshToken", "refresh_token", "refresh")
 _TOKENS = (*_REFRESH_TOKENS, "accessToken", "access_token", "access", "id_token")
 _TIMES = ("expiresAt", "refreshTokenExpiresAt", "expires", "expires_at", "expiry_date")
-_RENEWED_WITHIN = 30 * 60  # Seconds before a token expires.
+# An agent is expected to renew a token only within this many seconds of its expiry.
+_RENEWED_WITHIN = 30 * 60
 _OPENAIS_CLAIMS = "https://api.openai.com/auth"
 
 
@@ -25,7 +28,10 @@ def _refresh_token(grant: Json) -> object:
 
 
 def _grants(login: Login, names: str) -> dict[tuple[str, str], Json]:
-    """The objects that hold a refresh token, by file and name. A file's own has no name."""
+    """The objects that hold a refresh token and match `names`, by file and name.
+
+    A file's top-level object has the name "".
+    """
     return {
         (path, name): value
         for path, fields in login.items()
@@ -36,7 +42,10 @@ def _grants(login: Login, names: str) -> dict[tuple[str, str], Json]:
 
 
 def _claims(token: object) -> Iterator[tuple[str, object]]:
-    """Whom a JSON Web Token says that it is for. Its signature is the provider's to check."""
+    """The user and the account that a JSON Web Token claims to be for.
+
+    The signature is not checked here: the provider does that when the token is used.
+    """
     with suppress(ValueError, IndexError, AttributeError, RecursionError):
         claims = json.loads(base64.urlsafe_b64decode(str(token).split(".")[1] + "=="))
         yield "user", claims.get("sub")
@@ -44,14 +53,16 @@ def _claims(token: object) -> Iterator[tuple[str, object]]:
 
 
 def _account(login: Login, grant: Json) -> dict[str, object]:
-    signs = {name: grant.get(name) for name in ("account_id", "accountId")}
+    identifiers = {name: grant.get(name) for name in ("account_id", "accountId")}
     for name in _TOKENS:
-        signs |= {f"{name} {claim}": value for claim, value in _claims(grant.get(name))}
+        identifiers |= {f"{name} {claim}": value for claim, value in _claims(grant.get(name))}
     for fields in login.values():
-        claudes = fields.get("oauthAccount") if isinstance(fields, dict) else None
-        if isinstance(claudes, dict):
-            signs |= {name: claudes.get(name) for name in ("accountUuid", "organizationUuid")}
-    return {name: value for name, value in signs.items() if value}
+        claude_account = fields.get("oauthAccount") if isinstance(fields, dict) else None
+        if isinstance(claude_account, dict):
+            identifiers |= {
+                name: claude_account.get(name) for name in ("accountUuid", "organizationUuid")
+            }
+    return {name: value for name, value in identifiers.items() if value}
 
 
 def _renewable(grant: Json) -> Json:
@@ -62,7 +73,10 @@ def _renewable(grant: Json) -> Json:
 
 
 def renewed(login: Login, by: Login, names: str | None, since: Login | None = None) -> Login:
-    """`login`, with the tokens that `by` has renewed. With `since`, only those that are new."""
+    """A copy of `login`, with the tokens that have been renewed in the login `by`.
+
+    A token that is also in `since` is not new, and is not taken.
+    """
     result = copy.deepcopy(login)
     if names is None:
         return result
@@ -76,14 +90,17 @@ def renewed(login: Login, by: Login, names: str | None, since: Login | None = No
             grant.update(_renewable(new))
             ours, theirs = result[place[0]], by[place[0]]
             if isinstance(ours, dict) and isinstance(theirs, dict) and "last_refresh" in ours:
-                ours["last_refresh"] = theirs.get("last_refresh", ours["last_refresh"])  # Codex's.
+                # Codex keeps the time of the last renewal beside its tokens.
+                ours["last_refresh"] = theirs.get("last_refresh", ours["last_refresh"])
     return result
 
 
 def made_anew(shared: Login, own: Login, names: str | None, now: float) -> list[str]:
-    """The entries of `own` that name no account, and replaced a token with no need for renewal yet.
+    """The names of the entries in `own` that seem to be a new login, and not a renewal.
 
-    The user has logged in on the agent's screen, perhaps to another account.
+    Such an entry has replaced a shared token that was not yet due for renewal, and that names no
+    account to compare with. The user has then logged in on the agent's own screen, perhaps to
+    another account.
     """
     found, theirs = [], _grants(own, names or "(?!)")
     for place, grant in _grants(shared, names or "(?!)").items():
@@ -99,11 +116,12 @@ def without(login: Login, entries: list[str]) -> Login:
     return {
         path: {name: value for name, value in fields.items() if name not in entries}
         for path, fields in login.items()
-        if isinstance(fields, dict) and "" not in entries  # That stands for a file's own.
+        # The entry "" is a file's top-level object.
+        if isinstance(fields, dict) and "" not in entries
     }
 
 
 def by_project(order: Order, shared: Login, own_entries: list[str]) -> Login:
-    """The shared login, with what the project's agent has renewed of it."""
+    """The shared login, updated with the tokens that this project's agent has renewed."""
     own = read(narrowed(order, shared), order.project)
     return renewed(shared, without(own, own_entries), order.renewed_logins)

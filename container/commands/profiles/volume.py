@@ -1,4 +1,4 @@
-"""Files in a volume that an agent may have written, so that any may be a link or a pipe."""
+"""Reads and writes files in a volume where an agent may have made any path a link or a pipe."""
 
 import fcntl
 import json
@@ -9,30 +9,30 @@ from contextlib import contextmanager, suppress
 
 from profiles.order import Json
 
-_MOST_BYTES = 16 * 1024**2
+_MAX_BYTES = 16 * 1024**2
 
 
 def is_direct(root: str, path: str) -> bool:
-    """Whether no folder on the way to it is a link."""
+    """Whether none of the folders on the way to `path` is a link."""
     folder = os.path.dirname(f"{root}/{path}")
     return os.path.realpath(folder) == os.path.normpath(folder)
 
 
 def read(root: str, path: str) -> bytes | None:
-    """None for anything but a small plain file."""
+    """The file's content, or None for anything but a small plain file."""
     if not is_direct(root, path):
         return None
     with suppress(OSError):
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         with open(os.open(f"{root}/{path}", flags), "rb") as file:
-            about = os.fstat(file.fileno())
-            if stat.S_ISREG(about.st_mode) and about.st_size <= _MOST_BYTES:
-                return file.read(_MOST_BYTES)
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_BYTES:
+                return file.read(_MAX_BYTES)
     return None
 
 
 def write(root: str, path: str, content: bytes, mode: int = 0o600) -> None:
-    """A reader sees the old file or the new one. The owner stays the volume's."""
+    """Replaces a file atomically. When root writes it, the file gets the volume's owner."""
     if not is_direct(root, path):
         raise OSError(f"{path} is reached through a link")
     target, owner = f"{root}/{path}", os.stat(root)
@@ -47,7 +47,7 @@ def write(root: str, path: str, content: bytes, mode: int = 0o600) -> None:
 
 
 def remove(root: str, path: str) -> bool:
-    """Returns whether it was there."""
+    """Removes a file, and returns whether there was one."""
     with suppress(OSError):
         if is_direct(root, path):
             os.unlink(f"{root}/{path}")
@@ -56,7 +56,10 @@ def remove(root: str, path: str) -> bool:
 
 
 def files_below(root: str, path: str) -> Iterator[str]:
-    """It may be a file itself. Links to folders are listed, and not followed."""
+    """The files below `path`, or `path` itself if it is a file.
+
+    Links to folders are listed, and not followed.
+    """
     whole = f"{root}/{path}"
     if not os.path.lexists(whole) or not is_direct(root, path):
         return

@@ -1,1 +1,1 @@
-"""A file for each agent, and what all of them are told and given."""
+"""The agents that Sandgate can run, and the instructions, variables and files that they get."""

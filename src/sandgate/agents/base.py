@@ -16,17 +16,24 @@ from sandgate.gateway.credentials.key import Key
 
 
 class Briefing(Struct, frozen=True):
-    """What there is to tell an agent. While the image is built, there is nothing."""
+    """The facts about a sandbox from which an agent's files and variables are made.
+
+    While the image is built there is no sandbox yet, so every field keeps its empty default.
+    """
 
     mcp: Mapping[str, McpServer] = {}
     keys: Mapping[str, Key] = {}
     variables: Mapping[str, str] = {}
-    workspace: str = ""  # Its path inside.
-    instructions: str = ""  # They are also in INSTRUCTIONS_FILE.
-    agent: str | None = None  # The one that the sandbox was started for.
+    workspace: str = ""  # The workspace's path inside the sandbox.
+    # The agent's standing instructions, as also written to INSTRUCTIONS_FILE.
+    instructions: str = ""
+    agent: str | None = None  # The name of the agent that the sandbox was started for.
 
     def mcp_servers(self) -> dict[str, Json]:
-        """In the form that most agents read under `mcpServers`. MCP_FILE has them too."""
+        """The MCP servers, in the form that most agents read under `mcpServers`.
+
+        The same mapping is written to MCP_FILE.
+        """
         found: dict[str, Json] = {}
         for name, server in self.mcp.items():
             if server.url:
@@ -37,16 +44,20 @@ class Briefing(Struct, frozen=True):
 
 
 class Contribution(Struct):
-    """What one agent or tool adds to a sandbox. None of it is a file of the user's or the workspace's."""
+    """The files, links and variables that one agent or tool adds to a sandbox.
+
+    None of them replaces a file of the user's or of the workspace's.
+    """
 
     # Built into the image, by absolute path: files that root owns, and links.
     image_files: dict[str, str] = {}
     image_links: dict[str, str] = {}
-    # Kept current while the sandbox runs: files in FILES by name, and variables. None unsets one.
+    # Kept current while the sandbox runs: files in the folder FILES, by name, and environment
+    # variables. A variable whose value is None is unset.
     files: dict[str, str] = {}
     variables: dict[str, str | None] = {}
     path: list[str] = []  # Folders that go before the image's own on PATH.
-    # Made at the start, in the home, wherever the user has nothing.
+    # Links that are made in the home when the sandbox starts, unless the path exists already.
     seed_links: dict[str, str] = {}
 
     @classmethod
@@ -64,58 +75,81 @@ class Contribution(Struct):
 
 class Agent:
     name: str
-    package: str | None = None  # On npm.
-    companions: Sequence[str] = ()  # Further packages that it would otherwise fetch at each start.
+    package: str | None = None  # The agent's package on npm.
+    # Further npm packages that the agent would otherwise fetch at each start.
+    companions: Sequence[str] = ()
 
-    # Its command line.
+    # The parts of the agent's command line, which `argv` puts together.
     command: Sequence[str]
-    unattended: Sequence[str] = ()  # Turns its prompts off.
-    attended: Sequence[str] = ()  # Turns them on, where that is not its default.
+    unattended: Sequence[str] = ()  # Options that turn the agent's permission prompts off.
+    attended: Sequence[str] = ()  # Options that turn the prompts on, if they are off by default.
     subcommand: Sequence[str] = ()  # Goes before the options of a headless run.
     headless: Sequence[str] = ()  # Goes before the prompt.
-    resume: Sequence[str] = ()  # Takes up the folder's last conversation.
-    has_hooks = False  # It contributes hooks that say what it is doing. See `hooks.py`.
+    resume: Sequence[str] = ()  # Arguments that continue the folder's last conversation.
+    has_hooks = False  # Whether hooks report what the agent is doing. See `hooks.py`.
 
-    # What a sandbox that is started for it has. Paths are relative to the home.
+    # What a sandbox gets when it is started for this agent. Paths are relative to the home.
     env: Mapping[str, str] = {}
-    hosts: Sequence[Rule] = ()  # For the `agent` preset.
-    startup_calls: Sequence[str] = ()  # Its screen asks once for each, and no setting stops it.
-    keys: Sequence[str] = ()  # The named keys that it can use.
-    state: Sequence[str] = ()  # Folders that live in its volume.
+    hosts: Sequence[Rule] = ()  # The hosts that the network preset `agent` allows.
+    # Hosts that the agent contacts at each interactive start, whatever its settings say. A refusal
+    # of one of them is expected.
+    startup_calls: Sequence[str] = ()
+    keys: Sequence[str] = ()  # The names of the keys that the agent can use.
+    state: Sequence[str] = ()  # Folders that are kept in the agent's own volume.
     seeds: Mapping[str, str] = {}  # Files that are written only where the user has none.
     seed_links: Mapping[str, str] = {}  # Links that are made only where the user has nothing.
-    home_links: Mapping[str, str] = {}  # Links to the files that it contributes.
+    home_links: Mapping[str, str] = {}  # Links from the home to files that `contribute` provides.
 
     # For `login` and `logout`.
     login: Sequence[str] = ()
     device_login: Sequence[str] = ()  # A login that needs no callback, if the usual one does.
     login_env: Mapping[str, str] = {}
-    login_note: str = ""  # What the user should know first.
-    callback: int | None = None  # The port that its browser login returns to.
-    credentials: Sequence[str] = ()  # The files that hold nothing but its login.
-    login_fields: Mapping[str, Shape | None] = {}  # By file. None is the whole file.
-    renewed_logins: str | None = None  # Matches the objects in them whose refresh token changes.
-    logins_add_up = False  # It has a login for each provider, and a new one leaves the others.
+    login_note: str = ""  # What the user should know before logging in.
+    callback: int | None = None  # The port that the agent's browser login redirects to.
+    credentials: Sequence[str] = ()  # The files that hold nothing but the agent's login.
+    # For each file, the fields that make up the login (see `logins.py`). None means the whole file.
+    login_fields: Mapping[str, Shape | None] = {}
+    # A pattern for the names of the objects in those files whose refresh token is replaced at each
+    # renewal.
+    renewed_logins: str | None = None
+    # Whether the agent has a login for each provider, so that a new login leaves the others in
+    # place.
+    logins_add_up = False
 
-    # For dividing a volume that a profile's projects had together. Each is a glob.
-    conversations: Sequence[str] = ()  # A file or folder that names the workspace it belongs to.
-    traces: Sequence[str] = ()  # One that belongs to the conversation that names it, if any does.
-    # For `import`: the user's own instructions, skills and commands, and the variable that can
-    # move each top folder elsewhere on the host.
+    # Globs for dividing an agent volume that all of a profile's projects share, so that each
+    # project gets its own part. See `container/commands/profiles/division.py`.
+    #
+    # Files or folders that each hold a conversation, and name the workspace that it belongs to.
+    conversations: Sequence[str] = ()
+    # Files or folders that a conversation leaves behind, such as logs. Each goes to the project
+    # whose conversation refers to it, if there is one.
+    traces: Sequence[str] = ()
+    # For `import`: where the user's own instructions, skills and commands are, and for each top
+    # folder the environment variable that can move it elsewhere on the host.
     imports: Sequence[str] = ()
     moved_by: Mapping[str, str] = {}
 
     @property
     def keys_instead_of_hosts(self) -> Sequence[str]:
-        """With any of these it uses the broker, and not the hosts of its logins."""
+        """The keys that make `hosts` unnecessary.
+
+        When the user has added one of these keys, the agent reaches its model through the broker,
+        so the `agent` preset allows none of its hosts.
+        """
         return self.keys
 
     def contribute(self, briefing: Briefing) -> Contribution:
-        """Every sandbox asks every built-in agent, since `exec` can run any of them."""
+        """The files and variables that set this agent up in a sandbox.
+
+        Every sandbox calls this for every built-in agent, since `exec` can run any of them.
+        """
         return Contribution()
 
     def fork_conversation(self, move: Move) -> list[str] | None:
-        """A command that copies the old folder's last conversation, for `resume` in the new."""
+        """A command that copies the old folder's last conversation, to be resumed in the new one.
+
+        None means that this agent's conversations cannot be copied.
+        """
         return None
 
     def argv(
@@ -139,9 +173,9 @@ def under(folder: str, *names: str) -> list[str]:
 
 
 def mcp_of(settings: Settings) -> dict[str, McpServer]:
-    """The user's servers, and Sandgate's own."""
-    asking = McpServer(command=(PYTHON, "-IS", f"{PROGRAMS}/request_access.py"))
-    servers = {**settings.mcp, "sandgate-access": asking}
+    """The MCP servers that the settings name, together with Sandgate's own."""
+    access_server = McpServer(command=(PYTHON, "-IS", f"{PROGRAMS}/request_access.py"))
+    servers = {**settings.mcp, "sandgate-access": access_server}
     if settings.databases.admin_url:
         servers["sandgate"] = McpServer(url=f"http://127.0.0.1:{MCP_PORT}/mcp")
     return servers

@@ -12,7 +12,8 @@ from sandgate.gateway.credentials.key import PLACEHOLDER
 
 _MANAGED_SETTINGS = {
     "skipDangerousModePermissionPrompt": True,
-    # WebFetch would first ask Anthropic's API about each host, and not through the broker.
+    # WebFetch would otherwise ask Anthropic's API about each host first, in a request that does not
+    # go through the broker.
     "skipWebFetchPreflight": True,
     "disableClaudeAiConnectors": True,
     "hooks": hooks.table(
@@ -91,7 +92,8 @@ class Claude(Agent):
         variables: dict[str, str | None] = {}
         key = briefing.keys.get("anthropic")
         if key and briefing.agent == self.name:
-            # It asks before it uses an API key, but not before it uses a token.
+            # Claude Code asks for confirmation before it uses an API key, but not before it uses a
+            # token, so the placeholder is given as a token.
             variables = {key.env: None, "ANTHROPIC_AUTH_TOKEN": PLACEHOLDER}
         return Contribution(
             image_files={"/etc/claude-code/managed-settings.json": json.dumps(_MANAGED_SETTINGS)},

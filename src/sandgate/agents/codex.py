@@ -21,9 +21,13 @@ _HOOKS: dict[str, hooks.StepKind] = {
 
 
 def _requirements(briefing: Briefing) -> str:
-    """A hook in any other file would wait for the user to trust it."""
+    """The text of Codex's requirements.toml.
+
+    The hooks go here, because Codex runs a hook from any other file only after the user has trusted
+    it.
+    """
     rows = [f"additional_developer_instructions = {quoted(briefing.instructions)}"]
-    # The tools of the apps that a ChatGPT account has connected.
+    # This turns off the tools of the apps that are connected to a ChatGPT account.
     rows.append("features.apps = false")
     for event, kind in _HOOKS.items():
         rows += [f"[[hooks.{event}]]", f"[[hooks.{event}.hooks]]", 'type = "command"']
@@ -68,7 +72,7 @@ class Codex(Agent):
     has_hooks = True
 
     hosts = https_hosts("api.openai.com", "auth.openai.com", "chatgpt.com")
-    startup_calls = ("raw.githubusercontent.com:443",)  # For its announcements.
+    startup_calls = ("raw.githubusercontent.com:443",)  # Codex fetches its announcements there.
     keys = ("openai",)
     state = (".codex",)
 
@@ -86,7 +90,7 @@ class Codex(Agent):
     renewed_logins = "tokens"
 
     conversations = under(".codex", "sessions/*/*/*/*", "archived_sessions/*")
-    # It fills its databases again from the conversations.
+    # Codex rebuilds its SQLite databases from the conversations, so they need not be divided.
     traces = under(".codex", "*.sqlite*", "shell_snapshots/*", "memories", "log", "tmp", ".tmp")
     imports = under(".codex", "AGENTS.md", "prompts", "skills")
     moved_by = {".codex": "CODEX_HOME"}
@@ -94,7 +98,9 @@ class Codex(Agent):
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
     ) -> list[str]:
-        if resume and prompt is None:  # Its screen would pass over a headless conversation.
+        # Without this option, Codex's interactive `resume` skips the conversations of headless
+        # runs.
+        if resume and prompt is None:
             extra = ["--include-non-interactive", *extra]
         return super().argv(prompt, extra, ask=ask, resume=resume)
 

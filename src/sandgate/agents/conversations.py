@@ -1,4 +1,8 @@
-"""Agents keep their conversations by folder, and a fork has another folder than its source."""
+"""Builds the command that copies an agent's last conversation into a fork.
+
+Agents keep their conversations by working folder, and a fork has a different folder from the
+workspace that it was forked from.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +14,15 @@ from sandgate.base import serialization
 from sandgate.base.container_paths import PROGRAMS, PYTHON
 from sandgate.base.text import quoted
 
-NONE_FOUND = 3  # The exit code of a command that was to copy one.
+NONE_FOUND = 3  # The exit code of a copying command that found no conversation to copy.
 
 
 class Move(Struct, frozen=True):
-    """Each is a path inside."""
+    """The workspace that a conversation is copied from and the one it goes to, as paths inside."""
 
     old_root: str
     new_root: str
-    below: str = ""  # Where the agent started, from the root.
+    below: str = ""  # The folder in which the agent started, relative to the workspace's root.
 
     @property
     def old(self) -> str:
@@ -30,14 +34,17 @@ class Move(Struct, frozen=True):
 
 
 class Copying(Struct, frozen=True):
-    """For an agent that keeps a conversation as a file with JSON on each line."""
+    """The argument of `container/commands/conversation.py`, which does the copying.
+
+    It suits an agent that keeps each conversation as a file with JSON on each line.
+    """
 
     old_root: str
     new_root: str
-    pattern: str  # Matches the files that it may be in, from the home.
-    mark: str  # Text near the start of each of the old folder's.
-    destination: str  # The folder for the copy, unless that goes beside it.
-    names: dict[str, str]  # Further values that change.
+    pattern: str  # A glob, relative to the home, for the files that may hold the conversation.
+    mark: str  # Text that is near the start of a file if its conversation is the old folder's.
+    destination: str  # The folder for the copy. If it is empty, the copy goes beside its source.
+    names: dict[str, str]  # Further strings to replace in the copy, each with its new value.
 
 
 def copying(
@@ -57,5 +64,5 @@ def dashed(folder: str) -> str:
 
 
 def working_in(folder: str) -> str:
-    """The mark that most agents' files have."""
+    """The text by which most agents' conversation files name their working folder."""
     return f'"cwd":{quoted(folder)}'

@@ -13,9 +13,10 @@ from sandgate.base.container_paths import FILES
 from sandgate.gateway.credentials.key import PLACEHOLDER
 
 _MCP_FILE = "copilot-mcp.json"
-_INSTRUCTIONS = "/etc/copilot"
-# With a key of the user's own it needs to be told a model, which `-- --model NAME` overrides.
-_WITH_KEY = {
+_INSTRUCTIONS_FOLDER = "/etc/copilot"
+# For each key: the path that Copilot expects after the base URL, and further variables. With a key
+# of the user's own, Copilot must be told a model, which `-- --model NAME` overrides.
+_SETTINGS_BY_KEY = {
     "anthropic": ("", {"COPILOT_MODEL": "claude-sonnet-4-6"}),
     "openai": ("/v1", {"COPILOT_MODEL": "gpt-5.4", "COPILOT_PROVIDER_WIRE_API": "responses"}),
 }
@@ -27,8 +28,9 @@ _HOOKS: dict[str, hooks.StepKind] = {
     "postToolUseFailure": "working",
     "agentStop": "done",
 }
-# Its own --continue takes the last conversation of any folder, and so of any project.
-_IN_THIS_FOLDER = """
+# Copilot's own --continue takes the last conversation of any folder, and so of any project. This
+# script resumes the last conversation of the current folder instead.
+_RESUME_IN_THIS_FOLDER = """
 last=$(ls -t ~/.copilot/session-state/*/workspace.yaml | xargs -r grep -lxF "cwd: $PWD" | head -n 1)
 [ -n "$last" ] || { echo "copilot has no conversation in this folder" >&2; exit 1; }
 exec "$@" --resume="$(basename "${last%/*}")"
@@ -47,16 +49,17 @@ class Copilot(Agent):
     name = "copilot"
     package = "@github/copilot"
 
-    # Its built-in MCP server acts on every repository of the account.
+    # Copilot's built-in MCP server is turned off, since it acts on every repository of the account.
     command = ("copilot", "--disable-builtin-mcps", f"--additional-mcp-config=@{FILES}/{_MCP_FILE}")
     unattended = ("--yolo",)
     headless = ("-p",)
-    resume = ("sh", "-c", _IN_THIS_FOLDER, "sh")  # Unlike other agents', it goes first.
+    # This is a wrapper, so `argv` puts it before the command, unlike other agents' `resume`.
+    resume = ("sh", "-c", _RESUME_IN_THIS_FOLDER, "sh")
     has_hooks = True
 
-    env = {"COPILOT_AUTO_UPDATE": "false", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": _INSTRUCTIONS}
+    env = {"COPILOT_AUTO_UPDATE": "false", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": _INSTRUCTIONS_FOLDER}
     hosts = https_hosts("*.githubcopilot.com", "api.github.com", "github.com")
-    keys = tuple(_WITH_KEY)
+    keys = tuple(_SETTINGS_BY_KEY)
     state = (".copilot",)
 
     login = ("copilot", "login")
@@ -81,7 +84,7 @@ class Copilot(Agent):
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
     ) -> list[str]:
-        """No option stops it asking whether to trust the folder, but this variable does."""
+        """Also sets COPILOT_ALLOW_ALL, since no option stops Copilot asking to trust the folder."""
         trusting = [] if ask else ["env", "COPILOT_ALLOW_ALL=true"]
         resuming = self.resume if resume else ()
         return [*resuming, *trusting, *super().argv(prompt, extra, ask=ask)]
@@ -94,22 +97,22 @@ class Copilot(Agent):
         added = Contribution(
             image_files={"/etc/github-copilot/policy.d/sandgate.json": _policy()},
             image_links={
-                f"{_INSTRUCTIONS}/.github/instructions/sandgate.instructions.md": f"{FILES}/copilot.md"
+                f"{_INSTRUCTIONS_FOLDER}/.github/instructions/sandgate.instructions.md": f"{FILES}/copilot.md"
             },
             files={
                 _MCP_FILE: json.dumps({"mcpServers": servers}),
                 "copilot.md": briefing.instructions,
             },
         )
-        name = next((name for name in _WITH_KEY if name in briefing.keys), None)
+        name = next((name for name in _SETTINGS_BY_KEY if name in briefing.keys), None)
         if name:
-            path, more = _WITH_KEY[name]
+            path, provider_variables = _SETTINGS_BY_KEY[name]
             added.variables = {
                 "COPILOT_OFFLINE": "true",
                 "COPILOT_PROVIDER_TYPE": name,
                 "COPILOT_PROVIDER_BASE_URL": briefing.keys[name].base_url + path,
                 "COPILOT_PROVIDER_API_KEY": PLACEHOLDER,
-                **more,
+                **provider_variables,
             }
         return added
 

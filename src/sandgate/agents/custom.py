@@ -47,7 +47,7 @@ class Custom(Agent):
 
     @property
     def keys_instead_of_hosts(self) -> Sequence[str]:
-        return ()  # The user has named its hosts.
+        return ()  # The user chose this agent's hosts, so they stay allowed even with a key.
 
     def contribute(self, briefing: Briefing) -> Contribution:
         values = {

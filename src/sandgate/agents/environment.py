@@ -1,4 +1,7 @@
-"""The variables and system files of a sandbox. Of the host's, only what the user names enters."""
+"""The environment variables and system files of a sandbox.
+
+Of the host's variables, only those that the user's settings name enter the sandbox.
+"""
 
 from __future__ import annotations
 
@@ -75,18 +78,19 @@ def _proxy_variables(services: Collection[str]) -> dict[str, str]:
 def _common_variables(
     ws: Workspace, keys: Mapping[str, Key], inherited: Mapping[str, str], tools: Sequence[str]
 ) -> dict[str, str]:
-    of_image = inherited.get("PATH", "/usr/local/bin:/usr/bin:/bin")
+    image_path = inherited.get("PATH", "/usr/local/bin:/usr/bin:/bin")
     variables = {
         **inherited,
         "HOME": HOME,
         "SHELL": "/bin/bash",
         "EDITOR": inherited.get("EDITOR", "nano"),
-        "PATH": ":".join([f"{HOME}/.local/bin", *tools, of_image]),
+        "PATH": ":".join([f"{HOME}/.local/bin", *tools, image_path]),
         "SANDGATE": ws.name,
         "SANDGATE_WORKSPACE": ws.inside,
         "AGENT_NAME": ws.agent_name,
         "NPM_CONFIG_PREFIX": f"{HOME}/.local",
-        "NPM_CONFIG_GLOBALCONFIG": "/usr/local/etc/npmrc",  # It would move with the prefix.
+        # Without this, npm would look for its global settings under the new prefix.
+        "NPM_CONFIG_GLOBALCONFIG": "/usr/local/etc/npmrc",
         "NPM_CONFIG_UPDATE_NOTIFIER": "false",
         "PIP_BREAK_SYSTEM_PACKAGES": "1",  # The system is read-only, so pip installs to the home.
         "UV_LINK_MODE": "copy",
@@ -103,23 +107,31 @@ def _git_config(preferences: Preferences, keys: Mapping[str, Key]) -> str:
     return "\n".join(rows) + "\n"
 
 
-def _overruled(
-    from_files: Mapping[str, str], variables: Mapping[str, str], own: Collection[str]
+def _overridden_warnings(
+    from_files: Mapping[str, str], variables: Mapping[str, str], env_setting: Collection[str]
 ) -> list[str]:
-    """Such as a real key in a file, where the broker has its placeholder. PATH is only added to."""
+    """Warns of variables from `env_file` that Sandgate has replaced with values of its own.
+
+    An example is a real API key in the file, which gives way to the broker's placeholder. PATH does
+    not count, since Sandgate only adds to it. Nor do the names in `env_setting`.
+    """
     lost = [name for name, value in from_files.items() if variables.get(name) != value]
-    lost = [name for name in lost if name != "PATH" and name not in own]
+    lost = [name for name in lost if name != "PATH" and name not in env_setting]
     return [f"Sandgate sets {some(lost)} itself, so `env_file` does not; `env` can"] if lost else []
 
 
-def _with_users_own(
+def _add_env_setting(
     loaded: LoadedSettings, variables: dict[str, str], host: Mapping[str, str]
 ) -> list[str]:
-    """Adds the `env` setting, and returns warnings. Only the user's own file may read `host`."""
-    sandgates, warnings = dict(variables), []
+    """Adds the variables of the `env` setting to `variables`, and returns warnings.
+
+    A value may refer to the variables in `host` only if it comes from the user's own settings file,
+    and not from a project's.
+    """
+    set_by_sandgate, warnings = dict(variables), []
     for name, text in loaded.settings.env.items():
         is_own = loaded.is_own(("env", name))
-        filled = fill(text, variables | sandgates, host if is_own else {})
+        filled = fill(text, variables | set_by_sandgate, host if is_own else {})
         variables[name] = filled.text
         logs.protect(*filled.from_host)
         for unknown in filled.unknown:
@@ -143,7 +155,11 @@ def for_sandbox(
     tools: Contribution,
     opens_tls: bool = False,
 ) -> Environment:
-    """`inherited` holds the image's variables and the services'. `host` holds the user's."""
+    """The variables and files of one sandbox.
+
+    `inherited` holds the variables of the image and of the services. `host` holds the user's
+    variables on the host.
+    """
     settings = loaded.settings
     inherited = {"TZ": preferences.time_zone, **inherited}
     from_files = env_files.read(loaded, {**inherited, "HOME": HOME, "AGENT_NAME": ws.agent_name})
@@ -152,7 +168,8 @@ def for_sandbox(
     if opens_tls:
         common["JAVA_TOOL_OPTIONS"] += f" -Djavax.net.ssl.trustStore={FILES}/cacerts"
     if "packages" in settings.network.read_only:
-        common["NPM_CONFIG_AUDIT"] = "false"  # That is a POST.
+        # `npm audit` sends a POST, which a read-only registry refuses.
+        common["NPM_CONFIG_AUDIT"] = "false"
     name = agent.name if agent else None
     briefing = Briefing(mcp_of(settings), keys, common, ws.inside, instructions, name)
     of_agents = (each.contribute(briefing) for each in registry.present(settings, agent))
@@ -160,8 +177,11 @@ def for_sandbox(
 
     merged = {**common, **(agent.env if agent else {}), **added.variables}
     variables = {name: value for name, value in merged.items() if value is not None}
-    warnings = [*from_files.warnings, *_overruled(from_files.values, variables, settings.env)]
-    warnings += _with_users_own(loaded, variables, host)
+    warnings = [
+        *from_files.warnings,
+        *_overridden_warnings(from_files.values, variables, settings.env),
+    ]
+    warnings += _add_env_setting(loaded, variables, host)
     variables["SANDGATE_PATH"] = variables["PATH"]
     files = {
         "instructions.md": instructions,

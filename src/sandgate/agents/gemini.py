@@ -11,7 +11,7 @@ from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
 from sandgate.base.paths import digest
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
-_WITH_KEY = "/etc/gemini-cli/with-key.json"
+_SETTINGS_WITH_KEY = "/etc/gemini-cli/with-key.json"
 _HOOKS = hooks.table(
     {
         "BeforeAgent": "prompt",
@@ -60,7 +60,8 @@ class Gemini(Agent):
             "token_type|expiry_date": "text",
             "scope": r"(openid ?|https://www\.googleapis\.com/auth/[\w.-]+ ?)+",
         },
-        ".gemini/gemini-credentials.json": None,  # It is encrypted, and holds an API key.
+        # This file is encrypted, so it is shared whole. It holds an API key.
+        ".gemini/gemini-credentials.json": None,
         ".gemini/google_accounts.json": {"active": "text"},
         ".gemini/settings.json": {"security": {"auth": {"selectedType": "text"}}},
     }
@@ -69,16 +70,20 @@ class Gemini(Agent):
     imports = under(".gemini", "GEMINI.md", "commands", "skills", "agents")
 
     def fork_conversation(self, move: Move) -> list[str]:
-        """It moves a folder that is named by the digest to a name of its own choice."""
+        """Puts the copy in a folder that is named by the digest of the new path.
+
+        Gemini finds such a folder, and moves it to a name of its own choice.
+        """
         old, new = digest(move.old, 64), digest(move.new, 64)
         pattern, destination = ".gemini/tmp/*/chats/session-*.jsonl", f".gemini/tmp/{new}/chats"
         return copying(move, pattern, mark=old, destination=destination, names={old: new})
 
     def contribute(self, briefing: Briefing) -> Contribution:
-        """It reads system settings only from files that root owns, so they are in the image.
+        """Gemini reads system settings only from files that root owns, so they go in the image.
 
-        The MCP servers and the instructions can change, so they come as an extension. A hook
-        would put them before the first prompt, which Gemini then drops when it resumes.
+        The MCP servers and the instructions can change, so they come as an extension. A hook would
+        put the instructions before the first prompt, and Gemini would then drop that prompt when it
+        resumes.
         """
         extension = {"name": "sandgate", "version": "1.0.0", "mcpServers": briefing.mcp_servers()}
         settings = {
@@ -91,10 +96,10 @@ class Gemini(Agent):
         return Contribution(
             image_files={
                 "/etc/gemini-cli/settings.json": json.dumps(settings),
-                _WITH_KEY: json.dumps(with_key),
+                _SETTINGS_WITH_KEY: json.dumps(with_key),
             },
             files={"gemini-extension.json": json.dumps(extension)},
-            variables={_SETTINGS_VARIABLE: _WITH_KEY} if "gemini" in briefing.keys else {},
+            variables={_SETTINGS_VARIABLE: _SETTINGS_WITH_KEY} if "gemini" in briefing.keys else {},
         )
 
 

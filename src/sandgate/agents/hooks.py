@@ -1,4 +1,7 @@
-"""The pieces from which each agent builds its hooks. They all run `container/commands/report.py`."""
+"""The pieces from which agents build their hooks.
+
+Every hook runs `container/commands/report.py`.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,13 @@ from typing import Literal
 from sandgate.base.container_paths import PROGRAMS, PYTHON
 from sandgate.base.serialization import Json
 
-# `working` is for the end of a tool's call, which says nothing new but ends a wait.
+# `working` is reported when a tool's call ends. It describes no new step, but it shows that the
+# agent is no longer waiting for the user.
 StepKind = Literal["prompt", "tool", "working", "waiting", "done"]
 _ARGUMENTS = ["-IS", f"{PROGRAMS}/report.py"]
 
-# For a plug-in. It waits, so that the steps arrive in order and after their checkpoints.
+# The start of a JavaScript plug-in, for agents that have plug-ins in place of hooks. Each report
+# blocks, so that steps arrive in order and a step's checkpoint is taken before the agent goes on.
 JAVASCRIPT = f"""\
 import {{ spawnSync }} from "node:child_process";
 const hook = (kind, event) =>
@@ -30,7 +35,10 @@ def command(kind: StepKind) -> str:
 
 
 def table(kinds: Mapping[str, StepKind]) -> dict[str, list[Json]]:
-    """In the form that most agents read under `hooks`. Each key is EVENT or EVENT:MATCHER."""
+    """The hooks for these events, in the form that most agents read under `hooks`.
+
+    Each key of `kinds` is EVENT or EVENT:MATCHER.
+    """
     hooks: dict[str, list[Json]] = {}
     for key, kind in kinds.items():
         event, _, matcher = key.partition(":")

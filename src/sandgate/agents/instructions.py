@@ -18,13 +18,13 @@ from sandgate.workspace.model import Workspace
 _NO_DOCKER = "There is no Docker here. If the work needs it, the user can set `containers.enabled`."
 
 
-def _listed(rules: NetworkRules, action: str) -> list[str]:
+def _rules_with_action(rules: NetworkRules, action: str) -> list[str]:
     found = (str(entry.rule) for entry in rules.policy.entries if entry.action == action)
     return list(dict.fromkeys(found))
 
 
-def _network(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> list[str]:
-    allowed, denied = _listed(rules, "allow"), _listed(rules, "deny")
+def _network_lines(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> list[str]:
+    allowed, denied = _rules_with_action(rules, "allow"), _rules_with_action(rules, "deny")
     if rules.policy.is_open:
         allowed.insert(0, "the public internet")
     lines = [
@@ -46,7 +46,9 @@ def _network(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> list[st
     return lines
 
 
-def _outside(rules: NetworkRules, settings: Settings, services: Mapping[str, int]) -> list[str]:
+def _service_lines(
+    rules: NetworkRules, settings: Settings, services: Mapping[str, int]
+) -> list[str]:
     lines = [
         f"localhost:{port}, or {name}:{port}, is a throwaway {settings.services[name].image} service;"
         " its address is in the environment (see `env | grep _URL`), and its data ends with this sandbox."
@@ -78,7 +80,7 @@ def _outside(rules: NetworkRules, settings: Settings, services: Mapping[str, int
     return lines
 
 
-def _hidden(ws: Workspace, paths: Sequence[str]) -> list[str]:
+def _hidden_path_lines(ws: Workspace, paths: Sequence[str]) -> list[str]:
     if not paths:
         return []
     return [
@@ -110,9 +112,9 @@ def write(
         " npm, pip and uv work there.",
         inner_engine.instructions(settings) if has_engine else _NO_DOCKER,
         *about_tools,
-        *_hidden(ws, hidden_paths),
-        *_network(rules, keys, ws.flag),
-        *_outside(rules, settings, services),
+        *_hidden_path_lines(ws, hidden_paths),
+        *_network_lines(rules, keys, ws.flag),
+        *_service_lines(rules, settings, services),
         f"These facts can change while you work; {INSTRUCTIONS_FILE} is kept current.",
     ]
     text = "# Your sandbox\n\n" + "".join(f"- {line}\n" for line in lines)

@@ -1,7 +1,8 @@
-"""Which fields of an agent's files are its login. Only these pass from one project to another.
+"""Describes which fields of an agent's files are its login.
 
-A shape maps patterns for the names of fields to shapes, or to what a value may be: "secret", "text",
-or a pattern. An object with a value that does not fit is left out whole.
+Only these fields pass from one project to another. A shape is a mapping whose keys are patterns for
+the names of fields. Each value is either a nested shape, or says what the field may hold: "secret",
+"text", or a pattern. If a field holds anything else, its whole object is left out.
 """
 
 from __future__ import annotations
@@ -12,8 +13,9 @@ from typing import TypeAlias
 Shape: TypeAlias = Mapping[str, "Shape | str"]
 GITHUBS_HOSTS = r"(https://)?(github\.com|[\w-]+\.ghe\.com)"
 
-# For an agent that keeps one entry for each provider. An entry with a field that matches nothing,
-# as `env` does, would not work without that field.
+# The shape for an agent that keeps one entry for each provider. The pattern "(?!)" matches nothing,
+# so an entry that has `env` or `metadata` is left out whole: those fields cannot be shared, and the
+# entry would not work without them.
 BY_PROVIDER: Shape = {
     r"[\w.-]+": {
         "type": "oauth|api|api_key",
@@ -23,5 +25,6 @@ BY_PROVIDER: Shape = {
         "env|metadata": "(?!)",
     }
 }
-# GitHub's and Google's refresh tokens last, so a new one there is a new login.
+# GitHub and Google do not replace a refresh token when it is used, so for them a changed token
+# means a new login and not a renewal.
 PROVIDERS_THAT_RENEW = r"(?!.*(copilot|google|gemini)).+"

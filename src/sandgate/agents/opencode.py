@@ -11,10 +11,12 @@ from sandgate.base.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROG
 from sandgate.base.serialization import Json
 
 _CONFIG = ".config/opencode"
-# It installs this in its config folder at each start, unless the lock file there lists it.
-_PLUGIN_KIT = "@opencode-ai/plugin"
-_PACKAGES = f"{PROGRAMS}/packages"  # Users' volumes have links that lead through this one.
-_LOCK = json.dumps({"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}})
+# OpenCode installs this package in its config folder at each start, unless the lock file there
+# lists it.
+_PLUGIN_PACKAGE = "@opencode-ai/plugin"
+# This path must not change: links in users' existing volumes lead through it.
+_PACKAGES = f"{PROGRAMS}/packages"
+_LOCK_FILE = json.dumps({"packages": {"": {"dependencies": {_PLUGIN_PACKAGE: "*"}}}})
 # For each key: OpenCode's name for its provider, and the path that it expects after a base URL.
 _PROVIDERS = {
     "anthropic": ("anthropic", "/v1"),
@@ -41,9 +43,10 @@ export const Sandgate = async () => ({
   },
 });
 """
-# Its conversations are in a database, where the copy needs ids of its own. It cuts short what it
-# writes to a pipe.
-_FORK = r"""
+# A script that copies a conversation. OpenCode keeps conversations in a database, so the script
+# exports one, gives it new ids and imports it. Output goes to a file, because OpenCode cuts short
+# what it writes to a pipe.
+_FORK_SCRIPT = r"""
 import json, os, re, subprocess, sys, tempfile
 old, new = sys.argv[1:]
 def ask(*words):
@@ -81,7 +84,7 @@ def _config(briefing: Briefing) -> str:
 class OpenCode(Agent):
     name = "opencode"
     package = "opencode-ai"
-    companions = (_PLUGIN_KIT,)
+    companions = (_PLUGIN_PACKAGE,)
 
     command = ("opencode",)
     unattended = ("--auto",)
@@ -101,8 +104,8 @@ class OpenCode(Agent):
     keys = tuple(_PROVIDERS)
     state = (_CONFIG, ".local/share/opencode", ".local/state/opencode")
 
-    seeds = {f"{_CONFIG}/package-lock.json": _LOCK}
-    seed_links = {f"{_CONFIG}/node_modules/{_PLUGIN_KIT}": f"{_PACKAGES}/{_PLUGIN_KIT}"}
+    seeds = {f"{_CONFIG}/package-lock.json": _LOCK_FILE}
+    seed_links = {f"{_CONFIG}/node_modules/{_PLUGIN_PACKAGE}": f"{_PACKAGES}/{_PLUGIN_PACKAGE}"}
     login = ("opencode", "auth", "login")
     callback = 1455
     credentials = (".local/share/opencode/auth.json",)
@@ -110,7 +113,8 @@ class OpenCode(Agent):
     renewed_logins = logins.PROVIDERS_THAT_RENEW
     logins_add_up = True
 
-    # The conversations themselves are in a database, which is divided by its rows.
+    # The conversations themselves are in a database, which `profiles/division.py` divides row by
+    # row.
     conversations = under(".local/share/opencode", "snapshot/*/*")
     traces = under(".local/share/opencode", "opencode.db-*", "log", "storage", "tool-output")
     imports = under(
@@ -119,7 +123,7 @@ class OpenCode(Agent):
     moved_by = {".config": "XDG_CONFIG_HOME"}
 
     def fork_conversation(self, move: Move) -> list[str]:
-        return [PYTHON, "-Ic", _FORK, move.old, move.new]
+        return [PYTHON, "-Ic", _FORK_SCRIPT, move.old, move.new]
 
     def contribute(self, briefing: Briefing) -> Contribution:
         return Contribution(

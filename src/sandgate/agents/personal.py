@@ -25,12 +25,16 @@ _KEYS = Globs(
 
 
 class Found(Struct, frozen=True):
-    files: dict[str, Path]  # By their path in the sandbox's home.
+    files: dict[str, Path]  # Each file on the host, by the path that it gets in the sandbox's home.
     left_out: dict[str, str]
 
 
-def _objection(name: str, path: Path) -> str:
-    """Links are followed, since dotfiles often are links; so the target's name counts too."""
+def _reason_to_leave_out(name: str, path: Path) -> str:
+    """Why the file must not be imported, or "" if it may be.
+
+    Links are followed, since dotfiles often are links. So `path`, the link's target, is checked as
+    well as `name`.
+    """
     if not path.is_file() or path.stat().st_size > _MAX_BYTES:
         return "it is not a small plain file"
     names = (name, *path.parts[-2:])
@@ -65,9 +69,9 @@ def find(agent: Agent) -> Found:
             candidates[f"{relative}/{path.relative_to(root)}"] = path
     found = Found({}, {})
     for name, path in sorted(candidates.items()):
-        objection = _objection(name, path.resolve())
-        if objection:
-            found.left_out[name] = objection
+        reason = _reason_to_leave_out(name, path.resolve())
+        if reason:
+            found.left_out[name] = reason
         else:
             found.files[name] = path.resolve()
     return found

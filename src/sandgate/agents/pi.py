@@ -11,7 +11,7 @@ from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
 from sandgate.gateway.credentials.key import PLACEHOLDER
 
 _EXTENSION = f"{FILES}/pi.js"
-# For each key: Pi's name for its provider, and the path that it expects after a base URL.
+# For each key: Pi's name for the provider, and the path that Pi expects after a base URL.
 _PROVIDERS = {
     "anthropic": ("anthropic", ""),
     "openai": ("openai", "/v1"),
@@ -34,7 +34,10 @@ _HOOKS = """\
 
 
 def _extension(briefing: Briefing) -> str:
-    """Its settings files are the user's, so the keys and the MCP servers come as an extension."""
+    """The source of an extension that gives Pi the keys, the MCP servers and the hooks.
+
+    They cannot go in Pi's settings files, since those belong to the user.
+    """
     calls: list[tuple[str, str, object]] = []
     for name, (provider, path) in _PROVIDERS.items():
         if name in briefing.keys:
@@ -50,7 +53,8 @@ class Pi(Agent):
     package = "@earendil-works/pi-coding-agent"
 
     command = ("pi", "--append-system-prompt", INSTRUCTIONS_FILE)
-    unattended = ("--approve",)  # It never asks before a command, only about a project's files.
+    # Pi never asks before it runs a command. It asks only whether to trust a project's files.
+    unattended = ("--approve",)
     headless = ("-p",)
     resume = ("--continue",)
     has_hooks = True

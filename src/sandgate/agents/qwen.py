@@ -9,9 +9,12 @@ from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, und
 from sandgate.agents.conversations import Move, copying, dashed
 from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
 
-# For each key: its name for that kind of API, and a model, which `-- --model NAME` overrides.
-_WITH_KEY = {"openai": ("openai", "gpt-5.4"), "anthropic": ("anthropic", "claude-sonnet-4-6")}
-_KEYS = {r"[A-Z_]+_API_KEY": "secret"}
+# For each key: Qwen's name for that kind of API, and a model, which `-- --model NAME` overrides.
+_SETTINGS_BY_KEY = {
+    "openai": ("openai", "gpt-5.4"),
+    "anthropic": ("anthropic", "claude-sonnet-4-6"),
+}
+_API_KEY_FIELDS = {r"[A-Z_]+_API_KEY": "secret"}
 _HOOKS = hooks.table(
     {
         "UserPromptSubmit": "prompt",
@@ -25,22 +28,27 @@ _HOOKS = hooks.table(
 
 
 def _defaults(briefing: Briefing) -> str:
-    """The user's own settings win over these."""
+    """The text of Qwen's system defaults, which the user's own Qwen settings override."""
     servers = {
         name: {"httpUrl": server["url"]} if "url" in server else server
         for name, server in briefing.mcp_servers().items()
     }
-    tell = f"jq -Rs '{{hookSpecificOutput: {{additionalContext: .}}}}' {INSTRUCTIONS_FILE}"
+    print_instructions = (
+        f"jq -Rs '{{hookSpecificOutput: {{additionalContext: .}}}}' {INSTRUCTIONS_FILE}"
+    )
     settings: dict[str, object] = {
         "$version": 4,
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "mcpServers": servers,
-        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": tell}]}], **_HOOKS},
+        "hooks": {
+            "SessionStart": [{"hooks": [{"type": "command", "command": print_instructions}]}],
+            **_HOOKS,
+        },
     }
-    name = next((name for name in _WITH_KEY if name in briefing.keys), None)
+    name = next((name for name in _SETTINGS_BY_KEY if name in briefing.keys), None)
     if name:
-        kind, model = _WITH_KEY[name]
+        kind, model = _SETTINGS_BY_KEY[name]
         settings |= {"security": {"auth": {"selectedType": kind}}, "model": {"name": model}}
     return json.dumps(settings)
 
@@ -61,7 +69,7 @@ class Qwen(Agent):
         *("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"),
         *("coding.dashscope.aliyuncs.com", "coding-intl.dashscope.aliyuncs.com"),
     )
-    keys = tuple(_WITH_KEY)
+    keys = tuple(_SETTINGS_BY_KEY)
     state = (".qwen",)
 
     login = ("qwen",)
@@ -73,9 +81,9 @@ class Qwen(Agent):
             "token_type|expiry_date": "text",
             "resource_url": r"portal\.qwen\.ai",
         },
-        ".qwen/.env": _KEYS,
+        ".qwen/.env": _API_KEY_FIELDS,
         ".qwen/settings.json": {
-            "env": _KEYS,
+            "env": _API_KEY_FIELDS,
             "security": {"auth": {"selectedType": "text"}},
             "model": {"name": "text"},
             "modelProviders": {
@@ -86,7 +94,7 @@ class Qwen(Agent):
             },
         },
     }
-    renewed_logins = ""  # The file itself is the object.
+    renewed_logins = ""  # The refresh token is at the top level of the file, in no named object.
 
     conversations = under(".qwen", "projects/*", "tmp/*")
     traces = under(".qwen", "debug/*", "todos/*", "file-history/*", "plans/*")

@@ -10,7 +10,7 @@ from sandgate.base.errors import UsageError
 from sandgate.base.text import nearest
 from sandgate.config.schema import Settings
 
-# Each is a module of this package, which has the agent as `AGENT`.
+# Each name is a module of this package, which defines its agent as `AGENT`.
 _NAMES = ["claude", "codex", "opencode", "gemini", "copilot", "pi", "qwen"]
 BUILT_IN: dict[str, Agent] = {
     name: importlib.import_module(f"sandgate.agents.{name}").AGENT for name in _NAMES
@@ -22,13 +22,16 @@ def known(settings: Settings) -> dict[str, Agent]:
 
 
 def present(settings: Settings, agent: Agent | None) -> list[Agent]:
-    """Those that a sandbox is set up for, if it is started for this one."""
+    """The agents to set up in a sandbox that is started for `agent`.
+
+    They are `agent` itself, and every built-in agent that the settings do not redefine.
+    """
     built_in = [found for name, found in BUILT_IN.items() if name not in settings.agents]
     return [*built_in, *([agent] if agent else [])]
 
 
 def get(settings: Settings, name: str | None) -> Agent:
-    """Without a name, the default one."""
+    """The agent called `name`, in any letter case, or the default agent if there is no name."""
     agents, wanted = known(settings), name or settings.default_agent
     in_any_case = {known_name.lower(): agent for known_name, agent in agents.items()}
     agent = agents.get(wanted) or in_any_case.get(wanted.lower())

@@ -1,1 +1,1 @@
-"""What goes into the image. A back end builds it."""
+"""Describes a sandbox's image and its add-ons. A back end does the building."""

@@ -1,7 +1,7 @@
-"""An agent or a tool, installed in a volume of its own that sandboxes can only read.
+"""Add-ons: agents and tools that are each installed in a volume that sandboxes can only read.
 
-It is no part of any image. So one copy serves every project, and a sandbox that is running gets
-it as soon as it is there.
+An add-on is not part of any image. So one copy serves every project, and a running sandbox can use
+an add-on as soon as it has been installed.
 """
 
 from __future__ import annotations
@@ -23,22 +23,23 @@ _COPY_CLIENT = "cp /usr/bin/docker /usr/libexec/docker/cli-plugins/* commands/"
 
 
 class Addon(Struct, frozen=True, kw_only=True):
-    """`container/image/installer/addon.py` reads this."""
+    """How to install one add-on. `container/image/installer/addon.py` reads this as JSON."""
 
     name: str
     folder: str
-    # The image that installs it. Only projects that trust the same image share the result.
+    # The image in which the add-on is installed. It is part of the volume's name, so only projects
+    # that trust the same image share the volume.
     installer: str
-    registry: Literal["conda", "npm"] | None  # With none, its script does all.
+    registry: Literal["conda", "npm"] | None  # With None, `script` does the whole installation.
     packages: Sequence[str]
-    # Bounds for the first package's version. If none is within them, the nearest is taken.
+    # Bounds for the first package's version. If no release is within them, the nearest is taken.
     least: tuple[int, ...] = ()
     below: tuple[int, ...] = ()
     without: Sequence[str] = ()
     alone: bool = False
     commands: Sequence[str] = ()
     script: str = ""
-    own_node: bool = False  # It runs on Sandgate's Node, whichever the project has.
+    own_node: bool = False  # Whether the add-on runs on Sandgate's Node, and not the project's.
 
     @property
     def volume(self) -> str:
@@ -46,8 +47,8 @@ class Addon(Struct, frozen=True, kw_only=True):
 
 
 class Installed(Struct, frozen=True):
-    versions: dict[str, str]  # By package, with the main one first.
-    sources: list[str] = []  # Where it says that it downloads from.
+    versions: dict[str, str]  # Each package's version, with the main package first.
+    sources: list[str] = []  # The registries that the tool says it downloads packages from.
 
     @property
     def version(self) -> str:
@@ -72,7 +73,7 @@ def of_agent(agent: Agent, settings: Settings, installer: str) -> Addon:
 
 
 def of_tool(wanted: Wanted, installer: str) -> Addon | None:
-    """None for one that comes from Debian, and so is in the image."""
+    """The add-on for a tool, or None if the tool comes from Debian and so is in the image."""
     tool, span = wanted.tool, wanted.span
     if not tool.packages_for(span):
         return None

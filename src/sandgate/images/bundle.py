@@ -1,4 +1,4 @@
-"""An image with its add-ons copied in, for an engine that has no volumes to keep them in."""
+"""A bundle is an image with its add-ons copied in, for a back end that has no add-on volumes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ class Bundle(Struct, frozen=True):
     image: str
     image_id: str
     addons: Sequence[Addon]
-    contents: bytes  # For CONTENTS_FILE, so that it can be used ready-made.
+    # The content of CONTENTS_FILE, which describes the bundle, so that it can be used as a
+    # ready-made image.
+    contents: bytes
     labels: Mapping[str, str]
 
     @property
@@ -31,5 +33,9 @@ class Bundle(Struct, frozen=True):
 
 
 def programs_digest() -> str:
-    """A supervisor works only with the programs of its own version."""
+    """A digest of Sandgate's programs in the image.
+
+    A supervisor works only with the programs of its own version, so this tells whether a ready-made
+    image can be used.
+    """
     return Layer("", sources.programs(), {}).fingerprint[:16]

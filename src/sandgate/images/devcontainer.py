@@ -19,13 +19,15 @@ from sandgate.images.layer import BASE_REPOSITORY, Layer
 from sandgate.workspace.original import Original
 
 MAX_CONTEXT = 100 * 1024**2
-DOCKERFILE = ".sandgate.Dockerfile"  # Its name in the context, which need not hold the real one.
+# The Dockerfile's name in the build's context. It is added under this name, since the real file may
+# lie outside the context.
+DOCKERFILE = ".sandgate.Dockerfile"
 _PLAIN, _EXECUTABLE = "100644", "100755"
-_WAY_OUT = "or set `image.devcontainer: false`"
+_ALTERNATIVE = "or set `image.devcontainer: false`"
 
 
 def _instructions(dockerfile: bytes) -> Iterator[tuple[str, list[str]]]:
-    """Each one's name and words."""
+    """The name of each instruction in the Dockerfile, with the words that follow it."""
     text = dockerfile.decode("utf-8-sig", errors="replace").replace("\r", "")
     rows = [row for row in text.split("\n") if row.strip() and not row.lstrip().startswith("#")]
     for row in re.sub(r"\\[ \t]*\n", "", "\n".join(rows)).splitlines():
@@ -33,8 +35,11 @@ def _instructions(dockerfile: bytes) -> Iterator[tuple[str, list[str]]]:
         yield name.upper(), words
 
 
-def _sources(words: list[str]) -> list[str]:
-    """Of a COPY or an ADD. One with a variable in it could be anything in its folder."""
+def _copied_paths(words: list[str]) -> list[str]:
+    """The paths that a COPY or an ADD with these words takes from the context.
+
+    A path with a variable in it could name anything in its folder, so the folder is returned.
+    """
     if any(word.startswith("--from") for word in words):
         return []
     paths = [word for word in words if not word.startswith("--")]
@@ -53,7 +58,10 @@ def _is_copied(path: str, sources: list[str]) -> bool:
 
 
 def _parents(instructions: list[tuple[str, list[str]]]) -> tuple[str, ...]:
-    """The engine itself pulls one that is named through a variable."""
+    """The images that the FROM lines name, apart from the Dockerfile's own stages.
+
+    An image that is named through a variable is left out, and the engine pulls it during the build.
+    """
     stages, found = {"scratch"}, []
     for words in (words for name, words in instructions if name == "FROM"):
         image, *rest = [word for word in words if not word.startswith("--")] or ["scratch"]
@@ -64,7 +72,11 @@ def _parents(instructions: list[tuple[str, list[str]]]) -> tuple[str, ...]:
 
 
 def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
-    """Its context holds only what the Dockerfile copies, so other commits change nothing."""
+    """The dev container's build, as a layer.
+
+    Its context holds only the files that the Dockerfile copies, so a commit to any other file
+    causes no rebuild.
+    """
     git, head = original.git, original.git.resolve("HEAD")
     usable = {
         path: entry
@@ -74,7 +86,7 @@ def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
     if build.dockerfile not in usable:
         raise UsageError(
             f"the dev container's {printable(build.dockerfile)} is not committed, or is hidden",
-            f"commit it, {_WAY_OUT}",
+            f"commit it, {_ALTERNATIVE}",
         )
     dockerfile = git.run("cat-file", "blob", usable[build.dockerfile].id)
     instructions = list(_instructions(dockerfile))
@@ -82,7 +94,7 @@ def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
         source
         for name, words in instructions
         if name in ("COPY", "ADD")
-        for source in _sources(words)
+        for source in _copied_paths(words)
     ]
     start = f"{build.context}/".removeprefix("/")
     context = {path.removeprefix(start): usable[path] for path in usable if path.startswith(start)}
@@ -92,7 +104,7 @@ def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
     if sum(size for _, size in objects.measure(git, ids).values()) > MAX_CONTEXT:
         raise UsageError(
             f"the dev container's Dockerfile copies more than {show_size(MAX_CONTEXT)}",
-            f"copy less, {_WAY_OUT}",
+            f"copy less, {_ALTERNATIVE}",
         )
     contents = dict(objects.contents(git, dict.fromkeys(ids)))
     return Layer(

@@ -1,4 +1,4 @@
-"""One build of an image. Its tag follows its inputs."""
+"""The inputs of one image build. The tag is their digest, so changed inputs get a new tag."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ class Layer(Struct, frozen=True):
     files: Mapping[str, bytes]  # The build's context.
     arguments: Mapping[str, str]
     downloads: bool = True
-    addresses: tuple[str, ...] = ()  # The arguments that name a server which the build dials.
-    executables: tuple[str, ...] = ()  # Among its files.
+    # The names of the arguments that hold the address of a server which the build connects to.
+    addresses: tuple[str, ...] = ()
+    executables: tuple[str, ...] = ()  # The names in `files` that must be executable.
     dockerfile: str = "Dockerfile"
     target: str | None = None  # The stage to stop at.
-    parents: tuple[str, ...] = ()  # Images that it is built on, and that may need a pull.
+    parents: tuple[str, ...] = ()  # Images that this layer is built on, which may need a pull.
 
     @property
     def fingerprint(self) -> str:

@@ -1,4 +1,4 @@
-"""From a project's settings and files to its recipe and its tools. It asks no engine."""
+"""Works out a project's image recipe and tools from its settings and files, without an engine."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Blueprint(Struct, frozen=True):
 
 
 class _Parent(Struct, frozen=True):
-    """What a dev container gives to build on."""
+    """The image or build that a dev container offers as the base, with messages for the user."""
 
     image: str | Layer | None = None
     notes: list[str] = []
@@ -39,7 +39,8 @@ def _of_devcontainer(home: Home, loaded: LoadedSettings) -> _Parent:
     if not found:
         path = devcontainer_file.locate(project, settings.image.devcontainer)
         hint = "`sandgate trust` shows what it would give, and approves it"
-        if not path or loaded.has_untrusted_devcontainer:  # That has its own warning.
+        # A dev container that is not trusted is warned of elsewhere.
+        if not path or loaded.has_untrusted_devcontainer:
             return _Parent()
         return _Parent(notes=[f"{path.relative_to(project)} is not used; {hint}"])
     name = found.path.relative_to(project)

@@ -1,4 +1,7 @@
-"""The image: a shared base, and a layer per project and user. Agents and tools are add-ons."""
+"""The recipe for a sandbox's image: a shared base, and a layer for each project and user.
+
+Agents and tools are installed apart from the image, as add-ons.
+"""
 
 from __future__ import annotations
 
@@ -30,28 +33,36 @@ _CERTIFICATES = "root/usr/local/share/ca-certificates/sandgate"
 
 
 class Base(Struct, frozen=True):
-    """An image with Sandgate's runtime added. How depends on what is found in the image."""
+    """A parent image with Sandgate's runtime added.
+
+    There are two ways to add the runtime, and the back end chooses by what it finds in the parent.
+    """
 
     parent: str | Layer
-    on_debian: Layer | None  # For Debian with Node, which then gets a compiler and more.
-    on_other: Layer  # It copies in what `Recipe.runtime` holds.
+    # For a parent that is Debian with Node. This build also adds a compiler and other packages.
+    on_debian: Layer | None
+    on_other: Layer  # For any other parent. This build copies in the files of `Recipe.runtime`.
 
     @property
     def tag(self) -> str:
-        """The same for either way."""
+        """The base's tag, which is the same whichever of the two layers is built."""
         return (self.on_debian or self.on_other).tag
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
-    default: Base  # Only `runtime` needs it, unless it is also one of the next two.
+    # Sandgate's default base. `runtime` and `engine` are built on it. It is often the same as
+    # `installer` and `base`.
+    default: Base
     runtime: Layer
-    installer: Base  # That of `image.base`. It installs the add-ons.
-    base: Base  # The same, or that of the dev container.
+    installer: Base  # The base that `image.base` names. Add-ons are installed in it.
+    base: Base  # What `project` is built on: `installer`, or the dev container's base.
     project: Layer
-    programs: list[str]  # Those that the image is asked about.
+    programs: list[str]  # The programs to look for in the built image.
     agents: dict[str, Addon]
     engine: Layer | None = None  # The image of the inner engine.
-    next_agent: str | None = None  # It is installed right after the build, which may begin on that.
+    # The agent that is installed right after the build, so that its download can start during the
+    # build.
+    next_agent: str | None = None
 
     @property
     def tags(self) -> set[str]:
@@ -81,7 +92,7 @@ def _certificates(settings: Settings) -> dict[str, bytes]:
     return files
 
 
-def _own_instructions(settings: Settings) -> bytes:
+def _users_dockerfile(settings: Settings) -> bytes:
     if not (path := settings.image.dockerfile):
         return b""
     text = read_bounded(path).removeprefix(b"\xef\xbb\xbf")
@@ -93,11 +104,15 @@ def _own_instructions(settings: Settings) -> bytes:
 
 
 def _agents_in_image(settings: Settings) -> list[str]:
-    """The user's own, and any that `image.dockerfile` runs, since a build has no add-ons."""
-    instructions = re.sub(rb"(?m)^\s*#.*", b"", _own_instructions(settings))
+    """The agents that are installed in the image itself, and not as add-ons.
+
+    They are the agents that the settings define, and any built-in agent that `image.dockerfile`
+    mentions, since add-ons are not mounted during a build.
+    """
+    instructions = re.sub(rb"(?m)^\s*#.*", b"", _users_dockerfile(settings))
     words = re.findall(rb"[\w./@=-]+", instructions)
-    run_there = [name for name in registry.BUILT_IN if name.encode() in words]
-    return list(dict.fromkeys([*settings.agents, *run_there]))
+    mentioned = [name for name in registry.BUILT_IN if name.encode() in words]
+    return list(dict.fromkeys([*settings.agents, *mentioned]))
 
 
 def _mirrors(settings: Settings) -> dict[str, str]:
@@ -116,7 +131,8 @@ class _Bases:
         self._arguments = mirrors | {"GENERATION": str(_generation(home).generation)}
         self._files = _certificates(settings)
         self._files |= {f"root{PROGRAMS}/{name}": text for name, text in sources.of_base().items()}
-        # It is never built in another way, since it is where the runtime for that comes from.
+        # The default base is always built the Debian way, since the other way copies in a runtime
+        # that is itself built on the default base.
         plain = self._on_debian(DEFAULT_BASE)
         self.default = Base(DEFAULT_BASE, plain, plain)
         self.runtime = self._layer("runtime.Dockerfile", {}, BASE=plain.tag)
@@ -141,7 +157,7 @@ class _Bases:
         return Base(parent, self._on_debian(parent), self._on_other(parent))
 
     def of_devcontainer(self, parent: str | Layer) -> Base:
-        """It is taken as it is, even if it is Debian."""
+        """A dev container's image only gets the runtime copied in, even if it is Debian."""
         return Base(parent, None, self._on_other(parent if isinstance(parent, str) else parent.tag))
 
 
@@ -150,7 +166,9 @@ def _link_script(links: Mapping[str, str]) -> bytes:
     for path, target in links.items():
         lines.append(shlex.join(["mkdir", "-p", str(PurePosixPath(path).parent)]))
         lines.append(shlex.join(["ln", "-sfn", target, path]))
-    for name in registry.BUILT_IN:  # One that the user's settings have installed stays.
+    # Each built-in agent's command becomes a link to `agent.sh`, which fetches the agent on first
+    # use. An agent that the user's settings have installed in the image is left as it is.
+    for name in registry.BUILT_IN:
         lines.append(f"command -v {name} || ln -s {PROGRAMS}/agent.sh /usr/local/bin/{name}")
     return "".join(f"{line}\n" for line in ["mkdir -p /usr/local/bin", *lines]).encode()
 
@@ -162,7 +180,7 @@ def _project_layer(
     of_tools = (tool.contribute(Registries()) for tool in toolchains.KNOWN.values())
     added = Contribution.joined([environment.for_image(), *of_tools])
     template = sources.read("image/project.Dockerfile")
-    files = {"Dockerfile": template.replace(b"# PROJECT INSTRUCTIONS", _own_instructions(settings))}
+    files = {"Dockerfile": template.replace(b"# PROJECT INSTRUCTIONS", _users_dockerfile(settings))}
     programs = sources.programs() | {"links.sh": _link_script(added.image_links)}
     files |= {f"root{PROGRAMS}/{name}": content for name, content in programs.items()}
     files |= {f"root{path}": text.encode() for path, text in added.image_files.items()}
@@ -175,7 +193,9 @@ def _project_layer(
         f"{program}={package}" for tool in tools for program, package in tool.from_debian.items()
     }
     if base.parent == DEFAULT_BASE and base.on_debian:
-        needs.discard("cc=build-essential")  # So that such projects share one image.
+        # The default base has a compiler already. Without this need, projects that differ only in
+        # it share one image.
+        needs.discard("cc=build-essential")
     arguments = {
         "BASE": base.tag,
         "APT_PACKAGES": " ".join(image.apt),
@@ -228,7 +248,10 @@ def recipe_for(
 
 @contextmanager
 def next_generation(home: Home) -> Iterator[None]:
-    """Makes every recipe start afresh. After a failure, the old images and add-ons stay in use."""
+    """Changes the inputs of every recipe, so that images and add-ons are all built afresh.
+
+    If the `with` block fails, the change is undone, and the old images and add-ons stay in use.
+    """
     home.make(home.state)
     before = _generation(home)
     storage.write(home.image_generation, _Generation(time.time_ns()))

@@ -7,8 +7,8 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = _PACKAGE / "container"
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "container"
-# Those of `container/image` that the base image keeps.
-_OF_BASE = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
+# The files of `container/image` that are copied into the base image.
+_BASE_FILES = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
 # `verify` sends these on stdin, so no image has them.
 _PROBES = ("probe.py", "engine_probe.py")
 
@@ -24,13 +24,16 @@ def _files_in(folder: Path, prefix: str = "") -> dict[str, bytes]:
 
 
 def of_base() -> dict[str, bytes]:
-    """By their paths below PROGRAMS. A change to one rebuilds the base and every add-on."""
-    scripts = {name: read(f"image/{name}") for name in _OF_BASE}
+    """The files that the base image gets, by their paths below PROGRAMS.
+
+    A change to any of them rebuilds the base and every add-on.
+    """
+    scripts = {name: read(f"image/{name}") for name in _BASE_FILES}
     return scripts | _files_in(_FOLDER / "image/installer", "installer/")
 
 
 def of_profiles() -> dict[str, bytes]:
-    """By their paths below PROGRAMS."""
+    """The keeper's and the follower's files, by their paths below PROGRAMS."""
     return _files_in(_FOLDER / "commands/profiles", "profiles/")
 
 

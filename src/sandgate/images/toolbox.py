@@ -15,10 +15,12 @@ from sandgate.services import inner_engine
 
 class Tool(Struct, frozen=True):
     wanted: Wanted
-    version: str | None  # None if it is not known.
-    addon: Addon | None = None  # None if the image has it.
+    version: str | None  # None if the version is not known.
+    addon: Addon | None = None  # None if the tool is in the image.
     installed: Installed | None = None
-    is_users_own: bool = False  # The settings have put it in the image, and set it up.
+    # Whether the user's settings put the tool in the image. It is then taken to be set up already,
+    # and does not get `Toolchain.variables`.
+    is_users_own: bool = False
 
     @property
     def title(self) -> str:
@@ -31,7 +33,7 @@ class Tool(Struct, frozen=True):
 class Toolbox(Struct, frozen=True):
     tools: Sequence[Tool] = ()
     mirrors: Registries = Registries()
-    asked_for: Sequence[str] = ()  # All that was wanted, whether or not it could be had.
+    asked_for: Sequence[str] = ()  # Every tool that was wanted, even if it was not installed.
     docker_client: Addon | None = None
 
     @property

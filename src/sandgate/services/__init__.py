@@ -1,1 +1,1 @@
-"""What runs beside a sandbox: throwaway services and task databases."""
+"""What runs beside a sandbox: throwaway services, task databases and the inner engine."""

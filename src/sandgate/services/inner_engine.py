@@ -1,4 +1,7 @@
-"""What `containers.enabled` asks of a sandbox, and what it gives. It asks no engine."""
+"""What `containers.enabled` requires of the settings, and what the sandbox gets with it.
+
+This module also guesses whether a project needs containers. Nothing here talks to an engine.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ VARIABLES = {
     "TESTCONTAINERS_HOST_OVERRIDE": "localhost",
     "TESTCONTAINERS_DOCKER_SOCKET_OVERRIDE": "/var/run/docker.sock",
 }
-_IN_PLACE_OF_ROOT = 1000
+_NON_ROOT_ID = 1000
 _COMPOSE_FILES = ("compose.y*ml", "docker-compose*.y*ml")
 _MANIFESTS = (
     *("package.json", "pyproject.toml", "requirements*.txt", "go.mod", "Cargo.toml"),
@@ -27,10 +30,13 @@ _MAX_MANIFEST = 1 << 20
 
 
 def user_for(settings: Settings, user: tuple[int, int]) -> tuple[int, int]:
-    """The engine runs as the sandbox's user. As root, it could change the host kernel's settings."""
+    """The user and group ids for the sandbox, which are never root's if it has an inner engine.
+
+    The engine runs as the sandbox's user, and as root it could change the host kernel's settings.
+    """
     if not settings.containers.enabled:
         return user
-    return user[0] or _IN_PLACE_OF_ROOT, user[1] or _IN_PLACE_OF_ROOT
+    return user[0] or _NON_ROOT_ID, user[1] or _NON_ROOT_ID
 
 
 def check(settings: Settings) -> None:
@@ -66,7 +72,7 @@ def _files(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 
 def sign_of_need(folder: Path) -> str:
-    """Why this project seems to need containers, if it does."""
+    """Why this project seems to need containers, or "" if it does not."""
     for file in _files(folder, _COMPOSE_FILES):
         return f"has {file.name}"
     for file in _files(folder, _MANIFESTS):

@@ -29,14 +29,16 @@ class PlannedService(Struct, frozen=True):
     name: str
     service: Service
     port: int
-    env: dict[str, str]  # For the service.
+    env: dict[str, str]  # The variables of the service's own container.
     memory: int = _GIGABYTE
     command: tuple[str, ...] | None = None
-    password: str = ""  # The one that Sandgate made up for it.
+    password: str = ""  # The password that Sandgate generated for the service.
     client_env: Mapping[str, str] = {}
-    ready: str = ""  # Shell commands that run in the service.
+    # `ready` and `load` are shell commands that run in the service's container. The first tests
+    # whether the service answers, and the second loads a seed from stdin.
+    ready: str = ""
     load: str = ""
-    exported: Mapping[str, str] = {}  # For the sandbox.
+    exported: Mapping[str, str] = {}  # The variables that the sandbox gets.
 
 
 def kind_of(image: str) -> str | None:
@@ -61,7 +63,8 @@ def _postgres(base: PlannedService) -> PlannedService:
     user, password, database = (env[f"POSTGRES_{key}"] for key in ("USER", "PASSWORD", "DB"))
     client = {"PGHOST": "127.0.0.1", "PGPORT": str(base.port), "PGUSER": user}
     client |= {"PGPASSWORD": password, "PGDATABASE": database}
-    # Over TCP, since the image first runs a temporary server that listens only on its socket.
+    # The client connects over TCP, since the image first runs a temporary server that listens only
+    # on its Unix socket, and that server must not count as ready.
     return structs.replace(
         base,
         env=env,
@@ -109,7 +112,7 @@ def _redis(base: PlannedService) -> PlannedService:
 
 
 def _sql_server(base: PlannedService) -> PlannedService:
-    # It refuses a password that lacks three kinds of character.
+    # SQL Server refuses a password with fewer than three kinds of character, hence the prefix.
     password = (
         base.env.get("MSSQL_SA_PASSWORD") or base.env.get("SA_PASSWORD") or f"Sg-{base.password}"
     )
@@ -178,7 +181,11 @@ def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]
 
 
 def exported(planned: list[PlannedService]) -> dict[str, str]:
-    """The first service of a kind gets the usual names; each also gets NAME_URL and NAME_PORT."""
+    """The variables that tell the sandbox how to reach the services.
+
+    The first service of a kind gets the usual names, such as DATABASE_URL. Each service also gets
+    NAME_PORT, and NAME_URL if its kind is known.
+    """
     env: dict[str, str] = {}
     for found in reversed(planned):
         env[variable_name(found.name, "PORT")] = str(found.port)
@@ -195,7 +202,8 @@ def check_seeds(planned: list[PlannedService], original: Path) -> None:
         seed = found.service.seed
         if not seed:
             continue
-        # A pushed link could point the seed at any file of the user's.
+        # The agent could push a link in place of the seed, and so have any file of the user's
+        # loaded.
         redirected = seed.is_relative_to(original) and seed.resolve() != seed
         if redirected or not seed.is_file():
             raise UsageError(f"the seed {seed} is missing, or is a link", "name a plain file")

@@ -1,4 +1,4 @@
-"""The files that a desktop drops into any folder that it shows. They are nobody's work."""
+"""Files such as .DS_Store, which a file manager leaves in folders. They are nobody's work."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ _PATTERNS = (
     "desktop.ini",
     "*:Zone.Identifier",
 )
-# As in .gitignore. A folder of such a name is not the desktop's.
+# The patterns as .gitignore rules. A folder with such a name is not ignored, since no file manager
+# made it.
 IGNORE_RULES = "".join(f"{pattern}\n!{pattern}/\n" for pattern in _PATTERNS)
 
 

@@ -14,7 +14,11 @@ _MAX_DEPTH = 64
 
 
 class Folder:
-    """The agent cannot replace `root` itself: it is a mount point, or lies outside its mounts."""
+    """A folder whose contents are untrusted.
+
+    The path `root` itself is trusted, because the agent cannot replace it: it is a mount point, or
+    lies outside the sandbox's mounts.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -32,7 +36,7 @@ class Folder:
                     finally:
                         os.close(parent)
             except PermissionError:
-                raise  # Unreadable is not absent: work may be behind it.
+                raise  # An unreadable folder must not pass for a missing one: it may hold work.
             except OSError:
                 pass
             yield descriptor
@@ -47,14 +51,14 @@ class Folder:
             return os.fdopen(os.dup(descriptor), "rb")
 
     def read(self, relative: str, most: int = 4096) -> str:
-        """The start of a file, or nothing."""
+        """The start of a file, or "" if there is no regular file at that path."""
         if not (file := self.open(relative)):
             return ""
         with file:
             return os.fsdecode(file.read(most))
 
     def read_end(self, relative: str, most: int = 4096) -> str:
-        """The end of a file, or nothing."""
+        """The end of a file, or "" if there is no regular file at that path."""
         if not (file := self.open(relative)):
             return ""
         with file:
@@ -71,7 +75,7 @@ class Folder:
         return [entry.name for entry in self.entries(relative)]
 
     def walk(self, relative: str) -> Iterator[tuple[str, os.stat_result]]:
-        """Everything below, folders too."""
+        """The path and status of every file and folder below `relative`."""
         for entry in self.entries(relative):
             path = f"{relative}/{entry.name}"
             try:

@@ -21,19 +21,21 @@ class RefListing(NamedTuple):
     refs: dict[str, str]
     stashes: list[str]  # Newest first.
     worktree_heads: list[str]
-    rebasing: str  # The branch that an unfinished rebase will move, or else the commit it left.
+    # The branch that an unfinished rebase will move. If the rebase began on a detached HEAD, this
+    # is the commit that it began from.
+    rebasing: str
     last_head: str  # Where the reflog last saw HEAD.
     overflowed: bool
 
     @property
     def commit(self) -> str:
-        """What HEAD points to, or nothing."""
+        """The id of the commit that HEAD points to, or "" if its branch does not exist."""
         if self.head.startswith("ref: "):
             return self.refs.get(self.head.removeprefix("ref: "), "")
         return self.head
 
 
-def _logged(reflog: str) -> list[str]:
+def _reflog_ids(reflog: str) -> list[str]:
     return [row.split(" ")[1] for row in reversed(reflog.split("\n")) if " " in row]
 
 
@@ -42,14 +44,15 @@ def _rebasing(git_dir: Folder) -> str:
         name = git_dir.read(f"{folder}/head-name").strip()
         if name.startswith("refs/"):
             return name
-        if name:  # It began on a detached HEAD, so no ref holds the commits.
+        if name:  # The rebase began on a detached HEAD, so no ref holds the commits.
             return git_dir.read(f"{folder}/orig-head").strip()
     return ""
 
 
 def read(git_dir: Folder) -> RefListing:
-    """Raises PermissionError if part of it is closed."""
-    # Loose refs first: `pack-refs` writes the packed file before it deletes them.
+    """Lists the git dir's refs. Raises PermissionError if part of the git dir is unreadable."""
+    # Loose refs are read first. `git pack-refs` writes the packed file before it deletes the loose
+    # refs, so in this order no ref is missed while it runs.
     found = list(itertools.islice(git_dir.walk("refs"), MAX_ENTRIES))
     loose = {}
     for name, status in found:
@@ -64,9 +67,9 @@ def read(git_dir: Folder) -> RefListing:
         entries=git_dir.names()[:MAX_ENTRIES],
         head=git_dir.read("HEAD").strip("\n"),
         refs=packed | loose,
-        stashes=_logged(git_dir.read("logs/refs/stash", _MAX_STASH_LOG)),
+        stashes=_reflog_ids(git_dir.read("logs/refs/stash", _MAX_STASH_LOG)),
         worktree_heads=[git_dir.read(f"worktrees/{name}/HEAD").strip() for name in worktrees],
         rebasing=_rebasing(git_dir),
-        last_head=next(iter(_logged(git_dir.read_end("logs/HEAD"))), ""),
+        last_head=next(iter(_reflog_ids(git_dir.read_end("logs/HEAD"))), ""),
         overflowed=len(found) == MAX_ENTRIES or len(packed_text) == _MAX_PACKED,
     )

@@ -1,4 +1,7 @@
-"""A named pipe where git expects a file, such as `.gitignore`, would make git wait for good."""
+"""Removes named pipes that have the name of a file that git reads, such as `.gitignore`.
+
+Git would wait for ever on such a pipe.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,10 @@ _TIMEOUT = 15
 
 
 def _remove(name: str, folder: int) -> None:
-    """Opening its other end releases a git that already waits. A pipe stores nothing to lose."""
+    """Removes `name` if it is a named pipe, which stores nothing that could be lost.
+
+    The pipe is opened first, since that releases a git that is already waiting on it.
+    """
     if stat.S_ISFIFO(os.lstat(name, dir_fd=folder).st_mode):
         flags = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY
         descriptor = os.open(name, flags, dir_fd=folder)
@@ -24,7 +30,11 @@ def _remove(name: str, folder: int) -> None:
 
 
 def remove_all(root: str) -> None:
-    """It works through descriptors, so no link that appears meanwhile can lead it elsewhere."""
+    """Removes every pipe below `root` that git would read.
+
+    The search goes through open descriptors, so a link that appears meanwhile cannot lead it out of
+    the tree.
+    """
     with suppress(OSError, RecursionError):
         for _, _, names, folder in os.fwalk(root):
             for name in _READ_BY_GIT.intersection(names):
@@ -34,7 +44,10 @@ def remove_all(root: str) -> None:
 
 @contextmanager
 def removed_if_slow(root: str) -> Iterator[None]:
-    """Searching a tree takes time, so that happens only while the block is slow to end."""
+    """Removes the pipes below `root` every _TIMEOUT seconds, for as long as the `with` block runs.
+
+    Searching a tree takes time, so it is done only when git may be stuck.
+    """
     ended = threading.Event()
 
     def watch() -> None:

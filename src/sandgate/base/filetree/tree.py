@@ -1,4 +1,4 @@
-"""A tree of working files: what git can take of it, and what git would pass over in silence."""
+"""Adds a tree of working files to git's index, and finds what git would silently leave out."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ class Attempt(Protocol):
 
 
 class AddResult(NamedTuple):
-    missed: list[str]  # Paths whose present content is not in the index.
-    plain: bool  # Git had nothing to remark on, such as a nested repository.
+    missed: list[str]  # Paths whose current content did not get into the index.
+    plain: bool  # Whether git had no error or warning, such as one about a nested repository.
 
 
 def fields(output: bytes) -> list[str]:
@@ -42,7 +42,10 @@ def fields(output: bytes) -> list[str]:
 
 
 def closed_folders(errors: bytes) -> list[str]:
-    """Git only warns of a folder that it cannot list, and then reports success."""
+    """The folders that git could not list, from its stderr.
+
+    Git only warns of such a folder, and then reports success.
+    """
     return _CLOSED_FOLDER.findall(os.fsdecode(errors))
 
 
@@ -54,13 +57,13 @@ def unreadable(root: str, paths: Iterable[str]) -> list[str]:
             os.close(os.open(os.path.join(root, path), flags))
         except PermissionError:
             found.append(path)
-        except OSError:  # It was deleted, or is a link.
+        except OSError:  # The file was deleted, or is a link.
             continue
     return found
 
 
 def reveal(git: Attempt, root: str) -> None:
-    """Clear the index's marks that make git overlook a changed file."""
+    """Clears the assume-unchanged and skip-worktree marks, which make git overlook a change."""
     assumed, skipped = [], []
     for row in fields(git("ls-files", "-z", "-v").out):
         mark, path = row[0], row[2:]
@@ -90,7 +93,11 @@ def add_all(git: Attempt) -> AddResult:
 
 
 def _git_would_find(folder: str, entries: Iterable[str]) -> set[str]:
-    """Those of git's own names that lead somewhere here. Whether `.GIT` counts is up to the disk."""
+    """Which of git's special names, such as `.git` and `HEAD`, exist in this folder.
+
+    An entry like `.GIT` counts only on a file system that ignores case, so the file system is
+    asked.
+    """
     alike = {_GITS_NAMES[name] for name in map(str.casefold, entries) if name in _GITS_NAMES}
     return {name for name in alike if os.path.lexists(f"{folder}/{name}")}
 
@@ -122,7 +129,10 @@ def repositories(root: str, *, bare: bool = False, everywhere: bool = False) -> 
 
 
 def occupied(root: str, folders: Iterable[str]) -> list[str]:
-    """Those of the folders that are not empty. Git never looks into a submodule's."""
+    """Which of `folders` are not empty, or cannot be read.
+
+    This is for the folders of submodules, which git never looks into.
+    """
     found = []
     for folder in folders:
         try:

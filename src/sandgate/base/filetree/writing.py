@@ -39,7 +39,7 @@ def _quoted(path: str) -> bytes:
 
 
 def blob_id(file: str, status: os.stat_result, id_length: int) -> str:
-    """Of the bytes as they are, before any filter of git's."""
+    """The id that git would give the file's bytes as they are, before any of git's filters."""
     digest = hashlib.new("sha1" if id_length == 40 else "sha256")
     if stat.S_ISLNK(status.st_mode):
         target = os.fsencode(os.readlink(file))
@@ -60,7 +60,10 @@ def _holds_no_file(folder: str) -> bool:
 
 
 def _place(source: str, name: str, folder: int) -> None:
-    """Raises FileExistsError if a file has appeared there."""
+    """Puts the file `source` at `name` in the open folder, without replacing anything.
+
+    Raises FileExistsError if a file has appeared at that name.
+    """
     try:
         os.link(source, name, dst_dir_fd=folder, follow_symlinks=False)
     except FileExistsError:
@@ -73,7 +76,11 @@ def _place(source: str, name: str, folder: int) -> None:
 
 
 class Writer:
-    """`staging` is a folder of its own on the tree's disk. `git` has a throwaway index."""
+    """Writes changes into the tree at `root`.
+
+    `staging` is a folder that only this writer uses, on the same file system as the tree. `git`
+    must run with a throwaway index, since the writer changes it.
+    """
 
     def __init__(self, git: Attempt, root: str, staging: str) -> None:
         self._git, self._root, self._staging = git, root, staging
@@ -81,7 +88,10 @@ class Writer:
 
     @contextmanager
     def _parent(self, path: str, *, create: bool) -> Iterator[tuple[int, str]]:
-        """The open folder that holds `path`, and its name there."""
+        """Opens the folder that holds `path`.
+
+        Yields its descriptor, and the last part of `path`.
+        """
         *parents, name = path.split("/")
         folder = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -96,7 +106,7 @@ class Writer:
             os.close(folder)
 
     def recover(self) -> None:
-        """If a process died with a file moved aside, put that back."""
+        """Puts back any file that an interrupted write left moved aside, and clears the staging."""
         if not os.path.exists(self._staging):
             return
         with suppress(FileNotFoundError, ValueError), open(self._list_file) as file:
@@ -108,7 +118,10 @@ class Writer:
         shutil.rmtree(self._staging)
 
     def _prepare(self, writes: Sequence[Write]) -> None:
-        """Git makes the new files, since it knows the project's filters and line endings."""
+        """Makes the new files in the staging folder.
+
+        Git writes them, since it knows the project's filters and line endings.
+        """
         os.makedirs(f"{self._staging}/old")
         with open(self._list_file, "w") as file:
             json.dump([write.path for write in writes], file)
@@ -122,10 +135,13 @@ class Writer:
             raise OSError(os.fsdecode(done.err).strip() or "git checkout-index was killed")
         if done.code:  # Git stops at a name that this disk cannot hold, or at a filter that fails.
             shutil.rmtree(f"{self._staging}/new", ignore_errors=True)
-            self._make_each([write.path for write in writes if write.new])
+            self._check_out_each([write.path for write in writes if write.new])
 
-    def _make_each(self, paths: list[str]) -> None:
-        """By halves, so that one bad path costs few calls."""
+    def _check_out_each(self, paths: list[str]) -> None:
+        """Checks out each of the paths that git can write, and skips the others.
+
+        After a failure the list is halved, so that one bad path costs few calls of git.
+        """
         command = ("checkout-index", "-f", "-z", "--stdin", f"--prefix={self._staging}/new/")
         if not self._git(*command, stdin=os.fsencode("".join(f"{path}\0" for path in paths))).code:
             return
@@ -133,10 +149,10 @@ class Writer:
             with suppress(OSError):
                 os.unlink(f"{self._staging}/new/{paths[0]}")
             return
-        self._make_each(paths[: len(paths) // 2])
-        self._make_each(paths[len(paths) // 2 :])
+        self._check_out_each(paths[: len(paths) // 2])
+        self._check_out_each(paths[len(paths) // 2 :])
 
-    def _identify(self, writes: Sequence[Write]) -> dict[str, tuple[str, _Stamp]]:
+    def _current_blobs(self, writes: Sequence[Write]) -> dict[str, tuple[str, _Stamp]]:
         """The blob that each existing file holds, with the stamp that it had before it was read."""
         found, filtered = {}, []
         for write in writes:
@@ -156,7 +172,10 @@ class Writer:
         return found
 
     def _swap(self, number: int, write: Write, seen: _Stamp | None) -> bool:
-        """`seen` is the stamp of the file that may go. Returns whether the change was made."""
+        """Replaces, creates or deletes one file, and returns whether the change was made.
+
+        `seen` is the stamp that the existing file must still have, or None if there was no file.
+        """
         aside, new = f"{self._staging}/old/{number}", f"{self._staging}/new/{write.path}"
         if write.new and not os.path.lexists(new):
             return False
@@ -198,7 +217,11 @@ class Writer:
             return False
 
     def write(self, writes: Sequence[Write]) -> list[str]:
-        """Returns the paths that stay as they are: they have changed, or something is in the way."""
+        """Makes the changes, and returns the paths that it had to leave as they are.
+
+        A path is left if its file has changed since the caller saw it, or if something is in the
+        way.
+        """
         self.recover()
         refused = []
         try:
@@ -206,7 +229,7 @@ class Writer:
             # Deletions come first, to make room for a folder or for another spelling of a name.
             for is_deletion in (True, False):
                 due = [(n, w) for n, w in enumerate(writes) if (not w.new) == is_deletion]
-                found = self._identify([write for _, write in due])
+                found = self._current_blobs([write for _, write in due])
                 for number, write in due:
                     if not self._apply(number, write, found.get(write.path)):
                         refused.append(write.path)

@@ -1,4 +1,4 @@
-"""What Sandgate knows about a tool. Each is a subclass, in its language's file."""
+"""What Sandgate knows about a tool. Each tool is a subclass, in its language's file."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import Span
 
 COMPILER = {"cc": "build-essential"}
-# The image has its own, which also sees the libraries of `image.apt`.
+# Compiler packages that are left out of an installation from conda. The image has a compiler of its
+# own, which also finds the libraries that `image.apt` installs.
 CONDA_COMPILERS = (
     *("gcc", "gxx", "gfortran", "binutils", "sysroot", "kernel-headers"),
     *("libgcc-devel", "libstdcxx-devel", "libsanitizer"),
@@ -27,43 +28,51 @@ class Wish(Struct, frozen=True):
     """One file's request for a tool."""
 
     file: str
-    spans: Sequence[Span] = ()  # Any of them will do. With none, any version will.
-    unmet: str = ""  # The kind of version that it names, if that is no number.
-    is_feature: bool = False  # A dev container adds it to its image.
+    # A version in any of these spans will do. With no span, any version will.
+    spans: Sequence[Span] = ()
+    # If the file names a version that is not a number, and so cannot be installed: what kind it is,
+    # such as "the nightly channel".
+    unmet: str = ""
+    is_feature: bool = False  # Whether the request is a feature in a devcontainer.json.
 
 
 class Toolchain:
     name: str
-    aliases: Sequence[str] = ()  # What version managers call it.
-    program: str  # An image that has this has the tool.
-    requires: Sequence[str] = ()  # Other tools.
+    aliases: Sequence[str] = ()  # The names that version managers have for the tool.
+    program: str  # An image that has this program counts as having the tool.
+    requires: Sequence[str] = ()  # The names of other tools that this tool needs.
 
-    # Installing it. The version is that of the first package. With no package, it is Debian's.
+    # How the tool is installed. Its version is that of the first package. A tool with no package
+    # comes from Debian, through `from_debian`.
     registry: Literal["conda", "npm"] = "conda"
     packages: Sequence[str] = ()
-    without: Sequence[str] = ()  # Starts of the names of dependencies that it does not need here.
-    alone: bool = False  # It needs none of its dependencies here.
-    commands: Sequence[str] = ()  # Patterns in its folder, for what goes on PATH.
-    script: str = ""  # It runs in that folder afterwards. Addresses that it prints are registries.
-    from_debian: Mapping[str, str] = {}  # Programs that it needs in the image, with their packages.
-    usual = Span()  # For a project that names no version.
+    # Dependencies whose names start with one of these are not installed.
+    without: Sequence[str] = ()
+    alone: bool = False  # If true, none of the packages' dependencies are installed.
+    commands: Sequence[str] = ()  # Globs in the tool's folder, for the programs that go on PATH.
+    # A shell script that runs in the tool's folder after the installation. Any URL that it prints
+    # is taken as a registry that the tool downloads from.
+    script: str = ""
+    # Programs that the tool needs in the image, each with the Debian package that has it.
+    from_debian: Mapping[str, str] = {}
+    usual = Span()  # The versions to choose from when a project names none.
 
-    # Using it.
-    variables: Mapping[str, str] = {}  # Unless it is the one that the user put in the image.
-    addon_variables: Mapping[str, str] = {}  # Only if Sandgate has installed it.
-    caches: Sequence[str] = ()  # Folders of the home that hold only its downloads.
-    advice: str = ""  # For the agent.
+    # How the tool is set up in a sandbox.
+    variables: Mapping[str, str] = {}  # Set unless the user's settings put the tool in the image.
+    addon_variables: Mapping[str, str] = {}  # Set only if the tool is installed as an add-on.
+    caches: Sequence[str] = ()  # Folders in the home that hold only the tool's downloads.
+    advice: str = ""  # A sentence for the agent's instructions.
 
     @property
     def folder(self) -> str:
         return f"{TOOLS}/{self.name}"
 
     def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
-        """The most exact file first."""
+        """Yields a wish for each file that asks for the tool, the most exact first."""
         return iter(())
 
     def wish(self, file: str, written: object) -> Wish:
-        """For a version, such as 1.24, or a name for the newest."""
+        """The wish of a file that gives a version, such as 1.24, or a word such as "latest"."""
         text = str(written or "").strip().lower()
         if text in _NEWEST:
             return Wish(file)
@@ -76,16 +85,23 @@ class Toolchain:
         return Wish(file, versions.ranges(written) if isinstance(written, str) else ())
 
     def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
-        """The newest version in this span is taken. `others` is what each tool was asked for."""
+        """The span whose newest version is to be installed.
+
+        `spans` are the versions that the project allows. `others` has the same for every wanted
+        tool, by name.
+        """
         return max(spans, key=lambda span: span.least, default=self.usual)
 
     def packages_for(self, span: Span) -> Sequence[str]:
         return self.packages
 
     def sources(self, mirrors: Registries) -> Sequence[str]:
-        """The addresses that it downloads packages from, for the `packages` preset."""
+        """The addresses that the tool downloads packages from, for the `packages` preset."""
         return ()
 
     def contribute(self, mirrors: Registries) -> Contribution:
-        """Its proxy, certificate and mirror settings. Its caches are in the home, which lasts."""
+        """The tool's proxy, certificate and mirror settings.
+
+        Its caches need no setting, since they are in the home, which outlasts the sandbox.
+        """
         return Contribution()

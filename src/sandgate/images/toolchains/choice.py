@@ -23,7 +23,7 @@ _MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
 
 class Wanted(Struct, frozen=True):
     tool: Toolchain
-    wish: Wish  # Its file is a path from the repository's root, or the setting.
+    wish: Wish  # `wish.file` is a path from the repository's root, or the name of a setting.
     span: Span  # What to install.
 
     @property
@@ -58,7 +58,10 @@ def _parse(entry: str) -> tuple[Toolchain, Wish]:
 
 
 def typed(entries: Sequence[str]) -> dict[str, Wish]:
-    """Raises UsageError for a wrong name or version."""
+    """The wishes that the entries of `image.tools` spell out, by tool.
+
+    Raises UsageError for a wrong name or version.
+    """
     found: dict[str, Wish] = {}
     for entry in entries:
         if entry.lower() != AUTO:
@@ -69,7 +72,7 @@ def typed(entries: Sequence[str]) -> dict[str, Wish]:
 
 
 def _pinned(folder: ProjectFolder) -> Iterator[tuple[str, str, object]]:
-    """The file, the name and the version of each tool that a version manager's file has."""
+    """The file, name and version of each tool that mise's or asdf's files pin in the folder."""
     for file in _MISE_FILES:
         tools = folder.toml(file, "tools")
         for name, written in tools.items() if isinstance(tools, dict) else ():
@@ -91,7 +94,12 @@ def _wishes_in(folder: ProjectFolder) -> Iterator[tuple[str, Wish]]:
 
 
 def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[str, Wish]:
-    """For each tool, the nearest file that names a version, or else the nearest that has it."""
+    """The wish that counts for each tool that the project's files ask for.
+
+    It comes from the nearest file that names a version, or else from the nearest file that asks for
+    the tool at all. A dev container counts as nearest, then the folder `below`, then each folder
+    above it.
+    """
     assert loaded.project
     root, wishes = loaded.project.resolve(), []
     if loaded.devcontainer:
@@ -119,7 +127,11 @@ def _with_required(wishes: Mapping[str, Wish]) -> dict[str, Wish]:
 
 
 def choose(loaded: LoadedSettings, below: str = "") -> ChosenTools:
-    """Files are read from the folder `below` the project's root, and from each above it."""
+    """Chooses the project's tools and their versions.
+
+    Files are read from the folder `below`, which is relative to the project's root, and from each
+    folder above it up to the root.
+    """
     entries, problems = loaded.settings.image.tools, list[str]()
     wishes = typed(entries)
     if AUTO in map(str.lower, entries) and loaded.project:

@@ -12,11 +12,12 @@ from sandgate.images.toolchains.project_files import ProjectFolder
 
 _BROWSER = "/usr/bin/chromium"
 _DRIVERS = {"@playwright/test", "playwright", "puppeteer"}
-# Playwright has no setting for a browser's path. Each of its versions looks in a folder that is
-# named after a revision, so all of those lead to one folder. They grow by about fifty a year.
+# Playwright has no setting for a browser's path. Each Playwright version looks in a folder that is
+# named after a browser revision, so a link for each revision leads to one shared folder. The
+# revision number grows by about fifty a year.
 _REVISIONS = range(1050, 1450)
-_AS_PLAYWRIGHT_HAS_IT = f"{PROGRAMS}/playwright"
-_LOOKED_FOR = (
+_PLAYWRIGHT_FOLDER = f"{PROGRAMS}/playwright"
+_PLAYWRIGHT_PATHS = (
     "INSTALLATION_COMPLETE",
     *("chrome-linux/chrome", "chrome-linux64/chrome", "chrome-linux-arm64/chrome"),
     "chrome-linux/headless_shell",
@@ -41,9 +42,9 @@ class Chromium(Toolchain):
 
     def contribute(self, mirrors: Registries) -> Contribution:
         return Contribution(
-            image_links={f"{_AS_PLAYWRIGHT_HAS_IT}/{path}": _BROWSER for path in _LOOKED_FOR},
+            image_links={f"{_PLAYWRIGHT_FOLDER}/{path}": _BROWSER for path in _PLAYWRIGHT_PATHS},
             seed_links={
-                f".cache/ms-playwright/{kind}-{revision}": _AS_PLAYWRIGHT_HAS_IT
+                f".cache/ms-playwright/{kind}-{revision}": _PLAYWRIGHT_FOLDER
                 for kind in ("chromium", "chromium_headless_shell")
                 for revision in _REVISIONS
             },

@@ -28,7 +28,8 @@ class Dotnet(Toolchain):
             folder.search("global.json", r'"sdk"[^}]{0,999}?"version"\s*:([^,}]+)')
         )
         if least:
-            # Unless it rolls forward, only the patches of that hundred will do.
+            # An SDK's third number is a feature band and a patch: 8.0.204 is in the band 8.0.2xx.
+            # Unless `rollForward` allows more, only later patches in the same band will do.
             rolls = folder.search(
                 "global.json", r'(?i)"rollForward"\s*:\s*"\w*(feature|minor|major)'
             )
@@ -47,7 +48,8 @@ class Dotnet(Toolchain):
             *("CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE", "SKIP_WORKLOAD_INTEGRITY_CHECK"),
         )
         found = Contribution(variables={f"DOTNET_{name}": "true" for name in quiet})
-        found.variables["NUGET_CERT_REVOCATION_MODE"] = "offline"  # Those lists are on other hosts.
+        # The lists of revoked certificates are on hosts that the sandbox may not reach.
+        found.variables["NUGET_CERT_REVOCATION_MODE"] = "offline"
         return found
 
 

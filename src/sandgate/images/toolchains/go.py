@@ -30,7 +30,7 @@ class Go(Toolchain):
     addon_variables = {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"}
 
     def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
-        """Both lines give the least that will do, so a later patch is taken."""
+        """The `toolchain` and `go` lines each give a minimum, so a later patch release will do."""
         for file in filter(folder.has, ("go.work", "go.mod")):
             lines = (r"^toolchain[ \t]+go([\d.]+)", r"^go[ \t]+([\d.]+)")
             least = max(versions.parse(folder.search(file, line)) for line in lines)

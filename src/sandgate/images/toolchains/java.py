@@ -20,15 +20,16 @@ from sandgate.images.toolchains.versions import Span
 _CENTRAL = ("https://repo.maven.apache.org", "https://repo1.maven.org")
 _GRADLE_PLUGINS = ("https://plugins.gradle.org", "https://plugins-artifacts.gradle.org")
 _GRADLE_FILES = ("build.gradle*", "settings.gradle*")
-_IN_POM = (
+_POM_VERSION_ELEMENTS = (
     *("maven.compiler.release", "release", "java.version"),
     *("maven.compiler.target", "maven.compiler.source", "target"),
 )
-_IN_GRADLE = (
+_GRADLE_VERSION_PATTERN = (
     r"(?:JavaLanguageVersion\.of|jvmToolchain|(?:source|target)Compatibility)\D{1,40}([\d._]+)"
 )
-# From each version of Gradle on: the oldest Java that runs it, and the newest lasting one.
-_RUNS_GRADLE = {(): (8, 11), (7, 3): (8, 17), (8, 5): (8, 21), (9,): (17, 21)}
+# From each version of Gradle on: the oldest Java that can run it, and the newest long-term-support
+# Java that can.
+_JAVA_FOR_GRADLE = {(): (8, 11), (7, 3): (8, 17), (8, 5): (8, 21), (9,): (17, 21)}
 
 
 class Java(Toolchain):
@@ -37,7 +38,8 @@ class Java(Toolchain):
     program = "javac"
 
     packages = ("openjdk",)
-    # Older builds have the JDK at the top. Java has a store of certificates of its own.
+    # Older builds have the JDK at the top of the folder, and newer ones in lib/jvm. Java has its
+    # own store of certificates, so the script adds the image's extra certificates to it.
     script = """
     if [ -d lib/jvm ]; then ln -s lib/jvm jdk; else ln -s . jdk; fi
     for program in java javac jar javadoc javap jcmd jdeps jlink jps jshell jstack keytool; do
@@ -60,26 +62,35 @@ class Java(Toolchain):
     def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         if folder.has(".java-version"):
             yield self.wish(".java-version", folder.line(".java-version"))
-        for element in _IN_POM:
+        for element in _POM_VERSION_ELEMENTS:
             written = folder.search("pom.xml", rf"<{re.escape(element)}>\s*([\d.]+)")
             if written:
                 yield self.wish("pom.xml", written)
         file = folder.first_of("build.gradle*")
         if file:
-            yield self.wish(file, folder.search(file, _IN_GRADLE).replace("_", "."))
+            yield self.wish(file, folder.search(file, _GRADLE_VERSION_PATTERN).replace("_", "."))
 
     def wish(self, file: str, written: object) -> Wish:
-        """Only the first number counts. Java 8 is also written 1.8, and a vendor may come first."""
+        """Only the major version counts.
+
+        Java 8 is also written 1.8, and a vendor's name may come first, as in temurin-21.
+        """
         version = versions.parse(re.sub(r"^[a-z][\w-]*-", "", str(written)))
         number = version[1:2] if version[:1] == (1,) else version[:1]
         return Wish(file, [Span.series(number)] if number else ())
 
     def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
-        """Gradle must be able to run on it. A newer Java still compiles for an older one."""
+        """Chooses a Java that is new enough to run the project's Gradle.
+
+        That may be newer than the project asks for, but a newer Java still compiles for an older
+        one.
+        """
         if "gradle" not in others:
             return super().to_install(spans, others)
-        gradle = max((span.least for span in others["gradle"]), default=max(_RUNS_GRADLE))
-        oldest, newest = _RUNS_GRADLE[max(since for since in _RUNS_GRADLE if since <= gradle)]
+        gradle = max((span.least for span in others["gradle"]), default=max(_JAVA_FOR_GRADLE))
+        oldest, newest = _JAVA_FOR_GRADLE[
+            max(since for since in _JAVA_FOR_GRADLE if since <= gradle)
+        ]
         asked = max((span.least for span in spans), default=(newest,))
         return Span.series(max(asked, (oldest,)))
 

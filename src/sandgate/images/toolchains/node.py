@@ -47,7 +47,10 @@ class Node(Toolchain):
 
 
 class _UsesNpmRegistry(Toolchain):
-    """It is asked for by `packageManager` in package.json, or by its own files."""
+    """A tool that downloads from npm's registry.
+
+    A project asks for it with `packageManager` in package.json, or by having one of `files`.
+    """
 
     registry: Literal["conda", "npm"] = "npm"
     files: Sequence[str] = ()
@@ -59,7 +62,7 @@ class _UsesNpmRegistry(Toolchain):
         yield from map(Wish, filter(folder.has, self.files))
 
     def contribute(self, mirrors: Registries) -> Contribution:
-        """None of them reads npm's global file."""
+        """Names the mirror in a variable, since none of these tools reads npm's global npmrc."""
         return Contribution(variables={"NPM_CONFIG_REGISTRY": mirrors.npm} if mirrors.npm else {})
 
 
@@ -71,7 +74,7 @@ class Pnpm(_UsesNpmRegistry):
 
     caches = (".cache/pnpm-store", ".cache/pnpm")
 
-    # It would otherwise put its store among the project's files.
+    # Without a store folder, pnpm would put its store among the project's files.
     variables = {
         "PNPM_HOME": f"{HOME}/.local/bin",
         "npm_config_store_dir": f"{HOME}/.cache/pnpm-store",
@@ -96,7 +99,7 @@ class Yarn(_UsesNpmRegistry):
         return ["yarn" if span.least < (2,) else "@yarnpkg/cli-dist"]
 
     def contribute(self, mirrors: Registries) -> Contribution:
-        """From version 2 on, it reads only variables of its own."""
+        """From version 2 on, Yarn reads its proxy and registry only from its own variables."""
         found = super().contribute(mirrors)
         found.variables |= {"YARN_HTTP_PROXY": PROXY_URL, "YARN_HTTPS_PROXY": PROXY_URL}
         found.variables["YARN_ENABLE_TELEMETRY"] = "0"

@@ -1,4 +1,4 @@
-"""The files of one folder of the original, as data. Nothing in them is run."""
+"""Reads the files in one folder of the original as data. Nothing in them is run."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class ProjectFolder:
         return f"{self._below}/{file}".removeprefix("/")
 
     def has(self, file: str) -> bool:
-        """A link may not leave the repository."""
+        """Whether the file exists. A link that leads out of the repository does not count."""
         path = self._root / self.name_of(file)
         return path.is_file() and path.resolve().is_relative_to(self._root)
 
@@ -49,7 +49,7 @@ class ProjectFolder:
             return ""
 
     def line(self, file: str) -> str:
-        """The first that is not empty or a comment."""
+        """The file's first line that is neither empty nor a comment."""
         rows = (row.partition("#")[0].strip() for row in self.text(file).split("\n"))
         return next(filter(None, rows), "")
 
@@ -69,7 +69,7 @@ class ProjectFolder:
         return found
 
     def json(self, file: str, *keys: str) -> Any:
-        """What is under those keys, or None."""
+        """The value that the nested `keys` lead to in a JSON file, or None."""
         return self._parsed(file, json.loads, keys)
 
     def toml(self, file: str, *keys: str) -> Any:

@@ -29,7 +29,7 @@ class Python(Toolchain):
                 yield self.wish_for_range("pyproject.toml", allowed)
 
     def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
-        """The oldest that the project allows has the most wheels."""
+        """Takes the oldest Python that the project allows, since that has the most wheels."""
         span = super().to_install(spans, others)
         return self.usual if span.least == (3,) else span.first_series(2)
 

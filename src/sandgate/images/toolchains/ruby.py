@@ -9,8 +9,9 @@ from sandgate.config.schema import Registries
 from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
 from sandgate.images.toolchains.project_files import ProjectFolder
 
-# Gems with C code call the compiler by the name that it had when conda-forge built Ruby.
-_NAME_COMPILERS = """
+# Gems with C code call the compiler by the name that it had when conda-forge built Ruby. This
+# script makes commands with those names, which run the image's compiler.
+_COMPILER_WRAPPERS = """
 for tool in cc gcc c++ g++ cpp ar gcc-ar as ld nm gcc-nm ranlib gcc-ranlib strip objcopy; do
   wrapper=commands/$(uname -m)-conda-linux-gnu-$tool
   printf '#!/bin/sh\\nexec %s "$@"\\n' $tool >$wrapper
@@ -25,11 +26,11 @@ class Ruby(Toolchain):
     packages = ("ruby",)
     without = CONDA_COMPILERS
     commands = tuple(f"bin/{name}" for name in ("ruby", "gem", "bundle*", "rake", "irb", "erb"))
-    script = _NAME_COMPILERS
+    script = _COMPILER_WRAPPERS
     from_debian = COMPILER
 
     caches = (".local/cache", ".bundle/cache")
-    variables = {"GEM_HOME": f"{HOME}/.local"}  # Its programs are then on PATH.
+    variables = {"GEM_HOME": f"{HOME}/.local"}  # Gems' programs then go to ~/.local/bin, on PATH.
 
     def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
         if folder.has(".ruby-version"):

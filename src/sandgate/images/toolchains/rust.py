@@ -35,7 +35,7 @@ class Rust(Toolchain):
     variables = {"CARGO_HOME": f"{HOME}/.cargo"}
 
     def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
-        """Cargo.toml's `rust-version` is only the least that works, so it gets the newest."""
+        """Cargo.toml's `rust-version` is only a minimum, so the newest Rust is taken."""
         for file in filter(folder.has, ("rust-toolchain.toml", "rust-toolchain")):
             is_toml = "[" in folder.text(file)
             channel = folder.toml(file, "toolchain", "channel") if is_toml else folder.line(file)
@@ -55,7 +55,7 @@ class Rust(Toolchain):
         return ["https://index.crates.io", "https://static.crates.io"]
 
     def contribute(self, mirrors: Registries) -> Contribution:
-        """Cargo reads the settings of every folder above it, and so those of the root."""
+        """Links Cargo's settings into `/`, since Cargo looks for them in every parent folder."""
         return Contribution(
             image_links={"/.cargo/config.toml": f"{FILES}/cargo.toml"},
             files={"cargo.toml": _config(mirrors.cargo)},

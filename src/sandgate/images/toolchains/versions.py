@@ -1,6 +1,6 @@
-"""The ways in which projects write a version, reduced to two bounds. Pure.
+"""Reduces the many ways in which projects write a version to a lower and an upper bound. Pure.
 
-Only numbers come out of here, so no text of a project's reaches an installer.
+Only numbers come out of this module, so no text from a project's files reaches an installer.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ _MAX_LENGTH = 200
 
 
 def parse(text: str) -> Version:
-    """The first version in the text, or the empty one."""
+    """The first version in the text, or () if there is none."""
     found = re.search(_NUMBERS, text[:_MAX_LENGTH], re.ASCII)
     return tuple(map(int, found[0].split("."))) if found else ()
 
@@ -30,14 +30,14 @@ def _after(version: Version) -> Version:
 
 
 class Span(Struct, frozen=True):
-    """From `least` up to, but without, `below`. An empty bound is no bound."""
+    """The versions from `least` up to, but not including, `below`. An empty bound is no bound."""
 
     least: Version = ()
     below: Version = ()
 
     @classmethod
     def series(cls, version: Version) -> Span:
-        """All that start so: 1.24 has 1.24.0 and 1.24.7."""
+        """Every version that starts with these numbers: 1.24 covers 1.24.0 and 1.24.7."""
         return cls(version, _after(version))
 
     def __contains__(self, version: Version) -> bool:
@@ -45,7 +45,10 @@ class Span(Struct, frozen=True):
         return self.least <= padded and (not self.below or padded < self.below)
 
     def first_series(self, digits: int) -> Span:
-        """Its lowest series, where that many numbers name one."""
+        """The span, narrowed to the versions that share their first `digits` numbers with `least`.
+
+        With two digits, ">=3.11" becomes ">=3.11,<3.12".
+        """
         if not self.least:
             return self
         end = _after((*self.least, 0, 0)[:digits])
@@ -78,7 +81,7 @@ def _span_of(operator: str, version: Version) -> Span:
 
 
 def ranges(text: str) -> list[Span]:
-    """A range as npm, pip, Bundler or Composer write it: a span for each of its alternatives."""
+    """Parses a range as npm, pip, Bundler or Composer write it, into a span per alternative."""
     found = []
     for alternative in re.split(r"\|+", text[:_MAX_LENGTH]):
         terms = _TERM.findall(re.sub(r"^(.*) - ", r">=\1 <=", alternative.strip()))

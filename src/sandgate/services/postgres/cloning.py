@@ -1,4 +1,7 @@
-"""Copies a source into a task database. The logins travel in variables, never in arguments."""
+"""Copies a source database into a task database, with pg_dump and pg_restore.
+
+Logins are passed in environment variables, never in arguments, which other users could see.
+"""
 
 from __future__ import annotations
 
@@ -25,16 +28,17 @@ _LEFT_OUT = (
 )
 
 
-# A newer client turns off time-outs that an older server does not have yet.
+# A newer pg_restore turns off time-outs that an older server does not know. The resulting error is
+# harmless.
 _UNKNOWN_TIME_OUT = re.compile(r"^Command was: SET \w+_timeout = 0;$", re.MULTILINE)
 
 
-def _failures(said: str) -> list[str]:
-    """What a program that exited with an error complained of, less what does no harm."""
-    counted = re.search(r"errors ignored on restore: (\d+)$", said)
-    errors = re.split(r"(?m)^pg_restore: error: ", said)[1:]
+def _failures(output: str) -> list[str]:
+    """The errors in a failed program's output, without the harmless ones."""
+    counted = re.search(r"errors ignored on restore: (\d+)$", output)
+    errors = re.split(r"(?m)^pg_restore: error: ", output)[1:]
     if not counted or int(counted[1]) != len(errors):
-        return [said]
+        return [output]
     return [error for error in errors if not _UNKNOWN_TIME_OUT.search(error)]
 
 

@@ -28,7 +28,11 @@ def packet(body: bytes) -> bytes:
 
 
 def parse_start(body: bytes) -> dict[str, str]:
-    """Strict, so that the server cannot read the same bytes another way."""
+    """The parameters of a client's start-up message.
+
+    The parsing is strict, so that the server cannot read the same bytes in another way than the
+    gateway did.
+    """
     words = body[4:].split(b"\0")
     if body[:2] != b"\0\3" or words[-2:] != [b"", b""] or len(words) % 2:
         raise ValueError("the start-up message is malformed")
@@ -52,7 +56,11 @@ def _error_message(text: str) -> bytes:
 
 
 def without_channel_binding(kind: bytes, body: bytes) -> bytes:
-    """The client's leg has no TLS, and it gives up if a server offers to bind to TLS."""
+    """A message from the server, without any offer of SCRAM's channel binding.
+
+    The client's connection to the gateway has no TLS, and a client without TLS gives up if the
+    server offers to bind the login to TLS.
+    """
     if kind == b"R" and body[:4] == (10).to_bytes(4):
         body = body.replace(b"SCRAM-SHA-256-PLUS\0", b"")
     return kind + packet(body)
@@ -81,8 +89,8 @@ async def _dial(location: Mapping[str, str]) -> Link:
     return await Link.connect(str(last), port)
 
 
-async def _secure(link: Link, location: Mapping[str, str]) -> None:
-    """As libpq would, for the admin URL's sslmode."""
+async def _start_tls(link: Link, location: Mapping[str, str]) -> None:
+    """Starts TLS with the server, as libpq would for the admin URL's sslmode."""
     mode, root = location.get("sslmode", "prefer"), location.get("sslrootcert", "system")
     if mode in ("disable", "allow") or location["host"].startswith("/"):
         return
@@ -103,9 +111,13 @@ async def _secure(link: Link, location: Mapping[str, str]) -> None:
 
 
 def _check_login(body: bytes, tasks: Tasks) -> None:
-    """Local servers often trust loopback, so the server's own checks are not relied on."""
+    """Raises ValueError unless the client asks for one of this workspace's own databases.
+
+    Local servers often trust every connection from loopback, so the server's own checks are not
+    relied on.
+    """
     if int.from_bytes(body[:4]) == CANCEL_REQUEST:
-        return  # It carries the key of its own session, and can do nothing else.
+        return  # A cancel request holds its session's secret key, and can only cancel a query.
     own = [database.name for database in tasks.listed()]
     if reason := objection(parse_start(body), own):
         raise ValueError(reason)
@@ -127,7 +139,7 @@ async def serve(outbound: Outbound, current_tasks: Callable[[], Tasks], stream: 
     location = tasks.server.location
 
     async def greet(link: Link) -> None:
-        await _secure(link, location)
+        await _start_tls(link, location)
         await link.write(packet(body))
         kind = await link.read(1)
         if kind:

@@ -20,7 +20,11 @@ _MAX_CONNECTIONS = 16
 
 class McpEndpoint:
     def __init__(self, path: Path, current_tasks: Callable[[], Tasks]) -> None:
-        """`path` must be in the current folder: a socket's whole path could be too long."""
+        """Starts the server on the socket `path`, which must be in the current folder.
+
+        The socket is bound by its name alone, since its whole path could exceed the limit for
+        sockets.
+        """
         self._name = path.name
         self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
         tools = make_server(current_tasks)

@@ -51,13 +51,13 @@ def _cell(value: bytes | None, kind: int) -> Any:
     return value == b"t" if kind == _BOOLEAN else _NUMBERS.get(kind, _text)(value)
 
 
-class _Reading:
-    """The last statement's result."""
+class _ResultReader:
+    """Collects the result of the last statement, within the limits on rows and bytes."""
 
     def __init__(self, max_rows: int, deadline: float) -> None:
         self.max_rows, self.deadline = max_rows, deadline
         self.answer: Json = {"columns": [], "rows": [], "status": None, "truncated": None}
-        self._size, self._fresh = 0, True
+        self._size, self._is_between_statements = 0, True
 
     def take(self, result: Any) -> None:
         if result.status == ExecStatus.FATAL_ERROR:
@@ -69,14 +69,14 @@ class _Reading:
                 "COPY needs a client of its own", "use psql with the database's URL"
             )
         columns = range(result.nfields)
-        if self._fresh:
+        if self._is_between_statements:
             names = [_text(result.fname(n)) for n in columns]
             self.answer, self._size = (
                 {"columns": names, "rows": [], "status": None, "truncated": None},
                 0,
             )
-        self._fresh = result.status != ExecStatus.SINGLE_TUPLE
-        if self._fresh:
+        self._is_between_statements = result.status != ExecStatus.SINGLE_TUPLE
+        if self._is_between_statements:
             self.answer["status"] = _text(result.command_status)
         elif not self.answer["truncated"]:
             values = [result.get_value(0, n) for n in columns]
@@ -97,7 +97,11 @@ class _Reading:
 
 @contextmanager
 def _interposed(pg: Any) -> Iterator[tuple[socket.socket, socket.socket]]:
-    """Put ourselves between the driver and the server, as the driver would load any row whole."""
+    """Puts this code between the driver and the server, and yields a socket to each.
+
+    The driver would load a row of any size into memory, so the bytes are counted before it gets
+    them.
+    """
     driver, end = socket.socketpair()
     with driver, end, socket.socket(fileno=os.dup(pg.socket)) as server:
         server.settimeout(10)
@@ -109,8 +113,8 @@ def _interposed(pg: Any) -> Iterator[tuple[socket.socket, socket.socket]]:
             os.dup2(server.fileno(), pg.socket, inheritable=False)
 
 
-def _read(connection: Connection, text: str, reading: _Reading) -> bool:
-    """False if the statement had to be abandoned."""
+def _read(connection: Connection, text: str, reading: _ResultReader) -> bool:
+    """Sends the SQL and gives its results to `reading`. Returns False if it was abandoned."""
     pg, unparsed = connection.pgconn, 0
     with _interposed(pg) as (driver, server):
         pg.send_query(text.encode(errors="replace"))
@@ -139,8 +143,11 @@ def _read(connection: Connection, text: str, reading: _Reading) -> bool:
 
 
 def run(connection: Connection, text: str, max_rows: int, timeout: int) -> Json:
-    """The time limit is kept here, since SQL can switch the server's own off."""
-    reading = _Reading(max_rows, time.monotonic() + timeout)
+    """Runs the SQL, and returns the last statement's result.
+
+    The time limit is enforced here, since the SQL could switch off the server's own limit.
+    """
+    reading = _ResultReader(max_rows, time.monotonic() + timeout)
     if _read(connection, text, reading):
         return reading.answer
     with logs.ignoring(psycopg.Error):

@@ -1,4 +1,4 @@
-"""The record of the task databases that Sandgate made. Nothing outside it is ever dropped."""
+"""The record of the task databases that Sandgate made. No other database is ever dropped."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from sandgate.config.addresses import DATABASE_PORT
 
 
 class Database(Struct):
-    name: str  # Its role's too.
+    name: str  # The name of the database, and also of its role.
     workspace: str
     server: str
     password: str
-    # Also set as the role's comment, which the role cannot change. It tells ours from a namesake.
+    # A random text that is also set as the role's comment, which the role cannot change. It tells
+    # Sandgate's role from another role of the same name.
     token: str
     owner: str
     task: str
@@ -36,7 +37,7 @@ class Database(Struct):
 
     @property
     def env(self) -> dict[str, str]:
-        """How to reach it from inside."""
+        """The variables with which a program in the sandbox reaches this database."""
         return {
             "DATABASE_URL": f"postgresql://{self.name}:{self.password}@127.0.0.1:{DATABASE_PORT}/{self.name}",
             "PGHOST": "127.0.0.1",

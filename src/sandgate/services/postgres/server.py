@@ -1,4 +1,7 @@
-"""The Postgres server, as its admin. No message from here holds a URL or a password."""
+"""Connects to the Postgres server, and creates and drops task databases as its admin.
+
+No error message from this module holds a URL or a password.
+"""
 
 from __future__ import annotations
 
@@ -87,7 +90,7 @@ class Server:
 
     def create(self, admin: Connection, database: Database, extensions: Sequence[str]) -> None:
         name = sql.Identifier(database.name)
-        # Hashed here, so that the server's log cannot get it.
+        # The password is hashed here, so that it cannot appear in the server's log.
         hashed = admin.pgconn.encrypt_password(
             database.password.encode(), database.name.encode(), b"scram-sha-256"
         )
@@ -104,7 +107,7 @@ class Server:
             )
             run("COMMENT ON ROLE {0} IS {1}", database.token)
             run("GRANT {0} TO CURRENT_USER")  # An admin that is no superuser needs this.
-        # Closed until nobody else may connect.
+        # The database takes no connections until other roles have lost the right to connect.
         run("CREATE DATABASE {0} OWNER {0} TEMPLATE template0 ALLOW_CONNECTIONS false")
         run("REVOKE ALL ON DATABASE {0} FROM PUBLIC")
         run("ALTER DATABASE {0} ALLOW_CONNECTIONS true")
@@ -116,7 +119,11 @@ class Server:
                     )
 
     def drop(self, admin: Connection, database: Database) -> None:
-        """Only a role that carries our token, and only the database that it owns."""
+        """Drops the role and its database.
+
+        Nothing is dropped unless the role's comment is Sandgate's token, and the database is
+        dropped only if that role owns it.
+        """
         ours = "SELECT oid FROM pg_roles WHERE rolname = %s AND shobj_description(oid, 'pg_authid') = %s"
         if not (role := admin.execute(ours, (database.name, database.token)).fetchone()):
             return

@@ -40,7 +40,10 @@ class Tasks:
         return [found for found in own if found.server == self.server.name and not found.expired]
 
     def get(self, name: str) -> Database:
-        """Another workspace's database is as absent as one that never was."""
+        """This workspace's database of that name.
+
+        Another workspace's database gives the same error as one that does not exist.
+        """
         for database in self.listed():
             if database.name == name:
                 return database
@@ -66,7 +69,10 @@ class Tasks:
     def create(
         self, task: str = "", labels: Mapping[str, str] | None = None, ttl: str | None = None
     ) -> Database:
-        """The task and labels stay in our own record, so they may hold any character."""
+        """Creates an empty database, and a role that owns it.
+
+        The task and the labels are kept only in Sandgate's record, so they may hold any character.
+        """
         if len(task) > 200 or len(json.dumps(labels)) > 4000:
             raise UsageError(
                 "the task or the labels are too long", "keep to 200 and 4,000 characters"
@@ -86,7 +92,7 @@ class Tasks:
             expires=now + self._lifetime(ttl),
         )
         with self.server.admin() as admin:
-            # Recorded first: after a crash, expiry still finds it.
+            # The database is recorded before it is made, so that `expire` finds it after a crash.
             with registry.editing(home) as recorded:
                 if len(self.listed()) >= self.options.quota:
                     raise SandgateError(
@@ -125,16 +131,18 @@ class Tasks:
         login = parse_url(
             sources.fetch(origin, self.ws.home, self.settings), f"the source '{source}'"
         )
-        return self._filled(self.create(task or source, labels, ttl), login, data=data)
+        return self._fill_or_drop(self.create(task or source, labels, ttl), login, data=data)
 
     def fork(self, source: Database) -> Database:
-        """A copy of another workspace's, read with that one's own role."""
+        """Copies another workspace's database, which is read with that database's own role."""
         left = min(int(source.expires - time.time()) + 1, self.options.max_ttl)
         labels = source.labels | {"forked_from": source.name}
         database = self.create(source.task, labels, f"{max(left, 1)}s")
-        return self._filled(database, self.server.login(source), data=True)
+        return self._fill_or_drop(database, self.server.login(source), data=True)
 
-    def _filled(self, database: Database, login: Mapping[str, str], *, data: bool) -> Database:
+    def _fill_or_drop(
+        self, database: Database, login: Mapping[str, str], *, data: bool
+    ) -> Database:
         try:
             cloning.copy(login, self.server.login(database), data=data)
         except BaseException:
@@ -170,7 +178,11 @@ class Tasks:
         return [found.name for found in here]
 
     def expire(self, *, everyones: bool = False) -> list[str]:
-        """`everyones` also takes other workspaces' expired databases, and those of removed ones."""
+        """Drops this workspace's expired databases, and returns their names.
+
+        With `everyones`, other workspaces' expired databases are dropped too, and all databases of
+        removed workspaces.
+        """
         every = registry.every(self.ws.home)
         if not everyones:
             return self.drop(d for d in every if d.expired and d.workspace == self.ws.slug)
@@ -180,7 +192,10 @@ class Tasks:
 
 
 def drop_all(ws: Workspace, reporter: Reporter) -> None:
-    """For a workspace that is going. What cannot be dropped now is marked as expired."""
+    """Drops the databases of a workspace that is being removed.
+
+    Any that cannot be dropped now is marked as expired, so that a later command drops it.
+    """
     problem = "they are on another server"
     try:
         tasks = Tasks(ws, load(ws.home, ws.original).settings)
