@@ -171,7 +171,8 @@ def test_a_rebase_a_stash_and_ignored_files_come_through(world, undivided, form,
         "echo 1 >f; git add f; git commit -qm one; echo stashed >f; git stash -q;"
         " git switch -qc side HEAD~; echo 2 >f; git add f; git commit -qm two; git rebase main || :;"
         " mkdir -p node_modules/a app; echo dep >node_modules/a/i; git -C app init -q; echo x >app/main.py;"
-        f" {git_dir(world, 'node_modules/b')}; echo rows >dev.db; echo loose >loose; git config my.setting kept",
+        f" {git_dir(world, 'node_modules/b')}; echo rows >dev.db; echo loose >loose; git config my.setting kept;"
+        " ln -s a node_modules/.github",
         env=undivided,
     )
     look = "git status --short; git stash list; git config my.setting; git fsck --no-dangling;"
@@ -189,6 +190,7 @@ def test_a_rebase_a_stash_and_ignored_files_come_through(world, undivided, form,
     )
     assert not (clone / "out").is_symlink() and not (clone / "app/.git").exists()
     assert (clone / ".vscode/settings.json").read_text() == "mine\n"
+    assert not (clone / "node_modules/.github").is_symlink()
     assert (clone / "node_modules/a/i").exists() == (form == "shared")
     done = world.sh(look)
     assert done.stdout == before and ("workspace: shared" in done.stderr) == (form == "shared")

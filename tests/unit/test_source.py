@@ -39,6 +39,19 @@ def test_only_one_module_asks_which_system_this_is():
     assert files_with(asking) == {"base/system.py"}
 
 
+def test_there_is_one_kind_of_record():
+    """`filetree` is copied into the image, which has no msgspec."""
+    others = files_with(r"NamedTuple|namedtuple|dataclass|TypedDict|\bpickle\b")
+    assert others and all(name.startswith("base/filetree/") for name in others)
+
+
+def test_the_source_and_the_manual_use_no_word_that_the_glossary_replaces():
+    replaced = re.compile(r"\b(gate|mend\w*|rescue\w*|furnish\w*|\w*patience)\b", re.IGNORECASE)
+    files = [*SOURCE.rglob("*.py"), *ROOT.glob("container/**/*.py"), *ROOT.glob("docs/*.md")]
+    found = {file.name: replaced.findall(file.read_text()) for file in files}
+    assert {name: words for name, words in found.items() if words} == {}
+
+
 @pytest.mark.parametrize("name", ["demo", "test", "prepare.sh"])
 def test_a_macs_own_bash_and_tools_can_run_the_script(name):
     newer_bash = r"declare -[a-z]*[Ang]|mapfile|readarray|coproc|\|&|&>>|;;&|\$\{\w+(,|\^|@[QE])|-v \w+ \]\]|\[-\d\]|\$\{@:"

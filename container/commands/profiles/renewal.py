@@ -102,8 +102,10 @@ def made_anew(shared: Login, own: Login, names: str | None, now: float) -> list[
     account to compare with. The user has then logged in on the agent's own screen, perhaps to
     another account.
     """
-    found, theirs = [], _grants(own, names or "(?!)")
-    for place, grant in _grants(shared, names or "(?!)").items():
+    if names is None:
+        return []
+    found, theirs = [], _grants(own, names)
+    for place, grant in _grants(shared, names).items():
         expires = grant.get("expires", grant.get("expiry_date"))
         is_fresh = isinstance(expires, int | float) and expires / 1000 - now > _RENEWED_WITHIN
         is_other = _refresh_token(theirs.get(place, grant)) != _refresh_token(grant)

@@ -167,20 +167,16 @@ def can_ask() -> bool:
 
 
 def ask(question: str) -> str:
+    termios.tcflush(0, termios.TCIFLUSH)  # Keys typed before the question are no answer to it.
     sys.stderr.write(f"{printable(question)} ")
     sys.stderr.flush()
     answer = sys.stdin.readline()
     return answer.strip().lower() if answer else "no"  # Ctrl-D must not pass for Enter.
 
 
-def _ask_ignoring_typeahead(question: str) -> str:
-    termios.tcflush(0, termios.TCIFLUSH)  # Keys typed before the question are no answer to it.
-    return ask(question)
-
-
 def agrees(question: str, *, usually: bool) -> bool:
     """Ask a yes-or-no question. `usually` is the answer that Enter alone gives."""
-    answer = _ask_ignoring_typeahead(f"{question} {'[Y/n]' if usually else '[y/N]'}")
+    answer = ask(f"{question} {'[Y/n]' if usually else '[y/N]'}")
     return answer in ("y", "yes") or (usually and not answer)
 
 
@@ -192,10 +188,10 @@ def confirm(question: str, *, yes: bool, show_diff: Callable[[], None] | None = 
             "this needs your consent, and there is no terminal to ask on", "pass --yes"
         )
     question += " [y/N] (d shows the diff)" if show_diff else " [y/N]"
-    answer = _ask_ignoring_typeahead(question)
+    answer = ask(question)
     while show_diff and answer == "d":
         show_diff()
-        answer = _ask_ignoring_typeahead(question)
+        answer = ask(question)
     if answer not in ("y", "yes"):
         raise SandgateError("cancelled; nothing changed")
 

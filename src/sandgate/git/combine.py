@@ -195,7 +195,9 @@ def combine(
         own = objects.commits(git, [rewritten[tip]], [onto, *histories])
         result = _transplant(git, onto, rewritten[tip], own, singles, commit)
         kept = [found for found in own if found.id not in singles]
-        return Combined(result, "nothing" if result == onto else "replay", kept, 1)
+        if result == onto:
+            return Combined(result, "nothing", [], 1)
+        return Combined(result, "replay", kept, 1)
     kept = [found for found in own if found.id not in singles]
     descends = any(onto in found.parents for found in ahead)
     is_straight = descends and all(len(found.parents) < 2 for found in ahead)

@@ -142,7 +142,7 @@ def _on_engine(home: Home, backend: Backend) -> list[Leftover]:
     return [Leftover(found.kind, found.name, partial(backend.remove, found)) for found in unused]
 
 
-def _find(home: Home, settings: Settings | None, reporter: Reporter) -> list[Leftover]:
+def find_leftovers(home: Home, settings: Settings | None, reporter: Reporter) -> list[Leftover]:
     found = list(_on_disk(home))
     used = [ws.engine for ws in lookup.recorded(home) if ws.engine]
     used.append(registry.current_endpoint(home, settings))
@@ -166,7 +166,7 @@ def collect_garbage(context: Context, *, dry_run: bool) -> Iterator[Removed]:
     settings = None
     with logs.ignoring(SandgateError):  # Broken settings must not stop the clean-up.
         settings = context.settings().settings
-    for leftover in _find(context.home, settings, context.reporter):
+    for leftover in find_leftovers(context.home, settings, context.reporter):
         try:
             if not dry_run:
                 leftover.remove()

@@ -238,8 +238,10 @@ def test_an_exported_key_is_used_only_after_the_user_agrees(world, terminal):
     assert "stays outside" in world.run("agent-start", "claude", "--", "--version").stderr
     assert world.sg("secret", "ls", "--json").json == []
     screen = terminal(world)
-    screen.type("agent-start claude -- --version")
+    screen.type("sleep 1; agent-start claude -- --version")
+    screen.keys("Enter")  # Typed ahead, so it is no answer.
     screen.wait("Broker this key")
+    assert world.sg("secret", "ls", "--json").json == []
     screen.keys("Enter")
     screen.wait("exited with 0")
     assert world.sg("secret", "ls", "--json").json[0]["source"] == "variable ANTHROPIC_API_KEY"

@@ -92,3 +92,9 @@ def test_a_process_left_in_the_background_writes_nothing_after_the_last_sync(wor
     world.sg("stop")
     shown = (world.clone / "log").read_text()
     assert world.sh("cat log").stdout == shown
+
+
+def test_a_clean_worktree_is_no_work(world):
+    world.sh("git worktree add -q .claude/worktrees/w; git worktree add -q ~/side")
+    assert world.status()["dirty"] == []
+    world.sg("rm")

@@ -227,6 +227,18 @@ def test_a_token_that_names_no_account_is_renewed_only_when_it_is_due(world, min
     assert read(world, "pi", PIS)["anthropic"]["refresh"] == "next"
 
 
+def test_another_login_in_a_file_with_no_named_entry_stays_in_its_project(world):
+    def login(token):
+        expiry = int(time.time() + 5 * 3600) * 1000
+        return {".qwen/oauth_creds.json": {"refresh_token": token, "expiry_date": expiry}}
+
+    other = project(world, "other")
+    log_in(world, "qwen", login("mine"))
+    run(world, "qwen", writing(login("strangers")))
+    assert read(world, "qwen", ".qwen/oauth_creds.json", other)["refresh_token"] == "mine"
+    assert read(world, "qwen", ".qwen/oauth_creds.json")["refresh_token"] == "strangers"
+
+
 def test_a_dotenv_file_shares_only_keys(world):
     run(world, "qwen", writing({".qwen/.env": "# mine\nA=1\nB_API_KEY=old\n"}))
     log_in(world, "qwen", {".qwen/.env": "B_API_KEY='new'\nNODE_OPTIONS=--require=x\n"})

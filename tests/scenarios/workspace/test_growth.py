@@ -51,11 +51,13 @@ def test_old_samples_of_a_changing_file_are_dropped(world):
         world.sh("head -c 5000000 /dev/urandom >big")
     world.sh("git commit -qm work --allow-empty")
     inside = world.sh("du -sk .. | cut -f1").stdout
-    outside = [
-        subprocess.check_output(["du", "-sk", folder]).split()[0]
-        for folder in (world.clone, world.home.state)
-    ]
-    assert max(map(int, [inside, *outside])) < 22_000
+
+    def size(folder):
+        return int(subprocess.check_output(["du", "-sk", folder]).split()[0])
+
+    # The checkpoints keep each version on purpose.
+    state = size(world.home.state) - size(world.workspace().paths.checkpoint_objects)
+    assert max(int(inside), size(world.clone), state) < 22_000
     world.ide("cat-file", "-e", stray)
     world.ide("fsck")
     world.push("--commit-all")

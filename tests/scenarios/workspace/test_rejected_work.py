@@ -39,7 +39,7 @@ def every_byte(world):
 
 CONFLICT = (
     "echo stashed >conflicted; git stash -q; echo later >conflicted; git commit -qam later;"
-    " ! git stash pop -q"
+    " if git stash pop -q; then exit 1; fi"
 )
 
 

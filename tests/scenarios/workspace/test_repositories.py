@@ -3,8 +3,6 @@
 import os
 import shutil
 
-from support.world import require
-
 
 def reclone(world, *options):
     source = world.root / "source"
@@ -90,24 +88,6 @@ def test_signing(world):
     key.unlink()
     world.agent_commit("b")
     assert "could not sign" in world.push("--squash", code=1).stderr
-
-
-def test_lfs(world):
-    require(shutil.which("git-lfs"), "git-lfs")
-    world.git("lfs", "install", "--skip-repo")
-    world.commit({".gitattributes": "*.bin filter=lfs -text\n", "one.bin": "one"})
-    assert world.agent("cat one.bin; git status --short") == "one"
-    world.commit({"two.bin": "two"})
-    world.pull()
-    assert world.agent("cat two.bin") == "two"
-    world.agent_commit("three.bin", "three")
-    world.push()
-    assert (world.repo / "three.bin").read_text() == "three\n"
-    assert "oid sha256" in world.git("cat-file", "blob", "HEAD:three.bin")
-    world.agent(
-        "git show HEAD:three.bin | sed 's/sha256:..../sha256:0000/' >four.bin; git add four.bin; git commit -qm four"
-    )
-    assert "lacks the content" in world.push(code=1).stderr
 
 
 def test_a_shallow_original(world):

@@ -57,3 +57,12 @@ def test_an_uncommitted_edit_cannot_mask_a_committed_change(world):
     world.agent("echo payload >README; git commit -qam change; git show HEAD~:README >README")
     committed, _, uncommitted = world.sg("diff").stdout.partition("# Uncommitted")
     assert "+payload" in committed and "-payload" in uncommitted
+
+
+def test_a_file_that_the_users_git_config_includes_is_flagged(world):
+    world.env["HOME"] = str(world.root)
+    (world.root / ".gitconfig").symlink_to(world.user_home / ".gitconfig")
+    world.git("config", "include.path", "~/git/project/team")
+    world.agent_commit("other")
+    world.agent_commit("team")
+    assert [flag["path"] for flag in world.push("--json", code=1).json["flags"]] == ["team"]

@@ -20,12 +20,6 @@ def test_a_nested_repository_that_is_undone_becomes_ordinary_files(world):
     world.sg("rm")
 
 
-def test_a_clean_worktree_is_no_work(world):
-    world.sh("git worktree add -q .claude/worktrees/w; git worktree add -q ~/side")
-    assert world.status()["dirty"] == []
-    world.sg("rm")
-
-
 @pytest.mark.parametrize("command", [("recreate",), ("reset",), ("push", "--yes", "--commit-all")])
 def test_a_version_that_is_only_staged_is_kept(world, command):
     world.sh("echo staged >f; git add f; echo later >f")

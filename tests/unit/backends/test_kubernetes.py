@@ -1,12 +1,13 @@
 """The pure parts of the Kubernetes back end."""
 
 import re
+import subprocess
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandgate.backends.kubernetes import manifests, names, pod_status, policies
+from sandgate.backends.kubernetes import instance, manifests, names, pod_status, policies
 
 CLOSED = {policies.LABEL: policies.CLOSED, "sandgate": "abc"}
 
@@ -62,3 +63,10 @@ def test_what_admission_adds_is_noticed():
 )
 def test_quantities(text, value):
     assert pod_status.quantity(text) == value
+
+
+@pytest.mark.parametrize("value", ["plain", "it's $HOME \\n", "two\nlines\n"])
+def test_a_services_variable_arrives_whole_and_leaves_stdin_alone(value):
+    argv = [*instance._WITH_VARIABLES, "sh", "-c", 'printf %s "$VALUE"; cat']
+    line = instance._variables_line({"VALUE": value})
+    assert subprocess.check_output(argv, input=line + b"rest").decode() == f"{value}rest"

@@ -1,5 +1,6 @@
 """What is logged has no secret in it, and is plain text."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -50,3 +51,12 @@ def test_following_goes_on_when_the_disk_gives_a_new_file_the_inode_of_the_oldes
 
     file = logs.RotatingFile(tmp_path / "log", 10)
     assert b"".join(file.chunks(writing())) == b"first file, second file, third"
+
+
+def test_what_is_ignored_is_logged_and_anything_else_is_raised():
+    lines = []
+    with logs.listening(lines.append), logs.ignoring(ValueError):
+        raise ValueError("harmless")
+    assert [line.text.endswith("ValueError: harmless") for line in lines] == [True]
+    with pytest.raises(KeyError), logs.ignoring(ValueError):
+        raise KeyError

@@ -51,10 +51,6 @@ class Api:
         self.endpoint = endpoint
         self.dialler = Dialler(endpoint)
 
-    def __reduce__(self) -> tuple[type[Api], tuple[Endpoint]]:
-        """Copy only the endpoint, since the dialler's child processes belong to this process."""
-        return Api, (self.endpoint,)
-
     @contextmanager
     def _exchange(
         self, method: str, target: str, body: object, *, upgrade: bool = False

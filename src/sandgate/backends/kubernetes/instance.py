@@ -35,8 +35,16 @@ from sandgate.base.serialization import Json
 # exec's output does not.
 _AS_RELAY = ("sh", "-c", f'echo $$ >{FILES}/.relay-pid; exec "$@"', "sh")
 # Arguments would show in the cluster's audit log, so variables come as the first line of stdin.
-_WITH_VARIABLES = ("sh", "-c", 'read -r line; eval "$line"; exec "$@" 2>&1', "sh")
+_WITH_VARIABLES = ("sh", "-c", 'newline="\n"; read -r line; eval "$line"; exec "$@" 2>&1', "sh")
 _ENDING_TIMEOUT = 15
+
+
+def _variables_line(variables: Mapping[str, str]) -> bytes:
+    """The line that `_WITH_VARIABLES` reads. A line break in a value becomes its `$newline`."""
+    exports = "".join(
+        f"export {shlex.quote(f'{name}={value}')};" for name, value in variables.items()
+    )
+    return exports.replace("\n", "'\"$newline\"'").encode() + b"\n"
 
 
 def _has_network_device(pod: Json) -> bool:
@@ -139,15 +147,12 @@ class Pod(Instance):
         variables: Mapping[str, str],
         stdin: IO[bytes] | None = None,
     ) -> Result:
-        exports = "".join(
-            f"export {shlex.quote(f'{name}={value}')};" for name, value in variables.items()
-        )
         container = manifests.service_container(service)
         words = self._kubectl.exec_words(
             self._name, container, [*_WITH_VARIABLES, *argv], stdin=True
         )
         with process.scratch_file() as stdin_file:
-            stdin_file.write(f"{exports}\n".encode())
+            stdin_file.write(_variables_line(variables))
             if stdin:
                 shutil.copyfileobj(stdin, stdin_file)
             stdin_file.seek(0)

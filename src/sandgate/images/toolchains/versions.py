@@ -63,6 +63,8 @@ class Span(Struct, frozen=True):
 
 def _span_of(operator: str, version: Version) -> Span:
     match operator:
+        case ">" if len(version) == 1:  # For npm, `>18` leaves out every 18.x.
+            return Span(_after(version))
         case ">=" | ">":
             return Span(version)
         case "<":

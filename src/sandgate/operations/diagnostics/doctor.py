@@ -44,7 +44,7 @@ def _engine(home: Home, backend: Backend, loaded: LoadedSettings) -> Iterator[Ch
     detail = f"{engine.product} {engine.version} at {endpoint.url}, from {endpoint.chosen_by}"
     yield Check("engine", "pass", detail)
     yield from backend.diagnose(loaded.settings, blueprint_for(home, loaded, engine.user).recipe)
-    leftovers = garbage._find(home, loaded.settings, Reporter())
+    leftovers = garbage.find_leftovers(home, loaded.settings, Reporter())
     yield warn_if(leftovers, "leftovers", count(len(leftovers), "leftover"), "run `sandgate gc`")
 
 

@@ -239,15 +239,9 @@ def _mention_containers(context: Context, choice: ChosenAgent, below: str) -> No
         )
 
 
-def _argv(choice: ChosenAgent, task: Task) -> list[str]:
-    """The agent's command line.
-
-    An agent with hooks learns of a rewind through them. Any other is told at the end of its prompt.
-    """
-    prompt = task.prompt
-    if prompt and not choice.agent.has_hooks and (news := notice.take(choice.ws.paths)):
-        prompt = f"{prompt}\n\n# {news}"
-    return choice.agent.argv(prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
+def _rewind_news(choice: ChosenAgent, task: Task) -> str:
+    """An agent with hooks learns of a rewind through them. Any other is told in its prompt."""
+    return notice.read(choice.ws.paths) if task.prompt and not choice.agent.has_hooks else ""
 
 
 def start(
@@ -260,7 +254,9 @@ def start(
 ) -> AgentRun | None:
     """Returns the finished run, or None if the agent is still running without a terminal."""
     agent, interactive = choice.agent, task.prompt is None
-    argv = _argv(choice, task)
+    news = _rewind_news(choice, task)
+    prompt = f"{task.prompt}\n\n# {news}" if news else task.prompt
+    argv = agent.argv(prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
     place, reporter = place_of(context, choice, task), context.reporter
     _require_counted_spending(context, choice, task)
     with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:
@@ -285,6 +281,8 @@ def start(
             has_hooks=agent.has_hooks,
         )
         session.ask(request)
+        if news:
+            notice.clear(choice.ws.paths)
         if task.detach:
             session.leave()
             return None

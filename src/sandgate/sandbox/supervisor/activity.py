@@ -58,7 +58,9 @@ class ActivityReports:
             await self._checkpoints.before_tool(text)
         elif kind == "prompt":
             await self._checkpoints.before_prompt(text)
-            return notice.take(self._paths)
+            news = notice.read(self._paths)
+            notice.clear(self._paths)
+            return news
         return ""
 
     def _note_step(self, kind: StepKind, text: str) -> None:

@@ -39,19 +39,16 @@ def _log_writer(paths: WorkspacePaths) -> logs.Listener:
 
 def _plan(home: Home, command: FirstCommand) -> StartPlan:
     """Make the plan, and do the work on the volumes that needs a helper container."""
-    try:
-        ws = Workspace.read(home, home.workspace(command.request.slug).record)
-        if not ws:
-            raise SandgateError("the workspace has been removed")
-        plan = planning.make_plan(ws, command.request, command.requester)
-        if ws.paths.engine_running.exists():
-            # The last supervisor did not clear up after its inner engine, whose containers may have
-            # left files that belong to other users.
-            plan.hand_over_volumes(only_own=True)
-            ws.paths.engine_running.unlink()
-        agent_storage.take_share(plan, command.requester)
-    except OSError as error:
-        raise from_system(error) from None
+    ws = Workspace.read(home, home.workspace(command.request.slug).record)
+    if not ws:
+        raise SandgateError("the workspace has been removed")
+    plan = planning.make_plan(ws, command.request, command.requester)
+    if ws.paths.engine_running.exists():
+        # The last supervisor did not clear up after its inner engine, whose containers may have
+        # left files that belong to other users.
+        plan.hand_over_volumes(only_own=True)
+        ws.paths.engine_running.unlink()
+    agent_storage.take_share(plan, command.requester)
     return plan
 
 
@@ -87,6 +84,8 @@ def _serve(command: FirstCommand) -> None:
             _run(plan, command)
         except SandgateError as error:
             failure = error
+        except OSError as error:
+            failure = from_system(error)
         except Exception as error:
             failure = crash_report.write(home, error, "the sandbox's supervisor")
         else:

@@ -243,7 +243,7 @@ class Supervisor:
             prepared = await self._container.prepare(command.requester)
             slow_start_reporter.cancel()
             logging_in = self._lifetime.spawn(self._login.catch_up())
-            await self._config.apply_plan()
+            await self._config.apply_at_start()
             await self._sync_loop.give_files(is_empty=prepared.empty)
             agent = plan.agent.name if plan.agent else None
             self._events.publish(SandboxStarted(plan.spec.name, agent))

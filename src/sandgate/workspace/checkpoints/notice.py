@@ -25,10 +25,9 @@ def leave(paths: WorkspacePaths, changed: list[str], head: str | None) -> None:
     storage.write(paths.rewound, _Rewound(sorted({*earlier.paths, *changed}), head or earlier.head))
 
 
-def take(paths: WorkspacePaths) -> str:
-    """Return the notice for the agent, and clear it. It is empty if there has been no rewind."""
+def read(paths: WorkspacePaths) -> str:
+    """The notice for the agent. It is empty if there has been no rewind."""
     rewound = storage.read_if_sound(paths.rewound, _Rewound)
-    paths.rewound.unlink(missing_ok=True)
     if not rewound:
         return ""
     sentences = ["The user has rewound this workspace to an earlier checkpoint."]
@@ -38,3 +37,8 @@ def take(paths: WorkspacePaths) -> str:
         sentences.append(f"HEAD was put back to {rewound.head[:10]}.")
     sentences.append("Read a file again before you rely on it. Redo undone work only if asked to.")
     return " ".join(sentences)
+
+
+def clear(paths: WorkspacePaths) -> None:
+    """Call this once the agent has been told."""
+    paths.rewound.unlink(missing_ok=True)

@@ -30,7 +30,8 @@ def _is_unsafe(clone: Path, path: str) -> bool:
     if hazards.is_setting(path):
         return True
     if file.is_symlink():
-        return hazards.is_named_head(path) or not hazards.link_destination(path, os.readlink(file))
+        has_unsafe_name = hazards.is_named_head(path) or hazards.may_hold_settings(path)
+        return has_unsafe_name or not hazards.link_destination(path, os.readlink(file))
     start = Folder(clone).read(path, hazards.LONGEST_HEAD) if hazards.is_named_head(path) else ""
     return hazards.is_valid_head(os.fsencode(start))
 

@@ -56,7 +56,7 @@ def _hook_paths(original: Original) -> Globs:
     paths += paths[0].iterdir() if paths[0].is_dir() else []
     for key, value in original.config.items():
         if re.fullmatch(r"include(if\..*)?\.path", key):
-            paths.append(original.common / value)
+            paths.append(original.common / os.path.expanduser(value))
     inside = (os.path.relpath(path.resolve(), original.path) for path in paths)
     return Globs((exactly(path) for path in inside if path != "."), ignore_case=True)
 

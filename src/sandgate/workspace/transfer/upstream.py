@@ -162,7 +162,7 @@ class Importer:
 
         # Most histories hold no hidden path, so pack the objects while searching for one. The pack
         # waits in a staging folder, and enters the clone only if none is found.
-        staging = self.git.git_dir / "sandgate-staging"
+        staging = self.git.git_dir / "sandgate-incoming"
         remove_tree(staging)
         (staging / "pack").mkdir(parents=True)
         try:

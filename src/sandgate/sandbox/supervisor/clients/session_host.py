@@ -102,7 +102,7 @@ class SessionHost(Struct):
         loop = asyncio.get_running_loop()
 
         def send(reply: control.Reply) -> None:
-            asyncio.run_coroutine_threadsafe(client.send(reply), loop).result()
+            asyncio.run_coroutine_threadsafe(client.send_without_timeout(reply), loop).result()
 
         def receive() -> control.Answer:
             answer = session.answers.get()
@@ -119,11 +119,12 @@ class SessionHost(Struct):
         questions, and notice if the client leaves.
         """
         try:
-            await client.send(await step)
+            reply = await step
         except SandgateError as error:
-            await client.send(control.Failure.of(error))
+            reply = control.Failure.of(error)
         except OSError as error:
-            await client.send(control.Failure.of(from_system(error)))
+            reply = control.Failure.of(from_system(error))
+        await client.send_without_timeout(reply)
 
     async def _serve_requests(
         self, client: Client, session: ClientSession, join: control.Join
@@ -180,6 +181,7 @@ class SessionHost(Struct):
             await self._check_again()
         if self.lifetime.is_ending:
             await self.lifetime.closed.wait()
+            await client.send(control.Left(Outcome(ended=self.lifetime.ending.result())))
             return
         taken = self._take_over(client) if request.take_over else None
         session, info = taken or ClientSession(client), self.describe()

@@ -34,8 +34,15 @@ class Client:
         return serialization.decode(await self.link.read_exactly(size), kind)
 
     async def send(self, reply: control.Reply | control.Pong) -> None:
+        """Send a reply, but give up on a client that does not read, such as a suspended one."""
+        with logs.ignoring(TimeoutError):
+            async with asyncio.timeout(_SEND_TIMEOUT):
+                await self.send_without_timeout(reply)
+
+    async def send_without_timeout(self, reply: control.Reply | control.Pong) -> None:
+        """For a step that serves only this client, and so can wait until the client reads again."""
         with logs.ignoring(OSError):
-            async with self._sending, asyncio.timeout(_SEND_TIMEOUT):
+            async with self._sending:
                 await self.link.write(control.encode_reply(reply))
 
 

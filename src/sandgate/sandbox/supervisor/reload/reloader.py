@@ -119,10 +119,15 @@ class ConfigReloader:
         named = (self._plan.ws.original / name for name in self.settings.env_file)
         return [stamps.of_file(file) for file in (*self._files, *named)]
 
-    async def apply_plan(self) -> None:
-        """Apply the settings that the plan was made from. This is called once, at the start."""
+    async def apply_at_start(self) -> None:
+        """Apply the settings for the first time.
+
+        They are read again, since the user may have changed them while an image was being built.
+        """
         async with self._changing:
             self._stamps = self._current_stamps()
+            if not self._plan.ws.scratch:
+                self._read_settings()
             await self._apply(self._plan.key_values)
         if self.problem:
             raise self.problem
