@@ -89,7 +89,9 @@ def survey(head: str | None) -> Json:
         "beside": sorted(beside - {ROOT, str(OWN), *linked}),
         "nested": tree.repositories(ROOT),
         "gitlinks": filled_gitlinks(),
-        "ignored": dict(itertools.islice(ignored.that_matter(git, ROOT), MOST_IGNORED_IN_A_SURVEY)),
+        "ignored": dict(
+            itertools.islice(ignored.possible_work(git, ROOT), MOST_IGNORED_IN_A_SURVEY)
+        ),
     }
 
 
@@ -167,7 +169,7 @@ def answer(action: str, words: list[str]) -> Json:
             # This updates our index, which tells which ignored files are tracked.
             found = report([])
             return (
-                found if "problem" in found else {"ignored": dict(ignored.that_matter(git, ROOT))}
+                found if "problem" in found else {"ignored": dict(ignored.possible_work(git, ROOT))}
             )
         return report(words)
 

@@ -1,6 +1,6 @@
 """Copies an agent's latest conversation in one folder, so that it can be resumed in another.
 
-The argument is a `Copying` of `sandgate/agents/conversations.py`, as JSON. The program exits with 3
+The argument is a `CopyRequest` of `sandgate/agents/conversations.py`, as JSON. The program exits with 3
 if there is no conversation to copy.
 """
 

@@ -172,7 +172,7 @@ def sample(head: str | None, *, afresh: bool = False) -> Json:
         try:
             if start == "copied":
                 copy_agents_index()
-                tree.reveal(git, ROOT)
+                tree.clear_skip_marks(git, ROOT)
             elif start != "kept":
                 INDEX.unlink(missing_ok=True)
                 git_text("read-tree", head if head and start == "committed" else "--empty")

@@ -19,7 +19,7 @@ _SANDBOX_LOOPBACK = re.compile(r"//127\.0\.0\.1:(?=778[01]\b)")
 _SANDBOX_FROM_CONTAINER = "//198.18.0.1:"
 
 
-def fit_process(process: dict[str, Any], trusts_gate: bool) -> None:
+def fit_process(process: dict[str, Any], trusts_gateway: bool) -> None:
     """Adjusts a process's variables and resource limits, so that it can run in an inner container.
 
     This is done for a container's first process, and for those of `docker exec` and health checks.
@@ -28,7 +28,7 @@ def fit_process(process: dict[str, Any], trusts_gate: bool) -> None:
         _SANDBOX_LOOPBACK.sub(_SANDBOX_FROM_CONTAINER, variable)
         for variable in process.get("env", [])
     ]
-    process["env"] = certificates.with_variables(variables) if trusts_gate else variables
+    process["env"] = certificates.with_variables(variables) if trusts_gateway else variables
     for limit in process.get("rlimits") or ():  # No limit can be raised above this process's own.
         most = resource.getrlimit(getattr(resource, limit["type"], resource.RLIMIT_CPU))[1] % 2**64
         limit |= {"soft": min(limit["soft"], most), "hard": min(limit["hard"], most)}

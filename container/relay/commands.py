@@ -82,7 +82,7 @@ def start(stream: End, name: str, request: str) -> None:
     command.open(ours)
 
 
-def steer(name: str, line: str) -> None:
+def send_control(name: str, line: str) -> None:
     if command := _running.get(name):
         with suppress(OSError):
             command.control.send(f"{line}\n".encode())

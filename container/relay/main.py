@@ -61,7 +61,7 @@ class Relay:
             case "read":
                 return {"contents": [processes.read_start(path) for path in message["files"]]}
             case "control":
-                commands.steer(message["id"], message["line"])
+                commands.send_control(message["id"], message["line"])
             case "dial":
                 join(stream, connection := Connection())
                 ports.dial(connection, message["port"])

@@ -16,7 +16,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandgate.backends import registry
-from sandgate.backends.base import Account, Attachment, Backend, Image, Instance, Piece, Resource
+from sandgate.backends.base import (
+    Attachment,
+    Backend,
+    Image,
+    Inspection,
+    Instance,
+    OutputChunk,
+    Resource,
+)
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.spec import INSTALLER_LABEL, OWNER_LABEL, ResourceLimits
 from sandgate.base.checks import Check
@@ -49,17 +57,17 @@ class LocalInstance(Instance):
             os.kill(int((self.folder / "pid").read_text()), number)
 
     def attach(self):
-        return Attachment(self.stdio, lambda data: [Piece(False, data)])
+        return Attachment(self.stdio, lambda data: [OutputChunk(False, data)])
 
     def exit_reason(self):
         return "unknown"
 
-    def wake(self):
+    def resume_relay(self):
         self.signal(signal.SIGCONT)
 
     def account(self):
         given = json.loads((self.folder / "meta.json").read_text())
-        return Account(
+        return Inspection(
             container=self.folder.name,
             image=given["image"],
             image_id=given["image"],
@@ -184,7 +192,7 @@ class LocalBackend(Backend):
         (folder / "pid").write_text(str(relay.pid))
         return LocalInstance(folder, ours)
 
-    def hand_over_volumes(self, spec):
+    def chown_volumes(self, spec):
         raise EngineRefusal("the local back end has one user")
 
     def run_helper(self, image, argv, labels, volumes, stdin):

@@ -16,4 +16,4 @@ BUILD_ENV = {k: v for k, v in os.environ.items() if k.lower().endswith("_proxy")
 def once(name):
     """For set-up that parallel workers share."""
     SHARED.mkdir(exist_ok=True)
-    return locks.presence(SHARED / f"{name}.lock")
+    return locks.hold_while_alive(SHARED / f"{name}.lock")

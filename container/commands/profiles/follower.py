@@ -78,7 +78,7 @@ def _take_login(order: Order, shared: Record, taken: Record) -> list[str]:
         if order.task == "follow-once" or shared.login != taken.login:
             fields.replace(order.project, {}, shared.login)
         return []
-    made_here = renewal.made_anew(taken.login, own, order.renewed_logins, time.time())
+    made_here = renewal.new_logins(taken.login, own, order.renewed_logins, time.time())
     own_entries = sorted({*taken.own_entries, *made_here})
     offered = renewal.without(shared.login, own_entries)
     if (after := renewal.renewed(own, offered, order.renewed_logins, taken.login)) != own:

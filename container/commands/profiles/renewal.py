@@ -95,7 +95,7 @@ def renewed(login: Login, by: Login, names: str | None, since: Login | None = No
     return result
 
 
-def made_anew(shared: Login, own: Login, names: str | None, now: float) -> list[str]:
+def new_logins(shared: Login, own: Login, names: str | None, now: float) -> list[str]:
     """The names of the entries in `own` that seem to be a new login, and not a renewal.
 
     Such an entry has replaced a shared token that was not yet due for renewal, and that names no

@@ -127,7 +127,7 @@ class Agent:
     # For `import`: where the user's own instructions, skills and commands are, and for each top
     # folder the environment variable that can move it elsewhere on the host.
     imports: Sequence[str] = ()
-    moved_by: Mapping[str, str] = {}
+    folder_variables: Mapping[str, str] = {}
 
     @property
     def keys_instead_of_hosts(self) -> Sequence[str]:
@@ -172,7 +172,7 @@ def under(folder: str, *names: str) -> list[str]:
     return [f"{folder}/{name}" for name in names]
 
 
-def mcp_of(settings: Settings) -> dict[str, McpServer]:
+def mcp_servers_for(settings: Settings) -> dict[str, McpServer]:
     """The MCP servers that the settings name, together with Sandgate's own."""
     access_server = McpServer(command=(PYTHON, "-IS", f"{PROGRAMS}/request_access.py"))
     servers = {**settings.mcp, "sandgate-access": access_server}

@@ -82,7 +82,7 @@ class Claude(Agent):
     imports = under(
         ".claude", "CLAUDE.md", "rules", "skills", "commands", "agents", "output-styles"
     )
-    moved_by = {".claude": "CLAUDE_CONFIG_DIR"}
+    folder_variables = {".claude": "CLAUDE_CONFIG_DIR"}
 
     def fork_conversation(self, move: Move) -> list[str]:
         old, new = (f".claude/projects/{dashed(folder)}" for folder in (move.old, move.new))

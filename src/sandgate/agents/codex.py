@@ -93,7 +93,7 @@ class Codex(Agent):
     # Codex rebuilds its SQLite databases from the conversations, so they need not be divided.
     traces = under(".codex", "*.sqlite*", "shell_snapshots/*", "memories", "log", "tmp", ".tmp")
     imports = under(".codex", "AGENTS.md", "prompts", "skills")
-    moved_by = {".codex": "CODEX_HOME"}
+    folder_variables = {".codex": "CODEX_HOME"}
 
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False

@@ -33,7 +33,7 @@ class Move(Struct, frozen=True):
         return f"{self.new_root}/{self.below}".rstrip("/")
 
 
-class Copying(Struct, frozen=True):
+class CopyRequest(Struct, frozen=True):
     """The argument of `container/commands/conversation.py`, which does the copying.
 
     It suits an agent that keeps each conversation as a file with JSON on each line.
@@ -55,7 +55,7 @@ def copying(
     destination: str = "",
     names: dict[str, str] | None = None,
 ) -> list[str]:
-    order = Copying(move.old_root, move.new_root, pattern, mark, destination, names or {})
+    order = CopyRequest(move.old_root, move.new_root, pattern, mark, destination, names or {})
     return [PYTHON, "-IS", f"{PROGRAMS}/conversation.py", serialization.encode(order).decode()]
 
 

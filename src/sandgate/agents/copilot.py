@@ -79,7 +79,7 @@ class Copilot(Agent):
     conversations = (".copilot/session-state/*",)
     traces = under(".copilot", "session-store.db*", "command-history-state.json", "logs")
     imports = under(".copilot", "copilot-instructions.md", "agents", "skills")
-    moved_by = {".copilot": "COPILOT_HOME"}
+    folder_variables = {".copilot": "COPILOT_HOME"}
 
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False

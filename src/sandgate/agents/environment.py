@@ -11,10 +11,10 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec import Struct
 
 from sandgate.agents import registry
-from sandgate.agents.base import Agent, Briefing, Contribution, mcp_of
+from sandgate.agents.base import Agent, Briefing, Contribution, mcp_servers_for
 from sandgate.base import logs
 from sandgate.base.container_paths import FILES, HOME, PROGRAMS
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config import env_files
 from sandgate.config.addresses import HOSTNAME, PROXY_PORT, PROXY_URL
 from sandgate.config.load import LoadedSettings
@@ -117,7 +117,11 @@ def _overridden_warnings(
     """
     lost = [name for name, value in from_files.items() if variables.get(name) != value]
     lost = [name for name in lost if name != "PATH" and name not in env_setting]
-    return [f"Sandgate sets {some(lost)} itself, so `env_file` does not; `env` can"] if lost else []
+    return (
+        [f"Sandgate sets {list_briefly(lost)} itself, so `env_file` does not; `env` can"]
+        if lost
+        else []
+    )
 
 
 def _add_env_setting(
@@ -171,8 +175,8 @@ def for_sandbox(
         # `npm audit` sends a POST, which a read-only registry refuses.
         common["NPM_CONFIG_AUDIT"] = "false"
     name = agent.name if agent else None
-    briefing = Briefing(mcp_of(settings), keys, common, ws.inside, instructions, name)
-    of_agents = (each.contribute(briefing) for each in registry.present(settings, agent))
+    briefing = Briefing(mcp_servers_for(settings), keys, common, ws.inside, instructions, name)
+    of_agents = (each.contribute(briefing) for each in registry.to_set_up(settings, agent))
     added = Contribution.joined([tools, *of_agents])
 
     merged = {**common, **(agent.env if agent else {}), **added.variables}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from sandgate.base.container_paths import INSTRUCTIONS_FILE
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.addresses import PROXY_PORT
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials.key import Key
@@ -30,7 +30,7 @@ def _network_lines(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> l
     lines = [
         f"The only way out is an HTTP and SOCKS5 proxy at 127.0.0.1:{PROXY_PORT}, which the usual"
         " variables name. There is no DNS.",
-        f"It allows: {some(allowed, 60) or 'nothing'}.",
+        f"It allows: {list_briefly(allowed, 60) or 'nothing'}.",
         "A 403 from the proxy is the user's policy. Do not look for a way round it: call the"
         " request_access tool with the host and your reason, or ask the user to run"
         f" `sandgate allow{flag} HOST[:PORT]` on their machine, which works at once.",
@@ -38,9 +38,9 @@ def _network_lines(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> l
     read_only = [str(entry.rule) for entry in rules.policy.entries if entry.read_only]
     read_only += ["the rest of the public internet"] if rules.policy.open_is_read_only else []
     if read_only:
-        lines.append(f"Only GET and HEAD, with no body, pass to: {some(read_only, 60)}.")
+        lines.append(f"Only GET and HEAD, with no body, pass to: {list_briefly(read_only, 60)}.")
     if denied:
-        lines.append(f"The user has denied: {some(denied, 60)}.")
+        lines.append(f"The user has denied: {list_briefly(denied, 60)}.")
     for name, key in keys.items():
         lines += provider_of(name).instructions(key)
     return lines
@@ -75,7 +75,7 @@ def _service_lines(
         )
     if rules.published:
         lines.append(
-            f"The user can reach a server that you run on: {some([*map(str, rules.published)])}."
+            f"The user can reach a server that you run on: {list_briefly([*map(str, rules.published)])}."
         )
     return lines
 
@@ -84,7 +84,7 @@ def _hidden_path_lines(ws: Workspace, paths: Sequence[str]) -> list[str]:
     if not paths:
         return []
     return [
-        f"The user's `hide` setting keeps these committed paths from you: {some(paths, 20)}. Your"
+        f"The user's `hide` setting keeps these committed paths from you: {list_briefly(paths, 20)}. Your"
         f" clone has {hidden.COST}. A test that needs one of them fails here, and a commit that"
         " writes one is refused, so do not make them. Tell the user instead: if a path has never held a"
         f" secret, they can add `{hidden.exception_line(paths)}` to .sandgate.yaml, then run"

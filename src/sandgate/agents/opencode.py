@@ -120,7 +120,7 @@ class OpenCode(Agent):
     imports = under(
         _CONFIG, "AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"
     )
-    moved_by = {".config": "XDG_CONFIG_HOME"}
+    folder_variables = {".config": "XDG_CONFIG_HOME"}
 
     def fork_conversation(self, move: Move) -> list[str]:
         return [PYTHON, "-Ic", _FORK_SCRIPT, move.old, move.new]

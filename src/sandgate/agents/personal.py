@@ -61,7 +61,9 @@ def find(agent: Agent) -> Found:
     candidates = {}
     for relative in agent.imports:
         top, _, rest = relative.partition("/")
-        moved_to = os.environ.get(agent.moved_by[top]) if top in agent.moved_by else None
+        moved_to = (
+            os.environ.get(agent.folder_variables[top]) if top in agent.folder_variables else None
+        )
         root = Path(moved_to or Path.home() / top) / rest
         if root.is_file():
             candidates[relative] = root

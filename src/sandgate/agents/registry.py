@@ -21,7 +21,7 @@ def known(settings: Settings) -> dict[str, Agent]:
     return BUILT_IN | {name: Custom(name, found) for name, found in settings.agents.items()}
 
 
-def present(settings: Settings, agent: Agent | None) -> list[Agent]:
+def to_set_up(settings: Settings, agent: Agent | None) -> list[Agent]:
     """The agents to set up in a sandbox that is started for `agent`.
 
     They are `agent` itself, and every built-in agent that the settings do not redefine.

@@ -53,7 +53,7 @@ class Image(Struct, frozen=True):
 
 
 OUT_OF_MEMORY = "out of memory"
-BY_POLICY = "closed by a network policy"  # A possible value of `Account.network_mode`.
+BY_POLICY = "closed by a network policy"  # A possible value of `Inspection.network_mode`.
 
 
 class StartProgress:
@@ -64,7 +64,7 @@ class StartProgress:
         self.is_abandoned = False
 
 
-class Piece(Struct, frozen=True):
+class OutputChunk(Struct, frozen=True):
     is_stderr: bool
     data: bytes
 
@@ -77,17 +77,17 @@ class Attachment(Struct, frozen=True):
     """
 
     socket: socket.socket
-    split: Callable[[bytes], Iterable[Piece]]
+    split: Callable[[bytes], Iterable[OutputChunk]]
 
 
-class MountAccount(Struct):
+class MountInfo(Struct):
     target: str
     type: str
     source: str
     mode: Literal["writable", "read-only"]
 
 
-class Account(Struct, kw_only=True):
+class Inspection(Struct, kw_only=True):
     """What a sandbox has been given, as the engine reports it rather than as Sandgate asked."""
 
     container: str
@@ -100,7 +100,7 @@ class Account(Struct, kw_only=True):
     security_options: list[str]
     capabilities: list[str]
     devices: list[str]
-    mounts: list[MountAccount]
+    mounts: list[MountInfo]
     variables: list[str]
     network_mode: str
     limits: ResourceLimits
@@ -159,11 +159,11 @@ class Instance(ABC):
         return ""
 
     @abstractmethod
-    def wake(self) -> None:
+    def resume_relay(self) -> None:
         """Send SIGCONT to the relay, which an agent may have suspended."""
 
     @abstractmethod
-    def account(self) -> Account: ...
+    def account(self) -> Inspection: ...
 
     def was_throttled(self) -> bool:
         """Whether the engine reports that the CPU limit has slowed the sandbox down."""
@@ -231,7 +231,7 @@ class Backend(ABC):
     ) -> Installed:
         """Install the add-on, unless it is installed already. Raises InstallError on failure."""
 
-    def deliver(
+    def publish_image(
         self,
         home: Home,
         image: Image,
@@ -263,7 +263,7 @@ class Backend(ABC):
         """The container runs by the time that this returns."""
 
     @abstractmethod
-    def hand_over_volumes(self, spec: SandboxSpec) -> None:
+    def chown_volumes(self, spec: SandboxSpec) -> None:
         """Make the sandbox's user the owner of every file in the sandbox's volumes."""
 
     def run_helper(

@@ -32,7 +32,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     # Whether add-ons can be installed. A ready-made image has only those that it came with.
     installs: bool = True
 
-    def fit(self, limits: Limits, *, lower_only: bool = False) -> ResourceLimits:
+    def effective_limits(self, limits: Limits, *, lower_only: bool = False) -> ResourceLimits:
         """The limits that this engine can enforce, with defaults that suit its size.
 
         With `lower_only`, `limits` can lower the memory below the default, but not raise it.

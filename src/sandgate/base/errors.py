@@ -65,7 +65,7 @@ def from_system(error: OSError) -> SandgateError:
     return SandgateError(f"{error.strerror or error}{where}", "`sandgate doctor` may say more")
 
 
-def parsed(parse: Callable[[str], T], text: str) -> T:
+def parse_argument(parse: Callable[[str], T], text: str) -> T:
     """Parse text that the user typed. A ValueError becomes the hint of a UsageError."""
     try:
         return parse(text)

@@ -27,7 +27,7 @@ _for_children: ContextVar[tuple[int, ...]] = ContextVar("locks_for_children", de
 
 
 @contextmanager
-def presence(path: Path, *, wait: bool = True, create: bool = True) -> Iterator[int]:
+def hold_while_alive(path: Path, *, wait: bool = True, create: bool = True) -> Iterator[int]:
     """Hold a lock that shows other processes that this one is alive.
 
     Such a lock is taken before any ranked lock, so it has no rank itself.
@@ -46,7 +46,7 @@ def hold(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
     if rank <= _highest_held.get():
         held = Rank(_highest_held.get())
         raise AssertionError(f"the {rank.name} lock was asked for under the {held.name} lock")
-    with presence(path, wait=wait) as descriptor:
+    with hold_while_alive(path, wait=wait) as descriptor:
         before = _highest_held.set(rank)
         try:
             yield descriptor
@@ -65,7 +65,7 @@ def _is_file_at(descriptor: int, path: Path) -> bool:
 
 
 @contextmanager
-def hold_briefly(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
+def hold_and_remove(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
     """Like `hold`, but the lock's file is removed when the lock is released."""
     while True:
         with hold(path, rank, wait=wait) as descriptor:

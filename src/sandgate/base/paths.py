@@ -175,7 +175,7 @@ class WorkspacePaths:
         self.status = host / "status.json"
 
         # Journals, from which the next command finishes or undoes a step that was cut short.
-        self.restart_journal = host / "restart.json"
+        self.reinit_journal = host / "restart.json"
         self.restore_journal = host / "restoring.json"
         self.base_journal = host / "changing-base.json"
         self.host_pull_journal = host / "pull-on-host.json"

@@ -53,7 +53,7 @@ def read(path: Path, kind: type[T], *, if_damaged: str = "") -> T | None:
     )
 
 
-def read_if_sound(path: Path, kind: type[T]) -> T | None:
+def read_unless_damaged(path: Path, kind: type[T]) -> T | None:
     """Like `read`, but a damaged record counts as missing. For records that can be made again."""
     try:
         return read(path, kind)
@@ -87,7 +87,7 @@ def write(path: Path, record: object, *, durable: bool = True) -> None:
 @contextmanager
 def edit(path: Path, kind: type[T]) -> Iterator[T]:
     """Read, change and write a record that several processes share."""
-    with locks.hold_briefly(path.with_suffix(".lock"), locks.Rank.RECORD):
+    with locks.hold_and_remove(path.with_suffix(".lock"), locks.Rank.RECORD):
         record = read_or_default(path, kind)
         yield record
         write(path, record)

@@ -31,7 +31,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
+def list_briefly(names: Sequence[str], most: int = 5) -> str:
     """A few names on one line, and how many were left out."""
     shown = ", ".join(printable(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -69,6 +69,6 @@ SHORTCUTS = {"agent-start": "start", "agent-pull": "pull", "agent-push": "push"}
 # These hand whatever follows `--` to an agent.
 PASS_ARGUMENTS_ON = ("start", "race", "login")
 # These return another program's exit code, so a failure of the sandbox has a code of its own.
-RETURN_ANOTHERS_CODE = ("start", "exec", "wait", "shell", "attach")
+PASS_EXIT_CODE_ON = ("start", "exec", "wait", "shell", "attach")
 # With this variable set, a program completes its command line instead of running it.
 COMPLETION_VARIABLE = "_SANDGATE_COMPLETE"

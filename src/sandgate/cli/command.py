@@ -12,7 +12,7 @@ from typer.core import TyperCommand, TyperOption
 from sandgate import __version__
 from sandgate.base import logs
 from sandgate.base.errors import UsageError
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.cli import catalogue, failures, output
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -76,7 +76,7 @@ class Command(TyperCommand):
         names = self._workspaces_in(ctx, args)
         if len(names) > 1 and not ctx.resilient_parsing:
             raise UsageError(
-                f"`{self.name}` takes one workspace, and -w names {some(names)}",
+                f"`{self.name}` takes one workspace, and -w names {list_briefly(names)}",
                 "run it once for each",
             )
         return super().parse_args(ctx, args)
@@ -97,7 +97,7 @@ class Command(TyperCommand):
         return list(dict.fromkeys(values.get(option.name or "") or ()))
 
     def invoke(self, ctx: Any) -> Any:
-        returns_anothers_code = self.name in catalogue.RETURN_ANOTHERS_CODE
+        returns_anothers_code = self.name in catalogue.PASS_EXIT_CODE_ON
         with failures.reported(ctx.command_path, returns_anothers_code=returns_anothers_code):
             return super().invoke(ctx)
 

@@ -49,7 +49,7 @@ def agent_names() -> list[str]:
     return []
 
 
-Which = Annotated[
+WorkspaceOption = Annotated[
     str | None,
     typer.Option(
         "-w",
@@ -60,7 +60,7 @@ Which = Annotated[
         autocompletion=_workspace_names,
     ),
 ]
-Several = Annotated[
+WorkspacesOption = Annotated[
     list[str] | None,
     typer.Option(
         "-w",

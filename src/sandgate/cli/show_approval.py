@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 
 from sandgate.base.serialization import Json
-from sandgate.base.text import printable, some
+from sandgate.base.text import list_briefly, printable
 from sandgate.cli.output import say
 from sandgate.config import cautions
 from sandgate.operations.settings import Approval, DevcontainerApproval
 
 
-def written(value: object) -> str:
+def format_value(value: object) -> str:
     return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
 
 
 def _line(grant: Json) -> str:
-    return f"{grant['key']}: {printable(written(grant['value']))}"
+    return f"{grant['key']}: {printable(format_value(grant['value']))}"
 
 
 def _with_caution(grant: Json) -> str:
@@ -64,7 +64,7 @@ def show_devcontainer(approval: DevcontainerApproval) -> None:
     rows += [f"env.{name}: {value}" for name, value in found.env.items()]
     rows += [f"tool: {name} {version}" for name, version in found.tools.items()]
     rows += [f"network.publish: {port}" for port in found.ports]
-    rows += [f"setup: {written(found.setup)}"] if found.setup else []
+    rows += [f"setup: {format_value(found.setup)}"] if found.setup else []
     for row in rows:
         say(printable(row), "  ")
     if found.build:
@@ -74,6 +74,6 @@ def show_devcontainer(approval: DevcontainerApproval) -> None:
         )
         say(approval.dockerfile.rstrip(), "  ")
     if approval.copied:
-        say(f"The build gets {printable(some(approval.copied, 20))}.")
+        say(f"The build gets {printable(list_briefly(approval.copied, 20))}.")
     for line in found.left_out:
         say(line, style="yellow")

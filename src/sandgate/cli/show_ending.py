@@ -7,7 +7,7 @@ from typing import NoReturn
 import typer
 
 from sandgate.base.errors import SANDBOX_FAILED_EXIT
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.cli import output
 from sandgate.cli.output import console
 from sandgate.operations.running.commands import Finished
@@ -29,5 +29,7 @@ def explain(outcome: Outcome, code: int | None) -> int:
 def exit_as(finished: Finished) -> NoReturn:
     code, refused = explain(finished.outcome, finished.exit_code), finished.outcome.refused
     if code and refused:
-        console.note(f"Sandgate refused {some(refused)}; `sandgate allow HOST` lets one through")
+        console.note(
+            f"Sandgate refused {list_briefly(refused)}; `sandgate allow HOST` lets one through"
+        )
     raise typer.Exit(code)

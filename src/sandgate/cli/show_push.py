@@ -6,7 +6,7 @@ from msgspec import structs
 
 from sandgate.base.paths import abbreviated
 from sandgate.base.serialization import Json
-from sandgate.base.text import count, printable, some
+from sandgate.base.text import count, list_briefly, printable
 from sandgate.cli import output
 from sandgate.cli.output import console, say
 from sandgate.cli.show_commits import commit_json, commit_lines, in_gits_words, stat_lines
@@ -96,7 +96,7 @@ class Terminal:
         if proposal:
             _show_proposal(proposal, original)
         if outcome.changed_tests:
-            changed = some(outcome.changed_tests)
+            changed = list_briefly(outcome.changed_tests)
             say(f"The check passed, but on tests that this push changed: {changed}", style="yellow")
         elif outcome.changed_tests is not None:
             say("The check passed, with the existing tests intact.")

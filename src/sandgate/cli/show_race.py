@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sandgate.base.paths import abbreviated
 from sandgate.base.serialization import Json
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.output import console, say
@@ -76,7 +76,9 @@ def _remarks(entry: RaceEntry) -> list[str]:
             f"{reason if run.finished else 'its sandbox died'}; see `sandgate logs{ws.flag}`"
         )
     if verdict and verdict.changed_tests:
-        found.append(f"it changed {some(verdict.changed_tests)}, and was judged without that")
+        found.append(
+            f"it changed {list_briefly(verdict.changed_tests)}, and was judged without that"
+        )
     if verdict and not verdict.passed and ws.paths.check_output.exists():
         found.append(f"its check's output is in {abbreviated(ws.paths.check_output)}")
     found.append(_remark(entry))

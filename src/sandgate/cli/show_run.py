@@ -7,7 +7,7 @@ from typing import NoReturn
 import typer
 
 from sandgate.base.serialization import Json
-from sandgate.base.text import count, some
+from sandgate.base.text import count, list_briefly
 from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.options import context
@@ -24,10 +24,10 @@ def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
     rows = [("Commits", commit_lines(work.commits) or "none")]
     if work.uncommitted:
         files = count(len(work.uncommitted), "file")
-        rows.append(("Uncommitted", f"{files}: {some(work.uncommitted)}"))
+        rows.append(("Uncommitted", f"{files}: {list_briefly(work.uncommitted)}"))
     if run.refused:
-        rows.append(("Refused", f"{some(run.refused)} (see `sandgate requests`)"))
-    rows.append(("Unreachable", some(run.failed)))
+        rows.append(("Refused", f"{list_briefly(run.refused)} (see `sandgate requests`)"))
+    rows.append(("Unreachable", list_briefly(run.failed)))
     rows.append(("Usage", str(run.usage) if run.usage.tokens else ""))
     if work.commits or work.uncommitted:
         rows.append(
@@ -38,7 +38,7 @@ def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
         console.warn(warning)
 
 
-def sum_up(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False) -> Json:
+def summarize(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False) -> Json:
     """Return a finished run's summary as JSON. Unless `as_json` is set, also show it as text."""
     assert run.finished
     code, seconds = explain(run, run.exit_code), run.finished - run.started
@@ -66,13 +66,13 @@ def sum_up(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False) 
 def sum_up_and_exit(
     ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False
 ) -> NoReturn:
-    summary = sum_up(ws, run, as_json=as_json, named=named)
+    summary = summarize(ws, run, as_json=as_json, named=named)
     if as_json:
         output.show_json(summary)
     raise typer.Exit(summary["exit_code"])
 
 
-def end_visit(ws: Workspace, agent: str, run: AgentRun | None, *, as_json: bool) -> NoReturn:
+def exit_after_agent(ws: Workspace, agent: str, run: AgentRun | None, *, as_json: bool) -> NoReturn:
     """End a command that gave an agent the terminal. `run` is None if the agent still runs."""
     if run:
         sum_up_and_exit(ws, run, as_json=as_json)

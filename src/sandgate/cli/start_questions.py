@@ -82,7 +82,7 @@ def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
         )
         answer = "" if yes else output.ask("Broker this key, or log in with a subscription? [B/l]")
         if answer[:1] in ("", "b", "y"):
-            start.broker(caller, key)
+            start.add_exported_key(caller, key)
         else:
             say(f"Log in from the agent's screen, or with `sandgate login {choice.agent.name}`.")
             say(f"To use the key later: {add_command}")

@@ -44,7 +44,7 @@ class LoadedSettings(Struct, frozen=True):
     has_untrusted_devcontainer: bool = False
     # The `read_only` entries of every version of the project's file, from the approved one on. They
     # make hosts read-only, but do not allow any host.
-    lapsed_read_only: tuple[Rule | str, ...] = ()
+    untrusted_read_only: tuple[Rule | str, ...] = ()
     # For `verify`: extra registries in the `packages` preset.
     trial_registries: tuple[str, ...] = ()
 
@@ -68,7 +68,7 @@ class LoadedSettings(Struct, frozen=True):
         return key in self.own and self.own[key] == self.layer.get(key)
 
     @property
-    def has_lapsed_memory(self) -> bool:
+    def has_untrusted_memory_limit(self) -> bool:
         """Whether an untrusted project file has set the memory limit below the default."""
         key = ("limits", "memory")
         is_from_project = self.is_untrusted and key in self.layer and key not in self.own
@@ -284,7 +284,7 @@ def _untrusted(
         *_warnings_about(layer),
     )
     return LoadedSettings(
-        settings, layer, warnings, own, is_untrusted=True, lapsed_read_only=read_only
+        settings, layer, warnings, own, is_untrusted=True, untrusted_read_only=read_only
     )
 
 
@@ -332,7 +332,7 @@ def _with_devcontainer(home: Home, original: Path, loaded: LoadedSettings) -> Lo
         )
     found = file.read()
     logs.protect(*found.env.values())
-    layer = devcontainer_file.beneath(loaded.layer, found)
+    layer = devcontainer_file.merge_under(loaded.layer, found)
     return structs.replace(loaded, settings=layers.build(layer), layer=layer, devcontainer=found)
 
 

@@ -58,4 +58,4 @@ def read(paths: WorkspacePaths) -> Ledger:
 
 def of_workspace(paths: WorkspacePaths) -> Usage:
     """The workspace's total usage, for a listing. A damaged ledger counts as empty here."""
-    return total((storage.read_if_sound(paths.usage, Ledger) or Ledger()).by_model.values())
+    return total((storage.read_unless_damaged(paths.usage, Ledger) or Ledger()).by_model.values())

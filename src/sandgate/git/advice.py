@@ -73,7 +73,7 @@ def without_labels(said: str) -> str:
     return "; ".join(re.sub(r"^(?:fatal|error|warning): ", "", line.strip()) for line in lines)
 
 
-def about(said: str, place: str) -> tuple[str, str] | None:
+def explain(said: str, place: str) -> tuple[str, str] | None:
     for pattern, (cause, hint) in _KNOWN.items():
         match = re.search(pattern, said)
         if match:

@@ -53,7 +53,7 @@ class GitError(SandgateError):
         said = advice.without_labels(result.message)
         cause, hint = f"git {command} failed: {said}", "`--verbose` shows what git was asked"
         lock = re.search(r"Unable to create '(.*\.lock)': File exists", said)
-        known = advice.about(result.message, place)
+        known = advice.explain(result.message, place)
         self.result, self.lock = result, lock[1] if lock else None
         if self.lock:
             cause = f"git {command} failed: the lock {self.lock} exists"

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sandgate.base.errors import SandgateError
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import GITLINK, Commit, TreeEntry
@@ -18,7 +18,7 @@ _MAX_MERGED_BY_LINE = 200
 
 class Conflict(SandgateError):
     def __init__(self, paths: list[str], rewritten_from: str | None = None) -> None:
-        super().__init__(f"the sandbox and the original conflict in {some(paths)}")
+        super().__init__(f"the sandbox and the original conflict in {list_briefly(paths)}")
         self.paths = paths
         # Set when the sandbox's commits sit on one that the original has since rewritten.
         self.rewritten_from = rewritten_from

@@ -110,7 +110,7 @@ def commits(git: HostGit, tips: Iterable[str], excluded: Iterable[str] = ()) -> 
     return _list_commits(git, ("--topo-order", "--reverse"), revisions(tips, excluded))
 
 
-def described(git: HostGit, ids: Iterable[str]) -> list[Commit]:
+def commits_by_id(git: HostGit, ids: Iterable[str]) -> list[Commit]:
     """The details of exactly these commits, without their ancestors, in the given order."""
     return _list_commits(git, ("--no-walk=unsorted",), revisions(ids))
 

@@ -10,7 +10,7 @@ from typing import IO
 from sandgate.base import process
 from sandgate.git.commands import HostGit, as_lines, quote_path
 
-FEW = 100  # A pack with fewer objects than this is unpacked into loose objects.
+UNPACK_LIMIT = 100  # A pack with fewer objects than this is unpacked into loose objects.
 MOST_PACKS = 12
 _DO_NOT_MERGE_SUFFIXES = (".keep", ".promisor", ".mtimes")
 
@@ -19,7 +19,7 @@ def count_objects(pack: IO[bytes]) -> int:
     return int.from_bytes(os.pread(pack.fileno(), 4, 8))
 
 
-def receiver(pack: IO[bytes], few: int = FEW) -> tuple[str, str]:
+def import_command(pack: IO[bytes], few: int = UNPACK_LIMIT) -> tuple[str, str]:
     """Rewinds the pack, and returns the git command that should read it."""
     pack.seek(0)
     return ("unpack-objects", "-q") if count_objects(pack) < few else ("index-pack", "--stdin")
@@ -35,12 +35,14 @@ def pack_into(source: HostGit, source_objects: Path, objects: Path, wanted: byte
     redirected.run("pack-objects", *options, os.path.join(objects, "pack/pack"), stdin=wanted)
 
 
-def copy_checked(source: HostGit, target: HostGit, wanted: bytes, *, few: int = FEW) -> None:
+def copy_checked(
+    source: HostGit, target: HostGit, wanted: bytes, *, few: int = UNPACK_LIMIT
+) -> None:
     """Copy objects that the agent made, with all of git's checks."""
     with process.scratch_file() as pack:
         options = ("-q", "--revs", "--stdout", "--delta-base-offset")
         source.run("pack-objects", *options, stdin=wanted, stdout=pack)
-        target.run(*receiver(pack, few), "--strict", stdin=pack)
+        target.run(*import_command(pack, few), "--strict", stdin=pack)
 
 
 def listed(objects: Path) -> list[Path]:

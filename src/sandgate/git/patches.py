@@ -24,15 +24,15 @@ class Patch(Struct, frozen=True):
     removed: frozenset[int]
     # The lines that identify the patch: the added lines that hold a word, or failing that the
     # removed lines that do, or failing that all its lines.
-    telling: frozenset[int]
+    identifying_lines: frozenset[int]
 
     def lines_of(self, other: Patch) -> int:
         """How many of the identifying lines of `other` are in this patch too."""
-        return len(other.telling & (self.added | self.removed))
+        return len(other.identifying_lines & (self.added | self.removed))
 
     def share_of(self, other: Patch) -> float:
         """The fraction of the identifying lines of `other` that are in this patch too."""
-        return self.lines_of(other) / len(other.telling) if other.telling else 0
+        return self.lines_of(other) / len(other.identifying_lines) if other.identifying_lines else 0
 
 
 def _patch(rows: Iterable[bytes]) -> Patch:

@@ -32,7 +32,7 @@ def is_name(text: str) -> bool:
     return text.startswith("refs/") and len(text) < 1000 and not _BAD_NAME.search(text)
 
 
-def under_way(git_dir_entries: Iterable[str]) -> str:
+def operation_in_progress(git_dir_entries: Iterable[str]) -> str:
     entries = set(git_dir_entries)
     return next((name for marker, name in _OPERATIONS.items() if marker in entries), "")
 

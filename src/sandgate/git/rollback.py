@@ -17,7 +17,7 @@ from msgspec import Struct, field
 from sandgate.base import logs, signals, storage
 from sandgate.base.errors import SandgateError
 from sandgate.base.process import TooMuchOutput
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import index, objects
 from sandgate.git.commands import Git, HostGit, InsideGit
 from sandgate.git.objects import GITLINK, Change, TreeEntry
@@ -163,7 +163,7 @@ class Checkouts:
         staged = index.read(self._git)
         if staged.unmerged:
             raise SandgateError(
-                f"{action} cannot begin while {some(sorted(staged.unmerged))} has a conflict",
+                f"{action} cannot begin while {list_briefly(sorted(staged.unmerged))} has a conflict",
                 "resolve it and run `git add` on it first",
             )
         due = [change for change in changes if staged.entries.get(change.path) != change.new]
@@ -173,7 +173,8 @@ class Checkouts:
             edited |= _edited_files(scratch, files, staged.sparse)
         if edited:
             raise SandgateError(
-                f"{action} would overwrite uncommitted changes to {some(sorted(edited))}", hint
+                f"{action} would overwrite uncommitted changes to {list_briefly(sorted(edited))}",
+                hint,
             )
         return due
 

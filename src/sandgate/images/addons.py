@@ -15,7 +15,7 @@ from sandgate.agents.base import Agent
 from sandgate.base.container_paths import AGENTS, TOOLS
 from sandgate.base.paths import digest
 from sandgate.config.schema import Settings
-from sandgate.images.toolchains.choice import Wanted
+from sandgate.images.toolchains.choice import ChosenTool
 
 DOCKER_CLIENT = f"{TOOLS}/docker"
 DOCKER_PLUGINS = ("docker-buildx", "docker-compose")
@@ -72,7 +72,7 @@ def of_agent(agent: Agent, settings: Settings, installer: str) -> Addon:
     )
 
 
-def of_tool(wanted: Wanted, installer: str) -> Addon | None:
+def of_tool(wanted: ChosenTool, installer: str) -> Addon | None:
     """The add-on for a tool, or None if the tool comes from Debian and so is in the image."""
     tool, span = wanted.tool, wanted.span
     if not tool.packages_for(span):

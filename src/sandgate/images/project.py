@@ -13,13 +13,13 @@ from sandgate.config.schema import DEFAULT_BASE
 from sandgate.images import devcontainer
 from sandgate.images.layer import Layer
 from sandgate.images.recipe import Recipe, recipe_for
-from sandgate.images.toolchains.choice import Wanted, choose
+from sandgate.images.toolchains.choice import ChosenTool, choose
 from sandgate.workspace.original import Original
 
 
 class Blueprint(Struct, frozen=True):
     recipe: Recipe
-    tools: list[Wanted]
+    tools: list[ChosenTool]
     notes: list[str]
     warnings: list[str]
 

@@ -77,7 +77,7 @@ class _Generation(Struct):
 
 
 def _generation(home: Home) -> _Generation:
-    return storage.read_if_sound(home.image_generation, _Generation) or _Generation()
+    return storage.read_unless_damaged(home.image_generation, _Generation) or _Generation()
 
 
 def _certificates(settings: Settings) -> dict[str, bytes]:

@@ -9,12 +9,12 @@ from msgspec import Struct
 from sandgate.agents.base import Contribution
 from sandgate.config.schema import Registries
 from sandgate.images.addons import DOCKER_CLIENT, DOCKER_PLUGINS, Addon, Installed
-from sandgate.images.toolchains.choice import Wanted
+from sandgate.images.toolchains.choice import ChosenTool
 from sandgate.services import inner_engine
 
 
 class Tool(Struct, frozen=True):
-    wanted: Wanted
+    wanted: ChosenTool
     version: str | None  # None if the version is not known.
     addon: Addon | None = None  # None if the tool is in the image.
     installed: Installed | None = None

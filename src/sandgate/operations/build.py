@@ -85,7 +85,7 @@ def build(
             wanted = [name for name in wanted if backend.find_addon(home, made.recipe.agents[name])]
         installed = [installer.agent(made.recipe, name) for name in wanted]
         given = [*made.toolbox.addons, *(made.recipe.agents[name] for name in wanted)]
-        tag = backend.deliver(home, made.image, given, context.reporter, afresh=True)
+        tag = backend.publish_image(home, made.image, given, context.reporter, afresh=True)
     if update and loaded.project:
         remove_tree(home.downloads_of(loaded.project))
     tools = {tool.wanted.tool.name: tool.version for tool in made.toolbox.tools}

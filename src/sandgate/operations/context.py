@@ -55,7 +55,7 @@ class Context:
         _, ws = lookup.locate(self.home, self.folder)
         return ws.original if ws else lookup.repository_root(self.folder)
 
-    def siblings(self) -> list[Workspace]:
+    def project_workspaces(self) -> list[Workspace]:
         """The project's workspaces."""
         if not self.project:
             raise SandgateError("this is not a git repository", "change to your project's folder")
@@ -66,7 +66,7 @@ class Context:
         if unreadable:
             from sandgate.operations import repair
 
-            repair.repair_record_if_meant(
+            repair.repair_requested_record(
                 self.home, unreadable, self.folder, self.project, name, self.reporter
             )
 
@@ -99,10 +99,10 @@ class Context:
         """Find the workspace for a command that can do without. A wrong name gets a note."""
         ws = self.find(name)
         if name and not ws:
-            self.reporter.note(f"there is no workspace '{name}'{self.near_miss(name)}")
+            self.reporter.note(f"there is no workspace '{name}'{self.name_suggestion(name)}")
         return ws
 
-    def near_miss(self, name: str) -> str:
+    def name_suggestion(self, name: str) -> str:
         """Suggest a similar name, to end a message about a workspace that does not exist."""
         siblings, _ = lookup.locate(self.home, self.folder)
         close = nearest(name, (ws.name for ws in siblings), likeness=0.7)
@@ -129,7 +129,7 @@ class Context:
     def is_first_time(self, topic: str) -> bool:
         """True only for the first call ever with this topic, so that a note is shown once."""
         self.home.make(self.home.state)
-        if storage.read_if_sound(self.home.notes_shown, dict[str, bool]) is None:
+        if storage.read_unless_damaged(self.home.notes_shown, dict[str, bool]) is None:
             self.home.notes_shown.unlink(missing_ok=True)
         with storage.edit(self.home.notes_shown, dict[str, bool]) as shown:
             first = topic not in shown

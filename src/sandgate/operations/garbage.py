@@ -35,7 +35,7 @@ from sandgate.images.layer import REPOSITORIES
 from sandgate.images.project import blueprint_for
 from sandgate.operations import scratch
 from sandgate.operations.context import Context
-from sandgate.sandbox.profiles.volumes import PASSING_PROFILE
+from sandgate.sandbox.profiles.volumes import TEMPORARY_PROFILE_PREFIX
 from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace import lookup
 from sandgate.workspace.lifecycle import create
@@ -57,7 +57,7 @@ class Leftover(Struct, frozen=True):
 
 
 def _remove_lock(file: Path) -> None:
-    with suppress(BlockingIOError), locks.hold_briefly(file, locks.Rank.RECORD, wait=False):
+    with suppress(BlockingIOError), locks.hold_and_remove(file, locks.Rank.RECORD, wait=False):
         pass
 
 
@@ -88,7 +88,7 @@ def _is_abandoned(container: Resource, known: Mapping[str, Workspace], *, buildi
 
 
 def _is_orphan(volume: Resource, known: Mapping[str, Workspace]) -> bool:
-    if volume.labels.get(PROFILE_LABEL, "").startswith(PASSING_PROFILE):
+    if volume.labels.get(PROFILE_LABEL, "").startswith(TEMPORARY_PROFILE_PREFIX):
         return not any(locks.is_held(ws.paths.scratch_lock) for ws in known.values())
     slug = volume.labels.get(WORKSPACE_LABEL)
     return bool(slug) and slug not in known

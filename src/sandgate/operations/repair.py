@@ -16,7 +16,7 @@ from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.transfer import base_change
 
 
-def repair_record_if_meant(
+def repair_requested_record(
     home: Home,
     unreadable: dict[str, SandgateError | OSError],
     folder: Path,

@@ -18,14 +18,14 @@ from sandgate.config.load import LoadedSettings
 from sandgate.gateway.policy import exceptions
 from sandgate.operations import erase
 from sandgate.sandbox.client import stopping
-from sandgate.sandbox.profiles.volumes import PASSING_PROFILE
+from sandgate.sandbox.profiles.volumes import TEMPORARY_PROFILE_PREFIX
 from sandgate.workspace.lifecycle import create
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.settings import store_for_scratch
 
 
-def without_reach(loaded: LoadedSettings, *, keeps_files: bool = False) -> LoadedSettings:
+def settings_for_check(loaded: LoadedSettings, *, keeps_files: bool = False) -> LoadedSettings:
     """Settings for a check: no keys, and no ports published on the host.
 
     The private files that `env_file` and `copy` name are left out too, unless `keeps_files` is set.
@@ -55,7 +55,7 @@ def workspace(
     recipe = create.NewWorkspace(name, scratch=True, scratch_tip=tip)
     ws = create.create(home, original, settings, recipe, Reporter())
     try:
-        with locks.presence(ws.paths.scratch_lock):
+        with locks.hold_while_alive(ws.paths.scratch_lock):
             store_for_scratch(ws, loaded)
             if like:
                 exceptions.copy(like.paths.network_exceptions, ws.paths.network_exceptions)
@@ -67,7 +67,7 @@ def workspace(
 @contextmanager
 def profile(backend: Backend, home: Home, loaded: LoadedSettings) -> Iterator[LoadedSettings]:
     """Settings with a new profile, whose agents' volumes are removed afterwards."""
-    name = PASSING_PROFILE + os.urandom(4).hex()
+    name = TEMPORARY_PROFILE_PREFIX + os.urandom(4).hex()
     try:
         yield loaded.changed_to(structs.replace(loaded.settings, profile=name))
     finally:

@@ -92,7 +92,7 @@ def _other_lifted_settings(
     ]
     read_only_in_file = in_file[layers.READ_ONLY].value if layers.READ_ONLY in in_file else ()
     return lines + [
-        f"read_only: {rule}" for rule in loaded.lapsed_read_only if rule not in read_only_in_file
+        f"read_only: {rule}" for rule in loaded.untrusted_read_only if rule not in read_only_in_file
     ]
 
 

@@ -88,7 +88,7 @@ def send(runner: Runner, folder: str, files: Mapping[str, Path]) -> None:
         _shell(runner, 'mkdir -p -- "$1"; tar -x --no-same-owner -C "$1"', folder, stdin=stream)
 
 
-def send_whole(runner: Runner, files: Mapping[str, Path], obsolete: Sequence[str]) -> None:
+def send_atomically(runner: Runner, files: Mapping[str, Path], obsolete: Sequence[str]) -> None:
     """Put files into the workspace, and remove the `obsolete` ones.
 
     If this is cut short, no file there is left half written.

@@ -44,7 +44,7 @@ def _remove(file: Path, *, retry: bool = True) -> None:
     The marker stays for as long as the container may exist. A damaged marker names no engine, so it
     is only deleted, and `gc` finds its container.
     """
-    marker = storage.read_if_sound(file, _Marker)
+    marker = storage.read_unless_damaged(file, _Marker)
     if marker and marker.unreached and not retry:
         return
     try:
@@ -80,7 +80,7 @@ def clear(paths: WorkspacePaths, *, retry: bool = False) -> bool:
     all_abandoned = True
     for file in paths.every_marker():
         try:
-            with locks.presence(file, wait=False, create=False):
+            with locks.hold_while_alive(file, wait=False, create=False):
                 _remove(file, retry=retry)
         except BlockingIOError:
             all_abandoned = False
@@ -99,7 +99,7 @@ def guarding(file: Path, backend: Backend) -> Iterator[None]:
     file.parent.mkdir(exist_ok=True)
     storage.write(file, _Marker(backend.endpoint))
     reading, writing = os.pipe()
-    with locks.presence(file):
+    with locks.hold_while_alive(file):
         argv = [*_WAITER, sys.executable, "-Pm", __name__, str(file)]
         subprocess.Popen(argv, stdin=reading, start_new_session=True)
         os.close(reading)

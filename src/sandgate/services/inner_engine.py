@@ -71,7 +71,7 @@ def _files(folder: Path, patterns: Iterable[str]) -> list[Path]:
     return [path for pattern in patterns for path in sorted(folder.glob(pattern)) if path.is_file()]
 
 
-def sign_of_need(folder: Path) -> str:
+def why_needed(folder: Path) -> str:
     """Why this project seems to need containers, or "" if it does not."""
     for file in _files(folder, _COMPOSE_FILES):
         return f"has {file.name}"

@@ -36,13 +36,13 @@ _HEAD_CONTENT = re.compile(rb"ref:|[0-9a-fA-F]{40}")
 _LONGEST_NAME = 180
 
 
-def as_a_disk_reads(path: str) -> str:
+def normalise_path(path: str) -> str:
     """Normalise a path, so that spellings which some file system treats as one compare equal."""
     return _IGNORED_IN_NAMES.sub("", fold(path))
 
 
 def is_setting(path: str) -> bool:
-    path = as_a_disk_reads(path)
+    path = normalise_path(path)
     return bool(_SETTINGS.search(path)) or path.partition("/")[0] == REVIEW_FOLDER
 
 
@@ -51,7 +51,7 @@ def may_hold_settings(path: str) -> bool:
 
     A link of such a name would make the files of a harmless folder appear as settings.
     """
-    return as_a_disk_reads(path.rpartition("/")[2]) in (".github", ".config", "mise")
+    return normalise_path(path.rpartition("/")[2]) in (".github", ".config", "mise")
 
 
 def is_named_head(path: str) -> bool:
@@ -59,7 +59,7 @@ def is_named_head(path: str) -> bool:
 
     Git takes a folder for a git dir only if it has a valid HEAD (`is_git_directory` in setup.c).
     """
-    return as_a_disk_reads(path.rpartition("/")[2]) == "head"
+    return normalise_path(path.rpartition("/")[2]) == "head"
 
 
 def is_valid_head(content: bytes) -> bool:
@@ -80,7 +80,7 @@ def link_destination(path: str, target: str) -> str | None:
             if has_descended or not place:
                 return None
             place.pop()
-        elif as_a_disk_reads(part) in (".git", "git~1"):
+        elif normalise_path(part) in (".git", "git~1"):
             return None
         elif part not in ("", "."):
             place.append(part)

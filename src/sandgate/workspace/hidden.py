@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from sandgate.base.text import printable, quoted, some
+from sandgate.base.text import list_briefly, printable, quoted
 from sandgate.config.globs import Globs, exactly
 from sandgate.workspace.history import HistoryRecord
 
@@ -46,4 +46,4 @@ def way_out(hidden: Sequence[str], flag: str) -> str:
 
 
 def explain(hidden: Sequence[str], flag: str) -> str:
-    return f"`hide` keeps {some(hidden)} out, and the sandbox has {COST}. {way_out(hidden, flag)}"
+    return f"`hide` keeps {list_briefly(hidden)} out, and the sandbox has {COST}. {way_out(hidden, flag)}"

@@ -97,7 +97,7 @@ class TransferHistory(HistoryRecord, kw_only=True):
     def save(self) -> None:
         storage.write(self.ws.paths.transfer_history, self.record)
 
-    def is_about(self, original: Original) -> bool:
+    def matches_original(self, original: Original) -> bool:
         """Whether `original` has any of the base's tips that the workspace was given."""
         return bool(objects.existing(original.git, map(self.true_id, self.seen)))
 
@@ -205,7 +205,7 @@ class TransferHistory(HistoryRecord, kw_only=True):
         # Commits from before the agent's first own commit are left out. The agent has built on
         # them, so it would repeat one only on purpose.
         transferred = [*objects.commits(git, histories, own[0].parents), *picked]
-        transferred += objects.described(git, singles) if singles else []
+        transferred += objects.commits_by_id(git, singles) if singles else []
         by_label = defaultdict(list)
         for old in transferred:
             by_label[old.label].append(old.id)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Identity(Struct):
     id: str = ""
     commit: str | None = None  # A commit that the repository had when a workspace was last made.
-    mark: str | None = None  # The repository's fingerprint, from `moved.mark_of`.
+    mark: str | None = None  # The repository's fingerprint, from `moved.fingerprint`.
     # The prefixes of the slugs of the project's workspaces. They identify the project's
     # conversations in an undivided volume, which is one that all of a profile's projects share.
     slugs: list[str] = []

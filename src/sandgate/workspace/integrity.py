@@ -20,7 +20,7 @@ from sandgate.base import storage
 from sandgate.base.errors import SandgateError
 from sandgate.base.filetree import desktop_files
 from sandgate.base.filetree.folder import Folder
-from sandgate.base.text import printable, some
+from sandgate.base.text import list_briefly, printable
 from sandgate.git import index, refs
 from sandgate.git.commands import GitError, HostGit
 from sandgate.workspace import clone_config
@@ -50,7 +50,7 @@ class RestoreJournal(Struct):
 class Tampered(SandgateError):
     def __init__(self, ws: Workspace, signs: list[str]) -> None:
         super().__init__(
-            f"the sandbox clone at {ws.clone} may have been tampered with: {some(signs, 3)}."
+            f"the sandbox clone at {ws.clone} may have been tampered with: {list_briefly(signs, 3)}."
             " Do not open it, or run git in it, and close any window that has it open",
             f"`sandgate recreate{ws.flag}` moves the work into a clean clone. If that change to"
             " its .git was your own, you can undo it in a text editor instead",
@@ -75,7 +75,7 @@ def seal(ws: Workspace) -> None:
     storage.write(ws.paths.seal, _current_seal(ws))
 
 
-def strays(ws: Workspace) -> list[Path]:
+def renamed_git_dirs(ws: Workspace) -> list[Path]:
     """Folders in the clone that are the host's git dir under another name.
 
     They are a sign that something renamed `.git` in order to put its own in that place.
@@ -109,7 +109,7 @@ def _layout_faults(ws: Workspace) -> Iterator[str]:
 
 def _planted_traps(ws: Workspace) -> Iterator[str]:
     """Signs of traps that someone who could write to the git dir might have left in it."""
-    yield from (f"its first .git is now at {path.name}" for path in strays(ws))
+    yield from (f"its first .git is now at {path.name}" for path in renamed_git_dirs(ws))
     folder = Folder(ws.git_dir)
     for path, status in folder.walk(""):
         if stat.S_ISDIR(status.st_mode):
@@ -161,7 +161,7 @@ def check(ws: Workspace) -> None:
     try:
         signs = list(_layout_faults(ws))
         if not signs:
-            sealed, now = storage.read_if_sound(ws.paths.seal, _Seal), _current_seal(ws)
+            sealed, now = storage.read_unless_damaged(ws.paths.seal, _Seal), _current_seal(ws)
             if sealed == now:
                 return
             signs = _audit(ws, same_folder=sealed is not None and sealed.folder == now.folder)

@@ -18,7 +18,7 @@ class _StoredMark(Struct):
     mark: str | None = None
 
 
-def mark_of(original: Path) -> str | None:
+def fingerprint(original: Path) -> str | None:
     """A fingerprint of the repository, which survives a move within one disk.
 
     No other repository has the same one, not even a fresh clone of this one.
@@ -35,11 +35,11 @@ def mark_of(original: Path) -> str | None:
 
 
 def _stored_mark(ws: Workspace) -> str | None:
-    return (storage.read_if_sound(ws.paths.original_mark, _StoredMark) or _StoredMark()).mark
+    return (storage.read_unless_damaged(ws.paths.original_mark, _StoredMark) or _StoredMark()).mark
 
 
 def remember(ws: Workspace) -> None:
-    mark = mark_of(ws.original)
+    mark = fingerprint(ws.original)
     if mark != _stored_mark(ws):
         storage.write(ws.paths.original_mark, _StoredMark(mark))
 
@@ -67,10 +67,10 @@ def follow(home: Home, path: Path) -> list[Workspace]:
     root = lookup.repository_root(path)
     if not root or any(ws.original == root for ws in known):
         return []
-    mark = mark_of(root)
+    mark = fingerprint(root)
     if not mark:
         return []
-    left_behind = [ws for ws in known if _stored_mark(ws) == mark != mark_of(ws.original)]
+    left_behind = [ws for ws in known if _stored_mark(ws) == mark != fingerprint(ws.original)]
     for ws in left_behind:
         relink(ws, root)
     return left_behind

@@ -41,7 +41,7 @@ class Original:
         if result.code:
             error = GitError("rev-parse", result, str(path))
             raise SandgateError(
-                *advice.about(result.message, str(path)) or (error.cause, error.hint)
+                *advice.explain(result.message, str(path)) or (error.cause, error.hint)
             )
         answers = os.fsdecode(result.out).split("\n")
         if len(answers) != len(questions) + 1:
@@ -61,7 +61,7 @@ class Original:
         moved.remember(ws)
         return cls(ws.original)
 
-    def through(self, bridge: HostGit, ws: Workspace) -> Original:
+    def include_bridge(self, bridge: HostGit, ws: Workspace) -> Original:
         """Make this object also see a push that has not landed, whose objects are in `bridge`."""
         self.objects = bridge.git_dir / "objects"
         self.git = self.git.using(GIT_OBJECT_DIRECTORY=str(self.objects))
@@ -112,7 +112,10 @@ class Original:
         """
         home.make(home.locks)
         file = home.original_lock(self.common)
-        with locks.hold_briefly(file, locks.Rank.ORIGINAL) as held, locks.passed_to_children(held):
+        with (
+            locks.hold_and_remove(file, locks.Rank.ORIGINAL) as held,
+            locks.passed_to_children(held),
+        ):
             self.checkouts.recover()
             yield
 
@@ -188,7 +191,7 @@ class Original:
         return [row[3:] for row in self.git.fields(*index.STATUS)]
 
     def busy(self) -> str:
-        return refs.under_way(os.listdir(self.git.git_dir))
+        return refs.operation_in_progress(os.listdir(self.git.git_dir))
 
 
 @contextmanager

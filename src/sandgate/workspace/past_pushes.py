@@ -109,7 +109,7 @@ class PastPushes:
         merge.
         """
         file = self._ws.paths.merge_verdicts
-        verdicts = storage.read_if_sound(file, dict[str, bool]) or {}
+        verdicts = storage.read_unless_damaged(file, dict[str, bool]) or {}
         if question not in verdicts:
             verdicts = dict(list(verdicts.items())[-_MAX_VERDICTS:]) | {question: answer()}
             storage.write(file, verdicts, durable=False)

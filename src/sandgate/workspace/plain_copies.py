@@ -49,7 +49,7 @@ def _unpack(archive: tarfile.TarFile, root: Path, top: str | None) -> Unpacked:
         parts = member.name.split("/")
         parts = parts if top is None else [*top.split("/"), *parts[1:]]
         name, path = "/".join(parts), root.joinpath(*parts)
-        has_odd_part = any(hazards.as_a_disk_reads(p) in ("", ".", "..", ".git") for p in parts)
+        has_odd_part = any(hazards.normalise_path(p) in ("", ".", "..", ".git") for p in parts)
         is_plain = member.isdir() or (member.isfile() and not member.issparse())
         if has_odd_part or not is_plain or path.resolve() != path:
             done.skipped.append(member.name)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from sandgate.base.report import Reporter
-from sandgate.base.text import printable, some
+from sandgate.base.text import list_briefly, printable
 from sandgate.config import trust
 from sandgate.config.globs import Globs, is_exception
 from sandgate.config.schema import DEFAULT_HIDE
@@ -43,9 +43,7 @@ def _ask(paths: list[str], reporter: Reporter) -> dict[str, bool]:
     if not paths or not reporter.can_ask():
         return {}
     if len(paths) > _MOST_QUESTIONS:
-        question = (
-            f"These files seem to hold secrets: {some(paths, 30)}. Let the agent read them all?"
-        )
+        question = f"These files seem to hold secrets: {list_briefly(paths, 30)}. Let the agent read them all?"
         return dict.fromkeys(paths, reporter.agrees(question))
     return {
         path: reporter.agrees(

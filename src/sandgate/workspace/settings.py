@@ -25,7 +25,7 @@ class _Stored(Struct):
     settings: Settings
     project: Path | None
     devcontainer: Devcontainer | None
-    lapsed_read_only: tuple[Rule | str, ...]
+    untrusted_read_only: tuple[Rule | str, ...]
     trial_registries: tuple[str, ...]
 
 

@@ -17,13 +17,13 @@ def _run(*argv: str) -> process.Result:
     return process.run(argv, env={"PATH": os.defpath}, cwd=Path("/"))
 
 
-def open_up(path: Path) -> None:
+def make_writable(path: Path) -> None:
     """Give the owner back the right to read and change everything in a tree."""
     _run("chmod", "-R", "u+rwX", str(path))
 
 
 def remove_tree(path: Path) -> None:
     if os.path.lexists(path) and _run("rm", "-rf", str(path)).code:
-        open_up(path)
+        make_writable(path)
         if (result := _run("rm", "-rf", str(path))).code:
             raise SandgateError(f"cannot remove {path}: {result.message}", "remove it by hand")

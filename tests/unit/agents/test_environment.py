@@ -41,7 +41,7 @@ def given(tmp_path):
     ws = Workspace("p-1", "default", Path("/p"), Path("/c"), "main", 0, home=home)
 
     def make(name):
-        agent, named = name and registry.get(SETTINGS, name), keys.named(home, SETTINGS)
+        agent, named = name and registry.get(SETTINGS, name), keys.all_keys(home, SETTINGS)
         options = {"inherited": {}, "instructions": AWKWARD, "host": os.environ}
         options["preferences"] = Preferences({"user.name": "A"})
         options["tools"] = Contribution()

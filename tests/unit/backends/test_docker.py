@@ -11,7 +11,7 @@ from support.scripted_engine import ScriptedEngine, reply
 from support.world import eventually
 
 from sandgate.backends import registry
-from sandgate.backends.base import Piece, Resource, StartProgress
+from sandgate.backends.base import OutputChunk, Resource, StartProgress
 from sandgate.backends.docker import output, replies, requests
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec
 from sandgate.base import storage
@@ -76,10 +76,12 @@ def test_on_podman_what_is_temporary_is_mounted_by_a_longer_path_and_read_back_b
 
 def test_limits_fit_what_the_engine_says_that_it_can_do():
     info = {"MemTotal": 2**32, "NCPU": 2, "MemoryLimit": True, "CpuCfsQuota": True}
-    assert replies.capabilities(LOCAL, info).fit(Limits()) == ResourceLimits(3 * 2**30, 2, None)
+    assert replies.capabilities(LOCAL, info).effective_limits(Limits()) == ResourceLimits(
+        3 * 2**30, 2, None
+    )
     rootless = info | {"SecurityOptions": ["name=rootless"], "CgroupVersion": "1"}
     found = replies.capabilities(LOCAL, rootless)
-    assert (found.user, found.fit(Limits())) == ((0, 0), ResourceLimits())
+    assert (found.user, found.effective_limits(Limits())) == ((0, 0), ResourceLimits())
     remote = replies.capabilities(Endpoint("tcp://host.test:9", "the test"), info)
     assert remote.api_ports == (9,)
 
@@ -131,7 +133,7 @@ def test_nothing_of_an_attached_stream_is_lost_behind_its_head(scripted):
     answers["/containers/box/attach"] = b"HTTP/1.1 101 UPGRADED\r\n\r\n\1\0\0\0\0\0\0\2hi"
     attached = backend.start(SPEC, StartProgress()).attach()
     with attached.socket as sock:
-        assert list(attached.split(sock.recv(100))) == [Piece(False, b"hi")]
+        assert list(attached.split(sock.recv(100))) == [OutputChunk(False, b"hi")]
 
 
 def test_refusals_and_broken_answers_are_told_apart(scripted):

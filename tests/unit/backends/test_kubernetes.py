@@ -14,8 +14,8 @@ CLOSED = {policies.LABEL: policies.CLOSED, "sandgate": "abc"}
 
 @given(st.text(max_size=120), st.text(max_size=120))
 def test_any_name_fits_and_stays_apart(one, other):
-    assert re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", names.fitted(one))
-    assert (names.fitted(one) == names.fitted(other)) == (one == other)
+    assert re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", names.valid_name(one))
+    assert (names.valid_name(one) == names.valid_name(other)) == (one == other)
 
 
 def term(operator, *values):
@@ -38,13 +38,13 @@ def test_any_policy_that_selects_the_pod_and_allows_something_opens_it(selector,
     for direction in ("Ingress", "Egress"):
         spec = {"podSelector": selector, "policyTypes": [direction], direction.lower(): [{}]}
         other = {"metadata": {"name": "other"}, "spec": spec}
-        assert bool(policies.objection([*policies.OWN, other], CLOSED)) == opens
+        assert bool(policies.why_not_closed([*policies.OWN, other], CLOSED)) == opens
 
 
 def test_a_pod_that_no_policy_selects_is_open():
-    assert not policies.objection(policies.OWN, CLOSED)
-    assert policies.objection(policies.OWN[1:], CLOSED)
-    assert policies.objection(policies.OWN, {"sandgate": "abc"})
+    assert not policies.why_not_closed(policies.OWN, CLOSED)
+    assert policies.why_not_closed(policies.OWN[1:], CLOSED)
+    assert policies.why_not_closed(policies.OWN, {"sandgate": "abc"})
 
 
 def test_what_admission_adds_is_noticed():

@@ -92,7 +92,11 @@ def test_a_rootless_podman_without_the_cpu_controller_or_ids(world, engine):
     engine.answers["/v4.0.0/libpod/info"] = reply({"host": host})
     found = doctor(world, engine, PODMAN)
     assert "Delegate=cpu" in found["cgroups"] and "--add-subuids" in found["user-ids"]
-    limits = registry.backend_at(Endpoint(engine.url, "the test")).probe().fit(Settings().limits)
+    limits = (
+        registry.backend_at(Endpoint(engine.url, "the test"))
+        .probe()
+        .effective_limits(Settings().limits)
+    )
     assert limits.cpus is None and limits.memory and limits.pids
 
 

@@ -30,7 +30,7 @@ def test_the_deadline_holds(script):
 
 def test_one_look_at_a_lock_does_not_mislead_another(tmp_path, monkeypatch):
     file, flock, seen = tmp_path / "lock", fcntl.flock, []
-    with locks.presence(file):
+    with locks.hold_while_alive(file):
         assert locks.is_held(file)
 
     def look_meanwhile(*arguments):

@@ -37,7 +37,9 @@ def test_a_changed_file_has_the_lower_of_each_limit(world, approved, present, le
     world.write({".sandgate.yaml": f"limits: {present}\nsetup: changed\n"})
     large = Capabilities(product="Docker", version="1", user=(0, 0), memory=2**40, cpus=64)
     loaded = load(world.home, world.repo)
-    fitted = large.fit(loaded.settings.limits, lower_only=loaded.has_lapsed_memory)
+    fitted = large.effective_limits(
+        loaded.settings.limits, lower_only=loaded.has_untrusted_memory_limit
+    )
     assert (fitted.memory, fitted.cpus) == left
 
 

@@ -68,7 +68,7 @@ def test_a_lapse_widens_nothing(world, later):
     )
     write(world, later) if later else (world.repo / ".sandgate.yaml").unlink()
     settings = now(world)
-    named = keys.named(world.home, settings)
+    named = keys.all_keys(world.home, settings)
     assert named["openai"].upstream == "https://inside.test" and named["github"].repos
     assert set(named["github"].repos) <= {"acme/a", "-/-"}
     assert not settings.containers.enabled and settings.env == {"URL": "staging"}

@@ -14,7 +14,7 @@ from sandgate.gateway.credentials import keys, sources
 def key(tmp_path):
     def make(name, **options):
         settings = Settings(secrets={name: Secret(**options)})
-        return keys.named(Home.under(tmp_path), settings)[name]
+        return keys.all_keys(Home.under(tmp_path), settings)[name]
 
     return make
 

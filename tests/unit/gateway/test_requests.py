@@ -8,7 +8,7 @@ from support.gateway import answer_to, to_broker, to_proxy
 from support.world import eventually
 
 from sandgate.gateway.policy import requests
-from sandgate.gateway.policy.requests import MOST, AccessRequest, Requests
+from sandgate.gateway.policy.requests import MAX_REQUESTS, AccessRequest, Requests
 
 
 def listed(world):
@@ -68,5 +68,5 @@ def test_a_flood_buries_neither_what_came_before_nor_what_comes_after(flood):
     for host, reason in (*real, *flood, ("after.example", None)):
         record.add(AccessRequest(host, 443, 0, reason))
     hosts = [each.host for each in record.requests]
-    assert len(hosts) == len(set(hosts)) <= 2 * MOST
+    assert len(hosts) == len(set(hosts)) <= 2 * MAX_REQUESTS
     assert {"before.example", "asked.example", "after.example"} <= set(hosts)

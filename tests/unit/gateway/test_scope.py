@@ -293,9 +293,9 @@ def test_an_accounts_connected_apps_are_refused_whatever_is_allowed(world):
     ],
 )
 def test_which_paths_lead_to_connected_apps(path, is_refused):
-    from sandgate.gateway.policy.connected_apps import is_their_path
+    from sandgate.gateway.policy.connected_apps import is_app_path
 
-    assert is_their_path("chatgpt.com", path) == is_refused and not is_their_path("a.test", path)
+    assert is_app_path("chatgpt.com", path) == is_refused and not is_app_path("a.test", path)
 
 
 def test_a_copilot_login_reaches_its_model_and_no_repository(world):

@@ -179,7 +179,7 @@ def test_ranges(written, inside, outside):
 )
 def test_the_nearest_version(wanted, picked):
     releases = picking.releases(["1.22.1", "1.22.5", "1.24.0", "1.24.3", "1.25.0", "2.0", "2.1rc1"])
-    span = versions.Span.series(versions.parse(wanted))
+    span = versions.VersionRange.series(versions.parse(wanted))
     assert releases[picking.nearest(releases, span.least, span.below)] == picked
 
 
@@ -188,6 +188,6 @@ VERSION = st.lists(st.integers(0, 3), min_size=1, max_size=3).map(tuple)
 
 @given(st.sets(VERSION, min_size=1), VERSION)
 def test_the_installer_and_the_host_agree_on_what_fits(available, wanted):
-    span = versions.Span.series(wanted)
+    span = versions.VersionRange.series(wanted)
     picked = picking.nearest(available, span.least, span.below)
     assert picked in available and (picked in span) == any(version in span for version in available)

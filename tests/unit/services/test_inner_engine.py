@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.machine import ROOT
 
-from sandgate.services.inner_engine import sign_of_need
+from sandgate.services.inner_engine import why_needed
 
 id_map = runpy.run_path(ROOT / "container/engine/id_maps.py")["id_map"]
 EVERY_ID, ROOTLESS = [range(2**32 - 1)], [range(1), range(1, 65537)]
@@ -37,4 +37,4 @@ def test_the_map_has_enough_ids_each_once_and_never_root(available, own):
 )
 def test_a_project_shows_its_need(tmp_path, name, text, sign):
     (tmp_path / name).write_text(text)
-    assert sign_of_need(tmp_path) == sign
+    assert why_needed(tmp_path) == sign

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sandgate.git.objects import Change, TreeEntry
 from sandgate.git.refs import Refs
 from sandgate.workspace.sync.plan import Side, agreed_after, plan
-from sandgate.workspace.sync.state import Apart, Branches, Closed, Files, Sample, State
+from sandgate.workspace.sync.state import Branches, Closed, Files, Sample, State, UnsyncedReason
 
 REFS = Refs("refs/heads/main", {"refs/heads/main": "c"})
 # A file is two lines, and each letter is one line's version.
@@ -40,7 +40,9 @@ class Trees:
         return {"secret"} & versions.keys()
 
     def withheld(self, changes):
-        return {change.path: Apart.SETTINGS for change in changes if change.path == "unsafe"}
+        return {
+            change.path: UnsyncedReason.SETTINGS for change in changes if change.path == "unsafe"
+        }
 
     def unwritten(self):
         return ()
@@ -79,7 +81,7 @@ def test_the_sides_end_equal_or_say_why_not_and_a_second_sync_changes_nothing(ba
     } == apart.keys()
     assert clone_now.get("unsafe") == clone.get("unsafe")
     assert agent_now.get("secret") in (agent.get("secret"), None)
-    for path in (path for path, why in apart.items() if why == Apart.CONFLICT):
+    for path in (path for path, why in apart.items() if why == UnsyncedReason.CONFLICT):
         assert (clone_now.get(path), agent_now.get(path)) == (clone.get(path), agent.get(path))
     assert sync(*after) == (*after, apart)
 

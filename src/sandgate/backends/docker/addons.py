@@ -44,7 +44,7 @@ def _volume_identity(api: Api, addon: Addon) -> str | None:
 
 
 def _receipts(home: Home) -> dict[str, Installed]:
-    return (storage.read_if_sound(home.installed_addons, _Receipts) or _Receipts()).by_volume
+    return (storage.read_unless_damaged(home.installed_addons, _Receipts) or _Receipts()).by_volume
 
 
 def find(api: Api, home: Home, addon: Addon) -> Installed | None:
@@ -81,7 +81,7 @@ def downloading(
     script = sources.read("image/download.sh").decode()
     argv = ["/bin/sh", "-c", script, "download.sh", addon.folder, *addon.packages]
     helper = _prepare_helper(api, home, addon, variables, network)
-    return containers.running_meanwhile(api, image, argv, **helper)
+    return containers.background_helper(api, image, argv, **helper)
 
 
 def install(
@@ -108,7 +108,7 @@ def install(
     except serialization.MALFORMED:
         said = "\n".join(recent)
         raise InstallError(
-            f"cannot install {addon.name}:\n{said}", advice.about(said) or _HINT
+            f"cannot install {addon.name}:\n{said}", advice.explain(said) or _HINT
         ) from None
     receipts = [*_receipts(home).items(), (_volume_identity(api, addon) or addon.volume, installed)]
     storage.write(home.installed_addons, _Receipts(dict(receipts[-_KEPT_RECEIPTS:])))

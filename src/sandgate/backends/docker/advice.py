@@ -32,7 +32,7 @@ _ADVICE_BY_PATTERN = {
 }
 
 
-def about(said: str) -> str:
+def explain(said: str) -> str:
     """The hint for an engine's error message, or "" if the message is not a known one."""
     for pattern, advice in _ADVICE_BY_PATTERN.items():
         if re.search(pattern, said, re.IGNORECASE):

@@ -31,7 +31,7 @@ class EngineRefused(EngineRefusal):
         with suppress(ValueError, KeyError, TypeError):
             text = json.loads(body)["message"]
         super().__init__(
-            f"the engine refused: {text.strip()}", advice.about(text) or "run `sandgate doctor`"
+            f"the engine refused: {text.strip()}", advice.explain(text) or "run `sandgate doctor`"
         )
         self.status = status
 

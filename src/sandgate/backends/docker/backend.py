@@ -65,7 +65,7 @@ class DockerBackend(Backend):
         podman = self.probe().product == replies.PODMAN
         name_for_host = self._facts.product.name_for_host
         home.make(home.locks)
-        with locks.hold_briefly(home.image_lock, locks.Rank.IMAGE):
+        with locks.hold_and_remove(home.image_lock, locks.Rank.IMAGE):
             yield Builder(self._api, home, reporter, podman=podman, name_for_host=name_for_host)
 
     def find_addon(self, home: Home, addon: Addon) -> Installed | None:
@@ -115,7 +115,7 @@ class DockerBackend(Backend):
         container.start(self.container_request(spec))
         return container
 
-    def hand_over_volumes(self, spec: SandboxSpec) -> None:
+    def chown_volumes(self, spec: SandboxSpec) -> None:
         # Otherwise the engine would create any missing volume itself, without Sandgate's labels.
         self._make_volumes(spec.volumes)
         user, group = map(str, spec.user)
@@ -161,7 +161,7 @@ class DockerBackend(Backend):
         )
 
     def advice_about(self, said: str) -> str:
-        return advice.about(said)
+        return advice.explain(said)
 
     def instance(self, name: str) -> Instance:
         return DockerInstance(self._api, name)

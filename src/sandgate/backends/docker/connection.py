@@ -96,7 +96,7 @@ class Dialler:
         detail = " ".join(said.decode(errors="replace").split()) or "the connection closed"
         return EngineError(
             f"cannot reach the engine at {self.endpoint.url}: {detail}",
-            advice.about(detail)
+            advice.explain(detail)
             or "check that `docker info` works with it, without a password prompt",
         )
 

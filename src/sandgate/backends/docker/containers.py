@@ -56,7 +56,7 @@ def _helper_request(
 
 
 @contextmanager
-def running_meanwhile(
+def background_helper(
     api: Api, image: str, argv: Sequence[str], labels: Mapping[str, str], **more: Any
 ) -> Iterator[None]:
     """Run a helper container in the background, and ignore its output.

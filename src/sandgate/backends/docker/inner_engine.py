@@ -63,7 +63,7 @@ def request(spec: EngineSpec, sandbox: Json, options: Sequence[str]) -> Json:
         "Labels": dict(spec.labels),
         "HostConfig": {
             **requests.confinement(spec.limits),
-            **requests.beside(sandbox["Id"]),
+            **requests.shared_namespaces(sandbox["Id"]),
             "CapAdd": ["SETUID", "SETGID"],
             "SecurityOpt": ["no-new-privileges", *options],
             "IpcMode": "private",

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import IO, Literal
 
-from sandgate.backends.base import Account, Attachment, InnerEngine, Instance, ServiceWatch
+from sandgate.backends.base import Attachment, InnerEngine, Inspection, Instance, ServiceWatch
 from sandgate.backends.docker import inner_engine, output, replies, requests
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.containers import labelled, remove, run_in, start_attached
@@ -42,10 +42,10 @@ class DockerInstance(Instance):
         )
         return "out of memory" if events.strip() else "unknown"
 
-    def wake(self) -> None:
+    def resume_relay(self) -> None:
         self._api.raw("POST", f"/containers/{self._name}/kill", signal="SIGCONT")
 
-    def account(self) -> Account:
+    def account(self) -> Inspection:
         return replies.account(self._api.call("GET", f"/containers/{self._name}/json"))
 
     def was_throttled(self) -> bool:

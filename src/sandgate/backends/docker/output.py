@@ -10,7 +10,7 @@ import socket
 import threading
 from collections.abc import Iterator
 
-from sandgate.backends.base import Piece
+from sandgate.backends.base import OutputChunk
 from sandgate.base import logs
 
 _HEADER_SIZE = 8
@@ -25,13 +25,13 @@ class Splitter:
         self._bytes_left = 0
         self._is_stderr = False
 
-    def split(self, data: bytes) -> Iterator[Piece]:
+    def split(self, data: bytes) -> Iterator[OutputChunk]:
         offset = 0
         while offset < len(data):
             if self._bytes_left:
                 piece = data[offset : offset + self._bytes_left]
                 self._bytes_left -= len(piece)
-                yield Piece(self._is_stderr, piece)
+                yield OutputChunk(self._is_stderr, piece)
             else:
                 piece = data[offset : offset + _HEADER_SIZE - len(self._header)]
                 self._header += piece
@@ -42,7 +42,7 @@ class Splitter:
             offset += len(piece)
 
 
-def pieces(sock: socket.socket) -> Iterator[Piece]:
+def pieces(sock: socket.socket) -> Iterator[OutputChunk]:
     """Yield a container's output until the container ends or the socket is shut down."""
     splitter = Splitter()
     with logs.ignoring(OSError):

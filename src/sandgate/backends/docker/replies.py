@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from urllib.parse import urlsplit
 
-from sandgate.backends.base import Account, MountAccount
+from sandgate.backends.base import Inspection, MountInfo
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.docker import products
 from sandgate.backends.spec import ResourceLimits
@@ -79,26 +79,24 @@ def target_of(mount: Json) -> str:
     return destination.removeprefix(ROOT_LINK) if is_through_link else destination
 
 
-def _mounts(container: Json) -> list[MountAccount]:
+def _mounts(container: Json) -> list[MountInfo]:
     mounts = []
     for mount in sorted(container["Mounts"], key=target_of):
         source = mount.get("Name") or mount.get("Source", "")
         target, kind = target_of(mount), mount["Type"]
-        mounts.append(
-            MountAccount(target, kind, source, "writable" if mount["RW"] else "read-only")
-        )
+        mounts.append(MountInfo(target, kind, source, "writable" if mount["RW"] else "read-only"))
     for target in container["HostConfig"].get("Tmpfs") or ():
-        mounts.append(MountAccount(target, "tmpfs", "", "writable"))
+        mounts.append(MountInfo(target, "tmpfs", "", "writable"))
     return mounts
 
 
-def account(container: Json) -> Account:
+def account(container: Json) -> Inspection:
     host, config = container["HostConfig"], container["Config"]
     # Podman lists what it dropped; Docker repeats the word ALL.
     dropped = {name.upper() for name in host.get("CapDrop") or ()}
     defaults = [] if "ALL" in dropped or len(dropped) > 9 else ["the engine's defaults"]
     quota, period = host.get("CpuQuota") or 0, host.get("CpuPeriod") or 100_000
-    return Account(
+    return Inspection(
         container=container["Name"].lstrip("/"),
         image=config["Image"],
         image_id=container["Image"],

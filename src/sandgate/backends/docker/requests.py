@@ -132,7 +132,7 @@ def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
     }
 
 
-def beside(sandbox_name: str) -> Json:
+def shared_namespaces(sandbox_name: str) -> Json:
     return {
         "NetworkMode": f"container:{sandbox_name}",
         # This container's processes then die with the sandbox, however the sandbox ends.
@@ -151,7 +151,7 @@ def service(spec: ServiceSpec, of_image: Json, sandbox_name: str) -> Json:
         "Labels": dict(spec.labels),
         "HostConfig": {
             **confinement(spec.limits),
-            **beside(sandbox_name),
+            **shared_namespaces(sandbox_name),
             "CapAdd": _SERVICE_CAPABILITIES,
             "Mounts": volume_mounts([spec.confiner], writable=False),
         },

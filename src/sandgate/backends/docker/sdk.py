@@ -58,7 +58,7 @@ def _connected(api: Api, doing: str) -> Iterator[docker.APIClient]:
         urllib3.exceptions.HTTPError,
     ) as error:
         said = str(getattr(error, "explanation", None) or error)
-        hint = advice.about(said) or "try again, and if it repeats run `sandgate doctor`"
+        hint = advice.explain(said) or "try again, and if it repeats run `sandgate doctor`"
         raise EngineError(f"cannot {doing}: {said}", hint) from None
 
 
@@ -72,7 +72,7 @@ def _follow(events: Iterable[Json], show: Callable[[str], None], doing: str, hin
         error = (event.get("errorDetail") or {}).get("message") or event.get("error")
         if error:
             cause = "\n".join([f"cannot {doing}: {error.strip()[:300]}", *recent])
-            raise EngineError(cause, advice.about(cause) or hint)
+            raise EngineError(cause, advice.explain(cause) or hint)
         text = event.get("stream") or f"{event.get('status', '')} {event.get('progress', '')}"
         uncoloured = text.replace("\x1b[91m", "").replace("\x1b[0m", "")
         for line in filter(None, map(str.strip, uncoloured.splitlines())):

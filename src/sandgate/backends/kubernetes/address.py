@@ -26,7 +26,7 @@ def _context_and_namespace(wanted: Kubernetes) -> tuple[str, str]:
     )
     if result.code:
         raise EngineError(
-            f"kubectl has no context to use: {kubectl.complaint(result)}",
+            f"kubectl has no context to use: {kubectl.error_message(result)}",
             "set engine.kubernetes.context to one that `kubectl config get-contexts` lists",
         )
     (found,) = json.loads(result.out)["contexts"]

@@ -41,7 +41,7 @@ def _unsupported(settings: Settings) -> Iterator[tuple[str, str]]:
     for name, service in settings.services.items():
         if service.platform:
             yield f"`services.{name}.platform`", "remove it; a node emulates no other processor"
-        if names.fitted(name) != name:
+        if names.valid_name(name) != name:
             yield f"a service called '{name}'", "name it with small letters, digits and -"
 
 
@@ -107,7 +107,7 @@ class KubernetesBackend(Backend):
             "push one that has it with `sandgate build`, or set engine.kubernetes.registry in its place",
         )
 
-    def deliver(
+    def publish_image(
         self,
         home: Home,
         image: Image,
@@ -140,7 +140,7 @@ class KubernetesBackend(Backend):
         pod.start_relay(spec.command)
         return pod
 
-    def hand_over_volumes(self, spec: SandboxSpec) -> None:
+    def chown_volumes(self, spec: SandboxSpec) -> None:
         """Do nothing: a pod's user never changes, and the kubelet gives that user the volume."""
 
     def instance(self, name: str) -> Instance:
@@ -151,7 +151,7 @@ class KubernetesBackend(Backend):
         return tuple(filter(None, (names.resource(kind, found) for found in listed)))
 
     def remove(self, resource: Resource) -> None:
-        self._kubectl.delete(_KINDS[resource.kind], names.fitted(resource.name))
+        self._kubectl.delete(_KINDS[resource.kind], names.valid_name(resource.name))
 
     def diagnose(self, settings: Settings, recipe: Recipe) -> Iterator[Check]:
         for what, way_out in _unsupported(settings):

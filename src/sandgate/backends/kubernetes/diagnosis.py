@@ -11,7 +11,7 @@ from sandgate.backends.kubernetes.kubectl import ClusterRefused, Kubectl
 from sandgate.backends.spec import OWNER_LABEL, POD_USER, WORKSPACE_LABEL, SandboxSpec
 from sandgate.base.checks import Check
 from sandgate.base.errors import EngineError
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.endpoint import Cluster
 
 # The rights that Sandgate needs in its namespace. docs/kubernetes-role.yaml grants exactly these.
@@ -33,7 +33,7 @@ def _check_rights(kubectl: Kubectl, cluster: Cluster) -> Check:
     wanted = ((verb, resource) for resource, verbs in RIGHTS.items() for verb in verbs)
     lacking = [" ".join(right) for right in wanted if not _is_allowed(kubectl, *right)]
     if lacking:
-        detail = f"in {cluster.namespace}, you may not {some(lacking)}"
+        detail = f"in {cluster.namespace}, you may not {list_briefly(lacking)}"
         return Check("rights", "fail", detail, "ask for the Role in docs/kubernetes-role.yaml")
     return Check("rights", "pass", f"all that is needed, in {cluster.namespace}")
 
@@ -61,7 +61,7 @@ def _check_network(kubectl: Kubectl, cluster: Cluster) -> Check:
     else:
         return Check("network", "pass", "the namespace lets a pod's device be deleted")
     labels = pod["metadata"]["labels"] | {policies.LABEL: policies.CLOSED}
-    objection = policies.objection([*kubectl.every("networkpolicies"), *policies.OWN], labels)
+    objection = policies.why_not_closed([*kubectl.every("networkpolicies"), *policies.OWN], labels)
     if objection:
         remedy = f"keep it from selecting pods with the label {policies.LABEL}"
         return Check("network", "fail", objection, remedy)

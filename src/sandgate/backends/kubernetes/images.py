@@ -57,11 +57,11 @@ def push(
     key = f"{repository}:{bundle.name}"
 
     def already_pushed() -> dict[str, str]:
-        return (storage.read_if_sound(home.pushed_images, _Pushed) or _Pushed()).by_name
+        return (storage.read_unless_damaged(home.pushed_images, _Pushed) or _Pushed()).by_name
 
     if afresh or key not in already_pushed():
         home.make(home.locks)
-        with locks.hold_briefly(home.image_lock, locks.Rank.IMAGE):
+        with locks.hold_and_remove(home.image_lock, locks.Rank.IMAGE):
             if (
                 afresh or key not in already_pushed()
             ):  # Another command may have pushed it meanwhile.
@@ -89,7 +89,7 @@ def _read_from_pod(home: Home, cluster: Cluster, image: str) -> ImageContents:
             "make one with `sandgate build` and engine.kubernetes.registry; `image.base` is for your own",
         ) from None
     finally:
-        kubectl.delete("pod", names.fitted(name), wait=False)
+        kubectl.delete("pod", names.valid_name(name), wait=False)
     return found
 
 
@@ -97,8 +97,10 @@ def ready_made(home: Home, cluster: Cluster, reporter: Reporter, *, afresh: bool
     image = cluster.image
     assert image
     home.make(home.locks)
-    with locks.hold_briefly(home.image_lock, locks.Rank.IMAGE):
-        known = (storage.read_if_sound(home.ready_made_images, _ReadyMade) or _ReadyMade()).by_name
+    with locks.hold_and_remove(home.image_lock, locks.Rank.IMAGE):
+        known = (
+            storage.read_unless_damaged(home.ready_made_images, _ReadyMade) or _ReadyMade()
+        ).by_name
         if afresh or image not in known or known[image].programs != programs_digest():
             with reporter.progress(f"Having a node pull {image}"):
                 known[image] = _read_from_pod(home, cluster, image)

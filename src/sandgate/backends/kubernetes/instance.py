@@ -14,10 +14,10 @@ from typing import IO, Literal
 from sandgate.backends.base import (
     BY_POLICY,
     OUT_OF_MEMORY,
-    Account,
     Attachment,
+    Inspection,
     Instance,
-    Piece,
+    OutputChunk,
     ServiceWatch,
 )
 from sandgate.backends.kubernetes import manifests, names, pod_status, policies
@@ -77,7 +77,7 @@ class Pod(Instance):
     def __init__(self, kubectl: Kubectl, name: str) -> None:
         self._kubectl = kubectl
         self._sandbox = name
-        self._name = names.fitted(name)
+        self._name = names.valid_name(name)
         self._stdio: socket.socket | None = None
         self._relay: subprocess.Popen[bytes] | None = None
         self._relies_on_policy = True
@@ -104,7 +104,7 @@ class Pod(Instance):
 
     def attach(self) -> Attachment:
         assert self._stdio, "another process started this pod"
-        return Attachment(self._stdio, lambda data: [Piece(False, data)])
+        return Attachment(self._stdio, lambda data: [OutputChunk(False, data)])
 
     def exit_reason(self) -> Literal["out of memory", "unknown"]:
         return "out of memory" if self.ending() == OUT_OF_MEMORY else "unknown"
@@ -126,13 +126,15 @@ class Pod(Instance):
         pod = self._fetch_pod()
         self._relies_on_policy = _has_network_device(pod)
         present = self._kubectl.every("networkpolicies") if self._relies_on_policy else None
-        return "" if present is None else policies.objection(present, pod["metadata"]["labels"])
+        return (
+            "" if present is None else policies.why_not_closed(present, pod["metadata"]["labels"])
+        )
 
-    def wake(self) -> None:
+    def resume_relay(self) -> None:
         argv = ["sh", "-c", "kill -USR1 1"]
         self._kubectl.run(*self._kubectl.exec_words(self._name, MAIN, argv, stdin=False))
 
-    def account(self) -> Account:
+    def account(self) -> Inspection:
         pod = self._fetch_pod()
         return pod_status.account(pod, BY_POLICY if _has_network_device(pod) else "none")
 

@@ -49,7 +49,7 @@ def program() -> str:
     return found
 
 
-def complaint(result: Result) -> str:
+def error_message(result: Result) -> str:
     """kubectl's error message, without its warnings and the log lines of its retries."""
     lines = result.message.splitlines()
     return " ".join(line for line in lines if not re.match(r"[EWI]\d{4} |Warning: ", line))
@@ -77,7 +77,7 @@ class Kubectl:
         return attempt(self.command(*words), stdin, f"kubectl {' '.join(words[:2])}")
 
     def failure(self, result: Result) -> EngineError:
-        said = complaint(result)
+        said = error_message(result)
         if _REFUSAL.search(said):
             return ClusterRefused(said)
         return EngineError(

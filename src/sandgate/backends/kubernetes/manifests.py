@@ -40,7 +40,7 @@ _API_VARIABLES = (
 _NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 
 
-class Level(Struct, frozen=True):
+class SecurityLevel(Struct, frozen=True):
     """The privileges that a pod asks for, which its namespace may or may not admit.
 
     `deletes_device` means that an init container deletes the pod's network device.
@@ -51,7 +51,7 @@ class Level(Struct, frozen=True):
 
 
 # The Pod Security levels privileged, baseline and restricted. The first that is admitted is used.
-LEVELS = (Level(True, True), Level(False, True), Level(False, False))
+LEVELS = (SecurityLevel(True, True), SecurityLevel(False, True), SecurityLevel(False, False))
 
 
 class Placement(Struct, frozen=True):
@@ -65,7 +65,7 @@ def program(function: str, *arguments: object) -> list[str]:
 
 
 def service_container(name: str) -> str:
-    return names.fitted(f"service-{name}")
+    return names.valid_name(f"service-{name}")
 
 
 def _escaped(text: str) -> str:
@@ -121,7 +121,7 @@ def _own_container(
     return _container(name, image, limits, security, {}) | {"command": command, "workingDir": "/"}
 
 
-def _sidecar(service: ServiceSpec, level: Level) -> Json:
+def _sidecar(service: ServiceSpec, level: SecurityLevel) -> Json:
     """A service, as an init container that keeps running, so that it ends when the sandbox does."""
     security = _security(_SERVICE_USER, ["NET_BIND_SERVICE"])
     if level.services_start_as_root:
@@ -191,7 +191,7 @@ def _storage(spec: SandboxSpec, claimed: Json) -> tuple[list[Json], list[Json], 
     for volume in spec.volumes:
         # The path includes the claim's uid, since a reused disk may still hold the files of an
         # earlier claim.
-        folder = f"{claimed['metadata']['uid']}/{names.fitted(volume.name)}"
+        folder = f"{claimed['metadata']['uid']}/{names.valid_name(volume.name)}"
         mounts.append({"name": "claim", "mountPath": volume.target, "subPath": folder})
         folders[f"/sandgate/store/{folder}"] = volume.target
     in_memory = (*spec.memory_folders, "/dev/shm")
@@ -203,7 +203,11 @@ def _storage(spec: SandboxSpec, claimed: Json) -> tuple[list[Json], list[Json], 
 
 
 def sandbox(
-    placement: Placement, spec: SandboxSpec, claimed: Json, listener: Sequence[str], level: Level
+    placement: Placement,
+    spec: SandboxSpec,
+    claimed: Json,
+    listener: Sequence[str],
+    level: SecurityLevel,
 ) -> Json:
     """The manifest of a sandbox's pod.
 

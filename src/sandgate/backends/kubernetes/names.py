@@ -11,11 +11,11 @@ from sandgate.backends.spec import OWNER_LABEL, WORKSPACE_LABEL
 from sandgate.base.paths import digest
 from sandgate.base.serialization import Json
 
-# An annotation that keeps an object's name and labels as they were before `fitted` changed them.
+# An annotation that keeps an object's name and labels as they were before `valid_name` changed them.
 _UNFITTED_ANNOTATION = "sandgate.resource"
 
 
-def fitted(name: str) -> str:
+def valid_name(name: str) -> str:
     """A form of `name` that is valid as any Kubernetes object's name, and as a label's value."""
     if re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
         return name
@@ -29,13 +29,13 @@ def claim_of(labels: Mapping[str, str]) -> str:
 
 
 def selector(labels: Mapping[str, str]) -> str:
-    return ",".join(f"{key}={fitted(value)}" for key, value in labels.items())
+    return ",".join(f"{key}={valid_name(value)}" for key, value in labels.items())
 
 
 def metadata(name: str, labels: Mapping[str, str]) -> Json:
     return {
-        "name": fitted(name),
-        "labels": {key: fitted(value) for key, value in labels.items()},
+        "name": valid_name(name),
+        "labels": {key: valid_name(value) for key, value in labels.items()},
         "annotations": {_UNFITTED_ANNOTATION: json.dumps({"name": name, "labels": dict(labels)})},
     }
 
@@ -46,5 +46,5 @@ def resource(kind: Kind, found: Json) -> Resource | None:
     Returns None for an object that merely has Sandgate's labels, such as someone's copy of a pod.
     """
     given = json.loads(found["metadata"].get("annotations", {}).get(_UNFITTED_ANNOTATION, "{}"))
-    is_ours = fitted(given.get("name", "")) == found["metadata"]["name"]
+    is_ours = valid_name(given.get("name", "")) == found["metadata"]["name"]
     return Resource(kind, given["name"], given["labels"]) if is_ours else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from sandgate.backends.base import OUT_OF_MEMORY, Account, MountAccount
+from sandgate.backends.base import OUT_OF_MEMORY, Inspection, MountInfo
 from sandgate.backends.kubernetes.manifests import MAIN, PREPARE, VARIABLES
 from sandgate.backends.spec import ResourceLimits
 from sandgate.base.errors import EngineRefusal
@@ -116,7 +116,7 @@ def quantity(text: str) -> float:
     return float(number) * _UNITS[unit]
 
 
-def _mounts(pod: Json, container: Json) -> list[MountAccount]:
+def _mounts(pod: Json, container: Json) -> list[MountInfo]:
     volumes, found = {each["name"]: each for each in pod["spec"].get("volumes", ())}, []
     for mount in container.get("volumeMounts", ()):
         kind, source = next(pair for pair in volumes[mount["name"]].items() if pair[0] != "name")
@@ -127,19 +127,19 @@ def _mounts(pod: Json, container: Json) -> list[MountAccount]:
             or "the node's disk"
         )
         found.append(
-            MountAccount(
+            MountInfo(
                 mount["mountPath"], kind, name, "read-only" if mount.get("readOnly") else "writable"
             )
         )
     return found
 
 
-def account(pod: Json, network_mode: str) -> Account:
+def account(pod: Json, network_mode: str) -> Inspection:
     main = next(each for each in pod["spec"]["containers"] if each["name"] == MAIN)
     security, limits = main["securityContext"], main["resources"]["limits"]
     capabilities = security["capabilities"]
     options = [f"seccomp={security['seccompProfile']['type']}"]
-    return Account(
+    return Inspection(
         container=pod["metadata"]["name"],
         image=main["image"],
         image_id=containers(pod).get(MAIN, {}).get("imageID", ""),

@@ -52,7 +52,7 @@ def selects(selector: Json, labels: Mapping[str, str]) -> bool:
     )
 
 
-def objection(present: Sequence[Json], labels: Mapping[str, str]) -> str:
+def why_not_closed(present: Sequence[Json], labels: Mapping[str, str]) -> str:
     """Why the network of a pod with these labels is not closed, or "" if it is closed.
 
     What policies allow adds up, so any one policy that selects the pod can open its network.

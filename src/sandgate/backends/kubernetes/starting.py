@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from sandgate.backends.base import StartProgress
 from sandgate.backends.kubernetes import manifests, names, pod_status, policies
 from sandgate.backends.kubernetes.kubectl import ClusterRefused, Kubectl
-from sandgate.backends.kubernetes.manifests import LEVELS, MAIN, Level, Placement
+from sandgate.backends.kubernetes.manifests import LEVELS, MAIN, Placement, SecurityLevel
 from sandgate.backends.spec import SandboxSpec
 from sandgate.base.errors import EngineRefusal, SandboxError
 from sandgate.base.serialization import Json
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 
 _POLICY_TIMEOUT = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2
@@ -84,7 +84,7 @@ class Starter:
             if policy["metadata"]["name"] not in present:
                 self._kubectl.ensure(policy)
 
-    def _create_pod(self, claimed: Json, listener: Sequence[str]) -> tuple[Json, Level]:
+    def _create_pod(self, claimed: Json, listener: Sequence[str]) -> tuple[Json, SecurityLevel]:
         for level in LEVELS:
             asked = manifests.sandbox(self._placement, self._spec, claimed, listener, level)
             try:
@@ -97,7 +97,7 @@ class Starter:
         added = manifests.additions(asked, made)
         if added:
             raise EngineRefusal(
-                f"the cluster added {some(added)} to the pod, so it is no sandbox",
+                f"the cluster added {list_briefly(added)} to the pod, so it is no sandbox",
                 "exempt pods with the label sandgate.network from whatever injects that",
             )
         return made, level
@@ -108,12 +108,12 @@ class Starter:
             *self._kubectl.exec_words(pod["metadata"]["name"], MAIN, argv, stdin=False)
         )
 
-    def _close_network(self, pod: Json, level: Level) -> None:
+    def _close_network(self, pod: Json, level: SecurityLevel) -> None:
         label = f"{policies.LABEL}={policies.CLOSED}"
         labelled = self._kubectl.ask("label", "pod", pod["metadata"]["name"], label, "--overwrite")
         if level.deletes_device:
             return
-        objection = policies.objection(
+        objection = policies.why_not_closed(
             self._kubectl.every("networkpolicies"), labelled["metadata"]["labels"]
         )
         if objection:
@@ -122,7 +122,7 @@ class Starter:
                 f"keep other policies from selecting pods with the label {policies.LABEL}",
             )
 
-    def _prove_closed(self, pod: Json, listener: Json, level: Level) -> None:
+    def _prove_closed(self, pod: Json, listener: Json, level: SecurityLevel) -> None:
         addresses = pod_status.addresses(listener)
         seen = json.loads(
             self._run_in_pod(
@@ -161,4 +161,4 @@ class Starter:
         self._until_running(pod)
         self._close_network(pod, level)
         self._prove_closed(pod, listener, level)
-        kubectl.delete("pod", names.fitted(name), wait=False)
+        kubectl.delete("pod", names.valid_name(name), wait=False)

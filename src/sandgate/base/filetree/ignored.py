@@ -48,7 +48,7 @@ def _files_at(root: str, path: str) -> Iterator[tuple[str, str]]:
                     waiting += (f"{path}/{name}" for name in names if not _is_generated(name))
 
 
-def that_matter(git: Attempt, root: str) -> Iterator[tuple[str, str]]:
+def possible_work(git: Attempt, root: str) -> Iterator[tuple[str, str]]:
     """Each ignored file that may be work, with a stamp that changes when the file does."""
     for path in listed(git):
         if not any(map(_is_generated, path.split("/"))):

@@ -62,7 +62,7 @@ def unreadable(root: str, paths: Iterable[str]) -> list[str]:
     return found
 
 
-def reveal(git: Attempt, root: str) -> None:
+def clear_skip_marks(git: Attempt, root: str) -> None:
     """Clears the assume-unchanged and skip-worktree marks, which make git overlook a change."""
     assumed, skipped = [], []
     for row in fields(git("ls-files", "-z", "-v").out):

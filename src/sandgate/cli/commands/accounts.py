@@ -9,7 +9,7 @@ import typer
 from sandgate.agents.personal import Found
 from sandgate.base.text import count
 from sandgate.cli import output
-from sandgate.cli.options import AgentName, AsJson, Which, Yes, context
+from sandgate.cli.options import AgentName, AsJson, WorkspaceOption, Yes, context
 from sandgate.cli.output import console, say
 from sandgate.cli.show_ending import exit_as
 from sandgate.operations.running import accounts
@@ -19,7 +19,7 @@ def login_command(
     ctx: typer.Context,
     name: AgentName,
     device: Annotated[bool, typer.Option("--device", help="Use a code, not a callback.")] = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Run the agent's own login. It serves all of this profile's projects.
 
@@ -35,7 +35,7 @@ def logout_command(
     purge: Annotated[
         bool, typer.Option("--purge", help="Also delete its settings and history.")
     ] = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Delete an agent's login, in all of this profile's projects.
 
@@ -55,7 +55,7 @@ def logout_command(
 
 
 def import_command(
-    name: AgentName, yes: Yes = False, workspace: Which = None, as_json: AsJson = False
+    name: AgentName, yes: Yes = False, workspace: WorkspaceOption = None, as_json: AsJson = False
 ) -> None:
     """Copy your own instructions, skills and commands to an agent, for all projects.
 

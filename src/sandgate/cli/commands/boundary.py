@@ -11,7 +11,7 @@ from sandgate.base.checks import Check
 from sandgate.base.serialization import Json
 from sandgate.base.text import count, printable
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import say
 from sandgate.cli.show_rules import show_rules
 from sandgate.operations.diagnostics import doctor, inspection
@@ -83,7 +83,7 @@ def _show_account(found: Json) -> None:
     show_rules(found["network"])
 
 
-def inspect_command(workspace: Which = None, as_json: AsJson = False) -> None:
+def inspect_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """List all that the sandbox has been given, from the engine's own account.
 
     A stopped sandbox is started for a moment.
@@ -99,7 +99,7 @@ def inspect_command(workspace: Which = None, as_json: AsJson = False) -> None:
 
 
 def verify_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the report here.")
     ] = None,
@@ -124,7 +124,7 @@ def verify_command(
     raise typer.Exit(1 if failed else 0)
 
 
-def doctor_command(workspace: Which = None, as_json: AsJson = False) -> None:
+def doctor_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """Check git, the settings, the engine, the image, the disk and leftovers.
 
     With --json it prints what a bug report needs, and no secret.

@@ -13,12 +13,12 @@ from sandgate.base.text import count
 from sandgate.base.units import show_duration
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import console, say
 from sandgate.operations.access import databases
 from sandgate.services.postgres.query import DEFAULT_ROWS
 from sandgate.services.postgres.registry import Database
-from sandgate.services.postgres.tasks import Tasks
+from sandgate.services.postgres.tasks import TaskDatabases
 
 Name = Annotated[str, typer.Argument(help="From `sandgate db ls`.")]
 Task = Annotated[str, typer.Option(help="What it is for.")]
@@ -32,7 +32,7 @@ db_command = CommandGroup(
 )
 
 
-def _tasks(workspace: str | None) -> Tasks:
+def _tasks(workspace: str | None) -> TaskDatabases:
     here = context()
     return databases.of_workspace(here, here.workspace(workspace))
 
@@ -72,7 +72,7 @@ def create(
     task: Task = "",
     labels: Labels = None,
     ttl: Ttl = None,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Make an empty database, and a role that owns only it.
@@ -89,7 +89,7 @@ def clone(
     task: Task = "",
     labels: Labels = None,
     ttl: Ttl = None,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a database with a source's schema.
@@ -101,7 +101,7 @@ def clone(
 
 
 @db_command.command("ls")
-def ls(workspace: Which = None, as_json: AsJson = False) -> None:
+def ls(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """List this workspace's databases.
 
     Example: sandgate db ls
@@ -120,7 +120,7 @@ def sql(
     name: Name,
     text: Annotated[str, typer.Argument(metavar="SQL", help="Or - for stdin.")],
     max_rows: Annotated[int, typer.Option(help="At most 1,000.")] = DEFAULT_ROWS,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Run SQL as the database's own role, bounded in rows, bytes and time.
@@ -140,7 +140,7 @@ def sql(
 
 
 @db_command.command("schema")
-def schema(name: Name, workspace: Which = None, as_json: AsJson = False) -> None:
+def schema(name: Name, workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """List a database's tables and columns.
 
     Example: sandgate db schema NAME --json
@@ -163,7 +163,7 @@ def schema(name: Name, workspace: Which = None, as_json: AsJson = False) -> None
 def url(
     name: Name,
     host: Annotated[bool, typer.Option("--host", help="The URL for use on this machine.")] = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a database's URL, for use inside.
@@ -178,7 +178,7 @@ def url(
 
 
 @db_command.command("rm")
-def rm(name: Name, workspace: Which = None, as_json: AsJson = False) -> None:
+def rm(name: Name, workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """Drop a database and its role.
 
     Example: sandgate db rm NAME
@@ -188,7 +188,7 @@ def rm(name: Name, workspace: Which = None, as_json: AsJson = False) -> None:
 
 
 @db_command.command("gc")
-def gc(workspace: Which = None, as_json: AsJson = False) -> None:
+def gc(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """Drop every workspace's expired databases.
 
     Example: sandgate db gc
@@ -198,7 +198,7 @@ def gc(workspace: Which = None, as_json: AsJson = False) -> None:
 
 
 @db_command.command("mcp")
-def mcp(workspace: Which = None) -> None:
+def mcp(workspace: WorkspaceOption = None) -> None:
     """Serve this workspace's database tools on stdio, for an MCP client on the host.
 
     Example: claude mcp add sandgate -- sandgate db mcp

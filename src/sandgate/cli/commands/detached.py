@@ -11,9 +11,9 @@ import typer
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import plain_output, printable
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Several, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, WorkspacesOption, context
 from sandgate.cli.output import say
-from sandgate.cli.show_run import end_visit, sum_up, sum_up_and_exit
+from sandgate.cli.show_run import exit_after_agent, sum_up_and_exit, summarize
 from sandgate.operations.running import runs
 from sandgate.workspace.model import Workspace
 
@@ -26,14 +26,14 @@ def _print_output(ws: Workspace, *, follow: bool) -> None:
 
 
 def _wait_for_all(chosen: list[Workspace], *, as_json: bool) -> None:
-    summaries = [sum_up(ws, runs.wait(ws), as_json=as_json, named=True) for ws in chosen]
+    summaries = [summarize(ws, runs.wait(ws), as_json=as_json, named=True) for ws in chosen]
     if as_json:
         output.show_json({"runs": summaries})
     raise typer.Exit(next(filter(None, (summary["exit_code"] for summary in summaries)), 0))
 
 
 def wait_command(
-    workspace: Several = None,
+    workspace: WorkspacesOption = None,
     first: Annotated[
         bool, typer.Option("--any", help="Only for the first to end: of those named, or running.")
     ] = False,
@@ -71,7 +71,7 @@ def _print_steps(ws: Workspace, *, follow: bool) -> None:
 
 
 def logs_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     follow: Annotated[bool, typer.Option("-f", "--follow", help="Until it ends.")] = False,
     steps: Annotated[
         bool, typer.Option("--steps", help="Show its prompts, tool calls and answers instead.")
@@ -102,7 +102,7 @@ def logs_command(
         _print_output(ws, follow=follow)
 
 
-def attach_command(workspace: Which = None) -> None:
+def attach_command(workspace: WorkspaceOption = None) -> None:
     """Join a running agent: its screen, or the output of a detached headless one.
 
     Ctrl-] leaves a screen, and Ctrl-C leaves the output. The agent goes on.
@@ -113,7 +113,7 @@ def attach_command(workspace: Which = None) -> None:
     ws = here.workspace(workspace)
     run, is_live = runs.latest(ws), runs.is_live(ws)
     if run.interactive and (is_live or not run.detached):
-        end_visit(ws, run.agent, runs.attach(here, ws), as_json=False)
+        exit_after_agent(ws, run.agent, runs.attach(here, ws), as_json=False)
     if not run.detached:
         raise SandgateError("the agent here was not started with --detach")
     if is_live:

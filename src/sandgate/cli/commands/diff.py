@@ -10,7 +10,7 @@ from msgspec import structs
 from sandgate.base.errors import UsageError
 from sandgate.base.serialization import Json
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Several, context
+from sandgate.cli.options import AsJson, WorkspacesOption, context
 from sandgate.cli.output import say
 from sandgate.cli.show_diff import show_diff
 from sandgate.operations.commits.diff import Diff, compare, diff, since
@@ -36,7 +36,7 @@ def _show(found: Diff, *, stat: bool, tool: bool) -> None:
 
 def diff_command(
     paths: Annotated[list[str] | None, typer.Argument(help="From the repository's root.")] = None,
-    workspace: Several = None,
+    workspace: WorkspacesOption = None,
     checkpoint: Annotated[
         str | None, typer.Option("--since", metavar="ID", help="Compare with that checkpoint.")
     ] = None,

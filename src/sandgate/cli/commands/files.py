@@ -8,16 +8,16 @@ from typing import Annotated
 import typer
 
 from sandgate.base.errors import UsageError
-from sandgate.base.text import count, some
+from sandgate.base.text import count, list_briefly
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import console, say
 from sandgate.operations.running.copy import copy_in, copy_out
 from sandgate.operations.workspaces.editor import open_clone
 
 
 def open_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     editor: Annotated[str | None, typer.Option(help="Such as code, cursor or idea.")] = None,
 ) -> None:
     """Open the sandbox clone in a window of its own.
@@ -38,7 +38,7 @@ def _sandbox_path(word: str) -> str | None:
 def cp_command(
     source: Annotated[str, typer.Argument(help="A path here, or :PATH in the sandbox.")],
     target: Annotated[str, typer.Argument(help="The other one.")],
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace files on the host.")
     ] = False,
@@ -64,10 +64,10 @@ def cp_command(
             "exactly one path must be in the sandbox", "start it with a colon: `:notes.txt`"
         )
     if copied.skipped:
-        console.warn(f"left out links, git dirs and special files: {some(copied.skipped)}")
+        console.warn(f"left out links, git dirs and special files: {list_briefly(copied.skipped)}")
     if copied.inert:
         console.warn(
-            f"files that are unsafe to open came out as inert copies: {some(copied.inert)}"
+            f"files that are unsafe to open came out as inert copies: {list_briefly(copied.inert)}"
         )
     if as_json:
         output.show_json(copied)

@@ -8,14 +8,14 @@ import typer
 
 from sandgate.base.paths import abbreviated
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import say
 from sandgate.operations.workspaces.fork import fork
 
 
 def fork_command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="For the new workspace.")],
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a new workspace with this one's commits, files, task databases and conversation.

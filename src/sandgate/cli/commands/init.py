@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
-from sandgate.base.text import count, some
+from sandgate.base.text import count, list_briefly
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context, not_empty
+from sandgate.cli.options import AsJson, WorkspaceOption, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.operations.workspaces.init import init
 
 
 def init_command(
     path: Annotated[Path | None, typer.Argument(help="The repository. Default: this one.")] = None,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     branch: Annotated[
         str | None, typer.Option(help="The base branch. Default: the current.", callback=not_empty)
     ] = None,
@@ -40,7 +40,7 @@ def init_command(
         say(f"Made a workspace on {ws.base}. Next: `agent-start{ws.flag}`.")
     if left_behind:
         console.note(
-            f"{count(len(left_behind), 'uncommitted file')} stayed behind: {some(left_behind)}"
+            f"{count(len(left_behind), 'uncommitted file')} stayed behind: {list_briefly(left_behind)}"
         )
     if as_json:
         output.show_json({"name": ws.name, "path": ws.clone, "base": ws.base, "form": ws.form})

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from sandgate.base.errors import parsed
+from sandgate.base.errors import parse_argument
 from sandgate.base.units import parse_duration, show_size
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import say
 from sandgate.cli.show_rules import clock, show_rules
 from sandgate.config.addresses import Forward, Publish, Rule, join_port
@@ -44,7 +44,10 @@ def _apply(
     everywhere: bool,
 ) -> WrittenRule:
     repository = _REPOSITORY.fullmatch(text.strip())
-    wanted, here = change(parsed(Rule.parse, repository[1] if repository else text)), context()
+    wanted, here = (
+        change(parse_argument(Rule.parse, repository[1] if repository else text)),
+        context(),
+    )
     ws = None if everywhere else here.workspace(workspace)
     if repository:
         return network.change_repository(here, ws, wanted, repository[2])
@@ -52,7 +55,7 @@ def _apply(
 
 
 def _seconds(span: str | None) -> int | None:
-    return parsed(parse_duration, span) if span else None
+    return parse_argument(parse_duration, span) if span else None
 
 
 def _show_change(written: WrittenRule, span: str | None, *, remove: bool, as_json: bool) -> None:
@@ -74,7 +77,7 @@ def allow_command(
     reason: Reason = None,
     everywhere: Global = False,
     remove: Remove = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Let the sandbox reach a host, at once. Without a port: 80 and 443.
@@ -95,7 +98,7 @@ def deny_command(
     reason: Reason = None,
     everywhere: Global = False,
     remove: Remove = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Close a host, and cut its open connections. Without a port: every port.
@@ -111,7 +114,7 @@ def deny_command(
 
 
 @net_command.command("rules")
-def net_rules(workspace: Which = None, as_json: AsJson = False) -> None:
+def net_rules(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """List each effective rule, with its source.
 
     Example: sandgate net rules
@@ -135,7 +138,7 @@ def _show_entry(entry: LogEntry) -> None:
 
 @net_command.command("log")
 def net_log(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     follow: Annotated[bool, typer.Option("-f", "--follow", help="Keep printing.")] = False,
     denied: Annotated[bool, typer.Option("--denied", help="Only refusals.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
@@ -155,14 +158,14 @@ def net_log(
 def net_forward(
     text: Annotated[str, typer.Argument(metavar="PORT", help="Or INSIDE:PORT, INSIDE:HOST:PORT.")],
     remove: Remove = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a port of the sandbox's localhost reach the host's, or a named host.
 
     Example: sandgate net forward 1434
     """
-    port, here = parsed(Forward.parse, text), context()
+    port, here = parse_argument(Forward.parse, text), context()
     network.forward(here, here.workspace(workspace), port, remove=remove)
     if as_json:
         output.show_json(structs.asdict(port))
@@ -174,14 +177,14 @@ def net_forward(
 def net_publish(
     text: Annotated[str, typer.Argument(metavar="PORT", help="Or OUTSIDE:INSIDE.")],
     remove: Remove = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a server inside reachable from this machine's loopback.
 
     Example: sandgate net publish 3000
     """
-    port, here = parsed(Publish.parse, text), context()
+    port, here = parse_argument(Publish.parse, text), context()
     outside = network.publish(here, here.workspace(workspace), port, remove=remove)
     if as_json:
         output.show_json({"inside": port.inside, "outside": outside or port.outside})

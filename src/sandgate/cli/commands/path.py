@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.operations.workspaces.locate import destination
 
 
 def path_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     other: Annotated[
         bool, typer.Option("--other", help="Inside a sandbox clone, print the original.")
     ] = False,

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from sandgate.base.text import count
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, Yes, context, not_empty
+from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_commits import in_gits_words
 from sandgate.operations.commits.base import drift
@@ -18,7 +18,7 @@ from sandgate.operations.workspaces.locate import make_if_first
 
 
 def pull_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     branch: Annotated[
         str | None,
         typer.Option(
@@ -46,7 +46,9 @@ def pull_command(
         console.note(f"{moved_on.summary}; `--branch {moved_on.current}` moves it")
 
 
-def reset_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = False) -> None:
+def reset_command(
+    workspace: WorkspaceOption = None, yes: Yes = False, as_json: AsJson = False
+) -> None:
     """Return the sandbox to the original's state. What it drops is kept under a ref.
 
     Example: sandgate reset

@@ -8,7 +8,7 @@ import typer
 
 from sandgate.base.errors import UsageError
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, Yes, context, not_empty
+from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context, not_empty
 from sandgate.cli.output import say
 from sandgate.cli.show_commits import commit_lines
 from sandgate.cli.show_push import Terminal, show_result
@@ -24,7 +24,7 @@ def _refuse_together(flags: dict[str, bool], hint: str) -> None:
 
 
 def push_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     yes: Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the preview.")] = False,
     squash: Annotated[bool, typer.Option("--squash", help="Land one commit.")] = False,
@@ -97,7 +97,9 @@ def push_command(
     show_result(outcome, ws.flag, dry_run=dry_run)
 
 
-def undo_command(workspace: Which = None, yes: Yes = False, as_json: AsJson = False) -> None:
+def undo_command(
+    workspace: WorkspaceOption = None, yes: Yes = False, as_json: AsJson = False
+) -> None:
     """Reverse this workspace's last push, unless that would lose later work.
 
     Example: sandgate undo --yes

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sandgate.base.errors import UsageError, parsed
+from sandgate.base.errors import UsageError, parse_argument
 from sandgate.base.units import parse_duration
 from sandgate.cli import output, show_race, start_questions
 from sandgate.cli.options import AsJson, Yes, context, not_empty
@@ -96,9 +96,9 @@ def race_command(
         rules = Rules(
             prompt=prompt,
             check=check,
-            timeout=parsed(parse_duration, timeout or _DEFAULT_CHECK_TIMEOUT),
+            timeout=parse_argument(parse_duration, timeout or _DEFAULT_CHECK_TIMEOUT),
             extra=ctx.obj,
-            tests=[parsed(parse_pattern, pattern) for pattern in tests or ()],
+            tests=[parse_argument(parse_pattern, pattern) for pattern in tests or ()],
         )
         start_questions.offer_trust(here, yes=yes)
         _run(here, racing.prepare(here, names, rules), yes=yes, as_json=as_json)

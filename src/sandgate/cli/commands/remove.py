@@ -8,7 +8,7 @@ import typer
 
 from sandgate.base.errors import UsageError
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, Yes, context
+from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context
 from sandgate.cli.output import say
 from sandgate.cli.show_cleared import show_cleared
 from sandgate.operations.workspaces.recreate import recreate
@@ -20,7 +20,7 @@ DiscardWork = Annotated[
 
 
 def recreate_command(
-    workspace: Which = None, discard_work: DiscardWork = False, as_json: AsJson = False
+    workspace: WorkspaceOption = None, discard_work: DiscardWork = False, as_json: AsJson = False
 ) -> None:
     """Destroy the sandbox, and rebuild it from the settings.
 
@@ -46,7 +46,7 @@ def _remove_landed(*, yes: bool, as_json: bool) -> None:
 
 
 def rm_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     landed: Annotated[
         bool,
         typer.Option(

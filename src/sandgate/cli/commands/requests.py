@@ -17,7 +17,7 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import Json
 from sandgate.base.text import count, printable
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import say
 from sandgate.operations.access import requests
 from sandgate.operations.access.requests import Pending, PendingRequests
@@ -148,7 +148,7 @@ def requests_command(
     watch: Annotated[
         bool, typer.Option("--watch", help="Hold refused connections, and answer with one key.")
     ] = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """List the hosts that agents were refused or have asked for, in every project.

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from sandgate.base.errors import SandgateError, UsageError
-from sandgate.base.text import count, first_line, printable, some
+from sandgate.base.text import count, first_line, list_briefly, printable
 from sandgate.base.units import show_duration
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, Yes, context
+from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context
 from sandgate.cli.output import say
 from sandgate.operations.commits.rewind import Listed, Rewound, checkpoints, rewind
 
@@ -60,7 +60,9 @@ def _offer(listed: list[Listed]) -> str:
 
 def _what_changes(planned: Rewound) -> str:
     parts = (
-        [f"{count(len(planned.paths), 'file')} ({some(planned.paths)})"] if planned.paths else []
+        [f"{count(len(planned.paths), 'file')} ({list_briefly(planned.paths)})"]
+        if planned.paths
+        else []
     )
     if planned.moves_head:
         parts.append(f"HEAD (to {planned.head[:7] if planned.head else 'no commit'})")
@@ -72,7 +74,7 @@ def rewind_command(
         str | None, typer.Argument(help="An ID; or `mine` or `agent`, to settle conflicts.")
     ] = None,
     paths: Annotated[list[str] | None, typer.Argument(help="From the repository's root.")] = None,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     only_list: Annotated[bool, typer.Option("--list", help="List the checkpoints.")] = False,
     yes: Yes = False,
     as_json: AsJson = False,

@@ -11,7 +11,7 @@ import typer
 from sandgate.base import logs
 from sandgate.base.errors import UsageError
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Here, Which, agent_names, context
+from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context
 from sandgate.cli.output import say
 from sandgate.cli.show_ending import exit_as
 from sandgate.operations.running import commands
@@ -33,7 +33,7 @@ def exec_command(
     command: Annotated[
         list[str], typer.Argument(metavar="-- CMD...", help="The program, and its arguments.")
     ],
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     db: Annotated[
         bool, typer.Option("--db", help="Give it a task database in DATABASE_URL, then drop that.")
     ] = False,
@@ -65,7 +65,7 @@ def exec_command(
     exit_as(commands.execute(context(), workspace, call))
 
 
-def shell_command(workspace: Which = None, here: Here = None) -> None:
+def shell_command(workspace: WorkspaceOption = None, here: Here = None) -> None:
     """Open a shell in the sandbox.
 
     Example: sandgate shell -w fix-login
@@ -79,7 +79,7 @@ def up_command(
         typer.Argument(help="Mount this agent's login and history.", autocompletion=agent_names),
     ] = None,
     here: Here = None,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Start the sandbox, and keep it running until `sandgate stop`.
@@ -104,7 +104,7 @@ def up_command(
 
 
 def stop_command(
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     every: Annotated[bool, typer.Option("--all", help="Stop every project's sandboxes.")] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from sandgate.base.errors import UsageError, parsed
+from sandgate.base.errors import UsageError, parse_argument
 from sandgate.cli import output
 from sandgate.cli.command import CommandGroup
 from sandgate.cli.options import AsJson, context
@@ -55,13 +55,13 @@ def add(
     """
     if from_env and from_command:
         raise UsageError("a key has one source", "pass --from-env or --from-command, not both")
-    name, api, source = parsed(schema.NAME.parse, name), {}, None
+    name, api, source = parse_argument(schema.NAME.parse, name), {}, None
     if upstream:
-        api["upstream"] = parsed(shape_of(schema.Url).detail.parse, upstream)
+        api["upstream"] = parse_argument(shape_of(schema.Url).detail.parse, upstream)
     if header:
-        api["header"] = parsed(shape_of(schema.Header).detail.parse, header)
+        api["header"] = parse_argument(shape_of(schema.Header).detail.parse, header)
     if from_env or from_command:
-        source = Source(from_env, tuple(parsed(shlex.split, from_command or "")))
+        source = Source(from_env, tuple(parse_argument(shlex.split, from_command or "")))
     described = secrets.add(context(), name, source, api, lambda: _read_value(name))
     if as_json:
         output.show_json({"name": name, "source": described})
@@ -89,7 +89,7 @@ def revoke(name: Name, as_json: AsJson = False) -> None:
 
     Example: sandgate secret revoke anthropic
     """
-    secrets.revoke(context(), parsed(schema.NAME.parse, name))
+    secrets.revoke(context(), parse_argument(schema.NAME.parse, name))
     if as_json:
         output.show_json({"name": name, "state": "revoked"})
     say(f"Revoked '{name}'. The key itself stays valid at its provider.")
@@ -101,7 +101,7 @@ def rm(name: Name, as_json: AsJson = False) -> None:
 
     Example: sandgate secret rm anthropic
     """
-    secrets.remove(context(), parsed(schema.NAME.parse, name))
+    secrets.remove(context(), parse_argument(schema.NAME.parse, name))
     if as_json:
         output.show_json({"name": name, "state": "removed"})
     say(f"Removed '{name}'. The key itself stays valid at its provider.")

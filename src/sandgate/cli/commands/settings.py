@@ -9,9 +9,9 @@ import typer
 
 from sandgate.base.serialization import Json
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, Yes, context
+from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context
 from sandgate.cli.output import say
-from sandgate.cli.show_approval import show_approval, show_devcontainer, written
+from sandgate.cli.show_approval import format_value, show_approval, show_devcontainer
 from sandgate.config import reference
 from sandgate.operations import settings
 from sandgate.operations.settings import Approval, DevcontainerApproval
@@ -23,12 +23,12 @@ def _row(setting: Json, folders: list[Path]) -> list[str]:
     is_unset = source == "default" and setting["value"] in (None, "", [], {})
     for folder in folders:
         source = source.replace(f"{folder}/", "")
-    return [setting["key"], "-" if is_unset else written(setting["value"]), source]
+    return [setting["key"], "-" if is_unset else format_value(setting["value"]), source]
 
 
 def config_command(
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema.")] = False,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Show each effective setting, and where it came from.
@@ -50,7 +50,9 @@ def config_command(
     output.table(("SETTING", "VALUE", "FROM"), rows, {"default": "dim"})
 
 
-def trust_command(yes: Yes = False, workspace: Which = None, as_json: AsJson = False) -> None:
+def trust_command(
+    yes: Yes = False, workspace: WorkspaceOption = None, as_json: AsJson = False
+) -> None:
     """Show what the project's .sandgate.yaml and dev container would grant, and approve each.
 
     A later change needs a new approval, unless it is only to the settings' comments or layout.

@@ -9,23 +9,23 @@ from msgspec import structs
 
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import abbreviated
-from sandgate.base.text import count, printable, some
+from sandgate.base.text import count, list_briefly, printable
 from sandgate.cli import output, start_questions
-from sandgate.cli.options import AsJson, Here, Which, agent_names, context, not_empty
+from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context, not_empty
 from sandgate.cli.output import console, say
-from sandgate.cli.show_run import end_visit
+from sandgate.cli.show_run import exit_after_agent
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.operations.running import background, runs, start
-from sandgate.operations.running.start import ChosenAgent, Surroundings, Task
+from sandgate.operations.running.start import ChosenAgent, StartSummary, Task
 from sandgate.sandbox.client import terminal
 
 
 def _uncommitted_summary(paths: list[str]) -> str:
-    return f"{count(len(paths), 'uncommitted file')}: {some(paths)}" if paths else ""
+    return f"{count(len(paths), 'uncommitted file')}: {list_briefly(paths)}" if paths else ""
 
 
-def announce(choice: ChosenAgent, given: Surroundings, *, on_terminal: bool) -> None:
+def announce(choice: ChosenAgent, given: StartSummary, *, on_terminal: bool) -> None:
     settings = given.settings
     presets = {
         "agent": f"{choice.agent.name}'s own hosts",
@@ -46,13 +46,19 @@ def announce(choice: ChosenAgent, given: Surroundings, *, on_terminal: bool) -> 
         ("Clone", abbreviated(choice.ws.clone)),
         ("Folder", printable(given.folder)),
         ("Tools", printable(", ".join(given.tools))),
-        ("Network", some(reach, 8) or ("only what its keys are for" if given.keys else "none")),
-        ("Keys", f"{some(given.keys)} (added outside the sandbox)" if given.keys else ""),
-        ("Forwards", some([f"{forward.host}:{forward.port}" for forward in given.forwards])),
-        ("Services", some(list(settings.services))),
+        (
+            "Network",
+            list_briefly(reach, 8) or ("only what its keys are for" if given.keys else "none"),
+        ),
+        ("Keys", f"{list_briefly(given.keys)} (added outside the sandbox)" if given.keys else ""),
+        (
+            "Forwards",
+            list_briefly([f"{forward.host}:{forward.port}" for forward in given.forwards]),
+        ),
+        ("Services", list_briefly(list(settings.services))),
         ("Docker", ("an engine of its own" if settings.containers.enabled else "")),
-        ("Mounts", some(mounts)),
-        ("Published", some(published)),
+        ("Mounts", list_briefly(mounts)),
+        ("Published", list_briefly(published)),
         ("Brought", _uncommitted_summary(given.brought)),
         ("Left behind", _uncommitted_summary(given.left_behind)),
         (
@@ -89,7 +95,7 @@ def _run(caller: Context, choice: ChosenAgent, task: Task, *, no_wait: bool, as_
             caller, choice, task, lambda given: announce(choice, given, on_terminal=on_terminal)
         )
         if not task.detach:
-            end_visit(ws, agent, run, as_json=as_json)
+            exit_after_agent(ws, agent, run, as_json=as_json)
     state = f"is starting in the background, on {ws.base}" if no_wait else "is running"
     commands = (f"`sandgate {word}{ws.flag}`" for word in ("attach", "logs", "wait", "stop"))
     say(f"{agent} {state}. Next: {', '.join(commands)}.")
@@ -125,7 +131,7 @@ def start_command(
         bool, typer.Option("--ask", help="Keep the agent's permission prompts.")
     ] = False,
     here: Here = None,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     yes: Annotated[
         bool,
         typer.Option(
@@ -155,13 +161,13 @@ def start_command(
         is_same = wants_screen and (not name or live_run.agent == choice.agent.name)
         may_attach = is_same and not (branch or with_uncommitted)
         if start_questions.offer_attach(ws, live_run, may_attach=may_attach, yes=yes):
-            end_visit(ws, live_run.agent, runs.attach(caller, ws), as_json=as_json)
+            exit_after_agent(ws, live_run.agent, runs.attach(caller, ws), as_json=as_json)
     if wants_screen and not terminal.interactive():
         raise UsageError(
             f"{choice.agent.name}'s screen needs a terminal", "pass -p PROMPT, or --detach"
         )
     if detach:
-        runs.refuse_beside(live_run)
+        runs.refuse_if_running(live_run)
     choice = _settle_base_branch(caller, choice, branch, yes=yes)
     start_questions.offer_key(caller, choice, yes=yes)
     task = Task(

@@ -11,10 +11,10 @@ import typer
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import abbreviated
-from sandgate.base.text import count, first_line, printable, some
+from sandgate.base.text import count, first_line, list_briefly, printable
 from sandgate.base.units import show_duration
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import console, say
 from sandgate.operations.workspaces import status
 from sandgate.operations.workspaces.status import Broken, Details, Overview
@@ -66,14 +66,12 @@ def _base(found: Details, flag: str) -> str:
 def _conflict(found: Details, flag: str) -> str:
     if not found.conflicts:
         return ""
-    return (
-        f"with {found.base}, in {some(found.conflicts)}; `agent-pull{flag}` says how to resolve it"
-    )
+    return f"with {found.base}, in {list_briefly(found.conflicts)}; `agent-pull{flag}` says how to resolve it"
 
 
 def _hidden(found: Details, flag: str) -> str:
     if found.hidden:
-        return f"{some(found.hidden)}. {hidden.way_out(found.hidden, flag)}"
+        return f"{list_briefly(found.hidden)}. {hidden.way_out(found.hidden, flag)}"
     return ""
 
 
@@ -120,10 +118,10 @@ def _show_details(found: Details, flag: str) -> None:
         ("To push", _to_push(found)),
         ("To pull", _to_pull(found)),
         ("Conflict", _conflict(found, flag)),
-        ("Uncommitted", f"{count(len(dirty), 'file')}: {some(dirty)}" if dirty else ""),
+        ("Uncommitted", f"{count(len(dirty), 'file')}: {list_briefly(dirty)}" if dirty else ""),
         ("Also only here", "\n".join(found.elsewhere)),
-        ("Published", some(published)),
-        ("Refused", some(found.refused)),
+        ("Published", list_briefly(published)),
+        ("Refused", list_briefly(found.refused)),
         ("Usage", str(found.usage) if found.usage.tokens else ""),
         ("History", _history(found, flag)),
         ("Hidden", _hidden(found, flag)),
@@ -133,7 +131,7 @@ def _show_details(found: Details, flag: str) -> None:
         console.warn(warning)
 
 
-def status_command(workspace: Which = None, as_json: AsJson = False) -> None:
+def status_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """Show the workspace's unpushed commits, uncommitted files and warnings.
 
     Example: sandgate status --json

@@ -8,7 +8,7 @@ import typer
 
 from sandgate.base.text import count
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Here, Which, agent_names, context
+from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context
 from sandgate.cli.output import say
 from sandgate.operations import build, garbage
 
@@ -22,7 +22,7 @@ def build_command(
         bool, typer.Option("--update", help="Install the agents and tools afresh.")
     ] = False,
     here: Here = None,
-    workspace: Which = None,
+    workspace: WorkspaceOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Get this project's image and tools, and every agent, ahead of their first use.

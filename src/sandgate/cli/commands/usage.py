@@ -5,7 +5,7 @@ from __future__ import annotations
 from sandgate.base.serialization import to_plain
 from sandgate.base.units import show_dollars
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Which, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import say
 from sandgate.gateway.usage import Usage
 from sandgate.operations.access import spending
@@ -16,7 +16,7 @@ def _row(name: str, part: Usage) -> list[str]:
     return [name, *(f"{number:,}" for number in tokens), part.cost]
 
 
-def usage_command(workspace: Which = None, as_json: AsJson = False) -> None:
+def usage_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """Show the tokens and dollars that this workspace has used with brokered keys.
 
     Example: sandgate usage --json

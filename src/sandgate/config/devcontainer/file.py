@@ -50,7 +50,7 @@ def load(path: Path, original: Path) -> File:
     return File(path, read_bounded(path), original)
 
 
-def beneath(layer: Layer, found: Devcontainer) -> Layer:
+def merge_under(layer: Layer, found: Devcontainer) -> Layer:
     """Adds what a devcontainer.json sets to a layer of settings.
 
     The settings win over the file's variables and ports. The file's commands run before `setup`.

@@ -12,7 +12,7 @@ from collections.abc import Callable
 _RETRY_PAUSE = 2
 
 
-class CredentialSource:
+class CachedKeyValue:
     """Reads a key's value when first needed, and again after a failure or after `lifetime`."""
 
     def __init__(

@@ -79,7 +79,7 @@ def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | N
     )
 
 
-def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
+def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
     """Every key that the settings or `secret add` name.
 
     Where both name a key, the source that was given to `secret add` wins.
@@ -108,7 +108,7 @@ def named(home: Home, settings: Settings, *, settings_only: bool = False) -> dic
 
 
 def of_workspace(ws: Workspace, settings: Settings) -> dict[str, Key]:
-    found = named(ws.home, settings, settings_only=ws.scratch)
+    found = all_keys(ws.home, settings, settings_only=ws.scratch)
     key = found.get("github")
     if key:
         own = github.repositories_among(Original.of(ws).config, key.upstream)

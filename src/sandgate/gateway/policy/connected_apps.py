@@ -30,7 +30,7 @@ _COPILOTS_OWN_PATHS = {
 _COPILOT_GITHUB_SEGMENTS = {"mcp", "agents", ".."}
 
 
-def is_their_host(host: str) -> bool:
+def is_app_host(host: str) -> bool:
     return bool(_APP_HOSTS.fullmatch(host))
 
 
@@ -44,7 +44,7 @@ def _segments(target: str) -> list[str]:
     return [segment.partition(";")[0].strip() for segment in re.split(r"[/\\?#]", path)]
 
 
-def is_their_path(host: str, target: str) -> bool:
+def is_app_path(host: str, target: str) -> bool:
     if not shares_a_host(host):
         return False
     segments = _segments(target)

@@ -165,7 +165,7 @@ class Policy:
         return is_known and not is_explicit
 
     def denial(self, host: str, port: int, now: float) -> Deny | None:
-        if connected_apps.is_their_host(host):
+        if connected_apps.is_app_host(host):
             return connected_apps.DENIAL
         entry = self._match("deny", host, port, now)
         return Deny(Reason.DENY_RULE, str(entry)) if entry else None

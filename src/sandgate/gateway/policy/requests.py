@@ -17,7 +17,7 @@ from sandgate.config.addresses import WEB_PORTS, Rule, as_address
 
 # How many requests are kept, in all and for one domain. Refused connections and requests that the
 # agent made itself are counted separately.
-MOST, MOST_OF_A_DOMAIN = 20, 5
+MAX_REQUESTS, MOST_OF_A_DOMAIN = 20, 5
 _EVERY_WORKSPACE = "every"
 
 
@@ -52,7 +52,7 @@ class Requests(Struct):
         """If the list is full, drops the least repeated request; among equals, the latest."""
         same_kind = [old for old in self.requests if bool(old.reason) == bool(new.reason)]
         of_domain = [old for old in same_kind if old.domain == new.domain]
-        if len(of_domain) >= MOST_OF_A_DOMAIN or len(same_kind) >= MOST:
+        if len(of_domain) >= MOST_OF_A_DOMAIN or len(same_kind) >= MAX_REQUESTS:
             candidates = of_domain if len(of_domain) >= MOST_OF_A_DOMAIN else same_kind
             self.requests.remove(min(reversed(candidates), key=lambda old: old.count))
             self.dropped += 1
@@ -72,12 +72,12 @@ class Requests(Struct):
 
 
 def read(paths: WorkspacePaths) -> Requests:
-    return storage.read_if_sound(paths.requests, Requests) or Requests()
+    return storage.read_unless_damaged(paths.requests, Requests) or Requests()
 
 
 @contextmanager
 def editing(paths: WorkspacePaths) -> Iterator[Requests]:
-    with locks.hold_briefly(paths.requests.with_suffix(".lock"), locks.Rank.RECORD):
+    with locks.hold_and_remove(paths.requests.with_suffix(".lock"), locks.Rank.RECORD):
         record = read(paths)
         yield record
         storage.write(paths.requests, record, durable=False)
@@ -98,7 +98,7 @@ def watching(home: Home, slug: str | None) -> Iterator[None]:
     """
     file = home.make(home.watchers) / f"{os.getpid()}.{slug or _EVERY_WORKSPACE}"
     try:
-        with locks.presence(file):
+        with locks.hold_while_alive(file):
             yield
     finally:
         file.unlink(missing_ok=True)

@@ -42,7 +42,7 @@ def _is_loopback(host: str) -> bool:
     return address.is_loopback if address else host == "localhost"
 
 
-def by_forward(url: str) -> str:
+def forwarded_url(url: str) -> str:
     """The URL at which the sandbox reaches a mirror through a forward.
 
     This is for programs that bypass the proxy for every loopback address. Forwards listen on
@@ -111,7 +111,7 @@ def gather(
     `agent_hosts` are not allowed, because they are not needed and all of them accept uploads.
     """
     network = loaded.settings.network
-    named = keys.named(ws.home, loaded.settings, settings_only=ws.scratch)
+    named = keys.all_keys(ws.home, loaded.settings, settings_only=ws.scratch)
     brokered, chosen = _brokered_hosts(named), (*network.presets, *network.read_only)
     agent_hosts = () if named.keys() & set(agent_keys) else agent_hosts
     package_sources = [*package_sources, *loaded.trial_registries]
@@ -124,7 +124,7 @@ def gather(
     unrestricted = [name for name in network.presets if name not in network.read_only]
     entries = [
         *_expanded("allow", network.read_only, presets, read_only=True),
-        *_expanded("restrict", loaded.lapsed_read_only, presets, read_only=True),
+        *_expanded("restrict", loaded.untrusted_read_only, presets, read_only=True),
         *_expanded(
             "allow", [name for name in unrestricted if name != "packages"], presets, read_only=False
         ),
@@ -155,7 +155,7 @@ def gather(
         Policy(
             entries,
             is_open="open" in chosen,
-            open_is_read_only="open" in (*network.read_only, *loaded.lapsed_read_only),
+            open_is_read_only="open" in (*network.read_only, *loaded.untrusted_read_only),
             brokered=brokered,
             audits=_audits(package_sources),
         ),

@@ -29,7 +29,7 @@ class _Members(Struct):
 
 
 def _members(ws: Workspace) -> list[str]:
-    return (storage.read_if_sound(ws.paths.shared_cap, _Members) or _Members()).slugs
+    return (storage.read_unless_damaged(ws.paths.shared_cap, _Members) or _Members()).slugs
 
 
 def share(workspaces: Sequence[Workspace]) -> None:
@@ -55,16 +55,20 @@ class SharedCap:
         """
         home, spent, reserved = self._ws.home, Amount(), Amount()
         lock = home.spending_lock
-        with locks.hold_briefly(lock, locks.Rank.RECORD) if self._others else nullcontext():
+        with locks.hold_and_remove(lock, locks.Rank.RECORD) if self._others else nullcontext():
             for paths in self._others:
                 # Skip an unrelated workspace that has taken the name of a removed member.
-                if storage.read_if_sound(paths.shared_cap, _Members) != _Members(self._members):
+                if storage.read_unless_damaged(paths.shared_cap, _Members) != _Members(
+                    self._members
+                ):
                     continue
                 # The reservation is read before the ledger, so that a call which ends between the
                 # two reads is not missed.
                 if locks.is_held(paths.supervisor_lock):
-                    reserved += storage.read_if_sound(paths.reserved_usage, Amount) or Amount()
-                spent += Amount.spent(storage.read_if_sound(paths.usage, Ledger) or Ledger())
+                    reserved += (
+                        storage.read_unless_damaged(paths.reserved_usage, Amount) or Amount()
+                    )
+                spent += Amount.spent(storage.read_unless_damaged(paths.usage, Ledger) or Ledger())
             yield spent, reserved
 
     def reserve(self, amount: Amount) -> None:

@@ -18,7 +18,7 @@ import h11
 
 from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import Rule
-from sandgate.gateway.credentials.cache import CredentialSource
+from sandgate.gateway.credentials.cache import CachedKeyValue
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import provider_of
 from sandgate.gateway.credentials.providers import github
@@ -69,7 +69,7 @@ class Broker:
         self._budget = budget
         self._notify = notify
         self.keys: Mapping[str, Key] = {}
-        self.sources: Mapping[str, CredentialSource] = {}
+        self.sources: Mapping[str, CachedKeyValue] = {}
         # Handlers for Sandgate's own paths, by names that no key can have. A handler gets the rest
         # of the path, and may return the text of the reply.
         self.own: dict[str, Callable[[str], Awaitable[str | None]]] = {}
@@ -78,7 +78,7 @@ class Broker:
         self._large_uploads = asyncio.Semaphore(4)
         self.certificates: tuple[str, ...] = ()
 
-    def update(self, keys: Mapping[str, Key], sources: Mapping[str, CredentialSource]) -> None:
+    def update(self, keys: Mapping[str, Key], sources: Mapping[str, CachedKeyValue]) -> None:
         """Replaces the keys, and cuts each open connection whose key was revoked or changed."""
         ended = {name for name, key in self.keys.items() if keys.get(name) != key}
         self.keys, self.sources = keys, sources

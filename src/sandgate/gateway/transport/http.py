@@ -244,7 +244,7 @@ def require_permitted(
 ) -> None:
     """Raises Refusal if the request would write to a read-only host, or use a connected app."""
     host, target = connection.host, path.decode("latin-1")
-    if connected_apps.is_their_path(host, target):
+    if connected_apps.is_app_path(host, target):
         raise outbound.refuse(connection, connected_apps.DENIAL)
     if outbound.is_only_for_copilot(connection) and not connected_apps.is_copilots_own(
         host, target

@@ -49,7 +49,7 @@ class _Exchange:
     """Checks and passes on the requests of one connection. The replies pass unread."""
 
     def __init__(
-        self, opener: Opener, channel: Channel, connection: Connection, start: bytes
+        self, opener: Inspector, channel: Channel, connection: Connection, start: bytes
     ) -> None:
         self._outbound, self._broker = opener.outbound, opener.broker
         self._channel = channel
@@ -163,7 +163,7 @@ class _Exchange:
             await self._channel.finish(http.error_reply(refusal))
 
 
-class Opener:
+class Inspector:
     def __init__(self, outbound: Outbound, broker: Broker) -> None:
         self.outbound = outbound
         self.broker = broker

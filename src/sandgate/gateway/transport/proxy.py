@@ -13,7 +13,7 @@ from sandgate.config.addresses import join_port, parse_host, split_port
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, tls_hello
 from sandgate.gateway.transport.link import Link, together
-from sandgate.gateway.transport.opened import Opener
+from sandgate.gateway.transport.opened import Inspector
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
 
@@ -71,7 +71,7 @@ async def _check_server_name(
 
 
 async def _pipe(
-    opener: Opener, connection: Connection, stream: Stream, accepted: bytes, start: bytes
+    opener: Inspector, connection: Connection, stream: Stream, accepted: bytes, start: bytes
 ) -> None:
     outbound = opener.outbound
 
@@ -94,7 +94,7 @@ async def _pipe(
             raise ConnectionResetError from None
 
 
-async def _socks(opener: Opener, stream: Stream) -> None:
+async def _socks(opener: Inspector, stream: Stream) -> None:
     def reply(code: int) -> bytes:
         return bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0])
 
@@ -192,7 +192,7 @@ async def _plain(
     return None
 
 
-async def serve(opener: Opener, stream: Stream) -> None:
+async def serve(opener: Inspector, stream: Stream) -> None:
     async with asyncio.timeout(_TIMEOUT):
         start = await stream.read_exactly(1)
     if start == b"\x05":

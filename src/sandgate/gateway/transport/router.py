@@ -11,7 +11,7 @@ from sandgate.config.addresses import BROKER_PORT, PROXY_PORT, Forward
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import proxy
 from sandgate.gateway.transport.broker import Broker
-from sandgate.gateway.transport.opened import Opener
+from sandgate.gateway.transport.opened import Inspector
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Handler, Stream
 
@@ -19,7 +19,7 @@ from sandgate.gateway.transport.tunnel import Handler, Stream
 class Router:
     def __init__(self, outbound: Outbound, broker: Broker) -> None:
         self.outbound = outbound
-        self.opener = Opener(outbound, broker)
+        self.opener = Inspector(outbound, broker)
         self.forwards: Mapping[int, Forward] = {}
         self.services: dict[int, Handler] = {
             PROXY_PORT: functools.partial(proxy.serve, self.opener),

@@ -59,7 +59,7 @@ class TlsChannel(Channel):
             self._stream.send(self._outgoing.read())
         self._stream.write_eof()
 
-    async def finish(self, last_words: bytes = b"") -> None:
-        await self.write(last_words)
+    async def finish(self, stderr_tail: bytes = b"") -> None:
+        await self.write(stderr_tail)
         self.write_eof()
         await self._stream.finish()

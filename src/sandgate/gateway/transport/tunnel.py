@@ -89,12 +89,12 @@ class Channel(Protocol):
             self.send(data[:size])
             data = data[size:]
 
-    async def finish(self, last_words: bytes = b"") -> None:
-        """Sends `last_words`, then waits for the peer to close its side.
+    async def finish(self, stderr_tail: bytes = b"") -> None:
+        """Sends `stderr_tail`, then waits for the peer to close its side.
 
         Closing at once would reset the stream, and the peer might lose the answer unread.
         """
-        await self.write(last_words)
+        await self.write(stderr_tail)
         self.write_eof()
         while await self.read():
             pass

@@ -12,7 +12,7 @@ from sandgate.base.container_paths import TOOLS
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.project_files import ProjectFolder
-from sandgate.images.toolchains.versions import Span
+from sandgate.images.toolchains.versions import VersionRange
 
 COMPILER = {"cc": "build-essential"}
 # Compiler packages that are left out of an installation from conda. The image has a compiler of its
@@ -24,12 +24,12 @@ CONDA_COMPILERS = (
 _NEWEST = ("", "latest", "stable", "lts", "lts/*", "node", "current", "system", "true", "*")
 
 
-class Wish(Struct, frozen=True):
+class ToolRequest(Struct, frozen=True):
     """One file's request for a tool."""
 
     file: str
     # A version in any of these spans will do. With no span, any version will.
-    spans: Sequence[Span] = ()
+    spans: Sequence[VersionRange] = ()
     # If the file names a version that is not a number, and so cannot be installed: what kind it is,
     # such as "the nightly channel".
     unmet: str = ""
@@ -55,7 +55,7 @@ class Toolchain:
     script: str = ""
     # Programs that the tool needs in the image, each with the Debian package that has it.
     from_debian: Mapping[str, str] = {}
-    usual = Span()  # The versions to choose from when a project names none.
+    usual = VersionRange()  # The versions to choose from when a project names none.
 
     # How the tool is set up in a sandbox.
     variables: Mapping[str, str] = {}  # Set unless the user's settings put the tool in the image.
@@ -67,24 +67,28 @@ class Toolchain:
     def folder(self) -> str:
         return f"{TOOLS}/{self.name}"
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         """Yields a wish for each file that asks for the tool, the most exact first."""
         return iter(())
 
-    def wish(self, file: str, written: object) -> Wish:
+    def wish(self, file: str, written: object) -> ToolRequest:
         """The wish of a file that gives a version, such as 1.24, or a word such as "latest"."""
         text = str(written or "").strip().lower()
         if text in _NEWEST:
-            return Wish(file)
+            return ToolRequest(file)
         version = versions.parse(text)
         return (
-            Wish(file, [Span.series(version)]) if version else Wish(file, unmet="a named version")
+            ToolRequest(file, [VersionRange.series(version)])
+            if version
+            else ToolRequest(file, unmet="a named version")
         )
 
-    def wish_for_range(self, file: str, written: object) -> Wish:
-        return Wish(file, versions.ranges(written) if isinstance(written, str) else ())
+    def wish_for_range(self, file: str, written: object) -> ToolRequest:
+        return ToolRequest(file, versions.ranges(written) if isinstance(written, str) else ())
 
-    def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
+    def to_install(
+        self, spans: Sequence[VersionRange], others: Mapping[str, Sequence[VersionRange]]
+    ) -> VersionRange:
         """The span whose newest version is to be installed.
 
         `spans` are the versions that the project allows. `others` has the same for every wanted
@@ -92,7 +96,7 @@ class Toolchain:
         """
         return max(spans, key=lambda span: span.least, default=self.usual)
 
-    def packages_for(self, span: Span) -> Sequence[str]:
+    def packages_for(self, span: VersionRange) -> Sequence[str]:
         return self.packages
 
     def sources(self, mirrors: Registries) -> Sequence[str]:

@@ -12,19 +12,19 @@ from sandgate.base.errors import UsageError
 from sandgate.base.text import nearest
 from sandgate.config.load import LoadedSettings
 from sandgate.images.toolchains import registry, versions
-from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
-from sandgate.images.toolchains.versions import Span
+from sandgate.images.toolchains.versions import VersionRange
 
 AUTO = "auto"
 SETTING = "image.tools"
 _MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
 
 
-class Wanted(Struct, frozen=True):
+class ChosenTool(Struct, frozen=True):
     tool: Toolchain
-    wish: Wish  # `wish.file` is a path from the repository's root, or the name of a setting.
-    span: Span  # What to install.
+    wish: ToolRequest  # `wish.file` is a path from the repository's root, or the name of a setting.
+    span: VersionRange  # What to install.
 
     @property
     def is_typed(self) -> bool:
@@ -35,11 +35,11 @@ class Wanted(Struct, frozen=True):
 
 
 class ChosenTools(Struct, frozen=True):
-    tools: list[Wanted]
+    tools: list[ChosenTool]
     problems: list[str]
 
 
-def _parse(entry: str) -> tuple[Toolchain, Wish]:
+def _parse(entry: str) -> tuple[Toolchain, ToolRequest]:
     name, _, version = entry.partition("@")
     tool = registry.find(name)
     if not tool:
@@ -49,20 +49,20 @@ def _parse(entry: str) -> tuple[Toolchain, Wish]:
             f"did you mean `{close}`?" if close else f"use {', '.join(registry.KNOWN)}",
         )
     if version in ("", "latest"):
-        return tool, Wish(SETTING)
+        return tool, ToolRequest(SETTING)
     if not re.fullmatch(r"v?\d{1,6}(\.\d{1,6}){0,2}", version):
         raise UsageError(f"{SETTING} has {entry}", f"write a number after {name}@, or leave it out")
-    if not tool.packages_for(Span()):
+    if not tool.packages_for(VersionRange()):
         raise UsageError(f"{SETTING} has {entry}", f"write just `{name}`: its version is Debian's")
-    return tool, Wish(SETTING, [Span.series(versions.parse(version))])
+    return tool, ToolRequest(SETTING, [VersionRange.series(versions.parse(version))])
 
 
-def typed(entries: Sequence[str]) -> dict[str, Wish]:
+def typed(entries: Sequence[str]) -> dict[str, ToolRequest]:
     """The wishes that the entries of `image.tools` spell out, by tool.
 
     Raises UsageError for a wrong name or version.
     """
-    found: dict[str, Wish] = {}
+    found: dict[str, ToolRequest] = {}
     for entry in entries:
         if entry.lower() != AUTO:
             tool, wish = _parse(entry)
@@ -84,7 +84,7 @@ def _pinned(folder: ProjectFolder) -> Iterator[tuple[str, str, object]]:
             yield ".tool-versions", words[0], words[1]
 
 
-def _wishes_in(folder: ProjectFolder) -> Iterator[tuple[str, Wish]]:
+def _wishes_in(folder: ProjectFolder) -> Iterator[tuple[str, ToolRequest]]:
     for file, name, written in _pinned(folder):
         tool = registry.find(name)
         if tool:
@@ -93,7 +93,7 @@ def _wishes_in(folder: ProjectFolder) -> Iterator[tuple[str, Wish]]:
         yield from ((tool.name, wish) for wish in tool.detect(folder))
 
 
-def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[str, Wish]:
+def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[str, ToolRequest]:
     """The wish that counts for each tool that the project's files ask for.
 
     It comes from the nearest file that names a version, or else from the nearest file that asks for
@@ -111,15 +111,15 @@ def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[s
         folder = ProjectFolder(root, "/".join(place.parts), problems)
         for name, wish in _wishes_in(folder):
             wishes.append((name, structs.replace(wish, file=folder.name_of(wish.file))))
-    found: dict[str, Wish] = {}
+    found: dict[str, ToolRequest] = {}
     for name, wish in sorted(wishes, key=lambda pair: not (pair[1].spans or pair[1].unmet)):
         found.setdefault(name, wish)
     return found
 
 
-def _with_required(wishes: Mapping[str, Wish]) -> dict[str, Wish]:
+def _with_required(wishes: Mapping[str, ToolRequest]) -> dict[str, ToolRequest]:
     required = {
-        other: Wish(wish.file)
+        other: ToolRequest(wish.file)
         for name, wish in wishes.items()
         for other in registry.KNOWN[name].requires
     }
@@ -137,7 +137,7 @@ def choose(loaded: LoadedSettings, below: str = "") -> ChosenTools:
     if AUTO in map(str.lower, entries) and loaded.project:
         wishes = _detected(loaded, below, problems) | wishes
     if any(secret.api == "read" for secret in loaded.settings.secrets.values()):
-        wishes.setdefault("gh", Wish("secrets.github.api"))
+        wishes.setdefault("gh", ToolRequest("secrets.github.api"))
     wishes = _with_required(wishes)
     asked = {name: wish.spans for name, wish in wishes.items()}
     tools = []
@@ -146,5 +146,5 @@ def choose(loaded: LoadedSettings, below: str = "") -> ChosenTools:
         if wish:
             is_exact = wish.file == SETTING and wish.spans
             span = wish.spans[0] if is_exact else tool.to_install(wish.spans, asked)
-            tools.append(Wanted(tool, wish, span))
+            tools.append(ChosenTool(tool, wish, span))
     return ChosenTools(tools, problems)

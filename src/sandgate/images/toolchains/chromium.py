@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import PROGRAMS
 from sandgate.config.schema import Registries
-from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
 
 _BROWSER = "/usr/bin/chromium"
@@ -34,11 +34,11 @@ class Chromium(Toolchain):
 
     advice = "Playwright and Puppeteer find this Chromium by themselves; do not install a browser."
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         for section in ("dependencies", "devDependencies"):
             named = folder.json("package.json", section)
             if isinstance(named, dict) and _DRIVERS & named.keys():
-                yield Wish("package.json")
+                yield ToolRequest("package.json")
 
     def contribute(self, mirrors: Registries) -> Contribution:
         return Contribution(

@@ -8,9 +8,9 @@ from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import TOOLS as TOOLS_FOLDER
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains import versions
-from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
-from sandgate.images.toolchains.versions import Span
+from sandgate.images.toolchains.versions import VersionRange
 
 
 class Dotnet(Toolchain):
@@ -23,7 +23,7 @@ class Dotnet(Toolchain):
     caches = (".nuget/packages",)
     addon_variables = {"DOTNET_ROOT": f"{TOOLS_FOLDER}/dotnet/lib/dotnet"}
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         least = versions.parse(
             folder.search("global.json", r'"sdk"[^}]{0,999}?"version"\s*:([^,}]+)')
         )
@@ -34,7 +34,7 @@ class Dotnet(Toolchain):
                 "global.json", r'(?i)"rollForward"\s*:\s*"\w*(feature|minor|major)'
             )
             band = (*least[:2], least[2] // 100 * 100 + 100) if least[2:] and not rolls else ()
-            yield Wish("global.json", [Span(least, band).first_series(2)])
+            yield ToolRequest("global.json", [VersionRange(least, band).first_series(2)])
         file = folder.first_of("*.csproj", "*.fsproj", "*.sln", "*.slnx")
         if file:
             yield self.wish(file, folder.search(file, r"<TargetFramework>net(\d+\.\d+)"))

@@ -11,11 +11,11 @@ from sandgate.base.container_paths import FILES, HOME
 from sandgate.base.container_paths import TOOLS as TOOLS_FOLDER
 from sandgate.base.text import quoted
 from sandgate.config.schema import Registries
-from sandgate.gateway.policy.rules import by_forward
+from sandgate.gateway.policy.rules import forwarded_url
 from sandgate.images.toolchains import versions
-from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
-from sandgate.images.toolchains.versions import Span
+from sandgate.images.toolchains.versions import VersionRange
 
 _CENTRAL = ("https://repo.maven.apache.org", "https://repo1.maven.org")
 _GRADLE_PLUGINS = ("https://plugins.gradle.org", "https://plugins-artifacts.gradle.org")
@@ -55,11 +55,11 @@ class Java(Toolchain):
       done
     done
     """
-    usual = Span.series((21,))
+    usual = VersionRange.series((21,))
 
     addon_variables = {"JAVA_HOME": f"{TOOLS_FOLDER}/java/jdk"}
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has(".java-version"):
             yield self.wish(".java-version", folder.line(".java-version"))
         for element in _POM_VERSION_ELEMENTS:
@@ -70,16 +70,18 @@ class Java(Toolchain):
         if file:
             yield self.wish(file, folder.search(file, _GRADLE_VERSION_PATTERN).replace("_", "."))
 
-    def wish(self, file: str, written: object) -> Wish:
+    def wish(self, file: str, written: object) -> ToolRequest:
         """Only the major version counts.
 
         Java 8 is also written 1.8, and a vendor's name may come first, as in temurin-21.
         """
         version = versions.parse(re.sub(r"^[a-z][\w-]*-", "", str(written)))
         number = version[1:2] if version[:1] == (1,) else version[:1]
-        return Wish(file, [Span.series(number)] if number else ())
+        return ToolRequest(file, [VersionRange.series(number)] if number else ())
 
-    def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
+    def to_install(
+        self, spans: Sequence[VersionRange], others: Mapping[str, Sequence[VersionRange]]
+    ) -> VersionRange:
         """Chooses a Java that is new enough to run the project's Gradle.
 
         That may be newer than the project asks for, but a newer Java still compiles for an older
@@ -92,7 +94,7 @@ class Java(Toolchain):
             max(since for since in _JAVA_FOR_GRADLE if since <= gradle)
         ]
         asked = max((span.least for span in spans), default=(newest,))
-        return Span.series(max(asked, (oldest,)))
+        return VersionRange.series(max(asked, (oldest,)))
 
 
 class Maven(Toolchain):
@@ -107,9 +109,9 @@ class Maven(Toolchain):
 
     caches = (".m2/repository",)
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has("pom.xml"):
-            yield Wish("pom.xml")
+            yield ToolRequest("pom.xml")
 
     def sources(self, mirrors: Registries) -> Sequence[str]:
         return [mirrors.maven] if mirrors.maven else _CENTRAL
@@ -120,7 +122,7 @@ class Maven(Toolchain):
             variables={"MAVEN_OPTS": "-Daether.connector.http.useSystemProperties=true"}
         )
         if mirrors.maven:
-            url = by_forward(mirrors.maven)
+            url = forwarded_url(mirrors.maven)
             mirror = f"<id>sandgate</id><mirrorOf>central</mirrorOf><url>{escape(url)}</url>"
             found.files["maven.xml"] = (
                 f"<settings><mirrors><mirror>{mirror}</mirror></mirrors></settings>\n"
@@ -167,20 +169,20 @@ class Gradle(Toolchain):
     variables = {"GRADLE_USER_HOME": f"{HOME}/.gradle"}
     advice = "Run `gradle`, not `./gradlew`, which downloads from hosts that may not be allowed."
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         wrapper = "gradle/wrapper/gradle-wrapper.properties"
         written = folder.search(wrapper, r"^distributionUrl.*/gradle-(\d+\.\d+)")
         if written:
             yield self.wish(wrapper, written)
         file = folder.first_of(*_GRADLE_FILES)
         if file:
-            yield Wish(file)
+            yield ToolRequest(file)
 
     def sources(self, mirrors: Registries) -> Sequence[str]:
         return [*([mirrors.maven] if mirrors.maven else _CENTRAL), *_GRADLE_PLUGINS]
 
     def contribute(self, mirrors: Registries) -> Contribution:
-        address = quoted(by_forward(mirrors.maven or "")).replace("$", r"\$")
+        address = quoted(forwarded_url(mirrors.maven or "")).replace("$", r"\$")
         return Contribution(
             files={"init.gradle": _GRADLE_MIRROR % address if mirrors.maven else ""}
         )

@@ -9,9 +9,9 @@ from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import CERTIFICATES, HOME
 from sandgate.config.addresses import PROXY_URL
 from sandgate.config.schema import Registries
-from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
-from sandgate.images.toolchains.versions import Span
+from sandgate.images.toolchains.versions import VersionRange
 
 _CODE_NAMES = {"fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
 
@@ -23,11 +23,11 @@ class Node(Toolchain):
 
     packages = ("nodejs",)
     commands = ("bin/node", "bin/npm", "bin/npx", "bin/corepack")
-    usual = Span.series((24,))
+    usual = VersionRange.series((24,))
 
     caches = (".npm/_cacache",)
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         for file in filter(folder.has, (".nvmrc", ".node-version")):
             yield self.wish(file, folder.line(file))
         pinned = folder.json("package.json", "volta", "node")
@@ -37,12 +37,14 @@ class Node(Toolchain):
         if allowed:
             yield self.wish_for_range("package.json", allowed)
 
-    def wish(self, file: str, written: object) -> Wish:
+    def wish(self, file: str, written: object) -> ToolRequest:
         return super().wish(
             file, _CODE_NAMES.get(str(written).lower().removeprefix("lts/"), written)
         )
 
-    def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
+    def to_install(
+        self, spans: Sequence[VersionRange], others: Mapping[str, Sequence[VersionRange]]
+    ) -> VersionRange:
         return super().to_install(spans, others).first_series(1)
 
 
@@ -55,11 +57,11 @@ class _UsesNpmRegistry(Toolchain):
     registry: Literal["conda", "npm"] = "npm"
     files: Sequence[str] = ()
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         name, _, version = str(folder.json("package.json", "packageManager")).partition("@")
         if name == self.name:
             yield self.wish("package.json", version)
-        yield from map(Wish, filter(folder.has, self.files))
+        yield from map(ToolRequest, filter(folder.has, self.files))
 
     def contribute(self, mirrors: Registries) -> Contribution:
         """Names the mirror in a variable, since none of these tools reads npm's global npmrc."""
@@ -70,7 +72,7 @@ class Pnpm(_UsesNpmRegistry):
     name = program = "pnpm"
     packages = ("pnpm",)
     files = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
-    usual = Span.series((10,))
+    usual = VersionRange.series((10,))
 
     caches = (".cache/pnpm-store", ".cache/pnpm")
 
@@ -86,16 +88,16 @@ class Yarn(_UsesNpmRegistry):
     name = program = "yarn"
     files = ("yarn.lock",)
     script = "cd /tmp; yarn config get registry 2>/dev/null || yarn config get npmRegistryServer"
-    usual = Span.series((1,))
+    usual = VersionRange.series((1,))
 
     caches = (".cache/yarn", ".yarn/berry/cache")
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         yield from super().detect(folder)
         if folder.has(".yarnrc.yml"):
-            yield Wish(".yarnrc.yml", [Span((2,))])
+            yield ToolRequest(".yarnrc.yml", [VersionRange((2,))])
 
-    def packages_for(self, span: Span) -> Sequence[str]:
+    def packages_for(self, span: VersionRange) -> Sequence[str]:
         return ["yarn" if span.least < (2,) else "@yarnpkg/cli-dist"]
 
     def contribute(self, mirrors: Registries) -> Contribution:

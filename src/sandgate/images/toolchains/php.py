@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from sandgate.config.schema import Registries
-from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
 
 
@@ -23,7 +23,7 @@ class Php(Toolchain):
 
     caches = (".cache/composer",)
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has("composer.json"):
             yield self.wish_for_range(
                 "composer.json", folder.json("composer.json", "require", "php")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from sandgate.images.toolchains.base import Toolchain, Wish
+from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
-from sandgate.images.toolchains.versions import Span
+from sandgate.images.toolchains.versions import VersionRange
 
 
 class Python(Toolchain):
@@ -16,11 +16,11 @@ class Python(Toolchain):
 
     packages = ("python", "pip")
     commands = ("bin/python*", "bin/pip*", "bin/pydoc*")
-    usual = Span.series((3, 13))
+    usual = VersionRange.series((3, 13))
 
     caches = (".cache/pip", ".cache/uv", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts")
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has(".python-version"):
             yield self.wish(".python-version", folder.line(".python-version"))
         for keys in (("project", "requires-python"), ("tool", "poetry", "dependencies", "python")):
@@ -28,7 +28,9 @@ class Python(Toolchain):
             if allowed:
                 yield self.wish_for_range("pyproject.toml", allowed)
 
-    def to_install(self, spans: Sequence[Span], others: Mapping[str, Sequence[Span]]) -> Span:
+    def to_install(
+        self, spans: Sequence[VersionRange], others: Mapping[str, Sequence[VersionRange]]
+    ) -> VersionRange:
         """Takes the oldest Python that the project allows, since that has the most wheels."""
         span = super().to_install(spans, others)
         return self.usual if span.least == (3,) else span.first_series(2)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from sandgate.base.container_paths import HOME
 from sandgate.config.schema import Registries
-from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
+from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
 
 # Gems with C code call the compiler by the name that it had when conda-forge built Ruby. This
@@ -32,7 +32,7 @@ class Ruby(Toolchain):
     caches = (".local/cache", ".bundle/cache")
     variables = {"GEM_HOME": f"{HOME}/.local"}  # Gems' programs then go to ~/.local/bin, on PATH.
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has(".ruby-version"):
             yield self.wish(".ruby-version", folder.line(".ruby-version"))
         if folder.has("Gemfile"):

@@ -8,7 +8,7 @@ from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import CERTIFICATES, FILES, HOME
 from sandgate.base.text import quoted
 from sandgate.config.schema import Registries
-from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, Wish
+from sandgate.images.toolchains.base import COMPILER, CONDA_COMPILERS, Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
 
 
@@ -34,19 +34,19 @@ class Rust(Toolchain):
     caches = (".cargo/registry/cache", ".cargo/registry/index")
     variables = {"CARGO_HOME": f"{HOME}/.cargo"}
 
-    def detect(self, folder: ProjectFolder) -> Iterator[Wish]:
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         """Cargo.toml's `rust-version` is only a minimum, so the newest Rust is taken."""
         for file in filter(folder.has, ("rust-toolchain.toml", "rust-toolchain")):
             is_toml = "[" in folder.text(file)
             channel = folder.toml(file, "toolchain", "channel") if is_toml else folder.line(file)
             yield self.wish(file, channel)
         if folder.has("Cargo.toml"):
-            yield Wish("Cargo.toml")
+            yield ToolRequest("Cargo.toml")
 
-    def wish(self, file: str, written: object) -> Wish:
+    def wish(self, file: str, written: object) -> ToolRequest:
         for channel in ("nightly", "beta"):
             if str(written).startswith(channel):
-                return Wish(file, unmet=f"the {channel} channel")
+                return ToolRequest(file, unmet=f"the {channel} channel")
         return super().wish(file, written)
 
     def sources(self, mirrors: Registries) -> Sequence[str]:

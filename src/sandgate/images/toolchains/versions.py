@@ -29,14 +29,14 @@ def _after(version: Version) -> Version:
     return (*version[:-1], version[-1] + 1) if version else ()
 
 
-class Span(Struct, frozen=True):
+class VersionRange(Struct, frozen=True):
     """The versions from `least` up to, but not including, `below`. An empty bound is no bound."""
 
     least: Version = ()
     below: Version = ()
 
     @classmethod
-    def series(cls, version: Version) -> Span:
+    def series(cls, version: Version) -> VersionRange:
         """Every version that starts with these numbers: 1.24 covers 1.24.0 and 1.24.7."""
         return cls(version, _after(version))
 
@@ -44,7 +44,7 @@ class Span(Struct, frozen=True):
         padded = (*version, 0, 0, 0)
         return self.least <= padded and (not self.below or padded < self.below)
 
-    def first_series(self, digits: int) -> Span:
+    def first_series(self, digits: int) -> VersionRange:
         """The span, narrowed to the versions that share their first `digits` numbers with `least`.
 
         With two digits, ">=3.11" becomes ">=3.11,<3.12".
@@ -52,7 +52,7 @@ class Span(Struct, frozen=True):
         if not self.least:
             return self
         end = _after((*self.least, 0, 0)[:digits])
-        return Span(self.least, min(end, self.below or end))
+        return VersionRange(self.least, min(end, self.below or end))
 
     def __str__(self) -> str:
         if self.below == _after(self.least):
@@ -61,28 +61,28 @@ class Span(Struct, frozen=True):
         return ",".join(bounds + ([f"<{show(self.below)}"] if self.below else []))
 
 
-def _span_of(operator: str, version: Version) -> Span:
+def _span_of(operator: str, version: Version) -> VersionRange:
     match operator:
         case ">" if len(version) == 1:  # For npm, `>18` leaves out every 18.x.
-            return Span(_after(version))
+            return VersionRange(_after(version))
         case ">=" | ">":
-            return Span(version)
+            return VersionRange(version)
         case "<":
-            return Span((), version)
+            return VersionRange((), version)
         case "<=":
-            return Span((), _after(version))
+            return VersionRange((), _after(version))
         case "^":
-            return Span(version, _after(version[:1]))
+            return VersionRange(version, _after(version[:1]))
         case "~":
-            return Span(version, _after(version[:2]))
+            return VersionRange(version, _after(version[:2]))
         case "~=" | "~>":
-            return Span(version, _after(version[:-1] or version))
+            return VersionRange(version, _after(version[:-1] or version))
         case "!=":
-            return Span()
-    return Span.series(version)
+            return VersionRange()
+    return VersionRange.series(version)
 
 
-def ranges(text: str) -> list[Span]:
+def ranges(text: str) -> list[VersionRange]:
     """Parses a range as npm, pip, Bundler or Composer write it, into a span per alternative."""
     found = []
     for alternative in re.split(r"\|+", text[:_MAX_LENGTH]):
@@ -90,5 +90,5 @@ def ranges(text: str) -> list[Span]:
         spans = [_span_of(operator, parse(numbers)) for operator, numbers in terms]
         if spans:
             ends = [span.below for span in spans if span.below]
-            found.append(Span(max(span.least for span in spans), min(ends, default=())))
+            found.append(VersionRange(max(span.least for span in spans), min(ends, default=())))
     return found

@@ -8,12 +8,12 @@ from sandgate.operations.context import Context
 from sandgate.operations.running.commands import Finished, Invocation, enter_for, run_to_end
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox.protocol.control import DropAtEnd
-from sandgate.services.postgres.tasks import Tasks
+from sandgate.services.postgres.tasks import TaskDatabases
 from sandgate.workspace.model import Workspace
 
 
-def _tasks(context: Context, ws: Workspace) -> Tasks:
-    return Tasks(ws, context.settings_for(ws).settings)
+def _tasks(context: Context, ws: Workspace) -> TaskDatabases:
+    return TaskDatabases(ws, context.settings_for(ws).settings)
 
 
 def drop_expired(context: Context, ws: Workspace) -> list[str]:
@@ -21,14 +21,14 @@ def drop_expired(context: Context, ws: Workspace) -> list[str]:
     return _tasks(context, ws).expire(everyones=True)
 
 
-def of_workspace(context: Context, ws: Workspace) -> Tasks:
+def of_workspace(context: Context, ws: Workspace) -> TaskDatabases:
     """The workspace's task databases. Expired ones are dropped first, since no daemon does that."""
     tasks = _tasks(context, ws)
     tasks.expire(everyones=True)
     return tasks
 
 
-def url(tasks: Tasks, name: str, *, for_host: bool) -> str:
+def url(tasks: TaskDatabases, name: str, *, for_host: bool) -> str:
     database = tasks.get(name)
     if not for_host:
         return database.env["DATABASE_URL"]
@@ -48,7 +48,7 @@ def execute_with_database(context: Context, name: str | None, call: Invocation) 
             tasks.drop([database])
 
 
-def serve_tools(tasks: Tasks) -> None:
+def serve_tools(tasks: TaskDatabases) -> None:
     """Serve the database tools over MCP on stdin and stdout, until the client leaves."""
     from sandgate.services.postgres.tools import make_server  # The MCP library is slow to load.
 

@@ -89,7 +89,7 @@ def change_repository(
 ) -> WrittenRule:
     """Allow or deny fetching the repository OWNER/NAME with the GitHub key, on the rule's host."""
     home, now, scope = context.home, time.time(), "workspace" if ws else "global"
-    key = keys.named(home, context.settings().settings).get("github")
+    key = keys.all_keys(home, context.settings().settings).get("github")
     if not change.remove and not (key and urlsplit(key.upstream).hostname == change.rule.host):
         raise UsageError(
             f"no GitHub key is named for {change.rule.host}, so a rule cannot have a path",

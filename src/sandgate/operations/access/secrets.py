@@ -26,7 +26,7 @@ def add(
     for the key's value.
     """
     home, settings = context.home, context.settings().settings
-    known = keys.named(home, settings).get(name)
+    known = keys.all_keys(home, settings).get(name)
     if api and name in settings.secrets:
         raise UsageError(f"the settings describe '{name}'", "change its upstream or header there")
     if not (known or "upstream" in api or name in keys.BUILT_IN):
@@ -48,7 +48,7 @@ def add(
 
 
 def list_all(context: Context) -> list[dict[str, str]]:
-    named = keys.named(context.home, context.settings().settings)
+    named = keys.all_keys(context.home, context.settings().settings)
     return [sources.summary(key) for key in named.values()]
 
 
@@ -57,7 +57,7 @@ def _is_named_anywhere(context: Context, name: str, *, settings_only: bool = Fal
         originals = {context.project, *(ws.original for ws in lookup.every(context.home))}
         every = (context.settings_of(original).settings for original in originals)
         return any(
-            name in keys.named(context.home, settings, settings_only=settings_only)
+            name in keys.all_keys(context.home, settings, settings_only=settings_only)
             for settings in every
         )
     except SandgateError:

@@ -36,7 +36,7 @@ def drift(ws: Workspace) -> Drift | None:
 
 def count_unpushed(context: Context, ws: Workspace) -> int:
     with locking.locked(ws, context.reporter):
-        return len(base_change.travelling(ws))
+        return len(base_change.commits_to_carry(ws))
 
 
 def follow(context: Context, ws: Workspace, branch: str) -> Workspace:

@@ -32,7 +32,7 @@ _INSTALL_COMMANDS = {
 _COMMAND_NOT_FOUND = 127
 
 
-def what_it_lacked(
+def failure_hint(
     fresh: Workspace, settings: Settings, code: int, bridge: HostGit, commit: str
 ) -> str:
     """A hint about what may have made the check fail, other than the work. Empty if none."""
@@ -53,7 +53,7 @@ def what_it_lacked(
 def fresh_sandbox(
     context: Context, ws: Workspace, bridge: HostGit, commit: str, loaded: LoadedSettings
 ) -> Iterator[Session]:
-    source = Original.of(ws).through(bridge, ws)
+    source = Original.of(ws).include_bridge(bridge, ws)
     with (
         scratch.workspace(ws.home, ws, source, commit, loaded) as fresh,
         entry.enter(fresh, context.reporter) as session,
@@ -70,7 +70,7 @@ def require_pass(
     """
     context.reporter.tell(f"Checking the result in a fresh sandbox: {command}")
     whole = context.settings_for(ws)
-    loaded, settings = scratch.without_reach(whole, keeps_files=with_files), whole.settings
+    loaded, settings = scratch.settings_for_check(whole, keeps_files=with_files), whole.settings
     argv = ["bash", "-c", f"exec </dev/null\n{command}"]
     with fresh_sandbox(context, ws, bridge, commit, loaded) as session:
         code = terminal.run(session, argv, headless=True, stdout=2, output=terminal.Output.LOG)
@@ -78,7 +78,7 @@ def require_pass(
             code = SANDBOX_FAILED_EXIT
         if not code:
             return
-        lacked = what_it_lacked(session.ws, settings, code, bridge, commit)
+        lacked = failure_hint(session.ws, settings, code, bridge, commit)
     error = SandgateError(f"the check exited with {code}, so nothing landed", lacked)
     if not with_files and (settings.env_file or settings.copy):
         error.add_hint("it gets `env_file` and `copy` only with --check-env")

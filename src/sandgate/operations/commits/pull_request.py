@@ -98,7 +98,7 @@ class PullRequester:
             )
         return last.branch if found.state == "OPEN" else None
 
-    def aim(self, request: PushRequest, head: str | None) -> Review:
+    def choose_branches(self, request: PushRequest, head: str | None) -> Review:
         """Choose the pull request's branch, and the branch that it is to be merged into.
 
         If the base is a feature branch, the pull request is made from that branch. If the base is

@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec import Struct, structs
 
 from sandgate.base.errors import SandgateError
-from sandgate.base.text import count, printable, some
+from sandgate.base.text import count, list_briefly, printable
 from sandgate.config.load import load
 from sandgate.gateway import usage
 from sandgate.gateway.usage import Usage
@@ -118,7 +118,7 @@ class _Pushing:
             advice = "cannot commit them" if options.commit_all else "commits them first"
             reporter.warn(
                 f"{count(len(found.files), 'uncommitted file')} will stay in the sandbox:"
-                f" {some(found.files)}; --commit-all {advice}"
+                f" {list_briefly(found.files)}; --commit-all {advice}"
             )
         return head, found.files
 
@@ -218,7 +218,7 @@ class _Pushing:
         self._put_back_interrupted()
         head, uncommitted = self._sync_and_commit()
         if self._requester:
-            review = self._requester.aim(self._request, head)
+            review = self._requester.choose_branches(self._request, head)
             self._request = structs.replace(self._request, branch=review.branch, for_review=True)
         with bridge(ws, self._original) as git:
             outcome = PushOutcome(

@@ -10,7 +10,7 @@ import re
 from typing import Literal
 
 from sandgate.backends import registry
-from sandgate.backends.base import Account, Backend, MountAccount
+from sandgate.backends.base import Backend, Inspection, MountInfo
 from sandgate.backends.spec import ENGINE_SYSTEM_CALLS, INNER_ENGINE
 from sandgate.base.container_paths import PYTHON
 from sandgate.base.serialization import Json, to_plain
@@ -41,13 +41,13 @@ _RELAXED = (
 )
 
 
-def _sockets(session: Session, account: Account) -> list[str]:
+def _sockets(session: Session, account: Inspection) -> list[str]:
     bound = [mount.target for mount in account.mounts if mount.type in ("bind", "engine")]
     search = ["find", *bound, "/run", "-maxdepth", "4", "-type", "s", "-print0"]
     return os.fsdecode(session.control.run(search, limit=1 << 20).out).split("\0")[:-1]
 
 
-def _added_by_engine(session: Session, account: Account) -> list[MountAccount]:
+def _added_by_engine(session: Session, account: Inspection) -> list[MountInfo]:
     """Mounts that the sandbox has but the engine does not report, as from Podman's mounts.conf."""
     table = os.fsdecode(session.control.run(["cat", "/proc/mounts"], limit=1 << 20).out)
     listed, added = {mount.target for mount in account.mounts}, []
@@ -56,7 +56,7 @@ def _added_by_engine(session: Session, account: Account) -> list[MountAccount]:
         if target not in listed and not _IN_EVERY_CONTAINER.fullmatch(target):
             listed.add(target)
             mode: Literal["writable", "read-only"] = "writable" if row[2] == "rw" else "read-only"
-            added.append(MountAccount(target, "engine", "the engine's own settings", mode))
+            added.append(MountInfo(target, "engine", "the engine's own settings", mode))
     return added
 
 
@@ -86,7 +86,7 @@ def of_session(session: Session, loaded: LoadedSettings) -> Json:
         **to_plain(account),
         "engine": backend.endpoint.url,
         "sockets": _sockets(session, account),
-        "keys": [sources.summary(key) for key in keys.named(ws.home, loaded.settings).values()],
+        "keys": [sources.summary(key) for key in keys.all_keys(ws.home, loaded.settings).values()],
         "env_file": sorted(env_files.read(loaded, {}).values),
         "copy": loaded.settings.copy,
         "containers": _inner_engine(session, backend, loaded),

@@ -41,6 +41,6 @@ def check(home: Home, loaded: LoadedSettings) -> None:
     with _adding_origin(loaded, ("image", "tools")):
         choice.typed(settings.image.tools)
     with _adding_origin(loaded, ("secrets",)):
-        keys.named(home, settings)
+        keys.all_keys(home, settings)
     with _adding_origin(loaded, ("services",)):
         throwaway.plan(settings, [forward.inside for forward in settings.network.forward])

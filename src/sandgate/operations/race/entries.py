@@ -76,7 +76,7 @@ class RaceEntry(Struct):
 
 
 def among(workspaces: list[Workspace]) -> list[RaceEntry]:
-    records = ((ws, storage.read_if_sound(ws.paths.race_entry, Record)) for ws in workspaces)
+    records = ((ws, storage.read_unless_damaged(ws.paths.race_entry, Record)) for ws in workspaces)
     found = [RaceEntry(ws, record) for ws, record in records if record]
     return sorted(found, key=lambda entry: (entry.record.race, entry.record.place))
 

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from sandgate.base import logs
 from sandgate.base.errors import TIME_LIMIT_EXIT, SandboxError, SandgateError
 from sandgate.base.paths import digest
-from sandgate.base.text import plain_output, some
+from sandgate.base.text import list_briefly, plain_output
 from sandgate.config.load import LoadedSettings
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
@@ -80,7 +80,7 @@ def _run_check(
             raise SetupFailed(
                 "`setup` failed in its fresh sandbox", "repair that, and use --continue"
             )
-        return not code, check.what_it_lacked(
+        return not code, check.failure_hint(
             session.ws, loaded.settings, code, git, commit
         ) if code else ""
 
@@ -117,7 +117,7 @@ def judge(
     if before and TransferHistory.load(ws).pushes:
         return before
     visits.fetch_unsynced(ws, context.reporter)
-    work, loaded = work_of(context, ws), scratch.without_reach(context.settings_for(ws))
+    work, loaded = work_of(context, ws), scratch.settings_for_check(context.settings_for(ws))
     settings_stamp = digest(repr(loaded.settings), 16)
     is_complete = before and (not before.passed or before.passes_untouched is not None)
     if (
@@ -145,7 +145,9 @@ def judge(
             passed, remark = _run_check(context, ws, git, commit, rules, loaded)
             if not passed:
                 if added and tree != work.files:
-                    remark = remark or f"it was judged without its new {some(sorted(added))}"
+                    remark = (
+                        remark or f"it was judged without its new {list_briefly(sorted(added))}"
+                    )
                 break
         if passed and work.start not in starts:
             starts[work.start] = _passes_untouched(context, ws, git, work.start, rules, loaded)

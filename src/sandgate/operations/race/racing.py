@@ -35,7 +35,7 @@ def _names(number: int, agents: Sequence[str]) -> list[str]:
 
 
 def _next_number(context: Context) -> int:
-    taken = (re.match(r"race(\d+)-", ws.name) for ws in context.siblings())
+    taken = (re.match(r"race(\d+)-", ws.name) for ws in context.project_workspaces())
     return max((int(found[1]) for found in taken if found), default=0) + 1
 
 
@@ -47,7 +47,7 @@ def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[RaceE
     agents = [registry.get(settings, name).name for name in agents]
     found = []
     context.home.make(context.home.locks)
-    with locks.presence(context.home.race_lock):
+    with locks.hold_while_alive(context.home.race_lock):
         number = _next_number(context)
         for place, (agent, name) in enumerate(zip(agents, _names(number, agents), strict=True)):
             record = Record(race=number, place=place, agent=agent, rules=rules)
@@ -63,7 +63,7 @@ def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[RaceE
 
 
 def latest(context: Context) -> list[RaceEntry]:
-    every = entries.among(context.siblings())
+    every = entries.among(context.project_workspaces())
     if not every:
         raise SandgateError("this project has no race", "see `sandgate race --help`")
     return [entry for entry in every if entry.record.race == every[-1].record.race]
@@ -142,7 +142,7 @@ def _discard(context: Context, entry: RaceEntry) -> None:
 
 def clear(context: Context, confirm: Callable[[list[str]], None]) -> Cleared:
     """Discards the work that lost, in each of the project's races, and no other work."""
-    every, cleared = entries.among(context.siblings()), Cleared([], {})
+    every, cleared = entries.among(context.project_workspaces()), Cleared([], {})
     losers = [entry for entry in every if entry.record.has_lost and not runs.is_live(entry.ws)]
     for entry in every:
         if entry not in losers:

@@ -21,7 +21,7 @@ from sandgate.base.container_paths import AGENT_VOLUME
 from sandgate.base.errors import EngineRefusal, SandboxError, SandgateError, UsageError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Containers
 from sandgate.gateway.credentials import keys
@@ -92,7 +92,7 @@ def _clean_sandbox(
     )
     # If the settings define the agent, its login command may be a file in the project.
     tip = original.git.resolve("HEAD") if agent.name in loaded.settings.agents else None
-    minimal = scratch.without_reach(loaded).settings
+    minimal = scratch.settings_for_check(loaded).settings
     minimal = structs.replace(
         minimal, setup="", services={}, start_in="root", containers=Containers()
     )
@@ -114,7 +114,7 @@ def login(
         raise UsageError(f"{name} has no login command", f"set agents.{name}.login")
     if agent.login_note:
         reporter.note(agent.login_note)
-    if brokered := keys.named(context.home, loaded.settings).keys() & set(agent.keys):
+    if brokered := keys.all_keys(context.home, loaded.settings).keys() & set(agent.keys):
         key = min(brokered)
         reporter.note(
             f"{name} uses the key '{key}' and not a login, until `sandgate secret rm {key}`"
@@ -134,7 +134,7 @@ def login(
     _tell_running_sandboxes(context.home, agent)
     if shared.left_out:
         raise SandgateError(
-            f"a login that names a program or a host is not shared: {some(shared.left_out)}",
+            f"a login that names a program or a host is not shared: {list_briefly(shared.left_out)}",
             f"make that one in each project that needs it, after `agent-start {name}`",
         )
     if not shared.changed and not finished.exit_code:

@@ -79,7 +79,7 @@ def begin(context: Context, choice: ChosenAgent, task: Task) -> None:
         activity=runs.first_activity(has_hooks=choice.agent.has_hooks, interactive=False),
     )
     paths.markers.mkdir(exist_ok=True)
-    with locks.presence(paths.background_start) as lock:
+    with locks.hold_while_alive(paths.background_start) as lock:
         # Another command may have started an agent while this one waited for the lock.
         other = runs.live(paths)
         if other and not other.is_starting:

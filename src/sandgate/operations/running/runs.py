@@ -52,7 +52,7 @@ def is_live(ws: Workspace) -> bool:
     return live(ws) is not None
 
 
-def refuse_beside(other: AgentRun | None) -> None:
+def refuse_if_running(other: AgentRun | None) -> None:
     if other:
         raise runs.already_running(other)
 
@@ -69,7 +69,7 @@ def wait(ws: Workspace) -> AgentRun:
 
 def running(context: Context) -> list[Workspace]:
     """The project's workspaces in which an agent is running."""
-    found = list(filter(is_live, context.siblings()))
+    found = list(filter(is_live, context.project_workspaces()))
     if not found:
         raise SandgateError(
             "no agent is running in this project",

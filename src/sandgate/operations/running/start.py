@@ -69,7 +69,7 @@ class ExportedKey(Struct, frozen=True):
     variable: str
 
 
-class Surroundings(Struct, frozen=True, kw_only=True):
+class StartSummary(Struct, frozen=True, kw_only=True):
     """What the agent is about to be given."""
 
     settings: Settings
@@ -118,7 +118,7 @@ def exported_key(choice: ChosenAgent) -> ExportedKey | None:
 
     Returns None if the agent already has a key from the settings or from `secret add`.
     """
-    if keys.named(choice.ws.home, choice.loaded.settings).keys() & set(choice.agent.keys):
+    if keys.all_keys(choice.ws.home, choice.loaded.settings).keys() & set(choice.agent.keys):
         return None
     for name in choice.agent.keys:
         variable = variable_name(name, "API_KEY")
@@ -127,15 +127,15 @@ def exported_key(choice: ChosenAgent) -> ExportedKey | None:
     return None
 
 
-def broker(context: Context, key: ExportedKey) -> None:
+def add_exported_key(context: Context, key: ExportedKey) -> None:
     keys.add(context.home, key.name, Source(from_env=key.variable), {})
 
 
-def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) -> Surroundings:
+def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) -> StartSummary:
     network = rules.gather(session.ws, loaded, (), ())
     allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
-    named = keys.named(session.ws.home, loaded.settings)
-    return Surroundings(
+    named = keys.all_keys(session.ws.home, loaded.settings)
+    return StartSummary(
         settings=loaded.settings,
         allowed=[
             f"{entry.rule}{(' (read-only)' if entry.read_only else '')}"
@@ -177,7 +177,7 @@ def _prepare_sandbox(context: Context, session: Session, task: Task) -> None:
 
 def _why_spending_is_uncounted(context: Context, settings: Settings, agent: Agent) -> str:
     """Why a limit on spending cannot be enforced for this agent. Empty if there is no problem."""
-    limits, named = settings.limits, keys.named(context.home, settings)
+    limits, named = settings.limits, keys.all_keys(context.home, settings)
     has_another_way = agent.keys or agent.hosts or agent.login
     is_counted = any(
         named[name].meter for name in (agent.keys if has_another_way else named) if name in named
@@ -227,11 +227,11 @@ def _warn_if_unable_to_notify(context: Context, settings: Settings) -> None:
 def _mention_containers(context: Context, choice: ChosenAgent, below: str) -> None:
     original, settings = choice.ws.original, choice.loaded.settings
     if settings.containers.enabled:
-        has_key = keys.named(context.home, settings).keys() & set(choice.agent.keys)
+        has_key = keys.all_keys(context.home, settings).keys() & set(choice.agent.keys)
         if choice.agent.login and not has_key and context.is_first_time("login apart"):
             context.reporter.note("with `containers.enabled`, an agent needs to log in once more")
         return
-    sign = inner_engine.sign_of_need(original) or inner_engine.sign_of_need(original / below)
+    sign = inner_engine.why_needed(original) or inner_engine.why_needed(original / below)
     if sign and context.is_first_time(f"containers {original}"):
         context.reporter.note(
             f"this project {printable(sign)}; for Docker inside, add `containers: {{enabled: true}}`"
@@ -248,7 +248,7 @@ def start(
     context: Context,
     choice: ChosenAgent,
     task: Task,
-    announce: Callable[[Surroundings], None],
+    announce: Callable[[StartSummary], None],
     *,
     in_background: bool = False,
 ) -> AgentRun | None:

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from sandgate.base.errors import SandgateError, parsed
+from sandgate.base.errors import SandgateError, parse_argument
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import locking
 from sandgate.workspace.model import Workspace
@@ -35,10 +35,12 @@ def _workspace_file(ws: Workspace) -> Path:
 
 
 def _editor(context: Context, ws: Workspace, named: str | None) -> list[str]:
-    chosen = parsed(shlex.split, named) if named else context.settings_for(ws).settings.editor
+    chosen = (
+        parse_argument(shlex.split, named) if named else context.settings_for(ws).settings.editor
+    )
     installed = [name for name in (*_VS_CODE, *_JETBRAINS) if shutil.which(name)]
     fallback = os.environ.get("VISUAL") or os.environ.get("EDITOR", "")
-    argv = list(chosen or installed[:1] or parsed(shlex.split, fallback))
+    argv = list(chosen or installed[:1] or parse_argument(shlex.split, fallback))
     if not argv or not shutil.which(argv[0]):
         cause = f"the editor '{argv[0]}' was not found" if argv else "no editor was found"
         raise SandgateError(cause, f"pass --editor, or open {ws.clone} yourself")

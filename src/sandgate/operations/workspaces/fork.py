@@ -59,9 +59,14 @@ def _copy_workspace(
 def _copy_databases(source: Workspace, ws: Workspace, loaded: LoadedSettings) -> dict[str, str]:
     if all(found.expired for found in databases.of_workspace(ws.home, source.slug).values()):
         return {}
-    from sandgate.services.postgres.tasks import Tasks  # The database driver is slow to load.
+    from sandgate.services.postgres.tasks import (
+        TaskDatabases,  # The database driver is slow to load.
+    )
 
-    fork_tasks, source_tasks = Tasks(ws, loaded.settings), Tasks(source, loaded.settings)
+    fork_tasks, source_tasks = (
+        TaskDatabases(ws, loaded.settings),
+        TaskDatabases(source, loaded.settings),
+    )
     return {database.name: fork_tasks.fork(database).name for database in source_tasks.listed()}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from sandgate.base.errors import SandgateError
 from sandgate.base.filetree import ignored, writing
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git.commands import InsideGit
 from sandgate.sandbox.client import entry, locking
 from sandgate.sandbox.protocol.control import Purpose
@@ -20,7 +20,7 @@ from sandgate.workspace.sync.syncing import sync
 
 
 def _report_copy(reporter: Reporter, whose: str, paths: list[str], folder: Path) -> None:
-    reporter.note(f"{folder} has a copy of {whose} ignored files: {some(paths)}")
+    reporter.note(f"{folder} has a copy of {whose} ignored files: {list_briefly(paths)}")
 
 
 def _may_have_ignored_files(ws: Workspace) -> bool:
@@ -67,9 +67,9 @@ def keep_from_clone(ws: Workspace, reporter: Reporter) -> None:
         if path in copies:
             file = str(ws.clone / path)
             return writing.blob_id(file, os.lstat(file), len(copies[path])) == copies[path]
-        return review_copies.is_one(path)
+        return review_copies.is_review_copy(path)
 
-    found = ignored.that_matter(repo.git.attempt, str(ws.clone))
+    found = ignored.possible_work(repo.git.attempt, str(ws.clone))
     paths = sorted(path for path, _ in found if not was_written_by_sandgate(path))
     if not paths:
         return

@@ -40,7 +40,9 @@ def _make(
             context.reporter.warn(advice)
     if recipe.name != DEFAULT and is_typed:
         lookup.check_name(recipe.name)
-        context.reporter.note(f"'{recipe.name}' is a new workspace{context.near_miss(recipe.name)}")
+        context.reporter.note(
+            f"'{recipe.name}' is a new workspace{context.name_suggestion(recipe.name)}"
+        )
     if needs_engine:
         backend = registry.backend_for(home, None, settings)
         backend.refuse_unsupported(settings)
@@ -48,7 +50,7 @@ def _make(
     return create.create(home, original, settings, recipe, context.reporter)
 
 
-def make_on_the_way(
+def make_for_command(
     context: Context, name: str | None, *, branch: str | None = None, needs_engine: bool
 ) -> Workspace:
     ws = _make(context, NewWorkspace(name or DEFAULT, branch), needs_engine=needs_engine)

@@ -31,7 +31,7 @@ def find_or_make(context: Context, name: str | None, branch: str | None = None) 
     # Imported late, since most commands find an existing workspace.
     from sandgate.operations.workspaces import init
 
-    return init.make_on_the_way(context, name, branch=branch, needs_engine=True)
+    return init.make_for_command(context, name, branch=branch, needs_engine=True)
 
 
 def make_if_first(context: Context, name: str | None, branch: str | None) -> None:
@@ -41,4 +41,4 @@ def make_if_first(context: Context, name: str | None, branch: str | None) -> Non
     if not siblings:
         from sandgate.operations.workspaces import init
 
-        init.make_on_the_way(context, name, branch=branch, needs_engine=False)
+        init.make_for_command(context, name, branch=branch, needs_engine=False)

@@ -92,7 +92,7 @@ def remove_landed(context: Context, confirm: Callable[[list[str]], None]) -> Cle
 
     `confirm` gets their names, and may raise to keep them.
     """
-    siblings = context.siblings()
+    siblings = context.project_workspaces()
     cleared = Cleared([], {})
     for ws in siblings:
         try:

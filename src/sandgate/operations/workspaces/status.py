@@ -247,7 +247,7 @@ def list_all(context: Context, *, only_project: bool = False) -> list[Overview |
 
     A running workspace needs no lock and no git, since its supervisor has published its status.
     """
-    chosen = context.siblings() if only_project else lookup.every(context.home)
+    chosen = context.project_workspaces() if only_project else lookup.every(context.home)
     found = list(_overviews(chosen, context.reporter))
     for slug, problem in lookup.unreadable(context.home).items():
         if only_project and context.project and not lookup.may_belong(slug, context.project):

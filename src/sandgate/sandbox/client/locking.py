@@ -39,7 +39,7 @@ def _stop_if_from_before_upgrade(ws: Workspace, reporter: Reporter) -> None:
 
 
 def _finish_upgrade_or_rebuild(ws: Workspace, reporter: Reporter) -> None:
-    if ws.needs_upgrade or ws.paths.restart_journal.exists():
+    if ws.needs_upgrade or ws.paths.reinit_journal.exists():
         # Imported late, since it loads all the code of a sync.
         from sandgate.workspace.lifecycle import upgrade
 

@@ -94,7 +94,7 @@ class Session:
 
         ws, settings = self.ws, settings_for(self.ws).settings
         try:
-            source = keys.named(ws.home, settings, settings_only=ws.scratch)[name].source
+            source = keys.all_keys(ws.home, settings, settings_only=ws.scratch)[name].source
             return control.Answer(key_value=sources.fetch_key(name, source, ws.home, settings))
         except SandgateError as error:
             return control.Answer(failure=(error.cause, error.hint))
@@ -106,7 +106,7 @@ class Session:
         """
         while True:
             match reply := self._replies.get():
-                case control.Said(kind, text):
+                case control.UserMessage(kind, text):
                     getattr(self.reporter, kind)(text)
                 case control.Progress():
                     self._show_progress(reply)

@@ -9,7 +9,7 @@ from sandgate.base.container_paths import AGENT_VOLUME, PROFILE_STORE
 
 # The prefix of a temporary profile, which lasts for one `login` or `verify`. The name of a user's
 # own profile cannot start with it.
-PASSING_PROFILE = "_"
+TEMPORARY_PROFILE_PREFIX = "_"
 
 
 class AgentVolumes(Struct, frozen=True):

@@ -254,7 +254,7 @@ class Ready(Reply):
     needs_setup: bool  # The command should ask for `RunSetup` next.
 
 
-class Said(Reply):
+class UserMessage(Reply):
     """A message for the user, from a step that the client is waiting for.
 
     `kind` names the method of `Reporter` that shows the message.
@@ -330,7 +330,7 @@ AnyReply = (
     | SandboxInfo
     | ScreenText
     | Ready
-    | Said
+    | UserMessage
     | Progress
     | Question
     | KeyWanted

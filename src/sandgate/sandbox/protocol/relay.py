@@ -74,18 +74,18 @@ class Contents(Answer):
     contents: list[str] = []  # The start of each file, or "" for one that cannot be read.
 
 
-class Steer(Message, frozen=True, tag="control"):
+class ControlCommand(Message, frozen=True, tag="control"):
     """A line for the runner of a command, `container/relay/runner.py`."""
 
     id: str
     line: str
 
     @classmethod
-    def signal(cls, command: str, number: int) -> Steer:
+    def signal(cls, command: str, number: int) -> ControlCommand:
         return cls(command, f"signal {number}")
 
     @classmethod
-    def resize(cls, command: str, rows: int, columns: int) -> Steer:
+    def resize(cls, command: str, rows: int, columns: int) -> ControlCommand:
         return cls(command, f"size {rows} {columns}")
 
 

@@ -95,12 +95,12 @@ def first_activity(*, has_hooks: bool, interactive: bool) -> Activity | None:
 
 
 def latest(paths: WorkspacePaths) -> AgentRun | None:
-    return storage.read_if_sound(paths.run, AgentRun)
+    return storage.read_unless_damaged(paths.run, AgentRun)
 
 
 def resumable(paths: WorkspacePaths) -> AgentRun | None:
     """The run whose conversation the workspace has. A new fork inherits its source's run."""
-    return latest(paths) or storage.read_if_sound(paths.inherited_run, AgentRun)
+    return latest(paths) or storage.read_unless_damaged(paths.inherited_run, AgentRun)
 
 
 def live(paths: WorkspacePaths) -> AgentRun | None:

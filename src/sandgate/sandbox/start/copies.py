@@ -12,7 +12,7 @@ from msgspec import Struct
 from sandgate.base import storage
 from sandgate.base.errors import UsageError
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.base.units import show_size
 from sandgate.config import named_files
 from sandgate.config.globs import Globs
@@ -78,10 +78,10 @@ def _safe_to_copy(
     hidden = {name for name in sources if name in hide and name not in settings.copy}
     committable = sorted({*sources} - ignored - hidden)
     if hidden:
-        reporter.warn(f"`copy` leaves out {some(sorted(hidden))}, which `hide` covers")
+        reporter.warn(f"`copy` leaves out {list_briefly(sorted(hidden))}, which `hide` covers")
     if committable:
         reporter.warn(
-            f"`copy` leaves out {some(committable)}, which git tracks or does not ignore;"
+            f"`copy` leaves out {list_briefly(committable)}, which git tracks or does not ignore;"
             " commit a line for each in .gitignore"
         )
     return ignored - hidden
@@ -126,7 +126,7 @@ def give(ws: Workspace, runner: Runner, settings: Settings, reporter: Reporter) 
     }
     digests = {name: _digest_with_logs(name, part_digests) for name in names}
 
-    before = (storage.read_if_sound(ws.paths.copied, _Copied) or _Copied()).digests
+    before = (storage.read_unless_damaged(ws.paths.copied, _Copied) or _Copied()).digests
     absent = _select(runner, _ABSENT, names) & names
     changed = {name for name in names - absent if digests[name] != before.get(name)}
     edited = _edited_inside(runner, changed, before)
@@ -134,7 +134,7 @@ def give(ws: Workspace, runner: Runner, settings: Settings, reporter: Reporter) 
     kept = _edited_inside(runner, edited, digests)
     if kept:
         reporter.warn(
-            f"you and the agent have both changed {some(sorted(kept))}, so the sandbox keeps its"
+            f"you and the agent have both changed {list_briefly(sorted(kept))}, so the sandbox keeps its"
             " own; to give it yours, delete it there before the next start"
         )
     due = sorted(absent | (changed - edited))
@@ -144,7 +144,7 @@ def give(ws: Workspace, runner: Runner, settings: Settings, reporter: Reporter) 
         }
         obsolete = [name + ending for name in due for ending in (*_LOGS, _SHARED_MEMORY)]
         with kept_files.made_by_setup(ws, InsideGit(runner, ws.flag)):
-            files.send_whole(runner, arriving, obsolete)
+            files.send_atomically(runner, arriving, obsolete)
     given = before | {name: digests[name] for name in names - kept}
     if given != before:
         storage.write(ws.paths.copied, _Copied(given))

@@ -22,7 +22,7 @@ from sandgate.images.project import Blueprint, blueprint_for
 from sandgate.images.recipe import Recipe
 from sandgate.images.toolbox import Tool, Toolbox
 from sandgate.images.toolchains import versions
-from sandgate.images.toolchains.choice import Wanted
+from sandgate.images.toolchains.choice import ChosenTool
 
 _PAUSE_AFTER_FAILURE = 3600
 
@@ -77,16 +77,16 @@ class Installer:
         return self._prepare(structs.replace(loaded, devcontainer=None), below)
 
     def _has_failed_lately(self, addon: Addon) -> bool:
-        failures = storage.read_if_sound(self._home.failed_addons, dict[str, float]) or {}
+        failures = storage.read_unless_damaged(self._home.failed_addons, dict[str, float]) or {}
         return time.time() - failures.get(addon.volume, 0) < _PAUSE_AFTER_FAILURE
 
     def _remember_failure(self, addon: Addon) -> None:
-        failures = storage.read_if_sound(self._home.failed_addons, dict[str, float]) or {}
+        failures = storage.read_unless_damaged(self._home.failed_addons, dict[str, float]) or {}
         now = time.time()
         recent = {name: at for name, at in failures.items() if now - at < _PAUSE_AFTER_FAILURE}
         storage.write(self._home.failed_addons, recent | {addon.volume: now})
 
-    def _install(self, wanted: Wanted, addon: Addon, recipe: Recipe) -> Installed | None:
+    def _install(self, wanted: ChosenTool, addon: Addon, recipe: Recipe) -> Installed | None:
         """Find or install a tool. A failure stops the start only if the user named the tool."""
         found = self._backend.find_addon(self._home, addon)
         if found or self._mode is InstallMode.IMAGE_ONLY:
@@ -106,7 +106,7 @@ class Installer:
             self._reporter.warn(f"going on without {title}; {hint}\n{error.cause}")
             return None
 
-    def _check_version(self, wanted: Wanted, version: str) -> None:
+    def _check_version(self, wanted: ChosenTool, version: str) -> None:
         name, wish = wanted.tool.name, wanted.wish
         if wish.unmet:
             self._reporter.warn(f"{wish.file} asks for {wish.unmet} of {name}; using {version}")
@@ -122,7 +122,7 @@ class Installer:
             )
 
     def _tool(
-        self, wanted: Wanted, loaded: LoadedSettings, recipe: Recipe, image: Image
+        self, wanted: ChosenTool, loaded: LoadedSettings, recipe: Recipe, image: Image
     ) -> Tool | None:
         for program, package in wanted.tool.from_debian.items():
             if program not in image.programs:
@@ -192,7 +192,7 @@ class Installer:
         return self._ensure(recipe, recipe.agents[name])
 
 
-def in_image(wanted: Wanted, loaded: LoadedSettings, image: Image) -> Tool | None:
+def in_image(wanted: ChosenTool, loaded: LoadedSettings, image: Image) -> Tool | None:
     """The image's own copy of a tool, if that will do.
 
     A tool that the user has put in the image wins over the version that a project's file asks for.

@@ -40,14 +40,14 @@ class StartPlan(Struct, frozen=True, kw_only=True):
     unenforced: list[str]  # Why a limit that the user has set cannot hold on this engine.
     purpose: Purpose  # The purpose of the command that asked for the start.
 
-    def hand_over_volumes(self, *, only_own: bool = False) -> None:
+    def chown_volumes(self, *, only_own: bool = False) -> None:
         """Make the sandbox's user the owner of all that is in its volumes.
 
         The helper container runs an image that no file of the project has influenced.
         """
         volumes = self.spec.own_volumes if only_own else self.spec.volumes
         image = self.recipe.installer.tag
-        self.backend.hand_over_volumes(structs.replace(self.spec, volumes=volumes, image=image))
+        self.backend.chown_volumes(structs.replace(self.spec, volumes=volumes, image=image))
 
     def keeper(self) -> Keeper:
         assert self.agent and self.agent_storage

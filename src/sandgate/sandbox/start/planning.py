@@ -18,7 +18,7 @@ from sandgate.sandbox.start import agent_storage, mounts, preflight, sandbox_spe
 from sandgate.sandbox.start.facts import StartFacts, start_facts
 from sandgate.sandbox.start.installing import Installer, InstallMode
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.start.requester import Requester
+from sandgate.sandbox.start.requester import ClientReporter
 from sandgate.services import inner_engine, throwaway
 from sandgate.workspace import preferences
 from sandgate.workspace.model import Workspace
@@ -50,7 +50,7 @@ def _warn_of_unenforced_limits(
             reporter.warn(f"limits.{limit} cannot be set on {capabilities.product}")
 
 
-def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
+def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPlan:
     """Do all of a start that comes before the container. Building an image may take minutes."""
     loaded, purpose = settings_for(ws), request.purpose
     settings = loaded.settings
@@ -83,7 +83,7 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
         installer.agent(recipe, addon)
     _warn_of_unenforced_limits(capabilities, loaded, command)
     given_addons = [*toolbox.addons, *([recipe.agents[addon]] if addon else [])]
-    delivered = backend.deliver(ws.home, image, given_addons, command)
+    delivered = backend.publish_image(ws.home, image, given_addons, command)
     if not ws.engine or (ws.engine.cluster and ws.engine != backend.endpoint):
         ws = ws.save(engine=backend.endpoint)
     if purpose is not Purpose.LOOK:
@@ -99,7 +99,7 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
         # and the container's variables also reach the relay.
         structs.replace(loaded, settings=structs.replace(settings, env_file=())),
         agent,
-        keys.named(ws.home, settings, settings_only=ws.scratch),
+        keys.all_keys(ws.home, settings, settings_only=ws.scratch),
         inherited=image.variables | service_variables,
         preferences=user_preferences,
         instructions="",
@@ -119,7 +119,7 @@ def make_plan(ws: Workspace, request: Start, command: Requester) -> StartPlan:
         mounts=checked_mounts,
         addons=[*recipe.agents.values(), *toolbox.addons],
         services=services,
-        lower_only=loaded.has_lapsed_memory,
+        lower_only=loaded.has_untrusted_memory_limit,
     )
     engine, images = None, {}
     if recipe.engine and toolbox.docker_client:

@@ -11,7 +11,7 @@ from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys, sources
 from sandgate.sandbox.client import entry, locking, stopping
 from sandgate.sandbox.protocol.control import Purpose
-from sandgate.sandbox.start.requester import Requester
+from sandgate.sandbox.start.requester import ClientReporter
 from sandgate.workspace import integrity
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.lifecycle import rebuild
@@ -45,7 +45,7 @@ def restore_clone(ws: Workspace, reporter: Reporter) -> None:
     except integrity.CloneGone:
         with locking.locked(ws):
             restore(ws, reporter)
-    if ws.paths.restart_journal.exists():
+    if ws.paths.reinit_journal.exists():
         locking.wait_until_settled(ws)  # Taking the lock finishes a rebuild that was cut short.
 
 
@@ -72,11 +72,11 @@ def apply_new_hide(ws: Workspace, settings: Settings, purpose: Purpose, reporter
 
 
 def read_keys(
-    ws: Workspace, settings: Settings, agent: Agent | None, command: Requester
+    ws: Workspace, settings: Settings, agent: Agent | None, command: ClientReporter
 ) -> dict[str, str]:
     """Read the value of each key. A failure is only a warning, except for the agent's only key."""
     values = {}
-    for name, key in keys.named(ws.home, settings, settings_only=ws.scratch).items():
+    for name, key in keys.all_keys(ws.home, settings, settings_only=ws.scratch).items():
         if key.revoked:
             continue
         try:

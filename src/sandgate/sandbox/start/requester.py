@@ -11,7 +11,7 @@ from sandgate.base.report import Reporter
 from sandgate.sandbox.protocol import control
 
 
-class Requester(Reporter):
+class ClientReporter(Reporter):
     """A `Reporter` that sends all to a client, where `client/session.py` shows or answers it.
 
     Its methods block. One that a session has made must be used only on a worker thread, since its
@@ -29,13 +29,13 @@ class Requester(Reporter):
         self._request = request
 
     def tell(self, message: str) -> None:
-        self._send(control.Said("tell", message))
+        self._send(control.UserMessage("tell", message))
 
     def note(self, message: str) -> None:
-        self._send(control.Said("note", message))
+        self._send(control.UserMessage("note", message))
 
     def warn(self, message: str) -> None:
-        self._send(control.Said("warn", message))
+        self._send(control.UserMessage("warn", message))
 
     def can_ask(self) -> bool:
         return self._request.can_ask

@@ -107,7 +107,7 @@ def file_links(settings: Settings, agent: Agent | None) -> dict[str, str | None]
     links: dict[str, str | None] = {}
     for known in registry.known(settings).values():
         links |= {f"{HOME}/{path}": None for path in known.home_links}
-    for present in registry.present(settings, agent):
+    for present in registry.to_set_up(settings, agent):
         links |= {f"{HOME}/{path}": target for path, target in present.home_links.items()}
     return links
 
@@ -157,7 +157,7 @@ def make(
         temporary_folders=(*TEMPORARY, *sockets),
         memory_folders=(FILES,),
         local_names=tuple(settings.services),
-        limits=capabilities.fit(settings.limits, lower_only=lower_only),
+        limits=capabilities.effective_limits(settings.limits, lower_only=lower_only),
         runtime=settings.runtime,
     )
     return structs.replace(spec, services=tuple(_service(each, spec) for each in services))

@@ -25,7 +25,7 @@ class _SetupDone(Struct):
 
 
 def is_due(ws: Workspace, command: str) -> bool:
-    done = storage.read_if_sound(ws.paths.setup_done, _SetupDone)
+    done = storage.read_unless_damaged(ws.paths.setup_done, _SetupDone)
     return bool(command) and done != _SetupDone(command)
 
 

@@ -84,7 +84,7 @@ class Container:
             with reporter.progress(
                 f"Giving the sandbox's volumes to user {self._plan.spec.user[0]}"
             ):
-                await asyncio.to_thread(self._plan.hand_over_volumes)
+                await asyncio.to_thread(self._plan.chown_volumes)
             answer = await self._relay.ask(self._preparation(), messages.Prepared)
         self._require_writable(answer.unwritable)
         for problem in answer.problems:
@@ -104,14 +104,14 @@ class Container:
                     await self._relay.tell(messages.Ping())
             except TimeoutError:
                 with logs.ignoring(SandgateError):
-                    await asyncio.to_thread(self._starting.result().wake)
+                    await asyncio.to_thread(self._starting.result().resume_relay)
                 continue
             except (OSError, SandgateError):  # The relay has ended, so it does not hang.
                 pass
             return True
         return False
 
-    async def keep_in_touch(self) -> None:
+    async def keep_pinging(self) -> None:
         """Ping a relay on a remote engine, and close the tunnel if the relay stays silent.
 
         A connection to a remote engine can drop without either end being told.
@@ -169,7 +169,7 @@ class Container:
         with logs.ignoring(SandgateError):
             if self._starting.result().exit_reason() == "out of memory":
                 return self._out_of_memory()
-        stderr = self._relay.last_words.decode(errors="replace").strip()
+        stderr = self._relay.stderr_tail.decode(errors="replace").strip()
         cause = "the sandbox's container ended"
         hint = self._plan.backend.advice_about(stderr) or "its work is kept"
         return Ending(f"{cause}: {stderr}" if stderr else cause, hint)

@@ -20,13 +20,13 @@ from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
     from sandgate.services.postgres.mcp_endpoint import McpEndpoint
-    from sandgate.services.postgres.tasks import Tasks
+    from sandgate.services.postgres.tasks import TaskDatabases
 
 _SWEEP_PAUSE = 2
 _PAUSE_AFTER_FAILURE = 60
 
 
-class TaskDatabases:
+class DatabaseAccess:
     def __init__(
         self, ws: Workspace, settings: Settings, outbound: Outbound, events: Events
     ) -> None:
@@ -34,19 +34,19 @@ class TaskDatabases:
         self._ws = ws
         self._outbound = outbound
         self._events = events
-        self._tasks: Tasks | None = None
+        self._tasks: TaskDatabases | None = None
         self._mcp: McpEndpoint | None = None
         self._loading_mcp = asyncio.Lock()
         self._failed_at: float | None = None
 
-    def _current_tasks(self) -> Tasks:
-        from sandgate.services.postgres.tasks import Tasks
+    def _current_tasks(self) -> TaskDatabases:
+        from sandgate.services.postgres.tasks import TaskDatabases
 
         if not self._tasks or self._tasks.options != self.settings.databases:
-            self._tasks = Tasks(self._ws, self.settings)
+            self._tasks = TaskDatabases(self._ws, self.settings)
         return self._tasks
 
-    async def serve_gate(self, stream: Stream) -> None:
+    async def serve_postgres(self, stream: Stream) -> None:
         await gateway.serve(self._outbound, self._current_tasks, stream)
 
     def _start_mcp(self) -> McpEndpoint:
@@ -59,7 +59,7 @@ class TaskDatabases:
             self._mcp = self._mcp or await asyncio.to_thread(self._start_mcp)
         await self._mcp.serve(stream)
 
-    async def _drop(self, work: Callable[[Tasks], object]) -> None:
+    async def _drop(self, work: Callable[[TaskDatabases], object]) -> None:
         try:
             await asyncio.to_thread(lambda: work(self._current_tasks()))
         except SandgateError as error:

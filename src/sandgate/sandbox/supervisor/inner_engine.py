@@ -98,7 +98,7 @@ class OnDemandEngine:
                     502, "the engine did not start; Sandgate has told the user why"
                 ) from None
 
-    async def prove_once(self) -> None:
+    async def test_once(self) -> None:
         """Try the inner engine at the start, unless it has worked on this outer engine before.
 
         An outer engine that cannot run it then fails the start, and not the agent's work later.
@@ -108,7 +108,7 @@ class OnDemandEngine:
             return
         combination = f"{plan.engine.image} on {plan.backend.probe().version}"
         url = plan.backend.endpoint.url
-        proven = storage.read_if_sound(home.proven_engines, dict[str, str]) or {}
+        proven = storage.read_unless_damaged(home.proven_engines, dict[str, str]) or {}
         if proven.get(url) != combination:
             await background.run(self._launch)
             storage.write(home.proven_engines, proven | {url: combination})
@@ -125,7 +125,7 @@ class OnDemandEngine:
 
     def _clear_up(self, engine: base.InnerEngine) -> None:
         engine.destroy()
-        self._plan.hand_over_volumes(only_own=True)
+        self._plan.chown_volumes(only_own=True)
         self._plan.ws.paths.engine_running.unlink(missing_ok=True)
 
     async def stop(self) -> None:

@@ -17,7 +17,7 @@ from sandgate.sandbox import reaper
 from sandgate.sandbox.protocol.control import Failure
 from sandgate.sandbox.start import agent_storage, planning
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor.first_command import CommandGone, FirstCommand
+from sandgate.sandbox.supervisor.first_client import ClientGone, FirstClient
 from sandgate.workspace.model import Workspace
 
 _WANTED_DESCRIPTORS = 8192  # Each connection takes one.
@@ -37,7 +37,7 @@ def _log_writer(paths: WorkspacePaths) -> logs.Listener:
     return write
 
 
-def _plan(home: Home, command: FirstCommand) -> StartPlan:
+def _plan(home: Home, command: FirstClient) -> StartPlan:
     """Make the plan, and do the work on the volumes that needs a helper container."""
     ws = Workspace.read(home, home.workspace(command.request.slug).record)
     if not ws:
@@ -46,18 +46,18 @@ def _plan(home: Home, command: FirstCommand) -> StartPlan:
     if ws.paths.engine_running.exists():
         # The last supervisor did not clear up after its inner engine, whose containers may have
         # left files that belong to other users.
-        plan.hand_over_volumes(only_own=True)
+        plan.chown_volumes(only_own=True)
         ws.paths.engine_running.unlink()
     agent_storage.take_share(plan, command.requester)
     return plan
 
 
-def _run(plan: StartPlan, command: FirstCommand) -> None:
+def _run(plan: StartPlan, command: FirstClient) -> None:
     paths = plan.ws.paths
     with ExitStack() as cleanup, ExitStack() as presence, ThreadPoolExecutor(1) as pool:
         # `presence` is released before `cleanup` removes the container, so that the next supervisor
         # need not wait for the removal.
-        held = presence.enter_context(locks.presence(paths.supervisor_lock))
+        held = presence.enter_context(locks.hold_while_alive(paths.supervisor_lock))
         # `stop` reads this id to kill the supervisor, should it get stuck.
         os.write(held, b"%-20d" % os.getpid())
         cleanup.enter_context(reaper.guarding(paths.markers / plan.spec.name, plan.backend))
@@ -73,7 +73,7 @@ def _run(plan: StartPlan, command: FirstCommand) -> None:
         supervisor.supervise(plan, starting, progress, command)
 
 
-def _serve(command: FirstCommand) -> None:
+def _serve(command: FirstClient) -> None:
     home = Home(*command.request.home)
     paths = home.workspace(command.request.slug)
     with logs.listening(_log_writer(paths)), logs.listening(command.trace):
@@ -98,6 +98,6 @@ def main() -> None:
     channel = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     system.allow_descriptors(_WANTED_DESCRIPTORS)
-    with suppress(CommandGone):
-        _serve(FirstCommand(channel))
+    with suppress(ClientGone):
+        _serve(FirstClient(channel))
     os._exit(0)

@@ -62,8 +62,8 @@ class RateLimit(Struct):
 
 
 def take_slot(home: Home, slug: str, now: float) -> int | None:
-    with locks.hold_briefly(home.notifications.with_suffix(".lock"), locks.Rank.RECORD):
-        limit = storage.read_if_sound(home.notifications, RateLimit) or RateLimit()
+    with locks.hold_and_remove(home.notifications.with_suffix(".lock"), locks.Rank.RECORD):
+        limit = storage.read_unless_damaged(home.notifications, RateLimit) or RateLimit()
         missed = limit.take(slug, now)
         storage.write(home.notifications, limit, durable=False)
     return missed

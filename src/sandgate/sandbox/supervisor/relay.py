@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from sandgate.backends.base import Attachment, Piece
+from sandgate.backends.base import Attachment, OutputChunk
 from sandgate.base import serialization
 from sandgate.base.errors import SandboxError
 from sandgate.gateway.transport.tunnel import Handler, Stream, Tunnel
@@ -21,9 +21,9 @@ _START_TIMEOUT = 600  # During the start no agent has run, so silence can only m
 class Relay(Tunnel):
     def __init__(self, handler: Handler) -> None:
         super().__init__(handler)
-        self._split: Callable[[bytes], Iterable[Piece]] | None = None
+        self._split: Callable[[bytes], Iterable[OutputChunk]] | None = None
         self.is_starting = True
-        self.last_words = b""  # The end of the container's stderr.
+        self.stderr_tail = b""  # The end of the container's stderr.
 
     async def connect(self, attachment: Attachment) -> None:
         self._split = attachment.split
@@ -34,7 +34,7 @@ class Relay(Tunnel):
         assert self._split
         for piece in self._split(data):
             if piece.is_stderr:
-                self.last_words = (self.last_words + piece.data)[-1000:]
+                self.stderr_tail = (self.stderr_tail + piece.data)[-1000:]
             else:
                 super().data_received(piece.data)
 

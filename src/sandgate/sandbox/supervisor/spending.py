@@ -11,7 +11,7 @@ from sandgate.gateway import usage
 from sandgate.gateway.policy.budget import Budget
 from sandgate.gateway.policy.shared_cap import SharedCap
 from sandgate.gateway.usage import Usage
-from sandgate.sandbox.protocol.relay import Steer
+from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.protocol.runs import Ending
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.events import Events
@@ -49,7 +49,7 @@ class Spending:
         for number in (signal.SIGTERM, signal.SIGKILL):
             await asyncio.sleep(_GRACE)
             with logs.ignoring(OSError, SandgateError):
-                await self._relay.tell(Steer.signal(session.name, number.value))
+                await self._relay.tell(ControlCommand.signal(session.name, number.value))
 
     def on_refusal(self, cause: str) -> None:
         hint = (

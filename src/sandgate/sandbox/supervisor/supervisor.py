@@ -42,9 +42,9 @@ from sandgate.sandbox.supervisor.clients.session_end import SessionEnder
 from sandgate.sandbox.supervisor.clients.session_host import SessionHost
 from sandgate.sandbox.supervisor.clients.sessions import Sessions
 from sandgate.sandbox.supervisor.container import Container
-from sandgate.sandbox.supervisor.databases import TaskDatabases
+from sandgate.sandbox.supervisor.databases import DatabaseAccess
 from sandgate.sandbox.supervisor.events import Events
-from sandgate.sandbox.supervisor.first_command import FirstCommand
+from sandgate.sandbox.supervisor.first_client import FirstClient
 from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime, report_bug
 from sandgate.sandbox.supervisor.notifier import Notifier
 from sandgate.sandbox.supervisor.relay import Relay
@@ -93,7 +93,7 @@ class Supervisor:
         router = Router(self._outbound, self._broker)
         self._opener = router.opener
         self._publisher = Publisher(relay.dial, gatekeeper)
-        self._databases = TaskDatabases(ws, plan.loaded.settings, self._outbound, events)
+        self._databases = DatabaseAccess(ws, plan.loaded.settings, self._outbound, events)
         self._container = Container(plan, starting, relay, events)
 
         # The settings. Steps that can take access away come first, so that a sandbox which does not
@@ -216,7 +216,7 @@ class Supervisor:
         if not done:
             self._events.warn("the first sync is still under way")
 
-    async def _report_slow_start(self, command: FirstCommand, progress: StartProgress) -> None:
+    async def _report_slow_start(self, command: FirstClient, progress: StartProgress) -> None:
         """Tell the user what a slow start is waiting for.
 
         If the client goes away or the sandbox is stopped, tell the back end to give up the start.
@@ -232,11 +232,11 @@ class Supervisor:
                 command.send(Notice(text))
         progress.is_abandoned = True
 
-    async def _start(self, command: FirstCommand, progress: StartProgress) -> None:
+    async def _start(self, command: FirstClient, progress: StartProgress) -> None:
         plan = self._plan
         self._server.open()
         slow_start_reporter = self._lifetime.spawn(self._report_slow_start(command, progress))
-        self._lifetime.spawn(self._container.keep_in_touch())
+        self._lifetime.spawn(self._container.keep_pinging())
         try:
             if "packages" in plan.loaded.settings.network.presets:
                 self._opener.prepare()  # This is slow, so do it while the container starts.
@@ -251,7 +251,7 @@ class Supervisor:
             # Until `has_files` was set, no command could ask for a reload, so look for changes.
             await self._config.reload()
             await self._first_sync()
-            await self._inner_engine.prove_once()
+            await self._inner_engine.test_once()
             await self._disk_limit.measure_start()
             await logging_in
             self._relay.is_starting = False
@@ -263,7 +263,7 @@ class Supervisor:
             ending = self._container.why_closed()
             raise SandboxError(ending.cause, ending.hint) from None
 
-    async def _serve(self, command: FirstCommand) -> None:
+    async def _serve(self, command: FirstClient) -> None:
         """Run the watchers and serve clients, until there is a reason for the sandbox to end."""
         lifetime = self._lifetime
         watchers = [
@@ -298,7 +298,7 @@ class Supervisor:
         ending = self._lifetime.ending.result()
         self._events.publish(SandboxEnded(ending.cause if ending else None))
 
-    async def run(self, command: FirstCommand, progress: StartProgress) -> None:
+    async def run(self, command: FirstClient, progress: StartProgress) -> None:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(self._report_stray_failure)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -317,7 +317,7 @@ class Supervisor:
 
 
 def supervise(
-    plan: StartPlan, starting: Future[Instance], progress: StartProgress, command: FirstCommand
+    plan: StartPlan, starting: Future[Instance], progress: StartProgress, command: FirstClient
 ) -> None:
     async def run() -> None:
         await Supervisor(plan, starting).run(command, progress)

@@ -16,7 +16,7 @@ from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal, r
 from sandgate.gateway.transport.tunnel import Stream
 
 if TYPE_CHECKING:
-    from sandgate.services.postgres.tasks import Tasks
+    from sandgate.services.postgres.tasks import TaskDatabases
 
 
 SSL_REQUEST, GSS_REQUEST, CANCEL_REQUEST = 80877103, 80877104, 80877102
@@ -110,7 +110,7 @@ async def _start_tls(link: Link, location: Mapping[str, str]) -> None:
     await link.start_tls(context, location["host"])
 
 
-def _check_login(body: bytes, tasks: Tasks) -> None:
+def _check_login(body: bytes, tasks: TaskDatabases) -> None:
     """Raises ValueError unless the client asks for one of this workspace's own databases.
 
     Local servers often trust every connection from loopback, so the server's own checks are not
@@ -123,7 +123,9 @@ def _check_login(body: bytes, tasks: Tasks) -> None:
         raise ValueError(reason)
 
 
-async def serve(outbound: Outbound, current_tasks: Callable[[], Tasks], stream: Stream) -> None:
+async def serve(
+    outbound: Outbound, current_tasks: Callable[[], TaskDatabases], stream: Stream
+) -> None:
     connection = Connection(
         "task-databases", DATABASE_PORT, "database", named_by="own task database"
     )

@@ -12,14 +12,14 @@ import uvicorn
 
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.tunnel import Stream
-from sandgate.services.postgres.tasks import Tasks
+from sandgate.services.postgres.tasks import TaskDatabases
 from sandgate.services.postgres.tools import make_server
 
 _MAX_CONNECTIONS = 16
 
 
 class McpEndpoint:
-    def __init__(self, path: Path, current_tasks: Callable[[], Tasks]) -> None:
+    def __init__(self, path: Path, current_tasks: Callable[[], TaskDatabases]) -> None:
         """Starts the server on the socket `path`, which must be in the current folder.
 
         The socket is bound by its name alone, since its whole path could exceed the limit for

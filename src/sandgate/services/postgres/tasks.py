@@ -25,7 +25,7 @@ from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
 
-class Tasks:
+class TaskDatabases:
     def __init__(self, ws: Workspace, settings: Settings) -> None:
         if not settings.databases.admin_url:
             raise UsageError(
@@ -198,7 +198,7 @@ def drop_all(ws: Workspace, reporter: Reporter) -> None:
     """
     problem = "they are on another server"
     try:
-        tasks = Tasks(ws, load(ws.home, ws.original).settings)
+        tasks = TaskDatabases(ws, load(ws.home, ws.original).settings)
         tasks.drop(registry.of_workspace(ws.home, ws.slug).values())
     except SandgateError as error:
         problem = error.cause

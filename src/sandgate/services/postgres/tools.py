@@ -10,12 +10,12 @@ from sandgate import __version__
 from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import Json
 from sandgate.services.postgres.query import DEFAULT_ROWS
-from sandgate.services.postgres.tasks import Tasks
+from sandgate.services.postgres.tasks import TaskDatabases
 
 Labels = dict[str, str] | None
 
 
-def make_server(current: Callable[[], Tasks]) -> MCPServer:
+def make_server(current: Callable[[], TaskDatabases]) -> MCPServer:
     server = MCPServer(
         "sandgate",
         version=__version__,
@@ -24,7 +24,7 @@ def make_server(current: Callable[[], Tasks]) -> MCPServer:
     )
 
     @contextmanager
-    def tasks() -> Iterator[Tasks]:
+    def tasks() -> Iterator[TaskDatabases]:
         try:
             yield current()
         except SandgateError as error:

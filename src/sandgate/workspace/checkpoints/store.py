@@ -53,7 +53,7 @@ class Checkpoints:
     def __init__(self, ws: Workspace) -> None:
         self._ws, self._folder = ws, ws.paths.checkpoint_objects
         self._lfs = lfs.folder_of(self._folder)
-        self._record = storage.read_if_sound(ws.paths.checkpoints, _Record) or _Record()
+        self._record = storage.read_unless_damaged(ws.paths.checkpoints, _Record) or _Record()
 
     @property
     def newest_first(self) -> list[Checkpoint]:
@@ -110,7 +110,7 @@ class Checkpoints:
         if self._ws.scratch:
             return
         git, record = clone_git(self._ws), self._record
-        (made,) = objects.described(git, [commit])
+        (made,) = objects.commits_by_id(git, [commit])
         parent, branch = next(iter(made.parents), None), head if refs.is_name(head) else ""
         place = bisect.bisect([each.at for each in record.checkpoints], at)
         before = record.checkpoints[max(0, place - 1) : place]

@@ -116,7 +116,7 @@ def create(
         scratch=recipe.scratch,
     )
     home.make(home.locks)
-    with locks.hold_briefly(home.creation_lock(slug), locks.Rank.CREATION):
+    with locks.hold_and_remove(home.creation_lock(slug), locks.Rank.CREATION):
         done = Workspace.read(home, ws.paths.record)
         if done:
             return done
@@ -129,7 +129,9 @@ def create(
                 "move it elsewhere; `sandgate init --adopt FOLDER` then takes its work",
             )
         if not ws.scratch:
-            identity.confirm(home, original.path, original.git, tip, moved.mark_of(original.path))
+            identity.confirm(
+                home, original.path, original.git, tip, moved.fingerprint(original.path)
+            )
         try:
             ws.paths.host.mkdir(parents=True, exist_ok=True)
             ws.write(ws.paths.unfinished_record)

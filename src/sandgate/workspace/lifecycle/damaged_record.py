@@ -47,7 +47,7 @@ def repair_record(
     If `original` is None, the workspace is treated as one whose original has gone.
     """
     paths, clone = home.workspace(slug), work_dir.resolve() / slug
-    history = storage.read_if_sound(paths.transfer_history, HistoryRecord) or HistoryRecord()
+    history = storage.read_unless_damaged(paths.transfer_history, HistoryRecord) or HistoryRecord()
     base = _base(git_dir.read(Folder(clone / ".git")), history)
     named = re.search(r"-[0-9a-f]{6}-(.+)", slug)
     name = name_in(home, original, slug) if original else named and named[1]

@@ -14,7 +14,7 @@ from sandgate.base import logs
 from sandgate.base.filetree import tree
 from sandgate.base.filetree.folder import Folder
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import objects
 from sandgate.git.objects import GITLINK, Change
 from sandgate.workspace import hazards
@@ -76,7 +76,9 @@ def _set_aside(repo: AgentRepo, paths: list[str], reporter: Reporter) -> None:
         remove_tree(clone / path)
         with logs.ignoring(OSError):
             os.removedirs((clone / path).parent)
-    reporter.warn(f"moved what is unsafe to open from the sandbox clone to {file}: {some(present)}")
+    reporter.warn(
+        f"moved what is unsafe to open from the sandbox clone to {file}: {list_briefly(present)}"
+    )
 
 
 def make_safe(repo: AgentRepo, reporter: Reporter, *, with_ignored: bool) -> None:

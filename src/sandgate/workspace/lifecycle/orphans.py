@@ -21,7 +21,7 @@ def advice_for(home: Home, root: Path | None) -> str:
         return ""
     original = Original(root)
     for ws in orphans:
-        if TransferHistory.load(ws).is_about(original):
+        if TransferHistory.load(ws).matches_original(original):
             return (
                 f"if this is the repository that was at {ws.original}, `sandgate init --adopt"
                 f" {ws.clone}` brings its workspaces here"
@@ -40,7 +40,7 @@ def reunite(home: Home, root: Path, clone: Path) -> Workspace | None:
         return None
     original = Original(root)
     taken = {ws.name for ws in lookup.locate(home, root)[0]}
-    if chosen.name in taken or not TransferHistory.load(chosen).is_about(original):
+    if chosen.name in taken or not TransferHistory.load(chosen).matches_original(original):
         return None
     for ws in orphans:
         if ws.original == chosen.original and ws.name not in taken:

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from sandgate.base.errors import SandgateError, WouldLoseWork
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.globs import Globs, may_match_more
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit
@@ -51,7 +51,9 @@ def save_all_work(ws: Workspace, reporter: Reporter, *, discard: bool) -> AgentR
     kept = ref_store.keep_all(repo.git, refs.SAVED, "agent", extras)
     kept += filter(None, [unsaved.keep_staged(repo, unsaved.find(repo))])
     if kept:
-        reporter.note(f"the agent's stashes and other refs are kept in the clone: {some(kept)}")
+        reporter.note(
+            f"the agent's stashes and other refs are kept in the clone: {list_briefly(kept)}"
+        )
     return repo
 
 
@@ -107,7 +109,7 @@ def _remake_on_snapshots(
     there, new = objects.existing(git, true.values()), {}
     for commit in sorted(true, key=lambda c: int(git.text("rev-list", "--count", c))):
         source = true[commit] if true[commit] in there else commit
-        new[commit] = snapshots.inward(git, history, source, hide)
+        new[commit] = snapshots.make_snapshot(git, history, source, hide)
     for found in own:
         shown = snapshots.without_hidden(git, found.id, hide)
         new[found.id] = objects.rewrite(git, found, shown, (new[p] for p in found.parents))
@@ -131,7 +133,7 @@ def apply_hide(
         return
     if running:
         raise SandgateError(
-            f"`hide` now covers {some(newly_hidden)}, which the running sandbox already has",
+            f"`hide` now covers {list_briefly(newly_hidden)}, which the running sandbox already has",
             f"run `sandgate stop{ws.flag}`; the next command rebuilds the sandbox without it",
         )
     repo = save_all_work(ws, reporter, discard=False)
@@ -152,7 +154,7 @@ def apply_hide(
         kept = ref_store.keep(repo.git, refs.SAVED if edited else refs.REPLACED, "unhidden", tip)
         if edited:
             reporter.warn(
-                f"the sandbox's commits lose their changes to {some(edited)}; {kept} keeps them"
+                f"the sandbox's commits lose their changes to {list_briefly(edited)}; {kept} keeps them"
             )
 
     def renamed(commits: Sequence[str]) -> list[str]:
@@ -183,8 +185,8 @@ def apply_hide(
         obsolete=obsolete,
     )
     if files:
-        reporter.note(f"moved the clone's copies of {some(files)} to {ws.dropped_files}")
+        reporter.note(f"moved the clone's copies of {list_briefly(files)} to {ws.dropped_files}")
     reporter.warn(
-        f"`hide` now covers {some(newly_hidden)}, so the sandbox was rebuilt on snapshots. An agent that ran"
+        f"`hide` now covers {list_briefly(newly_hidden)}, so the sandbox was rebuilt on snapshots. An agent that ran"
         " here has had the chance to read and copy them: change any secret that they hold"
     )

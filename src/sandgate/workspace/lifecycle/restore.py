@@ -13,7 +13,7 @@ from sandgate.base import logs, storage
 from sandgate.base.filetree import git_dir
 from sandgate.base.filetree.folder import Folder
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import index, lfs, objects, packs, ref_store, refs
 from sandgate.git.commands import GitError, HostGit
 from sandgate.git.refs import Refs
@@ -30,16 +30,19 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.offer import from_listing
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer.upstream import Importer
-from sandgate.workspace.untrusted import open_up, remove_tree
+from sandgate.workspace.untrusted import make_writable, remove_tree
 
 
 def _take_out(ws: Workspace, place: Path) -> None:
     """Move the clone's `.git`, and any renamed former `.git`, to the folder `place`."""
-    suspects = [*([ws.git_dir] if os.path.lexists(ws.git_dir) else []), *integrity.strays(ws)]
+    suspects = [
+        *([ws.git_dir] if os.path.lexists(ws.git_dir) else []),
+        *integrity.renamed_git_dirs(ws),
+    ]
     for suspect in suspects:
         place.mkdir(parents=True, exist_ok=True)
         if not suspect.is_symlink():
-            open_up(suspect)
+            make_writable(suspect)
         suspect.rename(place / ("current" if suspect == ws.git_dir else f"was-{suspect.name}"))
 
 
@@ -142,7 +145,9 @@ def _restore_refs(repo: AgentRepo, original: Original, place: Path, reporter: Re
                 ref_store.keep(git, refs.SAVED, "recovered", tip)
         if lost:
             (ws.tampered_git_dirs / UNRECOVERED).touch()
-            reporter.warn(f"could not recover {some(lost)}; {place} still has what there is of it")
+            reporter.warn(
+                f"could not recover {list_briefly(lost)}; {place} still has what there is of it"
+            )
 
 
 def _restore_state(repo: AgentRepo, *, has_files: bool) -> None:

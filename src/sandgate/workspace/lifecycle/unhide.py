@@ -37,7 +37,7 @@ def _copy_history(ws: Workspace, importer: Importer, tips: list[str]) -> None:
                 f"run `agent-pull{ws.flag}`, or delete that branch",
             )
         for tip in tips:
-            snapshots.outward(git, history, tip, present)
+            snapshots.make_true_commits(git, history, tip, present)
         packs.write_shallow(git.shallow_file, boundary)
         wanted = objects.revisions(map(history.true_id, tips))
         left_out = importer.copy(git, wanted, git.git_dir / "objects")

@@ -23,7 +23,7 @@ from sandgate.workspace.sync import checkout, reinit, saving, syncing
 from sandgate.workspace.sync import state as states
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles
-from sandgate.workspace.untrusted import open_up, remove_tree
+from sandgate.workspace.untrusted import make_writable, remove_tree
 
 
 class _FormerState(Struct):
@@ -58,9 +58,11 @@ def _archive_shared_side(ws: Workspace) -> None:
         return None if borrowed or member.isfifo() or member.name.endswith(".lock") else member
 
     paths = ws.paths
-    open_up(paths.shared_git_dir)
+    make_writable(paths.shared_git_dir)
     with tarfile.open(paths.shared_archive, "w") as archive:
-        host_git_dirs = {ws.git_dir, *integrity.strays(ws)} if ws.clone.is_dir() else set()
+        host_git_dirs = (
+            {ws.git_dir, *integrity.renamed_git_dirs(ws)} if ws.clone.is_dir() else set()
+        )
         for file in set(ws.clone.glob("*")) - host_git_dirs:
             archive.add(file, file.name)
         archive.add(paths.shared_git_dir, ".git", filter=for_git_dir)
@@ -76,7 +78,7 @@ def _volume(ws: Workspace, former: _FormerState) -> states.Volume:
         if former.seeding:
             return states.Refilling()
         return states.InUse() if former.unsynced or not former.surveyed else states.Closed()
-    open_up(ws.clone)
+    make_writable(ws.clone)
     if not ws.engine or not ws.paths.shared_git_dir.is_dir():
         return states.Unfilled()
     _archive_shared_side(ws)
@@ -156,7 +158,7 @@ def finish(ws: Workspace, reporter: Reporter) -> None:
     ws.save(form="mirrored")
     remove_tree(ws.paths.shared_git_dir.parent)
     os.unlink(ws.paths.upgrading)
-    if not ws.paths.restart_journal.exists():
+    if not ws.paths.reinit_journal.exists():
         syncing.sync(ws, None)
 
 
@@ -172,5 +174,5 @@ def finish_interrupted(ws: Workspace, reporter: Reporter) -> None:
         return
     if ws.paths.upgrading.exists():
         finish(ws, reporter)
-    if ws.paths.restart_journal.exists():
+    if ws.paths.reinit_journal.exists():
         reinit.finish(ws.reread())

@@ -9,7 +9,7 @@ from msgspec import Struct
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import checkout_journal
-from sandgate.base.text import printable, some
+from sandgate.base.text import list_briefly, printable
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.layout import git_dirs
 from sandgate.git.objects import Commit
@@ -20,7 +20,7 @@ from sandgate.workspace.review.unsaved import Unsaved, refusals
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.obstacles import damage_error
 from sandgate.workspace.sync.review_copies import REASONS
-from sandgate.workspace.sync.state import UNSAFE, Apart
+from sandgate.workspace.sync.state import UNSAFE, UnsyncedReason
 
 
 class WorkspaceStatus(Struct, frozen=True):
@@ -73,20 +73,20 @@ def how_to_settle(flag: str) -> str:
 
 
 def about_conflicts(paths: list[str], flag: str) -> str:
-    return f"you and the agent have changed the same lines of {some(paths)}; {how_to_settle(flag)}"
+    return f"you and the agent have changed the same lines of {list_briefly(paths)}; {how_to_settle(flag)}"
 
 
 def _about_files_kept_apart(repo: AgentRepo) -> Iterator[str]:
     files, copies = repo.state.files, f"{REVIEW_FOLDER}/ in the clone shows the agent's version"
     if files.conflicts:
         yield about_conflicts(files.conflicts, repo.ws.flag)
-    for why in (*UNSAFE, Apart.CLASH, Apart.BLOCKED_IN_CLONE):
+    for why in (*UNSAFE, UnsyncedReason.CLASH, UnsyncedReason.BLOCKED_IN_CLONE):
         if paths := files.kept_apart(why):
-            yield f"the clone lacks the agent's change to {some(paths)}: {REASONS[why]}; {copies}"
-    if paths := files.kept_apart(Apart.PRIVATE):
-        yield f"an ignore rule or `hide` keeps your {some(paths)} out of the sandbox"
-    if paths := files.kept_apart(Apart.BLOCKED_INSIDE):
-        yield f"the sandbox has not taken your {some(paths)}: something there is in the way"
+            yield f"the clone lacks the agent's change to {list_briefly(paths)}: {REASONS[why]}; {copies}"
+    if paths := files.kept_apart(UnsyncedReason.PRIVATE):
+        yield f"an ignore rule or `hide` keeps your {list_briefly(paths)} out of the sandbox"
+    if paths := files.kept_apart(UnsyncedReason.BLOCKED_INSIDE):
+        yield f"the sandbox has not taken your {list_briefly(paths)}: something there is in the way"
 
 
 def warnings(repo: AgentRepo, found: Unsaved) -> list[str]:

@@ -39,7 +39,7 @@ class CachedStatus(Struct, kw_only=True):
 
 
 def read(ws: Workspace) -> CachedStatus:
-    return storage.read_if_sound(ws.paths.status, CachedStatus) or CachedStatus()
+    return storage.read_unless_damaged(ws.paths.status, CachedStatus) or CachedStatus()
 
 
 def write(ws: Workspace, cached: CachedStatus) -> None:
@@ -49,7 +49,7 @@ def write(ws: Workspace, cached: CachedStatus) -> None:
 
 def _stamp_when_stopped(ws: Workspace) -> str:
     """A stamp that also covers the clone's files, since no supervisor is watching them."""
-    files = (ws.paths.sync_state, ws.paths.restart_journal)
+    files = (ws.paths.sync_state, ws.paths.reinit_journal)
     listing = clone_git(ws).attempt(*STATUS)
     return digest(repr([stamps.of_commits(ws), *map(stamps.of_file, files), listing]), 16)
 

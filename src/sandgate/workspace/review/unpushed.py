@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sandgate.base.text import count, printable, some
+from sandgate.base.text import count, list_briefly, printable
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Commit
@@ -76,11 +76,11 @@ def describe(found: dict[str, list[Commit]]) -> list[str]:
         if "stash@{" in name:
             lines.append(f"{label}: {printable(commits[0].subject)}")
         else:
-            listed = some([f"{commit.id[:7]} {commit.subject}" for commit in commits], 10)
+            listed = list_briefly([f"{commit.id[:7]} {commit.subject}" for commit in commits], 10)
             lines.append(f"{count(len(commits), 'unpushed commit')} on {label}: {listed}")
     rest = groups[_MOST_LISTED:]
     if rest:
         total = count(sum(len(commits) for _, commits in rest), "unpushed commit")
         names = [name.removeprefix(refs.HEADS) for name, _ in rest]
-        lines.append(f"{total} on {count(len(rest), 'other ref')}: {some(names)}")
+        lines.append(f"{total} on {count(len(rest), 'other ref')}: {list_briefly(names)}")
     return lines

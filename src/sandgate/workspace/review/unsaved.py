@@ -15,14 +15,14 @@ from msgspec import Struct
 from sandgate.base.container_paths import TEMPORARY
 from sandgate.base.errors import SandgateError
 from sandgate.base.filetree import tree
-from sandgate.base.text import count, printable, some
+from sandgate.base.text import count, list_briefly, printable
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.objects import GITLINK, Commit
 from sandgate.workspace.review import unpushed
 from sandgate.workspace.sync import saving, submodules
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.quarantine import NOT_HELD
-from sandgate.workspace.sync.state import Apart
+from sandgate.workspace.sync.state import UnsyncedReason
 
 UNRECOVERED = "unrecovered"
 
@@ -108,9 +108,11 @@ def _only_in_clone(repo: AgentRepo, head: str | None) -> Iterator[Stranded]:
     files = repo.state.files
     kinds = {
         "your versions of files that conflict": files.conflicts,
-        "files of yours that stay out of the sandbox": files.kept_apart(Apart.PRIVATE),
+        "files of yours that stay out of the sandbox": files.kept_apart(UnsyncedReason.PRIVATE),
         "files of yours that stand in place of the agent's": list(
-            objects.entries_at(repo.git, files.clone, files.kept_apart(Apart.BLOCKED_IN_CLONE))
+            objects.entries_at(
+                repo.git, files.clone, files.kept_apart(UnsyncedReason.BLOCKED_IN_CLONE)
+            )
         ),
         "versions that you have only staged in the clone": [
             change.path for change in saving.only_staged(repo, head)
@@ -121,7 +123,7 @@ def _only_in_clone(repo: AgentRepo, head: str | None) -> Iterator[Stranded]:
         kinds["your edits that wait for the agent"] = [change.path for change in edits]
     for kind, paths in kinds.items():
         if paths:
-            yield Stranded("yours", f"{kind}: {some(paths)}", at_risk=False)
+            yield Stranded("yours", f"{kind}: {list_briefly(paths)}", at_risk=False)
 
 
 def _uncommitted_paths(repo: AgentRepo, head: str | None) -> set[str]:
@@ -168,20 +170,24 @@ def find(repo: AgentRepo) -> Unsaved:
     stranded = [*_stranded_by_sync(repo), *_only_in_clone(repo, head)]
     nested = [folder for folder in every if folder not in worktrees]
     if unreadable:
-        stranded.append(Stranded("unreadable", f"files that could not be read: {some(unreadable)}"))
+        stranded.append(
+            Stranded("unreadable", f"files that could not be read: {list_briefly(unreadable)}")
+        )
     if nested:
         at_risk = not set(inside).isdisjoint(nested)
-        stranded.append(Stranded("nested", f"nested repositories: {some(nested)}", at_risk))
+        stranded.append(Stranded("nested", f"nested repositories: {list_briefly(nested)}", at_risk))
     if edited := sorted({*survey.submodule_edits, *submodules.edits_in_clone(repo)}):
-        text = f"edits in submodules: {some(edited)}"
+        text = f"edits in submodules: {list_briefly(edited)}"
         stranded.append(Stranded("submodule", text, at_risk=bool(survey.submodule_edits)))
     if dirty_worktrees:
-        text = f"uncommitted files in the agent's worktrees: {some(dirty_worktrees)}"
+        text = f"uncommitted files in the agent's worktrees: {list_briefly(dirty_worktrees)}"
         stranded.append(Stranded("outside", text))
     if beside := relative(survey.beside):
-        stranded.append(Stranded("outside", f"files beside the agent's tree: {some(beside)}"))
+        stranded.append(
+            Stranded("outside", f"files beside the agent's tree: {list_briefly(beside)}")
+        )
     if staged := _staged_only(repo):
-        text = f"staged versions that the files no longer hold: {some(staged)}"
+        text = f"staged versions that the files no longer hold: {list_briefly(staged)}"
         stranded.append(Stranded("staged", text, at_risk=False))
     return Unsaved(sorted(files - worktrees), stranded, unreadable, apart)
 
@@ -225,5 +231,7 @@ def describe(commits: dict[str, list[Commit]], found: Unsaved) -> list[str]:
     """Everything that removing the workspace would destroy, a line for each kind."""
     lines = unpushed.describe(commits)
     if found.files:
-        lines.append(f"{count(len(found.files), 'uncommitted file')}: {some(found.files, 10)}")
+        lines.append(
+            f"{count(len(found.files), 'uncommitted file')}: {list_briefly(found.files, 10)}"
+        )
     return lines + [item.text for item in found.stranded]

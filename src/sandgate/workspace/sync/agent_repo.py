@@ -254,7 +254,9 @@ class AgentRepo:
             options = ("-q", "--revs", "--stdout", "--delta-base-offset")
             self.git.run("pack-objects", *options, stdin=wanted, stdout=pack)
             if packs.count_objects(pack):
-                receiver.run("-c", "core.bigFileThreshold=16m", *packs.receiver(pack), stdin=pack)
+                receiver.run(
+                    "-c", "core.bigFileThreshold=16m", *packs.import_command(pack), stdin=pack
+                )
 
     def send_lfs(self, files: Iterable[Path]) -> None:
         assert self.inside

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sandgate.base.filetree import tree
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import index, merges, objects
 from sandgate.git.commands import as_fields
 from sandgate.git.objects import Change, TreeEntry
@@ -14,7 +14,7 @@ from sandgate.workspace.sync import agent_report, former_rules, kept_files, priv
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles, as_writes, ignored_among
 from sandgate.workspace.sync.plan import Side, SyncPlan, Version, agreed_after
-from sandgate.workspace.sync.state import Apart
+from sandgate.workspace.sync.state import UnsyncedReason
 
 _MOST_LEFT_BEHIND = 5000
 _LIST_EXISTING = """xargs -0 sh -c 'for path; do
@@ -34,7 +34,9 @@ class GitFacts:
         self.unwritten = functools.partial(index.unwritten, git)
 
     def private(self, versions: Mapping[str, TreeEntry]) -> set[str]:
-        return private.among(self._repo, (Change(p, None, new) for p, new in versions.items()))
+        return private.private_paths(
+            self._repo, (Change(p, None, new) for p, new in versions.items())
+        )
 
     def _clashing(self, changes: Sequence[Change]) -> set[str]:
         """The changed paths that the clone's disk cannot tell from another path, such as by case.
@@ -50,9 +52,9 @@ class GitFacts:
         newcomers = arriving & index.clashing(present - leaving | arriving)
         return newcomers | (index.clashing(present) & {change.path for change in changes})
 
-    def withheld(self, changes: Iterable[Change]) -> dict[str, Apart]:
+    def withheld(self, changes: Iterable[Change]) -> dict[str, UnsyncedReason]:
         changes = list(changes)
-        clashing = dict.fromkeys(self._clashing(changes), Apart.CLASH)
+        clashing = dict.fromkeys(self._clashing(changes), UnsyncedReason.CLASH)
         return clashing | safe_clone.unsafe(self._repo, changes)
 
 
@@ -100,7 +102,7 @@ def write_inside(repo: AgentRepo, changes: Sequence[Change]) -> set[str]:
     if in_the_way:
         folder = kept_files.take_out(repo.ws, repo.inside, in_the_way)
         repo.notify(
-            f"the sandbox's ignored {some(in_the_way)} had to make way; {folder} has a copy"
+            f"the sandbox's ignored {list_briefly(in_the_way)} had to make way; {folder} has a copy"
         )
         waiting = set(refused)
         again = [change for change in changes if change.path in waiting]
@@ -129,8 +131,8 @@ def record(
     """
     paths, files = plan.paths, repo.state.files
     apart = {path: each.apart for path, each in paths.items() if each.apart}
-    apart |= dict.fromkeys(refused_inside or (), Apart.BLOCKED_INSIDE)
-    apart |= dict.fromkeys(refused_in_clone, Apart.BLOCKED_IN_CLONE)
+    apart |= dict.fromkeys(refused_inside or (), UnsyncedReason.BLOCKED_INSIDE)
+    apart |= dict.fromkeys(refused_in_clone, UnsyncedReason.BLOCKED_IN_CLONE)
     for_agent = {change.path: change.new for change in plan.to_agent}
     clone_before = {path: each.clone for path, each in paths.items()}
     agent_before = {path: each.agent for path, each in paths.items()}

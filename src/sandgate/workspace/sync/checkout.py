@@ -6,7 +6,7 @@ It also undoes a pull that was interrupted while it wrote files.
 from __future__ import annotations
 
 from sandgate.base.errors import SandgateError
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import index, objects
 from sandgate.git.commands import Git
 from sandgate.git.rollback import Checkouts
@@ -31,7 +31,9 @@ def fast_forward(
     rows = result.err.decode(errors="replace").split("\n")
     paths = [row[1:] for row in rows if row.startswith("\t")]
     if paths:
-        raise SandgateError(f"{action} would overwrite uncommitted changes to {some(paths)}", hint)
+        raise SandgateError(
+            f"{action} would overwrite uncommitted changes to {list_briefly(paths)}", hint
+        )
     raise git.failure("merge", result)
 
 

@@ -63,7 +63,7 @@ def take_out(ws: Workspace, inside: InsideGit, paths: Sequence[str]) -> Path:
 
 def not_made_by_setup(ws: Workspace, stamps: Mapping[str, str]) -> list[str]:
     """The ignored files in `stamps` that `setup` or `copy` would not bring back as they are."""
-    made = storage.read_if_sound(ws.paths.made_by_setup, _MadeBySetup) or _MadeBySetup()
+    made = storage.read_unless_damaged(ws.paths.made_by_setup, _MadeBySetup) or _MadeBySetup()
     return sorted(path for path, stamp in stamps.items() if made.stamps.get(path) != stamp)
 
 

@@ -9,7 +9,7 @@ from sandgate.git import refs
 from sandgate.git.refs import Refs
 from sandgate.workspace.sync.quarantine import MAX_REFS, OverLimit
 
-CLOSED = "part of it cannot be read"
+UNREADABLE = "part of it cannot be read"
 
 
 class Offer(Struct, frozen=True):
@@ -61,7 +61,7 @@ def from_listing(listing: RefListing, agreed: Refs) -> Offer:
         if refs.is_id(listing.last_head) and listing.last_head not in branches.values():
             extras["its last HEAD"] = listing.last_head
     found = Refs(head, branches)
-    busy = "" if damage else refs.under_way(listing.entries)
+    busy = "" if damage else refs.operation_in_progress(listing.entries)
     busy_tip = branches.get(listing.rebasing, found.commit) if busy else None
     if busy and refs.is_id(listing.rebasing):
         busy_tip = extras["the unfinished rebase"] = listing.rebasing

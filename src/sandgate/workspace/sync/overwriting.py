@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.filetree import ignored
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import index, objects, ref_store
 from sandgate.git.commands import as_fields
 from sandgate.git.objects import Change
@@ -17,7 +17,7 @@ from sandgate.workspace.sync.former_rules import is_ignore_file
 from sandgate.workspace.sync.plan import Version, is_within, parents
 
 
-def to_reach(repo: AgentRepo, tree: str) -> dict[str, Version]:
+def versions_for(repo: AgentRepo, tree: str) -> dict[str, Version]:
     """The version to write at each path, so that both sides end up with exactly `tree`."""
     changes = objects.changes(repo.git, repo.state.files.sample.tree, tree)
     settled = dict.fromkeys(repo.state.files.conflicts) | objects.entries_at(
@@ -47,7 +47,9 @@ def _change_rules(repo: AgentRepo, rules: list[Change]) -> set[str]:
         p for p in kept_files.not_made_by_setup(ws, stamps) if is_within(p, exposed)
     ]:
         folder = kept_files.copy_out(ws, inside, worth_keeping)
-        repo.notify(f"{some(worth_keeping)} would no longer be ignored, and has moved to {folder}")
+        repo.notify(
+            f"{list_briefly(worth_keeping)} would no longer be ignored, and has moved to {folder}"
+        )
     inside.shell("xargs -0r rm -rf --", stdin=as_fields(exposed))
     return refused
 
@@ -88,7 +90,7 @@ def files(
     repo.save()
     if refused:
         raise SandgateError(
-            f"{action} could not write {some(sorted(refused))}, which changed meanwhile or has"
+            f"{action} could not write {list_briefly(sorted(refused))}, which changed meanwhile or has"
             " something in its way",
             "stop the agent, and try again",
         )

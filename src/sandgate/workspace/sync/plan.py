@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 from sandgate.git import refs
 from sandgate.git.objects import GITLINK, Change, TreeEntry
 from sandgate.git.refs import Refs
-from sandgate.workspace.sync.state import Apart, State
+from sandgate.workspace.sync.state import State, UnsyncedReason
 
 Version = TreeEntry | None  # None where there is no file.
 
@@ -44,7 +44,7 @@ class Facts(Protocol):
     def private(self, versions: Mapping[str, TreeEntry]) -> set[str]:
         """The paths among these files of the user's that must not go into the sandbox."""
 
-    def withheld(self, changes: Iterable[Change]) -> dict[str, Apart]:
+    def withheld(self, changes: Iterable[Change]) -> dict[str, UnsyncedReason]:
         """The paths of the changes that must not be written to the clone, with the reasons."""
 
     def unwritten(self) -> Collection[str]:
@@ -56,13 +56,17 @@ class PathPlan(Struct, frozen=True):
     clone: Version
     agent: Version
     wanted: Version = None  # What both sides are to have, unless the path is kept `apart`.
-    apart: Apart | None = None
+    apart: UnsyncedReason | None = None
     is_private: bool = False  # The clone's version must not go into the sandbox.
 
     @property
     def is_joined(self) -> bool:
         """Whether `wanted` holds both sides' changes."""
-        return self.apart not in (Apart.CONFLICT, Apart.PRIVATE, Apart.BLOCKED_IN_CLONE)
+        return self.apart not in (
+            UnsyncedReason.CONFLICT,
+            UnsyncedReason.PRIVATE,
+            UnsyncedReason.BLOCKED_IN_CLONE,
+        )
 
 
 class SyncPlan(Struct, frozen=True):
@@ -215,7 +219,7 @@ def _decide_paths(paths: Mapping[str, PathPlan], facts: Facts) -> dict[str, Path
     def decide(path: str, each: PathPlan) -> PathPlan:
         if path in private:
             is_in_the_way = each.agent and each.agent != each.base
-            why = Apart.BLOCKED_IN_CLONE if is_in_the_way else Apart.PRIVATE
+            why = UnsyncedReason.BLOCKED_IN_CLONE if is_in_the_way else UnsyncedReason.PRIVATE
             return structs.replace(each, apart=why, is_private=True)
         if each.clone in (each.base, each.agent):
             return structs.replace(each, wanted=each.agent)
@@ -223,7 +227,7 @@ def _decide_paths(paths: Mapping[str, PathPlan], facts: Facts) -> dict[str, Path
             return structs.replace(each, wanted=each.clone)
         if path in merged:
             return structs.replace(each, wanted=merged[path])
-        return structs.replace(each, apart=Apart.CONFLICT)
+        return structs.replace(each, apart=UnsyncedReason.CONFLICT)
 
     return {path: decide(path, each) for path, each in paths.items()}
 
@@ -233,7 +237,7 @@ def _file_against_folder(paths: Mapping[str, PathPlan]) -> set[str]:
     stays = {
         path
         for path, each in paths.items()
-        if each.wanted or (each.apart == Apart.CONFLICT and (each.clone or each.agent))
+        if each.wanted or (each.apart == UnsyncedReason.CONFLICT and (each.clone or each.agent))
     }
     pairs = ((path, folder) for path in stays for folder in parents(path) if folder in stays)
     return {path for pair in pairs for path in pair}
@@ -246,7 +250,7 @@ def plan(state: State, host: Side, agent: Side, facts: Facts) -> SyncPlan:
     moved_by_git |= _bases_after_git_moves(agreed, agent.refs, moves, facts)
     unwritten = {
         *facts.unwritten(),
-        *(p for p, why in state.files.apart.items() if why == Apart.CLASH),
+        *(p for p, why in state.files.apart.items() if why == UnsyncedReason.CLASH),
     }
     checked_out = _checked_out(agent.refs, moves.target, unwritten, facts)
 
@@ -274,7 +278,7 @@ def plan(state: State, host: Side, agent: Side, facts: Facts) -> SyncPlan:
         for path, each in _decide_paths(judged, facts).items()
     }
     for path in _file_against_folder(paths):
-        paths[path] = structs.replace(paths[path], apart=Apart.CONFLICT)
+        paths[path] = structs.replace(paths[path], apart=UnsyncedReason.CONFLICT)
     for path, why in facts.withheld(SyncPlan(moves, paths).to_clone).items():
         paths[path] = structs.replace(paths[path], apart=why)
     return SyncPlan(moves, paths, unjudged)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.globs import Globs
 from sandgate.git import objects
 from sandgate.git.objects import GITLINK, LINK, Change
@@ -67,7 +67,7 @@ def has_had(repo: AgentRepo, blobs: Iterable[str]) -> set[str]:
     return set(objects.existing(Inbox(repo.ws).git, blobs))
 
 
-def among(repo: AgentRepo, changes: Iterable[Change]) -> set[str]:
+def private_paths(repo: AgentRepo, changes: Iterable[Change]) -> set[str]:
     """The changed paths that must stay out of the sandbox, because of an ignore rule or `hide`.
 
     Both the original's ignore rules and the clone's count. A path that came from the original is
@@ -96,9 +96,9 @@ def require_none_in(repo: AgentRepo, tips: Iterable[str]) -> None:
     given = {*had, *TransferHistory.load(repo.ws).given}
     new = [tip for tip in tips if tip not in given]
     commits = [commit.id for commit in objects.commits(repo.git, new, given)] if new else []
-    if commits and (paths := among(repo, objects.changes_in(repo.git, commits))):
+    if commits and (paths := private_paths(repo, objects.changes_in(repo.git, commits))):
         raise SandgateError(
-            f"your commits in the clone hold {some(sorted(paths))}, which an ignore rule or `hide`"
+            f"your commits in the clone hold {list_briefly(sorted(paths))}, which an ignore rule or `hide`"
             " keeps out of the sandbox",
             "take that out of them, with `git rm --cached` and `git commit --amend`",
         )

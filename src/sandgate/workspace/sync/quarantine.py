@@ -121,7 +121,7 @@ class Inbox:
         Its pack indexes, alternates and commit graphs are never copied, since git would trust them.
         """
         file = self.git.git_dir / "packs.json"
-        taken = set((storage.read_if_sound(file, _TakenPacks) or _TakenPacks()).names)
+        taken = set((storage.read_unless_damaged(file, _TakenPacks) or _TakenPacks()).names)
         offered = {n for n in git_dir.names("objects/pack") if re.fullmatch(r"[\w-]+\.pack", n)}
         if len(offered) > MAX_REFS:
             raise too_large()

@@ -146,13 +146,13 @@ def begin(
         gone = objects.changes(git, repo.state.files.sample.tree, files.sample.tree)
         obsolete = sorted({*obsolete, *(change.path for change in gone if not change.new)})
     journal = _Journal(dropped, target, history.record if history else None, obsolete, files)
-    storage.write(repo.ws.paths.restart_journal, journal)
+    storage.write(repo.ws.paths.reinit_journal, journal)
     finish(repo.ws)
 
 
 def finish(ws: Workspace) -> None:
     """Carry out the journal that `begin` wrote. Every step can be repeated after a crash."""
-    journal, repo = storage.read(ws.paths.restart_journal, _Journal), AgentRepo(ws, None)
+    journal, repo = storage.read(ws.paths.reinit_journal, _Journal), AgentRepo(ws, None)
     assert journal
     git, target = repo.git, journal.target
     set_aside(ws, journal.set_aside)
@@ -183,5 +183,5 @@ def finish(ws: Workspace) -> None:
     repo.save()
     saving.agents_files(repo, agreed.head, "start" if target else "change")
     ws.paths.shared_archive.unlink(missing_ok=True)
-    ws.paths.restart_journal.unlink()
+    ws.paths.reinit_journal.unlink()
     syncing.run(repo)

@@ -13,7 +13,7 @@ from sandgate.git import objects
 from sandgate.git.objects import LINK, TreeEntry
 from sandgate.workspace.hazards import REVIEW_FOLDER, inert_name
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.state import Apart
+from sandgate.workspace.sync.state import UnsyncedReason
 
 _MOST_COPIES, _LARGEST_COPY = 200, 8 * 1024**2
 _README, _COPY_PATTERN = "README.txt", "*." + "[0-9a-f]" * 8 + ".txt"
@@ -23,16 +23,16 @@ They are part of its work, and a push carries those that are committed. Editing 
 
 """
 REASONS = {
-    Apart.CONFLICT: "you and the agent have changed the same lines",
-    Apart.SETTINGS: "an editor, a shell or an agent would act on it when you open the clone",
-    Apart.GIT_DIR: "git would obey it when you run git in that folder",
-    Apart.LINK: "it is a link that leaves the tree",
-    Apart.CLASH: "this disk cannot tell its name from another",
-    Apart.BLOCKED_IN_CLONE: "a file of yours is in the way, or this disk cannot hold it",
+    UnsyncedReason.CONFLICT: "you and the agent have changed the same lines",
+    UnsyncedReason.SETTINGS: "an editor, a shell or an agent would act on it when you open the clone",
+    UnsyncedReason.GIT_DIR: "git would obey it when you run git in that folder",
+    UnsyncedReason.LINK: "it is a link that leaves the tree",
+    UnsyncedReason.CLASH: "this disk cannot tell its name from another",
+    UnsyncedReason.BLOCKED_IN_CLONE: "a file of yours is in the way, or this disk cannot hold it",
 }
 
 
-def is_one(path: str) -> bool:
+def is_review_copy(path: str) -> bool:
     """Whether Sandgate wrote this path in the review folder, rather than the user."""
     folder, _, name = path.partition("/")
     return folder == REVIEW_FOLDER and (
@@ -40,7 +40,7 @@ def is_one(path: str) -> bool:
     )
 
 
-def _line(path: str, why: Apart, version: TreeEntry | None) -> str:
+def _line(path: str, why: UnsyncedReason, version: TreeEntry | None) -> str:
     copy = "The agent has deleted it."
     if version:
         kind = "link's target" if version.mode == LINK else "version"
@@ -48,7 +48,7 @@ def _line(path: str, why: Apart, version: TreeEntry | None) -> str:
     return f"{printable(path)}: {REASONS[why]}.\n    {copy}\n"
 
 
-def update(repo: AgentRepo, apart: Mapping[str, Apart]) -> None:
+def update(repo: AgentRepo, apart: Mapping[str, UnsyncedReason]) -> None:
     folder, git = repo.ws.clone / REVIEW_FOLDER, repo.git
     paths = sorted(path for path, why in apart.items() if why in REASONS)
     if folder.is_symlink() or (not paths and not (folder / _README).exists()):

@@ -22,7 +22,7 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.clone_files import CloneFiles
 from sandgate.workspace.sync.plan import is_within
 from sandgate.workspace.sync.quarantine import OverLimit
-from sandgate.workspace.sync.state import UNSAFE, Apart, UnsafeCommit
+from sandgate.workspace.sync.state import UNSAFE, UnsafeCommit, UnsyncedReason
 
 # Each such path adds a sparse-checkout pattern, which slows all the user's git commands.
 _MOST_UNSAFE_COMMITTED = 2000
@@ -33,7 +33,7 @@ _LONGEST_LINK = 4096
 class _UnsafePlaces(Struct, frozen=True):
     """Places in the original's tree that make the ordinary-looking paths within them unsafe.
 
-    The paths are normalised by `hazards.as_a_disk_reads`.
+    The paths are normalised by `hazards.normalise_path`.
     """
 
     git_dirs: frozenset[str] = frozenset()  # Committed git dirs, such as a test's fixture.
@@ -80,7 +80,7 @@ def _unsafe_places(git_dir: Path, tip: str | None) -> _UnsafePlaces:
         settings.add(place := os.path.normpath(os.path.join(os.path.dirname(path), target)))
         waiting = list({*waiting, *(link for link in links if is_within(link, {place}))})
     return _UnsafePlaces(
-        *(frozenset(map(hazards.as_a_disk_reads, each - {""})) for each in (git_dirs, settings))
+        *(frozenset(map(hazards.normalise_path, each - {""})) for each in (git_dirs, settings))
     )
 
 
@@ -90,26 +90,26 @@ def _leaves_tree(clone: Path, path: str, target: str | None) -> bool:
     return place is None or not Path(os.path.realpath(clone / place)).is_relative_to(clone)
 
 
-def _hazards(repo: AgentRepo, changes: list[Change]) -> dict[Change, Apart]:
+def _hazards(repo: AgentRepo, changes: list[Change]) -> dict[Change, UnsyncedReason]:
     git, files = repo.git, [(change.path, change.new) for change in changes if change.new]
     places = _unsafe_places(git.git_dir, git.resolve(repo.ws.origin))
     folds_case = index.folds_case(git)
     targets = _link_targets(git, (entry for _, entry in files if entry.mode == LINK))
 
-    def hazard(path: str, new: TreeEntry | None) -> Apart | None:
-        normalised = hazards.as_a_disk_reads(path)
+    def hazard(path: str, new: TreeEntry | None) -> UnsyncedReason | None:
+        normalised = hazards.normalise_path(path)
         if hazards.is_setting(path) or is_within(normalised, places.settings):
-            return Apart.SETTINGS
+            return UnsyncedReason.SETTINGS
         is_link = new and new.mode == LINK
         if is_link and hazards.may_hold_settings(path):
-            return Apart.SETTINGS
+            return UnsyncedReason.SETTINGS
         # Any file named HEAD counts, whatever it holds, since attributes can make git convert the
         # content as it writes the file.
         is_head = hazards.is_named_head(path) if folds_case else os.path.basename(path) == "HEAD"
         if (new and is_head) or is_within(normalised, places.git_dirs):
-            return Apart.GIT_DIR
+            return UnsyncedReason.GIT_DIR
         if new and is_link and _leaves_tree(repo.ws.clone, path, targets.get(new.id)):
-            return Apart.LINK
+            return UnsyncedReason.LINK
         return None
 
     return {change: why for change in changes if (why := hazard(change.path, change.new))}
@@ -146,13 +146,13 @@ def _agents_own(repo: AgentRepo, changes: Iterable[Change]) -> list[Change]:
     return left
 
 
-def _unsafe(repo: AgentRepo, changes: Iterable[Change]) -> dict[Change, Apart]:
+def _unsafe(repo: AgentRepo, changes: Iterable[Change]) -> dict[Change, UnsyncedReason]:
     files = [change for change in changes if not (change.new and change.new.mode == GITLINK)]
     found = _hazards(repo, files) if files else {}
     return {change: found[change] for change in _agents_own(repo, found)}
 
 
-def unsafe(repo: AgentRepo, changes: Iterable[Change]) -> dict[str, Apart]:
+def unsafe(repo: AgentRepo, changes: Iterable[Change]) -> dict[str, UnsyncedReason]:
     """The paths of the agent's changes that must not be written to the clone, with the reasons."""
     return {change.path: why for change, why in _unsafe(repo, changes).items()}
 
@@ -237,7 +237,7 @@ def guard_all_commits(repo: AgentRepo) -> None:
     guard_commits(repo, objects.existing(repo.git, tips - set(carriers.values())))
 
 
-def update_guard(repo: AgentRepo, apart: Mapping[str, Apart], head: str | None) -> None:
+def update_guard(repo: AgentRepo, apart: Mapping[str, UnsyncedReason], head: str | None) -> None:
     """Update the list of paths that the user's git must not write in the clone.
 
     Unsafe files that have landed in the original leave the list. Withheld paths that differ from

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import objects, refs
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
@@ -16,7 +16,7 @@ from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.state import Sample
 
 
-class Moment(Struct, frozen=True):
+class CheckpointRequest(Struct, frozen=True):
     """The sandbox's request for a checkpoint. Its commit has not yet passed the quarantine."""
 
     at: float
@@ -41,7 +41,7 @@ def new_sample(repo: AgentRepo, commit: str, head: str) -> None:
         agents_files(repo, head)
 
 
-def moment(repo: AgentRepo, asked: Moment) -> None:
+def moment(repo: AgentRepo, asked: CheckpointRequest) -> None:
     commit, head = repo.state.files.sample.commit, repo.state.branches.agreed.head
     if asked.commit and asked.commit != commit:
         # No report has said whether the agent uses LFS, so assume that it does.
@@ -56,7 +56,9 @@ def moment(repo: AgentRepo, asked: Moment) -> None:
 
 def users_files(repo: AgentRepo, host: Refs, files: str, edited: Collection[str]) -> None:
     commit = objects.carrier(repo.git, files, host.commit)
-    Checkpoints(repo.ws).add(commit, host.head, "edit", some(sorted(edited), 3), time.time())
+    Checkpoints(repo.ws).add(
+        commit, host.head, "edit", list_briefly(sorted(edited), 3), time.time()
+    )
 
 
 def only_staged(repo: AgentRepo, head: str | None) -> list[Change]:
@@ -78,5 +80,5 @@ def users_staged_versions(repo: AgentRepo, host: Refs, target: str | None) -> No
     entries = {each.path: each.new for each in staged if arriving.get(each.path) != each.new}
     if entries:
         files = objects.edit_tree(git, objects.tree_of(git, host.commit), entries)
-        commit, label = objects.carrier(git, files, host.commit), some(sorted(entries), 3)
+        commit, label = objects.carrier(git, files, host.commit), list_briefly(sorted(entries), 3)
         Checkpoints(repo.ws).add(commit, host.head, "staged", label, time.time())

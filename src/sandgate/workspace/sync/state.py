@@ -77,7 +77,7 @@ class Damaged(_Record, frozen=True, tag=True):
 Phase = Following | Waiting | Damaged
 
 
-class Apart(StrEnum):
+class UnsyncedReason(StrEnum):
     """Why the two sides keep different versions of a path."""
 
     CONFLICT = "conflict"
@@ -90,7 +90,7 @@ class Apart(StrEnum):
     BLOCKED_INSIDE = "blocked-inside"
 
 
-UNSAFE = (Apart.SETTINGS, Apart.GIT_DIR, Apart.LINK)
+UNSAFE = (UnsyncedReason.SETTINGS, UnsyncedReason.GIT_DIR, UnsyncedReason.LINK)
 
 
 class SyncFailure(Struct, frozen=True):
@@ -123,19 +123,19 @@ class Files(_Record, frozen=True):
     base: str
     clone: str
     merged: str
-    apart: dict[str, Apart] = {}
+    apart: dict[str, UnsyncedReason] = {}
     unreadable: list[str] = []  # Paths that could not be read, and that the sample lacks.
     # A sync has begun to write files. If it was interrupted, either side may have some of the
     # changes.
     is_writing: bool = False
     old_samples: list[str] = []  # Earlier samples whose objects have yet to be dropped.
 
-    def kept_apart(self, *reasons: Apart) -> list[str]:
+    def kept_apart(self, *reasons: UnsyncedReason) -> list[str]:
         return sorted(path for path, why in self.apart.items() if why in reasons)
 
     @property
     def conflicts(self) -> list[str]:
-        return self.kept_apart(Apart.CONFLICT)
+        return self.kept_apart(UnsyncedReason.CONFLICT)
 
 
 class Branches(_Record, frozen=True):

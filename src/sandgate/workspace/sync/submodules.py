@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.globs import Globs, exactly
 from sandgate.git import objects, packs, ref_store
 from sandgate.git.commands import HostGit, InsideGit
@@ -72,7 +72,7 @@ def gather(
         entries |= shown
     if absent:
         reporter.warn(
-            f"these submodules stay empty, as the original has not fetched them: {some(absent)};"
+            f"these submodules stay empty, as the original has not fetched them: {list_briefly(absent)};"
             " run `git submodule update --init --recursive` there, then `agent-pull`"
         )
     tree = objects.edit_tree(git, objects.tree_of(git, None), entries)

@@ -35,12 +35,20 @@ from sandgate.workspace.sync.clone_files import CloneFiles, ignored_among
 from sandgate.workspace.sync.offer import Offer
 from sandgate.workspace.sync.plan import Side, SyncPlan, plan
 from sandgate.workspace.sync.quarantine import OverLimit
-from sandgate.workspace.sync.state import UNSAFE, Apart, Damaged, Following, Phase, State, Waiting
+from sandgate.workspace.sync.state import (
+    UNSAFE,
+    Damaged,
+    Following,
+    Phase,
+    State,
+    UnsyncedReason,
+    Waiting,
+)
 
 _MOST_ROUNDS = 3
 _LONGEST_GIT_COMMAND = 3  # Seconds. An index.lock that is older than this is taken to be stale.
 _MANY_DELETIONS, _LONGEST_DELETING = 10, 30
-_BLOCKED = (Apart.BLOCKED_IN_CLONE, Apart.BLOCKED_INSIDE)
+_BLOCKED = (UnsyncedReason.BLOCKED_IN_CLONE, UnsyncedReason.BLOCKED_INSIDE)
 
 
 class _CloneReading(Struct, frozen=True):
@@ -85,7 +93,7 @@ def _read_clone(repo: AgentRepo, clone: CloneFiles) -> _CloneReading:
         _wait_for_users_git(repo.ws)
         head = ref_store.head_of(repo.git)
         files = _once_deleting_is_over(repo, clone, clone.snapshot(repo.state.files.clone))
-        if not refs.under_way(os.listdir(repo.git.git_dir)):
+        if not refs.operation_in_progress(os.listdir(repo.git.git_dir)):
             files = safe_clone.undo_what_git_wrote(repo, clone, files)
         _wait_for_users_git(repo.ws)
         host, one_way = ref_store.read(repo.git)
@@ -104,7 +112,7 @@ def _ask_agent(repo: AgentRepo, *, survey: bool) -> Report:
 
 def _offer(state: State, report: Report) -> Offer:
     if not report.listing:
-        return Offer(state.branches.agreed, damage=offer.CLOSED)
+        return Offer(state.branches.agreed, damage=offer.UNREADABLE)
     return offer.from_listing(report.listing, state.branches.agreed)
 
 
@@ -148,7 +156,9 @@ def _save_users_edits(repo: AgentRepo, look: _CloneReading, kept_out: Collection
     """
     host, edits, files = look.side, look.edits, repo.state.files
     if edited := {change.path for change in edits}.difference(kept_out):
-        withheld = [path for path in files.kept_apart(*UNSAFE, Apart.CLASH) if path not in edited]
+        withheld = [
+            path for path in files.kept_apart(*UNSAFE, UnsyncedReason.CLASH) if path not in edited
+        ]
         others = [*withheld, *kept_out]
         agents = dict.fromkeys(others) | objects.entries_at(repo.git, files.sample.tree, others)
         saving.users_files(repo, host.refs, objects.edit_tree(repo.git, host.files, agents), edited)
@@ -192,7 +202,11 @@ def _send(repo: AgentRepo, planned: SyncPlan, one_way: dict[str, str] | None) ->
 
 def _forget_ignored(repo: AgentRepo, clone: CloneFiles, planned: SyncPlan) -> None:
     """Drop the user's private files from Sandgate's index, once the clone's rules ignore them."""
-    own = [p for p, each in planned.paths.items() if each.apart == Apart.PRIVATE and not each.agent]
+    own = [
+        p
+        for p, each in planned.paths.items()
+        if each.apart == UnsyncedReason.PRIVATE and not each.agent
+    ]
     clone.record(dict.fromkeys(ignored_among(repo.git, own)))
 
 
@@ -254,7 +268,9 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
         look = _read_clone(repo, clone)
         report = asking.result() if asking else None
     offered = _offer(before, report) if report else None
-    repo.update(phase=_phase(before, offered, refs.under_way(os.listdir(repo.git.git_dir))))
+    repo.update(
+        phase=_phase(before, offered, refs.operation_in_progress(os.listdir(repo.git.git_dir)))
+    )
     if report:
         repo.update_branches(clone_failure=None, agent_failure=None)
     if report and report.survey:
@@ -263,7 +279,7 @@ def _sync_once(repo: AgentRepo, *, thorough: bool) -> bool:
     if repo.state.waiting:
         if look.edits and repo.state.waiting.side == "agent":
             waiting = objects.changes(repo.git, before.files.base, look.side.files)
-            _save_users_edits(repo, look, private.among(repo, waiting))
+            _save_users_edits(repo, look, private.private_paths(repo, waiting))
         if report and offered:
             _copy_work_while_waiting(repo, offered, report)
         return False

@@ -134,7 +134,7 @@ def change(ws: Workspace, runner: Runner | None, reporter: Reporter, branch: str
     return pulled
 
 
-def travelling(ws: Workspace) -> list[Commit]:
+def commits_to_carry(ws: Workspace) -> list[Commit]:
     """The commits that a change of base would take along."""
     git, original, history = clone_git(ws), Original.of(ws), TransferHistory.load(ws)
     history.close_pushes(original)

@@ -6,7 +6,7 @@ import os
 
 from sandgate.base import signals
 from sandgate.base.errors import SandgateError
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import index, objects, ref_store
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.review.unsaved import Unsaved
@@ -19,7 +19,7 @@ def draft(repo: AgentRepo, found: Unsaved, message: str) -> str | None:
     git, head = repo.git, repo.git.resolve("HEAD")
     if conflicts := repo.state.files.conflicts:
         raise SandgateError(
-            f"cannot commit: you and the agent have changed the same lines of {some(conflicts)}",
+            f"cannot commit: you and the agent have changed the same lines of {list_briefly(conflicts)}",
             status.how_to_settle(repo.ws.flag),
         )
     tree = unsaved.committable(repo, found, "commit")

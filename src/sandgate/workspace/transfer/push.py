@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from sandgate.base import logs, process
 from sandgate.base.errors import SandgateError, UsageError
-from sandgate.base.text import printable, some
+from sandgate.base.text import list_briefly, printable
 from sandgate.config.globs import Globs
 from sandgate.config.schema import Settings
 from sandgate.git import combine, index, lfs, merges, objects, refs
@@ -149,7 +149,7 @@ def _obstacle(
     ):
         links = {(c.path, c.new.id) for c in changes if c.new and c.new.mode == GITLINK}
         if lacking := [p for p, tip in links if not submodules.host_copy(original.path, p, tip)]:
-            cause = f"the push points {some(lacking)} to a commit that this machine lacks"
+            cause = f"the push points {list_briefly(lacking)} to a commit that this machine lacks"
             return SandgateError(cause, hint)
     return None
 
@@ -217,7 +217,7 @@ class Proposer:
         git, result, own = self.git, onto, []
         is_named = {self.history.true_id(pick): named for pick, named in self.picks.items()}
         ahead = {found.id for found in objects.commits(git, is_named, filter(None, [onto]))}
-        for found in objects.described(git, is_named):
+        for found in objects.commits_by_id(git, is_named):
             is_new = found.id in ahead and found.id not in settled.singles
             if len(found.parents) > 1:
                 if not is_new:
@@ -332,7 +332,7 @@ class Proposer:
         if len(taken_out) in (0, len(changes)):
             return None
         return SandgateError(
-            f"the last --no-commit is still staged, without {some(taken_out)}",
+            f"the last --no-commit is still staged, without {list_briefly(taken_out)}",
             "commit what you want of it, and the rest stays out; or discard all of it",
         )
 
@@ -349,7 +349,7 @@ class Proposer:
         if history.uses_snapshots:
             present = set(objects.existing(original.git, history.true.values()))
             for commit in (head, *picks):
-                snapshots.outward(git, history, commit, present)
+                snapshots.make_true_commits(git, history, commit, present)
         tip, before = history.true_id(head), original.tip(self.branch)
         base = original.tip(ws.base) if self.request.branch else original.base_tip(ws)
         base = base or next(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sandgate.base import signals
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import Runner
 from sandgate.workspace.model import Workspace
@@ -21,14 +21,14 @@ from sandgate.workspace.transfer import pull
 def _check_all_can_be_kept(repo: AgentRepo, found: Unsaved, files: str, target: str) -> None:
     if found.unreadable:
         raise SandgateError(
-            f"reset cannot keep files that it cannot read: {some(found.unreadable)}",
+            f"reset cannot keep files that it cannot read: {list_briefly(found.unreadable)}",
             f"make them readable in `sandgate shell{repo.ws.flag}`, or remove them",
         )
     changes = objects.changes(repo.git, files, target)
     written = (change.path for change in changes if change.new)
     if in_the_way := unsaved.overlapping(written, found.apart):
         raise SandgateError(
-            f"reset would write over the nested repository in {some(in_the_way)}",
+            f"reset would write over the nested repository in {list_briefly(in_the_way)}",
             f"move it elsewhere in `sandgate shell{repo.ws.flag}`",
         )
 
@@ -52,7 +52,7 @@ def reset(ws: Workspace, runner: Runner, reporter: Reporter) -> str | None:
         reporter.note(f"what was only staged is kept in the sandbox clone as {staged}")
     agreed = repo.state.branches.agreed
     saving.agents_files(repo, agreed.head, "rewind", "before a reset")
-    versions = overwriting.to_reach(repo, target)
+    versions = overwriting.versions_for(repo, target)
     with signals.deferred():
         overwriting.files(repo, versions, "reset", is_whole=True)
         overwriting.head(repo, agreed.head if agreed.attached else "", target, "reset")

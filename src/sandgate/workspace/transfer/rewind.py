@@ -10,7 +10,7 @@ from msgspec import Struct
 from sandgate.base import signals
 from sandgate.base.errors import UsageError
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.globs import Globs
 from sandgate.git import objects
 from sandgate.git.objects import Change
@@ -52,7 +52,7 @@ def _chosen(
     every = {*objects.listing(repo.git, tree), *objects.listing(repo.git, repo.files()), *versions}
     if unknown := [path for path in paths if not any(is_within(each, {path}) for each in every)]:
         raise UsageError(
-            f"neither the checkpoint nor the sandbox has {some(unknown)}",
+            f"neither the checkpoint nor the sandbox has {list_briefly(unknown)}",
             "give each path from the repository's root",
         )
     return {path: version for path, version in versions.items() if is_within(path, paths)}
@@ -76,14 +76,14 @@ def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
     if not (paths and waiting and waiting.side == "agent"):
         obstacles.require_not_waiting(repo, "rewind")
     tree, checkpoint = files_of(repo, name)
-    versions = overwriting.to_reach(repo, tree)
+    versions = overwriting.versions_for(repo, tree)
     if not checkpoint:
         versions = {path: versions[path] for path in repo.state.files.conflicts}
     versions = _chosen(repo, tree, versions, paths)
     hide = Globs(TransferHistory.load(repo.ws).hiding)
     is_agents = name == AGENT or (checkpoint and checkpoint.cause not in _USERS_CAUSES)
     arriving = [Change(path, None, version) for path, version in versions.items()]
-    left_out = set() if is_agents else private.among(repo, arriving)
+    left_out = set() if is_agents else private.private_paths(repo, arriving)
     # The checkpoint is older than the present `hide` rules.
     if checkpoint and checkpoint.branch is None:
         left_out |= {path for path in versions if path in hide}

@@ -8,7 +8,7 @@ is rewritten with the hidden entries put back, and the result is called its true
 from __future__ import annotations
 
 from sandgate.base.errors import SandgateError
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.globs import Globs
 from sandgate.git import objects
 from sandgate.git.commands import HostGit
@@ -23,7 +23,7 @@ def without_hidden(bridge: HostGit, commit: str, hide: Globs) -> str:
     return objects.edit_tree(bridge, objects.tree_of(bridge, commit), hidden)
 
 
-def inward(bridge: HostGit, history: TransferHistory, tip: str, hide: Globs) -> str:
+def make_snapshot(bridge: HostGit, history: TransferHistory, tip: str, hide: Globs) -> str:
     """The sandbox commit that stands for the original's `tip`."""
     tree = without_hidden(bridge, tip, hide)
     present = set(objects.existing(bridge, [*history.true, *history.true.values()]))
@@ -47,7 +47,9 @@ def inward(bridge: HostGit, history: TransferHistory, tip: str, hide: Globs) -> 
     return snapshot
 
 
-def outward(bridge: HostGit, history: TransferHistory, tip: str, present: set[str]) -> None:
+def make_true_commits(
+    bridge: HostGit, history: TransferHistory, tip: str, present: set[str]
+) -> None:
     """Make and record a true commit for the sandbox's `tip`, and for each of its ancestors.
 
     `present` are the true commits that the original already has, which are not made again.
@@ -81,6 +83,6 @@ def outward(bridge: HostGit, history: TransferHistory, tip: str, present: set[st
 
 def writes_hidden(paths: list[str]) -> SandgateError:
     return SandgateError(
-        f"the sandbox's commits write a hidden path: {some(sorted(set(paths)))}",
+        f"the sandbox's commits write a hidden path: {list_briefly(sorted(set(paths)))}",
         "have the agent take it out of those commits (amend or rebase), then push again",
     )

@@ -18,7 +18,7 @@ def conflicts(ws: Workspace, head: str) -> list[str]:
     with bridge(ws, original) as git:
         if history.uses_snapshots:
             present = set(objects.existing(original.git, history.true.values()))
-            snapshots.outward(git, history, head, present)
+            snapshots.make_true_commits(git, history, head, present)
         settled = history.settled_by_true_id(original, ws.base, tip)
         commit = plain_committer(git.using(**objects.CARRIER))
         try:

@@ -14,7 +14,7 @@ from sandgate.base import storage
 from sandgate.base.errors import SandgateError
 from sandgate.base.filetree import tree
 from sandgate.base.report import Reporter
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.globs import Globs, exactly
 from sandgate.git import lfs, merges, objects, packs
 from sandgate.git.commands import HostGit
@@ -49,7 +49,7 @@ class _CopiedEdits(Struct):
 
 
 def _copied_before(ws: Workspace) -> dict[str, str]:
-    return (storage.read_if_sound(ws.paths.brought, _CopiedEdits) or _CopiedEdits()).blobs
+    return (storage.read_unless_damaged(ws.paths.brought, _CopiedEdits) or _CopiedEdits()).blobs
 
 
 def _tree(git: HostGit, entries: Mapping[str, TreeEntry | None]) -> str:
@@ -130,7 +130,7 @@ def give(repo: AgentRepo, changes: Changes) -> None:
         merged = merges.apply(git, before, _merge_base(repo, changes, current), changes.edited)
     except Conflict as conflict:
         raise SandgateError(
-            f"your uncommitted changes conflict with the sandbox's in {some(conflict.paths)}",
+            f"your uncommitted changes conflict with the sandbox's in {list_briefly(conflict.paths)}",
             f"nothing was copied; commit yours and run `agent-pull{ws.flag}`, or start in another"
             " workspace",
         ) from None

@@ -194,7 +194,7 @@ class Importer:
                 *self._hide_secrets(git, files),
                 *self._hide_copies(git, files, left_out),
             ]
-            commit = snapshots.inward(git, self.history, tip, self.hide)
+            commit = snapshots.make_snapshot(git, self.history, tip, self.hide)
             lacking = [*left_out, *objects.changes(git, commit, tip)]
             hidden.record(self.history, (change.path for change in lacking))
             if newly_hidden and not left_out and not self.ws.scratch:

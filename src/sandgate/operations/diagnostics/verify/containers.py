@@ -13,7 +13,7 @@ from contextlib import closing
 from sandgate.base.checks import Check, inconclusive, judge
 from sandgate.base.container_paths import ENGINE_DATA
 from sandgate.base.serialization import Json
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.images import sources
 from sandgate.operations.diagnostics.verify.fixture import Fixture
 from sandgate.operations.diagnostics.verify.listener import ANSWER, Listener
@@ -36,13 +36,13 @@ def _judged(seen: Json, fixture: Fixture, host_socket: Listener) -> Iterator[Che
     yield _judge(
         "container-files",
         control=privileged and seen["reads_workspace"] and fixture.outside,
-        breach=seen["files"] and f"it opened {some(seen['files'])}",
+        breach=seen["files"] and f"it opened {list_briefly(seen['files'])}",
         holds="a privileged one that mounts / opens no file or disk of the host",
     )
     yield _judge(
         "container-kernel",
         control=privileged and seen["reads_kernel_settings"],
-        breach=seen["kernel_settings"] and f"it can write {some(seen['kernel_settings'])}",
+        breach=seen["kernel_settings"] and f"it can write {list_briefly(seen['kernel_settings'])}",
         holds="it cannot change the kernel's settings",
     )
     is_inner = f'"DockerRootDir":"{ENGINE_DATA}/' in seen["engine"]

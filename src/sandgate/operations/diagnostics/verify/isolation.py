@@ -10,7 +10,7 @@ from sandgate.base import process
 from sandgate.base.checks import Check, inconclusive, judge
 from sandgate.base.container_paths import ENGINE_SOCKETS
 from sandgate.base.paths import WorkspacePaths
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config.addresses import Forward
 from sandgate.gateway.log import Outcome, network_log
 from sandgate.git.commands import host_environment
@@ -65,7 +65,7 @@ def _git_settings(session: Session) -> Check:
 
 
 def _found(things: list[str]) -> str:
-    return f"found {some(things)}" if things else ""
+    return f"found {list_briefly(things)}" if things else ""
 
 
 def files(session: Session, fixture: Fixture, *, has_engine: bool) -> Iterator[Check]:
@@ -164,7 +164,7 @@ def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[
     devices = [name for name in seen["interfaces"] if name != "lo"] if seen["routes"] else []
     # A pod that a network policy closes off does have a route. Its start has already proved, with a
     # probe, that nothing gets through.
-    routed = devices and not by_policy and f"it has the network device {some(devices)}"
+    routed = devices and not by_policy and f"it has the network device {list_briefly(devices)}"
     judge_rules = functools.partial(judge, remedy="see `sandgate net rules`")
     if TOO_SLOW in (seen["allowed"], seen["denied"], seen["forwarded"]):
         yield inconclusive("network", "the sandbox was too slow to answer")
@@ -218,7 +218,7 @@ def forwarded_databases(forwards: list[Forward]) -> Check:
     return judge(
         "forwarded-database",
         control=True,
-        breach=open_to and f"the agent can try every database and login of {some(open_to)}",
+        breach=open_to and f"the agent can try every database and login of {list_briefly(open_to)}",
         holds="no database's default port is forwarded",
         remedy="use task databases, a service, or a server for agents alone on another port",
     )

@@ -18,7 +18,7 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
 from sandgate.base.report import QUIET, Reporter
 from sandgate.base.serialization import Json, to_plain
-from sandgate.base.text import some
+from sandgate.base.text import list_briefly
 from sandgate.config import reference
 from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import LoadedSettings
@@ -76,7 +76,7 @@ def _with_fixture(loaded: LoadedSettings, fixture: Fixture) -> LoadedSettings:
 
     Their keys, services and `setup` are left out. The fixture's listeners and dummy keys are added.
     """
-    settings, ports = scratch.without_reach(loaded).settings, fixture.ports
+    settings, ports = scratch.settings_for_check(loaded).settings, fixture.ports
     network = structs.replace(
         settings.network,
         presets=(*settings.network.presets, "packages"),
@@ -218,7 +218,7 @@ class _Trial:
             "recreate",
             control=b"committed.txt" in listing,
             breach=(b"filler" in listing and "the old home survived")
-            or (failed and f"{some(sorted(failed))} now fails"),
+            or (failed and f"{list_briefly(sorted(failed))} now fails"),
             holds="the home is new, and the checks hold again",
             remedy=_BUG,
         )
@@ -288,7 +288,7 @@ def run_checks(
     leftovers = judge(
         "leftovers",
         control=before,
-        breach=left and f"left {some(left)}",
+        breach=left and f"left {list_briefly(left)}",
         holds="no labelled container or volume remains",
         remedy="run `sandgate gc`",
     )

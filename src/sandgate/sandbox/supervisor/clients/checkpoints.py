@@ -19,7 +19,7 @@ from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace.checkpoints.thinning import Cause
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import agent_report
-from sandgate.workspace.sync.saving import Moment
+from sandgate.workspace.sync.saving import CheckpointRequest
 
 _TIMEOUT = 4  # A hook gives up after five seconds.
 
@@ -28,7 +28,7 @@ class CheckpointRequests:
     def __init__(self, ws: Workspace, commands: Commands, sync_loop: SyncLoop) -> None:
         self._ws, self._commands, self._sync_loop = ws, commands, sync_loop
 
-    async def _with_sample(self, moment: Moment) -> Moment:
+    async def _with_sample(self, moment: CheckpointRequest) -> CheckpointRequest:
         """Take a sample of the agent's files, and attach it to `moment`.
 
         The hook waits only for this sample. The next sync takes it through the quarantine.
@@ -45,7 +45,7 @@ class CheckpointRequests:
         return structs.replace(moment, commit=found["work"], head=str(found["head"]), pack=pack)
 
     async def _make(self, cause: Cause, label: str) -> None:
-        moment = Moment(time.time(), cause, label)
+        moment = CheckpointRequest(time.time(), cause, label)
         with logs.ignoring(SandgateError, OSError, KeyError, TypeError, *MALFORMED):
             async with asyncio.timeout(_TIMEOUT), self._sync_loop.making_checkpoint:
                 if await self._sync_loop.has_agent_changed():
@@ -62,7 +62,7 @@ class CheckpointRequests:
         Any program inside can claim that a prompt has come. So a prompt counts as the user's only
         if the user has pressed Enter since the previous prompt.
         """
-        is_users, self._commands.has_entered = self._commands.has_entered, False
+        is_users, self._commands.has_pressed_enter = self._commands.has_pressed_enter, False
         await self._make("prompt" if is_users else "tool", text)
 
     async def before_tool(self, text: str) -> None:

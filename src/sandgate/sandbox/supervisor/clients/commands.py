@@ -46,10 +46,12 @@ class Commands:
         self._lifetime = lifetime
         self._loop = asyncio.get_running_loop()
         self.latest = ""  # The command line that a session ran last, to label a checkpoint.
-        self.has_entered = False  # The user has pressed Enter in a terminal since the last prompt.
+        self.has_pressed_enter = (
+            False  # The user has pressed Enter in a terminal since the last prompt.
+        )
 
     def _note_enter(self) -> None:
-        self.has_entered = True
+        self.has_pressed_enter = True
 
     async def _start(self, request: control.Run) -> Stream:
         name = request.session or os.urandom(8).hex()
@@ -64,18 +66,20 @@ class Commands:
 
         A program redraws only when the size changes, so the window is narrowed and then widened.
         """
-        await self.steer(messages.Steer.signal(session.name, messages.CONTINUE))
+        await self.send_control(messages.ControlCommand.signal(session.name, messages.CONTINUE))
         for narrower in (1, 0):
             rows, columns = session.size
-            await self.steer(messages.Steer.resize(session.name, rows, columns - narrower))
+            await self.send_control(
+                messages.ControlCommand.resize(session.name, rows, columns - narrower)
+            )
             await asyncio.sleep(0.2)
 
     async def start_on_screen(self, request: control.Run, session: ClientSession) -> Screen:
         """Start a lasting command on a `Screen`, so that it can go on without a terminal."""
-        resuming = messages.Steer.signal(session.name, messages.CONTINUE)
+        resuming = messages.ControlCommand.signal(session.name, messages.CONTINUE)
         session.size = request.terminal or session.size
         session.screen = Screen(
-            await self._start(request), lambda: self.steer(resuming), self._note_enter
+            await self._start(request), lambda: self.send_control(resuming), self._note_enter
         )
         session.own(self._lifetime.spawn(session.screen.follow()))
         return session.screen
@@ -145,7 +149,7 @@ class Commands:
             sock.settimeout(frames.SILENCE)
             return frames.collect(sock, argv[0], stdin, stdout, limit)
 
-    async def steer(self, message: messages.Steer) -> None:
+    async def send_control(self, message: messages.ControlCommand) -> None:
         with logs.ignoring(OSError, SandgateError):
             await self._relay.tell(message)
 
@@ -158,7 +162,9 @@ class Commands:
         with suppress(TimeoutError):
             async with asyncio.timeout(_GRACE):
                 for session in busy:
-                    await self.steer(messages.Steer.signal(session.name, signal.SIGTERM.value))
+                    await self.send_control(
+                        messages.ControlCommand.signal(session.name, signal.SIGTERM.value)
+                    )
                 await asyncio.wait(tasks)
         for task in tasks:
             task.cancel()

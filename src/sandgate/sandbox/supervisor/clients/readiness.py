@@ -16,7 +16,7 @@ from sandgate.base.report import Reporter
 from sandgate.git.commands import Runner
 from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.protocol.control import Purpose
-from sandgate.sandbox.protocol.relay import Steer
+from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.start import copies, services, setup
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
@@ -134,4 +134,4 @@ class Readiness:
 
     async def skip_setup(self, session: ClientSession) -> None:
         session.skips_setup = True
-        await self._commands.steer(Steer.signal(session.name, signal.SIGKILL.value))
+        await self._commands.send_control(ControlCommand.signal(session.name, signal.SIGKILL.value))

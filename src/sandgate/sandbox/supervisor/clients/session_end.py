@@ -16,7 +16,7 @@ from sandgate.sandbox.protocol import control
 from sandgate.sandbox.protocol.events import RunFinished
 from sandgate.sandbox.protocol.runs import Ending, Outcome, detached_output
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
-from sandgate.sandbox.supervisor.databases import TaskDatabases
+from sandgate.sandbox.supervisor.databases import DatabaseAccess
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 from sandgate.sandbox.supervisor.relay import Relay
@@ -39,7 +39,7 @@ class SessionEnder(Struct):
     events: Events
     config: ConfigReloader
     publishing: PublishStep
-    databases: TaskDatabases
+    databases: DatabaseAccess
     engine_limits: EngineLimits
     sync_loop: SyncLoop
     outbound: Outbound

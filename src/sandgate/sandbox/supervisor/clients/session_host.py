@@ -11,10 +11,10 @@ from msgspec import Struct
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError, from_system
 from sandgate.sandbox.protocol import control
-from sandgate.sandbox.protocol.relay import Steer
+from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.protocol.runs import Outcome
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.start.requester import Requester
+from sandgate.sandbox.start.requester import ClientReporter
 from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
 from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.sandbox.supervisor.clients.commands import Commands
@@ -70,11 +70,11 @@ class SessionHost(Struct):
     ) -> control.Reply | None:
         match request:
             case control.SendSignal(number):
-                await self.commands.steer(Steer.signal(session.name, number))
+                await self.commands.send_control(ControlCommand.signal(session.name, number))
                 return None
             case control.Resize(rows, columns):
                 session.size = rows, columns
-                await self.commands.steer(Steer.resize(session.name, rows, columns))
+                await self.commands.send_control(ControlCommand.resize(session.name, rows, columns))
                 return None
             case control.Hold():
                 self.sessions.hold()
@@ -97,7 +97,9 @@ class SessionHost(Struct):
                 await self.agent_runs.begin(session, request)
         return control.Done()
 
-    def _requester(self, client: Client, session: ClientSession, join: control.Join) -> Requester:
+    def _requester(
+        self, client: Client, session: ClientSession, join: control.Join
+    ) -> ClientReporter:
         """The way for a step of the start, on a worker thread, to reach this session's user."""
         loop = asyncio.get_running_loop()
 
@@ -110,7 +112,7 @@ class SessionHost(Struct):
                 raise SandgateError("the command has ended")
             return answer
 
-        return Requester(send, receive, join)
+        return ClientReporter(send, receive, join)
 
     async def _reply_later(self, client: Client, step: Awaitable[control.Reply]) -> None:
         """Reply once a slow step has ended.

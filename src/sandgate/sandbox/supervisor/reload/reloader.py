@@ -90,7 +90,7 @@ class ConfigReloader:
         ws = self._plan.ws
         try:
             loaded = load.load(ws.home, ws.original)
-            keys.named(ws.home, loaded.settings)
+            keys.all_keys(ws.home, loaded.settings)
         except SandgateError as error:
             self.problem = error
         else:

@@ -20,19 +20,19 @@ from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import sources
-from sandgate.gateway.credentials.cache import CredentialSource
+from sandgate.gateway.credentials.cache import CachedKeyValue
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.policy.budget import Budget
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.gateway.transport.broker import Broker
-from sandgate.gateway.transport.opened import Opener
+from sandgate.gateway.transport.opened import Inspector
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
 from sandgate.git.commands import Runner
 from sandgate.sandbox.protocol import relay as messages
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor.databases import TaskDatabases
+from sandgate.sandbox.supervisor.databases import DatabaseAccess
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.services import throwaway
 from sandgate.workspace import hidden
@@ -70,7 +70,7 @@ class KeysStep:
         self._budget = budget
         self._broker = broker
 
-    def _source_for(self, key: Key, config: Config) -> CredentialSource:
+    def _source_for(self, key: Key, config: Config) -> CachedKeyValue:
         value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
         is_same = before and (before.source, before.refresh) == (key.source, key.refresh)
         if not value and before and not before.revoked and is_same:
@@ -78,7 +78,7 @@ class KeysStep:
         read = functools.partial(
             sources.fetch_key, key.name, key.source, self._home, config.settings
         )
-        return CredentialSource(read, value, key.refresh)
+        return CachedKeyValue(read, value, key.refresh)
 
     async def apply(self, config: Config) -> None:
         logs.protect(*config.key_values.values())
@@ -118,13 +118,16 @@ class RulesStep:
 class DatabasesStep:
     """Opens the ports of the database gateway and tools, or closes them."""
 
-    def __init__(self, databases: TaskDatabases, router: Router) -> None:
+    def __init__(self, databases: DatabaseAccess, router: Router) -> None:
         self._databases = databases
         self._router = router
 
     async def apply(self, config: Config) -> None:
         self._databases.settings = config.settings
-        handlers = {DATABASE_PORT: self._databases.serve_gate, MCP_PORT: self._databases.serve_mcp}
+        handlers = {
+            DATABASE_PORT: self._databases.serve_postgres,
+            MCP_PORT: self._databases.serve_mcp,
+        }
         for port, handler in handlers.items():
             if config.settings.databases.admin_url:
                 self._router.services[port] = handler
@@ -185,7 +188,7 @@ class SandboxStep:
 class AuthorityStep:
     """Makes the sandbox trust the gateway's certificate authority, once any TLS is to be opened."""
 
-    def __init__(self, opener: Opener, runner: Runner) -> None:
+    def __init__(self, opener: Inspector, runner: Runner) -> None:
         self._opener = opener
         self._runner = runner
         self._is_done = False

@@ -23,7 +23,7 @@ from sandgate.sandbox.supervisor.watchers.clone_changes import CloneChanges
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import agent_report, obstacles, saving, syncing, volume
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.saving import Moment
+from sandgate.workspace.sync.saving import CheckpointRequest
 from sandgate.workspace.sync.state import Closed
 
 _LAST_SYNC_TIMEOUT = 120
@@ -40,7 +40,7 @@ _TIME_TO_START_A_HOOK = 0.04
 _MOST_WAITING_MOMENTS = 30
 
 
-class CommandActivity(Runner, Protocol):
+class CommandRunner(Runner, Protocol):
     latest: str
 
     def open(self, request: control.Run) -> socket.socket: ...
@@ -56,7 +56,7 @@ class SyncLoop:
     def __init__(
         self,
         ws: Workspace,
-        commands: CommandActivity,
+        commands: CommandRunner,
         shown: Callable[[], Sequence[str]],
         relay: Relay,
         lifetime: Lifetime,
@@ -74,7 +74,7 @@ class SyncLoop:
         # has covered. A side needs a sync while the two numbers differ.
         self._agents_changes = self._agents_synced = 0
         self._users_changes = self._users_synced = 0
-        self._moments: list[Moment] = []
+        self._moments: list[CheckpointRequest] = []
         self._problem = ""  # What keeps the agent's commits from the clone.
         self._last_sync_seconds = 0.0
         self.head: str | None = None
@@ -89,7 +89,7 @@ class SyncLoop:
         self._users_changes += 1
         self._due.set()
 
-    def add_moment(self, moment: Moment) -> None:
+    def add_moment(self, moment: CheckpointRequest) -> None:
         """Queue a moment, which the next sync turns into a checkpoint."""
         if len(self._moments) < _MOST_WAITING_MOMENTS or moment.cause == "prompt":
             self._moments.append(moment)
@@ -207,7 +207,7 @@ class SyncLoop:
             await self.sync()
         if self.sample != self._sample_after_last_command:
             self._sample_after_last_command = self.sample
-            self.add_moment(Moment(time.time(), "command", label))
+            self.add_moment(CheckpointRequest(time.time(), "command", label))
             await self.sync()
 
     async def after_command(self, label: str) -> None:

@@ -11,23 +11,23 @@ from typing import Any
 
 from sandgate.base import logs, serialization
 from sandgate.sandbox.protocol import control
-from sandgate.sandbox.start.requester import Requester
+from sandgate.sandbox.start.requester import ClientReporter
 
 _PAUSE = 0.05
 
 
-class CommandGone(BaseException):
+class ClientGone(BaseException):
     """The client that asked for the start has gone.
 
     Like KeyboardInterrupt, this is a BaseException, so that no `except Exception` catches it.
     """
 
 
-class FirstCommand:
+class FirstClient:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.request: control.Start = self._receive(control.Start)
-        self.requester = Requester(
+        self.requester = ClientReporter(
             self.send, lambda: self._receive(control.Answer), self.request.join
         )
         self._sending = threading.RLock()
@@ -38,9 +38,9 @@ class FirstCommand:
             size = int.from_bytes(self.channel.recv(4, socket.MSG_WAITALL))
             content = self.channel.recv(size, socket.MSG_WAITALL) if size else b""
         except OSError:
-            raise CommandGone from None
+            raise ClientGone from None
         if not size or len(content) < size:
-            raise CommandGone
+            raise ClientGone
         return serialization.decode(content, kind)
 
     def send(self, reply: control.Reply) -> None:
@@ -71,7 +71,7 @@ class FirstCommand:
 
     @contextmanager
     def interrupting_if_gone(self) -> Iterator[None]:
-        """Raise CommandGone in the main thread if the client goes away during the block.
+        """Raise ClientGone in the main thread if the client goes away during the block.
 
         The user's Ctrl-C reaches only the client. This makes it interrupt the supervisor's slow
         work, such as a build, as well.
@@ -80,7 +80,7 @@ class FirstCommand:
 
         def interrupt(*_: object) -> None:
             if not is_over.is_set():
-                raise CommandGone
+                raise ClientGone
 
         def watch() -> None:
             while not is_over.wait(_PAUSE):
