@@ -40,3 +40,16 @@ def test_every_command_and_option_exists(page):
         command = getattr(command, "commands", {}).get(next(iter(words), ""), command)
         known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         assert {word for word in words if re.match(r"--?\w", word)} <= known | {"--help"}, line
+
+
+def test_every_file_that_the_architecture_names_exists():
+    files = [
+        f"/{file.relative_to(ROOT)}"
+        for top in ("src", "container", "tests", "scripts")
+        for file in (ROOT / top).rglob("*")
+    ]
+    named = re.findall(r"`([\w/]+\.(?:py|sh|c))`", (ROOT / "docs/architecture.md").read_text())
+    assert (
+        named
+        and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+    )
