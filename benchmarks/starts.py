@@ -27,7 +27,7 @@ from sandgate.workspace.untrusted import remove_tree
 
 def entering():
     with small_project() as world:
-        world.configure(network={"presets": ["packages"]})  # As by default, the gate opens TLS.
+        world.configure(network={"presets": ["packages"]})  # As by default, the gateway opens TLS.
         image = world.sg("build", "claude", "--json").json["tag"]
 
         def peer():

@@ -1,4 +1,4 @@
-"""Traffic through the gate."""
+"""Traffic through the gateway."""
 
 import hashlib
 import json

@@ -20,7 +20,7 @@ install -D /opt/sandgate/confine /opt/sandgate/for-services/confine
 chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 
-# A running sandbox can then come to trust its gate, though its root is read-only.
+# A running sandbox can then come to trust its gateway, though its root is read-only.
 bundle=/etc/ssl/certs/ca-certificates.crt
 if [ "$(readlink $bundle)" != /run/sandgate/certificates.crt ]; then
   cat $bundle >/opt/sandgate/certificates.crt

@@ -1,4 +1,4 @@
-"""Speaks to a running sandbox's gate from the test, as a program inside would. For the local back end."""
+"""Speaks to a running sandbox's gateway from the test, as a program inside would. For the local back end."""
 
 import http.client
 import ssl

@@ -84,6 +84,13 @@ def _parse_read_only(text: str) -> addresses.Rule | str:
 
 
 Preset = Literal["agent", "packages", "github", "open"]
+# How a start's summary names what each preset opens. `gateway/policy/rules.py` has the hosts.
+PRESET_HOSTS: dict[Preset, str] = {
+    "agent": "{agent}'s own hosts",
+    "packages": "package registries",
+    "github": "GitHub",
+    "open": "the whole public internet",
+}
 _NUMBER = ("integer", "string")
 NAME = _matching("name", r"[A-Za-z0-9][\w.-]{0,39}", "use up to 40 letters, digits, _ . or -")
 Name = A[str, NAME]

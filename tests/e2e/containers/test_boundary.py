@@ -1,4 +1,4 @@
-"""An inner engine opens no way out but the gate, and is there only when asked for."""
+"""An inner engine opens no way out but the gateway, and is there only when asked for."""
 
 import hashlib
 import json
@@ -66,7 +66,7 @@ def test_containers_are_under_the_same_rules_and_log(docked, web):
     assert closed.seen == []
 
 
-def test_a_pull_goes_through_the_gate_and_a_refusal_names_the_rule(docked, web):
+def test_a_pull_goes_through_the_gateway_and_a_refusal_names_the_rule(docked, web):
     registry = web(handler=Registry)
     pull = f"docker pull {registry.rule}/greeting 2>&1"
     assert f"sandgate allow {registry.rule}" in docked.agent(pull, code=1)

@@ -101,7 +101,7 @@ FETCH = "class F { public static void main(String[] a) throws Exception { System
 
 
 @pytest.mark.full
-def test_java_and_apt_in_a_build_trust_the_gate_and_the_images_own_authority_stays(
+def test_java_and_apt_in_a_build_trust_the_gateway_and_the_images_own_authority_stays(
     world, enable, web, tls
 ):
     site = web("127.0.0.1", tls=tls)

@@ -271,11 +271,11 @@ def test_the_egress_limit(world, web):
 
 MANY = """
 import asyncio, hashlib, sys
-async def get(size, gate=None):
+async def get(size, go=None):
     reader, writer = await asyncio.open_connection("127.0.0.1", 7780)
     writer.write(f"GET {sys.argv[1]}/bytes/{size} HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n".encode())
     await reader.readuntil(b"\\r\\n\\r\\n")
-    await gate
+    await go
     digest = hashlib.md5()
     while size:
         digest.update(chunk := await reader.read(1 << 20) or sys.exit("cut short"))
@@ -321,19 +321,19 @@ def test_broken_settings_and_slow_keys_do_not_hold_up_a_revocation(world, web):
     key = {"from_command": "echo k", "upstream": api.url}
     world.configure(secrets={"one": key, "two": key})
     assert world.agent(STATUS + "$ONE_BASE_URL/") == "200"
-    gate = world.root / "gate"
+    go = world.root / "go"
     slow = key | {
         "from_command": [
             "sh",
             "-c",
-            f"cd {world.root}; until [ -e gate ]; do sleep 0.1; done; echo k",
+            f"cd {world.root}; until [ -e go ]; do sleep 0.1; done; echo k",
         ]
     }
     for name, extra in (("one", slow), ("two", {"from_env": "NO_UPSTREAM"})):
         world.configure(secrets={"one": key, "two": key, "other": extra})
         world.sg("secret", "revoke", name)
         assert world.agent(STATUS + f"${name.upper()}_BASE_URL/") == "403"
-    gate.touch()
+    go.touch()
 
 
 def test_another_server_name_on_443_is_refused(world, web, as_root):

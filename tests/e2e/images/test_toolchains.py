@@ -232,7 +232,7 @@ ASKS = {
 
 @pytest.mark.full
 @pytest.mark.parametrize("tool", ASKS)
-def test_a_package_manager_trusts_the_gate(world, web, tls, tool):
+def test_a_package_manager_trusts_the_gateway(world, web, tls, tool):
     registry, (files, command) = web(handler=Maven, tls=tls), ASKS[tool]
     world.commit({name: text.replace("{}", registry.url) for name, text in files.items()})
     world.configure(network={"read_only": [registry.rule]})

@@ -36,7 +36,7 @@ def db(world, *argv, **options):
     return world.sg("db", *argv, "--json", **options).json
 
 
-def test_the_gate_admits_only_the_workspaces_own(world, postgres):
+def test_the_gateway_admits_only_the_workspaces_own(world, postgres):
     world.sg("init", "-w", "other")
     mine, theirs = db(world, "create"), db(world, "create", "-w", "other")
     assert world.agent(f"psql {mine['url']} -Atc 'select current_user'") == mine["name"]
@@ -281,7 +281,7 @@ def test_three_workspaces_share_one_server(world, closing):
     assert set(server.sql("select datname from pg_database where datname ~ '^app_'")) == expected
 
 
-def test_the_gate_counts_towards_the_egress_limit(world, postgres):
+def test_the_gateway_counts_towards_the_egress_limit(world, postgres):
     world.configure(limits={"egress": "100k"})
     url = db(world, "create")["url"]
     assert world.agent(f"psql {url} -Atc 'select 1'") == "1"

@@ -138,13 +138,13 @@ def test_rebase_lands_a_straight_line_once(world, pulled_between):
 
 
 def test_a_merge_names_its_workspace_and_task(world):
-    world.task(f"# Mend the login\n{committing('a')}", "-w", "login")
+    world.task(f"# Repair the login\n{committing('a')}", "-w", "login")
     world.commit({"u": "u"})
     world.push("-w", "login")
     assert world.git("log", "-1", "--format=%B").splitlines() == [
         "Merge workspace 'login' into main",
         "",
-        "Latest task: # Mend the login",
+        "Latest task: # Repair the login",
         "",
         "* agent a",
     ]

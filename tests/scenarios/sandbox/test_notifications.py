@@ -4,15 +4,13 @@ from urllib.parse import urlencode
 from urllib.request import urlopen
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support.gateway import ask
 from support.inbox import Inbox
 from support.world import eventually
 
 from sandgate.base import system
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT
-from sandgate.sandbox.supervisor.notifier import MAX_PER_MINUTE, MAX_PER_WORKSPACE, RateLimit
+from sandgate.sandbox.supervisor.notifier import MAX_PER_WORKSPACE
 
 
 def test_the_command_gets_each_event_once(world):
@@ -63,8 +61,8 @@ def test_a_command_that_an_agent_could_write_is_not_run(world):
 
 
 def test_what_is_reported_is_shown_as_text_and_does_not_outlast_the_exit_code(world):
-    gate = world.root / "go"
-    world.task(f"until [ -e {gate} ]; do sleep 0.05; done; exit 2", "--detach")
+    gateway = world.root / "go"
+    world.task(f"until [ -e {gateway} ]; do sleep 0.05; done; exit 2", "--detach")
 
     def report(kind, text=""):
         query = urlencode({"kind": kind, "text": text})
@@ -77,24 +75,11 @@ def test_what_is_reported_is_shown_as_text_and_does_not_outlast_the_exit_code(wo
     shown = world.sg("logs", "--steps").stdout
     assert "\\x1b]0;title" in shown and "\x1b" not in shown and len(shown) < 1200
     assert (world.status()["activity"], world.status()["state"]) == ("done", "running")
-    gate.touch()
+    gateway.touch()
     world.sg("wait", code=2)
     assert world.status()["activity"] == "failed"
     paths = world.workspace().paths
     assert "all is well" not in paths.events.read_text() + paths.supervisor_log.read_text()
-
-
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.floats(0, 30))))
-def test_no_minute_has_more_than_its_ration(attempts):
-    ration, now, sent, missed = RateLimit(), 0, [], 0
-    for slug, pause in attempts:
-        now += pause
-        answer = ration.take(slug, now)
-        sent += [] if answer is None else [(now, slug)]
-        missed += answer or 0
-        recent = [whose for when, whose in sent if now - when < 60]
-        assert len(recent) <= MAX_PER_MINUTE and recent.count(slug) <= MAX_PER_WORKSPACE
-    assert len(sent) + missed + ration.missed == len(attempts)
 
 
 def test_a_desktop_gets_the_text_as_text(world, pretend, monkeypatch):

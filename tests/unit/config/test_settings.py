@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from typing import get_args
 
 import jsonschema
 import pytest
@@ -13,7 +14,7 @@ from support.machine import ROOT
 
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home
-from sandgate.config import reference
+from sandgate.config import reference, schema
 from sandgate.config.globs import Globs, exactly, parse_pattern
 from sandgate.config.load import load
 from sandgate.config.schema import DEFAULT_HIDE, Settings
@@ -199,3 +200,7 @@ def test_changing_a_trusted_file_does_not_bring_back_a_stronger_key(make_world):
     assert values(world)["secrets.github"] == {"from_env": "A"}
     world.write({".sandgate.yaml": "# changed\n"})
     assert values(world)["secrets.github"] == {"from_env": "A"}
+
+
+def test_every_preset_has_words_for_a_starts_summary():
+    assert tuple(schema.PRESET_HOSTS) == get_args(schema.Preset)

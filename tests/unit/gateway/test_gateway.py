@@ -70,7 +70,7 @@ def test_a_key_is_added_outside_read_again_after_a_failure_and_revoked(world, we
     assert "variable KEY" in world.sg("secret", "ls").stdout
 
 
-def test_the_database_gate_refuses_a_role_that_is_not_the_workspaces(world, web):
+def test_the_database_gateway_refuses_a_role_that_is_not_the_workspaces(world, web):
     server = web("127.0.0.1", handler=Counter)
     world.env["ADMIN"] = f"postgresql://admin@{server.rule}/postgres"
     world.configure(databases={"admin_url": {"from_env": "ADMIN"}})

@@ -14,6 +14,7 @@ from sandgate.cli import output, start_questions
 from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_run import exit_after_agent
+from sandgate.config.schema import PRESET_HOSTS
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.operations.running import background, runs, start
@@ -27,12 +28,7 @@ def _uncommitted_summary(paths: list[str]) -> str:
 
 def announce(choice: ChosenAgent, given: StartSummary, *, on_terminal: bool) -> None:
     settings = given.settings
-    presets = {
-        "agent": f"{choice.agent.name}'s own hosts",
-        "packages": "package registries",
-        "github": "GitHub",
-        "open": "the whole public internet",
-    }
+    presets = {name: text.format(agent=choice.agent.name) for name, text in PRESET_HOSTS.items()}
     read_only = [name for name in presets if name in settings.network.read_only]
     reach = [presets[name] for name in settings.network.presets if name not in read_only]
     reach += [*(f"{presets[name]} (read-only)" for name in read_only), *given.allowed]

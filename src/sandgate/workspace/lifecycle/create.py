@@ -23,7 +23,7 @@ from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import reinit
 from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.transfer.upstream import Importer
+from sandgate.workspace.transfer.importer import Importer
 from sandgate.workspace.untrusted import remove_tree
 
 

@@ -103,8 +103,8 @@ def _remake_on_snapshots(
     """Remake the sandbox's commits on snapshots. Returns the new id of each."""
     own = objects.commits(git, host.tips.values(), history.given)
     needed = {*host.tips.values(), *history.seen, *(p for c in own for p in c.parents)}
-    upstream = needed - {commit.id for commit in own}
-    true = {commit: history.true_id(commit) for commit in objects.existing(git, upstream)}
+    from_original = needed - {commit.id for commit in own}
+    true = {commit: history.true_id(commit) for commit in objects.existing(git, from_original)}
     history.uses_snapshots, history.true, history.snapshots = True, {}, []
     there, new = objects.existing(git, true.values()), {}
     for commit in sorted(true, key=lambda c: int(git.text("rev-list", "--count", c))):

@@ -29,7 +29,7 @@ from sandgate.workspace.sync import state as states
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.offer import from_listing
 from sandgate.workspace.sync.syncing import sync
-from sandgate.workspace.transfer.upstream import Importer
+from sandgate.workspace.transfer.importer import Importer
 from sandgate.workspace.untrusted import make_writable, remove_tree
 
 

@@ -18,7 +18,7 @@ from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.sync import private, reinit
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.transfer import snapshots
-from sandgate.workspace.transfer.upstream import Importer
+from sandgate.workspace.transfer.importer import Importer
 
 
 def _copy_history(ws: Workspace, importer: Importer, tips: list[str]) -> None:

@@ -23,7 +23,7 @@ from sandgate.workspace.sync import checkout
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.obstacles import require_in_step, require_settled
 from sandgate.workspace.sync.syncing import sync
-from sandgate.workspace.transfer.upstream import Importer
+from sandgate.workspace.transfer.importer import Importer
 
 
 class Pulled(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The gate passes what the work needs, and no more. A real supervisor, with stand-ins on loopback."""
+"""The gateway passes what the work needs, and no more. A real supervisor, with stand-ins on loopback."""
 
 import http.client
 import json
@@ -322,7 +322,7 @@ def test_a_copilot_login_reaches_its_model_and_no_repository(world):
     assert not is_limited("github.com") and is_limited("api.github.com")
 
 
-def test_the_gate_holds_a_copilot_login_to_its_paths(world):
+def test_the_gateway_holds_a_copilot_login_to_its_paths(world):
     """It is refused before its name is looked up."""
     copilot = {"command": "sh -c", "allow": ["*.githubcopilot.com"]}
     world.configure(agents={"mine": copilot}, network={"presets": ["agent"]})
