@@ -37,8 +37,8 @@ def test_a_headless_run_is_summed_up_and_catches_up_first(world):
 
 
 def test_a_detached_run_is_listed_followed_and_waited_for(world):
-    gateway = world.root / "go"
-    script = f"echo early; until [ -e {gateway} ]; do sleep 0.05; done; touch loose; exit 4"
+    go = world.root / "go"
+    script = f"echo early; until [ -e {go} ]; do sleep 0.05; done; touch loose; exit 4"
     world.sg("start", "mine", "--detach", "-p", script)
     assert "already running" in world.sg("start", "mine", "-d", "-p", "true", code=1).stderr
     eventually(lambda: world.sg("logs").stdout == "early\n")
@@ -48,7 +48,7 @@ def test_a_detached_run_is_listed_followed_and_waited_for(world):
         "mine",
         "running",
     ]
-    gateway.touch()
+    go.touch()
     done = world.sg("attach", code=4)
     assert done.stdout == "early\n" and "1 file: loose" in done.stderr
     assert "exit 4" in world.sg("ls").stdout
@@ -76,18 +76,16 @@ def test_login_says_what_works_for_gemini(world):
 
 
 def test_setup_runs_on_the_current_files_and_again_after_an_interruption(world):
-    gateway = world.root / "go"
+    go = world.root / "go"
     world.sg("init")
     world.commit({"new": "new"})
-    script = (
-        f"cat new >~/seen; touch {gateway}.waiting; until [ -e {gateway} ]; do sleep 0.05; done"
-    )
+    script = f"cat new >~/seen; touch {go}.waiting; until [ -e {go} ]; do sleep 0.05; done"
     world.configure(setup=f"{script}; echo finished >>~/seen")
     first = world.spawn("sandgate", "start", "mine", "-p", "true")
     eventually((world.root / "go.waiting").exists)
     first.send_signal(signal.SIGINT)
     assert "run again" in first.communicate(timeout=30)[1] and first.returncode
-    gateway.touch()
+    go.touch()
     assert world.sg("start", "mine", "-p", "cat ~/seen").stdout == "newfinished\n"
 
 

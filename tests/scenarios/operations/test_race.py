@@ -106,15 +106,15 @@ def test_clear_discards_only_the_work_that_lost(world):
 
 
 def test_after_ctrl_c_the_agents_go_on_and_are_judged_later(world):
-    gateway = world.root / "go"
-    agents = enter(world, quick=WRONG, slow=f"until [ -e {gateway} ]; do sleep 0.05; done; {FIX}")
+    go = world.root / "go"
+    agents = enter(world, quick=WRONG, slow=f"until [ -e {go} ]; do sleep 0.05; done; {FIX}")
     words = ("race", "--agents", agents, "-p", "fix it", "--check", CHECK)
     first = world.spawn("sandgate", *words, start_new_session=True)
     next(line for line in first.stderr if "Judging" in line)
     first.send_signal(signal.SIGINT)
     assert "race --continue" in first.communicate(timeout=60)[1] and first.returncode == 130
     assert world.sg("race", "--clear", "--json").json["removed"] == []
-    gateway.touch()
+    go.touch()
     assert world.sg("race", "--continue", "--json").json["winner"] == "race1-slow"
     eventually(lambda: not world.labelled())
 

@@ -61,8 +61,8 @@ def test_a_command_that_an_agent_could_write_is_not_run(world):
 
 
 def test_what_is_reported_is_shown_as_text_and_does_not_outlast_the_exit_code(world):
-    gateway = world.root / "go"
-    world.task(f"until [ -e {gateway} ]; do sleep 0.05; done; exit 2", "--detach")
+    go = world.root / "go"
+    world.task(f"until [ -e {go} ]; do sleep 0.05; done; exit 2", "--detach")
 
     def report(kind, text=""):
         query = urlencode({"kind": kind, "text": text})
@@ -75,7 +75,7 @@ def test_what_is_reported_is_shown_as_text_and_does_not_outlast_the_exit_code(wo
     shown = world.sg("logs", "--steps").stdout
     assert "\\x1b]0;title" in shown and "\x1b" not in shown and len(shown) < 1200
     assert (world.status()["activity"], world.status()["state"]) == ("done", "running")
-    gateway.touch()
+    go.touch()
     world.sg("wait", code=2)
     assert world.status()["activity"] == "failed"
     paths = world.workspace().paths
