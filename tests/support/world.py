@@ -21,8 +21,6 @@ from support.machine import PATH
 
 # A command in the sandbox may print a traceback of its own, but none that passes through our code.
 OUR_TRACEBACK = re.compile(r'^ +File "[^"]*/sandgate/[^"]*\.py", line', re.MULTILINE)
-# `bash -e` goes on after a `! command` that fails, so only a script's last one proves anything.
-IDLE_NEGATION = re.compile(r"(?:^|[;\n&|({])\s*! [^;\n]*[;\n]\s*\S")
 SLOWNESS = {"times": 1}  # Every wait is this much longer. An emulated machine raises it.
 
 
@@ -30,6 +28,12 @@ def require(condition, what):
     """What a laptop may lack is skipped there. In CI nothing is."""
     if not condition:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+def refuse_idle_negation(script):
+    """`bash -e` goes on after a `! command` that fails, so only a script's last one proves anything."""
+    unquoted = re.sub("'[^']*'|\"[^\"]*\"", "", script)
+    assert not re.search(r"(?:^|[;\n&|({])\s*! [^;\n]*[;\n]\s*\S", unquoted), script
 
 
 def eventually(check, seconds=20, pause=0.05):
@@ -108,7 +112,8 @@ class World:
 
     def run(self, *argv, cwd=None, code=0, env=None, stdin=""):
         words = [str(word) for word in argv]
-        assert not any(map(IDLE_NEGATION.search, words)), "only a last `!` can fail a script"
+        for word in words:
+            refuse_idle_negation(word)
         done = self.execute(words, cwd or self.repo, self.env | (env or {}), stdin)
         assert not OUR_TRACEBACK.search(done.stderr), done.text
         assert code is None or done.returncode == code, f"exit {done.returncode}: {done.text}"
@@ -184,7 +189,7 @@ class World:
 
     def agent(self, script, code=0):
         """Act as the agent, in a sandbox that stays up. Nothing is synced on its behalf."""
-        assert not IDLE_NEGATION.search(script), "only a last `!` can fail a script"
+        refuse_idle_negation(script)
         found = lookup.find(self.home, self.repo.resolve(), None)
         if not found or not Control.of(found):
             self.sg("up")

@@ -86,7 +86,7 @@ def of_tool(wanted: ChosenTool, installer: str) -> Addon | None:
         least=span.least,
         below=span.below,
         without=tool.without,
-        alone=tool.alone,
+        alone=tool.skips_dependencies,
         commands=tool.commands,
         script=tool.script,
     )

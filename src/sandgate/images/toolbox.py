@@ -27,7 +27,7 @@ class Tool(Struct, frozen=True):
         return f"{self.wanted.tool.name} {self.version or ''}".strip()
 
     def __str__(self) -> str:
-        return f"{self.title} ({self.wanted.wish.file})"
+        return f"{self.title} ({self.wanted.request.file})"
 
 
 class Toolbox(Struct, frozen=True):

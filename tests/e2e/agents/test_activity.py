@@ -3,6 +3,7 @@
 import pytest
 from support.agents import KEYS, MODEL, PROMPTS, start
 from support.inbox import Inbox
+from support.tiers import in_ci
 from support.world import eventually
 
 WAIT = "until [ -e /tmp/go ]; do sleep 0.1; done"
@@ -15,7 +16,7 @@ def listed(world):
     return world.sg("ls", "--json").json[0]
 
 
-@pytest.mark.parametrize("agent", KEYS)
+@pytest.mark.parametrize("agent", in_ci(KEYS, "claude"))
 def test_a_headless_agent_shows_its_steps_as_they_happen(world, model, agent):
     inbox = Inbox(world)
     model(WAIT).serve(world, KEYS[agent])
@@ -30,7 +31,7 @@ def test_a_headless_agent_shows_its_steps_as_they_happen(world, model, agent):
     assert inbox.wait_for(1) == ["done"]
 
 
-@pytest.mark.parametrize("agent", ASKING)
+@pytest.mark.parametrize("agent", in_ci(ASKING, "claude"))
 def test_an_agent_at_a_dialog_is_waiting(world, model, terminal, agent):
     inbox = Inbox(world)
     world.commit(ASK_FIRST)

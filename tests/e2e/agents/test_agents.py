@@ -9,6 +9,7 @@ import urllib.request
 import pytest
 from support.agents import COMMIT, KEYS, MODEL, PROMPTS, start
 from support.servers import Model, free_port, listening
+from support.tiers import in_ci
 from support.world import eventually
 
 from sandgate.agents.registry import BUILT_IN
@@ -73,7 +74,10 @@ def test_a_commit_comes_back_and_the_key_never_enters(world, model, agent):
 
 @pytest.mark.parametrize(
     ("agent", "key"),
-    [("copilot", "openai"), ("pi", "openai"), ("pi", "gemini"), ("qwen", "openai")],
+    in_ci(
+        [("copilot", "openai"), ("pi", "openai"), ("pi", "gemini"), ("qwen", "openai")],
+        ("pi", "gemini"),
+    ),
 )
 def test_an_agent_takes_another_providers_key(world, model, agent, key):
     api = model(COMMIT)
@@ -82,7 +86,7 @@ def test_an_agent_takes_another_providers_key(world, model, agent, key):
     assert {request["key"] for request in api.requests} == {Model.KEY}
 
 
-@pytest.mark.parametrize("agent", KEYS)
+@pytest.mark.parametrize("agent", in_ci(KEYS, "claude", "codex"))
 def test_the_screen_reaches_its_prompt_and_survives_a_resize(world, model, terminal, agent):
     model(COMMIT).serve(world, KEYS[agent])
     screen = terminal(world)
@@ -103,7 +107,7 @@ def test_the_screen_reaches_its_prompt_and_survives_a_resize(world, model, termi
     assert len(logged) == len(BUILT_IN[agent].startup_calls)
 
 
-@pytest.mark.parametrize("agent", KEYS)
+@pytest.mark.parametrize("agent", in_ci(KEYS, "claude"))
 def test_mcp_servers_reach_the_agent(world, model, agent):
     port, listed = 47913 + list(KEYS).index(agent), world.root / "listed"
     outside = free_port()

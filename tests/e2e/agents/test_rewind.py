@@ -4,11 +4,10 @@ import shutil
 
 import pytest
 from support.agents import KEYS, PROMPTS, start
+from support.tiers import in_ci
 from support.world import eventually
 
 NEWS = "has rewound this workspace"
-IN_CI = ("claude", "opencode")  # One reports through a command, and the other through a plug-in.
-AGENTS = [pytest.param(name, marks=() if name in IN_CI else pytest.mark.full) for name in KEYS]
 
 
 def checkpoints(world, cause):
@@ -16,7 +15,8 @@ def checkpoints(world, cause):
     return [each for each in listed if each["cause"] == cause]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+# Claude reports through a command, and OpenCode through a plug-in.
+@pytest.mark.parametrize("agent", in_ci(KEYS, "claude", "opencode"))
 def test_a_file_that_the_next_tool_call_deletes_comes_back(world, model, agent):
     api = model("echo precious >draft", "--then", "unlink draft", "--marker", NEWS)
     api.serve(world, KEYS[agent])

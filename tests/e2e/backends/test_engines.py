@@ -14,6 +14,7 @@ from support.install import install_for_everyone
 from support.servers import certificate, free_port, listening
 from support.shared import once
 from support.sshd import Sshd
+from support.tiers import in_ci
 from support.world import eventually, require
 
 COMMIT = "git commit -qm 'From the agent' --allow-empty"
@@ -186,9 +187,9 @@ def test_a_case_insensitive_disk(as_root, world, closing, model):
 
 
 @pytest.fixture
-def remote(private_engine, make_world, closing):
-    """An engine behind ssh, whose mount namespace has none of this world's files."""
-    url = private_engine("isolated")
+def remote(request, private_engine, make_world, closing):
+    """An engine behind ssh. An `isolated` one cannot see this world's files, like a real one."""
+    url = private_engine(getattr(request, "param", "docker"))
     world = make_world(url)
     server = closing(Sshd(world.root, DOCKER_HOST=url))
     options = f"-F/dev/null -i{server.key} -oUserKnownHostsFile={world.root}/known -oStrictHostKeyChecking=accept-new"
@@ -204,6 +205,7 @@ def remote(private_engine, make_world, closing):
     world.env["DOCKER_HOST"] = url
 
 
+@pytest.mark.parametrize("remote", in_ci(["docker", "isolated"], "docker"), indirect=True)
 def test_a_remote_engine(remote, model, web, engine):
     site = web("127.0.0.1")
     remote.configure(network={"forward": [site.port]})
@@ -220,6 +222,7 @@ def test_a_remote_engine(remote, model, web, engine):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("remote", ["isolated"], indirect=True)
 def test_verify_on_a_remote_engine(remote, web):
     remote.configure(network={"forward": [web("127.0.0.1").port]})
     assert failures(remote) == {}

@@ -180,6 +180,7 @@ def test_a_cluster_that_cannot_be_reached(on_cluster):
     assert "needs a way for the image" in world.sh("true", code=2).stderr
 
 
+@pytest.mark.full
 def test_the_pushed_image_has_the_agent_in_it(on_cluster, cluster):
     world = on_cluster()
     pushed = world.sg("build", "pi", "--json", env=BUILD_ENV).json

@@ -155,7 +155,6 @@ def test_an_engine_that_cannot_do_it_fails_the_start(docked):
     assert "unshare" in said and "`services`" in said and docked.labelled() == []
 
 
-@pytest.mark.full
 def test_verify_passes_with_its_checks_on_containers(docked):
     checks = docked.sg("verify", "--json").json["checks"]
     assert sum(check["id"].startswith("container-") for check in checks) == 4

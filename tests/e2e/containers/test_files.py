@@ -55,6 +55,7 @@ def test_a_limit_that_cannot_be_raised_stops_no_process_of_a_container(docked):
 
 
 @pytest.mark.parametrize("user", ["root", "postgres"])
+@pytest.mark.full
 def test_a_database_keeps_its_folder_in_the_workspace(docked, user):
     start = (
         f"docker run -d --name db --user {user} -e POSTGRES_PASSWORD=x"

@@ -75,6 +75,7 @@ def test_the_same_on_another_engine(docked, private_engine, make_world, enable, 
     ],
     ids=["python", "node"],
 )
+@pytest.mark.full
 def test_testcontainers_runs_two_databases_and_its_reaper_clears_up(world, enable, files, script):
     enable(world, "reaper").commit(files)
     world.env |= BUILD_ENV
@@ -84,6 +85,7 @@ def test_testcontainers_runs_two_databases_and_its_reaper_clears_up(world, enabl
     eventually(lambda: world.agent("docker ps -q") == "", pause=0.3)
 
 
+@pytest.mark.full
 def test_a_build_installs_packages_with_no_proxy_variables(world, enable):
     enable(world, "reaper")
     world.env |= BUILD_ENV

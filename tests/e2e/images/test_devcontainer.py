@@ -1,5 +1,6 @@
 """A dev container that builds from a base with no Node, no Python and no git."""
 
+import pytest
 from support.shared import BUILD_ENV
 
 DOCKERFILE = """\
@@ -21,6 +22,7 @@ DEVCONTAINER = """{
 }"""
 
 
+@pytest.mark.full
 def test_the_round_trip_with_a_real_agent(world, model):
     world.env |= BUILD_ENV | {"PRIVATE": "of-the-host"}
     world.write({".devcontainer/greet": "#!/bin/sh\necho hello from $(cat /etc/word)\n"})

@@ -27,6 +27,7 @@ def reached(world):
     return {f"{row['host']}:{row['port']}" for row in rows if row["verdict"] == "allowed"}
 
 
+@pytest.mark.full
 def test_go(world, web, tls):
     test = 'package app\nimport "testing"\n%s\nfunc TestIt(t *testing.T) { if %s { t.Fail() } }\n'
     world.commit({"go.mod": "module app\n\ngo 1.24.1\n", "a_test.go": test % ("", "1 > 2")})
@@ -78,6 +79,7 @@ public class AppTest {
 """
 
 
+@pytest.mark.full
 def test_java_with_maven(world, web, tls):
     require((DEBIANS_MAVEN / "junit").exists(), "Debian's packages of Maven's plug-ins")
     plugins = "".join(
@@ -115,6 +117,7 @@ VITE_APP = {
 }
 
 
+@pytest.mark.full
 def test_a_vite_apps_playwright_test(world):
     world.commit(VITE_APP)
     world.configure(network={"presets": ["packages"]})

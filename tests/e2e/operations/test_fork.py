@@ -3,6 +3,7 @@
 import pytest
 from support.agents import KEYS, MODEL
 from support.postgres import Postgres
+from support.tiers import in_ci
 from support.world import eventually
 
 from sandgate.sandbox.client.connection import Control
@@ -14,7 +15,7 @@ def heard(api):
     return seen
 
 
-@pytest.mark.parametrize("agent", KEYS)
+@pytest.mark.parametrize("agent", in_ci(KEYS, "claude"))
 def test_each_side_goes_on_with_its_own_conversation(world, model, agent):
     api = model("true", *(f"--marker=codeword-{word}" for word in ("zebra", "okapi", "tapir")))
     api.serve(world, KEYS[agent])

@@ -1,7 +1,8 @@
 """An agent outlasts its terminal, and its conversation outlasts the agent."""
 
 import pytest
-from support.agents import COMMIT, KEYS, MODEL
+from support.agents import COMMIT, KEYS, MODEL, PROMPTS
+from support.tiers import in_ci
 from support.world import eventually
 
 
@@ -29,10 +30,7 @@ def test_the_real_claude_finishes_without_its_terminal_and_is_attached_again(
     assert "From the agent" in second.wait("Commits")
 
 
-@pytest.mark.parametrize(
-    "agent",
-    [pytest.param(name, marks=[] if name == "codex" else pytest.mark.full) for name in KEYS],
-)
+@pytest.mark.parametrize("agent", in_ci(KEYS, "codex"))
 def test_continue_resumes_this_workspaces_conversation(world, model, agent):
     api = model("true", "--marker", "codeword-zebra", "--marker", "codeword-okapi")
     api.serve(world, KEYS[agent])
@@ -43,3 +41,13 @@ def test_continue_resumes_this_workspaces_conversation(world, model, agent):
     world.run("agent-start", "-w", "default", "--continue", "-p", "again", *extra)
     seen = {word for request in api.requests for word, found in request["markers"].items() if found}
     assert seen == {"codeword-zebra"}
+
+
+@pytest.mark.parametrize("agent", in_ci(KEYS, "claude"))
+def test_a_detached_agent_reaches_its_prompt_with_no_terminal(world, model, terminal, agent):
+    model("true").serve(world, KEYS[agent])
+    world.run("agent-start", agent, "--detach", "--", *MODEL.get(agent, ()))
+    eventually(lambda: PROMPTS[agent] in world.sg("logs").stdout, 60, pause=0.5)
+    screen = terminal(world)
+    screen.type("sandgate attach")
+    screen.wait(PROMPTS[agent])

@@ -84,7 +84,7 @@ def test_a_second_command_joins_and_another_agent_is_refused_meanwhile(world):
 
 
 @pytest.mark.parametrize(
-    "victim", ["supervisor", "supervisor with a stopped relay", "launcher", "terminal"]
+    "victim", ["supervisor", "supervisor with a stopped relay", "client", "terminal"]
 )
 def test_nothing_remains_and_nothing_is_lost(world, terminal, victim):
     world.sg("up", "-w", "bystander")
@@ -103,7 +103,7 @@ def test_nothing_remains_and_nothing_is_lost(world, terminal, victim):
         screen.close()
     else:
         os.kill(
-            int((world.root / "git/pid").read_text()) if victim == "launcher" else supervisor,
+            int((world.root / "git/pid").read_text()) if victim == "client" else supervisor,
             signal.SIGKILL,
         )
     if victim.startswith("supervisor"):
@@ -114,7 +114,7 @@ def test_nothing_remains_and_nothing_is_lost(world, terminal, victim):
     assert world.subjects()[1] == "work" and (world.repo / "loose").exists()
 
 
-def test_a_killed_launchers_command_ends_in_a_sandbox_that_stays(world):
+def test_a_killed_clients_command_ends_in_a_sandbox_that_stays(world):
     world.sg("up")
     child = world.spawn("sandgate", "exec", "--", "sh", "-c", "trap '' HUP; echo in; sleep 601")
     assert child.stdout.readline() == "in\n"

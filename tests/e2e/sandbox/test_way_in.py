@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from scenarios.sandbox.test_way_in import shell
+from support.tiers import in_ci
 from support.world import eventually
 
 DAMAGE = {
@@ -22,7 +23,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", in_ci(DAMAGE, "every mode", "no git dir", "a pipe for a config"))
 def test_a_shell_opens_and_recreate_keeps_the_work(world, damage):
     world.agent("echo a >a; git add a; git commit -qm work")
     world.status()
@@ -49,6 +50,7 @@ def test_a_shell_opens_while_the_first_sync_hangs(engine, make_world):
     assert world.status()["dirty"] == ["d/f"]
 
 
+@pytest.mark.full
 def test_a_commit_that_is_large_beside_the_memory_limit_arrives(engine, make_world):
     world = make_world()
     world.configure(limits={"memory": "200m"})

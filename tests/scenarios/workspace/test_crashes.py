@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from support.machine import PATH
+from support.tiers import in_ci
 from support.world import committing, eventually
 
 # By its whole path, the command runs as a process of its own, which can be killed.
@@ -85,7 +86,7 @@ def test_sync(world):
     world.ide("fsck")
 
 
-@pytest.mark.parametrize("running", [False, True])
+@pytest.mark.parametrize("running", in_ci([False, True], True))
 def test_pull(world, running):
     world.agent_commit("a")
     if not running:
@@ -98,6 +99,7 @@ def test_pull(world, running):
     assert world.agent("git fsck --no-dangling; git status --porcelain") == ""
 
 
+@pytest.mark.full
 def test_pull_after_a_rewrite(world):
     world.sg("init")
 
@@ -113,6 +115,7 @@ def test_pull_after_a_rewrite(world):
         assert world.subjects()[:2] == [f"a{step}", f"amended {step}"]
 
 
+@pytest.mark.full
 def test_a_change_of_base_is_all_or_nothing(world):
     world.git("branch", "release")
     world.commit({"only-main": "x"})
@@ -128,7 +131,7 @@ def test_a_change_of_base_is_all_or_nothing(world):
         assert status["behind"] == 0
 
 
-@pytest.mark.parametrize("how", [(), ("--squash",)])
+@pytest.mark.parametrize("how", [(), pytest.param(("--squash",), marks=pytest.mark.full)])
 def test_push(world, how):
     def prepare(step):
         world.agent_commit(f"a{step}")

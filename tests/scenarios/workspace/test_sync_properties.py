@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from support.tiers import in_ci
 
 from sandgate.cli.main import run
 
@@ -82,7 +83,9 @@ class Walk:
 STEPS = [name for name in vars(Walk) if name[0] != "_" and name not in ("sandgate", "new_file")]
 
 
-@pytest.mark.parametrize(("seed", "hidden"), [(1, False), (2, False), (3, True)])
+@pytest.mark.parametrize(
+    ("seed", "hidden"), in_ci([(1, False), (2, False), (3, True)], (1, False), (3, True))
+)
 def test_no_commit_is_lost(world, in_process, seed, hidden):
     in_process(world)
     world.commit({".env" if hidden else "plain": "x"})

@@ -110,7 +110,7 @@ def test_the_nearest_folder_that_names_a_version_wins(tmp_path):
         "c/go.mod": "",
     }
     assert names(chosen(tmp_path, files)) == ["rust 1.85", "node 18"]
-    found = {str(each): each.wish.file for each in chosen(tmp_path, files, "a/b").tools}
+    found = {str(each): each.request.file for each in chosen(tmp_path, files, "a/b").tools}
     assert found == {"rust 1.85": "rust-toolchain", "node 20": "a/b/.nvmrc"}
 
 

@@ -48,14 +48,14 @@ class Toolchain:
     packages: Sequence[str] = ()
     # Dependencies whose names start with one of these are not installed.
     without: Sequence[str] = ()
-    alone: bool = False  # If true, none of the packages' dependencies are installed.
+    skips_dependencies: bool = False  # If true, none of the packages' dependencies are installed.
     commands: Sequence[str] = ()  # Globs in the tool's folder, for the programs that go on PATH.
     # A shell script that runs in the tool's folder after the installation. Any URL that it prints
     # is taken as a registry that the tool downloads from.
     script: str = ""
     # Programs that the tool needs in the image, each with the Debian package that has it.
     from_debian: Mapping[str, str] = {}
-    usual = VersionRange()  # The versions to choose from when a project names none.
+    default_versions = VersionRange()  # The versions to choose from when a project names none.
 
     # How the tool is set up in a sandbox.
     variables: Mapping[str, str] = {}  # Set unless the user's settings put the tool in the image.
@@ -68,11 +68,11 @@ class Toolchain:
         return f"{TOOLS}/{self.name}"
 
     def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
-        """Yields a wish for each file that asks for the tool, the most exact first."""
+        """Yields a request for each file that asks for the tool, the most exact first."""
         return iter(())
 
-    def wish(self, file: str, written: object) -> ToolRequest:
-        """The wish of a file that gives a version, such as 1.24, or a word such as "latest"."""
+    def request_for(self, file: str, written: object) -> ToolRequest:
+        """The request of a file that gives a version, such as 1.24, or a word such as "latest"."""
         text = str(written or "").strip().lower()
         if text in _NEWEST:
             return ToolRequest(file)
@@ -83,7 +83,7 @@ class Toolchain:
             else ToolRequest(file, unmet="a named version")
         )
 
-    def wish_for_range(self, file: str, written: object) -> ToolRequest:
+    def request_for_range(self, file: str, written: object) -> ToolRequest:
         return ToolRequest(file, versions.ranges(written) if isinstance(written, str) else ())
 
     def to_install(
@@ -94,7 +94,7 @@ class Toolchain:
         `spans` are the versions that the project allows. `others` has the same for every wanted
         tool, by name.
         """
-        return max(spans, key=lambda span: span.least, default=self.usual)
+        return max(spans, key=lambda span: span.least, default=self.default_versions)
 
     def packages_for(self, span: VersionRange) -> Sequence[str]:
         return self.packages

@@ -23,12 +23,12 @@ _MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
 
 class ChosenTool(Struct, frozen=True):
     tool: Toolchain
-    wish: ToolRequest  # `wish.file` is a path from the repository's root, or the name of a setting.
+    request: ToolRequest  # `request.file` is a path from the repository's root, or the name of a setting.
     span: VersionRange  # What to install.
 
     @property
     def is_typed(self) -> bool:
-        return self.wish.file == SETTING
+        return self.request.file == SETTING
 
     def __str__(self) -> str:
         return f"{self.tool.name} {self.span}".strip()
@@ -58,15 +58,15 @@ def _parse(entry: str) -> tuple[Toolchain, ToolRequest]:
 
 
 def typed(entries: Sequence[str]) -> dict[str, ToolRequest]:
-    """The wishes that the entries of `image.tools` spell out, by tool.
+    """The requests that the entries of `image.tools` spell out, by tool.
 
     Raises UsageError for a wrong name or version.
     """
     found: dict[str, ToolRequest] = {}
     for entry in entries:
         if entry.lower() != AUTO:
-            tool, wish = _parse(entry)
-            if found.setdefault(tool.name, wish) != wish:
+            tool, request = _parse(entry)
+            if found.setdefault(tool.name, request) != request:
                 raise UsageError(f"{SETTING} has two versions of {tool.name}", "keep one")
     return found
 
@@ -84,46 +84,46 @@ def _pinned(folder: ProjectFolder) -> Iterator[tuple[str, str, object]]:
             yield ".tool-versions", words[0], words[1]
 
 
-def _wishes_in(folder: ProjectFolder) -> Iterator[tuple[str, ToolRequest]]:
+def _requests_in(folder: ProjectFolder) -> Iterator[tuple[str, ToolRequest]]:
     for file, name, written in _pinned(folder):
         tool = registry.find(name)
         if tool:
-            yield tool.name, tool.wish(file, written)
+            yield tool.name, tool.request_for(file, written)
     for tool in registry.KNOWN.values():
-        yield from ((tool.name, wish) for wish in tool.detect(folder))
+        yield from ((tool.name, request) for request in tool.detect(folder))
 
 
 def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[str, ToolRequest]:
-    """The wish that counts for each tool that the project's files ask for.
+    """The request that counts for each tool that the project's files ask for.
 
     It comes from the nearest file that names a version, or else from the nearest file that asks for
     the tool at all. A dev container counts as nearest, then the folder `below`, then each folder
     above it.
     """
     assert loaded.project
-    root, wishes = loaded.project.resolve(), []
+    root, requests = loaded.project.resolve(), []
     if loaded.devcontainer:
         file = loaded.devcontainer.path.relative_to(loaded.project).as_posix()
         for name, written in loaded.devcontainer.tools.items():
-            wish = registry.KNOWN[name].wish(file, written)
-            wishes.append((name, structs.replace(wish, is_feature=True)))
+            request = registry.KNOWN[name].request_for(file, written)
+            requests.append((name, structs.replace(request, is_feature=True)))
     for place in (PurePosixPath(below), *PurePosixPath(below).parents):
         folder = ProjectFolder(root, "/".join(place.parts), problems)
-        for name, wish in _wishes_in(folder):
-            wishes.append((name, structs.replace(wish, file=folder.name_of(wish.file))))
+        for name, request in _requests_in(folder):
+            requests.append((name, structs.replace(request, file=folder.name_of(request.file))))
     found: dict[str, ToolRequest] = {}
-    for name, wish in sorted(wishes, key=lambda pair: not (pair[1].spans or pair[1].unmet)):
-        found.setdefault(name, wish)
+    for name, request in sorted(requests, key=lambda pair: not (pair[1].spans or pair[1].unmet)):
+        found.setdefault(name, request)
     return found
 
 
-def _with_required(wishes: Mapping[str, ToolRequest]) -> dict[str, ToolRequest]:
+def _with_required(requests: Mapping[str, ToolRequest]) -> dict[str, ToolRequest]:
     required = {
-        other: ToolRequest(wish.file)
-        for name, wish in wishes.items()
+        other: ToolRequest(request.file)
+        for name, request in requests.items()
         for other in registry.KNOWN[name].requires
     }
-    return required | dict(wishes)
+    return required | dict(requests)
 
 
 def choose(loaded: LoadedSettings, below: str = "") -> ChosenTools:
@@ -133,18 +133,18 @@ def choose(loaded: LoadedSettings, below: str = "") -> ChosenTools:
     folder above it up to the root.
     """
     entries, problems = loaded.settings.image.tools, list[str]()
-    wishes = typed(entries)
+    requests = typed(entries)
     if AUTO in map(str.lower, entries) and loaded.project:
-        wishes = _detected(loaded, below, problems) | wishes
+        requests = _detected(loaded, below, problems) | requests
     if any(secret.api == "read" for secret in loaded.settings.secrets.values()):
-        wishes.setdefault("gh", ToolRequest("secrets.github.api"))
-    wishes = _with_required(wishes)
-    asked = {name: wish.spans for name, wish in wishes.items()}
+        requests.setdefault("gh", ToolRequest("secrets.github.api"))
+    requests = _with_required(requests)
+    asked = {name: request.spans for name, request in requests.items()}
     tools = []
     for name, tool in registry.KNOWN.items():
-        wish = wishes.get(name)
-        if wish:
-            is_exact = wish.file == SETTING and wish.spans
-            span = wish.spans[0] if is_exact else tool.to_install(wish.spans, asked)
-            tools.append(ChosenTool(tool, wish, span))
+        request = requests.get(name)
+        if request:
+            is_exact = request.file == SETTING and request.spans
+            span = request.spans[0] if is_exact else tool.to_install(request.spans, asked)
+            tools.append(ChosenTool(tool, request, span))
     return ChosenTools(tools, problems)

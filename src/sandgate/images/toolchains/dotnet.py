@@ -19,6 +19,10 @@ class Dotnet(Toolchain):
 
     packages = ("dotnet-sdk", "dotnet-aspnetcore")
     commands = ("lib/dotnet/dotnet",)
+    # A program that `dotnet build` makes loads the image's C++ library, which is too old for
+    # conda-forge's ICU. So ICU comes from Debian, by a package whose name has no version in it.
+    without = ("icu",)
+    from_debian = {"icuinfo": "icu-devtools"}
 
     caches = (".nuget/packages",)
     addon_variables = {"DOTNET_ROOT": f"{TOOLS_FOLDER}/dotnet/lib/dotnet"}
@@ -37,7 +41,7 @@ class Dotnet(Toolchain):
             yield ToolRequest("global.json", [VersionRange(least, band).first_series(2)])
         file = folder.first_of("*.csproj", "*.fsproj", "*.sln", "*.slnx")
         if file:
-            yield self.wish(file, folder.search(file, r"<TargetFramework>net(\d+\.\d+)"))
+            yield self.request_for(file, folder.search(file, r"<TargetFramework>net(\d+\.\d+)"))
 
     def sources(self, mirrors: Registries) -> Sequence[str]:
         return ["https://api.nuget.org"]

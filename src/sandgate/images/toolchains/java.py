@@ -55,22 +55,24 @@ class Java(Toolchain):
       done
     done
     """
-    usual = VersionRange.series((21,))
+    default_versions = VersionRange.series((21,))
 
     addon_variables = {"JAVA_HOME": f"{TOOLS_FOLDER}/java/jdk"}
 
     def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has(".java-version"):
-            yield self.wish(".java-version", folder.line(".java-version"))
+            yield self.request_for(".java-version", folder.line(".java-version"))
         for element in _POM_VERSION_ELEMENTS:
             written = folder.search("pom.xml", rf"<{re.escape(element)}>\s*([\d.]+)")
             if written:
-                yield self.wish("pom.xml", written)
+                yield self.request_for("pom.xml", written)
         file = folder.first_of("build.gradle*")
         if file:
-            yield self.wish(file, folder.search(file, _GRADLE_VERSION_PATTERN).replace("_", "."))
+            yield self.request_for(
+                file, folder.search(file, _GRADLE_VERSION_PATTERN).replace("_", ".")
+            )
 
-    def wish(self, file: str, written: object) -> ToolRequest:
+    def request_for(self, file: str, written: object) -> ToolRequest:
         """Only the major version counts.
 
         Java 8 is also written 1.8, and a vendor's name may come first, as in temurin-21.
@@ -105,7 +107,7 @@ class Maven(Toolchain):
 
     packages = ("maven",)
     commands = ("bin/mvn",)
-    alone = True
+    skips_dependencies = True
 
     caches = (".m2/repository",)
 
@@ -159,7 +161,7 @@ class Gradle(Toolchain):
 
     packages = ("gradle",)
     commands = ("bin/gradle",)
-    alone = True
+    skips_dependencies = True
     script = f"""
     home=$(dirname "$(dirname "$(readlink -f bin/gradle)")")
     mkdir -p "$home/init.d" && ln -s {FILES}/init.gradle "$home/init.d/sandgate.gradle"
@@ -173,7 +175,7 @@ class Gradle(Toolchain):
         wrapper = "gradle/wrapper/gradle-wrapper.properties"
         written = folder.search(wrapper, r"^distributionUrl.*/gradle-(\d+\.\d+)")
         if written:
-            yield self.wish(wrapper, written)
+            yield self.request_for(wrapper, written)
         file = folder.first_of(*_GRADLE_FILES)
         if file:
             yield ToolRequest(file)

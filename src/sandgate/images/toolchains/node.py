@@ -23,22 +23,22 @@ class Node(Toolchain):
 
     packages = ("nodejs",)
     commands = ("bin/node", "bin/npm", "bin/npx", "bin/corepack")
-    usual = VersionRange.series((24,))
+    default_versions = VersionRange.series((24,))
 
     caches = (".npm/_cacache",)
 
     def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         for file in filter(folder.has, (".nvmrc", ".node-version")):
-            yield self.wish(file, folder.line(file))
+            yield self.request_for(file, folder.line(file))
         pinned = folder.json("package.json", "volta", "node")
         if pinned:
-            yield self.wish("package.json", pinned)
+            yield self.request_for("package.json", pinned)
         allowed = folder.json("package.json", "engines", "node")
         if allowed:
-            yield self.wish_for_range("package.json", allowed)
+            yield self.request_for_range("package.json", allowed)
 
-    def wish(self, file: str, written: object) -> ToolRequest:
-        return super().wish(
+    def request_for(self, file: str, written: object) -> ToolRequest:
+        return super().request_for(
             file, _CODE_NAMES.get(str(written).lower().removeprefix("lts/"), written)
         )
 
@@ -60,7 +60,7 @@ class _UsesNpmRegistry(Toolchain):
     def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         name, _, version = str(folder.json("package.json", "packageManager")).partition("@")
         if name == self.name:
-            yield self.wish("package.json", version)
+            yield self.request_for("package.json", version)
         yield from map(ToolRequest, filter(folder.has, self.files))
 
     def contribute(self, mirrors: Registries) -> Contribution:
@@ -72,7 +72,7 @@ class Pnpm(_UsesNpmRegistry):
     name = program = "pnpm"
     packages = ("pnpm",)
     files = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
-    usual = VersionRange.series((10,))
+    default_versions = VersionRange.series((10,))
 
     caches = (".cache/pnpm-store", ".cache/pnpm")
 
@@ -88,7 +88,7 @@ class Yarn(_UsesNpmRegistry):
     name = program = "yarn"
     files = ("yarn.lock",)
     script = "cd /tmp; yarn config get registry 2>/dev/null || yarn config get npmRegistryServer"
-    usual = VersionRange.series((1,))
+    default_versions = VersionRange.series((1,))
 
     caches = (".cache/yarn", ".yarn/berry/cache")
 

@@ -25,7 +25,7 @@ class Php(Toolchain):
 
     def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has("composer.json"):
-            yield self.wish_for_range(
+            yield self.request_for_range(
                 "composer.json", folder.json("composer.json", "require", "php")
             )
 

@@ -34,10 +34,10 @@ class Ruby(Toolchain):
 
     def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         if folder.has(".ruby-version"):
-            yield self.wish(".ruby-version", folder.line(".ruby-version"))
+            yield self.request_for(".ruby-version", folder.line(".ruby-version"))
         if folder.has("Gemfile"):
             allowed = folder.search("Gemfile", r"""^[ \t]*ruby[ \t(]+(["'][^#\n:]*)""")
-            yield self.wish_for_range("Gemfile", allowed)
+            yield self.request_for_range("Gemfile", allowed)
 
     def sources(self, mirrors: Registries) -> Sequence[str]:
         return ["https://rubygems.org", "https://index.rubygems.org"]

@@ -39,15 +39,15 @@ class Rust(Toolchain):
         for file in filter(folder.has, ("rust-toolchain.toml", "rust-toolchain")):
             is_toml = "[" in folder.text(file)
             channel = folder.toml(file, "toolchain", "channel") if is_toml else folder.line(file)
-            yield self.wish(file, channel)
+            yield self.request_for(file, channel)
         if folder.has("Cargo.toml"):
             yield ToolRequest("Cargo.toml")
 
-    def wish(self, file: str, written: object) -> ToolRequest:
+    def request_for(self, file: str, written: object) -> ToolRequest:
         for channel in ("nightly", "beta"):
             if str(written).startswith(channel):
                 return ToolRequest(file, unmet=f"the {channel} channel")
-        return super().wish(file, written)
+        return super().request_for(file, written)
 
     def sources(self, mirrors: Registries) -> Sequence[str]:
         if mirrors.cargo:

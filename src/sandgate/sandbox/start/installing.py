@@ -91,7 +91,7 @@ class Installer:
         found = self._backend.find_addon(self._home, addon)
         if found or self._mode is InstallMode.IMAGE_ONLY:
             return found
-        title = f"{wanted} ({wanted.wish.file})"
+        title = f"{wanted} ({wanted.request.file})"
         hint = "`sandgate build` tries again, and `image.tools` chooses the tools"
         retries = wanted.is_typed or self._mode in (InstallMode.RETRY, InstallMode.UPDATE)
         if not retries and self._has_failed_lately(addon):
@@ -107,18 +107,20 @@ class Installer:
             return None
 
     def _check_version(self, wanted: ChosenTool, version: str) -> None:
-        name, wish = wanted.tool.name, wanted.wish
-        if wish.unmet:
-            self._reporter.warn(f"{wish.file} asks for {wish.unmet} of {name}; using {version}")
-        elif wish.spans and not any(versions.parse(version) in span for span in wish.spans):
-            asked = " or ".join(map(str, wish.spans))
+        name, request = wanted.tool.name, wanted.request
+        if request.unmet:
+            self._reporter.warn(
+                f"{request.file} asks for {request.unmet} of {name}; using {version}"
+            )
+        elif request.spans and not any(versions.parse(version) in span for span in request.spans):
+            asked = " or ".join(map(str, request.spans))
             if wanted.is_typed and not self._tolerates_failures:
                 raise UsageError(
                     f"image.tools has {name}@{asked}, which cannot be had",
                     f"the nearest is {name}@{version}",
                 )
             self._reporter.warn(
-                f"{wish.file} asks for {name} {asked}; using {version}, the nearest that can be had"
+                f"{request.file} asks for {name} {asked}; using {version}, the nearest that can be had"
             )
 
     def _tool(
@@ -197,13 +199,13 @@ def in_image(wanted: ChosenTool, loaded: LoadedSettings, image: Image) -> Tool |
 
     A tool that the user has put in the image wins over the version that a project's file asks for.
     """
-    program, spans = wanted.tool.program, wanted.wish.spans
+    program, spans = wanted.tool.program, wanted.request.spans
     if program not in image.programs:
         return None
     version = image.programs[program]
     has_own_base = loaded.settings.image.base != DEFAULT_BASE
     if version is None or (has_own_base and program == "node" and not wanted.is_typed):
-        if spans and (wanted.is_typed or wanted.wish.is_feature):
+        if spans and (wanted.is_typed or wanted.request.is_feature):
             return None
         return Tool(wanted, version, is_users_own=not loaded.devcontainer)
     fits = not spans or any(versions.parse(version) in span for span in spans)
