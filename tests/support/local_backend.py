@@ -162,6 +162,7 @@ class LocalBackend(Backend):
 
     def start(self, spec, progress):
         assert not spec.binds
+        assert not self.folder("bug").exists(), "a test has asked for a bug"
         given = {"image": spec.image, "variables": sorted(spec.variables)}
         folder = self.make("container", spec.name, spec.labels, **given)
         places = {

@@ -81,11 +81,18 @@ def test_the_work_outlives_a_killed_supervisor(world):
     assert world.head() == head
 
 
-def test_a_bug_in_the_supervisor_is_reported_with_the_path_of_its_report(world):
+def test_a_failure_of_the_system_in_a_start_is_explained_and_is_no_bug(world):
     world.sg("init")
     world.workspace().paths.control_socket.mkdir()  # It cannot make its socket there.
-    said = world.sh("true", code=125).stderr
+    assert "Is a directory" in world.sh("true", code=125).stderr
+    assert world.take_crash_reports() == []
     world.workspace().paths.control_socket.rmdir()
+
+
+def test_a_bug_in_the_supervisor_is_reported_with_the_path_of_its_report(world):
+    world.sg("init")
+    world.backend.folder("bug").mkdir(parents=True)
+    said = world.sh("true", code=125).stderr
     (file,) = world.home.crash_reports.iterdir()
     assert str(file) in said and str(file) in world.workspace().paths.supervisor_log.read_text()
-    assert "control_server.py" in world.take_crash_reports()[0]
+    assert "local_backend.py" in world.take_crash_reports()[0]

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from sandgate import __version__
 from sandgate.backends.base import StartProgress
 from sandgate.base import crash_report, locks, logs, system
-from sandgate.base.errors import SandgateError, from_system
+from sandgate.base.errors import SandboxError, SandgateError, from_system
 from sandgate.base.paths import Home, WorkspacePaths
 from sandgate.sandbox import reaper
 from sandgate.sandbox.protocol.control import Failure
@@ -85,7 +85,8 @@ def _serve(command: FirstClient) -> None:
         except SandgateError as error:
             failure = error
         except OSError as error:
-            failure = from_system(error)
+            explained = from_system(error)
+            failure = SandboxError(explained.cause, explained.hint)
         except Exception as error:
             failure = crash_report.write(home, error, "the sandbox's supervisor")
         else:
