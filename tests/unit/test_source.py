@@ -49,7 +49,7 @@ def test_the_source_and_the_manual_use_no_word_that_the_glossary_replaces():
     replaced = re.compile(r"\b(gate|mend\w*|rescue\w*|furnish\w*|\w*patience)\b", re.IGNORECASE)
     files = [*SOURCE.rglob("*.py"), *ROOT.glob("container/**/*.py"), *ROOT.glob("docs/*.md")]
     files += [file for file in ROOT.glob("tests/**/*.py") if file.name != "test_source.py"]
-    found = {file.name: replaced.findall(file.read_text()) for file in files}
+    found = {str(file): replaced.findall(file.read_text()) for file in files}
     assert {name: words for name, words in found.items() if words} == {}
 
 

@@ -96,13 +96,13 @@ def test_a_pushs_check_marks_changed_tests_as_a_race_does(world, work, changed):
 
 
 def test_clear_discards_only_the_work_that_lost(world):
-    race(world, good=FIX, bad=WRONG, mended=WRONG)
-    world.sh("echo mine >notes", "-w", "race1-mended")
+    race(world, good=FIX, bad=WRONG, repaired=WRONG)
+    world.sh("echo mine >notes", "-w", "race1-repaired")
     world.sg("init", "-w", "own")
     cleared = world.sg("race", "--clear", "--json").json
     assert cleared["removed"] == ["race1-bad"]
-    assert "did not judge" in cleared["kept"]["race1-mended"][0]
-    assert names(world) == ["own", "race1-good", "race1-mended"]
+    assert "did not judge" in cleared["kept"]["race1-repaired"][0]
+    assert names(world) == ["own", "race1-good", "race1-repaired"]
 
 
 def test_after_ctrl_c_the_agents_go_on_and_are_judged_later(world):
