@@ -56,6 +56,8 @@ def _main(program: str) -> NoReturn:
         code = int(ended.code or 0)
     except OSError:
         code = code or 128 + signal.SIGPIPE
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)  # One more signal must not change the exit code.
     os._exit(code)
 
 

@@ -9,9 +9,9 @@ def test_start_offers_to_trust_a_change_and_to_follow_the_branch(world, terminal
     world.task(committing("a"))
     world.git("switch", "-qc", "feature")
     world.commit({".sandgate.yaml": "env: {WORD: two}\n"})
-    screen = terminal(world)
     for answer, expected in (("n", "[] on main"), ("y", "[two] on feature")):
-        screen.type("clear; agent-start shell -p 'echo [$WORD] on $(git branch --show-current)'")
+        screen = terminal(world)
+        screen.type("agent-start shell -p 'echo [$WORD] on $(git branch --show-current)'")
         assert "+ env.WORD: two" in screen.wait("Trust it?")
         screen.type(answer)
         screen.wait("Move it to feature, with its 1 unpushed commit? [y/N]")

@@ -65,8 +65,9 @@ def test_a_detached_screen_outlives_its_terminal(world, terminal):
     screen.keys("C-]")
     screen.wait("still running")
     assert "42x" in world.sg("logs").stdout
-    screen.type("clear; sandgate attach; echo back-$?")
-    screen.wait("Ctrl-]")
+    screen = terminal(world)
+    screen.type("sandgate attach; echo back-$?")
+    screen.wait("42x")
     screen.type("exit 3")
     screen.wait("back-3")
     world.sg("wait", code=3)
