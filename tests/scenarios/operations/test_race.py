@@ -164,7 +164,8 @@ def test_only_what_the_check_runs_counts_as_a_test(check, protected, free):
 
 
 def test_clear_spares_a_landed_winner_and_a_stash_of_the_users(world):
-    race(world, good=FIX, longer=f"{FIX}; seq 5 >more", bad=WRONG)
+    # With the same message, two commits of the same second would be one, and the push would take it.
+    race(world, good=FIX, longer=f"{FIX} -m longer; seq 5 >more", bad=WRONG)
     world.push("-w", "race1-good")
     world.sh("seq 50 >later; git add later; git commit -qm later", "-w", "race1-good")
     world.commit({"tests/later.sh": "true"})
