@@ -11,6 +11,7 @@ from support.engine import image_tags
 from support.postgres import Postgres
 from support.release import UNDIVIDED, unpack
 from support.shared import SHARED
+from support.tiers import in_ci
 
 from sandgate.base.paths import Home
 
@@ -221,10 +222,7 @@ def test_a_committed_key_leaves_the_sandbox_and_an_ignored_database_stays(world,
     assert world.subjects()[0] == "unpushed" and (world.repo / "tls.pem").exists()
 
 
-@pytest.mark.parametrize(
-    "agent",
-    ["claude", *(pytest.param(name, marks=pytest.mark.full) for name in KEYS if name != "claude")],
-)
+@pytest.mark.parametrize("agent", in_ci(KEYS, "claude"))
 def test_each_project_resumes_its_own_conversation_and_has_no_other(world, undivided, model, agent):
     api = model("true", "--marker", "zebra-one", "--marker", "zebra-two")
     api.serve(world, KEYS[agent])
