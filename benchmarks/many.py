@@ -61,7 +61,7 @@ def listing():
 
 def board():
     """Ten agents sleep. Each in turn then reports a step, as a hook would, or makes a commit."""
-    step = """echo '{"prompt": "%s"}' | /opt/sandgate/runtime/bin/python3 /opt/sandgate/report.py prompt"""
+    step = """echo '{"prompt": "%s"}' | /own/bin/python3 /opt/sandgate/report.py prompt"""
     with small_project() as world:
         with_fifty(world)
         names = [f"w{number}" for number in range(1, 11)]

@@ -4,5 +4,5 @@
 name=${0##*/}
 folder=/opt/sandgate/agents/$name
 [ -e "$folder/installed.json" ] ||
-  /opt/sandgate/runtime/bin/python3 -I /opt/sandgate/fetch_agent.py "$name" || exit 127
+  /own/bin/python3 -I /opt/sandgate/fetch_agent.py "$name" || exit 127
 exec "$folder/commands/$name" "$@"

@@ -6,10 +6,10 @@ find /etc/apt/sources.list* -type f -exec sed -i s/bookworm/trixie/g {} +
 export LD_PRELOAD=libeatmydata.so
 update_lists
 install_packages acl docker.io docker-buildx docker-cli docker-compose iproute2 iptables \
-  mount python3-dnslib util-linux
+  mount util-linux
 forget_downloads
 
 mkdir -p -m 1777 /var/lib/engine # A new volume takes the mode of the folder that it is mounted on.
 mkdir -p /sandgate
-# As in the sandbox, this link gives a mount point a longer path, which makes Podman mount it later.
+# This link gives a mount point a longer path, which makes Podman mount it later.
 ln -s / /sandgate/root

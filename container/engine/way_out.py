@@ -12,8 +12,8 @@ import subprocess
 import threading
 from contextlib import suppress
 
-import dnslib
 import network_sockets
+from relay import dns
 
 MADE_UP = ipaddress.IPv4Network("198.18.0.0/15")  # Reserved for tests, so no real host has one.
 SANDBOX = str(MADE_UP[1])  # A port at this address leads to that port of the sandbox's loopback.
@@ -25,32 +25,18 @@ _PORT = 7779
 _OWN_SOURCE = "127.0.0.254"
 _SO_ORIGINAL_DST = 80
 
-_addresses = {SANDBOX_NAME: SANDBOX}
-_names: dict[str, str] = {}
-
-
-def _address_of(name: str) -> str | None:
-    """The made-up address for a name, or None if the name is to be unknown.
-
-    A name with no dot gets no address, since it names a container that is not running.
-    """
-    if name not in _addresses and "." in name and len(_addresses) < MADE_UP.num_addresses - 2:
-        _addresses[name] = str(MADE_UP[len(_addresses) + 1])
-        _names[_addresses[name]] = name
-    return _addresses.get(name)
+_addresses = dns.Addresses(SANDBOX)
+_addresses.of(SANDBOX_NAME)
 
 
 def _serve_dns(server: socket.socket) -> None:
     while True:
-        with suppress(OSError, dnslib.DNSError):
+        with suppress(OSError, ValueError):
             packet, client = server.recvfrom(1500)
-            asked = dnslib.DNSRecord.parse(packet)
-            reply, address = asked.reply(), _address_of(str(asked.q.qname).lower().rstrip("."))
-            if not address:
-                reply.header.rcode = dnslib.RCODE.NXDOMAIN
-            elif asked.q.qtype == dnslib.QTYPE.A:
-                reply.add_answer(dnslib.RR(asked.q.qname, rdata=dnslib.A(address), ttl=60))
-            server.sendto(reply.pack(), client)
+            question = dns.Question(packet)
+            # A name with no dot is that of a container which is not running.
+            is_outside = question.wants_address and "." in question.name
+            server.sendto(question.answer(_addresses.of(question.name) if is_outside else None), client)
 
 
 def _to_sandbox(client: socket.socket, port: int) -> None:
@@ -93,7 +79,7 @@ def _route(client: socket.socket) -> None:
     if address == SANDBOX:
         _to_sandbox(client, port)
     elif address != "127.0.0.1":
-        _through_proxy(client, f"{_names.get(address, address)}:{port}")
+        _through_proxy(client, f"{_addresses.names.get(address, address)}:{port}")
     elif port != _PORT:
         _to_localhost(client, port)
 

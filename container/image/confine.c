@@ -8,6 +8,7 @@
 // one variable, CONFINED. This is linked statically, so that no LD_* setting runs code before it.
 
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -35,13 +36,28 @@ static int allow(int rules, const char *folder, __u64 access) {
   return syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
+// The root itself is left out. On a rootless engine the sandbox's user owns it, and could otherwise
+// rename a read-only folder, and put another in its place.
+static int allow_top_folders(int rules) {
+  DIR *root = opendir("/");
+  if (!root) return -1;
+  for (struct dirent *entry; (entry = readdir(root));) {
+    char path[sizeof entry->d_name + 1];
+    snprintf(path, sizeof path, "/%s", entry->d_name);
+    if (entry->d_type == DT_LNK || !strcmp(path, "/.") || !strcmp(path, "/..")) continue;
+    allow(rules, path, CHANGE_FOLDERS); // This fails for a file, which needs no rule.
+  }
+  return closedir(root);
+}
+
 // Folders can be changed only beneath this container's own root, which a descriptor from another
 // container is not. Landlock also forbids mounting, and tracing any process outside these rules.
 // Linux before 5.19 lacks REFER and refuses the set: there, no file could move between folders.
-static int restrict_files(char **private_folders) {
+static int restrict_files(char **private_folders, int is_service) {
   struct landlock_ruleset_attr handled = {CHANGE_FOLDERS | LANDLOCK_ACCESS_FS_MAKE_SOCK};
   int rules = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
-  if (rules < 0 || allow(rules, "/", CHANGE_FOLDERS)) return -1;
+  if (rules < 0) return -1;
+  if (is_service ? allow(rules, "/", CHANGE_FOLDERS) : allow_top_folders(rules)) return -1;
   for (char **folder = private_folders; *folder; folder++) {
     if (allow(rules, *folder, LANDLOCK_ACCESS_FS_MAKE_SOCK)) return -1;
   }
@@ -92,7 +108,7 @@ static int forbid_namespaces(void) {
 // A sandbox can pass its service a descriptor of a folder that other sandboxes have too. This keeps
 // the service from making a socket there.
 static int run_service(char **program) {
-  restrict_files((char *[]){"/", NULL});
+  restrict_files((char *[]){"/", NULL}, 1);
   execvp(program[0], program);
   perror(program[0]);
   return 127;
@@ -110,7 +126,7 @@ int main(int count, char **words) {
   char **program = words + divider + 1;
   // A kernel or a runtime may lack either restriction. The engine's own isolation holds without them.
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  restrict_files(words + 1);
+  restrict_files(words + 1, 0);
   forbid_namespaces();
   execve(program[0], program, (char *[]){"CONFINED=1", NULL});
   perror(program[0]);

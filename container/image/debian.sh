@@ -4,8 +4,9 @@ set -eu
 
 # A slim base has no CA bundle yet, and an apt mirror may need one to supply it.
 mkdir -p /etc/ssl/certs
-own_certificates=$(find /usr/local/share/ca-certificates/sandgate -name '*.crt')
-[ -z "$own_certificates" ] || cat $own_certificates >>"$SSL_CERT_FILE"
+[ -s "$SSL_CERT_FILE" ] || node --no-warnings -p 'tls.rootCertificates.join("\n")' >"$SSL_CERT_FILE"
+own_certificates=$(find /usr/local/share/ca-certificates -name '*.crt')
+[ -z "$own_certificates" ] || sed -s '$G' $own_certificates >>"$SSL_CERT_FILE"
 sh /opt/sandgate/mirrors.sh
 
 # Nothing reads manuals here, and an image that is half built is thrown away, so needs no fsync.
@@ -20,7 +21,7 @@ path-exclude=/usr/bin/*lto-dump*
 path-exclude=/usr/lib/python3*/config-*/libpython*.a
 EOF
 
-# Sandgate runs these by their names in its own folder, whatever a project puts first on PATH.
+# Agents and installers run these by their names in this folder, whatever a project puts first on PATH.
 add_to_runtime() {
   mkdir -p /opt/sandgate/runtime/bin
   for program; do
@@ -37,8 +38,9 @@ from_other_registries() {
 }
 
 first="ca-certificates libc6-dev libeatmydata1 python3-pip"
-rest="bash build-essential curl git git-lfs jq less nano netcat-openbsd ncurses-term openssh-client
-  postgresql-client procps python-is-python3 python3-dev python3-venv ripgrep tmux tzdata unzip"
+rest="bash build-essential curl fakeroot fd-find file git git-lfs iproute2 iputils-ping jq less lsof
+  nano netcat-openbsd ncurses-term openssh-client patchelf postgresql-client procps python-is-python3
+  python3-dev python3-venv ripgrep sqlite3 tmux tzdata unzip wget xz-utils"
 
 # dpkg uses one core, so Python comes first and works beside it. libc6-dev may upgrade the C
 # library, which must not happen under that. The rest is downloaded meanwhile.
@@ -54,5 +56,11 @@ install_packages $rest
 forget_downloads
 wait $!
 
+ln -sf /usr/bin/fdfind /usr/local/bin/fd
+# Linux starts no program that is marked with a capability which the sandbox lacks.
+cp /usr/bin/ping /usr/bin/ping.plain && mv /usr/bin/ping.plain /usr/bin/ping
+
+/usr/bin/python3 /opt/sandgate/installer/own_programs.py
 gcc -static -Os -s -o /opt/sandgate/confine /opt/sandgate/confine.c
 add_to_runtime /usr/bin/python3 node npm yarn
+sh /opt/sandgate/protect.sh /own

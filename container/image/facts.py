@@ -41,7 +41,7 @@ def other_sources() -> list[str]:
     managers = [name for name in ("npm", "yarn", "pnpm") if shutil.which(name)]
     answers = [output(name, "config", "get", "registry") for name in managers]
     answers.append(
-        output("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+        output("/usr/bin/apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
     )
     return re.findall(r"https?://\S+", " ".join(answers))
 
@@ -62,6 +62,7 @@ def versions() -> dict[str, str | None]:
     installed = json.loads(output("npm", "ls", "--global", "--json") or "{}")
     found = {name: each.get("version") for name, each in installed.get("dependencies", {}).items()}
     found["postgresql-client"] = "".join(output("pg_dump", "--version").split()[2:3]) or None
+    found["node"] = output("node", "--version").strip().removeprefix("v") or None
     return found
 
 

@@ -15,12 +15,11 @@ mkdir -p /home/agent /agent /workspace /sandgate/store /run/sandgate
 touch /agent/.sandgate /workspace/.sandgate
 rm -rf /tmp /var/tmp # Their volumes start as copies.
 mkdir -m 1777 /tmp /var/tmp /sandgate/engine
-ln -sfn / /sandgate/root # For the order of Podman's mounts.
 install -D /opt/sandgate/confine /opt/sandgate/for-services/confine
 chmod 1777 /run/sandgate # A tmpfs takes the mode of the folder that it covers.
 chown -R "$USER_ID:$GROUP_ID" /home/agent /agent /workspace
 
-# A running sandbox can then come to trust its gateway, though its root is read-only.
+# A running sandbox can then come to trust its gateway, and leave no trace of that in /etc.
 bundle=/etc/ssl/certs/ca-certificates.crt
 if [ "$(readlink $bundle)" != /run/sandgate/certificates.crt ]; then
   cat $bundle >/opt/sandgate/certificates.crt
@@ -28,20 +27,29 @@ if [ "$(readlink $bundle)" != /run/sandgate/certificates.crt ]; then
   ln -sf /run/sandgate/certificates.crt $bundle
 fi
 
+# npm then trusts the gateway even where a program has started it with no variables.
+mkdir -p /usr/local/etc
+grep -qs '^cafile' /usr/local/etc/npmrc || printf '\ncafile=%s\n' $bundle >>/usr/local/etc/npmrc
+
+# node-gyp would download the headers that Node already has. See `images/toolchains/node.py`.
+headers=$(dirname "$(readlink -f "$(command -v node)")")/../include
+[ ! -d "$headers/node" ] || ln -sfn "$headers" /opt/sandgate/node-headers
+
 runtime=/opt/sandgate/runtime/bin
-ln -sf python3 $runtime/sandgate-relay
-$runtime/python3 -m compileall -q -x /runtime/ /opt/sandgate
+/own/bin/python3 -m compileall -q -x /runtime/ /opt/sandgate
 sh /opt/sandgate/links.sh
 
-# The image's git and the runtime's each have a system file of their own.
-for git in $(for folder in "$PATH" "$runtime:$PATH"; do PATH=$folder command -v git; done | sort -u); do
+# Each git may have a system file of its own.
+for git in /own/bin/git $(command -v git) $(PATH=$runtime command -v git); do
   "$git" config --system filter.lfs.clean 'git-lfs clean -- %f'
   "$git" config --system filter.lfs.smudge 'git-lfs smudge -- %f'
   "$git" config --system filter.lfs.process 'git-lfs filter-process'
   "$git" config --system filter.lfs.required true
-  "$git" config --system --add include.path /run/sandgate/gitconfig
-  "$git" config --system --add safe.directory '*'
+  "$git" config --system --replace-all include.path /run/sandgate/gitconfig ^/run/sandgate/
+  "$git" config --system --replace-all safe.directory '*'
 done
 # Debian's profile resets PATH in login shells, which agents use for their commands.
 mkdir -p /etc/profile.d
 echo '[ -z "${SANDGATE_PATH:-}" ] || PATH=$SANDGATE_PATH' >/etc/profile.d/zz-sandgate.sh
+
+sh /opt/sandgate/hand_over.sh

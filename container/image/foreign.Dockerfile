@@ -5,6 +5,7 @@ FROM ${RUNTIME} AS runtime
 FROM ${BASE}
 USER root
 
+COPY --from=runtime /own /own
 COPY --from=runtime /opt/sandgate /opt/sandgate
 COPY --from=runtime /usr/local/share/ca-certificates /usr/local/share/ca-certificates
 ARG NPM_MIRROR=

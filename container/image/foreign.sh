@@ -12,3 +12,6 @@ cat "$runtime/ssl/cacert.pem" >>"$SSL_CERT_FILE"
 echo 'Include /etc/ssh/ssh_config.d/*.conf' | tee "$runtime/etc/ssh_config" >/tmp/include
 grep -qs 'ssh_config\.d' /etc/ssh/ssh_config || { echo 'Host *'; cat /tmp/include; } >>/etc/ssh/ssh_config
 sh /opt/sandgate/mirrors.sh
+# `sudo` installs packages with it.
+command -v fakeroot || ! command -v apt-get || sh /opt/sandgate/apt.sh fakeroot ||
+  echo "fakeroot cannot be installed, so neither can packages in a running sandbox"

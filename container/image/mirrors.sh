@@ -14,8 +14,31 @@ if [ -n "$PYTHON_MIRROR" ]; then
   printf '[[index]]\nurl = "%s"\ndefault = true\n' "$PYTHON_MIRROR" >/etc/uv/uv.toml
 fi
 
+has_suite() { /usr/lib/apt/apt-helper download-file "$1/dists/$2/InRelease" "$(mktemp -u)" >/dev/null 2>&1; }
+
+# The image has Debian's updates, so a package such as libc6-dev fits it only if it comes from
+# there too. Mirrors keep the security updates beside the main archive, if they have them at all.
+list_sources() {
+  echo "deb MIRROR $VERSION_CODENAME main"
+  if has_suite "$APT_MIRROR" "$VERSION_CODENAME-updates"; then
+    echo "deb MIRROR $VERSION_CODENAME-updates main"
+  fi
+  if has_suite "$APT_MIRROR" "$VERSION_CODENAME-security"; then
+    echo "deb MIRROR $VERSION_CODENAME-security main"
+  elif has_suite "$APT_MIRROR-security" "$VERSION_CODENAME-security"; then
+    echo "deb MIRROR-security $VERSION_CODENAME-security main"
+  else
+    echo "deb http://deb.debian.org/debian-security $VERSION_CODENAME-security main"
+  fi
+}
+
 if [ -n "$APT_MIRROR" ] && grep -qsx ID=debian /etc/os-release; then
   . /etc/os-release
+  template=/etc/apt/sandgate-sources # The second run has no network, so it goes by the first.
+  [ -e $template ] || list_sources >$template
   rm -f /etc/apt/sources.list.d/debian.sources
-  echo "deb $APT_MIRROR $VERSION_CODENAME main" >/etc/apt/sources.list
+  while read -r kind address rest; do
+    case $address in MIRROR*) address=$APT_MIRROR${address#MIRROR} ;; esac
+    echo "$kind $address $rest"
+  done <$template >/etc/apt/sources.list
 fi

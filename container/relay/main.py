@@ -11,13 +11,18 @@ import time
 from contextlib import suppress
 from io import FileIO
 
-from relay import commands, loop, ports, prepare, processes
+from relay import commands, loop, ports, prepare, processes, sockets, system
+from relay.names import Names
 from relay.connection import Connection
 from relay.ends import FirstLine, join
 from relay.engine_socket import EngineSocket
 from relay.yamux import Session, Stream
 
-VERSION = 5  # Of the messages in src/sandgate/sandbox/protocol/relay.py.
+TYPE_CHECKING = False  # `typing` is slow to load.
+if TYPE_CHECKING:
+    from typing import Any
+
+VERSION = 6  # Of the messages in src/sandgate/sandbox/protocol/relay.py.
 _BUFFER_SIZE = 1024**2
 _MAX_DESCRIPTORS = 1024**2
 Json = dict[str, object]
@@ -27,10 +32,41 @@ class Relay:
     def __init__(self) -> None:
         self._session = Session(self._send, self._accept)
         self._listeners = ports.Listeners(self._session)
+        self._names = Names(self._session)
+        self._closed_sockets = sockets.ClosedSockets(self._names)
         self._input = FileIO(0, closefd=False)
         self._buffer = memoryview(bytearray(_BUFFER_SIZE))
         self._heard_at = time.monotonic()
         self._watchdog: float | None = None
+
+    def _prepare(self, message: dict[str, "Any"]) -> Json:
+        if message.pop("version") != VERSION:
+            return {"version": VERSION}
+        self._watchdog = message.pop("watchdog") or None
+        folder = message.pop("engine_sockets")
+        answer = {"version": VERSION, **prepare.prepare(**message)}
+        if "unwritable" in answer:  # The host will ask again.
+            return answer
+        if folder:
+            EngineSocket(self._session, folder).listen()
+        if processes.is_in_container():
+            self._closed_sockets.watch()
+            answer |= {"started": system.note_start(), "has_saved_system": system.is_saved()}
+            try:
+                self._names.serve()
+            except OSError as error:
+                answer["no_names"] = error.strerror
+        return answer
+
+    def _ports(self) -> Json:
+        closed, found = self._closed_sockets, sockets.listeners() if processes.is_in_container() else []
+        listening = {port for address, port in found if not self._names.is_listening_at(address, port)}
+        refused, closed.refused = closed.refused, set()
+        return {
+            "listening": sorted(listening - self._listeners.ports),
+            "refused": sorted(refused),
+            "connections": closed.connections if closed.is_watching else None,
+        }
 
     def _answer(self, stream: Stream, line: bytes) -> Json | None:
         """Carries out the host's message, and returns the answer.
@@ -41,14 +77,7 @@ class Relay:
         message = json.loads(line)
         match message.pop("op"):
             case "prepare":
-                if message.pop("version") != VERSION:
-                    return {"version": VERSION}
-                self._watchdog = message.pop("watchdog") or None
-                folder = message.pop("engine_sockets")
-                answer = prepare.prepare(**message)
-                if folder and "unwritable" not in answer:  # Otherwise the host will ask again.
-                    EngineSocket(self._session, folder).listen()
-                return {"version": VERSION, **answer}
+                return self._prepare(message)
             case "ping":
                 pass
             case "end_others":
@@ -57,7 +86,13 @@ class Relay:
                 for name, content in message["files"].items():
                     prepare.write_file(f"{prepare.FILES}/.draft", content)
                     os.rename(f"{prepare.FILES}/.draft", f"{prepare.FILES}/{name}")
+                self._names.listen_at({(address, port) for address, port in message["addresses"]})
+                self._closed_sockets.counted_ports = message["service_ports"]
                 return {"busy": self._listeners.change_to(message["ports"])}
+            case "list_ports":
+                return self._ports()
+            case "check_system":
+                return {"may_have_changed": processes.is_in_container() and system.may_have_changed()}
             case "read":
                 return {"contents": [processes.read_start(path) for path in message["files"]]}
             case "control":

@@ -36,6 +36,10 @@ class Listeners:
         self._session = session
         self._servers: dict[int, list[socket.socket]] = {}
 
+    @property
+    def ports(self) -> set[int]:
+        return set(self._servers)
+
     def _listen(self, address: Address, port: int) -> None:
         def serve(client: socket.socket) -> None:
             connection = Connection()

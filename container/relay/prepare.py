@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 FILES = "/run/sandgate"
+_AGENT_VOLUME = "/agent"
 
 
 def write_file(name: str, content: str) -> None:
@@ -21,8 +22,9 @@ def _is_folder(name: str) -> bool:
     return os.path.isdir(name) and not os.path.islink(name)
 
 
-def _move_aside(name: str) -> None:
-    os.rename(name, f"{name}.{int(time.time() * 1000)}")
+def _move_aside(name: str) -> str:
+    os.rename(name, kept := f"{name}.{int(time.time() * 1000)}")
+    return kept
 
 
 def _remove(name: str) -> None:
@@ -78,6 +80,26 @@ def _link(name: str, target: str) -> None:
     os.symlink(target, name)
 
 
+def _merge(folder: str, target: str) -> None:
+    """Moves what the target lacks into it, and drops what it has already. The rest stays.
+
+    An agent that ran through `exec` has its settings in the home, since its volume was not mounted.
+    """
+    import filecmp
+    import shutil
+
+    for name in os.listdir(folder):
+        ours, theirs = f"{folder}/{name}", f"{target}/{name}"
+        if _holds_only_links(ours):
+            continue
+        if not os.path.lexists(theirs):
+            shutil.move(ours, theirs)
+        elif _is_folder(ours) and _is_folder(theirs):
+            _merge(ours, theirs)
+        elif os.path.isfile(ours) and os.path.isfile(theirs) and filecmp.cmp(ours, theirs, False):
+            os.unlink(ours)
+
+
 def _link_folder(name: str, target: str | None) -> None:
     """Makes `name` a link to the folder `target`, or removes the link if there is no target.
 
@@ -88,13 +110,18 @@ def _link_folder(name: str, target: str | None) -> None:
         os.unlink(name)
     if not target:
         return
+    if not os.path.exists(target):
+        os.makedirs(target, exist_ok=True)
+    if target.startswith(_AGENT_VOLUME) and _is_folder(name) and not _holds_only_links(name):
+        _merge(name, target)
+    kept = None
     if _holds_only_links(name):
         _remove(name)
     elif os.path.lexists(name):
-        _move_aside(name)
-    if not os.path.exists(target):
-        os.makedirs(target, exist_ok=True)
+        kept = _move_aside(name)
     _link(name, target)
+    if kept:
+        raise OSError(f"{name} was in use, so what differs there is now in {kept}")
 
 
 def _link_file(name: str, target: str | None) -> None:

@@ -17,14 +17,17 @@ def read_start(path: str) -> str:
     return ""
 
 
+def is_in_container() -> bool:
+    """`confine` sets the variable. Without it, the processes and the system are a real machine's."""
+    return "CONFINED" in os.environ
+
+
 def _others() -> list[int]:
     """The ids of this container's processes, apart from the relay and its parents.
 
     They are told by their table of mounts, since a service's processes have a different table.
     """
-    # `confine` sets this variable. Without it the relay is not in a container, and must end
-    # nothing.
-    if "CONFINED" not in os.environ:
+    if not is_in_container():
         return []
     ours = read_start("/proc/self/mountinfo")
     pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}

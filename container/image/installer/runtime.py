@@ -1,4 +1,4 @@
-"""Installs all that Sandgate and the agents run, for an image that may have none of it."""
+"""Installs all that the installer and the agents run, for an image that may have none of it."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,7 @@ FOLDER = Path("/opt/sandgate/runtime")
 PACKAGES = (
     *("python=3.13", "pip", "uv", "nodejs=22", "git", "git-lfs", "tmux", "jq", "ripgrep"),
     *("bash", "coreutils", "findutils", "grep", "sed", "tar", "gzip", "procps-ng"),
-    *("curl", "less", "nano", "openssh", "socat"),
+    *("curl", "less", "nano", "openssh", "socat", "fd-find"),
 )
 
 conda.library()

@@ -16,7 +16,7 @@ from sandgate.base import logs
 from sandgate.base.container_paths import FILES, HOME, PROGRAMS
 from sandgate.base.text import list_briefly
 from sandgate.config import env_files
-from sandgate.config.addresses import HOSTNAME, PROXY_PORT, PROXY_URL
+from sandgate.config.addresses import HOSTNAME, NAME_SERVER, PROXY_PORT, PROXY_URL, RESOLVER_OPTIONS
 from sandgate.config.load import LoadedSettings
 from sandgate.config.variables import fill
 from sandgate.gateway.credentials.key import Key
@@ -30,12 +30,14 @@ Host * !localhost !127.0.0.1 !::1
   ProxyCommand sh {PROGRAMS}/connect.sh {PROXY_PORT} %h %p
   StrictHostKeyChecking accept-new
 """
-# So that `apt-get update` and `apt-get download` work with a read-only root and no capabilities.
-_APT_CONFIG = """\
+_APT_CONFIG = f"""\
 APT::Sandbox::User "root";
-Dir::Cache "/var/tmp/apt/";
-Dir::State "/var/tmp/apt/";
-Dir::State::status "/var/lib/dpkg/status";
+Acquire::Languages "none";
+DPkg::Pre-Install-Pkgs {{ "{PROGRAMS}/system/before_upgrade.sh"; }};
+"""
+_RESOLVER_CONFIG = f"""\
+nameserver {NAME_SERVER}
+options {" ".join(f"{name}:{value}" for name, value in RESOLVER_OPTIONS.items())}
 """
 
 
@@ -45,14 +47,24 @@ class Environment(Struct, frozen=True):
     warnings: list[str]
 
 
+def _managed_settings() -> Contribution:
+    return Contribution.joined(agent.contribute(Briefing()) for agent in registry.BUILT_IN.values())
+
+
+def managed_folders() -> list[str]:
+    """The names of the folders in /etc that hold agents' managed settings."""
+    added = _managed_settings()
+    paths = [path for path in (*added.image_files, *added.image_links) if path.startswith("/etc/")]
+    return sorted({path.split("/")[2] for path in paths})
+
+
 def for_image() -> Contribution:
     files = {
         "/etc/ssh/ssh_config.d/sandgate.conf": _SSH_CONFIG,
         "/etc/apt/apt.conf.d/sandgate": _APT_CONFIG,
+        "/etc/resolv.conf": _RESOLVER_CONFIG,
     }
-    common = Contribution(image_files=files)
-    parts = [agent.contribute(Briefing()) for agent in registry.BUILT_IN.values()]
-    return Contribution.joined([common, *parts])
+    return Contribution.joined([Contribution(image_files=files), _managed_settings()])
 
 
 def _proxy_variables(services: Collection[str]) -> dict[str, str]:
@@ -71,7 +83,7 @@ def _proxy_variables(services: Collection[str]) -> dict[str, str]:
         **{name.upper(): value for name, value in usual.items()},
         "NODE_USE_ENV_PROXY": "1",
         "NODE_OPTIONS": f"--require={PROGRAMS}/quiet_proxy.js",
-        "JAVA_TOOL_OPTIONS": " ".join([*java, f"-Dhttp.nonProxyHosts={'|'.join(local)}"]),
+        "JAVA_TOOL_OPTIONS": " ".join([*java, f"-Dhttp.nonProxyHosts={'|'.join(local)}|*.localhost"]),
     }
 
 
@@ -92,7 +104,7 @@ def _common_variables(
         # Without this, npm would look for its global settings under the new prefix.
         "NPM_CONFIG_GLOBALCONFIG": "/usr/local/etc/npmrc",
         "NPM_CONFIG_UPDATE_NOTIFIER": "false",
-        "PIP_BREAK_SYSTEM_PACKAGES": "1",  # The system is read-only, so pip installs to the home.
+        "PIP_BREAK_SYSTEM_PACKAGES": "1",  # pip then installs to the home.
         "UV_LINK_MODE": "copy",
     }
     for name, key in keys.items():

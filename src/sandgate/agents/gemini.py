@@ -7,11 +7,12 @@ import json
 from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
 from sandgate.agents.conversations import Move, copying
-from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE, MANAGED
 from sandgate.base.paths import digest
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
-_SETTINGS_WITH_KEY = "/etc/gemini-cli/with-key.json"
+# Gemini distrusts a file unless only root can write each folder above it, so /etc will not do.
+_SETTINGS, _SETTINGS_WITH_KEY = (f"{MANAGED}/gemini-cli/{name}.json" for name in ("settings", "with-key"))
 _HOOKS = hooks.table(
     {
         "BeforeAgent": "prompt",
@@ -52,7 +53,7 @@ class Gemini(Agent):
         "Google no longer lets a personal account log in to Gemini CLI; only an organisation's"
         " licence does. With a personal account, use an API key: `sandgate secret add gemini`"
     )
-    login_env = {_SETTINGS_VARIABLE: ""}
+    login_env = {_SETTINGS_VARIABLE: _SETTINGS}
     credentials = under(".gemini", "oauth_creds.json", "gemini-credentials.json")
     login_fields = {
         ".gemini/oauth_creds.json": {
@@ -96,10 +97,10 @@ class Gemini(Agent):
         return Contribution(
             image_files={
                 "/etc/gemini-cli/settings.json": json.dumps(settings),
-                _SETTINGS_WITH_KEY: json.dumps(with_key),
+                "/etc/gemini-cli/with-key.json": json.dumps(with_key),
             },
             files={"gemini-extension.json": json.dumps(extension)},
-            variables={_SETTINGS_VARIABLE: _SETTINGS_WITH_KEY} if "gemini" in briefing.keys else {},
+            variables={_SETTINGS_VARIABLE: _SETTINGS_WITH_KEY if "gemini" in briefing.keys else _SETTINGS},
         )
 
 

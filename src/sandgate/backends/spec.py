@@ -53,9 +53,9 @@ def addon_volume(installer: str, addon: str, name: str, target: str) -> Volume:
 
 
 class SandboxSpec(Struct, frozen=True, kw_only=True):
-    """A container with only a loopback, a read-only root, and no capabilities.
+    """A container with only a loopback, no capabilities, and a layer of its own over the image.
 
-    Its command talks to the supervisor on stdin and stdout, and ends when stdin does.
+    Its name server is its loopback. Its command talks to the supervisor on stdin and stdout, and ends when stdin does.
     """
 
     name: str
@@ -77,6 +77,15 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     runtime: str | None = None
     # Docker starts each service on request. Kubernetes starts them all with the sandbox's pod.
     services: tuple[ServiceSpec, ...] = ()
+
+    @property
+    def sysctls(self) -> dict[str, str]:
+        """Settings of the sandbox's own network. They let its user listen on any port, and ping."""
+        group = self.user[1]
+        return {
+            "net.ipv4.ip_unprivileged_port_start": "0",
+            "net.ipv4.ping_group_range": f"{group} {group}",
+        }
 
     @property
     def own_volumes(self) -> tuple[Volume, ...]:

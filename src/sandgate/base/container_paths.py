@@ -8,13 +8,17 @@ AGENT_VOLUME = "/agent"
 PROFILE_STORE = "/sandgate/profile"  # What a profile shares among its projects. Read-only.
 TEMPORARY = ("/tmp", "/var/tmp")
 PROGRAMS = "/opt/sandgate"
-RUNTIME = f"{PROGRAMS}/runtime/bin"  # Sandgate's own Node and Python, whatever a project has.
-PYTHON = f"{RUNTIME}/python3"
+# Python, git, a shell and the core utilities, which load nothing that the agent can change.
+OWN = "/own/bin"
+PYTHON = f"{OWN}/python3"
+RUNTIME = f"{PROGRAMS}/runtime/bin"  # Node and Python for agents and installers, on any image.
+RUNTIME_PYTHON = f"{RUNTIME}/python3"
+MANAGED = "/sandgate/managed"  # Agents' managed settings. Their usual folders in /etc link to it.
 AGENTS = f"{PROGRAMS}/agents"
 TOOLS = "/opt/tools"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 MOUNTS = "/sandgate/mounts"
-# A link to /. A mount made through it has a longer path, so Podman puts it on top of its own tmpfs.
+# A link to / in the inner engine's image. Podman puts a mount made through it on top of its tmpfs.
 ROOT_LINK = "/sandgate/root"
 FOR_SERVICES = f"{PROGRAMS}/for-services"  # Also mounted in the services' containers.
 ENGINE_SOCKETS = "/sandgate/engine"  # The inner engine's sockets, with `containers.enabled`.
@@ -24,3 +28,4 @@ ENGINE_DATA = "/var/lib/engine"  # The inner engine's data, in that engine's own
 FILES = "/run/sandgate"
 INSTRUCTIONS_FILE = f"{FILES}/instructions.md"
 MCP_FILE = f"{FILES}/mcp.json"
+ADDED_PACKAGES_FILE = f"{FILES}/.system/packages"  # `sudo` lists there what it has installed.

@@ -14,6 +14,9 @@ WEB_PORTS = (80, 443)
 HOSTNAME = "sandgate"  # The host name of every sandbox.
 # Sandgate's own listeners on the sandbox's loopback.
 PROXY_PORT, BROKER_PORT, MCP_PORT, DATABASE_PORT = OWN_PORTS = (7780, 7781, 7782, 7783)
+NAME_SERVER = "127.0.0.1"  # The relay answers look-ups there.
+# A look-up may wait 25 seconds for the user to allow its name.
+RESOLVER_OPTIONS = {"timeout": 6, "attempts": 5}
 PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address

@@ -17,7 +17,7 @@ from msgspec import Struct, structs
 from sandgate.agents import environment, registry
 from sandgate.agents.base import Contribution
 from sandgate.base import storage
-from sandgate.base.container_paths import PROGRAMS
+from sandgate.base.container_paths import MANAGED, PROGRAMS
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home
 from sandgate.config.document import read_bounded
@@ -162,10 +162,13 @@ class _Bases:
 
 
 def _link_script(links: Mapping[str, str]) -> bytes:
-    lines = []
+    lines = [f"mkdir -p {MANAGED}"]
     for path, target in links.items():
         lines.append(shlex.join(["mkdir", "-p", str(PurePosixPath(path).parent)]))
         lines.append(shlex.join(["ln", "-sfn", target, path]))
+    for name in environment.managed_folders():
+        lines.append(f"[ -L /etc/{name} ] || mv /etc/{name} {MANAGED}/")
+        lines.append(f"ln -sfn {MANAGED}/{name} /etc/{name}")
     # Each built-in agent's command becomes a link to `agent.sh`, which fetches the agent on first
     # use. An agent that the user's settings have installed in the image is left as it is.
     for name in registry.BUILT_IN:
@@ -206,9 +209,8 @@ def _project_layer(
         **_mirrors(settings),
     }
     downloads = bool(image.apt or image.npm or custom or image.dockerfile or needs)
-    return Layer(
-        PROJECT_REPOSITORY, files, arguments, downloads, executables=(f"root{PROGRAMS}/agent.sh",)
-    )
+    scripts = sorted(f"root{PROGRAMS}/{name}" for name in programs if name.endswith(".sh"))
+    return Layer(PROJECT_REPOSITORY, files, arguments, downloads, executables=tuple(scripts))
 
 
 def recipe_for(

@@ -8,7 +8,7 @@ _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = _PACKAGE / "container"
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "container"
 # The files of `container/image` that are copied into the base image.
-_BASE_FILES = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "confine.c")
+_BASE_FILES = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "protect.sh", "confine.c")
 # `verify` sends these on stdin, so no image has them.
 _PROBES = ("probe.py", "engine_probe.py")
 
@@ -42,7 +42,8 @@ def programs() -> dict[str, bytes]:
     commands = _files_in(_FOLDER / "commands")
     return {
         **{name: content for name, content in commands.items() if name not in _PROBES},
-        "finish.sh": read("image/finish.sh"),
+        **{name: read(f"image/{name}") for name in ("finish.sh", "hand_over.sh")},
+        **_files_in(_FOLDER / "commands/system", "system/"),
         **of_profiles(),
         **_files_in(_FOLDER / "relay", "relay/"),
         **_files_in(_PACKAGE / "base/filetree", "sandgate/base/filetree/"),
@@ -51,4 +52,7 @@ def programs() -> dict[str, bytes]:
 
 def of_engine() -> dict[str, bytes]:
     own = _files_in(_FOLDER / "engine", "engine/")
-    return own | {"engine/java_store.py": read("commands/java_store.py")}
+    return own | {
+        "engine/java_store.py": read("commands/java_store.py"),
+        "engine/relay/dns.py": read("relay/dns.py"),
+    }

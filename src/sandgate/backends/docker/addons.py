@@ -13,7 +13,7 @@ from sandgate.backends.docker import advice, containers, requests
 from sandgate.backends.docker.api import Api
 from sandgate.backends.spec import OWNER_LABEL, addon_volume
 from sandgate.base import serialization, storage
-from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.container_paths import PROGRAMS, RUNTIME_PYTHON
 from sandgate.base.errors import InstallError
 from sandgate.base.paths import Home
 from sandgate.images import sources
@@ -100,7 +100,7 @@ def install(
             recent.append(line)
             show(line)
 
-    argv = [PYTHON, f"{PROGRAMS}/installer/addon.py", serialization.encode(addon).decode()]
+    argv = [RUNTIME_PYTHON, f"{PROGRAMS}/installer/addon.py", serialization.encode(addon).decode()]
     helper = _prepare_helper(api, home, addon, variables, network)
     result = containers.run_once(api, addon.installer, argv, follow=follow, **helper)
     try:

@@ -14,7 +14,7 @@ from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.images import FACTS_LABEL, ImageFacts
 from sandgate.backends.spec import OWNER_LABEL
 from sandgate.base import serialization
-from sandgate.base.container_paths import PYTHON
+from sandgate.base.container_paths import RUNTIME_PYTHON
 from sandgate.base.errors import EngineError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
@@ -120,7 +120,7 @@ class Builder:
             )
 
     def _read_facts(self, tag: str, programs: Sequence[str]) -> ImageFacts:
-        argv = [PYTHON, "-I", "-c", sources.read("image/facts.py").decode(), *programs]
+        argv = [RUNTIME_PYTHON, "-I", "-c", sources.read("image/facts.py").decode(), *programs]
         result = containers.run_once(self._api, tag, argv, self._labels)
         if not result.out:
             raise EngineError(f"cannot read the image's package sources: {result.message[-500:]}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sandgate.base.container_paths import ROOT_LINK, TEMPORARY
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -44,15 +45,25 @@ def seccomp_profile() -> Json:
     }
 
 
+def _mount_point(folder: str) -> str:
+    """Where to mount a volume, so that Podman's tmpfs does not hide it.
+
+    Podman 5 mounts a tmpfs on a read-only container's temporary folders, even where a volume is
+    mounted too, and either may end up on top. Longer paths are mounted later, so such a folder gets
+    a longer name, through ROOT_LINK.
+    """
+    return ROOT_LINK + folder if folder in TEMPORARY else folder
+
+
 def request(spec: EngineSpec, sandbox: Json, options: Sequence[str]) -> Json:
     """The JSON that creates the inner engine's container. Pure.
 
     `sandbox` is the outer engine's description of the sandbox's container.
     """
     shared = [
-        {"Type": "volume", "Source": mount["Name"], "Target": mount["Destination"]}
+        {"Type": "volume", "Source": mount["Name"], "Target": _mount_point(mount["Destination"])}
         for mount in sandbox["Mounts"]
-        if mount["Type"] == "volume" and replies.target_of(mount) in spec.shared_folders
+        if mount["Type"] == "volume" and mount["Destination"] in spec.shared_folders
     ]
     return {
         "Image": spec.image,

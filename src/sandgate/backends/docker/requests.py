@@ -10,7 +10,7 @@ from msgspec import structs
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec, Volume
 from sandgate.base.container_paths import FOR_SERVICES, ROOT_LINK, TEMPORARY
 from sandgate.base.serialization import Json
-from sandgate.config.addresses import HOSTNAME
+from sandgate.config.addresses import HOSTNAME, NAME_SERVER, RESOLVER_OPTIONS
 
 _CPU_PERIOD = 100_000
 # Unless something else is mounted here, Fedora and RHEL mount the machine's subscription keys.
@@ -66,31 +66,9 @@ def volume_mounts(volumes: Iterable[Volume], *, writable: bool = True) -> list[J
     ]
 
 
-def _above_podmans_tmpfs(spec: SandboxSpec) -> SandboxSpec:
-    """Make sure that the sandbox's mounts in temporary folders are not hidden by Podman's tmpfs.
-
-    Podman 5 mounts a tmpfs on a read-only container's temporary folders, even where a volume is
-    mounted too, and either may end up on top. Longer paths are mounted later, so each such target
-    gets a longer name for the same place, through ROOT_LINK.
-    """
-
-    def through_root_link(target: str) -> str:
-        is_covered = any(map(PurePosixPath(target).is_relative_to, TEMPORARY))
-        return ROOT_LINK + target if is_covered else target
-
-    return structs.replace(
-        spec,
-        temporary_folders=tuple(map(through_root_link, spec.temporary_folders)),
-        binds=tuple(
-            structs.replace(bind, target=through_root_link(bind.target)) for bind in spec.binds
-        ),
-    )
-
-
 def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
     tmpfs_options = "rw,exec,nosuid,nodev,mode=1777"
     if podman:
-        spec = _above_podmans_tmpfs(spec)
         # Podman fills a tmpfs with the image's files, which root owns, and may ignore its mode.
         tmpfs_options += ",U"  # Makes the sandbox's user the owner of the tmpfs.
     mounts = [_mount(bind) for bind in spec.binds]
@@ -99,7 +77,7 @@ def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
         "NetworkMode": "none",
         "IpcMode": "private",
         "Init": True,
-        "ReadonlyRootfs": True,
+        "Sysctls": spec.sysctls,
         "ExtraHosts": [f"{name}:127.0.0.1" for name in (HOSTNAME, *spec.local_names)],
         "Tmpfs": dict.fromkeys(spec.memory_folders, tmpfs_options),
         "Mounts": [
@@ -110,6 +88,9 @@ def sandbox(spec: SandboxSpec, *, podman: bool = False) -> Json:
     }
     if podman and all(bind.target != _PODMANS_SECRETS for bind in spec.binds):
         host_config["Tmpfs"] |= {_PODMANS_SECRETS: "ro,notmpcopyup"}
+    if not podman:  # With no network, Podman refuses these, and leaves the image's resolv.conf.
+        options = [f"{name}:{value}" for name, value in RESOLVER_OPTIONS.items()]
+        host_config |= {"Dns": [NAME_SERVER], "DnsSearch": ["."], "DnsOptions": options}
     if spec.runtime:
         host_config["Runtime"] = spec.runtime
     return {

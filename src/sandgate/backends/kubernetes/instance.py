@@ -25,7 +25,7 @@ from sandgate.backends.kubernetes.kubectl import Kubectl
 from sandgate.backends.kubernetes.manifests import MAIN
 from sandgate.backends.spec import SANDBOX_LABEL, ServiceSpec
 from sandgate.base import logs, process
-from sandgate.base.container_paths import FILES
+from sandgate.base.container_paths import FILES, OWN
 from sandgate.base.errors import EngineError, EngineRefusal
 from sandgate.base.process import Result
 from sandgate.base.serialization import Json
@@ -33,7 +33,7 @@ from sandgate.base.serialization import Json
 # Runs the relay and records its pid, so that the pod's main process can wait for it. The relay is
 # started by `kubectl exec` because the main process's output goes to the cluster's log, and an
 # exec's output does not.
-_AS_RELAY = ("sh", "-c", f'echo $$ >{FILES}/.relay-pid; exec "$@"', "sh")
+_AS_RELAY = (f"{OWN}/sh", "-c", f'echo $$ >{FILES}/.relay-pid; exec "$@"', "sh")
 # Arguments would show in the cluster's audit log, so variables come as the first line of stdin.
 _WITH_VARIABLES = ("sh", "-c", 'newline="\n"; read -r line; eval "$line"; exec "$@" 2>&1', "sh")
 _ENDING_TIMEOUT = 15
@@ -131,7 +131,7 @@ class Pod(Instance):
         )
 
     def resume_relay(self) -> None:
-        argv = ["sh", "-c", "kill -USR1 1"]
+        argv = [f"{OWN}/sh", "-c", "kill -USR1 1"]  # This runs outside `confine`.
         self._kubectl.run(*self._kubectl.exec_words(self._name, MAIN, argv, stdin=False))
 
     def account(self) -> Inspection:

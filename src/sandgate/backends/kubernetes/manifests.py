@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sandgate.config.addresses import NAME_SERVER, RESOLVER_OPTIONS
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -38,6 +39,11 @@ _API_VARIABLES = (
     *("PORT_443_TCP_ADDR", "PORT_443_TCP_PORT", "PORT_443_TCP_PROTO"),
 )
 _NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
+# An autoscaler would otherwise end a working agent, to pack the pods onto fewer nodes.
+_NO_EVICTION = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
 
 
 class SecurityLevel(Struct, frozen=True):
@@ -136,7 +142,7 @@ def _pod(
 ) -> Json:
     metadata, secret = names.metadata(name, labels), placement.cluster.pull_secret
     metadata["labels"][policies.LABEL] = network
-    metadata["annotations"] |= _NO_MESH
+    metadata["annotations"] |= _NO_MESH | _NO_EVICTION
     architecture = {"kubernetes.io/arch": placement.architecture} if placement.architecture else {}
     spec = {
         "restartPolicy": "Never",
@@ -144,7 +150,10 @@ def _pod(
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": 1,
         "dnsPolicy": "None",
-        "dnsConfig": {"nameservers": ["127.0.0.1"]},
+        "dnsConfig": {
+            "nameservers": [NAME_SERVER],
+            "options": [{"name": name, "value": str(n)} for name, n in RESOLVER_OPTIONS.items()],
+        },
         "imagePullSecrets": [{"name": secret}] if secret else [],
         "nodeSelector": {"kubernetes.io/os": "linux", **architecture},
     }
@@ -228,6 +237,7 @@ def sandbox(
     main = _own_container(
         MAIN, spec.image, program("keep_relay", placement.cluster.timeout), spec.limits
     )
+    main["securityContext"]["readOnlyRootFilesystem"] = False  # `sudo` changes the pod's own layer.
     pod = _pod(
         placement,
         spec.name,
@@ -235,13 +245,19 @@ def sandbox(
         policies.PROVING,
         hostname="sandgate",
         hostAliases=[{"ip": "127.0.0.1", "hostnames": ["sandgate", *spec.local_names]}],
-        securityContext={"fsGroup": POD_USER[1], "fsGroupChangePolicy": "OnRootMismatch"},
+        securityContext={"fsGroup": POD_USER[1], "fsGroupChangePolicy": "OnRootMismatch",
+            "sysctls": [{"name": name, "value": value} for name, value in spec.sysctls.items()],
+        },
         runtimeClassName=spec.runtime,
         volumes=volumes,
         initContainers=[*init_containers, *(_sidecar(service, level) for service in spec.services)],
         containers=[main | {"volumeMounts": mounts}],
     )
     pod["metadata"]["annotations"][VARIABLES] = " ".join(sorted(spec.variables))
+    # On EKS, network policies hold only for a pod that has an owner.
+    owner = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+    owner |= {key: claimed["metadata"][key] for key in ("name", "uid")}
+    pod["metadata"]["ownerReferences"] = [owner]
     return pod
 
 

@@ -135,6 +135,20 @@ class Policy:
         matches = self._matches(host, port, now)
         return next((entry for entry in matches if entry.action == action), None)
 
+    def ports_named_for(self, host: str) -> set[int]:
+        entries = (entry for name in names_covering(host) for entry in self._by_host.get(name, ()))
+        return {entry.rule.port for entry in entries if entry.action == "allow" and entry.rule.port}
+
+    def loopback_targets(self) -> list[tuple[str, int]]:
+        """The allowed addresses that are loopback, and yet not what the sandbox calls localhost."""
+        allowed = (entry.rule for entry in self.entries if entry.action == "allow")
+        return [
+            (rule.host, port)
+            for rule in allowed
+            if as_address(rule.host) and rule.host.startswith("127.") and rule.host != "127.0.0.1"
+            for port in ([rule.port] if rule.port else WEB_PORTS)
+        ]
+
     def is_named(self, host: str, port: int, now: float) -> bool:
         """Whether an allow rule covers the host and port. The `open` preset does not count."""
         return bool(self._match("allow", host, port, now))

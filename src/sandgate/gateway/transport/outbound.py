@@ -22,6 +22,7 @@ from sandgate.gateway.transport.parent_proxy import Parent, ParentProxies
 Resolver = Callable[[str], Awaitable[list[Address]]]
 Recorder = Callable[[LogEntry, Deny | None], None]
 _LOG_AS_OPEN_AFTER = 5
+_SSH_PORT = 22
 
 
 class Refusal(Exception):
@@ -120,6 +121,13 @@ class Outbound:
 
     def is_allowed(self, request: ConnectionRequest) -> bool:
         return self._gatekeeper.decide(request).allowed
+
+    def allowed_ports(self, host: str) -> list[int]:
+        """The ports on which the host is allowed. Under the `open` preset, only the usual ones."""
+        named = self._gatekeeper.policy.ports_named_for(host)
+        usual = (*WEB_PORTS, _SSH_PORT) if self.is_open else WEB_PORTS
+        ports = sorted({*usual, *named})
+        return [port for port in ports if self.is_allowed(ConnectionRequest(host, port, "dns"))]
 
     def lacks_rule(self, request: ConnectionRequest) -> bool:
         """Whether the request is refused, and allowing its host would change that."""

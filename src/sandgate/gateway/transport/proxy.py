@@ -70,9 +70,10 @@ async def _check_server_name(
     return data
 
 
-async def _pipe(
+async def pipe(
     opener: Inspector, connection: Connection, stream: Stream, accepted: bytes, start: bytes
 ) -> None:
+    """Connects the stream to its host, and sends the client `accepted`. Raises Refusal."""
     outbound = opener.outbound
 
     async def send_upstream(link: Link) -> None:
@@ -109,7 +110,7 @@ async def _socks(opener: Inspector, stream: Stream) -> None:
         return await stream.finish(reply(7))
     try:
         host = parse_host(raw.decode("ascii") if kind == 3 else str(ipaddress.ip_address(raw)))
-        return await _pipe(opener, Connection(host, port, "socks"), stream, reply(0), b"")
+        return await pipe(opener, Connection(host, port, "socks"), stream, reply(0), b"")
     except ValueError:
         return await stream.finish(reply(1))
     except Refusal as refusal:
@@ -205,7 +206,7 @@ async def serve(opener: Inspector, stream: Stream) -> None:
         if request:
             target = parse_target(request.method, request.target)
             accepted = b"HTTP/1.1 200 Connection established\r\n\r\n"
-            await _pipe(
+            await pipe(
                 opener,
                 Connection(target.host, target.port, "connect"),
                 stream,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from sandgate.base import logs
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT, Forward
 from sandgate.gateway.policy.verdicts import Deny, Reason
-from sandgate.gateway.transport import proxy
+from sandgate.gateway.transport import names, proxy
 from sandgate.gateway.transport.broker import Broker
 from sandgate.gateway.transport.opened import Inspector
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
@@ -17,7 +17,8 @@ from sandgate.gateway.transport.tunnel import Handler, Stream
 
 
 class Router:
-    def __init__(self, outbound: Outbound, broker: Broker) -> None:
+    def __init__(self, outbound: Outbound, broker: Broker, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self.outbound = outbound
         self.opener = Inspector(outbound, broker)
         self.forwards: Mapping[int, Forward] = {}
@@ -28,9 +29,9 @@ class Router:
 
     def set_forwards(self, forwards: Mapping[int, Forward]) -> None:
         self.forwards = forwards
-        names = {f"forward {forward}" for forward in forwards.values()}
+        current = {f"forward {forward}" for forward in forwards.values()}
         for connection in list(self.outbound.live):
-            if connection.via == "forward" and connection.named_by not in names:
+            if connection.via == "forward" and connection.named_by not in current:
                 self.outbound.cut(connection, Deny(Reason.WITHDRAWN, "the forward was removed"))
 
     async def serve(self, stream: Stream) -> None:
@@ -40,7 +41,9 @@ class Router:
         """
         async with asyncio.timeout(30):
             port = int.from_bytes(await stream.read_exactly(2))
-        if port in self.services:
+        if port == names.NAMES_PORT:
+            await names.serve(self.opener, self._warn, stream)
+        elif port in self.services:
             await self.services[port](stream)
         elif port in self.forwards:
             forward = self.forwards[port]

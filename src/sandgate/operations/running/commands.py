@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from sandgate.base import locks
-from sandgate.base.container_paths import PROGRAMS
+from sandgate.base.container_paths import OWN, PROGRAMS
 from sandgate.base.errors import UsageError
 from sandgate.operations.context import Context
 from sandgate.operations.workspaces.locate import find_or_make
@@ -20,7 +20,7 @@ from sandgate.sandbox.protocol.runs import Outcome
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
-_SHELL = ("/bin/bash", "--rcfile", f"{PROGRAMS}/shell.rc")
+_SHELL = (f"{OWN}/sh", f"{PROGRAMS}/shell.sh")
 
 
 def check_tools(context: Context, session: Session) -> None:

@@ -19,7 +19,7 @@ from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 8
+VERSION = 9
 
 
 class Purpose(StrEnum):
@@ -125,11 +125,11 @@ class GetReady(Request, frozen=True):
 
 
 class RunSetup(Request, frozen=True):
-    """Run the `setup` command. Answered with `Done`, even if that fails."""
+    """Run `setup` and `on_start`, where they are due. Answered with `Ready`, even if one fails."""
 
 
 class SkipSetup(Request, frozen=True):
-    """End the `setup` command that is running. It has no answer of its own."""
+    """End the `setup` or `on_start` command that is running. It has no answer of its own."""
 
 
 class Answer(Request, frozen=True):
@@ -235,6 +235,8 @@ class SandboxInfo(Reply, kw_only=True):
     held: bool
     commands: int
     published: dict[str, int]  # The host's port for each published port of the sandbox.
+    listening: list[int]
+    wanted_from_host: list[int]
     warnings: list[str]
     start_in: str
     tools: list[str]  # Each tool with its version, and with the file that asked for it.
@@ -252,6 +254,7 @@ class ScreenText(Reply):
 
 class Ready(Reply):
     needs_setup: bool  # The command should ask for `RunSetup` next.
+    lacks_on_start: bool = False  # `on_start` has not succeeded in this sandbox.
 
 
 class UserMessage(Reply):

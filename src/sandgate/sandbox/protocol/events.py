@@ -58,6 +58,11 @@ class HostRequested(Event, frozen=True):
     port: int
 
 
+class PortsChanged(Event, frozen=True):
+    listening: list[int]
+    wanted_from_host: list[int]
+
+
 class LimitReached(Event, frozen=True):
     cause: str
 
@@ -86,6 +91,7 @@ AnyEvent = (
     | RunFinished
     | ActivityChanged
     | HostRequested
+    | PortsChanged
     | LimitReached
     | HeadMoved
     | SettingsApplied

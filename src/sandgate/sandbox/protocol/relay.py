@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-VERSION = 5
+VERSION = 6
 # Linux's numbers for SIGCONT and SIGSTOP. On a Mac, the `signal` module has other numbers.
 CONTINUE, STOP = 18, 19
 
@@ -47,6 +47,9 @@ class Prepared(Answer):
     # The volumes that the sandbox's user cannot write to. If there is any, the relay has prepared
     # nothing else.
     unwritable: list[str] = []
+    started: int = 0  # In seconds, by the clock that stamps the sandbox's files.
+    has_saved_system: bool = False  # Whether the home holds changes to the system.
+    no_names: str | None = None  # Why the relay cannot be the sandbox's name server.
 
 
 class Ping(Message, frozen=True, tag="ping"):
@@ -59,11 +62,31 @@ class EndOthers(Message, frozen=True, tag="end_others"):
 
 class Configure(Message, frozen=True, tag="configure"):
     files: dict[str, str]
-    ports: list[int]  # The relay listens on these ports, and on no others.
+    ports: list[int]  # The relay listens on these ports of localhost, and on no others.
+    addresses: list[tuple[str, int]]  # Other loopback addresses at which it listens.
+    service_ports: list[int]  # It counts the connections to these.
 
 
 class Configured(Answer):
     busy: list[int] = []
+
+
+class ListPorts(Message, frozen=True, tag="list_ports"):
+    pass
+
+
+class Ports(Answer):
+    listening: list[int] = []  # Apart from the relay's own.
+    refused: list[int] = []  # The ports of localhost that were tried in vain since the last answer.
+    connections: int | None = None  # To services, and since closed. None if the kernel does not say.
+
+
+class CheckSystem(Message, frozen=True, tag="check_system"):
+    pass
+
+
+class SystemState(Answer):
+    may_have_changed: bool = False
 
 
 class Read(Message, frozen=True, tag="read"):

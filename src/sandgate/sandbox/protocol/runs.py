@@ -38,6 +38,10 @@ class Outcome(Struct, kw_only=True):
     refused: list[str] = []
     failed: list[str] = []
     usage: Usage = Usage()
+    served: list[int] = []  # The ports on which servers listened inside.
+    # The ports of localhost that were tried in vain inside, and that the host has open.
+    wanted_from_host: list[int] = []
+    packages: list[str] = []  # The Debian packages that the workspace has, and its image lacks.
 
 
 class AgentRun(Outcome, kw_only=True):

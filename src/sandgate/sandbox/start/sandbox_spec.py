@@ -29,8 +29,9 @@ from sandgate.base.container_paths import (
     HOME,
     MOUNTS,
     PROGRAMS,
-    PYTHON,
-    RUNTIME,
+    MANAGED,
+    OWN,
+    RUNTIME_PYTHON,
     TEMPORARY,
     WORKSPACES,
 )
@@ -45,9 +46,9 @@ from sandgate.workspace.model import Workspace
 # No other sandbox has these folders. Unix sockets can be made only in them, so that no socket joins
 # two sandboxes: a descriptor sent through such a socket would open one sandbox's files to the
 # other.
-_PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm")
+_PRIVATE = (WORKSPACES, HOME, *TEMPORARY, "/dev/shm", "/run")
 # The relay runs Python under another name, so that an agent's `pkill python` misses it.
-RELAY = (f"{RUNTIME}/sandgate-relay", "-IS", "-Xutf8", f"{PROGRAMS}/relay")
+RELAY = (f"{OWN}/sandgate-relay", "-IS", "-Xutf8", f"{PROGRAMS}/relay")
 
 
 def workspace_labels(ws: Workspace) -> dict[str, str]:
@@ -61,6 +62,15 @@ def confiner(owner: str, image: str) -> Volume:
     """
     name = f"sandgate-addon-confine-{digest(image, 16)}"
     return addon_volume(owner, "confine", name, FOR_SERVICES)
+
+
+def _managed_settings(ws: Workspace, image: str) -> Volume:
+    """A read-only volume for agents' managed settings, which the engine fills from the image.
+
+    Some agents obey only files that root owns, and a sandbox whose user is root could write those.
+    """
+    name = f"sandgate-{ws.home.owner}-managed-{digest(image, 8)}-{ws.slug}"
+    return Volume(name, MANAGED, workspace_labels(ws))
 
 
 def _volumes(ws: Workspace) -> list[Volume]:
@@ -144,11 +154,13 @@ def make(
     read_only = [addon_volume(owner, each.name, each.volume, each.folder) for each in addons]
     read_only += [confiner(owner, image)] if settings.services else []
     read_only += [of_agent.volumes.store] if of_agent and of_agent.has_store else []
+    user = inner_engine.user_for(settings, capabilities.user)
+    read_only += [_managed_settings(ws, image)] if user[0] == 0 else []
     spec = SandboxSpec(
         name=name,
         image=image,
         command=(f"{PROGRAMS}/confine", *_PRIVATE, *sockets, "--", *RELAY),
-        user=inner_engine.user_for(settings, capabilities.user),
+        user=user,
         variables=variables,
         labels=workspace_labels(ws) | {SANDBOX_LABEL: name},
         binds=tuple(_binds(mounts)),
@@ -167,7 +179,7 @@ def engine_beside(ws: Workspace, sandbox: SandboxSpec, image: str) -> EngineSpec
     data = f"sandgate-{ws.home.owner}-engine-{ws.slug}"
     return EngineSpec(
         image=image,
-        command=(PYTHON, "-Es", f"{PROGRAMS}/engine/start.py", *map(str, sandbox.user)),
+        command=(RUNTIME_PYTHON, "-Es", f"{PROGRAMS}/engine/start.py", *map(str, sandbox.user)),
         user=sandbox.user,
         labels=sandbox.labels,
         limits=sandbox.limits,

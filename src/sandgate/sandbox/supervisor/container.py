@@ -89,6 +89,8 @@ class Container:
         self._require_writable(answer.unwritable)
         for problem in answer.problems:
             self._events.warn(f"part of the sandbox could not be set up: {problem}")
+        if answer.no_names:
+            self._events.warn(f"inside, names resolve only through the proxy: {answer.no_names}")
         return answer
 
     async def answers(self, *, patiently: bool = False) -> bool:

@@ -15,6 +15,7 @@ from sandgate.sandbox.protocol.events import (
     Event,
     HeadMoved,
     HostRequested,
+    PortsChanged,
     RunFinished,
     SessionLeft,
     Warned,
@@ -68,6 +69,9 @@ class StatusFile:
         self.write()
 
     def on_event(self, event: Event) -> None:
+        if isinstance(event, PortsChanged):
+            self._sandbox.listening = event.listening
+            self._sandbox.wanted_from_host = event.wanted_from_host
         if isinstance(event, HeadMoved):
             self._head_moved.set()
         if isinstance(event, SessionLeft | RunFinished | HeadMoved):

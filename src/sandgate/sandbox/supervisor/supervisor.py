@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sandgate.sandbox.supervisor.system import SavedSystem
+from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 import asyncio
 import functools
 import os
@@ -90,7 +92,7 @@ class Supervisor:
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
         self._inner_engine = inner_engine.OnDemandEngine(plan, starting, events)
         self._broker.own[inner_engine.PATH] = self._inner_engine.serve
-        router = Router(self._outbound, self._broker)
+        router = Router(self._outbound, self._broker, events.warn)
         self._opener = router.opener
         self._publisher = Publisher(relay.dial, gatekeeper)
         self._databases = DatabaseAccess(ws, plan.loaded.settings, self._outbound, events)
@@ -119,6 +121,8 @@ class Supervisor:
         reports = activity.ActivityReports(ws.paths, sessions, checkpoints, events)
         self._broker.own[activity.PATH] = reports.serve
         self._login = SharedLogin(plan, commands.open, events)
+        self._ports = PortWatch(plan, relay, events)
+        self._system = SavedSystem(relay, commands, events)
         self._free_space = FreeSpace(ws, commands, lifetime, events)
         self._time_limit = TimeLimit(config, lifetime, events)
         self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)
@@ -135,6 +139,8 @@ class Supervisor:
             publishing=publishing,
             databases=self._databases,
             engine_limits=EngineLimits(plan, relay),
+            ports=self._ports,
+            system=self._system,
             sync_loop=self._sync_loop,
             outbound=self._outbound,
             collect_downloads=functools.partial(npm.collect, ws, commands),
@@ -142,7 +148,7 @@ class Supervisor:
         session_host = SessionHost(
             describe=self._describe,
             plan=plan,
-            readiness=Readiness(plan, config, commands, sessions),
+            readiness=Readiness(plan, config, commands, sessions, self._system, self._ports),
             sessions=sessions,
             commands=commands,
             agent_runs=AgentRuns(plan, sessions, commands, self._session_ender, lifetime, events),
@@ -157,6 +163,7 @@ class Supervisor:
         self._server = ControlServer(
             ws=ws,
             describe=self._describe,
+            ports=self._ports,
             after_users_command=self._status_file.mark_outdated,
             container=self._container,
             sessions=sessions,
@@ -194,6 +201,8 @@ class Supervisor:
             held=self._sessions.held,
             commands=len(self._sessions),
             published=self._publisher.ports,
+            listening=self._ports.listening,
+            wanted_from_host=self._ports.on_host,
             warnings=self._config.warnings,
             start_in=settings.start_in,
             tools=[str(tool) for tool in plan.toolbox.tools],
@@ -242,6 +251,7 @@ class Supervisor:
                 self._opener.prepare()  # This is slow, so do it while the container starts.
             prepared = await self._container.prepare(command.requester)
             slow_start_reporter.cancel()
+            self._system.needs_restoring = prepared.has_saved_system
             logging_in = self._lifetime.spawn(self._login.catch_up())
             await self._config.apply_at_start()
             await self._sync_loop.give_files(is_empty=prepared.empty)
@@ -252,7 +262,7 @@ class Supervisor:
             await self._config.reload()
             await self._first_sync()
             await self._inner_engine.test_once()
-            await self._disk_limit.measure_start()
+            await self._disk_limit.measure_start(prepared.started)
             await logging_in
             self._relay.is_starting = False
         except OSError as error:
@@ -269,6 +279,7 @@ class Supervisor:
         watchers = [
             lifetime.spawn(self._free_space.keep_watch()),
             lifetime.spawn(self._container.keep_isolated(lifetime)),
+            lifetime.spawn(self._ports.keep_watch()),
             lifetime.spawn(self._time_limit.keep_watch()),
             lifetime.spawn(self._disk_limit.keep_watch()),
             lifetime.spawn(connections.keep_enforcing(self._outbound)),
@@ -292,6 +303,7 @@ class Supervisor:
         await self._inner_engine.stop()
         if not self._relay.closed.done() and await self._container.answers(patiently=True):
             await asyncio.gather(self._sync_loop.last_sync(), self._login.catch_up())
+            await self._system.save()
         await self._server.close_between_commands()
         self._lifetime.closed.set()
         await self._session_ender.dismiss_the_rest()

@@ -24,6 +24,8 @@ class RunningSandbox(Struct):
     agent: str | None
     commands: int = 0
     published: dict[str, int] = {}  # Maps each published port of the sandbox to the host's port.
+    listening: list[int] = []
+    wanted_from_host: list[int] = []
 
 
 class CachedStatus(Struct, kw_only=True):

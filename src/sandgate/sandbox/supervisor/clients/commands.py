@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import IO
 
 from sandgate.base import logs, process
-from sandgate.base.container_paths import HOME, RUNTIME
+from sandgate.base.container_paths import HOME, OWN
 from sandgate.base.errors import SandgateError
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.tunnel import Stream
@@ -39,7 +39,9 @@ class Commands:
     ) -> None:
         self._folder = plan.ws.inside
         path = plan.image.variables.get("PATH", os.defpath)
-        self._plain_variables = plan.image.variables | {"HOME": HOME, "PATH": f"{RUNTIME}:{path}"}
+        # Sandgate's own commands must load no library that the image's variables lead to.
+        of_image = {name: text for name, text in plan.image.variables.items() if name[:3] != "LD_"}
+        self._plain_variables = of_image | {"HOME": HOME, "PATH": f"{OWN}:{path}"}
         self._relay = relay
         self._sandbox = sandbox
         self._sessions = sessions

@@ -5,6 +5,7 @@ The socket is in the part of the workspace's state that no sandbox can see.
 
 from __future__ import annotations
 
+from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 import asyncio
 import socket
 import time
@@ -31,6 +32,7 @@ _LOCK_TIMEOUT = 60
 class ControlServer(Struct):
     ws: Workspace
     describe: Callable[[], control.SandboxInfo]
+    ports: PortWatch
     after_users_command: Callable[[], None]
     container: Container
     sessions: Sessions
@@ -111,6 +113,8 @@ class ControlServer(Struct):
             case control.Stop():
                 self.lifetime.end(STOPPED)
             case control.Describe():
+                if self.lifetime.ready.is_set():
+                    await self.ports.look_briefly()
                 await client.send(self.describe())
             case control.ReadScreen():
                 await client.send(control.ScreenText(await self._screen_text()))

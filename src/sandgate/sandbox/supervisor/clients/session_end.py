@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sandgate.sandbox.supervisor.system import SavedSystem
+from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
@@ -41,6 +43,8 @@ class SessionEnder(Struct):
     publishing: PublishStep
     databases: DatabaseAccess
     engine_limits: EngineLimits
+    ports: PortWatch
+    system: SavedSystem
     sync_loop: SyncLoop
     outbound: Outbound
     collect_downloads: Callable[[], None]
@@ -88,7 +92,10 @@ class SessionEnder(Struct):
         await self._keep_last_screen(session)
         await self._release(session)
         await self._share_downloads(session)
-        outcome = Outcome(problems=await self.engine_limits.newly_hit())
+        outcome = Outcome()
+        outcome.problems, outcome.packages, _ = await asyncio.gather(
+            self.engine_limits.newly_hit(), self.system.added_packages(), self.ports.add_to(outcome)
+        )
         for problem in outcome.problems:
             self.events.note_limit(problem)
         if not lifetime.is_ending and (sessions.held or len(sessions) > 1):

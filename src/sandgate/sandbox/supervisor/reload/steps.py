@@ -177,7 +177,9 @@ class SandboxStep:
         for warning in made.warnings:
             self._warn(warning)
         ports = [*self._router.services, *self._router.forwards]
-        answer = await self._relay.ask(messages.Configure(made.files, ports), messages.Configured)
+        addresses = config.network.policy.loopback_targets()
+        request = messages.Configure(made.files, ports, addresses, [*service_ports.values()])
+        answer = await self._relay.ask(request, messages.Configured)
         if answer.busy:
             raise SandgateError(
                 f"cannot forward {answer.busy[:10]}: something inside already listens there",

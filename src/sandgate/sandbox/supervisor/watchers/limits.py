@@ -35,6 +35,13 @@ _DISK_USED = r"""
 for folder; do shift; [ ! -e "$folder" ] || set -- "$@" "$folder"; done
 du -sxk "$@" || { [ $? = 1 ] && [ -z "$(find "$@" -xdev -type d \( ! -readable -o ! -executable \) -print -quit)" ]; }
 """
+# Prints the size of the files in the container's own layer: those that have changed since the time
+# that it is given. It fails if a folder of the user's cannot be read.
+_LAYER_USED = r"""
+set -o pipefail
+find / -xdev -ignore_readdir_race -type d ! -readable ! -uid "$(id -u)" -prune -o \
+  -type f -newerct "@$1" -print0 | { du -ck --files0-from=- 2>/dev/null || :; } | tail -n 1
+"""
 
 
 class TimeLimit:
@@ -78,24 +85,28 @@ class DiskLimit:
         self._lifetime = lifetime
         self._events = events
         self._tolerated = 0
+        self._started: int | None = None
 
-    async def _used(self) -> int:
-        argv = ["sh", "-c", _DISK_USED, "sh", *self._folders]
+    async def _measure(self, argv: list[str]) -> int:
         result = await asyncio.to_thread(self._runner.run, argv, limit=1 << 16)
         if result.code:
             self._events.warn("limits.disk cannot count some of the sandbox's files")
         kilobytes = re.findall(rb"^(\d{1,15})\t", result.out, re.MULTILINE)
-        return 1024 * sum(map(int, kilobytes)) + await asyncio.to_thread(
-            self._inner_engine.disk_used
-        )
+        return 1024 * sum(map(int, kilobytes))
 
-    async def measure_start(self) -> None:
-        """Measure the disk use at the start.
+    async def _used(self) -> int:
+        used = await self._measure(["sh", "-c", _DISK_USED, "sh", *self._folders])
+        if self._started:
+            used += await self._measure(["bash", "-c", _LAYER_USED, "bash", str(self._started)])
+        return used + await asyncio.to_thread(self._inner_engine.disk_used)
+
+    async def measure_start(self, started: int) -> None:
+        """Measure the disk use at the start, whose time inside is `started`.
 
         A sandbox that is already over the limit may run, so that it can be tidied, but may not
         grow.
         """
-        limit = self._config.settings.limits.disk
+        self._started, limit = started, self._config.settings.limits.disk
         if not limit:
             return
         used = await self._used()
