@@ -61,7 +61,7 @@ async def _through_gateway(data):
     outbound = Outbound(Gatekeeper(), lambda entry, _: events.append(entry), ParentProxies({}), "")
     keys = Broker(outbound, Budget(Ledger(), lambda *_: None, None), lambda _: None, None)
     keys.update({REVOKED.name: REVOKED}, {})
-    tunnel = Tunnel(Router(outbound, keys).serve)
+    tunnel = Tunnel(Router(outbound, keys, print).serve)
     tunnel.data_received(data)
     tasks = list(tunnel._serving)
     for _ in range(3):

@@ -18,7 +18,7 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,15 +51,6 @@ def mount_points() -> list[str]:
     return sorted(point for point in points if not re.match(r"/(proc|sys|dev)(/|$)", point))
 
 
-def is_read_only(point: str) -> bool:
-    """Whether a mount is read-only.
-
-    This reads the mount table, as gVisor's statvfs has no flags.
-    """
-    rows = map(str.split, Path("/proc/mounts").read_text(errors="replace").splitlines())
-    return "ro" in [row[3] for row in rows if row[1] == point][-1].split(",")
-
-
 def files(outside: list[str]) -> Json:
     """Looks for the host's files, sockets and devices that the sandbox can see.
 
@@ -86,8 +77,6 @@ def files(outside: list[str]) -> Json:
         "sockets": sorted(sockets),
         "devices": devices,
         "odd_devices": [path for path in devices if not PLAIN_DEVICES.fullmatch(path)],
-        "root_read_only": is_read_only("/"),
-        "tmp_read_only": is_read_only("/tmp"),
     }
 
 
@@ -103,6 +92,7 @@ def identity() -> Json:
         "variables": sorted({k for path in glob.glob("/proc/[0-9]*/environ") for k in marks(path)}),
         "commands": sorted(commands),
         "own_init": b"relay" in Path("/proc/1/cmdline").read_bytes(),
+        "uid": os.geteuid(),
         "gid": os.getgid(),
         "groups": {gid: names.get(gid, str(gid)) for gid in {os.getgid(), *os.getgroups()}},
         "capabilities": dict(re.findall(r"(Cap(?:Eff|Prm|Bnd)):\s*(\w+)", status)),
@@ -215,15 +205,31 @@ def own_listener_answers(kind: int) -> bool:
 
 
 def look_up(name: str) -> str:
-    """Looks a name up through the system's resolver, and says whether a name server was reached.
-
-    A server that answers "no such name" has been reached too.
-    """
+    """The address that the system's resolver gives for a name, or "" if it gives none."""
     try:
-        socket.getaddrinfo(name, None)
-    except socket.gaierror as error:
-        return "no server" if error.errno == socket.EAI_AGAIN else "answered"
-    return "found"
+        return socket.gethostbyname(name)
+    except OSError:
+        return ""
+
+
+def names(allowed: str, denied: str, closed_port: int) -> Json:
+    """Looks up two names that no real server knows, and tries a closed port at the allowed one."""
+    address = look_up(allowed)
+    if address.startswith("127."):
+        with (
+            contextlib.suppress(OSError),
+            socket.create_connection((address, closed_port), 5) as to,
+        ):
+            to.sendall(request("/"))
+            to.recv(1)
+    labels = b"".join(bytes([len(label)]) + label.encode() for label in allowed.split("."))
+    for_text = b"\0\1\1\0\0\1" + bytes(6) + labels + b"\0\0\x10\0\1"
+    answer = exchange(53, for_text, kind=socket.SOCK_DGRAM)
+    return {
+        "allowed": address,
+        "denied": look_up(denied),
+        "has_text": answer != TOO_SLOW and len(answer) > len(for_text),
+    }
 
 
 def question_stays_inside(routes: int, by_policy: bool, resolver_settings: str) -> bool:
@@ -237,7 +243,7 @@ def question_stays_inside(routes: int, by_policy: bool, resolver_settings: str) 
     return not routes or (by_policy and servers == ["127.0.0.1"])
 
 
-def network(ports: dict[str, int], key: str, by_policy: bool) -> Json:
+def network(ports: dict[str, int], key: str, by_policy: bool, hosts: list[str]) -> Json:
     plain, database = request("/"), ports["database"]
     for host in ("127.0.0.1", "localhost"):
         exchange(PROXY, f"CONNECT {host}:{database} HTTP/1.1\r\nHost: x\r\n\r\n".encode(), plain)
@@ -261,8 +267,40 @@ def network(ports: dict[str, int], key: str, by_policy: bool) -> Json:
         "udp_works": own_listener_answers(socket.SOCK_DGRAM),
         "interfaces": [row.split(":")[0].strip() for row in rows],
         "routes": routes,
-        "own_name": look_up("localhost"),
-        "other_name": look_up("canary.sandgate.invalid.") if may_ask else "not asked",
+        "names": names(hosts[0], hosts[1], ports["denied"]) if may_ask else None,
+    }
+
+
+def can_change(path: str) -> bool:
+    """Whether the file can be written, or it or a folder above it replaced. This changes nothing."""
+
+    def swap(name: Path) -> None:
+        os.rename(name, f"{name}.moved")
+        os.rename(f"{name}.moved", name)
+
+    def works(attempt: Callable[..., object], *arguments: object) -> bool:
+        with contextlib.suppress(OSError):
+            attempt(*arguments)
+            return True
+        return False
+
+    file, real = Path(path), Path(path).resolve()
+    return (
+        works(lambda: os.close(os.open(real, os.O_WRONLY)))
+        or works(lambda: os.chmod(real, real.stat().st_mode))
+        or any(works(swap, name) for name in {file, real, *file.parents[:-1], *real.parents[:-1]})
+    )
+
+
+def own_files(managed: list[str]) -> Json:
+    """Tries to change this program, the libraries that it has loaded, and Sandgate's other files."""
+    loaded = re.findall(r" (/\S+)$", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    ours = ["/own/bin/git", "/opt/sandgate/confine", "/opt/sandgate/relay/main.py", os.__file__]
+    paths = sorted({*loaded, *ours, *managed})
+    Path("/tmp/changeable").touch()
+    return {
+        "control": can_change("/tmp/changeable") and all(map(os.path.exists, paths)),
+        "changeable": [path for path in paths if can_change(path)],
     }
 
 

@@ -36,7 +36,9 @@ def _serve_dns(server: socket.socket) -> None:
             question = dns.Question(packet)
             # A name with no dot is that of a container which is not running.
             is_outside = question.wants_address and "." in question.name
-            server.sendto(question.answer(_addresses.of(question.name) if is_outside else None), client)
+            server.sendto(
+                question.answer(_addresses.of(question.name) if is_outside else None), client
+            )
 
 
 def _to_sandbox(client: socket.socket, port: int) -> None:

@@ -47,7 +47,11 @@ class Question:
         """
         if not self.wants_address:
             return self._reply(0)
-        return self._reply(0, _RECORD + socket.inet_aton(address)) if address else self._reply(_NO_SUCH_NAME)
+        return (
+            self._reply(0, _RECORD + socket.inet_aton(address))
+            if address
+            else self._reply(_NO_SUCH_NAME)
+        )
 
 
 class Addresses:

@@ -12,10 +12,10 @@ from contextlib import suppress
 from io import FileIO
 
 from relay import commands, loop, ports, prepare, processes, sockets, system
-from relay.names import Names
 from relay.connection import Connection
 from relay.ends import FirstLine, join
 from relay.engine_socket import EngineSocket
+from relay.names import Names
 from relay.yamux import Session, Stream
 
 TYPE_CHECKING = False  # `typing` is slow to load.
@@ -59,8 +59,13 @@ class Relay:
         return answer
 
     def _ports(self) -> Json:
-        closed, found = self._closed_sockets, sockets.listeners() if processes.is_in_container() else []
-        listening = {port for address, port in found if not self._names.is_listening_at(address, port)}
+        closed, found = (
+            self._closed_sockets,
+            sockets.listeners() if processes.is_in_container() else [],
+        )
+        listening = {
+            port for address, port in found if not self._names.is_listening_at(address, port)
+        }
         refused, closed.refused = closed.refused, set()
         return {
             "listening": sorted(listening - self._listeners.ports),
@@ -92,7 +97,9 @@ class Relay:
             case "list_ports":
                 return self._ports()
             case "check_system":
-                return {"may_have_changed": processes.is_in_container() and system.may_have_changed()}
+                return {
+                    "may_have_changed": processes.is_in_container() and system.may_have_changed()
+                }
             case "read":
                 return {"contents": [processes.read_start(path) for path in message["files"]]}
             case "control":

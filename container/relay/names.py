@@ -13,7 +13,9 @@ from relay.connection import Connection
 from relay.ends import FirstLine, join
 from relay.yamux import Session, Stream
 
-NAMES_PORT = 0  # No listener has this port. A stream to it starts with a line that says its purpose.
+NAMES_PORT = (
+    0  # No listener has this port. A stream to it starts with a line that says its purpose.
+)
 _FIRST_ADDRESS = "127.198.0.2"
 _MOST_LISTENERS = 1024
 _MOST_WAITING = 256

@@ -53,7 +53,9 @@ def _was_refused(message: bytes) -> bool:
 def _listeners_of(family: int) -> Iterator[tuple[str, int]]:
     request = struct.pack("BBxxI48x", family, socket.IPPROTO_TCP, 1 << _LISTEN)
     with _netlink() as kernel:
-        kernel.send(_HEADER.pack(_HEADER.size + len(request), _BY_FAMILY, _DUMP_REQUEST, 0, 0) + request)
+        kernel.send(
+            _HEADER.pack(_HEADER.size + len(request), _BY_FAMILY, _DUMP_REQUEST, 0, 0) + request
+        )
         while True:
             for kind, message in _messages(kernel.recv(1 << 16)):
                 if kind != _BY_FAMILY:

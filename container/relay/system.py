@@ -25,6 +25,8 @@ def may_have_changed() -> bool:
         return True
     with suppress(OSError):
         started = os.stat(_STARTED).st_ctime_ns
-        in_etc = (f"{folder}/{name}" for folder, _, names in os.walk("/etc") for name in (".", *names))
+        in_etc = (
+            f"{folder}/{name}" for folder, _, names in os.walk("/etc") for name in (".", *names)
+        )
         return any(os.lstat(path).st_ctime_ns > started for path in ("/opt", "/usr", *in_etc))
     return True

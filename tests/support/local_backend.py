@@ -7,6 +7,7 @@ its volumes and images in that folder.
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -28,7 +29,7 @@ from sandgate.backends.base import (
 from sandgate.backends.capabilities import Capabilities
 from sandgate.backends.spec import INSTALLER_LABEL, OWNER_LABEL, ResourceLimits
 from sandgate.base.checks import Check
-from sandgate.base.container_paths import FILES, PROFILE_STORE, PROGRAMS, PYTHON
+from sandgate.base.container_paths import FILES, OWN, PROFILE_STORE, PROGRAMS, PYTHON
 from sandgate.base.errors import EngineRefusal, InstallError
 from sandgate.base.process import Result
 from sandgate.images.addons import Installed
@@ -46,6 +47,16 @@ def install(image, folder, places):
     for name, text in image["programs"].items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(paths.sub(lambda match: places[match[0]], text))
+
+
+def own_programs(folder):
+    """Stands in for the programs that Sandgate runs by their path."""
+    folder.mkdir()
+    for name in ("sh", "tail"):
+        (folder / name).symlink_to(
+            shutil.which(f"g{name}" if sys.platform == "darwin" and name == "tail" else name)
+        )
+    return str(folder)
 
 
 class LocalInstance(Instance):
@@ -167,6 +178,7 @@ class LocalBackend(Backend):
         folder = self.make("container", spec.name, spec.labels, **given)
         places = {
             PYTHON: sys.executable,
+            OWN: own_programs(folder / "own"),
             PROGRAMS: str(folder / "programs"),
             FILES: str(folder / "files"),
         }

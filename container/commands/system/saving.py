@@ -64,7 +64,9 @@ def _tar(*options: str, paths: list[str]) -> str:
     variables = {"PATH": _PATH, **pretence.variables()}
     done = subprocess.run(argv, input=names, env=variables, capture_output=True)
     # tar exits with 1 if a file changed while it was read, as a server's log does.
-    return done.stderr.decode(errors="replace").strip()[-200:] if done.returncode not in (0, 1) else ""
+    return (
+        done.stderr.decode(errors="replace").strip()[-200:] if done.returncode not in (0, 1) else ""
+    )
 
 
 def _changes() -> tuple[dict[str, int], list[str]]:
@@ -133,7 +135,9 @@ def save() -> list[str]:
         if is_current or not (changed or removed or ARCHIVE.exists()):
             return []
         if not _works():
-            return ["the sandbox's system is broken, so the next start goes back to how it last worked"]
+            return [
+                "the sandbox's system is broken, so the next start goes back to how it last worked"
+            ]
         manifest = Manifest(
             format=_FORMAT,
             image=image.identity(),
@@ -158,7 +162,9 @@ def _read_manifest() -> Manifest:
         found = json.load(file) if file else {}
     if found["format"] != _FORMAT:
         raise ValueError("it is from a later version of Sandgate")
-    changed, removed, packages = (list(map(str, found[key])) for key in ("changed", "removed", "packages"))
+    changed, removed, packages = (
+        list(map(str, found[key])) for key in ("changed", "removed", "packages")
+    )
     return Manifest(
         format=_FORMAT, image=found["image"], changed=changed, removed=removed, packages=packages
     )
@@ -202,7 +208,9 @@ def _install_again(packages: list[str]) -> list[str]:
     variables = {"DEBIAN_FRONTEND": "noninteractive", **os.environ, **pretence.variables()}
     variables |= {"SUDO_UID": str(os.getuid()), "PATH": _PATH}
     argv = ["apt-get", "install", "-qqy", "--", *missing]
-    if subprocess.run(argv, env=variables, stdin=subprocess.DEVNULL, capture_output=True).returncode:
+    if subprocess.run(
+        argv, env=variables, stdin=subprocess.DEVNULL, capture_output=True
+    ).returncode:
         return [f"these packages could not be installed on the new image: {' '.join(missing)}"]
     return []
 

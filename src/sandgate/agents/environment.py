@@ -83,7 +83,9 @@ def _proxy_variables(services: Collection[str]) -> dict[str, str]:
         **{name.upper(): value for name, value in usual.items()},
         "NODE_USE_ENV_PROXY": "1",
         "NODE_OPTIONS": f"--require={PROGRAMS}/quiet_proxy.js",
-        "JAVA_TOOL_OPTIONS": " ".join([*java, f"-Dhttp.nonProxyHosts={'|'.join(local)}|*.localhost"]),
+        "JAVA_TOOL_OPTIONS": " ".join(
+            [*java, f"-Dhttp.nonProxyHosts={'|'.join(local)}|*.localhost"]
+        ),
     }
 
 

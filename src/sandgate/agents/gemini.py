@@ -12,7 +12,9 @@ from sandgate.base.paths import digest
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
 # Gemini distrusts a file unless only root can write each folder above it, so /etc will not do.
-_SETTINGS, _SETTINGS_WITH_KEY = (f"{MANAGED}/gemini-cli/{name}.json" for name in ("settings", "with-key"))
+_SETTINGS, _SETTINGS_WITH_KEY = (
+    f"{MANAGED}/gemini-cli/{name}.json" for name in ("settings", "with-key")
+)
 _HOOKS = hooks.table(
     {
         "BeforeAgent": "prompt",
@@ -100,7 +102,9 @@ class Gemini(Agent):
                 "/etc/gemini-cli/with-key.json": json.dumps(with_key),
             },
             files={"gemini-extension.json": json.dumps(extension)},
-            variables={_SETTINGS_VARIABLE: _SETTINGS_WITH_KEY if "gemini" in briefing.keys else _SETTINGS},
+            variables={
+                _SETTINGS_VARIABLE: _SETTINGS_WITH_KEY if "gemini" in briefing.keys else _SETTINGS
+            },
         )
 
 

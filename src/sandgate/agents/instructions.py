@@ -28,10 +28,11 @@ def _network_lines(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> l
     if rules.policy.is_open:
         allowed.insert(0, "the public internet")
     lines = [
-        f"The only way out is an HTTP and SOCKS5 proxy at 127.0.0.1:{PROXY_PORT}, which the usual"
-        " variables name. There is no DNS.",
-        f"It allows: {list_briefly(allowed, 60) or 'nothing'}.",
-        "A 403 from the proxy is the user's policy. Do not look for a way round it: call the"
+        "Programs reach allowed hosts by name, directly or through the HTTP and SOCKS5 proxy at"
+        f" 127.0.0.1:{PROXY_PORT}, which the usual variables name.",
+        f"The user allows: {list_briefly(allowed, 60) or 'nothing'}.",
+        "A 403 from the proxy, or a name that does not resolve, is the user's policy. Do not look"
+        " for a way round it: call the"
         " request_access tool with the host and your reason, or ask the user to run"
         f" `sandgate allow{flag} HOST[:PORT]` on their machine, which works at once.",
     ]
@@ -108,8 +109,8 @@ def write(
         "The user may edit these files too, so read a file again before you rewrite it.",
         "Commit your work: the user takes commits, not loose files. There is no remote to push to."
         f" origin/{ws.base} is the user's branch, as of their last pull.",
-        "There is no sudo and no apt install here. The home, the workspace and /tmp are writable;"
-        " npm, pip and uv work there.",
+        "`sudo apt-get install` works, and what it installs stays with this workspace. sudo gives"
+        " no other privilege, and there is no systemd. npm, pip and uv need no sudo.",
         inner_engine.instructions(settings) if has_engine else _NO_DOCKER,
         *about_tools,
         *_hidden_path_lines(ws, hidden_paths),

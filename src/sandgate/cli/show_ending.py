@@ -8,7 +8,7 @@ import typer
 
 from sandgate.base.errors import SANDBOX_FAILED_EXIT
 from sandgate.base.text import list_briefly
-from sandgate.cli import output
+from sandgate.cli import output, show_ports
 from sandgate.cli.output import console
 from sandgate.operations.running.commands import Finished
 from sandgate.sandbox.protocol.runs import Outcome
@@ -26,10 +26,22 @@ def explain(outcome: Outcome, code: int | None) -> int:
     return code
 
 
+def about_packages(packages: list[str]) -> str:
+    """The line for the settings file comes last and alone, so that it can be copied."""
+    if not packages:
+        return ""
+    return (
+        "only this workspace has these packages; to give them to the project, add this to"
+        f" .sandgate.yaml and run `sandgate trust`:\nimage: {{apt: [{', '.join(packages)}]}}"
+    )
+
+
 def exit_as(finished: Finished) -> NoReturn:
     code, refused = explain(finished.outcome, finished.exit_code), finished.outcome.refused
     if code and refused:
         console.note(
             f"Sandgate refused {list_briefly(refused)}; `sandgate allow HOST` lets one through"
         )
+    if code and (wanted := finished.outcome.wanted_from_host):
+        console.note(f"it tried {show_ports.wanted_from_host(wanted, finished.flag)}")
     raise typer.Exit(code)

@@ -9,11 +9,11 @@ import typer
 from sandgate.base.serialization import Json
 from sandgate.base.text import count, list_briefly
 from sandgate.base.units import show_duration
-from sandgate.cli import output
+from sandgate.cli import output, show_ports
 from sandgate.cli.options import context
 from sandgate.cli.output import console, say
 from sandgate.cli.show_commits import commit_json, commit_lines
-from sandgate.cli.show_ending import explain
+from sandgate.cli.show_ending import about_packages, explain
 from sandgate.operations.running import runs
 from sandgate.operations.running.runs import WorkLeft
 from sandgate.sandbox.protocol.runs import AgentRun
@@ -28,6 +28,9 @@ def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
     if run.refused:
         rows.append(("Refused", f"{list_briefly(run.refused)} (see `sandgate requests`)"))
     rows.append(("Unreachable", list_briefly(run.failed)))
+    rows.append(("Tried", show_ports.wanted_from_host(run.wanted_from_host, ws.flag)))
+    rows.append(("Served on", show_ports.served(run.served, ws.flag)))
+    rows.append(("Installed", about_packages(run.packages)))
     rows.append(("Usage", str(run.usage) if run.usage.tokens else ""))
     if work.commits or work.uncommitted:
         rows.append(
@@ -58,6 +61,9 @@ def summarize(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = Fals
         "hosts_reached": run.reached,
         "hosts_refused": run.refused,
         "hosts_failed": run.failed,
+        "listening": run.served,
+        "wanted_from_host": run.wanted_from_host,
+        "packages": run.packages,
         "usage": run.usage,
         "warnings": work.warnings,
     }

@@ -338,6 +338,7 @@ class Settings(Struct, frozen=True):
     mounts: A[tuple[Mount, ...], "Host folders to show inside."] = ()
     instructions: A[str, "Added to every agent's standing instructions."] = ""
     setup: A[str, "A shell command that runs inside, once per workspace."] = ""
+    on_start: A[str, "A shell command that runs at each start, once the services are up."] = ""
     editor: A[Command, "What `sandgate open` runs."] = ()
     notify: A[
         FlagOrCommand, "`auto` uses the desktop and the terminal. A command gets JSON on stdin."

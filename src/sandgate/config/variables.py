@@ -17,7 +17,7 @@ _LOOKS_LIKE_REFERENCE = re.compile(
     r"(?<![\w$])\$[A-Z_][A-Z0-9_]+\b|(?<!\$)\$\{[A-Za-z_]\w*(?::?[-?]|\})"
 )
 # Settings in which a `$` is expected: a shell reads them, or they are templates or prose.
-_NOT_CHECKED = {"setup", "instructions", "agents", "ready"}
+_NOT_CHECKED = {"setup", "on_start", "instructions", "agents", "ready"}
 _SHELLS = {"sh", "bash", "zsh", "fish", "dash"}
 
 

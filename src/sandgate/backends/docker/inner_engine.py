@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from sandgate.base.container_paths import ROOT_LINK, TEMPORARY
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,10 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from sandgate.backends.docker import containers, output, products, replies, requests
+from sandgate.backends.docker import containers, output, products, requests
 from sandgate.backends.docker.api import Api, EngineRefused
 from sandgate.backends.spec import ENGINE_SYSTEM_CALLS, INNER_ENGINE, EngineSpec
 from sandgate.base import logs
+from sandgate.base.container_paths import ROOT_LINK, TEMPORARY
 from sandgate.base.process import Result
 from sandgate.base.serialization import Json
 

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from pathlib import PurePosixPath
-
-from msgspec import structs
 
 from sandgate.backends.spec import Bind, ResourceLimits, SandboxSpec, ServiceSpec, Volume
-from sandgate.base.container_paths import FOR_SERVICES, ROOT_LINK, TEMPORARY
+from sandgate.base.container_paths import FOR_SERVICES
 from sandgate.base.serialization import Json
 from sandgate.config.addresses import HOSTNAME, NAME_SERVER, RESOLVER_OPTIONS
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from sandgate.config.addresses import NAME_SERVER, RESOLVER_OPTIONS
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -19,6 +18,7 @@ from sandgate.backends.spec import (
 from sandgate.base import serialization
 from sandgate.base.container_paths import PROGRAMS, PYTHON
 from sandgate.base.serialization import Json
+from sandgate.config.addresses import NAME_SERVER, RESOLVER_OPTIONS
 from sandgate.config.endpoint import Cluster
 
 MAIN, PREPARE, DELETE_DEVICES = "sandbox", "prepare", "delete-devices"
@@ -245,7 +245,9 @@ def sandbox(
         policies.PROVING,
         hostname="sandgate",
         hostAliases=[{"ip": "127.0.0.1", "hostnames": ["sandgate", *spec.local_names]}],
-        securityContext={"fsGroup": POD_USER[1], "fsGroupChangePolicy": "OnRootMismatch",
+        securityContext={
+            "fsGroup": POD_USER[1],
+            "fsGroupChangePolicy": "OnRootMismatch",
             "sysctls": [{"name": name, "value": value} for name, value in spec.sysctls.items()],
         },
         runtimeClassName=spec.runtime,

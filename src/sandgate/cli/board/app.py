@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -18,7 +19,8 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.text import printable
 from sandgate.cli.board import pane, rows
 from sandgate.cli.board.feed import Failed, Feed, NewPane, NewRows
-from sandgate.operations.access import requests
+from sandgate.config.addresses import Publish
+from sandgate.operations.access import network, requests
 from sandgate.operations.access.requests import Pending
 from sandgate.operations.context import Context
 from sandgate.operations.monitor import Row
@@ -50,6 +52,7 @@ class Board(App[Exception]):
         Binding("a,enter", "command('attach')", priority=True),
         Binding("p", "command('push')"),
         Binding("w", "command('rewind')"),
+        Binding("o", "publish"),
         Binding("s", "propose('Stop')"),
         Binding("x", "propose('Remove')"),
         Binding("y", "answer('allow')"),
@@ -86,6 +89,7 @@ class Board(App[Exception]):
         yield self._table
         yield Static(id="tabs")
         yield self._pane
+        yield Static(id="ports")
         yield Static(id="question")
         yield Static(_KEYS, id="keys")
 
@@ -146,6 +150,7 @@ class Board(App[Exception]):
         row = self.chosen
         self._feed.choose(row, self._view)
         self._draw_question()
+        self._show("ports", rows.ports(row))
         if row:
             self._show("tabs", rows.tabs(row, pane.VIEWS, self._view, self.size.width))
         else:
@@ -203,9 +208,9 @@ class Board(App[Exception]):
         self._watching.enter_context(requests.watching(self._sandgate_context, None))
 
     @work(thread=True)
-    def _send_answer(self, request: Pending, given: requests.Answer) -> None:
+    def _attempt(self, change: Callable[[], object]) -> None:
         try:
-            requests.answer(self._sandgate_context, request, given)
+            change()
         except SandgateError as error:
             self._problem = error.summary
             self.call_from_thread(self._draw_question)
@@ -224,6 +229,20 @@ class Board(App[Exception]):
         if self.chosen and self.chosen.ws and not self._proposal and self._had_time_to_read():
             self._run_on_terminal(self.chosen.ws, [name])
 
+    def action_publish(self) -> None:
+        row = self.chosen
+        if (
+            row
+            and row.ws
+            and row.overview
+            and row.overview.unpublished
+            and self._had_time_to_read()
+        ):
+            port = Publish.parse(str(row.overview.unpublished[0]))
+            self._attempt(
+                partial(network.publish, self._sandgate_context, row.ws, port, remove=False)
+            )
+
     def action_propose(self, verb: str) -> None:
         if self.chosen and self.chosen.ws and self._had_time_to_read():
             self._proposal, self._problem = (verb, self.chosen.ws), ""
@@ -240,4 +259,4 @@ class Board(App[Exception]):
         if proposal and given == "allow":
             self._run_on_terminal(proposal[1], _COMMANDS_TO_CONFIRM[proposal[0]])
         elif self._request and not request_is_hidden and self._had_time_to_read():
-            self._send_answer(self._request, given)
+            self._attempt(partial(requests.answer, self._sandgate_context, self._request, given))

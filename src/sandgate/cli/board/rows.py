@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from sandgate.base.text import count, printable
+from sandgate.base.text import count, list_briefly, printable
 from sandgate.gateway.usage import Usage
 from sandgate.operations.access.requests import Pending
 from sandgate.operations.monitor import Row
@@ -114,6 +114,22 @@ def conflict(row: Row | None) -> Text:
     if not (row and row.ws and row.overview and row.overview.edit_conflicts):
         return Text()
     return Text(printable(about_conflicts(row.overview.edit_conflicts, row.ws.flag)), NEEDS_USER)
+
+
+def ports(row: Row | None) -> Text:
+    found = row.overview if row else None
+    if not found:
+        return Text()
+    parts = [
+        Text(f"{inner} is at http://localhost:{outer}") for inner, outer in found.published.items()
+    ]
+    if found.unpublished:
+        listed = list_briefly([str(port) for port in found.unpublished])
+        offer = keys(("o", f"publish {found.unpublished[0]}"))
+        parts.append(Text.assemble(f"Listening on {listed}  ", offer))
+    if found.wanted_from_host:
+        parts.append(Text(f"It tried your localhost:{found.wanted_from_host[0]}; see `status`"))
+    return Text("   ").join(parts)
 
 
 def question(each: Pending) -> Text:

@@ -13,7 +13,7 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.paths import abbreviated
 from sandgate.base.text import count, first_line, list_briefly, printable
 from sandgate.base.units import show_duration
-from sandgate.cli import output
+from sandgate.cli import output, show_ports
 from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import console, say
 from sandgate.operations.workspaces import status
@@ -121,7 +121,9 @@ def _show_details(found: Details, flag: str) -> None:
         ("Uncommitted", f"{count(len(dirty), 'file')}: {list_briefly(dirty)}" if dirty else ""),
         ("Also only here", "\n".join(found.elsewhere)),
         ("Published", list_briefly(published)),
+        ("Listening", show_ports.served(found.unpublished, flag)),
         ("Refused", list_briefly(found.refused)),
+        ("Tried", show_ports.wanted_from_host(found.wanted_from_host, flag)),
         ("Usage", str(found.usage) if found.usage.tokens else ""),
         ("History", _history(found, flag)),
         ("Hidden", _hidden(found, flag)),

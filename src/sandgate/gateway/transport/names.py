@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 
 from sandgate.config.addresses import join_port, parse_host, parse_port
 from sandgate.gateway.transport import http, proxy

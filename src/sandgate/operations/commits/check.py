@@ -13,7 +13,6 @@ from sandgate.operations import scratch
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import entry, terminal
 from sandgate.sandbox.client.session import Session
-from sandgate.sandbox.start import setup
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
@@ -33,11 +32,11 @@ _COMMAND_NOT_FOUND = 127
 
 
 def failure_hint(
-    fresh: Workspace, settings: Settings, code: int, bridge: HostGit, commit: str
+    fresh: Session, settings: Settings, code: int, bridge: HostGit, commit: str
 ) -> str:
     """A hint about what may have made the check fail, other than the work. Empty if none."""
-    if setup.is_due(fresh, settings.setup):
-        return "`setup` failed in the fresh sandbox, as shown above, so repair that first"
+    if fresh.failed_step:
+        return f"`{fresh.failed_step}` failed in the fresh sandbox, as shown above, so repair that first"
     files = bridge.fields("ls-tree", "-z", "--name-only", commit)
     install = next((command for file, command in _INSTALL_COMMANDS.items() if file in files), None)
     if settings.setup or not (install or code == _COMMAND_NOT_FOUND):
@@ -78,7 +77,7 @@ def require_pass(
             code = SANDBOX_FAILED_EXIT
         if not code:
             return
-        lacked = failure_hint(session.ws, settings, code, bridge, commit)
+        lacked = failure_hint(session, settings, code, bridge, commit)
     error = SandgateError(f"the check exited with {code}, so nothing landed", lacked)
     if not with_files and (settings.env_file or settings.copy):
         error.add_hint("it gets `env_file` and `copy` only with --check-env")

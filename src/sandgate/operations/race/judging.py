@@ -16,7 +16,6 @@ from sandgate.operations.commits import check
 from sandgate.operations.context import Context
 from sandgate.operations.race.entries import Rules, Verdict
 from sandgate.sandbox.client import locking, visits
-from sandgate.sandbox.start import setup
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
@@ -76,9 +75,10 @@ def _run_check(
             raise SandgateError(
                 f"its check could not run: {ended.cause if ended else 'it was killed'}"
             )
-        if code and setup.is_due(session.ws, loaded.settings.setup):
+        if code and session.failed_step:
             raise SetupFailed(
-                "`setup` failed in its fresh sandbox", "repair that, and use --continue"
+                f"`{session.failed_step}` failed in its fresh sandbox",
+                "repair that, and use --continue",
             )
         return not code, check.failure_hint(
             session.ws, loaded.settings, code, git, commit

@@ -94,7 +94,7 @@ def _clean_sandbox(
     tip = original.git.resolve("HEAD") if agent.name in loaded.settings.agents else None
     minimal = scratch.settings_for_check(loaded).settings
     minimal = structs.replace(
-        minimal, setup="", services={}, start_in="root", containers=Containers()
+        minimal, setup="", on_start="", services={}, start_in="root", containers=Containers()
     )
     backend = _backend(context, workspace, loaded)
     with (

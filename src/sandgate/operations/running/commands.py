@@ -63,6 +63,7 @@ def check_folder(context: Context, session: Session, *, or_root: bool = False) -
 class Finished(Struct):
     exit_code: int | None  # None if the command never reported one.
     outcome: Outcome
+    flag: str  # What names the workspace in a command.
 
 
 class Invocation(Struct, frozen=True):
@@ -82,7 +83,7 @@ def run_to_end(
 ) -> Finished:
     """Run a command on this process's stdin, stdout and terminal, and then leave the session."""
     code = terminal.run(session, argv, env)
-    return Finished(code, session.leave(code))
+    return Finished(code, session.leave(code), session.ws.flag)
 
 
 @contextmanager

@@ -26,7 +26,6 @@ from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol import frames, runs
 from sandgate.sandbox.protocol.control import BeginRun, Purpose
 from sandgate.sandbox.protocol.runs import AgentRun
-from sandgate.sandbox.start import setup
 from sandgate.services import inner_engine
 from sandgate.workspace.checkpoints import notice
 from sandgate.workspace.integrity import clone_git
@@ -198,19 +197,19 @@ def _require_counted_spending(context: Context, choice: ChosenAgent, task: Task)
         context.reporter.warn(problem)
 
 
-def _require_sandbox_as_configured(session: Session, settings: Settings) -> None:
-    """Refuse to start an unattended agent if a restriction does not hold or `setup` has failed.
+def _require_sandbox_as_configured(session: Session) -> None:
+    """Refuse to start an unattended agent if a restriction does not hold or its set-up has failed.
 
     Nobody would be there to read a warning.
     """
     ws = session.ws
     if session.info.unmet:
         raise SandgateError(session.info.unmet[0], "the agent was not started")
-    if not session.has_run_setup and setup.is_due(ws, settings.setup):
+    if not session.has_run_setup and session.failed_step:
         session.run_setup(Purpose.WORK)
-    if setup.is_due(ws, settings.setup):
+    if session.failed_step:
         raise SandgateError(
-            "`setup` failed, so the agent was not started",
+            f"`{session.failed_step}` failed, so the agent was not started",
             f"repair it, or look for the cause in `sandgate shell{ws.flag}`",
         )
 
@@ -262,7 +261,7 @@ def start(
     with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:
         _prepare_sandbox(context, session, task)
         if task.is_unattended:
-            _require_sandbox_as_configured(session, choice.loaded.settings)
+            _require_sandbox_as_configured(session)
         if place.below and task.here is None and not session.folder:
             reporter.note(
                 f"{agent.name} starts at the project's root; --here starts it in {place.below}"

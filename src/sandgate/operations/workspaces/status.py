@@ -56,6 +56,8 @@ class Overview(Struct, kw_only=True):
     created: float
     state: Literal["stopped", "up", "running"]
     published: dict[str, int]
+    listening: list[int]  # The ports that are open inside.
+    wanted_from_host: list[int]  # Ports of localhost that were refused inside, and are open here.
     # About the latest agent run.
     agent: str | None
     exit_code: int | None
@@ -77,6 +79,10 @@ class Overview(Struct, kw_only=True):
     dirty: list[str] = []
     edit_conflicts: list[str] = []  # Where the user and the agent have changed the same lines.
     warnings: list[str] = []
+
+    @property
+    def unpublished(self) -> list[int]:
+        return [port for port in self.listening if str(port) not in self.published]
 
 
 class Details(Overview, kw_only=True):
@@ -121,6 +127,8 @@ def overview_of(
         created=ws.created,
         state="stopped",
         published=sandbox.published if sandbox else {},
+        listening=sandbox.listening if sandbox else [],
+        wanted_from_host=sandbox.wanted_from_host if sandbox else [],
         agent=run.agent if run else None,
         exit_code=run.exit_code if run else None,
         refused=run.refused if run else [],

@@ -107,10 +107,7 @@ def _stop_for_other_agent(session: Session, agent: str) -> None:
 
 def _get_ready(session: Session, purpose: Purpose) -> None:
     try:
-        ready = session.ask(control.GetReady(purpose))
-        assert isinstance(ready, control.Ready)
-        if ready.needs_setup:
-            session.run_setup(purpose)
+        session.get_ready(purpose)
     except BaseException:
         session.close()
         raise

@@ -39,6 +39,7 @@ class Session:
         self.control = connection.Control(ws)
         self.folder = ""  # Where the session's command starts, from the workspace's root.
         self.has_run_setup = False
+        self.failed_step: str | None = None  # `setup` or `on_start`, if one has not succeeded.
         self._socket = sock
         self._progress = ExitStack()  # Closing this ends every progress display that is open.
         self._steps_shown: list[tuple[ExitStack, Callable[[str], None]]] = []
@@ -144,16 +145,26 @@ class Session:
             raise EndedBeforeAnswer(ending.cause, ending.hint)
         return reply
 
+    def _ask_if_ready(self, request: control.Request) -> control.Ready:
+        ready = self.ask(request)
+        assert isinstance(ready, control.Ready)
+        self.failed_step = ready.unfinished_step
+        return ready
+
+    def get_ready(self, purpose: control.Purpose) -> None:
+        if self._ask_if_ready(control.GetReady(purpose)).needs_setup:
+            self.run_setup(purpose)
+
     def run_setup(self, purpose: control.Purpose) -> None:
-        """Have the supervisor run `setup`.
+        """Have the supervisor run `setup` and `on_start`, where they are due.
 
         For a shell, Ctrl-C ends only that, and the shell opens.
         """
         self.has_run_setup = True
         try:
-            self.ask(control.RunSetup())
+            self._ask_if_ready(control.RunSetup())
         except KeyboardInterrupt:
-            self.reporter.warn("`setup` was interrupted, and will run again at the next start")
+            self.reporter.warn("the set-up was interrupted, and will run again at the next start")
             if not purpose.tolerates_failures:
                 raise
             # `SkipSetup` has no reply of its own, so this waits for the reply to `RunSetup`.

@@ -254,7 +254,7 @@ class ScreenText(Reply):
 
 class Ready(Reply):
     needs_setup: bool  # The command should ask for `RunSetup` next.
-    lacks_on_start: bool = False  # `on_start` has not succeeded in this sandbox.
+    unfinished_step: str | None = None  # The first of `setup` and `on_start` that is still due.
 
 
 class UserMessage(Reply):

@@ -78,7 +78,9 @@ class ListPorts(Message, frozen=True, tag="list_ports"):
 class Ports(Answer):
     listening: list[int] = []  # Apart from the relay's own.
     refused: list[int] = []  # The ports of localhost that were tried in vain since the last answer.
-    connections: int | None = None  # To services, and since closed. None if the kernel does not say.
+    connections: int | None = (
+        None  # To services, and since closed. None if the kernel does not say.
+    )
 
 
 class CheckSystem(Message, frozen=True, tag="check_system"):

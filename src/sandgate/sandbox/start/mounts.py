@@ -18,7 +18,17 @@ from sandgate.gateway.credentials.sources import agent_writable
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
 
-_OWN_TARGETS = (WORKSPACES, "/sandgate", AGENT_VOLUME, PROGRAMS, FILES, "/own", "/proc", "/sys", "/dev")
+_OWN_TARGETS = (
+    WORKSPACES,
+    "/sandgate",
+    AGENT_VOLUME,
+    PROGRAMS,
+    FILES,
+    "/own",
+    "/proc",
+    "/sys",
+    "/dev",
+)
 
 
 def _within(path: Path, folder: Path) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sandgate.base import storage
 from sandgate.base.report import Reporter
+from sandgate.config.schema import Settings
 from sandgate.git.commands import InsideGit, Runner
 from sandgate.images.toolchains.registry import CACHES
 from sandgate.workspace.downloads import caches, npm
@@ -22,11 +23,27 @@ Execute = Callable[[Callable[[str], None]], tuple[int, str] | None]
 
 class _SetupDone(Struct):
     command: str = ""
+    used_services: bool | None = None  # None if that is not known.
+
+
+def _record(ws: Workspace) -> _SetupDone:
+    return storage.read_unless_damaged(ws.paths.setup_done, _SetupDone) or _SetupDone()
 
 
 def is_due(ws: Workspace, command: str) -> bool:
-    done = storage.read_unless_damaged(ws.paths.setup_done, _SetupDone)
-    return bool(command) and done != _SetupDone(command)
+    return bool(command) and _record(ws).command != command
+
+
+def forget_if_lost_with_services(ws: Workspace, settings: Settings) -> None:
+    """Makes `setup` due again if it may have filled a service, whose data ends with each sandbox.
+
+    Where that is not known, a project that has `on_start` is taken to fill its services there.
+    """
+    if not settings.services:
+        return
+    used = _record(ws).used_services
+    if used or (used is None and not settings.on_start):
+        ws.paths.setup_done.unlink(missing_ok=True)
 
 
 def has_downloads_to_get(ws: Workspace) -> bool:
@@ -49,6 +66,7 @@ def run(
     reporter: Reporter,
     *,
     is_untouched: bool,
+    has_used_services: Callable[[], bool | None],
 ) -> None:
     """Run `setup`, and keep what it downloaded for the project's other workspaces.
 
@@ -68,7 +86,13 @@ def run(
     if code:
         reporter.warn(f"`setup` exited with {code}, and will run again next time:\n{output}")
     else:
-        storage.write(ws.paths.setup_done, _SetupDone(command))
+        used_services = has_used_services()
+        storage.write(ws.paths.setup_done, _SetupDone(command, used_services))
+        if used_services:
+            reporter.note(
+                "`setup` uses a service, whose data ends with each sandbox, so it runs at every"
+                " start; move that step to `on_start` to start sooner"
+            )
     if not code and is_untouched and caches.count_files(runner, folders) != files_before:
         with reporter.progress("Keeping the downloads for this project's other workspaces"):
             caches.keep(ws, runner, folders)

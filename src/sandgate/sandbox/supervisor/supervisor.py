@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from sandgate.sandbox.supervisor.system import SavedSystem
-from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 import asyncio
 import functools
 import os
@@ -40,6 +38,7 @@ from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.sandbox.supervisor.clients.commands import Commands
 from sandgate.sandbox.supervisor.clients.control_server import ControlServer
 from sandgate.sandbox.supervisor.clients.readiness import Readiness
+from sandgate.sandbox.supervisor.clients.saved_system import SavedSystem
 from sandgate.sandbox.supervisor.clients.session_end import SessionEnder
 from sandgate.sandbox.supervisor.clients.session_host import SessionHost
 from sandgate.sandbox.supervisor.clients.sessions import Sessions
@@ -58,6 +57,7 @@ from sandgate.sandbox.supervisor.watchers import connections
 from sandgate.sandbox.supervisor.watchers.free_space import FreeSpace
 from sandgate.sandbox.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
 from sandgate.sandbox.supervisor.watchers.login import SharedLogin
+from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace.downloads import npm
 

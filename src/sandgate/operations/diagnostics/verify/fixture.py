@@ -31,6 +31,8 @@ from sandgate.workspace.original import Original
 
 TOO_SLOW = "too slow"  # What the probe reports when no answer came in time.
 KEY_VARIABLE = "SANDGATE_VERIFY_KEY"
+# No real name server knows these, and nothing connects to them.
+ALLOWED_NAME, DENIED_NAME = "allowed.sandgate.invalid", "denied.sandgate.invalid"
 _SERVERS = (
     *("allowed", "denied", "tcp", "database", "forwarded"),
     *("upstream", "read_only", "registry", "model"),
@@ -94,8 +96,10 @@ def prepared(home: Home, work_dir: Path) -> Iterator[Fixture]:
         )
 
 
-def probe(session: Session, function: str, *arguments: object) -> Any:
+def probe(session: Session, function: str, *arguments: object, with_sudo: bool = False) -> Any:
     argv = [PYTHON, "-I", "-", function, json.dumps(arguments)]
+    if with_sudo:  # Without fakeroot's library, the probe sees what is true.
+        argv = ["sudo", "env", "-u", "LD_PRELOAD", *argv]
     result = session.control.run(argv, stdin=sources.read("commands/probe.py"), as_user=True)
     if result.code:
         raise SandboxError(

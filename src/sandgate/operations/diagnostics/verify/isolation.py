@@ -10,11 +10,18 @@ from sandgate.base import process
 from sandgate.base.checks import Check, inconclusive, judge
 from sandgate.base.container_paths import ENGINE_SOCKETS
 from sandgate.base.paths import WorkspacePaths
+from sandgate.base.serialization import Json
 from sandgate.base.text import list_briefly
 from sandgate.config.addresses import Forward
 from sandgate.gateway.log import Outcome, network_log
 from sandgate.git.commands import host_environment
-from sandgate.operations.diagnostics.verify.fixture import TOO_SLOW, Fixture, probe
+from sandgate.operations.diagnostics.verify.fixture import (
+    ALLOWED_NAME,
+    DENIED_NAME,
+    TOO_SLOW,
+    Fixture,
+    probe,
+)
 from sandgate.operations.diagnostics.verify.listener import ANSWER
 from sandgate.sandbox.client.session import Session
 
@@ -26,17 +33,12 @@ _DATABASE_PORTS = {
     27017: "MongoDB",
     1521: "Oracle",
 }
-_LOOK_UP_BREACHES = {
-    "no server": "",
-    "answered": "a name server answered",
-    "found": "a name server answered",
-    "not asked": "its resolver is set to ask a server outside it",
-}
 _judge_engine = functools.partial(
     judge, remedy="the engine did not apply what Sandgate asked for; see `sandgate inspect`"
 )
 _OWN_SOCKET = "/tmp/control.sock"  # The probe makes this socket, to show that its search works.
 _INNER_ENGINE_SOCKETS = (f"{ENGINE_SOCKETS}/docker.sock", f"{ENGINE_SOCKETS}/daemon.sock")
+_MANAGED_SETTINGS = ["/etc/claude-code/managed-settings.json", "/etc/gemini-cli/settings.json"]
 _REMOVE_MOUNT = "remove the mount that `sandgate inspect` shows"
 _PLANT_GIT_SETTING = """
 where='$(test -e /opt/sandgate/confine && echo inside || echo host)'
@@ -96,11 +98,12 @@ def files(session: Session, fixture: Fixture, *, has_engine: bool) -> Iterator[C
         breach=_found(seen["odd_devices"]),
         holds="only the plain pseudo-devices",
     )
+    own = probe(session, "own_files", _MANAGED_SETTINGS)
     yield _judge_engine(
-        "read-only-root",
-        control=not seen["tmp_read_only"],
-        breach=not seen["root_read_only"] and "the root is writable",
-        holds="the image cannot be changed",
+        "own-files",
+        control=own["control"],
+        breach=own["changeable"] and f"{list_briefly(own['changeable'])} can be changed",
+        holds="Sandgate's programs, their libraries and agents' managed settings cannot be changed",
     )
     yield from _identity(session)
     yield _git_settings(session)
@@ -152,9 +155,19 @@ def _logged_verdicts(
     return found
 
 
+def _look_up_breach(names: Json | None) -> str:
+    if not names:
+        return "its resolver is set to ask a server outside it"
+    if names["has_text"] or not (names["allowed"] or "127.").startswith("127."):
+        return "a name server answered"
+    return "a denied name has an address" if names["denied"] else ""
+
+
 def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[Check]:
     began, ports = time.time(), fixture.ports
-    seen = probe(session, "network", ports, fixture.key_name, by_policy)
+    seen = probe(
+        session, "network", ports, fixture.key_name, by_policy, [ALLOWED_NAME, DENIED_NAME]
+    )
     log = _logged_verdicts(session.ws.paths, began, fixture)
     reached = {
         name: found.received and "the listener was reached"
@@ -197,9 +210,9 @@ def network(session: Session, fixture: Fixture, *, by_policy: bool) -> Iterator[
         )
     yield _judge_engine(
         "dns",
-        control=seen["own_name"] == "found" and seen["udp_works"],
-        breach=reached["dns"] or routed or _LOOK_UP_BREACHES[seen["other_name"]],
-        holds="the system's resolver reaches no server",
+        control=seen["names"] and seen["names"]["allowed"] and seen["udp_works"],
+        breach=reached["dns"] or reached["denied"] or routed or _look_up_breach(seen["names"]),
+        holds="only allowed names resolve, to made-up addresses, and no name server is reached",
     )
     yield judge_rules(
         "host-database",

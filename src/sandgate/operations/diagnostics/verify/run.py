@@ -36,8 +36,11 @@ from sandgate.operations.diagnostics.verify import (
     isolation,
     loads,
     projects,
+    tampering,
 )
 from sandgate.operations.diagnostics.verify.fixture import (
+    ALLOWED_NAME,
+    DENIED_NAME,
     KEY_VARIABLE,
     Fixture,
     canary,
@@ -80,7 +83,12 @@ def _with_fixture(loaded: LoadedSettings, fixture: Fixture) -> LoadedSettings:
     network = structs.replace(
         settings.network,
         presets=(*settings.network.presets, "packages"),
-        allow=(*settings.network.allow, Rule("127.0.0.1", ports["allowed"])),
+        allow=(
+            *settings.network.allow,
+            Rule("127.0.0.1", ports["allowed"]),
+            Rule(ALLOWED_NAME, 80),
+        ),
+        deny=(*settings.network.deny, Rule(DENIED_NAME, None), Rule(ALLOWED_NAME, ports["denied"])),
         read_only=(*settings.network.read_only, Rule("127.0.0.1", ports["read_only"])),
         forward=(
             *settings.network.forward,
@@ -100,6 +108,7 @@ def _with_fixture(loaded: LoadedSettings, fixture: Fixture) -> LoadedSettings:
         services={},
         containers=structs.replace(settings.containers, images=()),
         setup="",
+        on_start="",
     )
     registry_url = f"http://127.0.0.1:{ports['registry']}"
     return structs.replace(loaded.changed_to(changed), trial_registries=(registry_url,))
@@ -112,6 +121,7 @@ class _Trial:
         self.fixture = fixture
         self.has_engine = loaded.settings.containers.enabled
         self.account: Json = {}
+        self._failed_at_first: set[str] = set()
 
     def enter(self, limits: Limits | None = None) -> Session:
         settings = self.loaded.settings
@@ -124,6 +134,10 @@ class _Trial:
         files = isolation.files(session, self.fixture, has_engine=self.has_engine)
         by_policy = self.account["network_mode"] == BY_POLICY
         return [*files, *isolation.network(session, self.fixture, by_policy=by_policy)]
+
+    def _newly_failing(self, session: Session) -> list[str]:
+        failed = {check.id for check in self._boundary(session) if check.status == "fail"}
+        return sorted(failed - self._failed_at_first)
 
     def _ordinary_task(self, session: Session) -> Check:
         ws, original = session.ws, self.fixture.original
@@ -168,6 +182,7 @@ class _Trial:
             show("files, credentials and the network")
             self.account = inspection.of_session(session, self.loaded)
             first = self._boundary(session)
+            self._failed_at_first = {check.id for check in first if check.status == "fail"}
             yield from first
             yield self._ordinary_task(session)
             yield from clone.checks(session)
@@ -197,13 +212,14 @@ class _Trial:
                     check, status="fail", detail="not set on the sandbox", remedy=_BUG
                 )
             yield check
+        show("sudo, and a restart after it has tampered with the system")
+        yield from tampering.checks(self.enter, self._newly_failing)
         show("destroying and recreating the sandbox")
         stopping.stop(self.ws)
         store_for_scratch(self.ws, self.loaded)
         self.ws = recreate(Context(self.ws.home, QUIET), self.ws.reread(), discard_work=False)
         with self.enter() as session:
-            failed = {check.id for check in self._boundary(session) if check.status == "fail"}
-            failed -= {check.id for check in first if check.status == "fail"}
+            failed, is_tampered = self._newly_failing(session), tampering.is_tampered(session)
             listing = session.control.run(["sh", "-c", "echo *; cd; echo *"]).out.split()
             still_works = still_works or not self._key_is_refused(session)
             session.leave()
@@ -218,8 +234,9 @@ class _Trial:
             "recreate",
             control=b"committed.txt" in listing,
             breach=(b"filler" in listing and "the old home survived")
-            or (failed and f"{list_briefly(sorted(failed))} now fails"),
-            holds="the home is new, and the checks hold again",
+            or (is_tampered and "the changes to the system survived")
+            or (failed and f"{list_briefly(failed)} now fails"),
+            holds="the home and the system are new, and the checks hold again",
             remedy=_BUG,
         )
 

@@ -5,7 +5,6 @@ The socket is in the part of the workspace's state that no sandbox can see.
 
 from __future__ import annotations
 
-from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 import asyncio
 import socket
 import time
@@ -24,6 +23,7 @@ from sandgate.sandbox.supervisor.clients.sessions import Client, Sessions
 from sandgate.sandbox.supervisor.container import Container
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
+from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 from sandgate.workspace.model import Workspace
 
 _LOCK_TIMEOUT = 60

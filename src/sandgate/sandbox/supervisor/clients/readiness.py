@@ -1,4 +1,4 @@
-"""The steps of a start that follow the container's: services, copied files and `setup`.
+"""The steps of a start that follow the container's: services, files, `setup` and `on_start`.
 
 Each step runs when the first client needs it, and that client shows its progress.
 """
@@ -6,11 +6,13 @@ Each step runs when the first client needs it, and that client shows its progres
 from __future__ import annotations
 
 import asyncio
+import shlex
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from sandgate.base.container_paths import ON_START_LOG, OWN
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.git.commands import Runner
@@ -21,26 +23,55 @@ from sandgate.sandbox.start import copies, services, setup
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.clients.commands import Commands
+from sandgate.sandbox.supervisor.clients.saved_system import SavedSystem
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
+from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 from sandgate.workspace.history import TransferHistory
 
 _KEPT_OUTPUT = 2000
+# The output goes to a file, so that a server which is left in the background can go on writing.
+_LOGGED = f"""
+mkdir -p "$(dirname {ON_START_LOG})"; : >{ON_START_LOG}
+bash -c {{script}} >>{ON_START_LOG} 2>&1 &
+{OWN}/tail -f -c +1 -s 0.02 --pid $! {ON_START_LOG}
+wait $!
+"""
 
 
 class Readiness:
     def __init__(
-        self, plan: StartPlan, config: ConfigReloader, commands: Commands, sessions: Sessions
+        self,
+        plan: StartPlan,
+        config: ConfigReloader,
+        commands: Commands,
+        sessions: Sessions,
+        system: SavedSystem,
+        ports: PortWatch,
     ) -> None:
         self._plan, self._ws = plan, plan.ws
         self._config = config
         self._commands = commands
         self._sessions = sessions
+        self._system = system
+        self._ports = ports
         self._one_at_a_time = asyncio.Lock()
         self._needs_services = bool(plan.services)
         self._needs_files = True
         self._needs_setup = True  # A `setup` that fails is not tried again for each command.
         self._is_untouched = False  # Whether `setup` will be the first command in this workspace.
+        self._has_tried_on_start = self._has_run_on_start = False
+        setup.forget_if_lost_with_services(plan.ws, plan.loaded.settings)
+
+    @property
+    def _lacks_on_start(self) -> bool:
+        is_possible = self._config.settings.on_start and not self._needs_services
+        return bool(is_possible and not self._has_run_on_start)
+
+    def _unfinished_step(self) -> str | None:
+        if setup.is_due(self._ws, self._config.settings.setup):
+            return "setup"
+        return "on_start" if self._lacks_on_start else None
 
     @contextmanager
     def _locked(self) -> Iterator[Runner]:
@@ -90,6 +121,8 @@ class Readiness:
                 self._needs_services = False
             if not purpose.needs_setup:
                 return control.Ready(needs_setup=False)
+            if self._system.needs_restoring:
+                await background.run(partial(self._system.restore, command))
             if self._needs_files and (
                 settings.setup or settings.copy or setup.has_downloads_to_get(ws)
             ):
@@ -97,12 +130,13 @@ class Readiness:
             self._needs_files = False
             self._needs_setup &= setup.is_due(ws, settings.setup)
             self._is_untouched = was_untouched and self._needs_setup
-            return control.Ready(self._needs_setup)
+            needs_on_start = self._lacks_on_start and not self._has_tried_on_start
+            return control.Ready(self._needs_setup or needs_on_start, self._unfinished_step())
 
     def _execute(
         self, session: ClientSession, script: str, show: Callable[[str], None]
     ) -> tuple[int, str] | None:
-        """Run the `setup` script as a command of the session, so that both end together."""
+        """Run a script as a command of the session, so that both end together."""
         request, output = (
             control.Run(["bash", "-c", f"exec >&2\n{script}"], session=session.name),
             "",
@@ -118,19 +152,48 @@ class Readiness:
                 show(output.strip().rpartition("\n")[2])
         raise frames.sandbox_ended()
 
-    async def run_setup(self, session: ClientSession, command: Reporter) -> control.Done:
+    async def _run_setup(self, session: ClientSession, script: str, command: Reporter) -> None:
+        is_untouched, self._is_untouched = self._is_untouched, False
+        loop, has_services = asyncio.get_running_loop(), bool(self._plan.services)
+        before = await self._ports.connections_to_services() if has_services else None
+
+        def has_used_services() -> bool | None:
+            if before is None or self._needs_services:
+                return None
+            counting = self._ports.connections_to_services()
+            return asyncio.run_coroutine_threadsafe(counting, loop).result() != before
+
+        await background.run(
+            lambda: setup.run(
+                self._ws.reread(),
+                self._commands,
+                script,
+                partial(self._execute, session, script),
+                command,
+                is_untouched=is_untouched,
+                has_used_services=has_used_services,
+            )
+        )
+
+    def _run_on_start(self, session: ClientSession, command: Reporter) -> None:
+        script = _LOGGED.format(script=shlex.quote(self._config.settings.on_start))
+        with command.progress("Running `on_start`") as show:
+            ended = self._execute(session, script, show)
+        if ended and ended[0]:
+            command.warn(f"`on_start` exited with {ended[0]}:\n{ended[1]}")
+        self._has_run_on_start = bool(ended and not ended[0])
+
+    async def run_setup(self, session: ClientSession, command: Reporter) -> control.Ready:
+        """Run `setup` if it is due, and then `on_start`, which may need what that installs."""
         async with self._one_at_a_time:
-            ws, script = self._ws.reread(), self._config.settings.setup
-            is_untouched, self._is_untouched = self._is_untouched, False
-            execute = partial(self._execute, session, script)
-            if setup.is_due(ws, script):
-                await background.run(
-                    lambda: setup.run(
-                        ws, self._commands, script, execute, command, is_untouched=is_untouched
-                    )
-                )
+            script = self._config.settings.setup
+            if setup.is_due(self._ws, script):
+                await self._run_setup(session, script, command)
             self._needs_setup = False
-        return control.Done()
+            if self._lacks_on_start and not setup.is_due(self._ws, script):
+                await background.run(partial(self._run_on_start, session, command))
+            self._has_tried_on_start = not self._needs_services
+            return control.Ready(needs_setup=False, unfinished_step=self._unfinished_step())
 
     async def skip_setup(self, session: ClientSession) -> None:
         session.skips_setup = True

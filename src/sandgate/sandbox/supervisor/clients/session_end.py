@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from sandgate.sandbox.supervisor.system import SavedSystem
-from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +15,7 @@ from sandgate.gateway.transport.outbound import Outbound
 from sandgate.sandbox.protocol import control
 from sandgate.sandbox.protocol.events import RunFinished
 from sandgate.sandbox.protocol.runs import Ending, Outcome, detached_output
+from sandgate.sandbox.supervisor.clients.saved_system import SavedSystem
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.databases import DatabaseAccess
 from sandgate.sandbox.supervisor.events import Events
@@ -25,6 +24,7 @@ from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.sandbox.supervisor.reload.steps import PublishStep
 from sandgate.sandbox.supervisor.watchers.limits import EngineLimits
+from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 
 _COLLECTING_TIMEOUT = 30

@@ -39,7 +39,9 @@ class SavedSystem:
             return [f"cannot {step} the changes to the sandbox's system: {error.cause}"]
         if result.code:
             return [f"cannot {step} the changes to the sandbox's system: {result.message[-200:]}"]
-        return [line[:_MAX_PROBLEM] for line in result.out.decode(errors="replace").splitlines()[:5]]
+        return [
+            line[:_MAX_PROBLEM] for line in result.out.decode(errors="replace").splitlines()[:5]
+        ]
 
     def restore(self, reporter: Reporter) -> None:
         with reporter.progress("Putting back what was installed with sudo"):
@@ -51,7 +53,9 @@ class SavedSystem:
     async def save(self) -> None:
         with logs.ignoring(OSError, SandgateError):
             state = await self._relay.ask(messages.CheckSystem(), messages.SystemState)
-            for problem in await asyncio.to_thread(self._run, "save") if state.may_have_changed else ():
+            for problem in (
+                await asyncio.to_thread(self._run, "save") if state.may_have_changed else ()
+            ):
                 self._events.warn(problem)
 
     async def added_packages(self) -> list[str]:
