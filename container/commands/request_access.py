@@ -1,15 +1,16 @@
-"""An MCP server on stdio with one tool, which asks the user to allow a host.
+"""An MCP server on stdio with two tools: one asks the user to allow a host, and one reads a page.
 
-The server only passes the request on, and cannot grant it. Every agent starts this server, so it
+The server only passes a request on, and cannot grant it. Every agent starts this server, so it
 loads no MCP library, which would slow the start.
 """
 
 import json
+import os
 import sys
 from typing import Any
 
 BROKER_PORT = 7781
-TOOL = {
+REQUEST_ACCESS = {
     "name": "request_access",
     "description": "Ask the user to let this sandbox reach a host. The result says what to do next.",
     "inputSchema": {
@@ -21,6 +22,26 @@ TOOL = {
         "required": ["host", "reason"],
     },
 }
+FETCH = {
+    "name": "fetch",
+    "description": "Read a web page as text, from an allowed host or from localhost.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "url": {"type": "string"},
+            "start": {"type": "integer", "description": "The character to go on from."},
+        },
+        "required": ["url"],
+    },
+}
+
+
+def fetch(arguments: dict[str, Any]) -> str:
+    sys.path.append(os.path.dirname(__file__))
+    import web_page
+
+    start = arguments.get("start")
+    return web_page.read(str(arguments.get("url", "")), start if isinstance(start, int) else 0)
 
 
 def ask(arguments: dict[str, Any]) -> str:
@@ -43,10 +64,11 @@ def answer(method: str, given: dict[str, Any]) -> dict[str, Any]:
     if method == "ping":
         return {"result": {}}
     if method == "tools/list":
-        return {"result": {"tools": [TOOL]}}
-    if method == "tools/call" and given.get("name") == TOOL["name"]:
+        return {"result": {"tools": [REQUEST_ACCESS, FETCH]}}
+    tool = {"request_access": ask, "fetch": fetch}.get(str(given.get("name")))
+    if method == "tools/call" and tool:
         return {
-            "result": {"content": [{"type": "text", "text": ask(given.get("arguments") or {})}]}
+            "result": {"content": [{"type": "text", "text": tool(given.get("arguments") or {})}]}
         }
     return {"error": {"code": -32601, "message": "there is no such method or tool"}}
 

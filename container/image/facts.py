@@ -11,7 +11,9 @@ import subprocess
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
 
 RUNTIME = Path("/opt/sandgate/runtime/bin")
 
@@ -46,11 +48,23 @@ def other_sources() -> list[str]:
     return re.findall(r"https?://\S+", " ".join(answers))
 
 
+def version_of(path: str) -> str | None:
+    asking = {"go": "version", "javac": "-version"}.get(os.path.basename(path), "--version")
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run([path, asking], stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, timeout=60)
+        said = done.stdout.decode(errors="replace").rpartition("Elixir")[
+            2
+        ]  # It names Erlang first.
+        found = re.search(r"\d+(?:\.\d+)+", said.replace("javac 1.", "javac "))
+        return found[0] if found and not done.returncode else None
+    return None
+
+
 def version_if_stock(name: str, path: str) -> str | None:
     """None for a program that the user's own settings have put there."""
     if os.path.realpath(path) != os.path.realpath(RUNTIME / name):
         return None
-    return "".join(re.findall(r"\d[\d.]*", output(path, "--version"))[:1])
+    return version_of(path) or ""
 
 
 def programs() -> dict[str, str | None]:
@@ -58,15 +72,18 @@ def programs() -> dict[str, str | None]:
     return {name: version_if_stock(name, path) for name, path in found.items() if path}
 
 
-def versions() -> dict[str, str | None]:
+def versions(programs_found: dict[str, str | None]) -> dict[str, str | None]:
     installed = json.loads(output("npm", "ls", "--global", "--json") or "{}")
     found = {name: each.get("version") for name, each in installed.get("dependencies", {}).items()}
     found["postgresql-client"] = "".join(output("pg_dump", "--version").split()[2:3]) or None
-    found["node"] = output("node", "--version").strip().removeprefix("v") or None
+    for name in filter(shutil.which, sys.argv[1:]):
+        if name == "node" or programs_found[name] is None:
+            found[name] = version_of(name)
     return found
 
 
 with ThreadPoolExecutor() as pool:  # Each of these programs is slow to start.
     of_python, of_others = pool.submit(python_sources), pool.submit(other_sources)
-    facts: dict[str, object] = {"versions": versions(), "programs": programs()}
+    present = programs()
+    facts: dict[str, object] = {"versions": versions(present), "programs": present}
 print(json.dumps(facts | {"sources": sorted({*of_python.result(), *of_others.result()})}))

@@ -33,7 +33,11 @@ grep -qs '^cafile' /usr/local/etc/npmrc || printf '\ncafile=%s\n' $bundle >>/usr
 
 # node-gyp would download the headers that Node already has. See `images/toolchains/node.py`.
 headers=$(dirname "$(readlink -f "$(command -v node)")")/../include
-[ ! -d "$headers/node" ] || ln -sfn "$headers" /opt/sandgate/node-headers
+if [ -d "$headers/node" ]; then
+  mkdir -p /opt/sandgate/node-gyp
+  ln -sfn "$headers" /opt/sandgate/node-gyp/include
+  echo 99 >/opt/sandgate/node-gyp/installVersion
+fi
 
 runtime=/opt/sandgate/runtime/bin
 /own/bin/python3 -m compileall -q -x /runtime/ /opt/sandgate
@@ -48,6 +52,7 @@ for git in /own/bin/git $(command -v git) $(PATH=$runtime command -v git); do
   "$git" config --system --replace-all include.path /run/sandgate/gitconfig ^/run/sandgate/
   "$git" config --system --replace-all safe.directory '*'
 done
+ln -sf /opt/sandgate/git_remote.sh /usr/local/bin/git-remote-sandgate
 # Debian's profile resets PATH in login shells, which agents use for their commands.
 mkdir -p /etc/profile.d
 echo '[ -z "${SANDGATE_PATH:-}" ] || PATH=$SANDGATE_PATH' >/etc/profile.d/zz-sandgate.sh

@@ -28,6 +28,7 @@ class Briefing(Struct, frozen=True):
     # The agent's standing instructions, as also written to INSTRUCTIONS_FILE.
     instructions: str = ""
     agent: str | None = None  # The name of the agent that the sandbox was started for.
+    variable_names: Sequence[str] = ()  # Those of `variables`, of the tools, and of `env`.
 
     def mcp_servers(self) -> dict[str, Json]:
         """The MCP servers, in the form that most agents read under `mcpServers`.

@@ -58,6 +58,8 @@ def _config(briefing: Briefing) -> str:
     for name, server in briefing.mcp_servers().items():
         rows.append(f"[mcp_servers.{quoted(name)}]")
         rows += [f"{field} = {quoted(value)}" for field, value in server.items() if field != "type"]
+        if "command" in server:  # Codex gives a server only the variables that it is told to.
+            rows.append(f"env_vars = {quoted(briefing.variable_names)}")
     return "\n".join(rows) + "\n"
 
 
@@ -67,6 +69,8 @@ class Codex(Agent):
 
     command = ("codex",)
     unattended = ("--dangerously-bypass-approvals-and-sandbox",)
+    # Codex's own sandbox needs a user namespace, which ours forbids. So it asks about each command.
+    attended = ("-c", 'sandbox_mode="danger-full-access"', "-c", 'approval_policy="untrusted"')
     subcommand = ("exec",)
     resume = ("resume", "--last")
     has_hooks = True

@@ -50,7 +50,13 @@ class Copilot(Agent):
     package = "@github/copilot"
 
     # Copilot's built-in MCP server is turned off, since it acts on every repository of the account.
-    command = ("copilot", "--disable-builtin-mcps", f"--additional-mcp-config=@{FILES}/{_MCP_FILE}")
+    # Its web_fetch refuses the addresses that names have inside, so Sandgate's `fetch` replaces it.
+    command = (
+        "copilot",
+        "--excluded-tools=web_fetch",
+        "--disable-builtin-mcps",
+        f"--additional-mcp-config=@{FILES}/{_MCP_FILE}",
+    )
     unattended = ("--yolo",)
     headless = ("-p",)
     # This is a wrapper, so `argv` puts it before the command, unlike other agents' `resume`.

@@ -18,7 +18,7 @@ from sandgate.base.text import list_briefly
 from sandgate.config import env_files
 from sandgate.config.addresses import HOSTNAME, NAME_SERVER, PROXY_PORT, PROXY_URL, RESOLVER_OPTIONS
 from sandgate.config.load import LoadedSettings
-from sandgate.config.variables import fill
+from sandgate.config.variables import HOME_VARIABLES, fill
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import provider_of
 from sandgate.git import config_file
@@ -114,8 +114,10 @@ def _common_variables(
     return variables
 
 
-def _git_config(preferences: Preferences, keys: Mapping[str, Key]) -> str:
+def _git_config(ws: Workspace, preferences: Preferences, keys: Mapping[str, Key]) -> str:
     rows = [config_file.text(preferences.git | {"core.excludesfile": f"{FILES}/gitignore"})]
+    for git_dir in (f"{ws.inside}/.git", f"{ws.inside}/.git/worktrees/"):
+        rows.append(config_file.text({f"includeIf.gitdir:{git_dir}.path": f"{FILES}/git-origin"}))
     for name, key in keys.items():
         rows += provider_of(name).git_config(key)
     return "\n".join(rows) + "\n"
@@ -179,17 +181,22 @@ def for_sandbox(
     variables on the host.
     """
     settings = loaded.settings
+    inherited = {name: text for name, text in inherited.items() if name not in HOME_VARIABLES}
     inherited = {"TZ": preferences.time_zone, **inherited}
     from_files = env_files.read(loaded, {**inherited, "HOME": HOME, "AGENT_NAME": ws.agent_name})
     common = _common_variables(ws, keys, {**inherited, **from_files.values}, tools.path)
     common |= _proxy_variables(settings.services)
+    if "GEM_HOME" in inherited:  # Gems are installed in the home, and the image's stay in use.
+        common.setdefault("GEM_PATH", f"{inherited['GEM_HOME']}:")
     if opens_tls:
         common["JAVA_TOOL_OPTIONS"] += f" -Djavax.net.ssl.trustStore={FILES}/cacerts"
     if "packages" in settings.network.read_only:
         # `npm audit` sends a POST, which a read-only registry refuses.
         common["NPM_CONFIG_AUDIT"] = "false"
     name = agent.name if agent else None
-    briefing = Briefing(mcp_servers_for(settings), keys, common, ws.inside, instructions, name)
+    names = sorted({*common, *tools.variables, *settings.env, "SANDGATE_PATH"})
+    servers = mcp_servers_for(settings)
+    briefing = Briefing(servers, keys, common, ws.inside, instructions, name, names)
     of_agents = (each.contribute(briefing) for each in registry.to_set_up(settings, agent))
     added = Contribution.joined([tools, *of_agents])
 
@@ -204,7 +211,9 @@ def for_sandbox(
     files = {
         "instructions.md": instructions,
         "mcp.json": json.dumps({"mcpServers": briefing.mcp_servers()}),
-        "gitconfig": _git_config(preferences, keys),
+        "gitconfig": _git_config(ws, preferences, keys),
+        # With no remote of that name, git takes `origin` for an address. See git_remote.sh.
+        "git-origin": config_file.text({"url.sandgate::origin.insteadOf": "origin"}),
         "gitignore": preferences.ignored,
         **added.files,
     }

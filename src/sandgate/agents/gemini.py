@@ -92,6 +92,8 @@ class Gemini(Agent):
         settings = {
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "privacy": {"usageStatisticsEnabled": False},
+            # It refuses the addresses that names have inside. Sandgate's `fetch` tool replaces it.
+            "tools": {"exclude": ["web_fetch"]},
             "hooks": _HOOKS,
             "hooksConfig": {"notifications": False},
         }

@@ -16,6 +16,10 @@ from sandgate.workspace import hidden
 from sandgate.workspace.model import Workspace
 
 _NO_DOCKER = "There is no Docker here. If the work needs it, the user can set `containers.enabled`."
+_SPARSE = (
+    "You have only the folders of the user's sparse checkout. If you need another, do not make it:"
+    " ask them to run `git sparse-checkout add FOLDER` and `agent-pull`."
+)
 
 
 def _rules_with_action(rules: NetworkRules, action: str) -> list[str]:
@@ -103,6 +107,7 @@ def write(
     hidden_paths: Sequence[str] = (),
     *,
     has_engine: bool = False,
+    is_sparse: bool = False,
 ) -> str:
     lines = [
         f"You are in a Sandgate sandbox, working on your own clone at {ws.inside}.",
@@ -114,6 +119,7 @@ def write(
         inner_engine.instructions(settings) if has_engine else _NO_DOCKER,
         *about_tools,
         *_hidden_path_lines(ws, hidden_paths),
+        *([_SPARSE] if is_sparse else []),
         *_network_lines(rules, keys, ws.flag),
         *_service_lines(rules, settings, services),
         f"These facts can change while you work; {INSTRUCTIONS_FILE} is kept current.",

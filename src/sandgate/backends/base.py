@@ -44,12 +44,13 @@ class Image(Struct, frozen=True):
     created: str
     variables: dict[str, str]
     sources: list[str]  # Where its package managers download from.
-    # The versions of the global npm packages, and of the Postgres client.
+    # The versions of the global npm packages, the Postgres client, Node and the image's own tools.
     versions: dict[str, str | None]
     # Which of the recipe's programs the image has. Each maps to its version if the program is
     # Sandgate's own copy, and otherwise to None.
     programs: dict[str, str | None] = {}
     architecture: str | None = None
+    devcontainer_label: str = ""  # The settings that a dev container's image carries, as JSON.
 
 
 OUT_OF_MEMORY = "out of memory"

@@ -18,6 +18,7 @@ from sandgate.base.errors import SandgateError
 _F_BARRIERFSYNC = 85  # From macOS's fcntl.h. Python has no name for it.
 _TCP_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
 _LOCAL_TIME = Path("/etc/localtime")
+_KEYCHAIN = "/Library/Keychains/System.keychain"
 _LINGERING_USERS = Path("/var/lib/systemd/linger")
 
 
@@ -135,10 +136,13 @@ def stops_services_at_logout() -> bool:
 
 def notification_command(title: str, text: str) -> list[str] | None:
     """The command that shows a desktop notification as plain text, or None if there is none."""
-    if is_mac():
+    if is_mac() and shutil.which("terminal-notifier"):  # This one asks for its permission.
+        argv = ["terminal-notifier", "-title", title, "-message", f"\\{text}"]
+    elif is_mac():
         script = (
             "on run argv",
             "display notification (item 2 of argv) with title (item 1 of argv)",
+            "beep",  # macOS drops the notification until the user has allowed Script Editor's.
             "end run",
         )
         argv = ["osascript", *(word for line in script for word in ("-e", line)), "--", title, text]
@@ -147,6 +151,24 @@ def notification_command(title: str, text: str) -> list[str] | None:
         argv = ["notify-send", "--app-name=Sandgate", "--", title, plain]
     program = shutil.which(argv[0])
     return [program, *argv[1:]] if program and os.path.isabs(program) else None
+
+
+def keep_awake_command() -> list[str] | None:
+    """A command that keeps the machine from idle sleep until it or this process ends."""
+    program = shutil.which("caffeinate") if is_mac() else None
+    return [program, "-i", "-w", str(os.getpid())] if program and os.path.isabs(program) else None
+
+
+def keychain_certificates() -> list[str]:
+    """The certificates in a Mac's system keychain, as PEM. A company's CA is installed there."""
+    listed = _output_of("security", "find-certificate", "-a", "-p", _KEYCHAIN) if is_mac() else ""
+    return re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\n", listed)
+
+
+def keychain_trusts(certificate: Path) -> bool:
+    return bool(
+        _output_of("security", "verify-cert", "-c", str(certificate), "-p", "ssl", "-l", "-L")
+    )
 
 
 def time_zone() -> str:

@@ -5,9 +5,11 @@ Without a terminal, each question becomes a message that names the command to ru
 
 from __future__ import annotations
 
+from msgspec import structs
+
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import count
-from sandgate.cli import output
+from sandgate.cli import first_start, output
 from sandgate.cli.output import console, say
 from sandgate.cli.show_approval import show_change
 from sandgate.operations import settings
@@ -23,6 +25,8 @@ from sandgate.workspace.model import DEFAULT, Workspace
 def offer_trust(caller: Context, *, yes: bool) -> None:
     """Show any change to the project's trusted settings, and ask whether to trust it.
 
+    A project that has no settings gets a proposal.
+
     --yes never trusts a change, because the user typed it before seeing the change.
     """
 
@@ -32,6 +36,15 @@ def offer_trust(caller: Context, *, yes: bool) -> None:
 
     console.asks_nothing = yes
     settings.review_change(caller, agrees)
+    first_start.offer_settings(caller)
+
+
+def offer_fixtures(caller: Context, choice: ChosenAgent) -> ChosenAgent:
+    """Ask about the hidden files of a workspace that was made while nobody could be asked."""
+    if console.can_ask():
+        start.ask_about_hidden(caller, choice.ws)
+        return structs.replace(choice, ws=choice.ws.reread(), loaded=caller.settings())
+    return choice
 
 
 def offer_attach(ws: Workspace, run: AgentRun, *, may_attach: bool, yes: bool) -> bool:

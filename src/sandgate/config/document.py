@@ -78,3 +78,12 @@ def compose(path: Path, content: bytes) -> yaml.Node | None:
             f"{path}:{line}: the file holds a control character", "save it as plain UTF-8 text"
         ) from None
     return node
+
+
+def plain_yaml(path: Path, text: str) -> object:
+    """The value of another program's YAML file. Raises ValueError if it is malformed."""
+    try:
+        _check_size(path, text)
+        return yaml.load(text, Loader=_Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from None

@@ -16,8 +16,12 @@ from sandgate.config.load import LoadedSettings
 
 _SETTING = "env_file"
 _NAME = r"[A-Za-z_]\w*"
-_REFERENCE = re.compile(rf"\\\$|\$({_NAME})|\$\{{({_NAME})(?:(:?-)([^}}]*))?\}}", re.ASCII)
-_MAX_VALUE = 100_000  # Linux starts no program with a much longer variable.
+# An escaped dollar sign, $NAME, ${NAME}, the start of ${NAME:-TEXT} or the like, or a closing brace.
+_TOKEN = re.compile(rf"(\\\$|\${_NAME}|\$\{{{_NAME}(?:\}}|:?[-+])|\}})", re.ASCII)
+_PARTS = re.compile(rf"\$\{{?({_NAME})(:?)([-+]?)", re.ASCII)
+_MAX_VALUE = 100_000  # Linux starts no program with a much longer variable,
+_MAX_TOTAL = 500_000  # or with much more than this in all.
+_MAX_DEPTH = 10
 
 
 class Assignment(Struct, frozen=True):
@@ -52,28 +56,61 @@ def parse(path: Path, content: bytes) -> Iterator[Assignment]:
             yield Assignment(binding.key, binding.value, is_literal, f"{path}:{line}")
 
 
-def _filled(assignment: Assignment, known: Mapping[str, str], warnings: list[str]) -> str:
-    """The assignment's value, with references to the `known` variables filled in.
+class _Filler:
+    """Fills the references to `known` variables into one assignment's value.
 
     An unknown `$NAME` without braces stays with no warning, since a password may hold a dollar
     sign.
     """
 
-    def value(match: re.Match[str]) -> str:
-        bare, braced, operator, default = match.groups()
-        if not bare and not braced:
-            return "$"
-        found = known.get(bare or braced)
-        if operator and (found is None or (not found and operator == ":-")):
-            return default
-        if found is None and braced:
-            warnings.append(f"{assignment.place} keeps the text `{match[0]}`, since it is not set")
-        return match[0] if found is None else found
+    def __init__(
+        self, assignment: Assignment, known: Mapping[str, str], warnings: list[str]
+    ) -> None:
+        self._place, self._known, self._warnings = assignment.place, known, warnings
+        self._tokens = iter(_TOKEN.split(assignment.value or ""))
 
+    def _reference(self, token: str, parts: re.Match[str], depth: int, *, is_used: bool) -> str:
+        name, colon, operator = parts.groups()
+        found = self._known.get(name)
+        if not operator:
+            if found is None and token.endswith("}") and is_used:
+                self._warnings.append(
+                    f"{self._place} keeps the text `{token}`, since it is not set"
+                )
+            return token if found is None else found
+        is_set = bool(found) if colon else found is not None
+        takes_text = is_set == (operator == "+")
+        text, is_closed = self.until_brace(depth + 1, is_used=is_used and takes_text)
+        if not is_closed:
+            return token + text
+        return text if takes_text else found or ""
+
+    def until_brace(self, depth: int = 0, *, is_used: bool = True) -> tuple[str, bool]:
+        """The filled text up to the brace that closes this depth, and whether there was one."""
+        if depth > _MAX_DEPTH:
+            raise UsageError(f"{self._place}: the references are nested too deeply", "use fewer")
+        text = ""
+        for token in self._tokens:
+            if token == "}" and depth:
+                return text, True
+            parts = _PARTS.match(token) if _TOKEN.fullmatch(token) else None
+            plain = "$" if token == r"\$" else token
+            text += self._reference(token, parts, depth, is_used=is_used) if parts else plain
+            if len(text) > _MAX_VALUE:
+                raise _too_long(self._place)
+        return text, False
+
+
+def _too_long(place: str) -> UsageError:
+    return UsageError(f"{place}: the value is over 100 KB", "give it with `copy`")
+
+
+def _filled(assignment: Assignment, known: Mapping[str, str], warnings: list[str]) -> str:
     text = assignment.value or ""
-    text = text if assignment.is_literal else _REFERENCE.sub(value, text)
+    if not assignment.is_literal and "$" in text:
+        text, _ = _Filler(assignment, known, warnings).until_brace()
     if len(text.encode()) > _MAX_VALUE:
-        raise UsageError(f"{assignment.place}: the value is over 100 KB", "give it with `copy`")
+        raise _too_long(assignment.place)
     return text
 
 
@@ -82,7 +119,7 @@ def read(loaded: LoadedSettings, inside: Mapping[str, str]) -> Variables:
 
     A value may refer to earlier variables, and to the sandbox's own, which are in `inside`.
     """
-    found = Variables({}, [])
+    found, known, total = Variables({}, []), dict(inside), 0
     for name in loaded.settings.env_file:
         path = loaded.project and named_files.locate(loaded.project, name, _SETTING)
         if not path or not path.exists():
@@ -91,8 +128,14 @@ def read(loaded: LoadedSettings, inside: Mapping[str, str]) -> Variables:
         for assignment in parse(path, document.read_bounded(path)):
             if assignment.value is None:
                 found.warnings.append(f"{assignment.place} has no `=`, so it sets nothing")
-            else:
-                known = {**inside, **found.values}
-                found.values[assignment.name] = _filled(assignment, known, found.warnings)
+                continue
+            value = _filled(assignment, known, found.warnings)
+            found.values[assignment.name] = known[assignment.name] = value
+            total += len(value)
+            if total > _MAX_TOTAL:
+                raise UsageError(
+                    f"{assignment.place}: the values come to more than 500 KB",
+                    "give the file with `copy` instead",
+                )
     logs.protect(*found.values.values())
     return found

@@ -17,7 +17,7 @@ from sandgate.config.defaults import MEMORY
 from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
-from sandgate.config.globs import is_exception
+from sandgate.config.globs import Globs, exactly, is_exception
 from sandgate.config.layers import ALLOW, DENY, HIDE, READ_ONLY, START_IN, Key, Layer, Setting
 from sandgate.config.reader import read_layer
 from sandgate.config.schema import Settings
@@ -336,7 +336,29 @@ def _with_devcontainer(home: Home, original: Path, loaded: LoadedSettings) -> Lo
     return structs.replace(loaded, settings=layers.build(layer), layer=layer, devcontainer=found)
 
 
+def written_hide(home: Home, original: Path) -> Globs:
+    """The paths that the user's or the project's file hides in so many words, and not by default."""
+    patterns, _ = restrictions(_read(home.user_settings))
+    return Globs([*patterns, *(trust.read(home, original) or Trust()).hide])
+
+
+def _with_fixtures(home: Home, original: Path, loaded: LoadedSettings) -> LoadedSettings:
+    """Adds an exception to `hide` for each file that the user has said is only a fixture."""
+    answers = (trust.read(home, original) or Trust()).secret_files
+    fixtures = [path for path, is_allowed in answers.items() if is_allowed]
+    if not fixtures or not loaded.settings.hide:
+        return loaded
+    written = written_hide(home, original)
+    exceptions = tuple(f"!{exactly(path)}" for path in sorted(fixtures) if path not in written)
+    if not exceptions:
+        return loaded
+    layer = layers.merge(loaded.layer, {HIDE: Setting(exceptions, "your answer about fixtures")})
+    return structs.replace(loaded, settings=layers.build(layer), layer=layer)
+
+
 def load(home: Home, original: Path | None) -> LoadedSettings:
     """The effective settings. A project's files are read from the original only."""
     loaded = structs.replace(without_devcontainer(home, original), project=original)
-    return _with_devcontainer(home, original, loaded) if original else loaded
+    if not original:
+        return loaded
+    return _with_devcontainer(home, original, _with_fixtures(home, original, loaded))

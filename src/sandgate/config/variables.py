@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from sandgate.config.layers import Layer
 
-_REFERENCE = re.compile(r"(\$?)\$\{(\w+)\}")
+_REFERENCE = re.compile(r"(\$?)\$\{(\w+)(?::-([^{}]*))?\}")
 # Text that looks like a reference to a variable. Without braces only a name in capitals counts,
 # since a password may hold a dollar sign.
 _LOOKS_LIKE_REFERENCE = re.compile(
@@ -19,6 +19,13 @@ _LOOKS_LIKE_REFERENCE = re.compile(
 # Settings in which a `$` is expected: a shell reads them, or they are templates or prose.
 _NOT_CHECKED = {"setup", "on_start", "instructions", "agents", "ready"}
 _SHELLS = {"sh", "bash", "zsh", "fish", "dash"}
+# Each of these moves a program's files out of the sandbox's home, where they would not be kept. So
+# the value that an image or a dev container gives is not used.
+HOME_VARIABLES = {
+    *("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME", "QWEN_HOME"),
+    *("OPENCODE_CONFIG_DIR", "PI_CODING_AGENT_DIR"),
+    *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+}
 
 
 class Filled(Struct, frozen=True):
@@ -31,12 +38,14 @@ def fill(text: str, inside: Mapping[str, str], host: Mapping[str, str]) -> Fille
     """Fills in each `${NAME}` in a value under `env`, from `inside` or else from `host`.
 
     `$${NAME}` gives the literal text `${NAME}`. If NAME is in `inside`, though, it gives a dollar
-    sign and the value.
+    sign and the value. `${NAME:-TEXT}` gives TEXT if NAME is unset or empty.
     """
     unknown, from_host = [], []
 
     def value(match: re.Match[str]) -> str:
-        escape, name = match.groups()
+        escape, name, default = match.groups()
+        if default is not None and not escape and not inside.get(name, host.get(name)):
+            return default
         if name in inside:
             return escape + inside[name]
         if escape:
@@ -71,7 +80,7 @@ def taken_literally(layer: Layer) -> Iterator[str]:
             found = _LOOKS_LIKE_REFERENCE.search(_REFERENCE.sub("", text) if is_env else text)
             if found:
                 advice = (
-                    "only `${NAME}` is filled in"
+                    "only `${NAME}` and `${NAME:-TEXT}` are filled in"
                     if is_env
                     else "write its value, or ~ for your home"
                 )

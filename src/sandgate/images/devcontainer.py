@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from sandgate.base.errors import UsageError
 from sandgate.base.text import printable
 from sandgate.base.units import show_size
 from sandgate.config.devcontainer.model import Build
 from sandgate.config.globs import Globs
+from sandgate.config.variables import fill
 from sandgate.git import objects
 from sandgate.images.layer import BASE_REPOSITORY, Layer
 from sandgate.workspace.original import Original
@@ -57,18 +59,44 @@ def _is_copied(path: str, sources: list[str]) -> bool:
     )
 
 
-def _parents(instructions: list[tuple[str, list[str]]]) -> tuple[str, ...]:
-    """The images that the FROM lines name, apart from the Dockerfile's own stages.
+def _mounts(words: list[str]) -> Iterator[dict[str, str]]:
+    """The options of each --mount of a RUN."""
+    for word in takewhile(lambda word: word.startswith("--"), words):
+        if word.startswith("--mount="):
+            options = (option.partition("=") for option in word.removeprefix("--mount=").split(","))
+            yield {name: value for name, _, value in options}
 
-    An image that is named through a variable is left out, and the engine pulls it during the build.
+
+def _mounted_paths(words: list[str]) -> list[str]:
+    """The paths that a RUN with these words mounts from the context."""
+    binds = (m for m in _mounts(words) if m.get("type", "bind") == "bind" and "from" not in m)
+    return _copied_paths([*(m.get("source", m.get("src", ".")) for m in binds), "target"])
+
+
+def _parents(
+    instructions: list[tuple[str, list[str]]], given: Mapping[str, str]
+) -> tuple[str, ...]:
+    """The images that the Dockerfile names, apart from its own stages.
+
+    They are pulled before the build, which has none of the user's logins.
     """
-    stages, found = {"scratch"}, []
-    for words in (words for name, words in instructions if name == "FROM"):
-        image, *rest = [word for word in words if not word.startswith("--")] or ["scratch"]
-        if image.lower() not in stages and re.fullmatch(r"\w[\w./:@-]*", image):
-            found.append(image)
-        stages.update(word.lower() for word in rest[1:])
-    return tuple(dict.fromkeys(found))
+    stages, arguments, found = {"scratch"}, dict[str, str](), []
+
+    def filled(text: str) -> str:
+        return fill(re.sub(r"\$(\w+)", r"${\1}", text.strip("\"'")), arguments, {}).text
+
+    for name, words in instructions:
+        named = [word.removeprefix("--from=") for word in words if word.startswith("--from=")]
+        named += [mount["from"] for mount in _mounts(words) if "from" in mount]
+        plain = [word for word in words if not word.startswith("--")]
+        if name == "ARG":
+            for key, _, default in (word.partition("=") for word in plain):
+                arguments.setdefault(key, given.get(key, filled(default)))
+        elif name in ("FROM", "COPY", "RUN"):
+            images = map(filled, plain[:1] if name == "FROM" else named)
+            found += [each for each in images if each.lower() not in stages and not each.isdigit()]
+            stages.update(word.lower() for word in plain[2:] if name == "FROM")
+    return tuple(dict.fromkeys(name for name in found if re.fullmatch(r"\w[\w./:@-]*", name)))
 
 
 def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
@@ -90,12 +118,9 @@ def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
         )
     dockerfile = git.run("cat-file", "blob", usable[build.dockerfile].id)
     instructions = list(_instructions(dockerfile))
-    sources = [
-        source
-        for name, words in instructions
-        if name in ("COPY", "ADD")
-        for source in _copied_paths(words)
-    ]
+    sources = []
+    for name, words in instructions:
+        sources += _copied_paths(words) if name in ("COPY", "ADD") else _mounted_paths(words)
     start = f"{build.context}/".removeprefix("/")
     context = {path.removeprefix(start): usable[path] for path in usable if path.startswith(start)}
     context = {path: entry for path, entry in context.items() if _is_copied(path, sources)}
@@ -114,5 +139,6 @@ def layer_for(build: Build, original: Original, hide: Globs) -> Layer:
         executables=tuple(path for path, entry in context.items() if entry.mode == _EXECUTABLE),
         dockerfile=DOCKERFILE,
         target=build.target,
-        parents=_parents(instructions),
+        parents=_parents(instructions, build.arguments),
+        needs_buildkit=True,
     )

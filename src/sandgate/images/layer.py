@@ -24,6 +24,7 @@ class Layer(Struct, frozen=True):
     dockerfile: str = "Dockerfile"
     target: str | None = None  # The stage to stop at.
     parents: tuple[str, ...] = ()  # Images that this layer is built on, which may need a pull.
+    needs_buildkit: bool = False  # The Dockerfile may use what the classic builder lacks.
 
     @property
     def fingerprint(self) -> str:

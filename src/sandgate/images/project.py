@@ -22,6 +22,7 @@ class Blueprint(Struct, frozen=True):
     tools: list[ChosenTool]
     notes: list[str]
     warnings: list[str]
+    unknown_tools: list[str]
 
 
 class _Parent(Struct, frozen=True):
@@ -66,4 +67,6 @@ def blueprint_for(
     choice, parent = choose(loaded, below), _of_devcontainer(home, loaded)
     toolchains = [wanted.tool for wanted in choice.tools]
     recipe = recipe_for(home, loaded.settings, user, toolchains, parent.image)
-    return Blueprint(recipe, choice.tools, parent.notes, [*choice.problems, *parent.warnings])
+    return Blueprint(
+        recipe, choice.tools, parent.notes, [*choice.problems, *parent.warnings], choice.unknown
+    )

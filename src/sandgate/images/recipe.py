@@ -20,6 +20,7 @@ from sandgate.base import storage
 from sandgate.base.container_paths import MANAGED, PROGRAMS
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home
+from sandgate.config import certificates
 from sandgate.config.document import read_bounded
 from sandgate.config.schema import DEFAULT_BASE, Registries, Settings
 from sandgate.images import addons, sources
@@ -80,9 +81,9 @@ def _generation(home: Home) -> _Generation:
     return storage.read_unless_damaged(home.image_generation, _Generation) or _Generation()
 
 
-def _certificates(settings: Settings) -> dict[str, bytes]:
+def _certificates(home: Home, settings: Settings) -> dict[str, bytes]:
     files = {f"{_CERTIFICATES}/.keep": b""}
-    for number, path in enumerate(settings.image.ca_certs):
+    for number, path in enumerate(certificates.extra(home, settings)):
         content = read_bounded(path)
         if b"-----BEGIN CERTIFICATE" not in content or b"PRIVATE KEY" in content:
             raise UsageError(
@@ -129,7 +130,7 @@ class _Bases:
         mirrors = _mirrors(settings) | {"CONDA_MIRROR": settings.image.registries.conda or ""}
         self._addresses = tuple(mirrors)
         self._arguments = mirrors | {"GENERATION": str(_generation(home).generation)}
-        self._files = _certificates(settings)
+        self._files = _certificates(home, settings)
         self._files |= {f"root{PROGRAMS}/{name}": text for name, text in sources.of_base().items()}
         # The default base is always built the Debian way, since the other way copies in a runtime
         # that is itself built on the default base.

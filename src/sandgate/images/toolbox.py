@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from sandgate.agents.base import Contribution
+from sandgate.base.text import list_briefly
 from sandgate.config.schema import Registries
 from sandgate.images.addons import DOCKER_CLIENT, DOCKER_PLUGINS, Addon, Installed
 from sandgate.images.toolchains.choice import ChosenTool
+from sandgate.images.toolchains.node import header_links
 from sandgate.services import inner_engine
 
 
@@ -18,16 +20,16 @@ class Tool(Struct, frozen=True):
     version: str | None  # None if the version is not known.
     addon: Addon | None = None  # None if the tool is in the image.
     installed: Installed | None = None
-    # Whether the user's settings put the tool in the image. It is then taken to be set up already,
-    # and does not get `Toolchain.variables`.
-    is_users_own: bool = False
+    is_images_choice: bool = False  # The image has the tool, in a version that was not asked for.
 
     @property
     def title(self) -> str:
         return f"{self.wanted.tool.name} {self.version or ''}".strip()
 
     def __str__(self) -> str:
-        return f"{self.title} ({self.wanted.request.file})"
+        return (
+            f"{self.title} ({'the image' if self.is_images_choice else self.wanted.request.file})"
+        )
 
 
 class Toolbox(Struct, frozen=True):
@@ -35,6 +37,8 @@ class Toolbox(Struct, frozen=True):
     mirrors: Registries = Registries()
     asked_for: Sequence[str] = ()  # Every tool that was wanted, even if it was not installed.
     docker_client: Addon | None = None
+    missing: Sequence[str] = ()  # The tools that the project names, and the sandbox lacks.
+    image_node: str | None = None  # The version of the image's own Node.
 
     @property
     def addons(self) -> list[Addon]:
@@ -57,22 +61,27 @@ class Toolbox(Struct, frozen=True):
                 for name in DOCKER_PLUGINS
             }
             parts.append(Contribution(variables=dict(inner_engine.VARIABLES), seed_links=plugins))
+        if self.image_node:
+            parts.append(Contribution(seed_links=header_links(self.image_node, is_addon=False)))
         for tool in self.tools:
+            if tool.addon and tool.addon.name == "node" and tool.version:
+                parts.append(Contribution(seed_links=header_links(tool.version, is_addon=True)))
             toolchain = tool.wanted.tool
             parts.append(toolchain.contribute(self.mirrors))
-            if not tool.is_users_own:
-                parts.append(Contribution(variables=dict(toolchain.variables)))
+            parts.append(Contribution(variables=dict(toolchain.variables)))
             if tool.addon:
                 parts.append(Contribution(variables=dict(toolchain.addon_variables)))
         return Contribution.joined(parts)
 
     @property
     def instructions(self) -> list[str]:
-        if not self.tools:
-            return []
-        advice = (tool.wanted.tool.advice for tool in self.tools)
-        titles = ", ".join(tool.title for tool in self.tools)
-        return [
-            f"These tools are on PATH, and set up for the proxy: {titles}.",
-            *filter(None, advice),
-        ]
+        lines = []
+        if self.tools:
+            titles = ", ".join(tool.title for tool in self.tools)
+            lines.append(f"These tools are on PATH, and set up for the proxy: {titles}.")
+        if self.missing:
+            lines.append(
+                f"The project names these tools, which are missing: {list_briefly(self.missing, 30)}."
+                " If you need one, try apt, npm or pip, and otherwise tell the user."
+            )
+        return [*lines, *filter(None, (tool.wanted.tool.advice for tool in self.tools))]

@@ -126,6 +126,10 @@ class Context:
     def settings(self) -> LoadedSettings:
         return self.settings_of(self.project)
 
+    def has_happened(self, topic: str) -> bool:
+        """Whether `is_first_time` has been called with this topic."""
+        return topic in (storage.read_unless_damaged(self.home.notes_shown, dict[str, bool]) or {})
+
     def is_first_time(self, topic: str) -> bool:
         """True only for the first call ever with this topic, so that a note is shown once."""
         self.home.make(self.home.state)

@@ -37,6 +37,8 @@ class DevcontainerApproval(Struct):
     found: Devcontainer
     dockerfile: str
     copied: list[str]  # The files that are passed to the image's build.
+    fingerprint: str
+    build_fingerprint: str | None
 
 
 class Approved(Struct):
@@ -141,9 +143,7 @@ def review_change(context: Context, agrees: Callable[[Approval], bool]) -> None:
         load.approve(context.home, original, file)
 
 
-def _approve_devcontainer(
-    context: Context, original: Path, confirm: Callable[[DevcontainerApproval], None]
-) -> DevcontainerApproval | None:
+def devcontainer_of(context: Context, original: Path) -> DevcontainerApproval | None:
     settings = load.without_devcontainer(context.home, original).settings
     path = devcontainer_file.locate(original, settings.image.devcontainer)
     if not path:
@@ -154,11 +154,23 @@ def _approve_devcontainer(
         layer = devcontainer.layer_for(found.build, Original(original), Globs(settings.hide))
     files = dict(layer.files) if layer else {}
     dockerfile = files.pop(devcontainer.DOCKERFILE, b"").decode(errors="replace")
-    approval = DevcontainerApproval(found, dockerfile, sorted(files))
-    confirm(approval)
+    of_build = layer.fingerprint if layer else None
+    return DevcontainerApproval(found, dockerfile, sorted(files), file.fingerprint, of_build)
+
+
+def trust_devcontainer(context: Context, original: Path, approval: DevcontainerApproval) -> None:
     with trust.editing(context.home, original) as record:
-        record.devcontainer = file.fingerprint
-        record.devcontainer_build = layer.fingerprint if layer else None
+        record.devcontainer = approval.fingerprint
+        record.devcontainer_build = approval.build_fingerprint
+
+
+def _approve_devcontainer(
+    context: Context, original: Path, confirm: Callable[[DevcontainerApproval], None]
+) -> DevcontainerApproval | None:
+    approval = devcontainer_of(context, original)
+    if approval:
+        confirm(approval)
+        trust_devcontainer(context, original, approval)
     return approval
 
 

@@ -21,7 +21,7 @@ _KINDS = {
     "redis": "redis",
     "azure-sql-edge": "mssql",
 }
-_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379, "mssql": 1433}
+PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379, "mssql": 1433}
 _GIGABYTE = 1024**3
 
 
@@ -145,7 +145,7 @@ def plan(settings: Settings, forwarded: Collection[int]) -> list[PlannedService]
     fixed = {service.port for service in settings.services.values()}
     for name, service in settings.services.items():
         kind = kind_of(service.image)
-        port = service.port or _PORTS.get(kind or "")
+        port = service.port or PORTS.get(kind or "")
         if not port:
             raise UsageError(
                 f"services.{name} needs `port`",

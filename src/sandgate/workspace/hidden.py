@@ -24,8 +24,8 @@ def record(history: HistoryRecord, found: Iterable[str]) -> None:
 
 
 def is_outdated(history: HistoryRecord) -> bool:
-    """Whether a rule may have been lifted, so that a new snapshot might hold more files."""
-    return history.uses_snapshots and history.hidden != paths(history)
+    """Whether a rule or a sparse checkout may have changed, so that a new snapshot might hold more."""
+    return history.uses_snapshots and (history.is_sparse or history.hidden != paths(history))
 
 
 def exception_line(hidden: Sequence[str]) -> str:

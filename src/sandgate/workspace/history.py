@@ -45,6 +45,7 @@ class HistoryRecord(Struct):
     true: dict[str, str] = {}
     # The paths that the snapshots have left out. None if no such list was recorded for them.
     hidden: list[str] | None = None
+    is_sparse: bool = False  # The snapshots lack what is outside the original's sparse checkout.
     # After a sandbox has gone from snapshots back to the true history: its old snapshots and pushed
     # commits. Refs that the clone has kept may still descend from them.
     former: list[str] = []

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from sandgate.base.report import Reporter
 from sandgate.base.text import list_briefly, printable
-from sandgate.config import trust
+from sandgate.config import load, trust
 from sandgate.config.globs import Globs, is_exception
 from sandgate.config.schema import DEFAULT_HIDE
 from sandgate.git import objects
@@ -17,9 +17,9 @@ from sandgate.git.commands import HostGit
 from sandgate.git.objects import GITLINK, LINK, Change
 from sandgate.workspace import secret_content
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.original import Original
 
 _MAX_SCANNED = 16 * 1024**2
-_MOST_QUESTIONS = 5
 
 
 def _holding_secrets(git: HostGit, changes: Iterable[Change], hide: Sequence[str]) -> list[str]:
@@ -39,18 +39,35 @@ def _holding_secrets(git: HostGit, changes: Iterable[Change], hide: Sequence[str
     return sorted(found)
 
 
-def _ask(paths: list[str], reporter: Reporter) -> dict[str, bool]:
-    if not paths or not reporter.can_ask():
-        return {}
-    if len(paths) > _MOST_QUESTIONS:
-        question = f"These files seem to hold secrets: {list_briefly(paths, 30)}. Let the agent read them all?"
-        return dict.fromkeys(paths, reporter.agrees(question))
-    return {
-        path: reporter.agrees(
-            f"{printable(path)} seems to hold a secret. Is it a fixture that the agent may read?"
-        )
-        for path in paths
-    }
+def _question(paths: Sequence[str]) -> str:
+    if len(paths) == 1:
+        return f"{printable(paths[0])} seems to hold a secret. Is it a fixture that the agent may read?"
+    return (
+        f"These files seem to hold secrets: {list_briefly(paths, 30)}. Are they all fixtures that the"
+        " agent may read?"
+    )
+
+
+def ask_about(ws: Workspace, paths: Iterable[str], reporter: Reporter) -> dict[str, bool]:
+    """Asks one question about the paths that are new to the project. Returns every answer so far."""
+    known = (trust.read(ws.home, ws.original) or trust.Trust()).secret_files
+    new = sorted({*paths} - {*known})
+    if not new or not reporter.can_ask():
+        return known
+    answers = dict.fromkeys(new, reporter.agrees(_question(new)))
+    with trust.editing(ws.home, ws.original) as record:
+        record.secret_files = record.secret_files | answers
+    return known | answers
+
+
+def hidden_by_default(ws: Workspace, paths: Iterable[str], hide: Sequence[str]) -> list[str]:
+    """The hidden `paths` that the original still tracks, and that no settings file names."""
+    hidden = list(filter(Globs(hide).__contains__, paths))
+    if not hidden:
+        return []
+    written = load.written_hide(ws.home, ws.original)
+    tracked = set(Original.of(ws).git.fields("ls-files", "-z"))
+    return sorted(path for path in hidden if path in tracked and path not in written)
 
 
 def _undecided(paths: Iterable[str], hide: Sequence[str]) -> set[str]:
@@ -59,26 +76,28 @@ def _undecided(paths: Iterable[str], hide: Sequence[str]) -> set[str]:
     return {path for path in paths if path not in decided}
 
 
-def _not_allowed(ws: Workspace, found: list[str], reporter: Reporter) -> list[str]:
+def _not_allowed(
+    ws: Workspace, found: list[str], reporter: Reporter, also_asked: Sequence[str] = ()
+) -> list[str]:
     """The paths in `found` that the user has not allowed the agent to read.
 
     The user is asked about each path once for the project. If nobody can be asked, the path stays
     hidden.
     """
-    if not found:
-        return []
-    known = (trust.read(ws.home, ws.original) or trust.Trust()).secret_files
-    answers = _ask([path for path in found if path not in known], reporter)
-    if answers:
-        with trust.editing(ws.home, ws.original) as record:
-            record.secret_files = record.secret_files | answers
-    return [path for path in found if not (known | answers).get(path)]
+    answers = ask_about(ws, [*found, *also_asked], reporter) if found or also_asked else {}
+    return [path for path in found if not answers.get(path)]
 
 
 def to_hide(
-    ws: Workspace, git: HostGit, changes: Iterable[Change], hide: Sequence[str], reporter: Reporter
+    ws: Workspace,
+    git: HostGit,
+    changes: Iterable[Change],
+    hide: Sequence[str],
+    reporter: Reporter,
+    also_asked: Sequence[str] = (),
 ) -> list[str]:
-    return _not_allowed(ws, _holding_secrets(git, changes, hide), reporter)
+    """`also_asked` are hidden paths to put in the same question."""
+    return _not_allowed(ws, _holding_secrets(git, changes, hide), reporter, also_asked)
 
 
 def copies_to_hide(

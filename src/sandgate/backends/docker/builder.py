@@ -9,7 +9,7 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from sandgate.backends.docker import addons, containers, sdk
+from sandgate.backends.docker import addons, buildkit, containers, sdk
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.images import FACTS_LABEL, ImageFacts
 from sandgate.backends.spec import OWNER_LABEL
@@ -25,10 +25,7 @@ from sandgate.images.recipe import Base, Recipe
 
 _LOOPBACK = re.compile(r"(?:^|(?<=//)|(?<=@))(?:127(?:\.\d+){3}|localhost|\[::1\])(?![\w.-]|.*@)")
 _HINT = "check the `image` settings; behind a company proxy, see image.ca_certs"
-_DEVCONTAINER_HINT = (
-    "correct the dev container's Dockerfile, which cannot use what only BuildKit has,"
-    " or set `image.devcontainer: false`"
-)
+_DEVCONTAINER_HINT = "correct the dev container's Dockerfile, or set `image.devcontainer: false`"
 _IS_DEBIAN_WITH_NODE = """
 command -v apt-get >/dev/null && command -v npm >/dev/null &&
   node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' && echo yes
@@ -39,6 +36,8 @@ def _build_context(layer: Layer) -> io.BytesIO:
     context = io.BytesIO()
     with tarfile.open(fileobj=context, mode="w") as archive:
         for name, content in sorted(layer.files.items()):
+            if name == layer.dockerfile:
+                content = buildkit.with_built_in_syntax(content)
             member = tarfile.TarInfo(name)
             member.size = len(content)
             member.mode = 0o755 if name in layer.executables else 0o644
@@ -100,6 +99,10 @@ class Builder:
         )
         return variables, None if has_bridge and not on_loopback and not self._podman else "host"
 
+    def _uses_buildkit(self, layer: Layer) -> bool:
+        """Podman's own builder knows BuildKit's syntax."""
+        return not self._podman and (layer.needs_buildkit or bool(os.environ.get("BK")))
+
     def _build(
         self,
         layer: Layer,
@@ -116,7 +119,16 @@ class Builder:
         labels = self._labels | dict(labels or {})
         with self._reporter.progress(title) as show:
             sdk.build(
-                self._api, _build_context(layer), layer, tag, arguments, labels, network, show, hint
+                self._api,
+                _build_context(layer),
+                layer,
+                tag,
+                arguments,
+                labels,
+                network,
+                show,
+                hint,
+                with_buildkit=self._uses_buildkit(layer),
             )
 
     def _read_facts(self, tag: str, programs: Sequence[str]) -> ImageFacts:

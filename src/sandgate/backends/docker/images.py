@@ -37,4 +37,5 @@ def find(api: Api, tag: str) -> Image | None:
         facts.versions,
         facts.programs,
         found.get("Architecture"),
+        config["Labels"].get("devcontainer.metadata", ""),
     )

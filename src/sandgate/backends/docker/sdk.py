@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+import json
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,8 +13,9 @@ import requests
 import urllib3
 from docker.credentials.errors import StoreError
 from docker.transport.unixconn import UnixHTTPAdapter
+from docker.utils.json_stream import json_stream
 
-from sandgate.backends.docker import advice
+from sandgate.backends.docker import advice, buildkit
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.discovery import docker_config
 from sandgate.base import logs
@@ -81,19 +82,6 @@ def _follow(events: Iterable[Json], show: Callable[[str], None], doing: str, hin
             show(line)
 
 
-def _forget_logins(client: docker.APIClient) -> None:
-    """Keep docker-py from looking up the user's registry logins for a build.
-
-    It would ask every credential helper, and fail on one that is not installed. A build needs no
-    login, because its parent image has been pulled already.
-    """
-    with tempfile.NamedTemporaryFile("w") as config:
-        # Without at least one entry, docker-py would load the user's own file instead.
-        config.write('{"auths": {"registry.invalid": {}}}')
-        config.flush()
-        client.reload_config(config.name)
-
-
 def build(
     api: Api,
     context: IO[bytes],
@@ -104,25 +92,33 @@ def build(
     network: str | None,
     show: Callable[[str], None],
     hint: str,
+    *,
+    with_buildkit: bool = False,
 ) -> None:
+    """A build gets none of the user's registry logins, so its parents must have been pulled."""
     doing = "build the image"
+    options = {
+        "version": "2" if with_buildkit else "1",  # docker-py's own `build` cannot choose this.
+        "dockerfile": layer.dockerfile,
+        "target": layer.target,
+        "t": tag,
+        "buildargs": json.dumps(dict(arguments)),
+        "labels": json.dumps(dict(labels)),
+        "networkmode": network,
+        "rm": "1",
+        "forcerm": "1",
+    }
     with _connected(api, f"{doing} {tag}") as client:
-        _forget_logins(client)
-        events = client.build(
-            fileobj=context,
-            custom_context=True,
-            dockerfile=layer.dockerfile,
-            target=layer.target,
-            tag=tag,
-            buildargs=dict(arguments),
-            labels=dict(labels),
-            network_mode=network,
-            rm=True,
-            forcerm=True,
-            decode=True,
-            use_config_proxy=False,
+        url, headers = (
+            f"{client.base_url}/v{client.api_version}/build",
+            {"Content-Type": "application/tar"},
         )
-        _follow(events, show, doing, hint)
+        reply = client.post(url, context, params=options, headers=headers, stream=True)
+        try:
+            reply.raise_for_status()
+        except requests.HTTPError as error:
+            docker.errors.create_api_error_from_http_exception(error)
+        _follow(buildkit.as_classic(json_stream(reply.iter_content(None))), show, doing, hint)
 
 
 def pull(api: Api, image: str, reporter: Reporter, platform: str | None = None) -> None:

@@ -42,6 +42,7 @@ def announce(choice: ChosenAgent, given: StartSummary, *, on_terminal: bool) -> 
         ("Clone", abbreviated(choice.ws.clone)),
         ("Folder", printable(given.folder)),
         ("Tools", printable(", ".join(given.tools))),
+        ("Missing", list_briefly(given.missing_tools, 30)),
         (
             "Network",
             list_briefly(reach, 8) or ("only what its keys are for" if given.keys else "none"),
@@ -165,6 +166,7 @@ def start_command(
     if detach:
         runs.refuse_if_running(live_run)
     choice = _settle_base_branch(caller, choice, branch, yes=yes)
+    choice = start_questions.offer_fixtures(caller, choice)
     start_questions.offer_key(caller, choice, yes=yes)
     task = Task(
         prompt=prompt, extra=ctx.obj, ask=ask, detach=detach, here=here, stdout=2 if as_json else 1

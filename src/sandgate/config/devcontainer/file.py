@@ -36,7 +36,9 @@ class File(Struct, frozen=True):
 def locate(original: Path, setting: str | bool) -> Path | None:
     """The path of the project's devcontainer.json. `setting` is `image.devcontainer`."""
     if setting == "auto":
-        usual = (original / place for place in USUAL_PLACES)
+        named = sorted(original.glob(".devcontainer/*/devcontainer.json"))
+        named.sort(key=lambda path: path.parent.name != "default")
+        usual = (*(original / place for place in USUAL_PLACES), *named)
         return next((path for path in usual if path.is_file()), None)
     if not isinstance(setting, str):
         return None

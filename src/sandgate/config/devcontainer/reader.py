@@ -8,21 +8,22 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import json5
 import msgspec
-import pyjson5
 
 from sandgate.base.errors import UsageError
 from sandgate.base.text import printable
 from sandgate.config import document
 from sandgate.config.addresses import Publish
 from sandgate.config.devcontainer.model import Build, Devcontainer
+from sandgate.config.variables import HOME_VARIABLES
 
 _WEAKENS = "it would weaken the sandbox"
 _REFUSED = {
     **dict.fromkeys(("privileged", "runArgs", "capAdd", "securityOpt"), _WEAKENS),
     **dict.fromkeys(("mounts", "workspaceMount"), "only the `mounts` setting shows a host folder"),
     **dict.fromkeys(("dockerComposeFile", "service", "runServices"), "Compose is not supported"),
-    **dict.fromkeys(("postStartCommand", "postAttachCommand"), "only the create commands run"),
+    **dict.fromkeys(("postStartCommand", "postAttachCommand"), "it may never end; see `on_start`"),
     "initializeCommand": "it would run on your machine",
     "appPort": "only forwardPorts is published",
 }
@@ -30,8 +31,9 @@ _FEATURE = re.compile(r"(?:ghcr\.io/devcontainers/features/)?([\w-]+)(?:[:@].*)?
 _LANGUAGES = ("go", "rust", "java", "ruby", "dotnet", "php", "node", "python")
 _TOOL_OF_FEATURE = {"github-cli": "gh", **{name: name for name in _LANGUAGES}}
 _PREINSTALLED_FEATURES = ("git", "git-lfs", "common-utils")
-_REFERENCE = re.compile(r"\$\{(\w+)(?::([^:}]*))?(?::[^}]*)?\}")
+_REFERENCE = re.compile(r"\$\{(\w+)(?::([^:}]*))?(?::([^}]*))?\}")
 _HOST_REFERENCES = ("localEnv", "env", "localWorkspaceFolder")
+_WORKSPACE = "${SANDGATE_WORKSPACE}"
 
 Command = str | list[str]
 
@@ -54,38 +56,71 @@ class _Written(msgspec.Struct, rename="camel"):
     remote_env: dict[str, str | int | None] = {}
     forward_ports: list[int | str] = []
     features: dict[str, Any] = {}
+    mounts: list[str | dict[str, Any]] = []
+    workspace_mount: str = ""
+    workspace_folder: str = ""
     on_create_command: Command | dict[str, Command] | None = None
     update_content_command: Command | dict[str, Command] | None = None
     post_create_command: Command | dict[str, Command] | None = None
 
 
+def _target_of(mount: str | dict[str, Any]) -> str:
+    if isinstance(mount, dict):
+        return str(mount.get("target", "")).rstrip("/")
+    found = re.search(r"\b(?:target|dst|destination)=([^,]*)", mount)
+    return found[1].strip().rstrip("/") if found else ""
+
+
+def _starting_with(path: str) -> re.Pattern[str]:
+    """Matches the path in a text, where it is not just a part of another path."""
+    return re.compile(rf"(?:(?<![\w./}}~-])|(?<=://)){re.escape(path)}(?![\w.-])")
+
+
 class _Reader:
-    def __init__(self, path: Path, root: Path) -> None:
+    def __init__(self, path: Path, root: Path, written: _Written) -> None:
         self._path = path
         self._root = root
         self.left_out: list[str] = []
+        self.lacks: list[str] = []
+        self._mounted = [target for target in map(_target_of, written.mounts) if target[:1] == "/"]
+        # Where the file expects the repository, and the folder below that in which it works.
+        top = self._with_name(_target_of(written.workspace_mount)) or f"/workspaces/{root.name}"
+        folder = posixpath.normpath(self._with_name(written.workspace_folder) or top)
+        self._top = top if f"{folder}/".startswith(f"{top}/") or folder == "/" else folder
+        self._below = folder.removeprefix(self._top).rstrip("/")
+
+    def _with_name(self, text: str) -> str:
+        return text.replace("${localWorkspaceFolderBasename}", self._root.name)
 
     def leave_out(self, key: str, reason: str) -> None:
         self.left_out.append(f"{printable(key[:100])} is left out, since {reason}")
 
     def filled(self, key: str, text: str) -> str | None:
-        """Fills in the `${...}` references in `text`. Returns None if one refers to the host.
+        """Fills in the `${...}` references in `text`. Returns None if one needs the host.
 
-        A reference to a variable of the container becomes `${NAME}`, to be filled in later.
+        A reference to a variable of the container is left in a shell's form, to be filled in later.
+        A variable of the host counts as unset, so its default is taken.
         """
-        if any(match[1] in _HOST_REFERENCES for match in _REFERENCE.finditer(text)):
+        references = _REFERENCE.finditer(text)
+        if any(match[1] in _HOST_REFERENCES and match[3] is None for match in references):
             self.leave_out(key, "it reads a variable or a path of your machine")
             return None
 
         def value(match: re.Match[str]) -> str:
+            kind, name, default = match.groups()
             return {
-                "containerEnv": f"${{{match[2]}}}",
-                "containerWorkspaceFolder": "${SANDGATE_WORKSPACE}",
-                "containerWorkspaceFolderBasename": self._root.name,
-                "localWorkspaceFolderBasename": self._root.name,
-            }.get(match[1], match[0])
+                **dict.fromkeys(_HOST_REFERENCES, default),
+                "containerEnv": f"${{{name}}}" if default is None else f"${{{name}:-{default}}}",
+                "containerWorkspaceFolder": _WORKSPACE + self._below,
+                "containerWorkspaceFolderBasename": posixpath.basename(self._top + self._below),
+            }.get(kind, match[0])
 
-        return _REFERENCE.sub(value, text.replace("\0", ""))
+        return _REFERENCE.sub(value, self._with_name(text.replace("\0", "")))
+
+    def _for_sandbox(self, key: str, text: str) -> str | None:
+        """As `filled`, and paths lead to where the sandbox has the repository."""
+        found = self.filled(key, text)
+        return found and _starting_with(self._top).sub(_WORKSPACE, found)
 
     def variables(self, key: str, written: dict[str, Any]) -> dict[str, str]:
         found = {}
@@ -96,6 +131,19 @@ class _Reader:
                 text = self.filled(f"{key}.{name}", str(value))
                 if text is not None:
                     found[name] = text
+        return found
+
+    def environment(self, key: str, written: dict[str, Any]) -> dict[str, str]:
+        found = {}
+        for name, text in self.variables(key, written).items():
+            is_list = re.search(r":[/$]", text.replace("://", ""))  # Such as PATH.
+            is_mounted = any(_starting_with(target).search(text) for target in self._mounted)
+            if name in HOME_VARIABLES:
+                self.leave_out(f"{key}.{name}", "the sandbox keeps those files in its own home")
+            elif is_mounted and not is_list:
+                self.leave_out(f"{key}.{name}", "it leads to a mount that is left out")
+            else:
+                found[name] = _starting_with(self._top).sub(_WORKSPACE, text)
         return found
 
     def in_repository(self, key: str, written: str) -> str:
@@ -148,13 +196,15 @@ class _Reader:
             return [step for name in written for step in self.steps(f"{key}.{name}", written[name])]
         if not written:
             return []
-        if isinstance(written, list):
-            # `shlex.join` quotes each word, so the shell would not expand a variable for the
-            # folder. The command runs in that folder, so "." serves instead.
-            words = (word.replace("${containerWorkspaceFolder}", ".") for word in written)
-            written = shlex.join(words)
-        command = self.filled(key, written)
-        return [f"({command}\n) || exit"] if command else []
+        words = written if isinstance(written, list) else [written]
+        filled = [self._for_sandbox(key, word) for word in words]
+        if None in filled:
+            return []
+        command = str(filled[0])
+        if isinstance(written, list):  # The variable must stand outside each word's quotes.
+            command = shlex.join(map(str, filled)).replace(_WORKSPACE, f"'\"{_WORKSPACE}\"'")
+        entering = f"cd {shlex.quote(f'.{self._below}')} || exit\n" if self._below else ""
+        return [f"({entering}{command}\n) || exit"]
 
     def tools(self, features: dict[str, Any]) -> dict[str, str]:
         found = {}
@@ -170,23 +220,33 @@ class _Reader:
                         found[builder] = str(options.get(f"{builder}Version", ""))
             elif name not in _PREINSTALLED_FEATURES:
                 self.leave_out(f"the feature {feature}", "only the common languages are known")
+                self.lacks.append(printable(re.split("[:@]", feature.rpartition("/")[2])[0][:60]))
         return found
 
 
-def _parse(path: Path, content: bytes) -> tuple[dict[str, Any], _Written]:
+def _parse(path: Path, content: bytes) -> dict[str, Any]:
     try:
-        plain = pyjson5.decode(document.decode(path, content), maxdepth=document.MAX_DEPTH)
-        return plain, msgspec.convert(plain, _Written)
-    except pyjson5.Json5Exception as error:
-        cause = f"this is not valid JSON: {printable(str(error.message))}"
+        plain = json5.loads(document.decode(path, content))
+        found: dict[str, Any] = msgspec.convert(plain, dict[str, Any])
+    except (ValueError, RecursionError) as error:
+        raise _malformed(
+            path, f"this is not valid JSON: {str(error).removeprefix('<string>:')}"
+        ) from None
+    return found
+
+
+def _malformed(path: Path, cause: str) -> UsageError:
+    return UsageError(
+        f"{path}: {printable(cause)}", "correct it, or set `image.devcontainer: false`"
+    )
+
+
+def _interpret(path: Path, plain: dict[str, Any], root: Path) -> Devcontainer:
+    try:
+        written = msgspec.convert(plain, _Written)
     except msgspec.ValidationError as error:
-        cause = printable(str(error))
-    raise UsageError(f"{path}: {cause}", "correct it, or set `image.devcontainer: false`")
-
-
-def read(path: Path, content: bytes, root: Path) -> Devcontainer:
-    plain, written = _parse(path, content)
-    reader = _Reader(path, root)
+        raise _malformed(path, str(error)) from None
+    reader = _Reader(path, root, written)
     for key, reason in _REFUSED.items():
         if plain.get(key):
             reader.leave_out(key, reason)
@@ -200,10 +260,26 @@ def read(path: Path, content: bytes, root: Path) -> Devcontainer:
         path=path,
         image=None if build else reader.image(written.image),
         build=build,
-        env=reader.variables("containerEnv", written.container_env)
-        | reader.variables("remoteEnv", written.remote_env),
+        env=reader.environment("containerEnv", written.container_env)
+        | reader.environment("remoteEnv", written.remote_env),
         ports=reader.ports(written.forward_ports),
         setup="\n".join(steps),
         tools=reader.tools(written.features),
         left_out=reader.left_out,
+        lacks=reader.lacks,
     )
+
+
+def read(path: Path, content: bytes, root: Path) -> Devcontainer:
+    return _interpret(path, _parse(path, content), root)
+
+
+def read_label(label: str, path: Path, root: Path) -> list[Devcontainer]:
+    """The entries of an image's `devcontainer.metadata` label. A malformed label has none."""
+    try:
+        found = msgspec.json.decode(label, type=list[dict[str, Any]] | dict[str, Any])
+        return [
+            _interpret(path, each, root) for each in (found if isinstance(found, list) else [found])
+        ]
+    except (msgspec.DecodeError, UsageError, RecursionError):
+        return []

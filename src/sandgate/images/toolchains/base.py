@@ -58,7 +58,7 @@ class Toolchain:
     default_versions = VersionRange()  # The versions to choose from when a project names none.
 
     # How the tool is set up in a sandbox.
-    variables: Mapping[str, str] = {}  # Set unless the user's settings put the tool in the image.
+    variables: Mapping[str, str] = {}  # They replace the image's, which may lead outside the home.
     addon_variables: Mapping[str, str] = {}  # Set only if the tool is installed as an add-on.
     caches: Sequence[str] = ()  # Folders in the home that hold only the tool's downloads.
     advice: str = ""  # A sentence for the agent's instructions.
@@ -95,6 +95,10 @@ class Toolchain:
         tool, by name.
         """
         return max(spans, key=lambda span: span.least, default=self.default_versions)
+
+    def is_covered_by(self, span: VersionRange, others: Mapping[str, VersionRange]) -> bool:
+        """Whether the tool is not needed, given the version of each tool that is chosen before it."""
+        return False
 
     def packages_for(self, span: VersionRange) -> Sequence[str]:
         return self.packages

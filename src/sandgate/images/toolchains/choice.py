@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from msgspec import Struct, structs
 
 from sandgate.base.errors import UsageError
-from sandgate.base.text import nearest
+from sandgate.base.text import nearest, printable
 from sandgate.config.load import LoadedSettings
 from sandgate.images.toolchains import registry, versions
 from sandgate.images.toolchains.base import Toolchain, ToolRequest
@@ -18,7 +18,8 @@ from sandgate.images.toolchains.versions import VersionRange
 
 AUTO = "auto"
 SETTING = "image.tools"
-_MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
+_MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml", ".config/mise/config.toml")
+_IN_EVERY_IMAGE = {"npm", "pip", "git", "git-lfs", "jq", "ripgrep", "fd", "tmux", "curl"}
 
 
 class ChosenTool(Struct, frozen=True):
@@ -37,6 +38,7 @@ class ChosenTool(Struct, frozen=True):
 class ChosenTools(Struct, frozen=True):
     tools: list[ChosenTool]
     problems: list[str]
+    unknown: list[str]  # Each tool that Sandgate cannot install, with the file that names it.
 
 
 def _parse(entry: str) -> tuple[Toolchain, ToolRequest]:
@@ -93,6 +95,11 @@ def _requests_in(folder: ProjectFolder) -> Iterator[tuple[str, ToolRequest]]:
         yield from ((tool.name, request) for request in tool.detect(folder))
 
 
+def _folders(project: Path, below: str, problems: list[str]) -> Iterator[ProjectFolder]:
+    for place in (PurePosixPath(below), *PurePosixPath(below).parents):
+        yield ProjectFolder(project.resolve(), "/".join(place.parts), problems)
+
+
 def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[str, ToolRequest]:
     """The request that counts for each tool that the project's files ask for.
 
@@ -101,19 +108,32 @@ def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[s
     above it.
     """
     assert loaded.project
-    root, requests = loaded.project.resolve(), []
+    requests = []
     if loaded.devcontainer:
         file = loaded.devcontainer.path.relative_to(loaded.project).as_posix()
         for name, written in loaded.devcontainer.tools.items():
             request = registry.KNOWN[name].request_for(file, written)
             requests.append((name, structs.replace(request, is_feature=True)))
-    for place in (PurePosixPath(below), *PurePosixPath(below).parents):
-        folder = ProjectFolder(root, "/".join(place.parts), problems)
+    for folder in _folders(loaded.project, below, problems):
         for name, request in _requests_in(folder):
             requests.append((name, structs.replace(request, file=folder.name_of(request.file))))
     found: dict[str, ToolRequest] = {}
     for name, request in sorted(requests, key=lambda pair: not (pair[1].spans or pair[1].unmet)):
         found.setdefault(name, request)
+    return found
+
+
+def _unknown(loaded: LoadedSettings, below: str) -> list[str]:
+    assert loaded.project
+    found = []
+    if loaded.devcontainer:
+        found += [f"{name} ({loaded.devcontainer.path.name})" for name in loaded.devcontainer.lacks]
+    for folder in _folders(loaded.project, below, []):
+        found += [
+            f"{printable(name[:60])} ({folder.name_of(file)})"
+            for file, name, _ in _pinned(folder)
+            if not registry.find(name) and name not in _IN_EVERY_IMAGE
+        ]
     return found
 
 
@@ -133,18 +153,20 @@ def choose(loaded: LoadedSettings, below: str = "") -> ChosenTools:
     folder above it up to the root.
     """
     entries, problems = loaded.settings.image.tools, list[str]()
-    requests = typed(entries)
+    requests, unknown = typed(entries), []
     if AUTO in map(str.lower, entries) and loaded.project:
         requests = _detected(loaded, below, problems) | requests
+        unknown = _unknown(loaded, below)
     if any(secret.api == "read" for secret in loaded.settings.secrets.values()):
         requests.setdefault("gh", ToolRequest("secrets.github.api"))
     requests = _with_required(requests)
     asked = {name: request.spans for name, request in requests.items()}
-    tools = []
+    tools: list[ChosenTool] = []
     for name, tool in registry.KNOWN.items():
         request = requests.get(name)
         if request:
             is_exact = request.file == SETTING and request.spans
             span = request.spans[0] if is_exact else tool.to_install(request.spans, asked)
-            tools.append(ChosenTool(tool, request, span))
-    return ChosenTools(tools, problems)
+            if not tool.is_covered_by(span, {each.tool.name: each.span for each in tools}):
+                tools.append(ChosenTool(tool, request, span))
+    return ChosenTools(tools, problems, unknown)

@@ -15,7 +15,7 @@ from sandgate.gateway.policy.rules import forwarded_url
 from sandgate.images.toolchains import versions
 from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder
-from sandgate.images.toolchains.versions import VersionRange
+from sandgate.images.toolchains.versions import Version, VersionRange
 
 _CENTRAL = ("https://repo.maven.apache.org", "https://repo1.maven.org")
 _GRADLE_PLUGINS = ("https://plugins.gradle.org", "https://plugins-artifacts.gradle.org")
@@ -24,17 +24,25 @@ _POM_VERSION_ELEMENTS = (
     *("maven.compiler.release", "release", "java.version"),
     *("maven.compiler.target", "maven.compiler.source", "target"),
 )
-_GRADLE_VERSION_PATTERN = (
-    r"(?:JavaLanguageVersion\.of|jvmToolchain|(?:source|target)Compatibility)\D{1,40}([\d._]+)"
-)
+_GRADLE_TARGET = r"(?:(?:source|target)Compatibility|options\.release|jvmTarget)\D{1,40}([\d._]+)"
+_GRADLE_TOOLCHAIN = r"(?:JavaLanguageVersion\.of|jvmToolchain)\D{1,40}(\d+)"
+# From each version that a project compiles for on: the Java that runs its build. Plug-ins mostly
+# need 17, but that no longer compiles for the oldest versions.
+_BUILDS_FOR = {(): (8,), (6,): (11,), (7,): (17,)}
 # From each version of Gradle on: the oldest Java that can run it, and the newest long-term-support
 # Java that can.
 _JAVA_FOR_GRADLE = {(): (8, 11), (7, 3): (8, 17), (8, 5): (8, 21), (9,): (17, 21)}
 
 
+def _to_build(span: VersionRange) -> Version:
+    if span.below:  # The project names the Java to run.
+        return span.least
+    return max(span.least, _BUILDS_FOR[max(since for since in _BUILDS_FOR if since <= span.least)])
+
+
 class Java(Toolchain):
     name = "java"
-    aliases = ("jdk", "openjdk")
+    aliases: Sequence[str] = ("jdk", "openjdk")
     program = "javac"
 
     packages = ("openjdk",)
@@ -65,12 +73,15 @@ class Java(Toolchain):
         for element in _POM_VERSION_ELEMENTS:
             written = folder.search("pom.xml", rf"<{re.escape(element)}>\s*([\d.]+)")
             if written:
-                yield self.request_for("pom.xml", written)
-        file = folder.first_of("build.gradle*")
-        if file:
-            yield self.request_for(
-                file, folder.search(file, _GRADLE_VERSION_PATTERN).replace("_", ".")
-            )
+                yield self._compiling_for("pom.xml", written)
+        if file := folder.first_of("build.gradle*"):
+            written = folder.search(file, _GRADLE_TOOLCHAIN) or folder.search(file, _GRADLE_TARGET)
+            yield self._compiling_for(file, written.replace("_", "."))
+
+    def _compiling_for(self, file: str, written: str) -> ToolRequest:
+        """Any later Java will do, since it still compiles for this version."""
+        spans = self.request_for(file, written).spans
+        return ToolRequest(file, [VersionRange(span.least) for span in spans])
 
     def request_for(self, file: str, written: object) -> ToolRequest:
         """Only the major version counts.
@@ -84,19 +95,42 @@ class Java(Toolchain):
     def to_install(
         self, spans: Sequence[VersionRange], others: Mapping[str, Sequence[VersionRange]]
     ) -> VersionRange:
-        """Chooses a Java that is new enough to run the project's Gradle.
-
-        That may be newer than the project asks for, but a newer Java still compiles for an older
-        one.
-        """
+        """Chooses a Java that can run the build, which may be newer than what it compiles for."""
+        asked = max((_to_build(span) for span in spans), default=None)
         if "gradle" not in others:
-            return super().to_install(spans, others)
+            return VersionRange.series(asked) if asked else self.default_versions
         gradle = max((span.least for span in others["gradle"]), default=max(_JAVA_FOR_GRADLE))
         oldest, newest = _JAVA_FOR_GRADLE[
             max(since for since in _JAVA_FOR_GRADLE if since <= gradle)
         ]
-        asked = max((span.least for span in spans), default=(newest,))
-        return VersionRange.series(max(asked, (oldest,)))
+        needed = max((span.least for span in spans), default=())
+        return VersionRange.series(max(min(asked or (newest,), (newest,)), needed, (oldest,)))
+
+
+class GradleToolchain(Java):
+    """A second JDK. Gradle compiles with exactly the version that its `toolchain` names."""
+
+    name = program = "gradle-jdk"
+    aliases = ()
+    script = Java.script + "rm commands/*"
+
+    addon_variables = {
+        "GRADLE_OPTS": f"-Dorg.gradle.java.installations.paths={TOOLS_FOLDER}/gradle-jdk/jdk"
+    }
+
+    def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
+        for file in folder.matching("build.gradle*", "*/build.gradle*"):
+            written = folder.search(file, _GRADLE_TOOLCHAIN)
+            if written:
+                yield self.request_for(file, written)
+
+    def to_install(
+        self, spans: Sequence[VersionRange], others: Mapping[str, Sequence[VersionRange]]
+    ) -> VersionRange:
+        return max(spans, key=lambda span: span.least, default=self.default_versions)
+
+    def is_covered_by(self, span: VersionRange, others: Mapping[str, VersionRange]) -> bool:
+        return others.get("java") == span
 
 
 class Maven(Toolchain):
@@ -190,4 +224,4 @@ class Gradle(Toolchain):
         )
 
 
-TOOLS = [Java(), Maven(), Gradle()]
+TOOLS = [Java(), Maven(), Gradle(), GradleToolchain()]

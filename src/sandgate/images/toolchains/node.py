@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from typing import Literal
 
 from sandgate.agents.base import Contribution
-from sandgate.base.container_paths import CERTIFICATES, HOME
+from sandgate.base.container_paths import CERTIFICATES, HOME, PROGRAMS
 from sandgate.config.addresses import PROXY_URL
 from sandgate.config.schema import Registries
 from sandgate.images.toolchains.base import Toolchain, ToolRequest
@@ -14,6 +15,18 @@ from sandgate.images.toolchains.project_files import ProjectFolder
 from sandgate.images.toolchains.versions import VersionRange
 
 _CODE_NAMES = {"fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
+_NEWEST_NODE = ("lts", "lts/*", "latest", "node", "current", "stable")
+
+
+def newest_lts(today: date) -> int:
+    """From Node 26 on, the version with the year's number gets long-term support in late October."""
+    last_started = today.year % 100 - (today.month < 11)
+    return last_started if last_started >= 26 else 24
+
+
+def header_links(version: str, *, is_addon: bool) -> dict[str, str]:
+    """Seed links that let node-gyp find Node's own headers, as if it had downloaded them."""
+    return {f".cache/node-gyp/{version}": f"{Node().folder if is_addon else PROGRAMS}/node-gyp"}
 
 
 class Node(Toolchain):
@@ -23,6 +36,7 @@ class Node(Toolchain):
 
     packages = ("nodejs",)
     commands = ("bin/node", "bin/npm", "bin/npx", "bin/corepack")
+    script = "mkdir node-gyp && ln -s ../include node-gyp/ && echo 99 >node-gyp/installVersion"
     default_versions = VersionRange.series((24,))
 
     caches = (".npm/_cacache",)
@@ -38,6 +52,8 @@ class Node(Toolchain):
             yield self.request_for_range("package.json", allowed)
 
     def request_for(self, file: str, written: object) -> ToolRequest:
+        if str(written).strip().lower() in _NEWEST_NODE:
+            return ToolRequest(file, [VersionRange((newest_lts(date.today()),))])
         return super().request_for(
             file, _CODE_NAMES.get(str(written).lower().removeprefix("lts/"), written)
         )

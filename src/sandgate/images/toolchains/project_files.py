@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,13 @@ class ProjectFolder:
         path = self._root / self.name_of(file)
         return path.is_file() and path.resolve().is_relative_to(self._root)
 
-    def first_of(self, *patterns: str) -> str | None:
+    def matching(self, *patterns: str) -> Iterator[str]:
         folder = self._root / self._below
-        names = (path.name for pattern in patterns for path in sorted(folder.glob(pattern)))
-        return next(filter(self.has, names), None)
+        paths = (path for pattern in patterns for path in sorted(folder.glob(pattern)))
+        return filter(self.has, (path.relative_to(folder).as_posix() for path in paths))
+
+    def first_of(self, *patterns: str) -> str | None:
+        return next(self.matching(*patterns), None)
 
     def _report(self, problem: str) -> None:
         line = f"{problem}, so no version is taken from it"
@@ -61,7 +65,7 @@ class ProjectFolder:
         text = self.text(file)
         try:
             found = parse(text) if text.strip() else None
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError, UsageError):
             self._report(f"{self.name_of(file)} is malformed")
             return None
         for key in keys:
@@ -72,5 +76,9 @@ class ProjectFolder:
         """The value that the nested `keys` lead to in a JSON file, or None."""
         return self._parsed(file, json.loads, keys)
 
+    def yaml(self, file: str, *keys: str) -> Any:
+        return self._parsed(file, partial(document.plain_yaml, Path(file)), keys)
+
     def toml(self, file: str, *keys: str) -> Any:
-        return self._parsed(file, tomllib.loads, keys)
+        """A number with a point stays text, since 3.10 is another version than 3.1."""
+        return self._parsed(file, partial(tomllib.loads, parse_float=str), keys)

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
+from sandgate.git import objects
 from sandgate.git.commands import HostGit
+from sandgate.images.toolchains import installs
 from sandgate.operations import scratch
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import entry, terminal
@@ -16,18 +18,6 @@ from sandgate.sandbox.client.session import Session
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
-# How dependencies are usually installed. The first of these files that the project has decides.
-_INSTALL_COMMANDS = {
-    "pnpm-lock.yaml": "pnpm install",
-    "yarn.lock": "yarn install",
-    "package-lock.json": "npm ci",
-    "package.json": "npm install",
-    "uv.lock": "uv sync",
-    "requirements.txt": "pip install -r requirements.txt",
-    "pyproject.toml": "pip install -e .",
-    "Gemfile": "bundle install",
-    "composer.json": "composer install",
-}
 _COMMAND_NOT_FOUND = 127
 
 
@@ -37,8 +27,8 @@ def failure_hint(
     """A hint about what may have made the check fail, other than the work. Empty if none."""
     if fresh.failed_step:
         return f"`{fresh.failed_step}` failed in the fresh sandbox, as shown above, so repair that first"
-    files = bridge.fields("ls-tree", "-z", "--name-only", commit)
-    install = next((command for file, command in _INSTALL_COMMANDS.items() if file in files), None)
+    files = set(objects.listing(bridge, commit))
+    install = " && ".join(each.command for each in installs.find(fresh.ws.original, files))
     if settings.setup or not (install or code == _COMMAND_NOT_FOUND):
         return ""
     return (

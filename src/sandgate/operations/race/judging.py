@@ -81,7 +81,7 @@ def _run_check(
                 "repair that, and use --continue",
             )
         return not code, check.failure_hint(
-            session.ws, loaded.settings, code, git, commit
+            session, loaded.settings, code, git, commit
         ) if code else ""
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.agents.base import Agent
+from sandgate.base import system
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import first_line, printable, variable_name
 from sandgate.config.addresses import Forward
@@ -27,7 +28,9 @@ from sandgate.sandbox.protocol import frames, runs
 from sandgate.sandbox.protocol.control import BeginRun, Purpose
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.services import inner_engine
+from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.checkpoints import notice
+from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -80,6 +83,7 @@ class StartSummary(Struct, frozen=True, kw_only=True):
     brought: list[str]
     left_behind: list[str]
     tools: list[str]
+    missing_tools: list[str]
     folder: str  # Where the agent starts, relative to the project's root.
 
 
@@ -106,6 +110,20 @@ def choose(
     loaded = context.settings()
     found = registry.get(loaded.settings, agent)
     return ChosenAgent(find_or_make(context, workspace, branch), loaded, found)
+
+
+def ask_about_hidden(context: Context, ws: Workspace) -> None:
+    """Ask whether the hidden files are only fixtures, unless the user has said so or not.
+
+    The next pull brings such files. The history comes back now, if nothing has run here yet.
+    """
+    history = TransferHistory.load(ws)
+    paths = secret_files.hidden_by_default(ws, hidden.paths(history), history.hiding)
+    answers = secret_files.ask_about(ws, paths, context.reporter) if paths else {}
+    if any(map(answers.get, paths)) and ws.paths.untouched.exists():
+        from sandgate.operations.workspaces.recreate import recreate  # It is slow to load.
+
+        recreate(context, ws, discard_work=False)
 
 
 def take_uncommitted(context: Context, choice: ChosenAgent) -> uncommitted.Changes | None:
@@ -147,6 +165,7 @@ def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) 
         brought=brought,
         left_behind=sorted({*Original.of(session.ws).uncommitted()} - {*brought}),
         tools=session.info.tools,
+        missing_tools=session.info.missing_tools,
         folder=session.folder,
     )
 
@@ -216,6 +235,10 @@ def _require_sandbox_as_configured(session: Session) -> None:
 
 def _warn_if_unable_to_notify(context: Context, settings: Settings) -> None:
     """Check the `notify` command now. When the agent ends, nobody may be there to see it fail."""
+    if settings.notify is True and system.is_mac() and context.is_first_time("notifications"):
+        context.reporter.note(
+            "macOS shows Sandgate's notifications once you allow Script Editor's, in System Settings"
+        )
     if not isinstance(settings.notify, bool) and settings.notify:
         try:
             sources.check_command(settings.notify, sources.agent_writable(context.home, settings))

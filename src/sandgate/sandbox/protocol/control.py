@@ -241,6 +241,7 @@ class SandboxInfo(Reply, kw_only=True):
     start_in: str
     tools: list[str]  # Each tool with its version, and with the file that asked for it.
     tools_asked_for: list[str]
+    missing_tools: list[str]
     has_engine: bool
     may_set_clipboard: bool
     unmet: list[str]  # Why a restriction that the settings ask for does not hold.

@@ -14,6 +14,7 @@ from sandgate.base import storage
 from sandgate.base.errors import InstallError, SandgateError, UsageError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
+from sandgate.base.text import list_briefly
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import DEFAULT_BASE
 from sandgate.images import addons
@@ -183,12 +184,28 @@ class Installer:
         blueprint, image = self._prepare(loaded, below)
         for warning in blueprint.warnings:
             self._reporter.warn(warning)
-        tools = (self._tool(each, loaded, blueprint.recipe, image) for each in blueprint.tools)
-        asked_for = [str(each) for each in blueprint.tools]
-        mirrors, client = loaded.settings.image.registries, self._docker_client(blueprint.recipe)
-        toolbox = Toolbox([*filter(None, tools)], mirrors, asked_for, client)
-        found = [f"Tools: {', '.join(map(str, toolbox.tools))}"] if toolbox.tools else []
-        return ImageAndTools(blueprint.recipe, image, toolbox, [*blueprint.notes, *found])
+        tools, missing = [], list(blueprint.unknown_tools)
+        for wanted in blueprint.tools:
+            tool = self._tool(wanted, loaded, blueprint.recipe, image)
+            if tool:
+                tools.append(tool)
+            else:
+                missing.append(f"{wanted} ({wanted.request.file})")
+        toolbox = Toolbox(
+            tools=tools,
+            mirrors=loaded.settings.image.registries,
+            asked_for=[str(each) for each in blueprint.tools],
+            docker_client=self._docker_client(blueprint.recipe),
+            missing=missing,
+            image_node=image.versions.get("node"),
+        )
+        notes = [*blueprint.notes, *([f"Tools: {', '.join(map(str, tools))}"] if tools else [])]
+        if blueprint.unknown_tools:
+            notes.append(
+                f"the sandbox lacks {list_briefly(blueprint.unknown_tools, 30)}, which Sandgate cannot"
+                " install; `image.apt`, `image.npm` or `setup` can add a tool"
+            )
+        return ImageAndTools(blueprint.recipe, image, toolbox, notes)
 
     def agent(self, recipe: Recipe, name: str) -> Installed:
         return self._ensure(recipe, recipe.agents[name])
@@ -198,15 +215,17 @@ def in_image(wanted: ChosenTool, loaded: LoadedSettings, image: Image) -> Tool |
     """The image's own copy of a tool, if that will do.
 
     A tool that the user has put in the image wins over the version that a project's file asks for.
+    A dev container's does not, since that is only another of the project's files.
     """
     program, spans = wanted.tool.program, wanted.request.spans
     if program not in image.programs:
         return None
-    version = image.programs[program]
     has_own_base = loaded.settings.image.base != DEFAULT_BASE
-    if version is None or (has_own_base and program == "node" and not wanted.is_typed):
-        if spans and (wanted.is_typed or wanted.request.is_feature):
-            return None
-        return Tool(wanted, version, is_users_own=not loaded.devcontainer)
-    fits = not spans or any(versions.parse(version) in span for span in spans)
-    return Tool(wanted, version) if fits else None
+    is_stock = image.programs[program] is not None and not (has_own_base and program == "node")
+    version = image.programs[program] or image.versions.get(program)
+    if not spans or (version and any(versions.parse(version) in span for span in spans)):
+        return Tool(wanted, version)
+    is_devcontainers = loaded.devcontainer and not has_own_base and version
+    if is_stock or is_devcontainers or wanted.is_typed or wanted.request.is_feature:
+        return None
+    return Tool(wanted, version, is_images_choice=True)

@@ -25,6 +25,7 @@ class StartPlan(Struct, frozen=True, kw_only=True):
     spec: SandboxSpec
     recipe: Recipe
     image: Image
+    image_setup: str  # The commands that a dev container's image asks for. They go before `setup`.
     toolbox: Toolbox
     agent: Agent | None
     agent_storage: AgentStorage | None

@@ -7,10 +7,12 @@ import os
 from msgspec import structs
 
 from sandgate.agents import environment, registry
+from sandgate.backends.base import Image
 from sandgate.backends.capabilities import Capabilities
 from sandgate.base import storage
 from sandgate.base.report import Reporter
 from sandgate.config.load import LoadedSettings
+from sandgate.config.variables import fill
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import rules
 from sandgate.sandbox.protocol.control import Purpose, Start
@@ -50,6 +52,23 @@ def _warn_of_unenforced_limits(
             reporter.warn(f"limits.{limit} cannot be set on {capabilities.product}")
 
 
+def _with_its_label(ws: Workspace, loaded: LoadedSettings, image: Image) -> tuple[Image, str]:
+    """The image with the variables that its dev container label sets, and the label's commands.
+
+    Nothing else is taken from the label, since the user has not been shown it.
+    """
+    if not (loaded.devcontainer and loaded.project and image.devcontainer_label):
+        return image, ""
+    from sandgate.config.devcontainer import reader  # Few projects need its parser.
+
+    entries = reader.read_label(image.devcontainer_label, loaded.devcontainer.path, loaded.project)
+    found = dict(image.variables)
+    for name, text in (pair for entry in entries for pair in entry.env.items()):
+        found[name] = fill(text, found | {"SANDGATE_WORKSPACE": ws.inside}, {}).text
+    setup = "".join(f"{entry.setup}\n" for entry in entries if entry.setup)
+    return structs.replace(image, variables=found), setup
+
+
 def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPlan:
     """Do all of a start that comes before the container. Building an image may take minutes."""
     loaded, purpose = settings_for(ws), request.purpose
@@ -79,6 +98,7 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
     installer = Installer(ws.home, backend, command, mode, next_agent=addon)
     installed = installer.image_and_tools(loaded, folder)
     recipe, image, toolbox = installed.recipe, installed.image, installed.toolbox
+    image, image_setup = _with_its_label(ws, loaded, image)
     if addon:
         installer.agent(recipe, addon)
     _warn_of_unenforced_limits(capabilities, loaded, command)
@@ -132,6 +152,7 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
         spec=spec,
         recipe=recipe,
         image=image,
+        image_setup=image_setup,
         toolbox=toolbox,
         agent=agent,
         agent_storage=of_agent,

@@ -53,6 +53,7 @@ from sandgate.sandbox.supervisor.reload import steps
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.sandbox.supervisor.spending import Spending
 from sandgate.sandbox.supervisor.status_file import StatusFile
+from sandgate.sandbox.supervisor.stay_awake import StayAwake
 from sandgate.sandbox.supervisor.watchers import connections
 from sandgate.sandbox.supervisor.watchers.free_space import FreeSpace
 from sandgate.sandbox.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
@@ -174,6 +175,7 @@ class Supervisor:
         )
         events.subscribe(sessions.on_event)
         events.subscribe(self._status_file.on_event)
+        events.subscribe(StayAwake(sessions).on_event)
         events.subscribe(Notifier(ws, config, sessions, events).on_event)
 
     def _record_connection(self, entry: LogEntry, denial: Deny | None) -> None:
@@ -207,6 +209,7 @@ class Supervisor:
             start_in=settings.start_in,
             tools=[str(tool) for tool in plan.toolbox.tools],
             tools_asked_for=list(plan.toolbox.asked_for),
+            missing_tools=list(plan.toolbox.missing),
             has_engine=bool(plan.engine),
             may_set_clipboard=settings.clipboard == "write",
             unmet=[*plan.unenforced, *self._config.awaiting_restart],

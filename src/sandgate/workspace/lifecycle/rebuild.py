@@ -27,7 +27,7 @@ from sandgate.workspace.sync import private, reinit, submodules
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.state import Archived, Unfilled
 from sandgate.workspace.sync.syncing import sync
-from sandgate.workspace.transfer import snapshots
+from sandgate.workspace.transfer import snapshots, sparse
 
 
 def require_nothing_at_risk(repo: AgentRepo) -> None:
@@ -109,7 +109,8 @@ def _remake_on_snapshots(
     there, new = objects.existing(git, true.values()), {}
     for commit in sorted(true, key=lambda c: int(git.text("rev-list", "--count", c))):
         source = true[commit] if true[commit] in there else commit
-        new[commit] = snapshots.make_snapshot(git, history, source, hide)
+        outside = sparse.outside_checkout(Original.of(history.ws), git, source, [commit])
+        new[commit] = snapshots.make_snapshot(git, history, source, hide, outside)
     for found in own:
         shown = snapshots.without_hidden(git, found.id, hide)
         new[found.id] = objects.rewrite(git, found, shown, (new[p] for p in found.parents))

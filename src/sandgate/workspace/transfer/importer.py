@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from sandgate.base.report import Reporter
-from sandgate.config.globs import Globs
+from sandgate.config.globs import Globs, exactly
 from sandgate.git import lfs, objects, packs, ref_store, refs
 from sandgate.git.commands import HostGit, as_lines
 from sandgate.git.objects import Change
@@ -16,7 +15,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.sync import submodules
-from sandgate.workspace.transfer import snapshots
+from sandgate.workspace.transfer import snapshots, sparse
 from sandgate.workspace.untrusted import remove_tree
 
 _SHORTEST_SECRET = 8  # Bytes. Shorter files are alike by chance.
@@ -63,9 +62,17 @@ class Importer:
         ref_store.assign(self.git, before, origins)
         return commit
 
-    def _hide_secrets(self, git: HostGit, changes: Iterable[Change]) -> list[str]:
-        """Hide the files in `changes` whose content is a secret, and return their paths."""
-        found = secret_files.to_hide(self.ws, git, changes, self.history.hiding, self.reporter)
+    def _hide_secrets(self, git: HostGit, changes: list[Change]) -> list[str]:
+        """Hide the files in `changes` whose content is a secret, and return their paths.
+
+        The user is asked whether those, and the files that their names hide, are only fixtures.
+        """
+        ws, history, named = self.ws, self.history, []
+        if self.reporter.can_ask():
+            named = secret_files.hidden_by_default(ws, {c.path for c in changes}, history.hide)
+        found = secret_files.to_hide(ws, git, changes, history.hiding, self.reporter, named)
+        answers = secret_files.ask_about(ws, named, self.reporter) if named else {}
+        history.hide += [f"!{exactly(path)}" for path in named if answers.get(path)]
         return self._hide_too(found)
 
     def _hide_too(self, paths: list[str]) -> list[str]:
@@ -139,7 +146,7 @@ class Importer:
             self._use_snapshots(shared)
             self.reporter.note(
                 "the original is a partial clone that lacks old objects, so the sandbox gets"
-                f" {hidden.COST}"
+                f" the files that you have checked out, and {hidden.COST}"
             )
             return []
 
@@ -189,14 +196,17 @@ class Importer:
 
     def _snapshot(self, tip: str, left_out: list[Change]) -> str:
         with bridge(self.ws, self.original) as git:
-            files = objects.changes(git, None, tip)
+            given = filter(None, [*self.history.seen[-1:], self.git.resolve("HEAD")])
+            outside = sparse.outside_checkout(self.original, git, tip, given)
+            self.history.is_sparse = bool(outside)
+            files = [each for each in objects.changes(git, None, tip) if each.path not in outside]
             newly_hidden = [
                 *self._hide_secrets(git, files),
                 *self._hide_copies(git, files, left_out),
             ]
-            commit = snapshots.make_snapshot(git, self.history, tip, self.hide)
+            commit = snapshots.make_snapshot(git, self.history, tip, self.hide, outside)
             lacking = [*left_out, *objects.changes(git, commit, tip)]
-            hidden.record(self.history, (change.path for change in lacking))
+            hidden.record(self.history, (c.path for c in lacking if c.path not in outside))
             if newly_hidden and not left_out and not self.ws.scratch:
                 self.reporter.note(hidden.explain(newly_hidden, self.ws.flag))
             if self.history.seen[-1:] == [commit]:

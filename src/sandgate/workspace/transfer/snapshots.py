@@ -7,6 +7,8 @@ is rewritten with the hidden entries put back, and the result is called its true
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import list_briefly
 from sandgate.config.globs import Globs
@@ -18,14 +20,17 @@ from sandgate.workspace.history import TransferHistory
 _MESSAGE = b"Snapshot of the original repository\n"
 
 
-def without_hidden(bridge: HostGit, commit: str, hide: Globs) -> str:
-    hidden = dict.fromkeys(path for path in objects.listing(bridge, commit) if path in hide)
+def without_hidden(bridge: HostGit, commit: str, hide: Globs, outside: Collection[str] = ()) -> str:
+    paths = objects.listing(bridge, commit)
+    hidden = dict.fromkeys(path for path in paths if path in outside or path in hide)
     return objects.edit_tree(bridge, objects.tree_of(bridge, commit), hidden)
 
 
-def make_snapshot(bridge: HostGit, history: TransferHistory, tip: str, hide: Globs) -> str:
-    """The sandbox commit that stands for the original's `tip`."""
-    tree = without_hidden(bridge, tip, hide)
+def make_snapshot(
+    bridge: HostGit, history: TransferHistory, tip: str, hide: Globs, outside: Collection[str]
+) -> str:
+    """The sandbox commit that stands for the original's `tip`. It also lacks the paths `outside`."""
+    tree = without_hidden(bridge, tip, hide, outside)
     present = set(objects.existing(bridge, [*history.true, *history.true.values()]))
     sandbox_id_of = {
         true: own for own, true in history.true.items() if own in present and true in present
@@ -83,6 +88,7 @@ def make_true_commits(
 
 def writes_hidden(paths: list[str]) -> SandgateError:
     return SandgateError(
-        f"the sandbox's commits write a hidden path: {list_briefly(sorted(set(paths)))}",
+        f"the sandbox's commits write a hidden path, or one outside your sparse checkout:"
+        f" {list_briefly(sorted(set(paths)))}",
         "have the agent take it out of those commits (amend or rebase), then push again",
     )

@@ -64,12 +64,16 @@ class Readiness:
         setup.forget_if_lost_with_services(plan.ws, plan.loaded.settings)
 
     @property
+    def _setup(self) -> str:
+        return self._plan.image_setup + self._config.settings.setup
+
+    @property
     def _lacks_on_start(self) -> bool:
         is_possible = self._config.settings.on_start and not self._needs_services
         return bool(is_possible and not self._has_run_on_start)
 
     def _unfinished_step(self) -> str | None:
-        if setup.is_due(self._ws, self._config.settings.setup):
+        if setup.is_due(self._ws, self._setup):
             return "setup"
         return "on_start" if self._lacks_on_start else None
 
@@ -101,7 +105,7 @@ class Readiness:
         ws, settings = self._ws.reread(), self._config.settings
         setup.give_downloads(ws, self._commands)
         is_idle = len(self._sessions) == 1
-        if is_idle and not ws.scratch and (settings.copy or setup.is_due(ws, settings.setup)):
+        if is_idle and not ws.scratch and (settings.copy or setup.is_due(ws, self._setup)):
             pull.catch_up(ws, self._locked(), command)
         copies.give(ws, self._commands, settings, command)
 
@@ -124,11 +128,11 @@ class Readiness:
             if self._system.needs_restoring:
                 await background.run(partial(self._system.restore, command))
             if self._needs_files and (
-                settings.setup or settings.copy or setup.has_downloads_to_get(ws)
+                self._setup or settings.copy or setup.has_downloads_to_get(ws)
             ):
                 await background.run(partial(self._give_files, command))
             self._needs_files = False
-            self._needs_setup &= setup.is_due(ws, settings.setup)
+            self._needs_setup &= setup.is_due(ws, self._setup)
             self._is_untouched = was_untouched and self._needs_setup
             needs_on_start = self._lacks_on_start and not self._has_tried_on_start
             return control.Ready(self._needs_setup or needs_on_start, self._unfinished_step())
@@ -186,7 +190,7 @@ class Readiness:
     async def run_setup(self, session: ClientSession, command: Reporter) -> control.Ready:
         """Run `setup` if it is due, and then `on_start`, which may need what that installs."""
         async with self._one_at_a_time:
-            script = self._config.settings.setup
+            script = self._setup
             if setup.is_due(self._ws, script):
                 await self._run_setup(session, script, command)
             self._needs_setup = False

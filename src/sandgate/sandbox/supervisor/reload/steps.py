@@ -16,6 +16,7 @@ from sandgate.base import logs
 from sandgate.base.container_paths import PROGRAMS, PYTHON
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
+from sandgate.config import certificates
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
@@ -88,7 +89,7 @@ class KeysStep:
         self._broker.update(
             config.keys, {key.name: self._source_for(key, config) for key in usable}
         )
-        self._broker.certificates = tuple(map(str, config.settings.image.ca_certs))
+        self._broker.certificates = tuple(map(str, certificates.extra(self._home, config.settings)))
 
 
 class RulesStep:
@@ -151,6 +152,7 @@ class SandboxStep:
         plan, settings, keys = self._plan, config.settings, config.keys
         service_ports = {service.name: service.port for service in plan.services}
         ws = plan.ws.reread()  # The workspace's base may have changed.
+        history = TransferHistory.load(ws)
         text = instructions.write(
             ws,
             settings,
@@ -158,7 +160,8 @@ class SandboxStep:
             keys,
             service_ports,
             plan.toolbox.instructions,
-            hidden.paths(TransferHistory.load(ws)),
+            hidden.paths(history),
+            is_sparse=history.is_sparse,
             has_engine=bool(plan.engine),
         )
         made = environment.for_sandbox(

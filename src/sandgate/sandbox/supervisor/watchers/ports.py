@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import errno
-import socket
 
-from sandgate.base import logs
+from sandgate.base import logs, system
 from sandgate.base.errors import SandgateError
 from sandgate.sandbox.protocol import relay as messages
 from sandgate.sandbox.protocol.events import PortsChanged
@@ -19,20 +17,6 @@ _PAUSE = 1
 _MOST_PORTS = 100
 # Linux picks a port from here on for a program that names none, as tests and helpers do.
 _FIRST_PICKED_PORT = 32768
-_LOCAL_ADDRESSES = ("127.0.0.1", "0.0.0.0", "::1", "::")
-
-
-def is_open_on_host(port: int) -> bool:
-    """Tells by trying to take the port. A connection could disturb the server, or use it up."""
-    for address in _LOCAL_ADDRESSES:
-        try:
-            with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                trial.bind((address, port))
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                return True
-    return False
 
 
 def _valid(ports: list[int]) -> set[int]:
@@ -61,10 +45,12 @@ class PortWatch:
 
     async def _look(self) -> None:
         answer = await self._relay.ask(messages.ListPorts(), messages.Ports)
+        refused = _valid(answer.refused)
+        open_on_host = await asyncio.to_thread(system.listening_ports) if refused else set()
         before = self.listening, self.on_host
         self.listening = sorted(_valid(answer.listening) - self._of_services)
         self._served.update(self.listening)
-        self._tried_on_host.update(filter(is_open_on_host, _valid(answer.refused)))
+        self._tried_on_host |= refused & open_on_host
         self._connections = answer.connections
         if (self.listening, self.on_host) != before:
             self._events.publish(PortsChanged(self.listening, self.on_host))

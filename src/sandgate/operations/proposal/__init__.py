@@ -1,0 +1,1 @@
+"""The settings that Sandgate proposes for a project that has none."""
