@@ -7,12 +7,11 @@ set -eu
 PATH=/own/bin
 own=/opt/sandgate/system
 
-for program in sudo apt apt-get; do
-  case $program in sudo) script=sudo.sh ;; *) script=apt.sh ;; esac
-  [ $program = sudo ] || [ -e /usr/bin/$program ] || continue
-  ln -sf $own/$script /usr/local/bin/$program
+for folder in /usr/local/bin /usr/bin; do ln -sf $own/sudo.sh $folder/sudo; done
+for program in apt apt-get; do
+  [ ! -e /usr/bin/$program ] || ln -sf $own/apt.sh /usr/local/bin/$program
 done
-ln -sf $own/sudo.sh /usr/bin/sudo
+[ ! -e /usr/sbin/service ] || ln -sf $own/service.sh /usr/local/bin/service
 mkdir -p /etc/ca-certificates/update.d /opt/tools /srv /var/lib/apt/lists/partial
 ln -sf $own/after_certificates.sh /etc/ca-certificates/update.d/sandgate
 
@@ -31,6 +30,7 @@ done
 find_open \( -type d -o -path '/etc/*' -o -path '/var/*' ! -path '/var/lib/dpkg/info/*' \) \
   -exec chown -h "$USER_ID:$GROUP_ID" {} +
 find_open -type d ! -path '/run*' ! -perm -002 -exec chmod u-w {} +
+for folder in /var/lib/apt/lists /var/cache/apt; do [ ! -e $folder ] || chmod -R u+w $folder; done
 
 # These two also hold files of Sandgate's. In a sticky folder, only a file's owner can remove it.
 chown "65533:$GROUP_ID" /etc /opt

@@ -52,10 +52,8 @@ def install(image, folder, places):
 def own_programs(folder):
     """Stands in for the programs that Sandgate runs by their path."""
     folder.mkdir()
-    for name in ("sh", "tail"):
-        (folder / name).symlink_to(
-            shutil.which(f"g{name}" if sys.platform == "darwin" and name == "tail" else name)
-        )
+    for name in ("sh", "bash", "tail", "timeout"):
+        (folder / name).symlink_to(shutil.which(f"g{name}") or shutil.which(name))
     return str(folder)
 
 

@@ -7,6 +7,8 @@ import json
 import tarfile
 import zipfile
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from support.servers import Site
 
@@ -53,6 +55,17 @@ class Npm(Files):
         manifest["dist"] = {"tarball": f"{self.server.url}/{path}.tgz", "integrity": integrity}
         listing = {"name": name, "versions": {version: manifest}, "dist-tags": {"latest": version}}
         return json.dumps(listing).encode()
+
+
+class DebianMirror(Files):
+    """Passes Debian's archives on, laid out as mirrors have them."""
+
+    def content(self, path):
+        try:
+            with urlopen(f"http://deb.debian.org/{path}") as answer:
+                return answer.read()
+        except HTTPError:
+            return None
 
 
 def _go_hash(files):

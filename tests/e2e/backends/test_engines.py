@@ -12,7 +12,7 @@ import pytest
 from support.disks import ExFat
 from support.install import install_for_everyone
 from support.servers import certificate, free_port, listening
-from support.shared import once
+from support.shared import BUILD_ENV, once
 from support.sshd import Sshd
 from support.tiers import in_ci
 from support.world import eventually, require
@@ -39,6 +39,23 @@ def test_podman(private_engine, make_world, model):
     assert failures(world) == {}
     os.kill((world.sg("up"), world.supervisor())[1], signal.SIGKILL)
     eventually(lambda: not world.labelled())
+
+
+@pytest.mark.full
+def test_the_containerd_image_store(private_engine, make_world, model):
+    world = make_world(private_engine("containerd"))
+    world.env |= BUILD_ENV
+    round_trip(world, model)
+    assert failures(world) == {}
+    tags = []
+    for _ in range(2):
+        world.rebuild_image()
+        tags.append(world.sg("build", "claude", "--json").json["tag"])
+        world.sh("true")
+    world.sg("gc")
+    listed = world.run("docker", "images", "--format", "{{.Repository}}:{{.Tag}}").stdout.split()
+    assert [tag in listed for tag in tags] == [False, True]
+    world.sh("true")
 
 
 def test_podmans_service_is_started_on_demand_and_its_own_mounts_are_shown(
@@ -122,6 +139,8 @@ def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
     world.account["extra_groups"] = [os.stat(world.engine.endpoint.socket).st_gid]
     round_trip(world, model, f"mkdir -p ~/.local/share/x d/e; touch d/e/f; chmod 0 d/e; {COMMIT}")
     assert world.sh("whoami; id -u; id -G").stdout.split() == ["agent", str(uid), str(gid)]
+    world.sh("sudo touch /usr/lib/mine; sudo sed -i 1d /etc/bash.bashrc; ! sudo touch /own/x")
+    world.sh("test -e /usr/lib/mine")
     world.sg("allow", "example.com")
     world.sg("up")
     os.kill(world.supervisor(), signal.SIGKILL)

@@ -28,13 +28,15 @@ def test_a_sandbox_is_confined_and_carries_any_bytes(anywhere):
     anywhere.configure(limits={"memory": "600m", "cpus": 1})
     anywhere.sg("up")
     seen = anywhere.sg("inspect", "--json").json
-    assert (seen["read_only_root"], seen["privileged"], seen["capabilities"]) == (True, False, [])
+    assert (seen["read_only_root"], seen["privileged"], seen["capabilities"]) == (False, False, [])
     assert (seen["network_mode"], seen["limits"]["memory"], seen["limits"]["cpus"]) == (
         "none",
         "600m",
         1,
     )
     assert anywhere.agent("tail -n +2 /proc/net/route; ! touch /usr/x && ! unshare -U true") == ""
+    anywhere.sg("allow", "named.test")
+    anywhere.agent("getent hosts named.test; sudo touch /usr/x; ! sudo touch /own/x")
     (anywhere.root / "bytes").write_bytes(data := bytes(range(256)) * 4096)
     anywhere.sg("cp", anywhere.root / "bytes", ":/tmp/bytes")
     anywhere.sg("cp", ":/tmp/bytes", anywhere.root / "back")

@@ -81,6 +81,11 @@ def test_each_level_admits_a_pod_and_an_eviction_is_explained(on_cluster, level,
         "persistentVolumeClaim",
     }
     assert "codeword-zebra" not in json.dumps(pod) and "$$(HOME)" in json.dumps(pod)
+    assert pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
+    (claim,) = world.namespace.every("persistentvolumeclaims")
+    assert [owner["uid"] for owner in pod["metadata"]["ownerReferences"]] == [
+        claim["metadata"]["uid"]
+    ]
     report(world, pod, phase="Failed", reason="Evicted", message="The node was low on memory.")
     assert "evicted its pod: The node was low on memory" in failure_of(world, command)
     assert len(world.namespace.every("persistentvolumeclaims")) == 1

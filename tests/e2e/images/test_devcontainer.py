@@ -4,18 +4,21 @@ import pytest
 from support.shared import BUILD_ENV
 
 DOCKERFILE = """\
+# syntax=docker/dockerfile:1
 FROM node:22-bookworm-slim AS bare
 RUN rm -rf /opt/node /opt/yarn* /usr/local/bin/* /usr/local/lib/node_modules
 FROM bare
 ARG WORD
-COPY .devcontainer/greet /usr/local/bin/
+COPY --chmod=755 .devcontainer/greet /usr/local/bin/
+RUN --mount=type=cache,target=/cache --mount=source=README,target=/readme grep one /readme
+LABEL devcontainer.metadata='[{"remoteEnv": {"FROM_LABEL": "v"}, "onCreateCommand": "touch ~/labelled"}]'
 RUN ! command -v node && ! command -v python3 && ! command -v git && echo "$WORD" >/etc/word
 ENV NPM_CONFIG_REGISTRY=https://named-by-the-project.invalid
 """
 DEVCONTAINER = """{
   // As editors leave it.
   "build": {"dockerfile": "Dockerfile", "context": "..", "args": {"WORD": "built"},},
-  "containerEnv": {"MODE": "dev", "STOLEN": "${localEnv:PRIVATE}"},
+  "containerEnv": {"CLAUDE_CONFIG_DIR": "/home/node/.claude", "MODE": "dev", "STOLEN": "${localEnv:PRIVATE}"},
   "postCreateCommand": "greet >~/created",
   "initializeCommand": "touch ran-on-the-host",
   "privileged": true,
@@ -26,7 +29,6 @@ DEVCONTAINER = """{
 def test_the_round_trip_with_a_real_agent(world, model):
     world.env |= BUILD_ENV | {"PRIVATE": "of-the-host"}
     world.write({".devcontainer/greet": "#!/bin/sh\necho hello from $(cat /etc/word)\n"})
-    (world.repo / ".devcontainer/greet").chmod(0o755)
     world.git("add", ".")
     world.commit(
         {".devcontainer/Dockerfile": DOCKERFILE, ".devcontainer/devcontainer.json": DEVCONTAINER}
@@ -43,6 +45,7 @@ def test_the_round_trip_with_a_real_agent(world, model):
     )
     world.push()
     assert (world.repo / "made").read_text() == "hello from built dev\n"
+    assert world.sh("echo $FROM_LABEL; ls ~/labelled >&2").stdout == "v\n"
     assert not list(world.root.rglob("ran-on-the-host"))
     assert not world.sg("inspect", "--json").json["privileged"]
     world.configure(network={"presets": ["packages"]})
@@ -61,7 +64,7 @@ def test_a_failed_build_shows_its_output_and_a_shell_still_opens(world):
     world.commit(
         {
             ".devcontainer.json": '{"build": {"dockerfile": "Dockerfile"}}',
-            "Dockerfile": "FROM node:22-bookworm-slim\nRUN echo no such $((6 * 7)); exit 3\n",
+            "Dockerfile": "FROM node:22-bookworm-slim\nCOPY --chmod=755 README /\nRUN --mount=type=tmpfs,target=/x echo no such $((6 * 7)); exit 3\n",
         }
     )
     world.sg("trust", "--yes")

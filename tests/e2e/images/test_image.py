@@ -3,7 +3,7 @@
 import pytest
 from support import conda
 from support.engine import image_tags
-from support.registries import Npm
+from support.registries import DebianMirror, Npm
 from support.servers import certificate
 from support.shared import BUILD_ENV
 
@@ -59,6 +59,18 @@ def test_mirrors_a_ca_and_an_update(world, web):
     world.configure(image={})
     removed = [found["kind"] for found in world.sg("gc", "--json").json["removed"]]
     assert (removed.count("image"), removed.count("volume")) == (4, len(BUILT_IN) + 1)
+
+
+@pytest.mark.full
+def test_an_https_mirror_of_debian_serves_an_image_with_updates_and_no_ca_bundle(world, web):
+    tls = certificate(world.root)
+    mirror = web(handler=DebianMirror, tls=tls)
+    world.env |= BUILD_ENV
+    world.configure(
+        image={"ca_certs": [str(tls[0])], "registries": {"apt": f"{mirror.url}/debian"}}
+    )
+    world.sh("dpkg -s libc6-dev")
+    assert any(path.startswith("/debian-security/pool/") for path in mirror.seen)
 
 
 def test_our_variables_suit_an_older_node_and_quieten_a_newer_one(world):

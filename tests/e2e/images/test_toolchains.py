@@ -7,6 +7,8 @@ from support.registries import DEBIANS_MAVEN, Crates, GoProxy, Maven
 from support.shared import BUILD_ENV
 from support.world import require
 
+from sandgate.images.toolchains import plain
+
 
 @pytest.fixture
 def world(world):
@@ -121,7 +123,12 @@ VITE_APP = {
 def test_a_vite_apps_playwright_test(world):
     world.commit(VITE_APP)
     world.configure(network={"presets": ["packages"]})
-    assert "1 passed" in world.sh("npm install --no-audit; npx playwright test").stdout
+    script = (
+        "npm install --no-audit puppeteer; npx playwright install chromium; npx playwright test"
+    )
+    assert "1 passed" in world.sh(script).stdout
+    launch = "const b = await (await import('puppeteer')).launch(); console.log(await b.version()); await b.close()"
+    assert "Chrome/" in world.sh(f'node --input-type=module -e "{launch}"').stdout
 
 
 def test_the_projects_node_comes_first_and_an_agent_keeps_its_own(world):
@@ -183,6 +190,20 @@ HELLOS = {
     ),
     "gh": ({"mise.toml": '[tools]\ngh = "latest"'}, "gh --version", "gh version 2."),
     "gradle": (GRADLE, "gradle --no-daemon test; ls build/test-results/test", "TEST-AppTest.xml"),
+    "gradle-toolchain": (
+        {
+            "settings.gradle": "",
+            "build.gradle": "plugins { id 'java' }\njava.toolchain.languageVersion = JavaLanguageVersion.of(8)",
+            "src/main/java/A.java": "class A {}",
+        },
+        "gradle --no-daemon classes; javap -v build/classes/java/main/A.class",
+        "major version: 52",
+    ),
+    "elixir": (
+        {".tool-versions": "elixir 1.19\nerlang 28\n"},
+        "erl -noshell -eval 'halt().'; mix new /tmp/app; cd /tmp/app; mix test",
+        "0 failures",
+    ),
     "cgo": (
         {
             "go.mod": "module a\ngo 1.24\n",
@@ -241,3 +262,16 @@ def test_a_package_manager_trusts_the_gateway(world, web, tls, tool):
     world.configure(network={"read_only": [registry.rule]})
     said = world.sh(command, code=None).text
     assert registry.seen, said
+
+
+@pytest.mark.full
+@pytest.mark.timeout(1800)
+def test_every_plain_tool_runs(world):
+    world.configure(image={"tools": [tool.name for tool in plain.TOOLS]})
+    asking = dict.fromkeys(("zig", "hugo", "helm", "kustomize"), "version")
+    asking |= {"kubectl": "version --client", "lua": "-v"}
+    programs = [tool.program for tool in plain.TOOLS]
+    script = "".join(
+        f"{name} {asking.get(name, '--version')} >&2 || echo {name}\n" for name in programs
+    )
+    assert world.sh(script).stdout == ""

@@ -126,3 +126,14 @@ def test_services_start_with_the_first_command_that_needs_them(world, image):
     assert waiting.stdout.readline() == "up\n" and len(world.labelled()) == 1
     world.sh("nc -z db 6379")
     assert len(world.labelled()) == 2
+
+
+def test_the_tables_are_there_at_each_start_and_in_a_check(world, image):
+    create, query = "psql -qc 'create table t (n int)'", "psql -Atc 'select count(*) from t'"
+    world.configure(services={"db": {"image": image("postgres")}}, setup=create)
+    assert "move that step to `on_start`" in world.sh(query).stderr
+    world.sh(query)
+    world.configure(setup="echo once >>~/log", on_start=create)
+    world.task(f"{query}; git commit -qm work --allow-empty")
+    assert world.sh(f"{query}; cat ~/log").stdout == "0\nonce\n"
+    world.push("--check", query)

@@ -50,8 +50,55 @@ def test_what_is_taken_and_what_is_left_out(tmp_path, encoding):
     }
 
 
+def test_variables_that_lead_to_what_is_left_out_are_left_out(tmp_path):
+    written = {
+        "mounts": ["source=history,target=/history,type=volume", {"target": "/run/host.sock"}],
+        "containerEnv": {
+            "CLAUDE_CONFIG_DIR": "/home/node/.claude",
+            "HISTFILE": "/history/bash",
+            "DOCKER_HOST": "unix:///run/host.sock",
+            "PATH": "/history/bin:${containerEnv:PATH}",
+            "OTHER": "/history-of-art",
+        },
+    }
+    found = reader.read(tmp_path / FILE, json.dumps(written).encode(), tmp_path)
+    assert list(found.env) == ["PATH", "OTHER"] and len(found.left_out) == 4
+
+
+def test_a_named_configuration_with_defaults_and_a_folder_of_its_own(world):
+    written = {
+        "workspaceFolder": "/workspaces/${localWorkspaceFolderBasename}/api",
+        "containerEnv": {
+            "A": "${localEnv:USER:nobody}",
+            "B": "${containerEnv:NONE:b}",
+            "C": "/workspaces/project/c",
+        },
+        "postCreateCommand": ["cp", "marker", "${containerWorkspaceFolder}/made here"],
+    }
+    world.commit(
+        {".devcontainer/api/devcontainer.json": json.dumps(written), "api/marker": "m", "c": "c"}
+    )
+    world.sg("trust", "--yes")
+    assert (
+        world.sh('echo $A $B; cat $C "api/made here"', env={"USER": "me"}).stdout == "nobody b\ncm"
+    )
+
+
+def test_buildkits_mounts_and_parents_are_found(world):
+    dockerfile = (
+        "ARG V=1\nARG W\nFROM a.test/b:${V}-$W AS one\nCOPY --from=a.test/c /x /x\n"
+        "RUN --mount=type=cache,target=/c --mount=source=conf,target=/d --mount=from=one,target=/e true\n"
+    )
+    build = {"dockerfile": "../Dockerfile", "context": "..", "args": {"W": "slim"}}
+    world.commit({FILE: json.dumps({"build": build}), "Dockerfile": dockerfile, "conf": ""})
+    world.sg("trust", "--yes")
+    layer = blueprint(world).recipe.base.parent
+    assert layer.files.keys() - {layer.dockerfile} == {"conf"}
+    assert layer.parents == ("a.test/b:1-slim", "a.test/c")
+
+
 KEYS = ["image", "build", "dockerfile", "context", "args", "features", "go", "version"]
-KEYS += ["containerEnv", "forwardPorts", "postCreateCommand"]
+KEYS += ["containerEnv", "forwardPorts", "postCreateCommand", "mounts", "workspaceFolder"]
 ANY_JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text("a./:${} "),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner),

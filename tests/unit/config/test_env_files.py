@@ -1,5 +1,7 @@
 """Dotenv files, as people write them."""
 
+import subprocess
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -64,6 +66,45 @@ def test_a_bad_line_is_named_but_not_quoted(tmp_path, line):
 def test_values_that_double_are_refused_quickly(tmp_path):
     with pytest.raises(SandgateError, match="over 100 KB"):
         read(tmp_path, b"A=x\n" + b"A=$A$A\n" * 100)
+
+
+def test_references_that_add_up_are_refused(tmp_path):
+    with pytest.raises(SandgateError, match="more than 500 KB"):
+        read(
+            tmp_path, b"A=" + b"x" * 90_000 + b"\n" + b"".join(b"B%d=$A\n" % n for n in range(9000))
+        )
+    with pytest.raises(SandgateError, match="over 100 KB"):
+        read(tmp_path, b"A=" + b"x" * 90_000 + b"\nB=" + b"$A" * 70_000)
+
+
+def test_a_reference_costs_no_copy_of_the_earlier_values(tmp_path, monkeypatch):
+    """A copy for each line made a long file take quadratic time."""
+    given, fill = [], env_files._filled
+    monkeypatch.setattr(env_files, "_filled", lambda *args: (given.append(args[1]), fill(*args))[1])
+    read(tmp_path, b"A=1\nB=$A\n")
+    assert given[0] is given[1]
+
+
+REFERENCES = st.recursive(
+    st.sampled_from(["x", "${SET}", "${EMPTY}", "/"]),
+    lambda inner: st.builds(
+        "${{{}{}{}}}".format,
+        st.sampled_from(["SET", "EMPTY", "UNSET"]),
+        st.sampled_from([":-", "-", ":+", "+"]),
+        st.lists(inner, max_size=2).map("".join),
+    ),
+    max_leaves=4,
+)
+
+
+@given(REFERENCES)
+def test_defaults_nest_as_in_a_shell(tmp_path_factory, text):
+    script = f"SET=s\nEMPTY=\nA={text}\n"
+    expected = subprocess.run(
+        ["sh", "-c", f'{script}printf %s "$A"'], capture_output=True, text=True
+    ).stdout
+    values, warnings = read(tmp_path_factory.getbasetemp(), script.encode())
+    assert (values["A"], warnings) == (expected, [])
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r")))

@@ -3,6 +3,15 @@
 import json
 
 import pytest
+from msgspec import structs
+
+from sandgate.backends.base import Image
+from sandgate.config.devcontainer import reader
+from sandgate.config.load import LoadedSettings, load
+from sandgate.config.schema import Settings
+from sandgate.images.toolbox import Toolbox
+from sandgate.images.toolchains.choice import choose
+from sandgate.sandbox.start.installing import in_image
 
 
 def offer(world, **versions):
@@ -47,6 +56,44 @@ def test_a_detected_tool_never_stops_a_start_and_a_named_one_does(world):
         assert advice in world.sh("true", code=code).stderr
     world.configure(image={"tools": ["ruby", "go@1.99"]})
     assert world.sg("shell", stdin="echo inside").stdout == "inside\n"
+
+
+def test_a_tool_that_cannot_be_had_is_named_to_the_user_and_the_agent(world):
+    offer(world, ruff=None)
+    world.commit({".tool-versions": "hadolint 2.12\nruff 0.9\n"})
+    done = world.task("cat /run/sandgate/instructions.md")
+    for said in (done.stdout.partition("missing")[2], done.stderr.partition("Missing")[2]):
+        assert "hadolint (.tool-versions)" in said and "ruff 0.9 (.tool-versions)" in said
+
+
+def test_a_dev_containers_tool_gives_way_and_the_users_own_is_named_as_it_is(tmp_path):
+    (tmp_path / ".nvmrc").write_text("20")
+    loaded = LoadedSettings(Settings(), {}, project=tmp_path)
+    (wanted,) = choose(loaded).tools
+    with_container = structs.replace(
+        loaded, devcontainer=reader.read(tmp_path / "a", b"{}", tmp_path)
+    )
+
+    def found(version, loaded):
+        return in_image(
+            wanted, loaded, Image("", "", "", {}, [], {"node": version}, {"node": None})
+        )
+
+    assert found("22.1.0", with_container) is None
+    assert str(found("20.1.0", with_container)) == "node 20.1.0 (.nvmrc)"
+    assert str(found("22.1.0", loaded)) == "node 22.1.0 (the image)"
+
+
+def test_an_images_own_tools_download_to_the_home(world):
+    world.commit({"go.mod": "go 1.24\n", "Cargo.toml": ""})
+    loaded = load(world.home, world.repo)
+    image = Image("", "", "", {}, [], {}, {"go": None, "cargo": None})
+    toolbox = Toolbox([in_image(wanted, loaded, image) for wanted in choose(loaded).tools])
+    variables = toolbox.contribution.variables
+    assert (variables["GOPATH"], variables["CARGO_HOME"]) == (
+        "/home/agent/go",
+        "/home/agent/.cargo",
+    )
 
 
 def test_an_agent_and_a_tool_change_apart(world):

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+from datetime import date
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from support.machine import ROOT
 
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import ImageSettings, Settings
-from sandgate.images.toolchains import versions
+from sandgate.images.toolchains import node, versions
 from sandgate.images.toolchains.choice import choose
 
 spec = importlib.util.spec_from_file_location(
@@ -30,7 +31,44 @@ PROJECTS = [
         ["rust 1.85.0"],
     ),
     ({"rust-toolchain": "nightly-2025-01-01\n"}, ["rust"]),
-    ({"pom.xml": "<maven.compiler.source>1.8</maven.compiler.source>"}, ["java 8", "maven"]),
+    ({"pom.xml": "<maven.compiler.source>1.8</maven.compiler.source>"}, ["java 17", "maven"]),
+    ({"pom.xml": "<target>1.6</target>"}, ["java 11", "maven"]),
+    ({"pom.xml": "<release>8</release>", ".java-version": "1.8"}, ["java 8", "maven"]),
+    (
+        {
+            "build.gradle": "sourceCompatibility = 1.8",
+            WRAPPER: "distributionUrl=/gradle-8.10-bin.zip",
+        },
+        ["java 17", "gradle 8.10"],
+    ),
+    (
+        {
+            "build.gradle": "sourceCompatibility = 1.8",
+            WRAPPER: "distributionUrl=/gradle-6.9-bin.zip",
+        },
+        ["java 11", "gradle 6.9"],
+    ),
+    ({"build.gradle.kts": "kotlin { jvmToolchain(8) }"}, ["java 17", "gradle", "gradle-jdk 8"]),
+    (
+        {"mise.toml": "[tools]\npython = 3.10\n'aqua:koalaman/shellcheck' = 'latest'"},
+        ["python 3.10", "shellcheck"],
+    ),
+    ({".tool-versions": "elixir 1.17.3-otp-27\nerlang 27.1\n"}, ["erlang 27.1", "elixir 1.17.3"]),
+    ({"mix.exs": 'elixir: "~> 1.15",', "poetry.lock": ""}, ["elixir >=1.15,<2", "poetry"]),
+    (
+        {
+            "package.json": '{"workspaces": ["apps/*"]}',
+            "apps/a/package.json": '{"dependencies": {"playwright": "1"}}',
+        },
+        ["chromium"],
+    ),
+    (
+        {
+            "pnpm-workspace.yaml": "packages:\n- 'e/**'",
+            "e/a/b/package.json": '{"dependencies": {"puppeteer": "1"}}',
+        },
+        ["pnpm 10", "chromium"],
+    ),
     (
         {"pom.xml": "<release>${java.version}</release><java.version>17</java.version>"},
         ["java 17", "maven"],
@@ -61,7 +99,7 @@ PROJECTS = [
     ({"pyproject.toml": '[project]\nrequires-python = ">=3.12, <4"\n'}, ["python 3.12"]),
     (
         {".tool-versions": "golang 1.23.4 # old\nterraform 1.9\njava temurin-17.0.9+9\n"},
-        ["go 1.23.4", "java 17"],
+        ["go 1.23.4", "java 17", "terraform 1.9"],
     ),
     (
         {"mise.toml": '[tools]\nnode = ["20", "18"]\nbun = {version = "1.2"}\n"npm:evil" = "1"\n'},
@@ -92,6 +130,12 @@ def test_what_a_project_asks_for_however_its_files_were_saved(tmp_path, files, e
     for kind, save in AS_SAVED.items():
         choice = chosen(tmp_path / kind, files, save=save)
         assert (names(choice), choice.problems) == (expected, [])
+
+
+def test_lts_means_the_newest_one(tmp_path):
+    days = [date(2026, 9, 1), date(2027, 1, 4), date(2027, 11, 1)]
+    assert [node.newest_lts(day) for day in days] == [24, 26, 27]
+    assert names(chosen(tmp_path, {".nvmrc": "lts/*"})) == [f"node {node.newest_lts(date.today())}"]
 
 
 def test_the_settings_win_over_the_files(tmp_path):
