@@ -58,7 +58,7 @@ class World:
     def __init__(self, root, docker_host):
         self.root, self.repo, self.account = root, root / "git/project", {}
         self.user_home = root / "home"
-        self.home = Home.under(root / "sand gate")  # A Mac's state folder has a space too.
+        self.home = Home.under(root / "app support")  # A Mac's state folder has a space too.
         for folder in (self.repo, self.user_home, self.home.config):
             folder.mkdir(parents=True, exist_ok=True)
         self.env = {

@@ -205,7 +205,7 @@ def test_uncommitted_work_never_overwrites_the_agents(world):
 
 
 def test_a_check_says_when_nothing_was_installed_for_it(world):
-    world.commit({"package-lock.json": "{}"})
+    world.commit({"package.json": "{}", "package-lock.json": "{}"})
     world.agent_commit("a")
     assert "add `setup: npm ci`" in world.push("--check", "no-such-tool", code=1).stderr
     world.configure(setup="false")

@@ -90,16 +90,17 @@ def test_a_file_is_hidden_for_what_it_holds_whenever_it_comes(world):
     assert (world.repo / "tls.pem").read_text() == KEY and (world.repo / "a").exists()
 
 
-def test_the_user_is_asked_once_whether_such_a_file_is_a_fixture(world, terminal):
-    world.commit({"fixture.pem": KEY.replace(SECRET, "public"), "real.pem": KEY})
+@pytest.mark.parametrize(("answer", "seen"), [("y", "a.pem b.pem"), ("n", "")])
+def test_the_user_is_asked_once_whether_such_files_are_fixtures(world, terminal, answer, seen):
+    world.commit({"a.pem": KEY.replace(SECRET, "public"), "b.pem": KEY})
     screen = terminal(world)
     screen.type("sandgate init; echo ended $?")
-    for name, answer in (("fixture.pem", "y"), ("real.pem", "")):
-        screen.wait(f"{name} seems to hold a secret")
-        screen.type(answer) if answer else screen.keys("Enter")
+    screen.wait("seem to hold secrets: a.pem")
+    screen.type(answer)
     screen.wait("ended 0")
+    world.commit({"later.pem": KEY.replace(SECRET, "later")})
     for name in ("default", "second"):
-        assert world.sh("echo *.pem", "-w", name).stdout == "fixture.pem\n"
+        assert world.sh("shopt -s nullglob; echo *.pem", "-w", name).stdout.strip() == seen
 
 
 def test_a_rebuild_for_a_new_rule_keeps_ignored_files(world):

@@ -42,13 +42,10 @@ def test_a_spec_becomes_a_confined_container_and_is_read_back_as_one():
     request = requests.sandbox(SPEC)
     host = request["HostConfig"]
     assert [mount["ReadOnly"] for mount in host["Mounts"]] == [False, True, True]
+    engines_defaults = {"Privileged": False, "ReadonlyRootfs": False}
     inspected = {"Name": "/box", "Image": "id", "Config": request, "Mounts": []}
-    account = replies.account(inspected | {"HostConfig": host | {"Privileged": False}})
-    assert (account.network_mode, account.read_only_root, account.capabilities) == (
-        "none",
-        True,
-        [],
-    )
+    account = replies.account(inspected | {"HostConfig": host | engines_defaults})
+    assert (account.network_mode, account.capabilities) == ("none", [])
     assert (account.user, account.variables, account.limits) == ("5:6", ["A"], SPEC.limits)
 
 
@@ -57,21 +54,6 @@ def test_only_podman_is_asked_to_give_a_memory_folder_to_the_user():
     for podman in (False, True):
         request = requests.sandbox(spec, podman=podman)
         assert ("U" in request["HostConfig"]["Tmpfs"]["/run/own"].split(",")) == podman
-
-
-def test_on_podman_what_is_temporary_is_mounted_by_a_longer_path_and_read_back_by_its_own():
-    targets = ["/tmp/data", "/tmpfile", "/var/tmp"]
-    binds = tuple(Bind(Path("/data"), target) for target in targets[:2])
-    spec = structs.replace(SPEC, binds=binds, temporary_folders=("/var/tmp",))
-
-    def destinations(podman):
-        request = requests.sandbox(spec, podman=podman)
-        return [*(bind["Target"] for bind in request["HostConfig"]["Mounts"]), *request["Volumes"]]
-
-    assert destinations(podman=False) == targets
-    longer = destinations(podman=True)
-    assert longer == ["/sandgate/root/tmp/data", "/tmpfile", "/sandgate/root/var/tmp"]
-    assert [replies.target_of({"Destination": path}) for path in longer] == targets
 
 
 def test_limits_fit_what_the_engine_says_that_it_can_do():

@@ -143,7 +143,7 @@ def test_podman_on_a_mac_is_found_through_its_machine(world, engine, pretend, mo
     ("name", "host"), [("mac", "host.docker.internal"), ("linux", "127.0.0.1")]
 )
 def test_a_build_reaches_the_hosts_loopback(world, engine, pretend, monkeypatch, name, host):
-    def build(api, context, layer, tag, arguments, *_):
+    def build(api, context, layer, tag, arguments, *_, **__):
         raise EngineError(f"{arguments['https_proxy']} {arguments['NPM_MIRROR']}")
 
     pretend(name)

@@ -57,7 +57,8 @@ def test_only_the_users_own_file_reads_the_users_variables(world):
     ("settings", "warned"),
     [
         ({"env": {"A": "$HOME/x"}}, True),
-        ({"env": {"A": "${B:-c}"}}, True),
+        ({"env": {"A": "${B:?c}"}}, True),
+        ({"env": {"A": "${B:-c}"}}, False),
         ({"work_dir": "/data/$USER"}, True),
         ({"services": {"db": {"image": "postgres", "env": {"A": "${B}"}}}}, True),
         ({"env": {"A": "pa$word"}, "setup": "echo $HOME"}, False),
