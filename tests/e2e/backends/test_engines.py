@@ -52,7 +52,14 @@ def test_the_containerd_image_store(private_engine, make_world, model):
         world.rebuild_image()
         tags.append(world.sg("build", "claude", "--json").json["tag"])
         world.sh("true")
+
+    def cached_steps():
+        report = world.run("docker", "system", "df", "-v", "--format", "json").json
+        return {record["ID"] for record in report["BuildCache"]}
+
+    before = cached_steps()
     world.sg("gc")
+    assert set() < cached_steps() < before
     listed = world.run("docker", "images", "--format", "{{.Repository}}:{{.Tag}}").stdout.split()
     assert [tag in listed for tag in tags] == [False, True]
     world.sh("true")

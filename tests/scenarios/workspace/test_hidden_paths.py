@@ -1,5 +1,7 @@
 """Committed secrets stay out."""
 
+import pytest
+
 SECRET = "hunter2-9f8e7d"
 
 

@@ -12,7 +12,15 @@ from typing import IO, TYPE_CHECKING
 
 from sandgate.backends.base import Backend, Image, Instance, Kind, Resource, StartProgress
 from sandgate.backends.capabilities import Capabilities
-from sandgate.backends.docker import advice, containers, diagnosis, images, replies, requests
+from sandgate.backends.docker import (
+    advice,
+    build_cache,
+    containers,
+    diagnosis,
+    images,
+    replies,
+    requests,
+)
 from sandgate.backends.docker.api import Api
 from sandgate.backends.docker.facts import EngineFacts
 from sandgate.backends.docker.instance import DockerInstance
@@ -62,11 +70,9 @@ class DockerBackend(Backend):
     def _building(self, home: Home, reporter: Reporter) -> Iterator[Builder]:
         from sandgate.backends.docker.builder import Builder
 
-        podman = self.probe().product == replies.PODMAN
-        name_for_host = self._facts.product.name_for_host
         home.make(home.locks)
         with locks.hold_and_remove(home.image_lock, locks.Rank.IMAGE):
-            yield Builder(self._api, home, reporter, podman=podman, name_for_host=name_for_host)
+            yield Builder(self._api, home, reporter, self._facts)
 
     def find_addon(self, home: Home, addon: Addon) -> Installed | None:
         from sandgate.backends.docker import addons
@@ -192,6 +198,8 @@ class DockerBackend(Backend):
             containers.remove(self._api, resource.name)
         else:
             self._api.delete(f"/{resource.kind}s/{resource.name}")
+        if resource.kind == "image" and self._facts.has_containerd_store:
+            build_cache.drop_unused(self._api)
 
     def diagnose(self, settings: Settings, recipe: Recipe) -> Iterator[Check]:
         return diagnosis.checks(self._api, self._facts, settings, recipe)

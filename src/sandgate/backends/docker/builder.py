@@ -9,8 +9,9 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from sandgate.backends.docker import addons, buildkit, containers, sdk
+from sandgate.backends.docker import addons, buildkit, containers, replies, sdk
 from sandgate.backends.docker.api import Api
+from sandgate.backends.docker.facts import EngineFacts
 from sandgate.backends.docker.images import FACTS_LABEL, ImageFacts
 from sandgate.backends.spec import OWNER_LABEL
 from sandgate.base import serialization
@@ -72,16 +73,14 @@ def for_virtual_machine(addresses: Mapping[str, str], name_for_host: str) -> dic
 
 
 class Builder:
-    def __init__(
-        self, api: Api, home: Home, reporter: Reporter, *, podman: bool, name_for_host: str
-    ) -> None:
-        """`name_for_host` is empty unless the engine runs in a virtual machine."""
+    def __init__(self, api: Api, home: Home, reporter: Reporter, facts: EngineFacts) -> None:
         self._api = api
         self._home = home
         self._labels = {OWNER_LABEL: home.owner}
         self._reporter = reporter
-        self._podman = podman
-        self._name_for_host = name_for_host
+        self._podman = facts.capabilities.product == replies.PODMAN
+        self._on_containerd = facts.has_containerd_store
+        self._name_for_host = facts.product.name_for_host  # Empty, unless in a virtual machine.
 
     def _download_access(self, addresses: Mapping[str, str]) -> tuple[dict[str, str], str | None]:
         """The variables and the network that a container needs in order to download.
@@ -100,8 +99,12 @@ class Builder:
         return variables, None if has_bridge and not on_loopback and not self._podman else "host"
 
     def _uses_buildkit(self, layer: Layer) -> bool:
-        """Podman's own builder knows BuildKit's syntax."""
-        return not self._podman and (layer.needs_buildkit or bool(os.environ.get("BK")))
+        """Podman's own builder knows BuildKit's syntax.
+
+        On the containerd image store the classic builder compares the whole tree after each step,
+        which nearly doubles the time of a first build.
+        """
+        return not self._podman and (layer.needs_buildkit or self._on_containerd)
 
     def _build(
         self,

@@ -32,6 +32,11 @@ class EngineFacts:
         return {}
 
     @property
+    def has_containerd_store(self) -> bool:
+        status = dict(self.info.get("DriverStatus") or ())
+        return status.get("driver-type") == "io.containerd.snapshotter.v1"
+
+    @property
     def product(self) -> Product:
         return products.described_by(self._api.endpoint, self.info)
 
