@@ -49,11 +49,18 @@ def install(image, folder, places):
         (folder / name).write_text(paths.sub(lambda match: places[match[0]], text))
 
 
+# Those that `container/image/installer/own_programs.py` copies, with only some of coreutils.
+OWN_PROGRAMS = """bash sh git git-lfs find xargs grep sed tar gzip basename cat chmod cp cut date df
+dirname du env head id ln ls mkdir mktemp mv readlink rm rmdir sha256sum sleep sort stat sync tail
+test timeout touch tr true wc"""
+
+
 def own_programs(folder):
-    """Stands in for the programs that Sandgate runs by their path."""
+    """Stands in for /own/bin, which holds all that Sandgate's own commands may run."""
     folder.mkdir()
-    for name in ("sh", "bash", "tail", "timeout"):
-        (folder / name).symlink_to(shutil.which(f"g{name}") or shutil.which(name))
+    for name in OWN_PROGRAMS.split():
+        if found := shutil.which(f"g{name}") or shutil.which(name):
+            (folder / name).symlink_to(found)
     return str(folder)
 
 

@@ -153,6 +153,10 @@ class Agent:
         """
         return None
 
+    def attended_in(self, workspace: str) -> list[str]:
+        """Further options that turn the prompts on, which must name the workspace's path."""
+        return []
+
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
     ) -> list[str]:

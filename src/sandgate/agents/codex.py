@@ -69,8 +69,8 @@ class Codex(Agent):
 
     command = ("codex",)
     unattended = ("--dangerously-bypass-approvals-and-sandbox",)
-    # Codex's own sandbox needs a user namespace, which ours forbids. So it asks about each command.
-    attended = ("-c", 'sandbox_mode="danger-full-access"', "-c", 'approval_policy="untrusted"')
+    # Codex's own sandbox needs a user namespace, which ours forbids.
+    attended = ("-c", 'sandbox_mode="danger-full-access"')
     subcommand = ("exec",)
     resume = ("resume", "--last")
     has_hooks = True
@@ -98,6 +98,10 @@ class Codex(Agent):
     traces = under(".codex", "*.sqlite*", "shell_snapshots/*", "memories", "log", "tmp", ".tmp")
     imports = under(".codex", "AGENTS.md", "prompts", "skills")
     folder_variables = {".codex": "CODEX_HOME"}
+
+    def attended_in(self, workspace: str) -> list[str]:
+        """Without its own sandbox, Codex asks about each command only in an untrusted project."""
+        return ["-c", f'projects={{{quoted(workspace)}={{trust_level="untrusted"}}}}']
 
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False

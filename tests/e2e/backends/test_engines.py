@@ -54,7 +54,8 @@ def test_the_containerd_image_store(private_engine, make_world, model):
         world.sh("true")
 
     def cached_steps():
-        report = world.run("docker", "system", "df", "-v", "--format", "json").json
+        asking = ("curl", "-s", "--unix-socket", world.engine.endpoint.socket)
+        report = world.run(*asking, "http://engine/v1.44/system/df").json
         return {record["ID"] for record in report["BuildCache"]}
 
     before = cached_steps()

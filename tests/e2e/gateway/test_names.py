@@ -65,9 +65,12 @@ def test_the_sandboxs_own_names_stay_inside_and_its_server_is_noticed(world, web
     assert not verdicts(world) and not company.seen
     assert "sandgate net publish 8123" in world.sg("status").stdout
 
-    script = f"curl -s localhost:{hosts.port} || curl -s localhost:1 || true"
+    script = (
+        "(python3 -m http.server 8125 >/dev/null 2>&1 &); until curl -s localhost:8125; do :; done"
+    )
+    script += f"; curl -s localhost:{hosts.port} || curl -s localhost:1 || true"
     said = world.task(script).stderr
-    assert "net publish 8123" in said and f"net forward {hosts.port}" in said
+    assert "net publish 8125" in said and f"net forward {hosts.port}" in said
     assert world.status()["wanted_from_host"] == [hosts.port] and not hosts.seen
 
 

@@ -278,7 +278,8 @@ def start(
     agent, interactive = choice.agent, task.prompt is None
     news = _rewind_news(choice, task)
     prompt = f"{task.prompt}\n\n# {news}" if news else task.prompt
-    argv = agent.argv(prompt, task.extra, ask=task.ask, resume=bool(choice.resumed))
+    extra = [*(agent.attended_in(choice.ws.inside) if task.ask else ()), *task.extra]
+    argv = agent.argv(prompt, extra, ask=task.ask, resume=bool(choice.resumed))
     place, reporter = place_of(context, choice, task), context.reporter
     _require_counted_spending(context, choice, task)
     with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:

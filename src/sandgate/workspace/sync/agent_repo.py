@@ -36,7 +36,8 @@ WORK, _TREES_REF, _SHOWN_REF = (
 _MAX_RETRIED = 16
 # These settings make git stream large files, so that packing fits in the sandbox's memory.
 _PACK_SCRIPT = """
-git cat-file --batch-check='%(objectname) %(rest)' | awk '$2 != "missing" {print $2 $1}' |
+git cat-file --batch-check='%(objectname) %(rest)' |
+  sed -e '/ missing$/d' -e 's/\\(.*\\) \\(.*\\)/\\2\\1/' |
   git -c core.bigFileThreshold=16m -c pack.threads=1 -c pack.windowMemory=64m \\
     -c core.packedGitLimit=128m -c core.packedGitWindowSize=16m \\
     pack-objects -q --revs --stdout --delta-base-offset

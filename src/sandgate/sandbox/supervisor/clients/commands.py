@@ -38,10 +38,9 @@ class Commands:
         lifetime: Lifetime,
     ) -> None:
         self._folder = plan.ws.inside
-        path = plan.image.variables.get("PATH", os.defpath)
-        # Sandgate's own commands must load no library that the image's variables lead to.
+        # Sandgate's own commands must use no program or library that the agent can replace.
         of_image = {name: text for name, text in plan.image.variables.items() if name[:3] != "LD_"}
-        self._plain_variables = of_image | {"HOME": HOME, "PATH": f"{OWN}:{path}"}
+        self._plain_variables = of_image | {"HOME": HOME, "PATH": OWN}
         self._relay = relay
         self._sandbox = sandbox
         self._sessions = sessions
