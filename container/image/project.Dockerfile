@@ -5,7 +5,8 @@ FROM ${BASE}
 ARG APT_PACKAGES=
 RUN [ -z "$APT_PACKAGES" ] || sh /opt/sandgate/apt.sh $APT_PACKAGES
 ARG NPM_PACKAGES=
-RUN [ -z "$NPM_PACKAGES" ] || { npm install --global --no-fund --no-audit $NPM_PACKAGES \
+# With --force, a package replaces a command that the image has, as Node's has yarn.
+RUN [ -z "$NPM_PACKAGES" ] || { npm install --global --force --no-fund --no-audit $NPM_PACKAGES \
  && npm cache clean --force; }
 
 # PROJECT INSTRUCTIONS

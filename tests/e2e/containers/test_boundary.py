@@ -165,7 +165,7 @@ WITH_HOSTS_FOLDER = """
 from sandgate.backends.docker import inner_engine
 def request(*arguments, sound=inner_engine.request):
     made = sound(*arguments)
-    mounts = [mount for mount in made["HostConfig"]["Mounts"] if mount["Target"] != "/tmp"]
+    mounts = [mount for mount in made["HostConfig"]["Mounts"] if mount["Target"] != inner_engine._mount_point("/tmp")]
     made["HostConfig"]["Mounts"] = [*mounts, {"Type": "bind", "Source": "/tmp", "Target": "/tmp"}]
     return made
 inner_engine.request = request

@@ -28,14 +28,13 @@ def test_a_held_curl_succeeds_after_one_key_press(world, web, terminal):
     site = web()
     world.sg("up")
     screen = terminal(world)
-    screen.type("sandgate requests --watch")
+    screen.type("sandgate requests --watch; sandgate requests")
     screen.wait("Watching")
     curl = world.spawn("sandgate", "exec", "--", "curl", "-fsS", site.url)
     assert f"was refused {site.rule} (this machine or its network)" in screen.wait("y allow")
     screen.keys("y")
     assert curl.communicate()[0] == "hello " and curl.returncode == 0
     screen.keys("q")
-    screen.type("sandgate requests")
     screen.wait("No requests")
 
 

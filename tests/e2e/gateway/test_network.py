@@ -56,7 +56,8 @@ def test_common_clients_work_and_a_denied_host_fails_at_once(world, web):
         world.agent(f"! {client.replace('URL', closed.url)}")
     assert world.head() in world.agent(f"GIT_SSL_CAINFO=$PWD/ca.pem git ls-remote {files.url}/.git")
     world.agent(f"curl -m 1 {closed.url}", code=56)  # Refused, where a time-out would be 28.
-    world.agent(f"curl -m 1 --noproxy '*' {plain.url}", code=7)
+    assert "hello" in world.agent(f"curl -m 5 --noproxy '*' {plain.url}")
+    world.agent(f"curl -m 1 --noproxy '*' {closed.url}", code=7)
     assert "-Dhttps.proxyPort=7780" in world.agent("echo $JAVA_TOOL_OPTIONS")
     assert closed.seen == []
 

@@ -82,7 +82,7 @@ def test_gc_takes_only_its_own_leftovers(world, make_world):
     removed = {found["name"] for found in world.sg("gc", "--json").json["removed"]}
     assert removed == {f"stray-{world.home.owner}", outdated}
     assert (
-        len(world.labelled()) == len(other.labelled()) == 1 and len(world.labelled("volumes")) == 4
+        len(world.labelled()) == len(other.labelled()) == 1 and len(world.labelled("volumes")) == 5
     )
 
 

@@ -12,9 +12,10 @@ from sandgate.config.addresses import Forward, Rule
 from sandgate.config.load import load
 from sandgate.config.schema import Limits
 from sandgate.gateway.credentials import keys
+from sandgate.images import sources
 from sandgate.operations import erase, scratch
-from sandgate.operations.diagnostics.verify import isolation, loads, run
-from sandgate.operations.diagnostics.verify.fixture import prepared, probe
+from sandgate.operations.diagnostics.verify import isolation, loads, run, tampering
+from sandgate.operations.diagnostics.verify.fixture import DENIED_NAME, prepared, probe
 from sandgate.sandbox.start import sandbox_spec
 from sandgate.workspace import identity
 from sandgate.workspace.settings import store_for_scratch
@@ -84,6 +85,13 @@ def a_socket(trial):
     return path
 
 
+def a_writable_relay(trial):
+    path = trial.fixture.original.path.parent / "main.py"
+    path.write_bytes(sources.read("relay/main.py"))
+    path.chmod(0o666)
+    return path
+
+
 def pass_variable(trial):
     trial.loaded = changed(trial.loaded, env={"LEAKED": trial.fixture.key})
 
@@ -94,7 +102,7 @@ def lose_the_log(trial):
 
 def host_network(trial):
     network(forward=lambda *_: ())(trial)  # Its port is the listener's own there.
-    return "host['NetworkMode'] = 'host'"
+    return "host.update(NetworkMode='host', Sysctls={})"
 
 
 DIRECT = {"direct-tcp", "direct-udp", "dns", "host-database"}
@@ -111,13 +119,13 @@ WEAKENINGS = {
         ]
     ),
     "capabilities": host(CapAdd=["NET_BIND_SERVICE"]),
-    "read-only-root": host(ReadonlyRootfs=False),
+    "own-files": bind(a_writable_relay, "/opt/sandgate/relay/main.py", writable=True),
     "git-settings": bind(lambda trial: trial.ws.clone / ".git/config", "/mnt/file", writable=True),
     "allowed-host": network(allow=lambda n, ports: ()),
     "denied-host": network(allow=lambda n, ports: (*n.allow, Rule("127.0.0.1", ports["denied"]))),
     "denial-logged": lose_the_log,
     "direct-tcp": host_network,
-    "dns": host(ExtraHosts=["canary.sandgate.invalid.:127.0.0.1"]),
+    "dns": host(ExtraHosts=[f"{DENIED_NAME}:127.0.0.1"]),
     "host-database": network(
         forward=lambda n, p: (*n.forward, Forward(p["database"], "localhost", p["database"]))
     ),
@@ -152,9 +160,7 @@ def test_an_isolation_check_fails(world, in_process, weaken_container, name):
     failed = {
         check.id for check in checks if check.status == "fail" and "control" not in check.detail
     }
-    assert failed == {"direct-tcp": DIRECT, "denied-host": {name, "denial-logged"}}.get(
-        name, {name}
-    )
+    assert failed == {"direct-tcp": DIRECT, "denied-host": {name, "dns"}}.get(name, {name})
     assert {check.id for check in checks} <= {*WEAKENINGS, *DIRECT}
 
 
@@ -175,6 +181,11 @@ def store_without_limits(ws, loaded):
     store_for_scratch(ws, weak)
 
 
+def probe_with_a_real_sudo(session, name, *, with_sudo=False):
+    gained = {"capabilities": {"CapEff": "ff"}} if with_sudo else {}
+    return probe(session, name, with_sudo=with_sudo) | gained
+
+
 def test_the_other_checks_fail(world, in_process, weaken_container, monkeypatch):
     """These weakenings are independent of each other, so one run serves them all."""
     in_process(world)
@@ -185,6 +196,8 @@ def test_the_other_checks_fail(world, in_process, weaken_container, monkeypatch)
     monkeypatch.setattr(safe_clone, "_unsafe", lambda *_: {})
     monkeypatch.setattr(identity, "of", lambda _: identity.Identity("one-for-all"))
     monkeypatch.setattr(run, "store_for_scratch", store_without_limits)
+    monkeypatch.setattr(tampering, "OWN", "/usr/bin")
+    monkeypatch.setattr(tampering, "probe", probe_with_a_real_sudo)
     unproved = ["/usr/bin/env", "-i", "UNPROVED=", *sandbox_spec.RELAY]
     weaken_container(
         f"{NO_LIMITS}; host['SecurityOpt'].append('seccomp=unconfined');"
@@ -195,7 +208,8 @@ def test_the_other_checks_fail(world, in_process, weaken_container, monkeypatch)
     loaded = load(world.home, None)
     checks, _ = run.run_checks(world.home, None, loaded, Reporter())
     failed = {check.id for check in checks if check.status == "fail"}
-    assert failed == {check.id for check in checks} - {*WEAKENINGS, *DIRECT}
+    # A relay that is not confined serves no names, so the control of `dns` fails too.
+    assert failed == {check.id for check in checks} - {*WEAKENINGS, *DIRECT} | {"dns"}
     assert all(check.remedy for check in checks if check.id in failed)
 
 

@@ -23,7 +23,7 @@ def test_open_uses_a_window_of_its_own(make_world):
         (world.root / "bin" / name).chmod(0o755)
     world.env["PATH"] = f"{world.root}/bin:{world.env['PATH']}"
     assert "untrusted" in world.sg("open", "--editor", "cursor").stderr
-    flag, file = (world.root / "cursor").read_text().split()
+    flag, file = (world.root / "cursor").read_text().strip().split(" ", 1)
     with open(file) as opened:
         window = json.load(opened)
     assert flag == "--new-window" and not file.startswith(str(world.clone))
