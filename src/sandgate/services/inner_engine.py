@@ -71,10 +71,11 @@ def _files(folder: Path, patterns: Iterable[str]) -> list[Path]:
     return [path for pattern in patterns for path in sorted(folder.glob(pattern)) if path.is_file()]
 
 
-def why_needed(folder: Path) -> str:
+def why_needed(folder: Path, settings: Settings) -> str:
     """Why this project seems to need containers, or "" if it does not."""
-    for file in _files(folder, _COMPOSE_FILES):
-        return f"has {file.name}"
+    if not settings.services:  # Those stand in for a Compose file.
+        for file in _files(folder, _COMPOSE_FILES):
+            return f"has {file.name}"
     for file in _files(folder, _MANIFESTS):
         if file.stat().st_size < _MAX_MANIFEST and b"testcontainers" in file.read_bytes().lower():
             return "uses Testcontainers"

@@ -35,6 +35,7 @@ def test_two_answers_set_a_project_up(project, terminal):
     screen.type("")
     assert ".env, tests/server.key" in screen.wait("[y/N]")
     screen.type("y")
+    assert "Left behind" not in screen.wait("exited with 0")
     seen = screen.wait("exited with 0").partition("Network")[2].split("\n")
     assert {"installed", "CLAUDE.local.md", "skills", ".env", "server.key", "the real history"} <= {
         *seen

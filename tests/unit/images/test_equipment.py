@@ -66,6 +66,14 @@ def test_a_tool_that_cannot_be_had_is_named_to_the_user_and_the_agent(world):
         assert "hadolint (.tool-versions)" in said and "ruff 0.9 (.tool-versions)" in said
 
 
+def test_a_feature_that_is_named_after_a_known_tool_gives_that_tool(tmp_path):
+    text = b'{"features": {"a.test/b/prettier:1": {}, "a.test/b/hadolint:1": {}}}'
+    container = reader.read(tmp_path / "devcontainer.json", text, tmp_path)
+    found = choose(LoadedSettings(Settings(), {}, project=tmp_path, devcontainer=container))
+    assert [each.tool.name for each in found.tools] == ["prettier"]
+    assert found.unknown == ["hadolint (devcontainer.json)"]
+
+
 def test_a_dev_containers_tool_gives_way_and_the_users_own_is_named_as_it_is(tmp_path):
     (tmp_path / ".nvmrc").write_text("20")
     loaded = LoadedSettings(Settings(), {}, project=tmp_path)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.machine import ROOT
 
+from sandgate.config.schema import Service, Settings
 from sandgate.services.inner_engine import why_needed
 
 id_map = runpy.run_path(ROOT / "container/engine/id_maps.py")["id_map"]
@@ -37,4 +38,6 @@ def test_the_map_has_enough_ids_each_once_and_never_root(available, own):
 )
 def test_a_project_shows_its_need(tmp_path, name, text, sign):
     (tmp_path / name).write_text(text)
-    assert why_needed(tmp_path) == sign
+    assert why_needed(tmp_path, Settings()) == sign
+    with_a_service = Settings(services={"db": Service(image="postgres")})
+    assert why_needed(tmp_path, with_a_service) == ("" if "compose" in sign else sign)

@@ -27,4 +27,4 @@ class Devcontainer(Struct, frozen=True, kw_only=True):
     setup: str  # The create commands, as one script.
     tools: dict[str, str]  # The tools that its features ask for, each with its version as written.
     left_out: list[str]  # A message for each part of the file that Sandgate ignores.
-    lacks: list[str] = []  # The names of the features that Sandgate cannot install.
+    other_features: list[str] = []  # The names of those that are not a language's.

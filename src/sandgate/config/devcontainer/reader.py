@@ -81,7 +81,7 @@ class _Reader:
         self._path = path
         self._root = root
         self.left_out: list[str] = []
-        self.lacks: list[str] = []
+        self.other_features: list[str] = []
         self._mounted = [target for target in map(_target_of, written.mounts) if target[:1] == "/"]
         # Where the file expects the repository, and the folder below that in which it works.
         top = self._with_name(_target_of(written.workspace_mount)) or f"/workspaces/{root.name}"
@@ -219,8 +219,10 @@ class _Reader:
                     if options.get(f"install{builder.title()}") in (True, "true"):
                         found[builder] = str(options.get(f"{builder}Version", ""))
             elif name not in _PREINSTALLED_FEATURES:
-                self.leave_out(f"the feature {feature}", "only the common languages are known")
-                self.lacks.append(printable(re.split("[:@]", feature.rpartition("/")[2])[0][:60]))
+                self.leave_out(f"the feature {feature}", "no feature's own installer is run")
+                self.other_features.append(
+                    printable(re.split("[:@]", feature.rpartition("/")[2])[0][:60])
+                )
         return found
 
 
@@ -266,7 +268,7 @@ def _interpret(path: Path, plain: dict[str, Any], root: Path) -> Devcontainer:
         setup="\n".join(steps),
         tools=reader.tools(written.features),
         left_out=reader.left_out,
-        lacks=reader.lacks,
+        other_features=reader.other_features,
     )
 
 

@@ -111,7 +111,9 @@ def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[s
     requests = []
     if loaded.devcontainer:
         file = loaded.devcontainer.path.relative_to(loaded.project).as_posix()
-        for name, written in loaded.devcontainer.tools.items():
+        known = filter(None, map(registry.find, loaded.devcontainer.other_features))
+        of_features = {tool.name: "" for tool in known} | loaded.devcontainer.tools
+        for name, written in of_features.items():
             request = registry.KNOWN[name].request_for(file, written)
             requests.append((name, structs.replace(request, is_feature=True)))
     for folder in _folders(loaded.project, below, problems):
@@ -127,7 +129,8 @@ def _unknown(loaded: LoadedSettings, below: str) -> list[str]:
     assert loaded.project
     found = []
     if loaded.devcontainer:
-        found += [f"{name} ({loaded.devcontainer.path.name})" for name in loaded.devcontainer.lacks]
+        lacking = (name for name in loaded.devcontainer.other_features if not registry.find(name))
+        found += [f"{name} ({loaded.devcontainer.path.name})" for name in lacking]
     for folder in _folders(loaded.project, below, []):
         found += [
             f"{printable(name[:60])} ({folder.name_of(file)})"

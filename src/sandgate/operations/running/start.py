@@ -11,6 +11,7 @@ from sandgate.agents import registry
 from sandgate.agents.base import Agent
 from sandgate.base import system
 from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.paths import project_settings
 from sandgate.base.text import first_line, printable, variable_name
 from sandgate.config.addresses import Forward
 from sandgate.config.load import LoadedSettings
@@ -152,6 +153,7 @@ def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) 
     network = rules.gather(session.ws, loaded, (), ())
     allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
     named = keys.all_keys(session.ws.home, loaded.settings)
+    uncommitted = set(Original.of(session.ws).uncommitted())
     return StartSummary(
         settings=loaded.settings,
         allowed=[
@@ -163,7 +165,7 @@ def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) 
         forwards=list(network.forwards.values()),
         published=session.info.published,
         brought=brought,
-        left_behind=sorted({*Original.of(session.ws).uncommitted()} - {*brought}),
+        left_behind=sorted(uncommitted - {*brought, project_settings(session.ws.original).name}),
         tools=session.info.tools,
         missing_tools=session.info.missing_tools,
         folder=session.folder,
@@ -253,7 +255,8 @@ def _mention_containers(context: Context, choice: ChosenAgent, below: str) -> No
         if choice.agent.login and not has_key and context.is_first_time("login apart"):
             context.reporter.note("with `containers.enabled`, an agent needs to log in once more")
         return
-    sign = inner_engine.why_needed(original) or inner_engine.why_needed(original / below)
+    signs = (inner_engine.why_needed(folder, settings) for folder in (original, original / below))
+    sign = next(filter(None, signs), "")
     if sign and context.is_first_time(f"containers {original}"):
         context.reporter.note(
             f"this project {printable(sign)}; for Docker inside, add `containers: {{enabled: true}}`"
