@@ -71,13 +71,19 @@ def test_an_untracked_lock_file_does_not_count(tmp_path):
 def test_only_known_databases_and_harmless_keys_are_taken(tmp_path, monkeypatch, encoding):
     monkeypatch.setenv("SECRET", "of-the-host")
     files = {"compose.yaml": COMPOSE.replace("\n", "\r\n"), "sql/a.sql": "", ".env": "SECRET=1"}
-    found = compose.find(*written(tmp_path, files, encoding))
+    found = compose.find(*written(tmp_path, files, encoding), [])
     env = {"POSTGRES_USER": "app", "POSTGRES_DB": "app"}
     assert found.services == {
         "db": {"image": "postgres:16", "env": env, "port": 5433, "seed": "sql/a.sql"},
         "cache": {"image": "redis:7", "password": False},
     }
     assert found.left_out == ["search"]
+
+
+def test_a_malformed_compose_file_is_named(tmp_path):
+    problems = []
+    found = compose.find(*written(tmp_path, {"compose.yaml": "services:\n\tdb: {}"}), problems)
+    assert not found.services and "compose.yaml is malformed" in problems[0]
 
 
 WORDS = ["postgres", "redis", "mysql", "7780:5432", "6379:5432", "POSTGRES_DB=${A:-}", "$", ""]
@@ -98,6 +104,6 @@ SERVICE = st.fixed_dictionaries(
 def test_whatever_is_proposed_is_accepted_as_settings(tmp_path_factory, services):
     root = tmp_path_factory.getbasetemp() / "compose"
     text = yaml.safe_dump({"services": services}, sort_keys=False)
-    found = compose.find(*written(root, {"compose.yml": text})).services
+    found = compose.find(*written(root, {"compose.yml": text}), []).services
     layer = read_layer(root / ".sandgate.yaml", yaml.safe_dump({"services": found}).encode())
     assert len(throwaway.plan(layers.build(layer), ())) == len(found)

@@ -112,9 +112,13 @@ def _read(folder: ProjectFolder, file: str, tracked: Collection[str]) -> Found:
     return found
 
 
-def find(root: Path, tracked: Collection[str]) -> Found:
-    """What the first of the usual Compose files that has a known database gives."""
-    folder, candidates = ProjectFolder(root, "", []), sorted(p for p in tracked if "compose" in p)
+def find(root: Path, tracked: Collection[str], problems: list[str]) -> Found:
+    """What the first of the usual Compose files that has a known database gives.
+
+    A file that cannot be read adds a line to `problems`.
+    """
+    folder = ProjectFolder(root, "", problems)
+    candidates = sorted(path for path in tracked if "compose" in path)
     for pattern in (f"{place}{name}" for place in _FOLDERS for name in _NAMES):
         for file in candidates:
             if fnmatchcase(file, pattern) and file.count("/") == pattern.count("/"):

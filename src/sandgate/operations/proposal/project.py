@@ -60,7 +60,9 @@ def _settings_for(
     if tools and tuple(settings.image.tools) == ("auto",):
         proposed["image"] = {"tools": ["auto", *tools]}
     can_have_services = not (settings.services or settings.runtime or settings.containers.enabled)
-    of_compose = compose.find(original.path, tracked) if can_have_services else compose.Found()
+    of_compose = compose.Found()
+    if can_have_services:
+        of_compose = compose.find(original.path, tracked, notes)
     if of_compose.services:
         proposed["services"] = of_compose.services
     if of_compose.left_out:
