@@ -6,6 +6,10 @@ set -eu
 
 if [ -n "$NPM_MIRROR" ]; then
   npm config set --global --globalconfig /usr/local/etc/npmrc registry "$NPM_MIRROR"
+  # Node's image has Yarn 1, which looks for its settings beside Node.
+  settings=$(node -p 'path.resolve(process.execPath, "../../etc")')
+  mkdir -p "$settings"
+  printf 'registry "%s"\n' "$NPM_MIRROR" >"$settings/yarnrc"
 fi
 
 if [ -n "$PYTHON_MIRROR" ]; then

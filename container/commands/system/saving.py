@@ -30,7 +30,7 @@ _BACKUP = ".sandgate-before"
 # No package owns these, so what they hold fits another image too.
 _LOCAL_FOLDERS = ("/usr/local/", "/opt/", "/srv/", "/home/")
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/own/bin"
-_HEALTH_CHECK = "/usr/bin/env /bin/sh -c 'ls / && git --version && node --version'"
+_HEALTH_CHECK = "/usr/bin/env /bin/sh -c 'cat /dev/null && git --version && node --version'"
 
 
 class Manifest(TypedDict):

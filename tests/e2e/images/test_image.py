@@ -48,9 +48,8 @@ def test_mirrors_a_ca_and_an_update(world, web):
     world.configure(network={"presets": ["packages"]})
     world.sh("npm install inside; pip download by-pip || :; uv venv -q; uv pip install by-uv || :")
     assert {"/npm/inside.tgz", "/python/by-pip/", "/python/by-uv/"} <= set(mirror.seen)
-    assert [rule["rule"] for rule in world.sg("net", "rules", "--json").json["rules"]] == [
-        mirror.rule
-    ]
+    rules = {rule["rule"] for rule in world.sg("net", "rules", "--json").json["rules"]}
+    assert rules == {mirror.rule, "deb.debian.org"}  # This mirror has no security updates.
     mirror.version = "2.0.0"
     assert [BUILT_IN["codex"].package, "1.0.0", "2.0.0"] in map(
         str.split, world.sg("build", "codex", "--update").stdout.splitlines()

@@ -114,9 +114,7 @@ class GradleToolchain(Java):
     aliases = ()
     script = Java.script + "rm commands/*"
 
-    addon_variables = {
-        "GRADLE_OPTS": f"-Dorg.gradle.java.installations.paths={TOOLS_FOLDER}/gradle-jdk/jdk"
-    }
+    addon_variables = {"GRADLE_TOOLCHAIN_JDK": f"{TOOLS_FOLDER}/gradle-jdk/jdk"}
 
     def detect(self, folder: ProjectFolder) -> Iterator[ToolRequest]:
         for file in folder.matching("build.gradle*", "*/build.gradle*"):
@@ -199,6 +197,7 @@ class Gradle(Toolchain):
     script = f"""
     home=$(dirname "$(dirname "$(readlink -f bin/gradle)")")
     mkdir -p "$home/init.d" && ln -s {FILES}/init.gradle "$home/init.d/sandgate.gradle"
+    echo org.gradle.java.installations.fromEnv=GRADLE_TOOLCHAIN_JDK >"$home/gradle.properties"
     """
 
     caches = (".gradle/caches/modules-2",)
