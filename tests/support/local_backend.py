@@ -50,9 +50,10 @@ def install(image, folder, places):
 
 
 # Those that `container/image/installer/own_programs.py` copies, with only some of coreutils.
-OWN_PROGRAMS = """bash sh git git-lfs find xargs grep sed tar gzip basename cat chmod cp cut date df
-dirname du env head id ln ls mkdir mktemp mv readlink rm rmdir sha256sum sleep sort stat sync tail
-test timeout touch tr true wc"""
+OWN_PROGRAMS = """bash sh git git-lfs find xargs grep sed tar gzip base64 basename cat chmod comm cp cut
+date dd df dirname du echo env false head id ln ls mkdir mkfifo mktemp mv nice nohup printenv printf
+readlink realpath rm rmdir seq sha1sum sha256sum sleep sort stat sync tail tee test timeout touch tr
+true truncate uname uniq wc yes"""
 
 
 def own_programs(folder):
