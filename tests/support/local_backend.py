@@ -60,7 +60,7 @@ def own_programs(folder):
     """Stands in for /own/bin, which holds all that Sandgate's own commands may run."""
     folder.mkdir()
     for name in OWN_PROGRAMS.split():
-        if found := shutil.which(f"g{name}") or shutil.which(name):
+        if found := shutil.which(f"g{name}") or shutil.which(name, path=TOOL_PATH):
             (folder / name).symlink_to(found)
     return str(folder)
 
