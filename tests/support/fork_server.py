@@ -12,15 +12,17 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from support.machine import PATH
+
 _PACKAGES = ("sandgate.sandbox.supervisor", "sandgate.workspace")
 
 
 @cache
 def _connection():
-    """The server ends when this process does."""
+    """The server ends when this process does. It outlives a test, so it takes no test's PATH."""
     ours, theirs = socket.socketpair()
     env = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
-    env |= {"PYTHONPATH": str(Path(__file__).parent.parent), "PATH": os.environ["PATH"]}
+    env |= {"PYTHONPATH": str(Path(__file__).parent.parent), "PATH": PATH}
     with theirs:
         argv = [sys.executable, "-Pm", __name__]
         subprocess.Popen(
