@@ -85,9 +85,12 @@ class Walk:
     def in_checkpoints(self):
         ws = self.world.workspace()
         with ws.lock():
-            commits = " ".join(each.commit for each in Checkpoints(ws).newest_first)
-            objects = f"GIT_ALTERNATE_OBJECT_DIRECTORIES={ws.paths.checkpoint_objects}"
-            return self.tokens(f"{objects} git grep -h token- {commits}", ws.clone)
+            commits = [each.commit for each in Checkpoints(ws).newest_first]
+            objects = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(ws.paths.checkpoint_objects)}
+            grep = ("git", "grep", "-h", "token-", *commits)
+            found = self.world.run(*grep, cwd=ws.clone, env=objects, code=None)
+        assert found.returncode in (0, 1), found.text
+        return set(TOKEN.findall(found.stdout))
 
     def check(self, *, may_retire=False):
         """With `may_retire`, the last step may have put work into a checkpoint, and nowhere else."""
