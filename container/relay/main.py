@@ -166,14 +166,23 @@ class Relay:
                     return
 
 
+def limit_open_files() -> None:
+    """Allows many open files, but not the billion that an engine under systemd may allow.
+
+    Some programs close every possible descriptor in turn, which would take minutes. The hard limit
+    is lowered too, since Node raises its children's limit to that.
+    """
+    most = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MAX_DESCRIPTORS)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def _set_up_process() -> None:
     """Sets up signals, the limit on open files, and stdio. Commands inherit the first two."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So the kernel reaps the runners.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_DESCRIPTORS)), hard))
+    limit_open_files()
     os.set_blocking(1, False)
     if sys.platform == "linux":
         with suppress(OSError):  # Not every engine makes stdin a pipe.

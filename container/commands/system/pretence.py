@@ -51,8 +51,10 @@ def _daemon_key() -> str:
             if Path(f"/proc/{pid.strip()}/cmdline").read_bytes().startswith(_DAEMON.encode()):
                 return key
         with record.open("w") as file:
+            # The daemon begins by closing every possible descriptor, so a low limit saves time.
+            argv = ["/own/bin/sh", "-c", f"ulimit -n 256; exec {_DAEMON}"]
             nowhere = subprocess.DEVNULL
-            subprocess.run([_DAEMON], stdin=nowhere, stdout=file, stderr=nowhere, cwd="/", env={})
+            subprocess.run(argv, stdin=nowhere, stdout=file, stderr=nowhere, cwd="/", env={})
         return record.read_text().partition(":")[0]
 
 

@@ -38,6 +38,16 @@ def test_a_package_stays_with_its_workspace_and_the_summary_offers_it_to_the_pro
 
 
 @pytest.mark.full
+@pytest.mark.guest
+def test_sudo_works_on_an_engine_that_allows_a_billion_open_files(world):
+    """The guest's Docker does, as systemd gives it no limit."""
+    assert int(world.sh("ulimit -Hn").stdout) <= 1024**2
+    assert world.sh("echo kept | sudo tee /etc/note").stderr == ""
+    world.sg("stop")
+    assert world.sh("cat /etc/note").stdout == "kept\n"
+
+
+@pytest.mark.full
 def test_packages_come_back_on_a_new_image(world):
     world.sh("apt-get install -qy hello; echo 1 | sudo tee /usr/local/bin/mine")
     world.configure(image={"apt": ["tree"]})

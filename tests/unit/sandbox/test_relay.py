@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import resource
 import shutil
 import socket
 import struct
@@ -21,6 +22,7 @@ from sandgate.sandbox.protocol import relay as messages
 
 sys.path.append(str(ROOT / "container"))
 from relay import ends, yamux
+from relay.main import limit_open_files
 
 BULK = random.Random(1).randbytes(12_000_000)  # Several of the largest window.
 
@@ -166,3 +168,15 @@ def test_a_relay_whose_supervisor_has_fallen_silent_ends(tmp_path, output):
             line = serialization.encode(message) + b"\n"
             relay.stdin.write(frame(yamux.DATA, yamux.SYN, 2 * number + 1, line))
         assert relay.wait(20) == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "limit"),
+    [((1024, 524288), 524288), ((1024, 2**30), 2**20), ((2**30, 2**30), 2**20)],
+)
+def test_commands_may_open_many_files_but_not_a_billion(monkeypatch, given, limit):
+    calls = []
+    monkeypatch.setattr(resource, "getrlimit", lambda _: given)
+    monkeypatch.setattr(resource, "setrlimit", lambda _, new: calls.append(new))
+    limit_open_files()
+    assert calls == [(limit, limit)]
