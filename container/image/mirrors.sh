@@ -32,7 +32,9 @@ list_sources() {
   elif has_suite "$APT_MIRROR-security" "$VERSION_CODENAME-security"; then
     echo "deb MIRROR-security $VERSION_CODENAME-security main"
   else
-    echo "deb http://deb.debian.org/debian-security $VERSION_CODENAME-security main"
+    # Keep the image's own source of them.
+    apt-get indextargets --no-release-info --format 'deb $(SITE) $(RELEASE) main' \
+      "Release: $VERSION_CODENAME-security" | sort -u
   fi
 }
 

@@ -4,8 +4,11 @@ import base64
 import hashlib
 import io
 import json
+import platform
+import subprocess
 import tarfile
 import zipfile
+from functools import cache
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -57,12 +60,21 @@ class Npm(Files):
         return json.dumps(listing).encode()
 
 
+@cache
+def debian_server():
+    """Where this machine's apt gets Debian's security updates, as the stand-in base image does."""
+    argv = ["apt-get", "indextargets", "--no-release-info", "--format", "$(SITE)"]
+    release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    sites = subprocess.check_output([*argv, f"Release: {release}-security"], text=True)
+    return sites.split()[0].removesuffix("/debian-security")
+
+
 class DebianMirror(Files):
     """Passes Debian's archives on, laid out as mirrors have them."""
 
     def content(self, path):
         try:
-            with urlopen(f"http://deb.debian.org/{path}") as answer:
+            with urlopen(f"{debian_server()}/{path}") as answer:
                 return answer.read()
         except HTTPError:
             return None

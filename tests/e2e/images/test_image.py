@@ -1,9 +1,11 @@
 """Mirrors, a company CA and updates, against registries on loopback."""
 
+from urllib.parse import urlsplit
+
 import pytest
 from support import conda
 from support.engine import image_tags
-from support.registries import DebianMirror, Npm
+from support.registries import DebianMirror, Npm, debian_server
 from support.servers import certificate
 from support.shared import BUILD_ENV
 
@@ -49,7 +51,8 @@ def test_mirrors_a_ca_and_an_update(world, web):
     world.sh("npm install inside; pip download by-pip || :; uv venv -q; uv pip install by-uv || :")
     assert {"/npm/inside.tgz", "/python/by-pip/", "/python/by-uv/"} <= set(mirror.seen)
     rules = {rule["rule"] for rule in world.sg("net", "rules", "--json").json["rules"]}
-    assert rules == {mirror.rule, "deb.debian.org"}  # This mirror has no security updates.
+    # This mirror has no security updates.
+    assert rules == {mirror.rule, urlsplit(debian_server()).hostname}
     mirror.version = "2.0.0"
     assert [BUILT_IN["codex"].package, "1.0.0", "2.0.0"] in map(
         str.split, world.sg("build", "codex", "--update").stdout.splitlines()
