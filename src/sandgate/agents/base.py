@@ -88,6 +88,9 @@ class Agent:
     headless: Sequence[str] = ()  # Goes before the prompt.
     resume: Sequence[str] = ()  # Arguments that continue the folder's last conversation.
     has_hooks = False  # Whether hooks report what the agent is doing. See `hooks.py`.
+    # A pattern for the agent's screen when PROBE is all that its input box holds. It must match no
+    # field of a menu or a dialog. Most agents draw the box as one row between two rules.
+    input_box = r"─.*\n *(?:[\u276f\u203a>*]\s+)?PROBE\n *─"
 
     # What a sandbox gets when it is started for this agent. Paths are relative to the home.
     env: Mapping[str, str] = {}

@@ -35,6 +35,7 @@ class Gemini(Agent):
     headless = ("-p",)
     resume = ("--resume", "latest")
     has_hooks = True
+    input_box = r"^\W?[ ]?[>*] PROBE\W*$"
 
     env = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "NO_BROWSER": "true"}
     hosts = https_hosts(

@@ -91,6 +91,9 @@ class OpenCode(Agent):
     subcommand = ("run",)
     resume = ("--continue",)
     has_hooks = True
+    # The box has a bar down its left, and an empty row above and below the text. A wide window has
+    # a side panel further right.
+    input_box = r"┃( {3}.*)?\n *┃  PROBE( {3}.*)?\n *┃( {3}.*)?\n *┃  \w"
 
     env = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
     hosts = https_hosts(

@@ -142,6 +142,9 @@ class RotatingFile:
         self.path.unlink(missing_ok=True)
         self.older.unlink(missing_ok=True)
 
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in (self.older, self.path) if path.exists())
+
     def tail(self, size: int) -> bytes:
         """The last lines of the current file, at most `size` bytes in all."""
         try:

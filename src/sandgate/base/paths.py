@@ -106,6 +106,9 @@ class Home:
     def downloads_of(self, original: Path) -> Path:
         return self.downloads / digest(str(original), 16)
 
+    def conflicts_of(self, original: Path) -> Path:
+        return self.state / "conflicts" / f"{digest(str(original), 16)}.json"
+
     def creation_lock(self, slug: str) -> Path:
         return self.locks / slug
 
@@ -171,6 +174,12 @@ class WorkspacePaths:
         self.merge_verdicts = host / "merges.json"
         self.run = host / "run.json"
         self.inherited_run = host / "inherited-run.json"  # A fork has its conversation.
+        self.agenda = host / "agenda.json"
+        # Prompts that were still on the agenda when the user began another conversation.
+        self.unsent_prompts = host / "unsent-prompts.txt"
+        self.review = host / "review.diff"  # The file in which the user writes comments.
+        self.review_as_shown = host / "review.json"
+        self.last_review = host / "last-review.diff"  # A copy of the last one that had comments.
         self.race_entry = host / "race.json"
         self.status = host / "status.json"
 
@@ -191,6 +200,8 @@ class WorkspacePaths:
         self.lock = host / "lock"
         self.start_lock = host / "start.lock"
         self.supervisor_lock = host / "supervisor.lock"
+        self.review_lock = host / "reviewing.lock"
+        self.turns_lock = host / "turns.lock"
         self.scratch_lock = host / "scratch.lock"
         self.markers = host / "containers"  # A file for each container that may still exist.
         self.background_start = self.markers / BACKGROUND_START

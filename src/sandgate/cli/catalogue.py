@@ -7,6 +7,7 @@ Each entry of GROUPS has a command's name, the module in `commands` that defines
 GROUPS = {
     "Run": (
         ("start", "start", "Run an agent in the sandbox (also: agent-start)"),
+        ("tell", "tell", "Give the agent its next prompt"),
         ("race", "race", "Give several agents one task, and rank the results"),
         ("exec", "running", "Run a command inside"),
         ("shell", "running", "Open a shell inside"),
@@ -36,6 +37,7 @@ GROUPS = {
     "Commits": (
         ("pull", "pull", "Bring your commits into the sandbox (also: agent-pull)"),
         ("diff", "diff", "Show the sandbox's work"),
+        ("review", "tell", "Comment on that work in your editor, for the agent"),
         ("push", "push", "Review its commits and take them (also: agent-push)"),
         ("undo", "push", "Reverse the last push"),
     ),
@@ -69,6 +71,6 @@ SHORTCUTS = {"agent-start": "start", "agent-pull": "pull", "agent-push": "push"}
 # These hand whatever follows `--` to an agent.
 PASS_ARGUMENTS_ON = ("start", "race", "login")
 # These return another program's exit code, so a failure of the sandbox has a code of its own.
-PASS_EXIT_CODE_ON = ("start", "exec", "wait", "shell", "attach")
+PASS_EXIT_CODE_ON = ("start", "exec", "wait", "shell", "attach", "tell", "review")
 # With this variable set, a program completes its command line instead of running it.
 COMPLETION_VARIABLE = "_SANDGATE_COMPLETE"

@@ -80,6 +80,7 @@ Here = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Detach = Annotated[bool, typer.Option("-d", "--detach", help="Do not wait for the agent's turn.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
 AgentName = Annotated[
     str,

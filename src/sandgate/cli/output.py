@@ -12,7 +12,7 @@ import sys
 import termios
 import textwrap
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import zip_longest
 from typing import TextIO
@@ -180,17 +180,25 @@ def agrees(question: str, *, usually: bool) -> bool:
     return answer in ("y", "yes") or (usually and not answer)
 
 
-def confirm(question: str, *, yes: bool, show_diff: Callable[[], None] | None = None) -> None:
-    if yes:
-        return
+def require_terminal_for_consent() -> None:
     if not can_ask():
         raise SandgateError(
             "this needs your consent, and there is no terminal to ask on", "pass --yes"
         )
-    question += " [y/N] (d shows the diff)" if show_diff else " [y/N]"
+
+
+def confirm(
+    question: str, *, yes: bool, detours: Mapping[str, tuple[str, Callable[[], None]]] | None = None
+) -> None:
+    """`detours` has further answers: what each does, and the function for that. It then asks again."""
+    if yes:
+        return
+    require_terminal_for_consent()
+    offers = ", ".join(f"{key} {does}" for key, (does, _) in (detours or {}).items())
+    question += f" [y/N] ({offers})" if offers else " [y/N]"
     answer = ask(question)
-    while show_diff and answer == "d":
-        show_diff()
+    while detours and answer in detours:
+        detours[answer][1]()
         answer = ask(question)
     if answer not in ("y", "yes"):
         raise SandgateError("cancelled; nothing changed")

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from sandgate.base.errors import SANDBOX_FAILED_EXIT
-from sandgate.base.text import list_briefly
+from sandgate.base.text import count, list_briefly
 from sandgate.cli import output, show_ports
 from sandgate.cli.output import console
-from sandgate.operations.running.commands import Finished
-from sandgate.sandbox.protocol.runs import Outcome
+from sandgate.sandbox.protocol.runs import CheckResult, Outcome
+
+if TYPE_CHECKING:  # `status` uses this module, and should not load the code that runs commands.
+    from sandgate.operations.running.commands import Finished
 
 
 def explain(outcome: Outcome, code: int | None) -> int:
@@ -34,6 +36,16 @@ def about_packages(packages: list[str]) -> str:
         "only this workspace has these packages; to give them to the project, add this to"
         f" .sandgate.yaml and run `sandgate trust`:\nimage: {{apt: [{', '.join(packages)}]}}"
     )
+
+
+def about_check(result: CheckResult | None) -> str:
+    if not result:
+        return ""
+    after = f" after {count(result.rounds, 'round')}" if result.rounds else ""
+    outcome = f"`{result.command}` {'passed' if result.passed else 'failed'}{after}"
+    if not result.test_files:
+        return f"{outcome}, with the existing tests intact"
+    return f"{outcome}; the agent changed {list_briefly(result.test_files)}, and was judged without that"
 
 
 def exit_as(finished: Finished) -> NoReturn:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from msgspec import structs
 
+from sandgate.base.errors import SandgateError
 from sandgate.base.paths import abbreviated
 from sandgate.base.serialization import Json
 from sandgate.base.text import count, list_briefly, printable
@@ -14,13 +18,15 @@ from sandgate.cli.show_diff import show_diff
 from sandgate.operations.commits.diff import Diff
 from sandgate.operations.commits.pull_request import Review
 from sandgate.operations.commits.push import PushOutcome
+from sandgate.operations.context import Context
+from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
-from sandgate.workspace.transfer.push import Proposal
+from sandgate.workspace.transfer.proposal import Proposal
 
 _MAX_FILES = 40
 
 
-def _as_json(outcome: PushOutcome) -> Json:
+def as_json(outcome: PushOutcome) -> Json:
     found: Json = {
         "landed": outcome.landed,
         "how": "nothing",
@@ -30,6 +36,7 @@ def _as_json(outcome: PushOutcome) -> Json:
         "files": [],
         "flags": [],
         "uncommitted": outcome.uncommitted,
+        "waiting": outcome.waiting,
         "usage": outcome.usage,
     }
     proposal = outcome.proposal
@@ -84,10 +91,15 @@ def _show_review(review: Review) -> None:
     say(f"This pushes {review.branch} to {review.remote}{earlier}, and {request}")
 
 
+class SentBack(SandgateError):
+    """The user has answered the push's question with comments for the agent."""
+
+
 class Terminal:
     """Reviews a push with the user: shows the preview, asks for consent, and prints any JSON."""
 
-    def __init__(self, *, yes: bool, as_json: bool) -> None:
+    def __init__(self, context: Context, ws: Workspace, *, yes: bool, as_json: bool) -> None:
+        self._context, self._ws = context, ws
         self._yes = yes
         self._as_json = as_json
 
@@ -95,6 +107,8 @@ class Terminal:
         proposal = outcome.proposal
         if proposal:
             _show_proposal(proposal, original)
+        if outcome.waiting:
+            say(f"Still waiting after this: {list_briefly(outcome.waiting)}")
         if outcome.changed_tests:
             changed = list_briefly(outcome.changed_tests)
             say(f"The check passed, but on tests that this push changed: {changed}", style="yellow")
@@ -111,15 +125,34 @@ class Terminal:
                 f"the original {has}, which stays as it is; the work goes to {proposal.push.branch}"
             )
 
+    def _comment(self) -> None:
+        from sandgate.operations.steering.review import review  # It is slow to load.
+
+        try:
+            done = review(self._context, self._ws, [])
+        except SandgateError as error:
+            console.warn(error.summary)
+            return
+        if done.told:
+            raise SentBack(
+                f"nothing landed, since {done.told.agent} has {count(len(done.comments), 'comment')}"
+                " to deal with",
+                f"`sandgate wait{self._ws.flag}` waits for it",
+            )
+        say("No comments, so nothing was sent.")
+
     def confirm(self, outcome: PushOutcome, diff: Diff | None) -> None:
         findings = outcome.proposal.findings if outcome.proposal else []
         question = f"Push, with {count(len(findings), 'flagged change')}?" if findings else "Push?"
-        show = (lambda: show_diff(diff)) if diff else None
-        output.confirm(question, yes=self._yes, show_diff=show)
+        detours: dict[str, tuple[str, Callable[[], None]]] = {}
+        if diff:
+            detours["d"] = "shows the diff", partial(show_diff, diff)
+            detours["r"] = "comments on it", self._comment
+        output.confirm(question, yes=self._yes, detours=detours)
 
     def conclude(self, outcome: PushOutcome) -> None:
         if self._as_json:
-            output.show_json(_as_json(outcome))
+            output.show_json(as_json(outcome))
 
 
 def _new_tip(proposal: Proposal) -> str:

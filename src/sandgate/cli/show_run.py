@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+import codecs
+from typing import NoReturn, TextIO
 
 import typer
 
 from sandgate.base.serialization import Json
-from sandgate.base.text import count, list_briefly
+from sandgate.base.text import count, list_briefly, plain_output
 from sandgate.base.units import show_duration
 from sandgate.cli import output, show_ports
 from sandgate.cli.options import context
 from sandgate.cli.output import console, say
 from sandgate.cli.show_commits import commit_json, commit_lines
-from sandgate.cli.show_ending import about_packages, explain
+from sandgate.cli.show_ending import about_check, about_packages, explain
 from sandgate.operations.running import runs
 from sandgate.operations.running.runs import WorkLeft
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import Workspace
 
 
+def print_output(ws: Workspace, *, follow: bool, start: int = 0, to: TextIO | None = None) -> None:
+    """Print what a detached agent has printed, as plain text."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    for chunk in runs.output(ws, follow=follow, start=start):
+        print(plain_output(decoder.decode(chunk)), end="", file=to, flush=True)
+
+
 def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
-    rows = [("Commits", commit_lines(work.commits) or "none")]
+    rows = [("Commits", commit_lines(work.commits) or "none"), ("Check", about_check(run.until))]
     if work.uncommitted:
         files = count(len(work.uncommitted), "file")
         rows.append(("Uncommitted", f"{files}: {list_briefly(work.uncommitted)}"))
@@ -49,7 +57,8 @@ def summarize(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = Fals
     if not as_json:
         who = f"In '{ws.name}', {run.agent}" if named else run.agent
         say()
-        say(f"{who} exited with {code} after {show_duration(seconds)}.", style="bold")
+        ended = "finished" if run.until else f"exited with {code}"
+        say(f"{who} {ended} after {show_duration(seconds)}.", style="bold")
         _show_work(ws, run, work)
     return {
         "workspace": ws.name,
@@ -65,6 +74,7 @@ def summarize(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = Fals
         "wanted_from_host": run.wanted_from_host,
         "packages": run.packages,
         "usage": run.usage,
+        "until": run.until,
         "warnings": work.warnings,
     }
 

@@ -29,6 +29,13 @@ class Settled(Struct, frozen=True):
     singles: set[str]
     withdrawn: list[str]  # Pushed tips that the sandbox's own branch has since left behind.
 
+    def together_with(self, other: Settled) -> Settled:
+        return Settled(
+            [*self.histories, *other.histories],
+            self.singles | other.singles,
+            [*self.withdrawn, *other.withdrawn],
+        )
+
 
 class Combined(Struct, frozen=True):
     result: str | None
@@ -147,7 +154,7 @@ def _amends(git: HostGit, new: Commit, old: Commit) -> bool:
     return new.subject == old.subject or bool(first & second)
 
 
-def _onto_amended(
+def onto_amended(
     git: HostGit, tip: str, own: list[Commit], withdrawn: Sequence[str]
 ) -> dict[str, str]:
     """If the agent amended a commit that was pushed, makes the amendment a commit on top of it.
@@ -189,7 +196,7 @@ def combine(
         return Combined(tip, "fast-forward", ahead)
     histories, singles, withdrawn = settled.histories, settled.singles, settled.withdrawn
     own = objects.commits(git, [tip], [onto, *histories])
-    rewritten = _onto_amended(git, tip, own, withdrawn) if withdrawn else {}
+    rewritten = onto_amended(git, tip, own, withdrawn) if withdrawn else {}
     if tip in rewritten:
         singles = {rewritten.get(single, single) for single in singles}
         own = objects.commits(git, [rewritten[tip]], [onto, *histories])

@@ -89,6 +89,10 @@ def supported_version() -> str:
     return found[0]
 
 
+def has_version(major: int, minor: int) -> bool:
+    return tuple(map(int, re.findall(r"\d+", supported_version())[:2])) >= (major, minor)
+
+
 def host_environment() -> dict[str, str]:
     """The user's environment, without variables that could point git at another repository."""
     # Git runs in the clone, where a relative entry of PATH would find the agent's files.

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import list_briefly
 from sandgate.git import objects
-from sandgate.git.commands import HostGit
+from sandgate.git.commands import HostGit, as_lines, has_version
 from sandgate.git.objects import GITLINK, Commit, TreeEntry
 
 _MAX_MERGED_BY_LINE = 200
+_OPTIONS = ("--write-tree", "--name-only", "-z", "--no-messages", "--allow-unrelated-histories")
 
 
 class Conflict(SandgateError):
@@ -26,8 +27,7 @@ class Conflict(SandgateError):
 
 def _merge(git: HostGit, ours: str, theirs: str) -> tuple[str, list[str]]:
     """The merged tree, and the paths at which it holds a conflict."""
-    options = ("--write-tree", "--name-only", "-z", "--no-messages", "--allow-unrelated-histories")
-    result = git.attempt("merge-tree", *options, ours, theirs)
+    result = git.attempt("merge-tree", *_OPTIONS, ours, theirs)
     tree, *paths = os.fsdecode(result.out).split("\0")
     if result.code and not (result.code == 1 and tree):
         raise git.failure("merge-tree", result)
@@ -43,6 +43,19 @@ def merge_trees(git: HostGit, ours: str, theirs: str) -> str:
     if conflicts:
         raise Conflict(conflicts)
     return tree
+
+
+def conflicts_of_each(git: HostGit, pairs: Sequence[tuple[str, str]]) -> list[list[str]]:
+    """For each pair of commits, the paths at which they conflict. "." stands for an unnamed one."""
+    if not pairs:
+        return []
+    if has_version(2, 39):
+        rows = as_lines(" ".join(pair) for pair in pairs)
+        listed = os.fsdecode(git.run("merge-tree", "--stdin", *_OPTIONS, stdin=rows))
+        merged = [each.split("\0") for each in listed.split("\0\0")[:-1]]
+        return [[] if is_clean == "1" else paths or ["."] for is_clean, _, *paths in merged]
+    results = (git.attempt("merge-tree", *_OPTIONS, *pair) for pair in pairs)
+    return [os.fsdecode(r.out).split("\0")[1:-1] or ["."] if r.code else [] for r in results]
 
 
 def _sibling_commits(git: HostGit, base: str, ours: str, theirs: str) -> tuple[str, str]:

@@ -188,7 +188,7 @@ def index_info(entries: Mapping[str, TreeEntry | None], id_length: int) -> bytes
     return as_fields(f"{entry.mode} {entry.id}\t{path}" for entry, path in ordered)
 
 
-def _folders_above(paths: Iterable[str]) -> set[str]:
+def folders_above(paths: Iterable[str]) -> set[str]:
     folders = {""}
     for path in paths:
         while (path := path.rpartition("/")[0]) not in folders:
@@ -223,7 +223,7 @@ def entries_at(git: HostGit, tree: str | None, paths: Iterable[str]) -> dict[str
     """The entry of each path that is a file in `tree`, which is the id of a tree or a commit."""
     if not tree or not (paths := list(paths)):
         return {}
-    folders = _read_folders(git, tree, _folders_above(paths))
+    folders = _read_folders(git, tree, folders_above(paths))
     found = (
         (path, folders[posixpath.dirname(path)].get(posixpath.basename(path))) for path in paths
     )
@@ -238,7 +238,7 @@ def edit_tree(git: HostGit, tree: str, entries: Mapping[str, TreeEntry | None]) 
     """
     if not entries:
         return tree
-    folders = _read_folders(git, tree, _folders_above(entries))
+    folders = _read_folders(git, tree, folders_above(entries))
     for path, entry in entries.items():
         folder, name = posixpath.split(path)
         if entry:

@@ -43,4 +43,6 @@ def remove(ws: Workspace, reporter: Reporter) -> None:
         remove_volumes(ws)
     except EngineError as error:
         reporter.warn(f"its volumes stay until `sandgate gc`: {error.cause}")
+    if not ws.scratch:
+        ws.home.conflicts_of(ws.original).unlink(missing_ok=True)
     create.erase(ws)

@@ -11,7 +11,7 @@ import os
 import time
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.base import locks, logs
 from sandgate.base.errors import SandgateError
@@ -19,17 +19,20 @@ from sandgate.base.paths import WorkspacePaths, project_settings
 from sandgate.operations.access import requests
 from sandgate.operations.access.requests import Pending
 from sandgate.operations.context import Context
-from sandgate.operations.workspaces.status import Overview, overview_of
+from sandgate.operations.workspaces.status import Overview, overview_of, waiting_in
 from sandgate.sandbox.client import connection, locking
 from sandgate.workspace import stamps
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import status_cache
 from sandgate.workspace.review.status import WorkspaceStatus
 from sandgate.workspace.review.status_cache import CachedStatus
+from sandgate.workspace.transfer import conflict_marks
+from sandgate.workspace.transfer.conflict_marks import Marks, Waiting
 
 # A file that changed this recently may change again within the same tick of the disk's clock, and
 # keep the same modification time. So its time cannot serve as a stamp yet.
 _CLOCK_TICK_NANOSECONDS = 50_000_000
+_MARKS_LAST = 5  # Seconds. A base can be rewritten without any count of commits changing.
 
 
 class Row(Struct):
@@ -38,6 +41,7 @@ class Row(Struct):
     overview: Overview | None
     pending: list[Pending] = []
     problem: str = ""
+    conflicts: Marks | None = None
 
     @property
     def needs_user(self) -> bool:
@@ -101,7 +105,10 @@ class _FollowedWorkspace:
         # A process that is killed changes no file, so the stamp must also say whether its lock is
         # held.
         may_die = overview and overview.state != "stopped"
-        lock_files = (self._paths.supervisor_lock, self._paths.background_start) if may_die else ()
+        paths = self._paths
+        lock_files = (
+            (paths.supervisor_lock, paths.background_start, paths.turns_lock) if may_die else ()
+        )
         return times, [locks.is_held(lock) for lock in lock_files], self._known_work
 
     def _row_of(self, ws: Workspace) -> Row:
@@ -162,6 +169,8 @@ class Monitor:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._followed: dict[str, _FollowedWorkspace] = {}
+        self._marks: dict[str, Marks] = {}
+        self._marked: tuple[list[Waiting], float] = [], 0.0  # For which work, and when.
 
     def rows(self) -> list[Row]:
         """A row for each workspace, the most urgent first. This never waits for a lock or git."""
@@ -174,14 +183,25 @@ class Monitor:
         for each in self._followed.values():
             each.refresh()
         rows = (each.row for each in self._followed.values() if each.row)
-        return sorted(rows, key=lambda row: (row.urgency, row.slug))
+        marked = (structs.replace(row, conflicts=self._marks.get(row.slug)) for row in rows)
+        return sorted(marked, key=lambda row: (row.urgency, row.slug))
+
+    def _mark_conflicts(self) -> None:
+        rows = (each.row for each in self._followed.values() if each.row)
+        waiting = list(filter(None, (waiting_in(row.ws, row.overview) for row in rows if row.ws)))
+        before, marked_at = self._marked
+        if waiting != before or time.monotonic() - marked_at > _MARKS_LAST:
+            self._marks = conflict_marks.find(waiting, self._context.reporter)
+            self._marked = waiting, time.monotonic()
 
     def catch_up(self) -> bool:
         """Count the commits of one stopped workspace whose row is out of date.
 
-        Returns whether there was such a workspace.
+        Returns whether there was such a workspace. If not, this looks for conflicts.
         """
         due = [each for each in self._followed.values() if each.needs_git]
         if due:
             max(due, key=_FollowedWorkspace.last_ran_at).run_git()
+        else:
+            self._mark_conflicts()
         return bool(due)

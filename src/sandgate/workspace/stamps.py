@@ -33,13 +33,20 @@ def _of_head(git_dir: Path) -> list[object]:
     return [head, *_of_branch(git_dir, head.removeprefix("ref: "))]
 
 
+def _of_base(ws: Workspace) -> list[object]:
+    own, common = git_dirs(ws.original)
+    return [_of_head(own) if ws.detached else None, _of_branch(common, refs.HEADS + ws.base)]
+
+
+def of_base(ws: Workspace) -> str:
+    return digest(repr(_of_base(ws)), 16)
+
+
 def of_commits(ws: Workspace) -> str:
     """A stamp that changes when the clone's HEAD or the base moves, and at a push or a pull."""
-    own, common = git_dirs(ws.original)
     parts = [
         _of_head(ws.git_dir),
-        _of_head(own) if ws.detached else None,
-        _of_branch(common, refs.HEADS + ws.base),
+        *_of_base(ws),
         of_file(ws.paths.transfer_history),
         of_file(ws.paths.record),
     ]

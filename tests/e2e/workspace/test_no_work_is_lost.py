@@ -347,8 +347,8 @@ class Walk:
 
     @action(3)
     def push(self):
-        flags = self.random.choice([(), ("--squash",), ("--commit-all",), ("--commit-all",)])
-        self.sandgate("push", "--yes", "--accept-flagged", *flags)
+        flags = self.random.choice(["", "--squash", "common", "--all", *["--commit-all"] * 2])
+        self.sandgate("push", "--yes", "--accept-flagged", *flags.split())
 
     @action(0.5)
     def undo(self):
@@ -410,6 +410,7 @@ class Walk:
         commands = (
             "pull",
             "push --yes --accept-flagged --commit-all",
+            "push --yes --accept-flagged --commit-all common",
             "undo --yes",
             "recreate",
             "reset",

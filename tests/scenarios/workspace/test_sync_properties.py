@@ -4,6 +4,7 @@ import random
 
 import pytest
 from support.tiers import in_ci
+from support.world import committing
 
 from sandgate.cli.main import run
 
@@ -71,6 +72,26 @@ class Walk:
         if own:
             self.sandgate("push", "--yes", "--pick", self.random.choice(own))
 
+    def push_a_path(self):
+        """One commit adds two files, and only a few of all the waiting files may land."""
+        world, names = self.world, f"{self.new_file()} {self.new_file()}"
+        script = f"touch {names}; git add {names}; git commit -qm 'both {names}'"
+        self.in_sandbox.add(world.agent(f"{script}; git rev-parse HEAD"))
+        waiting, before = self.waiting_files(), set(world.git("ls-files").split())
+        chosen = set(self.random.sample(sorted(waiting), 1 + (len(waiting) > 2)))
+        self.sandgate("push", "--yes", *self.random.choice([(), ("--squash",)]), *chosen)
+        assert set(world.git("ls-files").split()) == before | chosen
+        assert self.waiting_files() == waiting - chosen
+
+    def push_all(self):
+        name = self.new_file()
+        self.world.sh(committing(name), "-w", "other")
+        self.sandgate("push", "--yes", "--all")
+        assert (self.world.repo / name).exists() and not self.waiting_files()
+
+    def waiting_files(self):
+        return {file["path"] for file in self.world.sg("diff", "--json").json["files"]}
+
     def undo(self):
         before = self.world.head()
         self.sandgate("undo", "--yes", codes=(0, 1))
@@ -80,7 +101,8 @@ class Walk:
         self.sandgate("stop")
 
 
-STEPS = [name for name in vars(Walk) if name[0] != "_" and name not in ("sandgate", "new_file")]
+HELPERS = ("sandgate", "new_file", "waiting_files")
+STEPS = [name for name in vars(Walk) if name[0] != "_" and name not in HELPERS]
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,11 @@ import pytest
 from support.gateway import ask
 from support.world import committing
 
+from sandgate.base import storage
 from sandgate.base.report import Reporter
 from sandgate.cli.board.app import Board
 from sandgate.config.addresses import PROXY_PORT
+from sandgate.gateway.usage import Ledger, Usage
 from sandgate.operations.context import Context
 
 
@@ -80,6 +82,33 @@ def test_those_that_need_the_user_come_first_and_keys_go_to_the_chosen_one(world
         ("b-done", "push"),
         ("b-done", "stop"),
         ("b-done", "rm", "--discard-work"),
+    ]
+
+
+def test_conflicts_and_spending_show_and_keys_steer_the_filtered_workspace(world, board):
+    for name, dollars in (("left", 1.25), ("right", 2)):
+        world.task(f"echo {name} >README; git commit -qam {name}", "-w", name)
+        storage.write(world.workspace(name).paths.usage, Ledger({"m": Usage(5, 5, 0, dollars)}))
+
+    async def script():
+        await board.until("Conflicts with right (README)")
+        await board.until("$3.25 spent")
+        await board.press("/", *"rig", "enter")
+        await board.until("project/left", absent=True)
+        await board.press("t", *"quit", "space", "x", "enter", "v", "u")
+        await board.press("t", "s", "escape", "b", *"Fix", "space", *"it", "enter")
+        await asyncio.to_thread(world.commit, {"README": "mine"})
+        await board.until("Conflicts with main (README), left")
+        await board.press("u", "y", "escape")
+        await board.until("project/left")
+
+    board.drive(script)
+    assert board.commands == [
+        ("right", "tell", "--detach", "--", "quit x"),
+        ("right", "review", "--detach"),
+        ("right", "pull"),
+        ("right", "-w", "fix-it", "start", "shell", "--detach", "--prompt=Fix it"),
+        ("right", "pull", "--resolve", "--detach"),
     ]
 
 

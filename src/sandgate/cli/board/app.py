@@ -13,7 +13,7 @@ from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
-from textual.widgets import DataTable, Static
+from textual.widgets import DataTable, Input, Static
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import printable
@@ -26,15 +26,28 @@ from sandgate.operations.context import Context
 from sandgate.operations.monitor import Row
 from sandgate.workspace.model import Workspace
 
-# Runs a Sandgate command for a workspace, and gives it the terminal.
+# Runs a Sandgate command in a workspace's project, and gives it the terminal. A command that does not
+# begin with `-w` is for that workspace.
 RunCommand = Callable[[Workspace, Sequence[str]], None]
-_KEYS = rows.keys(
-    *(("↑↓", "choose"), ("tab", "view"), ("a", "attach"), ("p", "push")),
-    *(("w", "rewind"), ("s", "stop"), ("x", "remove"), ("q", "quit")),
+_KEYS = (
+    rows.keys(
+        *(("a", "attach"), ("t", "tell"), ("v", "review"), ("u", "pull"), ("p", "push")),
+        *(("b", "start"), ("w", "rewind")),
+    )
+    + Text("\n")
+    + rows.keys(
+        *(("↑↓", "choose"), ("tab", "view"), ("/", "filter")),
+        *(("s", "stop"), ("x", "remove"), ("q", "quit")),
+    )
 )
 # The commands that the board asks about before it runs them. `--discard-work` is safe here because,
 # on a terminal, `rm` lists any work that would be lost and asks again.
-_COMMANDS_TO_CONFIRM = {"Stop": ("stop",), "Remove": ("rm", "--discard-work")}
+_RESOLVE = "Have the agent resolve the conflict in"
+_COMMANDS_TO_CONFIRM = {
+    "Stop": ("stop",),
+    "Remove": ("rm", "--discard-work"),
+    _RESOLVE: ("pull", "--resolve", "--detach"),
+}
 
 
 class Board(App[Exception]):
@@ -52,6 +65,11 @@ class Board(App[Exception]):
         Binding("a,enter", "command('attach')", priority=True),
         Binding("p", "command('push')"),
         Binding("w", "command('rewind')"),
+        Binding("t", "tell"),
+        Binding("v", "command('review --detach')"),
+        Binding("u", "pull"),
+        Binding("b", "start"),
+        Binding("slash", "filter"),
         Binding("o", "publish"),
         Binding("s", "propose('Stop')"),
         Binding("x", "propose('Remove')"),
@@ -72,7 +90,13 @@ class Board(App[Exception]):
             id="table", cursor_type="row", cell_padding=0, cursor_foreground_priority="css"
         )
         self._pane = VerticalScroll(Static(id="content"), id="pane", can_focus=False)
-        self._rows: list[Row] = []
+        self._entry = Input(id="entry", select_on_focus=False)
+        self._entry.display = False
+        self._on_entered: Callable[[str], None] | None = None  # Set while the user types a line.
+        self._entry_label = ""
+        self._wanted = ""  # The filter's words.
+        self._every_row: list[Row] = []
+        self._rows: list[Row] = []  # Those that pass the filter.
         self._drawn: object = None
         # Until the user moves the cursor, it stays on the most urgent workspace.
         self._has_moved = False
@@ -91,11 +115,13 @@ class Board(App[Exception]):
         yield self._pane
         yield Static(id="ports")
         yield Static(id="question")
+        yield self._entry
         yield Static(_KEYS, id="keys")
 
     def on_mount(self) -> None:
         self._watching.enter_context(requests.watching(self._sandgate_context, None))
         self._feed.start()
+        self._table.focus()
         self.set_interval(20, self._draw_table)
 
     def on_unmount(self) -> None:
@@ -140,6 +166,9 @@ class Board(App[Exception]):
         if self._request and not (before and before.identity in pending):
             self._keys_changed_at = time.monotonic()
         text = rows.question(self._request) if self._request else rows.conflict(row)
+        text = text or rows.queued(row)
+        if self._on_entered:
+            text = Text(printable(self._entry_label), "bold")
         if self._proposal:
             verb, ws = self._proposal
             text = Text(printable(f"{verb} {ws.original.name}/{ws.name}?  "), rows.NEEDS_USER)
@@ -155,11 +184,18 @@ class Board(App[Exception]):
             self._show("tabs", rows.tabs(row, pane.VIEWS, self._view, self.size.width))
         else:
             self._show("tabs", Text())
-            self._show("content", Text("No workspaces yet. Run `agent-start` in a repository."))
+            none_yet = "No workspaces yet. Run `agent-start` in a repository."
+            self._show(
+                "content", Text("None matches. Esc shows all." if self._every_row else none_yet)
+            )
 
     def on_new_rows(self, message: NewRows) -> None:
-        before, self._rows = self.chosen, message.rows
-        self._show("title", rows.title(self._rows))
+        self._every_row = message.rows
+        self._draw_rows()
+
+    def _draw_rows(self) -> None:
+        before, self._rows = self.chosen, rows.matching(self._every_row, self._wanted)
+        self._show("title", rows.title(self._every_row, self._wanted))
         self._draw_table()
         slugs = [row.slug for row in self._rows]
         stays = before and before.slug in slugs and (self._has_moved or self._request)
@@ -186,7 +222,7 @@ class Board(App[Exception]):
 
     def on_data_table_row_highlighted(self) -> None:
         self._has_moved = True
-        self.action_dismiss()
+        self._dismiss_question()
         self._draw_chosen()
 
     def on_resize(self) -> None:
@@ -225,9 +261,76 @@ class Board(App[Exception]):
         self._view = pane.VIEWS[(pane.VIEWS.index(self._view) + 1) % len(pane.VIEWS)]
         self._draw_chosen()
 
-    def action_command(self, name: str) -> None:
-        if self.chosen and self.chosen.ws and not self._proposal and self._had_time_to_read():
-            self._run_on_terminal(self.chosen.ws, [name])
+    def _workspace_for_key(self) -> Workspace | None:
+        is_meant = self.chosen and not self._proposal and self._had_time_to_read()
+        return self.chosen.ws if self.chosen and is_meant else None
+
+    def action_command(self, command: str) -> None:
+        if ws := self._workspace_for_key():
+            self._run_on_terminal(ws, command.split())
+
+    def action_pull(self) -> None:
+        if self.chosen and self.chosen.conflicts and self.chosen.conflicts.with_base:
+            self.action_propose(_RESOLVE)
+        else:
+            self.action_command("pull")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While the user types a line, their keys are its text."""
+        return not self._on_entered or action == "dismiss"
+
+    def _ask_for_line(self, label: str, on_entered: Callable[[str], None], text: str = "") -> None:
+        self._entry_label, self._on_entered, self._problem = label, on_entered, ""
+        self._entry.display, self._entry.value = True, text
+        self._entry.cursor_position = len(text)
+        self.screen.set_focus(self._entry)
+        self._draw_question()
+
+    def _close_line(self) -> None:
+        self._on_entered, self._entry.display = None, False
+        self.screen.set_focus(self._table)
+        self._draw_question()
+
+    def on_input_submitted(self, message: Input.Submitted) -> None:
+        on_entered = self._on_entered
+        self._close_line()
+        if on_entered:
+            on_entered(message.value.strip())
+
+    def action_tell(self) -> None:
+        ws = self._workspace_for_key()
+
+        def send(text: str) -> None:
+            if ws and text:
+                self._run_on_terminal(ws, ["tell", "--detach", "--", text])
+
+        if ws:
+            self._ask_for_line(f"Tell the agent in {ws.original.name}/{ws.name}:", send)
+
+    def action_start(self) -> None:
+        ws, row = self._workspace_for_key(), self.chosen
+        agent = [row.overview.agent] if row and row.overview and row.overview.agent else []
+
+        def start(task: str) -> None:
+            if ws and task:
+                taken = [row.ws.name for row in self._every_row if row.ws]
+                name = rows.name_for_task(task, taken)
+                self._run_on_terminal(
+                    ws, ["-w", name, "start", *agent, "--detach", f"--prompt={task}"]
+                )
+            elif ws:
+                self._run_on_terminal(ws, ["start", *(["--continue"] if agent else [])])
+
+        if ws:
+            label = f"A task for a new workspace in {ws.original.name}, or only Enter to open {ws.name}'s agent:"
+            self._ask_for_line(label, start)
+
+    def _filter_by(self, wanted: str) -> None:
+        self._wanted = wanted
+        self._draw_rows()
+
+    def action_filter(self) -> None:
+        self._ask_for_line("Show only workspaces with these words:", self._filter_by, self._wanted)
 
     def action_publish(self) -> None:
         row = self.chosen
@@ -249,13 +352,21 @@ class Board(App[Exception]):
             self._draw_question()
 
     def action_dismiss(self) -> None:
+        if self._on_entered:
+            self._close_line()
+        elif self._proposal or self._problem:
+            self._dismiss_question()
+        else:
+            self._filter_by("")
+
+    def _dismiss_question(self) -> None:
         if self._proposal or self._problem:
             self._proposal, self._problem, self._keys_changed_at = None, "", time.monotonic()
             self._draw_question()
 
     def action_answer(self, given: requests.Answer) -> None:
         proposal, request_is_hidden = self._proposal, bool(self._proposal or self._problem)
-        self.action_dismiss()
+        self._dismiss_question()
         if proposal and given == "allow":
             self._run_on_terminal(proposal[1], _COMMANDS_TO_CONFIRM[proposal[0]])
         elif self._request and not request_is_hidden and self._had_time_to_read():

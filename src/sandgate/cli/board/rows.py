@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import re
+from collections.abc import Collection, Sequence
 
 from rich.text import Text
 
 from sandgate.base.text import count, list_briefly, printable
+from sandgate.base.units import show_dollars
 from sandgate.gateway.usage import Usage
 from sandgate.operations.access.requests import Pending
 from sandgate.operations.monitor import Row
 from sandgate.operations.workspaces.status import Overview
+from sandgate.workspace.model import DEFAULT
 from sandgate.workspace.review.status import about_conflicts
+from sandgate.workspace.transfer.conflict_marks import Marks
 
 HEADINGS = ("WORKSPACE", "AGENT", "ACTIVITY", "TASK", "COMMITS", "SPEND", "ASKS")
 # Yellow is hard to read on a light terminal.
@@ -23,6 +28,13 @@ _MARGINS = len(HEADINGS) + 2
 
 def name_of(row: Row) -> str:
     return printable(f"{row.ws.original.name}/{row.ws.name}" if row.ws else row.slug)
+
+
+def name_for_task(task: str, taken: Collection[str]) -> str:
+    """A new workspace's name, from the first words of its task."""
+    name = "-".join(re.findall(r"[a-z0-9]+", task.lower())[:3])[:24].rstrip("-") or "task"
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in {*taken, DEFAULT})
 
 
 def widths(rows: Sequence[Row], total: int) -> list[int]:
@@ -48,11 +60,14 @@ def _activity(found: Overview, now: float) -> tuple[str, str]:
     return found.state, "blue" if found.state == "running" else "dim"
 
 
-def _commits(found: Overview) -> tuple[str, str]:
+def _commits(found: Overview, marks: Marks | None) -> tuple[str, str]:
     if found.ahead is None:
         return "...", "dim"
     text = f"+{found.ahead}" if found.ahead else "none" if found.no_commits else "-"
-    return text + ("*" if found.dirty else ""), "" if found.ahead or found.dirty else "dim"
+    text += "*" if found.dirty else ""
+    if marks and (marks.with_base or marks.with_others):
+        return f"{text} !", "red" if marks.with_base else NEEDS_USER
+    return text, "" if found.ahead or found.dirty else "dim"
 
 
 def _spend(usage: Usage) -> str:
@@ -72,7 +87,7 @@ def cells(row: Row, now: float) -> list[tuple[str, str]]:
         (printable(found.agent or "-"), "" if found.agent else "dim"),
         _activity(found, now),
         (printable(found.task), ""),
-        _commits(found),
+        _commits(found, row.conflicts),
         (_spend(found.usage), "" if found.usage.tokens else "dim"),
         (str(len(row.pending) or ""), NEEDS_USER),
     ]
@@ -86,7 +101,19 @@ def fitted(text: str, style: str, width: int, *, keeps_end: bool = False) -> Tex
     return cell + Text(" ")
 
 
-def title(rows: Sequence[Row]) -> Text:
+def matching(rows: Sequence[Row], wanted: str) -> list[Row]:
+    """The rows whose name, agent, activity or task have each of the wanted words."""
+
+    def text_of(row: Row) -> str:
+        marks = row.conflicts
+        conflict = "conflict" if marks and (marks.with_base or marks.with_others) else ""
+        return " ".join([conflict, *(text for text, _ in cells(row, 0)[:4])]).casefold()
+
+    words = wanted.casefold().split()
+    return [row for row in rows if all(word in text_of(row) for word in words)]
+
+
+def title(rows: Sequence[Row], wanted: str) -> Text:
     running = sum(bool(row.overview and row.overview.state == "running") for row in rows)
     needing_user = sum(row.needs_user for row in rows)
     line = Text.assemble(
@@ -96,6 +123,11 @@ def title(rows: Sequence[Row]) -> Text:
         line += Text.assemble(
             ", ", (f"{needing_user} need{('s' if needing_user == 1 else '')} you", NEEDS_USER)
         )
+    costs = [row.overview.usage.usd for row in rows if row.overview and row.overview.usage.tokens]
+    if known := [cost for cost in costs if cost is not None]:
+        line += Text(f", {'over ' if None in costs else ''}{show_dollars(sum(known))} spent")
+    if wanted:
+        line += Text(f"  {len(matching(rows, wanted))} match '{printable(wanted)}'", "bold")
     return line
 
 
@@ -111,9 +143,21 @@ def tabs(row: Row, views: Sequence[str], shown: str, width: int) -> Text:
 
 
 def conflict(row: Row | None) -> Text:
-    if not (row and row.ws and row.overview and row.overview.edit_conflicts):
+    if not (row and row.ws and row.overview):
         return Text()
-    return Text(printable(about_conflicts(row.overview.edit_conflicts, row.ws.flag)), NEEDS_USER)
+    if row.overview.edit_conflicts:
+        return Text(
+            printable(about_conflicts(row.overview.edit_conflicts, row.ws.flag)), NEEDS_USER
+        )
+    marks = row.conflicts or Marks()
+    rivals = [(row.ws.base, marks.with_base), *sorted(marks.with_others.items())]
+    parts = [f"{name} ({list_briefly(paths, 2)})" for name, paths in rivals if paths]
+    return Text(f"Conflicts with {list_briefly(parts, 3)}", "red") if parts else Text()
+
+
+def queued(row: Row | None) -> Text:
+    number = row.overview.queued if row and row.overview else 0
+    return Text(f"The agent has yet to take {count(number, 'prompt')}") if number else Text()
 
 
 def ports(row: Row | None) -> Text:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import subprocess
 import sys
@@ -22,12 +23,12 @@ def _run_command(ws: Workspace, words: Sequence[str]) -> None:
     folder, name = (
         (ws.original, ws.name) if (ws.original / ".git").exists() else (Path("/"), ws.slug)
     )
-    argv = [*words, "-w", name]
-    output.say(f"\n$ sandgate {' '.join(argv)}", style="dim")
+    argv = list(words) if words[0] == "-w" else ["-w", name, *words]
+    output.say(f"\n$ sandgate {shlex.join(argv)}", style="dim")
     handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for that command alone.
     try:
         done = subprocess.run([sys.executable, "-Pm", "sandgate", *argv], cwd=folder, check=False)
-        if done.returncode or words[0] in ("push", "attach", "rewind"):
+        if done.returncode or words[0] in ("push", "attach", "rewind", "start", "pull"):
             output.ask("Press Enter to return to the board.")
     finally:
         signal.signal(signal.SIGINT, handler)

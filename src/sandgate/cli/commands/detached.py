@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import codecs
-import sys
 from typing import Annotated
 
 import typer
 
 from sandgate.base.errors import SandgateError
-from sandgate.base.text import plain_output, printable
+from sandgate.base.text import printable
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, WorkspaceOption, WorkspacesOption, context
 from sandgate.cli.output import say
-from sandgate.cli.show_run import exit_after_agent, sum_up_and_exit, summarize
+from sandgate.cli.show_run import exit_after_agent, print_output, sum_up_and_exit, summarize
+from sandgate.operations.context import Context
 from sandgate.operations.running import runs
 from sandgate.workspace.model import Workspace
 
 
-def _print_output(ws: Workspace, *, follow: bool) -> None:
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    for chunk in runs.output(ws, follow=follow):
-        sys.stdout.write(plain_output(decoder.decode(chunk)))
-        sys.stdout.flush()
+def _take_up_agendas(here: Context, chosen: list[Workspace]) -> None:
+    for ws in chosen:
+        if runs.is_left_hanging(ws):
+            from sandgate.operations.running import turns  # It is slow to load, and seldom needed.
+
+            turns.take_up_again(here, ws)
 
 
 def _wait_for_all(chosen: list[Workspace], *, as_json: bool) -> None:
@@ -41,7 +41,8 @@ def wait_command(
 ) -> None:
     """Wait for the agent to end, sum its run up, and return its exit code.
 
-    For several, that is the first code that is not 0.
+    This also waits for the turns that `tell` and `--until` add. For several workspaces, the code is
+    the first that is not 0.
 
     \b
     Examples:
@@ -56,6 +57,7 @@ def wait_command(
         # Raises if a workspace has no run. Checking them all first reports a wrong name at once,
         # rather than after the first agent has ended.
         runs.latest(ws)
+    _take_up_agendas(here, chosen)
     if len(chosen) > 1 and not first:
         _wait_for_all(chosen, as_json=as_json)
     ws = runs.wait_for_any(chosen)
@@ -99,7 +101,7 @@ def logs_command(
     if screen is not None:
         print(printable(screen, keep="\n\t"))
     if screen is None or follow:
-        _print_output(ws, follow=follow)
+        print_output(ws, follow=follow)
 
 
 def attach_command(workspace: WorkspaceOption = None) -> None:
@@ -118,5 +120,5 @@ def attach_command(workspace: WorkspaceOption = None) -> None:
         raise SandgateError("the agent here was not started with --detach")
     if is_live:
         say(f"Following {run.agent}. Ctrl-C leaves it running.")
-    _print_output(ws, follow=True)
+    print_output(ws, follow=True)
     sum_up_and_exit(ws, runs.wait(ws), as_json=False)

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Annotated
 
 import typer
-from msgspec import structs
 
-from sandgate.base.text import count
+from sandgate.base.errors import UsageError
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context, not_empty
+from sandgate.cli.options import AsJson, Detach, WorkspaceOption, Yes, context, not_empty
 from sandgate.cli.output import console, say
-from sandgate.cli.show_commits import in_gits_words
+from sandgate.cli.show_pull import Puller
 from sandgate.operations.commits.base import drift
-from sandgate.operations.commits.pull import pull, reset
+from sandgate.operations.commits.pull import reset
 from sandgate.operations.workspaces.locate import make_if_first
 
 
@@ -25,22 +24,35 @@ def pull_command(
             help="Make this the base branch, and move the work onto it.", callback=not_empty
         ),
     ] = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Catch all of the project's workspaces up.")
+    ] = False,
+    resolve: Annotated[
+        bool, typer.Option("--resolve", help="Hand a conflict to the agent.")
+    ] = False,
+    detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
     """Bring the original's new commits into the sandbox, running or not.
 
-    Example: agent-pull
+    \b
+    Examples:
+      agent-pull
+      agent-pull --all --resolve
     """
+    if detach and not resolve:
+        raise UsageError("--detach has no turn to leave", "add --resolve")
+    if every and (workspace or branch):
+        raise UsageError(
+            f"--all and {'-w' if workspace else '--branch'} do not go together", "choose one"
+        )
     here = context()
+    puller = Puller(here, resolves=resolve, waits=not detach, as_json=as_json)
+    if every:
+        raise typer.Exit(puller.pull_every())
     make_if_first(here, workspace, branch)
     ws = here.workspace(workspace)
-    pulled, base = pull(here, ws, branch), branch or ws.base
-    if as_json:
-        output.show_json(structs.asdict(pulled) | {"base": base})
-    if pulled.how == "up-to-date":
-        say(f"The sandbox is up to date with {base}.")
-    else:
-        say(f"Pulled {count(pulled.commits, 'commit')} from {base} ({in_gits_words(pulled.how)}).")
+    puller.pull_one(ws, branch)
     moved_on = None if branch else drift(ws)
     if moved_on:
         console.note(f"{moved_on.summary}; `--branch {moved_on.current}` moves it")

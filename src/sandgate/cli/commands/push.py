@@ -5,17 +5,18 @@ from __future__ import annotations
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from sandgate.base.errors import UsageError
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context, not_empty
 from sandgate.cli.output import say
 from sandgate.cli.show_commits import commit_lines
-from sandgate.cli.show_push import Terminal, show_result
+from sandgate.cli.show_push import SentBack, Terminal, show_result
 from sandgate.git.objects import Commit
-from sandgate.operations.commits.push import Options, push, undo
+from sandgate.operations.commits.push import Options, named_path, push, undo
 from sandgate.workspace.past_pushes import Push
-from sandgate.workspace.transfer.push import PushRequest
+from sandgate.workspace.transfer.proposal import PushRequest
 
 
 def _refuse_together(flags: dict[str, bool], hint: str) -> None:
@@ -24,7 +25,13 @@ def _refuse_together(flags: dict[str, bool], hint: str) -> None:
 
 
 def push_command(
+    paths: Annotated[
+        list[str] | None, typer.Argument(help="Land only these files or folders. The rest waits.")
+    ] = None,
     workspace: WorkspaceOption = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Land each of the project's finished workspaces.")
+    ] = False,
     yes: Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the preview.")] = False,
     squash: Annotated[bool, typer.Option("--squash", help="Land one commit.")] = False,
@@ -71,6 +78,8 @@ def push_command(
       agent-push --squash -m "Fix the login" --check "npm test"
       agent-push --branch agent/fix-login --yes
       agent-push --pr
+      agent-push src/login.py
+      agent-push --all --check "npm test"
     """
     if message and not (squash or no_commit or commit_all or pull_request):
         raise UsageError("-m has no commit to describe", "add --squash or --commit-all")
@@ -79,6 +88,16 @@ def push_command(
     _refuse_together({"--rebase": rebase, "--squash": squash}, "a squash is straight already")
     _refuse_together({"--rebase": rebase, "--no-commit": no_commit}, "choose one")
     _refuse_together({"--pr": pull_request, "--no-commit": no_commit}, "choose one")
+    _refuse_together({"PATH": bool(paths), "--pick": bool(pick)}, "choose one")
+    for_one = {
+        "PATH": paths,
+        "-w": workspace,
+        "--pick": pick,
+        "--no-commit": no_commit,
+        "-m": message,
+    }
+    for name, value in (for_one | {"--pr --branch": pull_request and branch}).items():
+        _refuse_together({"--all": every, name: bool(value)}, "push that workspace by itself")
     nobody_is_asked = yes or not output.can_ask()
     options = Options(
         PushRequest(
@@ -92,8 +111,19 @@ def push_command(
         refuse_flagged=nobody_is_asked and not accept_flagged and not dry_run,
     )
     here = context()
+    if every:
+        from sandgate.cli.show_push_all import (
+            push_every,  # One push should not wait for it to load.
+        )
+
+        raise typer.Exit(push_every(here, options, yes=yes, as_json=as_json))
     ws = here.workspace(workspace)
-    outcome = push(here, ws, options, Terminal(yes=yes, as_json=as_json))
+    options = structs.replace(options, paths=[named_path(here, ws, path) for path in paths or ()])
+    try:
+        outcome = push(here, ws, options, Terminal(here, ws, yes=yes, as_json=as_json))
+    except SentBack as sent:
+        say(f"{sent.cause.capitalize()}. {sent.hint}.")
+        raise typer.Exit(1) from None
     show_result(outcome, ws.flag, dry_run=dry_run)
 
 

@@ -9,6 +9,13 @@ import typer
 from sandgate.base.errors import UsageError, parse_argument
 from sandgate.base.units import parse_duration
 from sandgate.cli import output, show_race, start_questions
+from sandgate.cli.check_options import (
+    CHECK_TIMEOUT,
+    RoundsOption,
+    TestsOption,
+    UntilOption,
+    parse_until,
+)
 from sandgate.cli.options import AsJson, Yes, context, not_empty
 from sandgate.cli.output import say
 from sandgate.cli.show_cleared import show_cleared
@@ -16,8 +23,6 @@ from sandgate.config.globs import parse_pattern
 from sandgate.operations.context import Context
 from sandgate.operations.race import racing
 from sandgate.operations.race.entries import RaceEntry, Rules
-
-_DEFAULT_CHECK_TIMEOUT = "30m"
 
 
 def _clear(here: Context, *, yes: bool, as_json: bool) -> None:
@@ -59,13 +64,12 @@ def race_command(
             metavar="CMD", help="Judges each result, in a fresh sandbox.", callback=not_empty
         ),
     ] = None,
-    tests: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATTERN", help="More files that are tests; !PATTERN for none."),
-    ] = None,
+    until: UntilOption = None,
+    rounds: RoundsOption = None,
+    tests: TestsOption = None,
     timeout: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help=f"For each check; {_DEFAULT_CHECK_TIMEOUT} by default."),
+        typer.Option(metavar="TIME", help=f"For each check; {CHECK_TIMEOUT} by default."),
     ] = None,
     resume: Annotated[
         bool, typer.Option("-c", "--continue", help="Take up the latest race, or show it again.")
@@ -85,7 +89,8 @@ def race_command(
     """
     here = context()
     names = [name.strip() for given in agents or () for name in given.split(",") if name.strip()]
-    has_rules = agents or prompt or check or tests or timeout or ctx.obj
+    check = check or until
+    has_rules = agents or prompt or check or tests or timeout or ctx.obj or rounds is not None
     if (resume or clear) and (resume == clear or has_rules):
         raise UsageError("--continue and --clear each go alone", "leave the other options out")
     if clear:
@@ -96,14 +101,15 @@ def race_command(
         rules = Rules(
             prompt=prompt,
             check=check,
-            timeout=parse_argument(parse_duration, timeout or _DEFAULT_CHECK_TIMEOUT),
+            timeout=parse_argument(parse_duration, timeout or CHECK_TIMEOUT),
             extra=ctx.obj,
             tests=[parse_argument(parse_pattern, pattern) for pattern in tests or ()],
+            until=parse_until(until, rounds, tests, prompt, timeout),
         )
         start_questions.offer_trust(here, yes=yes)
         _run(here, racing.prepare(here, names, rules), yes=yes, as_json=as_json)
     else:
         raise UsageError(
-            "a race needs --agents, -p and --check",
+            "a race needs --agents, -p, and --check or --until",
             'try: sandgate race --agents claude,codex -p "Fix the login" --check "npm test"',
         )

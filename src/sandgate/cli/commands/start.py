@@ -11,13 +11,14 @@ from sandgate.base.errors import UsageError
 from sandgate.base.paths import abbreviated
 from sandgate.base.text import count, list_briefly, printable
 from sandgate.cli import output, start_questions
+from sandgate.cli.check_options import RoundsOption, TestsOption, UntilOption, parse_until
 from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_run import exit_after_agent
 from sandgate.config.schema import PRESET_HOSTS
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
-from sandgate.operations.running import background, runs, start
+from sandgate.operations.running import background, runs, start, tasks
 from sandgate.operations.running.start import ChosenAgent, StartSummary, Task
 from sandgate.sandbox.client import terminal
 
@@ -88,7 +89,7 @@ def _run(caller: Context, choice: ChosenAgent, task: Task, *, no_wait: bool, as_
         background.begin(caller, choice, task)
     else:
         on_terminal = task.prompt is None and not task.detach and terminal.interactive()
-        run = start.start(
+        run = tasks.run(
             caller, choice, task, lambda given: announce(choice, given, on_terminal=on_terminal)
         )
         if not task.detach:
@@ -127,6 +128,9 @@ def start_command(
     ask: Annotated[
         bool, typer.Option("--ask", help="Keep the agent's permission prompts.")
     ] = False,
+    until: UntilOption = None,
+    rounds: RoundsOption = None,
+    tests: TestsOption = None,
     here: Here = None,
     workspace: WorkspaceOption = None,
     yes: Annotated[
@@ -146,15 +150,19 @@ def start_command(
       agent-start claude
       agent-start --continue
       agent-start -w fix-login codex -p "Fix the login test" --detach
+      agent-start claude -p "Fix the login test" --until "npm test"
     """
     if no_wait and not detach:
         raise UsageError("--no-wait is for a detached agent", "add --detach")
+    if tests and not until:
+        raise UsageError("--tests has no check to apply to", "add --until CMD")
+    goal = parse_until(until, rounds, tests, prompt)
     caller = context()
     start_questions.offer_trust(caller, yes=yes)
     choice = start.choose(caller, name, workspace, branch, resume=resume)
     ws, wants_screen = choice.ws, prompt is None and not detach and not ctx.obj
     live_run = runs.live(ws)
-    if live_run and not detach:
+    if live_run and prompt is None and not detach:
         is_same = wants_screen and (not name or live_run.agent == choice.agent.name)
         may_attach = is_same and not (branch or with_uncommitted)
         if start_questions.offer_attach(ws, live_run, may_attach=may_attach, yes=yes):
@@ -163,13 +171,19 @@ def start_command(
         raise UsageError(
             f"{choice.agent.name}'s screen needs a terminal", "pass -p PROMPT, or --detach"
         )
-    if detach:
-        runs.refuse_if_running(live_run)
+    if detach or prompt is not None or not live_run:
+        runs.refuse_if_busy(ws)
     choice = _settle_base_branch(caller, choice, branch, yes=yes)
     choice = start_questions.offer_fixtures(caller, choice)
     start_questions.offer_key(caller, choice, yes=yes)
     task = Task(
-        prompt=prompt, extra=ctx.obj, ask=ask, detach=detach, here=here, stdout=2 if as_json else 1
+        prompt=prompt,
+        extra=ctx.obj,
+        ask=ask,
+        detach=detach,
+        here=here,
+        stdout=2 if as_json else 1,
+        until=goal,
     )
     task = _with_uncommitted(caller, choice, task) if with_uncommitted else task
     _run(caller, choice, task, no_wait=no_wait, as_json=as_json)

@@ -16,8 +16,9 @@ from sandgate.base.units import show_duration
 from sandgate.cli import output, show_ports
 from sandgate.cli.options import AsJson, WorkspaceOption, context
 from sandgate.cli.output import console, say
+from sandgate.cli.show_ending import about_check
 from sandgate.operations.workspaces import status
-from sandgate.operations.workspaces.status import Broken, Details, Overview
+from sandgate.operations.workspaces.status import Broken, Details, Listed, Overview
 from sandgate.workspace import hidden
 
 _HEADINGS = (
@@ -26,6 +27,7 @@ _HEADINGS = (
     "AGENT",
     "STATE",
     "COMMITS",
+    "CONFLICTS",
     "DIRTY",
     "REFUSED",
     "AGE",
@@ -37,6 +39,7 @@ _HEADINGS = (
 # If the terminal is too narrow, these columns are dropped, in this order.
 _SPARE = ("TOKENS", "AGE", "REFUSED", "COST", "DIRTY", "AGENT", "TASK")
 _TASK_WIDTH = 60
+_MOST_RIVALS = 2
 _COLOURS = {"running": "green", "running (detached)": "green", "broken": "red"}
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
@@ -66,7 +69,7 @@ def _base(found: Details, flag: str) -> str:
 def _conflict(found: Details, flag: str) -> str:
     if not found.conflicts:
         return ""
-    return f"with {found.base}, in {list_briefly(found.conflicts)}; `agent-pull{flag}` says how to resolve it"
+    return f"with {found.base}, in {list_briefly(found.conflicts)}; `agent-pull{flag} --resolve` hands it to the agent"
 
 
 def _hidden(found: Details, flag: str) -> str:
@@ -114,6 +117,8 @@ def _show_details(found: Details, flag: str) -> None:
         ("Agent is on", printable(found.branch or "a detached HEAD") if has_own_branch else ""),
         ("Task", printable(found.task)),
         ("Latest run", _latest_run(found)),
+        ("Check", about_check(found.until)),
+        ("Queued", count(found.queued, "prompt") if found.queued else ""),
         ("Last step", printable(found.step)),
         ("To push", _to_push(found)),
         ("To pull", _to_pull(found)),
@@ -152,10 +157,10 @@ def status_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -
         )
 
 
-def _row(found: Overview | Broken) -> list[object]:
+def _row(found: Listed | Broken) -> list[object]:
     age = show_duration(time.time() - found.created)
     if isinstance(found, Broken):
-        return [found.project, found.name, "-", found.state, "+? -?", 0, 0, age]
+        return [found.project, found.name, "-", found.state, "+? -?", "-", 0, 0, age]
     name = found.name
     remote = urlsplit(found.engine or "").netloc.rpartition("@")[2]
     if remote and not str(found.engine).startswith("unix:"):
@@ -163,16 +168,27 @@ def _row(found: Overview | Broken) -> list[object]:
     ahead = "?" if found.ahead is None else found.ahead
     behind = "?" if found.behind is None else found.behind
     spent = [f"{found.usage.tokens:,}", found.usage.cost] if found.usage.tokens else ["-", "-"]
-    work = [f"+{ahead} -{behind}", len(found.dirty), len(found.refused)]
+    rivals = [*([found.base] if found.conflicts else []), *sorted(found.conflicts_with)]
+    work = [
+        f"+{ahead} -{behind}",
+        list_briefly(rivals, _MOST_RIVALS) or "-",
+        len(found.dirty),
+        len(found.refused),
+    ]
     doing = [_activity(found) or "-", first_line(found.task, _TASK_WIDTH) or "-"]
     return [found.project, name, found.agent or "-", _state(found), *work, age, *spent, *doing]
 
 
-def _show_listing(listing: list[Overview | Broken], *, afresh: bool) -> None:
+def _show_listing(listing: list[Listed | Broken], *, afresh: bool) -> None:
     if afresh and sys.stdout.isatty():
         sys.stdout.write(_CLEAR_SCREEN)
     if listing:
-        output.table(_HEADINGS, map(_row, listing), _COLOURS, spare=_SPARE, elastic="TASK")
+        headings, *rows = lines = [list[object](_HEADINGS), *map(_row, listing)]
+        column = _HEADINGS.index("CONFLICTS")
+        if all(row[column] == "-" for row in rows):
+            for line in lines:
+                del line[column]
+        output.table(list(map(str, headings)), rows, _COLOURS, spare=_SPARE, elastic="TASK")
     else:
         say("No workspaces yet. Run `agent-start` in a repository.")
 
@@ -183,6 +199,8 @@ def ls_command(
     as_json: AsJson = False,
 ) -> None:
     """List every project's workspaces. COMMITS is +to push and -to pull.
+
+    CONFLICTS names the base branch, and the other workspaces, that those commits conflict with.
 
     Example: sandgate ls --watch
     """

@@ -94,13 +94,15 @@ class Trees(Struct, frozen=True):
     files: str
     commits: list[str]
     unsaved: Unsaved
+    commit: str | None  # The commit whose tree `head` is.
 
 
 def trees_of(context: Context, ws: Workspace, original: Original) -> Trees:
     visits.fetch_unsynced(ws, context.reporter)
     with locking.locked(ws, context.reporter) as running:
         repo = sync(ws, running, thorough=True)
-        trees = Trees(*preview.unpushed_range(repo, original), unsaved.find(repo))
+        commit = repo.state.waiting_tip or repo.git.resolve("HEAD")
+        trees = Trees(*preview.unpushed_range(repo, original), unsaved.find(repo), commit)
         for warning in status.warnings(repo, trees.unsaved):
             context.reporter.warn(warning)
     return trees

@@ -22,7 +22,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.transfer.github import GitHubCli, PullRequest
-from sandgate.workspace.transfer.push import Proposal, PushRequest
+from sandgate.workspace.transfer.proposal import Proposal, PushRequest
 
 _SHARED_BRANCHES = ("main", "master", "develop", "trunk")
 _MOST_LISTED = 100

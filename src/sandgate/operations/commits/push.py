@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct, structs
 
-from sandgate.base.errors import SandgateError
+from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import count, list_briefly, printable
 from sandgate.config.load import load
 from sandgate.gateway import usage
@@ -20,9 +23,11 @@ from sandgate.operations.commits.diff import Diff, Part
 from sandgate.operations.commits.pull_request import PullRequester, Review
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import locking, visits
+from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.past_pushes import Push
@@ -30,16 +35,18 @@ from sandgate.workspace.review import original_tests, status, unpushed, unsaved
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.obstacles import require_settled
 from sandgate.workspace.sync.syncing import sync
-from sandgate.workspace.transfer import commit_all, landing
+from sandgate.workspace.transfer import commit_all, landing, split
 from sandgate.workspace.transfer import push as pushing
 from sandgate.workspace.transfer import undo as undoing
-from sandgate.workspace.transfer.push import Proposal, PushRequest
+from sandgate.workspace.transfer.proposal import Proposal, PushRequest
+from sandgate.workspace.transfer.split import NamedPath, Split
 
 _LANDING_ATTEMPTS = 10
 
 
 class Options(Struct, frozen=True):
     request: PushRequest
+    paths: Sequence[NamedPath] = ()  # If there are any, only these land.
     commit_all: bool = False
     dry_run: bool = False
     check: str | None = None
@@ -56,6 +63,15 @@ class PushOutcome(Struct):
     usage: Usage = Usage()  # All that the workspace has spent on models.
     # The tests that the push changes. Set once --check has passed.
     changed_tests: list[str] | None = None
+    waiting: list[str] = []  # The changed paths that a push of other paths leaves.
+
+
+class Rehearsal(Struct):
+    """Lets each of several dry runs build on the one before."""
+
+    bridges: ExitStack  # Keeps their bridges, which hold the commits that would have landed.
+    objects: list[Path] = []
+    tips: dict[str, str] = {}
 
 
 class Reviewer(Protocol):
@@ -73,7 +89,9 @@ class Reviewer(Protocol):
 
 
 class _Pushing:
-    def __init__(self, context: Context, ws: Workspace, options: Options) -> None:
+    def __init__(
+        self, context: Context, ws: Workspace, options: Options, rehearsal: Rehearsal | None
+    ) -> None:
         self._context = context
         self._reporter = context.reporter
         self._ws = ws
@@ -82,9 +100,14 @@ class _Pushing:
         self._settings = load(ws.home, ws.original).settings
         run = runs.latest(ws.paths)
         self._request = structs.replace(
-            options.request, task=run.task if run else "", registries=start_facts(ws).sources
+            options.request,
+            task=run.task if run else "",
+            registries=start_facts(ws).sources,
+            supposed_tips=rehearsal.tips if rehearsal else {},
         )
         self._requester: PullRequester | None = None
+        self._rehearsal = rehearsal
+        self._split: Split | None = None
 
     def _put_back_interrupted(self) -> None:
         if self._original.half_written and not self._options.dry_run:
@@ -121,6 +144,28 @@ class _Pushing:
                 f" {list_briefly(found.files)}; --commit-all {advice}"
             )
         return head, found.files
+
+    def _divide(self, head: str) -> Split | None:
+        """Set the named paths' part of the commits apart. The sandbox's branch stays as it is."""
+        ws, original = self._ws, self._original
+        with locking.locked(ws, self._reporter):
+            history = TransferHistory.load(ws)
+            history.resolve_pending(original)
+            settled = history.settled(original, ws.base, original.base_tip(ws))
+            if (branch := self._request.branch) and (tip := original.tip(branch)):
+                settled = settled.together_with(history.settled(original, branch, tip))
+            return split.divide(clone_git(ws), head, settled, self._options.paths)
+
+    @contextmanager
+    def _bridge(self) -> Iterator[HostGit]:
+        ws, rehearsal = self._ws, self._rehearsal
+        if not rehearsal:
+            with bridge(ws, self._original) as git:
+                yield git
+            return
+        git = rehearsal.bridges.enter_context(bridge(ws, self._original, *rehearsal.objects))
+        rehearsal.objects += [ws.git_dir / "objects", git.git_dir / "objects"]
+        yield git
 
     def _propose(self, git: HostGit, head: str | None) -> Proposal | None:
         ws = self._ws
@@ -180,11 +225,16 @@ class _Pushing:
             reviewer.preview(outcome, self._original)
             if refusal:
                 raise refusal
+            if self._rehearsal:
+                self._rehearsal.tips[proposal.push.branch] = proposal.push.after
             if self._options.dry_run:
                 return
             reviewer.confirm(outcome, self._diff(git, proposal))
             try:
-                with locking.locked(self._ws, self._reporter):
+                with locking.locked(self._ws, self._reporter) as running:
+                    if self._split:
+                        split.put_on_branch(sync(self._ws, running), self._split)
+                        sync(self._ws, running)
                     landing.land(self._ws, self._original, git, proposal)
             except landing.OriginalMoved as error:
                 if not attempts_left:
@@ -220,12 +270,15 @@ class _Pushing:
         if self._requester:
             review = self._requester.choose_branches(self._request, head)
             self._request = structs.replace(self._request, branch=review.branch, for_review=True)
-        with bridge(ws, self._original) as git:
+        self._split = self._divide(head) if head and self._options.paths else None
+        head = self._split.chosen if self._split else head
+        with self._bridge() as git:
             outcome = PushOutcome(
                 self._propose(git, head),
                 uncommitted,
                 review=review,
                 usage=usage.of_workspace(ws.paths),
+                waiting=self._split.left if self._split else [],
             )
             try:
                 (self._land_for_review if review else self._land)(git, head, outcome, reviewer)
@@ -234,9 +287,31 @@ class _Pushing:
         return outcome
 
 
-def push(context: Context, ws: Workspace, options: Options, reviewer: Reviewer) -> PushOutcome:
+def named_path(context: Context, ws: Workspace, typed: str) -> NamedPath:
+    """A path counts from the current folder, as in git, or from the root, as `diff` lists it."""
+    below, meanings = Place.of(ws, context.folder, None).below, []
+    for root in (ws.original, ws.clone):
+        starts = [root / below] if typed.partition("/")[0] in (".", "..") else [root / below, root]
+        for start in starts:
+            whole = Path(os.path.normpath(start / typed))
+            if whole.is_relative_to(root):
+                meanings.append("/".join(whole.relative_to(root).parts))
+    if not typed or not meanings:
+        raise UsageError(
+            f"'{printable(typed)}' is no path in the project", "see `sandgate diff --stat`"
+        )
+    return NamedPath(typed, list(dict.fromkeys(meanings)))
+
+
+def push(
+    context: Context,
+    ws: Workspace,
+    options: Options,
+    reviewer: Reviewer,
+    rehearsal: Rehearsal | None = None,
+) -> PushOutcome:
     visits.fetch_unsynced(ws, context.reporter)
-    return _Pushing(context, ws, options).run(reviewer)
+    return _Pushing(context, ws, options, rehearsal).run(reviewer)
 
 
 class Undone(Struct):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sandgate.base import storage
 from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.protocol.agenda import Until
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import Workspace
 
@@ -20,6 +21,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     timeout: int  # For one check.
     extra: list[str] = []  # Arguments for each agent.
     tests: list[str] = []  # Patterns for test files, in addition to the usual ones.
+    until: Until | None = None
 
 
 class Verdict(Struct, frozen=True, kw_only=True):

@@ -12,10 +12,11 @@ from sandgate.base import locks
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import count
 from sandgate.gateway.policy import shared_cap
+from sandgate.operations.commits import judging
 from sandgate.operations.context import Context
-from sandgate.operations.race import entries, judging
+from sandgate.operations.race import entries, verdicts
 from sandgate.operations.race.entries import RaceEntry, Record, Rules
-from sandgate.operations.running import runs, start
+from sandgate.operations.running import runs, start, tasks, turns
 from sandgate.operations.running.start import ChosenAgent, Task
 from sandgate.operations.workspaces import init
 from sandgate.operations.workspaces.remove import Cleared, remove
@@ -75,8 +76,8 @@ def choice_of(context: Context, entry: RaceEntry) -> ChosenAgent:
 
 def _start(context: Context, entry: RaceEntry) -> None:
     rules = entry.record.rules
-    task = Task(prompt=rules.prompt, extra=rules.extra, detach=True, here=False)
-    start.start(context, choice_of(context, entry), task, lambda given: None)
+    task = Task(prompt=rules.prompt, extra=rules.extra, detach=True, here=False, until=rules.until)
+    tasks.run(context, choice_of(context, entry), task, lambda given: None)
     context.reporter.tell(f"{entry.ws.name} is running on {entry.ws.base}.")
 
 
@@ -84,7 +85,7 @@ def _judge(starts: dict[str, bool], context: Context, entry: RaceEntry) -> None:
     context.reporter.tell(f"{entry.ws.name} has ended. Judging it...")
     record = entry.record
     before, record.verdict, record.has_lost = record.verdict, None, False
-    record.verdict = judging.judge(context, entry.ws, record.rules, before, starts)
+    record.verdict = verdicts.reach(context, entry.ws, record.rules, before, starts)
     record.is_kept |= bool(before and before.stamp != record.verdict.stamp)
     entry.save()
 
@@ -107,6 +108,7 @@ def run(context: Context, field: list[RaceEntry]) -> list[RaceEntry]:
     for entry in field:
         if not entry.run:
             _attempt(context, entry, _start)
+        turns.take_up_again(context, entry.ws)
     unjudged = {entry.ws.slug: entry for entry in field if entry.run}
     judge = partial(_judge, {})
     while unjudged:

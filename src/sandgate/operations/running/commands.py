@@ -10,11 +10,13 @@ from msgspec import Struct
 from sandgate.base import locks
 from sandgate.base.container_paths import OWN, PROGRAMS
 from sandgate.base.errors import UsageError
+from sandgate.base.text import count
 from sandgate.operations.context import Context
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox.client import entry, stopping, terminal
 from sandgate.sandbox.client.session import Session
 from sandgate.sandbox.place import Place
+from sandgate.sandbox.protocol import agenda
 from sandgate.sandbox.protocol.control import Hold, Purpose, SandboxInfo
 from sandgate.sandbox.protocol.runs import Outcome
 from sandgate.workspace import lookup
@@ -129,7 +131,12 @@ def stop(context: Context, name: str | None, *, every: bool) -> list[str]:
             context.reporter.warn(f"{slug} still runs, since {problem}; stop it from its project")
     stopped = []
     for ws in chosen:
-        was_starting = stopping.cancel_background_start(ws)
+        was_starting = stopping.cancel_background_work(ws)
         if stopping.stop(ws, context.reporter) or was_starting:
             stopped.append(ws.name)
+        if unsent := agenda.read(ws.paths).prompts:
+            context.reporter.note(
+                f"the agent has not had {count(len(unsent), 'prompt')}; the next"
+                f" `sandgate tell{ws.flag}` sends what is left, and --clear drops it"
+            )
     return stopped

@@ -15,7 +15,7 @@ from sandgate.operations.context import Context
 from sandgate.sandbox.client import entry, locking, stopping, terminal
 from sandgate.sandbox.client.connection import Control
 from sandgate.sandbox.client.session import Session
-from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.protocol import agenda, runs
 from sandgate.sandbox.protocol.runs import AgentRun, Ending
 from sandgate.sandbox.protocol.steps import Step, step_log
 from sandgate.workspace import stamps
@@ -49,12 +49,26 @@ def live(ws: Workspace) -> AgentRun | None:
 
 
 def is_live(ws: Workspace) -> bool:
-    return live(ws) is not None
+    """Whether the agent runs, or has a further turn or a check to come."""
+    # A turn may begin between the first two looks, and whatever began it may then have let go.
+    return bool(live(ws) or agenda.is_followed(ws.paths) or live(ws))
 
 
-def refuse_if_running(other: AgentRun | None) -> None:
-    if other:
-        raise runs.already_running(other)
+def is_left_hanging(ws: Workspace) -> bool:
+    """Whether the process that followed the agenda was killed before its end, as by a reboot."""
+    return agenda.read(ws.paths).has_more and not agenda.is_followed(ws.paths)
+
+
+def has_other_agent(ws: Workspace) -> bool:
+    """For a start that has entered the sandbox, and may have a placeholder record of its own."""
+    run = live(ws)
+    return bool(run and not run.is_starting)
+
+
+def refuse_if_busy(ws: Workspace) -> None:
+    other = runs.resumable(ws.paths)
+    if other and is_live(ws):
+        raise runs.already_running(other, ws.flag)
 
 
 def wait(ws: Workspace) -> AgentRun:
@@ -93,10 +107,12 @@ def steps(ws: Workspace, *, follow: bool) -> Iterator[Step]:
     return step_log(ws.paths).read(while_live if follow else None)
 
 
-def output(ws: Workspace, *, follow: bool) -> Iterator[bytes]:
+def output(ws: Workspace, *, follow: bool, start: int = 0) -> Iterator[bytes]:
     """What the latest detached agent has printed. It comes from the sandbox, so is untrusted."""
     while_live = iter(lambda: is_live(ws), False)
-    return runs.detached_output(ws.paths).chunks(while_live if follow else None)
+    for chunk in runs.detached_output(ws.paths).chunks(while_live if follow else None):
+        yield chunk[start:]
+        start = max(0, start - len(chunk))
 
 
 def stamp_of_output(ws: Workspace) -> object:
@@ -162,7 +178,7 @@ def attach(context: Context, ws: Workspace) -> AgentRun | None:
             assert taken.info.taken_over
             context.reporter.note("Ctrl-] leaves the agent running")
             return on_terminal(taken, taken.info.taken_over, ())
-    if run and is_live(ws) and not run.awaits_attach:
+    if run and live(ws) and not run.awaits_attach:
         raise SandgateError(f"{run.agent} runs here with no terminal", "use --detach next time")
     return wait(ws)
 

@@ -26,6 +26,7 @@ from sandgate.sandbox.client import entry, locking
 from sandgate.sandbox.client.session import Session
 from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol import frames, runs
+from sandgate.sandbox.protocol.agenda import Until
 from sandgate.sandbox.protocol.control import BeginRun, Purpose
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.services import inner_engine
@@ -48,6 +49,14 @@ class ChosenAgent(Struct, frozen=True):
     resumed: AgentRun | None = None  # The earlier run whose conversation the agent continues.
 
 
+class Turn(Struct, frozen=True):
+    """What sets a prompt from the agenda apart from a new task."""
+
+    prompt_id: str
+    summary: str
+    follows_on: bool  # The turn before it has only just ended, and `wait` sums the two up as one.
+
+
 class Task(Struct, frozen=True, kw_only=True):
     prompt: str | None  # None starts the agent interactively.
     extra: Sequence[str] = ()  # Arguments for the agent.
@@ -56,6 +65,8 @@ class Task(Struct, frozen=True, kw_only=True):
     here: bool | None = None
     stdout: int = 1  # The descriptor that gets the agent's output.
     changes: uncommitted.Changes | None = None  # The user's uncommitted changes, to bring along.
+    until: Until | None = None
+    turn: Turn | None = None
 
     @property
     def is_unattended(self) -> bool:
@@ -64,7 +75,7 @@ class Task(Struct, frozen=True, kw_only=True):
 
     @property
     def summary(self) -> str:
-        return first_line(self.prompt or "")
+        return self.turn.summary if self.turn else first_line(self.prompt or "")
 
 
 class ExportedKey(Struct, frozen=True):
@@ -88,17 +99,21 @@ class StartSummary(Struct, frozen=True, kw_only=True):
     folder: str  # Where the agent starts, relative to the project's root.
 
 
+def require_resumable(agent: Agent) -> None:
+    if not agent.resume:
+        raise UsageError(
+            f"Sandgate does not know how {agent.name} resumes a conversation",
+            f"set agents.{agent.name}.resume to the arguments for that",
+        )
+
+
 def _choose_last(context: Context, agent: str | None, workspace: str | None) -> ChosenAgent:
     loaded, ws = context.settings(), context.find(workspace)
     run = runs.resumable(ws.paths) if ws else None
     if not ws or not run:
         raise SandgateError("no agent has run in this workspace", "leave --continue out")
     found = registry.get(loaded.settings, agent or run.agent)
-    if not found.resume:
-        raise UsageError(
-            f"Sandgate does not know how {found.name} resumes a conversation",
-            f"set agents.{found.name}.resume to the arguments for that",
-        )
+    require_resumable(found)
     return ChosenAgent(ws, loaded, found, run)
 
 
@@ -277,12 +292,16 @@ def start(
     *,
     in_background: bool = False,
 ) -> AgentRun | None:
-    """Returns the finished run, or None if the agent is still running without a terminal."""
+    """Run the agent for one turn, or interactively. `announce` is called just before it starts.
+
+    Returns the finished run, or None if the agent is still running without a terminal.
+    """
     agent, interactive = choice.agent, task.prompt is None
     news = _rewind_news(choice, task)
     prompt = f"{task.prompt}\n\n# {news}" if news else task.prompt
     extra = [*(agent.attended_in(choice.ws.inside) if task.ask else ()), *task.extra]
-    argv = agent.argv(prompt, extra, ask=task.ask, resume=bool(choice.resumed))
+    resumes = bool(choice.resumed and (not task.turn or choice.resumed.has_conversation))
+    argv = agent.argv(prompt, extra, ask=task.ask, resume=resumes)
     place, reporter = place_of(context, choice, task), context.reporter
     _require_counted_spending(context, choice, task)
     with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:
@@ -305,6 +324,11 @@ def start(
             task=task.summary,
             keeps_output=in_background,
             has_hooks=agent.has_hooks,
+            extra=list(task.extra),
+            ask=task.ask,
+            is_new_conversation=not resumes,
+            prompt_id=task.turn.prompt_id if task.turn else "",
+            follows_on=bool(task.turn and task.turn.follows_on),
         )
         session.ask(request)
         if news:

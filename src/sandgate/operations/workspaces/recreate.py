@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sandgate.backends import registry
-from sandgate.base import locks, logs
+from sandgate.base import logs
 from sandgate.base.container_paths import WORKSPACES
 from sandgate.base.errors import EngineError, SandgateError, WouldLoseWork
 from sandgate.base.report import Reporter
@@ -23,7 +23,7 @@ from sandgate.workspace.sync.syncing import sync
 
 
 def _is_at_work(ws: Workspace) -> bool:
-    if runs.live(ws.paths) or locks.is_held(ws.paths.background_start):
+    if runs.live(ws.paths) or stopping.has_background_work(ws):
         return True
     with logs.ignoring(SandgateError):  # A sandbox that does not answer is a reason to recreate it.
         running = Control.of(ws)
@@ -79,7 +79,7 @@ def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspac
             "an agent or a command is running in this sandbox, and `recreate` would end it",
             f"wait for it, run `sandgate stop{ws.flag}` first, or pass --discard-work",
         )
-    stopping.cancel_background_start(ws)
+    stopping.cancel_background_work(ws)
     settings = context.settings_for(ws).settings
     _bring_all_work_to_clone(ws, reporter)
     if not discard_work:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from sandgate.base import locks, logs
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.operations import erase
@@ -37,9 +37,10 @@ def _unsaved_work(ws: Workspace, reporter: Reporter) -> list[str]:
 
 
 def _inspect_before_removal(ws: Workspace, reporter: Reporter) -> None:
-    if locks.is_held(ws.paths.background_start):
+    if stopping.has_background_work(ws):
         raise SandgateError(
-            "an agent is starting in this workspace", f"run `sandgate stop{ws.flag}` first"
+            "an agent is starting in this workspace, or has a turn to come",
+            f"run `sandgate stop{ws.flag}` first",
         )
     # `_unsaved_work` meets the same error later, and reports it.
     with logs.ignoring(SandgateError):
@@ -62,9 +63,9 @@ def remove(
     reporter = context.reporter
     if not discard_work:
         _inspect_before_removal(ws, reporter)
-    elif locks.is_held(ws.paths.background_start):
-        on_losses(["the agent that is starting there"])
-        stopping.cancel_background_start(ws)
+    elif stopping.has_background_work(ws):
+        on_losses(["the agent that is starting there, or has a turn to come"])
+        stopping.cancel_background_work(ws)
     if not discard_ignored and (discard_work or not _unsaved_work(ws, reporter)):
         ignored_files.keep_from_sandbox(ws, reporter)
     with locking.start_lock(ws):

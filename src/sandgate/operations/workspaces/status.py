@@ -20,9 +20,9 @@ from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import connection, locking
 from sandgate.sandbox.client.connection import Control
-from sandgate.sandbox.protocol import runs
+from sandgate.sandbox.protocol import agenda, runs
 from sandgate.sandbox.protocol.control import SandboxInfo
-from sandgate.sandbox.protocol.runs import Activity
+from sandgate.sandbox.protocol.runs import Activity, CheckResult
 from sandgate.workspace import hidden, lookup, stamps
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
@@ -33,7 +33,8 @@ from sandgate.workspace.review.status_cache import CachedStatus, RunningSandbox
 from sandgate.workspace.sync.obstacles import obstacle
 from sandgate.workspace.sync.state import UNSAFE
 from sandgate.workspace.sync.syncing import sync
-from sandgate.workspace.transfer import trial_merge
+from sandgate.workspace.transfer import conflict_marks, trial_merge
+from sandgate.workspace.transfer.conflict_marks import Marks, Waiting
 
 _FRESHNESS_TIMEOUT = 5
 _CACHE_READERS = 4  # Threads, each of which mostly waits for git.
@@ -66,6 +67,8 @@ class Overview(Struct, kw_only=True):
     usage: Usage
     task: str
     no_commits: bool  # The run has ended, and made no commit.
+    queued: int  # How many prompts the agent has yet to take.
+    until: CheckResult | None
     # What the agent reports about itself through its hooks.
     activity: Activity | None
     active_at: float | None
@@ -83,6 +86,11 @@ class Overview(Struct, kw_only=True):
     @property
     def unpublished(self) -> list[int]:
         return [port for port in self.listening if str(port) not in self.published]
+
+
+class Listed(Overview, kw_only=True):
+    conflicts: list[str]  # Where the unpushed commits and the base branch conflict.
+    conflicts_with: dict[str, list[str]]  # The same for each other workspace, by its name.
 
 
 class Details(Overview, kw_only=True):
@@ -115,6 +123,8 @@ def overview_of(
     # The latest run is read second. Otherwise a run that ends between the two reads would look as
     # if it had died.
     run = live or runs.latest(ws.paths)
+    has_agenda = ws.paths.agenda.exists()
+    is_between_turns = has_agenda and not live and agenda.is_followed(ws.paths)
     overview = Overview(
         name=ws.name,
         project=ws.original.name,
@@ -139,11 +149,16 @@ def overview_of(
         activity=run.shown_activity(is_live=bool(live)) if run else None,
         active_at=run.finished or run.active_at or run.started if run else None,
         step=run.step if run else "",
+        queued=len(agenda.read(ws.paths).prompts) if has_agenda else 0,
+        until=run.until if run else None,
     )
     if sandbox:
         overview.state = "running" if sandbox.commands else "up"
     if live and live.is_starting:
         overview.state = "running"
+    if is_between_turns:
+        overview.state, overview.exit_code, overview.no_commits = "running", None, False
+        overview.activity = overview.activity and "working"
     if work:
         overview.branch, overview.head = work.branch, work.head
         overview.ahead, overview.behind = len(work.unpushed), work.behind
@@ -232,6 +247,17 @@ def _synced_overview(ws: Workspace, reporter: Reporter) -> Overview:
         return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo)))
 
 
+def quick_overview(ws: Workspace, reporter: Reporter) -> Overview:
+    return _cached_overview(ws, reporter) or _synced_overview(ws, reporter)
+
+
+def waiting_in(ws: Workspace, found: Overview | Broken | None) -> Waiting | None:
+    """None if the workspace has nothing to land, or if its base cannot be read."""
+    if isinstance(found, Overview) and found.head and found.commits and found.behind is not None:
+        return Waiting(ws, found.head, [commit.id for commit in found.commits], found.behind)
+    return None
+
+
 def _overviews(chosen: list[Workspace], reporter: Reporter) -> Iterator[Overview | Broken]:
     """Read the cached statuses in parallel, and sync the workspaces that have none.
 
@@ -250,13 +276,23 @@ def _overviews(chosen: list[Workspace], reporter: Reporter) -> Iterator[Overview
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a lock.
 
 
-def list_all(context: Context, *, only_project: bool = False) -> list[Overview | Broken]:
+def _listed(found: Overview | Broken, marks: Marks) -> Listed | Broken:
+    if isinstance(found, Broken):
+        return found
+    fields = structs.asdict(found)
+    return Listed(**fields, conflicts=marks.with_base, conflicts_with=marks.with_others)
+
+
+def list_all(context: Context, *, only_project: bool = False) -> list[Listed | Broken]:
     """Describe every workspace, or only the project's.
 
     A running workspace needs no lock and no git, since its supervisor has published its status.
     """
     chosen = context.project_workspaces() if only_project else lookup.every(context.home)
-    found = list(_overviews(chosen, context.reporter))
+    pairs = list(zip(chosen, _overviews(chosen, context.reporter), strict=True))
+    waiting = filter(None, (waiting_in(*pair) for pair in pairs))
+    marks = conflict_marks.find(waiting, context.reporter)
+    found = [_listed(each, marks.get(ws.slug, Marks())) for ws, each in pairs]
     for slug, problem in lookup.unreadable(context.home).items():
         if only_project and context.project and not lookup.may_belong(slug, context.project):
             continue

@@ -16,6 +16,8 @@ from sandgate.sandbox.protocol import control
 from sandgate.sandbox.protocol.runs import Ending, Outcome
 from sandgate.workspace.model import Workspace
 
+SUPERVISOR_DIED = "the sandbox's supervisor died"
+
 
 class EndedBeforeAnswer(SandboxError):
     """The sandbox ended before its supervisor had answered a request."""
@@ -40,6 +42,7 @@ class Session:
         self.folder = ""  # Where the session's command starts, from the workspace's root.
         self.has_run_setup = False
         self.failed_step: str | None = None  # `setup` or `on_start`, if one has not succeeded.
+        self.ended: Ending | None = None  # Set as soon as the sandbox has ended under the session.
         self._socket = sock
         self._progress = ExitStack()  # Closing this ends every progress display that is open.
         self._steps_shown: list[tuple[ExitStack, Callable[[str], None]]] = []
@@ -68,15 +71,17 @@ class Session:
                         self.reporter.alert(text)
                     case control.Trace(time, text):
                         logs.detail(f"supervisor: {text}", at=time)
+                    case control.Left(outcome) as reply:
+                        self.ended = outcome.ended
+                        self._replies.put(reply)
                     case reply:
                         self._replies.put(reply)
         hint = (
             f"`sandgate status{self.ws.flag}` shows the work that it left;"
             f" its log is {self.ws.paths.supervisor_log}"
         )
-        self._replies.put(
-            control.Left(Outcome(ended=Ending("the sandbox's supervisor died", hint)))
-        )
+        self.ended = self.ended or Ending(SUPERVISOR_DIED, hint)
+        self._replies.put(control.Left(Outcome(ended=self.ended)))
 
     def _show_progress(self, progress: control.Progress) -> None:
         if progress.stage == "begin":

@@ -13,6 +13,7 @@ from sandgate.base.report import QUIET, Reporter
 from sandgate.sandbox import reaper
 from sandgate.sandbox.client import connection
 from sandgate.sandbox.client.connection import is_supervised
+from sandgate.sandbox.protocol import agenda
 from sandgate.workspace.model import Workspace
 
 _STOP_TIMEOUT = 150  # Longer than a last sync may take.
@@ -86,15 +87,29 @@ def stop(ws: Workspace, reporter: Reporter = QUIET) -> bool:
     return was_running
 
 
-def cancel_background_start(ws: Workspace) -> bool:
-    """End a start that runs in the background, and wait for it. Returns whether there was one."""
-    lock, deadline = ws.paths.background_start, time.monotonic() + _SOCKET_TIMEOUT
-    was_starting = _signal_holder(lock, signal.SIGTERM)
-    while was_starting and locks.is_held(lock):
+def _end_holder(lock: Path) -> bool:
+    deadline = time.monotonic() + _SOCKET_TIMEOUT
+    was_held = _signal_holder(lock, signal.SIGTERM)
+    while was_held and locks.is_held(lock):
         if time.monotonic() > deadline:
             _signal_holder(lock, signal.SIGKILL)
         time.sleep(0.02)
-    return was_starting
+    return was_held
+
+
+def has_background_work(ws: Workspace) -> bool:
+    return locks.is_held(ws.paths.background_start) or agenda.is_followed(ws.paths)
+
+
+def cancel_background_work(ws: Workspace) -> bool:
+    """End the processes that would start an agent later. Returns whether there was any.
+
+    Those are a start in the background, and the process that follows the agenda.
+    """
+    was_starting = _end_holder(ws.paths.background_start)
+    had_turns = _end_holder(ws.paths.turns_lock)
+    agenda.pause(ws.paths)
+    return was_starting or had_turns
 
 
 def wait_for_background_start(ws: Workspace, reporter: Reporter) -> None:

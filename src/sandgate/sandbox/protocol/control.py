@@ -19,7 +19,7 @@ from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 9
+VERSION = 10
 
 
 class Purpose(StrEnum):
@@ -181,6 +181,11 @@ class BeginRun(Request, frozen=True):
     # Do not clear the agent's output file: a start in the background has already written to it.
     keeps_output: bool = False
     has_hooks: bool = False
+    extra: list[str] = []
+    ask: bool = False
+    is_new_conversation: bool = False
+    prompt_id: str = ""  # The prompt is this one of the agenda's.
+    follows_on: bool = False  # The run is a further turn of the latest one.
 
     def as_run(self, container: str) -> AgentRun:
         return AgentRun(
@@ -193,7 +198,18 @@ class BeginRun(Request, frozen=True):
             folder=self.folder,
             task=self.task,
             activity=first_activity(has_hooks=self.has_hooks, interactive=self.interactive),
+            extra=self.extra,
+            ask=self.ask,
+            is_new_conversation=self.is_new_conversation,
+            prompt_id=self.prompt_id,
         )
+
+
+class EndCheck(Request, frozen=True):
+    """Publish how the check of `--until` has ended, so that the user is notified."""
+
+    agent: str
+    passed: bool
 
 
 class Leave(Request, frozen=True):
@@ -214,6 +230,7 @@ SessionRequest = (
     | DropAtEnd
     | OpenCallback
     | BeginRun
+    | EndCheck
     | Leave
 )
 

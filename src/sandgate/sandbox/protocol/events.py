@@ -46,6 +46,13 @@ class RunFinished(Event, frozen=True):
     exit_code: int
 
 
+class CheckEnded(Event, frozen=True):
+    """The check of `--until` has passed, or has failed in its last round."""
+
+    agent: str
+    passed: bool
+
+
 class ActivityChanged(Event, frozen=True):
     agent: str
     activity: str
@@ -89,6 +96,7 @@ AnyEvent = (
     | SessionLeft
     | RunStarted
     | RunFinished
+    | CheckEnded
     | ActivityChanged
     | HostRequested
     | PortsChanged

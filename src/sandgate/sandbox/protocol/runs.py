@@ -44,8 +44,21 @@ class Outcome(Struct, kw_only=True):
     packages: list[str] = []  # The Debian packages that the workspace has, and its image lacks.
 
 
+class CheckResult(Struct, frozen=True):
+    """How the last check of `--until` came out. The fields are keys of `--json`."""
+
+    command: str
+    passed: bool
+    rounds: int  # How many failures were sent back to the agent.
+    changed_tests: bool
+    test_files: list[str]
+
+
 class AgentRun(Outcome, kw_only=True):
-    """The record of one run of an agent. It stays on the host after the sandbox has ended."""
+    """The record of one run of an agent. It stays on the host after the sandbox has ended.
+
+    A turn that follows on from another continues that one's record.
+    """
 
     agent: str
     head: str | None  # The commit that the clone was at when the run began.
@@ -59,6 +72,13 @@ class AgentRun(Outcome, kw_only=True):
     task: str = ""  # The start of the agent's prompt.
     is_left: bool = False  # The agent was started on a terminal, which has since left it.
     made_commits: bool | None = None  # None until the run has finished.
+    # What it takes to resume the agent as the user started it.
+    extra: list[str] = []
+    ask: bool = False
+    is_new_conversation: bool = False
+    prompt_id: str = ""  # The agenda's prompt that the latest headless turn was started with.
+    output_start: int = 0  # Where that turn's part of the detached output begins.
+    until: CheckResult | None = None
     # The fields below come from the agent's hooks, inside the sandbox, so they are only to be
     # shown. An agent without hooks has no activity.
     activity: Activity | None = None
@@ -75,6 +95,11 @@ class AgentRun(Outcome, kw_only=True):
     def awaits_attach(self) -> bool:
         """For a live run: whether the agent has a screen that perhaps nobody is looking at."""
         return self.interactive and (self.detached or self.is_left)
+
+    @property
+    def has_conversation(self) -> bool:
+        """False if the agent never got a prompt, so that there is nothing for it to resume."""
+        return not (self.is_new_conversation and self.activity and not self.first_prompt)
 
     def shown_activity(self, *, is_live: bool) -> Activity | None:
         """The activity to show.
@@ -122,11 +147,12 @@ def live(paths: WorkspacePaths) -> AgentRun | None:
     return live(paths) if run.is_starting and latest(paths) != run else None
 
 
-def already_running(other: AgentRun) -> SandgateError:
-    """The error for a second agent. A detached agent needs the workspace's only run record."""
+def already_running(other: AgentRun, flag: str) -> SandgateError:
+    """The error for a second agent, which would work on the same files as the first."""
     return SandgateError(
         f"{other.agent} is already running in this workspace",
-        "start another beside it with `-w NAME`",
+        f"give it its next prompt with `sandgate tell{flag} TEXT`, or start another beside it with"
+        " `-w NAME`",
     )
 
 

@@ -17,8 +17,10 @@ from sandgate.base.serialization import Json
 from sandgate.base.text import printable
 from sandgate.config.addresses import join_port
 from sandgate.gateway.credentials import sources
+from sandgate.sandbox.protocol import agenda
 from sandgate.sandbox.protocol.events import (
     ActivityChanged,
+    CheckEnded,
     Event,
     HostRequested,
     LimitReached,
@@ -98,6 +100,11 @@ def notification_for(event: Event, run: AgentRun | None) -> Notification | None:
             return Notification("done", f"{run.agent} has finished its turn")
         case RunFinished(exit_code=code) if run:
             return _for_finished_run(run, code)
+        case CheckEnded(agent=agent, passed=passed):
+            details = {"agent": agent, "exit_code": 0 if passed else 1}
+            if passed:
+                return Notification("done", f"{agent} is done, and the check passes", details)
+            return Notification("failed", f"{agent} failed: the check still fails", details)
         case HostRequested(host=host, port=port):
             text = f"it asks for {join_port(host, port)}; see `sandgate requests`"
             return Notification("request", text, {"host": host, "port": port})
@@ -172,6 +179,8 @@ class Notifier:
         if not found or not self._config.settings.notify or self._ws.scratch:
             return
         try:
+            if found.event == "done" and agenda.read(self._ws.paths).has_more:
+                return  # Another prompt or a check comes first.
             missed = take_slot(self._ws.home, self._ws.slug, time.time())
             if missed is not None:
                 self._send(found, missed)

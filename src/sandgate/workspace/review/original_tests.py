@@ -6,7 +6,7 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError
@@ -115,6 +115,12 @@ def _manifest_to_test_with(git: HostGit, change: Change, check: str) -> TreeEntr
         return change.new
     blob = git.text("hash-object", "-w", "--stdin", stdin=json.dumps(restored).encode())
     return TreeEntry(change.old.mode, blob)
+
+
+def among(paths: Iterable[str], patterns: Sequence[str]) -> Iterator[str]:
+    """Those of the paths that are tests."""
+    tests = Globs((*_TESTS, *patterns))
+    return (path for path in paths if path in tests)
 
 
 def to_put_back(

@@ -5,9 +5,10 @@ It also undoes a pull that was interrupted while it wrote files.
 
 from __future__ import annotations
 
+from sandgate.base import signals
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import list_briefly
-from sandgate.git import index, objects
+from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.commands import Git
 from sandgate.git.rollback import Checkouts
 from sandgate.workspace.model import Workspace
@@ -50,7 +51,9 @@ def _pulls_on_host(repo: AgentRepo) -> Checkouts:
     return Checkouts(repo.git, repo.ws.paths.host_pull_journal, locks=locks)
 
 
-def advance(repo: AgentRepo, head: str | None, commit: str, *, hint: str) -> None:
+def advance(
+    repo: AgentRepo, head: str | None, commit: str, *, hint: str, action: str = "pull"
+) -> None:
     changes = objects.changes(repo.git, head, commit)
     if repo.inside:
         repo.give({"incoming": commit})
@@ -58,13 +61,25 @@ def advance(repo: AgentRepo, head: str | None, commit: str, *, hint: str) -> Non
     else:
         pulls, unwritten = _pulls_on_host(repo), index.unwritten(repo.git)
         changes = [change for change in changes if change.path not in unwritten]
-    due = pulls.require_clear(changes, action="pull", hint=hint)
+    due = pulls.require_clear(changes, action=action, hint=hint)
     try:
         with pulls.undoable(due):
-            fast_forward(writer(repo), commit, action="pull", hint=hint)
+            fast_forward(writer(repo), commit, action=action, hint=hint)
     finally:
         if not repo.inside:
             index.guard(repo.git)
+
+
+def replace_head(repo: AgentRepo, head: str, commit: str, *, action: str, hint: str) -> str:
+    """Move HEAD to a commit that does not descend from it. Returns the ref that keeps `head`."""
+    kept = ref_store.keep(repo.git, refs.REPLACED, action, head)
+    # Step through a commit that descends from HEAD: then git itself protects uncommitted files,
+    # and refuses if the agent has committed meanwhile.
+    step = objects.carrier(repo.git, objects.tree_of(repo.git, commit), head, commit)
+    with signals.deferred():
+        advance(repo, head, step, hint=hint, action=action)
+        writer(repo).run("update-ref", "-m", f"sandgate: {action}", "HEAD", commit, step)
+    return kept
 
 
 def interrupted(ws: Workspace) -> bool:

@@ -25,6 +25,8 @@ from sandgate.workspace.sync.quarantine import OverLimit
 from sandgate.workspace.sync.state import UNSAFE, UnsafeCommit, UnsyncedReason
 
 # Each such path adds a sparse-checkout pattern, which slows all the user's git commands.
+# Refs that only hold a tree of files, and that nobody checks out.
+_CARRIERS = ("refs/sandgate/work*", "refs/sandgate/marks/", f"{ref_store.SUBMODULES}*")
 _MOST_UNSAFE_COMMITTED = 2000
 _MOST_USERS_VERSIONS = 500
 _LONGEST_LINK = 4096
@@ -233,7 +235,7 @@ def guard_commits(repo: AgentRepo, tips: Iterable[str], excluded: Iterable[str] 
 def guard_all_commits(repo: AgentRepo) -> None:
     """Apply `guard_commits` to all refs, for a clone whose refs have not come through a sync."""
     tips = {ref_store.head_of(repo.git), *ref_store.all_refs(repo.git).values()}
-    carriers = ref_store.all_refs(repo.git, "refs/sandgate/work*", f"{ref_store.SUBMODULES}*")
+    carriers = ref_store.all_refs(repo.git, *_CARRIERS)
     guard_commits(repo, objects.existing(repo.git, tips - set(carriers.values())))
 
 

@@ -15,7 +15,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import checkout
-from sandgate.workspace.transfer.push import Proposal, PushRequest, check_target
+from sandgate.workspace.transfer.proposal import Proposal, PushRequest, check_target
 
 
 class OriginalMoved(SandgateError):

@@ -6,11 +6,10 @@ from contextlib import AbstractContextManager
 
 from msgspec import Struct
 
-from sandgate.base import signals
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.base.text import count
-from sandgate.git import objects, ref_store, refs
+from sandgate.git import objects
 from sandgate.git.combine import combine, plain_committer
 from sandgate.git.commands import Runner
 from sandgate.git.merges import Conflict
@@ -46,12 +45,16 @@ def fetch(
     return sync(ws, runner) if runner else repo, original, history, tip
 
 
-def _conflict_hint(ws: Workspace, conflict: Conflict) -> str:
-    command = f"git merge origin/{ws.base}"
+def command_to_resolve(ws: Workspace, conflict: Conflict) -> str:
     if conflict.rewritten_from:
-        command = f"git rebase --onto origin/{ws.base} {conflict.rewritten_from[:10]}"
+        return f"git rebase --onto origin/{ws.base} {conflict.rewritten_from[:10]}"
+    return f"git merge origin/{ws.base}"
+
+
+def _conflict_hint(ws: Workspace, conflict: Conflict) -> str:
     return (
-        f"nothing changed; ask the agent to run `{command}` and resolve it, or do so in the clone"
+        f"nothing changed; `agent-pull{ws.flag} --resolve` hands it to the agent, or run"
+        f" `{command_to_resolve(ws, conflict)}` in the clone"
     )
 
 
@@ -92,13 +95,7 @@ def pull(
         checkout.advance(repo, head, joined.result, hint=hint)
         sync(ws, runner)
         return Pulled("merge" if joined.own else "fast-forward", arriving, joined.result)
-    kept = ref_store.keep(git, refs.REPLACED, "pull", head)
-    # Step through a commit that descends from HEAD: then git itself protects uncommitted files,
-    # and refuses if the agent has committed meanwhile.
-    step = objects.carrier(git, objects.tree_of(git, joined.result), head, joined.result)
-    with signals.deferred():
-        checkout.advance(repo, head, step, hint=hint)
-        checkout.writer(repo).run("update-ref", "-m", "sandgate: pull", "HEAD", joined.result, step)
+    kept = checkout.replace_head(repo, head, joined.result, action="pull", hint=hint)
     sync(ws, runner)
     # During a change of base, the user expects the old base's commits to be left out.
     if not ws.paths.base_journal.exists():

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from sandgate.base import logs, process
+from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import list_briefly, printable
 from sandgate.config.globs import Globs
 from sandgate.config.schema import Settings
-from sandgate.git import combine, index, lfs, merges, objects, refs
+from sandgate.git import combine, index, lfs, merges, objects
 from sandgate.git.combine import Combined, Settled
-from sandgate.git.commands import HostGit, host_environment
+from sandgate.git.commands import HostGit
 from sandgate.git.merges import Conflict
 from sandgate.git.objects import GITLINK, Change, Commit
 from sandgate.workspace.history import TransferHistory
@@ -25,73 +25,10 @@ from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.review import preview
 from sandgate.workspace.review.findings import Finding
 from sandgate.workspace.sync import submodules
-from sandgate.workspace.transfer import repeated_work, snapshots
+from sandgate.workspace.transfer import committing, repeated_work, snapshots
+from sandgate.workspace.transfer.proposal import Proposal, PushRequest, check_target
 
 _MOST_LISTED = 20
-
-
-class PushRequest(Struct, frozen=True):
-    branch: str | None = None
-    squash: bool = False
-    message: str | None = None
-    staged: bool = False
-    picks: Sequence[str] = ()
-    sign: bool = True
-    rebase: bool = False
-    for_review: bool = False  # The push goes to the branch of a pull request.
-    task: str = ""  # What the workspace's latest agent was asked to do.
-    # Package registries from which a new dependency needs no finding.
-    registries: Sequence[str] = ()
-
-
-class Proposal(Struct, frozen=True):
-    """What a push would land.
-
-    It names commits by id, so nothing that the agent does during the review can change what lands.
-    """
-
-    push: Push
-    how: str
-    commits: list[Commit]
-    stat: list[preview.FileStat]
-    findings: list[Finding]
-    lfs_objects: set[str]
-    true_ids: dict[str, str]
-    checked_out: bool
-    obstacle: SandgateError | None  # Why it cannot land, shown after the preview.
-    # Maps a commit's true id to its id in the sandbox, where the two differ, as on snapshots.
-    sandbox_ids: dict[str, str]
-    new_commits: int  # How many commits the branch gains.
-
-
-def _committer(bridge: HostGit, original: Original, *, sign: bool) -> combine.Committer:
-    """Commits as the user would, with the original's identity and signing, into the bridge."""
-    elsewhere = {"GIT_OBJECT_DIRECTORY": str(bridge.git_dir / "objects")}
-    signs = original.config.get("commit.gpgsign", "").lower() in ("true", "yes", "on", "1")
-    if not (sign and signs):
-        return combine.plain_committer(original.git.using(**elsewhere))
-
-    def commit(
-        tree: str, parents: Sequence[str | None], message: bytes, author: Mapping[str, str]
-    ) -> str:
-        # Signing may wait on a passphrase or a touch, so it runs with no deadline.
-        import git as gitpython
-
-        inherited = dict.fromkeys(os.environ.keys() - host_environment().keys())
-        options = [word for parent in parents if parent for word in ("-p", parent)]
-        argv = original.git.command("commit-tree", "-S", *options, tree)
-        with process.scratch_file(message) as text:
-            try:
-                runner = gitpython.Git(original.path)
-                with runner.custom_environment(**elsewhere, **author):
-                    return str(runner.execute(argv, istream=text, env=inherited))  # type: ignore[call-overload]
-            except gitpython.GitCommandError as error:
-                raise SandgateError(
-                    f"git could not sign the commit: {error.stderr.strip()}",
-                    "check that `git commit` can sign in the original",
-                ) from None
-
-    return commit
 
 
 def _picked(ws: Workspace, revisions: Sequence[str]) -> dict[str, bool]:
@@ -111,31 +48,6 @@ def _picked(ws: Workspace, revisions: Sequence[str]) -> dict[str, bool]:
         for commit in listed.split():
             found[commit] = found.get(commit, False) or not is_range
     return found
-
-
-def check_target(original: Original, branch: str, request: PushRequest) -> bool:
-    """Refuse if a push cannot land on `branch`. Returns whether the original has it checked out."""
-    if not refs.is_name(refs.HEADS + branch) or branch.startswith("-") or branch == "HEAD":
-        raise UsageError(f"'{branch}' is not a branch's name", "see `git check-ref-format`")
-    if busy := original.busy():
-        raise SandgateError(
-            f"the original is in the middle of a {busy}", "finish or abort it first"
-        )
-    if original.branch() == branch:
-        return True
-    if request.staged:
-        raise SandgateError(
-            f"--no-commit stages the work, and the original does not have '{branch}' checked out",
-            f"run `git switch {branch}` there first",
-        )
-    if f"branch {refs.HEADS}{branch}" in original.git.fields(
-        "worktree", "list", "--porcelain", "-z"
-    ):
-        raise SandgateError(
-            f"'{branch}' is checked out in another worktree of the original",
-            "land the work on a new branch with `--branch NAME`, and merge it there",
-        )
-    return False
 
 
 def _obstacle(
@@ -168,7 +80,7 @@ class Proposer:
         self.history = TransferHistory.load(ws)
         self.history.resolve_pending(original)
         self.branch = request.branch or ws.base
-        self.commit = _committer(git, original, sign=request.sign)
+        self.commit = committing.as_user(git, original, sign=request.sign)
         self.picks = _picked(ws, request.picks)
         self.single = request.squash or request.staged
         self._withdrawn: set[str] = set()
@@ -205,6 +117,8 @@ class Proposer:
         return ("\n\n".join(filter(None, parts)) + "\n").encode(errors="replace")
 
     def _settled(self, branch: str, tip: str | None) -> Settled:
+        if branch in self.request.supposed_tips:  # The original does not have that commit.
+            tip = self.original.tip(branch)
         settled = self.history.settled_by_true_id(self.original, branch, tip)
         self._withdrawn.update(settled.withdrawn)
         return settled
@@ -242,7 +156,9 @@ class Proposer:
 
     def _join(self, onto: str | None, tip: str, settled: Settled) -> Combined:
         # Commits that are about to be squashed need no signature.
-        commit = _committer(self.git, self.original, sign=False) if self.single else self.commit
+        commit = (
+            committing.as_user(self.git, self.original, sign=False) if self.single else self.commit
+        )
         if self.picks:
             return self._pick(onto, settled, commit)
 
@@ -271,11 +187,7 @@ class Proposer:
         shared = git.optional("merge-base", base, tip)
         if combine.would_bring_back(git, base, tip, on_base):
             # The branch is likely to be merged, so what the base has rejected stays off it too.
-            settled = Settled(
-                [*settled.histories, *on_base.histories],
-                settled.singles | on_base.singles,
-                [*settled.withdrawn, *on_base.withdrawn],
-            )
+            settled = settled.together_with(on_base)
             onto = self._merge_base_branch(onto, base)
         elif self._has_reverted_work(base, shared):
             onto = self._merge_base_branch(onto, base)
@@ -316,7 +228,7 @@ class Proposer:
 
     @property
     def _resolve_first_hint(self) -> str:
-        return f"nothing changed; run `agent-pull{self.ws.flag}` and have the agent resolve it"
+        return f"nothing changed; `agent-pull{self.ws.flag} --resolve` hands it to the agent"
 
     def _partly_unstaged_error(self, push: Push) -> SandgateError | None:
         """An error if an earlier --no-commit is still staged, and the user has unstaged part of it.
@@ -350,7 +262,8 @@ class Proposer:
             present = set(objects.existing(original.git, history.true.values()))
             for commit in (head, *picks):
                 snapshots.make_true_commits(git, history, commit, present)
-        tip, before = history.true_id(head), original.tip(self.branch)
+        tip = history.true_id(head)
+        before = self.request.supposed_tips.get(self.branch) or original.tip(self.branch)
         base = original.tip(ws.base) if self.request.branch else original.base_tip(ws)
         base = base or next(
             iter(objects.existing(git, map(history.true_id, history.seen[-1:]))), None
@@ -380,7 +293,7 @@ class Proposer:
                 return None
             text = self.request.message
             message = os.fsencode(text + "\n") if text else combine.joined_message(git, joined.own)
-            commit_as = _committer(
+            commit_as = committing.as_user(
                 git, original, sign=self.request.sign and not self.request.staged
             )
             result, how = commit_as(tree, [start], message, {}), "squash"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sandgate.git import objects
 from sandgate.git.combine import combine, plain_committer
+from sandgate.git.commands import HostGit
 from sandgate.git.merges import Conflict
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.model import Workspace
@@ -11,18 +12,28 @@ from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.transfer import snapshots
 
 
+def join(git: HostGit, ws: Workspace, original: Original, head: str) -> tuple[str, list[str]]:
+    """Join `head` with the base, in a bridge. Returns the result, and the paths that conflict.
+
+    After a conflict, the result is the sandbox's work as it stands.
+    """
+    history, tip = TransferHistory.load(ws), original.base_tip(ws)
+    if history.uses_snapshots:
+        present = set(objects.existing(original.git, history.true.values()))
+        snapshots.make_true_commits(git, history, head, present)
+    head, settled = history.true_id(head), history.settled_by_true_id(original, ws.base, tip)
+    commit = plain_committer(git.using(**objects.CARRIER))
+    try:
+        joined = combine(
+            git, tip, head, settled, commit, lambda tree: objects.carrier(git, tree, tip, head)
+        )
+    except Conflict as conflict:
+        return head, conflict.paths or ["."]
+    return joined.result or head, []
+
+
 def conflicts(ws: Workspace, head: str) -> list[str]:
     """The paths at which a pull or a push would conflict."""
-    original, history = Original.of(ws), TransferHistory.load(ws)
-    tip = original.base_tip(ws)
+    original = Original.of(ws)
     with bridge(ws, original) as git:
-        if history.uses_snapshots:
-            present = set(objects.existing(original.git, history.true.values()))
-            snapshots.make_true_commits(git, history, head, present)
-        settled = history.settled_by_true_id(original, ws.base, tip)
-        commit = plain_committer(git.using(**objects.CARRIER))
-        try:
-            combine(git, tip, history.true_id(head), settled, commit, lambda tree: tree)
-        except Conflict as conflict:
-            return conflict.paths
-    return []
+        return join(git, ws, original, head)[1]

@@ -59,6 +59,7 @@ from sandgate.workspace.settings import store_for_scratch
 from sandgate.workspace.sync.obstacles import require_settled
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import landing, push
+from sandgate.workspace.transfer.proposal import PushRequest
 
 CANNOT_PROVE = (
     "That the kernel, the engine or the runtime has no flaw through which code could escape.",
@@ -146,7 +147,7 @@ class _Trial:
         try:
             with locking.locked(ws) as runner, bridge(ws, original) as git:
                 head = require_settled(sync(ws, runner), "push").commit
-                request, settings = push.PushRequest(sign=False), self.loaded.settings
+                request, settings = PushRequest(sign=False), self.loaded.settings
                 proposal = push.Proposer(ws, original, git, request, settings).propose(head)
                 if proposal:
                     landing.land(ws, original, git, proposal)

@@ -6,10 +6,13 @@ import asyncio
 
 from msgspec import Struct
 
+from sandgate.base.errors import SandgateError
 from sandgate.base.logs import RotatingFile
-from sandgate.sandbox.protocol import control, frames, runs
+from sandgate.sandbox.protocol import agenda, control, frames, runs
 from sandgate.sandbox.protocol.events import RunStarted
+from sandgate.sandbox.protocol.steps import step_log
 from sandgate.sandbox.start.plan import StartPlan
+from sandgate.sandbox.supervisor.clients import typist
 from sandgate.sandbox.supervisor.clients.commands import Commands
 from sandgate.sandbox.supervisor.clients.runs import RunRecorder
 from sandgate.sandbox.supervisor.clients.session_end import SessionEnder
@@ -73,29 +76,51 @@ class AgentRuns(Struct):
         else:
             self.leave_unattended(session)
 
+    def _new_record(self, session: ClientSession, request: control.BeginRun) -> runs.AgentRun:
+        """The run's record. The logs begin afresh, unless it continues the latest run."""
+        paths, run = self.plan.ws.paths, request.as_run(self.plan.spec.name)
+        output = runs.detached_output(paths)
+        earlier = runs.latest(paths) if request.follows_on else None
+        if earlier:
+            run.head, run.started = earlier.head, earlier.started
+            session.tally.carry_on_from(earlier)
+        else:
+            step_log(paths).clear()
+        if earlier and earlier.detached:
+            run.output_start = output.size()
+        elif run.detached and not request.keeps_output:
+            output.clear()
+        return run
+
     async def begin(self, session: ClientSession, request: control.BeginRun) -> None:
         """Record a new run, and start the agent if it is detached.
 
-        A workspace has only one run record. While another run has it, a detached agent is refused,
-        and an agent in the foreground goes unrecorded.
+        A workspace has only one run record. While another run has it, only an agent on the user's
+        terminal may start, and goes unrecorded.
         """
         argv, paths = request.detached_argv, self.plan.ws.paths
         other = self.sessions.recorder
-        if other and argv:
-            raise runs.already_running(other.run)
-        run = request.as_run(self.plan.spec.name)
+        if other and (argv or not request.interactive):
+            raise runs.already_running(other.run, self.plan.ws.flag)
+        if other:
+            session.run = request.as_run(self.plan.spec.name)
+            return
+        if request.prompt_id:
+            due = agenda.read(paths).next_prompt
+            if not due or due.id != request.prompt_id:
+                raise SandgateError("the prompt was taken back before the agent had started")
         if argv:
             session = ClientSession(None)
             self.sessions.add(session)
-            if not request.keeps_output:
-                runs.detached_output(paths).clear()
-        session.run = run
-        if other:
-            return
+        run = session.run = self._new_record(session, request)
         if request.interactive and self.plan.agent:
             session.tally.expected_refusals = list(self.plan.agent.startup_calls)
         session.recorder = RunRecorder(paths, run, session.tally, self.events.warn_of_lost_record)
         self.events.publish(RunStarted(run.agent, run.detached))
+        if not request.has_hooks:  # No report will say that the agent has its prompt.
+            session.recorder.note_prompt_taken()
+        if request.interactive and self.plan.agent:
+            self.lifetime.spawn(typist.keep_typing(paths, session, self.plan.agent.input_box))
         if argv and request.interactive:
             await self._start_on_screen(session, argv, request.folder)
         elif argv:

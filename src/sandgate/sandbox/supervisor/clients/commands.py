@@ -108,7 +108,9 @@ class Commands:
                 return
         stream = await self._start(request)
         feeding = asyncio.create_task(
-            pass_keys(link, stream, self._note_enter) if request.terminal else link.copy_to(stream)
+            pass_keys(link, stream.write, self._note_enter)
+            if request.terminal
+            else link.copy_to(stream)
         )
         try:
             await link.copy_from(stream)

@@ -10,8 +10,10 @@ from sandgate.base import storage
 from sandgate.base.paths import WorkspacePaths
 from sandgate.base.text import first_line
 from sandgate.config.addresses import join_port
+from sandgate.gateway import usage
 from sandgate.gateway.log import Outcome as Verdict
 from sandgate.gateway.usage import Usage
+from sandgate.sandbox.protocol import agenda
 from sandgate.sandbox.protocol.runs import Activity, AgentRun, Outcome
 from sandgate.sandbox.protocol.steps import Step, step_log
 
@@ -42,6 +44,12 @@ class HostTally:
             hosts[name] += 1
         return hosts[name] == 1
 
+    def carry_on_from(self, earlier: Outcome) -> None:
+        self.usage = usage.total([earlier.usage, self.usage])
+        self._reached.update(earlier.reached)
+        self._refused.update(earlier.refused)
+        self._failed.update(earlier.failed)
+
     def copy_to(self, outcome: Outcome) -> None:
         outcome.usage = self.usage
         outcome.reached = [name for name, _ in self._reached.most_common()]
@@ -58,17 +66,29 @@ class RunRecorder:
         on_failure: Callable[[OSError], None],
     ) -> None:
         self.run = run
-        self._file = paths.run
+        self._paths = paths
         self._tally = tally
         self._on_failure = on_failure
         self._steps = step_log(paths)
-        self._steps.clear()
+        self._offered = run.prompt_id  # The agenda's prompt that the agent is about to take.
         self._save()
 
     def _save(self, *, durable: bool = True) -> None:
         self._tally.copy_to(self.run)
         try:
-            storage.write(self._file, self.run, durable=durable)
+            storage.write(self._paths.run, self.run, durable=durable)
+        except OSError as error:
+            self._on_failure(error)
+
+    def offer(self, prompt_id: str) -> None:
+        """The next prompt that the agent reports is this one of the agenda's."""
+        self._offered = prompt_id
+
+    def note_prompt_taken(self) -> None:
+        offered, self._offered = self._offered, ""
+        try:
+            if offered:
+                agenda.remove(self._paths, offered)
         except OSError as error:
             self._on_failure(error)
 
@@ -86,12 +106,15 @@ class RunRecorder:
         if step.text:
             self._steps.append(step)
             run.step = first_line(step.text)
-        if step.kind == "prompt" and not run.first_prompt:
-            run.first_prompt = run.step
+        if step.kind == "prompt":
+            run.first_prompt = run.first_prompt or run.step
+            self.note_prompt_taken()
         self._save(durable=False)
 
     def finish(self, exit_code: int, outcome: Outcome, head: str | None) -> None:
         run = self.run
+        if exit_code == 0 and not run.interactive:  # It has had its prompt, reported or not.
+            self.note_prompt_taken()
         run.made_commits = head != run.head
         run.finished, run.exit_code = time.time(), exit_code
         run.ended, run.problems = outcome.ended, outcome.problems

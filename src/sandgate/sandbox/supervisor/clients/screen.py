@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable
 
 from sandgate.base import logs
@@ -25,6 +26,7 @@ _ENTER = re.compile(rb"[\r\n]|\x1b\[13[;u]")
 _ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?1;2c", b"\x1b[0c": b"\x1b[?1;2c"}
 _QUESTIONS = re.compile(b"|".join(map(re.escape, _ANSWERS)))
 _MOST_ANSWERS = 8
+_TERMINALS_ANSWER = re.compile(rb"(?:\x1b\[[?>]?[\d;]*[RcIO]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\))+")
 
 
 MAX_BYTES = 1 << 20
@@ -57,7 +59,9 @@ class Replay:
         return self._modes.redo() + kept
 
 
-async def pass_keys(link: Link, stream: Stream, on_enter: Callable[[], None]) -> None:
+async def pass_keys(
+    link: Link, write: Callable[[bytes], Awaitable[None]], on_enter: Callable[[], None]
+) -> None:
     with logs.ignoring(OSError):
         while keys := await link.read(_PIECE):
             if _ENTER.search(keys):
@@ -65,7 +69,7 @@ async def pass_keys(link: Link, stream: Stream, on_enter: Callable[[], None]) ->
             # A write fails if the command has ended. Keep reading, as its last output is on the
             # way.
             with logs.ignoring(OSError):
-                await stream.write(keys)
+                await write(keys)
 
 
 class _Viewer:
@@ -82,6 +86,9 @@ class Screen:
         self.exit_code: int | None = None
         self.ended = asyncio.Event()
         self.resume = resume
+        self.on_output: Callable[[bytes], None] | None = None
+        self.keyboard = asyncio.Lock()  # While Sandgate types, the user's keys wait.
+        self.user_typed_at = 0.0
         self._on_enter = on_enter
         self._stream = stream
         self._replay = Replay()
@@ -90,6 +97,8 @@ class Screen:
     async def _pass_on(self, kind: int, body: bytes) -> None:
         if kind == frames.STDOUT:
             self._replay.add(body)
+            if self.on_output:
+                self.on_output(body)
         if self._viewer:
             await self._viewer.frames.put(frames.encode(kind, body))
         elif kind == frames.STOPPED:
@@ -99,6 +108,23 @@ class Screen:
             with logs.ignoring(OSError):
                 async with asyncio.timeout(1):  # The program may not be reading.
                     await self._stream.write(b"".join(_ANSWERS[each] for each in asked))
+
+    async def type(self, keys: bytes) -> None:
+        """Type on the user's behalf."""
+        if _ENTER.fullmatch(keys):
+            self._on_enter()
+        await self._stream.write(keys)
+
+    async def _pass_users_keys(self, keys: bytes) -> None:
+        if _TERMINALS_ANSWER.fullmatch(keys):  # The command may be waiting for it.
+            await self._stream.write(keys)
+            return
+        async with self.keyboard:
+            self.user_typed_at = time.monotonic()
+            await self._stream.write(keys)
+
+    def replayed(self) -> bytes:
+        return self._replay.output()
 
     async def text(self, rows: int, columns: int) -> str:
         from sandgate.sandbox.supervisor.clients import screen_text  # pyte is slow to load.
@@ -147,7 +173,7 @@ class Screen:
             asyncio.create_task(work)
             for work in (
                 writing,
-                pass_keys(link, self._stream, self._on_enter),
+                pass_keys(link, self._pass_users_keys, self._on_enter),
                 viewer.is_replaced.wait(),
             )
         ]

@@ -11,6 +11,7 @@ from msgspec import Struct
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError, from_system
 from sandgate.sandbox.protocol import control
+from sandgate.sandbox.protocol.events import CheckEnded
 from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.protocol.runs import Outcome
 from sandgate.sandbox.start.plan import StartPlan
@@ -95,6 +96,8 @@ class SessionHost(Struct):
             case control.BeginRun():
                 await self.checkpoints.before_run(request.as_run(self.plan.spec.name).task)
                 await self.agent_runs.begin(session, request)
+            case control.EndCheck(agent, passed):
+                self.events.publish(CheckEnded(agent, passed))
         return control.Done()
 
     def _requester(

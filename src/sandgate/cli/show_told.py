@@ -1,0 +1,46 @@
+"""Says how a prompt reaches the agent, and follows the turn that it begins."""
+
+from __future__ import annotations
+
+import sys
+
+from sandgate.base.errors import SandgateError
+from sandgate.base.serialization import Json
+from sandgate.cli.output import say
+from sandgate.cli.show_run import print_output, summarize
+from sandgate.operations.context import Context
+from sandgate.operations.running import runs
+from sandgate.operations.steering import tell
+from sandgate.operations.steering.tell import Delivery, Told
+
+_NEWS = {
+    Delivery.TYPED: "{agent} gets it as soon as its screen is ready for a prompt.",
+    Delivery.QUEUED: "{agent} gets it when its turn has ended.",
+    Delivery.RESUMED: "{agent} has been resumed with it.",
+}
+
+
+class NotTaken(SandgateError):
+    """The agent ended before it had taken the prompt, which is no longer on the agenda."""
+
+
+def announce(told: Told, *, waits: bool) -> Json:
+    news = _NEWS[told.delivery].format(agent=told.agent)
+    if told.delivery is not Delivery.TYPED:
+        news += " Ctrl-C leaves it working." if waits else f" Next: `sandgate wait{told.ws.flag}`."
+    say(news)
+    return {"workspace": told.ws.name, "agent": told.agent, "delivery": told.delivery}
+
+
+def follow(context: Context, told: Told, *, as_json: bool, named: bool = False) -> Json:
+    """Show the headless turn that the prompt begins, until the agent is done. Returns its summary."""
+    ws = told.ws
+    if not tell.wait_until_taken(context, told):
+        ended = runs.wait(ws).ended
+        reason = f": {ended.cause}" if ended else ""
+        raise NotTaken(f"{told.agent} did not get the prompt{reason}", ended.hint if ended else "")
+    run = runs.latest(ws)
+    if run.detached:
+        start = run.output_start if run.prompt_id == told.prompt.id else 0
+        print_output(ws, follow=True, start=start, to=sys.stderr if as_json else sys.stdout)
+    return summarize(ws, runs.wait(ws), as_json=as_json, named=named)

@@ -1,0 +1,1 @@
+"""The way back to an agent: a further prompt, comments on its diff, or a conflict to resolve."""

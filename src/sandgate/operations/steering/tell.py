@@ -1,0 +1,138 @@
+"""`tell`: gives a workspace's agent its next prompt, in the same conversation."""
+
+from __future__ import annotations
+
+import re
+import time
+from enum import StrEnum, auto
+
+from msgspec import Struct
+
+from sandgate.agents import registry
+from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.text import printable
+from sandgate.operations.context import Context
+from sandgate.operations.running import runs, start, turns
+from sandgate.operations.running.turns import Turns
+from sandgate.sandbox.client.connection import Control
+from sandgate.sandbox.protocol import agenda
+from sandgate.sandbox.protocol.agenda import Prompt
+from sandgate.sandbox.protocol.runs import AgentRun, resumable
+from sandgate.workspace.model import Workspace
+
+MAX_BYTES = 100_000  # A headless agent gets its prompt as one argument, which Linux caps at 128 KB.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# At the start of a prompt, these make an agent take it for a command, or switch its input's mode.
+_COMMAND_SIGNS = tuple("/!#&?$")
+
+
+class Delivery(StrEnum):
+    """How a prompt reaches the agent."""
+
+    TYPED = auto()  # Into its screen, when that is ready.
+    QUEUED = auto()  # When its headless turn has ended.
+    RESUMED = auto()  # It had ended, and has been started again.
+
+
+class Told(Struct, frozen=True):
+    ws: Workspace
+    agent: str
+    prompt: Prompt
+    delivery: Delivery
+
+
+def as_plain_prompt(text: str) -> str:
+    """Text that an agent takes as words: no key is pressed by it, and no command is run."""
+    text = re.sub(r"\r\n?", "\n", text).strip().removeprefix("\ufeff")
+    text = _CONTROL.sub(lambda found: printable(found[0]), text)
+    if not text:
+        raise UsageError("the prompt is empty", "say what the agent should do")
+    if len(text.encode(errors="replace")) > MAX_BYTES:
+        raise UsageError(
+            f"the prompt is over {MAX_BYTES:,} bytes",
+            "copy it in as a file with `sandgate cp`, and tell the agent to read that",
+        )
+    text = text.encode(errors="replace").decode()
+    return f"Message: {text}" if text.startswith(_COMMAND_SIGNS) else text
+
+
+def listener(context: Context, ws: Workspace) -> AgentRun:
+    """The run whose agent a prompt would go to. Raises if there is none that can take one."""
+    live = runs.live(ws)
+    run = live or resumable(ws.paths)
+    if not run:
+        raise SandgateError(
+            "no agent has run in this workspace", f"start one with `agent-start{ws.flag}`"
+        )
+    if live and not live.is_starting:
+        Control.of(ws)  # This raises if another version of Sandgate started the sandbox.
+    if not live or not live.interactive:
+        start.require_resumable(registry.get(context.settings_for(ws).settings, run.agent))
+    elif not live.activity:
+        raise SandgateError(
+            f"{run.agent} does not report when it is ready, so the prompt could answer a dialog",
+            f"type it in `sandgate attach{ws.flag}`",
+        )
+    return run
+
+
+def _put_on_agenda(
+    context: Context, ws: Workspace, new: Prompt | None
+) -> tuple[Prompt, Turns | None]:
+    with agenda.edit(ws.paths) as due:
+        is_stalled = due.is_paused or not agenda.is_followed(ws.paths)
+        # A user whose prompt was not sent is likely to give it again.
+        same = (old for old in due.prompts if is_stalled and new and old.text == new.text)
+        prompt = next(same, new) if new else next(reversed(due.prompts), None)
+        if not prompt:
+            raise UsageError("there is no prompt to send", 'try: sandgate tell "Add a test"')
+        if not due.holds(prompt.id):
+            due.prompts.append(prompt)
+        if is_stalled:
+            due.is_paused, due.asked_at = False, time.time()
+        return prompt, Turns.claim(context, ws)
+
+
+def tell(context: Context, ws: Workspace, text: str | None, *, task: str = "") -> Told:
+    """Returns once the prompt is on its way. Without `text`, sends those that were left unsent."""
+    new = None if text is None else Prompt(as_plain_prompt(text), task)
+    run = listener(context, ws)
+    prompt, own_turns = _put_on_agenda(context, ws, new)
+    live = runs.live(ws)
+    delivery = Delivery.TYPED if live and live.interactive else Delivery.QUEUED
+    if not own_turns:
+        return Told(ws, run.agent, prompt, delivery)
+    with own_turns:
+        first = agenda.read(ws.paths).next_prompt
+        try:
+            if first and not live:
+                # This start is not left to the background, since a key may need the terminal.
+                own_turns.send(first, resumable(ws.paths) or run, follows_on=False)
+                delivery = Delivery.RESUMED if first == prompt else delivery
+        except BaseException:
+            if prompt is new:
+                agenda.remove(ws.paths, prompt.id)
+            agenda.pause(ws.paths)
+            raise
+        if agenda.read(ws.paths).has_more:
+            own_turns.hand_to_background()
+    return Told(ws, run.agent, prompt, delivery)
+
+
+def wait_until_taken(context: Context, told: Told) -> bool:
+    """Returns whether the agent has taken the prompt. If it never will, the prompt is dropped."""
+    paths = told.ws.paths
+    while (due := agenda.read(paths)).holds(told.prompt.id):
+        if due.is_paused and not runs.is_live(told.ws):
+            agenda.remove(paths, told.prompt.id)
+            return False
+        turns.take_up_again(context, told.ws)
+        time.sleep(0.05)
+    return True
+
+
+def clear(ws: Workspace) -> list[str]:
+    """Take back the prompts that the agent has not had, and return them."""
+    with agenda.edit(ws.paths) as due:
+        dropped, due.prompts = due.prompts, []
+    return [prompt.text for prompt in dropped]
