@@ -23,6 +23,7 @@ from support.terminal import Terminal
 from support.world import eventually
 
 from sandgate.sandbox.client.connection import Control
+from sandgate.workspace import lookup
 
 
 def parallel():
@@ -57,6 +58,17 @@ def listing():
         with_fifty(fifty)
         ours, base = medians(15, command(fifty, "sandgate", "ls"), command(one, "sandgate", "ls"))
         report("`ls` with 50 workspaces", ours, "With one", base)
+        # Each commit adds a file, and every fifth also changes one line that those all share.
+        for world in (one, fifty):
+            for number, ws in enumerate(lookup.every(world.home)):
+                shared = {"shared": f"{number}\n"} if number % 5 == 0 else {}
+                world.commit({f"file{number}": "x", **shared}, cwd=ws.clone)
+            world.sg("ls")
+        ours, base = medians(15, command(fifty, "sandgate", "ls"), command(one, "sandgate", "ls"))
+        report("The same, with commits in each and conflicts among ten", ours, "With one", base)
+        fifty.commit({"shared": "the user's\n"})
+        report("The first `ls` after their base has moved", timed(fifty.sg, "ls"))
+        assert sum(bool(each["conflicts"]) for each in fifty.sg("ls", "--json").json) == 10
 
 
 def board():

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import time
-from contextlib import suppress
 
 import pytest
 from support.agents import KEYS, MODEL, PROMPTS, start
@@ -77,12 +76,7 @@ def test_an_interactive_agent_gets_it_only_at_an_empty_prompt(world, model, term
     screen.keys("Enter")
     time.sleep(4)  # This time it finds the menu.
     assert world.status()["queued"] == 1 and "marker-long" not in screen.screen
-    for _ in range(3):  # Some menus first clear their field.
-        print(screen.screen)
-        screen.keys("Escape")
-        with suppress(AssertionError):
-            if eventually(lambda: not world.status()["queued"], 10, pause=0.3):
-                break
+    screen.keys("Escape")
     eventually(lambda: world.status()["ahead"] == 2 and activity(world) == "done", 60, pause=0.5)
     world.sg("stop")
     world.sg("tell", "marker-last")
@@ -99,7 +93,8 @@ def test_a_prompt_is_no_answer_to_a_dialog(world, model, terminal, agent):
     screen.type(f"agent-start {agent} --ask -- {' '.join(MODEL.get(agent, ()))}")
     screen.wait(PROMPTS[agent], "for shortcuts", "Open restricted")
     world.sg("tell", "marker-a")
-    if "Open restricted" in screen.screen:
+    if agent == "codex":  # It shows its input box, and then asks about the folder.
+        screen.wait("Open restricted")
         time.sleep(4)
         assert "Open restricted" in screen.screen
         screen.keys("Enter")
