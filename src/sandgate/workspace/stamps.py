@@ -33,21 +33,17 @@ def _of_head(git_dir: Path) -> list[object]:
     return [head, *_of_branch(git_dir, head.removeprefix("ref: "))]
 
 
-def _of_base(ws: Workspace) -> list[object]:
-    own, common = git_dirs(ws.original)
-    return [_of_head(own) if ws.detached else None, _of_branch(common, refs.HEADS + ws.base)]
-
-
 def of_base(ws: Workspace) -> str:
-    return digest(repr(_of_base(ws)), 16)
+    own, common = git_dirs(ws.original)
+    parts = [_of_head(own) if ws.detached else None, _of_branch(common, refs.HEADS + ws.base)]
+    return digest(repr(parts), 16)
+
+
+def of_own_commits(ws: Workspace) -> str:
+    """A stamp that changes when the clone's HEAD moves, and at a push or a pull."""
+    parts = [_of_head(ws.git_dir), of_file(ws.paths.transfer_history), of_file(ws.paths.record)]
+    return digest(repr(parts), 16)
 
 
 def of_commits(ws: Workspace) -> str:
-    """A stamp that changes when the clone's HEAD or the base moves, and at a push or a pull."""
-    parts = [
-        _of_head(ws.git_dir),
-        *_of_base(ws),
-        of_file(ws.paths.transfer_history),
-        of_file(ws.paths.record),
-    ]
-    return digest(repr(parts), 16)
+    return of_own_commits(ws) + of_base(ws)

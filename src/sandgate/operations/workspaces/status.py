@@ -180,7 +180,7 @@ def describe(context: Context, ws: Workspace) -> Details:
         info = running.describe() if running else None
         repo = sync(ws, running, thorough=True)
         found = unsaved.find(repo)
-        work = status.of(repo, found)
+        work = status.of(repo, found.files)
         overview = overview_of(ws, info, work)
         overview.warnings = status.warnings(repo, found)
         commits = unpushed.by_ref(repo)
@@ -244,7 +244,7 @@ def _synced_overview(ws: Workspace, reporter: Reporter) -> Overview:
         if not running:
             return overview_of(ws, None, status_cache.of_stopped(ws))
         repo = sync(ws, running)
-        return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo)))
+        return overview_of(ws, running.describe(), status.of(repo, unsaved.find(repo).files))
 
 
 def quick_overview(ws: Workspace, reporter: Reporter) -> Overview:

@@ -86,7 +86,7 @@ class StatusFile:
                 self._sync_stamp = stamps.of_file(self._ws.paths.sync_state)
                 repo = AgentRepo(self._ws.reread(), self._runner)
                 stamp = stamps.of_commits(repo.ws)
-                return stamp, status.of(repo, unsaved.find(repo))
+                return stamp, status.of(repo, unsaved.find(repo).files)
             finally:
                 self._seconds_to_compute = time.monotonic() - began
 

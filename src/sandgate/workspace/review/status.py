@@ -33,7 +33,7 @@ class WorkspaceStatus(Struct, frozen=True):
     edit_conflicts: list[str] = []
 
 
-def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
+def of(repo: AgentRepo, uncommitted: list[str]) -> WorkspaceStatus:
     ws, git, history = repo.ws, repo.git, TransferHistory.load(repo.ws)
     host, _ = ref_store.read(git)
     latest = repo.state.waiting_tip or host.commit
@@ -61,7 +61,7 @@ def of(repo: AgentRepo, unsaved: Unsaved) -> WorkspaceStatus:
         unpushed += [new for new in made if not any(map(new.stands_in_for, unpushed))]
     branch = host.head.removeprefix(refs.HEADS) if host.attached else None
     return WorkspaceStatus(
-        branch, host.commit, unpushed, behind, unsaved.files, repo.state.files.conflicts
+        branch, host.commit, unpushed, behind, uncommitted, repo.state.files.conflicts
     )
 
 

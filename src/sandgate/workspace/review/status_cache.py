@@ -17,6 +17,7 @@ from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import status, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
+from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.syncing import sync
 
 
@@ -35,6 +36,7 @@ class CachedStatus(Struct, kw_only=True):
     problem: str | None = None  # Why the latest attempt to read the status failed.
     # `work` is current while the workspace has this stamp. None means that it is out of date.
     stamp: str | None = None
+    base_stamp: str = ""  # A stopped workspace's `stamp` leaves the base out, and this covers it.
     # When the supervisor last failed to read the status because a command held the workspace's
     # lock.
     blocked_at: float = 0
@@ -53,13 +55,23 @@ def _stamp_when_stopped(ws: Workspace) -> str:
     """A stamp that also covers the clone's files, since no supervisor is watching them."""
     files = (ws.paths.sync_state, ws.paths.reinit_journal)
     listing = clone_git(ws).attempt(*STATUS)
-    return digest(repr([stamps.of_commits(ws), *map(stamps.of_file, files), listing]), 16)
+    return digest(repr([stamps.of_own_commits(ws), *map(stamps.of_file, files), listing]), 16)
+
+
+def _without_sync(ws: Workspace, stamp: str, base_stamp: str) -> WorkspaceStatus | None:
+    cached = read(ws)
+    if not cached.work or cached.stamp != stamp:
+        return None
+    if cached.base_stamp != base_stamp:  # This happens to every workspace at each landing.
+        cached.work = status.of(AgentRepo(ws, None), cached.work.uncommitted)
+        cached.base_stamp = base_stamp
+        write(ws, cached)
+    return cached.work
 
 
 def if_unchanged(ws: Workspace) -> WorkspaceStatus | None:
-    """A stopped workspace's cached status, or None if it is out of date. This never syncs."""
-    cached = read(ws)
-    return cached.work if cached.stamp == _stamp_when_stopped(ws) else None
+    """A stopped workspace's status, or None if that needs a sync. The caller holds its lock."""
+    return _without_sync(ws, _stamp_when_stopped(ws), stamps.of_base(ws))
 
 
 def of_stopped(ws: Workspace) -> WorkspaceStatus:
@@ -67,11 +79,11 @@ def of_stopped(ws: Workspace) -> WorkspaceStatus:
 
     The caller holds the workspace's lock, and knows that no container runs.
     """
-    cached, stamp = read(ws), _stamp_when_stopped(ws)
-    if cached.work and cached.stamp == stamp:
-        return cached.work
-    repo = sync(ws, None)
-    work = status.of(repo, unsaved.find(repo))
-    # The stamp was taken before the sync, so that the next call notices any change made meanwhile.
-    write(ws, CachedStatus(work=work, stamp=stamp))
+    # The stamps are taken before the sync, so that the next call notices any change made meanwhile.
+    stamp, base_stamp = _stamp_when_stopped(ws), stamps.of_base(ws)
+    work = _without_sync(ws, stamp, base_stamp)
+    if not work:
+        repo = sync(ws, None)
+        work = status.of(repo, unsaved.find(repo).files)
+        write(ws, CachedStatus(work=work, stamp=stamp, base_stamp=base_stamp))
     return work
