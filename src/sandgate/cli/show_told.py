@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 
-from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import Json
 from sandgate.cli.output import say
 from sandgate.cli.show_run import print_output, summarize
@@ -20,10 +19,6 @@ _NEWS = {
 }
 
 
-class NotTaken(SandgateError):
-    """The agent ended before it had taken the prompt, which is no longer on the agenda."""
-
-
 def announce(told: Told, *, waits: bool) -> Json:
     news = _NEWS[told.delivery].format(agent=told.agent)
     if told.delivery is not Delivery.TYPED:
@@ -35,10 +30,7 @@ def announce(told: Told, *, waits: bool) -> Json:
 def follow(context: Context, told: Told, *, as_json: bool, named: bool = False) -> Json:
     """Show the headless turn that the prompt begins, until the agent is done. Returns its summary."""
     ws = told.ws
-    if not tell.wait_until_taken(context, told):
-        ended = runs.wait(ws).ended
-        reason = f": {ended.cause}" if ended else ""
-        raise NotTaken(f"{told.agent} did not get the prompt{reason}", ended.hint if ended else "")
+    tell.wait_until_taken(context, told)
     run = runs.latest(ws)
     if run.detached:
         start = run.output_start if run.prompt_id == told.prompt.id else 0

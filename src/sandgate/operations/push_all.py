@@ -15,7 +15,6 @@ from sandgate.operations.race import entries
 from sandgate.operations.running import runs
 from sandgate.operations.workspaces import status
 from sandgate.sandbox.protocol import agenda
-from sandgate.sandbox.protocol.runs import latest
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import state
 
@@ -46,15 +45,11 @@ def _why_left_out(ws: Workspace) -> str:
 
 
 def _require_finished(ws: Workspace, options: Options) -> None:
-    due, run, alone = (
-        agenda.read(ws.paths),
-        latest(ws.paths),
-        f"`agent-push{ws.flag}` lands it as it is",
-    )
-    if due.prompts or due.until:
-        raise SandgateError("its agent has a turn or a check to come", alone)
-    if run and run.until and not run.until.passed and not options.check:
-        raise SandgateError(f"its check `{run.until.command}` still fails", alone)
+    due, alone = agenda.read(ws.paths), f"`agent-push{ws.flag}` lands it as it is"
+    if due.prompts:
+        raise SandgateError("its agent has yet to take a prompt", alone)
+    if due.unmet_check and not options.check:
+        raise SandgateError(f"its check `{due.unmet_check}` has not passed", alone)
 
 
 def push_all(

@@ -61,6 +61,20 @@ def test_how_the_file_is_saved_changes_no_comment(world, agent, saving):
     assert [(c["path"], c["line"], c["text"]) for c in found] == [("a file", 14, "No")]
 
 
+def test_a_comment_keeps_its_line_beside_blank_and_deleted_lines(world):
+    world.commit({'q"x': "top\n\n\nend\n"})
+    Listener(world, {"reviewed": ":"}).start(
+        "printf 'one\\ntwo\\n' | tee -a q*; git commit -qam more"
+    )
+    comments = {"\n \n ": "Blank", "+one": "First"}
+    found = review(world, comments, 'q"x', "--json", then="sed -i '/^+two/d' \"$1\"").json[
+        "comments"
+    ]
+    assert [(c["path"], c["line"]) for c in found] == [('q"x', 3), ('q"x', 5)]
+    assert "has not changed typo" in review(world, {}, "typo", code=2).stderr
+    assert "no path in the project" in review(world, {}, "../x", code=2).stderr
+
+
 def test_an_abandoned_review_sends_nothing_and_a_failed_send_keeps_the_comments(world, agent):
     assert (
         "exited with 1" in review(world, {"+fifteen": "Never mind"}, then="exit 1", code=1).stderr

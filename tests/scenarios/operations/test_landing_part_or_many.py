@@ -57,6 +57,38 @@ def test_a_pushed_path_that_the_user_drops_stays_out_and_undo_lets_it_wait_again
     assert (in_original(world, "src/a"), in_original(world, "b")) == ("1", None)
 
 
+def test_a_picked_commit_that_the_user_drops_comes_back_with_no_path(world):
+    world.agent(BOTH.format(1))
+    world.push("--pick", world.agent_commit("x"))
+    world.git("reset", "-q", "--hard", "HEAD~")
+    world.push("b")
+    assert world.git("ls-files").split() == [".gitignore", "README", "b"]
+    world.push()
+    assert (in_original(world, "src/a"), in_original(world, "x")) == ("1", None)
+
+
+def test_what_a_merge_leaves_out_is_a_change_that_waits_too(world):
+    world.agent(changing("theirs"))
+    world.commit({"README": "mine\n", "users": "kept"})
+    world.pull(code=1)
+    world.agent("git merge -q -s ours origin/main")
+    world.push("README")
+    assert (in_original(world, "README"), in_original(world, "users")) == ("theirs", "kept")
+
+
+def test_paths_go_to_branches_of_their_own_but_a_commit_on_one_is_not_divided(world):
+    world.agent(f"{BOTH.format(1)}; {committing('c')}")
+    world.push("b", "--branch", "first")
+    world.push("src", "--branch", "second")
+    world.agent(BOTH.format(2))
+    world.push("b", "--branch", "first")
+    files = [world.git("diff", "--name-only", f"main..{name}") for name in ("first", "second")]
+    assert files == ["b", "src/a"] and world.git("show", "first:b") == "2"
+    world.agent(BOTH.format(3))
+    world.push("--branch", "whole")
+    assert "is on whole in one piece" in world.push("b", code=1).stderr
+
+
 def test_a_path_of_an_amended_commit_takes_nothing_else_back(world):
     world.agent(BOTH.format(1))
     world.push()
@@ -137,6 +169,17 @@ def test_resolve_hands_a_conflict_over_and_checks_the_result(world):
     assert "has not resolved" in unable["passed_over"]
     world.push("-w", "able")
     assert in_original(world, "README") == "resolved"
+
+
+def test_the_marks_follow_a_base_that_is_rewritten(world):
+    world.commit({"list": "".join(f"{n}\n" for n in range(20)), "f": "old\n"})
+    world.sh("sed -i 1s/0/top/ list; git commit -qam top", "-w", "before")
+    world.write({"f": "amended\n"})
+    world.git("commit", "-qa", "--amend", "--no-edit")
+    world.sh("echo end >>list; git commit -qam end", "-w", "after")
+    assert marks(world) == {}
+    world.git("reset", "-q", "--hard", "HEAD~")
+    assert marks(world)["after"][0] == world.status("-w", "after")["conflicts"] == ["list"]
 
 
 def marks(world):

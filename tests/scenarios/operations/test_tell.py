@@ -60,7 +60,7 @@ def test_a_prompt_arrives_once_though_the_supervisor_dies(world, agent, follower
             kill_follower(world)
         os.killpg(world.supervisor(), signal.SIGKILL)
         waiter = world.spawn("sandgate", "wait")
-    assert waiter.wait() == 0
+    assert waiter.wait() == 0 and "an earlier turn was cut short" in waiter.stderr.read()
     assert [turn.prompt for turn in agent.turns] == ["sleep 100", "sleep 101", "echo last"]
 
 
@@ -88,7 +88,7 @@ def test_a_prompt_that_cannot_be_sent_is_refused_and_not_kept(world, agent):
     assert "sandgate cp" in world.sg("tell", "-", stdin="x" * 10**6, code=2).stderr
     world.configure(setup="false")
     assert "`setup` failed" in world.sg("tell", "true", code=1).stderr
-    assert (world.status()["queued"], world.status()["state"]) == (0, "stopped")
+    assert (world.status()["queued"], len(agent.turns)) == (0, 1)
     world.configure(agents={"listener": {"command": "sh -c"}})
     assert "agents.listener.resume" in world.sg("tell", "true", code=2).stderr
 
@@ -119,7 +119,38 @@ def test_until_ends_after_the_last_round_and_changed_tests_pass_nothing(world):
     done = agent.start(GUT, "--until", CHECK, "--rounds", "1", "--json", code=1)
     assert done.json["until"]["test_files"] == ["tests/sum.sh"] and "still fails" in done.stderr
     assert len(agent.turns) == 2 and "without your changes to tests/sum.sh" in agent.turns[1].prompt
-    assert "still fails" in world.push("--all", code=1).stderr
+    world.sg("tell", "true")
+    assert "has not passed" in world.push("--all", code=1).stderr
+    again = agent.start("true", "--until", CHECK, "--rounds", "0", "--json", code=1)
+    assert again.json["until"]["changed_tests"]
+
+
+def test_a_prompt_that_comes_during_the_last_check_gets_its_turn_and_a_check(world, agent):
+    began, go = world.root / "began", world.root / "go"
+    agent.start("true", "--until", f"touch {began}; {until(go)}; test -e a", "--rounds", "0", "-d")
+    eventually(began.exists)
+    world.sg("tell", "-d", committing("a"))
+    go.touch()
+    assert world.sg("wait", "--json").json["until"]["passed"]
+    world.push("--all")
+
+
+@pytest.mark.parametrize(("command", "code", "left"), [("stop", 125, 1), ("tell --clear", 1, 0)])
+def test_a_tell_that_waits_says_so_if_its_prompt_is_not_sent(world, agent, command, code, left):
+    agent.start("sleep 100", "--detach")
+    waiting = world.spawn("sandgate", "tell", "true")
+    eventually(lambda: world.status()["queued"])
+    world.sg(*command.split())
+    assert (waiting.wait(), world.status()["queued"]) == (code, left)
+
+
+def test_stop_ends_the_check_of_a_start_in_the_foreground(world, agent):
+    began = world.root / "began"
+    check = f"touch {began}; sleep 1000"
+    waiting = world.spawn("agent-start", "listener", "-p", "true", "--until", check)
+    eventually(began.exists)
+    world.sg("stop")
+    assert waiting.wait(60) == 125
 
 
 def test_until_takes_the_tests_as_they_were_when_the_task_began(world, agent):

@@ -14,7 +14,8 @@ from sandgate.cli.output import say
 from sandgate.cli.show_commits import commit_lines
 from sandgate.cli.show_push import SentBack, Terminal, show_result
 from sandgate.git.objects import Commit
-from sandgate.operations.commits.push import Options, named_path, push, undo
+from sandgate.operations.commits.named_paths import named_path
+from sandgate.operations.commits.push import Options, push, undo
 from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.transfer.proposal import PushRequest
 

@@ -63,11 +63,15 @@ def tell_command(
     if text == "-":
         text = sys.stdin.buffer.read(2 * tell.MAX_BYTES).decode(errors="replace")
     told = tell.tell(here, ws, text, task=first_line(text or ""))
-    _see_through(here, told, {}, detach=detach, as_json=as_json)
+    try:
+        _see_through(here, told, {}, detach=detach, as_json=as_json)
+    except tell.NotTaken as error:
+        error.add_hint(f"the prompt is kept, and `sandgate tell{ws.flag}` sends it")
+        raise
 
 
 def review_command(
-    paths: Annotated[list[str] | None, typer.Argument(help="From the repository's root.")] = None,
+    paths: Annotated[list[str] | None, typer.Argument(help="Only these files or folders.")] = None,
     workspace: WorkspaceOption = None,
     detach: Detach = False,
     as_json: AsJson = False,
@@ -100,7 +104,7 @@ def review_command(
     say(f"Your review has {count(len(comments), 'comment')}.")
     try:
         _see_through(here, done.told, {"comments": comments}, detach=detach, as_json=as_json)
-    except show_told.NotTaken as error:
-        review.take_back(ws)
+    except tell.NotTaken as error:
+        review.take_back(done.told)
         error.add_hint(review.comments_kept(ws))
         raise

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
+from sandgate.base import logs
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
@@ -13,7 +15,7 @@ from sandgate.git.commands import HostGit
 from sandgate.images.toolchains import installs
 from sandgate.operations import scratch
 from sandgate.operations.context import Context
-from sandgate.sandbox.client import entry, terminal
+from sandgate.sandbox.client import connection, entry, terminal
 from sandgate.sandbox.client.session import Session
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -39,12 +41,35 @@ def failure_hint(
 
 
 @contextmanager
+def _stopped_when(is_called_off: Callable[[], bool], ws: Workspace) -> Iterator[None]:
+    is_over = threading.Event()
+
+    def watch() -> None:
+        while not is_over.wait(0.2):
+            if is_called_off():
+                with logs.ignoring(SandgateError, OSError):
+                    connection.ask_to_stop(ws)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+
+
+@contextmanager
 def fresh_sandbox(
-    context: Context, ws: Workspace, bridge: HostGit, commit: str, loaded: LoadedSettings
+    context: Context,
+    ws: Workspace,
+    bridge: HostGit,
+    commit: str,
+    loaded: LoadedSettings,
+    is_called_off: Callable[[], bool] | None = None,
 ) -> Iterator[Session]:
     source = Original.of(ws).include_bridge(bridge, ws)
     with (
         scratch.workspace(ws.home, ws, source, commit, loaded) as fresh,
+        _stopped_when(is_called_off, fresh) if is_called_off else nullcontext(),
         entry.enter(fresh, context.reporter) as session,
     ):
         yield session

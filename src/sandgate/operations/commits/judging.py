@@ -5,7 +5,7 @@ The check runs in a fresh sandbox that has no key. Races and `--until` both judg
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
@@ -74,10 +74,17 @@ def work_of(context: Context, ws: Workspace) -> JudgedWork:
 class Judge:
     """Runs one check for one workspace. Its latest output is in the workspace's `check_output`."""
 
-    def __init__(self, context: Context, ws: Workspace, command: str, timeout: int) -> None:
+    def __init__(
+        self,
+        context: Context,
+        ws: Workspace,
+        command: str,
+        timeout: int,
+        is_called_off: Callable[[], bool] | None = None,
+    ) -> None:
         self._context, self._ws, self._command = context, ws, command
         self.loaded = scratch.settings_for_check(context.settings_for(ws))
-        self._timeout = timeout
+        self._timeout, self._is_called_off = timeout, is_called_off
 
     def run(self, git: HostGit, commit: str) -> tuple[bool, str]:
         """Returns whether the check passed, and any cause of failure other than the work."""
@@ -85,7 +92,9 @@ class Judge:
         limits = structs.replace(settings.limits, time=self._timeout)
         loaded = self.loaded.changed_to(structs.replace(settings, limits=limits))
         ws.paths.check_output.unlink(missing_ok=True)
-        with check.fresh_sandbox(self._context, ws, git, commit, loaded) as session:
+        with check.fresh_sandbox(
+            self._context, ws, git, commit, loaded, self._is_called_off
+        ) as session:
             code, argv = None, ["bash", "-c", _CHECK, "check", self._command]
             with logs.ignoring(SandboxError):  # `session.leave` below says why the sandbox ended.
                 result = session.control.run(argv, as_user=True, limit=1 << 21)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
-from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.errors import SandgateError
 from sandgate.base.text import count, list_briefly, printable
 from sandgate.config.load import load
 from sandgate.gateway import usage
@@ -23,7 +22,6 @@ from sandgate.operations.commits.diff import Diff, Part
 from sandgate.operations.commits.pull_request import PullRequester, Review
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import locking, visits
-from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace.history import TransferHistory
@@ -154,7 +152,10 @@ class _Pushing:
             settled = history.settled(original, ws.base, original.base_tip(ws))
             if (branch := self._request.branch) and (tip := original.tip(branch)):
                 settled = settled.together_with(history.settled(original, branch, tip))
-            return split.divide(clone_git(ws), head, settled, self._options.paths)
+            found = split.divide(clone_git(ws), head, settled, self._options.paths)
+            if found:
+                split.refuse_if_pushed_whole(clone_git(ws), found, history.surviving(original))
+            return found
 
     @contextmanager
     def _bridge(self) -> Iterator[HostGit]:
@@ -271,7 +272,9 @@ class _Pushing:
             review = self._requester.choose_branches(self._request, head)
             self._request = structs.replace(self._request, branch=review.branch, for_review=True)
         self._split = self._divide(head) if head and self._options.paths else None
-        head = self._split.chosen if self._split else head
+        if self._split:
+            head = self._split.chosen
+            self._request = structs.replace(self._request, landed_before=self._split.landed_before)
         with self._bridge() as git:
             outcome = PushOutcome(
                 self._propose(git, head),
@@ -285,22 +288,6 @@ class _Pushing:
             finally:
                 reviewer.conclude(outcome)
         return outcome
-
-
-def named_path(context: Context, ws: Workspace, typed: str) -> NamedPath:
-    """A path counts from the current folder, as in git, or from the root, as `diff` lists it."""
-    below, meanings = Place.of(ws, context.folder, None).below, []
-    for root in (ws.original, ws.clone):
-        starts = [root / below] if typed.partition("/")[0] in (".", "..") else [root / below, root]
-        for start in starts:
-            whole = Path(os.path.normpath(start / typed))
-            if whole.is_relative_to(root):
-                meanings.append("/".join(whole.relative_to(root).parts))
-    if not typed or not meanings:
-        raise UsageError(
-            f"'{printable(typed)}' is no path in the project", "see `sandgate diff --stat`"
-        )
-    return NamedPath(typed, list(dict.fromkeys(meanings)))
 
 
 def push(

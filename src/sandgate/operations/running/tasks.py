@@ -20,10 +20,11 @@ def _settle_earlier_agenda(context: Context, choice: ChosenAgent) -> None:
     """Deal with what an interrupted task has left. Its prompts suit only its own conversation."""
     ws = choice.ws
     left = agenda.read(ws.paths)
-    if not (left.prompts or left.until) or runs.has_other_agent(ws):
+    if not (left.prompts or left.until or left.unmet_check) or runs.has_other_agent(ws):
         return
     with agenda.edit(ws.paths) as left:
         left.until, left.is_paused = None, True
+        left.unmet_check = left.unmet_check if choice.resumed else ""
         earlier = count(len(left.prompts), "earlier prompt")
         if left.prompts and choice.resumed:
             context.reporter.note(
@@ -55,10 +56,13 @@ def _run_until(
 
     def before_run(given: StartSummary) -> None:
         announce(given)
-        until.mark_start(context, ws)
+        # After a check that never passed, a test that the agent changed then is still not trusted.
+        if not agenda.read(ws.paths).unmet_check:
+            until.mark_start(context, ws)
         _settle_earlier_agenda(context, choice)
         with agenda.edit(ws.paths) as due:
             due.until, due.is_paused, due.asked_at = task.until, False, time.time()
+            due.unmet_check = task.until.check if task.until else ""
         if not task.detach:
             turns.keep_sandbox_up(choice.agent.name)
 

@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
@@ -34,6 +35,9 @@ from sandgate.sandbox.protocol.control import EndCheck, Purpose
 from sandgate.sandbox.protocol.runs import STOPPED, AgentRun, CheckResult, Ending
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.settings import settings_for
+
+if TYPE_CHECKING:
+    from sandgate.operations.commits.judging import Judgement
 
 _MOST_ATTEMPTS = 3  # At one prompt, if the supervisor dies each time before the agent has it.
 _PAUSE = 0.1
@@ -92,8 +96,7 @@ class Turns:
         detaching.spawn(__name__, request, self._lock, self._paths)
 
     def keep_sandbox_up(self, agent: str) -> None:
-        ended = self._session.ended if self._session else None
-        if not self._session or (ended and ended.cause == SUPERVISOR_DIED):
+        if not self._session or (self._session.ended and not self._sandbox_ending()):
             self._session = entry.enter(self._ws, self._context.reporter, Purpose.WORK, agent=agent)
 
     def _let_sandbox_go(self) -> None:
@@ -132,43 +135,51 @@ class Turns:
             self._record_end(ending)
             agenda.pause(self._paths)
 
-    def _run_check(self, until: Until, run: AgentRun) -> None:
-        # Imported late, since `tell` needs none of the code that judges.
-        from sandgate.operations.running import until as checking
+    def _sandbox_ending(self) -> Ending | None:
+        """Why the sandbox has ended for good, if it has. A supervisor that has died is replaced."""
+        ended = self._session.ended if self._session else None
+        return ended if ended and ended.cause != SUPERVISOR_DIED else None
 
-        ws, reporter = self._ws, self._context.reporter
-        reporter.tell(f"Checking the work in a fresh sandbox: {until.check}")
-        found = checking.check(self._context, ws, until)
+    def _conclude(self, until: Until, found: Judgement, agent: str) -> None:
         changed, used = found.changed_tests, until.rounds_used
-        result = CheckResult(until.check, found.passed, used, bool(changed), changed)
-        if not found.passed and used < until.rounds:
-            reporter.tell(f"It failed, so {run.agent} is told: round {used + 1} of {until.rounds}.")
-            forgets = not registry.get(settings_for(ws).settings, run.agent).resume
-            prompt = Prompt(checking.failure_prompt(ws, until, found, repeats_task=forgets))
-            with agenda.edit(self._paths) as due:
-                if due.until:
-                    due.prompts.insert(0, prompt)
-                    due.until = structs.replace(until, rounds_used=used + 1)
-            return
         where = f"its output is in {abbreviated(self._paths.check_output)}"
         failure = Ending(
             f"the check still fails after {count(used, 'round')}",
             "; ".join(filter(None, [found.remark, where])),
             code=1,
         )
-        if not found.passed or not agenda.read(self._paths).prompts:
-            # Otherwise the user has sent a prompt meanwhile, whose turn must be checked too.
+        result = CheckResult(until.check, found.passed, used, bool(changed), changed)
+        with agenda.edit(self._paths) as due:
+            if due.prompts or not due.until:  # The turn for a new prompt must be checked too.
+                return
             self._record_end(None if found.passed else failure, result)
-            with agenda.edit(self._paths) as due:
-                due.until = None
-            with logs.ignoring(SandgateError):
-                if self._session:
-                    self._session.ask(EndCheck(run.agent, found.passed))
+            due.until, due.asked_at = None, time.time()
+            due.unmet_check = "" if found.passed else until.check
+        with logs.ignoring(SandgateError):
+            if self._session:
+                self._session.ask(EndCheck(agent, found.passed))
+
+    def _run_check(self, until: Until, run: AgentRun) -> None:
+        # Imported late, since `tell` needs none of the code that judges.
+        from sandgate.operations.running import until as checking
+
+        ws, reporter, used = self._ws, self._context.reporter, until.rounds_used
+        reporter.tell(f"Checking the work in a fresh sandbox: {until.check}")
+        found = checking.check(self._context, ws, until, lambda: bool(self._sandbox_ending()))
+        if found.passed or used >= until.rounds:
+            self._conclude(until, found, run.agent)
+            return
+        reporter.tell(f"It failed, so {run.agent} is told: round {used + 1} of {until.rounds}.")
+        forgets = not registry.get(settings_for(ws).settings, run.agent).resume
+        prompt = Prompt(checking.failure_prompt(ws, until, found, repeats_task=forgets))
+        with agenda.edit(self._paths) as due:
+            if due.until:
+                due.prompts.insert(0, prompt)
+                due.until = structs.replace(until, rounds_used=used + 1)
 
     def _reason_to_end(self, due: Agenda, run: AgentRun) -> Ending | None:
         """Why no further turn may follow `run`. A limit or a stop must not be got round."""
-        ended = self._session.ended if self._session else None
-        if ended and ended.cause != SUPERVISOR_DIED:
+        if ended := self._sandbox_ending():
             return ended
         prompt = due.next_prompt
         if not run.finished:
@@ -239,7 +250,7 @@ class Turns:
             while not self._release_if_done():
                 self._take_a_step()
         except SandgateError as error:
-            self.give_up(_ending_for(error))
+            self.give_up(self._sandbox_ending() or _ending_for(error))
         except OSError as error:
             self.give_up(_ending_for(from_system(error)))
         except Exception as error:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from msgspec import structs
 
 from sandgate.base.text import list_briefly
@@ -28,7 +30,9 @@ def mark_start(context: Context, ws: Workspace) -> None:
         marks.set_mark(repo.git, marks.BEFORE_THE_TASK, repo.files(), given)
 
 
-def check(context: Context, ws: Workspace, until: Until) -> Judgement:
+def check(
+    context: Context, ws: Workspace, until: Until, is_called_off: Callable[[], bool]
+) -> Judgement:
     visits.fetch_unsynced(ws, context.reporter)
     work = judging.work_of(context, ws)
     with locking.locked(ws, context.reporter):
@@ -40,7 +44,7 @@ def check(context: Context, ws: Workspace, until: Until) -> Judgement:
         needs_new_tests = any(path in until.check for path in added) or not any(
             original_tests.among(objects.listing(git, start), until.tests)
         )
-        judge = Judge(context, ws, until.check, until.timeout)
+        judge = Judge(context, ws, until.check, until.timeout, is_called_off)
         return judge.judge(git, work, until.tests, needs_new_tests=needs_new_tests)
 
 

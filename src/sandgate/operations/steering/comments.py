@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+from itertools import takewhile
 
 from msgspec import Struct, structs
 
@@ -39,10 +41,11 @@ class Edit(Struct, frozen=True):
 
 
 def _path_in(header: Sequence[str]) -> str:
-    """The path of the file whose `diff --git` line, and the three after it, these are."""
+    """The path of the file whose `diff --git` line, and the next few, these are."""
     renamed = (row.removeprefix("rename to ") for row in header if row.startswith("rename to "))
     both = header[0].removeprefix("diff --git ")
-    return next(renamed, None) or both[len(both) // 2 + 1 :].replace("b/", "", 1)
+    path = next(renamed, None) or both[len(both) // 2 + 1 :].replace("b/", "", 1)
+    return re.sub(r'\\(["\\])', r"\1", path[1:-1]) if path.startswith('"') else path
 
 
 def spots_of(lines: Sequence[str]) -> list[Spot]:
@@ -77,6 +80,28 @@ def spots_of(lines: Sequence[str]) -> list[Spot]:
     return found
 
 
+def _count_blank(lines: Iterable[str]) -> int:
+    return sum(1 for _ in takewhile(lambda line: not line.strip(), lines))
+
+
+def past_blank_lines(edit: Edit, shown: Sequence[str], edited: Sequence[str]) -> Edit:
+    """Put an insertion that was found with blank lines left out in its place among them.
+
+    If the user has added blank lines too, the diff's own are taken to be the later ones.
+    """
+    if edit.shown or not edit.edited:
+        return edit
+    at = edit.shown.start
+    before = _count_blank(reversed(edited[: edit.edited.start]))
+    not_after = _count_blank(shown[at:]) - _count_blank(edited[edit.edited.stop :])
+    at += max(0, min(before, not_after))
+    return Edit(range(at, at), edit.edited)
+
+
+def _is_changed_copy(text: str, line: str) -> bool:
+    return text[:1] == line[:1] and SequenceMatcher(None, text[:500], line[:500]).ratio() > 0.6
+
+
 def _comments_in(edit: Edit, shown: Sequence[str], edited: Sequence[str]) -> dict[int, list[str]]:
     """The edit's lines, by the number of the diff's line that they are about."""
     found: dict[int, list[str]] = {}
@@ -90,7 +115,7 @@ def _comments_in(edit: Edit, shown: Sequence[str], edited: Sequence[str]) -> dic
         if (own_line := next(extended, None)) is not None:
             above, text = own_line, text.removeprefix(shown[own_line].rstrip()).strip()
             replaced = [each for each in replaced if each > above]
-        elif replaced and len(edit.shown) == len(edit.edited) and text:
+        elif replaced and _is_changed_copy(text, shown[replaced[0]]):
             above = replaced.pop(0)
         found.setdefault(above, []).append(text)
     return found

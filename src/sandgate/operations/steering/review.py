@@ -14,14 +14,16 @@ from msgspec import Struct, structs
 from sandgate.base import locks, logs, storage
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.paths import abbreviated
-from sandgate.base.text import printable
+from sandgate.base.text import list_briefly, printable
 from sandgate.git.commands import HostGit, host_environment
 from sandgate.operations.commits.diff import Diff, Part, Trees, trees_of
+from sandgate.operations.commits.named_paths import named_path
 from sandgate.operations.context import Context
 from sandgate.operations.steering import comments, tell
 from sandgate.operations.steering.comments import Comment, Edit
 from sandgate.operations.steering.tell import Told
 from sandgate.sandbox.client import locking
+from sandgate.sandbox.protocol import agenda
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original, bridge
@@ -144,7 +146,8 @@ def _edits(git: HostGit, shown: Sequence[str], edited: Sequence[str]) -> list[Ed
         return range(after, after)
 
     hunks = _CHANGED_LINES.findall(patch)
-    return [Edit(lines(kept[0], *hunk[:2]), lines(kept[1], *hunk[2:])) for hunk in hunks]
+    edits = (Edit(lines(kept[0], *hunk[:2]), lines(kept[1], *hunk[2:])) for hunk in hunks)
+    return [comments.past_blank_lines(edit, shown, edited) for edit in edits]
 
 
 def _with_commit(git: HostGit, comment: Comment) -> Comment:
@@ -208,8 +211,14 @@ def comments_kept(ws: Workspace) -> str:
 def review(context: Context, ws: Workspace, paths: list[str]) -> Review:
     """Returns once any comments are on their way to the agent."""
     editor = _editor(context, Original.of(ws))
+    meant = [each or "." for path in paths for each in named_path(context, ws, path).meanings]
     with _only_reviewer(ws):
-        shown = _unsent_or_new(context, ws, paths)
+        shown = _unsent_or_new(context, ws, meant)
+        if paths and not shown:
+            raise UsageError(
+                f"the agent has not changed {list_briefly(paths)}",
+                f"`sandgate diff{ws.flag} --stat` lists its changes",
+            )
         if not shown:
             return Review([], has_work=False)
         code, found = _run_editor(ws, editor), _read_comments(ws, shown)
@@ -235,7 +244,9 @@ def review(context: Context, ws: Workspace, paths: list[str]) -> Review:
     return Review(found, told)
 
 
-def take_back(ws: Workspace) -> None:
+def take_back(told: Told) -> None:
     """The agent never took the last review's comments, so the next review opens with them."""
+    ws = told.ws
+    agenda.remove(ws.paths, told.prompt.id)
     if not ws.paths.review.exists():
         ws.paths.last_review.replace(ws.paths.review)

@@ -17,7 +17,7 @@ from sandgate.operations.running.turns import Turns
 from sandgate.sandbox.client.connection import Control
 from sandgate.sandbox.protocol import agenda
 from sandgate.sandbox.protocol.agenda import Prompt
-from sandgate.sandbox.protocol.runs import AgentRun, resumable
+from sandgate.sandbox.protocol.runs import STOPPED, AgentRun, resumable
 from sandgate.workspace.model import Workspace
 
 MAX_BYTES = 100_000  # A headless agent gets its prompt as one argument, which Linux caps at 128 KB.
@@ -32,6 +32,10 @@ class Delivery(StrEnum):
     TYPED = auto()  # Into its screen, when that is ready.
     QUEUED = auto()  # When its headless turn has ended.
     RESUMED = auto()  # It had ended, and has been started again.
+
+
+class NotTaken(SandgateError):
+    """The agent ended before it had taken the prompt, which is still on the agenda."""
 
 
 class Told(Struct, frozen=True):
@@ -81,8 +85,10 @@ def _put_on_agenda(
 ) -> tuple[Prompt, Turns | None]:
     with agenda.edit(ws.paths) as due:
         is_stalled = due.is_paused or not agenda.is_followed(ws.paths)
-        # A user whose prompt was not sent is likely to give it again.
-        same = (old for old in due.prompts if is_stalled and new and old.text == new.text)
+        # A user whose prompt was not sent is likely to give it again. Only one that they have
+        # typed themselves, and so has a task, can be meant twice.
+        may_be_repeat = is_stalled or not (new and new.task)
+        same = (old for old in due.prompts if may_be_repeat and new and old.text == new.text)
         prompt = next(same, new) if new else next(reversed(due.prompts), None)
         if not prompt:
             raise UsageError("there is no prompt to send", 'try: sandgate tell "Add a test"')
@@ -119,20 +125,24 @@ def tell(context: Context, ws: Workspace, text: str | None, *, task: str = "") -
     return Told(ws, run.agent, prompt, delivery)
 
 
-def wait_until_taken(context: Context, told: Told) -> bool:
-    """Returns whether the agent has taken the prompt. If it never will, the prompt is dropped."""
-    paths = told.ws.paths
-    while (due := agenda.read(paths)).holds(told.prompt.id):
-        if due.is_paused and not runs.is_live(told.ws):
-            agenda.remove(paths, told.prompt.id)
-            return False
-        turns.take_up_again(context, told.ws)
+def wait_until_taken(context: Context, told: Told) -> None:
+    """Raises NotTaken if the agent will not get the prompt without the user's help."""
+    ws = told.ws
+    while (due := agenda.read(ws.paths)).holds(told.prompt.id):
+        if due.is_paused and not runs.is_live(ws):
+            ended = runs.wait(ws).ended or STOPPED
+            error = NotTaken(f"{told.agent} did not get the prompt: {ended.cause}", ended.hint)
+            error.exit_code = ended.code
+            raise error
+        turns.take_up_again(context, ws)
         time.sleep(0.05)
-    return True
+    if told.prompt.id in due.taken_back:
+        raise SandgateError("the prompt was taken back with `tell --clear`")
 
 
 def clear(ws: Workspace) -> list[str]:
     """Take back the prompts that the agent has not had, and return them."""
     with agenda.edit(ws.paths) as due:
         dropped, due.prompts = due.prompts, []
+        due.taken_back = [prompt.id for prompt in dropped]
     return [prompt.text for prompt in dropped]

@@ -170,8 +170,8 @@ def overview_of(
 def _conflicts(ws: Workspace, work: WorkspaceStatus) -> list[str]:
     # If anything but a conflict stops the merge, a push will report it.
     with logs.ignoring(SandgateError):
-        if work.head and work.unpushed and work.behind:
-            return trial_merge.conflicts(ws, work.head)
+        if work.head and work.unpushed:
+            return trial_merge.conflicts(ws, work.head, is_behind=bool(work.behind))
     return []
 
 

@@ -35,6 +35,8 @@ class Until(Struct, frozen=True, kw_only=True):
 class Agenda(Struct):
     prompts: list[Prompt] = []
     until: Until | None = None
+    unmet_check: str = ""  # The command of the task's `--until`, for as long as it has not passed.
+    taken_back: list[str] = []  # The ids of the prompts that `tell --clear` last dropped.
     # After `sandgate stop` or a failure, nothing is sent before the user asks for it again.
     is_paused: bool = False
     asked_at: float = 0  # When the user last asked for the agenda to be followed.

@@ -101,7 +101,7 @@ class _Cache(Struct):
 def _base_stamps(every: Sequence[Waiting]) -> dict[str, str]:
     on_base = {each.ws.base: each.ws for each in every}
     of_base = {base: stamps.of_base(ws) for base, ws in on_base.items()}
-    return {each.ws.name: of_base[each.ws.base] if each.behind else "level" for each in every}
+    return {each.ws.name: of_base[each.ws.base] for each in every}
 
 
 def _first_look(waiting: Waiting) -> _Known:
@@ -119,7 +119,7 @@ class _Trials:
     def __init__(self, git: HostGit, original: Original, known: dict[str, _Known]) -> None:
         self._git, self._original, self._known = git, original, known
         self._joined: dict[str, tuple[str, list[str]]] = {}
-        self._since_fork: dict[tuple[str, str], _Footprint] = {}
+        self._since_fork: dict[tuple[str, str], _Footprint | None] = {}
 
     def _join(self, waiting: Waiting) -> tuple[str, list[str]]:
         name = waiting.ws.name
@@ -129,21 +129,24 @@ class _Trials:
             )
         return self._joined[name]
 
+    def _base_since_fork(self, waiting: Waiting) -> _Footprint | None:
+        """What the base has changed since the work's fork. None unless it has only gone on."""
+        fork, ws = self._known[waiting.ws.name].fork, waiting.ws
+        if fork and (fork, ws.base) not in self._since_fork:
+            tip, found = self._original.base_tip(ws), None
+            if tip and objects.contains(self._git, tip, fork):
+                found = _Footprint.of(objects.changes(self._git, fork, tip))
+            self._since_fork[fork, ws.base] = found
+        return self._since_fork[fork, ws.base] if fork else None
+
     def with_base(self, waiting: Waiting) -> list[str]:
-        known = self._known[waiting.ws.name]
-        if not waiting.behind:
+        since = self._base_since_fork(waiting)
+        if since and not since.overlaps(self._known[waiting.ws.name].footprint):
             return []
-        if known.fork:
-            span = known.fork, waiting.ws.base
-            if span not in self._since_fork:
-                tip = self._original.base_tip(waiting.ws)
-                self._since_fork[span] = _Footprint.of(objects.changes(self._git, known.fork, tip))
-            if not known.footprint.overlaps(self._since_fork[span]):
-                return []
         return self._join(waiting)[1][:_MOST_NAMED]
 
     def _as_landed(self, waiting: Waiting) -> str:
-        return waiting.head if self._known[waiting.ws.name].fork else self._join(waiting)[0]
+        return waiting.head if self._base_since_fork(waiting) else self._join(waiting)[0]
 
     def note_conflicts(self, pairs: Sequence[tuple[Waiting, Waiting]]) -> None:
         commits = [(self._as_landed(first), self._as_landed(second)) for first, second in pairs]
@@ -186,8 +189,6 @@ def _update(every: Sequence[Waiting], old: _Cache, base_stamps: dict[str, str]) 
 
 
 def _of_project(every: Sequence[Waiting]) -> dict[str, Marks]:
-    if len(every) < 2 and not any(each.behind for each in every):
-        return {}
     ws, base_stamps = every[0].ws, _base_stamps(every)
     file = ws.home.conflicts_of(ws.original)
     cache = storage.read_unless_damaged(file, _Cache) or _Cache()

@@ -121,7 +121,8 @@ class Proposer:
             tip = self.original.tip(branch)
         settled = self.history.settled_by_true_id(self.original, branch, tip)
         self._withdrawn.update(settled.withdrawn)
-        return settled
+        copies = set(map(self.history.true_id, self.request.landed_before))
+        return settled.together_with(Settled([], copies, []))
 
     def _pick(self, onto: str | None, settled: Settled, commit: combine.Committer) -> Combined:
         """Replay the picked commits on `onto`.

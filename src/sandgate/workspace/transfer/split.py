@@ -16,6 +16,7 @@ from sandgate.git import combine, objects
 from sandgate.git.combine import Settled
 from sandgate.git.commands import HostGit
 from sandgate.git.objects import Commit
+from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.sync import checkout
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.obstacles import require_in_step
@@ -35,6 +36,9 @@ class Split(Struct, frozen=True):
     chosen: str  # The tip of the commits that change only the chosen paths.
     rebuilt: str  # Descends from `chosen`, and has the files of `head`.
     left: list[str]  # The paths that still wait.
+    # The copies among the chosen commits of those that `--pick` has landed. They must not land again.
+    landed_before: list[str]
+    divided: list[str]  # The commits that have become two.
 
 
 def _is_under(path: str, named: str) -> bool:
@@ -61,6 +65,7 @@ def _meant(named: NamedPath, waiting: list[str]) -> str:
 class _Divider:
     def __init__(self, git: HostGit, own: list[Commit], settled: Settled) -> None:
         self._git, self._own, self._settled = git, own, settled
+        self.copies: dict[str, str | None] = {}  # Those of the latest call of `copy`.
         self.without_waiting: dict[str, str] = {}  # Each commit's tree, less the work that waits.
         for commit in own:
             parent = commit.parents[0] if len(commit.parents) == 1 else ""
@@ -82,6 +87,7 @@ class _Divider:
         With `onto`, the copies stand on that commit, and not on the first one's parent.
         """
         git, copies = self._git, dict[str, str | None]()
+        self.copies = copies
         tip = None
         for commit in self._own:
             parents = [each for p in commit.parents if (each := copies.get(p, p))]
@@ -115,9 +121,13 @@ def divide(git: HostGit, head: str, settled: Settled, named: Sequence[NamedPath]
     def is_chosen(path: str) -> bool:
         return any(_is_under(path, each) for each in meant)
 
-    if all(is_chosen(c.path) for c in objects.changes_in(git, (commit.id for commit in own))):
+    changed = zip(own, objects.changes_of_each(git, (commit.id for commit in own)), strict=True)
+    sides = {commit.id: {is_chosen(each.path) for each in changes} for commit, changes in changed}
+    if all(map(is_chosen, waiting)) and all(False not in found for found in sides.values()):
         return None
     chosen = divider.copy(lambda commit: divider.mixed(before[commit.id], commit.tree, is_chosen))
+    new = {copy: old for old, copy in reversed(divider.copies.items()) if copy}
+    landed_before = [copy for copy, old in new.items() if old in settled.singles]
     if all(len(commit.parents) < 2 and commit.id not in settled.singles for commit in own):
         rebuilt = divider.copy(lambda commit: divider.mixed(commit.tree, files, is_chosen), chosen)
     else:
@@ -128,7 +138,26 @@ def divide(git: HostGit, head: str, settled: Settled, named: Sequence[NamedPath]
             git, files, sorted(parents, key=chosen.__eq__), _JOINING_MESSAGE
         )
     assert objects.tree_of(git, rebuilt) == files
-    return Split(head, chosen, rebuilt, [path for path in waiting if not is_chosen(path)])
+    left = [path for path in waiting if not is_chosen(path)]
+    divided = [
+        commit
+        for commit, found in sides.items()
+        if len(found) > 1 and commit not in settled.singles
+    ]
+    return Split(head, chosen, rebuilt, left, landed_before, divided)
+
+
+def refuse_if_pushed_whole(git: HostGit, split: Split, pushes: Sequence[Push]) -> None:
+    """A branch that has a commit in one piece would conflict with later work on its two parts."""
+    for push in pushes:
+        tips = objects.existing(git, [push.source])
+        has = {*push.picked, *(commit.id for commit in objects.commits(git, tips, [split.chosen]))}
+        whole = next((commit for commit in split.divided if commit in has), None)
+        if whole:
+            raise SandgateError(
+                f"commit {whole[:7]} also changes other paths, and is on {push.branch} in one piece",
+                f"land whole commits with --pick, or delete {push.branch} first",
+            )
 
 
 def put_on_branch(repo: AgentRepo, split: Split) -> None:

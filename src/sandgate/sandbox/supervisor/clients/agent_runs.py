@@ -83,6 +83,10 @@ class AgentRuns(Struct):
         earlier = runs.latest(paths) if request.follows_on else None
         if earlier:
             run.head, run.started = earlier.head, earlier.started
+            run.problems = list(earlier.problems)
+            if earlier.exit_code != 0:
+                how = f"exited with {earlier.exit_code}" if earlier.finished else "was cut short"
+                run.problems.append(f"an earlier turn {how}")
             session.tally.carry_on_from(earlier)
         else:
             step_log(paths).clear()

@@ -117,7 +117,7 @@ class RunRecorder:
             self.note_prompt_taken()
         run.made_commits = head != run.head
         run.finished, run.exit_code = time.time(), exit_code
-        run.ended, run.problems = outcome.ended, outcome.problems
+        run.ended, run.problems = outcome.ended, [*run.problems, *outcome.problems]
         run.served, run.wanted_from_host = outcome.served, outcome.wanted_from_host
         run.packages = outcome.packages
         self._save()
