@@ -139,7 +139,7 @@ def test_rootless_docker(private_engine, make_world, model, installed):
 
 @pytest.mark.parametrize(
     ("uid", "gid"),
-    [(501, 20), (1000, 1000), pytest.param(1_900_000_123, 1_900_000_123, marks=pytest.mark.full)],
+    in_ci([(501, 20), (1000, 1000), (1_900_000_123, 1_900_000_123)], (501, 20)),
 )
 def test_an_ordinary_user(as_root, world, model, installed, uid, gid):
     hand_over(world, installed, uid, gid)

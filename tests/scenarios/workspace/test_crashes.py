@@ -61,7 +61,8 @@ def test_ctrl_c_during_init_leaves_nothing(world):
         assert not any((world.home.state / "workspaces").iterdir())
 
 
-def test_sync(world):
+@pytest.mark.parametrize("before", in_ci([False, True], False))
+def test_sync(world, before):
     """The supervisor's own git fails meanwhile, so it is the command that syncs."""
     paused = world.root / "paused"
     failing = f'#!/bin/sh\n[ ! -e {paused} ] && exec {shutil.which("git")} "$@"\n'
@@ -75,7 +76,7 @@ def test_sync(world):
         world.agent(f"{committing(f'a{step}')}; echo {step} >>agents")
         world.write({f"users/{step}": "u"}, world.clone)
 
-    for step in crashes(world, "status", prepare=prepare, before=True):
+    for step in crashes(world, "status", prepare=prepare, before=before):
         status = world.status()
         assert (status["ahead"], status["warnings"]) == (step, [])
         assert sorted(status["dirty"]) == sorted(
@@ -97,6 +98,19 @@ def test_pull(world, running):
     world.push()
     assert world.subjects().count("agent a") == 1
     assert world.agent("git fsck --no-dangling; git status --porcelain") == ""
+
+
+@pytest.mark.full
+def test_push_of_a_path(world):
+    def prepare(step):
+        world.agent(f"mkdir -p d; touch d/{step} {step}; git add .; git commit -qm 'both {step}'")
+
+    for step in crashes(world, "push", "--yes", "d", prepare=prepare):
+        world.push("d", code=None)
+        assert (world.repo / f"d/{step}").exists() and not (world.repo / str(step)).exists()
+        world.push()
+        assert world.git("rev-parse", "HEAD^{tree}") == world.agent("git rev-parse HEAD^{tree}")
+        assert world.subjects().count(f"both {step}") == 2
 
 
 @pytest.mark.full

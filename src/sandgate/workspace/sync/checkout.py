@@ -73,12 +73,21 @@ def advance(
 def replace_head(repo: AgentRepo, head: str, commit: str, *, action: str, hint: str) -> str:
     """Move HEAD to a commit that does not descend from it. Returns the ref that keeps `head`."""
     kept = ref_store.keep(repo.git, refs.REPLACED, action, head)
+    tree, moving = (
+        objects.tree_of(repo.git, commit),
+        ("update-ref", "-m", f"sandgate: {action}", "HEAD"),
+    )
+    if tree == objects.tree_of(repo.git, head):
+        if repo.inside:
+            repo.give({"incoming": commit})
+        writer(repo).run(*moving, commit, head)
+        return kept
     # Step through a commit that descends from HEAD: then git itself protects uncommitted files,
     # and refuses if the agent has committed meanwhile.
-    step = objects.carrier(repo.git, objects.tree_of(repo.git, commit), head, commit)
+    step = objects.carrier(repo.git, tree, head, commit)
     with signals.deferred():
         advance(repo, head, step, hint=hint, action=action)
-        writer(repo).run("update-ref", "-m", f"sandgate: {action}", "HEAD", commit, step)
+        writer(repo).run(*moving, commit, step)
     return kept
 
 

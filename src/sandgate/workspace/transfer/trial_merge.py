@@ -36,7 +36,7 @@ def conflicts(ws: Workspace, head: str, *, is_behind: bool) -> list[str]:
     """The paths at which a pull or a push would conflict."""
     original, history = Original.of(ws), TransferHistory.load(ws)
     # A base that the user has moved back leaves the workspace no commit behind, yet can conflict.
-    if not is_behind and original.base_tip(ws) in map(history.true_id, history.seen[-1:]):
+    if not is_behind and original.base_tip(ws) in [history.true_id(c) for c in history.seen[-1:]]:
         return []
     with bridge(ws, original) as git:
         return join(git, ws, original, head)[1]
