@@ -37,6 +37,7 @@ class Push(Struct, frozen=True):
     is_for_review: bool = False  # The push went to the branch of a pull request.
     is_inherited: bool = False  # The push was made by the workspace from which this one was forked.
     at: int = 0  # When it landed, as a Unix time. Older records lack it.
+    is_of_paths: bool = False  # The user named the paths to push, and the rest went on waiting.
 
 
 class PastPushes:
@@ -164,7 +165,11 @@ class PastPushes:
 
     def _users_commits_on_same_paths(self, tip: str, push: Push) -> list[Commit]:
         """The user's own commits since the push's start that touch one of the push's paths."""
+        # Paths that were later pushed by name are no sign that the user has taken this push up.
+        later = (each for each in self._real_pushes if each.is_of_paths and each.at >= push.at)
+        parts = (each for each in later if each != push and self._is_readable(each))
         paths = {change.path for change in self._changed_by(push)}
+        paths -= {change.path for part in parts for change in self._changed_by(part)}
         return [
             self._graph[commit]
             for commit in self._since(tip, push) - self._made_by_pushes

@@ -89,6 +89,14 @@ def test_paths_go_to_branches_of_their_own_but_a_commit_on_one_is_not_divided(wo
     assert "is on whole in one piece" in world.push("b", code=1).stderr
 
 
+def test_the_rest_still_waits_though_a_branch_has_it_and_the_pushed_path_is_amended(world):
+    world.agent(f"{committing('a')}; {committing('b')}")
+    world.push("--branch", "whole")
+    world.push("b")
+    world.git("commit", "-q", "--amend", "-m", "reworded")
+    assert waiting(world) == ["a"]
+
+
 def test_a_path_of_an_amended_commit_takes_nothing_else_back(world):
     world.agent(BOTH.format(1))
     world.push()

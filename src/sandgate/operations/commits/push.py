@@ -274,7 +274,9 @@ class _Pushing:
         self._split = self._divide(head) if head and self._options.paths else None
         if self._split:
             head = self._split.chosen
-            self._request = structs.replace(self._request, landed_before=self._split.landed_before)
+            self._request = structs.replace(
+                self._request, is_of_paths=True, landed_before=self._split.landed_before
+            )
         with self._bridge() as git:
             outcome = PushOutcome(
                 self._propose(git, head),

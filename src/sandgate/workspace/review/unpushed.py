@@ -42,12 +42,14 @@ def by_ref(repo: AgentRepo) -> dict[str, list[Commit]]:
     pushes = history.surviving(original) if original else []
     safe = [*history.given, *(push.source for push in pushes if push.source)] if original else []
     own = {c.id: c for c in objects.commits(git, [*tips.values(), *replaced.values()], safe)}
-    lost = own.keys() - {commit for push in pushes for commit in push.picked}
+    picked = {commit for push in pushes for commit in push.picked}
+    lost = own.keys() - picked
     if original and (shared := objects.existing(original.git, lost)):
         options = ("rev-list", "--stdin", "--not", "--all")
         lost -= set(shared) - set(original.git.lines(*options, stdin=objects.revisions(shared)))
     start = history.pushes[0].seen if history.pushes else history.seen
     successors = objects.commits(git, [*tips.values(), *safe], start) if replaced else []
+    successors += [own[commit] for commit in picked & own.keys()]
 
     def superseded(old: Commit) -> bool:
         return len(old.parents) > 1 or any(new.stands_in_for(old) for new in successors)

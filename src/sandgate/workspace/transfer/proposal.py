@@ -27,6 +27,7 @@ class PushRequest(Struct, frozen=True):
     task: str = ""  # What the workspace's latest agent was asked to do.
     # Package registries from which a new dependency needs no finding.
     registries: Sequence[str] = ()
+    is_of_paths: bool = False  # The commits are a part that has been divided from the rest.
     landed_before: Sequence[str] = ()  # Commits that count as pushed, besides those on record.
     # In a dry run of several pushes: where the earlier ones would have left each branch.
     supposed_tips: Mapping[str, str] = {}

@@ -300,7 +300,9 @@ class Proposer:
             result, how = commit_as(tree, [start], message, {}), "squash"
         source = None if picks else head
         push = Push(self.branch, before, start, result, source, picks, self.request.staged, [])
-        push = structs.replace(push, is_for_review=self.request.for_review)
+        push = structs.replace(
+            push, is_for_review=self.request.for_review, is_of_paths=self.request.is_of_paths
+        )
         return self._review(push, how, joined.own, base, checked_out)
 
     def _review(
