@@ -179,16 +179,21 @@ def _row(found: Listed | Broken) -> list[object]:
     return [found.project, name, found.agent or "-", _state(found), *work, age, *spent, *doing]
 
 
+def _show_table(rows: list[list[object]]) -> None:
+    """The column for conflicts appears only while there is one, and then outranks the activity."""
+    headings, spare, column = list(_HEADINGS), [*_SPARE, "ACTIVITY"], _HEADINGS.index("CONFLICTS")
+    if all(row[column] == "-" for row in rows):
+        del headings[column], spare[-1]
+        for row in rows:
+            del row[column]
+    output.table(headings, rows, _COLOURS, spare=spare, elastic="TASK")
+
+
 def _show_listing(listing: list[Listed | Broken], *, afresh: bool) -> None:
     if afresh and sys.stdout.isatty():
         sys.stdout.write(_CLEAR_SCREEN)
     if listing:
-        headings, *rows = lines = [list[object](_HEADINGS), *map(_row, listing)]
-        column = _HEADINGS.index("CONFLICTS")
-        if all(row[column] == "-" for row in rows):
-            for line in lines:
-                del line[column]
-        output.table(list(map(str, headings)), rows, _COLOURS, spare=_SPARE, elastic="TASK")
+        _show_table([*map(_row, listing)])
     else:
         say("No workspaces yet. Run `agent-start` in a repository.")
 
