@@ -119,7 +119,12 @@ class Cluster:
 
     @property
     def env(self):
-        return {"KUBECONFIG": str(self.config), "PATH": f"{PATH}:{self.programs}"}
+        # A reaper may still run kubectl while a test deletes its home, so the cache is elsewhere.
+        return {
+            "KUBECACHEDIR": str(SHARED / "kubectl-cache"),
+            "KUBECONFIG": str(self.config),
+            "PATH": f"{PATH}:{self.programs}",
+        }
 
     def kubectl(self, *words, stdin="", check=True):
         argv = [self.programs / "kubectl", "--cache-dir", self.folder / "cache", *words]

@@ -199,9 +199,7 @@ def marks(world):
     }
 
 
-@pytest.mark.parametrize(
-    "variant", in_ci(["plain", "snapshots", "one merge at a time"], "plain", "snapshots")
-)
+@pytest.mark.parametrize("variant", in_ci(["plain", "snapshots", "one merge at a time"], "plain"))
 def test_ls_foresees_conflicts_and_only_real_ones(world, monkeypatch, variant):
     if variant == "one merge at a time":
         monkeypatch.setattr(merges, "has_version", lambda *_: False)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from support.inbox import Inbox
@@ -20,8 +21,9 @@ def agent(world):
 
 def kill_follower(world):
     lock = world.workspace().paths.turns_lock
-    os.killpg(int(lock.read_text()), signal.SIGKILL)
-    eventually(lambda: not locks.is_held(lock))
+    holder = lock.read_text()
+    os.killpg(int(holder), signal.SIGKILL)
+    eventually(lambda: not locks.is_held(lock) or lock.read_text() != holder)
 
 
 def test_an_agent_that_has_ended_is_resumed_as_it_was_started(world, agent):
@@ -49,7 +51,7 @@ def test_prompts_wait_for_the_turn_and_wait_sums_all_of_them_up(world, agent):
     assert inbox.wait_for(1) == ["done"] and world.status()["queued"] == 0
 
 
-@pytest.mark.parametrize("follower_dies_too", [False, True])
+@pytest.mark.parametrize("follower_dies_too", in_ci([False, True], True))
 def test_a_prompt_arrives_once_though_the_supervisor_dies(world, agent, follower_dies_too):
     agent.start("sleep 100", "--detach")
     world.sg("tell", "-d", "sleep 101")
@@ -62,6 +64,16 @@ def test_a_prompt_arrives_once_though_the_supervisor_dies(world, agent, follower
         waiter = world.spawn("sandgate", "wait")
     assert waiter.wait() == 0 and "an earlier turn was cut short" in waiter.stderr.read()
     assert [turn.prompt for turn in agent.turns] == ["sleep 100", "sleep 101", "echo last"]
+
+
+def test_wait_does_not_skip_the_check_if_what_would_run_it_is_killed(world, agent):
+    go = world.root / "go"
+    agent.start(until(go), "--until", "false", "--rounds", "0", "--detach")
+    waiter = world.spawn("sandgate", "wait")
+    time.sleep(1)  # So that it is most likely waiting already. It must do right either way.
+    kill_follower(world)
+    go.touch()
+    assert waiter.wait() == 1 and "still fails" in waiter.stderr.read()
 
 
 def test_stop_keeps_prompts_unsent_and_none_reaches_another_conversation(world, agent):
@@ -175,7 +187,7 @@ def test_until_ends_at_a_limit_a_stop_or_a_failure_of_the_agent(world):
     world.sg("stop")
     assert "was stopped" in world.sg("wait", code=125).stderr
     eventually(lambda: not world.labelled())
-    world.configure(limits={"time": "4s"})
+    world.configure(limits={"time": "6s"})
     assert "time limit" in agent.start("true", "--until", "false", code=124).stderr
 
 

@@ -40,10 +40,13 @@ def killed_runs(world, argv, stride, prepare, number):
         yield step
 
 
-def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, before=False):
-    """Yields after each killed run, until one gets through. `before` doubles the kill points."""
+def crashes(world, *argv, prepare=lambda step: None, number=signal.SIGKILL, stride=2):
+    """Yields after each killed run, until one gets through.
+
+    A `stride` of 2 kills after each write, 1 before each too, and 3 takes every third of those.
+    """
     kills = 0
-    for kills in killed_runs(world, argv, 1 if before else 2, prepare, number):
+    for kills in killed_runs(world, argv, stride, prepare, number):
         yield kills
     assert kills >= 2
 
@@ -61,8 +64,8 @@ def test_ctrl_c_during_init_leaves_nothing(world):
         assert not any((world.home.state / "workspaces").iterdir())
 
 
-@pytest.mark.parametrize("before", in_ci([False, True], False))
-def test_sync(world, before):
+@pytest.mark.parametrize("stride", in_ci([1, 3], 3))
+def test_sync(world, stride):
     """The supervisor's own git fails meanwhile, so it is the command that syncs."""
     paused = world.root / "paused"
     failing = f'#!/bin/sh\n[ ! -e {paused} ] && exec {shutil.which("git")} "$@"\n'
@@ -76,7 +79,7 @@ def test_sync(world, before):
         world.agent(f"{committing(f'a{step}')}; echo {step} >>agents")
         world.write({f"users/{step}": "u"}, world.clone)
 
-    for step in crashes(world, "status", prepare=prepare, before=before):
+    for step in crashes(world, "status", prepare=prepare, stride=stride):
         status = world.status()
         assert (status["ahead"], status["warnings"]) == (step, [])
         assert sorted(status["dirty"]) == sorted(
@@ -87,12 +90,16 @@ def test_sync(world, before):
     world.ide("fsck")
 
 
-@pytest.mark.parametrize("running", in_ci([False, True], True))
-def test_pull(world, running):
+@pytest.mark.parametrize(
+    ("running", "stride"), in_ci([(False, 2), (True, 2), (True, 3)], (True, 3))
+)
+def test_pull(world, running, stride):
     world.agent_commit("a")
     if not running:
         world.sg("stop")
-    for step in crashes(world, "pull", prepare=lambda n: world.commit({f"u{n}": "u"})):
+    for step in crashes(
+        world, "pull", prepare=lambda n: world.commit({f"u{n}": "u"}), stride=stride
+    ):
         world.pull()
         assert (world.clone / f"u{step}").exists() and world.ide("status", "--porcelain") == ""
     world.push()
@@ -145,13 +152,13 @@ def test_a_change_of_base_is_all_or_nothing(world):
         assert status["behind"] == 0
 
 
-@pytest.mark.parametrize("how", [(), pytest.param(("--squash",), marks=pytest.mark.full)])
-def test_push(world, how):
+@pytest.mark.parametrize(("how", "stride"), in_ci([((), 1), ((), 3), (("--squash",), 2)], ((), 3)))
+def test_push(world, how, stride):
     def prepare(step):
         world.agent_commit(f"a{step}")
         world.commit({f"u{step}": "u"})
 
-    for step in crashes(world, "push", "--yes", *how, prepare=prepare, before=not how):
+    for step in crashes(world, "push", "--yes", *how, prepare=prepare, stride=stride):
         world.push(*how)
         assert world.subjects().count(f"agent a{step}") == 1
         assert world.git("status", "--porcelain") == "" and world.status()["ahead"] == 0

@@ -105,9 +105,7 @@ HELPERS = ("sandgate", "new_file", "waiting_files")
 STEPS = [name for name in vars(Walk) if name[0] != "_" and name not in HELPERS]
 
 
-@pytest.mark.parametrize(
-    ("seed", "hidden"), in_ci([(1, False), (2, False), (3, True)], (1, False), (3, True))
-)
+@pytest.mark.parametrize(("seed", "hidden"), in_ci([(1, False), (2, False), (3, True)], (3, True)))
 def test_no_commit_is_lost(world, in_process, seed, hidden):
     in_process(world)
     world.commit({".env" if hidden else "plain": "x"})

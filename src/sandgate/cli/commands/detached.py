@@ -17,16 +17,21 @@ from sandgate.operations.running import runs
 from sandgate.workspace.model import Workspace
 
 
-def _take_up_agendas(here: Context, chosen: list[Workspace]) -> None:
-    for ws in chosen:
-        if runs.is_left_hanging(ws):
+def _wait_for_any(here: Context, chosen: list[Workspace]) -> Workspace:
+    """Wait until one is done. An agenda whose process was killed is taken up again first."""
+    while True:
+        for ws in filter(runs.is_left_hanging, chosen):
             from sandgate.operations.running import turns  # It is slow to load, and seldom needed.
 
             turns.take_up_again(here, ws)
+        ended = runs.wait_for_any(chosen)
+        if not runs.is_left_hanging(ended):
+            return ended
 
 
-def _wait_for_all(chosen: list[Workspace], *, as_json: bool) -> None:
-    summaries = [summarize(ws, runs.wait(ws), as_json=as_json, named=True) for ws in chosen]
+def _wait_for_all(here: Context, chosen: list[Workspace], *, as_json: bool) -> None:
+    ended = (_wait_for_any(here, [ws]) for ws in chosen)
+    summaries = [summarize(ws, runs.wait(ws), as_json=as_json, named=True) for ws in ended]
     if as_json:
         output.show_json({"runs": summaries})
     raise typer.Exit(next(filter(None, (summary["exit_code"] for summary in summaries)), 0))
@@ -57,10 +62,9 @@ def wait_command(
         # Raises if a workspace has no run. Checking them all first reports a wrong name at once,
         # rather than after the first agent has ended.
         runs.latest(ws)
-    _take_up_agendas(here, chosen)
     if len(chosen) > 1 and not first:
-        _wait_for_all(chosen, as_json=as_json)
-    ws = runs.wait_for_any(chosen)
+        _wait_for_all(here, chosen, as_json=as_json)
+    ws = _wait_for_any(here, chosen)
     sum_up_and_exit(ws, runs.wait(ws), as_json=as_json, named=first)
 
 

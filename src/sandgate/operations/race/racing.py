@@ -108,12 +108,14 @@ def run(context: Context, field: list[RaceEntry]) -> list[RaceEntry]:
     for entry in field:
         if not entry.run:
             _attempt(context, entry, _start)
-        turns.take_up_again(context, entry.ws)
     unjudged = {entry.ws.slug: entry for entry in field if entry.run}
     judge = partial(_judge, {})
     while unjudged:
         ended = runs.wait_for_any([entry.ws for entry in unjudged.values()])
-        _attempt(context, unjudged.pop(ended.slug), judge)
+        if runs.is_left_hanging(ended):
+            turns.take_up_again(context, ended)
+        else:
+            _attempt(context, unjudged.pop(ended.slug), judge)
     ranked = sorted(field, key=entries.rank)
     for entry in ranked:
         record = entry.record

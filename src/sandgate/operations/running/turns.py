@@ -64,6 +64,7 @@ class Turns:
         # While a check is due, this session keeps the sandbox up between turns. Its services then
         # keep their data, and its time limit counts all the turns together.
         self._session: Session | None = None
+        self._has_tried_to_join = False
         self._attempts = Counter[str]()
         self.stdout: int | None = None  # If set, turns run in the foreground, and print there.
 
@@ -223,8 +224,10 @@ class Turns:
         # The agenda is read second: by the time that a run has ended, its prompt is off it.
         due, run = agenda.read(self._paths), live or runs.resumable(self._paths)
         if live:
-            if due.until and not self._session and not live.is_starting:
-                self.keep_sandbox_up(live.agent)
+            if due.until and not self._has_tried_to_join and not live.is_starting:
+                self._has_tried_to_join = True
+                with logs.ignoring(SandgateError):  # The check meets it again, and reports it.
+                    self.keep_sandbox_up(live.agent)
             time.sleep(_PAUSE)
         elif not due.has_more:
             return
