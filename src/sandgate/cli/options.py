@@ -26,6 +26,11 @@ def not_empty(ctx: typer.Context, parameter: typer.CallbackParam, value: str | N
     return value
 
 
+def refuse_together(flags: dict[str, bool], hint: str) -> None:
+    if all(flags.values()):
+        raise UsageError(f"{' and '.join(flags)} do not go together", hint)
+
+
 def _none_empty(
     ctx: typer.Context, parameter: typer.CallbackParam, values: list[str] | None
 ) -> list[str]:

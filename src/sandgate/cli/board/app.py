@@ -40,9 +40,9 @@ _KEYS = (
         *(("s", "stop"), ("x", "remove"), ("q", "quit")),
     )
 )
+_RESOLVE = "Have the agent resolve the conflict in"
 # The commands that the board asks about before it runs them. `--discard-work` is safe here because,
 # on a terminal, `rm` lists any work that would be lost and asks again.
-_RESOLVE = "Have the agent resolve the conflict in"
 _COMMANDS_TO_CONFIRM = {
     "Stop": ("stop",),
     "Remove": ("rm", "--discard-work"),

@@ -65,7 +65,7 @@ def _commits(found: Overview, marks: Marks | None) -> tuple[str, str]:
         return "...", "dim"
     text = f"+{found.ahead}" if found.ahead else "none" if found.no_commits else "-"
     text += "*" if found.dirty else ""
-    if marks and (marks.with_base or marks.with_others):
+    if marks:
         return f"{text} !", "red" if marks.with_base else NEEDS_USER
     return text, "" if found.ahead or found.dirty else "dim"
 
@@ -105,8 +105,7 @@ def matching(rows: Sequence[Row], wanted: str) -> list[Row]:
     """The rows whose name, agent, activity or task have each of the wanted words."""
 
     def text_of(row: Row) -> str:
-        marks = row.conflicts
-        conflict = "conflict" if marks and (marks.with_base or marks.with_others) else ""
+        conflict = "conflict" if row.conflicts else ""
         return " ".join([conflict, *(text for text, _ in cells(row, 0)[:4])]).casefold()
 
     words = wanted.casefold().split()

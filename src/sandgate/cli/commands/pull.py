@@ -8,7 +8,15 @@ import typer
 
 from sandgate.base.errors import UsageError
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, Detach, WorkspaceOption, Yes, context, not_empty
+from sandgate.cli.options import (
+    AsJson,
+    Detach,
+    WorkspaceOption,
+    Yes,
+    context,
+    not_empty,
+    refuse_together,
+)
 from sandgate.cli.output import console, say
 from sandgate.cli.show_pull import Puller
 from sandgate.operations.commits.base import drift
@@ -42,10 +50,8 @@ def pull_command(
     """
     if detach and not resolve:
         raise UsageError("--detach has no turn to leave", "add --resolve")
-    if every and (workspace or branch):
-        raise UsageError(
-            f"--all and {'-w' if workspace else '--branch'} do not go together", "choose one"
-        )
+    refuse_together({"--all": every, "-w": bool(workspace)}, "choose one")
+    refuse_together({"--all": every, "--branch": bool(branch)}, "choose one")
     here = context()
     puller = Puller(here, resolves=resolve, waits=not detach, as_json=as_json)
     if every:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from sandgate.base.errors import UsageError
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context, not_empty
+from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context, not_empty, refuse_together
 from sandgate.cli.output import say
 from sandgate.cli.show_commits import commit_lines
 from sandgate.cli.show_push import SentBack, Terminal, show_result
@@ -18,11 +18,6 @@ from sandgate.operations.commits.named_paths import named_path
 from sandgate.operations.commits.push import Options, push, undo
 from sandgate.workspace.past_pushes import Push
 from sandgate.workspace.transfer.proposal import PushRequest
-
-
-def _refuse_together(flags: dict[str, bool], hint: str) -> None:
-    if all(flags.values()):
-        raise UsageError(f"{' and '.join(flags)} do not go together", hint)
 
 
 def push_command(
@@ -86,10 +81,10 @@ def push_command(
         raise UsageError("-m has no commit to describe", "add --squash or --commit-all")
     if check_env and not check:
         raise UsageError("--check-env has no check to apply to", "add --check CMD")
-    _refuse_together({"--rebase": rebase, "--squash": squash}, "a squash is straight already")
-    _refuse_together({"--rebase": rebase, "--no-commit": no_commit}, "choose one")
-    _refuse_together({"--pr": pull_request, "--no-commit": no_commit}, "choose one")
-    _refuse_together({"PATH": bool(paths), "--pick": bool(pick)}, "choose one")
+    refuse_together({"--rebase": rebase, "--squash": squash}, "a squash is straight already")
+    refuse_together({"--rebase": rebase, "--no-commit": no_commit}, "choose one")
+    refuse_together({"--pr": pull_request, "--no-commit": no_commit}, "choose one")
+    refuse_together({"PATH": bool(paths), "--pick": bool(pick)}, "choose one")
     for_one = {
         "PATH": paths,
         "-w": workspace,
@@ -98,7 +93,7 @@ def push_command(
         "-m": message,
     }
     for name, value in (for_one | {"--pr --branch": pull_request and branch}).items():
-        _refuse_together({"--all": every, name: bool(value)}, "push that workspace by itself")
+        refuse_together({"--all": every, name: bool(value)}, "push that workspace by itself")
     nobody_is_asked = yes or not output.can_ask()
     options = Options(
         PushRequest(

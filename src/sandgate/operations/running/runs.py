@@ -14,7 +14,7 @@ from sandgate.git.objects import Commit
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import entry, locking, stopping, terminal
 from sandgate.sandbox.client.connection import Control
-from sandgate.sandbox.client.session import Session
+from sandgate.sandbox.client.session import SUPERVISOR_DIED, Session
 from sandgate.sandbox.protocol import agenda, runs
 from sandgate.sandbox.protocol.runs import AgentRun, Ending
 from sandgate.sandbox.protocol.steps import Step, step_log
@@ -77,7 +77,7 @@ def wait(ws: Workspace) -> AgentRun:
     run = latest(ws)
     if not run.finished:
         run.finished, run.exit_code = time.time(), SANDBOX_FAILED_EXIT
-        run.ended = Ending("the sandbox's supervisor died")
+        run.ended = Ending(SUPERVISOR_DIED)
     return run
 
 

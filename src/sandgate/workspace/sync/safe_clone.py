@@ -24,9 +24,9 @@ from sandgate.workspace.sync.plan import is_within
 from sandgate.workspace.sync.quarantine import OverLimit
 from sandgate.workspace.sync.state import UNSAFE, UnsafeCommit, UnsyncedReason
 
-# Each such path adds a sparse-checkout pattern, which slows all the user's git commands.
 # Refs that only hold a tree of files, and that nobody checks out.
 _CARRIERS = ("refs/sandgate/work*", "refs/sandgate/marks/", f"{ref_store.SUBMODULES}*")
+# Each such path adds a sparse-checkout pattern, which slows all the user's git commands.
 _MOST_UNSAFE_COMMITTED = 2000
 _MOST_USERS_VERSIONS = 500
 _LONGEST_LINK = 4096

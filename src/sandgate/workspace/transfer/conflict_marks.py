@@ -47,6 +47,9 @@ class Marks(Struct):
     with_base: list[str] = []  # The paths that conflict.
     with_others: dict[str, list[str]] = {}  # The same, for the name of each other workspace.
 
+    def __bool__(self) -> bool:
+        return bool(self.with_base or self.with_others)
+
 
 class _Footprint(Struct, frozen=True):
     """Where a change could meet another. Without an overlap, the two merge cleanly."""

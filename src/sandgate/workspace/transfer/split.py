@@ -64,7 +64,7 @@ def _meant(named: NamedPath, waiting: list[str]) -> str:
 
 class _Divider:
     def __init__(self, git: HostGit, own: list[Commit], settled: Settled) -> None:
-        self._git, self._own, self._settled = git, own, settled
+        self._git, self._own = git, own
         self.copies: dict[str, str | None] = {}  # Those of the latest call of `copy`.
         self.without_waiting: dict[str, str] = {}  # Each commit's tree, less the work that waits.
         for commit in own:

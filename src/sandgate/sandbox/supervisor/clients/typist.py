@@ -12,7 +12,6 @@ import re
 import time
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import TYPE_CHECKING
 
 from sandgate.base import logs
 from sandgate.base.paths import WorkspacePaths
@@ -21,9 +20,6 @@ from sandgate.sandbox.protocol.agenda import Prompt
 from sandgate.sandbox.supervisor.clients.runs import RunRecorder
 from sandgate.sandbox.supervisor.clients.screen import Screen
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession
-
-if TYPE_CHECKING:
-    from sandgate.sandbox.supervisor.clients.screen_text import LiveText
 
 _PROBES = "¤¶‡¦"
 # Most menus and dialogs say in their last rows how to leave them. Those get no probe.
@@ -70,7 +66,7 @@ class _Typing:
         self.prompt = prompt
         self._session, self._screen, self._recorder = session, screen, recorder
         self._input_box = input_box
-        self._text: LiveText = LiveText(screen.replayed)
+        self._text = LiveText(screen.replayed)
         screen.on_output = self._text.add
         self._probe = ""
         self._tried_on, self._tried_at = "", 0.0
