@@ -20,7 +20,7 @@ with (
     from sandgate.config.addresses import Rule
     from sandgate.config.schema import Source
     from sandgate.gateway.credentials.key import Key
-    from sandgate.gateway.policy.budget import Budget
+    from sandgate.gateway.metering.budget import Budget
     from sandgate.gateway.policy.gatekeeper import Gatekeeper
     from sandgate.gateway.transport import tls_hello
     from sandgate.gateway.transport.broker import Broker
@@ -59,7 +59,9 @@ async def _through_gateway(data):
     """With no rule and only a revoked key, so nothing can be dialled."""
     events = []
     outbound = Outbound(Gatekeeper(), lambda entry, _: events.append(entry), ParentProxies({}), "")
-    keys = Broker(outbound, Budget(Ledger(), lambda *_: None, None), lambda _: None, None)
+    keys = Broker(
+        outbound, Budget(Ledger(), lambda *_: None, None, print), lambda _: None, None, None
+    )
     keys.update({REVOKED.name: REVOKED}, {})
     tunnel = Tunnel(Router(outbound, keys, print).serve)
     tunnel.data_received(data)

@@ -9,6 +9,9 @@ from relay import loop
 from relay.ends import CHUNK, Data, End
 
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+_PROBE_SECONDS = 5
+# Connections whose program sends no more. It may be waiting for an answer, or it may have gone.
+_half_closed: set["Connection"] = set()
 
 
 class Connection(End):
@@ -37,6 +40,7 @@ class Connection(End):
 
     def close(self) -> None:
         self._is_closed = True
+        _half_closed.discard(self)
         self._unsent.clear()
         if self._socket:
             loop.close(self._socket)
@@ -82,8 +86,25 @@ class Connection(End):
             self.peer.write(data)
         else:
             self.got_eof = True
+            self._start_probing()
             self.peer.write_eof()
         self._advance()
+
+    def _start_probing(self) -> None:
+        """The kernel answers a probe with a reset once it has forgotten a closed socket.
+
+        That takes it a minute. A socket that is only shut down for writing is never forgotten.
+        """
+        assert self._socket
+        if self._socket.family != socket.AF_UNIX and not self._is_ending:
+            _half_closed.add(self)
+            with suppress(OSError, AttributeError):
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _PROBE_SECONDS)
+
+    def fail_if_reset(self) -> None:
+        if self._socket and self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self.fail()
 
     def _send(self, data: Data) -> Data:
         """Sends what the socket will take, and returns the rest.
@@ -134,3 +155,9 @@ class Connection(End):
 
     def passed_on(self, size: int) -> None:
         self._advance()
+
+
+def close_abandoned() -> None:
+    """Ends the connections that a program has closed, and whose server has not noticed."""
+    for connection in list(_half_closed):
+        connection.fail_if_reset()

@@ -12,7 +12,7 @@ from contextlib import suppress
 from io import FileIO
 
 from relay import commands, loop, ports, prepare, processes, sockets, system
-from relay.connection import Connection
+from relay.connection import Connection, close_abandoned
 from relay.ends import FirstLine, join
 from relay.engine_socket import EngineSocket
 from relay.names import Names
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 VERSION = 6  # Of the messages in src/sandgate/sandbox/protocol/relay.py.
 _BUFFER_SIZE = 1024**2
+_SWEEP_SECONDS = 5
 _MAX_DESCRIPTORS = 1024**2
 Json = dict[str, object]
 
@@ -156,8 +157,12 @@ class Relay:
         has dropped.
         """
         loop.watch(self._input, self._receive)
+        swept_at = time.monotonic()
         while True:
-            loop.run_once(self._watchdog)
+            loop.run_once(min(self._watchdog or _SWEEP_SECONDS, _SWEEP_SECONDS))
+            if time.monotonic() - swept_at >= _SWEEP_SECONDS:
+                swept_at = time.monotonic()
+                close_abandoned()
             if self._is_abandoned():
                 # The relay may itself have been suspended, so it looks for waiting input before it
                 # gives up.

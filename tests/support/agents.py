@@ -1,5 +1,11 @@
 """What the tests know of each built-in agent."""
 
+from support.servers import Model
+
+# The brackets keep the search from finding its own command line.
+SEARCH = (
+    f"grep -rls '[m]{Model.KEY[1:]}' /proc/[0-9]*/environ /home /agent /run /tmp /workspace /etc"
+)
 COMMIT = "echo hi >made.txt && git add made.txt && git commit -qm 'From the agent'"
 KEYS = {
     "claude": "anthropic",

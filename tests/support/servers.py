@@ -198,7 +198,8 @@ class Model:
     def __init__(self, folder, command, *options):
         self.log = folder / f"model-{time.monotonic_ns()}.log"
         argv = [sys.executable, ROOT / "scripts/mock_model.py", "--port", "0", "--command", command]
-        argv += ["--expect-key", self.KEY, "--log", self.log, *options]
+        argv += [] if "local" in options else ["--expect-key", self.KEY]
+        argv += ["--log", self.log, *options]
         self.process = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True)
         self.url = "http://" + self.process.stdout.readline().split()[-1]
 
@@ -215,6 +216,16 @@ class Model:
             if self.log.exists()
             else []
         )
+
+    @property
+    def usage(self):
+        """The tokens that its answers have reported."""
+        calls = sum(request["is_billed"] for request in self.requests)
+        return {
+            "input_tokens": 1000 * calls,
+            "cached_tokens": 300 * calls,
+            "output_tokens": 50 * calls,
+        }
 
     def close(self):
         self.process.kill()

@@ -68,6 +68,8 @@ class World:
             "SANDGATE_HOME": str(self.home.config),
             "DOCKER_HOST": docker_host,
             "GIT_CONFIG_NOSYSTEM": "1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_GCE_CHECK": "true",
         }
         self.settings = {}
         self.configure(network={"presets": []})

@@ -15,6 +15,43 @@ from sandgate.config.schema import McpServer, Settings
 from sandgate.gateway.credentials.key import Key
 
 
+class Model(Struct, frozen=True):
+    """How an agent reaches its model. `models.py` chooses it."""
+
+    key: Key | None = None  # None means the agent's own login.
+    name: str = ""  # Empty leaves it to the agent.
+    is_named: bool = False  # The user has named the provider or the model.
+
+    @property
+    def kind(self) -> str:
+        """The built-in provider whose API the key speaks. Empty with no key."""
+        return (self.key.meter or "") if self.key else ""
+
+    @property
+    def base_url(self) -> str:
+        return self.key.base_url if self.key else ""
+
+    @property
+    def speaks_responses(self) -> bool:
+        """For an API like OpenAI's. Chat Completions is the safer guess for other services."""
+        return self.key is not None and self.key.built_in in ("openai", "bedrock")
+
+    @property
+    def openai_url(self) -> str:
+        return self.base_url + ("/openai/v1" if self.kind == "bedrock" else "/v1")
+
+
+# The hosts of a Copilot plan. The gateway keeps them to its login and its model.
+COPILOT_HOSTS = ("*.githubcopilot.com", "api.github.com", "github.com")
+# For an agent that has no default of its own.
+USUAL_MODELS = {
+    "anthropic": "claude-sonnet-4-6",
+    "openai": "gpt-5.4",
+    "bedrock": "openai.gpt-5.5",
+    "openrouter": "~anthropic/claude-sonnet-latest",
+}
+
+
 class Briefing(Struct, frozen=True):
     """The facts about a sandbox from which an agent's files and variables are made.
 
@@ -29,6 +66,7 @@ class Briefing(Struct, frozen=True):
     instructions: str = ""
     agent: str | None = None  # The name of the agent that the sandbox was started for.
     variable_names: Sequence[str] = ()  # Those of `variables`, of the tools, and of `env`.
+    model: Model = Model()  # For the agent that is being set up.
 
     def mcp_servers(self) -> dict[str, Json]:
         """The MCP servers, in the form that most agents read under `mcpServers`.
@@ -98,7 +136,12 @@ class Agent:
     # Hosts that the agent contacts at each interactive start, whatever its settings say. A refusal
     # of one of them is expected.
     startup_calls: Sequence[str] = ()
-    keys: Sequence[str] = ()  # The names of the keys that the agent can use.
+    keys: Sequence[str] = ()  # The names of the keys that the agent can use, the likeliest first.
+    keeps_hosts_with_key = False
+    # For a cloud's key: the makers whose models the agent can use there, if that is not all.
+    makers: Mapping[str, Sequence[str]] = {}
+    usual_models: Mapping[str, str] = {}  # For each key with which the agent has no default.
+    takes_model = True
     state: Sequence[str] = ()  # Folders that are kept in the agent's own volume.
     seeds: Mapping[str, str] = {}  # Files that are written only where the user has none.
     seed_links: Mapping[str, str] = {}  # Links that are made only where the user has nothing.
@@ -133,14 +176,21 @@ class Agent:
     imports: Sequence[str] = ()
     folder_variables: Mapping[str, str] = {}
 
-    @property
-    def keys_instead_of_hosts(self) -> Sequence[str]:
-        """The keys that make `hosts` unnecessary.
+    def can_use(self, name: str, kind: str) -> bool:
+        """Whether the agent can use the key `name`, which speaks the API of the provider `kind`."""
+        return kind in self.keys
 
-        When the user has added one of these keys, the agent reaches its model through the broker,
-        so the `agent` preset allows none of its hosts.
-        """
-        return self.keys
+    def takes_unasked(self, key: Key) -> bool:
+        """Whether one of `keys` serves with no `--provider`. The user may describe another API."""
+        return bool(key.built_in and key.meter)
+
+    def needs_model(self, key: Key) -> bool:
+        """Whether the agent has no model for this key unless the user names one."""
+        return False
+
+    def model_options(self, model: Model) -> list[str]:
+        """Options that choose the model, where `contribute` cannot outrank the agent's settings."""
+        return []
 
     def contribute(self, briefing: Briefing) -> Contribution:
         """The files and variables that set this agent up in a sandbox.

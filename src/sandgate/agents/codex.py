@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sandgate.agents import hooks
-from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.base import Agent, Briefing, Contribution, Model, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.base.container_paths import FILES
 from sandgate.base.text import quoted
+from sandgate.gateway.credentials.key import PLACEHOLDER
+from sandgate.gateway.credentials.providers.bedrock import runs_across_regions
 
 _HOOKS: dict[str, hooks.StepKind] = {
     "UserPromptSubmit": "prompt",
@@ -35,6 +37,32 @@ def _requirements(briefing: Briefing) -> str:
     return "\n".join(rows) + "\n"
 
 
+def _provider_id(model: Model) -> str:
+    """Codex's own providers for Bedrock know which models and features it has."""
+    if model.kind != "bedrock":
+        return "sandgate"
+    return "amazon-bedrock-runtime" if runs_across_regions(model.name) else "amazon-bedrock"
+
+
+def _choice_of(model: Model) -> list[str]:
+    rows = [f"model={quoted(model.name)}"] if model.name else []
+    rows += [f'model_provider="{_provider_id(model)}"'] if model.key else []
+    return rows + (['web_search="disabled"'] if model.kind == "local" else [])
+
+
+def _provider_table(model: Model) -> list[str]:
+    if not model.key:
+        return []
+    rows = [f"[model_providers.{_provider_id(model)}]", f'base_url = "{model.openai_url}"']
+    if model.kind == "bedrock":  # With a token, it looks for no AWS credentials.
+        return [*rows, f'auth = {{command = "/bin/echo", args = ["{PLACEHOLDER}"]}}']
+    rows += [f'name = "{model.key.name}, through Sandgate"', 'wire_api = "responses"']
+    rows.append(f'env_key = "{model.key.env}"')
+    if model.key.built_in == "openai":  # Codex assumes these only of its own provider for OpenAI.
+        rows += ["supports_standalone_web_search = true", 'capabilities.remote_compaction = "v2"']
+    return rows
+
+
 def _config(briefing: Briefing) -> str:
     rows = [
         "check_for_update_on_startup = false",
@@ -45,16 +73,7 @@ def _config(briefing: Briefing) -> str:
         "features.daemon_auto_start = false",
         f'projects.{quoted(briefing.workspace)}.trust_level = "trusted"',
     ]
-    key = briefing.keys.get("openai")
-    if key:
-        rows += [
-            'model_provider = "sandgate"',
-            "[model_providers.sandgate]",
-            'name = "OpenAI, through Sandgate"',
-            f'base_url = "{key.base_url}/v1"',
-            f'env_key = "{key.env}"',
-            'wire_api = "responses"',
-        ]
+    rows += _choice_of(briefing.model) + _provider_table(briefing.model)
     for name, server in briefing.mcp_servers().items():
         rows.append(f"[mcp_servers.{quoted(name)}]")
         rows += [f"{field} = {quoted(value)}" for field, value in server.items() if field != "type"]
@@ -77,7 +96,9 @@ class Codex(Agent):
 
     hosts = https_hosts("api.openai.com", "auth.openai.com", "chatgpt.com")
     startup_calls = ("raw.githubusercontent.com:443",)  # Codex fetches its announcements there.
-    keys = ("openai",)
+    keys = ("openai", "bedrock", "openrouter", "local")
+    makers = {"bedrock": ("openai",)}
+    usual_models = {"openrouter": "~openai/gpt-latest"}
     state = (".codex",)
 
     login = ("codex", "login")
@@ -102,6 +123,10 @@ class Codex(Agent):
     def attended_in(self, workspace: str) -> list[str]:
         """Without its own sandbox, Codex asks about each command only in an untrusted project."""
         return ["-c", f'projects={{{quoted(workspace)}={{trust_level="untrusted"}}}}']
+
+    def model_options(self, model: Model) -> list[str]:
+        rows = _choice_of(model) if model.is_named or model.name else []
+        return [word for row in rows for word in ("-c", row)]
 
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False

@@ -6,20 +6,23 @@ import json
 from collections.abc import Sequence
 
 from sandgate.agents import hooks
-from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.base import (
+    COPILOT_HOSTS,
+    USUAL_MODELS,
+    Agent,
+    Briefing,
+    Contribution,
+    Model,
+    https_hosts,
+    under,
+)
 from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.agents.logins import GITHUBS_HOSTS
 from sandgate.base.container_paths import FILES
-from sandgate.gateway.credentials.key import PLACEHOLDER
+from sandgate.gateway.credentials.key import PLACEHOLDER, Key
 
 _MCP_FILE = "copilot-mcp.json"
 _INSTRUCTIONS_FOLDER = "/etc/copilot"
-# For each key: the path that Copilot expects after the base URL, and further variables. With a key
-# of the user's own, Copilot must be told a model, which `-- --model NAME` overrides.
-_SETTINGS_BY_KEY = {
-    "anthropic": ("", {"COPILOT_MODEL": "claude-sonnet-4-6"}),
-    "openai": ("/v1", {"COPILOT_MODEL": "gpt-5.4", "COPILOT_PROVIDER_WIRE_API": "responses"}),
-}
 _HOOKS: dict[str, hooks.StepKind] = {
     "userPromptSubmitted": "prompt",
     "preToolUse": "tool",
@@ -45,6 +48,20 @@ def _policy() -> str:
     return json.dumps({"version": 1, "hooks": table})
 
 
+def _model_variables(model: Model) -> dict[str, str | None]:
+    variables: dict[str, str | None] = {"COPILOT_MODEL": model.name} if model.name else {}
+    if not model.key:
+        return variables
+    is_anthropic = model.kind == "anthropic"
+    return variables | {
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_TYPE": "anthropic" if is_anthropic else "openai",
+        "COPILOT_PROVIDER_BASE_URL": model.base_url if is_anthropic else model.openai_url,
+        "COPILOT_PROVIDER_API_KEY": PLACEHOLDER,
+        "COPILOT_PROVIDER_WIRE_API": "responses" if model.speaks_responses else None,
+    }
+
+
 class Copilot(Agent):
     name = "copilot"
     package = "@github/copilot"
@@ -64,11 +81,13 @@ class Copilot(Agent):
     has_hooks = True
 
     env = {"COPILOT_AUTO_UPDATE": "false", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": _INSTRUCTIONS_FOLDER}
-    hosts = https_hosts("*.githubcopilot.com", "api.github.com", "github.com")
-    keys = tuple(_SETTINGS_BY_KEY)
+    hosts = https_hosts(*COPILOT_HOSTS)
+    keys = ("anthropic", "openai", "bedrock", "openrouter", "local")
+    makers = {"bedrock": ("openai",)}
+    usual_models = USUAL_MODELS
     state = (".copilot",)
 
-    login = ("copilot", "login")
+    login = ("copilot", "login", "--device-code")  # A browser's callback would not be relayed.
     login_note = "Copilot's token opens your repositories to any sandbox that you allow GitHub"
     credentials = (".copilot/config.json",)
     login_fields = {
@@ -87,6 +106,12 @@ class Copilot(Agent):
     imports = under(".copilot", "copilot-instructions.md", "agents", "skills")
     folder_variables = {".copilot": "COPILOT_HOME"}
 
+    def needs_model(self, key: Key) -> bool:
+        return True
+
+    def model_options(self, model: Model) -> list[str]:
+        return ["--model", model.name] if model.is_named and model.name else []
+
     def argv(
         self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
     ) -> list[str]:
@@ -100,7 +125,7 @@ class Copilot(Agent):
 
     def contribute(self, briefing: Briefing) -> Contribution:
         servers = {name: found | {"tools": ["*"]} for name, found in briefing.mcp_servers().items()}
-        added = Contribution(
+        return Contribution(
             image_files={"/etc/github-copilot/policy.d/sandgate.json": _policy()},
             image_links={
                 f"{_INSTRUCTIONS_FOLDER}/.github/instructions/sandgate.instructions.md": f"{FILES}/copilot.md"
@@ -109,18 +134,8 @@ class Copilot(Agent):
                 _MCP_FILE: json.dumps({"mcpServers": servers}),
                 "copilot.md": briefing.instructions,
             },
+            variables=_model_variables(briefing.model),
         )
-        name = next((name for name in _SETTINGS_BY_KEY if name in briefing.keys), None)
-        if name:
-            path, provider_variables = _SETTINGS_BY_KEY[name]
-            added.variables = {
-                "COPILOT_OFFLINE": "true",
-                "COPILOT_PROVIDER_TYPE": name,
-                "COPILOT_PROVIDER_BASE_URL": briefing.keys[name].base_url + path,
-                "COPILOT_PROVIDER_API_KEY": PLACEHOLDER,
-                **provider_variables,
-            }
-        return added
 
 
 AGENT = Copilot()

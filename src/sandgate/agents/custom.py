@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 
 from sandgate.agents.base import Agent, Briefing, Contribution
 from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE, MCP_FILE
 from sandgate.base.text import fill_in
 from sandgate.config.schema import CustomAgent
+from sandgate.gateway.credentials.key import Key
 
 _PATHS = {"SANDGATE_INSTRUCTIONS_FILE": INSTRUCTIONS_FILE, "SANDGATE_MCP_FILE": MCP_FILE}
 
@@ -18,6 +18,8 @@ def _with_paths(words: tuple[str, ...]) -> list[str]:
 
 
 class Custom(Agent):
+    keeps_hosts_with_key = True  # The user has chosen them.
+
     def __init__(self, name: str, settings: CustomAgent) -> None:
         self.name = name
         self.package = settings.npm
@@ -36,6 +38,9 @@ class Custom(Agent):
         self.renewed_logins = ".*"
         self.imports = [path.rstrip("/") for path in settings.imports]
 
+        texts = (*settings.env.values(), *settings.files.values())
+        self.takes_model = any("${SANDGATE_MODEL}" in text for text in texts)
+
         self._variables = settings.env
         self._templates = {}
         links = {}
@@ -45,14 +50,18 @@ class Custom(Agent):
             links[path] = f"{FILES}/{file}"
         self.home_links = links
 
-    @property
-    def keys_instead_of_hosts(self) -> Sequence[str]:
-        return ()  # The user chose this agent's hosts, so they stay allowed even with a key.
+    def can_use(self, name: str, kind: str) -> bool:
+        return name in self.keys
+
+    def takes_unasked(self, key: Key) -> bool:
+        return bool(key.meter)
 
     def contribute(self, briefing: Briefing) -> Contribution:
         values = {
             **briefing.variables,
             **_PATHS,
+            "SANDGATE_MODEL": briefing.model.name,
+            "SANDGATE_PROVIDER": briefing.model.key.name if briefing.model.key else "",
             "SANDGATE_INSTRUCTIONS": briefing.instructions,
             "SANDGATE_MCP_SERVERS": json.dumps(briefing.mcp_servers()),
         }

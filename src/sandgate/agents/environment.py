@@ -8,9 +8,9 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from sandgate.agents import registry
+from sandgate.agents import models, registry
 from sandgate.agents.base import Agent, Briefing, Contribution, mcp_servers_for
 from sandgate.base import logs
 from sandgate.base.container_paths import FILES, HOME, PROGRAMS
@@ -109,8 +109,8 @@ def _common_variables(
         "PIP_BREAK_SYSTEM_PACKAGES": "1",  # pip then installs to the home.
         "UV_LINK_MODE": "copy",
     }
-    for name, key in keys.items():
-        variables |= provider_of(name).variables(key)
+    for key in keys.values():
+        variables |= provider_of(key).variables(key)
     return variables
 
 
@@ -118,8 +118,8 @@ def _git_config(ws: Workspace, preferences: Preferences, keys: Mapping[str, Key]
     rows = [config_file.text(preferences.git | {"core.excludesfile": f"{FILES}/gitignore"})]
     for git_dir in (f"{ws.inside}/.git", f"{ws.inside}/.git/worktrees/"):
         rows.append(config_file.text({f"includeIf.gitdir:{git_dir}.path": f"{FILES}/git-origin"}))
-    for name, key in keys.items():
-        rows += provider_of(name).git_config(key)
+    for key in keys.values():
+        rows += provider_of(key).git_config(key)
     return "\n".join(rows) + "\n"
 
 
@@ -197,7 +197,12 @@ def for_sandbox(
     names = sorted({*common, *tools.variables, *settings.env, "SANDGATE_PATH"})
     servers = mcp_servers_for(settings)
     briefing = Briefing(servers, keys, common, ws.inside, instructions, name, names)
-    of_agents = (each.contribute(briefing) for each in registry.to_set_up(settings, agent))
+    of_agents = (
+        each.contribute(
+            structs.replace(briefing, model=models.choose_if_possible(each, keys, settings))
+        )
+        for each in registry.to_set_up(settings, agent)
+    )
     added = Contribution.joined([tools, *of_agents])
 
     merged = {**common, **(agent.env if agent else {}), **added.variables}

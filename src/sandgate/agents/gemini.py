@@ -5,16 +5,16 @@ from __future__ import annotations
 import json
 
 from sandgate.agents import hooks
-from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.base import Agent, Briefing, Contribution, Model, https_hosts, under
 from sandgate.agents.conversations import Move, copying
 from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE, MANAGED
 from sandgate.base.paths import digest
+from sandgate.gateway.credentials.key import PLACEHOLDER
 
 _SETTINGS_VARIABLE = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
 # Gemini distrusts a file unless only root can write each folder above it, so /etc will not do.
-_SETTINGS, _SETTINGS_WITH_KEY = (
-    f"{MANAGED}/gemini-cli/{name}.json" for name in ("settings", "with-key")
-)
+_SETTINGS = f"{MANAGED}/gemini-cli/settings.json"
+_AUTH_TYPES = {"gemini": "gemini-api-key", "vertex": "vertex-ai"}  # For each key.
 _HOOKS = hooks.table(
     {
         "BeforeAgent": "prompt",
@@ -24,6 +24,20 @@ _HOOKS = hooks.table(
         "AfterAgent": "done",
     }
 )
+
+
+def _variables(model: Model, *, is_started: bool) -> dict[str, str | None]:
+    file = f"{MANAGED}/gemini-cli/with-{model.kind}.json" if model.key else _SETTINGS
+    variables: dict[str, str | None] = {_SETTINGS_VARIABLE: file}
+    if not is_started:  # Other programs read the rest too.
+        return variables
+    if model.name:
+        variables["GEMINI_MODEL"] = model.name
+    if model.kind == "gemini":
+        variables |= {"GEMINI_API_KEY": PLACEHOLDER, "GOOGLE_GEMINI_BASE_URL": model.base_url}
+    if model.kind == "vertex":  # With a key, it looks for no login, and names no project.
+        variables |= {"GOOGLE_API_KEY": PLACEHOLDER, "GOOGLE_VERTEX_BASE_URL": model.base_url}
+    return variables
 
 
 class Gemini(Agent):
@@ -44,7 +58,8 @@ class Gemini(Agent):
         "cloudcode-pa.googleapis.com",
         "www.googleapis.com",
     )
-    keys = ("gemini",)
+    keys = tuple(_AUTH_TYPES)
+    makers = {"vertex": ("google",)}
     state = (".gemini",)
 
     home_links = {
@@ -98,16 +113,14 @@ class Gemini(Agent):
             "hooks": _HOOKS,
             "hooksConfig": {"notifications": False},
         }
-        with_key = settings | {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        files = {"/etc/gemini-cli/settings.json": json.dumps(settings)}
+        for kind, auth_type in _AUTH_TYPES.items():
+            with_key = settings | {"security": {"auth": {"selectedType": auth_type}}}
+            files[f"/etc/gemini-cli/with-{kind}.json"] = json.dumps(with_key)
         return Contribution(
-            image_files={
-                "/etc/gemini-cli/settings.json": json.dumps(settings),
-                "/etc/gemini-cli/with-key.json": json.dumps(with_key),
-            },
+            image_files=files,
             files={"gemini-extension.json": json.dumps(extension)},
-            variables={
-                _SETTINGS_VARIABLE: _SETTINGS_WITH_KEY if "gemini" in briefing.keys else _SETTINGS
-            },
+            variables=_variables(briefing.model, is_started=briefing.agent == self.name),
         )
 
 

@@ -46,8 +46,8 @@ def _network_lines(rules: NetworkRules, keys: Mapping[str, Key], flag: str) -> l
         lines.append(f"Only GET and HEAD, with no body, pass to: {list_briefly(read_only, 60)}.")
     if denied:
         lines.append(f"The user has denied: {list_briefly(denied, 60)}.")
-    for name, key in keys.items():
-        lines += provider_of(name).instructions(key)
+    for key in keys.values():
+        lines += provider_of(key).instructions(key)
     return lines
 
 

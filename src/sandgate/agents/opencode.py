@@ -5,10 +5,20 @@ from __future__ import annotations
 import json
 
 from sandgate.agents import hooks, logins
-from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.base import (
+    COPILOT_HOSTS,
+    Agent,
+    Briefing,
+    Contribution,
+    Model,
+    https_hosts,
+    under,
+)
 from sandgate.agents.conversations import Move
+from sandgate.agents.models import maker_of
 from sandgate.base.container_paths import AGENTS, FILES, INSTRUCTIONS_FILE, PROGRAMS, PYTHON
 from sandgate.base.serialization import Json
+from sandgate.gateway.credentials.key import PLACEHOLDER, Key
 
 _CONFIG = ".config/opencode"
 # OpenCode installs this package in its config folder at each start, unless the lock file there
@@ -22,6 +32,10 @@ _PROVIDERS = {
     "anthropic": ("anthropic", "/v1"),
     "openai": ("openai", "/v1"),
     "gemini": ("google", "/v1beta"),
+    "bedrock": ("amazon-bedrock", ""),
+    "vertex": ("google-vertex", "/v1beta1/publishers/google"),
+    "openrouter": ("openrouter", "/v1"),
+    "local": ("local", "/v1"),
 }
 _PLUGIN = """
 const helpers = new Set(); // A sub-agent has a session of its own.
@@ -64,13 +78,45 @@ with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
 """
 
 
+def _provider_id(key: Key, model: str) -> str:
+    if key.built_in == "vertex" and maker_of(model) == "anthropic":
+        return "google-vertex-anthropic"
+    return _PROVIDERS[key.built_in][0] if key.built_in else f"sandgate-{key.name}"
+
+
+def _provider(key: Key, model: str) -> Json:
+    """The key's entry in the config. It adds `model` to those that OpenCode knows."""
+    kind = key.meter or ""
+    options: Json = {"baseURL": key.base_url + _PROVIDERS[kind][1], "apiKey": PLACEHOLDER}
+    entry: Json = {"options": options, "models": {model: {}} if model else {}}
+    if kind == "local" or not key.built_in:
+        packages = {"anthropic": "anthropic", "gemini": "google"}
+        entry["npm"] = f"@ai-sdk/{packages.get(kind, 'openai-compatible')}"
+    elif kind == "bedrock":
+        options["region"] = key.region
+    elif kind == "vertex":
+        options |= {"project": key.project, "location": key.region}
+    return entry
+
+
+def _own_name(model: Model) -> str:
+    """The model's name without OpenCode's own prefix for the provider, which users may type."""
+    if not model.key or model.kind == "openrouter":
+        return model.name
+    return model.name.removeprefix(f"{_provider_id(model.key, model.name)}/")
+
+
 def _config(briefing: Briefing) -> str:
-    providers = {}
-    for name, (provider, path) in _PROVIDERS.items():
-        key = briefing.keys.get(name)
-        if key:
-            options = {"baseURL": key.base_url + path, "apiKey": f"{{env:{key.env}}}"}
-            providers[provider] = {"options": options}
+    chosen, named = briefing.model, briefing.keys.values()
+    providers = {
+        _provider_id(key, ""): _provider(key, "") for key in named if key.built_in in _PROVIDERS
+    }
+    choice: Json = {}
+    if chosen.key:
+        name = _provider_id(chosen.key, chosen.name)
+        providers[name] = _provider(chosen.key, _own_name(chosen))
+        # Otherwise it may give side jobs, such as a title, to a model of another provider.
+        choice = {"enabled_providers": [name]} if chosen.is_named else {}
     servers: dict[str, Json] = {}
     for name, server in briefing.mcp.items():
         if server.url:
@@ -78,7 +124,7 @@ def _config(briefing: Briefing) -> str:
         else:
             servers[name] = {"type": "local", "command": server.command}
     own = {"instructions": [INSTRUCTIONS_FILE], "plugin": [f"file://{FILES}/opencode.mjs"]}
-    return json.dumps({**own, "provider": providers, "mcp": servers})
+    return json.dumps({**own, **choice, "provider": providers, "mcp": servers})
 
 
 class OpenCode(Agent):
@@ -103,6 +149,7 @@ class OpenCode(Agent):
         "chatgpt.com",
         "generativelanguage.googleapis.com",
         "opencode.ai",
+        *COPILOT_HOSTS,
     )
     keys = tuple(_PROVIDERS)
     state = (_CONFIG, ".local/share/opencode", ".local/state/opencode")
@@ -124,6 +171,13 @@ class OpenCode(Agent):
         _CONFIG, "AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"
     )
     folder_variables = {".config": "XDG_CONFIG_HOME"}
+
+    def needs_model(self, key: Key) -> bool:
+        return not key.built_in
+
+    def model_options(self, model: Model) -> list[str]:
+        prefix = f"{_provider_id(model.key, model.name)}/" if model.key else ""
+        return ["--model", prefix + _own_name(model)] if model.name else []
 
     def fork_conversation(self, move: Move) -> list[str]:
         return [PYTHON, "-Ic", _FORK_SCRIPT, move.old, move.new]

@@ -5,10 +5,19 @@ from __future__ import annotations
 import json
 
 from sandgate.agents import hooks, logins
-from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.base import (
+    COPILOT_HOSTS,
+    Agent,
+    Briefing,
+    Contribution,
+    Model,
+    https_hosts,
+    under,
+)
 from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
-from sandgate.gateway.credentials.key import PLACEHOLDER
+from sandgate.base.serialization import Json
+from sandgate.gateway.credentials.key import PLACEHOLDER, Key
 
 _EXTENSION = f"{FILES}/pi.js"
 # For each key: Pi's name for the provider, and the path that Pi expects after a base URL.
@@ -16,7 +25,12 @@ _PROVIDERS = {
     "anthropic": ("anthropic", ""),
     "openai": ("openai", "/v1"),
     "gemini": ("google", "/v1beta"),
+    "bedrock": ("amazon-bedrock", ""),
+    "vertex": ("google-vertex", ""),
+    "openrouter": ("openrouter", "/v1"),
+    "local": ("local", "/v1"),
 }
+_APIS = {"anthropic": "anthropic-messages", "gemini": "google-generative-ai"}
 _HOOKS = """\
   let said = "";
   pi.on("before_agent_start", ({ prompt }) => {
@@ -33,16 +47,31 @@ _HOOKS = """\
 """
 
 
+def _provider_id(key: Key) -> str:
+    return _PROVIDERS[key.built_in][0] if key.built_in else f"sandgate-{key.name}"
+
+
+def _provider(key: Key, model: str) -> Json:
+    kind = key.meter or ""
+    entry: Json = {"baseUrl": key.base_url + _PROVIDERS[kind][1], "apiKey": PLACEHOLDER}
+    if model and (kind == "local" or not key.built_in):  # Pi knows no models for these.
+        described = {"id": model, "name": model, "reasoning": False, "input": ["text"]}
+        free = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+        sizes = {"cost": free, "contextWindow": 128_000, "maxTokens": 8192}
+        entry |= {"api": _APIS.get(kind, "openai-completions"), "models": [described | sizes]}
+    return entry
+
+
 def _extension(briefing: Briefing) -> str:
     """The source of an extension that gives Pi the keys, the MCP servers and the hooks.
 
     They cannot go in Pi's settings files, since those belong to the user.
     """
     calls: list[tuple[str, str, object]] = []
-    for name, (provider, path) in _PROVIDERS.items():
-        if name in briefing.keys:
-            route = {"baseUrl": briefing.keys[name].base_url + path, "apiKey": PLACEHOLDER}
-            calls.append(("registerProvider", provider, route))
+    for key in briefing.keys.values():
+        if key.built_in in _PROVIDERS or key == briefing.model.key:
+            model = briefing.model.name if key == briefing.model.key else ""
+            calls.append(("registerProvider", _provider_id(key), _provider(key, model)))
     calls += [("registerMcpServer", *server) for server in briefing.mcp_servers().items()]
     rows = (f"  pi.{call}({json.dumps(name)}, {json.dumps(what)});\n" for call, name, what in calls)
     return f"{hooks.JAVASCRIPT}export default function (pi) {{\n{''.join(rows)}{_HOOKS}}}\n"
@@ -66,8 +95,10 @@ class Pi(Agent):
         "auth.openai.com",
         "chatgpt.com",
         "generativelanguage.googleapis.com",
+        *COPILOT_HOSTS,
     )
     keys = tuple(_PROVIDERS)
+    makers = {"vertex": ("google",)}
     state = (".pi",)
     home_links = {".pi/agent/extensions/sandgate.js": _EXTENSION}
 
@@ -81,6 +112,13 @@ class Pi(Agent):
 
     conversations = (".pi/agent/sessions/*",)
     imports = under(".pi/agent", "AGENTS.md", "prompts", "skills")
+
+    def needs_model(self, key: Key) -> bool:
+        return not key.built_in
+
+    def model_options(self, model: Model) -> list[str]:
+        options = ["--provider", _provider_id(model.key)] if model.key and model.is_named else []
+        return options + (["--model", model.name] if model.name else [])
 
     def fork_conversation(self, move: Move) -> list[str]:
         new = f".pi/agent/sessions/-{move.new.replace('/', '-')}--"

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import json
+import re
 
 from sandgate.agents import hooks
-from sandgate.agents.base import Agent, Briefing, Contribution, https_hosts, under
+from sandgate.agents.base import (
+    USUAL_MODELS,
+    Agent,
+    Briefing,
+    Contribution,
+    Model,
+    https_hosts,
+    under,
+)
 from sandgate.agents.conversations import Move, copying, dashed
 from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE
+from sandgate.gateway.credentials.key import Key
 
-# For each key: Qwen's name for that kind of API, and a model, which `-- --model NAME` overrides.
-_SETTINGS_BY_KEY = {
-    "openai": ("openai", "gpt-5.4"),
-    "anthropic": ("anthropic", "claude-sonnet-4-6"),
-}
+# Those of Model Studio, and of its Coding Plan and Token Plan.
+_HOSTS = (
+    *(f"{name}.aliyuncs.com" for name in ("dashscope", "dashscope-intl", "dashscope-us")),
+    *(f"{name}.dashscope.aliyuncs.com" for name in ("cn-hongkong", "coding", "coding-intl")),
+    *(f"token-plan.{region}.maas.aliyuncs.com" for region in ("cn-beijing", "ap-southeast-1")),
+)
 _API_KEY_FIELDS = {r"[A-Z_]+_API_KEY": "secret"}
 _HOOKS = hooks.table(
     {
@@ -25,6 +36,13 @@ _HOOKS = hooks.table(
         "Stop": "done",
     }
 )
+
+
+def _auth_type(model: Model) -> str:
+    """Over Chat Completions, Qwen Code sends `max_tokens`, which OpenAI's newer models refuse."""
+    if model.kind == "anthropic":
+        return "anthropic"
+    return "openai-responses" if model.speaks_responses else "openai"
 
 
 def _defaults(briefing: Briefing) -> str:
@@ -46,10 +64,13 @@ def _defaults(briefing: Briefing) -> str:
             **_HOOKS,
         },
     }
-    name = next((name for name in _SETTINGS_BY_KEY if name in briefing.keys), None)
-    if name:
-        kind, model = _SETTINGS_BY_KEY[name]
-        settings |= {"security": {"auth": {"selectedType": kind}}, "model": {"name": model}}
+    model = briefing.model
+    if model.key and model.name:
+        kind = _auth_type(model)
+        url = model.base_url if kind == "anthropic" else model.openai_url
+        entry = {"id": model.name, "baseUrl": url, "envKey": model.key.env}
+        settings["modelProviders"] = {kind: [entry]}
+        settings |= {"security": {"auth": {"selectedType": kind}}, "model": {"name": model.name}}
     return json.dumps(settings)
 
 
@@ -65,11 +86,10 @@ class Qwen(Agent):
     has_hooks = True
 
     env = {"QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"}
-    hosts = https_hosts(
-        *("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"),
-        *("coding.dashscope.aliyuncs.com", "coding-intl.dashscope.aliyuncs.com"),
-    )
-    keys = tuple(_SETTINGS_BY_KEY)
+    hosts = https_hosts(*_HOSTS)
+    keys = ("openai", "anthropic", "bedrock", "openrouter", "local")
+    makers = {"bedrock": ("openai",)}
+    usual_models = USUAL_MODELS
     state = (".qwen",)
 
     login = ("qwen",)
@@ -89,7 +109,7 @@ class Qwen(Agent):
             "modelProviders": {
                 r"[\w-]+": {
                     "id|name|envKey": "text",
-                    "baseUrl": r"https://(coding(-intl)?\.dashscope|dashscope(-intl)?)\.aliyuncs\.com/[\w/-]*",
+                    "baseUrl": rf"https://({'|'.join(map(re.escape, _HOSTS))})/[\w/-]*",
                 }
             },
         },
@@ -99,6 +119,14 @@ class Qwen(Agent):
     conversations = under(".qwen", "projects/*", "tmp/*")
     traces = under(".qwen", "debug/*", "todos/*", "file-history/*", "plans/*")
     imports = under(".qwen", "QWEN.md", "commands", "skills", "agents")
+
+    def needs_model(self, key: Key) -> bool:
+        return True
+
+    def model_options(self, model: Model) -> list[str]:
+        if not model.is_named or not model.name:
+            return []
+        return [*(["--auth-type", _auth_type(model)] if model.key else []), "--model", model.name]
 
     def fork_conversation(self, move: Move) -> list[str]:
         old, new = (f".qwen/projects/{dashed(folder)}/chats" for folder in (move.old, move.new))

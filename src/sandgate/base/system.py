@@ -47,6 +47,18 @@ def flush_to_disk(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def keep_alive(sock: socket.socket) -> None:
+    """Have the kernel probe a silent TCP connection, and end it if the other side is gone.
+
+    The probes also keep a router from forgetting the connection while a model thinks.
+    """
+    idle = getattr(socket, "TCP_KEEPALIVE" if is_mac() else "TCP_KEEPIDLE", None)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in ((idle, 30), (socket.TCP_KEEPINTVL, 15), (socket.TCP_KEEPCNT, 4)):
+        if option:
+            sock.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
 def allow_descriptors(wanted: int) -> None:
     """Raise the limit on open files to `wanted`, or as near as the hard limit allows.
 

@@ -59,6 +59,14 @@ def parse_dollars(text: str) -> float:
     return float(match[1] or match[2])
 
 
+def parse_price(text: str) -> float:
+    """Like `parse_dollars`, but a price may be zero."""
+    match = _DOLLARS.fullmatch(text.strip().lower())
+    if not match:
+        raise ValueError("write an amount in US dollars, such as 3usd, $0.50 or 0usd")
+    return float(match[1] or match[2])
+
+
 def parse_tokens(text: str) -> int:
     """Parse a number of tokens. Unlike in a size, k is 1,000 and m is a million."""
     match = _TOKENS.fullmatch(text.strip().lower())

@@ -32,6 +32,8 @@ def _entry_json(entry: RaceEntry) -> Json:
     return {
         "workspace": entry.ws.name,
         "agent": entry.record.agent,
+        "provider": entry.record.provider or None,
+        "model": entry.record.model or None,
         "passed": bool(verdict and verdict.passed),
         "changed_tests": bool(verdict and verdict.changed_tests),
         "seconds": entry.seconds,
@@ -54,7 +56,8 @@ def as_json(ranked: list[RaceEntry]) -> Json:
 
 def _row(place: int, entry: RaceEntry) -> list[object]:
     verdict, run = entry.record.verdict, entry.run
-    start = [place, entry.ws.name, entry.record.agent]
+    record = entry.record
+    start = [place, entry.ws.name, f"{record.agent} {record.model or record.provider}".strip()]
     if not verdict or not run:
         return [*start, "not run", "-", "-", "-", "-"]
     return [

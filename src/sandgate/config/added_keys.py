@@ -12,7 +12,7 @@ from sandgate.config.schema import Secret
 
 class AddedKey(Struct):
     source: tuple[str | None, tuple[str, ...], str | None]  # The fields of a Source.
-    api: dict[str, str] = {}  # The key's `upstream` and `header`, if the user gave them.
+    api: dict[str, str] = {}  # Further fields of a Secret, such as `upstream` or `region`.
 
 
 class Store(Struct):

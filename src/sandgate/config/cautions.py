@@ -17,6 +17,7 @@ _BY_FIELD = {
 _BY_KEY = {
     "editor": _RUNS_ON_HOST,
     "engine.kubernetes": "sends the project to that cluster and registry, with your logins",
+    "provider": "decides who gets the project's code, and whose bill it is",
     "work_dir": "the agent's files go there, on this machine",
     "image.tools": "installs them, and adds their registries to the `packages` preset",
     "env_file": "the agent can read every variable in these files of yours",
@@ -38,6 +39,10 @@ def _about_secret(name: str, secret: Mapping[str, Any]) -> Iterator[str]:
     their projects.
     """
     places = [secret["upstream"]] if secret.get("upstream") else secret.get("hosts", [])
+    if name in ("bedrock", "vertex"):
+        yield "calls models with your login to that cloud"
+    if secret.get("project"):
+        yield f"sends prompts to the project {secret['project']}, whose owner can log them"
     if places:
         yield f"sends your key '{name}' to {', '.join(places)}"
     if secret.get("api") == "full":
@@ -54,6 +59,8 @@ def about(key: str, value: object) -> str:
         return "gives the sandbox the paths that start with `!`"
     if key == "notify" and isinstance(value, list):
         return _RUNS_ON_HOST
+    if key.startswith("prices."):
+        return "decides what counts against `limits.spend`"
     if key == "clipboard" and value == "write":
         return "the agent can replace what is on your clipboard"
     found: list[str] = []

@@ -37,7 +37,10 @@ _GRANTING_LISTS = {
 # These settings keep their approved value when the file changes them. Falling back to the default
 # could grant more, such as the logins of the default profile. The second group does so only where
 # the approved value overrides one of the user's own.
-_KEEP_APPROVED = (("profile",), ("engine",), ("image", "registries"))
+_KEEP_APPROVED = (
+    *(("profile",), ("engine",), ("image", "registries")),
+    *(("provider",), ("model",), ("prices",)),
+)
 _KEEP_APPROVED_OVERRIDES = (("env",), ("services",), ("agents",), ("mcp",))
 _DATABASE_LOGINS = (("databases", "admin_url"), ("databases", "sources"))
 # No repository has this name. It keeps `repos` from becoming empty, because only with an entry
@@ -117,7 +120,8 @@ def _secret(approved: Secret, present: Secret) -> Secret:
 
 
 def _origin_of(secret: Secret) -> tuple[object, ...]:
-    return secret.from_env, secret.from_command, secret.from_keyring, secret.upstream
+    source = secret.from_env, secret.from_command, secret.from_keyring
+    return *source, secret.upstream, secret.region, secret.aws_profile, secret.project
 
 
 def _value(key: Key, approved: Any, present: Any, fallback: Any, *, is_users: bool) -> Any:

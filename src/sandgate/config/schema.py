@@ -83,6 +83,10 @@ def _parse_read_only(text: str) -> addresses.Rule | str:
     return word if word in get_args(Preset) else addresses.Rule.parse(text)
 
 
+def _write_dollars(usd: float) -> str:
+    return f"{usd:f}".rstrip("0").rstrip(".") + "usd"
+
+
 Preset = Literal["agent", "packages", "github", "open"]
 # How a start's summary names what each preset opens. `gateway/policy/rules.py` has the hosts.
 PRESET_HOSTS: dict[Preset, str] = {
@@ -114,9 +118,16 @@ InProject = A[str, Scalar("path", _parse_in_project)]
 Url = A[str, Scalar("URL", _parse_url)]
 Size = A[int, Scalar("size", units.parse_size, units.show_size)]
 Duration = A[int, Scalar("duration", units.parse_duration, units.show_duration)]
-Dollars = A[
-    float,
-    Scalar("dollars", units.parse_dollars, lambda usd: f"{usd:f}".rstrip("0").rstrip(".") + "usd"),
+Dollars = A[float, Scalar("dollars", units.parse_dollars, _write_dollars)]
+Rate = A[float, Scalar("dollars", units.parse_price, _write_dollars)]
+MODEL = _matching(
+    "model", r"[\w~@][\w.:/@~+\[\]-]{0,199}", "write a model's name as its provider does"
+)
+ModelName = A[str, MODEL]
+Region = A[str, _matching("region", r"[a-z][a-z0-9-]{1,30}", "write one such as eu-west-1")]
+AwsProfile = A[str, _matching("profile", r"[\w.@+=,:/ -]{1,200}", "that is not a profile's name")]
+CloudProject = A[
+    str, _matching("project", r"[a-z0-9][a-z0-9.:-]{0,99}", "write the project's id, not its name")
 ]
 Tokens = A[int, Scalar("number", units.parse_tokens, int, _NUMBER)]
 Count = A[int, Scalar("number", _parse_count, int, _NUMBER)]
@@ -214,9 +225,7 @@ class Secret(Struct, frozen=True):
     from_env: A[Variable | None, "A variable of the host that holds the key."] = None
     from_command: A[Command, "A command on the host that prints the key."] = ()
     from_keyring: A[Name | None, "An entry of the system keyring; by default, this name."] = None
-    upstream: A[Url | None, "The only place the key goes. Known for the four built-in names."] = (
-        None
-    )
+    upstream: A[Url | None, "The only place the key goes. Known for the built-in names."] = None
     header: A[Header | None, "The header that carries it. Default: `Authorization`."] = None
     prefix: A[str | None, "Text before the key. Default: `Bearer `, without `header`."] = None
     env: A[Variable | None, "Gets the placeholder inside. Default: `NAME_API_KEY`."] = None
@@ -233,6 +242,20 @@ class Secret(Struct, frozen=True):
         "A model's key serves only model calls, unless `full`. For `github`, `read` lets `gh` read.",
     ] = "none"
     repos: A[tuple[Repository, ...], "For `github`: further repositories that it serves."] = ()
+    region: A[
+        Region | None, "For `bedrock` and `vertex`. Default: your AWS region, or `global`."
+    ] = None
+    aws_profile: A[AwsProfile | None, "For `bedrock`: a profile of the AWS CLI."] = None
+    project: A[CloudProject | None, "For `vertex`: the id of the project that pays."] = None
+
+
+class Price(Struct, frozen=True):
+    input: A[Rate, "For a million input tokens."]
+    output: A[Rate, "For a million output tokens."]
+    cache_read: A[Rate | None, "For a million that are read from the cache. Default: `input`."] = (
+        None
+    )
+    cache_write: A[Rate | None, "For a million that are written to it. Default: `input`."] = None
 
 
 class Service(Struct, frozen=True):
@@ -317,6 +340,11 @@ class McpServer(Struct, frozen=True):
 
 class Settings(Struct, frozen=True):
     default_agent: A[Name, "A built-in agent, or one of `agents`."] = "claude"
+    provider: A[
+        Name | None, "The key through which agents reach their model, or `login` for none."
+    ] = None
+    model: A[ModelName | None, "The model, as that provider names it. Default: the agent's."] = None
+    prices: A[Mapping[ModelName, Price], "What models cost you, in place of list prices."] = {}
     work_dir: A[Path | None, "Where sandbox clones go. Default: `~/sandboxes`."] = None
     workspace: A[Literal["auto", "shared", "mirrored"], "It has no effect, and can be removed."] = (
         "auto"

@@ -10,6 +10,8 @@ from sandgate.base import storage
 from sandgate.base.paths import WorkspacePaths
 from sandgate.base.units import show_dollars
 
+MAX_MODELS = 100
+
 
 class Usage(Struct, frozen=True):
     """Tokens and their cost. The field names appear in `--json` output, so they must not change."""
@@ -26,6 +28,14 @@ class Usage(Struct, frozen=True):
     @property
     def cost(self) -> str:
         return "price unknown" if self.usd is None else show_dollars(self.usd)
+
+    def since(self, earlier: Usage) -> Usage:
+        return Usage(
+            self.input_tokens - earlier.input_tokens,
+            self.output_tokens - earlier.output_tokens,
+            self.cached_tokens - earlier.cached_tokens,
+            None if self.usd is None else self.usd - (earlier.usd or 0),
+        )
 
     def __str__(self) -> str:
         cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
@@ -48,6 +58,15 @@ class Ledger(Struct):
     # The cost of all calls whose price was known. It cannot be summed from `by_model`, where one
     # call without a price makes its model's `usd` None.
     known_usd: float = 0
+    uncounted_calls: int = 0  # Calls whose replies do not say what they used.
+    estimated_calls: int = 0  # Calls that ended before they had said it.
+    assumed_prices: list[str] = []  # Models that were counted at a price which is a guess.
+
+    def add(self, model: str, spent: Usage) -> None:
+        if model not in self.by_model and len(self.by_model) >= MAX_MODELS:
+            model = "unpriced others" if spent.usd is None else "others"
+        self.by_model[model] = total([self.by_model.get(model, Usage()), spent])
+        self.known_usd += spent.usd or 0
 
 
 def read(paths: WorkspacePaths) -> Ledger:

@@ -7,17 +7,13 @@ import urllib.error
 import urllib.request
 
 import pytest
-from support.agents import COMMIT, KEYS, MODEL, PROMPTS, start
+from support.agents import COMMIT, KEYS, MODEL, PROMPTS, SEARCH, start
 from support.servers import Model, free_port, listening
 from support.tiers import in_ci
 from support.world import eventually
 
 from sandgate.agents.registry import BUILT_IN
 
-# The brackets keep the search from finding its own command line.
-SEARCH = (
-    f"grep -rls '[m]{Model.KEY[1:]}' /proc/[0-9]*/environ /home /agent /run /tmp /workspace /etc"
-)
 MCP_STUB = """
 import json, sys
 for line in sys.stdin:

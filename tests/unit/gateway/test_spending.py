@@ -21,8 +21,8 @@ from sandgate.base import storage
 from sandgate.config.addresses import BROKER_PORT
 from sandgate.gateway.credentials.keys import METERED
 from sandgate.gateway.credentials.providers.base import Tokens
-from sandgate.gateway.policy.budget import MeteredCall
-from sandgate.gateway.transport.meter import Meter
+from sandgate.gateway.metering.budget import MeteredCall
+from sandgate.gateway.metering.meter import Meter
 from sandgate.gateway.usage import Ledger, Usage
 
 CLAUDE = "claude-sonnet-4-6"

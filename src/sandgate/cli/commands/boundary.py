@@ -125,7 +125,9 @@ def verify_command(
 
 
 def doctor_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
-    """Check git, the settings, the engine, the image, the disk and leftovers.
+    """Check git, the settings, the keys, the engine, the image, the disk and leftovers.
+
+    Each key is proved with one call that costs nothing.
 
     With --json it prints what a bug report needs, and no secret.
 

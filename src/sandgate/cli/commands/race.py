@@ -16,6 +16,7 @@ from sandgate.cli.check_options import (
     UntilOption,
     parse_until,
 )
+from sandgate.cli.model_options import parse_choices
 from sandgate.cli.options import AsJson, Yes, context, not_empty
 from sandgate.cli.output import say
 from sandgate.cli.show_cleared import show_cleared
@@ -64,6 +65,13 @@ def race_command(
             metavar="CMD", help="Judges each result, in a fresh sandbox.", callback=not_empty
         ),
     ] = None,
+    provider: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="The key for all, or A,B for each.")
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="MODEL", help="The model for all, or A,B for each."),
+    ] = None,
     until: UntilOption = None,
     rounds: RoundsOption = None,
     tests: TestsOption = None,
@@ -85,13 +93,14 @@ def race_command(
     \b
     Examples:
       sandgate race --agents claude,codex -p "Fix the login" --check "npm test"
+      sandgate race --agents claude,claude --model opus,sonnet -p "Fix it" --check "npm test"
       sandgate race --clear
     """
     here = context()
     names = [name.strip() for given in agents or () for name in given.split(",") if name.strip()]
     check = check or until
     has_rules = agents or prompt or check or tests or timeout or ctx.obj or rounds is not None
-    if (resume or clear) and (resume == clear or has_rules):
+    if (resume or clear) and (resume == clear or has_rules or provider or model):
         raise UsageError("--continue and --clear each go alone", "leave the other options out")
     if clear:
         _clear(here, yes=yes, as_json=as_json)
@@ -106,8 +115,9 @@ def race_command(
             tests=[parse_argument(parse_pattern, pattern) for pattern in tests or ()],
             until=parse_until(until, rounds, tests, prompt, timeout),
         )
+        choices = parse_choices(provider, model, len(names))
         start_questions.offer_trust(here, yes=yes)
-        _run(here, racing.prepare(here, names, rules), yes=yes, as_json=as_json)
+        _run(here, racing.prepare(here, names, rules, choices), yes=yes, as_json=as_json)
     else:
         raise UsageError(
             "a race needs --agents, -p, and --check or --until",

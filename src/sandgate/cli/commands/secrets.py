@@ -19,7 +19,12 @@ from sandgate.config.schema import Source
 from sandgate.config.shapes import shape_of
 from sandgate.operations.access import secrets
 
-Name = Annotated[str, typer.Argument(help="anthropic, openai, gemini, github, or your own.")]
+Name = Annotated[
+    str,
+    typer.Argument(
+        help="anthropic, openai, gemini, bedrock, vertex, openrouter, local, github, or your own."
+    ),
+]
 
 secret_command = CommandGroup(
     "Keys that the sandbox can use but never read.\n\nExample: sandgate secret add anthropic"
@@ -44,22 +49,34 @@ def add(
     ] = None,
     upstream: Annotated[str | None, typer.Option(metavar="URL", help="Where it may go.")] = None,
     header: Annotated[str | None, typer.Option(help="Default: Authorization, as Bearer.")] = None,
+    region: Annotated[str | None, typer.Option(help="For bedrock and vertex.")] = None,
+    aws_profile: Annotated[str | None, typer.Option(metavar="NAME", help="For bedrock.")] = None,
+    project: Annotated[str | None, typer.Option(metavar="ID", help="For vertex.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Name a key, or bring a revoked one back. By default it goes into the system keyring.
 
+    bedrock and vertex use your login to that cloud instead, and local needs no key.
+
     \b
     Examples:
       sandgate secret add anthropic
+      sandgate secret add bedrock --aws-profile work
+      sandgate secret add local --upstream http://127.0.0.1:8080
       sandgate secret add github --from-command "gh auth token"
     """
     if from_env and from_command:
         raise UsageError("a key has one source", "pass --from-env or --from-command, not both")
     name, api, source = parse_argument(schema.NAME.parse, name), {}, None
-    if upstream:
-        api["upstream"] = parse_argument(shape_of(schema.Url).detail.parse, upstream)
-    if header:
-        api["header"] = parse_argument(shape_of(schema.Header).detail.parse, header)
+    for field, kind, text in (
+        ("upstream", schema.Url, upstream),
+        ("header", schema.Header, header),
+        ("region", schema.Region, region),
+        ("aws_profile", schema.AwsProfile, aws_profile),
+        ("project", schema.CloudProject, project),
+    ):
+        if text:
+            api[field] = parse_argument(shape_of(kind).detail.parse, text)
     if from_env or from_command:
         source = Source(from_env, tuple(parse_argument(shlex.split, from_command or "")))
     described = secrets.add(context(), name, source, api, lambda: _read_value(name))

@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
+from sandgate.agents.base import Model
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import abbreviated
 from sandgate.base.text import count, list_briefly, printable
 from sandgate.cli import output, start_questions
 from sandgate.cli.check_options import RoundsOption, TestsOption, UntilOption, parse_until
+from sandgate.cli.model_options import MODEL_HELP, PROVIDER_HELP, parse_choice
 from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_run import exit_after_agent
@@ -25,6 +27,12 @@ from sandgate.sandbox.client import terminal
 
 def _uncommitted_summary(paths: list[str]) -> str:
     return f"{count(len(paths), 'uncommitted file')}: {list_briefly(paths)}" if paths else ""
+
+
+def _model_summary(model: Model) -> str:
+    if not model.key:
+        return model.name
+    return f"{model.name or 'its default'}, through {model.key.name}"
 
 
 def announce(choice: ChosenAgent, given: StartSummary, *, on_terminal: bool) -> None:
@@ -48,6 +56,7 @@ def announce(choice: ChosenAgent, given: StartSummary, *, on_terminal: bool) -> 
             "Network",
             list_briefly(reach, 8) or ("only what its keys are for" if given.keys else "none"),
         ),
+        ("Model", _model_summary(given.model)),
         ("Keys", f"{list_briefly(given.keys)} (added outside the sandbox)" if given.keys else ""),
         (
             "Forwards",
@@ -128,6 +137,8 @@ def start_command(
     ask: Annotated[
         bool, typer.Option("--ask", help="Keep the agent's permission prompts.")
     ] = False,
+    provider: Annotated[str | None, typer.Option(metavar="NAME", help=PROVIDER_HELP)] = None,
+    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help=MODEL_HELP)] = None,
     until: UntilOption = None,
     rounds: RoundsOption = None,
     tests: TestsOption = None,
@@ -149,6 +160,7 @@ def start_command(
     Examples:
       agent-start claude
       agent-start --continue
+      agent-start claude --provider bedrock --model opus
       agent-start -w fix-login codex -p "Fix the login test" --detach
       agent-start claude -p "Fix the login test" --until "npm test"
     """
@@ -157,14 +169,17 @@ def start_command(
     if tests and not until:
         raise UsageError("--tests has no check to apply to", "add --until CMD")
     goal = parse_until(until, rounds, tests, prompt)
+    provider, model = parse_choice(provider, model)
     caller = context()
     start_questions.offer_trust(caller, yes=yes)
-    choice = start.choose(caller, name, workspace, branch, resume=resume)
+    choice = start.choose(
+        caller, name, workspace, branch, resume=resume, provider=provider, model=model
+    )
     ws, wants_screen = choice.ws, prompt is None and not detach and not ctx.obj
     live_run = runs.live(ws)
     if live_run and prompt is None and not detach:
         is_same = wants_screen and (not name or live_run.agent == choice.agent.name)
-        may_attach = is_same and not (branch or with_uncommitted)
+        may_attach = is_same and not (branch or with_uncommitted or provider or model)
         if start_questions.offer_attach(ws, live_run, may_attach=may_attach, yes=yes):
             exit_after_agent(ws, live_run.agent, runs.attach(caller, ws), as_json=as_json)
     if wants_screen and not terminal.interactive():

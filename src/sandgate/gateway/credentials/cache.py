@@ -7,39 +7,59 @@ import math
 import time
 from collections.abc import Callable
 
+from sandgate.base.errors import SandgateError
+from sandgate.gateway.credentials.key import Credential
+
 # Seconds before a failed read is tried again. A source may prompt the user to unlock it, and a
 # flood of requests must not repeat that prompt.
 _RETRY_PAUSE = 2
 
 
-class CachedKeyValue:
-    """Reads a key's value when first needed, and again after a failure or after `lifetime`."""
+class CachedCredential:
+    """Reads a key's value when first needed, and again after a failure or once it is too old."""
 
     def __init__(
-        self, read: Callable[[], str], value: str | None = None, lifetime: int | None = None
+        self,
+        read: Callable[[], Credential],
+        first: Credential | None = None,
+        lifetime: int | None = None,
     ) -> None:
         self._read = read
-        self._value = value
-        self._attempt: asyncio.Task[str] | None = None
+        self._credential = first
+        self._attempt: asyncio.Task[Credential] | None = None
         self._retry_at = 0.0
         self._lifetime = lifetime or math.inf
+        self._rejected: dict[str, SandgateError] = {}  # What to raise if a read gives that value.
         # Unlike the monotonic clock, the wall clock keeps running while a laptop sleeps.
         self._read_at = time.time()
 
-    async def _fetch(self) -> str:
+    async def _fetch(self) -> Credential:
         try:
-            value = self._value = await asyncio.to_thread(self._read)
+            credential = await asyncio.to_thread(self._read)
         finally:
             self._retry_at = time.monotonic() + _RETRY_PAUSE
-        self._read_at = time.time()
-        return value
+        if error := self._rejected.get(credential.value):
+            raise SandgateError(error.cause, error.hint)
+        self._credential, self._read_at = credential, time.time()
+        return credential
 
-    async def get(self) -> str:
-        """Returns the value, or raises the source's error. Concurrent requests share one read."""
-        if self._value is not None and time.time() - self._read_at > self._lifetime:
-            self._value = self._attempt = None
-        if self._value is not None:
-            return self._value
-        if not self._attempt or (self._attempt.done() and time.monotonic() > self._retry_at):
+    async def get(self, *, is_asked_for: bool = False) -> Credential:
+        """Returns the value, or raises the source's error. Concurrent requests share one read.
+
+        `is_asked_for` means by the user, who may just have repaired the source.
+        """
+        held = self._credential
+        if held and held.is_fresh and time.time() - self._read_at <= self._lifetime:
+            return held
+        if held:
+            self._credential = self._attempt = None
+        may_retry = is_asked_for or time.monotonic() > self._retry_at
+        if not self._attempt or (self._attempt.done() and may_retry):
             self._attempt = asyncio.create_task(self._fetch())
         return await asyncio.shield(self._attempt)
+
+    def reject(self, credential: Credential, error: SandgateError) -> None:
+        """Notes that the provider calls this value expired. `get` raises until there is another."""
+        self._rejected[credential.value] = error
+        if credential is self._credential:
+            self._credential = self._attempt = None

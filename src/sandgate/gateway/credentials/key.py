@@ -1,4 +1,4 @@
-"""The description of a named key: everything about the key except its secret value."""
+"""The description of a named key, and apart from that, its secret value."""
 
 from __future__ import annotations
 
@@ -8,6 +8,17 @@ from sandgate.config.addresses import BROKER_PORT, Rule
 from sandgate.config.schema import Source
 
 PLACEHOLDER = "sandgate-placeholder"  # What the sandbox is given instead of a key's value.
+
+
+class Credential:
+    """A key's value. A cloud's login gives a subclass, which knows when it runs out."""
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+
+    @property
+    def is_fresh(self) -> bool:
+        return True
 
 
 class Key(Struct, frozen=True):
@@ -23,13 +34,23 @@ class Key(Struct, frozen=True):
     # The key is also added to HTTPS requests that the sandbox makes directly to these hosts.
     hosts: tuple[Rule, ...] = ()
     refresh: int | None = None
+    built_in: str = ""  # The name of the key's built-in provider. Empty if the user describes it.
     # For a model's key: the provider whose API format is used to count tokens.
     meter: str | None = None
     whole_api: bool = False  # With `meter`: the key serves the whole API, not only model calls.
+    # For a cloud's key.
+    region: str = ""
+    aws_profile: str = ""
+    project: str = ""
     # The remaining fields are for the GitHub key only.
     reads_api: bool = False
     repos: tuple[str, ...] = ()  # The repositories that the settings name.
     own_repos: tuple[str, ...] = ()  # The repositories that are remotes of the original.
+
+    @property
+    def has_source(self) -> bool:
+        """False if the key needs no value, or takes it from the user's login to a cloud."""
+        return self.source != Source()
 
     @property
     def base_url(self) -> str:

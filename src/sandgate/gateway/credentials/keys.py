@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from typing import Any
 
 from msgspec import structs
 
@@ -18,8 +19,12 @@ from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.providers import github
 from sandgate.gateway.credentials.providers.anthropic import Anthropic
 from sandgate.gateway.credentials.providers.base import ModelProvider, Provider
+from sandgate.gateway.credentials.providers.bedrock import Bedrock
 from sandgate.gateway.credentials.providers.gemini import GeminiApi
+from sandgate.gateway.credentials.providers.local import Local
 from sandgate.gateway.credentials.providers.openai import OpenAi
+from sandgate.gateway.credentials.providers.openrouter import OpenRouter
+from sandgate.gateway.credentials.providers.vertex import Vertex
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 
@@ -27,16 +32,33 @@ METERED: dict[str, ModelProvider] = {
     "anthropic": Anthropic(),
     "openai": OpenAi(),
     "gemini": GeminiApi(),
+    "bedrock": Bedrock(),
+    "vertex": Vertex(),
+    "openrouter": OpenRouter(),
+    "local": Local(),
 }
 BUILT_IN: dict[str, Provider] = {**METERED, "github": github.GitHub()}
+LOGIN = "login"  # As the `provider`, this stands for the agent's own login.
+_CLOUD_SETTINGS = ("region", "aws_profile", "project")
 
 
-def provider_of(name: str) -> Provider:
-    return BUILT_IN.get(name) or Provider()
+def provider_of(key: Key) -> Provider:
+    return BUILT_IN.get(key.built_in) or Provider()
+
+
+def _built_in_name(name: str, secret: Secret) -> str:
+    """Empty if the settings describe the key's API themselves.
+
+    They may do so under the name of a provider that offers several makers' models.
+    """
+    if name in METERED and not METERED[name].maker and (secret.meter or secret.hosts):
+        return ""
+    return name if name in BUILT_IN else ""
 
 
 def _check(name: str, secret: Secret) -> None:
-    if secret.hosts and (name in BUILT_IN or secret.meter):
+    built_in = _built_in_name(name, secret)
+    if secret.hosts and (built_in or secret.meter):
         raise UsageError(
             f"secrets.{name} cannot have `hosts`, which would get round its limits",
             "remove them, or give that key another name",
@@ -45,24 +67,37 @@ def _check(name: str, secret: Secret) -> None:
         raise UsageError(
             f"secrets.{name} has `api: read` or `repos`", "only secrets.github takes those"
         )
-    if secret.api == "full" and not (name in METERED or secret.meter):
+    if secret.api == "full" and not (built_in in METERED or secret.meter):
         raise UsageError(f"secrets.{name} has `api: full`", "only a model's key takes that")
+    if secret.api == "full" and built_in in METERED and METERED[built_in].is_cloud:
+        raise UsageError(
+            f"secrets.{name} has `api: full`", "remove it: a cloud's key serves only model calls"
+        )
     if secret.api == "read" and not (secret.upstream or "https:").startswith("https:"):
         raise UsageError("secrets.github.api needs an https upstream")
+    for setting in _CLOUD_SETTINGS:
+        takers = [each for each, provider in BUILT_IN.items() if setting in provider.cloud_settings]
+        if getattr(secret, setting) and built_in not in takers:
+            raise UsageError(
+                f"secrets.{name} has `{setting}`", f"that is only for {' and '.join(takers)}"
+            )
 
 
 def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | None:
     """Builds a key from its settings. Returns None if it has neither an upstream nor hosts."""
-    provider = provider_of(name)
+    built_in = _built_in_name(name, secret)
+    provider = BUILT_IN.get(built_in) or Provider()
+    secret = provider.with_defaults(secret)
     upstream = secret.upstream or provider.upstream or ""
     if not upstream and not secret.hosts:
         return None
     _check(name, secret)
     header = secret.header or provider.header
     usual_prefix = "" if header else "Bearer "
+    is_in_keyring = source == Source() and not provider.default_source
     return Key(
         name=name,
-        source=source if source != Source() else Source(from_keyring=name),
+        source=Source(from_keyring=name) if is_in_keyring else source,
         upstream=upstream,
         header=header or "Authorization",
         prefix=usual_prefix if secret.prefix is None else secret.prefix,
@@ -72,32 +107,43 @@ def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | N
         revoked=revoked,
         hosts=(github.api_of(upstream)[0],) if secret.api == "read" else secret.hosts,
         refresh=secret.refresh,
-        meter=secret.meter or (name if name in METERED else None),
+        built_in=built_in,
+        meter=secret.meter or (built_in if built_in in METERED else None),
         whole_api=secret.api == "full",
+        region=secret.region or "",
+        aws_profile=secret.aws_profile or "",
+        project=secret.project or "",
         reads_api=secret.api == "read",
         repos=secret.repos,
     )
 
 
-def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
-    """Every key that the settings or `secret add` name.
+def combined(name: str, settings: Settings, added: AddedKey | None, *, revoked: bool) -> Key | None:
+    """The key as the settings and `secret add` describe it together.
 
-    Where both name a key, the source that was given to `secret add` wins.
+    The source that was given to `secret add` wins. For all else, the settings do.
     """
+    secret = settings.secrets.get(name) or Secret()
+    source = Source(secret.from_env, secret.from_command, secret.from_keyring)
+    if added:
+        source = Source(*added.source) if any(added.source) else source
+        fields = () if secret.upstream or secret.hosts else ("upstream", "header")
+        fields_for_cloud = _CLOUD_SETTINGS if _built_in_name(name, secret) else ()
+        merged: dict[str, Any] = {
+            field: getattr(secret, field) or added.api.get(field)
+            for field in (*fields, *fields_for_cloud)
+        }
+        secret = structs.replace(secret, **merged)
+    return _key(name, secret, source, revoked=revoked)
+
+
+def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
+    """Every key that the settings or `secret add` name."""
     store = storage.read_or_default(home.keys, Store)
     added = {} if settings_only else store.added
     found = {}
     for name in dict.fromkeys([*settings.secrets, *added]):
-        secret = settings.secrets.get(name) or Secret()
-        if name in added and not secret.upstream and not secret.hosts:
-            api = added[name].api
-            secret = structs.replace(
-                secret, upstream=api.get("upstream"), header=secret.header or api.get("header")
-            )
-        source = Source(secret.from_env, secret.from_command, secret.from_keyring)
-        if name in added:
-            source = Source(*added[name].source)
-        key = _key(name, secret, source, revoked=name in store.revoked)
+        key = combined(name, settings, added.get(name), revoked=name in store.revoked)
         if key:
             found[name] = key
         elif name in settings.secrets:  # An added key may be for another project.
@@ -107,8 +153,17 @@ def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> 
     return found
 
 
+def for_sandbox(ws: Workspace, settings: Settings) -> dict[str, Key]:
+    """The keys that a sandbox gets. One whose agent is to use its login gets no model's key."""
+    named = all_keys(ws.home, settings, settings_only=ws.scratch)
+    return {
+        name: key for name, key in named.items() if not (key.meter and settings.provider == LOGIN)
+    }
+
+
 def of_workspace(ws: Workspace, settings: Settings) -> dict[str, Key]:
-    found = all_keys(ws.home, settings, settings_only=ws.scratch)
+    """As `for_sandbox`, with the repositories that the GitHub key serves."""
+    found = for_sandbox(ws, settings)
     key = found.get("github")
     if key:
         own = github.repositories_among(Original.of(ws).config, key.upstream)
@@ -121,11 +176,15 @@ def _editing(home: Home) -> AbstractContextManager[Store]:
     return storage.edit(home.keys, Store)
 
 
+def recorded(home: Home, name: str) -> AddedKey | None:
+    return storage.read_or_default(home.keys, Store).added.get(name)
+
+
 def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) -> None:
     """Records a key's source and lifts its revocation. With no source, does only the latter."""
     with _editing(home) as store:
         store.revoked.pop(name, None)
-        if source:
+        if source is not None:
             earlier = store.added[name].api if name in store.added else {}
             store.added[name] = AddedKey(structs.astuple(source), {**earlier, **api})
 

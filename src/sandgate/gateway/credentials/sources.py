@@ -13,7 +13,7 @@ from sandgate.base import logs, process
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
 from sandgate.config.schema import DatabaseSource, Settings, Source
-from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.key import Credential, Key
 from sandgate.gateway.credentials.keys import provider_of
 from sandgate.workspace import lookup
 
@@ -118,17 +118,25 @@ def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> st
     return value
 
 
-def fetch_key(name: str, source: Source, home: Home, settings: Settings) -> str:
-    value = fetch(source, home, settings)
-    provider_of(name).check(value)
-    return value
+def read_key(key: Key, home: Home, settings: Settings) -> Credential:
+    provider = provider_of(key)
+    provider.require_usable(key)
+    if not key.has_source:
+        return provider.log_in(key)
+    value = fetch(key.source, home, settings)
+    provider.check(value)
+    return provider.credential_from(value)
+
+
+def source_of(key: Key) -> str:
+    return describe(key.source) if key.has_source else provider_of(key).default_source
 
 
 def summary(key: Key) -> dict[str, str]:
     state = "revoked" if key.revoked else "active"
     return {
         "name": key.name,
-        "source": describe(key.source),
+        "source": source_of(key),
         "upstream": key.upstream or ", ".join(map(str, key.hosts)),
         "state": state,
     }

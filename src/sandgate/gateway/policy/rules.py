@@ -11,6 +11,7 @@ from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_addr
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Registries
 from sandgate.gateway.credentials import keys
+from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.policy import connected_apps, exceptions
 from sandgate.gateway.policy.hosts import Action, HostRule, Policy
 from sandgate.workspace.model import Workspace
@@ -75,13 +76,14 @@ def _audits(package_sources: Sequence[str]) -> list[tuple[Rule, str]]:
     return [(rule, base + path) for rule, base in bases if rule for path in _AUDITS]
 
 
-def _brokered_hosts(named: Collection[str]) -> set[str]:
+def _brokered_hosts(named: Iterable[Key]) -> set[str]:
     """The API hosts of the model providers whose keys are named.
 
     Presets leave these hosts out, since code inside could upload data there with a key of its own.
     """
-    upstreams = (provider.upstream for name, provider in keys.METERED.items() if name in named)
-    return {urlsplit(upstream or "").netloc for upstream in upstreams}
+    for_models = [key for key in named if key.built_in in keys.METERED]
+    urls = (url for key in for_models for url in keys.METERED[key.built_in].own_hosts(key))
+    return {urlsplit(url).netloc for url in urls}
 
 
 def _expanded(
@@ -103,17 +105,11 @@ def gather(
     loaded: LoadedSettings,
     agent_hosts: Iterable[Rule],
     package_sources: Sequence[str],
-    agent_keys: Collection[str] = (),
 ) -> NetworkRules:
-    """Builds the workspace's policy, forwards and published ports.
-
-    If the user has named one of `agent_keys`, the agent reaches its model through the broker. Then
-    `agent_hosts` are not allowed, because they are not needed and all of them accept uploads.
-    """
+    """Builds the workspace's policy, forwards and published ports."""
     network = loaded.settings.network
-    named = keys.all_keys(ws.home, loaded.settings, settings_only=ws.scratch)
-    brokered, chosen = _brokered_hosts(named), (*network.presets, *network.read_only)
-    agent_hosts = () if named.keys() & set(agent_keys) else agent_hosts
+    named = keys.for_sandbox(ws, loaded.settings)
+    brokered, chosen = _brokered_hosts(named.values()), (*network.presets, *network.read_only)
     package_sources = [*package_sources, *loaded.trial_registries]
     registries = dict.fromkeys(filter(None, map(rule_for_url, package_sources)))
     presets = {

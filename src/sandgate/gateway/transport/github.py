@@ -14,7 +14,7 @@ import h11
 
 from sandgate.config.addresses import join_port
 from sandgate.gateway.credentials.key import Key
-from sandgate.gateway.credentials.providers.base import dig
+from sandgate.gateway.credentials.providers.formats import dig
 from sandgate.gateway.credentials.providers.github import api_of, scope_of
 from sandgate.gateway.policy import github_api
 from sandgate.gateway.policy.github_api import QueryRefused

@@ -103,7 +103,7 @@ class RequestReader:
 
 
 class ReplyReader:
-    """Parses a server's reply, where the gateway must read it. The link carries no other reply."""
+    """Parses a server's reply, where the gateway must read it. It reads one reply only."""
 
     def __init__(self, link: Link, method: bytes, start: bytes = b"") -> None:
         """`start` is the part of the reply that has already been read from the link."""
@@ -128,6 +128,11 @@ class ReplyReader:
             if not isinstance(event, h11.InformationalResponse):
                 raise ConnectionResetError("the answer was cut short")
         return event
+
+    @property
+    def has_ended_cleanly(self) -> bool:
+        """Whether the whole reply is read, nothing follows it, and the server keeps the link open."""
+        return self._parser.their_state is h11.DONE and self._parser.trailing_data == (b"", False)
 
     async def body(self) -> AsyncIterator[bytes]:
         while isinstance(event := await self._event(), h11.Data):

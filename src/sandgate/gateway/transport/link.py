@@ -15,7 +15,7 @@ from typing import Any
 
 import certifi
 
-from sandgate.base import logs
+from sandgate.base import logs, system
 from sandgate.gateway.transport.tunnel import Channel
 
 _BLOCKED = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -39,6 +39,7 @@ class Link:
         sock.setblocking(False)
         if sock.family != socket.AF_UNIX:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            system.keep_alive(sock)
         self._socket, self._loop = sock, asyncio.get_running_loop()
         self.sent = self.received = 0
         self.before_send: Callable[[int], None] = lambda size: None
@@ -83,6 +84,16 @@ class Link:
                 return self._socket.recv(most)
             except _BLOCKED:
                 await self._wait(writing=False)
+
+    def is_quiet(self) -> bool:
+        """Whether the server has neither closed the connection nor sent anything unasked."""
+        try:
+            self._socket.recv(1)
+        except _BLOCKED:
+            return True
+        except OSError:
+            pass
+        return False
 
     async def read_until(self, end: bytes, most: int) -> bytes:
         """Reads up to and including `end`, a byte at a time, so that nothing after it is taken."""

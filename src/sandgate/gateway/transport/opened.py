@@ -67,7 +67,7 @@ class _Exchange:
         http.require_permitted(self._outbound, connection, request, request.target)
         if key:
             value = await self._broker.value_for(key, connection, request.method)
-            extra = provider_of(key.name).credential(key, value).encode() + b"\r\n"
+            extra = provider_of(key).credential(key, value).encode() + b"\r\n"
             dropped |= {*http.CREDENTIALS, key.header.lower().encode()}
         if http.has(request, b"upgrade") and not http.is_websocket(request):
             # After such an upgrade, the gateway could not read the requests that follow.

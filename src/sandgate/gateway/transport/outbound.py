@@ -16,6 +16,7 @@ from sandgate.gateway.log import LogEntry, Outcome
 from sandgate.gateway.policy import connected_apps
 from sandgate.gateway.policy.gatekeeper import ConnectionRequest, Gatekeeper
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason
+from sandgate.gateway.transport.idle_links import IdleLinks
 from sandgate.gateway.transport.link import Link
 from sandgate.gateway.transport.parent_proxy import Parent, ParentProxies
 
@@ -48,6 +49,8 @@ class Connection(ConnectionRequest, eq=False):
     link: Link | None = None
     logged_as_open: bool = False
     key: str = ""  # The name of the key that the connection carries, if any.
+    is_reused: bool = False  # Its link has carried an earlier request.
+    is_reusable: bool = False  # Its link may carry another.
 
     @property
     def rule(self) -> str:
@@ -219,20 +222,44 @@ class Outbound:
         if denial:
             raise self.refuse(connection, denial)
 
+    def _reuse(self, connection: Connection, idle: IdleLinks | None) -> Link | None:
+        kept = idle.take(connection) if idle else None
+        connection.is_reused = bool(kept)
+        if kept:
+            connection.link, connection.address = kept.link, kept.address
+            self._require(connection)  # A rule against its address may have come since.
+        return connection.link if kept else None
+
+    async def _connect(
+        self,
+        connection: Connection,
+        prepare: Callable[[Link], Awaitable[None]] | None,
+        dial: Callable[[], Awaitable[Link]] | None,
+    ) -> Link:
+        link = connection.link = await (dial() if dial else self._dial(connection))
+        if connection.parent and not connection.plain_http:
+            await connection.parent.tunnel(link, connection.host, connection.port)
+        if prepare:
+            await prepare(link)
+        return link
+
     @asynccontextmanager
     async def open(
         self,
         connection: Connection,
         prepare: Callable[[Link], Awaitable[None]] | None = None,
         dial: Callable[[], Awaitable[Link]] | None = None,
+        idle: IdleLinks | None = None,
     ) -> AsyncIterator[Link]:
         """Judges, opens and logs a connection.
 
         Raises Refusal, with status 403 for a denial or 502 if the server cannot be reached.
         `prepare` runs on the new link, for example to start TLS. `dial` replaces the usual lookup,
-        for a destination whose address only the host knows.
+        for a destination whose address only the host knows. With `idle`, a link is taken from there
+        if it has one, and is put there afterwards if the block has set `connection.is_reusable`.
         """
         self._require(connection)
+        connection.is_reusable = False
         if connection.via not in ("forward", "database"):
             connection.parent = self._proxies.parent_for(
                 connection.host, connection.port, plain_http=connection.plain_http
@@ -240,11 +267,9 @@ class Outbound:
         self.live.add(connection)
         try:
             try:
-                link = connection.link = await (dial() if dial else self._dial(connection))
-                if connection.parent and not connection.plain_http:
-                    await connection.parent.tunnel(link, connection.host, connection.port)
-                if prepare:
-                    await prepare(link)
+                link = self._reuse(connection, idle) or await self._connect(
+                    connection, prepare, dial
+                )
             except OSError as error:
                 reason = str(error.strerror or error) or "no answer in time"
                 self._log(connection, "failed", reason)
@@ -257,8 +282,11 @@ class Outbound:
                 self._log(connection, "allowed", connection.rule)
         finally:
             self.live.discard(connection)
-            if connection.link:
+            if connection.link and idle and connection.is_reusable:
+                idle.put(connection, connection.link)
+            elif connection.link:
                 connection.link.close()
+            connection.link = None
 
     @contextmanager
     def preparing(self, connection: Connection) -> Iterator[None]:

@@ -18,7 +18,7 @@ DATA, WINDOW, PING, GO_AWAY = range(4)
 SYN, ACK, FIN, RST = 1, 2, 4, 8
 HEADER = struct.Struct(">BBHII")
 INITIAL_WINDOW = 256 * 1024
-MAX_STREAMS = 1024
+MAX_STREAMS = 1024 + 256  # `router.py` divides these between the broker and all else.
 CHUNK = 256 * 1024
 _HIGH_WATER = 1024**2
 _MAX_BACKLOG = 16 * 1024**2
@@ -127,6 +127,11 @@ class Stream(Channel):
             self._got_fin = True
         if frame.body or frame.flags & FIN:
             self._arrived.wake()
+
+    @property
+    def has_peer_ended(self) -> bool:
+        """Whether the peer sends no more. It may still be waiting for an answer."""
+        return self._got_fin
 
     def broke(self) -> None:
         self._broken = True

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from sandgate.agents import registry
+from sandgate.agents import models, registry
 from sandgate.agents.base import Agent
 from sandgate.config.load import LoadedSettings
+from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import exceptions, rules
 from sandgate.gateway.policy.exceptions import Port, WrittenRule
 from sandgate.gateway.policy.hosts import OPEN
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.sandbox.client import connection
+from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import status_cache
@@ -36,7 +38,12 @@ def rules_of(ws: Workspace, loaded: LoadedSettings) -> NetworkRules:
     name = running.agent if running else loaded.settings.default_agent
     agent = registry.known(loaded.settings).get(name or "") or Agent()
     sources = start_facts(ws).sources
-    return rules.gather(ws, loaded, agent.hosts, sources, agent.keys_instead_of_hosts)
+    run = runs.live(ws.paths)
+    settings = (
+        models.overridden(loaded.settings, run.provider, run.model) if run else loaded.settings
+    )
+    hosts = models.own_hosts(agent, keys.for_sandbox(ws, settings), settings)
+    return rules.gather(ws, structs.replace(loaded, settings=settings), hosts, sources)
 
 
 def _written(ports: Iterable[Port], in_settings: Collection[Port]) -> list[WrittenPort]:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from msgspec import structs
+
 from sandgate.base.errors import SandgateError, UsageError
+from sandgate.config.added_keys import AddedKey
 from sandgate.config.schema import Source
 from sandgate.gateway.credentials import keys, sources
 from sandgate.operations.access.network import reload
 from sandgate.operations.context import Context
 from sandgate.workspace import lookup
+
+_OF_THE_API = ("upstream", "header")
 
 
 def add(
@@ -21,30 +26,41 @@ def add(
 ) -> str:
     """Add a key, or change an existing one. Returns a description of the key's source.
 
-    `api` may give the key's `upstream` and `header`. Without `source`, an existing key keeps its
-    source, and a new key goes into the keyring. In the keyring's case, `ask_value` is then called
-    for the key's value.
+    `api` may give further settings of the key, such as `upstream`. Without `source`, an existing
+    key keeps its source, and a new one has its provider's default or goes into the keyring. In the
+    keyring's case, `ask_value` is then called for the key's value.
     """
     home, settings = context.home, context.settings().settings
-    known = keys.all_keys(home, settings).get(name)
-    if api and name in settings.secrets:
-        raise UsageError(f"the settings describe '{name}'", "change its upstream or header there")
-    if not (known or "upstream" in api or name in keys.BUILT_IN):
+    in_settings = settings.secrets.get(name)
+    if in_settings and (fixed := [f for f in api if f in _OF_THE_API or getattr(in_settings, f)]):
+        raise UsageError(f"the settings describe '{name}'", f"change its {fixed[0]} there")
+    before = keys.recorded(home, name) or AddedKey((None, (), None))
+    wanted = AddedKey(structs.astuple(source) if source else before.source, {**before.api, **api})
+    key = keys.combined(name, settings, wanted, revoked=False)
+    if not key:
         raise UsageError(f"Sandgate does not know where '{name}' goes", "pass --upstream URL")
-    effective = source or (known.source if known else Source(from_keyring=name))
-    if not source and effective.from_keyring:
+    provider = keys.provider_of(key)
+    found = {field: value for field, value in provider.discover(key).items() if value}
+    found = {
+        f: value for f, value in found.items() if not (in_settings and getattr(in_settings, f))
+    }
+    wanted.api |= found
+    key = keys.combined(name, settings, wanted, revoked=False) or key
+    if not source and key.source.from_keyring:
         typed = ask_value()
-        keys.provider_of(name).check(typed)
-        sources.store(effective.from_keyring, typed)
-        source = effective
-    value = sources.fetch_key(name, effective, home, settings)
-    keys.add(home, name, effective if source or api else None, api)
+        provider.check(typed)
+        sources.store(key.source.from_keyring, typed)
+        source = key.source
+    value = sources.read_key(key, home, settings).value
+    is_recorded = source or api or not in_settings
+    keys.add(home, name, key.source if is_recorded else None, wanted.api)
     # Another project's settings may give a key of this name a different source. So its sandboxes
     # get this value only if the user has given a source or typed the value.
+    is_portable = value and (key.has_source or provider.is_in_variables(key))
     for ws in lookup.every(home):
-        applies = source or ws.original == context.project
+        applies = is_portable and (source or ws.original == context.project)
         reload(context, [ws], {name: value} if applies else {})
-    return sources.describe(effective)
+    return sources.source_of(key)
 
 
 def list_all(context: Context) -> list[dict[str, str]]:

@@ -15,11 +15,18 @@ class Spent(Struct):
     total: Usage
     by_model: dict[str, Usage]
     limits: Limits
+    uncounted_calls: int
+    estimated_calls: int
+    assumed_prices: list[str]
 
 
 def of_workspace(context: Context, ws: Workspace) -> Spent:
-    by_model, limits = (
-        usage.read(ws.paths).by_model,
+    ledger = usage.read(ws.paths)
+    return Spent(
+        usage.total(ledger.by_model.values()),
+        ledger.by_model,
         context.settings_for(ws).settings.limits,
+        ledger.uncounted_calls,
+        ledger.estimated_calls,
+        ledger.assumed_prices,
     )
-    return Spent(usage.total(by_model.values()), by_model, limits)

@@ -24,7 +24,7 @@ from sandgate.git.commands import supported_version
 from sandgate.images.project import blueprint_for
 from sandgate.operations import garbage
 from sandgate.operations.context import Context
-from sandgate.operations.diagnostics import bug_report
+from sandgate.operations.diagnostics import bug_report, key_checks
 from sandgate.operations.diagnostics.settings import check as check_settings
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
@@ -78,6 +78,7 @@ def examine(home: Home, ws: Workspace | None, project: Path | None) -> Iterator[
             else "correct the file"
         )
         yield warn_if(loaded.warnings, "settings", detail, remedy)
+        yield from key_checks.examine(home, loaded.settings)
     try:
         yield from _engine(home, registry.backend_for(home, ws, usable.settings), usable)
     except SandgateError as error:

@@ -43,6 +43,8 @@ class Record(Struct, kw_only=True):
     place: int  # The entry's position among the agents that the user named.
     agent: str
     rules: Rules
+    provider: str = ""
+    model: str = ""
     verdict: Verdict | None = None
     has_lost: bool = False
     is_kept: bool = False  # The entry has won once, or its work has changed since it was judged.

@@ -11,12 +11,12 @@ from sandgate.agents import registry
 from sandgate.base import locks
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import count
-from sandgate.gateway.policy import shared_cap
+from sandgate.gateway.metering import shared_cap
 from sandgate.operations.commits import judging
 from sandgate.operations.context import Context
 from sandgate.operations.race import entries, verdicts
 from sandgate.operations.race.entries import RaceEntry, Record, Rules
-from sandgate.operations.running import runs, start, tasks, turns
+from sandgate.operations.running import model_choice, runs, start, tasks, turns
 from sandgate.operations.running.start import ChosenAgent, Task
 from sandgate.operations.workspaces import init
 from sandgate.operations.workspaces.remove import Cleared, remove
@@ -40,18 +40,28 @@ def _next_number(context: Context) -> int:
     return max((int(found[1]) for found in taken if found), default=0) + 1
 
 
-def prepare(context: Context, agents: Sequence[str], rules: Rules) -> list[RaceEntry]:
-    """Make a workspace for each agent. Nothing is made if an agent's name is unknown."""
+def prepare(
+    context: Context, agents: Sequence[str], rules: Rules, choices: Sequence[tuple[str, str]]
+) -> list[RaceEntry]:
+    """Make a workspace for each agent, whose provider and model are in `choices`.
+
+    Nothing is made if an agent's name is unknown, or if it cannot work with those.
+    """
     if len(agents) > MOST_ENTRIES:
         raise UsageError(f"a race has at most {MOST_ENTRIES} entries", "name fewer agents")
     settings = context.settings().settings
     agents = [registry.get(settings, name).name for name in agents]
+    for agent, (provider, model) in zip(agents, choices, strict=True):
+        model_choice.settle(context.home, settings, registry.get(settings, agent), provider, model)
     found = []
     context.home.make(context.home.locks)
     with locks.hold_while_alive(context.home.race_lock):
         number = _next_number(context)
         for place, (agent, name) in enumerate(zip(agents, _names(number, agents), strict=True)):
-            record = Record(race=number, place=place, agent=agent, rules=rules)
+            provider, model = choices[place]
+            record = Record(
+                race=number, place=place, agent=agent, rules=rules, provider=provider, model=model
+            )
             found.append(RaceEntry(init.make_quietly(context, name), record))
             found[-1].save()
     shared_cap.share([entry.ws for entry in found])
@@ -71,7 +81,16 @@ def latest(context: Context) -> list[RaceEntry]:
 
 
 def choice_of(context: Context, entry: RaceEntry) -> ChosenAgent:
-    return start.choose(context, entry.record.agent, entry.ws.name, None, resume=False)
+    record = entry.record
+    return start.choose(
+        context,
+        record.agent,
+        entry.ws.name,
+        None,
+        resume=False,
+        provider=record.provider,
+        model=record.model,
+    )
 
 
 def _start(context: Context, entry: RaceEntry) -> None:

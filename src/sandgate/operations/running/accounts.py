@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
-from sandgate.agents import personal, registry
+from sandgate.agents import models, personal, registry
 from sandgate.agents.base import Agent
 from sandgate.agents.personal import Found
 from sandgate.backends.base import Backend
@@ -94,7 +94,13 @@ def _clean_sandbox(
     tip = original.git.resolve("HEAD") if agent.name in loaded.settings.agents else None
     minimal = scratch.settings_for_check(loaded).settings
     minimal = structs.replace(
-        minimal, setup="", on_start="", services={}, start_in="root", containers=Containers()
+        minimal,
+        setup="",
+        on_start="",
+        services={},
+        start_in="root",
+        containers=Containers(),
+        provider=None,
     )
     backend = _backend(context, workspace, loaded)
     with (
@@ -114,10 +120,11 @@ def login(
         raise UsageError(f"{name} has no login command", f"set agents.{name}.login")
     if agent.login_note:
         reporter.note(agent.login_note)
-    if brokered := keys.all_keys(context.home, loaded.settings).keys() & set(agent.keys):
-        key = min(brokered)
+    named = keys.all_keys(context.home, loaded.settings)
+    if key := models.choose_if_possible(agent, named, loaded.settings).key:
         reporter.note(
-            f"{name} uses the key '{key}' and not a login, until `sandgate secret rm {key}`"
+            f"{name} uses the key '{key.name}' and not a login, until `sandgate secret rm"
+            f" {key.name}`, unless you start it with `--provider login`"
         )
     backend = _backend(context, workspace, loaded)
     reporter.tell(f"Logging {name} in, for the profile '{loaded.settings.profile}'.")

@@ -35,11 +35,14 @@ class _StartRequest(Struct):
     slug: str
     agent: str
     resumed: AgentRun | None
+    provider: str
+    model: str
     task: Task
     lock: int  # The descriptor of the start's lock, which the background process inherits.
 
 
 def begin(context: Context, choice: ChosenAgent, task: Task) -> None:
+    start.settle_model(context, choice)  # The user is still there to read a refusal.
     paths = choice.ws.paths
     run = AgentRun(
         agent=choice.agent.name,
@@ -52,6 +55,8 @@ def begin(context: Context, choice: ChosenAgent, task: Task) -> None:
         task=task.summary,
         extra=list(task.extra),
         ask=task.ask,
+        provider=choice.provider,
+        model=choice.model,
         is_new_conversation=not choice.resumed,
         activity=runs.first_activity(has_hooks=choice.agent.has_hooks, interactive=False),
     )
@@ -66,7 +71,15 @@ def begin(context: Context, choice: ChosenAgent, task: Task) -> None:
         storage.write(paths.run, run)
         home = (context.home.config, context.home.state, context.home.default_work_dir)
         request = _StartRequest(
-            home, context.folder, choice.ws.slug, choice.agent.name, choice.resumed, task, lock
+            home,
+            context.folder,
+            choice.ws.slug,
+            choice.agent.name,
+            choice.resumed,
+            choice.provider,
+            choice.model,
+            task,
+            lock,
         )
         detaching.spawn(__name__, request, lock, paths)
 
@@ -85,7 +98,8 @@ def _start(home: Home, paths: WorkspacePaths, request: _StartRequest) -> None:
     if not ws:
         raise SandgateError("the workspace has been removed")
     loaded = settings_for(ws)
-    choice = ChosenAgent(ws, loaded, registry.get(loaded.settings, request.agent), request.resumed)
+    agent = registry.get(loaded.settings, request.agent)
+    choice = ChosenAgent(ws, loaded, agent, request.resumed, request.provider, request.model)
     context = Context(home, detaching.OutputReporter(paths), request.folder)
     tasks.run(context, choice, request.task, lambda given: None, in_background=True)
 

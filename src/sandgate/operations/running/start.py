@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from sandgate.agents import registry
-from sandgate.agents.base import Agent
+from sandgate.agents import models, registry
+from sandgate.agents.base import Agent, Model
 from sandgate.base import system
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.paths import project_settings
@@ -19,7 +19,7 @@ from sandgate.config.schema import Settings, Source
 from sandgate.gateway.credentials import keys, sources
 from sandgate.gateway.policy import rules
 from sandgate.operations.context import Context
-from sandgate.operations.running import commands
+from sandgate.operations.running import commands, model_choice
 from sandgate.operations.running.runs import on_terminal
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox.client import entry, locking
@@ -47,6 +47,12 @@ class ChosenAgent(Struct, frozen=True):
     loaded: LoadedSettings
     agent: Agent
     resumed: AgentRun | None = None  # The earlier run whose conversation the agent continues.
+    provider: str = ""  # These two outrank the settings, unless they are empty.
+    model: str = ""
+
+    @property
+    def settings(self) -> Settings:
+        return models.overridden(self.loaded.settings, self.provider, self.model)
 
 
 class Turn(Struct, frozen=True):
@@ -89,6 +95,7 @@ class StartSummary(Struct, frozen=True, kw_only=True):
     settings: Settings
     allowed: list[str]  # The hosts that are allowed in addition to the presets.
     keys: list[str]
+    model: Model
     forwards: list[Forward]
     published: dict[str, int]
     # The original's uncommitted files: those that the agent gets, and those that it does not.
@@ -107,25 +114,38 @@ def require_resumable(agent: Agent) -> None:
         )
 
 
-def _choose_last(context: Context, agent: str | None, workspace: str | None) -> ChosenAgent:
+def _choose_last(
+    context: Context, agent: str | None, workspace: str | None, provider: str, model: str
+) -> ChosenAgent:
     loaded, ws = context.settings(), context.find(workspace)
     run = runs.resumable(ws.paths) if ws else None
     if not ws or not run:
         raise SandgateError("no agent has run in this workspace", "leave --continue out")
     found = registry.get(loaded.settings, agent or run.agent)
     require_resumable(found)
-    return ChosenAgent(ws, loaded, found, run)
+    if found.name == run.agent and provider in ("", run.provider):
+        provider, model = run.provider, model or run.model
+    return ChosenAgent(ws, loaded, found, run, provider, model)
 
 
 def choose(
-    context: Context, agent: str | None, workspace: str | None, branch: str | None, *, resume: bool
+    context: Context,
+    agent: str | None,
+    workspace: str | None,
+    branch: str | None,
+    *,
+    resume: bool,
+    provider: str = "",
+    model: str = "",
 ) -> ChosenAgent:
     """Choose the agent and its workspace. If the workspace has to be made, `branch` is its base."""
     if resume:
-        return _choose_last(context, agent, workspace)
+        return _choose_last(context, agent, workspace, provider, model)
     loaded = context.settings()
     found = registry.get(loaded.settings, agent)
-    return ChosenAgent(find_or_make(context, workspace, branch), loaded, found)
+    return ChosenAgent(
+        find_or_make(context, workspace, branch), loaded, found, None, provider, model
+    )
 
 
 def ask_about_hidden(context: Context, ws: Workspace) -> None:
@@ -151,11 +171,15 @@ def exported_key(choice: ChosenAgent) -> ExportedKey | None:
 
     Returns None if the agent already has a key from the settings or from `secret add`.
     """
-    if keys.all_keys(choice.ws.home, choice.loaded.settings).keys() & set(choice.agent.keys):
+    settings, agent = choice.settings, choice.agent
+    wanted = [name for name in agent.keys if settings.provider in (None, name)]
+    if keys.all_keys(choice.ws.home, settings).keys() & set(wanted):
         return None
-    for name in choice.agent.keys:
-        variable = variable_name(name, "API_KEY")
-        if name in keys.BUILT_IN and os.environ.get(variable):
+    for name in wanted:
+        variable, provider = variable_name(name, "API_KEY"), keys.BUILT_IN.get(name)
+        # Many people export OpenRouter's key for other programs, so it is offered only if named.
+        is_likely = name != "openrouter" or settings.provider
+        if provider and not provider.default_source and is_likely and os.environ.get(variable):
             return ExportedKey(name, variable)
     return None
 
@@ -164,10 +188,19 @@ def add_exported_key(context: Context, key: ExportedKey) -> None:
     keys.add(context.home, key.name, Source(from_env=key.variable), {})
 
 
-def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) -> StartSummary:
+def settle_model(context: Context, choice: ChosenAgent) -> Model:
+    """Raises if the agent cannot work with its provider and model."""
+    settings = choice.loaded.settings
+    return model_choice.settle(context.home, settings, choice.agent, choice.provider, choice.model)
+
+
+def _surroundings(
+    session: Session, choice: ChosenAgent, model: Model, brought: list[str]
+) -> StartSummary:
+    loaded = choice.loaded
     network = rules.gather(session.ws, loaded, (), ())
     allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
-    named = keys.all_keys(session.ws.home, loaded.settings)
+    named = keys.for_sandbox(session.ws, choice.settings)
     uncommitted = set(Original.of(session.ws).uncommitted())
     return StartSummary(
         settings=loaded.settings,
@@ -177,6 +210,7 @@ def _surroundings(session: Session, loaded: LoadedSettings, brought: list[str]) 
             if not entry.source.startswith("preset")
         ],
         keys=[name for name, key in named.items() if not key.revoked],
+        model=model,
         forwards=list(network.forwards.values()),
         published=session.info.published,
         brought=brought,
@@ -210,13 +244,13 @@ def _prepare_sandbox(context: Context, session: Session, task: Task) -> None:
         commands.check_tools(context, session)
 
 
-def _why_spending_is_uncounted(context: Context, settings: Settings, agent: Agent) -> str:
+def _why_spending_is_uncounted(
+    context: Context, settings: Settings, agent: Agent, model: Model
+) -> str:
     """Why a limit on spending cannot be enforced for this agent. Empty if there is no problem."""
     limits, named = settings.limits, keys.all_keys(context.home, settings)
     has_another_way = agent.keys or agent.hosts or agent.login
-    is_counted = any(
-        named[name].meter for name in (agent.keys if has_another_way else named) if name in named
-    )
+    is_counted = model.key if has_another_way else any(key.meter for key in named.values())
     if is_counted or not (limits.spend or limits.tokens):
         return ""
     return (
@@ -225,8 +259,10 @@ def _why_spending_is_uncounted(context: Context, settings: Settings, agent: Agen
     )
 
 
-def _require_counted_spending(context: Context, choice: ChosenAgent, task: Task) -> None:
-    problem = _why_spending_is_uncounted(context, choice.loaded.settings, choice.agent)
+def _require_counted_spending(
+    context: Context, choice: ChosenAgent, task: Task, model: Model
+) -> None:
+    problem = _why_spending_is_uncounted(context, choice.loaded.settings, choice.agent, model)
     if problem and task.is_unattended:
         raise SandgateError(problem, "name a key with `sandgate secret add`, or remove the limit")
     if problem:
@@ -263,11 +299,10 @@ def _warn_if_unable_to_notify(context: Context, settings: Settings) -> None:
             context.reporter.warn(f"cannot notify you: {error.summary}")
 
 
-def _mention_containers(context: Context, choice: ChosenAgent, below: str) -> None:
+def _mention_containers(context: Context, choice: ChosenAgent, model: Model, below: str) -> None:
     original, settings = choice.ws.original, choice.loaded.settings
     if settings.containers.enabled:
-        has_key = keys.all_keys(context.home, settings).keys() & set(choice.agent.keys)
-        if choice.agent.login and not has_key and context.is_first_time("login apart"):
+        if choice.agent.login and not model.key and context.is_first_time("login apart"):
             context.reporter.note("with `containers.enabled`, an agent needs to log in once more")
         return
     signs = (inner_engine.why_needed(folder, settings) for folder in (original, original / below))
@@ -282,6 +317,17 @@ def _mention_containers(context: Context, choice: ChosenAgent, below: str) -> No
 def _rewind_news(choice: ChosenAgent, task: Task) -> str:
     """An agent with hooks learns of a rewind through them. Any other is told in its prompt."""
     return notice.read(choice.ws.paths) if task.prompt and not choice.agent.has_hooks else ""
+
+
+def _options_for(agent: Agent, model: Model, task: Task) -> list[str]:
+    """A model among the agent's own arguments wins, and most agents refuse to be given two."""
+    has_own = any(word.partition("=")[0] in ("-m", "--model") for word in task.extra)
+    return agent.model_options(structs.replace(model, name="") if has_own else model)
+
+
+def _model_to_store(choice: ChosenAgent, model: Model) -> str:
+    """The flag's model, or the one that a local server has named."""
+    return model.name if model.kind == "local" and not choice.settings.model else choice.model
 
 
 def start(
@@ -299,11 +345,13 @@ def start(
     agent, interactive = choice.agent, task.prompt is None
     news = _rewind_news(choice, task)
     prompt = f"{task.prompt}\n\n# {news}" if news else task.prompt
-    extra = [*(agent.attended_in(choice.ws.inside) if task.ask else ()), *task.extra]
+    model = settle_model(context, choice)
+    extra = [*_options_for(agent, model, task), *task.extra]
+    extra = [*agent.attended_in(choice.ws.inside), *extra] if task.ask else extra
     resumes = bool(choice.resumed and (not task.turn or choice.resumed.has_conversation))
     argv = agent.argv(prompt, extra, ask=task.ask, resume=resumes)
     place, reporter = place_of(context, choice, task), context.reporter
-    _require_counted_spending(context, choice, task)
+    _require_counted_spending(context, choice, task, model)
     with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:
         _prepare_sandbox(context, session, task)
         if task.is_unattended:
@@ -312,9 +360,9 @@ def start(
             reporter.note(
                 f"{agent.name} starts at the project's root; --here starts it in {place.below}"
             )
-        _mention_containers(context, choice, session.folder)
+        _mention_containers(context, choice, model, session.folder)
         _warn_if_unable_to_notify(context, choice.loaded.settings)
-        announce(_surroundings(session, choice.loaded, task.changes.edits if task.changes else []))
+        announce(_surroundings(session, choice, model, task.changes.edits if task.changes else []))
         request = BeginRun(
             agent=agent.name,
             head=clone_git(session.ws).resolve("HEAD"),
@@ -326,6 +374,8 @@ def start(
             has_hooks=agent.has_hooks,
             extra=list(task.extra),
             ask=task.ask,
+            provider=choice.provider,
+            model=_model_to_store(choice, model),
             is_new_conversation=not resumes,
             prompt_id=task.turn.prompt_id if task.turn else "",
             follows_on=bool(task.turn and task.turn.follows_on),

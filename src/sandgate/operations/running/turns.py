@@ -119,7 +119,9 @@ class Turns:
             stdout=self.stdout or 1,
             turn=Turn(prompt.id, prompt.task or earlier.task or earlier.first_prompt, follows_on),
         )
-        choice = ChosenAgent(self._ws.reread(), loaded, agent, earlier)
+        choice = ChosenAgent(
+            self._ws.reread(), loaded, agent, earlier, earlier.provider, earlier.model
+        )
         start.start(self._context, choice, task, lambda given: None)
 
     def _record_end(self, ending: Ending | None, result: CheckResult | None = None) -> None:

@@ -19,6 +19,12 @@ from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.protocol.control import Purpose
 from sandgate.workspace.model import Workspace
 
+# These name the files of a login to a cloud, perhaps relative to the command's folder.
+_PATH_VARIABLES = (
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+)
 _ABANDON_TIMEOUT = 10
 
 
@@ -42,6 +48,8 @@ def spawn_supervisor(ws: Workspace, channel: socket.socket) -> subprocess.Popen[
 
     The process gets a Unix session of its own, so that it outlives the terminal.
     """
+    paths = {name: os.environ[name] for name in _PATH_VARIABLES if os.environ.get(name)}
+    absolute = {name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items()}
     log = os.open(ws.paths.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         return subprocess.Popen(
@@ -50,6 +58,7 @@ def spawn_supervisor(ws: Workspace, channel: socket.socket) -> subprocess.Popen[
             stdout=log,
             stderr=log,
             cwd=ws.paths.host,
+            env={**os.environ, **absolute},
             start_new_session=True,
         )
     finally:

@@ -100,8 +100,8 @@ class Session:
 
         ws, settings = self.ws, settings_for(self.ws).settings
         try:
-            source = keys.all_keys(ws.home, settings, settings_only=ws.scratch)[name].source
-            return control.Answer(key_value=sources.fetch_key(name, source, ws.home, settings))
+            key = keys.all_keys(ws.home, settings, settings_only=ws.scratch)[name]
+            return control.Answer(key_value=sources.read_key(key, ws.home, settings).value)
         except SandgateError as error:
             return control.Answer(failure=(error.cause, error.hint))
 

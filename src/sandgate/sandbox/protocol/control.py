@@ -19,7 +19,7 @@ from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 10
+VERSION = 11
 
 
 class Purpose(StrEnum):
@@ -183,6 +183,8 @@ class BeginRun(Request, frozen=True):
     has_hooks: bool = False
     extra: list[str] = []
     ask: bool = False
+    provider: str = ""
+    model: str = ""
     is_new_conversation: bool = False
     prompt_id: str = ""  # The prompt is this one of the agenda's.
     follows_on: bool = False  # The run is a further turn of the latest one.
@@ -200,6 +202,8 @@ class BeginRun(Request, frozen=True):
             activity=first_activity(has_hooks=self.has_hooks, interactive=self.interactive),
             extra=self.extra,
             ask=self.ask,
+            provider=self.provider,
+            model=self.model,
             is_new_conversation=self.is_new_conversation,
             prompt_id=self.prompt_id,
         )

@@ -74,6 +74,12 @@ class LimitReached(Event, frozen=True):
     cause: str
 
 
+class LoginExpired(Event, frozen=True):
+    """Model calls wait until the user has logged in to their cloud again."""
+
+    text: str
+
+
 class HeadMoved(Event, frozen=True):
     """A sync has brought both sides to another commit."""
 
@@ -101,6 +107,7 @@ AnyEvent = (
     | HostRequested
     | PortsChanged
     | LimitReached
+    | LoginExpired
     | HeadMoved
     | SettingsApplied
     | Warned

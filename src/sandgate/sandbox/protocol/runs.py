@@ -75,6 +75,8 @@ class AgentRun(Outcome, kw_only=True):
     # What it takes to resume the agent as the user started it.
     extra: list[str] = []
     ask: bool = False
+    provider: str = ""  # These two are empty unless they outrank the settings.
+    model: str = ""
     is_new_conversation: bool = False
     prompt_id: str = ""  # The agenda's prompt that the latest headless turn was started with.
     output_start: int = 0  # Where that turn's part of the detached output begins.

@@ -75,19 +75,19 @@ def read_keys(
     ws: Workspace, settings: Settings, agent: Agent | None, command: ClientReporter
 ) -> dict[str, str]:
     """Read the value of each key. A failure is only a warning, except for the agent's only key."""
-    values = {}
-    for name, key in keys.all_keys(ws.home, settings, settings_only=ws.scratch).items():
-        if key.revoked:
+    values, named = {}, keys.for_sandbox(ws, settings)
+    for name, key in named.items():
+        if key.revoked or not key.has_source:  # A cloud's login is slow, and is read on first use.
             continue
         try:
             if key.source.from_env:
                 # The supervisor has inherited the client's environment variables.
-                values[name] = sources.fetch_key(name, key.source, ws.home, settings)
+                values[name] = sources.read_key(key, ws.home, settings).value
             else:
                 values[name] = command.fetch_key(name)
         except SandgateError as error:
             error.cause = f"cannot get the key '{name}': {error.cause}"
-            if agent and list(agent.keys) == [name]:
+            if agent and [each for each in agent.keys if each in named] == [name]:
                 raise
             command.warn(error.cause)
     return values

@@ -24,6 +24,7 @@ from sandgate.sandbox.protocol.events import (
     Event,
     HostRequested,
     LimitReached,
+    LoginExpired,
     RunFinished,
 )
 from sandgate.sandbox.protocol.runs import STOPPED, AgentRun
@@ -108,6 +109,8 @@ def notification_for(event: Event, run: AgentRun | None) -> Notification | None:
         case HostRequested(host=host, port=port):
             text = f"it asks for {join_port(host, port)}; see `sandgate requests`"
             return Notification("request", text, {"host": host, "port": port})
+        case LoginExpired(text=text):
+            return Notification("waiting", text)
         case LimitReached(cause=cause):
             return Notification("limit", cause)
     return None

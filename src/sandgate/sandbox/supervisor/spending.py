@@ -8,8 +8,8 @@ import signal
 from sandgate.base import logs, storage
 from sandgate.base.errors import SandgateError
 from sandgate.gateway import usage
-from sandgate.gateway.policy.budget import Budget
-from sandgate.gateway.policy.shared_cap import SharedCap
+from sandgate.gateway.metering.budget import Budget
+from sandgate.gateway.metering.shared_cap import SharedCap
 from sandgate.gateway.usage import Usage
 from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.protocol.runs import Ending
@@ -26,7 +26,7 @@ class Spending:
     def __init__(
         self, ws: Workspace, sessions: Sessions, relay: Relay, lifetime: Lifetime, events: Events
     ) -> None:
-        self.budget = Budget(usage.read(ws.paths), self._on_spent, SharedCap(ws))
+        self.budget = Budget(usage.read(ws.paths), self._on_spent, SharedCap(ws), events.warn)
         self._ws = ws
         self._sessions = sessions
         self._relay = relay

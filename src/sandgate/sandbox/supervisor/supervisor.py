@@ -15,7 +15,7 @@ import uvloop
 
 from sandgate.backends.base import Instance, StartProgress
 from sandgate.base import logs
-from sandgate.base.errors import SandboxError
+from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.policy.verdicts import Deny, Reason
@@ -29,7 +29,7 @@ from sandgate.sandbox.protocol.control import (
     Notice,
     SandboxInfo,
 )
-from sandgate.sandbox.protocol.events import SandboxEnded, SandboxStarted
+from sandgate.sandbox.protocol.events import LoginExpired, SandboxEnded, SandboxStarted
 from sandgate.sandbox.protocol.runs import STOPPED
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import access_requests, activity, agent_fetcher, inner_engine
@@ -87,7 +87,13 @@ class Supervisor:
         self._requests = access_requests.AccessRequests(
             ws, self._outbound, sessions.expects_refusal, events
         )
-        self._broker = Broker(self._outbound, self._spending.budget, events.warn, self._requests)
+        self._broker = Broker(
+            self._outbound,
+            self._spending.budget,
+            events.warn,
+            self._requests,
+            self._on_expired_login,
+        )
         self._outbound.ask_user = self._requests.hold
         self._broker.own[access_requests.PATH] = self._requests.serve
         self._broker.own[agent_fetcher.PATH] = agent_fetcher.AgentFetcher(plan, events).fetch
@@ -155,6 +161,7 @@ class Supervisor:
             agent_runs=AgentRuns(plan, sessions, commands, self._session_ender, lifetime, events),
             session_ender=self._session_ender,
             config=config,
+            broker=self._broker,
             publishing=publishing,
             sync_loop=self._sync_loop,
             checkpoints=checkpoints,
@@ -178,6 +185,12 @@ class Supervisor:
         events.subscribe(StayAwake(sessions).on_event)
         events.subscribe(Notifier(ws, config, sessions, events).on_event)
 
+    def _on_expired_login(self, error: SandgateError, *, is_news: bool) -> bool:
+        self._events.warn(error.summary)
+        if is_news:
+            self._events.publish(LoginExpired(error.summary))
+        return any(session.run for session in self._sessions)
+
     def _record_connection(self, entry: LogEntry, denial: Deny | None) -> None:
         plan = self._plan
         self._network_log.append(entry)
@@ -188,7 +201,7 @@ class Supervisor:
         if denial and denial.reason in (Reason.MODEL_LIMIT, Reason.EGRESS_LIMIT):
             self._events.note_limit(denial.rule)
         warning = connections.warning_for(
-            entry, denial, plan.agent, self._broker.keys, plan.ws.flag
+            entry, denial, None if self._config.model_key else plan.agent, plan.ws.flag
         )
         if warning:
             self._events.warn(warning)

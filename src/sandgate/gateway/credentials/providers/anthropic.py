@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from sandgate.base.errors import SandgateError
-from sandgate.gateway.credentials.providers.base import ModelProvider, Tokens, dig, number
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.providers.base import Cost, ModelProvider, Outgoing, Route
+from sandgate.gateway.credentials.providers.formats import MESSAGES
 
 
 class Anthropic(ModelProvider):
     upstream = "https://api.anthropic.com"
     header = "x-api-key"
-    model_calls = r"(/v1)?/messages"
-    free_calls = r"(/v1)?/messages/count_tokens"
+    routes = (
+        Route(r"(/v1)?/messages", MESSAGES),
+        Route(r"(/v1)?/messages/count_tokens", MESSAGES, Cost.NOTHING),
+    )
+    maker = price_table = "anthropic"
 
-    def reported(self, event: object) -> Tokens:
-        usage = dig(event, "usage") or dig(event, "message", "usage")
-        read = number(usage, "cache_read_input_tokens")
-        written = number(usage, "cache_creation_input_tokens")
-        return Tokens(
-            input_tokens=number(usage, "input_tokens") + read + written,
-            output_tokens=number(usage, "output_tokens"),
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-            cache_write_1h_tokens=number(usage, "cache_creation", "ephemeral_1h_input_tokens"),
-        )
+    def free_request(self, key: Key) -> Outgoing:
+        url = self.url_for(key, "/v1/models")
+        return Outgoing("GET", url, headers={"anthropic-version": "2023-06-01"})
+
+    def surcharge(self, key: Key, model: str, terms: Mapping[str, str]) -> float:
+        return 1.1 if terms.get("inference_geo") == "us" else 1
 
     def check(self, value: str) -> None:
         if value.startswith("sk-ant-oat"):  # From `claude setup-token`.

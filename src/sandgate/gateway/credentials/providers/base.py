@@ -1,4 +1,4 @@
-"""The base classes that say how a provider's API takes a key and reports tokens.
+"""The base classes that say how a provider's API takes a key, and which requests call a model.
 
 `Provider` itself is used for any key that is not built in, whose API the settings describe.
 """
@@ -6,11 +6,26 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from urllib.parse import unquote
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
+from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import Json
-from sandgate.gateway.credentials.key import PLACEHOLDER, Key
+from sandgate.config.schema import Secret
+from sandgate.gateway.credentials.key import PLACEHOLDER, Credential, Key
+from sandgate.gateway.credentials.providers.formats import Format
+
+
+class Outgoing(Struct, frozen=True):
+    """A request that Sandgate sends with a key, as far as a signature covers it."""
+
+    method: str
+    url: str
+    body: bytes = b""
+    headers: Mapping[str, str] = {}  # Further ones, which are not signed.
 
 
 class Provider:
@@ -20,6 +35,39 @@ class Provider:
     url_env: str | None = None
     # The path that the provider's clients expect at the end of a base URL, such as "/v1".
     api_path = ""
+    # Where the key comes from if the user gives no source. Empty means the keyring.
+    default_source = ""
+    cloud_settings: Sequence[str] = ()  # Which of `region`, `aws_profile` and `project` it takes.
+
+    def with_defaults(self, secret: Secret) -> Secret:
+        """The key's settings, with what the provider's usual variables and files add. It is quick."""
+        return secret
+
+    def discover(self, key: Key) -> dict[str, str]:
+        """The settings that `secret add` records, so that the key is the same in any shell."""
+        return {}
+
+    def require_usable(self, key: Key) -> None:
+        """Raises if a setting or a library that the key needs is missing."""
+
+    def log_in(self, key: Key) -> Credential:
+        """Gets the value from `default_source`. It may be slow. An error names the way out."""
+        return Credential("")
+
+    def is_in_variables(self, key: Key) -> bool:
+        """Whether `log_in` finds the value in variables, of which a running sandbox has older ones."""
+        return False
+
+    def credential_from(self, value: str) -> Credential:
+        return Credential(value)
+
+    def headers(self, key: Key, credential: Credential, request: Outgoing) -> list[str]:
+        """The header lines that authorise this request."""
+        return [self.credential(key, credential.value)] if credential.value else []
+
+    def free_request(self, key: Key) -> Outgoing | None:
+        """A request that costs nothing, and fails if the key is wrong."""
+        return None
 
     def check(self, value: str) -> None:
         """Raises if `value` is a kind of key that Sandgate must not broker."""
@@ -62,75 +110,56 @@ class Provider:
         return lines
 
 
-class Tokens(Struct, frozen=True):
-    """The token counts of one model call. The field names match those of genai-prices."""
-
-    input_tokens: int = 0  # Includes the tokens that were read from the cache or written to it.
-    output_tokens: int = 0  # Includes the model's reasoning tokens.
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    cache_write_1h_tokens: int = 0
-
-    def __bool__(self) -> bool:
-        return any(structs.astuple(self))
-
-    def at_least(self, other: Tokens) -> Tokens:
-        """The larger of each count."""
-        return Tokens(*map(max, structs.astuple(self), structs.astuple(other)))
+class Cost(Enum):
+    TOKENS = auto()  # The reply reports them.
+    NOTHING = auto()
+    ONE_SEARCH = auto()
+    UNKNOWN = auto()
 
 
-def dig(value: object, *names: str) -> object:
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+class Route(Struct, frozen=True):
+    """A kind of POST that a model's key serves."""
 
+    pattern: str  # For the path. A group called `model` says that the model is named there.
+    format: Format
+    cost: Cost = Cost.TOKENS
 
-def number(value: object, *names: str) -> int:
-    found = dig(value, *names)
-    return max(found, 0) if isinstance(found, int) else 0
+    def model_in(self, path: str) -> str:
+        match = re.fullmatch(self.pattern, path, re.ASCII)
+        return unquote(match.groupdict().get("model") or "") if match else ""
 
 
 class ModelProvider(Provider):
-    """A provider of models, whose replies report how many tokens each call used."""
-
-    model_calls: str  # A pattern for the paths of calls whose replies report their tokens.
-    free_calls: str  # A pattern for the paths that take a POST but cost nothing.
-    # A pattern for the paths of model calls whose replies do not report their tokens. The default
-    # matches nothing.
-    uncounted_calls = "(?!)"
+    routes: Sequence[Route]
     model_list = r"(/v1\w*)?/models(/[\w.:@-]+)?"
+    # Headers from the sandbox that start so are dropped. They could choose another account or call.
+    reserved_headers: tuple[bytes, ...] = ()
+    is_cloud = False  # The key opens a whole cloud account, so it never serves more than models.
+    maker = ""  # The maker of all its models, if they have one.
 
-    def model_of(self, path: str, request: Json) -> object:
-        return request.get("model")
+    price_table = ""  # The provider's id in genai-prices. Empty if calls cost nothing.
+    reports_cost = False  # Replies say in dollars what they have cost.
 
-    def only_fetches(self, path: str) -> bool:
-        return bool(re.fullmatch(self.free_calls, path.partition("?")[0]))
+    def route_of(self, path: str) -> Route | None:
+        found = (route for route in self.routes if re.fullmatch(route.pattern, path, re.ASCII))
+        return next(found, None)
 
-    def makes_only_text(self, model: str, request: Json) -> bool:
-        """Whether the call produces only text. Images and sound are priced differently."""
-        return not re.search("image|audio|tts", model)
+    def cost_of(self, route: Route, request: Json) -> Cost:
+        return route.cost
 
-    def reported(self, event: object) -> Tokens:
-        """The tokens that one event of a stream, or a whole reply, reports.
+    def url_for(self, key: Key, target: str, model: str = "") -> str:
+        """Where a model call or a list of models goes. `target` is its path and query."""
+        is_doubled = key.upstream.endswith("/v1") and target.startswith("/v1/")
+        return key.upstream + (target.removeprefix("/v1") if is_doubled else target)
 
-        Each count is a running total for the call, not an increment.
-        """
-        raise NotImplementedError
+    def own_hosts(self, key: Key) -> Sequence[str]:
+        """The provider's API hosts, as URLs. Presets leave them out while the key is named."""
+        return [self.upstream] if self.upstream else []
 
-    def ask_for_usage(self, path: str, request: Json) -> bool:
-        """Edits a request whose reply would not report its tokens, so that the reply does.
+    def surcharge(self, key: Key, model: str, terms: Mapping[str, str]) -> float:
+        """The factor by which a call costs more than the price table says."""
+        return 1
 
-        Returns whether the request was changed.
-        """
-        return False
-
-    def keep_search_to_its_index(self, path: str, tool: Json) -> bool:
-        """Edits a search tool so that it cannot open live web pages at any address.
-
-        Returns whether the tool was changed.
-        """
-        return False
-
-    def error(self, message: str) -> Json:
-        """The body of a 403 reply, in the shape that the provider's clients can read."""
-        return {"type": "error", "error": {"type": "permission_error", "message": message}}
+    def expiry_in(self, key: Key, status: int, body: bytes) -> SandgateError | None:
+        """The error for the user, if this reply says that the key's value has run out."""
+        return None

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from sandgate.base.serialization import Json
-from sandgate.gateway.credentials.providers.base import ModelProvider, Tokens, dig, number
+from sandgate.gateway.credentials.key import Key
+from sandgate.gateway.credentials.providers.base import Cost, ModelProvider, Outgoing, Route
+from sandgate.gateway.credentials.providers.formats import GEMINI
+
+_MODEL = r"/v1\w*/models/(?P<model>[\w.-]+)"
 
 
 class GeminiApi(ModelProvider):
     upstream = "https://generativelanguage.googleapis.com"
     header = "x-goog-api-key"
     url_env = "GOOGLE_GEMINI_BASE_URL"
-    model_calls = r"/v1\w*/models/[\w.-]+:(generateContent|streamGenerateContent)"
-    free_calls = r"/v1\w*/models/[\w.-]+:countTokens"
-    uncounted_calls = r"/v1\w*/models/[\w.-]+:(embedContent|batchEmbedContents)"
+    routes = (
+        Route(rf"{_MODEL}:(generateContent|streamGenerateContent)", GEMINI),
+        Route(rf"{_MODEL}:countTokens", GEMINI, Cost.NOTHING),
+        Route(rf"{_MODEL}:(embedContent|batchEmbedContents)", GEMINI, Cost.UNKNOWN),
+    )
+    maker = price_table = "google"
 
-    def model_of(self, path: str, request: Json) -> object:
-        return path.rpartition("/")[2].partition(":")[0]
-
-    def reported(self, event: object) -> Tokens:
-        usage = dig(event, "usageMetadata")
-        asked = number(usage, "promptTokenCount") + number(usage, "toolUsePromptTokenCount")
-        answered = number(usage, "candidatesTokenCount") + number(usage, "thoughtsTokenCount")
-        return Tokens(asked, answered, number(usage, "cachedContentTokenCount"))
-
-    def error(self, message: str) -> Json:
-        return {"error": {"code": 403, "message": message, "status": "PERMISSION_DENIED"}}
+    def free_request(self, key: Key) -> Outgoing:
+        return Outgoing("GET", self.url_for(key, "/v1beta/models"))

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from sandgate.base.text import quoted
 from sandgate.config.addresses import Rule
 from sandgate.gateway.credentials.key import PLACEHOLDER, Key
-from sandgate.gateway.credentials.providers.base import Provider
+from sandgate.gateway.credentials.providers.base import Outgoing, Provider
 
 _GIT_PATH = r"/([\w.-]+/[\w.-]+?)(?:\.git)?/(?:info/refs\?service=)?git-(upload|receive)-pack"
 _PUBLIC = "https://github.com"
@@ -61,6 +61,11 @@ class GitHub(Provider):
     def credential(self, key: Key, value: str) -> str:
         login = base64.b64encode(f"x-access-token:{value}".encode()).decode()
         return f"Authorization: Basic {login}"
+
+    def free_request(self, key: Key) -> Outgoing:
+        host, prefix, _ = api_of(key.upstream)
+        server = f"https://{host.host}" if key.upstream == _PUBLIC else key.upstream
+        return Outgoing("GET", f"{server}{prefix}/rate_limit")
 
     def objection(self, key: Key, path: str) -> str:
         match = re.fullmatch(_GIT_PATH, path, re.ASCII)

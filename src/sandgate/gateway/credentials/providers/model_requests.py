@@ -31,9 +31,10 @@ _HISTORY_MEMBERS = {
 # Members that name what an account has stored or connected.
 _ACCOUNT_MEMBERS = {
     *("fileid", "fileids", "vectorstoreids", "connectorid", "conversation", "cachedcontent"),
-    *("filesearch", "retrieval", "skillid", "containerid", "datasources"),
+    *("filesearch", "retrieval", "skillid", "containerid", "datasources", "preset"),
 }
 _ADDRESS_IN_TEXT = re.compile(r"(?i)https?://[^\s\"'<>`)\]]+")
+_OPENROUTERS_CLOSED_TOOLS = r"openrouter:(web_search|datetime)$"  # They open no chosen address.
 _MAX_DEPTH = 100
 
 
@@ -81,6 +82,8 @@ def _domains(value: object) -> list[str]:
 def _note_tool(kind: str, tool: Json, found: ProviderTools) -> None:
     if kind.startswith("web_search") and not kind.endswith(("_call", "_result", "_error")):
         found.searches.append(tool)
+    elif kind.startswith("openrouter:") and not re.match(_OPENROUTERS_CLOSED_TOOLS, kind):
+        found.has_unlimited_fetcher = True
     elif re.fullmatch(r"web_fetch(?:_\d+)?", kind):
         if tool.get("allowed_domains"):
             found.reads += _domains(tool["allowed_domains"])
@@ -110,6 +113,10 @@ def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> No
             found.writes += _domains(member)
         elif is_text and name.endswith(("url", "uri")) and not member.startswith("data:"):
             (found.writes if sends or name == "serverurl" else found.reads).append(member)
+        elif is_text and name == "filedata" and re.match(r"\s*\w+://", member):
+            found.reads.append(member)
+        elif is_text and name == "model" and "@preset/" in member:  # A preset can add tools.
+            found.account.append(written)
         elif is_text and name == "refid" and not re.fullmatch(r"\w+", member):  # A page's URL.
             found.reads.append(member)
         elif not is_text:

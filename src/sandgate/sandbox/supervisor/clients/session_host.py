@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError, from_system
-from sandgate.sandbox.protocol import control
+from sandgate.gateway.transport.broker import Broker
+from sandgate.sandbox.protocol import control, runs
 from sandgate.sandbox.protocol.events import CheckEnded
 from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.protocol.runs import Outcome
@@ -40,6 +41,7 @@ class SessionHost(Struct):
     agent_runs: AgentRuns
     session_ender: SessionEnder
     config: ConfigReloader
+    broker: Broker
     publishing: PublishStep
     sync_loop: SyncLoop
     checkpoints: CheckpointRequests
@@ -65,6 +67,15 @@ class SessionHost(Struct):
 
         with logs.listening(send_from_any_thread):
             yield
+
+    async def _choose_model(self, request: control.BeginRun) -> None:
+        """Set the sandbox up for the run's provider and model, and prove that its key can be had."""
+        other = self.sessions.recorder
+        if other and (other.run.provider, other.run.model) != (request.provider, request.model):
+            raise runs.already_running(other.run, self.plan.ws.flag)
+        await self.config.choose_model(request.provider, request.model)
+        if key := self.config.model_key:
+            await self.broker.prepare_for_calls(key)
 
     async def _handle_request(
         self, session: ClientSession, request: control.SessionRequest
@@ -94,6 +105,7 @@ class SessionHost(Struct):
                 if self.config.problem:
                     raise self.config.problem
             case control.BeginRun():
+                await self._choose_model(request)
                 await self.checkpoints.before_run(request.as_run(self.plan.spec.name).task)
                 await self.agent_runs.begin(session, request)
             case control.EndCheck(agent, passed):

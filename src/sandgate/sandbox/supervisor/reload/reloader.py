@@ -6,12 +6,16 @@ import asyncio
 import math
 from collections.abc import Mapping, Sequence
 
+from msgspec import structs
+
+from sandgate.agents import models
 from sandgate.agents.base import Agent
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config import load
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys
+from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.policy import rules
 from sandgate.sandbox.protocol.events import SettingsApplied
 from sandgate.sandbox.start.plan import StartPlan
@@ -51,6 +55,8 @@ class ConfigReloader:
         self._loaded = plan.loaded
         # Why the latest settings, rules or keys on disk are not in force.
         self.problem: SandgateError | None = None
+        self._chosen = ("", "")  # The `--provider` and `--model` of the latest run.
+        self.model_key: Key | None = None  # The key through which the agent reaches its model.
 
         ws = plan.ws
         self._files = [
@@ -99,9 +105,14 @@ class ConfigReloader:
     def _config(self, key_values: Mapping[str, str]) -> Config:
         plan, ws = self._plan, self._plan.ws
         agent, sources = plan.agent or Agent(), [*plan.image.sources, *plan.toolbox.sources]
-        network = rules.gather(ws, self._loaded, agent.hosts, sources, agent.keys_instead_of_hosts)
-        named = keys.of_workspace(ws, self.settings)
-        return Config(self._loaded, network, named, key_values)
+        settings = models.overridden(self.settings, *self._chosen)
+        loaded, named = (
+            structs.replace(self._loaded, settings=settings),
+            keys.of_workspace(ws, settings),
+        )
+        self.model_key = models.choose_if_possible(agent, named, settings).key
+        network = rules.gather(ws, loaded, models.own_hosts(agent, named, settings), sources)
+        return Config(loaded, network, named, key_values)
 
     async def _apply(self, key_values: Mapping[str, str]) -> None:
         try:
@@ -150,6 +161,10 @@ class ConfigReloader:
             self._events.publish(SettingsApplied(problem))
             if problem:
                 self._events.warn(f"a change is not in force: {problem}")
+
+    async def choose_model(self, provider: str, model: str) -> None:
+        is_new, self._chosen = self._chosen != (provider, model), (provider, model)
+        await self.reload({} if is_new else None)
 
     async def keep_current(self) -> None:
         while True:

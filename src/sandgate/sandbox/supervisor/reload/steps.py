@@ -21,9 +21,10 @@ from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
 from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import sources
-from sandgate.gateway.credentials.cache import CachedKeyValue
+from sandgate.gateway.credentials.cache import CachedCredential
 from sandgate.gateway.credentials.key import Key
-from sandgate.gateway.policy.budget import Budget
+from sandgate.gateway.credentials.keys import provider_of
+from sandgate.gateway.metering.budget import Budget
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.policy.rules import NetworkRules
 from sandgate.gateway.transport.broker import Broker
@@ -60,6 +61,10 @@ class ReloadStep(Protocol):
         """Apply as much of `config` as possible, and only then raise for a part that failed."""
 
 
+def _origin_of(key: Key) -> tuple[object, ...]:
+    return key.source, key.refresh, key.built_in, key.aws_profile
+
+
 class KeysStep:
     """Gives the broker its keys, and the budget its limits.
 
@@ -71,20 +76,20 @@ class KeysStep:
         self._budget = budget
         self._broker = broker
 
-    def _source_for(self, key: Key, config: Config) -> CachedKeyValue:
+    def _source_for(self, key: Key, config: Config) -> CachedCredential:
         value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
-        is_same = before and (before.source, before.refresh) == (key.source, key.refresh)
+        is_same = before and _origin_of(before) == _origin_of(key)
         if not value and before and not before.revoked and is_same:
             return self._broker.sources[key.name]
-        read = functools.partial(
-            sources.fetch_key, key.name, key.source, self._home, config.settings
-        )
-        return CachedKeyValue(read, value, key.refresh)
+        read = functools.partial(sources.read_key, key, self._home, config.settings)
+        first = provider_of(key).credential_from(value) if value else None
+        return CachedCredential(read, first, key.refresh)
 
     async def apply(self, config: Config) -> None:
         logs.protect(*config.key_values.values())
         limits = config.settings.limits
         self._budget.most_tokens, self._budget.most_usd = limits.tokens, limits.spend
+        self._budget.own_prices = config.settings.prices
         usable = [key for key in config.keys.values() if not key.revoked]
         self._broker.update(
             config.keys, {key.name: self._source_for(key, config) for key in usable}

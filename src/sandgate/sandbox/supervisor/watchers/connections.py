@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection
 
 from sandgate.agents.base import Agent
 from sandgate.config.addresses import Rule
@@ -13,12 +12,11 @@ from sandgate.gateway.transport.outbound import Outbound
 from sandgate.sandbox.supervisor.lifetime import TICK
 
 
-def warning_for(
-    entry: LogEntry, denial: Deny | None, agent: Agent | None, brokered: Collection[str], flag: str
-) -> str | None:
+def warning_for(entry: LogEntry, denial: Deny | None, agent: Agent | None, flag: str) -> str | None:
     """The warning that the user should get about a connection, if any.
 
-    `brokered` holds the names of the broker's keys. `flag` names the workspace in a hint.
+    `agent` is None unless it reaches its model through its own hosts. `flag` names the workspace in
+    a hint.
     """
     if denial and denial.reason is Reason.EGRESS_LIMIT:
         return f"{denial.rule}; raise limits.egress"
@@ -26,10 +24,7 @@ def warning_for(
         if entry.verdict == "failed":
             return f"cannot reach {entry.host}, and agents retry silently: {entry.rule}"
         return None
-    # With a brokered key, a call to the agent's own hosts is telemetry, not the model.
-    if not denial or denial.reason is Reason.CONNECTED_APP:
-        return None
-    if not agent or any(name in brokered for name in agent.keys):
+    if not agent or not denial or denial.reason is Reason.CONNECTED_APP:
         return None
     if Rule(entry.host, entry.port) in agent.hosts or Rule(entry.host) in agent.hosts:
         return (

@@ -1,23 +1,24 @@
-"""Counts a workspace's model calls, and delays each call until it fits within the limits."""
+"""Keeps a workspace's ledger of model calls, and delays each call until it fits the limits."""
 
 from __future__ import annotations
 
 import asyncio
-import importlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-
-from msgspec import Struct, field
+from typing import TYPE_CHECKING
 
 from sandgate.base.text import printable
 from sandgate.base.units import show_dollars
+from sandgate.config.schema import Price
 from sandgate.gateway import usage
-from sandgate.gateway.credentials.providers.base import Tokens
-from sandgate.gateway.policy.shared_cap import Amount, SharedCap
+from sandgate.gateway.credentials.providers.base import Cost
+from sandgate.gateway.metering.call import MeteredCall
+from sandgate.gateway.metering.shared_cap import Amount, SharedCap
 from sandgate.gateway.usage import Ledger, Usage
 
-_PRICES_MODULE = "sandgate.gateway.policy.prices"
-_MAX_MODELS = 100
+if TYPE_CHECKING:
+    from sandgate.gateway.metering.billing import Biller
+
 # Seconds between checks for room. A waiting call polls, because room can also come from the end of
 # another workspace's call or from a change of the limit.
 _POLL_INTERVAL = 0.05
@@ -27,56 +28,56 @@ class CapReached(Exception):
     """A limit on tokens or spending forbids the call. The message says which limit."""
 
 
-class MeteredCall(Struct, eq=False):
-    provider: str
-    model: str
-    most: Tokens = field(default_factory=Tokens)  # The most that the call could use.
-    tokens: Tokens = field(default_factory=Tokens)  # What the call has used so far.
-    recorded: Usage = field(default_factory=Usage)  # The part of `tokens` that is in the ledger.
-    on_report: Callable[[MeteredCall], None] = lambda call: None
+def _new_biller() -> Biller:
+    # The price table is slow to load, and only a sandbox that calls a model needs it.
+    from sandgate.gateway.metering import billing, prices
 
-    def report(self, tokens: Tokens) -> None:
-        if tokens != self.tokens:
-            self.tokens = tokens
-            self.on_report(self)
-
-    def price_of(self, tokens: Tokens) -> float | None:
-        # The price table is slow to load, and only a sandbox that calls a model needs it.
-        from sandgate.gateway.policy import prices
-
-        return prices.usd(self.provider, self.model, tokens)
+    prices.table("openai")
+    return billing.Biller()
 
 
 class Budget:
     def __init__(
-        self, ledger: Ledger, on_spent: Callable[[Usage, bool], None], shared: SharedCap
+        self,
+        ledger: Ledger,
+        on_spent: Callable[[Usage, bool], None],
+        shared: SharedCap,
+        warn: Callable[[str], None],
     ) -> None:
         """`on_spent` gets each addition to the ledger, and whether the call has ended with it."""
         self.ledger = ledger
         self.most_tokens: int | None = None
         self.most_usd: float | None = None
+        self.own_prices: Mapping[str, Price] = {}
         self._on_spent = on_spent
         self._shared = shared
+        self._warn = warn
         self._under_way: set[MeteredCall] = set()
         self._queue = asyncio.Lock()  # Lets waiting calls through in the order of their arrival.
-        self._prices: asyncio.Future[object] | None = None
+        self._loading: asyncio.Future[Biller] | None = None
 
     @property
     def is_limited(self) -> bool:
         return bool(self.most_tokens or self.most_usd)
 
-    def _load_prices(self) -> asyncio.Future[object]:
-        """Loads the price table in a thread, once, so that the first call need not wait for it."""
+    def load_prices(self) -> asyncio.Future[Biller]:
+        """Loads the price table in a thread, once, so that no call need wait for it."""
         loop = asyncio.get_running_loop()
-        self._prices = self._prices or loop.run_in_executor(
-            None, importlib.import_module, _PRICES_MODULE
-        )
-        return self._prices
+        self._loading = self._loading or loop.run_in_executor(None, _new_biller)
+        return self._loading
+
+    @property
+    def _biller(self) -> Biller:
+        """Only a call that ends while the table is still loading has to wait for it here."""
+        biller = self.load_prices().result() if self.load_prices().done() else _new_biller()
+        biller.own_prices, biller.assumes_dearest = self.own_prices, bool(self.most_usd)
+        return biller
 
     def _reserved_by(self, call: MeteredCall) -> Amount:
         """What the call may still use. It is at least one token, so that others see the call."""
-        tokens = call.most.input_tokens + call.most.output_tokens - call.recorded.tokens
-        usd = (call.price_of(call.most) or 0) - (call.recorded.usd or 0) if self.most_usd else 0
+        recorded = usage.total(call.recorded.values())
+        tokens = call.most_input + call.most_output - recorded.tokens
+        usd = self._biller.most_usd(call) - (recorded.usd or 0) if self.most_usd else 0
         return Amount(max(tokens, 1), max(usd, 0))
 
     def _reserved(self) -> Amount:
@@ -114,59 +115,65 @@ class Budget:
         async with self._queue:
             while self.is_limited:
                 if self.most_usd:
-                    await asyncio.shield(self._load_prices())
-                    if call.price_of(call.most) is None:
-                        model = printable(call.model)
-                        raise CapReached(
-                            f"the price of {model} is not known, so limits.spend cannot hold"
-                        )
+                    await asyncio.shield(self.load_prices())
                 if self._try_to_begin(call):
                     return
                 await asyncio.sleep(_POLL_INTERVAL)
         self._under_way.add(call)
 
-    def _record(self, call: MeteredCall, *, is_last: bool) -> None:
-        tokens, before = call.tokens, call.recorded
-        usd = call.price_of(tokens)
-        call.recorded = Usage(
-            tokens.input_tokens, tokens.output_tokens, tokens.cache_read_tokens, usd
-        )
-        spent = Usage(
-            tokens.input_tokens - before.input_tokens,
-            tokens.output_tokens - before.output_tokens,
-            tokens.cache_read_tokens - before.cached_tokens,
-            None if usd is None else usd - (before.usd or 0),
-        )
-        has_room = call.model in self.ledger.by_model or len(self.ledger.by_model) < _MAX_MODELS
-        name = call.model if has_room else "unpriced others" if spent.usd is None else "others"
-        self.ledger.by_model[name] = usage.total([self.ledger.by_model.get(name, Usage()), spent])
-        self.ledger.known_usd += spent.usd or 0
-        self._on_spent(spent, is_last)
+    def _note_assumed_price(self, model: str) -> None:
+        known = self.ledger.assumed_prices
+        if model not in known and len(known) < usage.MAX_MODELS:
+            known.append(model)
+            self._warn(
+                f"the price of {printable(model)} is not known, so it is counted at a high one;"
+                " `prices` in the settings can give yours"
+            )
+
+    def _record(self, call: MeteredCall, *, has_ended: bool) -> None:
+        bill = self._biller.bill(call, has_ended=has_ended)
+        additions = []
+        for model in {**call.recorded, **bill.by_model}:
+            now, before = (each.get(model, Usage()) for each in (bill.by_model, call.recorded))
+            additions.append(now.since(before))
+            self.ledger.add(model, additions[-1])
+        call.recorded = bill.by_model
+        if has_ended:
+            self.ledger.uncounted_calls += call.cost is Cost.UNKNOWN
+            self.ledger.estimated_calls += call.cost is Cost.TOKENS and not call.is_up_to_date
+            for model in bill.assumed_prices:
+                self._note_assumed_price(model)
+        self._on_spent(usage.total(additions), has_ended)
 
     def _on_report(self, call: MeteredCall) -> None:
         """Records a call's tokens as soon as they are reported, since this process may be killed.
 
         If the price table is still loading, they are recorded when it has loaded.
         """
-        if not self._load_prices().done():
-            self._load_prices().add_done_callback(lambda _: self._on_report(call))
+        if not self.load_prices().done():
+            self.load_prices().add_done_callback(lambda _: self._on_report(call))
         elif call in self._under_way:
-            self._record(call, is_last=False)
+            self._record(call, has_ended=False)
+
+    def note_uncounted(self) -> None:
+        """Notes a request that is no model call but may cost something, such as a batch."""
+        self.ledger.uncounted_calls += 1
+        self._on_spent(Usage(), True)
 
     @asynccontextmanager
-    async def turn(self, call: MeteredCall | None) -> AsyncIterator[None]:
-        """Waits for room, then counts the call while the block runs. `call` is None if free."""
-        if not call:
+    async def turn(self, call: MeteredCall) -> AsyncIterator[None]:
+        """Waits for room, then counts the call while the block runs. Raises CapReached."""
+        if call.cost is Cost.NOTHING:
             yield
             return
-        self._load_prices()
+        self.load_prices()
         await self._wait_for_room(call)
         call.on_report = self._on_report
         try:
             yield
         finally:
             self._under_way.discard(call)
-            if call.tokens:
-                self._record(call, is_last=True)
+            if call.is_charged:
+                self._record(call, has_ended=True)
             if self._shared.has_others:
                 self._shared.reserve(self._reserved())
