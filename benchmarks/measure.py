@@ -12,7 +12,7 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(starts.entering, starts.commands, starts.containers, starts.first_start),
-        *(traffic.network, traffic.opened, traffic.npm),
+        *(traffic.network, traffic.opened, traffic.broker, traffic.npm),
         *(
             repositories.repository,
             repositories.scale,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from contextlib import closing
 
 from harness import (
@@ -10,8 +11,9 @@ from harness import (
     small_project,
     srt,
 )
+from support import clouds
 from support.registries import Npm
-from support.servers import Web, certificate
+from support.servers import Site, Web, certificate
 
 from sandgate.base.text import count
 
@@ -140,3 +142,73 @@ def npm():
             )
             report("`npm ci` of 400 packages", ours, "A plain container", theirs)
             report("The same, under `read_only`", read_only, "A plain container", theirs)
+
+
+ROUND_TRIP = 0.08
+FIRST_BYTES = """
+import http.client, json, ssl, statistics, sys, time
+from urllib.parse import urlsplit
+url, turns = urlsplit(sys.argv[1]), int(sys.argv[2])
+if url.scheme == "https":
+    connection = http.client.HTTPSConnection(url.netloc, context=ssl._create_unverified_context())
+else:
+    connection = http.client.HTTPConnection(url.netloc)
+use = {"type": "tool_use", "id": "toolu_1", "name": "Read", "input": {"file_path": "/a/b.py"}}
+result = {"type": "tool_result", "tool_use_id": "toolu_1", "content": 'x = f("é")\\n' * 170}
+turn = [{"role": "assistant", "content": [{"type": "text", "text": "Next."}, use]},
+        {"role": "user", "content": [result]}]
+body = {"model": "claude-sonnet-4-6", "anthropic_version": "1", "messages": turn * turns}
+body, times = json.dumps(body, ensure_ascii=False, separators=",:").encode(), []
+for _ in range(21):
+    time.sleep(0.05)
+    began = time.perf_counter()
+    connection.request("POST", url.path, body)
+    reply = connection.getresponse()
+    assert reply.read(1) and reply.status == 200
+    times.append(time.perf_counter() - began)
+    reply.read()
+print(statistics.median(times))
+"""
+
+
+class DistantModel(Site):
+    """Each request takes a round trip, and a new connection two more: for TCP and for TLS."""
+
+    def setup(self):
+        time.sleep(2 * ROUND_TRIP)
+        super().setup()
+
+    def do_POST(self):
+        self.body()
+        time.sleep(ROUND_TRIP)
+        first = b'data: {"message": {"usage": {"input_tokens": 1000}}}\n\n'
+        last = b'data: {"usage": {"output_tokens": 50}}\n\n'
+        self.reply(first, length=len(first + last), Content_Type="text/event-stream")
+        time.sleep(0.02)
+        self.wfile.write(last)
+
+
+def broker():
+    """The time to the first byte of a model's answer, beside a client that keeps its connection."""
+    with small_project() as world:
+        tls = certificate(world.root)
+        world.env["SSL_CERT_FILE"] = str(tls[0])
+        clouds.aws_keys(world, "AKIA1")
+        with closing(Web(handler=DistantModel, tls=tls)) as api:
+            key = {"from_command": "echo made-up", "upstream": api.url}
+            signed = {"upstream": api.url, "region": "us-east-1"}
+            world.configure(
+                secrets={"anthropic": key, "bedrock": signed}, limits={"spend": "1000usd"}
+            )
+            world.sg("up")
+            client = ("python3", "-c", FIRST_BYTES)
+            for path in ("anthropic/v1/messages", "bedrock/model/claude-sonnet-4-6/invoke"):
+                for turns, size in ((1, "3 KB"), (36, "100 KB"), (180, "500 KB")):
+                    inside = ("sandgate", "exec", "--", *client, f"http://127.0.0.1:7781/{path}")
+                    contenders = [
+                        lambda argv=argv, n=turns: 1e3 * float(world.run(*argv, str(n)).stdout)
+                        for argv in (inside, (*client, api.url))
+                    ]
+                    ours, direct = medians(3, *contenders)
+                    work = f"A model call of {size} to {path.split('/')[0]}"
+                    report(work, ours, "Direct", direct, "ms")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -84,6 +85,11 @@ def service_account(world, server):
     world.env["GOOGLE_APPLICATION_CREDENTIALS"] = str(world.user_home / "robot.json")
 
 
+def sg(world, *argv, **options):
+    """Runs in a process of its own, since botocore keeps the home that it was imported with."""
+    return world.run(sys.executable, "-m", "sandgate", *argv, **options)
+
+
 def add_key(world, web, provider, url):
     """Logs the user in, and runs the one `secret add` that names the key. Returns the issuer."""
     server, options = issuer(web), []
@@ -95,5 +101,5 @@ def add_key(world, web, provider, url):
         service_account(world, server)
     elif provider != "local":
         world.env["MADE_UP_KEY"], options = Model.KEY, ["--from-env", "MADE_UP_KEY"]
-    world.sg("secret", "add", provider, "--upstream", url, *options)
+    sg(world, "secret", "add", provider, "--upstream", url, *options)
     return server

@@ -16,6 +16,10 @@ if order.task in ("follow", "follow-once"):
     from profiles import follower
 
     follower.main(order)
+elif order.task == "erase":  # For a volume that no other workspace shares.
+    from profiles import fields
+
+    print("erased" if fields.erase(order, order.project) else "", end="")
 else:
     from profiles import keeper
 

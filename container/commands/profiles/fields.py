@@ -163,3 +163,18 @@ def replace(root: str, old: Login, new: Login) -> None:
             volume.remove(root, path)
         elif after != fields:
             volume.write(root, path, _render(path, before, after))
+
+
+def erase(order: Order, root: str) -> bool:
+    """Removes the login from the volume at `root`. Returns whether there was one."""
+    found = has_secret(order, read(order, root))
+    for path in order.credentials:
+        found |= volume.remove(root, path)
+    replace(root, read(order, root), {})  # These files also hold settings.
+    for path, start in order.keys_in_settings.items():
+        before = volume.read(root, path) or b""
+        pattern = rf'((?:{start})\s*:\s*")(?:[^"\\]|\\.)+'.encode()
+        if (after := re.sub(pattern, rb"\1", before)) != before:
+            volume.write(root, path, after)
+            found = True
+    return found

@@ -91,10 +91,7 @@ def _logout(order: Order, shared: Record) -> Json:
     shared._replace(login_id=_new_id(), login={}).write(order.store, SHARED)
     found = bool(shared.login)
     for root in (*order.others, *order.undivided):
-        for path in order.credentials:
-            found |= volume.remove(root, path)
-        # This removes the login's fields from files that also hold settings.
-        fields.replace(root, fields.read(order, root), {})
+        found |= fields.erase(order, root)
         if volume.read(root, TAKEN):
             Record.read(root, TAKEN)._replace(login={}).write(root, TAKEN)
     return {"changed": found}

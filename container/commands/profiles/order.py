@@ -15,6 +15,7 @@ class Order(NamedTuple):
 
     # These describe the agent. `sandgate.agents.base.Agent` explains each of them.
     login_fields: dict[str, Json | None]
+    keys_in_settings: dict[str, str]
     renewed_logins: str | None
     logins_add_up: bool
     credentials: list[str]

@@ -156,6 +156,9 @@ class Agent:
     credentials: Sequence[str] = ()  # The files that hold nothing but the agent's login.
     # For each file, the fields that make up the login (see `logins.py`). None means the whole file.
     login_fields: Mapping[str, Shape | None] = {}
+    # For a settings file: a pattern for what comes before the value of a key that a login has put
+    # there. `logout` empties those values, even where the file has comments and cannot be parsed.
+    keys_in_settings: Mapping[str, str] = {}
     # A pattern for the names of the objects in those files whose refresh token is replaced at each
     # renewal.
     renewed_logins: str | None = None

@@ -52,7 +52,10 @@ def _fits(agent: Agent, key: Key, model: str) -> bool:
     return not makers or maker_of(model) in ("", *makers)
 
 
-def _named_key(agent: Agent, keys: Mapping[str, Key], provider: str) -> Key:
+def require_provider_fits(agent: Agent, keys: Mapping[str, Key], provider: str) -> None:
+    """Raises UsageError if the agent could not use the provider, even if it had a key."""
+    if provider == LOGIN:
+        return
     key = keys.get(provider)
     kind = key.meter if key else provider
     if kind not in METERED:
@@ -70,11 +73,15 @@ def _named_key(agent: Agent, keys: Mapping[str, Key], provider: str) -> Key:
             if choices
             else f"name that key under agents.{agent.name}.keys",
         )
-    if not key:
+
+
+def _named_key(agent: Agent, keys: Mapping[str, Key], provider: str) -> Key:
+    require_provider_fits(agent, keys, provider)
+    if provider not in keys:
         raise UsageError(
             f"no key is named '{provider}'", f"add it with `sandgate secret add {provider}`"
         )
-    return key
+    return keys[provider]
 
 
 def _usual_key(agent: Agent, keys: Mapping[str, Key], model: str) -> Key | None:

@@ -33,7 +33,7 @@ _PROVIDERS = {
     "openai": ("openai", "/v1"),
     "gemini": ("google", "/v1beta"),
     "bedrock": ("amazon-bedrock", ""),
-    "vertex": ("google-vertex", "/v1beta1/publishers/google"),
+    "vertex": ("google-vertex", ""),
     "openrouter": ("openrouter", "/v1"),
     "local": ("local", "/v1"),
 }
@@ -41,6 +41,13 @@ _PLUGIN = """
 const helpers = new Set(); // A sub-agent has a session of its own.
 let said = "";
 export const Sandgate = async () => ({
+  // These keep it from looking for a login to Google Cloud. A config file cannot hold a function.
+  config: async ({ provider = {} }) => {
+    for (const name of ["google-vertex", "google-vertex-anthropic"]) {
+      const options = provider[name]?.options;
+      if (options?.apiKey === "PLACEHOLDER") Object.assign(options, { fetch, generateAuthToken: async () => "-" });
+    }
+  },
   "chat.message": async ({ sessionID }, { parts }) => {
     const prompt = parts.map((part) => part.text ?? "").join(" ");
     const news = !helpers.has(sessionID) && reportPrompt(prompt);
@@ -56,7 +63,7 @@ export const Sandgate = async () => ({
     if (type === "session.idle" && !helpers.has(about.sessionID)) report("done", { last_assistant_message: said });
   },
 });
-"""
+""".replace("PLACEHOLDER", PLACEHOLDER)
 # A script that copies a conversation. OpenCode keeps conversations in a database, so the script
 # exports one, gives it new ids and imports it. Output goes to a file, because OpenCode cuts short
 # what it writes to a pipe.
@@ -88,13 +95,16 @@ def _provider(key: Key, model: str) -> Json:
     """The key's entry in the config. It adds `model` to those that OpenCode knows."""
     kind = key.meter or ""
     options: Json = {"baseURL": key.base_url + _PROVIDERS[kind][1], "apiKey": PLACEHOLDER}
-    entry: Json = {"options": options, "models": {model: {}} if model else {}}
+    # It hides a model that it calls deprecated, even from a user who names it.
+    entry: Json = {"options": options, "models": {model: {"status": "active"}} if model else {}}
     if kind == "local" or not key.built_in:
         packages = {"anthropic": "anthropic", "gemini": "google"}
         entry["npm"] = f"@ai-sdk/{packages.get(kind, 'openai-compatible')}"
     elif kind == "bedrock":
         options["region"] = key.region
     elif kind == "vertex":
+        maker = "anthropic/models" if maker_of(model) == "anthropic" else "google"
+        options["baseURL"] += f"/v1/publishers/{maker}"
         options |= {"project": key.project, "location": key.region}
     return entry
 

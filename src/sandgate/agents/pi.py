@@ -7,6 +7,7 @@ import json
 from sandgate.agents import hooks, logins
 from sandgate.agents.base import (
     COPILOT_HOSTS,
+    USUAL_MODELS,
     Agent,
     Briefing,
     Contribution,
@@ -30,6 +31,8 @@ _PROVIDERS = {
     "openrouter": ("openrouter", "/v1"),
     "local": ("local", "/v1"),
 }
+# Pi cannot be given a provider without a model.
+_NAMED_PROVIDERS_MODELS = USUAL_MODELS | dict.fromkeys(("gemini", "vertex"), "gemini-4-argon")
 _APIS = {"anthropic": "anthropic-messages", "gemini": "google-generative-ai"}
 _HOOKS = """\
   let said = "";
@@ -88,7 +91,7 @@ class Pi(Agent):
     resume = ("--continue",)
     has_hooks = True
 
-    env = {"PI_OFFLINE": "1"}
+    env = {"PI_OFFLINE": "1", "AWS_BEDROCK_FORCE_HTTP1": "1"}
     hosts = https_hosts(
         "api.anthropic.com",
         "api.openai.com",
@@ -98,6 +101,9 @@ class Pi(Agent):
         *COPILOT_HOSTS,
     )
     keys = tuple(_PROVIDERS)
+    usual_models = {
+        "bedrock": "global.anthropic.claude-sonnet-4-6"
+    }  # Its own works only in the US.
     makers = {"vertex": ("google",)}
     state = (".pi",)
     home_links = {".pi/agent/extensions/sandgate.js": _EXTENSION}
@@ -117,8 +123,9 @@ class Pi(Agent):
         return not key.built_in
 
     def model_options(self, model: Model) -> list[str]:
-        options = ["--provider", _provider_id(model.key)] if model.key and model.is_named else []
-        return options + (["--model", model.name] if model.name else [])
+        name = model.name or (_NAMED_PROVIDERS_MODELS.get(model.kind) if model.is_named else "")
+        provider = ["--provider", _provider_id(model.key)] if model.key else []
+        return [*provider, "--model", name] if name else []
 
     def fork_conversation(self, move: Move) -> list[str]:
         new = f".pi/agent/sessions/-{move.new.replace('/', '-')}--"

@@ -26,6 +26,10 @@ _HOSTS = (
     *(f"token-plan.{region}.maas.aliyuncs.com" for region in ("cn-beijing", "ap-southeast-1")),
 )
 _API_KEY_FIELDS = {r"[A-Z_]+_API_KEY": "secret"}
+_OWN_KEYS = (
+    r'"(BAILIAN\w+|DASHSCOPE|DEEPSEEK|IDEALAB|MINIMAX|MODELSCOPE|MOONSHOT|ZAI)_API_KEY"'
+    r'|"QWEN_CUSTOM_API_KEY\w*"|"auth"\s*:\s*\{[^{}]*"apiKey"'
+)
 _HOOKS = hooks.table(
     {
         "UserPromptSubmit": "prompt",
@@ -114,6 +118,9 @@ class Qwen(Agent):
             },
         },
     }
+    keys_in_settings = dict.fromkeys(
+        under(".qwen", "settings.json", "settings.json.orig"), _OWN_KEYS
+    )
     renewed_logins = ""  # The refresh token is at the top level of the file, in no named object.
 
     conversations = under(".qwen", "projects/*", "tmp/*")

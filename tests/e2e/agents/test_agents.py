@@ -126,7 +126,7 @@ def test_mcp_servers_reach_the_agent(world, model, agent):
     [
         ("claude", "WebSearch", '{"query": "weather"}', "web_search_20"),
         ("gemini", "google_web_search", '{"query": "weather"}', "googleSearch"),
-        ("codex", "none", "{}", '"web_search"'),
+        pytest.param("codex", "none", "{}", '"web_search"', marks=pytest.mark.full),
     ],
 )
 def test_an_agents_web_search_reaches_its_provider(world, model, agent, tool, arguments, sent):
@@ -137,6 +137,32 @@ def test_an_agents_web_search_reaches_its_provider(world, model, agent, tool, ar
     world.run("agent-start", agent, "-p", "go", "--", *options)
     assert any(request["markers"][sent] for request in api.requests)
     assert world.sg("net", "log", "--denied").stdout == ""
+
+
+def test_codex_keeps_its_web_search_and_remote_compaction_with_a_key(world, model):
+    api = model("true", "--marker", "web__run", "--marker", "compaction_trigger")
+    api.serve(world, "openai")
+    early = ("-c", "model_auto_compact_token_limit=500")
+    world.run("agent-start", "codex", "-p", "go", "--", *early, code=None)
+    assert all(
+        any(r["markers"][m] for r in api.requests) for m in ("web__run", "compaction_trigger")
+    )
+
+
+@pytest.mark.full
+def test_claudes_fast_mode_works_with_a_key_and_costs_double(world, model):
+    api = model("true", "--marker", '"speed":"fast"')
+    api.serve(world, "anthropic")
+    fast = ("--model", "claude-opus-5-5", "--", "--settings", '{"fastMode": true}')
+    usage = world.run("agent-start", "claude", "-p", "go", "--json", *fast).json["usage"]
+    assert [request["markers"] for request in api.requests] == [{'"speed":"fast"': True}] * 2
+    assert usage["usd"] == pytest.approx(2 * 2 * (700 * 4 + 300 * 0.2 + 50 * 20) / 1e6)
+
+
+@pytest.mark.full
+def test_copilots_login_asks_for_a_device_code(world):
+    said = world.sg("login", "copilot", code=1).text
+    assert "github.com" in said and "/login/device/code" in said
 
 
 def test_codex_cannot_turn_an_accounts_apps_on(world):

@@ -40,6 +40,12 @@ PAIRS = [
 @pytest.fixture
 def provider_for(world, web, model):
     def start(provider, *script):
+        # Qwen Code's memory makes calls in the background, which its exit would break off.
+        settings = {".qwen/settings.json": '{"memory": {"enableManagedAutoMemory": false}}'}
+        world.commit(settings)
+        world.configure(
+            env={"METADATA_SERVER_DETECTION": "none", "AWS_EC2_METADATA_DISABLED": "true"}
+        )
         api = model(*script, *clouds.MODEL_OPTIONS.get(provider, ()))
         api.issuer = clouds.add_key(world, web, provider, api.url)
         return api
@@ -61,6 +67,7 @@ def test_the_round_trip_is_counted_and_capped_and_no_credential_enters(
     flags = ["--provider", provider, *(["--model", name] if name else [])]
     record = world.run("agent-start", agent, "-p", "go", "--json", *flags).json
     assert (world.clone / "found.txt").read_text() == "done\n"
+    assert record["hosts_refused"] == []
     world.push()
     assert world.head() == record["commits"][0]["id"]
     assert [request for request in api.requests if request["status"] not in (200, 404)] == []

@@ -398,3 +398,21 @@ def test_opencodes_database_is_divided_by_its_rows(world):
         for folder, _, word in projects:
             found = run(world, "opencode", f"cat ~/{name}* | grep -aoE 'alpha|omega'", folder)
             assert set(found.split()) == {word}
+
+
+@pytest.mark.parametrize("comment", ["", " /* mine */"])
+def test_a_logout_takes_qwens_keys_out_of_its_settings(world, comment):
+    keys = {"BAILIAN_TOKEN_PLAN_API_KEY": "sk-1", "QWEN_CUSTOM_API_KEY_OPENAI_X": "sk-2"}
+    settings = {"env": keys, "security": {"auth": {"apiKey": "sk-3"}}, "ui": {"theme": "mine"}}
+    run(world, "qwen", writing({".qwen/settings.json": json.dumps(settings) + comment}))
+    assert "no login" not in world.sg("logout", "qwen").stderr
+    left = run(world, "qwen", "cat ~/.qwen/settings.json")
+    assert "sk-" not in left and '"theme": "mine"' in left and comment in left
+
+
+def test_a_login_to_qwens_token_plan_is_shared(world):
+    url = "https://token-plan.ap-southeast-1.maas.aliyuncs.com/compatible-mode/v1"
+    plan = {"openai": [{"id": "qwen3", "baseUrl": url, "envKey": "BAILIAN_TOKEN_PLAN_API_KEY"}]}
+    settings = {"env": {"BAILIAN_TOKEN_PLAN_API_KEY": "sk-1"}, "modelProviders": plan}
+    log_in(world, "qwen", {".qwen/settings.json": settings})
+    assert read(world, "qwen", ".qwen/settings.json") == settings

@@ -62,7 +62,9 @@ def test_every_file_parses_and_every_link_leads_to_one(given):
     server = parsed["codex.toml"]["mcp_servers"]["inside"]
     assert "HTTPS_PROXY" in server.pop("env_vars")
     assert server == {"command": "node", "args": ["a b.js"]}
-    assert set(parsed["opencode.json"]["provider"]) == {"anthropic", "openai", "google"}
+    assert set(parsed["opencode.json"]["provider"]) == {
+        *("anthropic", "openai", "google", "amazon-bedrock", "google-vertex", "openrouter", "local")
+    }
     targets = {target for target in image.image_links.values() if not target.startswith(AGENTS)}
     assert targets <= {f"{FILES}/{name}" for name in files}
 

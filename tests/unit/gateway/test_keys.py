@@ -29,11 +29,11 @@ def key(tmp_path):
     ],
 )
 def test_each_providers_header(key, name, line):
-    assert keys.provider_of(name).credential(key(name), "k") == line
+    assert keys.provider_of(key(name)).credential(key(name), "k") == line
 
 
 def test_the_github_token_fetches_and_pushes_only_if_set(key):
-    objection, key = keys.provider_of("github").objection, functools.partial(key, repos=("o/r",))
+    objection, key = keys.BUILT_IN["github"].objection, functools.partial(key, repos=("o/r",))
     assert not objection(key("github"), "/o/r.git/info/refs?service=git-upload-pack")
     assert "push is not set" in objection(key("github"), "/o/r.git/git-receive-pack")
     assert not objection(key("github", push=True), "/o/r.git/git-receive-pack")

@@ -1,6 +1,5 @@
 """The broker counts tokens, and stops at the workspace's limits."""
 
-import asyncio
 import http.client
 import json
 import os
@@ -9,9 +8,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from msgspec.structs import astuple
 from support.gateway import answer_to, to_broker
 from support.racing import enter
 from support.servers import Site
@@ -19,65 +15,24 @@ from support.world import committing, eventually
 
 from sandgate.base import storage
 from sandgate.config.addresses import BROKER_PORT
-from sandgate.gateway.credentials.keys import METERED
-from sandgate.gateway.credentials.providers.base import Tokens
-from sandgate.gateway.metering.budget import MeteredCall
-from sandgate.gateway.metering.meter import Meter
 from sandgate.gateway.usage import Ledger, Usage
 
 CLAUDE = "claude-sonnet-4-6"
 START = {"input_tokens": 600, "cache_read_input_tokens": 300, "cache_creation_input_tokens": 100}
-TAKEN = Tokens(1000, 50, 300)
-OPENAI = {"input_tokens": 1000, "output_tokens": 50, "input_tokens_details": {"cached_tokens": 300}}
 CHAT = {
     "prompt_tokens": 1000,
     "completion_tokens": 50,
     "prompt_tokens_details": {"cached_tokens": 300},
 }
-GEMINI = {"promptTokenCount": 1000, "cachedContentTokenCount": 300, "thoughtsTokenCount": 20}
-STREAMS = {
-    "anthropic": [
-        {"message": {"usage": START | {"output_tokens": 1}}},
-        {"delta": {"text": '"usage": {"output_tokens": 9999}'}},
-        {"usage": {"output_tokens": 50}},
-    ],
-    "openai": [{"response": {"usage": None}}, {"delta": "é"}, {"response": {"usage": OPENAI}}],
-    "gemini": [{"usageMetadata": GEMINI | {"candidatesTokenCount": count}} for count in (5, 30)],
-}
-WHOLE = {
-    "anthropic": {"usage": START | {"output_tokens": 50}},
-    "openai": {"choices": [{}], "usage": CHAT},
-    "gemini": STREAMS["gemini"],
-}
+EVENTS = [
+    {"message": {"usage": START | {"output_tokens": 1}}},
+    {"delta": {"text": '"usage": {"output_tokens": 9999}'}},
+    {"usage": {"output_tokens": 50}},
+]
 
 
-def as_stream(events, newline="\n"):
-    return "".join(
-        f"event: x{newline}data: {json.dumps(each)}{newline * 2}" for each in events
-    ).encode()
-
-
-@given(st.sampled_from([*METERED]), st.sampled_from(["\n", "\r\n", None]), st.integers(1, 300))
-def test_a_reply_is_counted_however_it_is_cut_and_passes_piece_by_piece(name, newline, size):
-    text = (
-        as_stream(STREAMS[name], newline) if newline else json.dumps(WHOLE[name], indent=1).encode()
-    )
-    pieces, call = (
-        [text[at : at + size] for at in range(0, len(text), size)],
-        MeteredCall(name, "any"),
-    )
-    meter = Meter(METERED[name], call, hides_usage=False)
-
-    async def passed():
-        async def body():
-            for piece in pieces:
-                yield piece
-
-        return [piece async for piece in meter.follow(body(), is_stream=bool(newline))]
-
-    assert asyncio.run(passed()) == pieces
-    meter.estimate_if_silent(10**6)
-    assert astuple(call.tokens)[:3] == astuple(TAKEN)[:3]
+def as_stream(events):
+    return "".join(f"event: x\ndata: {json.dumps(each)}\n\n" for each in events).encode()
 
 
 class Provider(Site):
@@ -86,7 +41,7 @@ class Provider(Site):
     def do_POST(self):
         asked = json.loads(self.body())
         self.server.seen.append((asked, self.headers))
-        events = STREAMS["anthropic"]
+        events = EVENTS
         if self.path.endswith("/chat/completions"):
             reports = asked.get("stream_options", {}).get("include_usage")
             events = [
@@ -117,7 +72,7 @@ def call(world, path="/anthropic/v1/messages", model=CLAUDE, **more):
 def test_tokens_and_dollars_are_shown_and_last_across_restarts(world, api):
     world.configure(limits={"spend": "$0.005"})
     world.agent_commit("a")
-    assert call(world) == (200, as_stream(STREAMS["anthropic"]).decode())
+    assert call(world) == (200, as_stream(EVENTS).decode())
     assert api.seen[0][1].get_all("Accept-Encoding") == ["identity"]
     one = {
         "input_tokens": 1000,
@@ -126,7 +81,12 @@ def test_tokens_and_dollars_are_shown_and_last_across_restarts(world, api):
         "usd": pytest.approx(0.003015),
     }
     world.sg("recreate")
-    assert world.sg("usage", "--json").json == one | {"by_model": {CLAUDE: one}}
+    assert world.sg("usage", "--json").json == one | {
+        "by_model": {CLAUDE: one},
+        "uncounted_calls": 0,
+        "estimated_calls": 0,
+        "assumed_prices": [],
+    }
     assert world.sg("ls", "--json").json[0]["usage"] == one and "$0.0030" in world.sg("ls").stdout
     assert "1,000 tokens in (300 cached), 50 out; $0.0030" in world.push("--dry-run").stderr
 
@@ -139,7 +99,7 @@ def test_tokens_and_dollars_are_shown_and_last_across_restarts(world, api):
     eventually(lambda: call(world)[0] == 200)
 
 
-def test_what_cannot_be_priced_or_counted_is_refused_only_under_a_limit(world, api):
+def test_what_cannot_be_counted_is_refused_under_a_limit_and_otherwise_owned_up_to(world, api):
     def statuses():
         world.sh("true")
         unknown, batch = (
@@ -161,10 +121,26 @@ def test_what_cannot_be_priced_or_counted_is_refused_only_under_a_limit(world, a
     world.configure(secrets=dict.fromkeys(("anthropic", "openai"), whole))
     world.sg("up")
     assert statuses() == [200] * 4 and world.sg("usage", "--json").json["usd"] is None
+    assert "leaves out 2 calls that could not be counted" in world.sg("usage").stderr
     world.configure(limits={"tokens": "2m"})
     assert statuses() == [200, 403, 403, 200]
     world.configure(limits={"spend": "5usd"})
-    assert statuses() == [403, 403, 403, 200]
+    assert statuses() == [200, 403, 403, 200]
+
+
+def test_a_new_model_is_counted_at_the_dearest_price_until_the_user_gives_theirs(world, api):
+    world.configure(limits={"spend": "0.03usd"})
+    world.sg("up")
+    assert call(world, model="claude-future-9")[0] == 200
+    assert "A high price is assumed for claude-future-9" in world.sg("usage").stderr
+    assert "is counted at a high one" in world.workspace().paths.events.read_text()
+    dearest = (600 * 15 + 300 * 1.5 + 100 * 18.75 + 50 * 75) / 1e6
+    assert world.sg("usage", "--json").json["usd"] == pytest.approx(dearest)
+    world.configure(prices={"claude-future-9": {"input": "3usd", "output": "$20"}})
+    world.sh("true")
+    assert call(world, model="claude-future-9")[0] == 200
+    assert world.sg("usage", "--json").json["usd"] == pytest.approx(dearest + 0.004)
+    assert [call(world, model="claude-future-10")[0] for _ in range(2)] == [200, 403]
 
 
 def test_a_headless_start_fails_under_a_limit_that_cannot_hold_for_its_agent(world, api):

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from support.gateway import answer_to, through_tls, to_broker, to_proxy
 from support.servers import GitServer, Site
 
+from sandgate.agents import models
 from sandgate.agents.registry import BUILT_IN
 from sandgate.config.addresses import BROKER_PORT, PROXY_PORT
 from sandgate.config.load import load
+from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import rules
 
 
@@ -253,13 +255,18 @@ def test_an_agent_with_a_key_gets_none_of_the_hosts_of_its_logins(world, name):
     agent = BUILT_IN[name]
 
     def reachable(**settings):
-        policy = policy_of(world, agent.hosts, (), agent.keys_instead_of_hosts, **settings)
+        world.configure(**settings)
+        chosen = load(world.home, None).settings
+        hosts = models.own_hosts(agent, keys.all_keys(world.home, chosen), chosen)
+        policy = policy_of(world, hosts, ())
         return {
             policy.check_name(rule.host.replace("*", "a"), 443, 0).allowed for rule in agent.hosts
         }
 
     assert reachable(network={"presets": ["agent"]}) == {True}
     assert reachable(secrets={agent.keys[0]: {"from_env": "KEY"}}) == {False}
+    assert reachable(provider="login") == {True}
+    assert reachable(provider="local", secrets={}) == {False}  # No login stands in for it.
 
 
 def test_an_accounts_connected_apps_are_refused_whatever_is_allowed(world):

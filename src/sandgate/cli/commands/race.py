@@ -93,7 +93,7 @@ def race_command(
     \b
     Examples:
       sandgate race --agents claude,codex -p "Fix the login" --check "npm test"
-      sandgate race --agents claude,claude --model opus,sonnet -p "Fix it" --check "npm test"
+      sandgate race --agents pi,pi --model A,B -p "Fix it" --check "npm test"
       sandgate race --clear
     """
     here = context()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # Seconds between checks for room. A waiting call polls, because room can also come from the end of
 # another workspace's call or from a change of the limit.
 _POLL_INTERVAL = 0.05
+_RECORD_DELAY = 0.003
 
 
 class CapReached(Exception):
@@ -141,17 +142,20 @@ class Budget:
         if has_ended:
             self.ledger.uncounted_calls += call.cost is Cost.UNKNOWN
             self.ledger.estimated_calls += call.cost is Cost.TOKENS and not call.is_up_to_date
-            for model in bill.assumed_prices:
-                self._note_assumed_price(model)
+        for model in bill.assumed_prices:
+            self._note_assumed_price(model)
         self._on_spent(usage.total(additions), has_ended)
 
     def _on_report(self, call: MeteredCall) -> None:
         """Records a call's tokens as soon as they are reported, since this process may be killed.
 
-        If the price table is still loading, they are recorded when it has loaded.
+        The reply goes first, since a record takes a millisecond.
         """
+        asyncio.get_running_loop().call_later(_RECORD_DELAY, self._record_progress, call)
+
+    def _record_progress(self, call: MeteredCall) -> None:
         if not self.load_prices().done():
-            self.load_prices().add_done_callback(lambda _: self._on_report(call))
+            self.load_prices().add_done_callback(lambda _: self._record_progress(call))
         elif call in self._under_way:
             self._record(call, has_ended=False)
 

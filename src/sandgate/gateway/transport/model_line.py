@@ -216,7 +216,9 @@ class ModelLine:
         async with AsyncExitStack() as memory:
             if route:
                 size = int(http.value_of(request, b"content-length") or MAX_REQUEST)
-                await memory.enter_async_context(self._room_in_memory(min(size, MAX_REQUEST)))
+                size = min(size, MAX_REQUEST)
+                await memory.enter_async_context(self._room_in_memory(size))
+                stream.expect(size)
                 call = await self._read_call(key, route, target, requests)
             url = provider_for(key).url_for(key, target, call.metered.model if call else "")
             exchange = _Exchange(

@@ -154,6 +154,13 @@ class Stream(Channel):
             self._unacknowledged = 0
         return data
 
+    def expect(self, size: int) -> None:
+        """Lets the peer send `size` more bytes without a pause. The caller has room for them."""
+        if size > INITIAL_WINDOW:
+            self._tunnel.send(WINDOW, 0, self.number, size)
+            self._receive_window += size
+            self._unacknowledged -= size
+
     async def read_exactly(self, size: int) -> bytes:
         data = bytearray()
         while len(data) < size:

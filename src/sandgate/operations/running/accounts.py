@@ -166,8 +166,7 @@ def logout(context: Context, name: str, workspace: str | None) -> Deleted:
         return Deleted(agent.name, loaded.settings.profile, anything=found)
     ws = find_or_make(context, workspace)
     with entry.enter(ws, context.reporter, agent=agent.name) as session:
-        paths = [f"{AGENT_VOLUME}/{file}" for file in agent.credentials]
-        result = session.control.run(["rm", "-fv", *paths])
+        result = session.control.run(keeper.erase_command(agent))
     if result.code:
         raise SandgateError(f"cannot delete the login: {result.message}", "use `sandgate recreate`")
     return Deleted(agent.name, loaded.settings.profile, anything=bool(result.out))

@@ -143,6 +143,8 @@ def choose(
         return _choose_last(context, agent, workspace, provider, model)
     loaded = context.settings()
     found = registry.get(loaded.settings, agent)
+    if provider:  # A slip of the pen must not cost a new workspace.
+        models.require_provider_fits(found, keys.all_keys(context.home, loaded.settings), provider)
     return ChosenAgent(
         find_or_make(context, workspace, branch), loaded, found, None, provider, model
     )

@@ -37,6 +37,7 @@ _UNPACK_AND_RUN = 'cd "$(mktemp -d)" && head -c "$1" | tar -x --no-same-owner &&
 def _task_as_json(agent: Agent, task: str, **more: object) -> str:
     about_agent = {
         "login_fields": agent.login_fields,
+        "keys_in_settings": agent.keys_in_settings,
         "renewed_logins": agent.renewed_logins,
         "logins_add_up": agent.logins_add_up,
         "credentials": agent.credentials,
@@ -55,6 +56,11 @@ def follower_command(agent: Agent, *, once: bool) -> list[str]:
     """
     task = "follow-once" if once else "follow"
     return [PYTHON, "-IS", f"{PROGRAMS}/profiles", _task_as_json(agent, task)]
+
+
+def erase_command(agent: Agent) -> list[str]:
+    """The command that removes a login from a sandbox's volume, and prints something if it did."""
+    return [PYTHON, "-IS", f"{PROGRAMS}/profiles", _task_as_json(agent, "erase")]
 
 
 class KeeperResult(Struct):

@@ -47,7 +47,10 @@ class Report(Struct):
         self.model = model if isinstance(model, str) and model else self.model
         self.terms |= terms
         counts = usage if isinstance(usage, dict) else {}
-        self.usage |= {name: value for name, value in counts.items() if value}
+        # Some servers send a zero for each count that an event does not update.
+        for name, value in counts.items():
+            if value or (value is not None and name not in self.usage):
+                self.usage[name] = value
         return any(counts.values())
 
 

@@ -20,10 +20,11 @@ class Local(ModelProvider):
         Route(r"(/v1)?/messages/count_tokens", MESSAGES, Cost.NOTHING),
         Route(r"(/v1)?/(responses|(chat/)?completions|embeddings)", OPENAI),
     )
-    model_list = r"(/v1)?/models"  # Below this, llama.cpp has routes that are no part of the list.
+    model_list = r"(/v1)?/models|/props"  # At the latter, llama.cpp says how long a context may be.
 
     def url_for(self, key: Key, target: str, model: str = "") -> str:
-        return f"{key.upstream.removesuffix('/v1')}/v1{target.removeprefix('/v1')}"
+        server = key.upstream.removesuffix("/v1")
+        return server + (target if target == "/props" else f"/v1{target.removeprefix('/v1')}")
 
     def own_hosts(self, key: Key) -> Sequence[str]:
         return ()

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
 from sandgate.base.serialization import Json
@@ -36,6 +38,8 @@ _ACCOUNT_MEMBERS = {
 _ADDRESS_IN_TEXT = re.compile(r"(?i)https?://[^\s\"'<>`)\]]+")
 _OPENROUTERS_CLOSED_TOOLS = r"openrouter:(web_search|datetime)$"  # They open no chosen address.
 _MAX_DEPTH = 100
+# Most of a conversation is these. They name nothing, so the walk skips them for speed.
+_COMMON_TEXTS = {"type", "role", "text", "content", "id", "name", "tool_use_id", "call_id"}
 
 
 class ProviderTools(Struct):
@@ -63,13 +67,23 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
     return members
 
 
+def _parse_compact(body: bytes) -> object:
+    """A quicker way for JSON as agents write it. If it encodes to the same bytes, none was lost."""
+    with suppress(ValueError, msgspec.MsgspecError):
+        parsed = msgspec.json.decode(body)
+        return parsed if msgspec.json.encode(parsed) == body else None
+    return None
+
+
 def parse(body: bytes) -> Json | None:
     """Parses a request's body. Returns None unless it is a JSON object with no repeated member.
 
     With a repeated member, the provider might use another value than the one that was checked.
     """
     try:
-        parsed = json.loads(body.decode(), object_pairs_hook=_without_repeats)
+        parsed = _parse_compact(body) or json.loads(
+            body.decode(), object_pairs_hook=_without_repeats
+        )
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
@@ -99,8 +113,11 @@ def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> No
     if not isinstance(value, dict):
         return
     kind = str(value.get("type", "")) if depth else ""
-    _note_tool(kind, value, found)
+    if kind.startswith(("web_", "openrouter:")):
+        _note_tool(kind, value, found)
     for written, member in value.items():
+        if written in _COMMON_TEXTS and isinstance(member, str):
+            continue
         name = written.casefold().replace("_", "")  # Gemini accepts snake_case and camelCase.
         if name in _FREE_FORM or member is None or _HISTORY_MEMBERS.get(kind) == written:
             continue
