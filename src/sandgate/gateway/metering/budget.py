@@ -93,6 +93,14 @@ class Budget:
         if self.most_tokens and spent.tokens >= self.most_tokens:
             raise CapReached(f"{whose} reached limits.tokens, which is {self.most_tokens:,}")
 
+    def _fits(self, most: Amount) -> bool:
+        fits_tokens = not self.most_tokens or most.tokens <= self.most_tokens
+        return fits_tokens and (not self.most_usd or most.usd <= self.most_usd)
+
+    def _share_reservation(self) -> None:
+        if self._shared.has_others:
+            self._shared.reserve(self._reserved())
+
     def _try_to_begin(self, call: MeteredCall) -> bool:
         """Starts the call if its worst case fits within the limits. Returns whether it did.
 
@@ -103,19 +111,16 @@ class Budget:
             spent += Amount.spent(self.ledger)
             self._require_room(spent)
             reserved += self._reserved()
-            most = spent + reserved + self._reserved_by(call)
-            fits_tokens = not self.most_tokens or most.tokens <= self.most_tokens
-            fits_usd = not self.most_usd or most.usd <= self.most_usd
-            if reserved.tokens and not (fits_tokens and fits_usd):
+            if reserved.tokens and not self._fits(spent + reserved + self._reserved_by(call)):
                 return False
             self._under_way.add(call)
-            self._shared.reserve(self._reserved())
+            self._share_reservation()
         return True
 
     async def _wait_for_room(self, call: MeteredCall) -> None:
         async with self._queue:
             while self.is_limited:
-                if self.most_usd:
+                if self.most_usd and not self.load_prices().done():
                     await asyncio.shield(self.load_prices())
                 if self._try_to_begin(call):
                     return
@@ -179,5 +184,4 @@ class Budget:
             self._under_way.discard(call)
             if call.is_charged:
                 self._record(call, has_ended=True)
-            if self._shared.has_others:
-                self._shared.reserve(self._reserved())
+            self._share_reservation()

@@ -81,12 +81,13 @@ class RequestReader:
 
     async def body(self, most: int) -> bytes:
         await self.invite_body()
-        whole = bytearray()
+        parts, size = [], 0
         while part := await self.body_part():
-            whole += part
-            if len(whole) > most:
+            parts.append(part)
+            size += len(part)
+            if size > most:
                 raise Refusal(413, f"Sandgate refuses a request of over {show_size(most)} here")
-        return bytes(whole)
+        return b"".join(parts)
 
     async def relay(
         self, request: h11.Request, head: bytes, link: Link, start: bytes = b""

@@ -155,7 +155,8 @@ class ModelLine:
         # A write fails if the server has answered early and closed. The client should still get
         # that answer.
         with logs.ignoring(OSError):
-            await link.write(_head(exchange, credential) + exchange.outgoing.body)
+            await link.write(_head(exchange, credential))
+            await link.write(exchange.outgoing.body)
             was_sent = is_charged = True
         try:
             head = await reply.head()

@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from contextlib import suppress
 
-import msgspec
 from msgspec import Struct
 
 from sandgate.base.serialization import Json
@@ -67,23 +65,13 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
     return members
 
 
-def _parse_compact(body: bytes) -> object:
-    """A quicker way for JSON as agents write it. If it encodes to the same bytes, none was lost."""
-    with suppress(ValueError, msgspec.MsgspecError):
-        parsed = msgspec.json.decode(body)
-        return parsed if msgspec.json.encode(parsed) == body else None
-    return None
-
-
 def parse(body: bytes) -> Json | None:
     """Parses a request's body. Returns None unless it is a JSON object with no repeated member.
 
     With a repeated member, the provider might use another value than the one that was checked.
     """
     try:
-        parsed = _parse_compact(body) or json.loads(
-            body.decode(), object_pairs_hook=_without_repeats
-        )
+        parsed = json.loads(body.decode(), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
