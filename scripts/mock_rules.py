@@ -20,7 +20,9 @@ MESSAGES = {
     **dict.fromkeys(("messages", "tools", "stop_sequences", "mcp_servers"), list),
     **dict.fromkeys(("metadata", "thinking", "tool_choice", "output_config"), dict),
     **dict.fromkeys(("cache_control", "context_management", "compaction", "diagnostics"), dict),
-    **dict.fromkeys(("system", "container", "fallbacks", "thread"), object),
+    **dict.fromkeys(("system", "container", "fallbacks", "thread", "prefill"), object),
+    **dict.fromkeys(("billing_policy", "fallback_credit_token", "resumption"), object),
+    "server_timeout_minutes": NUMBER,
     "stream": bool,
 }
 _OPENAI = {
@@ -39,6 +41,7 @@ RESPONSES = {
     **dict.fromkeys(("max_output_tokens", "max_tool_calls"), int),
     **dict.fromkeys(("reasoning", "text", "prompt", "access_programs"), dict),
     **dict.fromkeys(("include", "context_management"), list),
+    **dict.fromkeys(("background_options", "storage_routing", "image"), object),
     "input": (str, list),
     "conversation": (str, dict),
     "background": bool,

@@ -5,6 +5,7 @@ import json
 import pytest
 from support import clouds
 from support.agents import COMMIT, SEARCH
+from support.llama import Llama
 from support.tiers import in_ci
 from support.world import eventually
 
@@ -106,3 +107,25 @@ def test_the_agent_goes_on_once_an_expired_login_is_renewed(world, provider_for,
     clouds.sso_login(world)
     assert world.sg("wait", "--json").json["commits"][0]["subject"] == "From the agent"
     assert counted(world) == api.usage
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("agent", "arguments"),
+    [
+        ("pi", ()),  # Chat Completions.
+        ("claude", ("--tools", "", "--system-prompt", "Be brief.")),  # Anthropic's Messages.
+        ("codex", ("-c", 'instructions="Be brief."')),  # Responses.
+    ],
+)
+def test_a_real_model_is_counted_as_its_server_counts_it(world, closing, agent, arguments):
+    """The arguments keep the agents' prompts within the small model's context."""
+    server = closing(Llama(world.root / "llama.log"))
+    world.sg("secret", "add", "local", "--upstream", server.url)
+    said = world.run("agent-start", agent, "-p", "What is the capital of France?", "--", *arguments)
+    world.sg("tell", "And of Spain?")
+    usage, metrics = counted(world), server.metrics
+    print(said.stdout, usage, metrics)
+    assert said.stdout.strip() and usage["cached_tokens"]
+    assert usage["input_tokens"] - usage["cached_tokens"] == metrics["prompt_tokens_total"]
+    assert usage["output_tokens"] == metrics["tokens_predicted_total"]

@@ -33,7 +33,7 @@ class Provider(Site):
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\none" * 2)
         else:
             self.reply(self.body())
-            self.close_connection = do == "close"
+            self.close_connection |= do == "close"
 
 
 @pytest.fixture
@@ -60,8 +60,9 @@ def test_one_keys_model_calls_share_a_link_and_each_is_logged(world, api):
     for path in ("anthropic/v1/messages", "openai/v1/responses", "anthropic/v1/files") * 2:
         assert call(world, path=f"/{path}", Connection="close")[0] == 200
     assert links(api) == [0, 1, 2, 0, 1, 3]
+    eventually(lambda: len(world.sg("net", "log", "--json").stdout.splitlines()) == 6)
     logged = [json.loads(row) for row in world.sg("net", "log", "--json").stdout.splitlines()]
-    assert len(logged) == 6 and all(100 < entry["sent"] < 300 for entry in logged)
+    assert all(100 < entry["sent"] < 300 for entry in logged)
     world.sg("deny", api.rule)
     assert call(world)[0] == 403 and len(api.seen) == 6
 

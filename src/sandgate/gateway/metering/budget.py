@@ -138,6 +138,8 @@ class Budget:
 
     def _record(self, call: MeteredCall, *, has_ended: bool) -> None:
         bill = self._biller.bill(call, has_ended=has_ended)
+        if bill.by_model == call.recorded and not has_ended:
+            return
         additions = []
         for model in {**call.recorded, **bill.by_model}:
             now, before = (each.get(model, Usage()) for each in (bill.by_model, call.recorded))
@@ -163,6 +165,14 @@ class Budget:
             self.load_prices().add_done_callback(lambda _: self._record_progress(call))
         elif call in self._under_way:
             self._record(call, has_ended=False)
+
+    async def counted(self, call: MeteredCall, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """Yields the reply, which ends only once the ledger has what it has reported."""
+        async for data in body:
+            yield data
+        if call in self._under_way:
+            await asyncio.shield(self.load_prices())
+            self._record_progress(call)
 
     def note_uncounted(self) -> None:
         """Notes a request that is no model call but may cost something, such as a batch."""

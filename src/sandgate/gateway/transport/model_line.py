@@ -145,6 +145,7 @@ class ModelLine:
         await exchange.memory.aclose()
         if call and status == HTTPStatus.OK:
             body = call.meter.follow(body, http.value_of(head, b"content-type"))
+            body = self._budget.counted(call.metered, body)
         await http.pass_on(exchange.stream, exchange.request, head, body)
         return True
 
