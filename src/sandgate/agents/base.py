@@ -142,6 +142,7 @@ class Agent:
     makers: Mapping[str, Sequence[str]] = {}
     usual_models: Mapping[str, str] = {}  # For each key with which the agent has no default.
     takes_model = True
+    mixes_providers = False  # It can use any of its keys and logins, and switch between them.
     state: Sequence[str] = ()  # Folders that are kept in the agent's own volume.
     seeds: Mapping[str, str] = {}  # Files that are written only where the user has none.
     seed_links: Mapping[str, str] = {}  # Links that are made only where the user has nothing.

@@ -162,6 +162,7 @@ class OpenCode(Agent):
         *COPILOT_HOSTS,
     )
     keys = tuple(_PROVIDERS)
+    mixes_providers = True
     state = (_CONFIG, ".local/share/opencode", ".local/state/opencode")
 
     seeds = {f"{_CONFIG}/package-lock.json": _LOCK_FILE}

@@ -101,6 +101,7 @@ class Pi(Agent):
         *COPILOT_HOSTS,
     )
     keys = tuple(_PROVIDERS)
+    mixes_providers = True
     usual_models = {
         "bedrock": "global.anthropic.claude-sonnet-4-6"
     }  # Its own works only in the US.

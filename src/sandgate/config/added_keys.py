@@ -13,6 +13,9 @@ from sandgate.config.schema import Secret
 class AddedKey(Struct):
     source: tuple[str | None, tuple[str, ...], str | None]  # The fields of a Source.
     api: dict[str, str] = {}  # Further fields of a Secret, such as `upstream` or `region`.
+    # False in a record from before the name became a built-in provider's. Such a key stays what the
+    # user added it as.
+    may_be_built_in: bool = False
 
 
 class Store(Struct):

@@ -121,7 +121,7 @@ Duration = A[int, Scalar("duration", units.parse_duration, units.show_duration)]
 Dollars = A[float, Scalar("dollars", units.parse_dollars, _write_dollars)]
 Rate = A[float, Scalar("dollars", units.parse_price, _write_dollars)]
 MODEL = _matching(
-    "model", r"[\w~@][\w.:/@~+\[\]-]{0,199}", "write a model's name as its provider does"
+    "model", r"[\w~@/.][\w.:/@~+\[\]-]{0,199}", "write a model's name as its provider does"
 )
 ModelName = A[str, MODEL]
 Region = A[str, _matching("region", r"[a-z][a-z0-9-]{1,30}", "write one such as eu-west-1")]

@@ -142,6 +142,7 @@ def test_an_agents_web_search_reaches_its_provider(world, model, agent, tool, ar
 def test_codex_keeps_its_web_search_and_remote_compaction_with_a_key(world, model):
     api = model("true", "--marker", "web__run", "--marker", "compaction_trigger")
     api.serve(world, "openai")
+    world.configure(limits={"tokens": 10_000})  # Compacting by itself, it would never finish.
     early = ("-c", "model_auto_compact_token_limit=500")
     world.run("agent-start", "codex", "-p", "go", "--", *early, code=None)
     assert all(
@@ -150,19 +151,29 @@ def test_codex_keeps_its_web_search_and_remote_compaction_with_a_key(world, mode
 
 
 @pytest.mark.full
-def test_claudes_fast_mode_works_with_a_key_and_costs_double(world, model):
+def test_claudes_fast_mode_works_with_a_key_and_costs_double(world, model, terminal):
     api = model("true", "--marker", '"speed":"fast"')
     api.serve(world, "anthropic")
-    fast = ("--model", "claude-opus-5-5", "--", "--settings", '{"fastMode": true}')
-    usage = world.run("agent-start", "claude", "-p", "go", "--json", *fast).json["usage"]
-    assert [request["markers"] for request in api.requests] == [{'"speed":"fast"': True}] * 2
-    assert usage["usd"] == pytest.approx(2 * 2 * (700 * 4 + 300 * 0.2 + 50 * 20) / 1e6)
+    screen = terminal(world)
+    screen.type("agent-start claude --model claude-opus-5-5")
+    screen.wait(PROMPTS["claude"])
+    for text, answer in (("/fast on", "Fast mode ON"), ("go", "MOCK_DONE")):
+        screen.keys("-l", text)
+        eventually(lambda a=answer: (screen.keys("Enter"), a in screen.screen)[1], 30, pause=0.5)
+    world.sg("stop")
+    fast = sum(all(request["markers"].values()) for request in api.requests)
+    usual = world.sg("usage", "--json").json["by_model"]["claude-opus-5-5"]
+    calls = usual["output_tokens"] // 50
+    assert fast and usual["usd"] == pytest.approx(
+        (calls + fast) * (700 * 4 + 300 * 0.2 + 50 * 20) / 1e6
+    )
 
 
 @pytest.mark.full
-def test_copilots_login_asks_for_a_device_code(world):
-    said = world.sg("login", "copilot", code=1).text
-    assert "github.com" in said and "/login/device/code" in said
+def test_copilots_login_asks_for_a_device_code_even_on_a_terminal(world, terminal):
+    screen = terminal(world)
+    screen.type("sandgate login copilot")
+    assert "https://github.com/login/device/" in screen.wait("Login failed")
 
 
 def test_codex_cannot_turn_an_accounts_apps_on(world):

@@ -2,6 +2,7 @@
 
 import pytest
 from support.local_backend import TOOL_PATH
+from support.world import eventually
 
 from sandgate.agents.registry import BUILT_IN
 
@@ -33,12 +34,29 @@ def test_the_choice_lasts_for_a_conversation_and_no_longer(world):
     assert shown(world, "--continue", "--model", "c/d") == ["openrouter", "c/d"]
     assert shown(world, "claude") == ["anthropic"]
     assert shown(world, "claude", "--provider", "login") == []
+    eventually(lambda: world.agent("echo $ANTHROPIC_API_KEY$ANTHROPIC_AUTH_TOKEN"))
     world.configure(provider="local")
     assert shown(world, "claude") == ["local", "mock"]  # The server's only model.
     world.sg("stop")
     world.run("agent-start", "-p", SHOW, "--provider", "openrouter", "--detach", "--no-wait")
     world.sg("wait")
     assert "openrouter" in world.sg("logs").stdout
+
+
+def test_a_key_that_is_named_later_does_not_take_a_conversation_over(world):
+    secrets = world.settings["secrets"]
+    world.configure(secrets={"local": secrets["local"]})
+    assert shown(world, "claude", "--model", "/models/small") == ["local", "/models/small"]
+    world.configure(secrets=secrets)
+    assert world.sg("tell", SHOW).stdout.split() == ["local", "/models/small"]
+
+
+def test_a_key_that_cannot_be_read_stops_only_the_run_that_needs_it(world):
+    world.configure(secrets=world.settings["secrets"] | {"anthropic": {"from_env": "UNSET"}})
+    refused = world.run("agent-start", "claude", "-p", SHOW, code=1)
+    assert "cannot get the key 'anthropic'" in refused.stderr and not refused.stdout
+    assert shown(world, "claude", "--provider", "openrouter") == ["openrouter"]
+    assert shown(world, "claude", "--provider", "login") == []
 
 
 def test_a_projects_choice_needs_trust(world):

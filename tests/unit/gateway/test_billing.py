@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 
 import mock_aws
 import pytest
@@ -14,6 +15,7 @@ from sandgate.config.schema import Price, Secret, Settings
 from sandgate.gateway import usage
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.metering.budget import Budget
+from sandgate.gateway.metering.shared_cap import Amount
 from sandgate.gateway.transport import model_calls
 from sandgate.gateway.usage import Ledger
 
@@ -51,6 +53,9 @@ def whole(reply):
 
 class Alone:
     has_others = False
+
+    def others(self):
+        return nullcontext((Amount(), Amount()))
 
 
 class Workspace:
@@ -254,3 +259,30 @@ def test_a_local_model_costs_nothing_unless_the_user_prices_it(ws):
     ws.budget.own_prices = {"gpt-5.4": Price(input=2, output=10, cache_read=0)}
     ws.call("local/v1/chat/completions", {"model": "gpt-5.4"}, whole({"usage": CHAT}))
     assert ws.total.usd == dollars(700 * 2 + 50 * 10)
+
+
+def test_an_interrupted_call_on_openrouter_costs_what_the_last_one_did(ws):
+    ws.budget.most_usd, request = 5, {"model": "new/model", "input": "x" * 200_000}
+    ws.call(
+        "openrouter/v1/responses", request, whole({"usage": {"input_tokens": 50_000, "cost": 0.01}})
+    )
+    ws.call("openrouter/v1/responses", request, b"", SSE)
+    assert (ws.total.usd, ws.ledger.assumed_prices) == (pytest.approx(0.02), [])
+
+
+@pytest.mark.parametrize(
+    "reported",
+    [{"total_tokens": 9}, {"input_tokens": 9, "input_tokens_details": {"cached_tokens": -1}}],
+)
+def test_usage_that_cannot_be_read_is_estimated(ws, reported):
+    ws.call(
+        "openai/v1/responses", {"model": "gpt-5.4", "input": "x" * 4000}, whole({"usage": reported})
+    )
+    assert ws.total.input_tokens >= 1000 and ws.ledger.estimated_calls == 1
+
+
+def test_the_users_price_still_has_tiers_and_search_fees(ws):
+    ws.budget.own_prices = {"mine": Price(input=2, output=10)}
+    used = {"input_tokens": 1000, "speed": "fast", "server_tool_use": {"web_search_requests": 3}}
+    ws.call("anthropic/v1/messages", {"model": "mine"}, whole({"usage": used}))
+    assert ws.total.usd == dollars(2 * 1000 * 2 + 3 * 10_000)

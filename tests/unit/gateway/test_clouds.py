@@ -100,6 +100,7 @@ def test_openrouter_is_not_told_to_fetch_pages_or_use_a_preset(world, serve):
         ({"tools": [{"type": "openrouter:web_fetch", "name": "a"}]}, 403),
         ({"model": "z-ai/glm-5@preset/mine"}, 403),
         ({"preset": "mine"}, 403),
+        ({"models": ["@preset/mine"]}, 403),
         ({"file": {"file_data": "https://example.invalid/a.pdf"}}, 403),
     ):
         assert call(world, "openrouter", more)[0] == status, more
@@ -136,6 +137,8 @@ def test_keys_that_aws_calls_expired_are_read_again(world, model):
     status, text = call(world, "bedrock")
     assert status == 503 and "aws configure" in text and len(api.requests) == 1
     assert check_of(world, "bedrock")["status"] == "fail"
+    world.sg("secret", "add", "bedrock")  # The user says to try the same keys again.
+    assert call(world, "bedrock")[0] == 503 and len(api.requests) == 3
     clouds.aws_keys(world, "AKIA2")
     eventually(lambda: call(world, "bedrock")[0] == 200)
 
@@ -152,6 +155,34 @@ def test_secret_add_gives_a_running_sandbox_the_keys_that_were_exported_since(wo
         ["grep", "-rl", clouds.AWS_SECRET, world.home.state], capture_output=True
     )
     assert stored.stdout == b""
+
+
+def test_secret_add_pins_the_profile_and_takes_a_new_profiles_region(world, model):
+    api = model("true", *clouds.MODEL_OPTIONS["bedrock"])
+    clouds.aws_keys(world, "AKIA1")
+    keys_of_prod = f"aws_access_key_id = PROD\naws_secret_access_key = {clouds.AWS_SECRET}\n"
+    config = f"[default]\nregion = us-east-1\n[profile prod]\nregion = eu-west-1\n{keys_of_prod}"
+    world.write({".aws/config": config}, world.user_home)
+    world.sg("secret", "add", "bedrock", "--upstream", api.url)
+    world.sg("up", env={"AWS_PROFILE": "prod"})
+    call(world, "bedrock")
+    world.sg("secret", "add", "bedrock", "--aws-profile", "prod")
+    call(world, "bedrock")
+    signers = [request["key"].split("/")[0:3:2] for request in api.requests]
+    assert signers == [["AKIA1", "us-east-1"], ["PROD", "eu-west-1"]]
+
+
+def test_an_earlier_call_of_a_tool_in_bedrocks_own_format_is_only_history(world, serve):
+    serve("bedrock")
+    used = {"toolUse": {"name": "fetch", "input": {"url": "http://localhost:3000", "file_id": "1"}}}
+    result = {"toolResult": {"content": [{"json": {"uri": "file:///a.py"}}]}}
+    stored = {"image": {"source": {"s3Location": {"uri": "s3://bucket/secret.png"}}}}
+    for blocks, status in (([used, result], 200), ([stored], 403)):
+        body = json.dumps({"messages": [{"role": "user", "content": blocks}]})
+        path = "/bedrock/model/us.amazon.nova/converse-stream"
+        connection = to_broker(world)
+        connection.request("POST", path, body)
+        assert connection.getresponse().status == status
 
 
 def test_a_bedrock_api_key_is_sent_as_it_is(world, model):
@@ -248,3 +279,13 @@ def test_a_key_that_the_user_describes_under_a_built_in_name_stays_as_described(
     secret = Secret(upstream="https://a.test/api/v1", meter="openai")
     key = keys.all_keys(Home.under(tmp_path), Settings(secrets={"local": secret}))["local"]
     assert (key.meter, key.source.from_keyring, key.built_in) == ("openai", "local", "")
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_key_that_was_added_before_its_name_was_built_in_stays_what_it_was(tmp_path, name):
+    home = Home.under(tmp_path)
+    added = {name: {"source": [None, [], name], "api": {"upstream": "https://a.test"}}}
+    home.make(home.state)
+    home.keys.write_text(json.dumps({"format": 1, "added": added, "revoked": {}}))
+    key = keys.all_keys(home, Settings())[name]
+    assert (key.meter, key.built_in, key.source.from_keyring) == (None, "", name)

@@ -5,7 +5,7 @@ import socket
 import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import psutil
 import pytest
@@ -26,6 +26,11 @@ class Provider(Site):
             self.close_connection = True
             return
         self.server.seen.append((peer, self.headers))
+        if do == "work, then hang up":
+            self.body()
+            self.server.go.wait(60)
+            self.close_connection = True
+            return
         if do == "leave the body unread":
             self.reply(b"no", 400)
         elif do == "answer twice":
@@ -40,6 +45,7 @@ class Provider(Site):
 def api(world, web):
     tls = certificate(world.root)
     server = web("127.0.0.1", handler=Provider, tls=tls)
+    server.go = threading.Event()
     key = {"from_command": "echo made-up", "upstream": server.url, "api": "full"}
     world.configure(secrets=dict.fromkeys(("anthropic", "openai"), key))
     world.sg("up", env={"SSL_CERT_FILE": str(tls[0])})
@@ -73,6 +79,27 @@ def test_no_request_runs_into_another(world, api, do):
     assert call(world, do)[0] == (400 if "unread" in do else 200)
     assert call(world, text="mine") == (200, '{"text": "mine"}')
     assert links(api)[-1] == 1
+
+
+def test_a_call_that_was_delivered_is_counted_and_not_sent_again(world, api):
+    call(world)
+    threading.Timer(1, api.go.set).start()
+    with pytest.raises(OSError):
+        call(world, "work, then hang up")
+    assert len(api.seen) == 2
+    eventually(lambda: world.sg("usage", "--json").json["estimated_calls"] == 2)
+
+
+def test_calls_of_unknown_length_keep_no_other_waiting(world, api):
+    with ExitStack() as held:
+        for _ in range(5):
+            slow = held.enter_context(closing(to_broker(world)))
+            slow.request(
+                "POST", "/anthropic/v1/messages", iter([b"{}"]), {"X-Do": "work, then hang up"}
+            )
+        eventually(lambda: len(api.seen) == 5)
+        assert call(world)[0] == 200
+        api.go.set()
 
 
 def test_the_sandbox_has_no_say_in_where_a_request_ends(world, api):

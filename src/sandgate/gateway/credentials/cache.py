@@ -13,6 +13,7 @@ from sandgate.gateway.credentials.key import Credential
 # Seconds before a failed read is tried again. A source may prompt the user to unlock it, and a
 # flood of requests must not repeat that prompt.
 _RETRY_PAUSE = 2
+_REJECTION_SECONDS = 120  # Then a rejected value is tried again, since the provider may have erred.
 
 
 class CachedCredential:
@@ -29,7 +30,8 @@ class CachedCredential:
         self._attempt: asyncio.Task[Credential] | None = None
         self._retry_at = 0.0
         self._lifetime = lifetime or math.inf
-        self._rejected: dict[str, SandgateError] = {}  # What to raise if a read gives that value.
+        # For each value that the provider has rejected: until when to raise which error.
+        self._rejected: dict[str, tuple[float, SandgateError]] = {}
         # Unlike the monotonic clock, the wall clock keeps running while a laptop sleeps.
         self._read_at = time.time()
 
@@ -38,7 +40,9 @@ class CachedCredential:
             credential = await asyncio.to_thread(self._read)
         finally:
             self._retry_at = time.monotonic() + _RETRY_PAUSE
-        if error := self._rejected.get(credential.value):
+        self._rejected = {v: ban for v, ban in self._rejected.items() if ban[0] > time.time()}
+        if credential.value in self._rejected:
+            _, error = self._rejected[credential.value]
             raise SandgateError(error.cause, error.hint)
         self._credential, self._read_at = credential, time.time()
         return credential
@@ -49,6 +53,8 @@ class CachedCredential:
         `is_asked_for` means by the user, who may just have repaired the source.
         """
         held = self._credential
+        if is_asked_for:
+            self._rejected.clear()
         if held and held.is_fresh and time.time() - self._read_at <= self._lifetime:
             return held
         if held:
@@ -60,6 +66,6 @@ class CachedCredential:
 
     def reject(self, credential: Credential, error: SandgateError) -> None:
         """Notes that the provider calls this value expired. `get` raises until there is another."""
-        self._rejected[credential.value] = error
+        self._rejected[credential.value] = (time.time() + _REJECTION_SECONDS, error)
         if credential is self._credential:
             self._credential = self._attempt = None

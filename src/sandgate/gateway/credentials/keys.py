@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -46,18 +45,19 @@ def provider_of(key: Key) -> Provider:
     return BUILT_IN.get(key.built_in) or Provider()
 
 
-def _built_in_name(name: str, secret: Secret) -> str:
-    """Empty if the settings describe the key's API themselves.
+def _built_in_name(name: str, secret: Secret, added: AddedKey | None) -> str:
+    """Empty if the user describes the key's API themselves.
 
     They may do so under the name of a provider that offers several makers' models.
     """
-    if name in METERED and not METERED[name].maker and (secret.meter or secret.hosts):
+    names_cloud = any(getattr(secret, setting) for setting in _CLOUD_SETTINGS)
+    is_older = added and not added.may_be_built_in and not names_cloud
+    if name in METERED and not METERED[name].maker and (secret.meter or secret.hosts or is_older):
         return ""
     return name if name in BUILT_IN else ""
 
 
-def _check(name: str, secret: Secret) -> None:
-    built_in = _built_in_name(name, secret)
+def _check(name: str, built_in: str, secret: Secret) -> None:
     if secret.hosts and (built_in or secret.meter):
         raise UsageError(
             f"secrets.{name} cannot have `hosts`, which would get round its limits",
@@ -83,15 +83,14 @@ def _check(name: str, secret: Secret) -> None:
             )
 
 
-def _key(name: str, secret: Secret, source: Source, *, revoked: bool) -> Key | None:
+def _key(name: str, built_in: str, secret: Secret, source: Source, *, revoked: bool) -> Key | None:
     """Builds a key from its settings. Returns None if it has neither an upstream nor hosts."""
-    built_in = _built_in_name(name, secret)
     provider = BUILT_IN.get(built_in) or Provider()
     secret = provider.with_defaults(secret)
     upstream = secret.upstream or provider.upstream or ""
     if not upstream and not secret.hosts:
         return None
-    _check(name, secret)
+    _check(name, built_in, secret)
     header = secret.header or provider.header
     usual_prefix = "" if header else "Bearer "
     is_in_keyring = source == Source() and not provider.default_source
@@ -128,13 +127,13 @@ def combined(name: str, settings: Settings, added: AddedKey | None, *, revoked: 
     if added:
         source = Source(*added.source) if any(added.source) else source
         fields = () if secret.upstream or secret.hosts else ("upstream", "header")
-        fields_for_cloud = _CLOUD_SETTINGS if _built_in_name(name, secret) else ()
+        fields_for_cloud = () if secret.meter or secret.hosts else _CLOUD_SETTINGS
         merged: dict[str, Any] = {
             field: getattr(secret, field) or added.api.get(field)
             for field in (*fields, *fields_for_cloud)
         }
         secret = structs.replace(secret, **merged)
-    return _key(name, secret, source, revoked=revoked)
+    return _key(name, _built_in_name(name, secret, added), secret, source, revoked=revoked)
 
 
 def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
@@ -180,13 +179,12 @@ def recorded(home: Home, name: str) -> AddedKey | None:
     return storage.read_or_default(home.keys, Store).added.get(name)
 
 
-def add(home: Home, name: str, source: Source | None, api: Mapping[str, str]) -> None:
-    """Records a key's source and lifts its revocation. With no source, does only the latter."""
+def add(home: Home, name: str, added: AddedKey | None) -> None:
+    """Records a key and lifts its revocation. With no record, does only the latter."""
     with _editing(home) as store:
         store.revoked.pop(name, None)
-        if source is not None:
-            earlier = store.added[name].api if name in store.added else {}
-            store.added[name] = AddedKey(structs.astuple(source), {**earlier, **api})
+        if added:
+            store.added[name] = added
 
 
 def revoke(home: Home, name: str) -> None:

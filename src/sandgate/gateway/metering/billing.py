@@ -30,6 +30,7 @@ class Bill(Struct):
 class _LastCall(Struct, frozen=True):
     bytes_per_token: float = _BYTES_PER_TOKEN
     cached_share: float = 0
+    usd_per_token: float | None = None  # If the provider has reported the cost.
 
 
 def _counts_of(step: Step) -> Counts:
@@ -63,7 +64,7 @@ class Biller:
         names = [model, call.report.model] if model == call.model and call.report.model else [model]
         for name in names:
             if name in self.own_prices:
-                return prices.of_user(self.own_prices[name])
+                return prices.of_user(self.own_prices[name], call.report.terms)
         table = call.provider.price_table
         if not table:
             return prices.FREE
@@ -95,10 +96,11 @@ class Biller:
         tokens = counts.get("input_tokens")
         if tokens and (call.model in self._last_calls or len(self._last_calls) < usage.MAX_MODELS):
             low, high = _PLAUSIBLE_BYTES_PER_TOKEN
-            ratio = call.request_size / tokens
+            ratio, cost = call.request_size / tokens, _reported_cost(call)
             self._last_calls[call.model] = _LastCall(
                 ratio if low <= ratio <= high else _BYTES_PER_TOKEN,
                 counts.get("cache_read_tokens", 0) / tokens,
+                None if cost is None else cost / (tokens + counts.get("output_tokens", 0)),
             )
 
     def _lines(self, call: MeteredCall, *, has_ended: bool) -> list[tuple[str, Counts]]:
@@ -107,6 +109,8 @@ class Biller:
             return [(call.model, {"web_searches": 1})]
         first, *others = call.format.steps(call.report)
         counts = _counts_of(first)
+        if has_ended and not (others or counts.get("input_tokens")):
+            call.is_up_to_date = False  # What it has reported cannot be read.
         if has_ended and call.is_up_to_date:
             self._remember(call, counts)
         elif has_ended and call.cost is Cost.TOKENS and not others:
@@ -142,7 +146,10 @@ class Biller:
         if call.model in self.own_prices or not call.provider.reports_cost:
             return bill
         cost = _reported_cost(call)
-        is_guess = bill.assumed_prices or usage.total(bill.by_model.values()).usd is None
+        whole, last = usage.total(bill.by_model.values()), self._last_calls.get(call.model)
+        is_guess = bill.assumed_prices or whole.usd is None
+        if cost is None and is_guess and last and last.usd_per_token is not None:
+            cost = whole.tokens * last.usd_per_token
         if cost is None and (has_ended or not is_guess):
             return bill
         # The provider's own figure is final. Until it comes, a guess could trip a limit in vain.

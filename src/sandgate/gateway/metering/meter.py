@@ -13,7 +13,7 @@ from sandgate.gateway.metering.call import MeteredCall
 
 _MAX_HELD = 64 * 1024**2
 _TEXT = re.compile(
-    rb'"(?:text|delta|content|thinking|arguments|partial_json)": ?"((?:[^"\\]|\\.)*)"'
+    rb'"(?:text|delta|content|thinking|reasoning\w*|arguments|partial_json)": ?"((?:[^"\\]|\\.)*)"'
 )
 
 

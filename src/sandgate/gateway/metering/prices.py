@@ -17,6 +17,7 @@ from msgspec import Struct
 from sandgate.config.schema import Price
 
 _FASTER_TIERS = {"priority": 2, "fast": 2, "ultrafast": 6}  # Their usual factors.
+_SEARCH_FEE = 0.01  # The usual one, for a price that names none.
 
 
 class Rates(Struct, frozen=True):
@@ -26,8 +27,9 @@ class Rates(Struct, frozen=True):
 
     def usd(self, counts: Mapping[str, int]) -> float:
         """`counts` has the price library's names. Raises ValueError if they contradict another."""
-        usage = genai_prices.Usage(**counts)
-        return float(self.prices.calc_price(usage)["total_price"]) * self.factor
+        usd = float(self.prices.calc_price(genai_prices.Usage(**counts))["total_price"])
+        lacks_fee = self is not FREE and self.prices.web_searches_kcount is None
+        return usd * self.factor + (counts.get("web_searches", 0) * _SEARCH_FEE if lacks_fee else 0)
 
 
 FREE = Rates(ModelPrice())
@@ -37,7 +39,11 @@ def table(name: str) -> Provider:
     return data_snapshot.get_snapshot().find_provider(None, name, None)
 
 
-def of_user(price: Price) -> Rates:
+def _tier_factor(terms: Mapping[str, str]) -> int:
+    return max((_FASTER_TIERS.get(tier, 1) for tier in terms.values()), default=1)
+
+
+def of_user(price: Price, terms: Mapping[str, str]) -> Rates:
     rates = {
         "input_mtok": price.input,
         "output_mtok": price.output,
@@ -45,7 +51,7 @@ def of_user(price: Price) -> Rates:
         "cache_write_mtok": price.cache_write,
     }
     given = {name: Decimal(str(rate)) for name, rate in rates.items() if rate is not None}
-    return Rates(ModelPrice(**given))
+    return Rates(ModelPrice(**given), _tier_factor(terms))
 
 
 def _lookups(provider: str, model: str) -> Iterator[tuple[str, str | None]]:
@@ -69,7 +75,7 @@ def listed(provider: str, names: Sequence[str], terms: Mapping[str, str]) -> Rat
         return None
     now = datetime.now(UTC)
     prices = entry.get_prices(now, terms)
-    factor = max((_FASTER_TIERS.get(tier, 1) for tier in terms.values()), default=1)
+    factor = _tier_factor(terms)
     if factor > 1 and prices == entry.get_prices(now):  # The table lacks that tier's price.
         return Rates(prices, factor, is_assumed=True)
     return Rates(prices)

@@ -31,6 +31,7 @@ from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
 
 _LOGIN_POLL_SECONDS = 1
+_PRICES_DELAY = 0.2
 
 
 def split_target(target: bytes) -> tuple[str, str]:
@@ -137,7 +138,7 @@ class Broker:
         """
         while True:
             try:
-                credential = await self._credential(key, connection)
+                return await self._credential(key, connection)
             except SandgateError as error:
                 is_news = key.name not in self._expired
                 self._expired.add(key.name)
@@ -146,15 +147,22 @@ class Broker:
                     text = f"Sandgate: {error.cause}. The user must, on the host, {error.hint}"
                     raise Refusal(503, text) from None
                 await asyncio.sleep(_LOGIN_POLL_SECONDS)
-            else:
-                self._expired.discard(key.name)
-                return credential
+
+    def note_accepted(self, key: Key) -> None:
+        self._expired.discard(key.name)
 
     async def prepare_for_calls(self, key: Key) -> None:
         """Gets ready for an agent that will use the key. Raises if its value cannot be had."""
-        self._budget.load_prices()
-        if not key.revoked:
-            await self.sources[key.name].get(is_asked_for=True)
+        # The delay keeps the import from slowing the agent's launch.
+        asyncio.get_running_loop().call_later(_PRICES_DELAY, self._budget.load_prices)
+        try:
+            if not key.revoked:
+                await self.sources[key.name].get(is_asked_for=True)
+        except SandgateError as error:
+            cause = (
+                f"cannot get the key '{key.name}': {error.cause}" if key.has_source else error.cause
+            )
+            raise SandgateError(cause, error.hint) from None
 
     def reject(self, key: Key, credential: Credential, error: SandgateError) -> None:
         if key.name in self.sources:

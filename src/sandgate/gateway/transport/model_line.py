@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import nullcontext
 from http import HTTPStatus
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -37,6 +38,8 @@ from sandgate.gateway.transport.tunnel import Stream
 _UPLOAD_TIMEOUT = 120
 _MOST_HELD = 4 * MAX_REQUEST  # Bytes of all the calls that are held in memory at once.
 _MOST_ATTEMPTS = 4
+# A link that breaks within so many seconds, and before any reply, has not delivered its call.
+_PROMPT_FAILURE = 0.5
 _MAX_REJECTION = 64 * 1024
 _DROPPED = {
     *(*http.LENGTHS, *http.CREDENTIALS, *http.REROUTING),
@@ -53,7 +56,31 @@ class Keys(Protocol):
         self, key: Key, connection: Connection, stream: Stream
     ) -> Credential: ...
 
+    def note_accepted(self, key: Key) -> None: ...
+
     def reject(self, key: Key, credential: Credential, error: SandgateError) -> None: ...
+
+
+class _Memory:
+    """Limits the bytes of the calls that are held at once. Each is known by its stream."""
+
+    def __init__(self) -> None:
+        self._held: dict[Stream, int] = {}
+        self._freed = asyncio.Event()
+
+    async def reserve(self, stream: Stream, size: int) -> None:
+        while sum(self._held.values()) + size > _MOST_HELD:
+            self._freed.clear()
+            await self._freed.wait()
+        self._held[stream] = size
+
+    def shrink(self, stream: Stream, size: int) -> None:
+        self._held[stream] = size
+        self._freed.set()
+
+    def release(self, stream: Stream) -> None:
+        self._held.pop(stream, None)
+        self._freed.set()
 
 
 class _Exchange(Struct, kw_only=True):
@@ -63,7 +90,6 @@ class _Exchange(Struct, kw_only=True):
     outgoing: Outgoing
     connection: Connection
     call: ModelCall | None  # None for a list of models.
-    memory: AsyncExitStack  # Closing this gives up the body's room in memory.
 
 
 def _head(exchange: _Exchange, credential: Credential) -> bytes:
@@ -106,20 +132,7 @@ class ModelLine:
         self._notify = notify
         self._keys = keys
         self.idle = IdleLinks()
-        self._held = 0
-        self._freed = asyncio.Event()
-
-    @asynccontextmanager
-    async def _room_in_memory(self, size: int) -> AsyncIterator[None]:
-        while self._held + size > _MOST_HELD:
-            self._freed.clear()
-            await self._freed.wait()
-        self._held += size
-        try:
-            yield
-        finally:
-            self._held -= size
-            self._freed.set()
+        self._memory = _Memory()
 
     def _refusal(self, connection: Connection, denial: Deny) -> Refusal:
         return self._outbound.refuse(connection, denial, "Only the user can change that")
@@ -142,7 +155,8 @@ class ModelLine:
         if status == HTTPStatus.UNAUTHORIZED:
             self._notify(f"{exchange.connection.host} rejected the key '{key.name}' (401)")
         exchange.outgoing = Outgoing("", "")  # The body will not be sent again.
-        await exchange.memory.aclose()
+        self._memory.release(exchange.stream)
+        self._keys.note_accepted(key)
         if call and status == HTTPStatus.OK:
             body = call.meter.follow(body, http.value_of(head, b"content-type"))
             body = self._budget.counted(call.metered, body)
@@ -159,14 +173,15 @@ class ModelLine:
             await link.write(_head(exchange, credential))
             await link.write(exchange.outgoing.body)
             was_sent = is_charged = True
+        sent_at = time.monotonic()
         try:
             head = await reply.head()
             is_charged = head.status_code == HTTPStatus.OK
             is_answered = await self._pass_reply(exchange, credential, reply, head)
         except OSError:
-            if link.received:
+            if link.received or time.monotonic() - sent_at > _PROMPT_FAILURE:
                 raise
-            is_charged = False  # No byte came back, so the provider has hardly taken the call on.
+            is_charged = False
             if connection.is_reused:  # The server closed the idle link as the call went out.
                 return False
             raise
@@ -191,18 +206,43 @@ class ModelLine:
                 return await self._send(exchange, credential, link)
 
     async def _read_call(
-        self, key: Key, route: Route, target: str, requests: http.RequestReader
+        self,
+        key: Key,
+        route: Route,
+        target: str,
+        stream: Stream,
+        requests: http.RequestReader,
+        request: h11.Request,
     ) -> ModelCall:
         """Reads the call, and judges it. Raises Refusal."""
         connection = connection_to(key.upstream, key)
+        size = min(int(http.value_of(request, b"content-length") or MAX_REQUEST), MAX_REQUEST)
         with self._outbound.preparing(connection):
+            await self._memory.reserve(stream, size)
+            stream.expect(size)
             async with asyncio.timeout(_UPLOAD_TIMEOUT):
                 body = await requests.body(MAX_REQUEST)
+            self._memory.shrink(stream, len(body))
             call = ModelCall(self._budget, key, route, target, body)
             denial = call.objection() or await call.judge_addresses(self._outbound)
         if denial:
             raise self._refusal(connection, denial)
+        if tier := http.value_of(request, provider_for(key).tier_header):
+            call.metered.report.terms["service_tier"] = tier.decode("latin-1").lower()
         return call
+
+    async def _carry(self, exchange: _Exchange) -> None:
+        try:
+            for _ in range(_MOST_ATTEMPTS):
+                if await self._attempt(exchange):
+                    return
+                self.idle.close_all()  # What ended one idle link has likely ended the others.
+        except CapReached as reached:
+            denial = Deny(Reason.MODEL_LIMIT, str(reached))
+            raise self._refusal(exchange.connection, denial) from None
+        text = f"{exchange.connection.host} keeps rejecting the key '{exchange.key.name}'"
+        self._notify(text)
+        raise Refusal(503, text)
 
     async def serve(
         self,
@@ -214,14 +254,10 @@ class ModelLine:
         request: h11.Request,
     ) -> None:
         """Serves a model call or, with no `route`, a request for the list of models."""
-        call = None
-        async with AsyncExitStack() as memory:
+        try:
+            call = None
             if route:
-                size = int(http.value_of(request, b"content-length") or MAX_REQUEST)
-                size = min(size, MAX_REQUEST)
-                await memory.enter_async_context(self._room_in_memory(size))
-                stream.expect(size)
-                call = await self._read_call(key, route, target, requests)
+                call = await self._read_call(key, route, target, stream, requests, request)
             url = provider_for(key).url_for(key, target, call.metered.model if call else "")
             exchange = _Exchange(
                 key=key,
@@ -230,14 +266,7 @@ class ModelLine:
                 outgoing=Outgoing(request.method.decode(), url, call.take_body() if call else b""),
                 connection=connection_to(url, key),
                 call=call,
-                memory=memory,
             )
-            try:
-                for _ in range(_MOST_ATTEMPTS):
-                    if await self._attempt(exchange):
-                        return
-                    self.idle.close_all()  # What ended one idle link has likely ended the others.
-            except CapReached as reached:
-                denial = Deny(Reason.MODEL_LIMIT, str(reached))
-                raise self._refusal(exchange.connection, denial) from None
-        raise Refusal(503, f"{exchange.connection.host} keeps rejecting the key '{key.name}'")
+            await self._carry(exchange)
+        finally:
+            self._memory.release(stream)

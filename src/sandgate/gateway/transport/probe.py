@@ -30,7 +30,6 @@ class Answer(Struct, frozen=True):
     host: str
     status: int
     body: bytes
-    error_type: str  # As AWS names it.
 
     @property
     def models(self) -> list[str]:
@@ -68,8 +67,7 @@ def free_call(key: Key, credential: Credential, home: Home, settings: Settings) 
         except urllib.error.HTTPError as refusal:
             reply = refusal
         with reply:
-            kind = reply.headers.get("x-amzn-errortype", "")
-            answer = Answer(parts.netloc, reply.status, reply.read(_MAX_ANSWER), kind)
+            answer = Answer(parts.netloc, reply.status, reply.read(_MAX_ANSWER))
     except (OSError, HTTPException, ValueError) as error:
         reason = getattr(error, "reason", None) or type(error).__name__
         hint = "start that server" if is_local else "check your network"

@@ -10,11 +10,39 @@ from sandgate.base.errors import SandgateError, UsageError
 from sandgate.config.added_keys import AddedKey
 from sandgate.config.schema import Source
 from sandgate.gateway.credentials import keys, sources
+from sandgate.gateway.credentials.key import Key
 from sandgate.operations.access.network import reload
 from sandgate.operations.context import Context
 from sandgate.workspace import lookup
 
 _OF_THE_API = ("upstream", "header")
+
+
+def _describe(
+    context: Context, name: str, source: Source | None, api: Mapping[str, str]
+) -> tuple[AddedKey, Key]:
+    """The key's new record, with what its provider finds on this machine, and the key itself."""
+    settings = context.settings().settings
+    record = keys.recorded(context.home, name) or AddedKey((None, (), None), may_be_built_in=True)
+    record.source = structs.astuple(source) if source else record.source
+    earlier_region = record.api.pop("region", None) if "aws_profile" in api else None
+    record.api |= api
+
+    def combined() -> Key:
+        key = keys.combined(name, settings, record, revoked=False)
+        if not key:
+            raise UsageError(f"Sandgate does not know where '{name}' goes", "pass --upstream URL")
+        return key
+
+    key = combined()
+    found = keys.provider_of(key).discover(key)
+    if earlier_region and not found.get("region"):  # The new profile names none.
+        found["region"] = earlier_region
+    for field, value in found.items():
+        # What one project's settings say is not recorded for all projects.
+        if value and not getattr(settings.secrets.get(name), field, None):
+            record.api[field] = value
+    return record, combined()
 
 
 def add(
@@ -34,32 +62,22 @@ def add(
     in_settings = settings.secrets.get(name)
     if in_settings and (fixed := [f for f in api if f in _OF_THE_API or getattr(in_settings, f)]):
         raise UsageError(f"the settings describe '{name}'", f"change its {fixed[0]} there")
-    before = keys.recorded(home, name) or AddedKey((None, (), None))
-    wanted = AddedKey(structs.astuple(source) if source else before.source, {**before.api, **api})
-    key = keys.combined(name, settings, wanted, revoked=False)
-    if not key:
-        raise UsageError(f"Sandgate does not know where '{name}' goes", "pass --upstream URL")
+    record, key = _describe(context, name, source, api)
     provider = keys.provider_of(key)
-    found = {field: value for field, value in provider.discover(key).items() if value}
-    found = {
-        f: value for f, value in found.items() if not (in_settings and getattr(in_settings, f))
-    }
-    wanted.api |= found
-    key = keys.combined(name, settings, wanted, revoked=False) or key
     if not source and key.source.from_keyring:
         typed = ask_value()
         provider.check(typed)
         sources.store(key.source.from_keyring, typed)
         source = key.source
     value = sources.read_key(key, home, settings).value
-    is_recorded = source or api or not in_settings
-    keys.add(home, name, key.source if is_recorded else None, wanted.api)
+    record.source = structs.astuple(source) if source else record.source
+    keys.add(home, name, record if source or api or not in_settings else None)
     # Another project's settings may give a key of this name a different source. So its sandboxes
     # get this value only if the user has given a source or typed the value.
-    is_portable = value and (key.has_source or provider.is_in_variables(key))
+    is_portable = key.has_source or provider.is_in_variables(key)
     for ws in lookup.every(home):
-        applies = is_portable and (source or ws.original == context.project)
-        reload(context, [ws], {name: value} if applies else {})
+        applies = source or ws.original == context.project
+        reload(context, [ws], {name: value if is_portable else ""} if applies else {})
     return sources.source_of(key)
 
 
@@ -85,7 +103,7 @@ def revoke(context: Context, name: str) -> None:
     keys.revoke(context.home, name)
     reload(context, lookup.recorded(context.home))
     if not _is_named_anywhere(context, name):
-        keys.add(context.home, name, None, {})
+        keys.add(context.home, name, None)
         raise SandgateError(f"there is no key called '{name}'", "see `sandgate secret ls`")
 
 

@@ -19,7 +19,7 @@ def _judge(key: Key, answer: probe.Answer | None) -> Check:
         return Check(name, "not checked", "it can be read, but no free call to its API is known")
     if 200 <= answer.status < 300:
         return Check(name, "pass", f"{answer.host} accepts it")
-    if answer.error_type.startswith("AccessDenied"):  # AWS has checked the signature by then.
+    if b"not authorized to perform" in answer.body:  # AWS has accepted the credentials by then.
         detail = "AWS accepts the credentials, but they may not list inference profiles"
         return Check(
             name, "warn", detail, "Claude Code works best with bedrock:ListInferenceProfiles"

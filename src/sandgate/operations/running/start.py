@@ -13,9 +13,10 @@ from sandgate.base import system
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.paths import project_settings
 from sandgate.base.text import first_line, printable, variable_name
+from sandgate.config.added_keys import AddedKey
 from sandgate.config.addresses import Forward
 from sandgate.config.load import LoadedSettings
-from sandgate.config.schema import Settings, Source
+from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys, sources
 from sandgate.gateway.policy import rules
 from sandgate.operations.context import Context
@@ -114,6 +115,18 @@ def require_resumable(agent: Agent) -> None:
         )
 
 
+def continuing(ws: Workspace, loaded: LoadedSettings, agent: Agent, run: AgentRun) -> ChosenAgent:
+    """The agent as it ran. A key that has been added since must not take its conversation over."""
+    choice = ChosenAgent(ws, loaded, agent, run, run.provider, run.model)
+    named = keys.all_keys(ws.home, loaded.settings)
+    if choice.settings.provider or run.model_key not in named:
+        return choice
+    usual = models.choose_if_possible(agent, named, choice.settings).key
+    return (
+        choice if usual == named[run.model_key] else structs.replace(choice, provider=run.model_key)
+    )
+
+
 def _choose_last(
     context: Context, agent: str | None, workspace: str | None, provider: str, model: str
 ) -> ChosenAgent:
@@ -123,9 +136,10 @@ def _choose_last(
         raise SandgateError("no agent has run in this workspace", "leave --continue out")
     found = registry.get(loaded.settings, agent or run.agent)
     require_resumable(found)
-    if found.name == run.agent and provider in ("", run.provider):
-        provider, model = run.provider, model or run.model
-    return ChosenAgent(ws, loaded, found, run, provider, model)
+    if found.name != run.agent or provider not in ("", run.provider, run.model_key):
+        return ChosenAgent(ws, loaded, found, run, provider, model)
+    same = continuing(ws, loaded, found, run)
+    return structs.replace(same, provider=provider or same.provider, model=model or same.model)
 
 
 def choose(
@@ -187,7 +201,7 @@ def exported_key(choice: ChosenAgent) -> ExportedKey | None:
 
 
 def add_exported_key(context: Context, key: ExportedKey) -> None:
-    keys.add(context.home, key.name, Source(from_env=key.variable), {})
+    keys.add(context.home, key.name, AddedKey((key.variable, (), None), may_be_built_in=True))
 
 
 def settle_model(context: Context, choice: ChosenAgent) -> Model:
@@ -378,6 +392,7 @@ def start(
             ask=task.ask,
             provider=choice.provider,
             model=_model_to_store(choice, model),
+            model_key=model.key.name if model.key else "",
             is_new_conversation=not resumes,
             prompt_id=task.turn.prompt_id if task.turn else "",
             follows_on=bool(task.turn and task.turn.follows_on),

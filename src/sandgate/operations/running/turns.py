@@ -26,7 +26,7 @@ from sandgate.base.text import count
 from sandgate.operations.context import Context
 from sandgate.operations.running import detaching, start
 from sandgate.operations.running.runs import is_left_hanging
-from sandgate.operations.running.start import ChosenAgent, Task, Turn
+from sandgate.operations.running.start import Task, Turn
 from sandgate.sandbox.client import entry
 from sandgate.sandbox.client.session import SUPERVISOR_DIED, EndedBeforeAnswer, Session
 from sandgate.sandbox.protocol import agenda, runs
@@ -119,9 +119,7 @@ class Turns:
             stdout=self.stdout or 1,
             turn=Turn(prompt.id, prompt.task or earlier.task or earlier.first_prompt, follows_on),
         )
-        choice = ChosenAgent(
-            self._ws.reread(), loaded, agent, earlier, earlier.provider, earlier.model
-        )
+        choice = start.continuing(self._ws.reread(), loaded, agent, earlier)
         start.start(self._context, choice, task, lambda given: None)
 
     def _record_end(self, ending: Ending | None, result: CheckResult | None = None) -> None:

@@ -76,7 +76,7 @@ class ReadScreen(Request, frozen=True):
 class Reload(Request, frozen=True):
     """Answered with `SandboxInfo`, once the settings and rules on disk are in force."""
 
-    key_values: dict[str, str] = {}
+    key_values: dict[str, str] = {}  # An empty value has the supervisor read that key anew.
 
 
 class Run(Request, frozen=True):
@@ -185,6 +185,7 @@ class BeginRun(Request, frozen=True):
     ask: bool = False
     provider: str = ""
     model: str = ""
+    model_key: str = ""
     is_new_conversation: bool = False
     prompt_id: str = ""  # The prompt is this one of the agenda's.
     follows_on: bool = False  # The run is a further turn of the latest one.
@@ -204,6 +205,7 @@ class BeginRun(Request, frozen=True):
             ask=self.ask,
             provider=self.provider,
             model=self.model,
+            model_key=self.model_key,
             is_new_conversation=self.is_new_conversation,
             prompt_id=self.prompt_id,
         )

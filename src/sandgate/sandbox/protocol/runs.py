@@ -77,6 +77,7 @@ class AgentRun(Outcome, kw_only=True):
     ask: bool = False
     provider: str = ""  # These two are empty unless they outrank the settings.
     model: str = ""
+    model_key: str = ""  # The key that the run has used, however it was chosen.
     is_new_conversation: bool = False
     prompt_id: str = ""  # The agenda's prompt that the latest headless turn was started with.
     output_start: int = 0  # Where that turn's part of the detached output begins.

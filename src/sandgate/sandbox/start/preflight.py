@@ -75,8 +75,8 @@ def read_keys(
     ws: Workspace, settings: Settings, agent: Agent | None, command: ClientReporter
 ) -> dict[str, str]:
     """Read the value of each key. A failure is only a warning, except for the agent's only key."""
-    values, named = {}, keys.for_sandbox(ws, settings)
-    for name, key in named.items():
+    values = {}
+    for name, key in keys.for_sandbox(ws, settings).items():
         if key.revoked or not key.has_source:  # A cloud's login is slow, and is read on first use.
             continue
         try:
@@ -87,7 +87,7 @@ def read_keys(
                 values[name] = command.fetch_key(name)
         except SandgateError as error:
             error.cause = f"cannot get the key '{name}': {error.cause}"
-            if agent and [each for each in agent.keys if each in named] == [name]:
+            if agent and list(agent.keys) == [name]:
                 raise
             command.warn(error.cause)
     return values

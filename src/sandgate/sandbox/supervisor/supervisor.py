@@ -181,6 +181,7 @@ class Supervisor:
             lifetime=lifetime,
         )
         events.subscribe(sessions.on_event)
+        events.subscribe(config.on_event)
         events.subscribe(self._status_file.on_event)
         events.subscribe(StayAwake(sessions).on_event)
         events.subscribe(Notifier(ws, config, sessions, events).on_event)

@@ -134,6 +134,7 @@ class ModelProvider(Provider):
     model_list = r"(/v1\w*)?/models(/[\w.:@-]+)?"
     # Headers from the sandbox that start so are dropped. They could choose another account or call.
     reserved_headers: tuple[bytes, ...] = ()
+    tier_header = b""  # The header, if any, with which a request can ask for a service tier.
     is_cloud = False  # The key opens a whole cloud account, so it never serves more than models.
     maker = ""  # The maker of all its models, if they have one.
 

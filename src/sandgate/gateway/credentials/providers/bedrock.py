@@ -59,6 +59,16 @@ def _profile_settings(profile: str) -> Json:
     return {}
 
 
+def _has_default_profile() -> bool:
+    """A machine that has a role of its own may have no profile at all."""
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
+
+    with logs.ignoring(BotoCoreError):  # Reading the credentials then says what is wrong.
+        return "default" in Session().available_profiles
+    return False
+
+
 def _is_in_variables(key: Key) -> bool:
     """A profile that the key names outranks credentials in variables, but AWS_PROFILE does not."""
     names = ("AWS_ACCESS_KEY_ID", "AWS_BEARER_TOKEN_BEDROCK")
@@ -138,6 +148,7 @@ class Bedrock(ModelProvider):
     )
     model_list = rf"/inference-profiles(/({_ID}|{_ARN}))?|/openai/v1/models"
     reserved_headers = (b"x-amz-",)
+    tier_header = b"x-amzn-bedrock-service-tier"
     is_cloud = True
     price_table = "aws"
 
@@ -151,8 +162,11 @@ class Bedrock(ModelProvider):
         return structs.replace(secret, region=region, upstream=upstream)
 
     def discover(self, key: Key) -> dict[str, str]:
-        usual = "" if _is_in_variables(key) or key.has_source else os.environ.get("AWS_PROFILE", "")
-        return {"region": key.region, "aws_profile": key.aws_profile or usual}
+        _require_botocore()
+        profile = _profile_of(key.aws_profile)
+        is_used = profile != "default" or _has_default_profile()
+        is_used = is_used and not _is_in_variables(key) and not key.has_source
+        return {"region": key.region, "aws_profile": profile if is_used else ""}
 
     def is_in_variables(self, key: Key) -> bool:
         return _is_in_variables(key)
@@ -217,7 +231,9 @@ class Bedrock(ModelProvider):
     def expiry_in(self, key: Key, status: int, body: bytes) -> SandgateError | None:
         if not re.search(rb"(?i)(token|key)[^\"]{0,60}\b(expired|is invalid)", body):
             return None
-        return SandgateError("AWS says that your credentials have run out", _way_to_renew(key))
+        return SandgateError(
+            "AWS rejects your credentials as expired or invalid", _way_to_renew(key)
+        )
 
     def free_request(self, key: Key) -> Outgoing:
         return Outgoing("GET", self.url_for(key, "/inference-profiles?maxResults=1"))

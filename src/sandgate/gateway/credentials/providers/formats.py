@@ -149,7 +149,7 @@ class OpenAiFormat(Format):
         return report.add(response["usage"], response.get("model"), self.terms_of(response))
 
     def steps(self, report: Report) -> list[Step]:
-        is_chat = "prompt_tokens" in report.usage or "completion_tokens" in report.usage
+        is_chat = report.usage.get("prompt_tokens") or report.usage.get("completion_tokens")
         names = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens")
         reply = {"usage": dict.fromkeys(names, 0) | report.usage}
         return [Step(("openai", "chat" if is_chat else "responses"), reply)]

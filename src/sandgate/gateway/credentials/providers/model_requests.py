@@ -19,6 +19,7 @@ _FREE_FORM = {
     *("inputschema", "inputexamples", "outputschema", "parameters", "parametersjsonschema"),
     *("schema", "jsonschema", "responseschema", "responsejsonschema", "args", "response"),
     *("metadata", "clientmetadata", "citations", "annotations"),
+    *("tooluse", "json"),  # In Bedrock's own format: an earlier call of a tool, and its result.
 }
 # For each type of item in a conversation, the member that only records an earlier step. It is
 # skipped, since a URL in it is not visited again.
@@ -120,7 +121,7 @@ def _walk(value: object, found: ProviderTools, *, sends: bool, depth: int) -> No
             (found.writes if sends or name == "serverurl" else found.reads).append(member)
         elif is_text and name == "filedata" and re.match(r"\s*\w+://", member):
             found.reads.append(member)
-        elif is_text and name == "model" and "@preset/" in member:  # A preset can add tools.
+        elif name in ("model", "models") and "@preset/" in str(member):  # A preset can add tools.
             found.account.append(written)
         elif is_text and name == "refid" and not re.fullmatch(r"\w+", member):  # A page's URL.
             found.reads.append(member)

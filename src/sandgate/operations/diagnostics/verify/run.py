@@ -301,7 +301,7 @@ def run_checks(
                     checks = list(trial.checks(show))
                 before = erase.resources_of(trial.ws)
         finally:
-            keys.add(home, fixture.key_name, None, {})
+            keys.add(home, fixture.key_name, None)
     left = [resource.name for resource in erase.resources_of(trial.ws)]
     leftovers = judge(
         "leftovers",

@@ -74,8 +74,15 @@ class SessionHost(Struct):
         if other and (other.run.provider, other.run.model) != (request.provider, request.model):
             raise runs.already_running(other.run, self.plan.ws.flag)
         await self.config.choose_model(request.provider, request.model)
-        if key := self.config.model_key:
-            await self.broker.prepare_for_calls(key)
+        key, agent = self.config.model_key, self.plan.agent
+        is_named = request.provider or self.config.settings.provider
+        try:
+            if key:
+                await self.broker.prepare_for_calls(key)
+        except SandgateError as error:
+            if is_named or not (agent and agent.mixes_providers):
+                raise
+            self.events.warn(error.summary)
 
     async def _handle_request(
         self, session: ClientSession, request: control.SessionRequest

@@ -17,7 +17,7 @@ from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.policy import rules
-from sandgate.sandbox.protocol.events import SettingsApplied
+from sandgate.sandbox.protocol.events import Event, RunFinished, SettingsApplied
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import TICK
@@ -165,6 +165,11 @@ class ConfigReloader:
     async def choose_model(self, provider: str, model: str) -> None:
         is_new, self._chosen = self._chosen != (provider, model), (provider, model)
         await self.reload({} if is_new else None)
+
+    def on_event(self, event: Event) -> None:
+        """A run's choice ends with the run. The next look at the settings applies that."""
+        if isinstance(event, RunFinished) and any(self._chosen):
+            self._chosen, self._stamps = ("", ""), []
 
     async def keep_current(self) -> None:
         while True:

@@ -62,7 +62,7 @@ class ReloadStep(Protocol):
 
 
 def _origin_of(key: Key) -> tuple[object, ...]:
-    return key.source, key.refresh, key.built_in, key.aws_profile
+    return key.source, key.refresh, key.built_in, key.aws_profile, key.region
 
 
 class KeysStep:
@@ -79,7 +79,7 @@ class KeysStep:
     def _source_for(self, key: Key, config: Config) -> CachedCredential:
         value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
         is_same = before and _origin_of(before) == _origin_of(key)
-        if not value and before and not before.revoked and is_same:
+        if value is None and before and not before.revoked and is_same:
             return self._broker.sources[key.name]
         read = functools.partial(sources.read_key, key, self._home, config.settings)
         first = provider_of(key).credential_from(value) if value else None
