@@ -24,6 +24,7 @@ with (
     from sandgate.gateway.policy.gatekeeper import Gatekeeper
     from sandgate.gateway.transport import tls_hello
     from sandgate.gateway.transport.broker import Broker
+    from sandgate.gateway.transport.live_keys import LiveKeys
     from sandgate.gateway.transport.outbound import Outbound
     from sandgate.gateway.transport.parent_proxy import ParentProxies
     from sandgate.gateway.transport.router import Router
@@ -59,11 +60,10 @@ async def _through_gateway(data):
     """With no rule and only a revoked key, so nothing can be dialled."""
     events = []
     outbound = Outbound(Gatekeeper(), lambda entry, _: events.append(entry), ParentProxies({}), "")
-    keys = Broker(
-        outbound, Budget(Ledger(), lambda *_: None, None, print), lambda _: None, None, None
-    )
+    keys = LiveKeys(outbound, lambda _: None, None)
+    broker = Broker(outbound, Budget(Ledger(), lambda *_: None, None, print), print, None, keys)
     keys.update({REVOKED.name: REVOKED}, {})
-    tunnel = Tunnel(Router(outbound, keys, print).serve)
+    tunnel = Tunnel(Router(outbound, broker, print).serve)
     tunnel.data_received(data)
     tasks = list(tunnel._serving)
     for _ in range(3):

@@ -15,8 +15,8 @@ from sandgate.cli.show_approval import show_change
 from sandgate.operations import settings
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
-from sandgate.operations.running import start
-from sandgate.operations.running.start import ChosenAgent
+from sandgate.operations.running import choosing, start
+from sandgate.operations.running.choosing import ChosenAgent
 from sandgate.operations.settings import Approval
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.workspace.model import DEFAULT, Workspace
@@ -83,7 +83,7 @@ def offer_branch(caller: Context, ws: Workspace, *, is_new_task: bool, yes: bool
 
 def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
     """Offer to broker a key from the user's environment, which is never used without consent."""
-    key = start.exported_key(choice)
+    key = choosing.exported_key(choice)
     if not key:
         return
     add_command = f"sandgate secret add {key.name} --from-env {key.variable}"
@@ -95,7 +95,7 @@ def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
         )
         answer = "" if yes else output.ask("Broker this key, or log in with a subscription? [B/l]")
         if answer[:1] in ("", "b", "y"):
-            start.add_exported_key(caller, key)
+            choosing.add_exported_key(caller, key)
         else:
             say(f"Log in from the agent's screen, or with `sandgate login {choice.agent.name}`.")
             say(f"To use the key later: {add_command}")

@@ -73,6 +73,7 @@ class Auditing(Publishing):
         self.reply(b"{}")
 
 
+@pytest.mark.full  # It builds an image of its own.
 def test_npm_installs_and_audits_by_default_and_publishes_only_to_a_named_host(world, web, tls):
     registry = web(handler=Auditing, tls=tls)
     registry.version, registry.published, registry.audited = "1.0.0", [], []

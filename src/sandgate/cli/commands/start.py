@@ -20,8 +20,9 @@ from sandgate.cli.show_run import exit_after_agent
 from sandgate.config.schema import PRESET_HOSTS
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
-from sandgate.operations.running import background, runs, start, tasks
-from sandgate.operations.running.start import ChosenAgent, StartSummary, Task
+from sandgate.operations.running import background, choosing, runs, start, tasks
+from sandgate.operations.running.choosing import ChosenAgent
+from sandgate.operations.running.start import StartSummary, Task
 from sandgate.sandbox.client import terminal
 
 
@@ -172,7 +173,7 @@ def start_command(
     provider, model = parse_choice(provider, model)
     caller = context()
     start_questions.offer_trust(caller, yes=yes)
-    choice = start.choose(
+    choice = choosing.choose(
         caller, name, workspace, branch, resume=resume, provider=provider, model=model
     )
     ws, wants_screen = choice.ws, prompt is None and not detach and not ctx.obj

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # another workspace's call or from a change of the limit.
 _POLL_INTERVAL = 0.05
 _RECORD_DELAY = 0.003
+_LAUNCH_SECONDS = 0.2  # Loading the prices any sooner would slow an agent's launch.
 
 
 class CapReached(Exception):
@@ -66,6 +67,11 @@ class Budget:
         loop = asyncio.get_running_loop()
         self._loading = self._loading or loop.run_in_executor(None, _new_biller)
         return self._loading
+
+    def expect_calls(self) -> None:
+        """Under a limit on spending, an agent's first call would have to wait for the prices."""
+        if self.most_usd:
+            asyncio.get_running_loop().call_later(_LAUNCH_SECONDS, self.load_prices)
 
     @property
     def _biller(self) -> Biller:

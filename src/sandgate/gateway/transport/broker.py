@@ -5,33 +5,25 @@ The broker follows no redirect. It passes the reply to the client, which has no 
 
 from __future__ import annotations
 
-import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 from urllib.parse import unquote
 
 import h11
 
-from sandgate.base.errors import SandgateError
-from sandgate.config.addresses import Rule
-from sandgate.gateway.credentials.cache import CachedCredential
-from sandgate.gateway.credentials.key import Credential, Key
+from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import provider_of
 from sandgate.gateway.credentials.providers import github
 from sandgate.gateway.metering.budget import Budget
-from sandgate.gateway.policy.hosts import covers
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, model_calls
 from sandgate.gateway.transport.brokered_request import BrokeredRequest, connection_to
-from sandgate.gateway.transport.link import Link, tls_context
+from sandgate.gateway.transport.live_keys import LiveKeys
 from sandgate.gateway.transport.model_line import ModelLine
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
-
-_LOGIN_POLL_SECONDS = 1
-_PRICES_DELAY = 0.2
 
 
 def split_target(target: bytes) -> tuple[str, str]:
@@ -58,11 +50,6 @@ class Repositories(Protocol):
         """Lists an access request for the repository. Returns advice for the agent."""
 
 
-class ExpiryListener(Protocol):
-    def __call__(self, error: SandgateError, *, is_news: bool) -> bool:
-        """Tells the user that a login has run out. Returns whether an agent can wait for another."""
-
-
 class Broker:
     def __init__(
         self,
@@ -70,108 +57,17 @@ class Broker:
         budget: Budget,
         notify: Callable[[str], None],
         repositories: Repositories,
-        on_expired_login: ExpiryListener,
+        live_keys: LiveKeys,
     ) -> None:
-        self._on_expired_login = on_expired_login
+        self.live_keys = live_keys
         self._repositories = repositories
         self._outbound = outbound
         self._budget = budget
         self._notify = notify
-        self.keys: Mapping[str, Key] = {}
-        self.sources: Mapping[str, CachedCredential] = {}
         # Handlers for Sandgate's own paths, by names that no key can have. A handler gets the rest
         # of the path, and may return the text of the reply.
         self.own: dict[str, Callable[[str], Awaitable[str | None]]] = {}
-        self._models = ModelLine(outbound, budget, notify, self)
-        self._expired: set[str] = set()  # The keys whose agent has been told to wait for a login.
-        self.certificates: tuple[str, ...] = ()
-
-    def update(self, keys: Mapping[str, Key], sources: Mapping[str, CachedCredential]) -> None:
-        """Replaces the keys, and cuts each open connection whose key was revoked or changed."""
-        ended = {name for name, key in self.keys.items() if keys.get(name) != key}
-        self.keys, self.sources = keys, sources
-        if ended:
-            self._models.idle.close_all()
-        for connection in list(self._outbound.live):
-            if connection.key in ended:
-                denial = Deny(Reason.WITHDRAWN, "the key was revoked or changed")
-                self._outbound.cut(connection, denial)
-
-    def key_for_host(self, connection: Connection) -> Key | None:
-        for key in self.keys.values():
-            rules = (Rule(rule.host, rule.port or 443) for rule in key.hosts)
-            if not key.revoked and any(covers(r, connection.host, connection.port) for r in rules):
-                return key
-        return None
-
-    async def secure(self, host: str, link: Link) -> None:
-        await link.start_tls(tls_context(self.certificates), host)
-
-    async def value_for(self, key: Key, connection: Connection, method: bytes) -> str:
-        """The key's value. Raises Refusal if it is unavailable, or unsafe with this method."""
-        if method.upper() in (b"TRACE", b"TRACK", b"CONNECT"):
-            raise self._refuse(connection, "that method could echo the key")
-        return (await self._credential(key, connection)).value
-
-    async def _credential(self, key: Key, connection: Connection) -> Credential:
-        """Raises Refusal, or SandgateError if the user's login to a cloud has failed."""
-        if key.revoked or self.keys.get(key.name) != key:
-            raise self._refuse_key(connection, f"the key '{key.name}' is revoked")
-        try:
-            credential = await self.sources[key.name].get()
-        except SandgateError as error:
-            if not key.has_source:
-                raise
-            self._notify(f"cannot get the key '{key.name}': {error.summary}")
-            raise self._refuse_key(connection, "its key is missing") from None
-        if self.keys.get(key.name) != key:  # That happened during the read.
-            raise self._refuse_key(connection, "the key was revoked or changed")
-        return credential
-
-    async def credential_for_call(
-        self, key: Key, connection: Connection, stream: Stream
-    ) -> Credential:
-        """The key's value for a model call. If a login has run out, this waits for the next one.
-
-        The first call fails at once instead, with a status that agents retry. The agent's screen
-        then shows what to do.
-        """
-        while True:
-            try:
-                return await self._credential(key, connection)
-            except SandgateError as error:
-                is_news = key.name not in self._expired
-                self._expired.add(key.name)
-                can_wait = self._on_expired_login(error, is_news=is_news)
-                if is_news or not can_wait or stream.has_peer_ended:
-                    text = f"Sandgate: {error.cause}. The user must, on the host, {error.hint}"
-                    raise Refusal(503, text) from None
-                await asyncio.sleep(_LOGIN_POLL_SECONDS)
-
-    def note_accepted(self, key: Key) -> None:
-        self._expired.discard(key.name)
-
-    async def prepare_for_calls(self, key: Key) -> None:
-        """Gets ready for an agent that will use the key. Raises if its value cannot be had."""
-        # The delay keeps the import from slowing the agent's launch.
-        asyncio.get_running_loop().call_later(_PRICES_DELAY, self._budget.load_prices)
-        try:
-            if not key.revoked:
-                await self.sources[key.name].get(is_asked_for=True)
-        except SandgateError as error:
-            cause = (
-                f"cannot get the key '{key.name}': {error.cause}" if key.has_source else error.cause
-            )
-            raise SandgateError(cause, error.hint) from None
-
-    def reject(self, key: Key, credential: Credential, error: SandgateError) -> None:
-        if key.name in self.sources:
-            self.sources[key.name].reject(credential, error)
-
-    def _refuse_key(self, connection: Connection, reason: str) -> Refusal:
-        self._notify(f"the sandbox asked for '{connection.key}', but {reason}")
-        advice = f"The user can run: sandgate secret add {connection.key}"
-        return self._outbound.refuse(connection, Deny(Reason.KEY, reason), advice)
+        self._models = ModelLine(outbound, budget, notify, live_keys)
 
     def _refuse(self, connection: Connection, reason: str) -> Refusal:
         return self._outbound.refuse(connection, Deny(Reason.KEY, reason), "Ask the user")
@@ -184,7 +80,7 @@ class Broker:
             answer = await self.own[name](path.removeprefix("/")) or ""
             await stream.write(http.whole_reply(answer.encode(), b"text/plain"))
             return
-        key = self.keys.get(name)
+        key = self.live_keys.keys.get(name)
         if not key or not key.upstream:
             raise Refusal(404, f"Sandgate has no key called '{name}' with an upstream")
         if key.meter:
@@ -207,13 +103,15 @@ class Broker:
         path, connection = model_calls.without_keys(path), connection_to(key.upstream, key)
         route = model_calls.route_of(key, request, path)
         try:
-            if key.revoked:
-                raise self._refuse_key(connection, f"the key '{key.name}' is revoked")
+            self.live_keys.require_in_force(key, connection)
             if objection := provider_of(key).objection(key, path):
                 raise self._refuse(connection, objection)
             if route or model_calls.lists_models(key, request, path):
                 await self._models.serve(key, route, path, stream, requests, request)
                 return
+            if path.endswith("/props") and not key.whole_api and http.only_reads(request):
+                # Qwen Code asks any local address whether it is llama.cpp. That merits no report.
+                raise Refusal(404, "this is not llama.cpp's server")
             if denial := model_calls.objection_to_other(self._budget, key, request):
                 raise self._outbound.refuse(connection, denial, "Only the user can change that")
             if not http.only_reads(request):
@@ -233,7 +131,14 @@ class Broker:
         path: str,
     ) -> None:
         brokered = BrokeredRequest(
-            self._outbound, self._notify, self.secure, key, stream, requests, request, path
+            self._outbound,
+            self._notify,
+            self.live_keys.secure,
+            key,
+            stream,
+            requests,
+            request,
+            path,
         )
         connection, provider = brokered.connection, provider_of(key)
         objection = "" if key.revoked else provider.objection(key, path)
@@ -249,7 +154,7 @@ class Broker:
                 raise self._refuse_private(connection, key, repository)
         if objection:
             raise self._refuse(connection, objection)
-        value = await self.value_for(key, connection, request.method)
+        value = await self.live_keys.value_for(key, connection, request.method)
         with self._outbound.preparing(connection):
             await brokered.run(value)
 

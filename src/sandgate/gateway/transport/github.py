@@ -20,7 +20,7 @@ from sandgate.gateway.policy import github_api
 from sandgate.gateway.policy.github_api import QueryRefused
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
-from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.live_keys import LiveKeys
 from sandgate.gateway.transport.outbound import Connection, Outbound
 from sandgate.gateway.transport.tunnel import Channel
 
@@ -48,10 +48,10 @@ def _with_named_links(head: h11.Response, request: h11.Request) -> h11.Response:
 
 class ApiCall:
     def __init__(
-        self, outbound: Outbound, broker: Broker, key: Key, connection: Connection
+        self, outbound: Outbound, keys: LiveKeys, key: Key, connection: Connection
     ) -> None:
         self._outbound = outbound
-        self._broker = broker
+        self._keys = keys
         self._key = key
         self._connection = connection
         _, self._rest, self._graphql = api_of(key.upstream)
@@ -74,7 +74,7 @@ class ApiCall:
             target,
             host.encode(),
         )
-        secure = functools.partial(self._broker.secure, connection.host)
+        secure = functools.partial(self._keys.secure, connection.host)
         async with self._outbound.open(copy.copy(connection), secure) as link:
             await link.write(start + headers + b"\r\n" + body)
             yield http.ReplyReader(link, method)
@@ -144,7 +144,7 @@ class ApiCall:
         self, channel: Channel, requests: http.RequestReader, request: h11.Request
     ) -> None:
         connection = self._connection
-        token = await self._broker.value_for(self._key, connection, request.method)
+        token = await self._keys.value_for(self._key, connection, request.method)
         headers = b"".join(
             b"%s: %s\r\n" % pair for pair in request.headers if pair[0] in _PASSED_ON
         )

@@ -14,14 +14,12 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 from http import HTTPStatus
-from typing import Protocol
 from urllib.parse import urlsplit
 
 import h11
 from msgspec import Struct
 
 from sandgate.base import logs
-from sandgate.base.errors import SandgateError
 from sandgate.gateway.credentials.key import Credential, Key
 from sandgate.gateway.credentials.keys import provider_of
 from sandgate.gateway.credentials.providers.base import Outgoing, Route
@@ -29,8 +27,8 @@ from sandgate.gateway.metering.budget import Budget, CapReached
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
 from sandgate.gateway.transport.brokered_request import connection_to
-from sandgate.gateway.transport.idle_links import IdleLinks
 from sandgate.gateway.transport.link import Link
+from sandgate.gateway.transport.live_keys import LiveKeys
 from sandgate.gateway.transport.model_calls import MAX_REQUEST, ModelCall, provider_for
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tunnel import Stream
@@ -47,18 +45,6 @@ _DROPPED = {
     *(b"trailer", b"upgrade", b"expect", b"accept-encoding", b"content-encoding", b"content-type"),
     b"x-goog-fieldmask",  # It could leave the usage out of the reply.
 }
-
-
-class Keys(Protocol):
-    async def secure(self, host: str, link: Link) -> None: ...
-
-    async def credential_for_call(
-        self, key: Key, connection: Connection, stream: Stream
-    ) -> Credential: ...
-
-    def note_accepted(self, key: Key) -> None: ...
-
-    def reject(self, key: Key, credential: Credential, error: SandgateError) -> None: ...
 
 
 class _Memory:
@@ -125,13 +111,12 @@ async def _start_of(body: AsyncIterator[bytes]) -> bytes:
 
 class ModelLine:
     def __init__(
-        self, outbound: Outbound, budget: Budget, notify: Callable[[str], None], keys: Keys
+        self, outbound: Outbound, budget: Budget, notify: Callable[[str], None], keys: LiveKeys
     ) -> None:
         self._outbound = outbound
         self._budget = budget
         self._notify = notify
         self._keys = keys
-        self.idle = IdleLinks()
         self._memory = _Memory()
 
     def _refusal(self, connection: Connection, denial: Deny) -> Refusal:
@@ -201,7 +186,7 @@ class ModelLine:
             )
             async with (
                 self._budget.turn(call.metered) if call else nullcontext(),
-                self._outbound.open(connection, prepare, idle=self.idle) as link,
+                self._outbound.open(connection, prepare, idle=self._keys.idle_links) as link,
             ):
                 return await self._send(exchange, credential, link)
 
@@ -236,7 +221,7 @@ class ModelLine:
             for _ in range(_MOST_ATTEMPTS):
                 if await self._attempt(exchange):
                     return
-                self.idle.close_all()  # What ended one idle link has likely ended the others.
+                self._keys.idle_links.close_all()  # What ended one idle link has likely ended the others.
         except CapReached as reached:
             denial = Deny(Reason.MODEL_LIMIT, str(reached))
             raise self._refusal(exchange.connection, denial) from None

@@ -18,8 +18,8 @@ from sandgate.gateway.credentials.key import PLACEHOLDER, Key
 from sandgate.gateway.credentials.keys import provider_of
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http, tls_hello
-from sandgate.gateway.transport.broker import Broker
 from sandgate.gateway.transport.link import Link
+from sandgate.gateway.transport.live_keys import LiveKeys
 from sandgate.gateway.transport.outbound import Connection, Outbound, Refusal
 from sandgate.gateway.transport.tls_channel import TlsChannel
 from sandgate.gateway.transport.tunnel import Channel, Stream
@@ -51,7 +51,7 @@ class _Exchange:
     def __init__(
         self, opener: Inspector, channel: Channel, connection: Connection, start: bytes
     ) -> None:
-        self._outbound, self._broker = opener.outbound, opener.broker
+        self._outbound, self._keys = opener.outbound, opener.keys
         self._channel = channel
         self._connection = connection
         self._is_secure = isinstance(channel, TlsChannel)
@@ -66,7 +66,7 @@ class _Exchange:
             raise self._outbound.refuse(connection, denial, "Connect to that host instead")
         http.require_permitted(self._outbound, connection, request, request.target)
         if key:
-            value = await self._broker.value_for(key, connection, request.method)
+            value = await self._keys.value_for(key, connection, request.method)
             extra = provider_of(key).credential(key, value).encode() + b"\r\n"
             dropped |= {*http.CREDENTIALS, key.header.lower().encode()}
         if http.has(request, b"upgrade") and not http.is_websocket(request):
@@ -104,7 +104,7 @@ class _Exchange:
 
     async def _relay(self, request: h11.Request, key: Key | None) -> h11.Request | None:
         connection, head = self._connection, await self._head(request, key)
-        secure = functools.partial(self._broker.secure, connection.host)
+        secure = functools.partial(self._keys.secure, connection.host)
         async with self._outbound.open(connection, secure if self._is_secure else None) as link:
             if http.is_websocket(request):
                 connection.is_raw = True
@@ -135,7 +135,7 @@ class _Exchange:
         key if a rule other than the key's allows the host.
         """
         connection = self._connection
-        key = self._broker.key_for_host(connection) if self._is_secure else None
+        key = self._keys.key_for_host(connection) if self._is_secure else None
         if (
             key
             and key.reads_api
@@ -152,7 +152,7 @@ class _Exchange:
             if request and key and key.reads_api:
                 from sandgate.gateway.transport.github import ApiCall  # GraphQL is slow to load.
 
-                call = ApiCall(self._outbound, self._broker, key, self._connection)
+                call = ApiCall(self._outbound, self._keys, key, self._connection)
                 with self._outbound.preparing(self._connection):
                     await call.serve(self._channel, self._requests, request)
             else:
@@ -164,9 +164,9 @@ class _Exchange:
 
 
 class Inspector:
-    def __init__(self, outbound: Outbound, broker: Broker) -> None:
+    def __init__(self, outbound: Outbound, keys: LiveKeys) -> None:
         self.outbound = outbound
-        self.broker = broker
+        self.keys = keys
 
     @functools.cached_property
     def authority(self) -> Authority:
@@ -178,7 +178,7 @@ class Inspector:
         _ = self.authority
 
     def opens(self, connection: Connection) -> bool:
-        return self.outbound.is_guarded(connection) or bool(self.broker.key_for_host(connection))
+        return self.outbound.is_guarded(connection) or bool(self.keys.key_for_host(connection))
 
     async def serve(self, stream: Stream, connection: Connection, start: bytes) -> None:
         """Serves a client that already counts as connected. It may speak TLS or plain HTTP."""

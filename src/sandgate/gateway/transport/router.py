@@ -43,7 +43,7 @@ class Router:
         self._warn = warn
         self._at_broker, self._elsewhere = _Room(_ROOM_AT_BROKER), _Room(_ROOM_ELSEWHERE)
         self.outbound = outbound
-        self.opener = Inspector(outbound, broker)
+        self.opener = Inspector(outbound, broker.live_keys)
         self.forwards: Mapping[int, Forward] = {}
         self.services: dict[int, Handler] = {
             PROXY_PORT: functools.partial(proxy.serve, self.opener),

@@ -16,8 +16,9 @@ from sandgate.operations.commits import judging
 from sandgate.operations.context import Context
 from sandgate.operations.race import entries, verdicts
 from sandgate.operations.race.entries import RaceEntry, Record, Rules
-from sandgate.operations.running import model_choice, runs, start, tasks, turns
-from sandgate.operations.running.start import ChosenAgent, Task
+from sandgate.operations.running import choosing, model_choice, runs, tasks, turns
+from sandgate.operations.running.choosing import ChosenAgent
+from sandgate.operations.running.start import Task
 from sandgate.operations.workspaces import init
 from sandgate.operations.workspaces.remove import Cleared, remove
 from sandgate.sandbox.client import locking
@@ -82,7 +83,7 @@ def latest(context: Context) -> list[RaceEntry]:
 
 def choice_of(context: Context, entry: RaceEntry) -> ChosenAgent:
     record = entry.record
-    return start.choose(
+    return choosing.choose(
         context,
         record.agent,
         entry.ws.name,

@@ -17,8 +17,9 @@ from sandgate.base import crash_report, locks, serialization, storage
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError, from_system
 from sandgate.base.paths import BACKGROUND_START, Home, WorkspacePaths
 from sandgate.operations.context import Context
-from sandgate.operations.running import detaching, start, tasks
-from sandgate.operations.running.start import ChosenAgent, Task
+from sandgate.operations.running import choosing, detaching, start, tasks
+from sandgate.operations.running.choosing import ChosenAgent
+from sandgate.operations.running.start import Task
 from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.protocol.runs import AgentRun, Ending
 from sandgate.sandbox.protocol.steps import step_log
@@ -42,7 +43,7 @@ class _StartRequest(Struct):
 
 
 def begin(context: Context, choice: ChosenAgent, task: Task) -> None:
-    start.settle_model(context, choice)  # The user is still there to read a refusal.
+    choosing.settle_model(context, choice)  # The user is still there to read a refusal.
     paths = choice.ws.paths
     run = AgentRun(
         agent=choice.agent.name,

@@ -1,32 +1,28 @@
-"""`start`: chooses an agent and a workspace, makes sure that both are ready, and runs the agent."""
+"""`start`: makes sure that the agent and its workspace are ready, and runs the agent."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
-from sandgate.agents import models, registry
 from sandgate.agents.base import Agent, Model
 from sandgate.base import system
-from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.errors import SandgateError
 from sandgate.base.paths import project_settings
-from sandgate.base.text import first_line, printable, variable_name
-from sandgate.config.added_keys import AddedKey
+from sandgate.base.text import first_line, printable
 from sandgate.config.addresses import Forward
-from sandgate.config.load import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys, sources
 from sandgate.gateway.policy import rules
 from sandgate.operations.context import Context
-from sandgate.operations.running import commands, model_choice
+from sandgate.operations.running import commands
+from sandgate.operations.running.choosing import ChosenAgent, settle_model
 from sandgate.operations.running.runs import on_terminal
-from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox.client import entry, locking
 from sandgate.sandbox.client.session import Session
 from sandgate.sandbox.place import Place
-from sandgate.sandbox.protocol import frames, runs
+from sandgate.sandbox.protocol import frames
 from sandgate.sandbox.protocol.agenda import Until
 from sandgate.sandbox.protocol.control import BeginRun, Purpose
 from sandgate.sandbox.protocol.runs import AgentRun
@@ -39,21 +35,6 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import pull, uncommitted
-
-
-class ChosenAgent(Struct, frozen=True):
-    """Which agent is to run, and where."""
-
-    ws: Workspace
-    loaded: LoadedSettings
-    agent: Agent
-    resumed: AgentRun | None = None  # The earlier run whose conversation the agent continues.
-    provider: str = ""  # These two outrank the settings, unless they are empty.
-    model: str = ""
-
-    @property
-    def settings(self) -> Settings:
-        return models.overridden(self.loaded.settings, self.provider, self.model)
 
 
 class Turn(Struct, frozen=True):
@@ -85,11 +66,6 @@ class Task(Struct, frozen=True, kw_only=True):
         return self.turn.summary if self.turn else first_line(self.prompt or "")
 
 
-class ExportedKey(Struct, frozen=True):
-    name: str
-    variable: str
-
-
 class StartSummary(Struct, frozen=True, kw_only=True):
     """What the agent is about to be given."""
 
@@ -105,63 +81,6 @@ class StartSummary(Struct, frozen=True, kw_only=True):
     tools: list[str]
     missing_tools: list[str]
     folder: str  # Where the agent starts, relative to the project's root.
-
-
-def require_resumable(agent: Agent) -> None:
-    if not agent.resume:
-        raise UsageError(
-            f"Sandgate does not know how {agent.name} resumes a conversation",
-            f"set agents.{agent.name}.resume to the arguments for that",
-        )
-
-
-def continuing(ws: Workspace, loaded: LoadedSettings, agent: Agent, run: AgentRun) -> ChosenAgent:
-    """The agent as it ran. A key that has been added since must not take its conversation over."""
-    choice = ChosenAgent(ws, loaded, agent, run, run.provider, run.model)
-    named = keys.all_keys(ws.home, loaded.settings)
-    if choice.settings.provider or run.model_key not in named:
-        return choice
-    usual = models.choose_if_possible(agent, named, choice.settings).key
-    return (
-        choice if usual == named[run.model_key] else structs.replace(choice, provider=run.model_key)
-    )
-
-
-def _choose_last(
-    context: Context, agent: str | None, workspace: str | None, provider: str, model: str
-) -> ChosenAgent:
-    loaded, ws = context.settings(), context.find(workspace)
-    run = runs.resumable(ws.paths) if ws else None
-    if not ws or not run:
-        raise SandgateError("no agent has run in this workspace", "leave --continue out")
-    found = registry.get(loaded.settings, agent or run.agent)
-    require_resumable(found)
-    if found.name != run.agent or provider not in ("", run.provider, run.model_key):
-        return ChosenAgent(ws, loaded, found, run, provider, model)
-    same = continuing(ws, loaded, found, run)
-    return structs.replace(same, provider=provider or same.provider, model=model or same.model)
-
-
-def choose(
-    context: Context,
-    agent: str | None,
-    workspace: str | None,
-    branch: str | None,
-    *,
-    resume: bool,
-    provider: str = "",
-    model: str = "",
-) -> ChosenAgent:
-    """Choose the agent and its workspace. If the workspace has to be made, `branch` is its base."""
-    if resume:
-        return _choose_last(context, agent, workspace, provider, model)
-    loaded = context.settings()
-    found = registry.get(loaded.settings, agent)
-    if provider:  # A slip of the pen must not cost a new workspace.
-        models.require_provider_fits(found, keys.all_keys(context.home, loaded.settings), provider)
-    return ChosenAgent(
-        find_or_make(context, workspace, branch), loaded, found, None, provider, model
-    )
 
 
 def ask_about_hidden(context: Context, ws: Workspace) -> None:
@@ -180,34 +99,6 @@ def ask_about_hidden(context: Context, ws: Workspace) -> None:
 
 def take_uncommitted(context: Context, choice: ChosenAgent) -> uncommitted.Changes | None:
     return uncommitted.take(choice.ws, choice.loaded.settings.hide, context.reporter)
-
-
-def exported_key(choice: ChosenAgent) -> ExportedKey | None:
-    """Find an API key for the agent in the user's environment variables.
-
-    Returns None if the agent already has a key from the settings or from `secret add`.
-    """
-    settings, agent = choice.settings, choice.agent
-    wanted = [name for name in agent.keys if settings.provider in (None, name)]
-    if keys.all_keys(choice.ws.home, settings).keys() & set(wanted):
-        return None
-    for name in wanted:
-        variable, provider = variable_name(name, "API_KEY"), keys.BUILT_IN.get(name)
-        # Many people export OpenRouter's key for other programs, so it is offered only if named.
-        is_likely = name != "openrouter" or settings.provider
-        if provider and not provider.default_source and is_likely and os.environ.get(variable):
-            return ExportedKey(name, variable)
-    return None
-
-
-def add_exported_key(context: Context, key: ExportedKey) -> None:
-    keys.add(context.home, key.name, AddedKey((key.variable, (), None), may_be_built_in=True))
-
-
-def settle_model(context: Context, choice: ChosenAgent) -> Model:
-    """Raises if the agent cannot work with its provider and model."""
-    settings = choice.loaded.settings
-    return model_choice.settle(context.home, settings, choice.agent, choice.provider, choice.model)
 
 
 def _surroundings(

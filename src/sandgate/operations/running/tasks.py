@@ -10,7 +10,8 @@ from sandgate.base.paths import abbreviated
 from sandgate.base.text import count
 from sandgate.operations.context import Context
 from sandgate.operations.running import runs, start
-from sandgate.operations.running.start import ChosenAgent, StartSummary, Task
+from sandgate.operations.running.choosing import ChosenAgent
+from sandgate.operations.running.start import StartSummary, Task
 from sandgate.operations.running.turns import Turns
 from sandgate.sandbox.protocol import agenda
 from sandgate.sandbox.protocol.runs import AgentRun

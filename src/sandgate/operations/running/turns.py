@@ -24,7 +24,7 @@ from sandgate.base.errors import SandgateError, from_system
 from sandgate.base.paths import Home, abbreviated
 from sandgate.base.text import count
 from sandgate.operations.context import Context
-from sandgate.operations.running import detaching, start
+from sandgate.operations.running import choosing, detaching, start
 from sandgate.operations.running.runs import is_left_hanging
 from sandgate.operations.running.start import Task, Turn
 from sandgate.sandbox.client import entry
@@ -119,7 +119,7 @@ class Turns:
             stdout=self.stdout or 1,
             turn=Turn(prompt.id, prompt.task or earlier.task or earlier.first_prompt, follows_on),
         )
-        choice = start.continuing(self._ws.reread(), loaded, agent, earlier)
+        choice = choosing.continuing(self._ws.reread(), loaded, agent, earlier)
         start.start(self._context, choice, task, lambda given: None)
 
     def _record_end(self, ending: Ending | None, result: CheckResult | None = None) -> None:

@@ -12,7 +12,7 @@ from sandgate.agents import registry
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.text import printable
 from sandgate.operations.context import Context
-from sandgate.operations.running import runs, start, turns
+from sandgate.operations.running import choosing, runs, turns
 from sandgate.operations.running.turns import Turns
 from sandgate.sandbox.client.connection import Control
 from sandgate.sandbox.protocol import agenda
@@ -71,7 +71,7 @@ def listener(context: Context, ws: Workspace) -> AgentRun:
     if live and not live.is_starting:
         Control.of(ws)  # This raises if another version of Sandgate started the sandbox.
     if not live or not live.interactive:
-        start.require_resumable(registry.get(context.settings_for(ws).settings, run.agent))
+        choosing.require_resumable(registry.get(context.settings_for(ws).settings, run.agent))
     elif not live.activity:
         raise SandgateError(
             f"{run.agent} does not report when it is ready, so the prompt could answer a dialog",

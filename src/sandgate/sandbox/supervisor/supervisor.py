@@ -20,6 +20,7 @@ from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.live_keys import LiveKeys
 from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.parent_proxy import ParentProxies
 from sandgate.gateway.transport.ports import Publisher
@@ -87,12 +88,9 @@ class Supervisor:
         self._requests = access_requests.AccessRequests(
             ws, self._outbound, sessions.expects_refusal, events
         )
+        live_keys = LiveKeys(self._outbound, events.warn, self._on_expired_login)
         self._broker = Broker(
-            self._outbound,
-            self._spending.budget,
-            events.warn,
-            self._requests,
-            self._on_expired_login,
+            self._outbound, self._spending.budget, events.warn, self._requests, live_keys
         )
         self._outbound.ask_user = self._requests.hold
         self._broker.own[access_requests.PATH] = self._requests.serve
@@ -111,7 +109,7 @@ class Supervisor:
         self._commands = commands = Commands(plan, relay, sandbox_step, sessions, lifetime)
         publishing = steps.PublishStep(self._publisher)
         every_step: list[steps.ReloadStep] = [
-            steps.KeysStep(ws.home, self._broker, self._spending.budget),
+            steps.KeysStep(ws.home, live_keys, self._spending.budget),
             steps.RulesStep(plan.engine_ports, gatekeeper, router),
             steps.DatabasesStep(self._databases, router),
             publishing,
@@ -161,7 +159,8 @@ class Supervisor:
             agent_runs=AgentRuns(plan, sessions, commands, self._session_ender, lifetime, events),
             session_ender=self._session_ender,
             config=config,
-            broker=self._broker,
+            live_keys=live_keys,
+            budget=self._spending.budget,
             publishing=publishing,
             sync_loop=self._sync_loop,
             checkpoints=checkpoints,

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError, UsageError, from_system
-from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.metering.budget import Budget
+from sandgate.gateway.transport.live_keys import LiveKeys
 from sandgate.sandbox.protocol import control, runs
 from sandgate.sandbox.protocol.events import CheckEnded
 from sandgate.sandbox.protocol.relay import ControlCommand
@@ -41,7 +42,8 @@ class SessionHost(Struct):
     agent_runs: AgentRuns
     session_ender: SessionEnder
     config: ConfigReloader
-    broker: Broker
+    live_keys: LiveKeys
+    budget: Budget
     publishing: PublishStep
     sync_loop: SyncLoop
     checkpoints: CheckpointRequests
@@ -78,7 +80,8 @@ class SessionHost(Struct):
         is_named = request.provider or self.config.settings.provider
         try:
             if key:
-                await self.broker.prepare_for_calls(key)
+                self.budget.expect_calls()
+                await self.live_keys.require_value(key)
         except SandgateError as error:
             if is_named or not (agent and agent.mixes_providers):
                 raise

@@ -27,7 +27,7 @@ from sandgate.gateway.credentials.keys import provider_of
 from sandgate.gateway.metering.budget import Budget
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.policy.rules import NetworkRules
-from sandgate.gateway.transport.broker import Broker
+from sandgate.gateway.transport.live_keys import LiveKeys
 from sandgate.gateway.transport.opened import Inspector
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
@@ -71,16 +71,16 @@ class KeysStep:
     A key keeps its cached value for as long as its source stays the same.
     """
 
-    def __init__(self, home: Home, broker: Broker, budget: Budget) -> None:
+    def __init__(self, home: Home, live_keys: LiveKeys, budget: Budget) -> None:
         self._home = home
         self._budget = budget
-        self._broker = broker
+        self._live_keys = live_keys
 
     def _source_for(self, key: Key, config: Config) -> CachedCredential:
-        value, before = config.key_values.get(key.name), self._broker.keys.get(key.name)
+        value, before = config.key_values.get(key.name), self._live_keys.keys.get(key.name)
         is_same = before and _origin_of(before) == _origin_of(key)
         if value is None and before and not before.revoked and is_same:
-            return self._broker.sources[key.name]
+            return self._live_keys.sources[key.name]
         read = functools.partial(sources.read_key, key, self._home, config.settings)
         first = provider_of(key).credential_from(value) if value else None
         return CachedCredential(read, first, key.refresh)
@@ -91,10 +91,12 @@ class KeysStep:
         self._budget.most_tokens, self._budget.most_usd = limits.tokens, limits.spend
         self._budget.own_prices = config.settings.prices
         usable = [key for key in config.keys.values() if not key.revoked]
-        self._broker.update(
+        self._live_keys.update(
             config.keys, {key.name: self._source_for(key, config) for key in usable}
         )
-        self._broker.certificates = tuple(map(str, certificates.extra(self._home, config.settings)))
+        self._live_keys.certificates = tuple(
+            map(str, certificates.extra(self._home, config.settings))
+        )
 
 
 class RulesStep:
