@@ -89,8 +89,8 @@ class LiveKeys:
     ) -> Credential:
         """The key's value for a model call. If a login has run out, this waits for the next one.
 
-        The first call fails at once instead, with a status that agents retry. The agent's screen
-        then shows what to do.
+        The first call fails at once instead, with a status that agents retry. So the agent shows
+        that something is wrong, and does not seem to think.
         """
         while True:
             try:
