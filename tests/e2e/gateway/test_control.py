@@ -109,7 +109,7 @@ def test_npm_publishes_with_a_key_that_it_never_has_unless_the_host_is_read_only
     assert "403" in world.sh("npm publish", code=1).stderr and len(registry.published) == 1
 
 
-@pytest.mark.parametrize("agent", in_ci(KEYS, "claude", "codex"))
+@pytest.mark.parametrize("agent", in_ci(KEYS))  # In CI, test_providers.py shows the same.
 def test_an_agent_shows_the_tokens_that_its_model_reported_and_stops_at_the_limit(
     world, model, agent
 ):

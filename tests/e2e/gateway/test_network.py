@@ -155,7 +155,8 @@ def test_only_the_forwarded_port_of_the_host_is_reachable(world, web):
     world.sg("net", "forward", f"8000:{other.port}")
     assert world.agent("curl -s localhost:8000") == "hello"
     other.close()
-    world.agent("curl -m 2 localhost:8000", code=56)
+    # The connection is reset at once. curl's code says how far it had got by then.
+    assert world.agent("curl -sm 2 localhost:8000 || echo $?") in ("7", "55", "56")
     world.sg("net", "forward", "8000", "--remove")
     world.agent("curl localhost:8000", code=7)
 

@@ -4,6 +4,7 @@ import os
 
 import pytest
 from support.engine import image_tags
+from support.tiers import in_ci
 
 # Each half of a hand-over. They print how far they got, and never fail.
 RECEIVE = """
@@ -55,7 +56,7 @@ def python(world, program, *argv, flags=(), **options):
     return world.sg("exec", *flags, "--", "python3", "-c", program, *argv, code=None, **options)
 
 
-@pytest.mark.parametrize("place", ["/agent", "/common", "/tmp/common"])
+@pytest.mark.parametrize("place", in_ci(["/agent", "/common", "/tmp/common"], "/agent", "/common"))
 def test_a_second_sandbox_cannot_be_handed_a_folder(on_each_engine, place):
     world = on_each_engine
     (world.root / "common").mkdir()

@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+from support.tiers import in_ci
 from support.world import eventually
 
 FILES = 3000
@@ -95,7 +96,9 @@ def test_a_checkout_that_fails_is_put_back(ready):
     assert not is_whole(ready, ready.repo) and lock.exists()
 
 
-@pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
+@pytest.mark.parametrize(
+    "number", in_ci(SIGNALS, signal.SIGINT, signal.SIGKILL), ids=lambda number: number.name
+)
 @pytest.mark.parametrize("running", [False, True])
 def test_pull(world, number, running):
     world.commit({"old": "old"})
