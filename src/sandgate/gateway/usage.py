@@ -11,6 +11,7 @@ from sandgate.base.paths import WorkspacePaths
 from sandgate.base.units import show_dollars
 
 MAX_MODELS = 100
+MAX_MODEL_NAME = 200
 
 
 class Usage(Struct, frozen=True):

@@ -18,7 +18,6 @@ from sandgate.gateway.usage import Usage
 
 _BYTES_PER_TOKEN = 4
 _PLAUSIBLE_BYTES_PER_TOKEN = (2.5, 10)
-_MAX_MODEL_NAME = 200
 Counts = dict[str, int]  # By the price library's names, such as `input_tokens`.
 
 
@@ -115,7 +114,7 @@ class Biller:
             self._remember(call, counts)
         elif has_ended and call.cost is Cost.TOKENS and not others:
             counts = self._estimated(call, counts)
-        named = [(step.model[:_MAX_MODEL_NAME] or call.model, step) for step in others]
+        named = [(step.model[: usage.MAX_MODEL_NAME] or call.model, step) for step in others]
         lines = [(call.model, counts | call.report.fees)]
         for model, step in named:
             lines.append((call.model if model == call.report.model else model, _counts_of(step)))

@@ -34,7 +34,7 @@ def _new_biller() -> Biller:
     # The price table is slow to load, and only a sandbox that calls a model needs it.
     from sandgate.gateway.metering import billing, prices
 
-    prices.table("openai")
+    prices.table("openai")  # The library reads its data at the first look-up.
     return billing.Biller()
 
 

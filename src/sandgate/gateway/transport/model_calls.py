@@ -22,9 +22,9 @@ from sandgate.gateway.metering.meter import Meter
 from sandgate.gateway.policy.verdicts import Deny, Reason
 from sandgate.gateway.transport import http
 from sandgate.gateway.transport.outbound import Outbound
+from sandgate.gateway.usage import MAX_MODEL_NAME
 
 MAX_REQUEST = 64 * 1024**2
-_MAX_MODEL_NAME = 200
 _MAX_ADDRESSES = 100
 # The query parameters that are known to be harmless. Any other could name another key, add input to
 # the call, or leave the usage out of the reply.
@@ -125,7 +125,7 @@ class ModelCall:
             self._request = None
         request = self._request or {}
         model = str(route.model_in(self._path) or request.get("model") or "unnamed")
-        model = model[:_MAX_MODEL_NAME]
+        model = model[:MAX_MODEL_NAME]
         most_input, most_output = _most_tokens(request, len(body), self._reach)
         self.metered = MeteredCall(
             key=key,

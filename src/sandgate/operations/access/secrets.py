@@ -69,8 +69,8 @@ def add(
         provider.check(typed)
         sources.store(key.source.from_keyring, typed)
         source = key.source
+        record.source = structs.astuple(source)
     value = sources.read_key(key, home, settings).value
-    record.source = structs.astuple(source) if source else record.source
     keys.add(home, name, record if source or api or not in_settings else None)
     # Another project's settings may give a key of this name a different source. So its sandboxes
     # get this value only if the user has given a source or typed the value.
