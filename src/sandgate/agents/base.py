@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from sandgate.agents.conversations import Move
 from sandgate.agents.logins import Shape
-from sandgate.base.container_paths import PROGRAMS, PYTHON
+from sandgate.base.container_paths import ADAPTERS, PROGRAMS, PYTHON, RUNTIME
 from sandgate.base.serialization import Json
 from sandgate.config.addresses import MCP_PORT, Rule
 from sandgate.config.schema import McpServer, Settings
@@ -112,6 +113,24 @@ class Contribution(Struct):
         return whole
 
 
+class Adapter(Struct, frozen=True):
+    """A program on npm that speaks the Agent Client Protocol for an agent that does not."""
+
+    package: str  # Its command has the package's name, without the scope.
+    variable: str  # It runs the program that this variable names, as the agent.
+    env: Mapping[str, str] = {}
+
+    def argv(self, of_agent: Sequence[str]) -> list[str]:
+        """`adapted.sh` lets the agent have arguments, for which the variable has no room."""
+        variables = {
+            **self.env,
+            self.variable: f"{PROGRAMS}/adapted.sh",
+            "SANDGATE_ADAPTED": shlex.join(of_agent),
+        }
+        program = f"{ADAPTERS}/node_modules/.bin/{self.package.rpartition('/')[2]}"
+        return ["env", *map("=".join, variables.items()), f"{RUNTIME}/node", program]
+
+
 class Agent:
     name: str
     package: str | None = None  # The agent's package on npm.
@@ -129,6 +148,13 @@ class Agent:
     # A pattern for the agent's screen when PROBE is all that its input box holds. It must match no
     # field of a menu or a dialog. Most agents draw the box as one row between two rules.
     input_box = r"─.*\n *(?:[\u276f\u203a>*]\s+)?PROBE\n *─"
+
+    # For an editor. An agent has either arguments that make it speak the Agent Client Protocol, or
+    # an adapter.
+    acp: Sequence[str] = ()
+    adapter: Adapter | None = None
+    unattended_mode: str = ""  # The protocol's mode with no prompts, if `unattended` cannot set it.
+    image_paste = "{path}"  # The pasted text that makes the agent attach the image at that path.
 
     # What a sandbox gets when it is started for this agent. Paths are relative to the home.
     env: Mapping[str, str] = {}
@@ -224,6 +250,12 @@ class Agent:
         # A leading dash would make the prompt an option.
         text = f" {prompt}" if prompt.startswith("-") else prompt
         return [*self.command, *self.subcommand, *options, *self.headless, text]
+
+    def acp_argv(self, extra: Sequence[str], *, ask: bool) -> list[str]:
+        """The command that speaks the Agent Client Protocol."""
+        usual = self.argv(None, [*extra, *self.acp], ask=ask)
+        argv = [*self.command, *extra] if self.unattended_mode else usual
+        return self.adapter.argv(argv) if self.adapter else argv
 
 
 def https_hosts(*names: str) -> list[Rule]:

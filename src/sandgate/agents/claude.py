@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from sandgate.agents import hooks
-from sandgate.agents.base import Agent, Briefing, Contribution, Model, https_hosts, under
+from sandgate.agents.base import Adapter, Agent, Briefing, Contribution, Model, https_hosts, under
 from sandgate.agents.conversations import Move, copying, dashed
 from sandgate.agents.models import maker_of
 from sandgate.base.container_paths import HOME, INSTRUCTIONS_FILE, MCP_FILE
@@ -86,6 +86,8 @@ class Claude(Agent):
     headless = ("-p",)
     resume = ("--continue",)
     has_hooks = True
+    adapter = Adapter("@agentclientprotocol/claude-agent-acp", "CLAUDE_CODE_EXECUTABLE")
+    unattended_mode = "bypassPermissions"
 
     env = {
         "CLAUDE_CONFIG_DIR": f"{HOME}/.claude",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sandgate.agents import hooks
-from sandgate.agents.base import Agent, Briefing, Contribution, Model, https_hosts, under
+from sandgate.agents.base import Adapter, Agent, Briefing, Contribution, Model, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.base.container_paths import FILES
 from sandgate.base.text import quoted
@@ -93,6 +93,8 @@ class Codex(Agent):
     subcommand = ("exec",)
     resume = ("resume", "--last")
     has_hooks = True
+    adapter = Adapter("@agentclientprotocol/codex-acp", "CODEX_PATH")
+    unattended_mode = "agent-full-access"
 
     hosts = https_hosts("api.openai.com", "auth.openai.com", "chatgpt.com")
     startup_calls = ("raw.githubusercontent.com:443",)  # Codex fetches its announcements there.

@@ -79,6 +79,8 @@ class Copilot(Agent):
     # This is a wrapper, so `argv` puts it before the command, unlike other agents' `resume`.
     resume = ("sh", "-c", _RESUME_IN_THIS_FOLDER, "sh")
     has_hooks = True
+    acp = ("--acp",)
+    image_paste = "@{path} "
 
     env = {"COPILOT_AUTO_UPDATE": "false", "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": _INSTRUCTIONS_FOLDER}
     hosts = https_hosts(*COPILOT_HOSTS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 from sandgate.agents.base import Agent, Briefing, Contribution
 from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE, MCP_FILE
@@ -27,6 +28,7 @@ class Custom(Agent):
         self.unattended = _with_paths(settings.unattended)
         self.headless = _with_paths(settings.headless)
         self.resume = settings.resume
+        self.acp = _with_paths(settings.acp)
         self.hosts = settings.allow
         self.keys = settings.keys
         self.state = [folder.rstrip("/") for folder in settings.state]
@@ -55,6 +57,9 @@ class Custom(Agent):
 
     def takes_unasked(self, key: Key) -> bool:
         return bool(key.meter)
+
+    def acp_argv(self, extra: Sequence[str], *, ask: bool) -> list[str]:
+        return [*self.acp, *extra]  # The setting is a whole command.
 
     def contribute(self, briefing: Briefing) -> Contribution:
         values = {

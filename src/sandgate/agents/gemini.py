@@ -49,6 +49,8 @@ class Gemini(Agent):
     headless = ("-p",)
     resume = ("--resume", "latest")
     has_hooks = True
+    acp = ("--acp",)
+    image_paste = "@{path} "
     input_box = r"^\W?[ ]?[>*] PROBE\W*$"
 
     env = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "NO_BROWSER": "true"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 from sandgate.agents import hooks, logins
 from sandgate.agents.base import (
@@ -37,6 +38,7 @@ _PROVIDERS = {
     "openrouter": ("openrouter", "/v1"),
     "local": ("local", "/v1"),
 }
+_ASKED_BY_DEFAULT = ("external_directory", "doom_loop")
 _PLUGIN = """
 const helpers = new Set(); // A sub-agent has a session of its own.
 let said = "";
@@ -147,6 +149,7 @@ class OpenCode(Agent):
     subcommand = ("run",)
     resume = ("--continue",)
     has_hooks = True
+    acp = ("acp",)
     # The box has a bar down its left, and an empty row above and below the text. A wide window has
     # a side panel further right.
     input_box = r"┃( {3}.*)?\n *┃  PROBE( {3}.*)?\n *┃( {3}.*)?\n *┃  \w"
@@ -189,6 +192,17 @@ class OpenCode(Agent):
     def model_options(self, model: Model) -> list[str]:
         prefix = f"{_provider_id(model.key, model.name)}/" if model.key else ""
         return ["--model", prefix + _own_name(model)] if model.name else []
+
+    def acp_argv(self, extra: Sequence[str], *, ask: bool) -> list[str]:
+        """This subcommand has neither `--model` nor `--auto`, so a config stands in for both."""
+        words, config = list(extra), dict[str, object]()
+        while option := next((word for word in words[:-1] if word in ("-m", "--model")), None):
+            at = words.index(option)
+            config["model"], words[at : at + 2] = words[at + 1], []
+        if not ask:
+            config["permission"] = dict.fromkeys(_ASKED_BY_DEFAULT, "allow")
+        variable = f"OPENCODE_CONFIG_CONTENT={json.dumps(config)}"
+        return ["env", variable, *self.command, *self.acp, *words]
 
     def fork_conversation(self, move: Move) -> list[str]:
         return [PYTHON, "-Ic", _FORK_SCRIPT, move.old, move.new]

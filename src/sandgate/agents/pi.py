@@ -8,6 +8,7 @@ from sandgate.agents import hooks, logins
 from sandgate.agents.base import (
     COPILOT_HOSTS,
     USUAL_MODELS,
+    Adapter,
     Agent,
     Briefing,
     Contribution,
@@ -90,6 +91,7 @@ class Pi(Agent):
     headless = ("-p",)
     resume = ("--continue",)
     has_hooks = True
+    adapter = Adapter("pi-acp", "PI_ACP_PI_COMMAND", {"PI_ACP_ENABLE_EMBEDDED_CONTEXT": "true"})
 
     env = {"PI_OFFLINE": "1", "AWS_BEDROCK_FORCE_HTTP1": "1"}
     hosts = https_hosts(

@@ -88,6 +88,8 @@ class Qwen(Agent):
     headless = ("-p",)
     resume = ("--continue",)
     has_hooks = True
+    acp = ("--acp",)
+    image_paste = "@{path} "
 
     env = {"QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"}
     hosts = https_hosts(*_HOSTS)

@@ -15,6 +15,7 @@ RUNTIME = f"{PROGRAMS}/runtime/bin"  # Node and Python for agents and installers
 RUNTIME_PYTHON = f"{RUNTIME}/python3"
 MANAGED = "/sandgate/managed"  # Agents' managed settings. Their usual folders in /etc link to it.
 AGENTS = f"{PROGRAMS}/agents"
+ADAPTERS = f"{PROGRAMS}/adapters"  # The programs that speak ACP for some of the agents.
 TOOLS = "/opt/tools"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 MOUNTS = "/sandgate/mounts"

@@ -162,6 +162,7 @@ class WorkspacePaths:
         # Exists until the workspace's first sandbox has started.
         self.untouched = host / "untouched"
         self.has_downloads = host / "has-downloads"
+        self.editor_sessions = host / "editor-sessions.json"
         self.requests = host / "requests.json"
         self.usage = host / "usage.json"
         # The workspaces that share a spending limit with this one.

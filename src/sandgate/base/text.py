@@ -17,6 +17,11 @@ def printable(text: str, keep: str = "") -> str:
     )
 
 
+def without_controls(text: str) -> str:
+    """Spell out the characters that a terminal acts on, apart from tabs and line feeds."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: printable(found[0]), text)
+
+
 def plain_output(text: str) -> str:
     """What a program printed, without its colours."""
     return printable(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)", "", text), keep="\n\t")

@@ -9,6 +9,7 @@ GROUPS = {
         ("start", "start", "Run an agent in the sandbox (also: agent-start)"),
         ("tell", "tell", "Give the agent its next prompt"),
         ("race", "race", "Give several agents one task, and rank the results"),
+        ("acp", "acp", "Run an agent for your editor"),
         ("exec", "running", "Run a command inside"),
         ("shell", "running", "Open a shell inside"),
         ("up", "running", "Keep the sandbox running"),
@@ -69,7 +70,7 @@ SUMMARIES = {name: summary for commands in GROUPS.values() for name, _, summary 
 # The programs that stand for one command each.
 SHORTCUTS = {"agent-start": "start", "agent-pull": "pull", "agent-push": "push"}
 # These hand whatever follows `--` to an agent.
-PASS_ARGUMENTS_ON = ("start", "race", "login")
+PASS_ARGUMENTS_ON = ("start", "race", "acp", "login")
 # These return another program's exit code, so a failure of the sandbox has a code of its own.
 PASS_EXIT_CODE_ON = ("start", "exec", "wait", "shell", "attach", "tell", "review")
 # With this variable set, a program completes its command line instead of running it.

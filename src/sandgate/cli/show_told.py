@@ -13,7 +13,7 @@ from sandgate.operations.steering import tell
 from sandgate.operations.steering.tell import Delivery, Told
 
 _NEWS = {
-    Delivery.TYPED: "{agent} gets it as soon as its screen is ready for a prompt.",
+    Delivery.TYPED: "{agent} gets it as soon as it is ready for a prompt.",
     Delivery.QUEUED: "{agent} gets it when its turn has ended.",
     Delivery.RESUMED: "{agent} has been resumed with it.",
 }

@@ -51,7 +51,9 @@ def offer_attach(ws: Workspace, run: AgentRun, *, may_attach: bool, yes: bool) -
     still_running = f"{run.agent} is still running in this workspace"
     if may_attach and run.awaits_attach and output.can_ask():
         return yes or output.agrees(f"{still_running}. Attach to it?", usually=True)
-    if run.interactive or run.detached:
+    if run.in_editor:
+        console.note(f"{still_running}, in your editor")
+    elif run.interactive or run.detached:
         console.note(f"{still_running}; `sandgate attach{ws.flag}` joins it")
     return False
 
@@ -86,9 +88,8 @@ def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
     key = choosing.exported_key(choice)
     if not key:
         return
-    add_command = f"sandgate secret add {key.name} --from-env {key.variable}"
     if not yes and not output.can_ask():
-        console.note(f"{key.variable} is set but stays outside; to broker it: {add_command}")
+        console.note(key.how_to_broker)
     elif caller.is_first_time(f"key {key.name}"):
         say(
             f"{key.variable} is set. Sandgate can broker it: the agent uses it, but cannot read it."
@@ -98,4 +99,4 @@ def offer_key(caller: Context, choice: ChosenAgent, *, yes: bool) -> None:
             choosing.add_exported_key(caller, key)
         else:
             say(f"Log in from the agent's screen, or with `sandgate login {choice.agent.name}`.")
-            say(f"To use the key later: {add_command}")
+            say(f"To use the key later: {key.add_command}")

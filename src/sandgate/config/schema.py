@@ -323,6 +323,7 @@ class CustomAgent(Struct, frozen=True):
     headless: A[Command, "Arguments that go before a `-p` prompt."] = ()
     unattended: A[Command, "Arguments that turn its prompts off; `--ask` omits them."] = ()
     resume: A[Command, "Arguments that resume its last conversation, for `--continue`."] = ()
+    acp: A[Command, "The whole command that speaks ACP, for `sandgate acp`."] = ()
     login: A[Command, "The command that `sandgate login` runs."] = ()
     callback: A[Port | None, "The localhost port that its browser login returns to."] = None
     device_login: A[Command, "A login that needs no callback, for `login --device`."] = ()

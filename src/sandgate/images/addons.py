@@ -6,13 +6,13 @@ an add-on as soon as it has been installed.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from sandgate.agents.base import Agent
-from sandgate.base.container_paths import AGENTS, TOOLS
+from sandgate.base.container_paths import ADAPTERS, AGENTS, TOOLS
 from sandgate.base.paths import digest
 from sandgate.config.schema import Settings
 from sandgate.images.toolchains.choice import ChosenTool
@@ -69,6 +69,24 @@ def of_agent(agent: Agent, settings: Settings, installer: str) -> Addon:
         registry="npm",
         packages=npm_packages(agent, settings),
         own_node=True,
+    )
+
+
+def adapters(agents: Iterable[Agent], installer: str) -> Addon:
+    """One add-on for all the agents' adapters, since every sandbox mounts it.
+
+    Their optional packages are second copies of the agents, so they are left out. npm does that
+    only for a local install.
+    """
+    packages = " ".join(agent.adapter.package for agent in agents if agent.adapter)
+    options = "--omit=optional --ignore-scripts --no-fund --no-audit --no-update-notifier"
+    return Addon(
+        name="acp-adapters",
+        folder=ADAPTERS,
+        installer=installer,
+        registry=None,
+        packages=(),
+        script=f"npm install --prefix . --globalconfig /usr/local/etc/npmrc {options} {packages} >&2",
     )
 
 

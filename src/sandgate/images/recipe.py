@@ -60,6 +60,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     project: Layer
     programs: list[str]  # The programs to look for in the built image.
     agents: dict[str, Addon]
+    adapters: Addon
     engine: Layer | None = None  # The image of the inner engine.
     # The agent that is installed right after the build, so that its download can start during the
     # build.
@@ -246,6 +247,7 @@ def recipe_for(
             name: addons.of_agent(agent, settings, installer.tag)
             for name, agent in registry.BUILT_IN.items()
         },
+        adapters=addons.adapters(registry.BUILT_IN.values(), installer.tag),
     )
 
 

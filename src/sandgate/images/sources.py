@@ -10,7 +10,7 @@ _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent.parent / "contain
 # The files of `container/image` that are copied into the base image.
 _BASE_FILES = ("debian.sh", "foreign.sh", "apt.sh", "mirrors.sh", "protect.sh", "confine.c")
 # `verify` sends these on stdin, so no image has them.
-_PROBES = ("probe.py", "engine_probe.py")
+_PROBES = ("probe.py", "engine_probe.py", "acp_probe.py")
 
 
 def read(name: str) -> bytes:

@@ -105,7 +105,7 @@ def _needed_images_and_addons(home: Home, backend: Backend) -> set[str]:
             found = blueprint_for(home, loaded, user, folder)
             tools = (addons.of_tool(each, found.recipe.installer.tag) for each in found.tools)
             wanted |= {addon.volume for addon in (*found.recipe.agents.values(), *tools) if addon}
-            wanted |= found.recipe.tags
+            wanted |= {*found.recipe.tags, found.recipe.adapters.volume}
             if found.recipe.engine:
                 wanted.add(addons.docker_client(found.recipe.engine.tag).volume)
     return wanted

@@ -95,6 +95,8 @@ def logs_command(
         hint = (
             f"`sandgate attach{ws.flag}` shows its screen" if runs.is_live(ws) else "use --detach"
         )
+        if runs.latest(ws).in_editor:
+            raise SandgateError("the latest run's output went to your editor", "add --steps")
         raise SandgateError("the latest run had your terminal, so nothing was kept", hint)
     live = runs.live(ws)
     if live and live.activity and not live.interactive:

@@ -7,74 +7,20 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from sandgate.agents.base import Model
 from sandgate.base.errors import UsageError
-from sandgate.base.paths import abbreviated
-from sandgate.base.text import count, list_briefly, printable
 from sandgate.cli import output, start_questions
 from sandgate.cli.check_options import RoundsOption, TestsOption, UntilOption, parse_until
 from sandgate.cli.model_options import MODEL_HELP, PROVIDER_HELP, parse_choice
 from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_run import exit_after_agent
-from sandgate.config.schema import PRESET_HOSTS
+from sandgate.cli.show_start import announce
 from sandgate.operations.commits import base
 from sandgate.operations.context import Context
 from sandgate.operations.running import background, choosing, runs, start, tasks
 from sandgate.operations.running.choosing import ChosenAgent
-from sandgate.operations.running.start import StartSummary, Task
+from sandgate.operations.running.start import Task
 from sandgate.sandbox.client import terminal
-
-
-def _uncommitted_summary(paths: list[str]) -> str:
-    return f"{count(len(paths), 'uncommitted file')}: {list_briefly(paths)}" if paths else ""
-
-
-def _model_summary(model: Model) -> str:
-    if not model.key:
-        return model.name
-    return f"{model.name or 'its default'}, through {model.key.name}"
-
-
-def announce(choice: ChosenAgent, given: StartSummary, *, on_terminal: bool) -> None:
-    settings = given.settings
-    presets = {name: text.format(agent=choice.agent.name) for name, text in PRESET_HOSTS.items()}
-    read_only = [name for name in presets if name in settings.network.read_only]
-    reach = [presets[name] for name in settings.network.presets if name not in read_only]
-    reach += [*(f"{presets[name]} (read-only)" for name in read_only), *given.allowed]
-    mounts = [
-        abbreviated(mount.source) + (" (writable)" if mount.writable else "")
-        for mount in settings.mounts
-    ]
-    published = [f"{inner} at localhost:{outer}" for inner, outer in given.published.items()]
-    rows = [
-        ("Base", printable(choice.ws.base)),
-        ("Clone", abbreviated(choice.ws.clone)),
-        ("Folder", printable(given.folder)),
-        ("Tools", printable(", ".join(given.tools))),
-        ("Missing", list_briefly(given.missing_tools, 30)),
-        (
-            "Network",
-            list_briefly(reach, 8) or ("only what its keys are for" if given.keys else "none"),
-        ),
-        ("Model", _model_summary(given.model)),
-        ("Keys", f"{list_briefly(given.keys)} (added outside the sandbox)" if given.keys else ""),
-        (
-            "Forwards",
-            list_briefly([f"{forward.host}:{forward.port}" for forward in given.forwards]),
-        ),
-        ("Services", list_briefly(list(settings.services))),
-        ("Docker", ("an engine of its own" if settings.containers.enabled else "")),
-        ("Mounts", list_briefly(mounts)),
-        ("Published", list_briefly(published)),
-        ("Brought", _uncommitted_summary(given.brought)),
-        ("Left behind", _uncommitted_summary(given.left_behind)),
-        (
-            "To leave",
-            ("Ctrl-] keeps it running, as does closing the terminal" if on_terminal else ""),
-        ),
-    ]
-    output.fields(rows, say)
 
 
 def _settle_base_branch(

@@ -41,6 +41,14 @@ class ExportedKey(Struct, frozen=True):
     name: str
     variable: str
 
+    @property
+    def add_command(self) -> str:
+        return f"sandgate secret add {self.name} --from-env {self.variable}"
+
+    @property
+    def how_to_broker(self) -> str:
+        return f"{self.variable} is set but stays outside; to broker it: {self.add_command}"
+
 
 def require_resumable(agent: Agent) -> None:
     if not agent.resume:

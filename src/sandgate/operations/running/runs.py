@@ -168,6 +168,10 @@ def attach(context: Context, ws: Workspace) -> AgentRun | None:
 
     Returns the finished run, or None if the user has left the agent running.
     """
+    if (run := live(ws)) and run.in_editor:
+        raise SandgateError(
+            f"{run.agent} runs in your editor", f"try `sandgate logs{ws.flag} --steps`"
+        )
     if not terminal.interactive():
         raise SandgateError("the agent's screen needs a terminal", f"try `sandgate logs{ws.flag}`")
     stopping.wait_for_background_start(ws, context.reporter)

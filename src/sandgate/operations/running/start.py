@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
@@ -55,6 +56,7 @@ class Task(Struct, frozen=True, kw_only=True):
     changes: uncommitted.Changes | None = None  # The user's uncommitted changes, to bring along.
     until: Until | None = None
     turn: Turn | None = None
+    in_editor: bool = False  # The agent is to speak the Agent Client Protocol.
 
     @property
     def is_unattended(self) -> bool:
@@ -237,18 +239,24 @@ def _model_to_store(choice: ChosenAgent, model: Model) -> str:
     return model.name if model.kind == "local" and not choice.settings.model else choice.model
 
 
-def start(
+class Begun(Struct, frozen=True):
+    """A run that is on record. Unless it is detached, its command has yet to be started."""
+
+    session: Session
+    run: AgentRun
+    argv: list[str]
+
+
+@contextmanager
+def begun(
     context: Context,
     choice: ChosenAgent,
     task: Task,
     announce: Callable[[StartSummary], None],
     *,
     in_background: bool = False,
-) -> AgentRun | None:
-    """Run the agent for one turn, or interactively. `announce` is called just before it starts.
-
-    Returns the finished run, or None if the agent is still running without a terminal.
-    """
+) -> Iterator[Begun]:
+    """Make the sandbox ready for the agent, and record its run. `announce` is called before that."""
     agent, interactive = choice.agent, task.prompt is None
     news = _rewind_news(choice, task)
     prompt = f"{task.prompt}\n\n# {news}" if news else task.prompt
@@ -256,10 +264,13 @@ def start(
     extra = [*_options_for(agent, model, task), *task.extra]
     extra = [*agent.attended_in(choice.ws.inside), *extra] if task.ask else extra
     resumes = bool(choice.resumed and (not task.turn or choice.resumed.has_conversation))
-    argv = agent.argv(prompt, extra, ask=task.ask, resume=resumes)
+    if task.in_editor:
+        argv, purpose = agent.acp_argv(extra, ask=task.ask), Purpose.EDITOR
+    else:
+        argv, purpose = agent.argv(prompt, extra, ask=task.ask, resume=resumes), Purpose.WORK
     place, reporter = place_of(context, choice, task), context.reporter
     _require_counted_spending(context, choice, task, model)
-    with entry.enter(choice.ws, reporter, agent=agent.name, place=place) as session:
+    with entry.enter(choice.ws, reporter, purpose, agent=agent.name, place=place) as session:
         _prepare_sandbox(context, session, task)
         if task.is_unattended:
             _require_sandbox_as_configured(session)
@@ -274,6 +285,7 @@ def start(
             agent=agent.name,
             head=clone_git(session.ws).resolve("HEAD"),
             interactive=interactive,
+            in_editor=task.in_editor,
             detached_argv=argv if task.detach else None,
             folder=session.folder,
             task=task.summary,
@@ -291,7 +303,23 @@ def start(
         session.ask(request)
         if news:
             notice.clear(choice.ws.paths)
+        yield Begun(session, request.as_run(session.info.container), argv)
+
+
+def start(
+    context: Context,
+    choice: ChosenAgent,
+    task: Task,
+    announce: Callable[[StartSummary], None],
+    *,
+    in_background: bool = False,
+) -> AgentRun | None:
+    """Run the agent for one turn, or interactively. `announce` is called just before it starts.
+
+    Returns the finished run, or None if the agent is still running without a terminal.
+    """
+    with begun(context, choice, task, announce, in_background=in_background) as it:
         if task.detach:
-            session.leave()
+            it.session.leave()
             return None
-        return on_terminal(session, request.as_run(session.info.container), argv, task.stdout)
+        return on_terminal(it.session, it.run, it.argv, task.stdout)

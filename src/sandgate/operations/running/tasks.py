@@ -39,6 +39,11 @@ def _settle_earlier_agenda(context: Context, choice: ChosenAgent) -> None:
             left.prompts = []
 
 
+def settle_unfollowed_agenda(context: Context, choice: ChosenAgent) -> None:
+    if not agenda.is_followed(choice.ws.paths):
+        _settle_earlier_agenda(context, choice)
+
+
 def _run_until(
     context: Context,
     choice: ChosenAgent,
@@ -95,7 +100,6 @@ def run(
 
     def before_run(given: StartSummary) -> None:
         announce(given)
-        if not agenda.is_followed(choice.ws.paths):
-            _settle_earlier_agenda(context, choice)
+        settle_unfollowed_agenda(context, choice)
 
     return start.start(context, choice, task, before_run, in_background=in_background)

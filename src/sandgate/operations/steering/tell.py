@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from sandgate.agents import registry
 from sandgate.base.errors import SandgateError, UsageError
-from sandgate.base.text import printable
+from sandgate.base.text import without_controls
 from sandgate.operations.context import Context
 from sandgate.operations.running import choosing, runs, turns
 from sandgate.operations.running.turns import Turns
@@ -21,7 +21,6 @@ from sandgate.sandbox.protocol.runs import STOPPED, AgentRun, resumable
 from sandgate.workspace.model import Workspace
 
 MAX_BYTES = 100_000  # A headless agent gets its prompt as one argument, which Linux caps at 128 KB.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # At the start of a prompt, these make an agent take it for a command, or switch its input's mode.
 _COMMAND_SIGNS = tuple("/!#&?$")
 
@@ -29,7 +28,7 @@ _COMMAND_SIGNS = tuple("/!#&?$")
 class Delivery(StrEnum):
     """How a prompt reaches the agent."""
 
-    TYPED = auto()  # Into its screen, when that is ready.
+    TYPED = auto()  # Into its screen or its editor's conversation, when that is ready.
     QUEUED = auto()  # When its headless turn has ended.
     RESUMED = auto()  # It had ended, and has been started again.
 
@@ -48,7 +47,7 @@ class Told(Struct, frozen=True):
 def as_plain_prompt(text: str) -> str:
     """Text that an agent takes as words: no key is pressed by it, and no command is run."""
     text = re.sub(r"\r\n?", "\n", text).strip().removeprefix("\ufeff")
-    text = _CONTROL.sub(lambda found: printable(found[0]), text)
+    text = without_controls(text)
     if not text:
         raise UsageError("the prompt is empty", "say what the agent should do")
     if len(text.encode(errors="replace")) > MAX_BYTES:

@@ -19,7 +19,7 @@ from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 11
+VERSION = 12
 
 
 class Purpose(StrEnum):
@@ -28,6 +28,7 @@ class Purpose(StrEnum):
     # To run an agent or a command of the user's, which needs all that the settings ask for.
     WORK = auto()
     WORK_WITHOUT_SERVICES = auto()
+    EDITOR = auto()  # As WORK, and the agent's adapter is installed too.
     # As WORK, but the shell opens even if an install fails, since the user may want it to fix that.
     SHELL = auto()
     FILES = auto()  # Only to read or change files, which needs no service and no `setup`.
@@ -40,7 +41,7 @@ class Purpose(StrEnum):
 
     @property
     def needs_services(self) -> bool:
-        return self in (Purpose.WORK, Purpose.SHELL)
+        return self in (Purpose.WORK, Purpose.EDITOR, Purpose.SHELL)
 
     @property
     def needs_setup(self) -> bool:
@@ -175,6 +176,7 @@ class BeginRun(Request, frozen=True):
     agent: str
     head: str | None
     interactive: bool
+    in_editor: bool = False
     detached_argv: list[str] | None = None
     folder: str = ""
     task: str = ""
@@ -195,12 +197,15 @@ class BeginRun(Request, frozen=True):
             agent=self.agent,
             head=self.head,
             interactive=self.interactive,
+            in_editor=self.in_editor,
             detached=bool(self.detached_argv),
             container=container,
             started=time.time(),
             folder=self.folder,
             task=self.task,
-            activity=first_activity(has_hooks=self.has_hooks, interactive=self.interactive),
+            activity=first_activity(
+                has_hooks=self.has_hooks or self.in_editor, interactive=self.interactive
+            ),
             extra=self.extra,
             ask=self.ask,
             provider=self.provider,
@@ -209,6 +214,13 @@ class BeginRun(Request, frozen=True):
             is_new_conversation=self.is_new_conversation,
             prompt_id=self.prompt_id,
         )
+
+
+class ReportStep(Request, frozen=True):
+    """What an agent in an editor is doing. For a prompt, the answer waits for its checkpoint."""
+
+    kind: Literal["prompt", "working", "waiting", "done"]
+    text: str = ""
 
 
 class EndCheck(Request, frozen=True):
@@ -236,6 +248,7 @@ SessionRequest = (
     | DropAtEnd
     | OpenCallback
     | BeginRun
+    | ReportStep
     | EndCheck
     | Leave
 )

@@ -70,6 +70,7 @@ class AgentRun(Outcome, kw_only=True):
     exit_code: int | None = None
     folder: str = ""
     task: str = ""  # The start of the agent's prompt.
+    in_editor: bool = False  # It is interactive through `sandgate acp`, and has no screen.
     is_left: bool = False  # The agent was started on a terminal, which has since left it.
     made_commits: bool | None = None  # None until the run has finished.
     # What it takes to resume the agent as the user started it.

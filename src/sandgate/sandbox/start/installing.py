@@ -210,6 +210,9 @@ class Installer:
     def agent(self, recipe: Recipe, name: str) -> Installed:
         return self._ensure(recipe, recipe.agents[name])
 
+    def adapters(self, recipe: Recipe) -> None:
+        self._ensure(recipe, recipe.adapters)
+
 
 def in_image(wanted: ChosenTool, loaded: LoadedSettings, image: Image) -> Tool | None:
     """The image's own copy of a tool, if that will do.

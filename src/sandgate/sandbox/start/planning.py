@@ -103,6 +103,9 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
         installer.agent(recipe, addon)
     _warn_of_unenforced_limits(capabilities, loaded, command)
     given_addons = [*toolbox.addons, *([recipe.agents[addon]] if addon else [])]
+    if agent and agent.adapter and purpose is Purpose.EDITOR:
+        installer.adapters(recipe)
+        given_addons.append(recipe.adapters)
     delivered = backend.publish_image(ws.home, image, given_addons, command)
     if not ws.engine or (ws.engine.cluster and ws.engine != backend.endpoint):
         ws = ws.save(engine=backend.endpoint)
@@ -137,7 +140,7 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
         of_agent=of_agent,
         variables=variables,
         mounts=checked_mounts,
-        addons=[*recipe.agents.values(), *toolbox.addons],
+        addons=[*recipe.agents.values(), recipe.adapters, *toolbox.addons],
         services=services,
         lower_only=loaded.has_untrusted_memory_limit,
     )

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 
+from sandgate.base import background
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
 from sandgate.gateway.transport.outbound import Refusal
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 
 PATH = "_agents"  # The URL path that the broker serves this at. No key's name can start with "_".

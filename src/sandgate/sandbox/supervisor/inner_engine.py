@@ -8,12 +8,11 @@ import time
 from concurrent.futures import Future
 
 from sandgate.backends import base
-from sandgate.base import logs, storage
+from sandgate.base import background, logs, storage
 from sandgate.base.container_paths import ENGINE_DATA, ENGINE_SOCKETS
 from sandgate.base.errors import EngineRefusal, SandboxError, SandgateError
 from sandgate.gateway.transport.outbound import Refusal
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.services.inner_engine import ALTERNATIVE
 

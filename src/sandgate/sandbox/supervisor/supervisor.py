@@ -33,7 +33,8 @@ from sandgate.sandbox.protocol.control import (
 from sandgate.sandbox.protocol.events import LoginExpired, SandboxEnded, SandboxStarted
 from sandgate.sandbox.protocol.runs import STOPPED
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor import access_requests, activity, agent_fetcher, inner_engine
+from sandgate.sandbox.supervisor import access_requests, agent_fetcher, inner_engine
+from sandgate.sandbox.supervisor.clients import activity
 from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
 from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.sandbox.supervisor.clients.commands import Commands
@@ -164,6 +165,7 @@ class Supervisor:
             publishing=publishing,
             sync_loop=self._sync_loop,
             checkpoints=checkpoints,
+            reports=reports,
             lifetime=lifetime,
             events=events,
         )

@@ -32,6 +32,7 @@ from sandgate.operations.diagnostics import inspection
 from sandgate.operations.diagnostics.verify import (
     clone,
     containers,
+    editor,
     gateway,
     isolation,
     loads,
@@ -187,6 +188,7 @@ class _Trial:
             yield from first
             yield self._ordinary_task(session)
             yield from clone.checks(session)
+            yield editor.check(session.ws)
             yield gateway.read_only_host(session, fixture)
             yield gateway.read_only_registry(session, fixture)
             yield gateway.key_scope(session, fixture)

@@ -123,7 +123,7 @@ class AgentRuns(Struct):
         self.events.publish(RunStarted(run.agent, run.detached))
         if not request.has_hooks:  # No report will say that the agent has its prompt.
             session.recorder.note_prompt_taken()
-        if request.interactive and self.plan.agent:
+        if request.interactive and not request.in_editor and self.plan.agent:
             self.lifetime.spawn(typist.keep_typing(paths, session, self.plan.agent.input_box))
         if argv and request.interactive:
             await self._start_on_screen(session, argv, request.folder)

@@ -52,9 +52,9 @@ class CheckpointRequests:
                     moment = await self._with_sample(moment)
         self._sync_loop.add_moment(moment)
 
-    async def before_run(self, task: str) -> None:
-        """Ask for a checkpoint as a run begins, since the agent may never call a hook."""
-        await self._make("prompt", task)
+    async def before_users_prompt(self, text: str) -> None:
+        """For a prompt that the host knows of itself. The agent may never call a hook."""
+        await self._make("prompt", text)
 
     async def before_prompt(self, text: str) -> None:
         """Ask for a checkpoint before a prompt.

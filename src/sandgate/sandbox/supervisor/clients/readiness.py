@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from sandgate.base import background
 from sandgate.base.container_paths import ON_START_LOG, OWN
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
@@ -20,8 +21,8 @@ from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.protocol.control import Purpose
 from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.start import copies, services, setup
+from sandgate.sandbox.start.installing import Installer
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.clients.commands import Commands
 from sandgate.sandbox.supervisor.clients.saved_system import SavedSystem
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
@@ -109,6 +110,15 @@ class Readiness:
             pull.catch_up(ws, self._locked(), command)
         copies.give(ws, self._commands, settings, command)
 
+    def _install_adapters(self, command: Reporter) -> None:
+        """For an editor that joins a sandbox which was started for something else."""
+        plan = self._plan
+        if plan.backend.endpoint.cluster:  # A pod's add-ons are built into its image.
+            raise SandgateError(
+                "this pod lacks the adapter for an editor", f"run `sandgate stop{plan.ws.flag}`"
+            )
+        Installer(plan.ws.home, plan.backend, command).adapters(plan.recipe)
+
     async def get_ready(
         self, session: ClientSession, purpose: Purpose, command: Reporter
     ) -> control.Ready:
@@ -120,6 +130,9 @@ class Readiness:
             checks_hide = not session.is_first and purpose is not Purpose.LOOK
             if checks_hide and not TransferHistory.load(ws).follows(settings.hide):
                 await background.run(partial(self._apply_new_hide, purpose, command))
+            agent, is_new_purpose = self._plan.agent, purpose is not self._plan.purpose
+            if purpose is Purpose.EDITOR and is_new_purpose and agent and agent.adapter:
+                await background.run(partial(self._install_adapters, command))
             if purpose.needs_services and self._needs_services:
                 await background.run(partial(services.start, self._plan, self._commands, command))
                 self._needs_services = False

@@ -18,6 +18,7 @@ from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.protocol.runs import Outcome
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.start.requester import ClientReporter
+from sandgate.sandbox.supervisor.clients.activity import ActivityReports
 from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
 from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
 from sandgate.sandbox.supervisor.clients.commands import Commands
@@ -47,6 +48,7 @@ class SessionHost(Struct):
     publishing: PublishStep
     sync_loop: SyncLoop
     checkpoints: CheckpointRequests
+    reports: ActivityReports
     lifetime: Lifetime
     events: Events
 
@@ -116,8 +118,10 @@ class SessionHost(Struct):
                     raise self.config.problem
             case control.BeginRun():
                 await self._choose_model(request)
-                await self.checkpoints.before_run(request.as_run(self.plan.spec.name).task)
+                await self.checkpoints.before_users_prompt(request.as_run(self.plan.spec.name).task)
                 await self.agent_runs.begin(session, request)
+            case control.ReportStep():
+                await self.reports.from_editor(session, request)
             case control.EndCheck(agent, passed):
                 self.events.publish(CheckEnded(agent, passed))
         return control.Done()
@@ -188,6 +192,8 @@ class SessionHost(Struct):
             self.agent_runs.leave_unattended(session)
             await client.send(_GOES_ON)
             return
+        if code is None and session.run and session.run.in_editor:
+            code = 0  # Editors kill an agent that they no longer need.
         screen = session.screen
         session.exit_code = screen.exit_code if screen and code is None else code
         await self.session_ender.dismiss(session)

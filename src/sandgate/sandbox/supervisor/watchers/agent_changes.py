@@ -8,11 +8,10 @@ import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
 
-from sandgate.base import logs
+from sandgate.base import background, logs
 from sandgate.base.container_paths import PROGRAMS, PYTHON
 from sandgate.base.errors import SandgateError
 from sandgate.sandbox.protocol import control, frames
-from sandgate.sandbox.supervisor import background
 
 # Seconds before watching begins. A short command is over by then, and is spared the cost.
 FIRST_PAUSE = 1

@@ -9,8 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from sandgate.base import logs
-from sandgate.sandbox.supervisor import background
+from sandgate.base import background, logs
 from sandgate.sandbox.supervisor.watchers.agent_changes import FIRST_PAUSE
 
 _PAUSE_AFTER_FAILURE = 60

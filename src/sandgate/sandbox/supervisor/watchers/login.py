@@ -10,12 +10,11 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
-from sandgate.base import logs
+from sandgate.base import background, logs
 from sandgate.base.errors import SandgateError
 from sandgate.sandbox.profiles import keeper
 from sandgate.sandbox.protocol import control, frames
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor import background
 from sandgate.sandbox.supervisor.events import Events
 
 # Seconds before each start of the follower. A short command is over by then. The pause also limits

@@ -14,11 +14,12 @@ from sandgate.agents.hooks import StepKind
 from sandgate.base import logs
 from sandgate.base.paths import WorkspacePaths
 from sandgate.gateway.transport.outbound import Refusal
+from sandgate.sandbox.protocol.control import ReportStep
 from sandgate.sandbox.protocol.events import ActivityChanged
 from sandgate.sandbox.protocol.runs import Activity
 from sandgate.sandbox.protocol.steps import Step
 from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
-from sandgate.sandbox.supervisor.clients.sessions import Sessions
+from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.workspace.checkpoints import notice
 
@@ -31,6 +32,10 @@ _ACTIVITIES: dict[str, Activity] = {
     "waiting": "waiting",
     "done": "done",
 }
+
+
+def _to_show(text: str) -> str:
+    return logs.mask(text[:_MAX_TEXT]).strip()
 
 
 class ActivityReports:
@@ -52,7 +57,10 @@ class ActivityReports:
         kind, text = given.get("kind", [""])[0], given.get("text", [""])[0]
         if kind not in _ACTIVITIES:
             raise Refusal(400, f"the kinds of step are {', '.join(_ACTIVITIES)}")
-        text = logs.mask(text[:_MAX_TEXT]).strip()
+        recorder = self._sessions.recorder
+        if recorder and recorder.run.in_editor and kind != "tool":
+            return ""  # `sandgate acp` sees the turns themselves, and reports them.
+        text = _to_show(text)
         self._note_step(cast(StepKind, kind), text)
         if kind == "tool":
             await self._checkpoints.before_tool(text)
@@ -62,6 +70,13 @@ class ActivityReports:
             notice.clear(self._paths)
             return news
         return ""
+
+    async def from_editor(self, session: ClientSession, step: ReportStep) -> None:
+        """Take a report of `sandgate acp`. It comes from the host, so its prompt is the user's."""
+        if session.recorder:
+            self._note_step(step.kind, _to_show(step.text))
+        if step.kind == "prompt":
+            await self._checkpoints.before_users_prompt(_to_show(step.text))
 
     def _note_step(self, kind: StepKind, text: str) -> None:
         recorder = self._sessions.recorder

@@ -1,4 +1,4 @@
-"""Runs slow work, such as a download, in a thread that cannot keep the supervisor from ending."""
+"""Runs slow work, such as a download, in a thread that cannot keep the process from ending."""
 
 from __future__ import annotations
 
@@ -6,20 +6,21 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
-async def run(work: Callable[[], object]) -> None:
-    done = Future[None]()
+async def run(work: Callable[[], T]) -> T:
+    done = Future[T]()
 
     def in_thread() -> None:
         if not done.set_running_or_notify_cancel():
             return
         try:
-            work()
+            done.set_result(work())
         except Exception as error:
             done.set_exception(error)
-        else:
-            done.set_result(None)
 
     threading.Thread(target=in_thread, daemon=True).start()
-    await asyncio.wrap_future(done)
+    return await asyncio.wrap_future(done)

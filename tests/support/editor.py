@@ -1,0 +1,116 @@
+"""A scripted editor that runs `sandgate acp`, and an agent whose prompts are Python to run."""
+
+import json
+import queue
+import threading
+
+from support.world import eventually
+
+# A prompt's first block is run with these names. Its answer is `stop`.
+PUPPET = r"""
+import json, os, subprocess, sys, time
+def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+def update(kind, **fields): send(method="session/update", params={"sessionId": session, "update": {"sessionUpdate": kind, **fields}})
+def say(text): update("agent_message_chunk", content={"type": "text", "text": text})
+def sh(script): say(subprocess.run(script, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True).stdout)
+def hear(): return json.loads(sys.stdin.readline())
+def ask(method, **params):
+    send(id="asked", method=method, params={"sessionId": session, **params})
+    return hear()
+while line := sys.stdin.readline():
+    message = json.loads(line)
+    method, params, result = message.get("method"), message.get("params") or {}, {}
+    session = params.get("sessionId") or os.urandom(4).hex()
+    if method == "initialize":
+        result = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True, "sessionCapabilities": {"list": {}}}}
+    elif method == "session/new":
+        cwd, result = params["cwd"], {"sessionId": session}
+        open(os.path.expanduser("~/sessions"), "a").write(session + "\n")
+        update("available_commands_update", availableCommands=[{"name": "early", "description": ""}])
+    elif method == "session/load":
+        cwd = params["cwd"]
+        say(f"replay of {session}")
+    elif method == "session/list":
+        result = {"sessions": [{"sessionId": each, "cwd": params["cwd"]} for each in open(os.path.expanduser("~/sessions")).read().split()]}
+    elif method == "session/prompt":
+        stop, blocks = "end_turn", params["prompt"][1:]
+        exec(params["prompt"][0]["text"])
+        result = {"stopReason": stop}
+    if method and "id" in message:
+        send(id=message["id"], result=result)
+"""
+
+
+class Editor:
+    def __init__(self, world, *words):
+        self.world, self.received, self.questions = world, [], queue.SimpleQueue()
+        self.process = world.spawn("sandgate", "acp", *words)
+        self.answer_at_once = None
+        self._number = 0
+        threading.Thread(target=self._listen, daemon=True).start()
+        self.greeting = self.call("initialize", protocolVersion=1)
+
+    def _listen(self):
+        for message in map(json.loads, self.process.stdout):
+            self.received.append(message)
+            if message.get("method") == "session/request_permission":
+                self.questions.put(message)
+                if self.answer_at_once:
+                    self.answer(message, self.answer_at_once)
+
+    def send(self, **message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.process.stdin, flush=True)
+
+    def begin(self, method, **params):
+        self._number += 1
+        self.send(id=self._number, method=method, params=params)
+        return self._number
+
+    def reply(self, number, seconds=60):
+        def replies():
+            return [m for m in self.received if m.get("id") == number and "method" not in m]
+
+        return eventually(replies, seconds, 0.005)[0]
+
+    def call(self, method, **params):
+        reply = self.reply(self.begin(method, **params))
+        assert "result" in reply, reply
+        return reply["result"]
+
+    def open(self, folder=None):
+        opened = self.call("session/new", cwd=str(folder or self.world.repo), mcpServers=[])
+        self.session = opened["sessionId"]
+        return opened
+
+    def begin_prompt(self, text, *blocks):
+        prompt = [{"type": "text", "text": text}, *blocks]
+        return self.begin("session/prompt", sessionId=self.session, prompt=prompt)
+
+    def prompt(self, text, *blocks):
+        """Returns what was said during the turn."""
+        before = len(self.text)
+        reply = self.reply(self.begin_prompt(text, *blocks))
+        assert reply.get("result") == {"stopReason": "end_turn"}, reply
+        return self.text[before:]
+
+    def cancel(self):
+        self.send(method="session/cancel", params={"sessionId": self.session})
+
+    def answer(self, question, option):
+        self.send(
+            id=question["id"], result={"outcome": {"outcome": "selected", "optionId": option}}
+        )
+
+    def updates(self, *kinds):
+        found = (
+            m["params"]["update"] for m in self.received if m.get("method") == "session/update"
+        )
+        return [update for update in found if update["sessionUpdate"] in kinds]
+
+    @property
+    def text(self):
+        return "".join(u["content"].get("text", "") for u in self.updates("agent_message_chunk"))
+
+    def close(self):
+        self.process.stdin.close()
+        return self.process.wait(30)
