@@ -113,4 +113,5 @@ class Editor:
 
     def close(self):
         self.process.stdin.close()
+        self.process.stdin = None
         return self.process.wait(30)

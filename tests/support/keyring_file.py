@@ -12,7 +12,8 @@ class File(KeyringBackend):
         (Path.home() / f"{service}-{username}").write_text(password)
 
     def get_password(self, service, username):
-        return (Path.home() / f"{service}-{username}").read_text()
+        file = Path.home() / f"{service}-{username}"
+        return file.read_text() if file.exists() else None
 
     def delete_password(self, service, username):
         (Path.home() / f"{service}-{username}").unlink()

@@ -11,7 +11,7 @@ from sandgate.agents.conversations import Move
 from sandgate.agents.logins import Shape
 from sandgate.base.container_paths import ADAPTERS, PROGRAMS, PYTHON, RUNTIME
 from sandgate.base.serialization import Json
-from sandgate.config.addresses import MCP_PORT, Rule
+from sandgate.config.addresses import HOST_MCP_PATH, MCP_PORT, Rule
 from sandgate.config.schema import McpServer, Settings
 from sandgate.gateway.credentials.key import Key
 
@@ -154,6 +154,7 @@ class Agent:
     acp: Sequence[str] = ()
     adapter: Adapter | None = None
     unattended_mode: str = ""  # The protocol's mode with no prompts, if `unattended` cannot set it.
+    has_hooks_in_editor = True  # Whether its hooks report each tool call there too.
     image_paste = "{path}"  # The pasted text that makes the agent attach the image at that path.
 
     # What a sandbox gets when it is started for this agent. Paths are relative to the home.
@@ -269,7 +270,12 @@ def under(folder: str, *names: str) -> list[str]:
 def mcp_servers_for(settings: Settings) -> dict[str, McpServer]:
     """The MCP servers that the settings name, together with Sandgate's own."""
     access_server = McpServer(command=(PYTHON, "-IS", f"{PROGRAMS}/request_access.py"))
-    servers = {**settings.mcp, "sandgate-access": access_server}
+    on_host = {
+        name: McpServer(url=f"http://127.0.0.1:{MCP_PORT}{HOST_MCP_PATH}{name}")
+        for name, server in settings.mcp.items()
+        if server.is_on_host
+    }
+    servers = {**settings.mcp, **on_host, "sandgate-access": access_server}
     if settings.databases.admin_url:
         servers["sandgate"] = McpServer(url=f"http://127.0.0.1:{MCP_PORT}/mcp")
     return servers

@@ -8,6 +8,7 @@ from sandgate.agents import hooks
 from sandgate.agents.base import Adapter, Agent, Briefing, Contribution, Model, https_hosts, under
 from sandgate.agents.conversations import Move, copying, working_in
 from sandgate.base.container_paths import FILES
+from sandgate.base.errors import UsageError
 from sandgate.base.text import quoted
 from sandgate.gateway.credentials.key import PLACEHOLDER
 from sandgate.gateway.credentials.providers.bedrock import runs_across_regions
@@ -138,6 +139,14 @@ class Codex(Agent):
         if resume and prompt is None:
             extra = ["--include-non-interactive", *extra]
         return super().argv(prompt, extra, ask=ask, resume=resume)
+
+    def acp_argv(self, extra: Sequence[str], *, ask: bool) -> list[str]:
+        if ask:  # The adapter asks only where Codex's own sandbox would refuse.
+            raise UsageError(
+                "in an editor, codex cannot ask before each command",
+                "leave --ask out, or use `agent-start codex --ask` on a terminal",
+            )
+        return super().acp_argv(extra, ask=ask)
 
     def fork_conversation(self, move: Move) -> list[str]:
         return copying(move, ".codex/sessions/*/*/*/*.jsonl", mark=working_in(move.old))

@@ -19,6 +19,7 @@ def _with_paths(words: tuple[str, ...]) -> list[str]:
 
 
 class Custom(Agent):
+    has_hooks_in_editor = False
     keeps_hosts_with_key = True  # The user has chosen them.
 
     def __init__(self, name: str, settings: CustomAgent) -> None:

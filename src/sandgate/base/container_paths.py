@@ -30,4 +30,5 @@ FILES = "/run/sandgate"
 INSTRUCTIONS_FILE = f"{FILES}/instructions.md"
 MCP_FILE = f"{FILES}/mcp.json"
 ADDED_PACKAGES_FILE = f"{FILES}/.system/packages"  # `sudo` lists there what it has installed.
+PASTED = f"{HOME}/pasted"  # The images that the user has pasted or dragged in.
 ON_START_LOG = f"{HOME}/.cache/on_start.log"

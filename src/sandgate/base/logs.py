@@ -49,11 +49,16 @@ def protect(*values: str) -> None:
     _secrets.update(value for value in values if len(value) >= _SHORTEST_SECRET)
 
 
-def mask(text: str, also: Iterable[str] = ()) -> str:
-    secrets = _secrets | {value for value in also if len(value) >= _SHORTEST_SECRET}
+def without(text: str, values: Iterable[str]) -> str:
+    """Mask these values, and nothing else."""
+    secrets = {value for value in values if len(value) >= _SHORTEST_SECRET}
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
-    text = re.sub(_URL_PASSWORD, rf"\1{MASK}@", text)
+    return text
+
+
+def mask(text: str, also: Iterable[str] = ()) -> str:
+    text = re.sub(_URL_PASSWORD, rf"\1{MASK}@", without(text, (*_secrets, *also)))
     return re.sub(rf"(?:{KEY_SHAPES})[\w-]*", MASK, text)
 
 

@@ -17,7 +17,7 @@ GROUPS = {
         ("attach", "detached", "Join a running agent"),
         ("wait", "detached", "Wait for a detached agent"),
         ("logs", "detached", "Show a detached agent's output"),
-        ("login", "accounts", "Log an agent in with your subscription"),
+        ("login", "accounts", "Log an agent in with your subscription, or an MCP server"),
         ("logout", "accounts", "Log an agent out"),
         ("import", "accounts", "Copy in your instructions, skills and commands"),
     ),

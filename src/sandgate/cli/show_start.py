@@ -49,6 +49,10 @@ def _rows(choice: ChosenAgent, given: StartSummary) -> list[tuple[str, str]]:
             "Forwards",
             list_briefly([f"{forward.host}:{forward.port}" for forward in given.forwards]),
         ),
+        (
+            "Host MCP",
+            list_briefly([name for name, each in settings.mcp.items() if each.is_on_host]),
+        ),
         ("Services", list_briefly(list(settings.services))),
         ("Docker", ("an engine of its own" if settings.containers.enabled else "")),
         ("Mounts", list_briefly(mounts)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ WEB_PORTS = (80, 443)
 HOSTNAME = "sandgate"  # The host name of every sandbox.
 # Sandgate's own listeners on the sandbox's loopback.
 PROXY_PORT, BROKER_PORT, MCP_PORT, DATABASE_PORT = OWN_PORTS = (7780, 7781, 7782, 7783)
+HOST_MCP_PATH = "/host/"  # On MCP_PORT, the name of a server on the host follows this.
 NAME_SERVER = "127.0.0.1"  # The relay answers look-ups there.
 # A look-up may wait 25 seconds for the user to allow its name.
 RESOLVER_OPTIONS = {"timeout": 6, "attempts": 5}
@@ -41,6 +43,14 @@ def is_own_name(host: str) -> bool:
     if address:
         return int(address) < 1 << 24 and not address.is_loopback  # 0.0.0.0/8 and ::.
     return host == HOSTNAME or host.endswith(".localhost")
+
+
+def is_private_enough(url: str) -> bool:
+    """Whether a login may go to this URL: it is encrypted, or stays on this machine."""
+    parts = urlsplit(url)
+    address = as_address(parts.hostname or "")
+    is_local = address.is_loopback if address else parts.hostname == "localhost"
+    return parts.scheme == "https" or (parts.scheme == "http" and is_local)
 
 
 def parse_host(text: str) -> str:

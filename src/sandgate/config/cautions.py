@@ -10,6 +10,9 @@ from sandgate.config.globs import is_exception
 _RUNS_ON_HOST = "runs on this machine"
 _BY_FIELD = {
     "from_command": _RUNS_ON_HOST,
+    "host_command": f"{_RUNS_ON_HOST}, where the agent can call its `tools`",
+    "host_env": "reads variables of yours",
+    "oauth": "the agent can call its `tools` with your login",
     "from_env": "reads a variable of yours",
     "from_keyring": "reads your keyring",
     "writable": "lets the agent change files on this machine",

@@ -94,16 +94,22 @@ def _mounts(first: Sequence[Mount], second: Sequence[Mount]) -> tuple[Mount, ...
     )
 
 
-def _branches(first: Sequence[str] | bool, second: Sequence[str] | bool) -> tuple[str, ...] | bool:
-    if isinstance(first, bool) or isinstance(second, bool):
-        narrower = second if first is True or second is False else first
-        return narrower if isinstance(narrower, bool) else tuple(narrower)
+def _patterns(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    """Those of the patterns that match nothing but what both lists match."""
 
     def is_within(pattern: str, wide: Sequence[str]) -> bool:
         return any(p == pattern or (p.endswith("*") and pattern.startswith(p[:-1])) for p in wide)
 
     every = dict.fromkeys([*first, *second])
-    return tuple(p for p in every if is_within(p, first) and is_within(p, second)) or False
+    return tuple(p for p in every if is_within(p, first) and is_within(p, second))
+
+
+def _branches(first: Sequence[str] | bool, second: Sequence[str] | bool) -> tuple[str, ...] | bool:
+    if isinstance(first, bool) or isinstance(second, bool):
+        narrower = second if first is True or second is False else first
+        return narrower if isinstance(narrower, bool) else tuple(narrower)
+
+    return _patterns(first, second) or False
 
 
 def _secret(approved: Secret, present: Secret) -> Secret:
@@ -158,6 +164,10 @@ def _value(key: Key, approved: Any, present: Any, fallback: Any, *, is_users: bo
         is_same = _origin_of(approved) == _origin_of(present)
         is_same = is_same and bool(_both(approved.hosts, present.hosts) or not approved.hosts)
         return _secret(approved, present) if is_users or is_same else None
+    if key[0] == "mcp" and approved and present and approved.is_on_host:
+        is_same = structs.replace(present, tools=approved.tools) == approved
+        narrower = structs.replace(approved, tools=_patterns(approved.tools, present.tools))
+        return narrower if is_users or is_same else None
     if _is_under(key, _DATABASE_LOGINS):
         if key[1] == "sources" and approved and present and approved.source == present.source:
             return structs.replace(approved, data=False)

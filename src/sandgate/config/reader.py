@@ -145,11 +145,14 @@ class _Reader:
                 raise self.wrong(node, key, f"needs `{name}`", field.description)
         choices = [name for name in record.__struct_fields__ if name.startswith("from_")]
         if record is schema.McpServer:
-            choices = list(record.__struct_fields__)
+            choices = ["command", "url", "host_command"]
         chosen = sum(bool(values.get(name)) for name in choices)
         if chosen > 1 or (choices and not chosen and record is not schema.Secret):
             raise self.wrong(node, key, "needs exactly one source", f"give one of {choices}")
-        return record(**values)
+        made = record(**values)
+        if isinstance(made, schema.McpServer) and (problem := made.problem()):
+            raise self.wrong(node, key, *problem)
+        return made
 
 
 def _nearest(name: str, siblings: list[str]) -> str:

@@ -109,6 +109,7 @@ Platform = A[str, _matching("platform", r"linux/\w+(/\w+)?", "write one such as 
 ClusterName = A[
     str, _matching("name", r"[a-z0-9][a-z0-9.-]*", "use small letters, digits, - and .")
 ]
+ToolPattern = A[str, _matching("tool", r"[\w./:*-]+", "write a tool's name; * stands for any text")]
 Header = A[str, _matching("header", r"[\w-]+", "that is not a header's name")]
 Inside = A[str, _matching("path inside", r"(/(?!\.\.?(/|$))[^/:]+)+/?", "write an absolute path")]
 InHome = A[
@@ -337,6 +338,33 @@ class CustomAgent(Struct, frozen=True):
 class McpServer(Struct, frozen=True):
     command: A[Command, "A stdio server that runs inside."] = ()
     url: A[Url | None, "An HTTP server: inside, on a forwarded port, or on an allowed host."] = None
+    host_command: A[Command, "A stdio server that runs on your machine, with your rights."] = ()
+    host_env: A[tuple[Variable, ...], "Variables of yours that `host_command` gets."] = ()
+    oauth: A[bool, "The host calls `url`, with the login of `sandgate login NAME`."] = False
+    tools: A[
+        tuple[ToolPattern, ...],
+        "Required for both of those: the tools that agents get, such as `get_*`.",
+    ] = ()
+    timeout: A[Duration, "How long one of those servers may take to answer."] = 120
+
+    @property
+    def is_on_host(self) -> bool:
+        return bool(self.host_command or self.oauth)
+
+    def problem(self) -> tuple[str, str] | None:
+        """The cause and the way out, if the fields do not fit together."""
+        if self.is_on_host and not self.tools:
+            return "needs `tools`", 'name the tools that agents may call, or all of them with ["*"]'
+        if self.tools and not self.is_on_host:
+            return (
+                "cannot limit its tools inside the sandbox",
+                "use `host_command` or `oauth`, or remove `tools`",
+            )
+        if self.host_env and not self.host_command:
+            return "has `host_env`, but no `host_command`", "`env` sets the variables inside"
+        if self.oauth and not addresses.is_private_enough(self.url or ""):
+            return "needs an HTTPS `url` for `oauth`", "plain HTTP will do only on localhost"
+        return None
 
 
 class Settings(Struct, frozen=True):

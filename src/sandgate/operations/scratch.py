@@ -26,13 +26,14 @@ from sandgate.workspace.settings import store_for_scratch
 
 
 def settings_for_check(loaded: LoadedSettings, *, keeps_files: bool = False) -> LoadedSettings:
-    """Settings for a check: no keys, and no ports published on the host.
+    """Settings for a check: no keys, no MCP servers on the host, and no ports published there.
 
     The private files that `env_file` and `copy` name are left out too, unless `keeps_files` is set.
     """
     settings = loaded.settings
+    inside = {name: server for name, server in settings.mcp.items() if not server.is_on_host}
     plain = structs.replace(
-        settings, secrets={}, network=structs.replace(settings.network, publish=())
+        settings, secrets={}, mcp=inside, network=structs.replace(settings.network, publish=())
     )
     return loaded.changed_to(plain if keeps_files else structs.replace(plain, env_file=(), copy=()))
 

@@ -19,18 +19,25 @@ def words_for(agent):
 
 @pytest.mark.parametrize("agent", in_ci(KEYS, "claude"))
 def test_a_real_client_makes_the_round_trip(world, model, agent):
-    markers = ("--marker", "Sandgate sandbox", "--marker", "request_access")
-    api = model(f"{COMMIT}; {SEARCH} >found.txt; echo done >>found.txt", *markers)
+    markers = ("--marker", "Sandgate sandbox")
+    api = model(f"{COMMIT}; {SEARCH} >found.txt; echo done >>found.txt; echo $((6*7))th", *markers)
     api.serve(world, KEYS[agent])
     command = " ".join(["sandgate", "acp", *words_for(agent)])
-    acpx = [npm.program("acpx@0.1.15", "acpx"), "--deny-all", "--format", "json", "--agent", command]
+    acpx = [
+        npm.program("acpx@0.1.15", "acpx"),
+        "--deny-all",
+        "--format",
+        "json",
+        "--agent",
+        command,
+    ]
     lines = world.run(*acpx, "exec", "go").stdout.splitlines()
     assert json.loads(lines[-1])["result"] == {"stopReason": "end_turn"}
-    assert "agent_message_chunk" in "".join(lines)
-    eventually(lambda: not world.sg("ls", "--json").json[0]["running"])
+    assert "MOCK_DONE" in "".join(lines) and "42th" in "".join(lines)
+    assert world.sg("wait", "--json").json["exit_code"] == 0
     assert (world.clone / "found.txt").read_text() == "done\n"
     assert "made.txt" in world.sg("logs", "--steps").stdout
-    assert world.sg("usage", "--json").json["total"]["output_tokens"] == api.usage["output_tokens"]
+    assert world.sg("usage", "--json").json["output_tokens"] == api.usage["output_tokens"]
     world.push()
     assert world.subjects()[0] == "From the agent"
     assert {request["key"] for request in api.requests} == {Model.KEY}
@@ -56,7 +63,7 @@ def test_a_turn_is_cancelled_and_goes_on_after_a_restart(world, model, agent):
     assert any(request["markers"]["Purple elephants"] for request in api.requests[before:])
 
 
-@pytest.mark.parametrize("agent", in_ci(["claude", "codex", "gemini", "copilot", "qwen"]))
+@pytest.mark.parametrize("agent", in_ci(["claude", "gemini", "copilot", "qwen"]))
 def test_with_ask_a_command_waits_for_the_editor(world, model, agent):
     model(COMMIT).serve(world, KEYS[agent])
     editor = Editor(world, *words_for(agent), "--ask")

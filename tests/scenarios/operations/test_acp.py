@@ -26,7 +26,9 @@ def editor(world, tmp_path):
 def checkpoint_before(world, prompt):
     def found():
         listed = world.sg("rewind", "--list", "--json").json["checkpoints"]
-        return [each["id"] for each in listed if (each["cause"], each["label"]) == ("prompt", prompt)]
+        return [
+            each["id"] for each in listed if (each["cause"], each["label"]) == ("prompt", prompt)
+        ]
 
     return eventually(found)[0]
 
@@ -129,7 +131,9 @@ def test_a_slow_start_shows_its_progress_and_can_be_cancelled(world, editor):
     (world.root / "go").touch()
     assert editor.reply(turn)["result"] == {"stopReason": "end_turn"}
     assert "in time" in editor.text and "too late" not in editor.text
-    eventually(lambda: "completed" in [each["status"] for each in editor.updates("tool_call_update")])
+    eventually(
+        lambda: "completed" in [each["status"] for each in editor.updates("tool_call_update")]
+    )
     assert [each["sessionId"] for each in editor.call("session/list")["sessions"]] == [
         editor.session
     ]

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sandgate.agents.personal import Found
+from sandgate.base.errors import UsageError
 from sandgate.base.text import count
 from sandgate.cli import output
 from sandgate.cli.options import AgentName, AsJson, WorkspaceOption, Yes, context
@@ -23,11 +24,20 @@ def login_command(
 ) -> None:
     """Run the agent's own login. It serves all of this profile's projects.
 
-    Unlike a brokered key, a login can be read inside the sandbox.
+    Unlike a brokered key, a login can be read inside the sandbox. Given the name of an MCP server
+    with `oauth`, it logs in to that on this machine, and the token stays in your keyring.
 
     Example: sandgate login codex
     """
-    exit_as(accounts.login(context(), name, workspace, ctx.obj, device=device))
+    here = context()
+    if not accounts.names_mcp_server(here, name):
+        exit_as(accounts.login(here, name, workspace, ctx.obj, device=device))
+    from sandgate.operations.access import mcp_login  # It is slow to load.
+
+    if device:
+        raise UsageError("an MCP server's login needs a browser", "leave --device out")
+    mcp_login.login(here, name)
+    say(f"Logged in to {name}. Its token stays in your keyring.")
 
 
 def logout_command(
@@ -37,11 +47,17 @@ def logout_command(
     ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Delete an agent's login, in all of this profile's projects.
+    """Delete an agent's or an MCP server's login, in all of this profile's projects.
 
     Example: sandgate logout claude --purge
     """
-    deleted = (accounts.purge if purge else accounts.logout)(context(), name, workspace)
+    here = context()
+    if accounts.names_mcp_server(here, name):
+        from sandgate.operations.access import mcp_login  # It is slow to load.
+
+        say(f"Logged out of {name}." if mcp_login.logout(here, name) else f"{name} has no login.")
+        return
+    deleted = (accounts.purge if purge else accounts.logout)(here, name, workspace)
     agent, profile = deleted.agent, deleted.profile
     if not deleted.anything:
         what = "volume" if purge else "login"

@@ -133,7 +133,8 @@ def _show_entry(entry: LogEntry) -> None:
         sizes = f" up {show_size(entry.sent)}, down {show_size(entry.received)};"
     style = {"denied": "red", "failed": "yellow"}.get(entry.verdict, "dim")
     label = f"{clock(entry.time)} {entry.verdict:<7} "
-    output.result(f"{join_port(entry.host, entry.port)} {sizes} {entry.rule}", label, style)
+    target = f"MCP server {entry.host}" if entry.via == "mcp" else join_port(entry.host, entry.port)
+    output.result(f"{target} {sizes} {entry.rule}", label, style)
 
 
 @net_command.command("log")

@@ -82,6 +82,12 @@ def store(name: str, value: str) -> None:
         keyring.set_password(_KEYRING_SERVICE, name, value)
 
 
+def look_up(name: str) -> str | None:
+    with _keyring() as keyring:
+        value: str | None = keyring.get_password(_KEYRING_SERVICE, name)
+    return value
+
+
 def forget(name: str) -> None:
     with _keyring() as keyring:
         if keyring.get_password(_KEYRING_SERVICE, name) is not None:
@@ -105,8 +111,7 @@ def fetch(source: Source | DatabaseSource, home: Home, settings: Settings) -> st
             )
         value = result.out.decode(errors="replace")
     else:
-        with _keyring() as keyring:
-            value = keyring.get_password(_KEYRING_SERVICE, source.from_keyring)
+        value = look_up(source.from_keyring or "")
     value = (value or "").strip()
     logs.protect(value)
     if not value:

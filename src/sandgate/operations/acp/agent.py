@@ -27,6 +27,7 @@ SANDGATE = {"name": "sandgate", "title": "Sandgate", "version": __version__}
 _NEEDS_LOGIN = RequestError.auth_required().code
 _GRACE = 2  # Seconds for an agent to end by itself.
 _QUOTED = 1000
+_MOST_REPORTS = 8
 
 
 def stdio_of(launched: Launched) -> tuple[socket.socket, asyncio.Task[tuple[int | None, str]]]:
@@ -66,6 +67,7 @@ class RunningAgent:
         self.capabilities: Json = {}
         self._lines, self._command = lines, command
         self._asking = asyncio.Lock()
+        self._reporting: set[asyncio.Task[None]] = set()
         self._is_dismissed = False
         self._connection = Connection(
             lambda method, params, _: handler(self, method, params), lines
@@ -157,6 +159,13 @@ class RunningAgent:
     async def notify(self, method: str, params: Json) -> None:
         with logs.ignoring(ConnectionError):
             await self._connection.send_notification(method, params)
+
+    def note_tool_call(self, title: str) -> None:
+        """Unlike a hook, this cannot make the agent wait. A flood of calls is reported in part."""
+        if not self.launched.has_hooks and len(self._reporting) < _MOST_REPORTS:
+            task = asyncio.create_task(self.report(control.ReportStep("tool", title)))
+            self._reporting.add(task)
+            task.add_done_callback(self._reporting.discard)
 
     async def report(self, step: control.ReportStep) -> None:
         async def ask() -> None:

@@ -27,6 +27,7 @@ class Launched(Struct, frozen=True):
     argv: list[str]
     mode: str = ""  # The mode that each conversation begins in, unless that is left to the agent.
     has_record: bool = False  # False if another agent has the workspace's record, and its agenda.
+    has_hooks: bool = True  # Without them, its tool calls are known only from its updates.
     held: ExitStack | None = None
 
 
@@ -98,4 +99,6 @@ class Launcher(Struct, frozen=True, kw_only=True):
         held, task = ExitStack(), Task(prompt=None, extra=self.extra, ask=self.ask, in_editor=True)
         begun = held.enter_context(start.begun(context, choice, task, before_run))
         mode = "" if self.ask else agent.unattended_mode
-        return Launched(agent.name, begun.session, begun.argv, mode, not other, held)
+        return Launched(
+            agent.name, begun.session, begun.argv, mode, not other, agent.has_hooks_in_editor, held
+        )

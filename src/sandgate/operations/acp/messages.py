@@ -31,6 +31,7 @@ TEXT_UPDATES = ("user_message_chunk", "agent_message_chunk", "agent_thought_chun
 SESSION_ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # An SVG can name addresses.
 _MAX_DETAIL = 20_000
+_MOST_OUTPUTS = 100
 
 
 def pick(shape: Shape, value: Any) -> Any:
@@ -124,6 +125,7 @@ class FromAgent:
 
     def __init__(self, places: Places) -> None:
         self._places = places
+        self._outputs: dict[str, str] = {}  # By the id of their tool call.
         text, word = self.text, printable
         named: dict[str, Shape] = {"name": text, "description": text}
         choice: dict[str, Shape] = {"value": word, "group": word, **named}
@@ -239,16 +241,27 @@ class FromAgent:
             **pick(dict.fromkeys(("oldText", "newText"), markdown.cleaned), item),
         }
 
+    def _terminal_output(self, call: Json) -> str:
+        """Some agents send a command's output in pieces, for a terminal. It is shown at the end."""
+        name, extras = call["toolCallId"], call.get("_meta", {})
+        match extras.get("terminal_output") or extras.get("terminal_output_delta"):
+            case {"data": str(piece)} if (
+                name in self._outputs or len(self._outputs) < _MOST_OUTPUTS
+            ):
+                self._outputs[name] = (self._outputs.get(name, "") + piece)[-_MAX_DETAIL:]
+        return self._outputs.pop(name, "") if call.get("status") in ("completed", "failed") else ""
+
     def _tool_call(self, call: Json, raw: str = "rawOutput") -> Json:
-        """Raw input and output have no schema, and editors act on paths in them. So they pass only as code."""
+        """Editors act on paths in raw input and output, so those pass only as a block of code."""
         found: Json = pick(self._tool_call_fields, call)
-        if call.get(raw) and not found.get("content"):
-            detail = (
-                call[raw]
-                if isinstance(call[raw], str)
-                else json.dumps(call[raw], indent=1, ensure_ascii=False)
+        detail = self._terminal_output(call) or call.get(raw)
+        if detail and not found.get("content"):
+            text = (
+                detail
+                if isinstance(detail, str)
+                else json.dumps(detail, indent=1, ensure_ascii=False)
             )
-            found["content"] = [tool_text(self.text(markdown.code_block(detail[:_MAX_DETAIL])))]
+            found["content"] = [tool_text(self.text(markdown.code_block(text[:_MAX_DETAIL])))]
         return found
 
     def result(self, method: str, result: object) -> Json:

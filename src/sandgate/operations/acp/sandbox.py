@@ -156,6 +156,8 @@ class Sandbox:
                 self._early.append((agents_id, update))
             elif update and conversation and not conversation.is_muted:
                 conversation.show(update)
+                if update["sessionUpdate"] == "tool_call" and conversation.cancelled:
+                    agent.note_tool_call(update["title"])
 
     async def _pass_question(self, agent: RunningAgent, params: Any) -> Json:
         question = agent.says.question(params)

@@ -88,6 +88,11 @@ def of_session(session: Session, loaded: LoadedSettings) -> Json:
         "sockets": _sockets(session, account),
         "keys": [sources.summary(key) for key in keys.all_keys(ws.home, loaded.settings).values()],
         "env_file": sorted(env_files.read(loaded, {}).values),
+        "host_mcp": {
+            name: {"server": server.url or server.host_command[0], "tools": server.tools}
+            for name, server in loaded.settings.mcp.items()
+            if server.is_on_host
+        },
         "copy": loaded.settings.copy,
         "containers": _inner_engine(session, backend, loaded),
         "network": reach.describe(ws, loaded),

@@ -111,6 +111,13 @@ def _clean_sandbox(
         yield session, agent_storage.choose(ws, temporary.settings, agent, backend).own
 
 
+def names_mcp_server(context: Context, name: str) -> bool:
+    """A server may be named after an agent. The name then means the agent, unless it has `oauth`."""
+    settings = context.settings().settings
+    server = settings.mcp.get(name)
+    return bool(server and (server.oauth or name not in registry.known(settings)))
+
+
 def login(
     context: Context, name: str, workspace: str | None, extra: Sequence[str], *, device: bool
 ) -> Finished:

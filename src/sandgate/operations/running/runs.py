@@ -156,6 +156,7 @@ def on_terminal(
         stdout=stdout,
         lasting=run.interactive,
         output=terminal.Output.TEXT,
+        image_paste=session.info.image_paste,
     )
     outcome = session.leave(code)
     if session.goes_on:

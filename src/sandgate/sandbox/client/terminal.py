@@ -16,12 +16,15 @@ from enum import Enum, auto
 
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError
+from sandgate.base.text import list_briefly, printable
+from sandgate.sandbox.client.pasting import LONGEST_DROP, PASTE_END, PASTE_START, ImagePasting
 from sandgate.sandbox.client.session import Session
 from sandgate.sandbox.protocol import control, frames, relay
 from sandgate.sandbox.protocol.terminal_filter import TerminalFilter
 from sandgate.sandbox.protocol.terminal_modes import Modes
 
 _INPUT_TIMEOUT = 3
+_REST_OF_PASTE = 0.1
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
 # Ctrl-], as a plain byte, and as kitty's and xterm's keyboard protocols report it.
@@ -48,12 +51,25 @@ def _terminal_env() -> dict[str, str]:
     return {"TERM": term if known else "xterm-256color", **colours}
 
 
+def _read_keys(rewrite: Callable[[bytes], bytes] | None) -> bytes:
+    data = os.read(0, 1 << 18)
+    if not rewrite:
+        return data
+    # A dropped path may arrive in pieces.
+    while data.rfind(PASTE_START) > data.rfind(PASTE_END) and len(data) < LONGEST_DROP:
+        if not select.select([0], [], [], _REST_OF_PASTE)[0] or not (more := os.read(0, 1 << 18)):
+            break
+        data += more
+    return rewrite(data)
+
+
 def _copy_stdin(
     sock: socket.socket,
     finished: int,
     timeout: float | None,
     lasting: bool,
     on_late_input: Callable[[], None],
+    rewrite: Callable[[bytes], bytes] | None,
 ) -> None:
     """Copy this process's stdin to the command, until its end or a lasting command's leave key.
 
@@ -64,7 +80,7 @@ def _copy_stdin(
     ready: list[int] = []
     with logs.ignoring(OSError):
         while (ready := select.select([0, finished], [], [], timeout)[0]) == [0]:
-            data = os.read(0, 1 << 18)
+            data = _read_keys(rewrite)
             if not data or (lasting and _LEAVE_KEY.fullmatch(data)):
                 break
             sock.sendall(data)
@@ -119,6 +135,11 @@ class _Screen:
         if descriptor in self._terminals:
             self._modes.see(output)
         _write(descriptor, output)
+
+    def say(self, text: str) -> None:
+        """Write over the first row. A line of its own would shift what the command has drawn."""
+        line = f" sandgate: {printable(text)} "[: _size()[1] - 1]
+        _write(self._terminals[0], f"\x1b7\x1b[H\x1b[0;7m{line}\x1b[0m\x1b[K\x1b8".encode())
 
     def hand_back(self) -> None:
         was_taken, self.is_taken = self.is_taken, False
@@ -184,7 +205,12 @@ def _forwarding_signals(
 
 @contextmanager
 def _feeding_stdin(
-    session: Session, sock: socket.socket, *, headless: bool, lasting: bool
+    session: Session,
+    sock: socket.socket,
+    images: ImagePasting | None,
+    *,
+    headless: bool,
+    lasting: bool,
 ) -> Iterator[None]:
     """Feed this process's stdin to the command while the block runs.
 
@@ -202,7 +228,8 @@ def _feeding_stdin(
         session.tell(control.SendSignal(signal.SIGTERM.value))
 
     finished, finishing = os.pipe()
-    arguments = (sock, finished, _INPUT_TIMEOUT if headless else None, lasting, end_the_command)
+    timeout, rewrite = _INPUT_TIMEOUT if headless else None, images.rewrite if images else None
+    arguments = (sock, finished, timeout, lasting, end_the_command, rewrite)
     threading.Thread(target=_copy_stdin, args=arguments, daemon=True).start()
     try:
         yield
@@ -216,7 +243,9 @@ def _feeding_stdin(
         )
 
 
-def _mention_clipboard(session: Session, screen: _Screen) -> None:
+def _mention_clipboard(session: Session, screen: _Screen, images: ImagePasting | None) -> None:
+    if images and images.copied:  # The command may have drawn over each message at once.
+        session.reporter.note(f"copied into the sandbox: {list_briefly(images.copied, 20)}")
     if any(each.was_refused_clipboard for each in screen.filters.values()):
         session.reporter.note(
             "the sandbox was kept from setting your clipboard; `clipboard: write` lets it"
@@ -232,15 +261,19 @@ def run(
     stdout: int = 1,
     lasting: bool = False,
     output: Output = Output.DATA,
+    image_paste: str = "",
 ) -> int | None:
     """Run a command inside. Returns its exit code, or None if the sandbox ended before it did.
 
     On a terminal, a `lasting` command goes on after Ctrl-] or the loss of the terminal. The result
-    is then None too.
+    is then None too. With an agent's `image_paste`, the user can paste images there.
     """
     terminal = interactive() and not headless
     lasting = lasting and terminal
     screen = _Screen((stdout, 2), output, raw=terminal, clipboard=session.info.may_set_clipboard)
+    images = (
+        ImagePasting(session.control, image_paste, screen.say) if terminal and image_paste else None
+    )
     request = control.Run(
         argv=list(argv),
         env={**(_terminal_env() if terminal else {}), **(env or {})},
@@ -254,10 +287,12 @@ def run(
             _forwarding_signals(session, screen, terminal=terminal, lasting=lasting)
         )
         screen.take()
-        stack.callback(_mention_clipboard, session, screen)
+        stack.callback(_mention_clipboard, session, screen, images)
         stack.callback(screen.hand_back)
         sock = stack.enter_context(session.control.open(request))
-        stack.enter_context(_feeding_stdin(session, sock, headless=headless, lasting=lasting))
+        stack.enter_context(
+            _feeding_stdin(session, sock, images, headless=headless, lasting=lasting)
+        )
         for kind, body in frames.read(sock):
             if kind == frames.EXIT:
                 return frames.exit_code(body)

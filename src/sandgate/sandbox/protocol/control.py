@@ -219,7 +219,7 @@ class BeginRun(Request, frozen=True):
 class ReportStep(Request, frozen=True):
     """What an agent in an editor is doing. For a prompt, the answer waits for its checkpoint."""
 
-    kind: Literal["prompt", "working", "waiting", "done"]
+    kind: Literal["prompt", "tool", "working", "waiting", "done"]
     text: str = ""
 
 
@@ -280,6 +280,7 @@ class SandboxInfo(Reply, kw_only=True):
     missing_tools: list[str]
     has_engine: bool
     may_set_clipboard: bool
+    image_paste: str  # That of the sandbox's agent.
     unmet: list[str]  # Why a restriction that the settings ask for does not hold.
     session: str | None = None
     taken_over: AgentRun | None = None

@@ -19,7 +19,8 @@ from sandgate.services.postgres import gateway, registry
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
-    from sandgate.services.postgres.mcp_endpoint import McpEndpoint
+    from starlette.applications import Starlette
+
     from sandgate.services.postgres.tasks import TaskDatabases
 
 _SWEEP_PAUSE = 2
@@ -35,8 +36,6 @@ class DatabaseAccess:
         self._outbound = outbound
         self._events = events
         self._tasks: TaskDatabases | None = None
-        self._mcp: McpEndpoint | None = None
-        self._loading_mcp = asyncio.Lock()
         self._failed_at: float | None = None
 
     def _current_tasks(self) -> TaskDatabases:
@@ -49,15 +48,11 @@ class DatabaseAccess:
     async def serve_postgres(self, stream: Stream) -> None:
         await gateway.serve(self._outbound, self._current_tasks, stream)
 
-    def _start_mcp(self) -> McpEndpoint:
-        from sandgate.services.postgres.mcp_endpoint import McpEndpoint
+    def make_mcp_app(self) -> Starlette:
+        from sandgate.services.postgres.tools import make_server
 
-        return McpEndpoint(self._ws.paths.mcp_socket, self._current_tasks)
-
-    async def serve_mcp(self, stream: Stream) -> None:
-        async with self._loading_mcp:
-            self._mcp = self._mcp or await asyncio.to_thread(self._start_mcp)
-        await self._mcp.serve(stream)
+        tools = make_server(self._current_tasks)
+        return tools.streamable_http_app(json_response=True, stateless_http=True)
 
     async def _drop(self, work: Callable[[TaskDatabases], object]) -> None:
         try:

@@ -49,6 +49,7 @@ from sandgate.sandbox.supervisor.databases import DatabaseAccess
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.first_client import FirstClient
 from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime, report_bug
+from sandgate.sandbox.supervisor.mcp_access import McpAccess
 from sandgate.sandbox.supervisor.notifier import Notifier
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.sandbox.supervisor.reload import steps
@@ -102,6 +103,7 @@ class Supervisor:
         self._opener = router.opener
         self._publisher = Publisher(relay.dial, gatekeeper)
         self._databases = DatabaseAccess(ws, plan.loaded.settings, self._outbound, events)
+        self._mcp = McpAccess(ws, self._databases, gatekeeper, self._network_log.append, events)
         self._container = Container(plan, starting, relay, events)
 
         # The settings. Steps that can take access away come first, so that a sandbox which does not
@@ -112,7 +114,7 @@ class Supervisor:
         every_step: list[steps.ReloadStep] = [
             steps.KeysStep(ws.home, live_keys, self._spending.budget),
             steps.RulesStep(plan.engine_ports, gatekeeper, router),
-            steps.DatabasesStep(self._databases, router),
+            steps.OwnServersStep(self._databases, self._mcp, router),
             publishing,
             sandbox_step,
             steps.AuthorityStep(router.opener, commands),
@@ -227,6 +229,7 @@ class Supervisor:
             missing_tools=list(plan.toolbox.missing),
             has_engine=bool(plan.engine),
             may_set_clipboard=settings.clipboard == "write",
+            image_paste=plan.agent.image_paste if plan.agent else "",
             unmet=[*plan.unenforced, *self._config.awaiting_restart],
         )
 
@@ -344,6 +347,7 @@ class Supervisor:
             self._publisher.update({})
             self._relay.close("")
             await self._relay.wait_idle()
+            await self._mcp.end_servers(all_of_them=True)
 
 
 def supervise(

@@ -251,6 +251,8 @@ def _shown_settings(loaded: LoadedSettings) -> Json:
         key, value = row["key"], row["value"]
         if key.startswith(("env.", "services.")):
             value = _NOT_SHOWN
+        elif key.startswith("mcp.") and value.get("host_command"):
+            value = {**value, "host_command": _NOT_SHOWN}
         elif key.startswith("agents."):
             value = {k: _NOT_SHOWN if k in ("env", "files") else v for k, v in value.items()}
         shown[key] = value

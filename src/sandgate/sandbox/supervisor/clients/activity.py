@@ -77,6 +77,8 @@ class ActivityReports:
             self._note_step(step.kind, _to_show(step.text))
         if step.kind == "prompt":
             await self._checkpoints.before_users_prompt(_to_show(step.text))
+        elif step.kind == "tool":
+            await self._checkpoints.before_tool(_to_show(step.text))
 
     def _note_step(self, kind: StepKind, text: str) -> None:
         recorder = self._sessions.recorder

@@ -35,6 +35,7 @@ from sandgate.git.commands import Runner
 from sandgate.sandbox.protocol import relay as messages
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.databases import DatabaseAccess
+from sandgate.sandbox.supervisor.mcp_access import McpAccess
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.services import throwaway
 from sandgate.workspace import hidden
@@ -123,24 +124,23 @@ class RulesStep:
             refuse_engine_port(port, self._engine_ports)
 
 
-class DatabasesStep:
-    """Opens the ports of the database gateway and tools, or closes them."""
+class OwnServersStep:
+    """Opens the ports of the database gateway and of the MCP servers on the host, or closes them."""
 
-    def __init__(self, databases: DatabaseAccess, router: Router) -> None:
+    def __init__(self, databases: DatabaseAccess, mcp: McpAccess, router: Router) -> None:
         self._databases = databases
+        self._mcp = mcp
         self._router = router
 
     async def apply(self, config: Config) -> None:
-        self._databases.settings = config.settings
-        handlers = {
-            DATABASE_PORT: self._databases.serve_postgres,
-            MCP_PORT: self._databases.serve_mcp,
-        }
-        for port, handler in handlers.items():
-            if config.settings.databases.admin_url:
-                self._router.services[port] = handler
-            else:
-                self._router.services.pop(port, None)
+        settings = self._databases.settings = self._mcp.settings = config.settings
+        for port in (DATABASE_PORT, MCP_PORT):
+            self._router.services.pop(port, None)
+        if settings.databases.admin_url:
+            self._router.services[DATABASE_PORT] = self._databases.serve_postgres
+        if settings.databases.admin_url or any(each.is_on_host for each in settings.mcp.values()):
+            self._router.services[MCP_PORT] = self._mcp.serve
+        await self._mcp.end_servers()
 
 
 class SandboxStep:
