@@ -11,7 +11,7 @@ import traffic
 GROUPS = {
     group.__name__: group
     for group in (
-        *(starts.entering, starts.commands, starts.containers, starts.first_start),
+        *(starts.entering, starts.commands, starts.editor, starts.containers, starts.first_start),
         *(traffic.network, traffic.opened, traffic.broker, traffic.npm),
         *(
             repositories.repository,

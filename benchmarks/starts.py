@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,10 +20,13 @@ from harness import (
     timed,
 )
 from support import release
+from support.editor import PUPPET, Editor
 from support.machine import ROOT
+from support.servers import Model
 from support.shared import BUILD_ENV
 from support.world import World, eventually
 
+from sandgate.agents.registry import BUILT_IN
 from sandgate.workspace.untrusted import remove_tree
 
 
@@ -60,6 +65,51 @@ def commands():
         base, *times = medians(15, typer, *(command(world, "sandgate", word) for word in words))
         for word, spent in zip(words, times, strict=True):
             report(f"`{word}`", spent, "`import typer`", base)
+
+
+def take_turn(client, script):
+    assert "result" in client.reply(client.begin_prompt(script))
+
+
+def editor():
+    """Claude Code's adapter is timed through Sandgate, and through a plain pipe into the sandbox."""
+    with small_project() as world, closing(Model(world.root, "true")) as model:
+        model.serve(world, "anthropic")
+        argv = BUILT_IN["claude"].acp_argv([], ask=False)
+
+        def conversation(*words):
+            began = time.perf_counter()
+            client = Editor(world, *words) if words else Editor(world, command=piped)
+            client.open(None if words else world.workspace().inside)
+            return client, time.perf_counter() - began
+
+        def opening(*words):
+            client, spent = conversation(*words)
+            client.close()
+            return spent
+
+        opening("claude")
+        piped = ["sandgate", "exec", "--", *argv]
+        [stopped] = medians(7, lambda: (world.sg("stop"), opening("claude"))[1])
+        report("An editor's first conversation, stopped", stopped)
+        world.sg("up", "claude")
+        ours, plain = medians(7, lambda: opening("claude"), opening)
+        report("The same, up", ours, "A plain pipe", plain)
+
+        (world.root / "puppet.py").write_text(PUPPET)
+        world.sg("cp", world.root / "puppet.py", ":/home/agent/puppet.py")
+        puppet = ["python3", "/home/agent/puppet.py"]
+        world.configure(agents={"claude": {"command": "false", "acp": puppet}})
+        world.sg("stop")
+        piped = ["sandgate", "exec", "--", *puppet]
+        clients = [conversation("claude")[0], conversation()[0]]
+        turns = {
+            "An empty turn": "pass",
+            "A turn of 5,000 pieces": "for n in range(5000): say('word ')",
+        }
+        for name, script in turns.items():
+            ours, plain = medians(7, *(partial(timed, take_turn, each, script) for each in clients))
+            report(name, ours, "A plain pipe", plain)
 
 
 def containers():

@@ -124,11 +124,6 @@ def _link_folder(name: str, target: str | None) -> None:
         raise OSError(f"{name} was in use, so what differs there is now in {kept}")
 
 
-def _seed(name: str, text: str) -> None:
-    os.makedirs(os.path.dirname(name), exist_ok=True)
-    write_file(name, text)
-
-
 def _link_file(name: str, target: str | None) -> None:
     """Makes `name` a link to the file `target`, or removes the link if there is no target.
 
@@ -185,7 +180,7 @@ def prepare(
         attempt(_link_folder, *link)
     for link in file_links.items():
         attempt(_link_file, *link)
-    for step, given in ((_seed, seeds), (_link_file, seed_links)):
+    for step, given in ((write_file, seeds), (_link_file, seed_links)):
         for name, value in given.items():
             if not os.path.exists(name):
                 attempt(step, name, value)

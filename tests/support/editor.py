@@ -42,17 +42,19 @@ while line := sys.stdin.readline():
 
 
 class Editor:
-    def __init__(self, world, *words):
+    def __init__(self, world, *words, command=("sandgate", "acp")):
         self.world, self.received, self.questions = world, [], queue.SimpleQueue()
-        self.process = world.spawn("sandgate", "acp", *words)
+        self.process = world.spawn(*command, *words)
         self.answer_at_once = None
-        self._number = 0
+        self._number, self._replies = 0, {}
         threading.Thread(target=self._listen, daemon=True).start()
         self.greeting = self.call("initialize", protocolVersion=1)
 
     def _listen(self):
         for message in map(json.loads, self.process.stdout):
             self.received.append(message)
+            if "method" not in message:
+                self._replies[message["id"]] = message
             if message.get("method") == "session/request_permission":
                 self.questions.put(message)
                 if self.answer_at_once:
@@ -67,10 +69,7 @@ class Editor:
         return self._number
 
     def reply(self, number, seconds=60):
-        def replies():
-            return [m for m in self.received if m.get("id") == number and "method" not in m]
-
-        return eventually(replies, seconds, 0.005)[0]
+        return eventually(lambda: self._replies.get(number), seconds, 0.002)
 
     def call(self, method, **params):
         reply = self.reply(self.begin(method, **params))

@@ -7,7 +7,7 @@ import json
 from sandgate.agents import hooks
 from sandgate.agents.base import Agent, Briefing, Contribution, Model, https_hosts, under
 from sandgate.agents.conversations import Move, copying
-from sandgate.base.container_paths import FILES, HOME, INSTRUCTIONS_FILE, MANAGED, PASTED
+from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE, MANAGED
 from sandgate.base.paths import digest
 from sandgate.gateway.credentials.key import PLACEHOLDER
 
@@ -44,7 +44,7 @@ class Gemini(Agent):
     name = "gemini"
     package = "@google/gemini-cli"
 
-    command = ("gemini", f"--include-directories={PASTED}")  # It would ask about each image there.
+    command = ("gemini",)
     unattended = ("--yolo",)
     headless = ("-p",)
     resume = ("--resume", "latest")
@@ -64,7 +64,6 @@ class Gemini(Agent):
     keys = tuple(_AUTH_TYPES)
     makers = {"vertex": ("google",)}
     state = (".gemini",)
-    seeds = {f"{PASTED.removeprefix(f'{HOME}/')}/.keep": ""}  # That folder must exist.
 
     home_links = {
         ".gemini/extensions/sandgate/gemini-extension.json": f"{FILES}/gemini-extension.json",
@@ -109,9 +108,7 @@ class Gemini(Agent):
         resumes.
         """
         extension = {"name": "sandgate", "version": "1.0.0", "mcpServers": briefing.mcp_servers()}
-        security = {"folderTrust": {"enabled": False}}  # It would ask about the folder of images.
         settings = {
-            "security": security,
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "privacy": {"usageStatisticsEnabled": False},
             # It refuses the addresses that names have inside. Sandgate's `fetch` tool replaces it.
@@ -121,7 +118,7 @@ class Gemini(Agent):
         }
         files = {"/etc/gemini-cli/settings.json": json.dumps(settings)}
         for kind, auth_type in _AUTH_TYPES.items():
-            with_key = settings | {"security": {**security, "auth": {"selectedType": auth_type}}}
+            with_key = settings | {"security": {"auth": {"selectedType": auth_type}}}
             files[f"/etc/gemini-cli/with-{kind}.json"] = json.dumps(with_key)
         return Contribution(
             image_files=files,

@@ -49,7 +49,10 @@ def test_the_model_receives_a_pasted_and_a_dragged_image(world, model, terminal,
     screen.keys("-l", " look")
     time.sleep(0.5)
     screen.keys("Enter")
-    if agent == "pi":  # As outside, Pi gives the model the paths, for its `read` tool.
+    if agent == "gemini":  # It asks about any file that is outside its folder.
+        screen.wait("allow this read")
+        screen.keys("Enter")
+    if agent in ("pi", "gemini"):  # These give the model the paths, for its tool that reads files.
         eventually(lambda: len(set(re.findall(r"pasted/\w+\.png", json.dumps(api.requests)))) == 2)
     else:
         eventually(lambda: sizes_received(api) == {(61, 37), (43, 59)})

@@ -140,6 +140,7 @@ def test_a_slow_start_shows_its_progress_and_can_be_cancelled(world, editor):
     editor.close()
 
     again, agents_id = Editor(world, "mine"), world.agent("cat ~/sessions")
+    assert len(again.call("session/list", cwd=str(world.repo))["sessions"]) == 1
     again.call("session/load", sessionId=editor.session, cwd=str(world.repo), mcpServers=[])
     assert f"replay of {agents_id}" in again.text and agents_id != editor.session
 

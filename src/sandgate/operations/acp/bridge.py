@@ -89,10 +89,12 @@ class Bridge:
         return opened
 
     async def _list(self, params: Json) -> Json:
-        """Editors ask this unprompted, so it is no reason to make a workspace or build an image."""
+        """Editors ask this unprompted, so it starts a sandbox only where an editor has used one."""
+        is_worth_starting = False
         if "cwd" in params:
             self._sandbox.work_in(params["cwd"])
-        agent = self._sandbox.running and await self._sandbox.agent()
+            is_worth_starting = self._sandbox.was_last_used_by_editor()
+        agent = await self._sandbox.agent() if self._sandbox.running or is_worth_starting else None
         if not agent or not agent.can("list"):
             return {"sessions": []}
         listed = await agent.request("session/list", {**params, "cwd": agent.folder})

@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from acp import schema
-from acp.utils import validate_model_from_dict
+from acp.utils import ensure_dict, validate_model_from_dict
 
 from sandgate.base.serialization import Json
 from sandgate.base.text import printable
@@ -109,7 +109,8 @@ def from_editor(method: str, params: object) -> Json | None:
     if method not in _FROM_EDITOR:
         return None
     model, shape = _FROM_EDITOR[method]
-    found: Json = pick(shape, checked(model, params))
+    # The editor's MCP servers are dropped, so it does not matter how it has written them.
+    found: Json = pick(shape, checked(model, {**ensure_dict(params), "mcpServers": []}))
     return found
 
 

@@ -20,7 +20,9 @@ from sandgate.operations.acp.editor import Conversation, Editor
 from sandgate.operations.acp.launch import Launched
 from sandgate.operations.acp.reporter import EditorReporter
 from sandgate.operations.context import Context
+from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.protocol.control import ReportStep
+from sandgate.workspace import lookup
 
 Launch = Callable[[Context, EditorReporter], Launched]
 _MOST_QUESTIONS = 32
@@ -64,6 +66,10 @@ class Sandbox:
                 f"this agent works on {abbreviated(self.context.project or self.context.folder)}",
                 "open the other project in a window of its own",
             )
+
+    def was_last_used_by_editor(self) -> bool:
+        workspaces, _ = lookup.locate(self._home, self.context.folder)
+        return any(run and run.in_editor for run in (runs.latest(ws.paths) for ws in workspaces))
 
     async def _start(self) -> RunningAgent:
         launched = await background.run(lambda: self._launch(self.context, self._reporter))
