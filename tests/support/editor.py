@@ -17,6 +17,8 @@ def hear(): return json.loads(sys.stdin.readline())
 def ask(method, **params):
     send(id="asked", method=method, params={"sessionId": session, **params})
     return hear()
+mode = "edit"
+MODES = {"currentModeId": mode, "availableModes": [{"id": name, "name": name} for name in ("edit", "plan")]}
 while line := sys.stdin.readline():
     message = json.loads(line)
     method, params, result = message.get("method"), message.get("params") or {}, {}
@@ -24,12 +26,14 @@ while line := sys.stdin.readline():
     if method == "initialize":
         result = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True, "sessionCapabilities": {"list": {}}}}
     elif method == "session/new":
-        cwd, result = params["cwd"], {"sessionId": session}
+        cwd, result = params["cwd"], {"sessionId": session, "modes": MODES}
         open(os.path.expanduser("~/sessions"), "a").write(session + "\n")
         update("available_commands_update", availableCommands=[{"name": "early", "description": ""}])
     elif method == "session/load":
-        cwd = params["cwd"]
+        cwd, result = params["cwd"], {"modes": MODES}
         say(f"replay of {session}")
+    elif method == "session/set_mode":
+        mode = params["modeId"]
     elif method == "session/list":
         result = {"sessions": [{"sessionId": each, "cwd": params["cwd"]} for each in open(os.path.expanduser("~/sessions")).read().split()]}
     elif method == "session/prompt":

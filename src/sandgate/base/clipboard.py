@@ -86,6 +86,8 @@ def image() -> bytes | None:
             content = base64.b64decode(_output_of("powershell.exe", *options, _ON_WINDOWS))
         else:
             content = _from_linux_desktop()
+    if len(content) > MAX_IMAGE:
+        raise too_large()
     return content if kind_of_image(content) else None
 
 

@@ -87,6 +87,12 @@ Here = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Detach = Annotated[bool, typer.Option("-d", "--detach", help="Do not wait for the agent's turn.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
+OptionalAgent = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[AGENT]", help="claude, codex, opencode, gemini...", autocompletion=agent_names
+    ),
+]
 AgentName = Annotated[
     str,
     typer.Argument(

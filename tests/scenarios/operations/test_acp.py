@@ -5,6 +5,8 @@ import sys
 import time
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from support.editor import PUPPET, Editor
 from support.machine import ROOT
 from support.world import eventually
@@ -21,6 +23,11 @@ def editor(world, tmp_path):
         agents={"mine": {"command": "false", "acp": [sys.executable, str(tmp_path / "puppet.py")]}}
     )
     return Editor(world, "mine")
+
+
+def private_key():
+    key = ec.generate_private_key(ec.SECP256R1())
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
 
 def checkpoint_before(world, prompt):
@@ -76,6 +83,7 @@ def test_tell_and_a_rewind_reach_the_conversation(world, editor):
     editor.prompt("sh('echo one >a.txt')")
     editor.prompt("sh('echo two >a.txt')")
     world.sg("rewind", checkpoint_before(world, "sh('echo two >a.txt')"), "--yes")
+    editor.call("session/close", sessionId=editor.open()["sessionId"])
     world.sg("tell", "say('told ' + str(blocks))")
     eventually(lambda: "told" in editor.text)
     assert "a.txt" in editor.text.partition("told")[2]
@@ -84,6 +92,7 @@ def test_tell_and_a_rewind_reach_the_conversation(world, editor):
 
 def test_mentioned_files_are_found_inside_and_private_ones_stay_out(world, editor):
     world.write({".env": "TOKEN=hush", "new.txt": "draft"})
+    world.write({"server.key": private_key()})
     world.write({"credentials": "hush"}, world.user_home)
     editor.open()
 
@@ -101,6 +110,8 @@ def test_mentioned_files_are_found_inside_and_private_ones_stay_out(world, edito
         attached(world.repo / ".env", "TOKEN=hush"),
         attached(world.user_home / "credentials", "hush"),
         linked(world.repo / "new.txt"),
+        {"type": "resource", "resource": {"uri": f"git:{world.repo}/.env", "text": "hush"}},
+        attached(world.repo / "server.key", "hush"),
     )
     inside, blocks = world.workspace().inside, json.loads(world.agent("cat blocks.json"))
     assert blocks[0]["text"] == f"see {inside}/README, not {world.repo}-two/README"
@@ -149,14 +160,24 @@ def test_a_turn_is_cancelled_and_the_conversation_outlives_its_agent(world, edit
     editor.open()
     turn = editor.begin_prompt("say('working'); say(hear()['method']); stop = 'cancelled'")
     eventually(lambda: "working" in editor.text)
+    again = {"sessionId": editor.session, "cwd": str(world.repo)}
+    assert "at work" in error_of(editor, "session/load", **again)
+    queued = editor.begin_prompt("say('queued')")
     editor.cancel()
-    assert editor.reply(turn)["result"] == {"stopReason": "cancelled"}
+    assert (
+        editor.reply(turn)["result"]
+        == editor.reply(queued)["result"]
+        == {"stopReason": "cancelled"}
+    )
     assert editor.text.endswith("session/cancel")
     died = editor.reply(editor.begin_prompt("sys.exit('out of luck')"))["error"]["message"]
     assert "mine exited with 1: out of luck" in died
     assert editor.prompt("say(session)").endswith(editor.session)
+    editor.call("session/set_mode", sessionId=editor.session, modeId="plan")
     world.sg("stop")
-    assert editor.prompt("say(session)").endswith(editor.session)
+    assert editor.prompt("say(session + mode)").endswith(f"{editor.session}plan")
+    assert "error" in editor.reply(editor.begin_prompt("send(id=message['id'], error='boom')"))
+    assert "too" not in editor.prompt("say('back')")
     assert "replay" not in editor.text
 
 
@@ -198,6 +219,9 @@ def test_a_host_is_opened_only_by_a_persons_answer_to_sandgates_own_question(wor
     time.sleep(1)
     editor.answer(question, "allow")
     assert editor.reply(turn) and editor.text.endswith("200")
+    options = question["params"]["options"]  # What a slow editor would pick by itself.
+    assert options[0]["optionId"] == "later" and "allow_always" not in str(options)
+    assert options[0]["kind"] == "allow_once"
 
 
 def test_a_new_conversation_has_the_originals_branch_and_commits(world, editor):
@@ -230,3 +254,21 @@ def test_mistakes_get_an_error_and_the_editor_can_try_again(world, editor, make_
     assert "set agents.plain.acp" in error_of(
         plain, "session/new", cwd=str(world.repo), mcpServers=[]
     )
+
+
+def test_a_prompt_that_an_agent_cannot_resume_with_is_kept_when_the_editor_goes(world, editor):
+    editor.open()
+    editor.begin_prompt("say('working'); time.sleep(600)")
+    eventually(lambda: "working" in editor.text)
+    world.sg("tell", "later")
+    editor.process.kill()
+    assert "how mine resumes" in world.sg("wait", code=None).text
+    assert "later" in world.sg("tell", "--clear").text
+
+
+def test_a_diff_passes_exactly_or_as_text(editor):
+    editor.open()
+    diffs = [{"type": "diff", "path": "README", "newText": text} for text in ("a\r\n\f", "\x1b[2J")]
+    editor.prompt(f"update('tool_call', toolCallId='1', title='Edit', content={diffs})")
+    exact, as_text = editor.updates("tool_call")[-1]["content"]
+    assert exact["newText"] == "a\r\n\f" and "\\x1b[2J" in as_text["content"]["text"]

@@ -51,7 +51,7 @@ def unruly(world, tmp_path):
 
 
 def test_the_reference_server_offers_only_the_named_tools_and_its_calls_are_logged(world):
-    world.env |= {"NAMED_TOKEN": "made-up-named-value", "OTHER_TOKEN": "made-up-other-value"}
+    world.env |= {"NAMED_TOKEN": 'made-up"named-value', "OTHER_TOKEN": "made-up-other-value"}
     entry = {
         "host_command": [mcp_servers.reference()],
         "host_env": ["NAMED_TOKEN"],
@@ -200,3 +200,18 @@ def test_a_token_goes_to_its_own_url_alone(world, web):
 def test_an_entry_that_would_mislead_is_refused(world, entry, said):
     world.configure(mcp={"mine": entry})
     assert said in world.sg("config", code=2).stderr
+
+
+def test_a_server_that_cannot_start_is_explained_to_the_user_without_its_secrets(world):
+    world.env["TOKEN"] = "made-up-plain-token"
+    failing = {
+        "host_command": ["sh", "-c", "echo $TOKEN has lapsed >&2; sleep 0.2"],
+        "tools": ["*"],
+    }
+    world.configure(
+        mcp={"a": failing | {"host_env": ["TOKEN"]}, "b": failing | {"host_env": ["UNSET"]}}
+    )
+    world.sg("up")
+    assert "lapsed" not in call(world, "a", "x") and "UNSET" in call(world, "b", "x")
+    log = world.workspace().paths.supervisor_log.read_text()
+    assert "has lapsed" in log and "made-up" not in log

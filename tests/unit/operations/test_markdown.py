@@ -15,7 +15,17 @@ PIECES = [
     *("http://x.invalid/a", "file:///etc/passwd", "../up", "word", "inside", "&#47;", "\u00a0"),
     *("![a](http://x.invalid)", "<img src=x>", "<img\nsrc=x>", "<div>", "<!--", "<a:b>", "<style>"),
     *("\n", "\n", "\n\n", "\r", " ", "    ", "- ", "> ", "|", "\n|-|\n", "mermaid"),
-    *("```", "\n```\n", "\n```\n", "\n````\n", "\n  ```\n", "\n~~~\n", "\n```html\n"),
+    *(
+        "```",
+        "\n```\n",
+        "\n```\n",
+        "\n````\n",
+        "\n  ```\n",
+        "\n- a\n  ```\n",
+        "\n     ```\n",
+        "\n~~~\n",
+        "\n```html\n",
+    ),
 ]
 
 
@@ -73,3 +83,9 @@ def test_a_link_shows_its_address_and_a_terminal_gets_no_command():
     text = "[a](inside) [b](https://example.com) \x1b[31mred\x1b]52;c;?\x07"
     shown = "[a](file:///clone/inside) [b] (https://example.com) red\\x1b]52;c;?\\x07"
     assert disarmed(text, to_clone) == shown
+
+
+def test_code_in_a_list_moves_to_the_margin_and_stays_whole():
+    text = "1. Do:\n   ```html\n   <a href=x>\n     f[0](x.y)\n   ```\n\n```\n<b c=d>\n```\n"
+    stream = Stream(to_clone)
+    assert "".join(map(stream.feed, text)) == text.replace("\n   ", "\n")

@@ -4,6 +4,7 @@ import base64
 import os
 import random
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from support.pictures import png
@@ -24,15 +25,17 @@ class Desk:
 
     def __init__(self, folder, monkeypatch):
         self.folder, self.said = folder, []
-        self.pasting = ImagePasting(self, "@{path} ", self.said.append)
+        ws = SimpleNamespace(
+            original=folder / "project", clone=folder / "clone", inside="/workspace/p"
+        )
+        self.pasting = ImagePasting(self, ws, "@{path} ", self.said.append)
         (folder / "bin").mkdir()
         monkeypatch.setenv("PATH", str(folder / "bin"))
 
-    def run(self, argv, stdin):
+    def run(self, argv, stdin=b""):
         argv = ["/bin/sh", *argv[1:-1], f"{self.folder}/inside{argv[-1]}"]
-        return Result(
-            subprocess.run(argv, input=stdin, env={"PATH": os.defpath}).returncode, b"", b""
-        )
+        done = subprocess.run(argv, input=stdin, env={"PATH": os.defpath}, capture_output=True)
+        return Result(done.returncode, done.stdout, done.stderr)
 
     def program(self, name, arguments, output):
         """It prints `output` if its arguments match the pattern, and otherwise fails."""
@@ -115,3 +118,14 @@ def test_text_and_paths_that_are_no_image_pass_unchanged(desk):
     for text in texts:
         assert desk.pasting.rewrite(pasted(text)) == pasted(text)
     assert not desk.said and not (desk.folder / "inside").exists()
+
+
+def test_an_image_of_the_projects_keeps_its_place_if_the_sandbox_has_the_same(desk):
+    own, inside = desk.folder / "project/a logo.png", desk.folder / "inside/workspace/p/a logo.png"
+    for file in (own, inside):
+        file.parent.mkdir(parents=True)
+        file.write_bytes(IMAGE)
+    assert desk.pasting.rewrite(pasted(own)) == pasted("@/workspace/p/a\\ logo.png ")
+    assert not desk.said
+    own.write_bytes(changed := png(1, 1))
+    assert desk.attached(pasted(own)) == [changed]

@@ -11,7 +11,7 @@ from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home
 from sandgate.cli import show_start
 from sandgate.cli.model_options import MODEL_HELP, PROVIDER_HELP, parse_choice
-from sandgate.cli.options import WorkspaceOption, agent_names
+from sandgate.cli.options import OptionalAgent, WorkspaceOption
 from sandgate.cli.output import console
 from sandgate.operations.acp import bridge
 from sandgate.operations.acp.launch import Launcher
@@ -19,12 +19,7 @@ from sandgate.operations.acp.launch import Launcher
 
 def acp_command(
     ctx: typer.Context,
-    name: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[AGENT]", help="claude, codex, opencode, gemini...", autocompletion=agent_names
-        ),
-    ] = None,
+    name: OptionalAgent = None,
     ask: Annotated[
         bool, typer.Option("--ask", help="Keep the agent's permission prompts.")
     ] = False,

@@ -11,7 +11,7 @@ from sandgate.base.errors import UsageError
 from sandgate.cli import output, start_questions
 from sandgate.cli.check_options import RoundsOption, TestsOption, UntilOption, parse_until
 from sandgate.cli.model_options import MODEL_HELP, PROVIDER_HELP, parse_choice
-from sandgate.cli.options import AsJson, Here, WorkspaceOption, agent_names, context, not_empty
+from sandgate.cli.options import AsJson, Here, OptionalAgent, WorkspaceOption, context, not_empty
 from sandgate.cli.output import console, say
 from sandgate.cli.show_run import exit_after_agent
 from sandgate.cli.show_start import announce
@@ -59,12 +59,7 @@ def _run(caller: Context, choice: ChosenAgent, task: Task, *, no_wait: bool, as_
 
 def start_command(
     ctx: typer.Context,
-    name: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[AGENT]", help="claude, codex, opencode, gemini...", autocompletion=agent_names
-        ),
-    ] = None,
+    name: OptionalAgent = None,
     prompt: Annotated[
         str | None, typer.Option("-p", "--prompt", help="Run headless on this prompt.")
     ] = None,

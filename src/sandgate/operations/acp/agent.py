@@ -26,6 +26,7 @@ from sandgate.sandbox.protocol import control, frames
 SANDGATE = {"name": "sandgate", "title": "Sandgate", "version": __version__}
 _NEEDS_LOGIN = RequestError.auth_required().code
 _GRACE = 2  # Seconds for an agent to end by itself.
+_GREETING_TIMEOUT = 60
 _QUOTED = 1000
 _MOST_REPORTS = 8
 
@@ -94,16 +95,23 @@ class RunningAgent:
             "clientCapabilities": nothing,
             "clientInfo": SANDGATE,
         }
-        answer = messages.checked(
-            schema.InitializeResponse, await self._send("initialize", greeting)
-        )
+        try:
+            async with asyncio.timeout(_GREETING_TIMEOUT):
+                result = await self._send("initialize", greeting)
+            answer = messages.checked(schema.InitializeResponse, result)
+        except (TimeoutError, ValueError):
+            raise SandgateError(
+                f"{self.name} does not answer in the Agent Client Protocol",
+                f"see what it waits for with `agent-start{self.ws.flag} {self.name}`",
+            ) from None
         self.capabilities = answer.get("agentCapabilities", {})
 
     def can(self, session_capability: str) -> bool:
         return session_capability in self.capabilities.get("sessionCapabilities", {})
 
     async def _see_out(self) -> SandgateError:
-        await self._connection.main_loop()
+        with logs.ignoring(Exception):  # A malformed message breaks the library's reader.
+            await self._connection.main_loop()
         await self._connection.close()
         await asyncio.wait([self._command], timeout=_GRACE)
         code, said = self._command.result() if self._command.done() else (128 + signal.SIGTERM, "")

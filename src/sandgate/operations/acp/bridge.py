@@ -14,7 +14,7 @@ import acp
 from acp import RequestError
 
 from sandgate.base import crash_report
-from sandgate.base.errors import SandgateError, from_system
+from sandgate.base.errors import SandgateError, UsageError, from_system
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
 from sandgate.base.serialization import Json
@@ -36,6 +36,7 @@ _GREETING = {
         "sessionCapabilities": {"list": {}, "close": {}},
     },
 }
+_LONGEST_SILENCE = 15  # Some editors give up on a new conversation after 20 seconds.
 _FAILED = RequestError.internal_error().code
 
 
@@ -61,30 +62,51 @@ class Bridge:
         elif options := opening.result()[1].get("configOptions"):
             conversation.show({"sessionUpdate": "config_option_update", "configOptions": options})
 
+    def _turn_to_another(self, gone: Conversation) -> None:
+        if self._reporter.conversation is gone:
+            self._reporter.turn_to(next(reversed(self._editor.conversations.values()), None))
+
     async def _new(self, params: Json) -> Json:
         """An editor shows nothing until it has the answer, so a slow start gets one in advance."""
+        self._sandbox.work_in(params["cwd"])
         conversation = Conversation(self._editor)
         self._reporter.turn_to(conversation)
-        self._sandbox.work_in(params["cwd"])
         if self._sandbox.running:
             self._reporter.needs_editor.clear()
         opening = asyncio.create_task(self._sandbox.open(conversation))
-        impatience = asyncio.create_task(self._reporter.needs_editor.wait())
-        await asyncio.wait([opening, impatience], return_when=asyncio.FIRST_COMPLETED)
-        impatience.cancel()
-        if opening.done():
-            opened = opening.result()[1]
-        else:
+        has_news = asyncio.create_task(self._reporter.needs_editor.wait())
+        await asyncio.wait(
+            [opening, has_news], timeout=_LONGEST_SILENCE, return_when=asyncio.FIRST_COMPLETED
+        )
+        if has_news.cancel() and not opening.done():
+            conversation.say("the agent is still starting")
+        if not opening.done():
             conversation.id, opened = conversation.id or session_ids.new(), {}
             opening.add_done_callback(lambda done: self._show_late_opening(conversation, done))
+        elif error := opening.exception():
+            self._turn_to_another(conversation)
+            raise error
+        else:
+            opened = opening.result()[1]
         self._editor.conversations[conversation.id] = conversation
         return {**opened, "sessionId": conversation.id}
 
     async def _load(self, params: Json) -> Json:
-        conversation = Conversation(self._editor, params["sessionId"])
-        self._reporter.turn_to(conversation)
         self._sandbox.work_in(params["cwd"])
-        _, opened = await self._sandbox.open(conversation)
+        earlier = self._editor.conversations.get(params["sessionId"])
+        if earlier and earlier.prompts:
+            raise UsageError(
+                "the agent is at work in that conversation", "wait, or cancel its turn"
+            )
+        conversation = Conversation(self._editor, params["sessionId"])
+        if earlier:
+            conversation.mode, conversation.options = earlier.mode, earlier.options
+        self._reporter.turn_to(conversation)
+        try:
+            _, opened = await self._sandbox.open(conversation)
+        except BaseException:
+            self._turn_to_another(conversation)
+            raise
         self._editor.conversations[conversation.id] = conversation
         return opened
 
@@ -112,15 +134,29 @@ class Bridge:
         return listed
 
     async def _close(self, conversation: Conversation) -> Json:
-        if conversation.cancelled:
-            conversation.cancelled.set()
+        conversation.cancel()
         async with conversation.turn:
             agent, was_open = self._sandbox.running, self._sandbox.has_open(conversation)
             self._editor.conversations.pop(conversation.id, None)
             self._sandbox.forget(conversation)
+            self._turn_to_another(conversation)
         if agent and was_open and agent.can("close"):
             await agent.request("session/close", {"sessionId": conversation.agents_id})
         return {}
+
+    async def _change_setting(self, conversation: Conversation, method: str, params: Json) -> Json:
+        agent, _ = await self._sandbox.open(conversation)
+        result = await agent.request(method, {**params, "sessionId": conversation.agents_id})
+        modes = (
+            each["id"] for each in result.get("configOptions", []) if each.get("category") == "mode"
+        )
+        if method == "session/set_mode":
+            conversation.mode = params["modeId"]
+        elif params["configId"] in modes:
+            conversation.mode = params["value"]
+        else:
+            conversation.options[params["configId"]] = params["value"]
+        return result
 
     async def _answer(self, method: str, params: Json) -> Json:
         match method:
@@ -137,13 +173,11 @@ class Bridge:
             case "session/prompt":
                 return await self._turns.take(conversation, params["prompt"])
             case "session/cancel":
-                if conversation.cancelled:
-                    conversation.cancelled.set()
+                conversation.cancel()
                 return {}
             case "session/close":
                 return await self._close(conversation)
-        agent, _ = await self._sandbox.open(conversation)
-        return await agent.request(method, {**params, "sessionId": conversation.agents_id})
+        return await self._change_setting(conversation, method, params)
 
     def _explained(self, error: Exception) -> str:
         if isinstance(error, OSError):

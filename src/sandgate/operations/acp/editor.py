@@ -44,7 +44,12 @@ class Conversation:
         self.is_muted = False  # The agent is replaying what the editor already shows.
         self.last_words = ""  # The start of the agent's latest message.
         self.opening, self.turn = asyncio.Lock(), asyncio.Lock()
-        self.cancelled: asyncio.Event | None = None  # A turn has one for as long as it lasts.
+        self.prompts: list[
+            asyncio.Event
+        ] = []  # For each that runs or waits: whether it is cancelled.
+        # What an agent that has been started again must be told anew.
+        self.mode = ""
+        self.options: dict[str, str] = {}
         self.is_shown = asyncio.Event()  # The editor knows the id.
         self._editor = editor
         self._backlog: list[Json] = []
@@ -77,13 +82,17 @@ class Conversation:
                 self._send_text(kind, stream.flush() if flush else "")
                 stream.interrupt()
 
+    def cancel(self) -> None:
+        for cancelled in self.prompts:
+            cancelled.set()
+
     def begin_turn(self) -> None:
         self.pause_text(flush=True)
         self._streams.clear()
         self.last_words = ""
 
     def show(self, update: Json) -> None:
-        kind = update["sessionUpdate"]
+        kind, self.mode = update["sessionUpdate"], update.get("currentModeId", self.mode)
         text = update["content"].get("text") if kind in TEXT_UPDATES else None
         is_new_entry = kind in (*TEXT_UPDATES, "tool_call")
         self.pause_text(flush=is_new_entry, apart_from="" if text is None else kind)

@@ -22,11 +22,13 @@ from sandgate.sandbox.protocol.control import ReportStep
 from sandgate.workspace import stamps
 
 _PAUSE = 0.1
+# An editor that approves by itself takes the first option of an allowing kind, so that one opens
+# nothing.
 _HOST_OPTIONS = {
+    "later": ("Not now", "allow_once"),
     "allow": ("Allow in this workspace", "allow_once"),
     "read-only": ("Allow downloads only", "allow_once"),
-    "later": ("Not now", "reject_once"),
-    "deny": ("Deny in this workspace", "reject_always"),
+    "deny": ("Deny in this workspace", "reject_once"),
 }
 
 
@@ -69,12 +71,12 @@ class HostQuestions:
         answer = await self._answer_to(each, conversation)
         is_by_program = time.monotonic() - began < requests.TIME_TO_READ
         await self._agent.report(ReportStep("working"))
-        if answer and is_by_program:
+        if answer == "later" or (answer and is_by_program):
+            by_whom = "the editor answered for you, so " if is_by_program else ""
             self._reporter.warn(
-                f"the editor answered for you, so {each.target} stays closed;"
-                f" `sandgate requests{each.ws.flag}` asks you on a terminal"
+                f"{by_whom}{each.target} stays closed; `sandgate requests{each.ws.flag}` asks again"
             )
-        elif answer not in ("", "later"):
+        elif answer:
             try:
                 await background.run(
                     lambda: requests.answer(self._context, each, cast(Answer, answer))

@@ -28,12 +28,13 @@ _ACTIVE_TAG = re.compile(r"(?i)script|style|[!?]")
 # Editors draw the blocks of these languages, which can name images of their own.
 _DRAWN = re.compile(r"(?i)mermaid|uml|svg|vega|graphviz|\bdot\b")
 _PLAIN_FENCE = re.compile(r"(`{3,})[\w+#. -]*\n")
+_MAY_BECOME_FENCE = re.compile(r" {0,40}(`{0,2}|```[^\n]{0,40})")
 # After such a line, parsers may disagree on what is code: it has another kind of fence, or begins
 # a block of HTML or mathematics.
 _UNCLEAR = re.compile(r"```|~~~|\$\$|\A[\s\d>*+.)-]*<\S")
 
 
-def cleaned(text: str) -> str:
+def _cleaned(text: str) -> str:
     """Text that a client may print on a terminal."""
     return without_controls(_COLOURS.sub("", text))
 
@@ -51,6 +52,7 @@ class Stream:
         self._held = ""
         self._line = ""  # What has been passed on of the current line.
         self._fence = ""  # That of the code block that is open.
+        self._indent = 0  # By how much that block has been moved.
         self._knows_code = True  # Once this is false, code is disarmed too.
 
     def _link(self, opener: str, text: str, at: int) -> tuple[str, int] | None:
@@ -91,16 +93,30 @@ class Stream:
         if self._fence:
             if line == f"{self._fence}\n":
                 self._fence = ""
-            elif self._fence in line:
+            elif line.lstrip().startswith(self._fence):
                 self._knows_code = False
         elif opening := _PLAIN_FENCE.fullmatch(line):
             self._fence = opening[1]
         elif _UNCLEAR.search(line):
             self._knows_code = False
 
+    def _at_margin(self, start: str) -> str:
+        """The start of a line, with any code block moved to the margin, where it is code for sure."""
+        if not self._fence:
+            is_opening = _PLAIN_FENCE.fullmatch(start.lstrip(" "))
+            self._indent = len(start) - len(start.lstrip(" ")) if is_opening else 0
+        start = re.sub(f"^ {{0,{self._indent}}}", "", start)
+        is_closing = self._fence and re.fullmatch(rf" {{0,3}}{self._fence}`* *\n", start)
+        return f"{self._fence}\n" if is_closing else start
+
     def feed(self, text: str) -> str:
-        text, self._held, passed = self._held + cleaned(text), "", []
+        text, self._held, passed = self._held + _cleaned(text), "", []
         for part in re.findall(r"[^\n]*\n|[^\n]+", text):
+            if self._knows_code and not self._line:
+                if _MAY_BECOME_FENCE.fullmatch(part):
+                    self._held = part
+                    break
+                part = self._at_margin(part)
             is_code = self._fence and self._knows_code
             passed.append(part if is_code else self._disarm(part))
             self._line += passed[-1]

@@ -69,6 +69,10 @@ def _one_of(tag: str, shapes: Mapping[str, Shape]) -> Shape:
     return choose
 
 
+_DIFF_TEXTS = {"oldText": _same, "newText": _same}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+
+
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
@@ -233,14 +237,11 @@ class FromAgent:
             )
         if item["type"] != "diff":
             return None
-        path = self._places.in_clone(item["path"])
-        if not path:
-            return tool_text(self.text(f"{item['path']}\n{markdown.code_block(item['newText'])}"))
-        return {
-            "type": "diff",
-            "path": path,
-            **pick(dict.fromkeys(("oldText", "newText"), markdown.cleaned), item),
-        }
+        path, texts = self._places.in_clone(item["path"]), pick(_DIFF_TEXTS, item)
+        # An editor may apply a diff, so one passes exactly as it is, or only as text.
+        if path and not any(map(_CONTROL.search, texts.values())):
+            return {"type": "diff", "path": path, **texts}
+        return tool_text(self.text(f"{item['path']}\n{markdown.code_block(item['newText'])}"))
 
     def _terminal_output(self, call: Json) -> str:
         """Some agents send a command's output in pieces, for a terminal. It is shown at the end."""

@@ -62,7 +62,7 @@ class Places:
 
     def in_project(self, on_host: str) -> str | None:
         """A path in the original or the clone, from that one's root. None for any other path."""
-        real = Path(os.path.realpath(on_host.replace("\0", "")))
+        real = Path(os.path.realpath(Path("/", on_host.replace("\0", ""))))
         roots = (self.ws.clone.resolve(), self.ws.original.resolve())
         return next((real.relative_to(r).as_posix() for r in roots if real.is_relative_to(r)), None)
 

@@ -29,7 +29,7 @@ class EditorReporter(Reporter):
         with logs.ignoring(RuntimeError):  # The loop has ended.
             self._loop.call_soon_threadsafe(lambda: self.conversation and show(self.conversation))
 
-    def turn_to(self, conversation: Conversation) -> None:
+    def turn_to(self, conversation: Conversation | None) -> None:
         self.conversation = conversation
         self._said.clear()
 

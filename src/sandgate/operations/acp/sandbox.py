@@ -29,12 +29,15 @@ _MOST_QUESTIONS = 32
 _MOST_EARLY_UPDATES = 100
 
 
+def _mode_option(opened: Json) -> Json | None:
+    return next((o for o in opened.get("configOptions", []) if o.get("category") == "mode"), None)
+
+
 def _in_mode(opened: Json, mode: str) -> None:
     """Bring the answer to `session/new` or `session/load` up to date with a change of mode."""
     opened["modes"]["currentModeId"] = mode
-    for option in opened.get("configOptions", []):
-        if option.get("category") == "mode":
-            option["currentValue"] = mode
+    if option := _mode_option(opened):
+        option["currentValue"] = mode
 
 
 class Sandbox:
@@ -79,13 +82,9 @@ class Sandbox:
         )
         try:
             await agent.greet()
-        except (SandgateError, ValueError) as error:
+        except SandgateError:
             await agent.dismiss()
-            raise (
-                error
-                if isinstance(error, SandgateError)
-                else SandgateError(f"{agent.name} does not speak the Agent Client Protocol")
-            ) from None
+            raise
         return agent
 
     async def agent(self) -> RunningAgent:
@@ -98,7 +97,8 @@ class Sandbox:
         return bool(self.running) and self._open.get(conversation.agents_id) is conversation
 
     def forget(self, conversation: Conversation) -> None:
-        self._open.pop(conversation.agents_id, None)
+        if self._open.get(conversation.agents_id) is conversation:
+            del self._open[conversation.agents_id]
 
     async def _begin(self, agent: RunningAgent, conversation: Conversation) -> Json:
         opened = await agent.request("session/new", {"cwd": agent.folder, "mcpServers": []})
@@ -129,12 +129,27 @@ class Sandbox:
         params = {"sessionId": conversation.agents_id, "cwd": agent.folder, "mcpServers": []}
         try:
             return await agent.request("session/load", params)
-        except BaseException:
-            self.forget(conversation)
-            raise
         finally:
             conversation.is_muted = False
             conversation.pause_text(flush=True)
+
+    async def _restore_choices(
+        self, agent: RunningAgent, conversation: Conversation, opened: Json
+    ) -> None:
+        """After a restart the editor still shows the user's mode, such as one that only plans."""
+        session, modes = {"sessionId": conversation.agents_id}, opened.get("modes", {})
+        mode, choices = conversation.mode or agent.launched.mode, dict(conversation.options)
+        if mode in (each["id"] for each in modes.get("availableModes", [])):
+            await agent.request("session/set_mode", {**session, "modeId": mode})
+            _in_mode(opened, mode)
+        elif conversation.mode and (
+            option := _mode_option(opened)
+        ):  # It has no other way to set one.
+            choices = {option["id"]: mode, **choices}
+        for name, value in choices.items():
+            await agent.request(
+                "session/set_config_option", {**session, "configId": name, "value": value}
+            )
 
     async def open(self, conversation: Conversation) -> tuple[RunningAgent, Json]:
         """Have the agent open the conversation. Also returns its modes, unless it was open already."""
@@ -143,15 +158,13 @@ class Sandbox:
             if self.has_open(conversation):
                 return agent, {}
             conversation.to_clone = agent.places.link
-            opened = await (self._load if conversation.has_history else self._begin)(
-                agent, conversation
-            )
-            mode, offered = agent.launched.mode, opened.get("modes", {}).get("availableModes", [])
-            if mode and mode in (each["id"] for each in offered):
-                await agent.request(
-                    "session/set_mode", {"sessionId": conversation.agents_id, "modeId": mode}
-                )
-                _in_mode(opened, mode)
+            open_there = self._load if conversation.has_history else self._begin
+            try:
+                opened = await open_there(agent, conversation)
+                await self._restore_choices(agent, conversation, opened)
+            except BaseException:
+                self.forget(conversation)
+                raise
             return agent, opened
 
     def _take_update(self, agent: RunningAgent, params: Any) -> None:
@@ -162,7 +175,7 @@ class Sandbox:
                 self._early.append((agents_id, update))
             elif update and conversation and not conversation.is_muted:
                 conversation.show(update)
-                if update["sessionUpdate"] == "tool_call" and conversation.cancelled:
+                if update["sessionUpdate"] == "tool_call" and conversation.prompts:
                     agent.note_tool_call(update["title"])
 
     async def _pass_question(self, agent: RunningAgent, params: Any) -> Json:
@@ -180,7 +193,7 @@ class Sandbox:
         finally:
             asking.cancel()
             self._questions -= 1
-            await agent.report(ReportStep("working" if conversation.cancelled else "done"))
+            await agent.report(ReportStep("working" if conversation.prompts else "done"))
 
     async def _from_agent(self, agent: RunningAgent, method: str, params: Any) -> Json | None:
         """These two methods are all that an agent can call."""

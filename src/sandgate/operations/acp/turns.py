@@ -105,23 +105,34 @@ class Turns:
             await agent.dismiss()
         return _CANCELLED
 
+    async def _take(
+        self, conversation: Conversation, prompt: list[Json], cancelled: asyncio.Event
+    ) -> Json:
+        self._busy.append(conversation)
+        self._reporter.turn_to(conversation)
+        conversation.begin_turn()
+        try:
+            preparing, is_ready = await _unless(cancelled, self._prepare(conversation, prompt))
+            if not is_ready:
+                return _CANCELLED
+            agent, blocks = preparing.result()
+            return await self._send(agent, conversation, blocks, cancelled)
+        finally:
+            self._busy.remove(conversation)
+            await self._after_turn(conversation)
+
     async def take(self, conversation: Conversation, prompt: list[Json]) -> Json:
         """Returns the answer to `session/prompt`. A prompt waits for the conversation's last one."""
-        async with conversation.turn:
-            cancelled = conversation.cancelled = asyncio.Event()
-            self._busy.append(conversation)
-            self._reporter.turn_to(conversation)
-            conversation.begin_turn()
-            try:
-                preparing, is_ready = await _unless(cancelled, self._prepare(conversation, prompt))
-                if not is_ready:
-                    return _CANCELLED
-                agent, blocks = preparing.result()
-                return await self._send(agent, conversation, blocks, cancelled)
-            finally:
-                conversation.cancelled = None
-                self._busy.remove(conversation)
-                await self._after_turn(conversation)
+        conversation.prompts.append(cancelled := asyncio.Event())
+        try:
+            async with conversation.turn:
+                return (
+                    _CANCELLED
+                    if cancelled.is_set()
+                    else await self._take(conversation, prompt, cancelled)
+                )
+        finally:
+            conversation.prompts.remove(cancelled)
 
     async def _after_turn(self, conversation: Conversation) -> None:
         conversation.pause_text(flush=True)
@@ -141,7 +152,7 @@ class Turns:
             if self._busy or not agent or not agent.launched.has_record or not conversation:
                 continue
             prompt = agenda.read(agent.ws.paths).next_prompt
-            if not prompt or not self._sandbox.has_open(conversation):
+            if not prompt or not conversation.is_shown.is_set():
                 continue
             agenda.remove(agent.ws.paths, prompt.id)
             conversation.show(

@@ -109,6 +109,8 @@ class Turns:
         """Start a headless turn with the prompt, in the conversation of the run `earlier`."""
         loaded = settings_for(self._ws)
         agent = registry.get(loaded.settings, earlier.agent)
+        if earlier.in_editor:  # `tell` has not asked this of an agent that was running.
+            choosing.require_resumable(agent)
         task = Task(
             prompt=prompt.text,
             extra=arguments_to_repeat(earlier.extra, earlier.first_prompt)

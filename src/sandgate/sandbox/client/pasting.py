@@ -6,6 +6,7 @@ press is weak proof of their wish, so only real images are taken, and the user i
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shlex
@@ -19,6 +20,8 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.paths import abbreviated
 from sandgate.base.units import show_size
 from sandgate.git.commands import Runner
+from sandgate.sandbox.place import Place
+from sandgate.workspace.model import Workspace
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
 LONGEST_DROP = 8192  # A longer paste is no list of paths.
@@ -61,16 +64,28 @@ def dropped_images(text: str) -> list[Path]:
     return []
 
 
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(clipboard.MAX_IMAGE + 1)
+    if len(content) > clipboard.MAX_IMAGE:
+        raise clipboard.too_large()
+    return content
+
+
 class ImagePasting:
-    def __init__(self, sandbox: Runner, form: str, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, sandbox: Runner, ws: Workspace, form: str, say: Callable[[str], None]
+    ) -> None:
         """`form` is the agent's `image_paste`."""
-        self._sandbox, self._form, self._say = sandbox, form, say
+        self._sandbox, self._ws, self._form, self._say = sandbox, ws, form, say
         self.copied: list[str] = []
 
+    def _paste_of(self, inside: str) -> bytes:
+        """Agents want one paste for each image, with its path written as for a shell."""
+        path = re.sub(r"([ \\'\"()])", r"\\\1", inside)
+        return PASTE_START + os.fsencode(self._form.format(path=path)) + PASTE_END
+
     def _copy_in(self, content: bytes, source: str) -> bytes:
-        """Returns the paste that attaches the copy. Agents want one paste for each image."""
-        if len(content) > clipboard.MAX_IMAGE:
-            raise clipboard.too_large()
         path = f"{PASTED}/{os.urandom(4).hex()}.{clipboard.kind_of_image(content)}"
         script = 'mkdir -p -- "${1%/*}" && set -C && cat >"$1"'
         result = self._sandbox.run(["sh", "-c", script, "sh", path], stdin=content)
@@ -78,14 +93,23 @@ class ImagePasting:
             raise SandgateError(f"the image was not copied in: {result.message[-200:]}")
         self.copied.append(source)
         self._say(f"copied {source} ({show_size(len(content))}) into the sandbox")
-        return PASTE_START + self._form.format(path=path).encode() + PASTE_END
+        return self._paste_of(path)
+
+    def _attach(self, path: Path, content: bytes) -> bytes:
+        """A file of the project's keeps its place, since the user may want that file changed."""
+        below = Place.of(self._ws, path.resolve(), None).below
+        if below and below.isprintable():
+            inside = f"{self._ws.inside}/{below}"
+            printed = self._sandbox.run(
+                ["sh", "-c", '[ -f "$1" ] && sha256sum <"$1"', "sh", inside]
+            )
+            if printed.out.startswith(hashlib.sha256(content).hexdigest().encode()):
+                return self._paste_of(inside)
+        return self._copy_in(content, abbreviated(path))
 
     def _for_drop(self, pasted: bytes) -> bytes:
-        pastes = []
-        for path in dropped_images(os.fsdecode(pasted)):
-            with path.open("rb") as file:
-                pastes.append(self._copy_in(file.read(clipboard.MAX_IMAGE + 1), abbreviated(path)))
-        return b"".join(pastes)
+        images = [(path, _read(path)) for path in dropped_images(os.fsdecode(pasted))]
+        return b"".join(self._attach(*image) for image in images)
 
     def rewrite(self, keys: bytes) -> bytes:
         """What the agent gets for one read of the user's keys."""

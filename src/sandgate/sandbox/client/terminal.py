@@ -272,7 +272,9 @@ def run(
     lasting = lasting and terminal
     screen = _Screen((stdout, 2), output, raw=terminal, clipboard=session.info.may_set_clipboard)
     images = (
-        ImagePasting(session.control, image_paste, screen.say) if terminal and image_paste else None
+        ImagePasting(session.control, session.ws, image_paste, screen.say)
+        if terminal and image_paste
+        else None
     )
     request = control.Run(
         argv=list(argv),

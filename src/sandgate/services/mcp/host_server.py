@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import os
 import tempfile
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
@@ -16,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from sandgate.base import background
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
+from sandgate.base.text import plain_output
 from sandgate.base.units import show_duration
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import sources
@@ -23,6 +25,7 @@ from sandgate.services.mcp.oauth import Account
 
 T = TypeVar("T")
 _CAUSE_DELAY = 1
+_KEPT_STDERR = 2000
 
 
 def _cause_of(error: BaseException) -> BaseException:
@@ -40,6 +43,7 @@ class HostServer:
             key: os.environ[key] for key in self.options.host_env if key in os.environ
         }
         self._connection: tuple[asyncio.Task[None], asyncio.Future[Client]] | None = None
+        self._printed = b""
         self._ending: set[asyncio.Task[None]] = set()
 
     @property
@@ -49,6 +53,11 @@ class HostServer:
 
     def _program(self, folder: str) -> StdioServerParameters:
         """It gets the SDK's few usual variables, and a PATH on which no agent can put a program."""
+        if unset := [key for key in self.options.host_env if key not in self._variables]:
+            raise SandgateError(
+                f"mcp.{self._name}.host_env names {unset[0]}, which was not set when the sandbox started",
+                "set it, and run `sandgate stop`",
+            )
         places = sources.agent_writable(self._home, self.settings)
         folders = (Path(each) for each in os.get_exec_path() if os.path.isabs(each))
         safe = [
@@ -58,6 +67,25 @@ class HostServer:
         variables = {**self._variables, "PATH": os.pathsep.join(safe)}
         return StdioServerParameters(command=program, args=arguments, env=variables, cwd=folder)
 
+    @property
+    def last_words(self) -> str:
+        """The last whole lines on the program's stderr. A part of a line could be half a secret."""
+        lines = plain_output(self._printed.decode(errors="replace")).splitlines()
+        return " ".join(lines[len(self._printed) == _KEPT_STDERR :][-3:])
+
+    def _stderr(self) -> TextIO:
+        """A pipe whose end is kept in memory. Servers print their tokens, so no log gets it."""
+        reading, writing = os.pipe()
+        self._printed = b""
+
+        def keep_end() -> None:
+            with open(reading, "rb", buffering=0) as pipe:
+                while piece := pipe.read(_KEPT_STDERR):
+                    self._printed = (self._printed + piece)[-_KEPT_STDERR:]
+
+        threading.Thread(target=keep_end, daemon=True).start()
+        return open(writing, "w")
+
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Client]:
         if account := self._account:
@@ -66,9 +94,12 @@ class HostServer:
                 async with Client(transport, cache=None) as client:
                     yield client
             return
-        with tempfile.TemporaryDirectory(prefix="sandgate-mcp-") as folder:
+        with (
+            tempfile.TemporaryDirectory(prefix="sandgate-mcp-") as folder,
+            self._stderr() as stderr,
+        ):
             program = await background.run(lambda: self._program(folder))
-            async with Client(stdio_client(program), cache=None) as client:
+            async with Client(stdio_client(program, stderr), cache=None) as client:
                 yield client
 
     async def _hold(self, ready: asyncio.Future[Client]) -> None:

@@ -39,12 +39,22 @@ class Overseer(Protocol):
     def warn(self, text: str) -> None: ...
 
 
+def _masked(value: Any, secrets: set[str]) -> Any:
+    """A server may repeat a secret that it was given, also within JSON that it sends as text."""
+    if isinstance(value, dict):
+        return {name: _masked(item, secrets) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, secrets) for item in value]
+    spellings = (*secrets, *(json.dumps(secret)[1:-1] for secret in secrets))
+    text = logs.without(str(value), spellings)
+    return value if text == str(value) else text
+
+
 def _passed_on(answer: M, fields: set[str], server: HostServer) -> M:
-    """Only those fields of the answer, without the secrets that the server may have repeated."""
-    text = answer.model_dump_json(include=fields, by_alias=True, exclude_none=True)
-    return type(answer).model_validate_json(
-        logs.without(text, (json.dumps(each, ensure_ascii=False)[1:-1] for each in server.secrets))
-    )
+    """Only those fields of the answer, with no secret in them. A tool keeps its name."""
+    found = answer.model_dump(mode="json", include=fields, by_alias=True, exclude_none=True)
+    name = {"name": found["name"]} if "name" in found else {}
+    return type(answer).model_validate(_masked(found, server.secrets) | name)
 
 
 def _is_named(tool: str, server: HostServer) -> bool:
@@ -87,7 +97,8 @@ class HostTools:
         if isinstance(error, MCPError):
             return logs.mask(error.message, server.secrets)
         text = logs.mask(error.summary, server.secrets)
-        self._overseer.warn(text)
+        said = logs.mask(server.last_words, server.secrets)  # That is for the user alone.
+        self._overseer.warn(f"{text}. It printed: {said}" if said else text)
         return text
 
     async def _list(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
@@ -126,11 +137,9 @@ class HostTools:
             except (SandgateError, MCPError) as error:
                 outcome, problem = "failed", self._explain(error, server)
             else:
-                result = _passed_on(result, _RESULT_FIELDS, server)
-                self._overseer.record(
-                    name, call.name, "allowed", sent, len(result.model_dump_json())
-                )
-                return result
+                received = len(result.model_dump_json())
+                self._overseer.record(name, call.name, "allowed", sent, received)
+                return _passed_on(result, _RESULT_FIELDS, server)
         self._overseer.record(name, call.name, outcome, sent if outcome == "failed" else 0, 0)
         return types.CallToolResult(content=[types.TextContent(text=problem)], is_error=True)
 
