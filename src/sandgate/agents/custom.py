@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from sandgate.agents.base import Agent, Briefing, Contribution
 from sandgate.base.container_paths import FILES, INSTRUCTIONS_FILE, MCP_FILE
+from sandgate.base.errors import UsageError
 from sandgate.base.text import fill_in
 from sandgate.config.schema import CustomAgent
 from sandgate.gateway.credentials.key import Key
@@ -58,6 +59,15 @@ class Custom(Agent):
 
     def takes_unasked(self, key: Key) -> bool:
         return bool(key.meter)
+
+    def argv(
+        self, prompt: str | None, extra: Sequence[str], *, ask: bool, resume: bool = False
+    ) -> list[str]:
+        if not self.command:
+            raise UsageError(
+                f"{self.name} runs only in an editor", f"set agents.{self.name}.command"
+            )
+        return super().argv(prompt, extra, ask=ask, resume=resume)
 
     def acp_argv(self, extra: Sequence[str], *, ask: bool) -> list[str]:
         return [*self.acp, *extra]  # The setting is a whole command.

@@ -150,7 +150,7 @@ class _Reader:
         if chosen > 1 or (choices and not chosen and record is not schema.Secret):
             raise self.wrong(node, key, "needs exactly one source", f"give one of {choices}")
         made = record(**values)
-        if isinstance(made, schema.McpServer) and (problem := made.problem()):
+        if isinstance(made, schema.McpServer | schema.CustomAgent) and (problem := made.problem()):
             raise self.wrong(node, key, *problem)
         return made
 

@@ -317,7 +317,7 @@ class Databases(Struct, frozen=True):
 
 
 class CustomAgent(Struct, frozen=True):
-    command: A[Command, "How to start it."]
+    command: A[Command, "How to start it. Only an agent that has `acp` can do without."] = ()
     npm: A[Package | None, "The package that provides it."] = None
     state: A[tuple[InHome, ...], "Folders of the home that hold its login and history."] = ()
     allow: A[tuple[Rule, ...], "Its hosts, for the `agent` preset."] = ()
@@ -333,6 +333,10 @@ class CustomAgent(Struct, frozen=True):
     keys: A[tuple[Name, ...], "The brokered keys that it uses."] = ()
     env: A[Mapping[Variable, str], "Its variables. Values are templates: see agents.md."] = {}
     files: A[Mapping[InHome, str], "Files for its home. Values are templates too."] = {}
+
+    def problem(self) -> tuple[str, str] | None:
+        """The cause and the way out, if the fields do not fit together."""
+        return None if self.command or self.acp else ("needs `command`", "say how to start it")
 
 
 class McpServer(Struct, frozen=True):

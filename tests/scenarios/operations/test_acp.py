@@ -11,6 +11,7 @@ from support.editor import PUPPET, Editor
 from support.machine import ROOT
 from support.world import eventually
 
+from sandgate.operations.acp import markdown
 from sandgate.operations.diagnostics.verify import editor as routes
 
 COMMIT = "sh('echo hi >made.txt; git add made.txt; git commit -qm Made')"
@@ -19,9 +20,7 @@ COMMIT = "sh('echo hi >made.txt; git add made.txt; git commit -qm Made')"
 @pytest.fixture
 def editor(world, tmp_path):
     (tmp_path / "puppet.py").write_text(PUPPET)
-    world.configure(
-        agents={"mine": {"command": "false", "acp": [sys.executable, str(tmp_path / "puppet.py")]}}
-    )
+    world.configure(agents={"mine": {"acp": [sys.executable, str(tmp_path / "puppet.py")]}})
     return Editor(world, "mine")
 
 
@@ -46,7 +45,7 @@ def error_of(editor, method, **params):
 
 def test_every_route_reaches_an_editor_through_a_pipe_and_none_through_sandgate(world):
     stand_in = [sys.executable, str(ROOT / "container/commands/acp_probe.py")]
-    world.configure(agents={"mine": {"command": "false", "acp": stand_in}})
+    world.configure(agents={"mine": {"acp": stand_in}})
     piped, bridged = (
         routes.converse(child.stdout.buffer, child.stdin.buffer, str(world.repo))
         for child in (world.spawn(*stand_in), world.spawn("sandgate", "acp", "mine"))
@@ -54,6 +53,15 @@ def test_every_route_reaches_an_editor_through_a_pipe_and_none_through_sandgate(
     assert routes.open_routes(piped) == list(routes.ROUTES)
     assert routes.open_routes(bridged) == []
     assert "the-prompt" in bridged and f'"path": "{world.clone}/README"' in bridged
+
+
+def test_verifys_check_fails_when_a_route_is_open(world, in_process, monkeypatch):
+    world.sg("up")
+    in_process(world)
+    assert routes.check(world.workspace()).status == "pass"
+    monkeypatch.setattr(markdown.Stream, "_disarm", lambda self, text: text)
+    found = routes.check(world.workspace())
+    assert found.status == "fail" and "an image in Markdown" in found.detail
 
 
 def test_a_turn_is_on_the_board_with_its_checkpoint_and_lands_only_by_push(world, editor):
@@ -249,6 +257,10 @@ def test_mistakes_get_an_error_and_the_editor_can_try_again(world, editor, make_
     assert editor.prompt("print('a stray line'); say('fine')").endswith("fine")
     elsewhere = str(make_world().repo)
     assert "a window of its own" in error_of(editor, "session/new", cwd=elsewhere, mcpServers=[])
+    assert (
+        "only in an editor"
+        in world.run("agent-start", "mine", "-w", "b", "-p", "go", code=2).stderr
+    )
     world.configure(agents={"plain": {"command": "bash"}})
     plain = Editor(world, "plain")
     assert "set agents.plain.acp" in error_of(

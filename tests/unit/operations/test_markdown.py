@@ -48,7 +48,7 @@ def acting_parts(text):
 def test_no_text_acts_however_it_is_cut_or_interrupted():
     chance, armed = random.Random(31), 0
     for _ in range(3000):
-        text = "".join(chance.choices(PIECES, k=chance.randint(1, 14)))
+        text = "".join(chance.choices(PIECES, k=chance.randint(1, 24)))
         armed += any(acting_parts(text))
         stream, messages, rest = Stream(to_clone), [""], text
         while rest:
@@ -77,6 +77,13 @@ def test_no_text_acts_however_it_is_cut_or_interrupted():
 def test_ordinary_text_and_code_stay_as_they_are(text):
     stream = Stream(to_clone)
     assert "".join(map(stream.feed, text + "\n")) == text + "\n"
+
+
+def test_code_after_html_is_disarmed_where_the_editor_may_begin_a_message():
+    stream = Stream(to_clone)
+    stream.feed("word")
+    stream.interrupt()
+    assert not list(acting_parts(stream.feed("<div>\n```\n<img src=x>\n")))
 
 
 def test_a_link_shows_its_address_and_a_terminal_gets_no_command():

@@ -129,3 +129,13 @@ def test_an_image_of_the_projects_keeps_its_place_if_the_sandbox_has_the_same(de
     assert not desk.said
     own.write_bytes(changed := png(1, 1))
     assert desk.attached(pasted(own)) == [changed]
+
+
+def test_a_paste_that_comes_in_pieces_is_joined_and_an_unfinished_one_still_passes():
+    terminal, typing = os.pipe()
+    whole = pasted("/a.png")
+    os.write(typing, whole[8:])
+    assert ImagePasting.with_rest_of_paste(whole[:8], terminal) == whole
+    assert ImagePasting.with_rest_of_paste(whole[:8], terminal) == whole[:8]
+    os.close(terminal)
+    os.close(typing)

@@ -73,7 +73,7 @@ def _show_account(found: Json) -> None:
         "From env_file": " ".join(found["env_file"]),
         "Copied files": ", ".join(map(printable, found["copy"])),
         "Keys": "\n".join(keys),
-        "MCP on the host": "\n".join(
+        "Host MCP": "\n".join(
             f"{name}: {each['server']}, for {', '.join(each['tools'])}"
             for name, each in found["host_mcp"].items()
         ),

@@ -15,6 +15,7 @@ from sandgate.base.text import without_controls
 ToClone = Callable[[str], str | None]  # Gives the URI in the clone for a link's target.
 
 _MOST_HELD = 500  # Characters that may wait for the rest of their link or tag.
+_MOST_CUTS = 20
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m|\r")
 _OPENER = re.compile(r"\](?:[(:]|\Z)|<(?=[A-Za-z/!?]|\Z)|`{3,}|~{3,}|[`~]{1,2}\Z")
 # For each opener: what must have come before it can be judged.
@@ -51,6 +52,7 @@ class Stream:
         self._to_clone = to_clone
         self._held = ""
         self._line = ""  # What has been passed on of the current line.
+        self._cuts: set[int] = set()  # Where in that line the editor may have begun a message.
         self._fence = ""  # That of the code block that is open.
         self._indent = 0  # By how much that block has been moved.
         self._knows_code = True  # Once this is false, code is disarmed too.
@@ -97,7 +99,7 @@ class Stream:
                 self._knows_code = False
         elif opening := _PLAIN_FENCE.fullmatch(line):
             self._fence = opening[1]
-        elif _UNCLEAR.search(line):
+        elif _UNCLEAR.search(line) or any(_UNCLEAR.search(line[at:]) for at in self._cuts):
             self._knows_code = False
 
     def _at_margin(self, start: str) -> str:
@@ -122,12 +124,13 @@ class Stream:
             self._line += passed[-1]
             if part.endswith("\n"):
                 self._follow_fences(self._line)
-                self._line = ""
+                self._line, self._cuts = "", set()
         return "".join(passed)
 
     def interrupt(self) -> None:
         """Something else has come between two pieces, so the editor may begin a new message."""
-        if self._fence or "`" in self._line[:1]:
+        self._cuts.add(len(self._line))
+        if self._fence or "`" in self._line[:1] or len(self._cuts) > _MOST_CUTS:
             self._knows_code = False
 
     def flush(self) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import select
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -23,8 +24,9 @@ from sandgate.git.commands import Runner
 from sandgate.sandbox.place import Place
 from sandgate.workspace.model import Workspace
 
-PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
-LONGEST_DROP = 8192  # A longer paste is no list of paths.
+_PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
+_LONGEST_DROP = 8192  # A longer paste is no list of paths.
+_REST_OF_PASTE = 0.1  # Seconds.
 # Ctrl-V, as a plain byte, and as kitty's and xterm's keyboard protocols report it. Some terminals
 # take that key for their own paste, and then send an empty one if the clipboard has only an image.
 _PASTE_KEY = re.compile(
@@ -54,7 +56,7 @@ def dropped_images(text: str) -> list[Path]:
     Terminals drop a path bare, in quotes, with backslashes as a shell needs them, or as a URI.
     """
     text = text.strip()
-    if len(text) > LONGEST_DROP or not _IMAGE_NAME.search(text.rstrip("'\"")):
+    if len(text) > _LONGEST_DROP or not _IMAGE_NAME.search(text.rstrip("'\"")):
         return []
     for split in (str.splitlines, shlex.split, lambda whole: [whole.strip('"')]):
         with logs.ignoring(ValueError, OSError):
@@ -83,7 +85,7 @@ class ImagePasting:
     def _paste_of(self, inside: str) -> bytes:
         """Agents want one paste for each image, with its path written as for a shell."""
         path = re.sub(r"([ \\'\"()])", r"\\\1", inside)
-        return PASTE_START + os.fsencode(self._form.format(path=path)) + PASTE_END
+        return _PASTE_START + os.fsencode(self._form.format(path=path)) + _PASTE_END
 
     def _copy_in(self, content: bytes, source: str) -> bytes:
         path = f"{PASTED}/{os.urandom(4).hex()}.{clipboard.kind_of_image(content)}"
@@ -111,6 +113,16 @@ class ImagePasting:
         images = [(path, _read(path)) for path in dropped_images(os.fsdecode(pasted))]
         return b"".join(self._attach(*image) for image in images)
 
+    @staticmethod
+    def with_rest_of_paste(keys: bytes, terminal: int) -> bytes:
+        """A dropped path may arrive in pieces, so this reads on while a short paste is open."""
+        while keys.rfind(_PASTE_START) > keys.rfind(_PASTE_END) and len(keys) < _LONGEST_DROP:
+            is_ready = select.select([terminal], [], [], _REST_OF_PASTE)[0]
+            if not is_ready or not (more := os.read(terminal, _LONGEST_DROP)):
+                break
+            keys += more
+        return keys
+
     def rewrite(self, keys: bytes) -> bytes:
         """What the agent gets for one read of the user's keys."""
         try:
@@ -119,7 +131,7 @@ class ImagePasting:
             ):
                 content = clipboard.image()
                 return self._copy_in(content, "the clipboard's image") if content else keys
-            if PASTE_START in keys:
+            if _PASTE_START in keys:
                 return _PASTE.sub(lambda paste: self._for_drop(paste[1]) or paste[0], keys)
             return self._for_drop(keys) or keys  # Some terminals type a dropped path.
         except SandgateError as error:

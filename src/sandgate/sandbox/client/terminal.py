@@ -13,18 +13,20 @@ import tty
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.base.text import list_briefly, printable
-from sandgate.sandbox.client.pasting import LONGEST_DROP, PASTE_END, PASTE_START, ImagePasting
 from sandgate.sandbox.client.session import Session
 from sandgate.sandbox.protocol import control, frames, relay
 from sandgate.sandbox.protocol.terminal_filter import TerminalFilter
 from sandgate.sandbox.protocol.terminal_modes import Modes
 
+if TYPE_CHECKING:
+    from sandgate.sandbox.client.pasting import ImagePasting
+
 _INPUT_TIMEOUT = 3
-_REST_OF_PASTE = 0.1
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _KNOWN_TERMINALS = ("xterm", "xterm-256color", "screen", "tmux", "vt", "linux", "rxvt", "dumb")
 # Ctrl-], as a plain byte, and as kitty's and xterm's keyboard protocols report it.
@@ -51,25 +53,13 @@ def _terminal_env() -> dict[str, str]:
     return {"TERM": term if known else "xterm-256color", **colours}
 
 
-def _read_keys(rewrite: Callable[[bytes], bytes] | None) -> bytes:
-    data = os.read(0, 1 << 18)
-    if not rewrite:
-        return data
-    # A dropped path may arrive in pieces.
-    while data.rfind(PASTE_START) > data.rfind(PASTE_END) and len(data) < LONGEST_DROP:
-        if not select.select([0], [], [], _REST_OF_PASTE)[0] or not (more := os.read(0, 1 << 18)):
-            break
-        data += more
-    return rewrite(data)
-
-
 def _copy_stdin(
     sock: socket.socket,
     finished: int,
     timeout: float | None,
     lasting: bool,
     on_late_input: Callable[[], None],
-    rewrite: Callable[[bytes], bytes] | None,
+    images: ImagePasting | None,
 ) -> None:
     """Copy this process's stdin to the command, until its end or a lasting command's leave key.
 
@@ -80,7 +70,8 @@ def _copy_stdin(
     ready: list[int] = []
     with logs.ignoring(OSError):
         while (ready := select.select([0, finished], [], [], timeout)[0]) == [0]:
-            data = _read_keys(rewrite)
+            data = os.read(0, 1 << 18)
+            data = images.rewrite(images.with_rest_of_paste(data, 0)) if images else data
             if not data or (lasting and _LEAVE_KEY.fullmatch(data)):
                 break
             sock.sendall(data)
@@ -228,8 +219,8 @@ def _feeding_stdin(
         session.tell(control.SendSignal(signal.SIGTERM.value))
 
     finished, finishing = os.pipe()
-    timeout, rewrite = _INPUT_TIMEOUT if headless else None, images.rewrite if images else None
-    arguments = (sock, finished, timeout, lasting, end_the_command, rewrite)
+    timeout = _INPUT_TIMEOUT if headless else None
+    arguments = (sock, finished, timeout, lasting, end_the_command, images)
     threading.Thread(target=_copy_stdin, args=arguments, daemon=True).start()
     try:
         yield
@@ -271,11 +262,11 @@ def run(
     terminal = interactive() and not headless
     lasting = lasting and terminal
     screen = _Screen((stdout, 2), output, raw=terminal, clipboard=session.info.may_set_clipboard)
-    images = (
-        ImagePasting(session.control, session.ws, image_paste, screen.say)
-        if terminal and image_paste
-        else None
-    )
+    images = None
+    if terminal and image_paste:
+        from sandgate.sandbox.client.pasting import ImagePasting  # `exec` has no use for it.
+
+        images = ImagePasting(session.control, session.ws, image_paste, screen.say)
     request = control.Run(
         argv=list(argv),
         env={**(_terminal_env() if terminal else {}), **(env or {})},
