@@ -14,6 +14,7 @@ from sandgate.config.schema import Limits
 from sandgate.gateway.credentials import keys
 from sandgate.images import sources
 from sandgate.operations import erase, scratch
+from sandgate.operations.acp import markdown
 from sandgate.operations.diagnostics.verify import isolation, loads, run, tampering
 from sandgate.operations.diagnostics.verify.fixture import DENIED_NAME, prepared, probe
 from sandgate.sandbox.start import sandbox_spec
@@ -196,6 +197,7 @@ def test_the_other_checks_fail(world, in_process, weaken_container, monkeypatch)
     monkeypatch.setattr(safe_clone, "_unsafe", lambda *_: {})
     monkeypatch.setattr(identity, "of", lambda _: identity.Identity("one-for-all"))
     monkeypatch.setattr(run, "store_for_scratch", store_without_limits)
+    monkeypatch.setattr(markdown.Stream, "_disarm", lambda self, text: text)
     monkeypatch.setattr(tampering, "OWN", "/usr/bin")
     monkeypatch.setattr(tampering, "probe", probe_with_a_real_sudo)
     unproved = ["/usr/bin/env", "-i", "UNPROVED=", *sandbox_spec.RELAY]

@@ -142,9 +142,8 @@ class Sandbox:
         if mode in (each["id"] for each in modes.get("availableModes", [])):
             await agent.request("session/set_mode", {**session, "modeId": mode})
             _in_mode(opened, mode)
-        elif conversation.mode and (
-            option := _mode_option(opened)
-        ):  # It has no other way to set one.
+        elif conversation.mode and (option := _mode_option(opened)):
+            # This agent has its modes only as an option.
             choices = {option["id"]: mode, **choices}
         for name, value in choices.items():
             await agent.request(
