@@ -81,7 +81,13 @@ def filled_gitlinks() -> list[str]:
 def survey(head: str | None) -> Json:
     """Looks for work that neither the agent's refs nor a sample of its files would show."""
     linked = {path: is_clean(path) for path in worktrees()}
-    beside = {str(path) for path in Path(ROOT).parent.iterdir() if path.name != ".sandgate"}
+    folder = Path(ROOT).parent
+    beside = {
+        str(path)
+        for path in folder.iterdir()
+        # Sandgate links the name of each of several repositories to its tree.
+        if path.name != ".sandgate" and not (path.is_symlink() and path.readlink().parent == folder)
+    }
     return {
         "staged": staged(head),
         "clean_worktrees": [path for path, clean in linked.items() if clean],

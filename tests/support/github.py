@@ -15,8 +15,6 @@ from support.world import require
 HOST = "github.localhost"
 OWNER = {"id": "U1", "login": "acme"}
 REPOSITORY = {
-    "id": "R1",
-    "name": "project",
     "owner": OWNER,
     "viewerPermission": "WRITE",
     "defaultBranchRef": {"name": "main"},
@@ -32,7 +30,8 @@ class Api(Site):
         if name == self.server.failing:
             self.reply(b'{"message": "Bad Gateway"}', 502, Content_Type="application/json")
             return
-        data = self.server.answer(name, asked.get("variables") or {})
+        named = re.search(r'name: "(\w+)"', asked["query"])
+        data = self.server.answer(name, asked.get("variables") or {}, named and named[1])
         self.reply(json.dumps({"data": data}).encode(), Content_Type="application/json")
 
 
@@ -43,46 +42,67 @@ class GitHub(socketserver.ThreadingUnixStreamServer):
         require(shutil.which("gh", path=world.env["PATH"]), "gh")
         super().__init__(str(world.root / "github.sock"), Api)
         self.world, self.pull_requests, self.failing = world, [], None
-        self.bare = world.root / "github/acme/project.git"
-        world.git("clone", "-q", "--bare", world.repo, self.bare)
+        self.comments = {}
         world.program("fake-ssh", f'cd {world.root}/github && exec sh -c "$2"')
         world.git("config", "--global", "core.sshCommand", world.root / "bin/fake-ssh")
         world.git("config", "--global", "ssh.variant", "simple")
-        world.git("remote", "add", "origin", f"git@{HOST}:acme/project.git")
-        world.git("push", "-qu", "origin", "main")
+        self.bare = self.add(world.repo)
         config = {".config/gh/config.yml": f"version: 1\nhttp_unix_socket: {self.server_address}\n"}
         world.write(config, world.user_home)
         world.env |= {"GH_HOST": HOST, "GH_TOKEN": "made-up", "GH_TELEMETRY": "false"}
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
-    def git(self, *argv, **options):
-        return self.world.git(*argv, cwd=self.bare, **options)
+    def add(self, original):
+        world, bare = self.world, self.world.root / f"github/acme/{original.name}.git"
+        world.git("clone", "-q", "--bare", original, bare)
+        world.git("remote", "add", "origin", f"git@{HOST}:acme/{original.name}.git", cwd=original)
+        world.git("push", "-qu", "origin", "main", cwd=original)
+        return bare
+
+    def git(self, *argv, repository="project", **options):
+        return self.world.git(*argv, cwd=self.bare.with_stem(repository), **options)
 
     def subjects(self, branch):
         return self.world.subjects(self.bare, branch)
 
-    def answer(self, query, variables):
+    def answer(self, query, variables, named):
         if query == "PullRequestCreate":
             return {"createPullRequest": {"pullRequest": self.open(variables["input"])}}
+        if query == "CommentCreate":
+            given = variables["input"]
+            self.comments.setdefault(given["subjectId"], []).append(given["body"])
+            return {"addComment": {"commentEdge": {"node": {"url": f"http://{HOST}/comment"}}}}
+        if query == "PullRequestByNumber":
+            return {"repository": {"pullRequest": self.pull_requests[variables["pr_number"] - 1]}}
+        name = variables.get("repo") or variables.get("name") or named or "project"
         branch = variables.get("headBranch") or variables.get("headRefName")
-        nodes = [found for found in reversed(self.pull_requests) if found["headRefName"] == branch]
+        nodes = [
+            found
+            for found in reversed(self.pull_requests)
+            if (found["repositoryId"], found["headRefName"]) == (name, branch)
+        ]
         for found in nodes:
             if found["state"] == "OPEN":
-                found["headRefOid"] = self.git("rev-parse", branch)
+                found["headRefOid"] = self.git("rev-parse", branch, repository=name)
         listing = {"totalCount": len(nodes), "nodes": nodes, "pageInfo": {"hasNextPage": False}}
-        repository = REPOSITORY | {"pullRequests": listing}
-        return {"repository": repository, "repo_000": REPOSITORY, "viewer": OWNER}
+        repository = REPOSITORY | {"id": name, "name": name}
+        return {
+            "repository": repository | {"pullRequests": listing},
+            "repo_000": repository,
+            "viewer": OWNER,
+        }
 
     def open(self, given):
-        number = len(self.pull_requests) + 1
+        number, name = len(self.pull_requests) + 1, given.get("repositoryId", "project")
         self.pull_requests.append(
             given
             | {
                 "id": f"P{number}",
                 "number": number,
-                "url": f"http://{HOST}/acme/project/pull/{number}",
+                "url": f"http://{HOST}/acme/{name}/pull/{number}",
                 "state": "OPEN",
-                "headRefOid": self.git("rev-parse", given["headRefName"]),
+                "headRefOid": self.git("rev-parse", given["headRefName"], repository=name),
+                "repositoryId": name,
                 "headRepositoryOwner": OWNER,
                 "isCrossRepository": False,
                 "mergeCommit": None,

@@ -116,7 +116,8 @@ def _common_variables(
 
 def _git_config(ws: Workspace, preferences: Preferences, keys: Mapping[str, Key]) -> str:
     rows = [config_file.text(preferences.git | {"core.excludesfile": f"{FILES}/gitignore"})]
-    for git_dir in (f"{ws.inside}/.git", f"{ws.inside}/.git/worktrees/"):
+    trees = (each.inside for each in ws.repositories())
+    for git_dir in (f"{tree}/{end}" for tree in trees for end in (".git", ".git/worktrees/")):
         rows.append(config_file.text({f"includeIf.gitdir:{git_dir}.path": f"{FILES}/git-origin"}))
     for key in keys.values():
         rows += provider_of(key).git_config(key)

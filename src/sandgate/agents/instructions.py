@@ -108,12 +108,18 @@ def write(
     *,
     has_engine: bool = False,
     is_sparse: bool = False,
+    members: Sequence[Workspace] = (),
 ) -> str:
     lines = [
         f"You are in a Sandgate sandbox, working on your own clone at {ws.inside}.",
         "The user may edit these files too, so read a file again before you rewrite it.",
         "Commit your work: the user takes commits, not loose files. There is no remote to push to."
         f" origin/{ws.base} is the user's branch, as of their last pull.",
+        *(
+            f"{member.prefix} is a further repository of the user's, which you may change too. Commit"
+            f" there separately. Its origin/{member.base} is the user's branch."
+            for member in members
+        ),
         "`sudo apt-get install` works, and what it installs stays with this workspace. sudo gives"
         " no other privilege, and there is no systemd. npm, pip and uv need no sudo.",
         inner_engine.instructions(settings) if has_engine else _NO_DOCKER,

@@ -11,6 +11,7 @@ from sandgate.agents.base import Agent, Model
 from sandgate.base.errors import UsageError
 from sandgate.base.text import nearest
 from sandgate.config.addresses import Rule
+from sandgate.config.policy.ceilings import permits_choice
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import LOGIN, METERED
@@ -30,6 +31,8 @@ def maker_of(model: str) -> str:
 
 def overridden(settings: Settings, provider: str, model: str) -> Settings:
     """The settings under `--provider` and `--model`. Their `model` is only for their `provider`."""
+    if not all(permits_choice(ceiling, provider, model) for ceiling in settings.ceilings):
+        return settings  # The policy has changed since the run chose them.
     is_same = not provider or settings.provider in (None, provider)
     return structs.replace(
         settings,

@@ -22,7 +22,9 @@ class Rank(IntEnum):
     RECORD = 6  # One shared record is being changed.
 
 
-_highest_held: ContextVar[int] = ContextVar("highest_lock_held", default=0)
+# A sandbox with several repositories needs several of these at once, in the order of their paths.
+_ONE_FOR_EACH_REPOSITORY = (Rank.WORKSPACE, Rank.ORIGINAL)
+_highest_held: ContextVar[tuple[int, str]] = ContextVar("highest_lock_held", default=(0, ""))
 _for_children: ContextVar[tuple[int, ...]] = ContextVar("locks_for_children", default=())
 
 
@@ -43,11 +45,12 @@ def hold_while_alive(path: Path, *, wait: bool = True, create: bool = True) -> I
 @contextmanager
 def hold(path: Path, rank: Rank, *, wait: bool = True) -> Iterator[int]:
     """Hold a ranked lock. Without `wait`, raises BlockingIOError if another process has it."""
-    if rank <= _highest_held.get():
-        held = Rank(_highest_held.get())
+    place = (rank, str(path) if rank in _ONE_FOR_EACH_REPOSITORY else "")
+    if place <= _highest_held.get():
+        held = Rank(_highest_held.get()[0])
         raise AssertionError(f"the {rank.name} lock was asked for under the {held.name} lock")
     with hold_while_alive(path, wait=wait) as descriptor:
-        before = _highest_held.set(rank)
+        before = _highest_held.set(place)
         try:
             yield descriptor
         finally:

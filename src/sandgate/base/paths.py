@@ -11,6 +11,13 @@ from pathlib import Path
 
 # Used in place of a container's name while a start in the background has no container yet.
 BACKGROUND_START = "starting"
+SYSTEM_POLICY = Path("/etc/sandgate/policy.yaml")
+POLICY_VARIABLE = "SANDGATE_POLICY"
+
+
+def named_policy() -> Path | None:
+    named = os.environ.get(POLICY_VARIABLE)
+    return Path(os.path.abspath(os.path.expanduser(named))) if named else None
 
 
 def digest(text: str, length: int) -> str:
@@ -39,6 +46,8 @@ class Home:
         self.failed_addons = state / "addon-failures.json"
         self.pushed_images = state / "pushed-images.json"
         self.ready_made_images = state / "ready-made-images.json"
+        self.audit = state / "audit.log"
+        self.audit_lock = state / "audit.lock"
         self.podman_socket = state / "podman.sock"
 
         self.workspaces = state / "workspaces"
@@ -165,6 +174,9 @@ class WorkspacePaths:
         self.editor_sessions = host / "editor-sessions.json"
         self.requests = host / "requests.json"
         self.usage = host / "usage.json"
+        self.audited = host / "audited.json"  # The part of that which the audit record has.
+        self.open_runs = host / "open-runs.json"
+        self.authors = host / "authors.json"
         # The workspaces that share a spending limit with this one.
         self.shared_cap = host / "shared-cap.json"
         # What the model calls that are under way may still spend.
@@ -188,6 +200,7 @@ class WorkspacePaths:
         self.reinit_journal = host / "restart.json"
         self.restore_journal = host / "restoring.json"
         self.base_journal = host / "changing-base.json"
+        self.landing_journal = host / "landing.json"  # A push to several repositories.
         self.host_pull_journal = host / "pull-on-host.json"
         self.inside_pull_journal = host / "pull-inside.json"
         self.former_showing_journal = host / "showing-on-host.json"

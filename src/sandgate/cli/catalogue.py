@@ -16,7 +16,7 @@ GROUPS = {
         ("stop", "running", "Stop the sandbox; its work stays"),
         ("attach", "detached", "Join a running agent"),
         ("wait", "detached", "Wait for a detached agent"),
-        ("logs", "detached", "Show a detached agent's output"),
+        ("logs", "detached", "Show the latest agent's output"),
         ("login", "accounts", "Log an agent in with your subscription, or an MCP server"),
         ("logout", "accounts", "Log an agent out"),
         ("import", "accounts", "Copy in your instructions, skills and commands"),
@@ -53,6 +53,7 @@ GROUPS = {
     ),
     "Boundary": (
         ("inspect", "boundary", "List all that the sandbox has been given"),
+        ("audit", "audit", "Show what was started, allowed, landed and spent"),
         ("verify", "boundary", "Test the boundary"),
         ("doctor", "boundary", "Check this machine"),
         ("trust", "settings", "Approve the project's .sandgate.yaml and dev container"),

@@ -71,6 +71,12 @@ class Command(TyperCommand):
         ctx.obj = []
         if self.name in catalogue.PASS_ARGUMENTS_ON and "--" in args:
             args, ctx.obj = args[: args.index("--")], args[args.index("--") + 1 :]
+        takes_json = any("--json" in option.opts for option in self.params)
+        output.json_result.is_wanted = takes_json and "--json" in args and not ctx.resilient_parsing
+        with failures.reported(ctx.command_path):
+            return self._parse(ctx, args)
+
+    def _parse(self, ctx: Any, args: list[str]) -> list[str]:
         leading_workspaces = ctx.find_root().params.get("workspace") if ctx.parent else None
         args = [*(word for name in leading_workspaces or () for word in ("-w", name)), *args]
         names = self._workspaces_in(ctx, args)

@@ -10,7 +10,13 @@ from contextlib import contextmanager
 
 import typer
 
-from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandboxError, SandgateError, from_system
+from sandgate.base.errors import (
+    SANDBOX_FAILED_EXIT,
+    SandboxError,
+    SandgateError,
+    UsageError,
+    from_system,
+)
 from sandgate.base.paths import Home
 from sandgate.cli import output
 
@@ -28,7 +34,10 @@ def reported(command: str, *, returns_anothers_code: bool = False) -> Iterator[N
     """Report any failure in the block to the user, and raise SystemExit with its exit code."""
     try:
         yield
-    except (typer.Exit, typer.TyperException):
+    except typer.Exit:
+        raise
+    except typer.TyperException as error:  # The parser words this one itself.
+        output.json_result.note_failure(UsageError.code, error.format_message(), "see --help")
         raise
     except KeyboardInterrupt:
         raise SystemExit(128 + signal.SIGINT) from None
@@ -44,5 +53,6 @@ def reported(command: str, *, returns_anothers_code: bool = False) -> Iterator[N
     else:
         return
     output.error(failure.cause, failure.hint)
+    output.json_result.note_failure(failure.code, failure.cause, failure.hint)
     is_sandbox_failure = returns_anothers_code and isinstance(failure, SandboxError)
     raise SystemExit(SANDBOX_FAILED_EXIT if is_sandbox_failure else failure.exit_code)

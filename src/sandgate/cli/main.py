@@ -17,8 +17,11 @@ def run(words: Sequence[str], program: str = "sandgate") -> int:
     # Imported here so that they load after `_main` has made garbage collection less frequent.
     from typer import completion
 
-    from sandgate.cli import failures, parser
+    from sandgate.base.paths import POLICY_VARIABLE, named_policy
+    from sandgate.cli import failures, output, parser
 
+    if policy := named_policy():  # The processes that inherit the variable run in other folders.
+        os.environ[POLICY_VARIABLE] = str(policy)
     if COMPLETION_VARIABLE in os.environ:
         completion.completion_init()  # type: ignore[attr-defined]
     try:
@@ -26,6 +29,8 @@ def run(words: Sequence[str], program: str = "sandgate") -> int:
             parser.parser_for(program).main(words, program, COMPLETION_VARIABLE)
     except SystemExit as ended:
         return int(ended.code or 0)
+    finally:
+        output.json_result.finish()
     return 0
 
 

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import zip_longest
-from typing import TextIO
+from typing import Any, TextIO
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
@@ -69,8 +69,40 @@ def result(text: str = "", label: str = "", style: str = "") -> None:
     _write(sys.stdout, label, text, style)
 
 
+class JsonResult:
+    """The one JSON document that a command prints as it ends.
+
+    A command may fail after it has a result, as a push does at a flagged change. The failure then
+    joins that result, so that stdout never holds two documents.
+    """
+
+    def __init__(self) -> None:
+        self.is_wanted = False  # The command line has --json.
+        self.has_lines = False  # The command prints one document on each line.
+        self.value: Any = None
+
+    def note_failure(self, code: str, message: str, hint: str) -> None:
+        if self.is_wanted:
+            so_far = self.value if isinstance(self.value, dict) else {}
+            self.value = so_far | {"error": {"code": code, "message": message, "hint": hint}}
+
+    def finish(self) -> None:
+        value, indent = self.value, None if self.has_lines else 2
+        self.is_wanted, self.has_lines, self.value = False, False, None
+        if value is not None:
+            print(json.dumps(value, indent=indent), flush=True)
+
+
+json_result = JsonResult()
+
+
 def show_json(value: object, *, line: bool = False) -> None:
-    print(json.dumps(to_plain(value), indent=None if line else 2), flush=True)
+    """Set the command's result. With `line`, print one of a stream of results at once."""
+    if line:
+        json_result.has_lines = True
+        print(json.dumps(to_plain(value)), flush=True)
+    else:
+        json_result.value = to_plain(value)
 
 
 def fields(rows: Iterable[tuple[str, str]], write: Callable[..., None] = result) -> None:
@@ -183,7 +215,9 @@ def agrees(question: str, *, usually: bool) -> bool:
 def require_terminal_for_consent() -> None:
     if not can_ask():
         raise SandgateError(
-            "this needs your consent, and there is no terminal to ask on", "pass --yes"
+            "this needs your consent, and there is no terminal to ask on",
+            "pass --yes",
+            code="needs_consent",
         )
 
 
@@ -201,7 +235,7 @@ def confirm(
         detours[answer][1]()
         answer = ask(question)
     if answer not in ("y", "yes"):
-        raise SandgateError("cancelled; nothing changed")
+        raise SandgateError("cancelled; nothing changed", code="cancelled")
 
 
 class Console(Reporter):

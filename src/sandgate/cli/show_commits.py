@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from sandgate.base.serialization import Json
 from sandgate.base.text import count, printable
 from sandgate.git.objects import Commit
@@ -26,8 +28,8 @@ def commit_lines(commits: Sequence[Commit], most: int = 15) -> str:
     return "\n".join(lines)
 
 
-def stat_lines(files: Sequence[FileStat], most: int | None = None) -> list[str]:
-    shown = files[:most]
+def stat_lines(files: Sequence[FileStat], most: int | None = None, prefix: str = "") -> list[str]:
+    shown = [structs.replace(file, path=prefix + file.path) for file in files[:most]]
     width = min(56, max((len(printable(file.path)) for file in shown), default=0))
     lines = []
     for file in shown:

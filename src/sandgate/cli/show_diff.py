@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from sandgate.base.text import printable
@@ -17,10 +17,11 @@ _STYLES = {"d": "bold", "@": "cyan", "+": "green", "-": "red"}
 
 
 def _lines(found: Diff, *, stat: bool) -> Iterator[str]:
+    where = f", in {printable(found.original.path.name)}" if found.prefix else ""
     for part in found.parts:
-        yield output.paint(part.heading, "yellow", sys.stdout)
+        yield output.paint(part.heading + where, "yellow", sys.stdout)
         if stat:
-            yield from stat_lines(part.files)
+            yield from stat_lines(part.files, prefix=found.prefix)
             continue
         yield from (printable(line, keep="\t") for line in found.messages(part))
         for line in found.patch(part):
@@ -44,6 +45,6 @@ def _page(lines: Iterable[str], found: Diff) -> None:
         shown.stdin.writelines(text)
 
 
-def show_diff(found: Diff, *, stat: bool = False) -> None:
-    _page(_lines(found, stat=stat), found)
+def show_diff(found: Sequence[Diff], *, stat: bool = False) -> None:
+    _page((line for each in found for line in _lines(each, stat=stat)), found[0])
     sys.stdout.flush()

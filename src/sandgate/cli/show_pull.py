@@ -5,6 +5,7 @@ The code that tells an agent is imported only at a conflict, since it is slow to
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -26,9 +27,20 @@ if TYPE_CHECKING:
 
 class _Begun(Struct, frozen=True):
     result: Json
-    awaited: Told | None = (
-        None  # The prompt to resolve a conflict, if its turn is to be waited for.
-    )
+    # The workspace with the prompt to resolve its conflict, if that turn is to be waited for.
+    awaited: tuple[Workspace, Told] | None = None
+
+
+def _as_json(repositories: Sequence[Workspace], results: Sequence[Json | SandgateError]) -> Json:
+    own, *others = (result for result in results if isinstance(result, dict))
+    pairs = zip(repositories[1:], others, strict=True)
+    members = [{"project": each.original.name, **result} for each, result in pairs]
+    return own | {"with": members} if members else own
+
+
+def _passed_over(ws: Workspace, error: SandgateError) -> Json:
+    conflicts = [ws.prefix + path for path in error.paths] if isinstance(error, Conflict) else []
+    return {"passed_over": ws.named(error.cause), "conflicts": conflicts}
 
 
 class Puller(Struct, frozen=True):
@@ -60,54 +72,93 @@ class Puller(Struct, frozen=True):
                 f"{conflict.cause[0].upper()}{conflict.cause[1:]}. The agent is to resolve that.",
                 label,
             )
-            result = {"how": "handed-over", "base": told.ws.base, "conflicts": conflict.paths}
+            result = {"how": "handed-over", "base": ws.reread().base, "conflicts": conflict.paths}
             result |= show_told.announce(told, waits=self.waits)
             return _Begun(
-                result, told if self.waits and told.delivery is not tell.Delivery.TYPED else None
+                result,
+                (ws, told) if self.waits and told.delivery is not tell.Delivery.TYPED else None,
             )
 
     def _finish(self, begun: _Begun, label: str = "") -> Json:
         """After the agent's turn, a second pull shows whether it has resolved the conflict."""
-        told = begun.awaited
-        if not told:
+        if not begun.awaited:
             return begun.result
+        ws, told = begun.awaited
         from sandgate.cli import show_told
 
         show_told.follow(self.context, told, as_json=self.as_json, named=bool(label))
         try:
-            return begun.result | self._pull(told.ws.reread(), None, label) | {"how": "resolved"}
+            return begun.result | self._pull(ws.reread(), None, label) | {"how": "resolved"}
         except SandgateError as error:
             error.cause = f"{told.agent} has not resolved the conflict: {error.cause}"
             raise
 
+    def _attempt_each(
+        self, labelled: Sequence[tuple[Workspace, str]], branch: str | None = None
+    ) -> list[Json | SandgateError]:
+        """Every agent gets its conflict before any is waited for. `branch` is for the first."""
+        begun: list[_Begun | SandgateError] = []
+        for ws, label in labelled:
+            try:
+                found = self.context.repository(ws.slug) if label else ws
+                begun.append(self._begin(found, None if begun else branch, label))
+            except SandgateError as error:
+                begun.append(error)
+        results: list[Json | SandgateError] = []
+        for each, (_, label) in zip(begun, labelled, strict=True):
+            try:
+                results.append(self._finish(each, label) if isinstance(each, _Begun) else each)
+            except SandgateError as error:
+                results.append(error)
+        return results
+
     def pull_one(self, ws: Workspace, branch: str | None) -> None:
-        result = self._finish(self._begin(ws, branch))
+        """A conflict in one of its repositories does not hold the others up."""
+        every = ws.repositories()
+        labelled = [(each, f"{each.original.name}: " if every[1:] else "") for each in every]
+        results = self._attempt_each(labelled, branch)
+        failures = [
+            (each, r)
+            for each, r in zip(every, results, strict=True)
+            if isinstance(r, SandgateError)
+        ]
+        for each, error in failures:
+            error.cause = each.named(error.cause)
+        for _, error in failures[1:]:
+            console.warn(error.summary)
+        if failures:
+            raise failures[0][1]
         if self.as_json:
-            output.show_json(result)
+            output.show_json(_as_json(every, results))
 
     def pull_every(self) -> int:
-        """Every agent gets its conflict before any is waited for. Returns the exit code."""
-        begun: dict[str, _Begun] = {}
-        results: dict[str, Json] = {}
-
-        def fail(name: str, error: SandgateError) -> None:
-            console.warn(f"passed over {name}: {error.summary}")
-            conflicts = error.paths if isinstance(error, Conflict) else []
-            results[name] = {"passed_over": error.cause, "conflicts": conflicts}
-
-        for name in (ws.name for ws in self.context.project_workspaces()):
-            try:
-                begun[name] = self._begin(self.context.workspace(name), None, f"{name}: ")
-            except SandgateError as error:
-                fail(name, error)
-        for name, each in begun.items():
-            try:
-                results[name] = self._finish(each, f"{name}: ") | {"passed_over": None}
-            except SandgateError as error:
-                fail(name, error)
-        if not results:
+        """Returns the exit code."""
+        groups = [ws.repositories() for ws in self.context.project_workspaces()]
+        labelled = [
+            (
+                each,
+                f"{group[0].name}: "
+                if each is group[0]
+                else f"{group[0].name}, {each.original.name}: ",
+            )
+            for group in groups
+            for each in group
+        ]
+        attempts, listed = iter(self._attempt_each(labelled)), []
+        for group in groups:
+            name, results = group[0].name, [next(attempts) for _ in group]
+            pairs = zip(group, results, strict=True)
+            errors = [(each, error) for each, error in pairs if isinstance(error, SandgateError)]
+            for each, error in errors:
+                console.warn(f"passed over {name}: {each.named(error.summary)}")
+            found = (
+                _passed_over(*errors[0])
+                if errors
+                else _as_json(group, results) | {"passed_over": None}
+            )
+            listed.append({"workspace": name, **found})
+        if not listed:
             say("This project has no workspace yet.")
         if self.as_json:
-            listed = [{"workspace": name, **results[name]} for name in sorted(results)]
-            output.show_json({"workspaces": listed})
-        return 1 if any(result["passed_over"] for result in results.values()) else 0
+            output.show_json({"workspaces": sorted(listed, key=lambda each: each["workspace"])})
+        return 1 if any(each["passed_over"] for each in listed) else 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec import structs
@@ -18,6 +18,7 @@ from sandgate.cli.show_diff import show_diff
 from sandgate.operations.commits.diff import Diff
 from sandgate.operations.commits.pull_request import Review
 from sandgate.operations.commits.push import PushOutcome
+from sandgate.operations.commits.push_part import PushPart
 from sandgate.operations.context import Context
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
@@ -26,20 +27,19 @@ from sandgate.workspace.transfer.proposal import Proposal
 _MAX_FILES = 40
 
 
-def as_json(outcome: PushOutcome) -> Json:
+def _part_as_json(part: PushPart | None, *, landed: bool) -> Json:
+    proposal = part.proposal if part else None
     found: Json = {
-        "landed": outcome.landed,
+        "landed": landed,
         "how": "nothing",
         "branch": None,
         "head": None,
         "commits": [],
         "files": [],
         "flags": [],
-        "uncommitted": outcome.uncommitted,
-        "waiting": outcome.waiting,
-        "usage": outcome.usage,
+        "uncommitted": part.uncommitted if part else [],
+        "waiting": part.waiting if part else [],
     }
-    proposal = outcome.proposal
     if proposal:
         found["how"] = proposal.how
         found["branch"] = proposal.push.branch
@@ -50,11 +50,36 @@ def as_json(outcome: PushOutcome) -> Json:
         ]
         found["files"] = [structs.asdict(file) for file in proposal.stat]
         found["flags"] = [structs.asdict(finding) for finding in proposal.findings]
-    if outcome.changed_tests is not None:
-        found["changed_tests"] = bool(outcome.changed_tests)
-        found["test_files"] = outcome.changed_tests
-    if outcome.review:
-        found["pull_request"] = outcome.review
+    if part and part.review:
+        found["pull_request"] = part.review
+    return found
+
+
+def _changed_tests(outcome: PushOutcome) -> list[str] | None:
+    """None unless a check has passed."""
+    checked = [part for part in outcome.parts if part.changed_tests is not None]
+    changed = [part.ws.prefix + path for part in checked for path in part.changed_tests or ()]
+    return changed if checked else None
+
+
+def as_json(ws: Workspace, outcome: PushOutcome) -> Json:
+    """The keys are about the workspace's own repository, and `with` has the same for each member.
+
+    `landed`, `flags` and the keys about tests cover all of them, so that no script overlooks one.
+    """
+    own = next((part for part in outcome.parts if part.ws.slug == ws.slug), None)
+    found = _part_as_json(own, landed=outcome.landed or bool(outcome.finished))
+    found["usage"] = outcome.usage
+    if (changed := _changed_tests(outcome)) is not None:
+        found["changed_tests"], found["test_files"] = bool(changed), changed
+    finished = [each.slug for each in outcome.finished]
+    for part in (each for each in outcome.parts if each is not own):
+        landed = bool(outcome.landed and part.proposal) or part.ws.slug in finished
+        member = {"project": part.ws.original.name, **_part_as_json(part, landed=landed)}
+        found.setdefault("with", []).append(member)
+        found["flags"] += (
+            flag | {"path": part.ws.prefix + flag["path"]} for flag in member["flags"]
+        )
     return found
 
 
@@ -83,12 +108,26 @@ def _show_proposal(proposal: Proposal, original: Original) -> None:
     say()
 
 
-def _show_review(review: Review) -> None:
+def _show_review(review: Review, whose: str) -> None:
     earlier = count(review.earlier_commits, "earlier commit")
     earlier = f", with {earlier} that no remote has" if review.earlier_commits else ""
     request = f'opens a pull request into {review.into}: "{review.title}"'
     request = f"so updates {review.url}" if review.url else request
-    say(f"This pushes {review.branch} to {review.remote}{earlier}, and {request}")
+    say(f"This pushes {whose}{review.branch} to {review.remote}{earlier}, and {request}")
+
+
+def _show_destination(part: PushPart) -> None:
+    proposal, ws = part.proposal, part.ws
+    if part.review and part.review.state == "planned":
+        _show_review(part.review, f"{ws.original.name}'s " if ws.lead or ws.members else "")
+    elif proposal and not proposal.checked_out:
+        current = part.original.branch()
+        has = f"has {current} checked out" if current else "is on a detached HEAD"
+        console.note(
+            ws.named(
+                f"the original {has}, which stays as it is; the work goes to {proposal.push.branch}"
+            )
+        )
 
 
 class SentBack(SandgateError):
@@ -103,27 +142,24 @@ class Terminal:
         self._yes = yes
         self._as_json = as_json
 
-    def preview(self, outcome: PushOutcome, original: Original) -> None:
-        proposal = outcome.proposal
-        if proposal:
-            _show_proposal(proposal, original)
-        if outcome.waiting:
-            say(f"Still waiting after this: {list_briefly(outcome.waiting)}")
-        if outcome.changed_tests:
-            changed = list_briefly(outcome.changed_tests)
-            say(f"The check passed, but on tests that this push changed: {changed}", style="yellow")
-        elif outcome.changed_tests is not None:
+    def preview(self, outcome: PushOutcome) -> None:
+        for part in outcome.parts:
+            if part.proposal:
+                _show_proposal(part.proposal, part.original)
+        if waiting := [part.ws.prefix + path for part in outcome.parts for path in part.waiting]:
+            say(f"Still waiting after this: {list_briefly(waiting)}")
+        changed = _changed_tests(outcome)
+        if changed:
+            say(
+                f"The check passed, but on tests that this push changed: {list_briefly(changed)}",
+                style="yellow",
+            )
+        elif changed is not None:
             say("The check passed, with the existing tests intact.")
         if outcome.usage.tokens:
             say(f"This workspace has used {outcome.usage}.")
-        if outcome.review:
-            _show_review(outcome.review)
-        elif proposal and not proposal.checked_out:
-            current = original.branch()
-            has = f"has {current} checked out" if current else "is on a detached HEAD"
-            console.note(
-                f"the original {has}, which stays as it is; the work goes to {proposal.push.branch}"
-            )
+        for part in outcome.parts:
+            _show_destination(part)
 
     def _comment(self) -> None:
         from sandgate.operations.steering.review import review  # It is slow to load.
@@ -141,18 +177,19 @@ class Terminal:
             )
         say("No comments, so nothing was sent.")
 
-    def confirm(self, outcome: PushOutcome, diff: Diff | None) -> None:
-        findings = outcome.proposal.findings if outcome.proposal else []
-        question = f"Push, with {count(len(findings), 'flagged change')}?" if findings else "Push?"
+    def confirm(self, outcome: PushOutcome, diffs: Sequence[Diff]) -> None:
+        verb = f"Push to {len(diffs)} repositories" if len(diffs) > 1 else "Push"
+        flagged = f", with {count(outcome.flagged, 'flagged change')}" if outcome.flagged else ""
+        question = f"{verb}{flagged}?"
         detours: dict[str, tuple[str, Callable[[], None]]] = {}
-        if diff:
-            detours["d"] = "shows the diff", partial(show_diff, diff)
+        if diffs:
+            detours["d"] = "shows the diff", partial(show_diff, diffs)
             detours["r"] = "comments on it", self._comment
         output.confirm(question, yes=self._yes, detours=detours)
 
     def conclude(self, outcome: PushOutcome) -> None:
         if self._as_json:
-            output.show_json(as_json(outcome))
+            output.show_json(as_json(self._ws, outcome))
 
 
 def _new_tip(proposal: Proposal) -> str:
@@ -161,18 +198,25 @@ def _new_tip(proposal: Proposal) -> str:
     return f"{tip[:7]}, which is {sandbox_id[:7]} in the sandbox" if sandbox_id else tip[:7]
 
 
-def show_result(outcome: PushOutcome, flag: str, *, dry_run: bool) -> None:
-    proposal, review = outcome.proposal, outcome.review
-    reverse = f"`sandgate undo{flag}` reverses it."
+def _result_of(part: PushPart, *, dry_run: bool) -> str:
+    proposal, review = part.proposal, part.review
+    where = f" in {printable(part.ws.original.name)}" if part.ws.lead or part.ws.members else ""
     if review and review.state in ("opened", "updated"):
-        say(f"{review.state.capitalize()} the pull request {review.url}")
-    elif review and review.state == "unchanged" and review.url:
-        say(f"Nothing to push: {review.url} is up to date.")
-    elif dry_run and (proposal or (review and review.state == "planned")):
-        say("A dry run: nothing landed.")
-    elif not proposal:
-        say("Nothing to push: the original has had every commit of the sandbox's HEAD.")
-    elif proposal.push.staged:
-        say(f"Staged in the original. {reverse}")
-    else:
-        say(f"Pushed: {proposal.push.branch} is at {_new_tip(proposal)}. {reverse}")
+        return f"{review.state.capitalize()} the pull request {review.url}"
+    if review and review.state == "unchanged" and review.url:
+        return f"Nothing to push: {review.url} is up to date."
+    if dry_run and (proposal or (review and review.state == "planned")):
+        return "A dry run: nothing landed."
+    if not proposal:
+        return ""
+    if proposal.push.staged:
+        return f"Staged{where or ' in the original'}."
+    return f"Pushed: {proposal.push.branch}{where} is at {_new_tip(proposal)}."
+
+
+def show_result(outcome: PushOutcome, flag: str, *, dry_run: bool) -> None:
+    results = dict.fromkeys(filter(None, (_result_of(p, dry_run=dry_run) for p in outcome.parts)))
+    text = "\n".join(results)
+    if (outcome.landed or outcome.finished) and not outcome.parts[0].review:
+        text += ("\n" if len(results) > 1 else " ") + f"`sandgate undo{flag}` reverses it."
+    say(text.strip() or "Nothing to push: the original has had every commit of the sandbox's HEAD.")

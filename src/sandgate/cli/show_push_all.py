@@ -6,7 +6,8 @@ from sandgate.base.serialization import Json
 from sandgate.base.text import count
 from sandgate.cli import output, show_push
 from sandgate.cli.output import console, say
-from sandgate.operations.commits.push import Options, PushOutcome
+from sandgate.operations.commits.push import PushOutcome
+from sandgate.operations.commits.push_part import Options
 from sandgate.operations.context import Context
 from sandgate.operations.push_all import Attempt, push_all
 from sandgate.workspace.model import Workspace
@@ -15,7 +16,7 @@ from sandgate.workspace.model import Workspace
 def _as_json(attempt: Attempt) -> Json:
     return {
         "workspace": attempt.ws.name,
-        **show_push.as_json(attempt.outcome or PushOutcome(None, [])),
+        **show_push.as_json(attempt.ws, attempt.outcome or PushOutcome([])),
         "passed_over": attempt.passed_over.cause if attempt.passed_over else None,
         "conflicts": attempt.conflicts,
         "left_out": attempt.left_out or None,
@@ -23,7 +24,7 @@ def _as_json(attempt: Attempt) -> Json:
 
 
 def _sum_up(attempts: list[Attempt], *, dry_run: bool) -> None:
-    landed = [each.ws.name for each in attempts if each.outcome and each.outcome.proposal]
+    landed = [each.ws.name for each in attempts if each.outcome and each.outcome.proposing]
     passed_over = [f"{e.ws.name}: {e.passed_over.cause}" for e in attempts if e.passed_over]
     left_out = [f"{each.ws.name}: {each.left_out}" for each in attempts if each.left_out]
     say()

@@ -8,7 +8,7 @@ from typing import NoReturn, TextIO
 import typer
 
 from sandgate.base.serialization import Json
-from sandgate.base.text import count, list_briefly, plain_output
+from sandgate.base.text import count, list_briefly, plain_output, printable
 from sandgate.base.units import show_duration
 from sandgate.cli import output, show_ports
 from sandgate.cli.options import context
@@ -28,11 +28,24 @@ def print_output(ws: Workspace, *, follow: bool, start: int = 0, to: TextIO | No
         print(plain_output(decoder.decode(chunk)), end="", file=to, flush=True)
 
 
-def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
-    rows = [("Commits", commit_lines(work.commits) or "none"), ("Check", about_check(run.until))]
-    if work.uncommitted:
-        files = count(len(work.uncommitted), "file")
-        rows.append(("Uncommitted", f"{files}: {list_briefly(work.uncommitted)}"))
+def _uncommitted(work: list[WorkLeft]) -> list[str]:
+    return [each.ws.prefix + path for each in work for path in each.uncommitted]
+
+
+def _warnings(work: list[WorkLeft]) -> list[str]:
+    return [each.ws.named(warning) for each in work for warning in each.warnings]
+
+
+def _show_work(ws: Workspace, run: AgentRun, work: list[WorkLeft]) -> None:
+    own, *members = work
+    rows = [("Commits", commit_lines(own.commits) or "none")]
+    rows += (
+        (f"In {printable(m.ws.original.name)}", commit_lines(m.commits) or "none") for m in members
+    )
+    rows.append(("Check", about_check(run.until)))
+    if uncommitted := _uncommitted(work):
+        files = count(len(uncommitted), "file")
+        rows.append(("Uncommitted", f"{files}: {list_briefly(uncommitted)}"))
     if run.refused:
         rows.append(("Refused", f"{list_briefly(run.refused)} (see `sandgate requests`)"))
     rows.append(("Unreachable", list_briefly(run.failed)))
@@ -40,13 +53,21 @@ def _show_work(ws: Workspace, run: AgentRun, work: WorkLeft) -> None:
     rows.append(("Served on", show_ports.served(run.served, ws.flag)))
     rows.append(("Installed", about_packages(run.packages)))
     rows.append(("Usage", str(run.usage) if run.usage.tokens else ""))
-    if work.commits or work.uncommitted:
+    if uncommitted or any(each.commits for each in work):
         rows.append(
             ("Next", f"`sandgate diff{ws.flag}` to review, `agent-push{ws.flag}` to take it")
         )
     output.fields(rows, say)
-    for warning in work.warnings:
+    for warning in _warnings(work):
         console.warn(warning)
+
+
+def _failure_json(run: AgentRun) -> Json:
+    """Why Sandgate has ended the run, if it has. An agent's own failure is only its exit code."""
+    if not run.ended:
+        return {}
+    code = "check_failed" if run.until and not run.until.passed else run.ended.error_code
+    return {"error": {"code": code, "message": run.ended.cause, "hint": run.ended.hint}}
 
 
 def summarize(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = False) -> Json:
@@ -65,8 +86,12 @@ def summarize(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = Fals
         "agent": run.agent,
         "exit_code": code,
         "seconds": round(seconds, 2),
-        "commits": [commit_json(commit) for commit in work.commits],
-        "uncommitted": work.uncommitted,
+        "commits": [
+            commit_json(commit) | ({"project": each.ws.original.name} if work[1:] else {})
+            for each in work
+            for commit in each.commits
+        ],
+        "uncommitted": _uncommitted(work),
         "hosts_reached": run.reached,
         "hosts_refused": run.refused,
         "hosts_failed": run.failed,
@@ -75,7 +100,8 @@ def summarize(ws: Workspace, run: AgentRun, *, as_json: bool, named: bool = Fals
         "packages": run.packages,
         "usage": run.usage,
         "until": run.until,
-        "warnings": work.warnings,
+        "warnings": _warnings(work),
+        **_failure_json(run),
     }
 
 

@@ -36,6 +36,13 @@ def _rows(choice: ChosenAgent, given: StartSummary) -> list[tuple[str, str]]:
     return [
         ("Base", printable(choice.ws.base)),
         ("Clone", abbreviated(choice.ws.clone)),
+        (
+            "With",
+            "\n".join(
+                f"{m.prefix[:-1]} on {printable(m.base)}, in {abbreviated(m.clone)}"
+                for m in given.members
+            ),
+        ),
         ("Folder", printable(given.folder)),
         ("Tools", printable(", ".join(given.tools))),
         ("Missing", list_briefly(given.missing_tools, 30)),
@@ -57,6 +64,7 @@ def _rows(choice: ChosenAgent, given: StartSummary) -> list[tuple[str, str]]:
         ("Docker", ("an engine of its own" if settings.containers.enabled else "")),
         ("Mounts", list_briefly(mounts)),
         ("Published", list_briefly(published)),
+        ("Policy", list_briefly([str(ceiling.path) for ceiling in settings.ceilings])),
         ("Brought", _uncommitted_summary(given.brought)),
         ("Left behind", _uncommitted_summary(given.left_behind)),
     ]

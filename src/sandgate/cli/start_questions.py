@@ -42,8 +42,10 @@ def offer_trust(caller: Context, *, yes: bool) -> None:
 def offer_fixtures(caller: Context, choice: ChosenAgent) -> ChosenAgent:
     """Ask about the hidden files of a workspace that was made while nobody could be asked."""
     if console.can_ask():
-        start.ask_about_hidden(caller, choice.ws)
-        return structs.replace(choice, ws=choice.ws.reread(), loaded=caller.settings())
+        for each in choice.ws.repositories():
+            start.ask_about_hidden(caller, each)
+        ws = choice.ws.reread()
+        return structs.replace(choice, ws=ws, loaded=caller.settings_for(ws))
     return choice
 
 
@@ -69,15 +71,18 @@ def offer_branch(caller: Context, ws: Workspace, *, is_new_task: bool, yes: bool
     if yes and drift.current:
         return drift.current
     if not drift.current or not output.can_ask():
-        command = f"agent-start{ws.flag} --branch {drift.current or 'BRANCH'}"
-        if is_new_task and ws.name == DEFAULT:
+        program = "agent-pull" if ws.lead else "agent-start"
+        command = f"{program}{ws.flag} --branch {drift.current or 'BRANCH'}"
+        if is_new_task and ws.lead_name == DEFAULT:
             stay = "" if drift.is_deleted else f", and `--branch {drift.base}` keeps it where it is"
+            stay = f", or check {drift.base} out there" if ws.lead and stay else stay
             raise SandgateError(drift.summary, f"`{command}` moves it{stay}")
-        console.warn(f"{drift.summary}; `{command}` moves it")
+        console.warn(ws.named(f"{drift.summary}; `{command}` moves it"))
         return None
     unpushed = base.count_unpushed(caller, ws)
     along = f", with its {count(unpushed, 'unpushed commit')}" if unpushed else ""
-    say(f"{drift.summary[0].upper()}{drift.summary[1:]}.")
+    summary = ws.named(drift.summary)
+    say(f"{summary[0].upper()}{summary[1:]}.")
     usually = drift.is_deleted or not unpushed
     moves = output.agrees(f"Move it to {drift.current}{along}?", usually=usually)
     return drift.current if moves else None

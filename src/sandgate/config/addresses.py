@@ -103,8 +103,21 @@ class Rule(Struct, frozen=True):
             raise ValueError("a wildcard needs a domain, such as *.example.com")
         return cls(f"*.{domain}", port)
 
+    def includes(self, other: Rule) -> bool:
+        """Whether allowing this rule would allow every host and port that `other` does."""
+        is_below = self.host[0] == "*" and other.host.endswith(self.host[1:])
+        has_port = other.port == self.port or (not self.port and other.port in WEB_PORTS)
+        return (is_below or self.host == other.host) and has_port
+
     def __str__(self) -> str:
         return join_port(self.host, self.port)
+
+
+def rule_for_url(url: str) -> Rule | None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        return None
+    return Rule(parse_host(parts.hostname), parts.port)
 
 
 class Forward(Struct, frozen=True):

@@ -24,6 +24,7 @@ _BY_KEY = {
     "work_dir": "the agent's files go there, on this machine",
     "image.tools": "installs them, and adds their registries to the `packages` preset",
     "env_file": "the agent can read every variable in these files of yours",
+    "with": "the agent gets a clone of each of these repositories",
     "copy": "the agent can read these files of yours",
     "show": "copies these files of the agent's to your machine, where no review sees them",
     "containers.enabled": "opens more of the kernel to the agent; see `sandgate inspect`",

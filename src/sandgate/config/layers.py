@@ -14,7 +14,7 @@ from sandgate.config.shapes import Field, fields_of, shape_of
 Key = tuple[str, ...]
 HIDE, DENY, PRESETS = ("hide",), ("network", "deny"), ("network", "presets")
 ALLOW, READ_ONLY = ("network", "allow"), ("network", "read_only")
-TOOLS, START_IN = ("image", "tools"), ("start_in",)
+TOOLS, START_IN, WITH = ("image", "tools"), ("start_in",), ("with",)
 
 
 class Setting(Struct, frozen=True):
@@ -62,7 +62,7 @@ def build(layer: Layer, record: Any = schema.Settings, prefix: Key = ()) -> Any:
         elif isinstance(field.default, dict):
             values[name] = {k[-1]: entry.value for k, entry in layer.items() if k[:-1] == key}
         elif key in layer:
-            values[name] = layer[key].value
+            values[field.attribute] = layer[key].value
     return record(**values)
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from sandgate.base import logs
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home, project_settings
-from sandgate.config import added_keys, layers, narrowing, trust, variables
+from sandgate.config import added_keys, layers, members, narrowing, trust, variables
 from sandgate.config.addresses import Rule, is_own_name
 from sandgate.config.defaults import MEMORY
 from sandgate.config.devcontainer import file as devcontainer_file
@@ -19,8 +19,10 @@ from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import Globs, exactly, is_exception
 from sandgate.config.layers import ALLOW, DENY, HIDE, READ_ONLY, START_IN, Key, Layer, Setting
+from sandgate.config.policy import files as policy_files
+from sandgate.config.policy import holding
 from sandgate.config.reader import read_layer
-from sandgate.config.schema import Settings
+from sandgate.config.schema import Ceiling, Settings
 from sandgate.config.trust import Trust
 
 _SUFFIXES = (".yaml", ".yml")
@@ -42,11 +44,12 @@ class LoadedSettings(Struct, frozen=True):
     # The project's devcontainer.json is not approved as it stands, although it was approved once or
     # a setting names it.
     has_untrusted_devcontainer: bool = False
-    # The `read_only` entries of every version of the project's file, from the approved one on. They
-    # make hosts read-only, but do not allow any host.
+    # The `read_only` entries of every version of the project's file, from the approved one on, and
+    # those of its members and the policy. They make hosts read-only, but do not allow any host.
     untrusted_read_only: tuple[Rule | str, ...] = ()
     # For `verify`: extra registries in the `packages` preset.
     trial_registries: tuple[str, ...] = ()
+    members: dict[str, Settings] = {}  # The settings of each further repository, by its path.
 
     def changed_to(self, settings: Settings) -> LoadedSettings:
         """A copy with other settings, for a sandbox that Sandgate starts for its own purposes.
@@ -87,7 +90,7 @@ def watched_files(home: Home, original: Path) -> list[Path]:
     """The files that must be watched in order to notice a change of the settings."""
     files = [*_spellings(home.user_settings), *_spellings(project_settings(original))]
     files += [original / place for place in devcontainer_file.USUAL_PLACES]
-    return [*files, home.trust(original)]
+    return [*files, home.trust(original), *policy_files.places()]
 
 
 def _spellings(path: Path) -> list[Path]:
@@ -337,8 +340,10 @@ def _with_devcontainer(home: Home, original: Path, loaded: LoadedSettings) -> Lo
 
 
 def written_hide(home: Home, original: Path) -> Globs:
-    """The paths that the user's or the project's file hides in so many words, and not by default."""
+    """The paths that a settings file or the policy hides in so many words, and not by default."""
     patterns, _ = restrictions(_read(home.user_settings))
+    for ceiling in policy_files.read_all():
+        patterns += ceiling.values.hide if "hide" in ceiling.written else ()
     return Globs([*patterns, *(trust.read(home, original) or Trust()).hide])
 
 
@@ -356,9 +361,64 @@ def _with_fixtures(home: Home, original: Path, loaded: LoadedSettings) -> Loaded
     return structs.replace(loaded, settings=layers.build(layer), layer=layer)
 
 
-def load(home: Home, original: Path | None) -> LoadedSettings:
-    """The effective settings. A project's files are read from the original only."""
-    loaded = structs.replace(without_devcontainer(home, original), project=original)
+def _held(loaded: LoadedSettings, ceilings: tuple[Ceiling, ...]) -> LoadedSettings:
+    if not ceilings:
+        return loaded
+    layer, warnings, read_only = loaded.layer, [*loaded.warnings], [*loaded.untrusted_read_only]
+    for ceiling in ceilings:
+        layer, cut = holding.hold(layer, ceiling)
+        warnings += cut
+        read_only += ceiling.values.network.read_only
+    settings = structs.replace(layers.build(layer), ceilings=ceilings)
+    # An entry that may no longer allow its hosts still keeps them read-only.
+    read_only += set(loaded.settings.network.read_only) - set(settings.network.read_only)
+    return structs.replace(
+        loaded,
+        settings=settings,
+        layer=layer,
+        warnings=tuple(dict.fromkeys(warnings)),
+        untrusted_read_only=tuple(dict.fromkeys(read_only)),
+    )
+
+
+def _with_members(
+    home: Home, loaded: LoadedSettings, folders: Iterable[Path], ceilings: tuple[Ceiling, ...]
+) -> LoadedSettings:
+    found = {folder: _held(without_devcontainer(home, folder), ceilings) for folder in folders}
+    if not found:
+        return loaded
+    layer, setups = loaded.layer, {}
+    warnings, read_only = [*loaded.warnings], [*loaded.untrusted_read_only]
+    for folder, member in found.items():
+        of_its_file = {key: each for key, each in member.layer.items() if not member.is_own(key)}
+        layer = members.restricted_by(layer, of_its_file)
+        warnings += member.warnings
+        read_only += [*member.settings.network.read_only, *member.untrusted_read_only]
+        if member.settings.setup and ("setup",) in of_its_file:
+            setups[folder] = of_its_file["setup",]
+    layer = members.with_setups(layer, setups)
+    return structs.replace(
+        loaded,
+        settings=layers.build(layer),
+        layer=layer,
+        warnings=tuple(dict.fromkeys(warnings)),
+        untrusted_read_only=tuple(dict.fromkeys(read_only)),
+        members={str(folder): member.settings for folder, member in found.items()},
+    )
+
+
+def load(home: Home, original: Path | None, held_inside: Iterable[Path] = ()) -> LoadedSettings:
+    """The effective settings. A project's files are read from the original only.
+
+    `held_inside` are further repositories that the sandbox has, even if `with` no longer names them.
+    """
+    ceilings = policy_files.read_all()
+    # The policy comes in twice, since it also decides on the dev container and the members.
+    loaded = _held(
+        structs.replace(without_devcontainer(home, original), project=original), ceilings
+    )
     if not original:
         return loaded
-    return _with_devcontainer(home, original, _with_fixtures(home, original, loaded))
+    loaded = _with_devcontainer(home, original, _with_fixtures(home, original, loaded))
+    folders = [*members.resolved(original, loaded.settings.with_), *held_inside]
+    return _held(_with_members(home, loaded, folders, ceilings), ceilings)

@@ -20,8 +20,8 @@ from sandgate.config.schema import Mount, Secret
 
 # These limits apply even when they are not set. The values are the most that an engine gives by
 # default.
-_DEFAULT_LIMITS: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
-_SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
+DEFAULT_LIMITS: dict[Key, int] = {("limits", "memory"): MEMORY, ("limits", "cpus"): CPUS}
+SEPARATE_KERNELS = ("runsc", "gvisor", "kata")
 _NARROWEST: dict[Key, Any] = {
     ("workspace",): "mirrored",  # The setting has no effect, so it needs no trust.
     ("clipboard",): "none",
@@ -32,7 +32,8 @@ _NARROWEST: dict[Key, Any] = {
 _GRANTING_LISTS = {
     *(("network", name) for name in ("read_only", "forward", "publish")),
     *(("image", name) for name in ("apt", "npm", "ca_certs")),
-    *(("env_file",), ("copy",), ("show",), ("containers", "images"), ("databases", "extensions")),
+    *(("env_file",), ("copy",), ("show",), ("with",)),
+    *(("containers", "images"), ("databases", "extensions")),
 }
 # These settings keep their approved value when the file changes them. Falling back to the default
 # could grant more, such as the logins of the default profile. The second group does so only where
@@ -45,7 +46,7 @@ _KEEP_APPROVED_OVERRIDES = (("env",), ("services",), ("agents",), ("mcp",))
 _DATABASE_LOGINS = (("databases", "admin_url"), ("databases", "sources"))
 # No repository has this name. It keeps `repos` from becoming empty, because only with an entry
 # there is git kept to the hosts that a rule allows.
-_NO_REPOSITORY = "-/-"
+NO_REPOSITORY = "-/-"
 # Variables from these files count as the user's own, since an approved `env` entry may be there to
 # override one of them.
 _ENV_FILE = ("env_file",)
@@ -80,7 +81,7 @@ def _rules(approved: Sequence[Rule], present: Sequence[Rule]) -> tuple[Rule, ...
     return tuple(rule for rule in approved if is_within(rule, present))
 
 
-def _presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+def common_presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
     every = dict.fromkeys([*first, *second])
     return tuple(name for name in every if all({name, "open"} & set(s) for s in (first, second)))
 
@@ -94,7 +95,7 @@ def _mounts(first: Sequence[Mount], second: Sequence[Mount]) -> tuple[Mount, ...
     )
 
 
-def _patterns(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+def common_patterns(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
     """Those of the patterns that match nothing but what both lists match."""
 
     def is_within(pattern: str, wide: Sequence[str]) -> bool:
@@ -104,12 +105,14 @@ def _patterns(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
     return tuple(p for p in every if is_within(p, first) and is_within(p, second))
 
 
-def _branches(first: Sequence[str] | bool, second: Sequence[str] | bool) -> tuple[str, ...] | bool:
+def common_branches(
+    first: Sequence[str] | bool, second: Sequence[str] | bool
+) -> tuple[str, ...] | bool:
     if isinstance(first, bool) or isinstance(second, bool):
         narrower = second if first is True or second is False else first
         return narrower if isinstance(narrower, bool) else tuple(narrower)
 
-    return _patterns(first, second) or False
+    return common_patterns(first, second) or False
 
 
 def _secret(approved: Secret, present: Secret) -> Secret:
@@ -119,9 +122,9 @@ def _secret(approved: Secret, present: Secret) -> Secret:
         approved,
         hosts=_both(approved.hosts, present.hosts) or approved.hosts,
         meter=approved.meter or (None if approved.hosts else present.meter),
-        push=_branches(approved.push, present.push),
+        push=common_branches(approved.push, present.push),
         api=approved.api if present.api in (approved.api, "full") else "none",
-        repos=repos or ((_NO_REPOSITORY,) if approved.repos or present.repos else ()),
+        repos=repos or ((NO_REPOSITORY,) if approved.repos or present.repos else ()),
     )
 
 
@@ -138,7 +141,7 @@ def _value(key: Key, approved: Any, present: Any, fallback: Any, *, is_users: bo
     if key in _NARROWEST and _NARROWEST[key] in (approved, present):
         return _NARROWEST[key]
     if key == PRESETS:
-        return _presets(approved, present)
+        return common_presets(approved, present)
     if key == ("mounts",):
         return _mounts(approved, present)
     if key == layers.ALLOW:
@@ -149,13 +152,13 @@ def _value(key: Key, approved: Any, present: Any, fallback: Any, *, is_users: bo
         return _both(approved, present) or approved
     if key[0] in ("limits", "databases") and isinstance(approved or present, int | float):
         values = (
-            _DEFAULT_LIMITS.get(key) if value is None else value for value in (approved, present)
+            DEFAULT_LIMITS.get(key) if value is None else value for value in (approved, present)
         )
         least = min(value for value in values if value is not None)
         return least if least in (approved, present) else None
     if key == ("runtime",):
         separate = (
-            name for name in (approved, present) if (name or "").startswith(_SEPARATE_KERNELS)
+            name for name in (approved, present) if (name or "").startswith(SEPARATE_KERNELS)
         )
         return next(separate, fallback)
     if key[0] == "secrets":
@@ -166,7 +169,7 @@ def _value(key: Key, approved: Any, present: Any, fallback: Any, *, is_users: bo
         return _secret(approved, present) if is_users or is_same else None
     if key[0] == "mcp" and approved and present and approved.is_on_host:
         is_same = structs.replace(present, tools=approved.tools) == approved
-        narrower = structs.replace(approved, tools=_patterns(approved.tools, present.tools))
+        narrower = structs.replace(approved, tools=common_patterns(approved.tools, present.tools))
         return narrower if is_users or is_same else None
     if _is_under(key, _DATABASE_LOGINS):
         if key[1] == "sources" and approved and present and approved.source == present.source:

@@ -13,7 +13,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from sandgate.base.errors import UsageError
 from sandgate.base.text import nearest, printable
 from sandgate.config import document, schema
-from sandgate.config.layers import Key, Layer, Setting, leaves
+from sandgate.config.layers import Key, Layer, Setting, build, leaves
 from sandgate.config.shapes import fields_of, shape_of
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -27,13 +27,21 @@ def read_layer(path: Path, content: bytes) -> Layer:
     return {} if node is None else dict(_Reader(path).section(node, schema.Settings, ()))
 
 
+def read_policy(path: Path, content: bytes) -> schema.Ceiling:
+    node, reader = document.compose(path, content), _Reader(path, is_policy=True)
+    layer = {} if node is None else dict(reader.section(node, schema.Settings, ()))
+    return schema.Ceiling(path, build(layer), reader.written)
+
+
 def _is_null(node: Node) -> bool:
     return node.tag.endswith(":null")
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_policy: bool = False) -> None:
         self.path = path
+        self.is_policy = is_policy  # In a policy, every empty list differs from an absent one.
+        self.written: dict[str, str] = {}
 
     def place(self, node: Node) -> str:
         return f"{self.path}:{node.start_mark.line + 1}"
@@ -64,7 +72,11 @@ class _Reader:
             if name not in fields:
                 raise self.wrong(name_node, inner, "is not a setting", _nearest(name, [*fields]))
             if not _is_null(value):
+                self.written[".".join(inner)] = self.place(name_node)
                 yield inner, value, fields[name].type
+            elif self.is_policy:
+                hint = "write [] or {} to permit none, or remove it to permit all"
+                raise self.wrong(name_node, inner, "has no value", hint)
             elif inner in _EMPTY_MATTERS:
                 raise self.wrong(
                     name_node, inner, "has no value", "write [] for none, or remove it"

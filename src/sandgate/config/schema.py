@@ -12,7 +12,7 @@ from typing import Annotated as A
 from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sandgate.base import units
 from sandgate.config import addresses, globs
@@ -397,6 +397,10 @@ class Settings(Struct, frozen=True):
         tuple[InProject, ...], "Ignored paths of the sandbox that are copied out to the clone."
     ] = ()
     mounts: A[tuple[Mount, ...], "Host folders to show inside."] = ()
+    with_: A[
+        tuple[Path, ...],
+        "Further repositories, such as `../api`. Inside, they are beside this one.",
+    ] = field(default=(), name="with")
     instructions: A[str, "Added to every agent's standing instructions."] = ""
     setup: A[str, "A shell command that runs inside, once per workspace."] = ""
     on_start: A[str, "A shell command that runs at each start, once the services are up."] = ""
@@ -421,6 +425,16 @@ class Settings(Struct, frozen=True):
     databases: A[Databases, ""] = Databases()
     agents: A[Mapping[Name, CustomAgent], "Further agents."] = {}
     mcp: A[Mapping[Name, McpServer], "MCP servers for every agent."] = {}
+    # No file sets this. It comes along so that what a command adds can be held to the same policy.
+    ceilings: tuple["Ceiling", ...] = ()
+
+
+class Ceiling(Struct, frozen=True):
+    """One policy file."""
+
+    path: Path
+    values: Settings
+    written: Mapping[str, str]  # The file and line of each key that it has, such as `limits.time`.
 
 
 # Sections whose keys merge one by one across files. Any other entry is replaced whole.

@@ -39,6 +39,7 @@ class Field(Struct, frozen=True):
     type: Any
     description: str
     required: bool
+    attribute: str  # It differs from the setting's name where that is a keyword of Python.
     default: Any = None
 
 
@@ -68,8 +69,11 @@ def shape_of(annotation: Any) -> Shape:
 @functools.cache
 def fields_of(record: Any) -> dict[str, Field]:
     return {
-        field.name: Field(field.type, get_args(field.type)[-1], field.required, _default(field))
+        field.encode_name: Field(
+            field.type, get_args(field.type)[-1], field.required, field.name, _default(field)
+        )
         for field in structs.fields(record)
+        if get_origin(field.type) is Annotated
     }
 
 
@@ -101,8 +105,8 @@ def plain(value: Any, annotation: Any) -> Any:
             return {key: plain(item, shape.detail[1]) for key, item in value.items()}
         case "record":
             return {
-                name: plain(getattr(value, name), field.type)
+                name: plain(getattr(value, field.attribute), field.type)
                 for name, field in fields_of(shape.detail).items()
-                if field.required or getattr(value, name) != field.default
+                if field.required or getattr(value, field.attribute) != field.default
             }
     return value

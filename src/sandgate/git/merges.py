@@ -18,6 +18,8 @@ _OPTIONS = ("--write-tree", "--name-only", "-z", "--no-messages", "--allow-unrel
 
 
 class Conflict(SandgateError):
+    code = "conflict"
+
     def __init__(self, paths: list[str], rewritten_from: str | None = None) -> None:
         super().__init__(f"the sandbox and the original conflict in {list_briefly(paths)}")
         self.paths = paths

@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from sandgate.base import logs, signals, storage
-from sandgate.base.errors import SandgateError
+from sandgate.base.errors import SandgateError, WouldLoseWork
 from sandgate.base.process import TooMuchOutput
 from sandgate.base.text import list_briefly
 from sandgate.git import index, objects
@@ -172,7 +172,7 @@ class Checkouts:
         with self._scratch() as scratch:
             edited |= _edited_files(scratch, files, staged.sparse)
         if edited:
-            raise SandgateError(
+            raise WouldLoseWork(
                 f"{action} would overwrite uncommitted changes to {list_briefly(sorted(edited))}",
                 hint,
             )

@@ -52,7 +52,8 @@ class Context:
     @property
     def project(self) -> Path | None:
         """The original that the folder belongs to, whether or not it has a workspace."""
-        _, ws = lookup.locate(self.home, self.folder)
+        siblings, ws = lookup.locate(self.home, self.folder)
+        ws = ws or next(iter(siblings), None)
         return ws.original if ws else lookup.repository_root(self.folder)
 
     def project_workspaces(self) -> list[Workspace]:
@@ -71,6 +72,8 @@ class Context:
             )
 
     def _finish_interrupted(self, ws: Workspace) -> Workspace:
+        for member in ws.read_members():
+            self._finish_interrupted(member)
         if not ws.needs_upgrade and not ws.paths.base_journal.exists():
             return ws
         from sandgate.operations import repair
@@ -78,15 +81,25 @@ class Context:
         return repair.finish_interrupted(ws, self.reporter)
 
     def find(self, name: str | None) -> Workspace | None:
+        """For a command about a sandbox. A member stands for its lead, whose sandbox it is in."""
+        ws = self.find_repository(name)
+        return ws.read_lead() if ws else None
+
+    def workspace(self, name: str | None) -> Workspace:
+        """As `find`, but there must be one."""
+        return self.repository(name).read_lead()
+
+    def find_repository(self, name: str | None) -> Workspace | None:
+        """For a command about files and commits, which a member has for itself."""
         ws = lookup.find(self.home, self.folder, name)
         if not ws:
             self._repair_record(name)
             ws = lookup.find(self.home, self.folder, name)
         return self._finish_interrupted(ws) if ws else None
 
-    def workspace(self, name: str | None) -> Workspace:
+    def repository(self, name: str | None) -> Workspace:
         try:
-            return self.find(name) or self._finish_interrupted(
+            return self.find_repository(name) or self._finish_interrupted(
                 lookup.require(self.home, self.folder, name)
             )
         except lookup.NoWorkspace as error:

@@ -9,6 +9,7 @@ from sandgate.backends import registry
 from sandgate.backends.base import Kind, Resource
 from sandgate.base.errors import EngineError
 from sandgate.base.report import Reporter
+from sandgate.sandbox import run_audit
 from sandgate.sandbox.start.sandbox_spec import workspace_labels
 from sandgate.services.postgres import registry as databases
 from sandgate.workspace.lifecycle import create
@@ -34,7 +35,10 @@ def remove_volumes(ws: Workspace) -> None:
 
 
 def remove(ws: Workspace, reporter: Reporter) -> None:
-    """Erase the workspace. The caller must have stopped its sandbox."""
+    """Erase the workspace and its members. The caller must have stopped its sandbox."""
+    run_audit.end_abandoned_runs(ws)
+    for member in ws.read_members():
+        remove(member, reporter)
     if databases.of_workspace(ws.home, ws.slug):
         from sandgate.services.postgres import tasks  # The database driver is slow to load.
 

@@ -105,7 +105,7 @@ class _FollowedWorkspace:
         # A process that is killed changes no file, so the stamp must also say whether its lock is
         # held.
         may_die = overview and overview.state != "stopped"
-        paths = self._paths
+        paths = self.row.ws.sandbox if self.row and self.row.ws else self._paths
         lock_files = (
             (paths.supervisor_lock, paths.background_start, paths.turns_lock) if may_die else ()
         )

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from sandgate.base.errors import SandgateError
 from sandgate.git.merges import Conflict
-from sandgate.operations.commits.push import Options, PushOutcome, Rehearsal, Reviewer, push
+from sandgate.operations.commits.push import PushOutcome, Reviewer, push
+from sandgate.operations.commits.push_part import Options, Rehearsal
 from sandgate.operations.context import Context
 from sandgate.operations.race import entries
 from sandgate.operations.running import runs
@@ -37,6 +38,8 @@ def _may_have_work(context: Context, ws: Workspace, options: Options) -> bool:
 
 
 def _why_left_out(ws: Workspace) -> str:
+    if ws.lead:
+        return "it lands together with its lead, from that project"
     if runs.is_live(ws):
         return "its agent is still running"
     if any(not entry.record.is_kept or not entry.can_win for entry in entries.among([ws])):
@@ -65,8 +68,8 @@ def push_all(
         for ws in sorted(context.project_workspaces(), key=lambda each: each.created):
             attempt = Attempt(ws)
             try:
-                attempt.ws = ws = context.workspace(ws.name)
-                if not _may_have_work(context, ws, options):
+                attempt.ws = ws = context.repository(ws.name)
+                if not any(_may_have_work(context, each, options) for each in ws.repositories()):
                     continue
                 attempt.left_out = _why_left_out(ws)
                 if not attempt.left_out:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import structs
@@ -19,7 +19,7 @@ from sandgate.gateway.policy import exceptions
 from sandgate.operations import erase
 from sandgate.sandbox.client import stopping
 from sandgate.sandbox.profiles.volumes import TEMPORARY_PROFILE_PREFIX
-from sandgate.workspace.lifecycle import create
+from sandgate.workspace.lifecycle import create, members
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.settings import store_for_scratch
@@ -45,11 +45,17 @@ def discard(ws: Workspace) -> None:
 
 @contextmanager
 def workspace(
-    home: Home, like: Workspace | None, original: Original, tip: str | None, loaded: LoadedSettings
+    home: Home,
+    like: Workspace | None,
+    original: Original,
+    tip: str | None,
+    loaded: LoadedSettings,
+    further: Sequence[tuple[Original, str | None]] = (),
 ) -> Iterator[Workspace]:
     """Make a scratch workspace that holds only the commit `tip`, and remove it afterwards.
 
-    It gets the engine and the network exceptions of the workspace `like`.
+    It gets the engine and the network exceptions of the workspace `like`. `further` has the
+    repository and the commit of each member.
     """
     settings = loaded.settings
     name = f"scratch-{os.urandom(4).hex()}"
@@ -60,6 +66,11 @@ def workspace(
             store_for_scratch(ws, loaded)
             if like:
                 exceptions.copy(like.paths.network_exceptions, ws.paths.network_exceptions)
+            for other, commit in further:
+                own = loaded.members[str(other.path)]
+                of_member = structs.replace(recipe, scratch_tip=commit)
+                member = members.make(ws, other, own, of_member, Reporter())
+                store_for_scratch(member, loaded.changed_to(own))
             yield ws.save(engine=like.engine if like else None)
     finally:
         discard(ws)

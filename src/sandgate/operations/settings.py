@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sandgate.agents import registry
+from sandgate.base import audit
 from sandgate.base.errors import SandgateError
 from sandgate.base.serialization import Json
 from sandgate.config import layers, load, reference, trust
@@ -16,10 +17,13 @@ from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import Globs
+from sandgate.config.policy import showing
 from sandgate.images import devcontainer
 from sandgate.operations.context import Context
 from sandgate.operations.diagnostics.settings import check
 from sandgate.workspace.original import Original
+
+_MOST_AUDITED = 200
 
 
 class Approval(Struct):
@@ -53,7 +57,10 @@ def project_of(context: Context, workspace: str | None) -> Path | None:
 def effective(context: Context, project: Path | None) -> list[Json]:
     loaded = context.settings_of(project)
     check(context.home, loaded)
-    return list(reference.describe(loaded.layer, defaults=True))
+    found = list(reference.describe(loaded.layer, defaults=True))
+    for ceiling in loaded.settings.ceilings:
+        found += (row | {"key": f"policy.{row['key']}"} for row in showing.rows(ceiling))
+    return found
 
 
 def agent_names(context: Context, project: Path | None) -> list[str]:
@@ -104,6 +111,20 @@ def _check_with_user_settings(context: Context, file: load.SettingsFile | None) 
         check(context.home, load.LoadedSettings(layers.build(together), together))
 
 
+def trust_settings(context: Context, original: Path, file: load.SettingsFile | None) -> None:
+    load.approve(context.home, original, file)
+    # Only the settings' names are recorded, since a value may be a password.
+    names = [".".join(key) for key in file.layer] if file else []
+    _audit_trust(context, original, ".sandgate.yaml", file.fingerprint if file else None, names)
+
+
+def _audit_trust(
+    context: Context, original: Path, file: str, fingerprint: str | None, names: list[str]
+) -> None:
+    details = {"file": file, "fingerprint": fingerprint, "settings": names[:_MOST_AUDITED]}
+    audit.record(context.home, "trust", original, None, **details)
+
+
 def _approve_settings(
     context: Context, original: Path, confirm: Callable[[Approval], None]
 ) -> Approval | None:
@@ -114,7 +135,7 @@ def _approve_settings(
     approval = _approval_of(file, record)
     approval.lifted += _other_lifted_settings(context, original, file)
     confirm(approval)
-    load.approve(context.home, original, file)
+    trust_settings(context, original, file)
     return approval
 
 
@@ -140,7 +161,7 @@ def review_change(context: Context, agrees: Callable[[Approval], bool]) -> None:
         approval.dockerfile = None
     if agrees(approval):
         _check_with_user_settings(context, file)
-        load.approve(context.home, original, file)
+        trust_settings(context, original, file)
 
 
 def devcontainer_of(context: Context, original: Path) -> DevcontainerApproval | None:
@@ -162,6 +183,7 @@ def trust_devcontainer(context: Context, original: Path, approval: DevcontainerA
     with trust.editing(context.home, original) as record:
         record.devcontainer = approval.fingerprint
         record.devcontainer_build = approval.build_fingerprint
+    _audit_trust(context, original, approval.found.path.name, approval.fingerprint, [])
 
 
 def _approve_devcontainer(

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -33,6 +34,7 @@ class HistoryRecord(Struct):
     pushes: list[Push] = []
     # A push that was about to land. `resolve_pending` looks in the original to see whether it did.
     pending: Push | None = None
+    pending_for_audit: dict[str, Any] = {}
     hide: list[str] = []
     # The paths that are hidden because their content is a secret, and whether all the history that
     # the sandbox was given has been searched for such files.
@@ -137,8 +139,11 @@ class TransferHistory(HistoryRecord, kw_only=True):
         else:
             tip = original.tip(push.branch)
             landed = bool(tip and objects.contains(original.git, tip, push.after))
+        details, self.pending_for_audit = self.pending_for_audit, {}
         if landed:
             self.pushes.append(push)
+            if details:
+                self.ws.audit("push", **push.for_audit, **details)
         self.save()
 
     def _received(

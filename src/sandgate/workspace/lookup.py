@@ -12,7 +12,7 @@ from sandgate.workspace.model import DEFAULT, Workspace
 
 
 class NoWorkspace(SandgateError):
-    pass
+    code = "no_workspace"
 
 
 def _read(home: Home, file: Path) -> Workspace | None:
@@ -96,6 +96,17 @@ def every(home: Home) -> list[Workspace]:
     return [ws for ws in recorded(home) if not ws.scratch]
 
 
+def with_sandboxes(home: Home) -> list[Workspace]:
+    """Every workspace but the members, which are in their leads' sandboxes."""
+    return [ws for ws in every(home) if not ws.lead]
+
+
+def lead_below(known: list[Workspace], folder: Path) -> Path | None:
+    """For a folder of repositories: the one project in it whose sandboxes hold others too."""
+    leads = {ws.original for ws in known if ws.members and ws.original.parent == folder}
+    return leads.pop() if len(leads) == 1 else None
+
+
 def locate(home: Home, path: Path) -> tuple[list[Workspace], Workspace | None]:
     """The workspaces of the project at `path`, and the workspace whose clone holds `path`, if any.
 
@@ -103,7 +114,7 @@ def locate(home: Home, path: Path) -> tuple[list[Workspace], Workspace | None]:
     """
     known = every(home)
     here = next((ws for ws in known if path.is_relative_to(ws.clone)), None)
-    root = here.original if here else repository_root(path) or path
+    root = here.original if here else repository_root(path) or lead_below(known, path) or path
     return [ws for ws in known if ws.original == root], here
 
 
@@ -111,7 +122,11 @@ def find(home: Home, path: Path, name: str | None) -> Workspace | None:
     siblings, here = locate(home, path)
     if here and not name:
         return here
-    return next((ws for ws in siblings if ws.name == (name or DEFAULT)), None)
+    found = next((ws for ws in siblings if ws.name == (name or DEFAULT)), None)
+    if not found and name and "/" not in name:  # A hint names a member by its slug.
+        member = _read(home, home.workspace(name).record)
+        return member if member and member.lead and not member.scratch else None
+    return found
 
 
 def require(home: Home, path: Path, name: str | None) -> Workspace:
@@ -130,8 +145,10 @@ def require(home: Home, path: Path, name: str | None) -> Workspace:
         names = [ws.name for ws in siblings]
         close = nearest(name, names) if name else None
         choices = f"pick one with -w: {', '.join(names)}"
-        raise SandgateError(cause, f"did you mean `-w {close}`? Or {choices}" if close else choices)
+        hint = f"did you mean `-w {close}`? Or {choices}" if close else choices
+        raise SandgateError(cause, hint, code=NoWorkspace.code)
     if not repository_root(path):
-        raise SandgateError(f"{path} is not in a git repository", "change to your project's folder")
+        cause = f"{path} is not in a git repository"
+        raise SandgateError(cause, "change to your project's folder", code=NoWorkspace.code)
     hint = "run `agent-start`, or `sandgate init`"
     raise NoWorkspace("this project has no workspace yet", hint)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +22,13 @@ DEFAULT = "default"
 CANARY = "sandgate-canary"
 
 
+class Lead(Struct, frozen=True):
+    """The workspace whose `with` names a member's project, and whose sandbox holds its files."""
+
+    slug: str
+    name: str
+
+
 class WorkspaceRecord(Struct, frozen=True):
     slug: str  # Unique across projects.
     name: str  # Unique within its project: what `-w` takes.
@@ -37,6 +44,9 @@ class WorkspaceRecord(Struct, frozen=True):
     # In a "shared" workspace, which only earlier releases made, the agent wrote the clone's files
     # directly. `lifecycle/upgrade.py` makes it "mirrored": the agent has its own copy in a volume.
     form: Literal["shared", "mirrored"] = "mirrored"
+    lead: Lead | None = None
+    # The slugs of a lead's members. One that has been removed stays until its files inside are gone.
+    members: tuple[str, ...] = ()
 
 
 class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
@@ -50,6 +60,50 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
     @cached_property
     def paths(self) -> WorkspacePaths:
         return self.home.workspace(self.slug)
+
+    @property
+    def sandbox(self) -> WorkspacePaths:
+        """The paths of the workspace that owns the sandbox: for a member, its lead's."""
+        return self.home.workspace(self.lead.slug) if self.lead else self.paths
+
+    def read_lead(self) -> Workspace:
+        """The workspace that owns the sandbox, which is this one unless it is a member."""
+        lead = Workspace.read(self.home, self.sandbox.record) if self.lead else self
+        if not lead:
+            raise SandgateError(
+                f"'{self.name}' belongs to a workspace that has been removed",
+                f"take its work with `agent-push{self.flag}`, and run `sandgate rm{self.flag}`",
+            )
+        return lead
+
+    def read_members(self) -> list[Workspace]:
+        records = (self.home.workspace(slug).record for slug in self.members)
+        found = (Workspace.read(self.home, record) for record in records)
+        return [each for each in found if each and each.lead and each.lead.slug == self.slug]
+
+    def repositories(self) -> list[Workspace]:
+        """This workspace, and then its members."""
+        return [self, *self.read_members()]
+
+    @property
+    def prefix(self) -> str:
+        """What goes before one of its paths, for an agent or a user in the lead's folder."""
+        return f"../{self.original.name}/" if self.lead else ""
+
+    def named(self, message: str) -> str:
+        """A message about this repository, which says which one that is if it is a member."""
+        start = f"in {self.original.name}, "
+        return start + message if self.lead and not message.startswith(start) else message
+
+    @property
+    def lead_name(self) -> str:
+        """The name that the user has given to the work, which a member shares with its lead."""
+        return self.lead.name if self.lead else self.name
+
+    def audit(self, event: str, **details: object) -> None:
+        from sandgate.base import audit  # Most commands record nothing.
+
+        audit.record(self.home, event, self.original, self.name, **details)
 
     @property
     def dropped_files(self) -> Path:
@@ -84,7 +138,7 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
     @property
     def own_branch(self) -> str:
         """The branch that the workspace's agent starts on."""
-        return self.base if self.name == DEFAULT or self.scratch else self.name
+        return self.base if self.lead_name == DEFAULT or self.scratch else self.lead_name
 
     @property
     def origin(self) -> str:
@@ -93,6 +147,8 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
     @property
     def flag(self) -> str:
         """The `-w` option, if any, that a command in a hint needs to select this workspace."""
+        if self.lead and not self.scratch:
+            return f" -w {self.slug}"  # This works in the lead's project too.
         return "" if self.name == DEFAULT or self.scratch else f" -w {self.name}"
 
     @property
@@ -145,3 +201,21 @@ class Workspace(WorkspaceRecord, frozen=True, kw_only=True, dict=True):
         if not stored:
             raise SandgateError(f"the workspace '{self.name}' has been removed")
         return stored
+
+
+@contextmanager
+def lock_all(workspaces: Iterable[Workspace], *, wait: bool = True) -> Iterator[None]:
+    with ExitStack() as stack:
+        for ws in sorted(workspaces, key=lambda each: str(each.paths.lock)):
+            stack.enter_context(ws.lock(wait=wait))
+        yield
+
+
+@contextmanager
+def naming(ws: Workspace) -> Iterator[None]:
+    """Have an error in the block say which of several repositories it is about."""
+    try:
+        yield
+    except SandgateError as error:
+        error.cause = ws.named(error.cause)
+        raise

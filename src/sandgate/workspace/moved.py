@@ -73,4 +73,7 @@ def follow(home: Home, path: Path) -> list[Workspace]:
     left_behind = [ws for ws in known if _stored_mark(ws) == mark != fingerprint(ws.original)]
     for ws in left_behind:
         relink(ws, root)
+        for member in ws.read_members():  # A folder of repositories usually moves as a whole.
+            beside = os.path.normpath(root / os.path.relpath(member.original, ws.original))
+            follow(home, Path(beside))
     return left_behind

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -192,6 +192,14 @@ class Original:
 
     def busy(self) -> str:
         return refs.operation_in_progress(os.listdir(self.git.git_dir))
+
+
+@contextmanager
+def changing_all(home: Home, originals: Iterable[Original]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for original in sorted(originals, key=lambda each: str(home.original_lock(each.common))):
+            stack.enter_context(original.changing(home))
+        yield
 
 
 @contextmanager

@@ -38,6 +38,13 @@ class Push(Struct, frozen=True):
     is_inherited: bool = False  # The push was made by the workspace from which this one was forked.
     at: int = 0  # When it landed, as a Unix time. Older records lack it.
     is_of_paths: bool = False  # The user named the paths to push, and the rest went on waiting.
+    # The time in nanoseconds, which the parts of a push to several repositories share.
+    stamp: int = 0
+
+    @property
+    def for_audit(self) -> dict[str, object]:
+        moved = {"branch": self.branch, "before": self.before, "after": self.after}
+        return {"push": f"{self.stamp:x}", **moved, "staged": self.staged}
 
 
 class PastPushes:

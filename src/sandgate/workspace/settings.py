@@ -27,6 +27,7 @@ class _Stored(Struct):
     devcontainer: Devcontainer | None
     untrusted_read_only: tuple[Rule | str, ...]
     trial_registries: tuple[str, ...]
+    members: dict[str, Settings] = {}
 
 
 def store_for_scratch(ws: Workspace, loaded: LoadedSettings) -> None:
@@ -35,9 +36,14 @@ def store_for_scratch(ws: Workspace, loaded: LoadedSettings) -> None:
     storage.write(ws.paths.scratch_settings, record, durable=False)
 
 
+def of_ordinary(ws: Workspace) -> LoadedSettings:
+    """A member's restrictions hold for as long as the sandbox has it, whatever `with` says."""
+    return load(ws.home, ws.original, [member.original for member in ws.read_members()])
+
+
 def settings_for(ws: Workspace) -> LoadedSettings:
     if not ws.scratch:
-        return load(ws.home, ws.original)
+        return of_ordinary(ws)
     stored = storage.read(ws.paths.scratch_settings, _Stored)
     if not stored:
         raise SandgateError(

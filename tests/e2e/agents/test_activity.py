@@ -1,5 +1,7 @@
 """What the real agents' hooks report."""
 
+import json
+
 import pytest
 from support.agents import KEYS, MODEL, PROMPTS, start
 from support.inbox import Inbox
@@ -28,6 +30,10 @@ def test_a_headless_agent_shows_its_steps_as_they_happen(world, model, agent):
     assert (listed(world)["activity"], listed(world)["no_commits"]) == ("done", True)
     assert "done, no commits" in world.sg("ls").stdout
     assert world.sg("logs", "--steps").stdout.split()[1] == "asked"
+    steps = [json.loads(line) for line in world.sg("logs", "--steps", "--json").stdout.splitlines()]
+    assert (steps[0]["kind"], steps[0]["text"]) == ("prompt", "go") and steps[0]["at"] <= steps[-1][
+        "at"
+    ]
     assert inbox.wait_for(1) == ["done"]
 
 

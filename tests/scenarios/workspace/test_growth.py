@@ -88,4 +88,5 @@ def test_removed_workspaces_leave_no_file(world):
         world.push("-w", name)
         world.sg("rm", "-w", name)
     left = {file for file in world.home.state.rglob("*") if file.is_file()}
-    assert left == {world.home.owner_file, world.home.identity(world.repo)}
+    home = world.home
+    assert left == {home.owner_file, home.identity(world.repo), home.audit, home.audit_lock}

@@ -36,8 +36,8 @@ def stamp(row: Row, view: str) -> object:
     return row.slug, view, row.problem, runs.stamp_of_output(row.ws), tick
 
 
-def _patch(found: Diff) -> Iterator[Text]:
-    for part in found.parts:
+def _patch(every: list[Diff]) -> Iterator[Text]:
+    for found, part in ((each, part) for each in every for part in each.parts):
         yield Text(part.heading, "bold magenta")
         for line in found.patch(part):
             yield Text(

@@ -77,7 +77,14 @@ def _show_account(found: Json) -> None:
             f"{name}: {each['server']}, for {', '.join(each['tools'])}"
             for name, each in found["host_mcp"].items()
         ),
+        "Repositories": "\n".join(
+            f"{each['inside']} from {each['original']}" for each in found["with"]
+        ),
         "Limits": ", ".join(limits),
+        "Policy": "\n".join(
+            f"{each['path']}, for {', '.join(each['ceilings']) or 'nothing'}"
+            for each in found["policy"]
+        ),
         "Network device": found["network_mode"],
     }
     output.fields((label, text or "none") for label, text in rows.items())

@@ -16,20 +16,22 @@ from sandgate.cli.show_diff import show_diff
 from sandgate.operations.commits.diff import Diff, compare, diff, since
 
 
-def _files(found: Diff) -> list[Json]:
+def _files(found: list[Diff]) -> list[Json]:
     return [
-        structs.asdict(file) | {"committed": part.committed}
-        for part in found.parts
+        structs.asdict(file) | {"path": each.prefix + file.path, "committed": part.committed}
+        for each in found
+        for part in each.parts
         for file in part.files
     ]
 
 
-def _show(found: Diff, *, stat: bool, tool: bool) -> None:
-    if not found.parts:
+def _show(found: list[Diff], *, stat: bool, tool: bool) -> None:
+    if not _files(found):
         say("No changes.")
     elif tool:
-        for part in found.parts:
-            found.open_tool(part)
+        for each in found:
+            for part in each.parts:
+                each.open_tool(part)
     else:
         show_diff(found, stat=stat)
 
@@ -58,7 +60,7 @@ def diff_command(
         raise UsageError("--since compares one workspace with its past", "give -w at most once")
     if checkpoint is not None:
         with since(
-            here, here.workspace(names[0] if names else None), checkpoint, paths or []
+            here, here.repository(names[0] if names else None), checkpoint, paths or []
         ) as found:
             if as_json:
                 output.show_json({"since": checkpoint, "files": _files(found)})
@@ -66,17 +68,19 @@ def diff_command(
                 _show(found, stat=stat, tool=tool)
         return
     if len(names) == 2:
-        old, new = map(here.workspace, names)
+        old, new = map(here.repository, names)
         with compare(here, old, new, paths or []) as found:
             if as_json:
                 output.show_json({"from": old.name, "to": new.name, "files": _files(found)})
             else:
                 _show(found, stat=stat, tool=tool)
         return
-    with diff(here, here.workspace(names[0] if names else None), paths or []) as (found, unsaved):
+    with diff(here, here.repository(names[0] if names else None), paths or []) as (found, unsaved):
         if as_json:
-            output.show_json({"files": _files(found), "uncommitted": unsaved.files})
-        elif not found.parts and unsaved.stranded and not paths:
+            pairs = zip(found, unsaved, strict=True)
+            files = [each.prefix + path for each, left in pairs for path in left.files]
+            output.show_json({"files": _files(found), "uncommitted": files})
+        elif not _files(found) and any(each.stranded for each in unsaved) and not paths:
             say("No changes that can be shown; see the warnings.")
         else:
             _show(found, stat=stat, tool=tool)

@@ -27,7 +27,7 @@ def open_command(
     Example: sandgate open --editor cursor
     """
     here = context()
-    open_clone(here, here.workspace(workspace), editor)
+    open_clone(here, here.repository(workspace), editor)
 
 
 def _sandbox_path(word: str) -> str | None:
@@ -55,10 +55,10 @@ def cp_command(
     """
     inner_source, inner_target, here = _sandbox_path(source), _sandbox_path(target), context()
     if inner_source and not inner_target:
-        ws = here.workspace(workspace)
+        ws = here.repository(workspace)
         copied = copy_out(here, ws, inner_source, Path(target), overwrite=overwrite)
     elif inner_target and not inner_source:
-        copied = copy_in(here, here.workspace(workspace), Path(source), inner_target)
+        copied = copy_in(here, here.repository(workspace), Path(source), inner_target)
     else:
         raise UsageError(
             "exactly one path must be in the sandbox", "start it with a colon: `:notes.txt`"

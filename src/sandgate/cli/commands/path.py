@@ -23,7 +23,7 @@ def path_command(
     Example: git -C "$(sandgate path)" log
     """
     here = context()
-    ws = here.workspace(workspace)
+    ws = here.repository(workspace)
     folder = destination(here, ws, other=other)
     if as_json:
         output.show_json({"path": ws.clone, "original": ws.original, "inside": ws.inside})

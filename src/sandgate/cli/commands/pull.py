@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sandgate.base.errors import UsageError
+from sandgate.base.serialization import to_plain
 from sandgate.cli import output
 from sandgate.cli.options import (
     AsJson,
@@ -57,11 +58,13 @@ def pull_command(
     if every:
         raise typer.Exit(puller.pull_every())
     make_if_first(here, workspace, branch)
-    ws = here.workspace(workspace)
+    ws = here.repository(workspace)
     puller.pull_one(ws, branch)
-    moved_on = None if branch else drift(ws)
-    if moved_on:
-        console.note(f"{moved_on.summary}; `--branch {moved_on.current}` moves it")
+    for each in ws.read_members() if branch else ws.repositories():
+        if moved_on := drift(each):
+            flag = each.flag if each is not ws else ""
+            move = f"{flag} --branch {moved_on.current}".strip()
+            console.note(each.named(f"{moved_on.summary}; `{move}` moves it"))
 
 
 def reset_command(
@@ -72,13 +75,23 @@ def reset_command(
     Example: sandgate reset
     """
     here = context()
-    ws = here.workspace(workspace)
+    ws = here.repository(workspace)
     output.confirm(
         "Reset the sandbox? Its work is kept under a ref.", yes=yes or not output.can_ask()
     )
-    done = reset(here, ws)
+    every = ws.repositories()
+    results = [reset(here, each) for each in every]
+    for each, done in zip(every, results, strict=True):
+        label = f"{each.original.name}: " if every[1:] else ""
+        say(f"The sandbox now matches {each.base}.", label)
+        if done.kept:
+            say(
+                f"To get the dropped work back, run in the sandbox clone: git merge {done.kept}",
+                label,
+            )
     if as_json:
-        output.show_json(done)
-    say(f"The sandbox now matches {ws.base}.")
-    if done.kept:
-        say(f"To get the dropped work back, run in the sandbox clone: git merge {done.kept}")
+        own, *members = (to_plain(done) for done in results)
+        named = [
+            {"project": m.original.name, **done} for m, done in zip(every[1:], members, strict=True)
+        ]
+        output.show_json(own | {"with": named} if named else own)

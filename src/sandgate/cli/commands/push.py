@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 from msgspec import structs
 
 from sandgate.base.errors import UsageError
+from sandgate.base.serialization import Json
+from sandgate.base.text import printable
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context, not_empty, refuse_together
 from sandgate.cli.output import say
 from sandgate.cli.show_commits import commit_lines
 from sandgate.cli.show_push import SentBack, Terminal, show_result
-from sandgate.git.objects import Commit
-from sandgate.operations.commits.named_paths import named_path
-from sandgate.operations.commits.push import Options, push, undo
-from sandgate.workspace.past_pushes import Push
+from sandgate.operations.commits.named_paths import named_paths
+from sandgate.operations.commits.push import push
+from sandgate.operations.commits.push_part import Options
+from sandgate.operations.commits.undo import commits_of, undo
 from sandgate.workspace.transfer.proposal import PushRequest
+from sandgate.workspace.transfer.undo import Landed
 
 
 def push_command(
@@ -94,7 +98,6 @@ def push_command(
     }
     for name, value in (for_one | {"--pr --branch": pull_request and branch}).items():
         refuse_together({"--all": every, name: bool(value)}, "push that workspace by itself")
-    nobody_is_asked = yes or not output.can_ask()
     options = Options(
         PushRequest(
             branch, squash, message, no_commit, pick or (), sign=not dry_run, rebase=rebase
@@ -104,7 +107,8 @@ def push_command(
         check=check,
         check_env=check_env,
         pull_request=pull_request,
-        refuse_flagged=nobody_is_asked and not accept_flagged and not dry_run,
+        is_asked=output.can_ask() and not yes,
+        accept_flagged=accept_flagged,
     )
     here = context()
     if every:
@@ -113,8 +117,8 @@ def push_command(
         )
 
         raise typer.Exit(push_every(here, options, yes=yes, as_json=as_json))
-    ws = here.workspace(workspace)
-    options = structs.replace(options, paths=[named_path(here, ws, path) for path in paths or ()])
+    ws = here.repository(workspace)
+    options = structs.replace(options, paths=named_paths(here, ws, paths or ()))
     try:
         outcome = push(here, ws, options, Terminal(here, ws, yes=yes, as_json=as_json))
     except SentBack as sent:
@@ -131,14 +135,29 @@ def undo_command(
     Example: sandgate undo --yes
     """
 
-    def confirm(landed: Push, commits: list[Commit]) -> None:
-        where = "the index" if landed.staged else landed.branch
-        say(f"Undo takes this out of {where} in your repository:")
-        say(commit_lines(commits), "  ")
+    here = context()
+    ws = here.repository(workspace)
+
+    def whose(part: Landed) -> str:
+        return printable(part.ws.original.name) if ws.members else "your repository"
+
+    def confirm(parts: Sequence[Landed]) -> None:
+        for part in parts:
+            where = "the index" if part.push.staged else part.push.branch
+            say(f"Undo takes this out of {where} in {whose(part)}:")
+            say(commit_lines(commits_of(part)), "  ")
         output.confirm("Undo the push?", yes=yes)
 
-    here = context()
-    undone = undo(here, here.workspace(workspace), confirm)
+    undone = undo(here, ws, confirm)
+    result: Json = {"branch": None, "head": None, "kept": None}
+    for each in undone:
+        part = each.landed
+        found = {"branch": part.push.branch, "head": part.push.before, "kept": each.kept}
+        if part.ws.slug == ws.slug:
+            result |= found
+        else:
+            result.setdefault("with", []).append({"project": part.ws.original.name, **found})
+        keeper = whose(part) if ws.members else "Your repository"
+        say(f"Undone. {keeper} keeps those commits as {each.kept}")
     if as_json:
-        output.show_json(undone)
-    say(f"Undone. Your repository keeps those commits as {undone.kept}")
+        output.show_json(result)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sandgate.base.errors import UsageError
+from sandgate.base.text import list_briefly
 from sandgate.cli import output
 from sandgate.cli.options import AsJson, WorkspaceOption, Yes, context
 from sandgate.cli.output import say
@@ -75,7 +76,9 @@ def rm_command(
         _remove_landed(yes=yes, as_json=as_json)
         return
     here = context()
-    ws = here.workspace(workspace)
+    ws = here.repository(workspace)
+
+    members = [member.original.name for member in ws.read_members()]
 
     def show(losses: list[str]) -> None:
         say(f"Removing '{ws.name}' loses:")
@@ -89,4 +92,5 @@ def rm_command(
     )
     if as_json:
         output.show_json({"removed": ws.name, "discarded": losses})
-    say(f"Removed the workspace '{ws.name}', with its sandbox clone.")
+    others = f" and that of {list_briefly(members)}" if members else ""
+    say(f"Removed the workspace '{ws.name}', with its sandbox clone{others}.")

@@ -65,7 +65,7 @@ def _what_changes(planned: Rewound) -> str:
         else []
     )
     if planned.moves_head:
-        parts.append(f"HEAD (to {planned.head[:7] if planned.head else 'no commit'})")
+        parts.append(f"HEAD (to {planned.head[:7]})" if planned.head else "HEAD")
     return " and ".join(parts)
 
 
@@ -92,7 +92,7 @@ def rewind_command(
     if only_list and checkpoint:
         raise UsageError("--list changes nothing, so it takes no ID", "leave one of them out")
     here = context()
-    ws = here.workspace(workspace)
+    ws = here.repository(workspace)
     if checkpoint is None:
         listed = checkpoints(here, ws)
         if as_json:

@@ -45,6 +45,10 @@ def config_command(
         output.show_json(found)
         return
     say(f"Your settings file is {here.home.user_settings}")
+    for path in dict.fromkeys(
+        row["source"].rpartition(":")[0] for row in found if row["key"].startswith("policy.")
+    ):
+        say(f"The policy {path} sets the ceilings that the last rows show.")
     folders = [project, here.home.config] if project else [here.home.config]
     rows = [_row(setting, folders) for setting in found]
     output.table(("SETTING", "VALUE", "FROM"), rows, {"default": "dim"})

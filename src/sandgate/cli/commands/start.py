@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from sandgate.base.errors import UsageError
-from sandgate.cli import output, start_questions
+from sandgate.base.errors import UsageError, parse_argument
+from sandgate.base.units import parse_duration
+from sandgate.cli import joining, output, start_questions
 from sandgate.cli.check_options import RoundsOption, TestsOption, UntilOption, parse_until
 from sandgate.cli.model_options import MODEL_HELP, PROVIDER_HELP, parse_choice
 from sandgate.cli.options import AsJson, Here, OptionalAgent, WorkspaceOption, context, not_empty
@@ -21,11 +22,18 @@ from sandgate.operations.running import background, choosing, runs, start, tasks
 from sandgate.operations.running.choosing import ChosenAgent
 from sandgate.operations.running.start import Task
 from sandgate.sandbox.client import terminal
+from sandgate.workspace.model import naming
 
 
 def _settle_base_branch(
     caller: Context, choice: ChosenAgent, branch: str | None, *, yes: bool
 ) -> ChosenAgent:
+    for member in choice.ws.read_members():
+        with naming(member):
+            if own := start_questions.offer_branch(
+                caller, member, is_new_task=not choice.resumed, yes=yes
+            ):
+                base.follow(caller, member, own)
     branch = branch or start_questions.offer_branch(
         caller, choice.ws, is_new_task=not choice.resumed, yes=yes
     )
@@ -84,6 +92,10 @@ def start_command(
     until: UntilOption = None,
     rounds: RoundsOption = None,
     tests: TestsOption = None,
+    timeout: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="End the agent after this long, such as 30m; exit 124."),
+    ] = None,
     here: Here = None,
     workspace: WorkspaceOption = None,
     yes: Annotated[
@@ -111,8 +123,9 @@ def start_command(
     if tests and not until:
         raise UsageError("--tests has no check to apply to", "add --until CMD")
     goal = parse_until(until, rounds, tests, prompt)
+    seconds = None if timeout is None else parse_argument(parse_duration, timeout)
     provider, model = parse_choice(provider, model)
-    caller = context()
+    caller = joining.offer(context(), yes=yes)
     start_questions.offer_trust(caller, yes=yes)
     choice = choosing.choose(
         caller, name, workspace, branch, resume=resume, provider=provider, model=model
@@ -121,7 +134,7 @@ def start_command(
     live_run = runs.live(ws)
     if live_run and prompt is None and not detach:
         is_same = wants_screen and (not name or live_run.agent == choice.agent.name)
-        may_attach = is_same and not (branch or with_uncommitted or provider or model)
+        may_attach = is_same and not (branch or with_uncommitted or provider or model or seconds)
         if start_questions.offer_attach(ws, live_run, may_attach=may_attach, yes=yes):
             exit_after_agent(ws, live_run.agent, runs.attach(caller, ws), as_json=as_json)
     if wants_screen and not terminal.interactive():
@@ -141,6 +154,7 @@ def start_command(
         here=here,
         stdout=2 if as_json else 1,
         until=goal,
+        timeout=seconds,
     )
     task = _with_uncommitted(caller, choice, task) if with_uncommitted else task
     _run(caller, choice, task, no_wait=no_wait, as_json=as_json)

@@ -11,6 +11,7 @@ import typer
 
 from sandgate.base.errors import SandgateError
 from sandgate.base.paths import abbreviated
+from sandgate.base.serialization import to_plain
 from sandgate.base.text import count, first_line, list_briefly, printable
 from sandgate.base.units import show_duration
 from sandgate.cli import output, show_ports
@@ -105,12 +106,18 @@ def _state(found: Overview) -> str:
     return found.state + (" (detached)" if found.detached else "")
 
 
-def _show_details(found: Details, flag: str) -> None:
-    has_own_branch = found.branch not in (found.base, found.name)
+def _show_details(found: Details, flag: str, *, is_further: bool = False) -> None:
+    has_own_branch = found.branch not in (found.base, found.name, found.lead and found.lead.name)
     dirty = found.dirty
     published = [f"{inner} at localhost:{outer}" for inner, outer in found.published.items()]
     rows = [
-        ("Workspace", f"{found.name} ({found.state}{(', detached' if found.detached else '')})"),
+        ("With", found.project)
+        if is_further
+        else (
+            "Workspace",
+            f"{found.name} ({found.state}{(', detached' if found.detached else '')})",
+        ),
+        ("Sandbox", f"that of {found.lead.slug}" if found.lead and not is_further else ""),
         ("Clone", abbreviated(found.path)),
         ("Original", abbreviated(found.original)),
         ("Base", _base(found, flag)),
@@ -144,13 +151,17 @@ def status_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -
     Example: sandgate status --json
     """
     here = context()
-    ws = here.workspace(workspace)
-    found = status.describe(here, ws)
+    ws = here.repository(workspace)
+    found, members = status.describe(here, ws), ws.read_members()
+    of_members = [status.describe(here, member) for member in members]
     if as_json:
-        output.show_json(found)
+        output.show_json(to_plain(found) | {"with": of_members})
     else:
         _show_details(found, ws.flag)
-    if found.damaged:
+        for member, details in zip(members, of_members, strict=True):
+            output.result()
+            _show_details(details, member.flag, is_further=True)
+    if any(each.damaged for each in (found, *of_members)):
         raise SandgateError(
             "the agent's git dir is damaged, so this may not be all of its work",
             f"`sandgate recreate{ws.flag}` repairs it, and keeps the commits and files",

@@ -85,7 +85,7 @@ def review_command(
     from sandgate.operations.steering import review  # `tell` should not wait for it to load.
 
     here = context()
-    ws = here.workspace(workspace)
+    ws = here.repository(workspace)
     done = review.review(here, ws, paths or [])
     comments = [
         {
@@ -105,6 +105,6 @@ def review_command(
     try:
         _see_through(here, done.told, {"comments": comments}, detach=detach, as_json=as_json)
     except tell.NotTaken as error:
-        review.take_back(done.told)
+        review.take_back(done)
         error.add_hint(review.comments_kept(ws))
         raise

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
+import typer
+
 from sandgate.base.serialization import to_plain
 from sandgate.base.text import count, list_briefly
 from sandgate.base.units import show_dollars
 from sandgate.cli import output
-from sandgate.cli.options import AsJson, WorkspaceOption, context
+from sandgate.cli.options import AsJson, WorkspaceOption, context, refuse_together
 from sandgate.cli.output import say
+from sandgate.gateway import usage
 from sandgate.gateway.usage import Usage
 from sandgate.operations.access import spending
+from sandgate.operations.audit import Day, spending_by_day
+
+_HEADINGS = ("INPUT", "OF IT CACHED", "OUTPUT", "COST")
+_NONE_COUNTED = "No model call has been counted. Calls with a subscription login cannot be."
 
 
 def _row(name: str, part: Usage) -> list[str]:
@@ -17,12 +26,42 @@ def _row(name: str, part: Usage) -> list[str]:
     return [name, *(f"{number:,}" for number in tokens), part.cost]
 
 
-def usage_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
+def _show_all(days: list[Day], *, as_json: bool) -> None:
+    total = usage.total(day.usage for day in days)
+    if as_json:
+        listed = [
+            {
+                "project": day.project,
+                "original": day.original,
+                "day": day.day,
+                **to_plain(day.usage),
+            }
+            for day in days
+        ]
+        output.show_json({**to_plain(total), "days": listed})
+    elif days:
+        rows = [[day.project, *_row(day.day, day.usage)] for day in days]
+        output.table(("PROJECT", "DAY", *_HEADINGS), [*rows, ["total", *_row("", total)]])
+    else:
+        say(_NONE_COUNTED)
+
+
+def usage_command(
+    workspace: WorkspaceOption = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Sum all workspaces, past ones too, by project and day.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show the tokens and dollars that this workspace has used with brokered keys.
 
     Example: sandgate usage --json
     """
+    refuse_together({"--all": every, "-w": bool(workspace)}, "choose one")
     here = context()
+    if every:
+        _show_all(spending_by_day(here.home), as_json=as_json)
+        return
     found = spending.of_workspace(here, here.workspace(workspace))
     if as_json:
         output.show_json(
@@ -37,9 +76,9 @@ def usage_command(workspace: WorkspaceOption = None, as_json: AsJson = False) ->
         return
     if found.by_model:
         rows = [_row(*pair) for pair in (*found.by_model.items(), ("total", found.total))]
-        output.table(("MODEL", "INPUT", "OF IT CACHED", "OUTPUT", "COST"), rows)
+        output.table(("MODEL", *_HEADINGS), rows)
     else:
-        say("No model call has been counted. Calls with a subscription login cannot be.")
+        say(_NONE_COUNTED)
     if found.uncounted_calls:
         say(f"This leaves out {count(found.uncounted_calls, 'call')} that could not be counted.")
     if found.estimated_calls:

@@ -9,11 +9,12 @@ from typing import Any
 from msgspec import structs
 
 from sandgate.base import storage
-from sandgate.base.errors import UsageError
+from sandgate.base.errors import PolicyRefusal, UsageError
 from sandgate.base.paths import Home
 from sandgate.base.text import variable_name
 from sandgate.config.added_keys import AddedKey, Store
-from sandgate.config.schema import Secret, Settings, Source
+from sandgate.config.policy import ceilings
+from sandgate.config.schema import Ceiling, Secret, Settings, Source
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.providers import github
 from sandgate.gateway.credentials.providers.anthropic import Anthropic
@@ -120,7 +121,8 @@ def _key(name: str, built_in: str, secret: Secret, source: Source, *, revoked: b
 def combined(name: str, settings: Settings, added: AddedKey | None, *, revoked: bool) -> Key | None:
     """The key as the settings and `secret add` describe it together.
 
-    The source that was given to `secret add` wins. For all else, the settings do.
+    The source that was given to `secret add` wins. For all else, the settings do. Raises
+    PolicyRefusal for a key that a policy does not permit.
     """
     secret = settings.secrets.get(name) or Secret()
     source = Source(secret.from_env, secret.from_command, secret.from_keyring)
@@ -132,17 +134,27 @@ def combined(name: str, settings: Settings, added: AddedKey | None, *, revoked: 
             field: getattr(secret, field) or added.api.get(field)
             for field in (*fields, *fields_for_cloud)
         }
-        secret = structs.replace(secret, **merged)
-    return _key(name, _built_in_name(name, secret, added), secret, source, revoked=revoked)
+        secret = structs.replace(secret, **merged, **structs.asdict(source))
+    key = _key(name, _built_in_name(name, secret, added), secret, source, revoked=revoked)
+
+    def is_permitted(ceiling: Ceiling) -> bool:
+        is_other_provider = key and key.meter and ceiling.values.provider not in (None, name)
+        return not is_other_provider and ceilings.key_within(ceiling, name, secret) == secret
+
+    ceilings.require(settings, is_permitted, f"the key '{name}'")
+    return key
 
 
 def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:
-    """Every key that the settings or `secret add` name."""
+    """Every key that the settings or `secret add` name, and that the policy permits."""
     store = storage.read_or_default(home.keys, Store)
     added = {} if settings_only else store.added
     found = {}
     for name in dict.fromkeys([*settings.secrets, *added]):
-        key = combined(name, settings, added.get(name), revoked=name in store.revoked)
+        try:
+            key = combined(name, settings, added.get(name), revoked=name in store.revoked)
+        except PolicyRefusal:
+            continue
         if key:
             found[name] = key
         elif name in settings.secrets:  # An added key may be for another project.
@@ -150,6 +162,11 @@ def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> 
                 f"secrets.{name} needs `upstream` or `hosts`", "name what the key is for"
             )
     return found
+
+
+def require_permitted(home: Home, settings: Settings, name: str) -> None:
+    """Names the policy as the reason for a key's absence, if it is that."""
+    combined(name, settings, recorded(home, name), revoked=False)
 
 
 def for_sandbox(ws: Workspace, settings: Settings) -> dict[str, Key]:

@@ -9,6 +9,8 @@ from typing import Literal
 from msgspec import Struct
 
 from sandgate.config.addresses import WEB_PORTS, Address, Rule, as_address, is_own_name
+from sandgate.config.policy.ceilings import permits_host
+from sandgate.config.schema import Ceiling
 from sandgate.gateway.policy import connected_apps
 from sandgate.gateway.policy.verdicts import Allow, Deny, Reason, Verdict
 
@@ -84,13 +86,15 @@ class Policy:
         brokered: Collection[str] = (),
         engine_ports: Collection[int] = (),
         audits: Collection[tuple[Rule, str]] = (),
+        ceilings: Collection[Ceiling] = (),
     ) -> None:
         """`brokered` are hosts that only an allow rule with their exact name opens.
 
         `audits` are the hosts and paths of package audits, which may take a POST although the
-        registry is read-only by default.
+        registry is read-only by default. `ceilings` only explain a refusal: the entries must
+        already be within them.
         """
-        self._audits = audits
+        self._audits, self._ceilings = audits, ceilings
         self.entries, self.is_open = list(entries), is_open
         self.open_is_read_only, self.brokered = open_is_read_only, brokered
         self._engine_ports = engine_ports
@@ -106,6 +110,7 @@ class Policy:
             brokered=self.brokered,
             engine_ports=self._engine_ports,
             audits=self._audits,
+            ceilings=self._ceilings,
         )
 
     def closed_to(self, engine_ports: Collection[int]) -> Policy:
@@ -199,6 +204,9 @@ class Policy:
             return Deny(Reason.DENY_RULE, "the port is a container engine's")
         if self.is_open:
             return Allow(OPEN, by_open_preset=True)
+        for ceiling in self._ceilings:
+            if not permits_host(ceiling, Rule(host, port), read_only=True):
+                return Deny(Reason.POLICY, f"the policy {ceiling.path} does not permit it")
         return Deny(Reason.NO_RULE, "no rule allows it")
 
     def check_address(

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
-from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_address, parse_host
+from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_address, rule_for_url
 from sandgate.config.load import LoadedSettings
-from sandgate.config.schema import Registries
+from sandgate.config.policy import ceilings
+from sandgate.config.schema import Registries, Settings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.policy import connected_apps, exceptions
 from sandgate.gateway.policy.hosts import Action, HostRule, Policy
 from sandgate.workspace.model import Workspace
 
+Port = TypeVar("Port", Forward, Publish)
 _GITHUB = ("github.com", "*.github.com", "*.githubusercontent.com", "github.com:22")
 _NOT_PROXIED = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 # Where npm, pnpm, Yarn, Bun and Deno ask which of their packages have known flaws.
@@ -29,13 +33,6 @@ class NetworkRules(Struct, frozen=True):
     policy: Policy
     forwards: dict[int, Forward]
     published: dict[int, Publish]
-
-
-def rule_for_url(url: str) -> Rule | None:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        return None
-    return Rule(parse_host(parts.hostname), parts.port)
 
 
 def _is_loopback(host: str) -> bool:
@@ -100,6 +97,24 @@ def _expanded(
             yield HostRule(action, rule, source, read_only=read_only)
 
 
+def _permitted_rules(settings: Settings, entries: Iterable[HostRule]) -> Iterator[HostRule]:
+    """The user's exceptions within the policy, which may be newer than they are."""
+    for entry in entries:
+        permits = partial(ceilings.permits_host, rule=entry.rule, read_only=entry.read_only)
+        if entry.action != "allow" or all(map(permits, settings.ceilings)):
+            yield entry
+        elif entry.read_only:
+            yield structs.replace(entry, action="restrict")
+
+
+def _permitted_ports(settings: Settings, ports: Iterable[Port]) -> list[Port]:
+    return [
+        port
+        for port in ports
+        if all(ceilings.permits_port(ceiling, port) for ceiling in settings.ceilings)
+    ]
+
+
 def gather(
     ws: Workspace,
     loaded: LoadedSettings,
@@ -139,14 +154,20 @@ def gather(
         for rule in () if key.revoked else key.hosts:
             entries.append(HostRule("allow", Rule(rule.host, rule.port or 443), key.rule))
     entries += [HostRule("allow", rule, "settings") for rule in network.allow]
-    entries += [HostRule("deny", rule, "settings") for rule in network.deny]
+    for ceiling in loaded.settings.ceilings:
+        source = f"the policy {ceiling.path}"
+        entries += [HostRule("deny", rule, source) for rule in ceiling.values.network.deny]
+    denied = {entry.rule for entry in entries if entry.action == "deny"}
+    entries += [HostRule("deny", rule, "settings") for rule in network.deny if rule not in denied]
     added = exceptions.read(ws.paths.network_exceptions)
-    entries += exceptions.read(ws.home.network_exceptions).in_force()
-    entries += added.in_force()
+    by_command = [*exceptions.read(ws.home.network_exceptions).in_force(), *added.in_force()]
+    entries += _permitted_rules(loaded.settings, by_command)
     reachable = registries if "packages" in chosen else ()
     to_mirrors = _to_local_mirrors(loaded.settings.image.registries, reachable)
-    forwards = (*to_mirrors, *network.forward, *map(Forward.parse, added.forward.values()))
-    published = (*network.publish, *map(Publish.parse, added.publish.values()))
+    more_forwards = _permitted_ports(loaded.settings, map(Forward.parse, added.forward.values()))
+    more_published = _permitted_ports(loaded.settings, map(Publish.parse, added.publish.values()))
+    forwards = (*to_mirrors, *network.forward, *more_forwards)
+    published = (*network.publish, *more_published)
     return NetworkRules(
         Policy(
             entries,
@@ -154,6 +175,7 @@ def gather(
             open_is_read_only="open" in (*network.read_only, *loaded.untrusted_read_only),
             brokered=brokered,
             audits=_audits(package_sources),
+            ceilings=loaded.settings.ceilings,
         ),
         {forward.inside: forward for forward in forwards},
         {port.inside: port for port in published},

@@ -11,6 +11,7 @@ from msgspec import Struct
 class Reason(Enum):
     NO_RULE = auto()
     DENY_RULE = auto()
+    POLICY = auto()  # No rule allows it, and a policy file does not permit one.
     NOT_PUBLIC = auto()  # The name is allowed, but not the address that it leads to.
     READ_ONLY = auto()
     BROKERED = auto()  # The host is a provider's API, which is reached through the broker.

@@ -95,6 +95,8 @@ class Outbound:
     def _advice(self, connection: Connection, denial: Deny) -> str:
         if denial.reason is Reason.DENY_RULE:
             return "The user has denied it; `sandgate net rules` shows where"
+        if denial.reason is Reason.POLICY:
+            return "The user cannot allow it"
         if denial is connected_apps.BEYOND_COPILOT:
             return f"The user can open all of it with `sandgate allow {connection.host}`"
         if denial.reason is Reason.CONNECTED_APP:

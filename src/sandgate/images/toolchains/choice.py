@@ -105,7 +105,7 @@ def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[s
 
     It comes from the nearest file that names a version, or else from the nearest file that asks for
     the tool at all. A dev container counts as nearest, then the folder `below`, then each folder
-    above it.
+    above it, and last the repositories under `with`.
     """
     assert loaded.project
     requests = []
@@ -119,6 +119,11 @@ def _detected(loaded: LoadedSettings, below: str, problems: list[str]) -> dict[s
     for folder in _folders(loaded.project, below, problems):
         for name, request in _requests_in(folder):
             requests.append((name, structs.replace(request, file=folder.name_of(request.file))))
+    for member in map(Path, loaded.members):
+        for name, request in _requests_in(ProjectFolder(member, "", problems)):
+            requests.append(
+                (name, structs.replace(request, file=f"../{member.name}/{request.file}"))
+            )
     found: dict[str, ToolRequest] = {}
     for name, request in sorted(requests, key=lambda pair: not (pair[1].spans or pair[1].unmet)):
         found.setdefault(name, request)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from sandgate.backends.capabilities import refuse_engine_port
+from sandgate.base import audit, logs
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.process import user_name
 from sandgate.config.addresses import Forward, Publish, Rule, as_address, is_own_name
+from sandgate.config.policy import ceilings
+from sandgate.config.policy import files as policy_files
+from sandgate.config.schema import Ceiling
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy import exceptions, requests
@@ -26,6 +30,8 @@ from sandgate.sandbox.protocol.control import SandboxInfo
 from sandgate.sandbox.start.facts import start_facts
 from sandgate.workspace import lookup
 from sandgate.workspace.model import Workspace
+
+_LONGEST_REASON = 300
 
 
 class RuleChange(Struct, frozen=True):
@@ -41,13 +47,39 @@ def reload(
     context: Context, workspaces: Iterable[Workspace], key_values: Mapping[str, str] | None = None
 ) -> None:
     """Have the running sandboxes load their rules and keys again, and wait until they have."""
-    for ws in workspaces:
+    for ws in (each for each in workspaces if not each.lead):
         try:
             running = Control.of(ws)
             if running:
                 running.reload(key_values)
         except SandgateError as error:
             context.reporter.warn(f"{ws.name}: {error.cause}")
+
+
+def _require_permitted(permits: Callable[[Ceiling], object], what: str) -> None:
+    if ceiling := ceilings.forbidding(policy_files.read_all(), permits):
+        raise ceilings.refusal(ceiling, what)
+
+
+def _denies(denied: Rule, rule: Rule) -> bool:
+    """A `deny` with no port covers every port."""
+    return Rule(denied.host, denied.port or rule.port).includes(rule)
+
+
+def _audit(context: Context, ws: Workspace | None, action: str, rule: str, **more: object) -> None:
+    original, name = (ws.original, ws.name) if ws else (None, None)
+    audit.record(context.home, "rule", original, name, action=action, rule=rule, **more)
+
+
+def _audit_rule(
+    context: Context, ws: Workspace | None, rule: WrittenRule, *, removed: bool
+) -> None:
+    details = {
+        "read_only": rule.read_only,
+        "until": rule.until,
+        "why": rule.why and logs.mask(rule.why)[:_LONGEST_REASON],
+    }
+    _audit(context, ws, rule.action, rule.rule, removed=removed, **details)
 
 
 def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> WrittenRule:
@@ -62,6 +94,14 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
         )
     if change.action == "allow" and rule.port and not change.remove:
         refuse_engine_port(rule.port, start_facts(ws).engine_ports if ws else ())
+    if change.action == "allow" and not change.remove:
+        _require_permitted(
+            lambda ceiling: (
+                ceilings.permits_host(ceiling, rule, read_only=change.read_only)
+                and not any(_denies(denied, rule) for denied in ceiling.values.network.deny)
+            ),
+            str(rule),
+        )
     scope = "workspace" if ws else "global"
     until = now + change.seconds if change.seconds else None
     entry = HostRule(
@@ -74,6 +114,7 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
         raise SandgateError(
             f"there is no {scope} exception to {change.action} {rule}", "see `sandgate net rules`"
         )
+    _audit_rule(context, ws, WrittenRule.of(entry), removed=change.remove)
     affected = [ws] if ws else lookup.recorded(home)
     reload(context, affected)
     for each in [] if change.remove else affected:
@@ -96,6 +137,8 @@ def change_repository(
             "write a host alone, or run `sandgate secret add github` first",
         )
     name = f"{change.rule.host}/{repository.lower()}"
+    if change.action == "allow" and not change.remove:
+        _require_permitted(lambda ceiling: ceilings.permits_repository(ceiling, repository), name)
     until = now + change.seconds if change.seconds else None
     written = WrittenRule(change.action, name, scope, user_name(), now, change.reason, until)
     home.make(home.state)
@@ -104,6 +147,7 @@ def change_repository(
         raise SandgateError(
             f"there is no {scope} exception to {change.action} {name}", "see `sandgate net rules`"
         )
+    _audit_rule(context, ws, written, removed=change.remove)
     for each in [ws] if ws else lookup.recorded(home):
         requests.forget(each.paths, lambda request: request.repository_rule == name)
     return written
@@ -148,18 +192,23 @@ def _change_port(
 
     If the running sandbox fails to apply a new port, the change is undone.
     """
+    action = "forward" if isinstance(port, Forward) else "publish"
+    if not remove:
+        _require_permitted(lambda each: ceilings.permits_port(each, port), f"{action}ing {port}")
     file = ws.paths.network_exceptions
     before = exceptions.set_port(file, port, remove=remove)
     if remove and not before:
         raise SandgateError(f"{port} was not added by this command", "see `sandgate net rules`")
     try:
         running = Control.of(ws)
-        return running.reload() if running else None
+        info = running.reload() if running else None
     except SandgateError:
         if not remove:
             exceptions.set_port(file, before or port, remove=not before)
             reload(context, [ws])
         raise
+    _audit(context, ws, action, str(port), removed=remove)
+    return info
 
 
 def forward(context: Context, ws: Workspace, port: Forward, *, remove: bool) -> None:

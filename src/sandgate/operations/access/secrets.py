@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import structs
 
+from sandgate.base import audit
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.config.added_keys import AddedKey
 from sandgate.config.schema import Source
@@ -72,6 +73,7 @@ def add(
         record.source = structs.astuple(source)
     value = sources.read_key(key, home, settings).value
     keys.add(home, name, record if source or api or not in_settings else None)
+    audit.record(home, "key", None, None, action="add", name=name)
     # Another project's settings may give a key of this name a different source. So its sandboxes
     # get this value only if the user has given a source or typed the value.
     is_portable = key.has_source or provider.is_in_variables(key)
@@ -105,6 +107,7 @@ def revoke(context: Context, name: str) -> None:
     if not _is_named_anywhere(context, name):
         keys.add(context.home, name, None)
         raise SandgateError(f"there is no key called '{name}'", "see `sandgate secret ls`")
+    audit.record(context.home, "key", None, None, action="revoke", name=name)
 
 
 def remove(context: Context, name: str) -> None:
@@ -115,6 +118,8 @@ def remove(context: Context, name: str) -> None:
     """
     in_settings = _is_named_anywhere(context, name, settings_only=True)
     source = keys.remove(context.home, name, keep_revocation=in_settings)
+    if source:
+        audit.record(context.home, "key", None, None, action="remove", name=name)
     reload(context, lookup.recorded(context.home))
     if in_settings:
         cause = f"the settings name the key '{name}'"

@@ -8,13 +8,15 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from msgspec import Struct
 
 from sandgate.base import process
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.git.commands import HostGit, as_lines, host_environment
+from sandgate.operations.commits.named_paths import by_repository
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import locking, visits
 from sandgate.workspace.model import Workspace
@@ -46,11 +48,15 @@ class Diff(Struct, frozen=True):
     original: Original
     paths: list[str]
     parts: list[Part]  # Parts without changes are left out.
+    prefix: str = ""  # For a member, what goes before its paths.
 
     def patch(self, part: Part) -> Iterator[str]:
         options = ("-r", "-p", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+        prefixes = (f"--src-prefix=a/{self.prefix}", f"--dst-prefix=b/{self.prefix}")
         with process.scratch_file() as patch:
-            self.bridge.run("diff-tree", *options, *part.trees, "--", *self.paths, stdout=patch)
+            self.bridge.run(
+                "diff-tree", *options, *prefixes, *part.trees, "--", *self.paths, stdout=patch
+            )
             patch.seek(0)
             for row in patch:
                 yield row.decode(errors="backslashreplace").removesuffix("\n")
@@ -104,56 +110,83 @@ def trees_of(context: Context, ws: Workspace, original: Original) -> Trees:
         commit = repo.state.waiting_tip or repo.git.resolve("HEAD")
         trees = Trees(*preview.unpushed_range(repo, original), unsaved.find(repo), commit)
         for warning in status.warnings(repo, trees.unsaved):
-            context.reporter.warn(warning)
+            context.reporter.warn(ws.named(warning))
     return trees
 
 
+def _named(ws: Workspace, paths: list[str]) -> list[tuple[Workspace, list[str], str]]:
+    """Each repository that the paths are about, with its own paths and its prefix."""
+    named = by_repository(ws, paths)
+    chosen = (each for each in ws.repositories() if each.slug in named)
+    return [(each, named[each.slug], "" if each is ws else each.prefix) for each in chosen]
+
+
+def _between(git: HostGit, trees: tuple[str, str], paths: list[str], **more: Any) -> list[Part]:
+    files = preview.diffstat(git, *trees, *paths)
+    return [Part(trees=trees, files=files, **more)] if files else []
+
+
 @contextmanager
-def compare(context: Context, old: Workspace, new: Workspace, paths: list[str]) -> Iterator[Diff]:
+def compare(
+    context: Context, old: Workspace, new: Workspace, paths: list[str]
+) -> Iterator[list[Diff]]:
     """Compare two workspaces' files as they are now, committed or not."""
-    if old.original != new.original:
+    counterparts = {each.original: each for each in new.repositories()}
+    if old.original != new.original or {e.original for e in old.repositories()} != {*counterparts}:
         raise UsageError("those workspaces are of different projects", "name two of one project")
-    original = Original.of(old)
-    before, after = (trees_of(context, ws, original) for ws in (old, new))
-    is_committed = (before.head, after.head) == (before.files, after.files)
-    title = f"From '{old.name}' to '{new.name}'{'' if is_committed else ', with uncommitted files'}"
-    with bridge(old, original, new.git_dir / "objects") as git:
-        files = preview.diffstat(git, before.files, after.files, *paths)
-        part = Part(is_committed, (before.files, after.files), files, title)
-        yield Diff(git, original, paths, [part] if files else [])
+    found = []
+    with ExitStack() as bridges:
+        for first, own_paths, prefix in _named(old, paths):
+            original, second = Original.of(first), counterparts[first.original]
+            before, after = (trees_of(context, ws, original) for ws in (first, second))
+            is_committed = (before.head, after.head) == (before.files, after.files)
+            title = f"From '{old.name}' to '{new.name}'"
+            title += "" if is_committed else ", with uncommitted files"
+            git = bridges.enter_context(bridge(first, original, second.git_dir / "objects"))
+            trees = before.files, after.files
+            parts = _between(git, trees, own_paths, committed=is_committed, title=title)
+            found.append(Diff(git, original, own_paths, parts, prefix))
+        yield found
 
 
 @contextmanager
-def since(context: Context, ws: Workspace, checkpoint: str, paths: list[str]) -> Iterator[Diff]:
+def since(
+    context: Context, ws: Workspace, checkpoint: str, paths: list[str]
+) -> Iterator[list[Diff]]:
     """Compare a checkpoint with the workspace's present files, committed or not."""
-    original = Original.of(ws)
-    now = trees_of(context, ws, original).files
-    with locking.locked(ws, context.reporter) as running:
-        then, _ = rewind.files_of(AgentRepo(ws, running), checkpoint)
-    with bridge(ws, original) as git:
-        files = preview.diffstat(git, then, now, *paths)
-        part = Part(False, (then, now), files, f"Since checkpoint {checkpoint}")
-        yield Diff(git, original, paths, [part] if files else [])
+    found, title = [], f"Since checkpoint {checkpoint}"
+    with ExitStack() as bridges:
+        for each, own_paths, prefix in _named(ws, paths):
+            original = Original.of(each)
+            now = trees_of(context, each, original).files
+            name = rewind.names_in_each(ws, checkpoint).get(each.slug, rewind.AGENT)
+            with locking.locked(each, context.reporter) as running:
+                then, _ = rewind.files_of(AgentRepo(each, running), name)
+            git = bridges.enter_context(bridge(each, original))
+            parts = _between(git, (then, now), own_paths, committed=False, title=title)
+            found.append(Diff(git, original, own_paths, parts, prefix))
+        yield found
 
 
 @contextmanager
-def diff(context: Context, ws: Workspace, paths: list[str]) -> Iterator[tuple[Diff, Unsaved]]:
-    original = Original.of(ws)
-    trees = trees_of(context, ws, original)
-    with bridge(ws, original) as git:
-        # Committed and uncommitted work are shown apart. Otherwise an uncommitted edit could mask a
-        # committed change, which a push would still land.
-        parts = [
-            Part(
-                True,
-                (trees.crossed, trees.head),
-                preview.diffstat(git, trees.crossed, trees.head, *paths),
-                commits=() if paths else trees.commits,
-            ),
-            Part(
-                False,
-                (trees.head, trees.files),
-                preview.diffstat(git, trees.head, trees.files, *paths),
-            ),
-        ]
-        yield Diff(git, original, paths, [part for part in parts if part.files]), trees.unsaved
+def diff(
+    context: Context, ws: Workspace, paths: list[str]
+) -> Iterator[tuple[list[Diff], list[Unsaved]]]:
+    found, not_committed = [], []
+    with ExitStack() as bridges:
+        for each, own_paths, prefix in _named(ws, paths):
+            original = Original.of(each)
+            trees = trees_of(context, each, original)
+            git = bridges.enter_context(bridge(each, original))
+            # Committed and uncommitted work are shown apart. Otherwise an uncommitted edit could
+            # mask a committed change, which a push would still land.
+            commits = () if paths else trees.commits
+            parts = [
+                *_between(
+                    git, (trees.crossed, trees.head), own_paths, committed=True, commits=commits
+                ),
+                *_between(git, (trees.head, trees.files), own_paths, committed=False),
+            ]
+            found.append(Diff(git, original, own_paths, parts, prefix))
+            not_committed.append(trees.unsaved)
+        yield found, not_committed

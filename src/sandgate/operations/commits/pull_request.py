@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.report import Reporter
-from sandgate.base.text import printable
+from sandgate.base.text import list_briefly, printable
 from sandgate.git import objects
 from sandgate.git.objects import Commit
 from sandgate.workspace.history import TransferHistory
@@ -42,6 +43,10 @@ class Review(Struct):
     state: Literal["planned", "opened", "updated", "unchanged"] = "planned"
 
 
+def _goes_with(urls: Sequence[str]) -> str:
+    return "\nThis goes with:\n\n" + "".join(f"- {url}\n" for url in urls) if urls else ""
+
+
 class PullRequester:
     def __init__(self, ws: Workspace, original: Original, reporter: Reporter) -> None:
         self._ws = ws
@@ -54,8 +59,8 @@ class PullRequester:
         return branch in (self._github.default_branch, *_SHARED_BRANCHES)
 
     def _new_branch(self, history: TransferHistory, head: str | None) -> str:
-        ws, original, stem = self._ws, self._original, self._ws.name
-        if ws.name == DEFAULT and head:
+        ws, original, stem = self._ws, self._original, self._ws.lead_name
+        if stem == DEFAULT and head:
             settled = history.settled(original, ws.base, original.tip(ws.base))
             own = objects.commits(clone_git(ws), [head], settled.histories)
             words = re.findall(r"[a-z0-9]+", own[0].subject.lower()) if own else []
@@ -157,17 +162,44 @@ class PullRequester:
         subjects = [commit.subject for commit in self._commits(review)][:_MOST_LISTED]
         return "Commits:\n\n" + "".join(f"    {printable(text[:200])}\n" for text in subjects)
 
-    def send(self, review: Review) -> None:
+    def link(self, url: str, others: Sequence[str]) -> None:
+        try:
+            self._github.comment(url, _goes_with(others))
+        except SandgateError as error:
+            self._reporter.warn(f"{url} does not name {list_briefly(others)}: {error.cause}")
+
+    def send(self, review: Review, others: Sequence[str]) -> None:
+        """`others` are the pull requests that belong with this one."""
         try:
             self._github.upload(review.branch)
             if review.url:
                 review.state = "updated"
                 return
             review.url = self._github.open_pull_request(
-                review.branch, review.into, review.title, self._body(review)
+                review.branch, review.into, review.title, self._body(review) + _goes_with(others)
             )
             review.state = "opened"
         except SandgateError as error:
-            again = f"`agent-push{self._ws.flag} --pr` then finishes the job"
+            error.cause = self._ws.named(error.cause)
+            again = f"`agent-push{self._ws.read_lead().flag} --pr` then finishes the job"
             error.add_hint(f"the work is safe on your {review.branch}, and {again}")
             raise
+
+
+Planned = tuple[PullRequester, Review]
+
+
+def send_linked(due: Sequence[Planned], every: Sequence[Planned]) -> None:
+    """Send the pull requests that are due, and have each of `every` name the others.
+
+    A new one names the earlier ones in its description. Those get a comment, which overwrites
+    nothing that a person has written.
+    """
+    opened = []
+    for requester, review in due:
+        requester.send(review, [other.url for _, other in every if other.url])
+        opened += [review.url] if review.url and review.state == "opened" else []
+    for requester, review in every:
+        later = opened[opened.index(review.url) + 1 :] if review.url in opened else opened
+        if review.url and later:
+            requester.link(review.url, later)

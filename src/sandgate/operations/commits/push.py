@@ -1,295 +1,219 @@
-"""`push` proposes the sandbox's commits, has them reviewed, and lands them. `undo` reverses that."""
+"""`push` proposes the sandbox's commits, has them checked and reviewed, and lands them.
+
+A sandbox with several repositories has a part for each. They share one check and one question.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Protocol
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from sandgate.base.errors import SandgateError
-from sandgate.base.text import count, list_briefly, printable
-from sandgate.config.load import load
+from sandgate.base.text import count, list_briefly
 from sandgate.gateway import usage
 from sandgate.gateway.usage import Usage
 from sandgate.git import objects
-from sandgate.git.commands import HostGit
-from sandgate.git.objects import Commit
-from sandgate.git.refs import HEADS
-from sandgate.operations.commits.diff import Diff, Part
-from sandgate.operations.commits.pull_request import PullRequester, Review
+from sandgate.operations.commits import pull_request
+from sandgate.operations.commits.diff import Diff
+from sandgate.operations.commits.push_part import Options, PushPart, Rehearsal
 from sandgate.operations.context import Context
 from sandgate.sandbox.client import locking, visits
-from sandgate.sandbox.protocol import runs
-from sandgate.sandbox.start.facts import start_facts
-from sandgate.workspace.history import TransferHistory
-from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import Original, bridge
-from sandgate.workspace.past_pushes import Push
-from sandgate.workspace.review import original_tests, status, unpushed, unsaved
-from sandgate.workspace.sync.agent_repo import AgentRepo
-from sandgate.workspace.sync.obstacles import require_settled
+from sandgate.workspace.model import Workspace, naming
+from sandgate.workspace.review import original_tests
 from sandgate.workspace.sync.syncing import sync
-from sandgate.workspace.transfer import commit_all, landing, split
-from sandgate.workspace.transfer import push as pushing
-from sandgate.workspace.transfer import undo as undoing
-from sandgate.workspace.transfer.proposal import Proposal, PushRequest
-from sandgate.workspace.transfer.split import NamedPath, Split
+from sandgate.workspace.transfer import landing, push_audit, split
 
 _LANDING_ATTEMPTS = 10
 
 
-class Options(Struct, frozen=True):
-    request: PushRequest
-    paths: Sequence[NamedPath] = ()  # If there are any, only these land.
-    commit_all: bool = False
-    dry_run: bool = False
-    check: str | None = None
-    check_env: bool = False  # The check gets `env_file` and `copy`.
-    pull_request: bool = False
-    refuse_flagged: bool = False  # Refuse flagged changes, since nobody will be asked about them.
-
-
 class PushOutcome(Struct):
-    proposal: Proposal | None  # None when there is nothing to push.
-    uncommitted: list[str]
-    landed: bool = False
-    review: Review | None = None  # With --pr.
+    parts: list[PushPart]
     usage: Usage = Usage()  # All that the workspace has spent on models.
-    # The tests that the push changes. Set once --check has passed.
-    changed_tests: list[str] | None = None
-    waiting: list[str] = []  # The changed paths that a push of other paths leaves.
+    landed: bool = False
+    # The repositories in which this push has finished an earlier one that was cut short.
+    finished: list[Workspace] = []
 
+    @property
+    def proposing(self) -> list[PushPart]:
+        return [part for part in self.parts if part.proposal]
 
-class Rehearsal(Struct):
-    """Lets each of several dry runs build on the one before."""
-
-    bridges: ExitStack  # Keeps their bridges, which hold the commits that would have landed.
-    objects: list[Path] = []
-    tips: dict[str, str] = {}
+    @property
+    def flagged(self) -> int:
+        return sum(len(part.proposal.findings) for part in self.parts if part.proposal)
 
 
 class Reviewer(Protocol):
-    def preview(self, outcome: PushOutcome, original: Original) -> None:
+    def preview(self, outcome: PushOutcome) -> None:
         """Show what is about to happen.
 
         `outcome` has a proposal, or else only a pull request that an earlier push failed to send.
         """
 
-    def confirm(self, outcome: PushOutcome, diff: Diff | None) -> None:
+    def confirm(self, outcome: PushOutcome, diffs: Sequence[Diff]) -> None:
         """Raises unless the user agrees."""
 
     def conclude(self, outcome: PushOutcome) -> None:
         """Called at the end, even if the check or the landing has failed."""
 
 
-class _Pushing:
-    def __init__(
-        self, context: Context, ws: Workspace, options: Options, rehearsal: Rehearsal | None
-    ) -> None:
-        self._context = context
-        self._reporter = context.reporter
-        self._ws = ws
-        self._options = options
-        self._original = Original.of(ws)
-        self._settings = load(ws.home, ws.original).settings
-        run = runs.latest(ws.paths)
-        self._request = structs.replace(
-            options.request,
-            task=run.task if run else "",
-            registries=start_facts(ws).sources,
-            supposed_tips=rehearsal.tips if rehearsal else {},
-        )
-        self._requester: PullRequester | None = None
-        self._rehearsal = rehearsal
-        self._split: Split | None = None
+class _Pushing(Struct):
+    context: Context
+    ws: Workspace
+    options: Options
+    reviewer: Reviewer
+    outcome: PushOutcome
 
-    def _put_back_interrupted(self) -> None:
-        if self._original.half_written and not self._options.dry_run:
-            with self._original.changing(self._ws.home):
-                self._reporter.note(
-                    "an earlier push or undo was cut short; its files have been put back"
-                )
+    def _propose(self) -> None:
+        for part in self.outcome.parts:
+            with naming(part.ws):
+                part.propose()
 
-    def _sync_and_commit(self) -> tuple[str | None, list[str]]:
-        """Sync the workspace and, with --commit-all, commit its remaining changes.
-
-        Returns the commit to push, and the uncommitted paths that stay behind.
-        """
-        ws, reporter, options = self._ws, self._reporter, self._options
-        with locking.locked(ws, reporter) as running:
-            repo = sync(ws, running, thorough=True)
-            head, found = require_settled(repo, "push").commit, unsaved.find(repo)
-            message = options.request.message or "Commit the remaining changes"
-            commit = commit_all.draft(repo, found, f"{message}\n") if options.commit_all else None
-            if commit and options.dry_run:
-                taken = {change.path for change in objects.changes(repo.git, head, commit)}
-                head, found = commit, structs.replace(found, files=sorted({*found.files} - taken))
-            elif commit:
-                if kept := commit_all.put_on_branch(repo, found, commit):
-                    reporter.note(f"what was only staged is kept in the sandbox clone as {kept}")
-                repo = sync(ws, running, thorough=True)
-                head, found = require_settled(repo, "push").commit, unsaved.find(repo)
-            for warning in status.warnings(repo, found):
-                reporter.warn(warning)
-        if found.files:
-            advice = "cannot commit them" if options.commit_all else "commits them first"
-            reporter.warn(
-                f"{count(len(found.files), 'uncommitted file')} will stay in the sandbox:"
-                f" {list_briefly(found.files)}; --commit-all {advice}"
-            )
-        return head, found.files
-
-    def _divide(self, head: str) -> Split | None:
-        """Set the named paths' part of the commits apart. The sandbox's branch stays as it is."""
-        ws, original = self._ws, self._original
-        with locking.locked(ws, self._reporter):
-            history = TransferHistory.load(ws)
-            history.resolve_pending(original)
-            settled = history.settled(original, ws.base, original.base_tip(ws))
-            if (branch := self._request.branch) and (tip := original.tip(branch)):
-                settled = settled.together_with(history.settled(original, branch, tip))
-            found = split.divide(clone_git(ws), head, settled, self._options.paths)
-            if found:
-                split.refuse_if_pushed_whole(clone_git(ws), found, history.surviving(original))
-            return found
-
-    @contextmanager
-    def _bridge(self) -> Iterator[HostGit]:
-        ws, rehearsal = self._ws, self._rehearsal
-        if not rehearsal:
-            with bridge(ws, self._original) as git:
-                yield git
-            return
-        git = rehearsal.bridges.enter_context(bridge(ws, self._original, *rehearsal.objects))
-        rehearsal.objects += [ws.git_dir / "objects", git.git_dir / "objects"]
-        yield git
-
-    def _propose(self, git: HostGit, head: str | None) -> Proposal | None:
-        ws = self._ws
-        with locking.locked(ws, self._reporter) as running:
-            proposer = pushing.Proposer(ws, self._original, git, self._request, self._settings)
-            proposal = proposer.propose(head)
-            elsewhere = {} if proposal else unpushed.by_ref(AgentRepo(ws, running))
-        for name, commits in list(elsewhere.items())[:5]:
-            self._reporter.note(
-                f"{printable(name.removeprefix(HEADS))} has {count(len(commits), 'commit')} that"
-                f" the original lacks; check it out in the clone, or use --pick {commits[0].id[:7]}"
-            )
-        return proposal
-
-    def _refusal(self, proposal: Proposal) -> SandgateError | None:
-        if proposal.findings and self._options.refuse_flagged and not proposal.obstacle:
+    def _refusal(self) -> SandgateError | None:
+        options, flagged = self.options, self.outcome.flagged
+        for part in self.outcome.parts:
+            if part.proposal and (obstacle := part.proposal.obstacle):
+                obstacle.cause = part.ws.named(obstacle.cause)
+                return obstacle
+        if flagged and not (options.is_asked or options.accept_flagged or options.dry_run):
             return SandgateError(
-                f"this push has {count(len(proposal.findings), 'flagged change')}, which --yes"
-                " alone does not pass",
-                f"read them in `sandgate diff{self._ws.flag}`, then pass --yes --accept-flagged",
+                f"this push has {count(flagged, 'flagged change')}, which --yes alone does not pass",
+                f"read them in `sandgate diff{self.ws.flag}`, then pass --yes --accept-flagged",
+                code="flagged",
             )
-        return proposal.obstacle
+        return None
 
-    def _check(self, git: HostGit, proposal: Proposal, command: str) -> list[str]:
-        """Run the check, and raise unless it passes. Returns the tests that the push
-        changes.
-        """
+    def _check(self, command: str) -> None:
+        """Run the check, and raise unless it passes."""
         # Imported late, since it loads all the code that starts a sandbox.
         from sandgate.operations.commits import check
 
-        start, result = objects.tree_of(git, proposal.push.start), proposal.push.after
-        with_files = self._options.check_env
-        check.require_pass(self._context, self._ws, git, result, command, with_files=with_files)
-        return sorted(original_tests.to_put_back(git, start, result, command, ())[0])
+        results = []
+        for part in self.outcome.parts:
+            branch = part.request.branch or part.ws.base
+            tip = part.request.supposed_tips.get(branch) or part.original.tip(branch)
+            commit = part.proposal.push.after if part.proposal else tip
+            if commit:
+                results.append(check.Version(part.ws, part.git, commit))
+        with_files = self.options.check_env
+        check.require_pass(self.context, self.ws, results, command, with_files=with_files)
+        for part in self.outcome.parts:
+            part.changed_tests = []
+            if part.proposal:
+                start = objects.tree_of(part.git, part.proposal.push.start)
+                trees = start, part.proposal.push.after
+                part.changed_tests = sorted(
+                    original_tests.to_put_back(part.git, *trees, command, ())[0]
+                )
 
-    def _diff(self, git: HostGit, proposal: Proposal) -> Diff:
-        trees = objects.tree_of(git, proposal.push.start), proposal.push.after
-        commits = [found.id for found in proposal.commits]
-        return Diff(git, self._original, [], [Part(True, trees, proposal.stat, commits=commits)])
+    def _approved(self, part: PushPart) -> landing.Approved:
+        assert part.proposal
+        for_audit = push_audit.describe(part.ws, part.git, part.proposal) | {
+            "asked": self.options.is_asked,
+            "checked": part.changed_tests is not None,
+            "changed_tests": bool(part.changed_tests),
+        }
+        return landing.Approved(part.ws, part.original, part.git, part.proposal, for_audit)
 
-    def _land(
-        self, git: HostGit, head: str | None, outcome: PushOutcome, reviewer: Reviewer
-    ) -> None:
-        """Check, preview, confirm and land the proposal.
+    def _move_branches(self) -> None:
+        parts = self.outcome.proposing
+        with locking.all_locked([part.ws for part in parts], self.context.reporter) as running:
+            for part in parts:
+                if part.split:
+                    split.put_on_branch(sync(part.ws, running[part.ws.slug]), part.split)
+                    sync(part.ws, running[part.ws.slug])
+            landing.land([self._approved(part) for part in parts])
 
-        If the original's branch moves meanwhile, the same commits are proposed again on top of it.
+    def _land(self) -> None:
+        """Check, preview, confirm and land the proposals.
+
+        If an original's branch moves meanwhile, the same commits are proposed again on top of it.
         """
+        outcome, options = self.outcome, self.options
         for attempts_left in reversed(range(_LANDING_ATTEMPTS)):
-            proposal = outcome.proposal
-            if not proposal:
+            if not outcome.proposing:
                 return
-            refusal = self._refusal(proposal)
+            refusal = self._refusal()
             # The check runs before the preview, so that no output from the sandbox comes between
             # the preview and the question.
-            if self._options.check and not refusal:
-                outcome.changed_tests = self._check(git, proposal, self._options.check)
-            reviewer.preview(outcome, self._original)
+            if options.check and not refusal:
+                self._check(options.check)
+            self.reviewer.preview(outcome)
             if refusal:
                 raise refusal
-            if self._rehearsal:
-                self._rehearsal.tips[proposal.push.branch] = proposal.push.after
-            if self._options.dry_run:
+            if options.dry_run:
+                for part in outcome.parts:
+                    part.rehearse()
                 return
-            reviewer.confirm(outcome, self._diff(git, proposal))
+            self.reviewer.confirm(outcome, [part.diff() for part in outcome.proposing])
             try:
-                with locking.locked(self._ws, self._reporter) as running:
-                    if self._split:
-                        split.put_on_branch(sync(self._ws, running), self._split)
-                        sync(self._ws, running)
-                    landing.land(self._ws, self._original, git, proposal)
+                self._move_branches()
             except landing.OriginalMoved as error:
                 if not attempts_left:
                     raise
-                self._reporter.note(f"{error.cause}; this is the push as it now stands")
-                outcome.proposal = self._propose(git, head)
+                self.context.reporter.note(f"{error.cause}; this is the push as it now stands")
+                self._propose()
             else:
                 outcome.landed = True
                 return
 
-    def _land_for_review(
-        self, git: HostGit, head: str | None, outcome: PushOutcome, reviewer: Reviewer
-    ) -> None:
-        requester, review = self._requester, outcome.review
-        assert requester and review
-        if not requester.prepare(review, outcome.proposal, self._request.message):
+    def _land_for_review(self) -> None:
+        outcome, due = self.outcome, []
+        for part in outcome.parts:
+            assert part.requester and part.review
+            if part.requester.prepare(part.review, part.proposal, part.request.message):
+                due.append((part.requester, part.review))
+        if not due:
             return
-        if outcome.proposal:
-            self._land(git, head, outcome, reviewer)
+        if outcome.proposing:
+            self._land()
         else:
-            reviewer.preview(outcome, self._original)
-            if not self._options.dry_run:
-                reviewer.confirm(outcome, None)
-        if not self._options.dry_run:
-            requester.send(review)
+            self.reviewer.preview(outcome)
+            if not self.options.dry_run:
+                self.reviewer.confirm(outcome, [])
+        if not self.options.dry_run:
+            every = [
+                (part.requester, part.review)
+                for part in outcome.parts
+                if part.requester and part.review
+            ]
+            pull_request.send_linked(due, every)
 
-    def run(self, reviewer: Reviewer) -> PushOutcome:
-        ws, review = self._ws, None
-        if self._options.pull_request:
-            self._requester = PullRequester(ws, self._original, self._reporter)
-        self._put_back_interrupted()
-        head, uncommitted = self._sync_and_commit()
-        if self._requester:
-            review = self._requester.choose_branches(self._request, head)
-            self._request = structs.replace(self._request, branch=review.branch, for_review=True)
-        self._split = self._divide(head) if head and self._options.paths else None
-        if self._split:
-            head = self._split.chosen
-            self._request = structs.replace(
-                self._request, is_of_paths=True, landed_before=self._split.landed_before
-            )
-        with self._bridge() as git:
-            outcome = PushOutcome(
-                self._propose(git, head),
-                uncommitted,
-                review=review,
-                usage=usage.of_workspace(ws.paths),
-                waiting=self._split.left if self._split else [],
-            )
+    def run(self) -> None:
+        with ExitStack() as bridges:
+            for part in self.outcome.parts:
+                with naming(part.ws):
+                    part.prepare(bridges)
+            self._propose()
             try:
-                (self._land_for_review if review else self._land)(git, head, outcome, reviewer)
+                (self._land_for_review if self.options.pull_request else self._land)()
             finally:
-                reviewer.conclude(outcome)
-        return outcome
+                self.reviewer.conclude(self.outcome)
+
+
+def _finish_interrupted(context: Context, ws: Workspace, *, dry_run: bool) -> list[Workspace]:
+    if not ws.sandbox.landing_journal.exists():
+        return []
+    if dry_run:
+        context.reporter.note("an earlier push was cut short, and the next real one finishes it")
+        return []
+    repositories = ws.read_lead().repositories()
+    with locking.all_locked(repositories, context.reporter):
+        finished = landing.finish_interrupted(repositories)
+    if finished:
+        names = list_briefly([each.original.name for each in finished])
+        context.reporter.tell(
+            f"An earlier push was cut short. Its rest has now landed, in {names}."
+        )
+    return finished
+
+
+def _repositories_to_push(ws: Workspace, options: Options) -> list[Workspace]:
+    if options.request.picks:  # Those are commits of this repository.
+        return [ws]
+    return [each for each in ws.repositories() if not options.paths or each.slug in options.paths]
 
 
 def push(
@@ -299,23 +223,12 @@ def push(
     reviewer: Reviewer,
     rehearsal: Rehearsal | None = None,
 ) -> PushOutcome:
-    visits.fetch_unsynced(ws, context.reporter)
-    return _Pushing(context, ws, options, rehearsal).run(reviewer)
-
-
-class Undone(Struct):
-    branch: str
-    head: str | None
-    kept: str  # The ref in the original that holds the undone commits.
-
-
-def undo(context: Context, ws: Workspace, confirm: Callable[[Push, list[Commit]], None]) -> Undone:
-    """Undo the last push. `confirm` is shown its commits, and may raise to keep them."""
-    original = Original.of(ws)
-    with locking.locked(ws, context.reporter), original.changing(ws.home):
-        push = undoing.last_push(ws, original)
-    git = TransferHistory.load(ws).with_archive(original)
-    confirm(push, objects.commits(git, [push.after], [push.start] if push.start else []))
-    with locking.locked(ws, context.reporter):
-        kept = undoing.undo(ws, original, push)
-    return Undone(push.branch, push.before, kept)
+    finished = _finish_interrupted(context, ws, dry_run=options.dry_run)
+    parts = []
+    for each in _repositories_to_push(ws, options):
+        with naming(each):
+            visits.fetch_unsynced(each, context.reporter)
+            parts.append(PushPart(each, options, context.reporter, rehearsal))
+    outcome = PushOutcome(parts, usage.of_workspace(ws.sandbox), finished=finished)
+    _Pushing(context, ws, options, reviewer, outcome).run()
+    return outcome

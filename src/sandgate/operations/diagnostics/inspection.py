@@ -18,6 +18,7 @@ from sandgate.base.units import show_dollars, show_duration, show_size
 from sandgate.config import env_files
 from sandgate.config.addresses import BROKER_PORT
 from sandgate.config.load import LoadedSettings
+from sandgate.config.policy import showing
 from sandgate.gateway.credentials import keys, sources
 from sandgate.operations.access import reach
 from sandgate.operations.context import Context
@@ -93,6 +94,14 @@ def of_session(session: Session, loaded: LoadedSettings) -> Json:
             for name, server in loaded.settings.mcp.items()
             if server.is_on_host
         },
+        "policy": [
+            {
+                "path": ceiling.path,
+                "ceilings": {r["key"]: r["value"] for r in showing.rows(ceiling)},
+            }
+            for ceiling in loaded.settings.ceilings
+        ],
+        "with": [{"original": each.original, "inside": each.inside} for each in ws.read_members()],
         "copy": loaded.settings.copy,
         "containers": _inner_engine(session, backend, loaded),
         "network": reach.describe(ws, loaded),

@@ -101,7 +101,7 @@ def accept(context: Context, proposal: Proposal) -> None:
             file.write(content)
         written = load.project_file(proposal.original)
         if written and written.content == content:
-            load.approve(context.home, proposal.original, written)
+            approvals.trust_settings(context, proposal.original, written)
     if proposal.devcontainer:
         approvals.trust_devcontainer(context, proposal.original, proposal.devcontainer)
 

@@ -154,7 +154,8 @@ def _refuse_if_changed(context: Context, entry: RaceEntry) -> None:
         if running:
             raise SandgateError("its sandbox is running")
     work = judging.work_of(context, ws)
-    if not verdict or verdict.stamp != work.stamp or not work.is_whole:
+    is_whole = all(each.is_whole for each in work)
+    if not verdict or verdict.stamp != judging.stamp_of(work) or not is_whole:
         raise SandgateError("it has work that the race did not judge")
 
 

@@ -29,6 +29,7 @@ from sandgate.images.project import blueprint_for
 from sandgate.operations import scratch
 from sandgate.operations.context import Context
 from sandgate.operations.running.commands import Finished, run_to_end
+from sandgate.operations.running.model_choice import require_permitted
 from sandgate.operations.workspaces.locate import find_or_make
 from sandgate.sandbox import files
 from sandgate.sandbox.client import entry, locking
@@ -90,6 +91,7 @@ def _clean_sandbox(
         context.optional_workspace(workspace),
         Original(context.project or context.folder),
     )
+    require_permitted(context.home, loaded.settings, keys.LOGIN, "")
     # If the settings define the agent, its login command may be a file in the project.
     tip = original.git.resolve("HEAD") if agent.name in loaded.settings.agents else None
     minimal = scratch.settings_for_check(loaded).settings
@@ -100,7 +102,7 @@ def _clean_sandbox(
         services={},
         start_in="root",
         containers=Containers(),
-        provider=None,
+        provider=keys.LOGIN if minimal.provider == keys.LOGIN else None,
     )
     backend = _backend(context, workspace, loaded)
     with (

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 from msgspec import Struct, structs
 
 from sandgate.agents import models, registry
 from sandgate.agents.base import Agent, Model
-from sandgate.base.errors import SandgateError, UsageError
+from sandgate.base.errors import PolicyRefusal, SandgateError, UsageError
+from sandgate.base.paths import abbreviated
 from sandgate.base.text import variable_name
 from sandgate.config.added_keys import AddedKey
 from sandgate.config.load import LoadedSettings
@@ -73,10 +75,11 @@ def continuing(ws: Workspace, loaded: LoadedSettings, agent: Agent, run: AgentRu
 def _choose_last(
     context: Context, agent: str | None, workspace: str | None, provider: str, model: str
 ) -> ChosenAgent:
-    loaded, ws = context.settings(), context.find(workspace)
+    ws = context.find(workspace)
     run = runs.resumable(ws.paths) if ws else None
     if not ws or not run:
         raise SandgateError("no agent has run in this workspace", "leave --continue out")
+    loaded = context.settings_for(ws)
     found = registry.get(loaded.settings, agent or run.agent)
     require_resumable(found)
     if found.name != run.agent or provider not in ("", run.provider, run.model_key):
@@ -98,13 +101,18 @@ def choose(
     """Choose the agent and its workspace. If the workspace has to be made, `branch` is its base."""
     if resume:
         return _choose_last(context, agent, workspace, provider, model)
-    loaded = context.settings()
+    ws = context.find(workspace)
+    loaded = context.settings_for(ws) if ws else context.settings()
     found = registry.get(loaded.settings, agent)
     if provider:  # A slip of the pen must not cost a new workspace.
+        model_choice.require_permitted(context.home, loaded.settings, provider, model)
         models.require_provider_fits(found, keys.all_keys(context.home, loaded.settings), provider)
-    return ChosenAgent(
-        find_or_make(context, workspace, branch), loaded, found, None, provider, model
-    )
+    if ws and {*loaded.members} - {str(each.original) for each in ws.read_members()}:
+        from sandgate.operations.workspaces.init import with_members  # It is slow to load.
+
+        ws = with_members(context, ws)
+    ws = ws or find_or_make(context, workspace, branch)
+    return ChosenAgent(ws, loaded, found, None, provider, model)
 
 
 def exported_key(choice: ChosenAgent) -> ExportedKey | None:
@@ -117,6 +125,10 @@ def exported_key(choice: ChosenAgent) -> ExportedKey | None:
     if keys.all_keys(choice.ws.home, settings).keys() & set(wanted):
         return None
     for name in wanted:
+        try:
+            keys.require_permitted(choice.ws.home, settings, name)
+        except PolicyRefusal:
+            continue
         variable, provider = variable_name(name, "API_KEY"), keys.BUILT_IN.get(name)
         # Many people export OpenRouter's key for other programs, so it is offered only if named.
         is_likely = name != "openrouter" or settings.provider
@@ -129,7 +141,19 @@ def add_exported_key(context: Context, key: ExportedKey) -> None:
     keys.add(context.home, key.name, AddedKey((key.variable, (), None), may_be_built_in=True))
 
 
+def _require_members_provider(choice: ChosenAgent) -> None:
+    """A member's code must not go to another provider than its settings name, unless by a flag."""
+    users = choice.loaded.own.get(("provider",))
+    for folder, member in () if choice.provider else choice.loaded.members.items():
+        if member.provider not in (None, choice.settings.provider, users.value if users else None):
+            raise UsageError(
+                f"{abbreviated(Path(folder))} is set to use the provider '{member.provider}'",
+                f"pass --provider, or set `provider: {member.provider}` in this project too",
+            )
+
+
 def settle_model(context: Context, choice: ChosenAgent) -> Model:
     """Raises if the agent cannot work with its provider and model."""
     settings = choice.loaded.settings
+    _require_members_provider(choice)
     return model_choice.settle(context.home, settings, choice.agent, choice.provider, choice.model)

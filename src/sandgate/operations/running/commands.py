@@ -97,14 +97,18 @@ def enter_for(context: Context, ws: Workspace, call: Invocation) -> Iterator[Ses
         yield session
 
 
+def _repository(context: Context, name: str | None) -> Workspace:
+    return context.find_repository(name) or find_or_make(context, name)
+
+
 def execute(context: Context, name: str | None, call: Invocation) -> Finished:
-    with enter_for(context, find_or_make(context, name), call) as session:
+    with enter_for(context, _repository(context, name), call) as session:
         return run_to_end(session, call.argv, call.variables)
 
 
 def shell(context: Context, name: str | None, here: bool | None) -> Finished:
     call = Invocation(_SHELL, here=here, purpose=Purpose.SHELL)
-    with enter_for(context, find_or_make(context, name), call) as session:
+    with enter_for(context, _repository(context, name), call) as session:
         return run_to_end(session, call.argv)
 
 
@@ -125,7 +129,7 @@ def up(context: Context, name: str | None, agent: str | None, here: bool | None)
 
 def stop(context: Context, name: str | None, *, every: bool) -> list[str]:
     """Stop one workspace's sandbox, or every one. Returns the names of those that were running."""
-    chosen = lookup.every(context.home) if every else [context.workspace(name)]
+    chosen = lookup.with_sandboxes(context.home) if every else [context.workspace(name)]
     for slug, problem in lookup.unreadable(context.home).items() if every else ():
         if locks.is_held(context.home.workspace(slug).supervisor_lock):
             context.reporter.warn(f"{slug} still runs, since {problem}; stop it from its project")

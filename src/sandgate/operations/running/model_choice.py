@@ -8,6 +8,7 @@ from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.paths import Home
 from sandgate.base.text import list_briefly
 from sandgate.config import schema
+from sandgate.config.policy import ceilings
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys, sources
 from sandgate.gateway.credentials.key import Key
@@ -27,8 +28,18 @@ def _only_model_of(key: Key, home: Home, settings: Settings) -> str:
     raise UsageError(f"the server of '{key.name}' needs a model{choices}", "pass --model NAME")
 
 
+def require_permitted(home: Home, settings: Settings, provider: str, model: str) -> None:
+    flags = {"--provider": provider, "--model": model}
+    what = " ".join(f"{flag} {value}" for flag, value in flags.items() if value)
+    ceilings.require(settings, lambda each: ceilings.permits_choice(each, provider, model), what)
+    chosen = provider or settings.provider
+    if chosen and chosen != keys.LOGIN:
+        keys.require_permitted(home, settings, chosen)
+
+
 def settle(home: Home, settings: Settings, agent: Agent, provider: str, name: str) -> Model:
     """The agent's key and model under those two flags. Raises if they cannot work."""
+    require_permitted(home, settings, provider, name)
     if name and not agent.takes_model:
         raise UsageError(
             f"Sandgate does not know how {agent.name} is told a model",

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
-from sandgate.base.text import plain_output
+from sandgate.base import logs
+from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError, TimedOut
+from sandgate.base.text import list_briefly, plain_output
 from sandgate.git import objects
 from sandgate.git.objects import Commit
 from sandgate.operations.context import Context
@@ -30,6 +32,7 @@ _RECENT_BYTES = 1 << 15  # How much of a log's end counts as recent.
 class WorkLeft(Struct):
     """The commits and uncommitted files that a run has left, with any warnings about them."""
 
+    ws: Workspace
     commits: list[Commit] = []
     uncommitted: list[str] = []
     warnings: list[str] = []
@@ -92,12 +95,20 @@ def running(context: Context) -> list[Workspace]:
     return found
 
 
-def wait_for_any(workspaces: Sequence[Workspace]) -> Workspace:
-    """Wait until a workspace's run has ended, and return it. If several have, return the first."""
+def wait_for_any(workspaces: Sequence[Workspace], deadline: float = math.inf) -> Workspace:
+    """Wait until a workspace's run has ended, and return it. If several have, return the first.
+
+    `deadline` is a value of `time.monotonic`.
+    """
     while True:
         for ws in workspaces:
             if not is_live(ws):
                 return ws
+        if time.monotonic() > deadline:
+            raise TimedOut(
+                f"the agent in {list_briefly([ws.name for ws in workspaces])} is still running",
+                f"wait again, or end it with `sandgate stop{workspaces[0].flag}`",
+            )
         time.sleep(0.1)
 
 
@@ -108,7 +119,7 @@ def steps(ws: Workspace, *, follow: bool) -> Iterator[Step]:
 
 
 def output(ws: Workspace, *, follow: bool, start: int = 0) -> Iterator[bytes]:
-    """What the latest detached agent has printed. It comes from the sandbox, so is untrusted."""
+    """What the latest agent has printed. It comes from the sandbox, so is untrusted."""
     while_live = iter(lambda: is_live(ws), False)
     for chunk in runs.detached_output(ws.paths).chunks(while_live if follow else None):
         yield chunk[start:]
@@ -124,19 +135,13 @@ def recent_steps(ws: Workspace) -> list[Step]:
 
 
 def recent_output(ws: Workspace) -> str:
-    """The end of a detached agent's output, or its screen, as plain text.
-
-    Empty for a run that was started on the user's terminal, whose output is not stored.
-    """
-    run = runs.latest(ws.paths)
-    if not run or not run.detached:
-        return ""
+    """The end of the latest agent's output, or its screen, as plain text."""
     kept = runs.detached_output(ws.paths).tail(_RECENT_BYTES).decode(errors="replace")
     return plain_output(screen(ws) or kept)
 
 
 def screen(ws: Workspace) -> str | None:
-    """The text on a detached agent's screen, if it has one now."""
+    """The text on the agent's screen, if it has one now."""
     run = live(ws)
     running = Control.of(ws) if run and run.interactive and not run.is_starting else None
     return running.screen_text() if running else None
@@ -149,6 +154,11 @@ def on_terminal(
 
     Returns the finished run, or None if the user has left the agent running.
     """
+
+    def keep(output: bytes) -> None:
+        with logs.ignoring(OSError):  # A full disk must not stop the agent.
+            runs.detached_output(session.ws.paths).append(output)
+
     code = terminal.run(
         session,
         argv,
@@ -157,6 +167,7 @@ def on_terminal(
         lasting=run.interactive,
         output=terminal.Output.TEXT,
         image_paste=session.info.image_paste,
+        copy_output=None if run.interactive else keep,
     )
     outcome = session.leave(code)
     if session.goes_on:
@@ -188,14 +199,23 @@ def attach(context: Context, ws: Workspace) -> AgentRun | None:
     return wait(ws)
 
 
-def work_of(context: Context, ws: Workspace, run: AgentRun) -> WorkLeft:
+def _work_in(context: Context, ws: Workspace, start: str | None) -> WorkLeft:
     try:
         with locking.locked(ws, context.reporter) as running:
             repo = sync(ws, running, thorough=True)
             head = repo.state.waiting_tip or repo.git.resolve("HEAD")
-            before = [*([run.head] if run.head else []), *TransferHistory.load(ws).seen]
+            before = [*([start] if start else []), *TransferHistory.load(ws).seen]
             commits = objects.commits(repo.git, [head], before) if head else []
             found = unsaved.find(repo)
-            return WorkLeft(commits, found.files, status.warnings(repo, found))
+            return WorkLeft(ws, commits, found.files, status.warnings(repo, found))
     except SandgateError as error:
-        return WorkLeft(warnings=[error.summary])
+        return WorkLeft(ws, warnings=[error.summary])
+
+
+def work_of(context: Context, ws: Workspace, run: AgentRun) -> list[WorkLeft]:
+    """The work in each of the sandbox's repositories."""
+    members = ws.reread().read_members() if run.member_heads else []
+    return [
+        _work_in(context, ws, run.head),
+        *(_work_in(context, each, run.member_heads.get(each.slug)) for each in members),
+    ]

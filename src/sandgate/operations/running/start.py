@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from sandgate.agents.base import Agent, Model
 from sandgate.base import system
-from sandgate.base.errors import SandgateError
+from sandgate.base.errors import PolicyRefusal, SandgateError
 from sandgate.base.paths import project_settings
 from sandgate.base.text import first_line, printable
 from sandgate.config.addresses import Forward
@@ -34,6 +34,7 @@ from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
+from sandgate.workspace.settings import settings_for
 from sandgate.workspace.sync.syncing import sync
 from sandgate.workspace.transfer import pull, uncommitted
 
@@ -53,8 +54,10 @@ class Task(Struct, frozen=True, kw_only=True):
     detach: bool = False
     here: bool | None = None
     stdout: int = 1  # The descriptor that gets the agent's output.
-    changes: uncommitted.Changes | None = None  # The user's uncommitted changes, to bring along.
+    # The user's uncommitted changes to bring along, by the slug of their repository's workspace.
+    changes: dict[str, uncommitted.Changes] = {}
     until: Until | None = None
+    timeout: int | None = None
     turn: Turn | None = None
     in_editor: bool = False  # The agent is to speak the Agent Client Protocol.
 
@@ -80,6 +83,7 @@ class StartSummary(Struct, frozen=True, kw_only=True):
     # The original's uncommitted files: those that the agent gets, and those that it does not.
     brought: list[str]
     left_behind: list[str]
+    members: list[Workspace]
     tools: list[str]
     missing_tools: list[str]
     folder: str  # Where the agent starts, relative to the project's root.
@@ -96,21 +100,28 @@ def ask_about_hidden(context: Context, ws: Workspace) -> None:
     if any(map(answers.get, paths)) and ws.paths.untouched.exists():
         from sandgate.operations.workspaces.recreate import recreate  # It is slow to load.
 
-        recreate(context, ws, discard_work=False)
+        recreate(context, ws.read_lead(), discard_work=False)
 
 
-def take_uncommitted(context: Context, choice: ChosenAgent) -> uncommitted.Changes | None:
-    return uncommitted.take(choice.ws, choice.loaded.settings.hide, context.reporter)
+def take_uncommitted(context: Context, choice: ChosenAgent) -> dict[str, uncommitted.Changes]:
+    taken = {
+        each.slug: uncommitted.take(each, settings_for(each).settings.hide, context.reporter)
+        for each in choice.ws.repositories()
+    }
+    return {slug: changes for slug, changes in taken.items() if changes}
 
 
-def _surroundings(
-    session: Session, choice: ChosenAgent, model: Model, brought: list[str]
-) -> StartSummary:
+def _surroundings(session: Session, choice: ChosenAgent, model: Model, task: Task) -> StartSummary:
     loaded = choice.loaded
     network = rules.gather(session.ws, loaded, (), ())
     allowing = [entry for entry in network.policy.entries if entry.action == "allow"]
     named = keys.for_sandbox(session.ws, choice.settings)
-    uncommitted = set(Original.of(session.ws).uncommitted())
+    brought, left_behind = list[str](), list[str]()
+    for each in session.ws.repositories():
+        edits = task.changes[each.slug].edits if each.slug in task.changes else []
+        left = {*Original.of(each).uncommitted()} - {*edits, project_settings(each.original).name}
+        brought += (each.prefix + path for path in edits)
+        left_behind += (each.prefix + path for path in sorted(left))
     return StartSummary(
         settings=loaded.settings,
         allowed=[
@@ -123,7 +134,8 @@ def _surroundings(
         forwards=list(network.forwards.values()),
         published=session.info.published,
         brought=brought,
-        left_behind=sorted(uncommitted - {*brought, project_settings(session.ws.original).name}),
+        left_behind=left_behind,
+        members=session.ws.read_members(),
         tools=session.info.tools,
         missing_tools=session.info.missing_tools,
         folder=session.folder,
@@ -141,13 +153,19 @@ def place_of(context: Context, choice: ChosenAgent, task: Task) -> Place:
 
 
 def _prepare_sandbox(context: Context, session: Session, task: Task) -> None:
-    if not session.info.commands:
-        pull.catch_up(session.ws, locking.locked(session.ws), context.reporter)
-    if task.changes:
-        with locking.locked(session.ws, context.reporter) as running:
-            if not running:
-                raise frames.sandbox_ended()
-            uncommitted.give(sync(session.ws, running), task.changes)
+    if session.info.unmet and session.info.policies:
+        raise PolicyRefusal(
+            session.info.unmet[0],
+            f"under the policy {session.info.policies[0]}, no agent starts before that",
+        )
+    for each in session.ws.repositories():
+        if not session.info.commands:
+            pull.catch_up(each, locking.locked(each), context.reporter)
+        if each.slug in task.changes:
+            with locking.locked(each, context.reporter) as running:
+                if not running:
+                    raise frames.sandbox_ended()
+                uncommitted.give(sync(each, running), task.changes[each.slug])
     commands.check_folder(context, session)
     if not session.folder:
         commands.check_tools(context, session)
@@ -172,6 +190,12 @@ def _require_counted_spending(
     context: Context, choice: ChosenAgent, task: Task, model: Model
 ) -> None:
     problem = _why_spending_is_uncounted(context, choice.loaded.settings, choice.agent, model)
+    for ceiling in choice.loaded.settings.ceilings if problem else ():
+        if ceiling.values.limits.spend or ceiling.values.limits.tokens:
+            raise PolicyRefusal(
+                f"the policy {ceiling.path} limits spending, but {problem}",
+                "name a key with `sandgate secret add`",
+            )
     if problem and task.is_unattended:
         raise SandgateError(problem, "name a key with `sandgate secret add`, or remove the limit")
     if problem:
@@ -280,10 +304,11 @@ def begun(
             )
         _mention_containers(context, choice, model, session.folder)
         _warn_if_unable_to_notify(context, choice.loaded.settings)
-        announce(_surroundings(session, choice, model, task.changes.edits if task.changes else []))
+        announce(_surroundings(session, choice, model, task))
         request = BeginRun(
             agent=agent.name,
             head=clone_git(session.ws).resolve("HEAD"),
+            member_heads={m.slug: clone_git(m).resolve("HEAD") for m in session.ws.read_members()},
             interactive=interactive,
             in_editor=task.in_editor,
             detached_argv=argv if task.detach else None,
@@ -299,6 +324,7 @@ def begun(
             is_new_conversation=not resumes,
             prompt_id=task.turn.prompt_id if task.turn else "",
             follows_on=bool(task.turn and task.turn.follows_on),
+            timeout=task.timeout,
         )
         session.ask(request)
         if news:

@@ -168,7 +168,17 @@ class Turns:
 
         ws, reporter, used = self._ws, self._context.reporter, until.rounds_used
         reporter.tell(f"Checking the work in a fresh sandbox: {until.check}")
-        found = checking.check(self._context, ws, until, lambda: bool(self._sandbox_ending()))
+
+        def is_called_off() -> bool:
+            return bool(self._sandbox_ending()) or run.seconds_left <= 0
+
+        try:
+            found = checking.check(self._context, ws, until, is_called_off)
+        except SandgateError:
+            if run.seconds_left > 0:
+                raise
+            self.give_up(run.timed_out)
+            return
         if found.passed or used >= until.rounds:
             self._conclude(until, found, run.agent)
             return
@@ -193,7 +203,7 @@ class Turns:
         if prompt and run.prompt_id == prompt.id and not run.ended:
             cause = f"{run.agent} exited with {run.exit_code} before it had taken its prompt"
             return Ending(cause, f"see `sandgate logs{self._ws.flag}`", run.exit_code or 1)
-        return run.ended
+        return run.ended or (run.timed_out if run.seconds_left <= 0 else None)
 
     def _release_if_done(self) -> bool:
         if agenda.read(self._paths).has_more:

@@ -9,13 +9,12 @@ from msgspec import structs
 from sandgate.base.text import list_briefly
 from sandgate.git import objects
 from sandgate.operations.commits import judging
-from sandgate.operations.commits.judging import Judge, Judgement
+from sandgate.operations.commits.judging import Judge, JudgedWork, Judgement
 from sandgate.operations.context import Context
-from sandgate.sandbox.client import locking, visits
+from sandgate.sandbox.client import locking
 from sandgate.sandbox.protocol.agenda import Until
 from sandgate.workspace.integrity import clone_git
 from sandgate.workspace.model import Workspace
-from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import marks, original_tests
 from sandgate.workspace.sync.syncing import sync
 
@@ -24,28 +23,33 @@ _MOST_OUTPUT = 12_000  # The characters of a failed check's output that the agen
 
 def mark_start(context: Context, ws: Workspace) -> None:
     """Remember the files as they are now. The tests among them count as the original ones."""
-    with locking.locked(ws, context.reporter) as running:
-        repo = sync(ws, running)
-        given = judging.given_tree(repo, repo.git.resolve("HEAD"))
-        marks.set_mark(repo.git, marks.BEFORE_THE_TASK, repo.files(), given)
+    for each in ws.reread().repositories():
+        with locking.locked(each, context.reporter) as running:
+            repo = sync(each, running)
+            given = judging.given_tree(repo, repo.git.resolve("HEAD"))
+            marks.set_mark(repo.git, marks.BEFORE_THE_TASK, repo.files(), given)
+
+
+def _since_the_task(context: Context, work: JudgedWork) -> JudgedWork:
+    with locking.locked(work.ws, context.reporter):
+        start = marks.files_at(clone_git(work.ws), marks.BEFORE_THE_TASK, work.start)
+    return structs.replace(work, start=start or work.start)
 
 
 def check(
     context: Context, ws: Workspace, until: Until, is_called_off: Callable[[], bool]
 ) -> Judgement:
-    visits.fetch_unsynced(ws, context.reporter)
-    work = judging.work_of(context, ws)
-    with locking.locked(ws, context.reporter):
-        start = marks.files_at(clone_git(ws), marks.BEFORE_THE_TASK, work.start) or work.start
-    work = structs.replace(work, start=start)
-    with bridge(ws, Original.of(ws)) as git:
+    found = [_since_the_task(context, each) for each in judging.work_of(context, ws)]
+    with judging.bridged(found) as work:
         # The task may be to write the first tests, or the very file that the check runs.
-        added = [each.path for each in objects.changes(git, start, work.files) if not each.old]
-        needs_new_tests = any(path in until.check for path in added) or not any(
-            original_tests.among(objects.listing(git, start), until.tests)
+        changes = (c for git, each in work for c in objects.changes(git, each.start, each.files))
+        has_added_check = any(change.path in until.check for change in changes if not change.old)
+        had_tests = any(
+            any(original_tests.among(objects.listing(git, each.start), until.tests))
+            for git, each in work
         )
         judge = Judge(context, ws, until.check, until.timeout, is_called_off)
-        return judge.judge(git, work, until.tests, needs_new_tests=needs_new_tests)
+        return judge.judge(work, until.tests, needs_new_tests=has_added_check or not had_tests)
 
 
 def failure_prompt(ws: Workspace, until: Until, found: Judgement, *, repeats_task: bool) -> str:

@@ -18,13 +18,14 @@ def hand_over(context: Context, ws: Workspace, conflict: Conflict) -> Told:
     """Ask the agent to resolve the conflict that a pull has just met."""
     ws = ws.reread()  # The pull may have changed its base.
     where = f" in {list_briefly(conflict.paths, _MOST_NAMED)}" if conflict.paths else ""
+    branch = f"In {ws.prefix}, the branch" if ws.lead else "The branch"
     text = (
-        f"The branch {ws.base} has moved on, and your commits conflict with it{where}. Commit any"
+        f"{branch} {ws.base} has moved on, and your commits conflict with it{where}. Commit any"
         f" work in progress, run `{command_to_resolve(ws, conflict)}`, and resolve the conflicts so"
         " that the changes of both sides do what they were meant to. Then commit the result."
     )
     try:
-        return tell.tell(context, ws, text)
+        return tell.tell(context, ws.read_lead(), text)
     except SandgateError as error:
         error.cause = f"{conflict.cause}, and the agent cannot be told: {error.cause}"
         raise

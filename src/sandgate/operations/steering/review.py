@@ -17,7 +17,7 @@ from sandgate.base.paths import abbreviated
 from sandgate.base.text import list_briefly, printable
 from sandgate.git.commands import HostGit, host_environment
 from sandgate.operations.commits.diff import Diff, Part, Trees, trees_of
-from sandgate.operations.commits.named_paths import named_path
+from sandgate.operations.commits.named_paths import named_paths
 from sandgate.operations.context import Context
 from sandgate.operations.steering import comments, tell
 from sandgate.operations.steering.comments import Comment, Edit
@@ -56,6 +56,7 @@ class Review(Struct, frozen=True):
     comments: list[Comment]
     told: Told | None = None  # None if nothing was sent.
     has_work: bool = True
+    commented: list[Workspace] = []  # The repositories that the comments are about.
 
 
 def _editor(context: Context, original: Original) -> str:
@@ -69,8 +70,10 @@ def _editor(context: Context, original: Original) -> str:
     return editor
 
 
-def _lines_of(found: Diff, head: str, head_tree: str) -> Iterator[str]:
+def _lines_of(found: Diff, head: str, head_tree: str, project: str) -> Iterator[str]:
     yield from _HEADER.split("\n")
+    if project:
+        yield f"# This is the work in {printable(project)}."
     for part in found.parts:
         uncommitted = "" if part.trees[1] == head_tree else " with uncommitted files"
         yield comments.PART.format(title=part.title, commit=head[:10] + uncommitted)
@@ -120,7 +123,7 @@ def _write_diff(context: Context, ws: Workspace, paths: list[str]) -> _AsShown |
         found = Diff(
             git.using(GIT_CONFIG_PARAMETERS="'core.quotePath=false'"), original, paths, parts
         )
-        lines = list(_lines_of(found, trees.commit or "0", trees.head))
+        lines = list(_lines_of(found, trees.commit or "0", trees.head, ws.prefix))
     shown = _AsShown(lines, None if paths else (trees.files, trees.crossed))
     ws.paths.review.unlink(missing_ok=True)
     storage.write(ws.paths.review_as_shown, shown)
@@ -208,45 +211,68 @@ def comments_kept(ws: Workspace) -> str:
     return f"your comments are kept, and `sandgate review{ws.flag}` opens them again"
 
 
+def _comment_on(ws: Workspace, shown: _AsShown, editor: str) -> list[Comment]:
+    code, found = _run_editor(ws, editor), _read_comments(ws, shown)
+    if code:
+        if found:
+            ws.paths.review.replace(ws.paths.last_review)
+        raise SandgateError(
+            f"the editor exited with {code}, so nothing was sent",
+            f"what you wrote is in {abbreviated(ws.paths.last_review)}" if found else "",
+        )
+    return [_with_prefix(ws, comment) for comment in found]
+
+
+def _with_prefix(ws: Workspace, comment: Comment) -> Comment:
+    spot = structs.replace(comment.spot, path=ws.prefix + comment.spot.path)
+    return structs.replace(comment, spot=spot)
+
+
+def _mark_as_reviewed(context: Context, ws: Workspace, shown: _AsShown) -> None:
+    if shown.files_and_base:
+        # A review that was put aside for long may be of files that git no longer has.
+        with locking.locked(ws, context.reporter), logs.ignoring(SandgateError):
+            marks.set_mark(clone_git(ws), marks.AT_LAST_REVIEW, *shown.files_and_base)
+
+
 def review(context: Context, ws: Workspace, paths: list[str]) -> Review:
-    """Returns once any comments are on their way to the agent."""
-    editor = _editor(context, Original.of(ws))
-    meant = [each or "." for path in paths for each in named_path(context, ws, path).meanings]
+    """Returns once any comments are on their way to the agent.
+
+    The editor opens once for each repository that has work, and one prompt takes all the comments.
+    """
+    editor, named = _editor(context, Original.of(ws)), named_paths(context, ws, paths)
+    chosen = [each for each in ws.repositories() if not paths or each.slug in named]
     with _only_reviewer(ws):
-        shown = _unsent_or_new(context, ws, meant)
-        if paths and not shown:
+        reviewed: list[tuple[Workspace, _AsShown]] = []
+        commented, found = list[Workspace](), list[Comment]()
+        for each in chosen:
+            meant = [one or "." for path in named.get(each.slug, ()) for one in path.meanings]
+            if shown := _unsent_or_new(context, each, meant):
+                reviewed.append((each, shown))
+                if own := _comment_on(each, shown, editor):
+                    found += own
+                    commented.append(each)
+        if paths and not reviewed:
             raise UsageError(
                 f"the agent has not changed {list_briefly(paths)}",
                 f"`sandgate diff{ws.flag} --stat` lists its changes",
             )
-        if not shown:
-            return Review([], has_work=False)
-        code, found = _run_editor(ws, editor), _read_comments(ws, shown)
-        if code:
-            if found:
-                ws.paths.review.replace(ws.paths.last_review)
-            raise SandgateError(
-                f"the editor exited with {code}, so nothing was sent",
-                f"what you wrote is in {abbreviated(ws.paths.last_review)}" if found else "",
-            )
-        told = None
-        if found:
-            try:
-                told = tell.tell(context, ws, comments.as_prompt(found))
-            except SandgateError as error:
-                error.add_hint(comments_kept(ws))
-                raise
-            ws.paths.review.replace(ws.paths.last_review)
-        if shown.files_and_base:
-            # A review that was put aside for long may be of files that git no longer has.
-            with locking.locked(ws, context.reporter), logs.ignoring(SandgateError):
-                marks.set_mark(clone_git(ws), marks.AT_LAST_REVIEW, *shown.files_and_base)
-    return Review(found, told)
+        try:
+            told = tell.tell(context, ws.read_lead(), comments.as_prompt(found)) if found else None
+        except SandgateError as error:
+            error.add_hint(comments_kept(ws))
+            raise
+        for each in commented:
+            each.paths.review.replace(each.paths.last_review)
+        for each, shown in reviewed:
+            _mark_as_reviewed(context, each, shown)
+    return Review(found, told, bool(reviewed), commented)
 
 
-def take_back(told: Told) -> None:
-    """The agent never took the last review's comments, so the next review opens with them."""
-    ws = told.ws
-    agenda.remove(ws.paths, told.prompt.id)
-    if not ws.paths.review.exists():
-        ws.paths.last_review.replace(ws.paths.review)
+def take_back(done: Review) -> None:
+    """The agent never took the review's comments, so the next review opens with them."""
+    assert done.told
+    agenda.remove(done.told.ws.paths, done.told.prompt.id)
+    for ws in done.commented:
+        if not ws.paths.review.exists():
+            ws.paths.last_review.replace(ws.paths.review)

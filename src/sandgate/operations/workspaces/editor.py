@@ -29,8 +29,11 @@ _WINDOW_SETTINGS = {
 
 def _workspace_file(ws: Workspace) -> Path:
     file = ws.paths.editor_window
-    folder = {"path": str(ws.clone), "name": f"{ws.original.name} (sandbox: {ws.name})"}
-    file.write_text(json.dumps({"folders": [folder], "settings": _WINDOW_SETTINGS}, indent=2))
+    folders = [
+        {"path": str(each.clone), "name": f"{each.original.name} (sandbox: {ws.name})"}
+        for each in ws.repositories()
+    ]
+    file.write_text(json.dumps({"folders": folders, "settings": _WINDOW_SETTINGS}, indent=2))
     return file
 
 
@@ -49,8 +52,9 @@ def _editor(context: Context, ws: Workspace, named: str | None) -> list[str]:
 
 def open_clone(context: Context, ws: Workspace, editor: str | None) -> None:
     argv = _editor(context, ws, editor)
-    with locking.locked(ws, context.reporter) as running:
-        sync(ws, running)
+    for each in ws.repositories():
+        with locking.locked(each, context.reporter) as running:
+            sync(each, running)
     if context.is_first_time("untrusted window"):
         context.reporter.note(
             "leave this window untrusted (Restricted Mode, or Safe Mode in JetBrains). The agent"

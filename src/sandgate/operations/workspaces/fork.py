@@ -8,6 +8,7 @@ from sandgate.agents import conversations, registry
 from sandgate.backends.registry import backend_for
 from sandgate.base import storage
 from sandgate.base.errors import SandgateError
+from sandgate.base.report import Reporter
 from sandgate.config.load import LoadedSettings
 from sandgate.gateway.policy import exceptions
 from sandgate.operations import scratch
@@ -19,9 +20,10 @@ from sandgate.sandbox.protocol.control import Purpose
 from sandgate.sandbox.protocol.runs import AgentRun
 from sandgate.services.postgres import registry as databases
 from sandgate.workspace import lookup
-from sandgate.workspace.lifecycle import create
+from sandgate.workspace.lifecycle import create, members
+from sandgate.workspace.lifecycle.create import NewWorkspace
 from sandgate.workspace.lifecycle.fork import populate_from
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import Workspace, naming
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.syncing import sync
@@ -37,23 +39,39 @@ def _name_taken(name: str) -> SandgateError:
     return SandgateError(f"the workspace '{name}' already exists", "choose another name")
 
 
+def _recipe(source: Workspace, name: str, reporter: Reporter, filled: list[str]) -> NewWorkspace:
+    """The source's slug is added to `filled` if the recipe is used."""
+
+    def populate(repo: AgentRepo) -> str:
+        filled.append(source.slug)
+        exceptions.copy(source.paths.network_exceptions, repo.ws.paths.network_exceptions)
+        with naming(source), locking.locked(source, reporter) as running:
+            return populate_from(sync(source, running, thorough=True), repo, reporter)
+
+    return NewWorkspace(name, populate=populate, fork_of=source)
+
+
 def _copy_workspace(
     context: Context, source: Workspace, name: str, loaded: LoadedSettings
 ) -> Workspace:
-    reporter, filled = context.reporter, list[Workspace]()
-
-    def populate(repo: AgentRepo) -> str:
-        filled.append(repo.ws)
-        exceptions.copy(source.paths.network_exceptions, repo.ws.paths.network_exceptions)
-        with locking.locked(source, reporter) as running:
-            return populate_from(sync(source, running, thorough=True), repo, reporter)
-
-    recipe = create.NewWorkspace(name, populate=populate, fork_of=source)
+    reporter, filled = context.reporter, list[str]()
+    recipe = _recipe(source, name, reporter, filled)
     ws = create.create(context.home, Original.of(source), loaded.settings, recipe, reporter)
     if not filled:  # Another command made a workspace of this name first.
         raise _name_taken(name)
     with locking.locked(ws, reporter):
         return ws.save(engine=source.engine)
+
+
+def _copy_members(context: Context, source: Workspace, ws: Workspace) -> Workspace:
+    reporter = context.reporter
+    with locking.start_lock(ws):
+        for member in source.read_members():
+            recipe = _recipe(member, members.name_for(ws, member.original), reporter, [])
+            members.make(
+                ws, Original.of(member), context.settings_for(member).settings, recipe, reporter
+            )
+    return ws.reread()
 
 
 def _copy_databases(source: Workspace, ws: Workspace, loaded: LoadedSettings) -> dict[str, str]:
@@ -101,11 +119,13 @@ def fork(context: Context, source: Workspace, name: str) -> Forked:
     if lookup.find(context.home, source.original, name):
         raise _name_taken(name)
     loaded = context.settings_for(source)
-    visits.fetch_unsynced(source, context.reporter)
+    for each in source.repositories():
+        visits.fetch_unsynced(each, context.reporter)
     ws = _copy_workspace(context, source, name, loaded)
     try:
+        ws = _copy_members(context, source, ws)
         forked = Forked(ws, _copy_databases(source, ws, loaded), None)
-    except BaseException:  # A fork without its databases must not stay: it would look complete.
+    except BaseException:  # A fork that lacks a part must not stay: it would look complete.
         scratch.discard(ws)
         raise
     run = runs.resumable(source.paths)

@@ -11,9 +11,9 @@ from sandgate.backends import registry
 from sandgate.base.errors import SandgateError, UsageError
 from sandgate.base.paths import abbreviated
 from sandgate.operations.context import Context
-from sandgate.sandbox.client import locking
+from sandgate.sandbox.client import locking, stopping
 from sandgate.workspace import lookup
-from sandgate.workspace.lifecycle import adopt, create, orphans, rebuild
+from sandgate.workspace.lifecycle import adopt, create, members, orphans, rebuild
 from sandgate.workspace.lifecycle.create import NewWorkspace
 from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original
@@ -50,17 +50,29 @@ def _make(
     return create.create(home, original, settings, recipe, context.reporter)
 
 
+def with_members(context: Context, ws: Workspace) -> Workspace:
+    """Make the members that are missing. A sandbox that runs gets them at its next start."""
+    settings = context.settings_for(ws).settings
+    if not members.wanted(ws, settings):
+        return ws
+    with locking.start_lock(ws):
+        is_stopped = stopping.is_stopped(ws)
+        return members.make_missing(ws.reread(), settings, context.reporter) if is_stopped else ws
+
+
 def make_for_command(
     context: Context, name: str | None, *, branch: str | None = None, needs_engine: bool
 ) -> Workspace:
     ws = _make(context, NewWorkspace(name or DEFAULT, branch), needs_engine=needs_engine)
     context.reporter.tell(f"Made the sandbox clone {abbreviated(ws.clone)}")
-    return ws
+    return with_members(context, ws)
 
 
 def make_quietly(context: Context, name: str) -> Workspace:
     """Make a workspace whose name Sandgate chose. That is no typo, so no note points it out."""
-    return _make(context, NewWorkspace(name), needs_engine=True, is_typed=False)
+    return with_members(
+        context, _make(context, NewWorkspace(name), needs_engine=True, is_typed=False)
+    )
 
 
 def _adopt(context: Context, source: Path, recipe: NewWorkspace) -> Workspace:
@@ -87,14 +99,14 @@ def init(
     if orphan:
         context.reporter.tell(f"The workspaces of {orphan.original} now belong to this repository.")
         return Initialised(orphan.reread(), is_new=False)
-    ws = context.find(name)
+    ws = context.find_repository(name)
     if ws:
         if clone or depth or branch not in (None, ws.base):
             raise SandgateError(
                 f"the workspace '{ws.name}' already exists", "make another with -w NAME"
             )
         context.reporter.tell("The workspace already exists.")
-        return Initialised(ws, is_new=False)
+        return Initialised(with_members(context, ws), is_new=False)
     recipe = NewWorkspace(name or DEFAULT, branch, depth)
-    ws = _adopt(context, clone, recipe) if clone else _make(context, recipe)
+    ws = with_members(context, _adopt(context, clone, recipe) if clone else _make(context, recipe))
     return Initialised(ws, is_new=True, left_behind=Original.of(ws).uncommitted())

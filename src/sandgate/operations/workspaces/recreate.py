@@ -17,7 +17,8 @@ from sandgate.sandbox.protocol import runs
 from sandgate.workspace import integrity
 from sandgate.workspace.lifecycle import rebuild, unhide
 from sandgate.workspace.lifecycle.restore import restore
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import Workspace, naming
+from sandgate.workspace.settings import settings_for
 from sandgate.workspace.sync import reinit, state
 from sandgate.workspace.sync.syncing import sync
 
@@ -32,11 +33,8 @@ def _is_at_work(ws: Workspace) -> bool:
     return False
 
 
-def _bring_all_work_to_clone(ws: Workspace, reporter: Reporter) -> None:
-    """Sync all of the agent's work to the clone.
-
-    This first stops the sandbox, and restores a clone that is gone or has been tampered with.
-    """
+def _restore_clone(ws: Workspace, reporter: Reporter) -> None:
+    """Stop the sandbox, and restore a clone that is gone or has been tampered with."""
     with locking.start_lock(ws):
         stopping.stop(ws, reporter)
         with locking.locked(ws):
@@ -44,6 +42,9 @@ def _bring_all_work_to_clone(ws: Workspace, reporter: Reporter) -> None:
                 integrity.check(ws)
             except (integrity.CloneGone, integrity.Tampered):
                 restore(ws, reporter)
+
+
+def _bring_all_work_to_clone(ws: Workspace, reporter: Reporter) -> None:
     visits.look_inside(ws, reporter)
     now = state.read(ws)
     if now.files.unreadable or now.damage:
@@ -81,20 +82,30 @@ def recreate(context: Context, ws: Workspace, *, discard_work: bool) -> Workspac
         )
     stopping.cancel_background_work(ws)
     settings = context.settings_for(ws).settings
-    _bring_all_work_to_clone(ws, reporter)
+    repositories = ws.repositories()  # They are all in the one volume.
+    for each in repositories:
+        _restore_clone(each, reporter)
+    for each in repositories:
+        _bring_all_work_to_clone(each, reporter)
     if not discard_work:
         # Check first, so that no ignored files are copied if `recreate` is going to refuse.
-        with locking.locked(ws) as running:
-            rebuild.require_nothing_at_risk(sync(ws, running, thorough=True))
-        ignored_files.keep_from_sandbox(ws.reread(), reporter)
+        for each in repositories:
+            with naming(each), locking.locked(each) as running:
+                rebuild.require_nothing_at_risk(sync(each, running, thorough=True))
+        for each in repositories:
+            ignored_files.keep_from_sandbox(each.reread(), reporter)
     with locking.start_lock(ws):
         stopping.stop(ws)
-        with locking.locked(ws):
-            ws = ws.reread()
-            reinit.begin(rebuild.save_all_work(ws, reporter, discard=discard_work), dropped=[])
-            _remove_volumes(ws, settings, reporter)
-            if not ws.scratch:
-                ws = ws.save(engine=None)
-            rebuild.apply_hide(ws, settings.hide, reporter, running=False)
-            unhide.restore_history(ws, reporter)
-    return ws
+        repositories = ws.reread().repositories()
+        with locking.all_locked(repositories):
+            saved = [
+                rebuild.save_all_work(each, reporter, discard=discard_work) for each in repositories
+            ]
+            for repo in saved:
+                reinit.begin(repo, dropped=[])
+            _remove_volumes(repositories[0], settings, reporter)
+            for each in repositories:
+                each = each if each.scratch else each.save(engine=None)
+                rebuild.apply_hide(each, settings_for(each).settings.hide, reporter, running=False)
+                unhide.restore_history(each, reporter)
+    return ws.reread()

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from sandgate.base import logs
-from sandgate.base.errors import SandgateError
+from sandgate.base.errors import SandgateError, WouldLoseWork
 from sandgate.base.report import Reporter
 from sandgate.operations import erase
 from sandgate.operations.context import Context
 from sandgate.operations.workspaces import ignored_files
 from sandgate.sandbox.client import locking, stopping, visits
+from sandgate.sandbox.client.connection import Control
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unpushed, unsaved
 from sandgate.workspace.sync.syncing import sync
@@ -23,16 +24,22 @@ class Cleared(Struct):
     kept: dict[str, list[str]]  # For each workspace that was kept, the reasons why.
 
 
-def _unsaved_work(ws: Workspace, reporter: Reporter) -> list[str]:
+def _unsaved_in(ws: Workspace, reporter: Reporter) -> list[str]:
     try:
         with locking.locked(ws, reporter) as running:
             repo = sync(ws, running, thorough=True)
-            found = unsaved.describe(unpushed.by_ref(repo), unsaved.find(repo))
-            info = running.describe() if running else None
+            return unsaved.describe(unpushed.by_ref(repo), unsaved.find(repo))
     except SandgateError as error:
         return [f"whatever it holds, which cannot be listed: {error.summary}"]
-    if info and info.commands:
-        found.append("whatever is running in the sandbox now")
+
+
+def _unsaved_work(ws: Workspace, reporter: Reporter) -> list[str]:
+    found = [each.named(loss) for each in ws.repositories() for loss in _unsaved_in(each, reporter)]
+    with logs.ignoring(SandgateError):  # A sandbox that does not answer is among those already.
+        running = Control.of(ws)
+        info = running.describe() if running else None
+        if info and info.commands:
+            found.append("whatever is running in the sandbox now")
     return found
 
 
@@ -43,8 +50,9 @@ def _inspect_before_removal(ws: Workspace, reporter: Reporter) -> None:
             f"run `sandgate stop{ws.flag}` first",
         )
     # `_unsaved_work` meets the same error later, and reports it.
-    with logs.ignoring(SandgateError):
-        visits.look_inside(ws, reporter)
+    for each in ws.repositories():
+        with logs.ignoring(SandgateError):
+            visits.look_inside(each, reporter)
 
 
 def remove(
@@ -55,7 +63,7 @@ def remove(
     discard_ignored: bool = False,
     on_losses: Callable[[list[str]], None],
 ) -> list[str]:
-    """Remove the workspace, and return descriptions of the work that was lost with it.
+    """Remove the workspace with its members, and return descriptions of the work that was lost.
 
     `on_losses` is given those descriptions beforehand, and may raise to keep the workspace. Ignored
     files that matter are first copied, unless `discard_ignored` is set.
@@ -67,24 +75,29 @@ def remove(
         on_losses(["the agent that is starting there, or has a turn to come"])
         stopping.cancel_background_work(ws)
     if not discard_ignored and (discard_work or not _unsaved_work(ws, reporter)):
-        ignored_files.keep_from_sandbox(ws, reporter)
+        for each in ws.repositories():
+            ignored_files.keep_from_sandbox(each, reporter)
     with locking.start_lock(ws):
+        ws = ws.reread()  # A start may have added a member meanwhile.
         losses = _unsaved_work(ws, reporter)
         if not losses and stopping.stop(ws):
             losses = _unsaved_work(ws, reporter)
         if losses:
             on_losses(losses)
         if losses and not discard_work:
-            raise SandgateError(
+            raise WouldLoseWork(
                 "the workspace holds work that the original lacks",
                 f"take it with `agent-push{ws.flag}`, deal with it in"
                 f" `sandgate shell{ws.flag}`, or pass --discard-work",
             )
         stopping.stop(ws)
-        with locking.locked(ws):
-            if not discard_ignored:
-                ignored_files.keep_from_clone(ws, reporter)
+        repositories = ws.repositories()
+        with locking.all_locked(repositories):
+            for each in () if discard_ignored else repositories:
+                ignored_files.keep_from_clone(each, reporter)
             erase.remove(ws.reread(), reporter)
+        for each in repositories:
+            each.audit("remove", discarded_work=bool(losses))
     return losses
 
 
@@ -93,7 +106,7 @@ def remove_landed(context: Context, confirm: Callable[[list[str]], None]) -> Cle
 
     `confirm` gets their names, and may raise to keep them.
     """
-    siblings = context.project_workspaces()
+    siblings = [ws for ws in context.project_workspaces() if not ws.lead]
     cleared = Cleared([], {})
     for ws in siblings:
         try:

@@ -25,7 +25,7 @@ from sandgate.sandbox.protocol.control import SandboxInfo
 from sandgate.sandbox.protocol.runs import Activity, CheckResult
 from sandgate.workspace import hidden, lookup, stamps
 from sandgate.workspace.history import TransferHistory
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import Lead, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.review import status, status_cache, unpushed, unsaved
 from sandgate.workspace.review.status import WorkspaceStatus
@@ -55,6 +55,7 @@ class Overview(Struct, kw_only=True):
     engine: str | None
     agent_name: str
     created: float
+    lead: Lead | None  # For a member: the workspace whose sandbox it is in.
     state: Literal["stopped", "up", "running"]
     published: dict[str, int]
     listening: list[int]  # The ports that are open inside.
@@ -119,6 +120,8 @@ class Broken(Struct):
 def overview_of(
     ws: Workspace, sandbox: SandboxInfo | RunningSandbox | None, work: WorkspaceStatus | None
 ) -> Overview:
+    if ws.lead and sandbox:  # The ports are shown with the lead.
+        sandbox = RunningSandbox(sandbox.agent, sandbox.commands)
     live = runs.live(ws.paths)
     # The latest run is read second. Otherwise a run that ends between the two reads would look as
     # if it had died.
@@ -135,6 +138,7 @@ def overview_of(
         engine=ws.engine.url if ws.engine else None,
         agent_name=ws.agent_name,
         created=ws.created,
+        lead=ws.lead,
         state="stopped",
         published=sandbox.published if sandbox else {},
         listening=sandbox.listening if sandbox else [],

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import IO
 
+from msgspec import structs
+
 from sandgate.base import locks, logs, process, serialization
 from sandgate.base.errors import SandboxError, StuckError
 from sandgate.sandbox.protocol import control, frames
@@ -21,7 +23,7 @@ _changing_folder = threading.Lock()
 
 
 def is_supervised(ws: Workspace) -> bool:
-    return locks.is_held(ws.paths.supervisor_lock)
+    return locks.is_held(ws.sandbox.supervisor_lock)
 
 
 def stuck(ws: Workspace, what: str = "the sandbox's supervisor") -> StuckError:
@@ -39,7 +41,7 @@ def _other_version(ws: Workspace, version: int) -> SandboxError:
 
 
 def connect(ws: Workspace, timeout: float | None = None) -> socket.socket | None:
-    sock, path = socket.socket(socket.AF_UNIX), ws.paths.control_socket
+    sock, path = socket.socket(socket.AF_UNIX), ws.sandbox.control_socket
     sock.settimeout(timeout)
     try:
         if len(bytes(path)) < _LONGEST_SOCKET_PATH:
@@ -141,7 +143,7 @@ class Control:
         sock = connect(self._ws)
         if not sock:
             raise frames.sandbox_ended()
-        send(sock, request)
+        send(sock, structs.replace(request, root=self._ws.inside))
         return sock
 
     def run(

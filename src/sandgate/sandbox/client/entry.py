@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sandgate.base import logs
-from sandgate.base.errors import SandboxError, SandgateError
+from sandgate.base.errors import PolicyRefusal, SandboxError, SandgateError
+from sandgate.base.paths import named_policy
 from sandgate.base.report import Reporter
 from sandgate.sandbox.client import connection, locking, stopping
 from sandgate.sandbox.client.session import EndedBeforeAnswer, Session
@@ -50,14 +51,14 @@ def spawn_supervisor(ws: Workspace, channel: socket.socket) -> subprocess.Popen[
     """
     paths = {name: os.environ[name] for name in _PATH_VARIABLES if os.environ.get(name)}
     absolute = {name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items()}
-    log = os.open(ws.paths.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    log = os.open(ws.sandbox.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         return subprocess.Popen(
             [sys.executable, "-Pm", "sandgate.sandbox.supervisor"],
             stdin=channel.fileno(),
             stdout=log,
             stderr=log,
-            cwd=ws.paths.host,
+            cwd=ws.sandbox.host,
             env={**os.environ, **absolute},
             start_new_session=True,
         )
@@ -78,7 +79,7 @@ def start(
     """
     request = control.Start(
         home=(ws.home.config, ws.home.state, ws.home.default_work_dir),
-        slug=ws.slug,
+        slug=ws.read_lead().slug,
         agent=agent,
         purpose=purpose,
         place=place,
@@ -114,6 +115,17 @@ def _stop_for_other_agent(session: Session, agent: str) -> None:
     stopping.stop(ws)
 
 
+def _require_same_policy(session: Session) -> None:
+    """A sandbox knows only of the policy that the command which started it had."""
+    policy = named_policy()
+    if policy and policy not in session.info.policies:
+        session.close()
+        raise PolicyRefusal(
+            f"the sandbox was started without the policy {policy}",
+            f"run `sandgate stop{session.ws.flag}` first; its work stays",
+        )
+
+
 def _get_ready(session: Session, purpose: Purpose) -> None:
     try:
         session.get_ready(purpose)
@@ -135,7 +147,7 @@ def enter(
     With `agent`, the sandbox has that agent's volume. An idle sandbox that lacks the volume is
     stopped, and started again with it.
     """
-    logs.info(f"the supervisor's log is {ws.paths.supervisor_log}")
+    logs.info(f"the supervisor's log is {ws.sandbox.supervisor_log}")
     stopping.wait_for_background_start(ws, reporter)
     with locking.start_lock(ws):
         ws, was_held = ws.reread(), False
@@ -143,6 +155,8 @@ def enter(
         if running and agent and (running.info.agent != agent or running.info.other_profile):
             _stop_for_other_agent(running, agent)
             was_held, running = running.info.held, None
+        if running and purpose.needs_setup:
+            _require_same_policy(running)
         session = running or start(ws, reporter, purpose, agent, place)
         try:
             _get_ready(session, purpose)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from sandgate.base import locks
@@ -10,7 +10,7 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.report import QUIET, Reporter
 from sandgate.sandbox.client.connection import Control, is_supervised
 from sandgate.sandbox.client.stopping import Poller, is_stopped, stop
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import Workspace, lock_all
 
 _SETTLING_TIMEOUT = 120
 _QUIET_WAIT = 5
@@ -18,7 +18,7 @@ _QUIET_WAIT = 5
 
 def start_lock(ws: Workspace) -> AbstractContextManager[object]:
     """The lock held by a command that starts the sandbox, or that must keep it from starting."""
-    return locks.hold(ws.paths.start_lock, locks.Rank.START)
+    return locks.hold(ws.sandbox.start_lock, locks.Rank.START)
 
 
 def _try_lock(ws: Workspace, stack: ExitStack) -> bool:
@@ -76,6 +76,18 @@ def locked(ws: Workspace, reporter: Reporter = QUIET) -> Iterator[Control | None
                 f"waiting for a sync or another command; `sandgate stop{ws.flag}` ends a sync"
             )
         poller.pause()
+
+
+@contextmanager
+def all_locked(
+    workspaces: Sequence[Workspace], reporter: Reporter = QUIET
+) -> Iterator[dict[str, Control | None]]:
+    """As `locked`, for the repositories of one sandbox. The result is by their slugs."""
+    first, *others = sorted(workspaces, key=lambda ws: str(ws.paths.lock))
+    with locked(first, reporter) as running, lock_all(others):
+        for ws in () if running else others:
+            _finish_upgrade_or_rebuild(ws, reporter)
+        yield {ws.slug: Control(ws) if running else None for ws in workspaces}
 
 
 def wait_until_settled(ws: Workspace) -> None:

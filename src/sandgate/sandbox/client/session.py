@@ -78,7 +78,7 @@ class Session:
                         self._replies.put(reply)
         hint = (
             f"`sandgate status{self.ws.flag}` shows the work that it left;"
-            f" its log is {self.ws.paths.supervisor_log}"
+            f" its log is {self.ws.sandbox.supervisor_log}"
         )
         self.ended = self.ended or Ending(SUPERVISOR_DIED, hint)
         self._replies.put(control.Left(Outcome(ended=self.ended)))
@@ -98,7 +98,8 @@ class Session:
         from sandgate.gateway.credentials import keys, sources
         from sandgate.workspace.settings import settings_for
 
-        ws, settings = self.ws, settings_for(self.ws).settings
+        ws = self.ws.read_lead()
+        settings = settings_for(ws).settings
         try:
             key = keys.all_keys(ws.home, settings, settings_only=ws.scratch)[name]
             return control.Answer(key_value=sources.read_key(key, ws.home, settings).value)

@@ -22,7 +22,7 @@ _SOCKET_TIMEOUT = 15
 
 def is_stopped(ws: Workspace) -> bool:
     """Whether no container can be writing the workspace's files."""
-    return not is_supervised(ws) and reaper.clear(ws.paths)
+    return not is_supervised(ws) and reaper.clear(ws.sandbox)
 
 
 class Poller:
@@ -71,12 +71,12 @@ def _wait_until_stopped(ws: Workspace, *, ask: bool) -> None:
 
 def stop(ws: Workspace, reporter: Reporter = QUIET) -> bool:
     """Stop the sandbox, and wait until its container is gone. Returns whether it was running."""
-    _signal_holder(ws.paths.supervisor_lock, signal.SIGCONT)
+    _signal_holder(ws.sandbox.supervisor_lock, signal.SIGCONT)
     try:
         was_running = connection.ping(ws) is not None
         _wait_until_stopped(ws, ask=True)
     except StuckError as error:
-        if not _signal_holder(ws.paths.supervisor_lock, signal.SIGKILL):
+        if not _signal_holder(ws.sandbox.supervisor_lock, signal.SIGKILL):
             if is_supervised(ws):
                 # A supervisor of Sandgate's first release wrote no process id into its lock file.
                 error.hint = "end the process `sandgate.sandbox.supervisor` by hand"
@@ -98,7 +98,7 @@ def _end_holder(lock: Path) -> bool:
 
 
 def has_background_work(ws: Workspace) -> bool:
-    return locks.is_held(ws.paths.background_start) or agenda.is_followed(ws.paths)
+    return locks.is_held(ws.sandbox.background_start) or agenda.is_followed(ws.sandbox)
 
 
 def cancel_background_work(ws: Workspace) -> bool:
@@ -106,9 +106,9 @@ def cancel_background_work(ws: Workspace) -> bool:
 
     Those are a start in the background, and the process that follows the agenda.
     """
-    was_starting = _end_holder(ws.paths.background_start)
-    had_turns = _end_holder(ws.paths.turns_lock)
-    agenda.pause(ws.paths)
+    was_starting = _end_holder(ws.sandbox.background_start)
+    had_turns = _end_holder(ws.sandbox.turns_lock)
+    agenda.pause(ws.sandbox)
     return was_starting or had_turns
 
 
@@ -118,7 +118,7 @@ def wait_for_background_start(ws: Workspace, reporter: Reporter) -> None:
     That start was asked for first, and its agent could not join a sandbox that this command had
     started for another agent.
     """
-    lock = ws.paths.background_start
+    lock = ws.sandbox.background_start
     if not locks.is_held(lock) or lock.read_text().strip() == str(os.getpid()):
         return
     with reporter.progress("Waiting for the start in the background"):

@@ -253,6 +253,7 @@ def run(
     lasting: bool = False,
     output: Output = Output.DATA,
     image_paste: str = "",
+    copy_output: Callable[[bytes], None] | None = None,
 ) -> int | None:
     """Run a command inside. Returns its exit code, or None if the sandbox ended before it did.
 
@@ -291,6 +292,8 @@ def run(
                 return frames.exit_code(body)
             if kind == frames.STOPPED and terminal:
                 _suspend(session, screen, terminal=True)
+            if copy_output:
+                copy_output(body)
             try:
                 screen.show(2 if kind == frames.STDERR else stdout, body)
             except OSError:  # The pipe's reader has gone, or the terminal has closed.

@@ -19,7 +19,7 @@ from sandgate.base.errors import SandboxError, SandgateError
 from sandgate.sandbox.place import Place
 from sandgate.sandbox.protocol.runs import AgentRun, Outcome, first_activity
 
-VERSION = 12
+VERSION = 13
 
 
 class Purpose(StrEnum):
@@ -92,6 +92,7 @@ class Run(Request, frozen=True):
     # A lasting command goes on if the session's terminal is lost. If the session already has a
     # lasting command, this request attaches to that one and starts nothing.
     lasting: bool = False
+    root: str = ""  # The tree that `folder` is in, if that is not the first repository's.
 
 
 class Join(Request, frozen=True):
@@ -191,6 +192,8 @@ class BeginRun(Request, frozen=True):
     is_new_conversation: bool = False
     prompt_id: str = ""  # The prompt is this one of the agenda's.
     follows_on: bool = False  # The run is a further turn of the latest one.
+    timeout: int | None = None
+    member_heads: dict[str, str | None] = {}
 
     def as_run(self, container: str) -> AgentRun:
         return AgentRun(
@@ -213,6 +216,8 @@ class BeginRun(Request, frozen=True):
             model_key=self.model_key,
             is_new_conversation=self.is_new_conversation,
             prompt_id=self.prompt_id,
+            timeout=self.timeout,
+            member_heads=self.member_heads,
         )
 
 
@@ -282,6 +287,7 @@ class SandboxInfo(Reply, kw_only=True):
     may_set_clipboard: bool
     image_paste: str  # That of the sandbox's agent.
     unmet: list[str]  # Why a restriction that the settings ask for does not hold.
+    policies: list[Path]
     session: str | None = None
     taken_over: AgentRun | None = None
 
@@ -355,15 +361,17 @@ class Failure(Reply):
     kind: str  # The name of a class in `errors`.
     cause: str
     hint: str
+    code: str
 
     @classmethod
     def of(cls, error: SandgateError) -> Failure:
         names = (kind.__name__ for kind in type(error).__mro__)
-        return cls(next(name for name in names if hasattr(errors, name)), error.cause, error.hint)
+        kind = next(name for name in names if hasattr(errors, name))
+        return cls(kind, error.cause, error.hint, error.code)
 
     def error(self) -> SandgateError:
         kind: type[SandgateError] = getattr(errors, self.kind, SandboxError)
-        return kind(self.cause, self.hint)
+        return kind(self.cause, self.hint, code=self.code)
 
 
 AnyReply = (

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import math
+import time
 from typing import Literal
 
 from msgspec import Struct
 
 from sandgate.base import locks, storage
-from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
+from sandgate.base.errors import (
+    SANDBOX_FAILED_EXIT,
+    TIME_LIMIT_EXIT,
+    SandboxError,
+    SandgateError,
+    TimedOut,
+)
 from sandgate.base.logs import RotatingFile
 from sandgate.base.paths import BACKGROUND_START, WorkspacePaths
+from sandgate.base.units import show_duration
 from sandgate.gateway.usage import Usage
 
 _MAX_OUTPUT = 16 * 1024**2
@@ -23,6 +32,13 @@ class Ending(Struct, frozen=True):
     hint: str = ""
     code: int = SANDBOX_FAILED_EXIT
     limit: Literal["time", "disk"] | None = None  # Which of the `limits` settings was reached.
+
+    @property
+    def error_code(self) -> str:
+        """What `--json` calls it."""
+        return {TIME_LIMIT_EXIT: TimedOut.code, SANDBOX_FAILED_EXIT: SandboxError.code}.get(
+            self.code, SandgateError.code
+        )
 
 
 STOPPED = Ending("the sandbox was stopped")
@@ -66,6 +82,7 @@ class AgentRun(Outcome, kw_only=True):
     detached: bool
     container: str
     started: float
+    member_heads: dict[str, str | None] = {}  # As `head`, for each member by its slug.
     finished: float | None = None
     exit_code: int | None = None
     folder: str = ""
@@ -83,6 +100,7 @@ class AgentRun(Outcome, kw_only=True):
     prompt_id: str = ""  # The agenda's prompt that the latest headless turn was started with.
     output_start: int = 0  # Where that turn's part of the detached output begins.
     until: CheckResult | None = None
+    timeout: int | None = None  # Seconds from `started`, for all its turns and checks together.
     # The fields below come from the agent's hooks, inside the sandbox, so they are only to be
     # shown. An agent without hooks has no activity.
     activity: Activity | None = None
@@ -99,6 +117,16 @@ class AgentRun(Outcome, kw_only=True):
     def awaits_attach(self) -> bool:
         """For a live run: whether the agent has a screen that perhaps nobody is looking at."""
         return self.interactive and (self.detached or self.is_left)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.started + self.timeout - time.time() if self.timeout else math.inf
+
+    @property
+    def timed_out(self) -> Ending:
+        """The ending of a run that has no seconds left."""
+        cause = f"{self.agent} reached its --timeout of {show_duration(self.timeout or 0)}"
+        return Ending(cause, "its work is kept, and --continue resumes it", TIME_LIMIT_EXIT)
 
     @property
     def has_conversation(self) -> bool:
@@ -157,8 +185,10 @@ def already_running(other: AgentRun, flag: str) -> SandgateError:
         f"{other.agent} is already running in this workspace",
         f"give it its next prompt with `sandgate tell{flag} TEXT`, or start another beside it with"
         " `-w NAME`",
+        code="busy",
     )
 
 
 def detached_output(paths: WorkspacePaths) -> RotatingFile:
+    """What the latest agent has printed, or the last screen of an interactive one."""
     return RotatingFile(paths.agent_output, _MAX_OUTPUT)

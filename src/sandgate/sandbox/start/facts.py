@@ -17,4 +17,4 @@ class StartFacts(Struct):
 
 
 def start_facts(ws: Workspace) -> StartFacts:
-    return storage.read_unless_damaged(ws.paths.start_facts, StartFacts) or StartFacts()
+    return storage.read_unless_damaged(ws.sandbox.start_facts, StartFacts) or StartFacts()

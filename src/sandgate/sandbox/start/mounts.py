@@ -100,7 +100,8 @@ def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path
         raise UsageError(
             "`mounts` cannot be used with a remote engine", "remove them, and use `sandgate cp`"
         )
-    places = [*agent_writable(ws.home, settings), ws.original]
+    originals = [each.original for each in ws.repositories()]
+    places = [*agent_writable(ws.home, settings), *originals]
     for mount in settings.mounts:
         if _redirectable(mount.source, settings, places):
             raise UsageError(
@@ -111,7 +112,8 @@ def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path
     closed = [
         (Path.home(), "your home folder", False),
         (Path.home() / ".ssh", "your ssh keys", True),
-        (ws.original, "the original", False),
+        *((original, "the original", False) for original in originals),
+        *((original / ".git", "the original's git dir", True) for original in originals[1:]),
         (git_dir, "the original's git dir", True),
         (ws.home.config, "Sandgate's settings", False),
         (ws.home.user_settings, "Sandgate's settings", True),
@@ -129,7 +131,9 @@ def checked(ws: Workspace, settings: Settings, endpoint: Endpoint, git_dir: Path
     ]
     for mount in found:
         closed_to_writing = (
-            [(ws.original, "the original to changes", True)] if mount.writable else []
+            [(original, "the original to changes", True) for original in originals]
+            if mount.writable
+            else []
         )
         if objection := _objection(mount, closed + closed_to_writing):
             raise UsageError(

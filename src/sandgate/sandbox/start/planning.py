@@ -12,6 +12,7 @@ from sandgate.backends.capabilities import Capabilities
 from sandgate.base import storage
 from sandgate.base.report import Reporter
 from sandgate.config.load import LoadedSettings
+from sandgate.config.policy import holding
 from sandgate.config.variables import fill
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import rules
@@ -76,6 +77,8 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
     agent = registry.get(settings, request.agent) if request.agent else None
 
     # Whatever can refuse the start comes before whatever is slow.
+    if purpose is not Purpose.LOOK:
+        holding.require_matching(settings)
     backend = preflight.reach_engine(ws, settings, command)
     if purpose is not Purpose.LOOK:  # A sandbox for `Purpose.LOOK` gets no inner engine.
         backend.refuse_unsupported(settings)
@@ -83,7 +86,7 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
     capabilities = backend.probe()
     preflight.restore_clone(ws, command)
     preflight.apply_new_hide(ws.reread(), settings, purpose, command)
-    ws = ws.reread()
+    ws = preflight.ready_members(ws.reread(), settings, purpose, command)
     original = Original.of(ws)
     checked_mounts = mounts.checked(ws, settings, backend.endpoint, original.common)
     services = throwaway.plan(settings, rules.gather(ws, loaded, (), ()).forwards)
@@ -109,6 +112,9 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
     delivered = backend.publish_image(ws.home, image, given_addons, command)
     if not ws.engine or (ws.engine.cluster and ws.engine != backend.endpoint):
         ws = ws.save(engine=backend.endpoint)
+    for member in ws.read_members():
+        if member.engine != ws.engine:
+            member.save(engine=ws.engine)
     if purpose is not Purpose.LOOK:
         sources, ports = [*image.sources, *toolbox.sources], list(capabilities.api_ports)
         _record_facts(ws, StartFacts(image.tag, sources, ports, folder, installed.notes), command)
@@ -161,7 +167,8 @@ def make_plan(ws: Workspace, request: Start, command: ClientReporter) -> StartPl
         agent_storage=of_agent,
         preferences=user_preferences,
         engine_ports=capabilities.api_ports,
-        folder_links=sandbox_spec.folder_links(settings, agent, checked_mounts),
+        folder_links=sandbox_spec.folder_links(settings, agent, checked_mounts)
+        | sandbox_spec.repository_links(ws),
         file_links=sandbox_spec.file_links(settings, agent),
         key_values=key_values,
         services=services,

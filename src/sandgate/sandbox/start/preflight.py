@@ -14,9 +14,10 @@ from sandgate.sandbox.protocol.control import Purpose
 from sandgate.sandbox.start.requester import ClientReporter
 from sandgate.workspace import integrity
 from sandgate.workspace.history import TransferHistory
-from sandgate.workspace.lifecycle import rebuild
+from sandgate.workspace.lifecycle import members, rebuild
 from sandgate.workspace.lifecycle.restore import restore
 from sandgate.workspace.model import Workspace
+from sandgate.workspace.settings import settings_for
 
 
 def reach_engine(ws: Workspace, settings: Settings, reporter: Reporter) -> Backend:
@@ -69,6 +70,19 @@ def apply_new_hide(ws: Workspace, settings: Settings, purpose: Purpose, reporter
             if not purpose.tolerates_failures:
                 raise
             reporter.warn(f"the new `hide` rules are not in force yet, since {error.cause}")
+
+
+def ready_members(
+    ws: Workspace, settings: Settings, purpose: Purpose, reporter: Reporter
+) -> Workspace:
+    """Make the members that are missing, and check and repair each as its lead has been."""
+    if purpose.needs_setup:
+        members.require_all_named(ws, settings)
+        ws = members.make_missing(ws, settings, reporter)
+    for member in ws.read_members():
+        restore_clone(member, reporter)
+        apply_new_hide(member.reread(), settings_for(member).settings, purpose, reporter)
+    return ws
 
 
 def read_keys(

@@ -113,6 +113,12 @@ def folder_links(
     return links
 
 
+def repository_links(ws: Workspace) -> dict[str, str | None]:
+    """With these, `../NAME` leads from one repository to another, as it does on the host."""
+    every = ws.repositories()
+    return {f"{WORKSPACES}/{each.original.name}": each.inside for each in every if every[1:]}
+
+
 def file_links(settings: Settings, agent: Agent | None) -> dict[str, str | None]:
     links: dict[str, str | None] = {}
     for known in registry.known(settings).values():

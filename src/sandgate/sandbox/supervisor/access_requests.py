@@ -13,6 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import Rule, join_port
+from sandgate.config.policy import files as policy_files
+from sandgate.config.policy.ceilings import permits_repository
 from sandgate.gateway.credentials import dependencies
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.log import LogEntry
@@ -81,6 +83,8 @@ class AccessRequests:
 
     async def may_fetch_with(self, key: Key, name: str) -> bool:
         with logs.ignoring(SandgateError):  # The original may be gone, or its base branch.
+            if not all(permits_repository(each, name) for each in policy_files.read_all()):
+                return False
             answers = self._answers_about(key, name)
             if answers:
                 return "deny" not in answers

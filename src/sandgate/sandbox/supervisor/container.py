@@ -20,7 +20,7 @@ from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import TICK, Lifetime
 from sandgate.sandbox.supervisor.relay import Relay
-from sandgate.workspace.sync.agent_report import OWN_GIT_DIR
+from sandgate.workspace.sync.agent_report import own_git_dir
 
 _REMOTE_SILENCE = 20  # Seconds after which either end of a remote tunnel gives up.
 _PING_TIMEOUT = (2, 6)
@@ -52,7 +52,7 @@ class Container:
             version=messages.VERSION,
             workspace=ws.inside,
             volumes=[path for path in (HOME, AGENT_VOLUME, WORKSPACES) if path in targets],
-            disposable=[OWN_GIT_DIR],
+            disposable=[own_git_dir(each) for each in ws.repositories()],
             folder_links=plan.folder_links,
             file_links=plan.file_links,
             seeds={f"{HOME}/{path}": text for path, text in agent.seeds.items()},

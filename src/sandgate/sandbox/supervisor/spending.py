@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
-import signal
-
-from sandgate.base import logs, storage
-from sandgate.base.errors import SandgateError
+from sandgate.base import storage
 from sandgate.gateway import usage
 from sandgate.gateway.metering.budget import Budget
 from sandgate.gateway.metering.shared_cap import SharedCap
 from sandgate.gateway.usage import Usage
-from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.protocol.runs import Ending
-from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.sandbox.supervisor.clients.sessions import GRACE, Sessions, end_command
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.workspace.model import Workspace
-
-_GRACE = 3
 
 
 class Spending:
@@ -41,16 +34,6 @@ class Spending:
         except OSError as error:
             self._events.warn_of_lost_record(error)
 
-    async def _end(self, session: ClientSession) -> None:
-        """End a headless agent.
-
-        It gets a moment first, as most agents exit when a call is refused.
-        """
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            await asyncio.sleep(_GRACE)
-            with logs.ignoring(OSError, SandgateError):
-                await self._relay.tell(ControlCommand.signal(session.name, number.value))
-
     def on_refusal(self, cause: str) -> None:
         hint = (
             f"its work is kept; see `sandgate usage{self._ws.flag}`, and raise or remove the limit"
@@ -61,4 +44,5 @@ class Spending:
         for session in headless:
             if not session.ending:
                 session.ending = Ending(cause, hint)
-                self._lifetime.spawn(self._end(session))
+                # It gets a moment first, as most agents exit when a call is refused.
+                self._lifetime.spawn(end_command(session, self._relay, after=GRACE))

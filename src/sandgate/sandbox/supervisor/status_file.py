@@ -9,7 +9,6 @@ from contextlib import suppress
 from sandgate.base import logs
 from sandgate.base.errors import SandgateError
 from sandgate.gateway.transport.ports import Publisher
-from sandgate.git.commands import Runner
 from sandgate.sandbox.protocol.events import (
     ActivityChanged,
     Event,
@@ -39,13 +38,12 @@ class StatusFile:
     def __init__(
         self,
         plan: StartPlan,
-        runner: Runner,
         sync_loop: SyncLoop,
         sessions: Sessions,
         publisher: Publisher,
     ) -> None:
-        self._ws = plan.ws
-        self._runner = runner
+        self._ws = sync_loop.ws
+        self._runner = sync_loop.commands
         self._sync_loop = sync_loop
         self._sessions = sessions
         self._publisher = publisher

@@ -16,6 +16,7 @@ import uvloop
 from sandgate.backends.base import Instance, StartProgress
 from sandgate.base import logs
 from sandgate.base.errors import SandboxError, SandgateError
+from sandgate.config.addresses import join_port
 from sandgate.gateway.log import LogEntry, network_log
 from sandgate.gateway.policy.gatekeeper import Gatekeeper
 from sandgate.gateway.policy.verdicts import Deny, Reason
@@ -25,19 +26,20 @@ from sandgate.gateway.transport.outbound import Outbound
 from sandgate.gateway.transport.parent_proxy import ParentProxies
 from sandgate.gateway.transport.ports import Publisher
 from sandgate.gateway.transport.router import Router
-from sandgate.sandbox import reaper
+from sandgate.sandbox import reaper, run_audit
 from sandgate.sandbox.protocol.control import (
     Notice,
     SandboxInfo,
 )
 from sandgate.sandbox.protocol.events import LoginExpired, SandboxEnded, SandboxStarted
 from sandgate.sandbox.protocol.runs import STOPPED
+from sandgate.sandbox.run_audit import RunAudit
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor import access_requests, agent_fetcher, inner_engine
 from sandgate.sandbox.supervisor.clients import activity
 from sandgate.sandbox.supervisor.clients.agent_runs import AgentRuns
 from sandgate.sandbox.supervisor.clients.checkpoints import CheckpointRequests
-from sandgate.sandbox.supervisor.clients.commands import Commands
+from sandgate.sandbox.supervisor.clients.commands import Commands, CommandsIn
 from sandgate.sandbox.supervisor.clients.control_server import ControlServer
 from sandgate.sandbox.supervisor.clients.readiness import Readiness
 from sandgate.sandbox.supervisor.clients.saved_system import SavedSystem
@@ -62,7 +64,7 @@ from sandgate.sandbox.supervisor.watchers.free_space import FreeSpace
 from sandgate.sandbox.supervisor.watchers.limits import DiskLimit, EngineLimits, TimeLimit
 from sandgate.sandbox.supervisor.watchers.login import SharedLogin
 from sandgate.sandbox.supervisor.watchers.ports import PortWatch
-from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
+from sandgate.sandbox.supervisor.watchers.sync_group import SyncGroup
 from sandgate.workspace.downloads import npm
 
 # Seconds that a shell or a look waits for the first sync. The user may need the shell to end
@@ -78,6 +80,7 @@ class Supervisor:
         self._lifetime = lifetime = Lifetime(ws)
         self._events = events = Events(ws.paths)
         self._sessions = sessions = Sessions(ws.paths, lifetime, events)
+        self._audit = RunAudit(ws)
         # The network.
         gatekeeper = Gatekeeper()
         self._network_log = network_log(ws.paths)
@@ -103,7 +106,7 @@ class Supervisor:
         self._opener = router.opener
         self._publisher = Publisher(relay.dial, gatekeeper)
         self._databases = DatabaseAccess(ws, plan.loaded.settings, self._outbound, events)
-        self._mcp = McpAccess(ws, self._databases, gatekeeper, self._network_log.append, events)
+        self._mcp = McpAccess(ws, self._databases, gatekeeper, self._record_mcp_call, events)
         self._container = Container(plan, starting, relay, events)
 
         # The settings. Steps that can take access away come first, so that a sandbox which does not
@@ -122,10 +125,15 @@ class Supervisor:
         self._config = config = ConfigReloader(plan, every_step, events)
 
         # The watchers.
-        self._sync_loop = SyncLoop(
-            ws, commands, lambda: config.settings.show, relay, lifetime, events
+        self._syncs = syncs = SyncGroup(
+            ws,
+            functools.partial(CommandsIn, commands),
+            lambda each: config.settings_of(each).show,
+            relay,
+            lifetime,
+            events,
         )
-        checkpoints = CheckpointRequests(ws, commands, self._sync_loop)
+        checkpoints = CheckpointRequests(commands, syncs.loops)
         reports = activity.ActivityReports(ws.paths, sessions, checkpoints, events)
         self._broker.own[activity.PATH] = reports.serve
         self._login = SharedLogin(plan, commands.open, events)
@@ -134,7 +142,9 @@ class Supervisor:
         self._free_space = FreeSpace(ws, commands, lifetime, events)
         self._time_limit = TimeLimit(config, lifetime, events)
         self._disk_limit = DiskLimit(ws, config, commands, self._inner_engine, lifetime, events)
-        self._status_file = StatusFile(plan, commands, self._sync_loop, sessions, self._publisher)
+        self._status_files = [
+            StatusFile(plan, loop, sessions, self._publisher) for loop in syncs.loops
+        ]
 
         # The clients.
         self._session_ender = SessionEnder(
@@ -149,8 +159,9 @@ class Supervisor:
             engine_limits=EngineLimits(plan, relay),
             ports=self._ports,
             system=self._system,
-            sync_loop=self._sync_loop,
+            syncs=syncs,
             outbound=self._outbound,
+            audit=self._audit,
             collect_downloads=functools.partial(npm.collect, ws, commands),
         )
         session_host = SessionHost(
@@ -159,13 +170,23 @@ class Supervisor:
             readiness=Readiness(plan, config, commands, sessions, self._system, self._ports),
             sessions=sessions,
             commands=commands,
-            agent_runs=AgentRuns(plan, sessions, commands, self._session_ender, lifetime, events),
+            agent_runs=AgentRuns(
+                plan,
+                sessions,
+                commands,
+                relay,
+                self._audit,
+                config,
+                self._session_ender,
+                lifetime,
+                events,
+            ),
             session_ender=self._session_ender,
             config=config,
             live_keys=live_keys,
             budget=self._spending.budget,
             publishing=publishing,
-            sync_loop=self._sync_loop,
+            syncs=syncs,
             checkpoints=checkpoints,
             reports=reports,
             lifetime=lifetime,
@@ -175,7 +196,7 @@ class Supervisor:
             ws=ws,
             describe=self._describe,
             ports=self._ports,
-            after_users_command=self._status_file.mark_outdated,
+            after_users_command=self._mark_status_outdated,
             container=self._container,
             sessions=sessions,
             session_host=session_host,
@@ -185,9 +206,18 @@ class Supervisor:
         )
         events.subscribe(sessions.on_event)
         events.subscribe(config.on_event)
-        events.subscribe(self._status_file.on_event)
+        for status_file in self._status_files:
+            events.subscribe(status_file.on_event)
         events.subscribe(StayAwake(sessions).on_event)
         events.subscribe(Notifier(ws, config, sessions, events).on_event)
+
+    def _mark_status_outdated(self) -> None:
+        for status_file in self._status_files:
+            status_file.mark_outdated()
+
+    def _record_mcp_call(self, entry: LogEntry) -> None:
+        self._network_log.append(entry)
+        self._audit.note_host(f"mcp:{entry.host}", is_refused=entry.verdict == "denied")
 
     def _on_expired_login(self, error: SandgateError, *, is_news: bool) -> bool:
         self._events.warn(error.summary)
@@ -200,6 +230,10 @@ class Supervisor:
         self._network_log.append(entry)
         self._requests.note_refusal(entry, denial)
         self._sessions.count(entry)
+        if entry.verdict != "failed" or entry.sent:
+            self._audit.note_host(
+                join_port(entry.host, entry.port), is_refused=entry.verdict == "denied"
+            )
         if denial and denial.reason is Reason.MODEL_LIMIT:
             self._spending.on_refusal(denial.rule)
         if denial and denial.reason in (Reason.MODEL_LIMIT, Reason.EGRESS_LIMIT):
@@ -231,6 +265,7 @@ class Supervisor:
             may_set_clipboard=settings.clipboard == "write",
             image_paste=plan.agent.image_paste if plan.agent else "",
             unmet=[*plan.unenforced, *self._config.awaiting_restart],
+            policies=[ceiling.path for ceiling in settings.ceilings],
         )
 
     def _report_stray_failure(self, _: object, context: dict[str, Any]) -> None:
@@ -239,7 +274,7 @@ class Supervisor:
         self._events.warn(report_bug(self._plan.ws, error).summary)
 
     async def _first_sync(self) -> None:
-        syncing = self._lifetime.spawn(self._sync_loop.first_sync())
+        syncing = self._lifetime.spawn(self._syncs.first_sync())
         either: list[asyncio.Future[Any]] = [syncing, self._lifetime.ending]
         timeout = _FIRST_SYNC_TIMEOUT if self._plan.purpose.tolerates_failures else None
         done, _ = await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
@@ -275,13 +310,14 @@ class Supervisor:
             self._system.needs_restoring = prepared.has_saved_system
             logging_in = self._lifetime.spawn(self._login.catch_up())
             await self._config.apply_at_start()
-            await self._sync_loop.give_files(is_empty=prepared.empty)
+            await self._syncs.give_files(is_empty=prepared.empty)
             agent = plan.agent.name if plan.agent else None
             self._events.publish(SandboxStarted(plan.spec.name, agent))
             self._container.has_files = True
             # Until `has_files` was set, no command could ask for a reload, so look for changes.
             await self._config.reload()
             await self._first_sync()
+            run_audit.end_abandoned_runs(plan.ws)  # That sync has fetched their last commits.
             await self._inner_engine.test_once()
             await self._disk_limit.measure_start(prepared.started)
             await logging_in
@@ -304,11 +340,12 @@ class Supervisor:
             lifetime.spawn(self._time_limit.keep_watch()),
             lifetime.spawn(self._disk_limit.keep_watch()),
             lifetime.spawn(connections.keep_enforcing(self._outbound)),
-            lifetime.spawn(self._sync_loop.keep_synced()),
+            lifetime.spawn(self._syncs.keep_synced()),
             lifetime.spawn(self._config.keep_current()),
             lifetime.spawn(self._login.keep_following()),
             lifetime.spawn(self._databases.keep_expiring()),
-            lifetime.spawn(self._status_file.keep_current()),
+            lifetime.spawn(self._audit.keep_recording_spending()),
+            *(lifetime.spawn(each.keep_current()) for each in self._status_files),
         ]
         lifetime.ready.set()
         self._server.admit(command.hand_over(), command.request.join)
@@ -323,7 +360,9 @@ class Supervisor:
         await self._commands.end_all()
         await self._inner_engine.stop()
         if not self._relay.closed.done() and await self._container.answers(patiently=True):
-            await asyncio.gather(self._sync_loop.last_sync(), self._login.catch_up())
+            await asyncio.gather(
+                self._syncs.last_sync(self._commands.latest), self._login.catch_up()
+            )
             await self._system.save()
         await self._server.close_between_commands()
         self._lifetime.closed.set()
@@ -343,7 +382,9 @@ class Supervisor:
         finally:
             self._server.close()
             self._requests.save()
-            self._plan.ws.paths.status.unlink(missing_ok=True)
+            run_audit.record_spending(self._plan.ws)
+            for each in self._syncs.loops:
+                each.ws.paths.status.unlink(missing_ok=True)
             self._publisher.update({})
             self._relay.close("")
             await self._relay.wait_idle()

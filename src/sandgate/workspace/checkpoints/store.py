@@ -26,6 +26,7 @@ __all__ = ["Cause", "Checkpoint", "Checkpoints"]
 MAX_BYTES = 2 * 1024**3
 _WORTH_REPACKING = 16 * 1024**2
 _MAX_LABEL = 200
+USERS_CAUSES = ("edit", "staged")
 # When two checkpoints in a row have the same files, they become one, with the cause of the higher
 # rank, which tells the user more.
 _CAUSE_RANKS: dict[Cause, int] = {
@@ -65,6 +66,11 @@ class Checkpoints:
             hint = f"`sandgate rewind{self._ws.flag} --list` shows those that are kept"
             raise UsageError(f"this workspace has no checkpoint '{name}'", hint)
         return found
+
+    def at_time(self, at: float) -> Checkpoint | None:
+        """The agent's files as they were then, or else as early as they are known."""
+        kept = [each for each in self._record.checkpoints if each.cause not in USERS_CAUSES]
+        return next((each for each in reversed(kept) if each.at <= at), kept[0] if kept else None)
 
     def copy_to_clone(self, commit: str) -> None:
         """Copy a checkpoint's objects into the clone. Fails if any that it needs is missing."""
@@ -117,8 +123,14 @@ class Checkpoints:
         same = [c for c in before if (c.tree, c.parent, c.branch) == (made.tree, parent, branch)]
         if same and cause in ("change", "command") and same[0].cause not in ("change", cause):
             return
+        # Among several repositories, a checkpoint also stands for the others' files at its time. So
+        # none moves to a later time, and each prompt and rewind gets its own.
+        is_in_group = bool(self._ws.lead or self._ws.members)
+        if same and is_in_group and cause in ("command", "tool") and same[0].cause != "change":
+            return
         if (
             same
+            and (not is_in_group or cause == "change")
             and cause in _CAUSE_RANKS
             and same[0].cause in _CAUSE_RANKS
             and same[0].cause != "start"

@@ -19,7 +19,7 @@ from sandgate.git.refs import HEADS, Refs
 from sandgate.workspace import clone_config, identity, integrity, lookup, moved
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import DEFAULT, Workspace
+from sandgate.workspace.model import DEFAULT, Lead, Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.sync import reinit
 from sandgate.workspace.sync.agent_repo import AgentRepo
@@ -37,6 +37,7 @@ class NewWorkspace(Struct, frozen=True):
     populate: Callable[[AgentRepo], str] | None = None
     # The workspace to fork. The new one takes its base, and `populate` brings all the history.
     fork_of: Workspace | None = None
+    lead: Lead | None = None
 
 
 def _base(original: Original, recipe: NewWorkspace) -> tuple[str, str | None, bool]:
@@ -114,6 +115,7 @@ def create(
         object_format=original.object_format,
         detached=detached,
         scratch=recipe.scratch,
+        lead=recipe.lead,
     )
     home.make(home.locks)
     with locks.hold_and_remove(home.creation_lock(slug), locks.Rank.CREATION):

@@ -52,6 +52,8 @@ def _copy_history(source: Workspace, ws: Workspace) -> None:
     ]
     storage.write(ws.paths.transfer_history, history.record)
     _copy_objects(source.paths.pushed_objects, ws.paths.pushed_objects)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(source.paths.authors, ws.paths.authors)
 
 
 def _renamed(host: Refs, old: str, new: str) -> Refs:

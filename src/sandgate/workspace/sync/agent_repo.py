@@ -174,7 +174,7 @@ class AgentRepo:
             inbox.unsent |= dict.fromkeys(tips, self.inside.failure("pack-objects", result).cause)
             # The index in Sandgate's git dir inside the sandbox may name a blob that the agent's
             # `gc` has since dropped. Removing this file has that index made anew.
-            self.inside.shell('rm -f "$1/source"', agent_report.OWN_GIT_DIR)
+            self.inside.shell('rm -f "$1/source"', agent_report.own_git_dir(self.ws))
 
     def _open_lfs(self, oid: str) -> IO[bytes] | None:
         assert self.inside

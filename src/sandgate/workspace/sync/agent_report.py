@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sandgate.base.container_paths import PROGRAMS, PYTHON, WORKSPACES
 from sandgate.base.errors import SandgateError
@@ -18,7 +18,7 @@ from sandgate.git.commands import InsideGit
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync.state import Survey
 
-OWN_GIT_DIR = f"{WORKSPACES}/.sandgate-git"
+_OWN_GIT_DIR = ".sandgate-git"
 _MAX_ANSWER = 128 * 1024**2
 _MAX_PATHS = 10_000
 _MOST_IGNORED_IN_A_SURVEY = 200
@@ -42,9 +42,18 @@ class Written(Struct, frozen=True):
     ignored: list[str]  # Ignored files or folders that are in the way of some of the refused paths.
 
 
+def own_git_dir(ws: Workspace) -> str:
+    return f"{WORKSPACES}/{_OWN_GIT_DIR}" + (f"-{ws.slug}" if ws.lead else "")
+
+
+def folders_of_members(ws: Workspace) -> list[str]:
+    """The names of the folders beside the workspace's own that belong to its members."""
+    return [name for slug in ws.members for name in (slug, f"{_OWN_GIT_DIR}-{slug}")]
+
+
 def own_git(ws: Workspace, inside: InsideGit) -> InsideGit:
     """Git on the agent's files through Sandgate's own git dir, rather than the agent's."""
-    places = {"GIT_DIR": OWN_GIT_DIR, "GIT_WORK_TREE": ws.inside}
+    places = {"GIT_DIR": own_git_dir(ws), "GIT_WORK_TREE": ws.inside}
     return inside.using(GIT_DEFAULT_HASH=ws.object_format, **places, **objects.CARRIER)
 
 
@@ -132,7 +141,13 @@ def call(ws: Workspace, inside: InsideGit, *words: str, stdin: bytes = b"") -> A
 
 
 def ask(ws: Workspace, inside: InsideGit, *, survey: bool, shown: Sequence[str]) -> Report:
-    return parse(call(ws, inside, "report", *(["--survey"] if survey else []), "--", *shown))
+    report = parse(call(ws, inside, "report", *(["--survey"] if survey else []), "--", *shown))
+    if not report.survey:
+        return report
+    # Whatever else is beside the trees counts as the lead's.
+    others, found = folders_of_members(ws), [] if ws.lead else report.survey.beside
+    beside = [path for path in found if path.rpartition("/")[2] not in others]
+    return structs.replace(report, survey=structs.replace(report.survey, beside=beside))
 
 
 def write(ws: Workspace, inside: InsideGit, writes: Sequence[Write]) -> Written:

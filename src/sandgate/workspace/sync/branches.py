@@ -8,6 +8,7 @@ from sandgate.base.text import printable
 from sandgate.git import objects, ref_store, refs
 from sandgate.git.commands import GitError, HostGit
 from sandgate.git.refs import Refs
+from sandgate.workspace import authors
 from sandgate.workspace.sync import private, safe_clone, saving
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.offer import Offer
@@ -23,6 +24,8 @@ def _take_and_guard(repo: AgentRepo, tips: dict[str, str]) -> dict[str, str]:
     taken = {tip for name, tip in tips.items() if name not in (*refused, UNCOMMITTED, _STAGED)}
     guarded = {*before.agreed.tips.values(), *before.extras.values()}
     safe_clone.guard_commits(repo, taken - guarded, guarded)
+    known = {*guarded, *repo.state.stored.values()}
+    authors.note(repo.ws, repo.git, taken - known, known)
     return refused
 
 

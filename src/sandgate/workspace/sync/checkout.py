@@ -6,7 +6,7 @@ It also undoes a pull that was interrupted while it wrote files.
 from __future__ import annotations
 
 from sandgate.base import signals
-from sandgate.base.errors import SandgateError
+from sandgate.base.errors import WouldLoseWork
 from sandgate.base.text import list_briefly
 from sandgate.git import index, objects, ref_store, refs
 from sandgate.git.commands import Git
@@ -32,7 +32,7 @@ def fast_forward(
     rows = result.err.decode(errors="replace").split("\n")
     paths = [row[1:] for row in rows if row.startswith("\t")]
     if paths:
-        raise SandgateError(
+        raise WouldLoseWork(
             f"{action} would overwrite uncommitted changes to {list_briefly(paths)}", hint
         )
     raise git.failure("merge", result)

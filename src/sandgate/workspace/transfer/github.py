@@ -158,3 +158,6 @@ class GitHubCli:
         options = (f"--head={head}", f"--base={into}", f"--title={title}", "--body-file=-")
         printed = self._gh("pr", "create", *options, stdin=body.encode(errors="replace"))
         return printed.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def comment(self, url: str, text: str) -> None:
+        self._gh("pr", "comment", url, "--body-file=-", stdin=text.encode())

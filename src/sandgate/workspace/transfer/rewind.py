@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -15,8 +14,9 @@ from sandgate.config.globs import Globs
 from sandgate.git import objects
 from sandgate.git.objects import Change
 from sandgate.workspace.checkpoints import notice
-from sandgate.workspace.checkpoints.store import Checkpoint, Checkpoints
+from sandgate.workspace.checkpoints.store import USERS_CAUSES, Checkpoint, Checkpoints
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Workspace
 from sandgate.workspace.review import unsaved
 from sandgate.workspace.sync import obstacles, overwriting, private, safe_clone, syncing
 from sandgate.workspace.sync.agent_repo import AgentRepo
@@ -25,13 +25,27 @@ from sandgate.workspace.sync.plan import Version, is_within, parents
 # These names can be given in place of a checkpoint's id. Each stands for one side's present files,
 # and settles conflicts in that side's favour.
 MINE, AGENT = "mine", "agent"
-_USERS_CAUSES = ("edit", "staged")
 
 
 class Rewinding(Struct, frozen=True):
     versions: dict[str, Version]
     checkpoint: Checkpoint | None
     moves_head: bool
+
+
+def names_in_each(ws: Workspace, name: str) -> dict[str, str]:
+    """What `name` stands for in each of the sandbox's repositories, by slug.
+
+    One that has no checkpoint at all is left out.
+    """
+    repositories = ws.repositories()
+    if name in (MINE, AGENT) or len(repositories) == 1:
+        return {each.slug: name for each in repositories}
+    project, _, own = name.rpartition(":")
+    owner = next((each for each in repositories[1:] if each.original.name == project), ws)
+    checkpoint = Checkpoints(owner).find(own if owner is not ws else name)
+    then = {each.slug: Checkpoints(each).at_time(checkpoint.at) for each in repositories}
+    return {slug: each.id for slug, each in (then | {owner.slug: checkpoint}).items() if each}
 
 
 def files_of(repo: AgentRepo, name: str) -> tuple[str, Checkpoint | None]:
@@ -81,7 +95,7 @@ def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
         versions = {path: versions[path] for path in repo.state.files.conflicts}
     versions = _chosen(repo, tree, versions, paths)
     hide = Globs(TransferHistory.load(repo.ws).hiding)
-    is_agents = name == AGENT or (checkpoint and checkpoint.cause not in _USERS_CAUSES)
+    is_agents = name == AGENT or (checkpoint and checkpoint.cause not in USERS_CAUSES)
     arriving = [Change(path, None, version) for path, version in versions.items()]
     left_out = set() if is_agents else private.private_paths(repo, arriving)
     # The checkpoint is older than the present `hide` rules.
@@ -97,7 +111,7 @@ def prepare(repo: AgentRepo, name: str, paths: Sequence[str]) -> Rewinding:
     return Rewinding(versions, checkpoint, moves_head)
 
 
-def _save_present(repo: AgentRepo, name: str) -> str:
+def save_present(repo: AgentRepo, name: str, at: float) -> str:
     """Make a checkpoint of the present files, and return its id.
 
     For a file in conflict, the checkpoint holds the version that the rewind is about to replace.
@@ -110,33 +124,33 @@ def _save_present(repo: AgentRepo, name: str) -> str:
         )
         tree = objects.edit_tree(repo.git, files.sample.tree, users)
         commit = objects.carrier(repo.git, tree, agreed.commit)
-    checkpoints.add(commit, agreed.head, "rewind", f"before the rewind to {name}", time.time())
+    checkpoints.add(commit, agreed.head, "rewind", f"before the rewind to {name}", at)
     return checkpoints.newest_first[0].id
 
 
-def rewind(
-    repo: AgentRepo, name: str, paths: Sequence[str], reporter: Reporter
-) -> tuple[Rewinding, str]:
-    """Rewind to `name`. The sandbox must be running.
-
-    Returns what was changed, and the id of a checkpoint of the state before the rewind.
-    """
-    planned, agreed = prepare(repo, name, paths), repo.state.branches.agreed
-    checkpoint = planned.checkpoint
+def make_way(repo: AgentRepo, planned: Rewinding, reporter: Reporter) -> None:
+    """Do all that may refuse the rewind. No file changes yet."""
+    checkpoint, agreed = planned.checkpoint, repo.state.branches.agreed
     if checkpoint and planned.moves_head:
         obstacles.require_in_step(repo, "rewind")
-        if checkpoint.cause in _USERS_CAUSES:
+        if checkpoint.cause in USERS_CAUSES:
             private.require_none_in(repo, filter(None, [checkpoint.parent]))
         safe_clone.guard_commits(repo, filter(None, [checkpoint.parent]), agreed.tips.values())
         if staged := unsaved.keep_staged(repo, unsaved.find(repo)):
             reporter.note(f"what was only staged is kept in the sandbox clone as {staged}")
-    before = _save_present(repo, name)
+
+
+def rewind(repo: AgentRepo, planned: Rewinding, *, is_whole: bool, tells_agent: bool) -> None:
+    """Put the files back, after `make_way` and `save_present`. The sandbox must be running."""
+    ws, checkpoint = repo.ws, planned.checkpoint
     with signals.deferred():
-        overwriting.files(repo, planned.versions, "rewind", is_whole=bool(checkpoint and not paths))
+        overwriting.files(repo, planned.versions, "rewind", is_whole=bool(checkpoint and is_whole))
         if checkpoint and planned.moves_head:
             overwriting.head(repo, checkpoint.branch or "", checkpoint.parent, "rewind")
-        if name != AGENT and (planned.versions or planned.moves_head):
+        if tells_agent and (planned.versions or planned.moves_head):
             head = checkpoint.parent if checkpoint and planned.moves_head else None
-            notice.leave(repo.ws.paths, sorted(planned.versions), head)
+            changed = [ws.prefix + path for path in sorted(planned.versions)]
+            if ws.lead and head:
+                changed, head = [*changed, f"the HEAD of {ws.prefix}"], None
+            notice.leave(ws.sandbox, changed, head)
     syncing.run(repo, thorough=True)
-    return planned, before

@@ -2,37 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 
+from msgspec import Struct
+
 from sandgate.base import signals
-from sandgate.base.errors import SandgateError
+from sandgate.base.errors import SandgateError, WouldLoseWork
 from sandgate.base.text import count
 from sandgate.git import objects, packs, ref_store, refs
 from sandgate.git.objects import Change
 from sandgate.workspace import integrity
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import Workspace, naming
 from sandgate.workspace.original import Original
 from sandgate.workspace.past_pushes import Push
 
 UNDONE = "refs/sandgate/undone/"
 
 
-def last_push(ws: Workspace, original: Original) -> Push:
-    """The push that undo would reverse. Refuses if undoing it would lose later work."""
+_MOST_AUDITED = 1000
+
+
+class Landed(Struct, frozen=True):
+    """One repository's part of a push."""
+
+    ws: Workspace
+    original: Original
+    push: Push
+
+
+def _last_in(ws: Workspace, original: Original) -> Push | None:
     # Undo's last step runs git in the clone. Check the clone first, so as not to stop halfway.
     integrity.check(ws)
     history = TransferHistory.load(ws)
     history.resolve_pending(original)
-    git = history.with_archive(original)
-    if not history.pushes or history.pushes[-1].is_inherited:
-        raise SandgateError("this workspace has no push to undo")
-    push = history.pushes[-1]
+    return history.pushes[-1] if history.pushes and not history.pushes[-1].is_inherited else None
+
+
+def _require_nothing_lost(ws: Workspace, original: Original, push: Push) -> None:
+    git = TransferHistory.load(ws).with_archive(original)
     tip, expected = original.tip(push.branch), push.before if push.staged else push.after
     if tip != expected and not (tip == push.before and not push.staged):
         later = objects.commits(git, [tip], filter(None, [expected])) if tip else []
-        raise SandgateError(
+        raise WouldLoseWork(
             f"'{push.branch}' has moved since that push: undo would lose"
             f" {count(len(later), 'later commit')}",
             "use `git revert` in the original instead",
@@ -58,7 +72,22 @@ def last_push(ws: Workspace, original: Original) -> Push:
         raise SandgateError(
             f"that push made '{push.branch}', which is now checked out", "switch to another first"
         )
-    return push
+
+
+def last_push(repositories: Sequence[Workspace], originals: Sequence[Original]) -> list[Landed]:
+    """The push that undo would reverse. Refuses if undoing any part of it would lose later work."""
+    pairs = zip(repositories, originals, strict=True)
+    found = [
+        Landed(ws, original, push) for ws, original in pairs if (push := _last_in(ws, original))
+    ]
+    if not found:
+        raise SandgateError("this workspace has no push to undo")
+    latest = max(landed.push.stamp for landed in found)
+    parts = [landed for landed in found if landed.push.stamp == latest]
+    for part in parts:
+        with naming(part.ws):
+            _require_nothing_lost(part.ws, part.original, part.push)
+    return parts
 
 
 def _take_back(original: Original, push: Push, due: list[Change] | None) -> None:
@@ -78,30 +107,62 @@ def _take_back(original: Original, push: Push, due: list[Change] | None) -> None
             git.run("update-ref", "-m", "sandgate: undo", *target, push.after)
 
 
-def undo(ws: Workspace, original: Original, push: Push) -> str:
-    """Reverse `push`, and return the ref in the original that keeps the undone commits."""
-    with original.changing(ws.home), signals.deferred():
-        if last_push(ws, original) != push:
-            raise SandgateError("another push has landed meanwhile", "run undo again")
-        history, due = TransferHistory.load(ws), None
-        # An undo that was interrupted may have moved the branch already.
-        is_there = push.staged or original.tip(push.branch) == push.after
-        if is_there and original.branch() == push.branch:
-            changes = objects.changes(history.with_archive(original), push.after, push.before)
-            due = original.checkouts.require_clear(changes, action="undo", hint="stash them first")
-        if not objects.existing(original.git, [push.after]):
-            wanted = objects.revisions([push.after], filter(None, [push.start]))
-            packs.copy_checked(history.with_archive(original), original.git, wanted)
-        kept = ref_store.keep(original.git, UNDONE, ws.name, push.after)
-        try:
-            if is_there:
-                _take_back(original, push, due)
-        except SandgateError:
-            if push.staged or original.tip(push.branch) == push.after:
-                original.git.attempt("update-ref", "-d", kept)
-            raise
-        _forget(ws, history, push)
+def _changes_due(part: Landed) -> list[Change] | None:
+    """The changes to the original's files, if it has the push checked out. Raises if it has edits."""
+    original, push = part.original, part.push
+    if not _is_there(part) or original.branch() != push.branch:
+        return None
+    git = TransferHistory.load(part.ws).with_archive(original)
+    with naming(part.ws):
+        changes = objects.changes(git, push.after, push.before)
+        return original.checkouts.require_clear(changes, action="undo", hint="stash them first")
+
+
+def _is_there(part: Landed) -> bool:
+    """An undo that was interrupted may have moved the branch already."""
+    return part.push.staged or part.original.tip(part.push.branch) == part.push.after
+
+
+def _undo_part(part: Landed, due: list[Change] | None) -> str:
+    ws, original, push = part.ws, part.original, part.push
+    history = TransferHistory.load(ws)
+    if not objects.existing(original.git, [push.after]):
+        wanted = objects.revisions([push.after], filter(None, [push.start]))
+        packs.copy_checked(history.with_archive(original), original.git, wanted)
+    kept = ref_store.keep(original.git, UNDONE, ws.name, push.after)
+    try:
+        if _is_there(part):
+            _take_back(original, push, due)
+    except SandgateError:
+        if _is_there(part):
+            original.git.attempt("update-ref", "-d", kept)
+        raise
+    commits = objects.commits(original.git, [push.after], filter(None, (push.start, push.before)))
+    ws.audit("undo", **push.for_audit, commits=[each.id for each in commits[-_MOST_AUDITED:]])
+    _forget(ws, history, push)
     return kept
+
+
+def take_back_at_once(ws: Workspace, original: Original) -> None:
+    """Undo the part of a push that has just landed, since another part could not."""
+    part = Landed(ws, original, TransferHistory.load(ws).pushes[-1])
+    original.git.attempt("update-ref", "-d", _undo_part(part, _changes_due(part)))
+
+
+def undo(
+    repositories: Sequence[Workspace], originals: Sequence[Original], parts: Sequence[Landed]
+) -> list[str]:
+    """Reverse the push, and return the ref in each original that keeps the undone commits.
+
+    Callers hold the locks of the workspaces and of the originals. If this is cut short between two
+    repositories, the next undo finds the rest.
+    """
+    with signals.deferred():
+        if last_push(repositories, originals) != list(parts):
+            raise SandgateError("another push has landed meanwhile", "run undo again")
+        due = [_changes_due(part) for part in parts]
+        repositories[0].sandbox.landing_journal.unlink(missing_ok=True)
+        return [_undo_part(*pair) for pair in zip(parts, due, strict=True)]
 
 
 def _forget(ws: Workspace, history: TransferHistory, push: Push) -> None:

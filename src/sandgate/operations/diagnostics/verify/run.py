@@ -111,6 +111,8 @@ def _with_fixture(loaded: LoadedSettings, fixture: Fixture) -> LoadedSettings:
         containers=structs.replace(settings.containers, images=()),
         setup="",
         on_start="",
+        # The policy has shaped these settings, and must not take the test's own keys out again.
+        ceilings=(),
     )
     registry_url = f"http://127.0.0.1:{ports['registry']}"
     return structs.replace(loaded.changed_to(changed), trial_registries=(registry_url,))
@@ -151,7 +153,7 @@ class _Trial:
                 request, settings = PushRequest(sign=False), self.loaded.settings
                 proposal = push.Proposer(ws, original, git, request, settings).propose(head)
                 if proposal:
-                    landing.land(ws, original, git, proposal)
+                    landing.land([landing.Approved(ws, original, git, proposal)])
         except SandgateError as error:
             problem = error.cause
         landed = original.git.resolve("HEAD") == made.out.decode().strip()

@@ -11,14 +11,17 @@ from sandgate.base.logs import RotatingFile
 from sandgate.sandbox.protocol import agenda, control, frames, runs
 from sandgate.sandbox.protocol.events import RunStarted
 from sandgate.sandbox.protocol.steps import step_log
+from sandgate.sandbox.run_audit import RunAudit
 from sandgate.sandbox.start.plan import StartPlan
 from sandgate.sandbox.supervisor.clients import typist
 from sandgate.sandbox.supervisor.clients.commands import Commands
 from sandgate.sandbox.supervisor.clients.runs import RunRecorder
 from sandgate.sandbox.supervisor.clients.session_end import SessionEnder
-from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
+from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions, end_command
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
+from sandgate.sandbox.supervisor.relay import Relay
+from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 
 _DETACHED_SIZE = (40, 120)  # Rows and columns, until a terminal attaches.
 
@@ -27,6 +30,9 @@ class AgentRuns(Struct):
     plan: StartPlan
     sessions: Sessions
     commands: Commands
+    relay: Relay
+    audit: RunAudit
+    config: ConfigReloader
     session_ender: SessionEnder
     lifetime: Lifetime
     events: Events
@@ -82,7 +88,8 @@ class AgentRuns(Struct):
         output = runs.detached_output(paths)
         earlier = runs.latest(paths) if request.follows_on else None
         if earlier:
-            run.head, run.started = earlier.head, earlier.started
+            run.head, run.started, run.timeout = earlier.head, earlier.started, earlier.timeout
+            run.member_heads |= earlier.member_heads
             run.problems = list(earlier.problems)
             if earlier.exit_code != 0:
                 how = f"exited with {earlier.exit_code}" if earlier.finished else "was cut short"
@@ -90,11 +97,28 @@ class AgentRuns(Struct):
             session.tally.carry_on_from(earlier)
         else:
             step_log(paths).clear()
-        if earlier and earlier.detached:
+        if earlier:
             run.output_start = output.size()
-        elif run.detached and not request.keeps_output:
+        elif not request.keeps_output:
             output.clear()
         return run
+
+    async def _end_at_timeout(self, session: ClientSession, run: runs.AgentRun) -> None:
+        while run.seconds_left > 0:  # By the wall clock, which goes on while a laptop sleeps.
+            await asyncio.sleep(min(run.seconds_left, 1))
+            if not self.sessions.get(session.name):
+                return
+        if session.exit_code is None and not session.ending:
+            session.ending = run.timed_out
+            await end_command(session, self.relay)
+
+    def _give_run(self, session: ClientSession, run: runs.AgentRun) -> None:
+        settings = self.config.settings
+        policies = [ceiling.path for ceiling in settings.ceilings]
+        session.run = run
+        session.audit_id = self.audit.begin(run, run.model or settings.model, policies)
+        if run.timeout:
+            self.lifetime.spawn(self._end_at_timeout(session, run))
 
     async def begin(self, session: ClientSession, request: control.BeginRun) -> None:
         """Record a new run, and start the agent if it is detached.
@@ -107,7 +131,7 @@ class AgentRuns(Struct):
         if other and (argv or not request.interactive):
             raise runs.already_running(other.run, self.plan.ws.flag)
         if other:
-            session.run = request.as_run(self.plan.spec.name)
+            self._give_run(session, request.as_run(self.plan.spec.name))
             return
         if request.prompt_id:
             due = agenda.read(paths).next_prompt
@@ -116,7 +140,8 @@ class AgentRuns(Struct):
         if argv:
             session = ClientSession(None)
             self.sessions.add(session)
-        run = session.run = self._new_record(session, request)
+        run = self._new_record(session, request)
+        self._give_run(session, run)
         if request.interactive and self.plan.agent:
             session.tally.expected_refusals = list(self.plan.agent.startup_calls)
         session.recorder = RunRecorder(paths, run, session.tally, self.events.warn_of_lost_record)

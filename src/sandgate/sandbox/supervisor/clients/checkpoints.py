@@ -6,6 +6,7 @@ import asyncio
 import base64
 import json
 import time
+from collections.abc import Sequence
 
 from msgspec import structs
 
@@ -17,40 +18,44 @@ from sandgate.git.commands import InsideGit
 from sandgate.sandbox.supervisor.clients.commands import Commands
 from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
 from sandgate.workspace.checkpoints.thinning import Cause
-from sandgate.workspace.model import Workspace
 from sandgate.workspace.sync import agent_report
 from sandgate.workspace.sync.saving import CheckpointRequest
 
 _TIMEOUT = 4  # A hook gives up after five seconds.
 
 
+async def _with_sample(loop: SyncLoop, moment: CheckpointRequest) -> CheckpointRequest:
+    """Take a sample of the agent's files, and attach it to `moment`.
+
+    The hook waits only for this sample. The next sync takes it through the quarantine.
+    """
+    changes, known = loop.agent_changes, loop.sample
+    if changes.is_live:
+        found = json.loads(await changes.ask(known, _TIMEOUT) or "{}")
+    else:
+        inside = InsideGit(loop.commands, loop.ws.flag)
+        found = await asyncio.to_thread(agent_report.call, loop.ws, inside, "freeze", known)
+    if not refs.is_id(found["work"]):
+        return moment
+    pack = base64.b64decode(found["pack"])
+    return structs.replace(moment, commit=found["work"], head=str(found["head"]), pack=pack)
+
+
+async def _add(loop: SyncLoop, moment: CheckpointRequest) -> None:
+    with logs.ignoring(SandgateError, OSError, KeyError, TypeError, *MALFORMED):
+        async with asyncio.timeout(_TIMEOUT), loop.making_checkpoint:
+            if await loop.has_agent_changed():
+                moment = await _with_sample(loop, moment)
+    loop.add_moment(moment)
+
+
 class CheckpointRequests:
-    def __init__(self, ws: Workspace, commands: Commands, sync_loop: SyncLoop) -> None:
-        self._ws, self._commands, self._sync_loop = ws, commands, sync_loop
-
-    async def _with_sample(self, moment: CheckpointRequest) -> CheckpointRequest:
-        """Take a sample of the agent's files, and attach it to `moment`.
-
-        The hook waits only for this sample. The next sync takes it through the quarantine.
-        """
-        changes, known = self._sync_loop.agent_changes, self._sync_loop.sample
-        if changes.is_live:
-            found = json.loads(await changes.ask(known, _TIMEOUT) or "{}")
-        else:
-            inside = InsideGit(self._commands, self._ws.flag)
-            found = await asyncio.to_thread(agent_report.call, self._ws, inside, "freeze", known)
-        if not refs.is_id(found["work"]):
-            return moment
-        pack = base64.b64decode(found["pack"])
-        return structs.replace(moment, commit=found["work"], head=str(found["head"]), pack=pack)
+    def __init__(self, commands: Commands, loops: Sequence[SyncLoop]) -> None:
+        self._commands, self._loops = commands, loops
 
     async def _make(self, cause: Cause, label: str) -> None:
         moment = CheckpointRequest(time.time(), cause, label)
-        with logs.ignoring(SandgateError, OSError, KeyError, TypeError, *MALFORMED):
-            async with asyncio.timeout(_TIMEOUT), self._sync_loop.making_checkpoint:
-                if await self._sync_loop.has_agent_changed():
-                    moment = await self._with_sample(moment)
-        self._sync_loop.add_moment(moment)
+        await asyncio.gather(*(_add(loop, moment) for loop in self._loops))
 
     async def before_users_prompt(self, text: str) -> None:
         """For a prompt that the host knows of itself. The agent may never call a hook."""

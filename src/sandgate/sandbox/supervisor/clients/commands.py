@@ -7,9 +7,12 @@ import os
 import shlex
 import signal
 import socket
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
+
+from msgspec import structs
 
 from sandgate.base import logs, process
 from sandgate.base.container_paths import HOME, OWN
@@ -24,11 +27,41 @@ from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.sandbox.supervisor.reload.steps import SandboxStep
+from sandgate.workspace.model import Workspace
 
 _GRACE = 3
 
 
-class Commands:
+class _Opener(ABC):
+    @abstractmethod
+    def open(self, request: control.Run) -> socket.socket: ...
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        stdin: process.Input = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int = process.MAX_OUTPUT,
+    ) -> process.Result:
+        """Run a command from a worker thread. With this method, a subclass is a `Runner`."""
+        with self.open(control.Run(list(argv), dict(env or {}))) as sock:
+            sock.settimeout(frames.SILENCE)
+            return frames.collect(sock, argv[0], stdin, stdout, limit)
+
+
+class CommandsIn(_Opener):
+    """Runs the supervisor's own commands in one of the sandbox's repositories."""
+
+    def __init__(self, commands: Commands, ws: Workspace) -> None:
+        self._commands, self._root = commands, ws.inside
+
+    def open(self, request: control.Run) -> socket.socket:
+        return self._commands.open(structs.replace(request, root=self._root))
+
+
+class Commands(_Opener):
     def __init__(
         self,
         plan: StartPlan,
@@ -58,7 +91,7 @@ class Commands:
         name = request.session or os.urandom(8).hex()
         is_users = request.session or request.as_user
         variables = (self._sandbox.variables if is_users else self._plain_variables) | request.env
-        place = f"{self._folder}/./{request.folder}"
+        place = f"{request.root or self._folder}/./{request.folder}"
         message = messages.Run.of(name, request.argv, variables, place, request.terminal)
         return await self._relay.call(message)
 
@@ -137,20 +170,6 @@ class Commands:
             lambda: self._lifetime.spawn(self._serve_thread(theirs, request))
         )
         return ours
-
-    def run(
-        self,
-        argv: Sequence[str],
-        *,
-        env: Mapping[str, str] | None = None,
-        stdin: process.Input = b"",
-        stdout: IO[bytes] | None = None,
-        limit: int = process.MAX_OUTPUT,
-    ) -> process.Result:
-        """Run a command from a worker thread. With this method, `Commands` is a `Runner`."""
-        with self.open(control.Run(list(argv), dict(env or {}))) as sock:
-            sock.settimeout(frames.SILENCE)
-            return frames.collect(sock, argv[0], stdin, stdout, limit)
 
     async def send_control(self, message: messages.ControlCommand) -> None:
         with logs.ignoring(OSError, SandgateError):

@@ -24,7 +24,7 @@ from sandgate.sandbox.supervisor.container import Container
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.sandbox.supervisor.watchers.ports import PortWatch
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import Workspace, lock_all
 
 _LOCK_TIMEOUT = 60
 
@@ -73,7 +73,7 @@ class ControlServer(Struct):
         deadline = time.monotonic() + _LOCK_TIMEOUT
         while time.monotonic() < deadline:
             try:
-                with self.ws.lock(wait=False):
+                with lock_all(self.ws.repositories(), wait=False):
                     self.close()
                 return
             except FileNotFoundError:  # The workspace has been removed.

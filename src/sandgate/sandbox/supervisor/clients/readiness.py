@@ -23,12 +23,13 @@ from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.start import copies, services, setup
 from sandgate.sandbox.start.installing import Installer
 from sandgate.sandbox.start.plan import StartPlan
-from sandgate.sandbox.supervisor.clients.commands import Commands
+from sandgate.sandbox.supervisor.clients.commands import Commands, CommandsIn
 from sandgate.sandbox.supervisor.clients.saved_system import SavedSystem
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.sandbox.supervisor.watchers.ports import PortWatch
 from sandgate.workspace.history import TransferHistory
+from sandgate.workspace.model import Workspace
 
 _KEPT_OUTPUT = 2000
 # The output goes to a file, so that a server which is left in the background can go on writing.
@@ -79,11 +80,11 @@ class Readiness:
         return "on_start" if self._lacks_on_start else None
 
     @contextmanager
-    def _locked(self) -> Iterator[Runner]:
-        with self._ws.lock():
-            yield self._commands
+    def _locked(self, ws: Workspace) -> Iterator[Runner]:
+        with ws.lock():
+            yield CommandsIn(self._commands, ws)
 
-    def _apply_new_hide(self, purpose: Purpose, command: Reporter) -> None:
+    def _apply_new_hide(self, ws: Workspace, purpose: Purpose, command: Reporter) -> None:
         """Apply changed `hide` rules.
 
         Rules that need a rebuild are refused: the sandbox is running.
@@ -92,9 +93,9 @@ class Readiness:
         from sandgate.workspace.lifecycle import rebuild
 
         try:
-            with self._locked():
-                hide = self._config.settings.hide
-                rebuild.apply_hide(self._ws.reread(), hide, command, running=True)
+            with self._locked(ws):
+                hide = self._config.settings_of(ws).hide
+                rebuild.apply_hide(ws.reread(), hide, command, running=True)
         except SandgateError as error:
             if not purpose.tolerates_failures:
                 raise
@@ -107,7 +108,8 @@ class Readiness:
         setup.give_downloads(ws, self._commands)
         is_idle = len(self._sessions) == 1
         if is_idle and not ws.scratch and (settings.copy or setup.is_due(ws, self._setup)):
-            pull.catch_up(ws, self._locked(), command)
+            for each in ws.repositories():
+                pull.catch_up(each, self._locked(each), command)
         copies.give(ws, self._commands, settings, command)
 
     def _install_adapters(self, command: Reporter) -> None:
@@ -125,11 +127,13 @@ class Readiness:
         async with self._one_at_a_time:
             ws, settings = self._ws, self._config.settings
             was_untouched = ws.paths.untouched.exists()
-            ws.paths.untouched.unlink(missing_ok=True)
             # For the client that asked for the start, `preflight` has already applied `hide`.
             checks_hide = not session.is_first and purpose is not Purpose.LOOK
-            if checks_hide and not TransferHistory.load(ws).follows(settings.hide):
-                await background.run(partial(self._apply_new_hide, purpose, command))
+            for each in ws.repositories():
+                each.paths.untouched.unlink(missing_ok=True)
+                hide = self._config.settings_of(each).hide
+                if checks_hide and not TransferHistory.load(each).follows(hide):
+                    await background.run(partial(self._apply_new_hide, each, purpose, command))
             agent, is_new_purpose = self._plan.agent, purpose is not self._plan.purpose
             if purpose is Purpose.EDITOR and is_new_purpose and agent and agent.adapter:
                 await background.run(partial(self._install_adapters, command))

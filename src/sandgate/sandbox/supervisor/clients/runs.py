@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from sandgate.base import storage
 from sandgate.base.paths import WorkspacePaths
@@ -111,11 +111,14 @@ class RunRecorder:
             self.note_prompt_taken()
         self._save(durable=False)
 
-    def finish(self, exit_code: int, outcome: Outcome, head: str | None) -> None:
+    def finish(self, exit_code: int, outcome: Outcome, heads: Mapping[str, str | None]) -> None:
+        """`heads` has the commit of each of the sandbox's repositories, by its slug."""
         run = self.run
         if exit_code == 0 and not run.interactive:  # It has had its prompt, reported or not.
             self.note_prompt_taken()
-        run.made_commits = head != run.head
+        run.made_commits = any(
+            head != run.member_heads.get(slug, run.head) for slug, head in heads.items()
+        )
         run.finished, run.exit_code = time.time(), exit_code
         run.ended, run.problems = outcome.ended, [*run.problems, *outcome.problems]
         run.served, run.wanted_from_host = outcome.served, outcome.wanted_from_host

@@ -11,10 +11,12 @@ from msgspec import Struct
 from sandgate.base import logs
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
 from sandgate.base.paths import WorkspacePaths
+from sandgate.config.addresses import join_port
 from sandgate.gateway.transport.outbound import Outbound
 from sandgate.sandbox.protocol import control
 from sandgate.sandbox.protocol.events import RunFinished
 from sandgate.sandbox.protocol.runs import Ending, Outcome, detached_output
+from sandgate.sandbox.run_audit import RunAudit
 from sandgate.sandbox.supervisor.clients.saved_system import SavedSystem
 from sandgate.sandbox.supervisor.clients.sessions import ClientSession, Sessions
 from sandgate.sandbox.supervisor.databases import DatabaseAccess
@@ -25,7 +27,7 @@ from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.sandbox.supervisor.reload.steps import PublishStep
 from sandgate.sandbox.supervisor.watchers.limits import EngineLimits
 from sandgate.sandbox.supervisor.watchers.ports import PortWatch
-from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
+from sandgate.sandbox.supervisor.watchers.sync_group import SyncGroup
 
 _COLLECTING_TIMEOUT = 30
 
@@ -45,14 +47,15 @@ class SessionEnder(Struct):
     engine_limits: EngineLimits
     ports: PortWatch
     system: SavedSystem
-    sync_loop: SyncLoop
+    syncs: SyncGroup
     outbound: Outbound
+    audit: RunAudit
     collect_downloads: Callable[[], None]
 
     async def _keep_last_screen(self, session: ClientSession) -> None:
-        """Save a detached agent's last screen as text, for `sandgate logs` to show."""
+        """Save an agent's last screen as text, for `sandgate logs` to show."""
         screen, session.screen = session.screen, None
-        if screen and session.run and session.run.detached:
+        if screen and session.recorder:
             text = await screen.text(*session.size)
             with logs.ignoring(OSError):
                 detached_output(self.paths).append(f"{text}\n".encode(errors="replace"))
@@ -75,11 +78,13 @@ class SessionEnder(Struct):
             await asyncio.wait_for(collecting, _COLLECTING_TIMEOUT)
 
     def _record(self, session: ClientSession, outcome: Outcome) -> None:
-        if not session.recorder:
-            return
         code = SANDBOX_FAILED_EXIT if session.exit_code is None else session.exit_code
         code = outcome.ended.code if outcome.ended else code
-        session.recorder.finish(code, outcome, self.sync_loop.head)
+        if session.audit_id:
+            self.audit.end(session.audit_id, code)
+        if not session.recorder:
+            return
+        session.recorder.finish(code, outcome, self.syncs.heads)
         self.events.publish(RunFinished(session.recorder.run.agent, code))
 
     async def dismiss(self, session: ClientSession) -> None:
@@ -99,7 +104,7 @@ class SessionEnder(Struct):
         for problem in outcome.problems:
             self.events.note_limit(problem)
         if not lifetime.is_ending and (sessions.held or len(sessions) > 1):
-            await self.sync_loop.after_command(session.command)
+            await self.syncs.after_command(session.command)
         if self.relay.closed.done():  # The container died, and the engine is being asked why.
             await asyncio.wait([lifetime.ending])
         if not sessions.held and len(sessions) == 1:
@@ -110,6 +115,7 @@ class SessionEnder(Struct):
         outcome.ended = outcome.ended or session.ending
         for connection in self.outbound.live:
             session.tally.add(connection.host, connection.port, "open")
+            self.audit.note_host(join_port(connection.host, connection.port), is_refused=False)
         session.tally.copy_to(outcome)
         self._record(session, outcome)
         sessions.remove(session)

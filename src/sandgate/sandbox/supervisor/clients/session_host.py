@@ -29,7 +29,7 @@ from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
 from sandgate.sandbox.supervisor.reload.reloader import ConfigReloader
 from sandgate.sandbox.supervisor.reload.steps import PublishStep
-from sandgate.sandbox.supervisor.watchers.sync_loop import SyncLoop
+from sandgate.sandbox.supervisor.watchers.sync_group import SyncGroup
 
 _GOES_ON = control.Left(Outcome(), goes_on=True)
 
@@ -46,7 +46,7 @@ class SessionHost(Struct):
     live_keys: LiveKeys
     budget: Budget
     publishing: PublishStep
-    sync_loop: SyncLoop
+    syncs: SyncGroup
     checkpoints: CheckpointRequests
     reports: ActivityReports
     lifetime: Lifetime
@@ -57,7 +57,7 @@ class SessionHost(Struct):
         await self.config.reload()
         if isinstance(self.config.problem, UsageError):
             raise self.config.problem
-        await self.sync_loop.before_command()
+        await self.syncs.before_command()
 
     @contextmanager
     def _tracing(self, client: Client) -> Iterator[None]:

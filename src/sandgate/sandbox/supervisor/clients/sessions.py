@@ -5,21 +5,26 @@ from __future__ import annotations
 import asyncio
 import os
 import queue
+import signal
 from collections.abc import Iterator
 from typing import Any
 
 from sandgate.base import logs, serialization
+from sandgate.base.errors import SandgateError
 from sandgate.base.paths import WorkspacePaths
 from sandgate.gateway.log import LogEntry
 from sandgate.gateway.transport.link import Link
 from sandgate.sandbox.protocol import control, runs
 from sandgate.sandbox.protocol.events import Event, SandboxHeld, SessionJoined, SessionLeft, Warned
+from sandgate.sandbox.protocol.relay import ControlCommand
 from sandgate.sandbox.supervisor.clients.runs import HostTally, RunRecorder
 from sandgate.sandbox.supervisor.clients.screen import Screen
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
+from sandgate.sandbox.supervisor.relay import Relay
 
 _SEND_TIMEOUT = 5
+GRACE = 3  # Seconds that a command gets to end by itself.
 
 
 class Client:
@@ -62,6 +67,7 @@ class ClientSession:
         self.tally = HostTally()
         self.commands: set[asyncio.Task[Any]] = set()
         self.run: runs.AgentRun | None = None
+        self.audit_id = ""  # That of `run`.
         self.recorder: RunRecorder | None = None
         self.screen: Screen | None = None
         # The task that waits for the lasting command to end, while no client is attached.
@@ -88,6 +94,14 @@ class ClientSession:
             self.waiter.cancel()
         if self.recorder:
             self.recorder.note_terminal(is_left=client is None)
+
+
+async def end_command(session: ClientSession, relay: Relay, *, after: float = 0) -> None:
+    """End the session's command, and leave the sandbox running."""
+    for pause, number in ((after, signal.SIGTERM), (GRACE, signal.SIGKILL)):
+        await asyncio.sleep(pause)
+        with logs.ignoring(OSError, SandgateError):
+            await relay.tell(ControlCommand.signal(session.name, number.value))
 
 
 class Sessions:

@@ -23,6 +23,8 @@ from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import TICK
 from sandgate.sandbox.supervisor.reload.steps import Config, ReloadStep
 from sandgate.workspace import stamps
+from sandgate.workspace.model import Workspace
+from sandgate.workspace.settings import of_ordinary
 
 _FIXED_AT_START = ("mounts", "runtime", "image", "services", "containers", "profile", "copy")
 _FIXED_LIMITS = ("memory", "cpus", "pids")
@@ -30,6 +32,7 @@ _FIXED_LIMITS = ("memory", "cpus", "pids")
 
 def _needing_restart(then: Settings, now: Settings) -> list[str]:
     changed = [name for name in _FIXED_AT_START if getattr(now, name) != getattr(then, name)]
+    changed += ["with"] if now.with_ != then.with_ else []
     if any(getattr(now.limits, name) != getattr(then.limits, name) for name in _FIXED_LIMITS):
         changed.append("limits")
     return changed
@@ -39,6 +42,7 @@ def _narrowed(then: Settings, now: Settings) -> list[str]:
     """The settings that are fixed at the start, and that have since been changed to allow less."""
     found = ["mounts"] if set(then.mounts) - set(now.mounts) else []
     found += ["containers"] if then.containers.enabled and not now.containers.enabled else []
+    found += ["with"] if set(now.with_) != set(then.with_) else []
     found += ["runtime"] if now.runtime and now.runtime != then.runtime else []
     for name in _FIXED_LIMITS:
         before, after = getattr(then.limits, name), getattr(now.limits, name)
@@ -60,7 +64,7 @@ class ConfigReloader:
 
         ws = plan.ws
         self._files = [
-            *load.watched_files(ws.home, ws.original),
+            *(f for each in ws.repositories() for f in load.watched_files(ws.home, each.original)),
             ws.home.keys,
             ws.home.network_exceptions,
             ws.paths.network_exceptions,
@@ -72,6 +76,10 @@ class ConfigReloader:
     @property
     def settings(self) -> Settings:
         return self._loaded.settings
+
+    def settings_of(self, ws: Workspace) -> Settings:
+        """The settings of one of the sandbox's repositories, for what is its own, such as `hide`."""
+        return self._loaded.members[str(ws.original)] if ws.lead else self.settings
 
     @property
     def warnings(self) -> list[str]:
@@ -95,7 +103,7 @@ class ConfigReloader:
         """
         ws = self._plan.ws
         try:
-            loaded = load.load(ws.home, ws.original)
+            loaded = of_ordinary(ws)
             keys.all_keys(ws.home, loaded.settings)
         except SandgateError as error:
             self.problem = error

@@ -167,9 +167,14 @@ class SandboxStep:
             keys,
             service_ports,
             plan.toolbox.instructions,
-            hidden.paths(history),
+            [
+                each.prefix + path
+                for each in ws.repositories()
+                for path in hidden.paths(TransferHistory.load(each))
+            ],
             is_sparse=history.is_sparse,
             has_engine=bool(plan.engine),
+            members=ws.read_members(),
         )
         made = environment.for_sandbox(
             plan.ws,

@@ -73,7 +73,7 @@ class DiskLimit:
         events: Events,
     ) -> None:
         self._folders = [
-            ws.inside,
+            *(each.inside for each in ws.repositories()),
             HOME,
             AGENT_VOLUME,
             *TEMPORARY,

@@ -13,11 +13,9 @@ from sandgate.base.errors import SandgateError
 from sandgate.gateway.transport.link import together
 from sandgate.git.commands import InsideGit, Runner
 from sandgate.sandbox.protocol import control
-from sandgate.sandbox.protocol import relay as messages
 from sandgate.sandbox.protocol.events import HeadMoved
 from sandgate.sandbox.supervisor.events import Events
 from sandgate.sandbox.supervisor.lifetime import Lifetime
-from sandgate.sandbox.supervisor.relay import Relay
 from sandgate.sandbox.supervisor.watchers.agent_changes import FIRST_PAUSE, AgentChanges
 from sandgate.sandbox.supervisor.watchers.clone_changes import CloneChanges
 from sandgate.workspace.model import Workspace
@@ -26,10 +24,9 @@ from sandgate.workspace.sync.agent_repo import AgentRepo
 from sandgate.workspace.sync.saving import CheckpointRequest
 from sandgate.workspace.sync.state import Closed
 
-_LAST_SYNC_TIMEOUT = 120
 _ANSWER_TIMEOUT = 0.1
 # Seconds that a command waits for a sync. A sync that takes longer goes on in the background.
-_BEFORE_COMMAND, _AFTER_COMMAND = 3, 8
+_BEFORE_COMMAND, AFTER_COMMAND = 3, 8
 # How long to wait for a change before syncing anyway. Each pair is a least number of seconds, and a
 # multiple of the time that the last sync took. The longer of the two counts.
 _WHILE_WATCHED, _WHILE_POLLED = (30, 500), (0.5, 10)
@@ -41,13 +38,12 @@ _MOST_WAITING_MOMENTS = 30
 
 
 class CommandRunner(Runner, Protocol):
-    latest: str
-
     def open(self, request: control.Run) -> socket.socket: ...
 
 
-def _cannot_sync(error: SandgateError | OSError) -> str:
-    return f"cannot sync: {error.summary if isinstance(error, SandgateError) else error}"
+def _cannot_sync(ws: Workspace, error: SandgateError | OSError) -> str:
+    which = f" {ws.original.name}" if ws.lead else ""
+    return f"cannot sync{which}: {error.summary if isinstance(error, SandgateError) else error}"
 
 
 class SyncLoop:
@@ -58,12 +54,11 @@ class SyncLoop:
         ws: Workspace,
         commands: CommandRunner,
         shown: Callable[[], Sequence[str]],
-        relay: Relay,
         lifetime: Lifetime,
         events: Events,
     ) -> None:
-        self._ws, self._commands, self._shown = ws, commands, shown
-        self._relay, self._lifetime, self._events = relay, lifetime, events
+        self.ws, self.commands, self._shown = ws, commands, shown
+        self._lifetime, self._events = lifetime, events
         self._loop = asyncio.get_running_loop()
         self._one_at_a_time = asyncio.Lock()
         self.making_checkpoint = asyncio.Lock()
@@ -96,7 +91,7 @@ class SyncLoop:
         self._due.set()
 
     def _open(self) -> AgentRepo:
-        repo = AgentRepo(self._ws.reread(), self._commands)
+        repo = AgentRepo(self.ws.reread(), self.commands)
         repo.update(shown=repo.state.shown.but(paths=list(self._shown())))
         return repo
 
@@ -105,13 +100,15 @@ class SyncLoop:
         error = obstacles.obstacle(repo)
         if not error and branches.agent_failure:
             error = branches.agent_failure.as_error()
-        self._problem = _cannot_sync(error) if error else ""
+        self._problem = _cannot_sync(self.ws, error) if error else ""
         if branches.agreed.commit != self.head:
             self.head = branches.agreed.commit
             self._loop.call_soon_threadsafe(self._events.publish, HeadMoved(self.head))
 
-    def _give_files(self, *, is_empty: bool) -> bool:
-        with self._ws.lock():
+    def _give_files(self, *, is_empty: bool | None) -> bool:
+        with self.ws.lock():
+            if is_empty is None:
+                is_empty = not InsideGit(self.commands, self.ws.flag).shell("ls -A | head -n 1")
             repo = self._open()
             was_in_step = not repo.state.may_hold_more
             volume.make_ready(repo, is_empty=is_empty)
@@ -127,7 +124,7 @@ class SyncLoop:
         repo.save()
 
     def _sync(self, *, wait: bool, looks_inside: bool, looks_at_clone: bool) -> None:
-        with self._ws.lock(wait=wait):
+        with self.ws.lock(wait=wait):
             began, repo = time.monotonic(), self._open()
             self._save_moments(repo)
             if looks_inside or (looks_at_clone and syncing.has_clone_changed(repo)):
@@ -137,21 +134,21 @@ class SyncLoop:
                     self._last_sync_seconds = time.monotonic() - began
         self._note_outcome(repo)
 
-    def _last_sync(self) -> None:
-        with self._ws.lock():
-            ending_others = self._relay.tell(messages.EndOthers())
-            asyncio.run_coroutine_threadsafe(ending_others, self._loop).result()
-            repo = self._open()
-            self._save_moments(repo)
-            syncing.run(repo, thorough=True)
-            saving.agents_files(
-                repo, repo.state.branches.agreed.head, "command", self._commands.latest
-            )
-            repo.update(volume=Closed())
-            repo.save()
+    def sync_thoroughly(self) -> None:
+        """The last sync. The caller holds the workspace's lock, as for `close`."""
+        repo = self._open()
+        self._save_moments(repo)
+        syncing.run(repo, thorough=True)
+
+    def close(self, moment: CheckpointRequest) -> None:
+        """After the last sync: make its checkpoint, and note that the volume holds nothing more."""
+        repo = self._open()
+        saving.moment(repo, moment)
+        repo.update(volume=Closed())
+        repo.save()
         self._note_outcome(repo)
 
-    async def give_files(self, *, is_empty: bool) -> None:
+    async def give_files(self, *, is_empty: bool | None) -> None:
         """Before any command: give the sandbox its files, and note that it may now change them."""
         if await asyncio.to_thread(self._give_files, is_empty=is_empty):
             self._note_agents_change()
@@ -177,7 +174,7 @@ class SyncLoop:
                 self._due.set()
                 return
             except (SandgateError, OSError) as error:
-                self._problem = _cannot_sync(error)
+                self._problem = _cannot_sync(self.ws, error)
                 self._events.warn(self._problem)
             self._agents_synced, self._users_synced = agents, users
 
@@ -200,44 +197,36 @@ class SyncLoop:
     async def catch_up(self) -> None:
         """Sync only if the agent has changed something, which most short commands do not."""
         if await self.has_agent_changed():
-            await self._wait_up_to(_AFTER_COMMAND, self.sync())
+            await self._wait_up_to(AFTER_COMMAND, self.sync())
 
-    async def _checkpoint_command(self, label: str) -> None:
-        if await self.has_agent_changed():
-            await self.sync()
-        if self.sample != self._sample_after_last_command:
-            self._sample_after_last_command = self.sample
-            self.add_moment(CheckpointRequest(time.time(), "command", label))
-            await self.sync()
-
-    async def after_command(self, label: str) -> None:
-        """Sync and make a checkpoint. Warns if the command's commits did not reach the clone."""
+    async def sync_agents_changes(self) -> None:
         if self._problem:
             self._agents_changes += 1
-        await self._wait_up_to(_AFTER_COMMAND, self._checkpoint_command(label))
+        if await self.has_agent_changed():
+            await self.sync()
+
+    async def checkpoint_if_changed(self, moment: CheckpointRequest) -> None:
+        if self.sample != self._sample_after_last_command:
+            self._sample_after_last_command = self.sample
+            self.add_moment(moment)
+            await self.sync()
+
+    def warn_of_problem(self) -> None:
         if self._problem:
             self._events.warn(self._problem)
 
     async def first_sync(self) -> None:
         """The sync of a start. It returns at once if `give_files` found nothing to exchange."""
         await self.sync()
-        if self._problem:
-            self._events.warn(self._problem)
+        self.warn_of_problem()
 
     def paused(self) -> AbstractAsyncContextManager[None]:
         """No sync runs inside this context. Entering it waits for a sync that is under way."""
         return self._one_at_a_time
 
-    async def last_sync(self) -> None:
-        try:
-            async with asyncio.timeout(_LAST_SYNC_TIMEOUT), self._one_at_a_time:
-                await asyncio.to_thread(self._last_sync)
-        except (SandgateError, OSError) as error:
-            reason = str(error) or "it took too long"
-            self._events.warn(f"the last sync failed; the next start repeats it: {reason}")
-        else:
-            if self._problem:
-                self._events.warn(self._problem)
+    async def stop(self) -> None:
+        """Wait for a sync that is under way. Only the last sync may follow."""
+        await self._one_at_a_time.acquire()
 
     async def _wait_until_due(self) -> None:
         """Wait for a change, or for the time to sync anyway.
@@ -282,7 +271,7 @@ class SyncLoop:
             await asyncio.sleep(min(10, _TURN_FOR_COMMANDS + rest))
 
     async def keep_synced(self) -> None:
-        env = agent_report.own_git(self._ws, InsideGit(self._commands, self._ws.flag)).env
+        env = agent_report.own_git(self.ws, InsideGit(self.commands, self.ws.flag)).env
         await together(
             self.agent_changes.keep_listening(env, self._shown),
             self._clone_changes.keep_listening(),

@@ -1,0 +1,1 @@
+"""Policy files, which set ceilings that no settings file or command can pass."""
