@@ -1,5 +1,6 @@
 """A keyring backend for machines that have no desktop session."""
 
+import os
 from pathlib import Path
 
 from keyring.backend import KeyringBackend
@@ -9,7 +10,10 @@ class File(KeyringBackend):
     priority = 1
 
     def set_password(self, service, username, password):
-        (Path.home() / f"{service}-{username}").write_text(password)
+        """As in a real keyring, a reader gets the old value or the new one."""
+        draft = Path.home() / f"draft-{os.getpid()}"
+        draft.write_text(password)
+        draft.replace(Path.home() / f"{service}-{username}")
 
     def get_password(self, service, username):
         file = Path.home() / f"{service}-{username}"

@@ -14,8 +14,8 @@ from pathlib import Path
 class Rank(IntEnum):
     """A process waits only for a lock that is further down this list than any that it holds."""
 
-    CREATION = 1  # A workspace is being made.
-    START = 2  # The workspace's sandbox is being started, or is being kept from starting.
+    START = 1  # The workspace's sandbox is being started, or is being kept from starting.
+    CREATION = 2  # A workspace is being made.
     WORKSPACE = 3  # Git runs in the workspace's clone, or the workspace's records change.
     ORIGINAL = 4  # A push or an undo changes the user's repository.
     IMAGE = 5  # An image is being built.

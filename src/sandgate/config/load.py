@@ -370,8 +370,7 @@ def _held(loaded: LoadedSettings, ceilings: tuple[Ceiling, ...]) -> LoadedSettin
         warnings += cut
         read_only += ceiling.values.network.read_only
     settings = structs.replace(layers.build(layer), ceilings=ceilings)
-    # An entry that may no longer allow its hosts still keeps them read-only.
-    read_only += set(loaded.settings.network.read_only) - set(settings.network.read_only)
+    read_only += holding.left_read_only(loaded.settings, settings)
     return structs.replace(
         loaded,
         settings=settings,
@@ -384,9 +383,10 @@ def _held(loaded: LoadedSettings, ceilings: tuple[Ceiling, ...]) -> LoadedSettin
 def _with_members(
     home: Home, loaded: LoadedSettings, folders: Iterable[Path], ceilings: tuple[Ceiling, ...]
 ) -> LoadedSettings:
-    found = {folder: _held(without_devcontainer(home, folder), ceilings) for folder in folders}
+    found = {folder: without_devcontainer(home, folder) for folder in folders}
     if not found:
         return loaded
+    held = {folder: _held(member, ceilings).settings for folder, member in found.items()}
     layer, setups = loaded.layer, {}
     warnings, read_only = [*loaded.warnings], [*loaded.untrusted_read_only]
     for folder, member in found.items():
@@ -394,7 +394,7 @@ def _with_members(
         layer = members.restricted_by(layer, of_its_file)
         warnings += member.warnings
         read_only += [*member.settings.network.read_only, *member.untrusted_read_only]
-        if member.settings.setup and ("setup",) in of_its_file:
+        if held[folder].setup and ("setup",) in of_its_file:
             setups[folder] = of_its_file["setup",]
     layer = members.with_setups(layer, setups)
     return structs.replace(
@@ -403,7 +403,7 @@ def _with_members(
         layer=layer,
         warnings=tuple(dict.fromkeys(warnings)),
         untrusted_read_only=tuple(dict.fromkeys(read_only)),
-        members={str(folder): member.settings for folder, member in found.items()},
+        members={str(folder): settings for folder, settings in held.items()},
     )
 
 

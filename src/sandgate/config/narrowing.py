@@ -81,7 +81,7 @@ def _rules(approved: Sequence[Rule], present: Sequence[Rule]) -> tuple[Rule, ...
     return tuple(rule for rule in approved if is_within(rule, present))
 
 
-def common_presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+def _presets(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
     every = dict.fromkeys([*first, *second])
     return tuple(name for name in every if all({name, "open"} & set(s) for s in (first, second)))
 
@@ -141,7 +141,7 @@ def _value(key: Key, approved: Any, present: Any, fallback: Any, *, is_users: bo
     if key in _NARROWEST and _NARROWEST[key] in (approved, present):
         return _NARROWEST[key]
     if key == PRESETS:
-        return common_presets(approved, present)
+        return _presets(approved, present)
     if key == ("mounts",):
         return _mounts(approved, present)
     if key == layers.ALLOW:

@@ -153,7 +153,7 @@ class _Reader:
             for inner, value, annotation in self.members(node, record, key)
         }
         for name, field in fields_of(record).items():
-            if field.required and not values.get(name):
+            if field.required and values.get(name) in (None, "", ()):
                 raise self.wrong(node, key, f"needs `{name}`", field.description)
         choices = [name for name in record.__struct_fields__ if name.startswith("from_")]
         if record is schema.McpServer:

@@ -83,7 +83,7 @@ def test_each_commit_goes_to_whoever_was_running(world):
     work(world, committing("b") + " --author 'shell <a@b>'", agent="other")
     world.commit({"users": "1"})
     world.pull()
-    world.push("--rebase")
+    world.push("--rebase", "--accept-flagged")
     (push,) = events(world, "push")
     assert [commit["agent"] for commit in push["commits"]][:4] == ["shell", None, None, "other"]
     assert "none was running" in world.sg("audit", "--commit", push["commits"][1]["id"]).stdout

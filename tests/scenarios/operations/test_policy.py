@@ -61,6 +61,7 @@ def test_a_file_is_cut_down_and_config_and_inspect_show_why(world):
     assert rows["policy.network.allow"] == (["a.test", "c.test"], f"{world.policy}:2")
     assert f"the policy {world.policy} does not permit network.allow: b.test" in shown.stderr
     assert str(world.policy) in world.sg("config").stderr
+    world.sg("init")
     (policy,) = world.sg("inspect", "--json").json["policy"]
     assert (
         policy["ceilings"]["limits.time"] == "1h"

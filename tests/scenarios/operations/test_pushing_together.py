@@ -26,10 +26,11 @@ def is_clean(world):
 def test_one_question_lands_both_and_one_undo_takes_both_back(world, terminal):
     screen = terminal(world)
     screen.type("agent-push")
-    screen.wait("agent client", "agent server", "Push to 2 repositories?")
+    shown = screen.wait("Push to 2 repositories?")
+    assert "agent client" in shown and "agent server" in shown
     assert heads(world) == world.before
     screen.type("y")
-    screen.wait("Pushed: main in project", "Pushed: main in api")
+    assert "Pushed: main in project" in screen.wait("Pushed: main in api")
     assert has_landed(world) == [True, True]
     undone = world.sg("undo", "--yes", "--json").json
     assert (undone["head"], undone["with"][0]["head"]) == heads(world) == world.before

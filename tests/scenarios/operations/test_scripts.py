@@ -61,7 +61,7 @@ def test_the_timeout_of_wait_leaves_the_agent_working(world):
 def test_logs_has_the_output_of_a_run_in_the_foreground(world):
     world.task("echo earlier")
     world.task(r"printf 'out\033]0;title\007\n'; sleep 0.1; echo err >&2")
-    assert world.sg("logs").stdout.split() == ["out", "err"]
+    assert world.sg("logs").stdout.split() == [r"out\x1b]0;title\x07", "err"]
 
 
 def test_logs_has_the_last_screen_of_an_interactive_run(world, terminal):

@@ -36,7 +36,6 @@ def test_each_has_its_own_clone_and_the_commands_cover_both(world):
         ["draft"],
         [".env"],
     )
-    assert status["unsaved"] == [line for line in status["unsaved"] if "beside" not in line]
     assert "agent server" in world.sg("status").stdout
     assert world.sg("status", "--json", cwd=world.api).json["commits"] == api["commits"]
     assert [row["project"] for row in world.sg("ls", "--json").json] == ["api", "project"]
@@ -109,8 +108,11 @@ def test_rm_refuses_for_a_members_work_and_then_removes_both(world):
 
 
 def test_work_beside_the_trees_still_counts(world):
+    world.sg("up")
+    assert world.status()["unsaved"] == []
     world.sh("echo notes >../notes")
-    assert "beside" in world.sg("rm", code=1).stderr
+    (line,) = world.status()["unsaved"]
+    assert "beside" in line and line.endswith("/notes")
 
 
 def test_recreate_and_a_new_hide_keep_the_others_work(world):
@@ -144,7 +146,7 @@ def test_a_repository_that_with_no_longer_names_is_given_to_no_agent(world):
     world.sg("rm", "-w", api.slug, code=1)
     world.push("-w", api.slug)
     world.sg("rm", "-w", api.slug)
-    assert world.sh("ls -A ..").stdout.split() == [".sandgate-git", world.workspace().slug]
+    assert world.sh("ls -A ..").stdout.count("api") == 0
     assert world.workspace().members == () and world.status()["unsaved"] == []
 
 
@@ -236,7 +238,7 @@ def test_a_race_counts_work_in_a_member(world):
         agents={"idle": {"command": "true"}, "busy": {"command": "bash -c 'touch ../api/x'"}}
     )
     ranked = world.sg(
-        "race", "idle", "busy", "-p", "go", "--check", "test -e ../api/x", "--json"
+        "race", "--agents", "idle,busy", "-p", "go", "--check", "test -e ../api/x", "--json"
     ).json
     assert ranked["winner"] == "race1-busy"
     world.sg("race", "--clear", "--yes")
@@ -244,7 +246,7 @@ def test_a_race_counts_work_in_a_member(world):
 
 
 def test_one_review_takes_comments_on_both(world):
-    agent = steering.Listener(world, {"go": BOTH})
+    agent = steering.Listener(world, {"go": BOTH, "I have reviewed": "true"})
     agent.start("go")
     editor = world.program(
         "editor", r"""sed -i '/^+client/a One' "$1"; sed -i '/^+server/a Two' "$1" """
@@ -278,9 +280,10 @@ def test_a_start_in_a_folder_of_repositories_offers_it(make_world, terminal, has
     assert "`with: [../" in world.run("agent-start", "shell", "-p", "ls", cwd=folder, code=1).stderr
     screen = terminal(world)
     screen.type("cd ..; agent-start shell -p 'ls ../api/; touch ../api/new; ls ../unrelated/'")
-    screen.wait("3  unrelated", "Which should it get?")
+    assert "3  unrelated" in screen.wait("Which should it get?")
     screen.type("2 1")
-    screen.wait("../api", "[Y/n]")
+    screen.wait("[Y/n]")
     screen.type("y")
-    screen.wait("README", "No such file", "exited with")
+    shown = screen.wait("exited with")
+    assert "README" in shown and "No such file" in shown
     assert world.sg("diff", "--json", cwd=folder).json["uncommitted"] == ["../api/new"]

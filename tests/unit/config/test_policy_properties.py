@@ -237,7 +237,9 @@ def test_nothing_is_wider_than_the_policy(world, in_process, monkeypatch, seed):
 
         monkeypatch.delenv("SANDGATE_POLICY")
         free, free_rules, free_reach, _ = given(ws, flag)
-        assert all(free_reach.get(target) in (how, "write") for target, how in reach.items())
+        wider = [each for each, how in reach.items() if free_reach.get(each) not in (how, "write")]
+        # With `open`, a mirror that is no longer one is a host like any other.
+        assert not wider or (found.policy.is_open and free.image.registries.npm), policy
         assert set(found.forwards) <= set(free_rules.forwards)
         assert set(settings.secrets) <= set(free.secrets) and len(settings.mounts) <= len(
             free.mounts

@@ -42,12 +42,13 @@ def permits_host(ceiling: Ceiling, rule: Rule, *, read_only: bool = False) -> bo
     )
 
 
-def permits_url(ceiling: Ceiling, url: str) -> bool:
-    """For a server that the host calls on the sandbox's behalf."""
+def permits_url(ceiling: Ceiling, url: str, *, is_mirror: bool = False) -> bool:
+    """A mirror whose URL has no port is allowed on both usual ones. Any other server gets one."""
     rule = rule_for_url(url)
     if not rule or rule.host in _THIS_MACHINE:
         return True
-    return permits_host(ceiling, Rule(rule.host, rule.port or (443 if url[4] in "sS" else 80)))
+    usual_port = 443 if url.lower().startswith("https") else 80
+    return permits_host(ceiling, rule if is_mirror else Rule(rule.host, rule.port or usual_port))
 
 
 def permits_port(ceiling: Ceiling, port: Forward | Publish) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from sandgate.config import layers, narrowing
-from sandgate.config.addresses import Rule
+from sandgate.config.addresses import Rule, rule_for_url
 from sandgate.config.layers import ALLOW, DENY, HIDE, PRESETS, READ_ONLY, WITH, Key, Layer, Setting
 from sandgate.config.policy import ceilings
 from sandgate.config.schema import Ceiling, Mount, Settings
@@ -53,7 +53,7 @@ def _mounts(ceiling: Ceiling, mounts: tuple[Mount, ...]) -> Iterator[Mount]:
 
 def _permits_preset(ceiling: Ceiling, name: str) -> bool:
     if "network.presets" in ceiling.written:
-        return bool(narrowing.common_presets([name], ceiling.values.network.presets))
+        return bool({name, "open"} & {*ceiling.values.network.presets})
     return name != "open" or "network.allow" not in ceiling.written  # `open` allows every host.
 
 
@@ -106,7 +106,7 @@ def _value(ceiling: Ceiling, key: Key, field: Field, value: Any) -> Any:
             return _list(ceiling, key, value, most)
         return _single(key, value, most, field.default)
     if key[:2] == ("image", "registries"):  # A mirror joins the `packages` preset.
-        return value if not value or ceilings.permits_url(ceiling, value) else None
+        return value if not value or ceilings.permits_url(ceiling, value, is_mirror=True) else None
     if key == ("image", "devcontainer") and "image.base" in ceiling.written:
         return False  # A dev container brings an image of its own.
     return value
@@ -157,6 +157,18 @@ def hold(layer: Layer, ceiling: Ceiling) -> tuple[Layer, list[str]]:
             asked = layer[key].value if key in layer else default
             put(key, field.type, asked, _value(ceiling, key, field, asked))
     return held, warnings
+
+
+def left_read_only(asked: Settings, held: Settings) -> Iterator[Rule | str]:
+    """What the policy has taken out, and what had made hosts read-only as well as allowing them.
+
+    Those hosts must not become writable under another rule.
+    """
+    yield from (each for each in asked.network.read_only if each not in held.network.read_only)
+    mirrors = (structs.astuple(each.image.registries) for each in (asked, held))
+    for url, kept in zip(*mirrors, strict=True):
+        if url != kept and (rule := rule_for_url(url or "")):
+            yield rule
 
 
 def require_matching(settings: Settings) -> None:

@@ -16,7 +16,7 @@ from sandgate.config.schema import Registries, Settings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.policy import connected_apps, exceptions
-from sandgate.gateway.policy.hosts import Action, HostRule, Policy
+from sandgate.gateway.policy.hosts import Action, HostRule, Policy, names_covering
 from sandgate.workspace.model import Workspace
 
 Port = TypeVar("Port", Forward, Publish)
@@ -162,6 +162,13 @@ def gather(
     added = exceptions.read(ws.paths.network_exceptions)
     by_command = [*exceptions.read(ws.home.network_exceptions).in_force(), *added.in_force()]
     entries += _permitted_rules(loaded.settings, by_command)
+    if "packages" not in chosen:  # Taking the preset away must not let a wildcard write there.
+        allowed = {entry.rule.host for entry in entries if entry.action == "allow"}
+        covered = (rule for rule in registries if allowed & {*names_covering(rule.host)[1:]})
+        entries += (
+            HostRule("restrict", rule, "a package registry", read_only=True, is_default=True)
+            for rule in covered
+        )
     reachable = registries if "packages" in chosen else ()
     to_mirrors = _to_local_mirrors(loaded.settings.image.registries, reachable)
     more_forwards = _permitted_ports(loaded.settings, map(Forward.parse, added.forward.values()))

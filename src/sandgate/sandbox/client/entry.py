@@ -51,14 +51,14 @@ def spawn_supervisor(ws: Workspace, channel: socket.socket) -> subprocess.Popen[
     """
     paths = {name: os.environ[name] for name in _PATH_VARIABLES if os.environ.get(name)}
     absolute = {name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items()}
-    log = os.open(ws.sandbox.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    log = os.open(ws.paths.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         return subprocess.Popen(
             [sys.executable, "-Pm", "sandgate.sandbox.supervisor"],
             stdin=channel.fileno(),
             stdout=log,
             stderr=log,
-            cwd=ws.sandbox.host,
+            cwd=ws.paths.host,
             env={**os.environ, **absolute},
             start_new_session=True,
         )
@@ -77,9 +77,10 @@ def start(
 
     The caller must hold the start lock.
     """
+    lead = ws.read_lead()
     request = control.Start(
         home=(ws.home.config, ws.home.state, ws.home.default_work_dir),
-        slug=ws.read_lead().slug,
+        slug=lead.slug,
         agent=agent,
         purpose=purpose,
         place=place,
@@ -87,7 +88,7 @@ def start(
     )
     ours, theirs = socket.socketpair()
     with theirs:
-        supervisor = spawn_supervisor(ws, theirs)
+        supervisor = spawn_supervisor(lead, theirs)
     try:
         session = Session(ws, ours, reporter, request)
     except Exception:
