@@ -37,6 +37,9 @@ class HostRule(Struct, frozen=True):
     is_default: bool = False
     for_copilot: bool = False  # The rule allows only Copilot's login and model calls.
 
+    def lifts_default_of(self, host: str) -> bool:
+        return (self.action, self.rule.host) == ("allow", host) and self.source in _FROM_THE_USER
+
     def __str__(self) -> str:
         return (
             f"{self.action} {self.rule}{(' read-only' if self.read_only else '')} ({self.source})"
@@ -163,10 +166,7 @@ class Policy:
     ) -> str:
         """The rule that makes the host and port read-only, or "" if there is none."""
         matches = list(self._matches(host, port, now))
-        is_lifted = any(
-            (entry.action, entry.rule.host) == ("allow", host) and entry.source in _FROM_THE_USER
-            for entry in matches
-        )
+        is_lifted = any(entry.lifts_default_of(host) for entry in matches)
         for entry in sorted(matches, key=lambda found: found.is_default):
             if entry.read_only and not (entry.is_default and is_lifted):
                 return str(entry)

@@ -162,9 +162,16 @@ def gather(
     added = exceptions.read(ws.paths.network_exceptions)
     by_command = [*exceptions.read(ws.home.network_exceptions).in_force(), *added.in_force()]
     entries += _permitted_rules(loaded.settings, by_command)
-    if "packages" not in chosen:  # Taking the preset away must not let a wildcard write there.
-        allowed = {entry.rule.host for entry in entries if entry.action == "allow"}
-        covered = (rule for rule in registries if allowed & {*names_covering(rule.host)[1:]})
+    if "packages" not in chosen:  # Taking the preset away must not open a registry to writing.
+        allows = [entry for entry in entries if entry.action == "allow"]
+        covered = (
+            rule
+            for rule in registries
+            if any(
+                e.rule.host in names_covering(rule.host) and not e.lifts_default_of(rule.host)
+                for e in allows
+            )
+        )
         entries += (
             HostRule("restrict", rule, "a package registry", read_only=True, is_default=True)
             for rule in covered
