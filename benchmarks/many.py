@@ -1,5 +1,6 @@
 """Many workspaces at once."""
 
+import re
 import subprocess
 import time
 from contextlib import ExitStack, closing
@@ -8,6 +9,7 @@ import psutil
 from harness import (
     command,
     cpu_seconds,
+    from_stopped,
     medians,
     new_world,
     percent_of_a_core,
@@ -19,9 +21,11 @@ from support import slim_image
 from support.cluster import Cluster, Namespace
 from support.node import GUEST, Node
 from support.servers import Web
+from support.several import join
 from support.terminal import Terminal
 from support.world import eventually
 
+from sandgate.base import audit
 from sandgate.sandbox.client.connection import Control
 from sandgate.workspace import lookup
 
@@ -69,6 +73,42 @@ def listing():
         fifty.commit({"shared": "the user's\n"})
         report("The first `ls` after their base has moved", timed(fifty.sg, "ls"))
         assert sum(bool(each["conflicts"]) for each in fifty.sg("ls", "--json").json) == 10
+
+
+def several():
+    """A project with a second repository under `with`, beside one without. Then a full audit record."""
+    commit = "date +%N >a; git add a; git commit -qm a"
+    with small_project() as one, small_project() as two:
+        join(two).sh("true")
+        ours, base = medians(7, from_stopped(two, "true"), from_stopped(one, "true"))
+        report("`exec -- true` with two repositories, sandbox stopped", ours, "With one", base)
+        ours, base = medians(
+            7, command(two, "sandgate", "status"), command(one, "sandgate", "status")
+        )
+        report("`status` with two", ours, "With one", base)
+
+        def pushing(world, script):
+            def contender():
+                world.sh(script)
+                world.sg("stop")
+                return timed(world.push)
+
+            return contender
+
+        ours, base = medians(
+            5, pushing(two, f"{commit}; cd ../api; {commit}"), pushing(one, commit)
+        )
+        report("`push` of a commit in each of two", ours, "Of one in one", base)
+        one.task(commit)
+        one.push()
+        lines = one.home.audit.read_bytes()
+        unrelated = re.sub(rb"[0-9a-f]{10,}", b"0" * 10, lines)
+        for name in ("audit.log.1", "audit.log"):
+            filling = unrelated * ((audit.MAX_FILE_BYTES - len(lines)) // len(unrelated) - 1)
+            one.home.audit.with_name(name).write_bytes(filling + lines * (name == "audit.log"))
+        for words in (["audit"], ["audit", "--commit", one.head()], ["usage", "--all"]):
+            (ours,) = medians(3, command(one, "sandgate", *words))
+            report(f"`{' '.join(words[:2])}` on a full record", ours)
 
 
 def board():

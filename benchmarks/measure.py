@@ -19,7 +19,7 @@ GROUPS = {
             repositories.databases,
         ),
         *(syncing.following, syncing.flood),
-        *(many.listing, many.board, many.parallel, many.cluster),
+        *(many.listing, many.several, many.board, many.parallel, many.cluster),
     )
 }
 

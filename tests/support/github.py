@@ -42,7 +42,7 @@ class GitHub(socketserver.ThreadingUnixStreamServer):
         require(shutil.which("gh", path=world.env["PATH"]), "gh")
         super().__init__(str(world.root / "github.sock"), Api)
         self.world, self.pull_requests, self.failing = world, [], None
-        self.comments = {}
+        self.comments, self.issue = {}, {"title": "A title", "body": "A body"}
         world.program("fake-ssh", f'cd {world.root}/github && exec sh -c "$2"')
         world.git("config", "--global", "core.sshCommand", world.root / "bin/fake-ssh")
         world.git("config", "--global", "ssh.variant", "simple")
@@ -72,6 +72,9 @@ class GitHub(socketserver.ThreadingUnixStreamServer):
             given = variables["input"]
             self.comments.setdefault(given["subjectId"], []).append(given["body"])
             return {"addComment": {"commentEdge": {"node": {"url": f"http://{HOST}/comment"}}}}
+        if query == "IssueByNumber":
+            issue = {"__typename": "Issue", "number": variables["number"], **self.issue}
+            return {"repository": {"hasIssuesEnabled": True, "issue": issue}}
         if query == "PullRequestByNumber":
             return {"repository": {"pullRequest": self.pull_requests[variables["pr_number"] - 1]}}
         name = variables.get("repo") or variables.get("name") or named or "project"

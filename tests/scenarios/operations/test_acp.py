@@ -9,9 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from support.editor import PUPPET, Editor
 from support.machine import ROOT
+from support.several import join, member
 from support.world import eventually
 
 from sandgate.operations.acp import markdown
+from sandgate.operations.acp.places import Places
 from sandgate.operations.diagnostics.verify import editor as routes
 
 COMMIT = "sh('echo hi >made.txt; git add made.txt; git commit -qm Made')"
@@ -96,6 +98,15 @@ def test_tell_and_a_rewind_reach_the_conversation(world, editor):
     eventually(lambda: "told" in editor.text)
     assert "a.txt" in editor.text.partition("told")[2]
     assert editor.updates("user_message_chunk")[0]["content"]["text"].startswith("say('told")
+
+
+def test_a_members_paths_lead_to_its_own_clone_and_tree(world):
+    join(world).sg("init")
+    api, places = member(world), Places(world.workspace())
+    assert places.in_clone("../api/a") == places.in_clone(f"{api.inside}/a") == str(api.clone / "a")
+    assert places.in_clone("../api/.git/config") is places.in_clone("../other/a") is None
+    assert places.in_project(str(world.api / "a")) == (api, "a")
+    assert places.for_agent(f"see {world.api}/a") == f"see {api.inside}/a"
 
 
 def test_mentioned_files_are_found_inside_and_private_ones_stay_out(world, editor):

@@ -63,11 +63,12 @@ def _stays_out(ws: Workspace, path: str) -> bool:
 
 
 def _mention(places: Places, block: Json, reporter: Reporter) -> Json:
-    ws, resource = places.ws, block.get("resource", block)
+    resource = block.get("resource", block)
     on_host = _file_of(resource["uri"])
     if not on_host:  # It is a page, or a piece of a terminal, that the user has picked.
         return block
-    path, copy = places.in_project(on_host), f"`sandgate cp{ws.flag}` copies a file in"
+    ws, path = places.in_project(on_host) or (places.ws, None)
+    copy = f"`sandgate cp{ws.flag}` copies a file in"
     if path is None:
         reporter.warn(f"{on_host} is outside the project, so the agent does not get it; {copy}")
         return text_block(f"({Path(on_host).name}, which is not in the sandbox)")

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from sandgate.base.container_paths import WORKSPACES
 from sandgate.workspace import hazards
 from sandgate.workspace.model import Workspace
 
@@ -29,16 +30,24 @@ def path_of(uri: str) -> str | None:
 class Places:
     def __init__(self, ws: Workspace) -> None:
         self.ws = ws
+        every = ws.repositories()
+        self._trees = {each.inside: each for each in every}
+        self._trees |= {f"{WORKSPACES}/{each.original.name}": each for each in every if every[1:]}
+        # The longest come first, since one repository may be in another's folder.
+        on_host = ((root, each) for each in every for root in (each.clone, each.original))
+        self._roots = dict(sorted(on_host, key=lambda pair: -len(str(pair[0]))))
 
     def in_clone(self, inside: str) -> str | None:
         """The clone's path for one of the sandbox's. None unless an editor may open and write it.
 
         Some editors apply a diff themselves, so what the clone withholds gets no path either.
         """
-        ws, path = self.ws, posixpath.normpath(posixpath.join(self.ws.inside, inside))
-        if not f"{path}/".startswith(f"{ws.inside}/") or not path.isprintable() or "\\" in path:
+        path = posixpath.normpath(posixpath.join(self.ws.inside, inside))
+        tree = next((each for each in self._trees if f"{path}/".startswith(f"{each}/")), None)
+        if not tree or not path.isprintable() or "\\" in path:
             return None
-        found, root = ws.clone / path[len(ws.inside) + 1 :], os.path.realpath(ws.clone)
+        ws = self._trees[tree]
+        found, root = ws.clone / path[len(tree) + 1 :], os.path.realpath(ws.clone)
         for relative in (
             os.path.relpath(found, ws.clone),
             os.path.relpath(os.path.realpath(found), root),
@@ -60,13 +69,16 @@ class Places:
             return None
         return Path(found).as_uri() + (f"#L{lines[1]}" if lines else "")
 
-    def in_project(self, on_host: str) -> str | None:
-        """A path in the original or the clone, from that one's root. None for any other path."""
+    def in_project(self, on_host: str) -> tuple[Workspace, str] | None:
+        """For a path in an original or a clone: its workspace, and the path from that one's root."""
         real = Path(os.path.realpath(Path("/", on_host.replace("\0", ""))))
-        roots = (self.ws.clone.resolve(), self.ws.original.resolve())
-        return next((real.relative_to(r).as_posix() for r in roots if real.is_relative_to(r)), None)
+        for root, ws in self._roots.items():
+            if real.is_relative_to(root.resolve()):
+                return ws, real.relative_to(root.resolve()).as_posix()
+        return None
 
     def for_agent(self, text: str) -> str:
-        """The user's text, with the paths of the original and the clone leading inside."""
-        roots = "|".join(re.escape(str(root)) for root in (self.ws.clone, self.ws.original))
-        return re.sub(rf"(?<![\w.-])(?:{roots})(?![\w-]|\.\w)", lambda _: self.ws.inside, text)
+        """The user's text, with the paths of the originals and the clones leading inside."""
+        roots = "|".join(re.escape(str(root)) for root in self._roots)
+        pattern = rf"(?<![\w.-])(?:{roots})(?![\w-]|\.\w)"
+        return re.sub(pattern, lambda found: self._roots[Path(found[0])].inside, text)
