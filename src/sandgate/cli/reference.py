@@ -15,7 +15,7 @@ _INTRODUCTION = """\
 
 `scripts/generate-docs` makes this page from the code, and `sandgate COMMAND --help` shows the same text. `agent-start`,
 `agent-pull` and `agent-push` are short for `sandgate start`, `sandgate pull` and `sandgate push`. Every command takes
-`--verbose`, which shows each git and engine call. [The page on scripts](scripts.md#output-and-exit-codes) has the exit codes.
+`--verbose`, which shows each git and engine call. [Scripts and CI](scripts.md) has the exit codes.
 """
 
 

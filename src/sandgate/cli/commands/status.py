@@ -142,7 +142,7 @@ def _show_details(found: Details, flag: str, *, is_further: bool = False) -> Non
     ]
     output.fields(rows)
     for warning in found.warnings:
-        console.warn(warning)
+        console.warn(f"in {found.project}, {warning}" if is_further else warning)
 
 
 def status_command(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
