@@ -17,7 +17,7 @@ from sandgate.base.container_paths import FILES, HOME, PROGRAMS
 from sandgate.base.text import list_briefly
 from sandgate.config import env_files
 from sandgate.config.addresses import HOSTNAME, NAME_SERVER, PROXY_PORT, PROXY_URL, RESOLVER_OPTIONS
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.variables import HOME_VARIABLES, fill
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.keys import provider_of

@@ -12,7 +12,7 @@ from msgspec import Struct
 from sandgate.base import logs
 from sandgate.base.errors import UsageError
 from sandgate.config import document, named_files
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 
 _SETTING = "env_file"
 _NAME = r"[A-Za-z_]\w*"

@@ -13,16 +13,15 @@ from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home, project_settings
 from sandgate.config import added_keys, layers, members, narrowing, trust, variables
 from sandgate.config.addresses import Rule, is_own_name
-from sandgate.config.defaults import MEMORY
 from sandgate.config.devcontainer import file as devcontainer_file
-from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import Globs, exactly, is_exception
 from sandgate.config.layers import ALLOW, DENY, HIDE, READ_ONLY, START_IN, Key, Layer, Setting
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.policy import files as policy_files
 from sandgate.config.policy import holding
 from sandgate.config.reader import read_layer
-from sandgate.config.schema import Ceiling, Settings
+from sandgate.config.schema import Settings
 from sandgate.config.trust import Trust
 
 _SUFFIXES = (".yaml", ".yml")
@@ -31,51 +30,6 @@ _MAX_REMEMBERED = 50
 
 
 _WORKSPACE = ("workspace",)
-
-
-class LoadedSettings(Struct, frozen=True):
-    settings: Settings
-    layer: Layer
-    warnings: tuple[str, ...] = ()
-    own: Layer = {}  # What the user's own file sets.
-    is_untrusted: bool = False  # The project has a file, or had one, that is not approved.
-    project: Path | None = None  # The original that the settings were read for.
-    devcontainer: Devcontainer | None = None  # The project's devcontainer.json, if it is trusted.
-    # The project's devcontainer.json is not approved as it stands, although it was approved once or
-    # a setting names it.
-    has_untrusted_devcontainer: bool = False
-    # The `read_only` entries of every version of the project's file, from the approved one on, and
-    # those of its members and the policy. They make hosts read-only, but do not allow any host.
-    untrusted_read_only: tuple[Rule | str, ...] = ()
-    # For `verify`: extra registries in the `packages` preset.
-    trial_registries: tuple[str, ...] = ()
-    members: dict[str, Settings] = {}  # The settings of each further repository, by its path.
-
-    def changed_to(self, settings: Settings) -> LoadedSettings:
-        """A copy with other settings, for a sandbox that Sandgate starts for its own purposes.
-
-        The project and its devcontainer.json are kept, so that the image and tools stay the same.
-        """
-        return structs.replace(
-            self,
-            settings=settings,
-            layer={},
-            warnings=(),
-            own={},
-            is_untrusted=False,
-            has_untrusted_devcontainer=False,
-        )
-
-    def is_own(self, key: Key) -> bool:
-        """Whether the user's own file gave this setting its value."""
-        return key in self.own and self.own[key] == self.layer.get(key)
-
-    @property
-    def has_untrusted_memory_limit(self) -> bool:
-        """Whether an untrusted project file has set the memory limit below the default."""
-        key = ("limits", "memory")
-        is_from_project = self.is_untrusted and key in self.layer and key not in self.own
-        return is_from_project and self.layer[key].value < MEMORY
 
 
 class SettingsFile(Struct, frozen=True):
@@ -361,52 +315,6 @@ def _with_fixtures(home: Home, original: Path, loaded: LoadedSettings) -> Loaded
     return structs.replace(loaded, settings=layers.build(layer), layer=layer)
 
 
-def _held(loaded: LoadedSettings, ceilings: tuple[Ceiling, ...]) -> LoadedSettings:
-    if not ceilings:
-        return loaded
-    layer, warnings, read_only = loaded.layer, [*loaded.warnings], [*loaded.untrusted_read_only]
-    for ceiling in ceilings:
-        layer, cut = holding.hold(layer, ceiling)
-        warnings += cut
-        read_only += ceiling.values.network.read_only
-    settings = structs.replace(layers.build(layer), ceilings=ceilings)
-    read_only += holding.left_read_only(loaded.settings, settings)
-    return structs.replace(
-        loaded,
-        settings=settings,
-        layer=layer,
-        warnings=tuple(dict.fromkeys(warnings)),
-        untrusted_read_only=tuple(dict.fromkeys(read_only)),
-    )
-
-
-def _with_members(
-    home: Home, loaded: LoadedSettings, folders: Iterable[Path], ceilings: tuple[Ceiling, ...]
-) -> LoadedSettings:
-    found = {folder: without_devcontainer(home, folder) for folder in folders}
-    if not found:
-        return loaded
-    held = {folder: _held(member, ceilings).settings for folder, member in found.items()}
-    layer, setups = loaded.layer, {}
-    warnings, read_only = [*loaded.warnings], [*loaded.untrusted_read_only]
-    for folder, member in found.items():
-        of_its_file = {key: each for key, each in member.layer.items() if not member.is_own(key)}
-        layer = members.restricted_by(layer, of_its_file)
-        warnings += member.warnings
-        read_only += [*member.settings.network.read_only, *member.untrusted_read_only]
-        if held[folder].setup and ("setup",) in of_its_file:
-            setups[folder] = of_its_file["setup",]
-    layer = members.with_setups(layer, setups)
-    return structs.replace(
-        loaded,
-        settings=layers.build(layer),
-        layer=layer,
-        warnings=tuple(dict.fromkeys(warnings)),
-        untrusted_read_only=tuple(dict.fromkeys(read_only)),
-        members={str(folder): settings for folder, settings in held.items()},
-    )
-
-
 def load(home: Home, original: Path | None, held_inside: Iterable[Path] = ()) -> LoadedSettings:
     """The effective settings. A project's files are read from the original only.
 
@@ -414,11 +322,12 @@ def load(home: Home, original: Path | None, held_inside: Iterable[Path] = ()) ->
     """
     ceilings = policy_files.read_all()
     # The policy comes in twice, since it also decides on the dev container and the members.
-    loaded = _held(
+    loaded = holding.held(
         structs.replace(without_devcontainer(home, original), project=original), ceilings
     )
     if not original:
         return loaded
     loaded = _with_devcontainer(home, original, _with_fixtures(home, original, loaded))
     folders = [*members.resolved(original, loaded.settings.with_), *held_inside]
-    return _held(_with_members(home, loaded, folders, ceilings), ceilings)
+    found = {folder: without_devcontainer(home, folder) for folder in folders}
+    return holding.held(members.applied(loaded, found, ceilings), ceilings)

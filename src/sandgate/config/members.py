@@ -1,4 +1,4 @@
-"""What the repositories under `with` change in the settings of the sandbox that holds them. Pure.
+"""What the repositories under `with` change in the settings of the sandbox that holds them.
 
 A member's restrictions all hold there. What it grants does not, apart from its `setup`.
 """
@@ -10,9 +10,14 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec import structs
+
 from sandgate.base.errors import UsageError
 from sandgate.config import layers, narrowing
 from sandgate.config.layers import DENY, PRESETS, Layer, Setting
+from sandgate.config.loaded import LoadedSettings
+from sandgate.config.policy import holding
+from sandgate.config.schema import Ceiling
 
 MOST_MEMBERS = 12
 _CAN_RESTRICT = (
@@ -38,7 +43,7 @@ def resolved(project: Path, named: Iterable[Path]) -> list[Path]:
     return list(found)
 
 
-def restricted_by(layer: Layer, member: Layer) -> Layer:
+def _restricted_by(layer: Layer, member: Layer) -> Layer:
     """The layer with the restrictions of a member's own settings."""
     strict = {
         key: entry
@@ -49,7 +54,7 @@ def restricted_by(layer: Layer, member: Layer) -> Layer:
     return layers.merge(narrowed, {DENY: member[DENY]} if DENY in member else {})
 
 
-def with_setups(layer: Layer, setups: dict[Path, Setting]) -> Layer:
+def _with_setups(layer: Layer, setups: dict[Path, Setting]) -> Layer:
     """The members' `setup` commands go first, since the project's may install one of them."""
     if not setups:
         return layer
@@ -61,3 +66,30 @@ def with_setups(layer: Layer, setups: dict[Path, Setting]) -> Layer:
     script = "\n".join([*steps, *(entry.value for entry in own)])
     origin = ", ".join(entry.origin for entry in (*setups.values(), *own))
     return layer | {_SETUP: Setting(script, origin)}
+
+
+def applied(
+    loaded: LoadedSettings, found: dict[Path, LoadedSettings], policies: tuple[Ceiling, ...]
+) -> LoadedSettings:
+    """`found` has each member's own settings."""
+    if not found:
+        return loaded
+    held = {folder: holding.held(member, policies).settings for folder, member in found.items()}
+    layer, setups = loaded.layer, {}
+    warnings, read_only = [*loaded.warnings], [*loaded.untrusted_read_only]
+    for folder, member in found.items():
+        of_its_file = {key: each for key, each in member.layer.items() if not member.is_own(key)}
+        layer = _restricted_by(layer, of_its_file)
+        warnings += member.warnings
+        read_only += [*member.settings.network.read_only, *member.untrusted_read_only]
+        if held[folder].setup and _SETUP in of_its_file:
+            setups[folder] = of_its_file[_SETUP]
+    layer = _with_setups(layer, setups)
+    return structs.replace(
+        loaded,
+        settings=layers.build(layer),
+        layer=layer,
+        warnings=tuple(dict.fromkeys(warnings)),
+        untrusted_read_only=tuple(dict.fromkeys(read_only)),
+        members={str(folder): settings for folder, settings in held.items()},
+    )

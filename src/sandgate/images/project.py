@@ -8,7 +8,7 @@ from sandgate.base.paths import Home
 from sandgate.config import trust
 from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.globs import Globs
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import DEFAULT_BASE
 from sandgate.images import devcontainer
 from sandgate.images.layer import Layer

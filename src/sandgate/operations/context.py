@@ -15,7 +15,7 @@ from sandgate.workspace import lookup, moved
 from sandgate.workspace.model import Workspace
 
 if TYPE_CHECKING:
-    from sandgate.config.load import LoadedSettings
+    from sandgate.config.loaded import LoadedSettings
 
 
 class Context:

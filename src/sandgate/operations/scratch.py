@@ -14,7 +14,7 @@ from sandgate.base import locks, logs
 from sandgate.base.errors import EngineError, EngineRefusal
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.gateway.policy import exceptions
 from sandgate.operations import erase
 from sandgate.sandbox.client import stopping

@@ -17,6 +17,7 @@ from sandgate.config.devcontainer import file as devcontainer_file
 from sandgate.config.devcontainer.model import Devcontainer
 from sandgate.config.document import read_bounded
 from sandgate.config.globs import Globs
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.policy import showing
 from sandgate.images import devcontainer
 from sandgate.operations.context import Context
@@ -108,7 +109,7 @@ def _other_lifted_settings(
 def _check_with_user_settings(context: Context, file: load.SettingsFile | None) -> None:
     if file:
         together = layers.merge(load.load(context.home, None).layer, file.layer)
-        check(context.home, load.LoadedSettings(layers.build(together), together))
+        check(context.home, LoadedSettings(layers.build(together), together))
 
 
 def trust_settings(context: Context, original: Path, file: load.SettingsFile | None) -> None:

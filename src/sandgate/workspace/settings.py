@@ -14,7 +14,8 @@ from sandgate.base import storage
 from sandgate.base.errors import SandgateError
 from sandgate.config.addresses import Rule
 from sandgate.config.devcontainer.model import Devcontainer
-from sandgate.config.load import LoadedSettings, load, protect_values
+from sandgate.config.load import load, protect_values
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.workspace.model import Workspace
 

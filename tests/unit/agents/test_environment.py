@@ -13,7 +13,7 @@ from sandgate.agents import environment, registry
 from sandgate.agents.base import Contribution
 from sandgate.base.container_paths import AGENTS, FILES
 from sandgate.base.paths import Home
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import CustomAgent, McpServer, Secret, Settings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.credentials.key import PLACEHOLDER

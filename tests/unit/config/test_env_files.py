@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from sandgate.base.errors import SandgateError
 from sandgate.config import env_files
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Settings
 
 WRITTEN = """\

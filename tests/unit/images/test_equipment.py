@@ -7,7 +7,8 @@ from msgspec import structs
 
 from sandgate.backends.base import Image
 from sandgate.config.devcontainer import reader
-from sandgate.config.load import LoadedSettings, load
+from sandgate.config.load import load
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.images.toolbox import Toolbox
 from sandgate.images.toolchains.choice import choose

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.machine import ROOT
 
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import ImageSettings, Settings
 from sandgate.images.toolchains import node, versions
 from sandgate.images.toolchains.choice import choose

@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from sandgate.config import layers, narrowing
 from sandgate.config.addresses import Rule, rule_for_url
 from sandgate.config.layers import ALLOW, DENY, HIDE, PRESETS, READ_ONLY, WITH, Key, Layer, Setting
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.policy import ceilings
 from sandgate.config.schema import Ceiling, Mount, Settings
 from sandgate.config.shapes import Field, plain, shape_of
@@ -133,9 +134,9 @@ def _warning(ceiling: Ceiling, key: Key, annotation: Any, asked: Any, left: Any)
     return f"the policy {ceiling.path} does not permit {what}, so that is {outcome}"
 
 
-def hold(layer: Layer, ceiling: Ceiling) -> tuple[Layer, list[str]]:
+def _hold(layer: Layer, ceiling: Ceiling) -> tuple[Layer, list[str]]:
     """The layer within the policy, and a warning for each setting of a file's that was cut down."""
-    held, warnings = dict(layer), []
+    within, warnings = dict(layer), []
 
     def put(key: Key, annotation: Any, asked: Any, left: Any) -> None:
         if left == asked:
@@ -143,9 +144,9 @@ def hold(layer: Layer, ceiling: Ceiling) -> tuple[Layer, list[str]]:
         if key in layer and key not in (DENY, HIDE):
             warnings.append(_warning(ceiling, key, annotation, asked, left))
         source = ceiling.written.get(".".join(key), ceiling.path)
-        held[key] = Setting(left, f"the policy {source}")
+        within[key] = Setting(left, f"the policy {source}")
         if left is None:
-            del held[key]
+            del within[key]
 
     for key, field, default in layers.leaves():
         shape = shape_of(field.type)
@@ -156,19 +157,38 @@ def hold(layer: Layer, ceiling: Ceiling) -> tuple[Layer, list[str]]:
         else:
             asked = layer[key].value if key in layer else default
             put(key, field.type, asked, _value(ceiling, key, field, asked))
-    return held, warnings
+    return within, warnings
 
 
-def left_read_only(asked: Settings, held: Settings) -> Iterator[Rule | str]:
+def _left_read_only(asked: Settings, within: Settings) -> Iterator[Rule | str]:
     """What the policy has taken out, and what had made hosts read-only as well as allowing them.
 
     Those hosts must not become writable under another rule.
     """
-    yield from (each for each in asked.network.read_only if each not in held.network.read_only)
-    mirrors = (structs.astuple(each.image.registries) for each in (asked, held))
+    yield from (each for each in asked.network.read_only if each not in within.network.read_only)
+    mirrors = (structs.astuple(each.image.registries) for each in (asked, within))
     for url, kept in zip(*mirrors, strict=True):
         if url != kept and (rule := rule_for_url(url or "")):
             yield rule
+
+
+def held(loaded: LoadedSettings, policies: tuple[Ceiling, ...]) -> LoadedSettings:
+    if not policies:
+        return loaded
+    layer, warnings, read_only = loaded.layer, [*loaded.warnings], [*loaded.untrusted_read_only]
+    for ceiling in policies:
+        layer, cut = _hold(layer, ceiling)
+        warnings += cut
+        read_only += ceiling.values.network.read_only
+    settings = structs.replace(layers.build(layer), ceilings=policies)
+    read_only += _left_read_only(loaded.settings, settings)
+    return structs.replace(
+        loaded,
+        settings=settings,
+        layer=layer,
+        warnings=tuple(dict.fromkeys(warnings)),
+        untrusted_read_only=tuple(dict.fromkeys(read_only)),
+    )
 
 
 def require_matching(settings: Settings) -> None:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct, structs
 
 from sandgate.config.addresses import OWN_PORTS, Forward, Publish, Rule, as_address, rule_for_url
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.policy import ceilings
 from sandgate.config.schema import Registries, Settings
 from sandgate.gateway.credentials import keys

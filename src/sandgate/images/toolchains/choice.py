@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from sandgate.base.errors import UsageError
 from sandgate.base.text import nearest, printable
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.images.toolchains import registry, versions
 from sandgate.images.toolchains.base import Toolchain, ToolRequest
 from sandgate.images.toolchains.project_files import ProjectFolder

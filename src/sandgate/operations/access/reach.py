@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from sandgate.agents import models, registry
 from sandgate.agents.base import Agent
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import exceptions, rules
 from sandgate.gateway.policy.exceptions import Port, WrittenRule

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from sandgate.base import logs
 from sandgate.base.errors import SANDBOX_FAILED_EXIT, SandgateError
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.git import objects
 from sandgate.git.commands import HostGit

@@ -18,7 +18,8 @@ from sandgate.base.report import Reporter
 from sandgate.base.serialization import Json
 from sandgate.base.text import count
 from sandgate.base.units import show_size
-from sandgate.config.load import LoadedSettings, load
+from sandgate.config.load import load
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.git.commands import supported_version
 from sandgate.images.project import blueprint_for

@@ -17,7 +17,7 @@ from sandgate.base.serialization import Json, to_plain
 from sandgate.base.units import show_dollars, show_duration, show_size
 from sandgate.config import env_files
 from sandgate.config.addresses import BROKER_PORT
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.policy import showing
 from sandgate.gateway.credentials import keys, sources
 from sandgate.operations.access import reach

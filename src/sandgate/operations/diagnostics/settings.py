@@ -9,7 +9,7 @@ from sandgate.agents import registry
 from sandgate.base.errors import UsageError
 from sandgate.base.paths import Home
 from sandgate.config.layers import Key
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.gateway.credentials import keys
 from sandgate.images.toolchains import choice
 from sandgate.services import throwaway

@@ -13,7 +13,7 @@ from sandgate.base.serialization import Json
 from sandgate.base.text import list_briefly
 from sandgate.config import load, trust
 from sandgate.config.globs import Globs
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.reader import read_layer
 from sandgate.images.toolchains import installs
 from sandgate.operations import settings as approvals

@@ -22,7 +22,7 @@ from sandgate.base.errors import EngineRefusal, SandboxError, SandgateError, Usa
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
 from sandgate.base.text import list_briefly
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Containers
 from sandgate.gateway.credentials import keys
 from sandgate.images.project import blueprint_for

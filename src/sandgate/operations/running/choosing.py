@@ -13,7 +13,7 @@ from sandgate.base.errors import PolicyRefusal, SandgateError, UsageError
 from sandgate.base.paths import abbreviated
 from sandgate.base.text import variable_name
 from sandgate.config.added_keys import AddedKey
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys
 from sandgate.operations.context import Context

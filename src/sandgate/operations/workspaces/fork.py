@@ -9,7 +9,7 @@ from sandgate.backends.registry import backend_for
 from sandgate.base import storage
 from sandgate.base.errors import SandgateError
 from sandgate.base.report import Reporter
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.gateway.policy import exceptions
 from sandgate.operations import scratch
 from sandgate.operations.context import Context

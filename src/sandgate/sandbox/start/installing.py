@@ -15,7 +15,7 @@ from sandgate.base.errors import InstallError, SandgateError, UsageError
 from sandgate.base.paths import Home
 from sandgate.base.report import Reporter
 from sandgate.base.text import list_briefly
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import DEFAULT_BASE
 from sandgate.images import addons
 from sandgate.images.addons import Addon, Installed

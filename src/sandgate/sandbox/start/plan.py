@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from sandgate.agents.base import Agent
 from sandgate.backends.base import Backend, Image
 from sandgate.backends.spec import EngineSpec, SandboxSpec
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.images.recipe import Recipe
 from sandgate.images.toolbox import Toolbox
 from sandgate.sandbox.profiles.keeper import Keeper

@@ -11,7 +11,7 @@ from sandgate.backends.base import Image
 from sandgate.backends.capabilities import Capabilities
 from sandgate.base import storage
 from sandgate.base.report import Reporter
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.policy import holding
 from sandgate.config.variables import fill
 from sandgate.gateway.credentials import keys

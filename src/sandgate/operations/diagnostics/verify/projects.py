@@ -6,7 +6,7 @@ from sandgate.backends import registry
 from sandgate.base.checks import Check, judge
 from sandgate.base.container_paths import PROFILE_STORE
 from sandgate.base.report import Reporter
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.operations import scratch
 from sandgate.operations.diagnostics.verify.fixture import Fixture, canary, repository
 from sandgate.sandbox.client import entry, stopping

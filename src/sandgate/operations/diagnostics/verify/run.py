@@ -21,7 +21,7 @@ from sandgate.base.serialization import Json, to_plain
 from sandgate.base.text import list_briefly
 from sandgate.config import reference
 from sandgate.config.addresses import Forward, Rule
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Limits, Secret
 from sandgate.gateway.credentials import keys
 from sandgate.gateway.policy import rules

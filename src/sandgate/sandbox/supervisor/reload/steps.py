@@ -18,7 +18,7 @@ from sandgate.base.errors import SandgateError
 from sandgate.base.paths import Home
 from sandgate.config import certificates
 from sandgate.config.addresses import DATABASE_PORT, MCP_PORT, Publish
-from sandgate.config.load import LoadedSettings
+from sandgate.config.loaded import LoadedSettings
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import sources
 from sandgate.gateway.credentials.cache import CachedCredential
