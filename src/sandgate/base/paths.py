@@ -177,6 +177,7 @@ class WorkspacePaths:
         self.audited = host / "audited.json"  # The part of that which the audit record has.
         self.open_runs = host / "open-runs.json"
         self.authors = host / "authors.json"
+        self.uncommitted_authors = host / "uncommitted-authors.json"
         # The workspaces that share a spending limit with this one.
         self.shared_cap = host / "shared-cap.json"
         # What the model calls that are under way may still spend.

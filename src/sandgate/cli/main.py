@@ -25,12 +25,14 @@ def run(words: Sequence[str], program: str = "sandgate") -> int:
     if COMPLETION_VARIABLE in os.environ:
         completion.completion_init()  # type: ignore[attr-defined]
     try:
-        with failures.reported(program):
-            parser.parser_for(program).main(words, program, COMPLETION_VARIABLE)
+        try:
+            with failures.reported(program):
+                parser.parser_for(program).main(words, program, COMPLETION_VARIABLE)
+        finally:
+            with failures.reported(program):
+                output.json_result.finish()
     except SystemExit as ended:
         return int(ended.code or 0)
-    finally:
-        output.json_result.finish()
     return 0
 
 

@@ -217,6 +217,6 @@ def _result_of(part: PushPart, *, dry_run: bool) -> str:
 def show_result(outcome: PushOutcome, flag: str, *, dry_run: bool) -> None:
     results = dict.fromkeys(filter(None, (_result_of(p, dry_run=dry_run) for p in outcome.parts)))
     text = "\n".join(results)
-    if (outcome.landed or outcome.finished) and not outcome.parts[0].review:
+    if (outcome.landed or outcome.finished) and not any(part.review for part in outcome.parts):
         text += ("\n" if len(results) > 1 else " ") + f"`sandgate undo{flag}` reverses it."
     say(text.strip() or "Nothing to push: the original has had every commit of the sandbox's HEAD.")

@@ -241,7 +241,13 @@ def _untrusted(
         *_warnings_about(layer),
     )
     return LoadedSettings(
-        settings, layer, warnings, own, is_untrusted=True, untrusted_read_only=read_only
+        settings,
+        layer,
+        warnings,
+        own,
+        of_project=frozenset().union(approved, present, *earlier, kept),
+        is_untrusted=True,
+        untrusted_read_only=read_only,
     )
 
 
@@ -260,13 +266,16 @@ def _warnings_about(layer: Layer) -> Iterator[str]:
 def without_devcontainer(home: Home, original: Path | None) -> LoadedSettings:
     own = _read(home.user_settings)
     layer = user = layers.merge({}, own.layer) if own else {}
+    of_project = frozenset[Key]()
     if original:
         project, record = project_file(original), trust.read(home, original)
         if project and record and is_approved(record, project):
-            layer = layers.merge(layer, project.layer)
+            layer, of_project = layers.merge(layer, project.layer), frozenset(project.layer)
         elif project or (record and record.has_settings):
             return _untrusted(home, original, project, layer)
-    return LoadedSettings(layers.build(layer), layer, tuple(_warnings_about(layer)), user)
+    return LoadedSettings(
+        layers.build(layer), layer, tuple(_warnings_about(layer)), user, of_project
+    )
 
 
 def _with_devcontainer(home: Home, original: Path, loaded: LoadedSettings) -> LoadedSettings:

@@ -18,6 +18,7 @@ class LoadedSettings(Struct, frozen=True):
     layer: Layer
     warnings: tuple[str, ...] = ()
     own: Layer = {}  # What the user's own file sets.
+    of_project: frozenset[Key] = frozenset()  # The keys that the project's file has, or has had.
     is_untrusted: bool = False  # The project has a file, or had one, that is not approved.
     project: Path | None = None  # The original that the settings were read for.
     devcontainer: Devcontainer | None = None  # The project's devcontainer.json, if it is trusted.

@@ -14,10 +14,10 @@ from msgspec import structs
 
 from sandgate.base.errors import UsageError
 from sandgate.config import layers, narrowing
-from sandgate.config.layers import DENY, PRESETS, Layer, Setting
+from sandgate.config.layers import DENY, PRESETS, READ_ONLY, Layer, Setting
 from sandgate.config.loaded import LoadedSettings
 from sandgate.config.policy import holding
-from sandgate.config.schema import Ceiling
+from sandgate.config.schema import Ceiling, Network
 
 MOST_MEMBERS = 12
 _CAN_RESTRICT = (
@@ -54,6 +54,16 @@ def _restricted_by(layer: Layer, member: Layer) -> Layer:
     return layers.merge(narrowed, {DENY: member[DENY]} if DENY in member else {})
 
 
+def _without_other_presets(layer: Layer, member: Network) -> tuple[Layer, list[str]]:
+    """A preset under `read_only` allows hosts too. Returns the layer, and the presets taken out."""
+    entry, permitted = layer.get(READ_ONLY), {*member.presets, *member.read_only}
+    if not entry or "open" in permitted:
+        return layer, []
+    closed = [each for each in entry.value if isinstance(each, str) and each not in permitted]
+    kept = tuple(each for each in entry.value if each not in closed)
+    return layer | {READ_ONLY: Setting(kept, entry.origin)}, closed
+
+
 def _with_setups(layer: Layer, setups: dict[Path, Setting]) -> Layer:
     """The members' `setup` commands go first, since the project's may install one of them."""
     if not setups:
@@ -78,11 +88,16 @@ def applied(
     layer, setups = loaded.layer, {}
     warnings, read_only = [*loaded.warnings], [*loaded.untrusted_read_only]
     for folder, member in found.items():
-        of_its_file = {key: each for key, each in member.layer.items() if not member.is_own(key)}
+        of_its_file = {key: each for key, each in member.layer.items() if key in member.of_project}
         layer = _restricted_by(layer, of_its_file)
+        if PRESETS in of_its_file:
+            layer, closed = _without_other_presets(layer, member.settings.network)
+            read_only += closed
+        if ("provider",) not in of_its_file:  # So that only a member's own choice binds the lead.
+            held[folder] = structs.replace(held[folder], provider=None)
         warnings += member.warnings
         read_only += [*member.settings.network.read_only, *member.untrusted_read_only]
-        if held[folder].setup and _SETUP in of_its_file:
+        if held[folder].setup and _SETUP in of_its_file and not member.is_own(_SETUP):
             setups[folder] = of_its_file[_SETUP]
     layer = _with_setups(layer, setups)
     return structs.replace(

@@ -59,11 +59,20 @@ def events(
 ) -> list[Json]:
     """The events, oldest first. Each argument that is given narrows them."""
     earliest = time.time() - seconds if seconds else 0
+    every = _read(home)
+    # The runs of a sandbox that had the project as a member are its runs too.
+    as_member = {event["run"] for event in every if str(original) in event.get("members", ())}
+
+    def is_about_project(event: Json) -> bool:
+        if event.get("original") in (str(original), None):
+            return True
+        return event["event"] != "push" and not as_member.isdisjoint(_runs_of(event))
+
     return [
         event
-        for event in _read(home)
+        for event in every
         if event["at"] >= earliest
-        and (not original or event.get("original") in (str(original), None))
+        and (not original or is_about_project(event))
         and (not workspace or event.get("workspace") == workspace)
     ]
 

@@ -87,7 +87,14 @@ class Context:
 
     def workspace(self, name: str | None) -> Workspace:
         """As `find`, but there must be one."""
-        return self.repository(name).read_lead()
+        ws = self.repository(name)
+        lead = ws.read_lead()
+        if ws.lead and not name and not self.folder.is_relative_to(ws.clone):
+            raise lookup.NoWorkspace(
+                f"this project has no sandbox of its own, and is a member of {abbreviated(lead.original)}'s",
+                f"for that sandbox, run this there or pass `-w {ws.name}`; `sandgate init` makes one",
+            )
+        return lead
 
     def find_repository(self, name: str | None) -> Workspace | None:
         """For a command about files and commits, which a member has for itself."""

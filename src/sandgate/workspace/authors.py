@@ -7,6 +7,7 @@ the agent writes that.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -17,11 +18,11 @@ from sandgate.git.commands import HostGit
 from sandgate.git.objects import Commit
 from sandgate.workspace.model import Workspace
 
-_MOST_KEPT = 2000
+_MOST_KEPT, _MOST_RUNS = 2000, 50
 Runs = dict[str, str]  # The agent of each run, by the run's id.
 
 
-class _OpenRuns(Struct):
+class _StoredRuns(Struct):
     runs: Runs = {}
 
 
@@ -35,13 +36,17 @@ class _Record(Struct):
     commits: list[_Made] = []
 
 
+def _read_runs(file: Path) -> Runs:
+    return (storage.read_unless_damaged(file, _StoredRuns) or _StoredRuns()).runs
+
+
 def open_runs(sandbox: WorkspacePaths) -> Runs:
     """The runs that have begun and not ended. One that was killed stays until its work is fetched."""
-    return (storage.read_unless_damaged(sandbox.open_runs, _OpenRuns) or _OpenRuns()).runs
+    return _read_runs(sandbox.open_runs)
 
 
 def set_open_runs(sandbox: WorkspacePaths, runs: Runs) -> None:
-    storage.write(sandbox.open_runs, _OpenRuns(runs), durable=False)
+    storage.write(sandbox.open_runs, _StoredRuns(runs), durable=False)
 
 
 def _label(commit: Commit) -> str:
@@ -79,3 +84,22 @@ def note(ws: Workspace, git: HostGit, tips: set[str], known: Iterable[str]) -> N
     runs = open_runs(ws.sandbox) if tips else {}
     if runs:
         Authors(ws).add(objects.commits(git, tips, known)[-_MOST_KEPT:], runs)
+
+
+def note_files(ws: Workspace, git: HostGit, sample: str, tree: str) -> None:
+    """Remember which runs have changed files since the last time that all were committed."""
+    file, running = ws.paths.uncommitted_authors, open_runs(ws.sandbox)
+    before = _read_runs(file)
+    if not before and not running:
+        return
+    is_committed = git.resolve(f"{sample}^^{{tree}}") == tree
+    runs = {} if is_committed else dict([*(before | running).items()][-_MOST_RUNS:])
+    if runs != before:
+        with logs.ignoring(OSError):
+            storage.write(file, _StoredRuns(runs), durable=False)
+
+
+def credit_uncommitted(ws: Workspace, git: HostGit, commit: str) -> None:
+    """For the commit that `--commit-all` makes of the files that those runs have left."""
+    if runs := _read_runs(ws.paths.uncommitted_authors):
+        Authors(ws).add(objects.commits_by_id(git, [commit]), runs)

@@ -40,10 +40,13 @@ class Push(Struct, frozen=True):
     is_of_paths: bool = False  # The user named the paths to push, and the rest went on waiting.
     # The time in nanoseconds, which the parts of a push to several repositories share.
     stamp: int = 0
+    # The branch is named after a commit's subject, which the audit record must not hold.
+    is_named_by_agent: bool = False
 
     @property
     def for_audit(self) -> dict[str, object]:
-        moved = {"branch": self.branch, "before": self.before, "after": self.after}
+        branch = "agent/..." if self.is_named_by_agent else self.branch
+        moved = {"branch": branch, "before": self.before, "after": self.after}
         return {"push": f"{self.stamp:x}", **moved, "staged": self.staged}
 
 

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.tiers import in_ci
 from support.world import committing, eventually
 
 from sandgate.base import audit
@@ -50,7 +51,9 @@ def work(world, script="true", *flags, agent="shell"):
     return world.run("agent-start", agent, "-p", f"{start}; {script}", *flags)
 
 
-@pytest.mark.parametrize("how", [[], ["--squash"], ["--rebase"], [".envrc"]], ids=str)
+@pytest.mark.parametrize(
+    "how", in_ci(["", "--squash", "--rebase", ".envrc"], "", "--squash", ".envrc")
+)
 def test_after_rm_the_record_alone_tells_a_commits_story(world, web, how):
     site = web()
     world.sg("init")
@@ -59,7 +62,7 @@ def test_after_rm_the_record_alone_tells_a_commits_story(world, web, how):
     work(world, f"get {site.url}; get http://closed.test; {script}")
     spent = world.sg("usage", "--json").json
     world.commit({"users": "1"})
-    world.push("--accept-flagged", *how)
+    world.push("--accept-flagged", *how.split())
     world.sg("rm", "--discard-work")
 
     told = story(world, world.head())
@@ -87,6 +90,13 @@ def test_each_commit_goes_to_whoever_was_running(world):
     (push,) = events(world, "push")
     assert [commit["agent"] for commit in push["commits"]][:4] == ["shell", None, None, "other"]
     assert "none was running" in world.sg("audit", "--commit", push["commits"][1]["id"]).stdout
+
+
+def test_commit_all_counts_for_the_runs_that_left_the_files(world):
+    work(world, committing("a"))
+    work(world, "echo x >left", agent="other")
+    world.push("--commit-all")
+    assert [run["agent"] for run in story(world, world.head())["runs"]] == ["other"]
 
 
 def test_a_killed_run_and_its_unpushed_commit_are_on_record(world):

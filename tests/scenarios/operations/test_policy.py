@@ -26,7 +26,7 @@ def test_commands_stop_at_the_ceiling(world):
     impose(
         world,
         "network: {allow: ['*.ok.test'], deny: [bad.ok.test], forward: [5432], publish: []}\n"
-        "secrets: {anthropic: {}}",
+        "secrets: {anthropic: {refresh: 1h}}",
     )
     world.sg("allow", "a.ok.test")
     world.sg("net", "forward", "6000:5432")
@@ -91,6 +91,25 @@ def test_a_sandbox_that_started_without_the_policy_is_not_joined(world):
     assert "started without the policy" in world.sh("true", code=2).stderr
     world.sg("stop")
     world.sh("true")
+
+
+@pytest.mark.parametrize("text", ["copy: []", "image: {base: company/base}"])
+def test_no_agent_joins_a_sandbox_that_is_wider_than_a_new_policy(world, text):
+    world.write({"ignored/a": "1"})
+    world.configure(copy=["ignored/a"])
+    impose(world, "limits: {time: 1h}")
+    world.sg("up")
+    world.task("true")
+    impose(world, text)
+    assert world.task("true", "--json", code=2).json["error"]["code"] == "policy"
+
+
+def test_a_mirror_on_this_machine_needs_a_permitted_forward(world):
+    world.configure(image={"registries": {"npm": "http://localhost:4873"}})
+    for forward, is_kept in (("[4873]", True), ("[]", False)):
+        impose(world, f"network: {{forward: {forward}}}")
+        rows = {row["key"]: row["value"] for row in world.sg("config", "--json").json}
+        assert bool(rows["image.registries.npm"]) == is_kept
 
 
 def test_what_cannot_be_cut_down_refuses_the_start(world):

@@ -142,6 +142,37 @@ def push_until_git_call(world, number, *flags):
     return child.returncode != 0
 
 
+def test_the_rest_of_a_killed_push_waits_for_an_edit_and_stays_out_once_it_is_reset(world):
+    for number in range(1, 100):
+        assert push_until_git_call(world, number)
+        if world.head() != world.before[0]:
+            break
+    assert "was cut short" in world.sg("status").stderr
+    edit_in_the_way(world)
+    assert "sandgate undo" in world.push(code=1).stderr
+    (world.api / "server").unlink()
+    world.sg("reset", "--yes")
+    assert not world.push("--json").json["landed"] and has_landed(world) == [True, False]
+
+
+def test_a_path_counts_from_the_current_folder(world):
+    world.task("mkdir api src; touch api/server src/a; git add .; git commit -qm own")
+    (world.repo / "src").mkdir()
+    world.push("../api/server", cwd=world.repo / "src")
+    assert (world.repo / "api/server").exists() and not (world.api / "server").exists()
+    world.push("../../api/server", cwd=world.repo / "src")
+    assert (world.api / "server").exists()
+    assert "no path in the project" in world.sg("diff", "../other/a", code=2).stderr
+
+
+def test_a_member_without_work_needs_no_remote(world, closing):
+    github = closing(GitHub(world))
+    world.sg("reset", "--yes", "-w", member(world).slug)
+    world.push("--pr")
+    assert [each["headRefName"] for each in github.pull_requests] == ["agent/agent-client"]
+    assert "client" not in world.home.audit.read_text()
+
+
 @pytest.mark.parametrize("first", in_ci([1, 2, 3], 1))
 def test_a_kill_at_any_point_loses_nothing_and_the_next_push_finishes(world, first):
     number, was_between = first, False

@@ -32,6 +32,11 @@ def test_a_failure_joins_the_result_that_there_is(world):
     assert world.sg("exec", "--", "false", "--json", code=1).stdout == ""
 
 
+def test_a_result_that_cannot_be_written_is_a_failure(world):
+    done = world.run("sh", "-c", "sandgate config --json >/dev/full", code=1)
+    assert "No space left" in done.stderr
+
+
 def test_timeout_ends_the_agent_and_keeps_its_work(world):
     ended = world.task(
         "touch kept; trap '' TERM; sleep 60", "--timeout", "1s", "--json", code=124

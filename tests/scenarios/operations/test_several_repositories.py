@@ -143,6 +143,7 @@ def test_a_repository_that_with_no_longer_names_is_given_to_no_agent(world):
     trust(world, "setup: 'true'")
     assert "closed.test" in world.sg("net", "rules").stdout
     assert f"sandgate rm -w {api.slug}" in world.sh("true", code=2).stderr
+    world.sg("shell", "-w", api.slug, stdin="test -e server")
     world.sg("rm", "-w", api.slug, code=1)
     world.push("-w", api.slug)
     world.sg("rm", "-w", api.slug)
@@ -185,7 +186,38 @@ def test_the_sandbox_is_under_each_members_restrictions_and_gets_none_of_its_gra
     eventually(lambda: "later.test" in world.agent("cat /run/sandgate/instructions.md"))
 
 
+@pytest.mark.parametrize("is_trusted", [False, True])
+def test_a_members_presets_hold_against_every_way_to_name_one(world, is_trusted):
+    world.configure(network={"presets": ["agent"]})
+    world.write({".sandgate.yaml": "network: {presets: [agent]}\n"}, world.api)
+    if is_trusted:
+        world.sg("trust", "--yes", cwd=world.api)
+    trust(world, "with: [../api]\nnetwork: {presets: [agent, github], read_only: [open]}")
+    network = load(world.home, world.repo).settings.network
+    assert (network.presets, network.read_only) == (("agent",), ())
+
+
+def test_in_a_members_own_folder_no_command_changes_the_leads_sandbox_unasked(world):
+    world.task("true")
+    assert "no sandbox of its own" in world.sg("allow", "a.test", cwd=world.api, code=1).stderr
+    world.sg("allow", "a.test", "-w", "project", cwd=world.api)
+    assert "a.test" in world.sg("net", "rules").stdout
+    assert "start" in world.sg("audit", "--project", cwd=world.api).stdout
+
+
+def test_a_submodule_is_no_member_but_an_ignored_repository_is(world):
+    world.git("clone", "-q", world.api, "ignored/lib")
+    trust(world, "with: [ignored/lib]")
+    assert world.sh("cat ../lib/README").stdout == "api\n"
+    world.git("submodule", "add", "-q", world.api, "sub")
+    trust(world, "with: [ignored/lib, sub]")
+    assert "as a submodule does" in world.sh("true", code=2).stderr
+
+
 def test_a_members_code_goes_to_no_other_provider_unasked(world):
+    world.configure(provider="local")
+    trust(world, "with: [../api]\nprovider: login")
+    world.task("true")
     trust(world, "provider: local", world.api)
     assert "is set to use the provider 'local'" in world.task("true", code=2).stderr
 

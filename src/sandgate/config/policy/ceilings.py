@@ -42,12 +42,21 @@ def permits_host(ceiling: Ceiling, rule: Rule, *, read_only: bool = False) -> bo
     )
 
 
+def denies(ceiling: Ceiling, rule: Rule) -> bool:
+    """A `deny` with no port covers every port."""
+    denied = ceiling.values.network.deny
+    return any(Rule(each.host, each.port or rule.port).includes(rule) for each in denied)
+
+
 def permits_url(ceiling: Ceiling, url: str, *, is_mirror: bool = False) -> bool:
     """A mirror whose URL has no port is allowed on both usual ones. Any other server gets one."""
     rule = rule_for_url(url)
-    if not rule or rule.host in _THIS_MACHINE:
-        return True
     usual_port = 443 if url.lower().startswith("https") else 80
+    if not rule:
+        return True
+    if rule.host in _THIS_MACHINE:  # The sandbox reaches a mirror there through a forward.
+        port = rule.port or usual_port
+        return not is_mirror or permits_port(ceiling, Forward(port, "localhost", port))
     return permits_host(ceiling, rule if is_mirror else Rule(rule.host, rule.port or usual_port))
 
 
@@ -58,6 +67,8 @@ def permits_port(ceiling: Ceiling, port: Forward | Publish) -> bool:
             each.inside == port.inside and each.outside in (None, port.outside)
             for each in network.publish
         )
+    if denies(ceiling, Rule(port.host, port.port)):
+        return False
     if "network.forward" in ceiling.written:
         return any((each.host, each.port) == (port.host, port.port) for each in network.forward)
     return port.host in _THIS_MACHINE or permits_host(ceiling, Rule(port.host, port.port))

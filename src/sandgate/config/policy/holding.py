@@ -44,6 +44,12 @@ def _is_in(path: Path, folder: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
+def permits_member(ceiling: Ceiling, folder: Path) -> bool:
+    return "with" not in ceiling.written or any(
+        _is_in(folder, each) for each in ceiling.values.with_
+    )
+
+
 def _mounts(ceiling: Ceiling, mounts: tuple[Mount, ...]) -> Iterator[Mount]:
     for mount in mounts:
         around = [each for each in ceiling.values.mounts if _is_in(mount.source, each.source)]
@@ -80,7 +86,7 @@ def _list(ceiling: Ceiling, key: Key, items: tuple[Any, ...], most: Any) -> tupl
     if key == ("mounts",):
         return tuple(_mounts(ceiling, items))
     if key == WITH:
-        return tuple(path for path in items if any(_is_in(path, folder) for folder in most))
+        return tuple(path for path in items if permits_member(ceiling, path))
     return tuple(item for item in items if item in most)
 
 

@@ -14,7 +14,7 @@ from sandgate.base.paths import Home
 from sandgate.base.text import variable_name
 from sandgate.config.added_keys import AddedKey, Store
 from sandgate.config.policy import ceilings
-from sandgate.config.schema import Ceiling, Secret, Settings, Source
+from sandgate.config.schema import Secret, Settings, Source
 from sandgate.gateway.credentials.key import Key
 from sandgate.gateway.credentials.providers import github
 from sandgate.gateway.credentials.providers.anthropic import Anthropic
@@ -135,14 +135,13 @@ def combined(name: str, settings: Settings, added: AddedKey | None, *, revoked: 
             for field in (*fields, *fields_for_cloud)
         }
         secret = structs.replace(secret, **merged, **structs.asdict(source))
-    key = _key(name, _built_in_name(name, secret, added), secret, source, revoked=revoked)
-
-    def is_permitted(ceiling: Ceiling) -> bool:
-        is_other_provider = key and key.meter and ceiling.values.provider not in (None, name)
-        return not is_other_provider and ceilings.key_within(ceiling, name, secret) == secret
-
-    ceilings.require(settings, is_permitted, f"the key '{name}'")
-    return key
+    for ceiling in settings.ceilings:
+        within = ceilings.key_within(ceiling, name, secret)
+        is_for_models = secret.meter or _built_in_name(name, secret, added) in METERED
+        if not within or (is_for_models and ceiling.values.provider not in (None, name)):
+            raise ceilings.refusal(ceiling, f"the key '{name}'")
+        secret = within
+    return _key(name, _built_in_name(name, secret, added), secret, source, revoked=revoked)
 
 
 def all_keys(home: Home, settings: Settings, *, settings_only: bool = False) -> dict[str, Key]:

@@ -61,11 +61,6 @@ def _require_permitted(permits: Callable[[Ceiling], object], what: str) -> None:
         raise ceilings.refusal(ceiling, what)
 
 
-def _denies(denied: Rule, rule: Rule) -> bool:
-    """A `deny` with no port covers every port."""
-    return Rule(denied.host, denied.port or rule.port).includes(rule)
-
-
 def _audit(context: Context, ws: Workspace | None, action: str, rule: str, **more: object) -> None:
     original, name = (ws.original, ws.name) if ws else (None, None)
     audit.record(context.home, "rule", original, name, action=action, rule=rule, **more)
@@ -98,7 +93,7 @@ def change_rule(context: Context, ws: Workspace | None, change: RuleChange) -> W
         _require_permitted(
             lambda ceiling: (
                 ceilings.permits_host(ceiling, rule, read_only=change.read_only)
-                and not any(_denies(denied, rule) for denied in ceiling.values.network.deny)
+                and not ceilings.denies(ceiling, rule)
             ),
             str(rule),
         )

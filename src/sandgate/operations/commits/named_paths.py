@@ -14,7 +14,7 @@ from sandgate.workspace.model import Workspace
 from sandgate.workspace.transfer.split import NamedPath
 
 
-def _named_path(context: Context, ws: Workspace, typed: str) -> NamedPath:
+def _meanings(context: Context, ws: Workspace, typed: str) -> list[str]:
     """A path counts from the current folder, as in git, or from the root, as `diff` lists it."""
     below, meanings = Place.of(ws, context.folder, None).below, []
     for root in (ws.original, ws.clone):
@@ -27,30 +27,51 @@ def _named_path(context: Context, ws: Workspace, typed: str) -> NamedPath:
         raise UsageError(
             f"'{printable(typed)}' is no path in the project", "see `sandgate diff --stat`"
         )
-    return NamedPath(typed, list(dict.fromkeys(meanings)))
+    return list(dict.fromkeys(meanings))
+
+
+def _owner_from_root(ws: Workspace, path: str) -> tuple[Workspace, str]:
+    """A member's path is written as `../NAME/PATH`."""
+    for member in ws.read_members():
+        if f"{path}/".startswith(member.prefix):
+            return member, path[len(member.prefix) :] or "."
+    return ws, path
 
 
 def by_repository(ws: Workspace, typed: Sequence[str]) -> dict[str, list[str]]:
-    """The paths for each repository, by its slug. A member's are written as `../NAME/PATH`.
+    """Paths that count from the root, by the slug of the repository that each is in.
 
     With no paths, every repository is listed. Otherwise only those are that have any.
     """
-    repositories = ws.repositories()
-    found: dict[str, list[str]] = {} if typed else {each.slug: [] for each in repositories}
+    found: dict[str, list[str]] = {} if typed else {each.slug: [] for each in ws.repositories()}
     for path in typed:
-        owner = next((each for each in repositories[1:] if f"{path}/".startswith(each.prefix)), ws)
-        inner = path if owner is ws else path[len(owner.prefix) :] or "."
+        owner, inner = _owner_from_root(ws, path)
+        if os.path.normpath(inner).partition("/")[0] in ("", ".."):
+            raise UsageError(
+                f"'{printable(path)}' is no path in the project",
+                "give it as `sandgate diff --stat` lists it",
+            )
         found.setdefault(owner.slug, []).append(inner)
     return found
+
+
+def _owner(context: Context, ws: Workspace, typed: str) -> tuple[Workspace, str]:
+    """Where the path leads from the current folder comes first, as in git."""
+    whole = Path(os.path.normpath(context.folder / typed))
+    roots = {root: each for each in ws.repositories() for root in (each.original, each.clone)}
+    root = max(filter(whole.is_relative_to, roots), key=lambda each: len(each.parts), default=None)
+    if not root:
+        return _owner_from_root(ws, typed)
+    return (ws, typed) if roots[root] is ws else (roots[root], str(whole))
 
 
 def named_paths(
     context: Context, ws: Workspace, typed: Sequence[str]
 ) -> dict[str, list[NamedPath]]:
-    """As `by_repository`, with the meanings of each path. Empty if there are no paths."""
-    by_slug = {each.slug: each for each in ws.repositories()}
-    return {
-        slug: [_named_path(context, by_slug[slug], path) for path in paths]
-        for slug, paths in by_repository(ws, typed).items()
-        if paths
-    }
+    """The meanings of each path, by the slug of its repository. Empty if there are no paths."""
+    found: dict[str, list[NamedPath]] = {}
+    for path in typed:
+        owner, inner = _owner(context, ws, path)
+        named = NamedPath(path, _meanings(context, owner, inner))
+        found.setdefault(owner.slug, []).append(named)
+    return found

@@ -160,11 +160,12 @@ class _Pushing(Struct):
                 return
 
     def _land_for_review(self) -> None:
-        outcome, due = self.outcome, []
+        outcome, every, due = self.outcome, [], []
         for part in outcome.parts:
-            assert part.requester and part.review
-            if part.requester.prepare(part.review, part.proposal, part.request.message):
-                due.append((part.requester, part.review))
+            if part.requester and part.review:
+                every.append((part.requester, part.review))
+                if part.requester.prepare(part.review, part.proposal, part.request.message):
+                    due.append(every[-1])
         if not due:
             return
         if outcome.proposing:
@@ -174,18 +175,13 @@ class _Pushing(Struct):
             if not self.options.dry_run:
                 self.reviewer.confirm(outcome, [])
         if not self.options.dry_run:
-            every = [
-                (part.requester, part.review)
-                for part in outcome.parts
-                if part.requester and part.review
-            ]
             pull_request.send_linked(due, every)
 
     def run(self) -> None:
         with ExitStack() as bridges:
             for part in self.outcome.parts:
                 with naming(part.ws):
-                    part.prepare(bridges)
+                    part.prepare(bridges, is_alone=len(self.outcome.parts) == 1)
             self._propose()
             try:
                 (self._land_for_review if self.options.pull_request else self._land)()

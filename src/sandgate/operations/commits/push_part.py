@@ -19,9 +19,10 @@ from sandgate.operations.commits.pull_request import PullRequester, Review
 from sandgate.sandbox.client import locking
 from sandgate.sandbox.protocol import runs
 from sandgate.sandbox.start.facts import start_facts
+from sandgate.workspace import authors
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
-from sandgate.workspace.model import Workspace
+from sandgate.workspace.model import DEFAULT, Workspace
 from sandgate.workspace.original import Original, bridge
 from sandgate.workspace.review import status, unpushed, unsaved
 from sandgate.workspace.sync.agent_repo import AgentRepo
@@ -73,9 +74,7 @@ class PushPart:
         self.split: Split | None = None
         self.proposal: Proposal | None = None  # None when there is nothing to push.
         self.uncommitted: list[str] = []
-        self.requester = (
-            PullRequester(ws, self.original, reporter) if options.pull_request else None
-        )
+        self.requester: PullRequester | None = None
         self.review: Review | None = None
         # The tests that the push changes. Set once --check has passed.
         self.changed_tests: list[str] | None = None
@@ -104,6 +103,7 @@ class PushPart:
                 taken = {change.path for change in objects.changes(repo.git, head, commit)}
                 head, found = commit, structs.replace(found, files=sorted({*found.files} - taken))
             elif commit:
+                authors.credit_uncommitted(ws, repo.git, commit)
                 if kept := commit_all.put_on_branch(repo, found, commit):
                     reporter.note(f"what was only staged is kept in the sandbox clone as {kept}")
                 repo = sync(ws, running, thorough=True)
@@ -142,12 +142,36 @@ class PushPart:
         earlier += [ws.git_dir / "objects", git.git_dir / "objects"]
         return git
 
-    def prepare(self, bridges: ExitStack) -> None:
+    def _has_work_for_review(self) -> bool:
+        """A repository that the agent has left alone needs no remote."""
+        with locking.locked(self.ws, self._reporter) as running:
+            repo = AgentRepo(self.ws, running)
+            is_draft = self._head != repo.git.resolve("HEAD")
+            has_commits = is_draft or status.of(repo, []).unpushed
+        return bool(
+            has_commits or any(p.is_for_review for p in TransferHistory.load(self.ws).pushes)
+        )
+
+    def _choose_branches(self) -> None:
+        ws, asked = self.ws, self.request.branch
+        self.requester = self.requester or PullRequester(ws, self.original, self._reporter)
+        self.review = self.requester.choose_branches(self.request, self._head)
+        branch = self.review.branch
+        is_derived = not asked and branch != ws.base and ws.lead_name == DEFAULT
+        self.request = structs.replace(
+            self.request, branch=branch, for_review=True, is_named_by_agent=is_derived
+        )
+
+    def prepare(self, bridges: ExitStack, *, is_alone: bool) -> None:
+        ws, wants_review = self.ws, self._options.pull_request
+        if wants_review and is_alone:  # Without `gh`, fail before anything is committed.
+            self.requester = PullRequester(ws, self.original, self._reporter)
         self._put_back_interrupted()
         self._sync_and_commit()
-        if self.requester:
-            self.review = self.requester.choose_branches(self.request, self._head)
-            self.request = structs.replace(self.request, branch=self.review.branch, for_review=True)
+        if wants_review and (is_alone or self._has_work_for_review()):
+            self._choose_branches()
+        elif wants_review:
+            self._head = None
         paths = self._options.paths.get(self.ws.slug)
         self.split = self._divide(self._head, paths) if self._head and paths else None
         if self.split:

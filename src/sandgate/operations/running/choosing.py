@@ -143,9 +143,8 @@ def add_exported_key(context: Context, key: ExportedKey) -> None:
 
 def _require_members_provider(choice: ChosenAgent) -> None:
     """A member's code must not go to another provider than its settings name, unless by a flag."""
-    users = choice.loaded.own.get(("provider",))
     for folder, member in () if choice.provider else choice.loaded.members.items():
-        if member.provider not in (None, choice.settings.provider, users.value if users else None):
+        if member.provider not in (None, choice.settings.provider):
             raise UsageError(
                 f"{abbreviated(Path(folder))} is set to use the provider '{member.provider}'",
                 f"pass --provider, or set `provider: {member.provider}` in this project too",

@@ -13,6 +13,7 @@ from sandgate.base.errors import PolicyRefusal, SandgateError
 from sandgate.base.paths import project_settings
 from sandgate.base.text import first_line, printable
 from sandgate.config.addresses import Forward
+from sandgate.config.policy import holding
 from sandgate.config.schema import Settings
 from sandgate.gateway.credentials import keys, sources
 from sandgate.gateway.policy import rules
@@ -32,6 +33,7 @@ from sandgate.workspace import hidden, secret_files
 from sandgate.workspace.checkpoints import notice
 from sandgate.workspace.history import TransferHistory
 from sandgate.workspace.integrity import clone_git
+from sandgate.workspace.lifecycle import members
 from sandgate.workspace.model import Workspace
 from sandgate.workspace.original import Original
 from sandgate.workspace.settings import settings_for
@@ -294,6 +296,9 @@ def begun(
         argv, purpose = agent.argv(prompt, extra, ask=task.ask, resume=resumes), Purpose.WORK
     place, reporter = place_of(context, choice, task), context.reporter
     _require_counted_spending(context, choice, task, model)
+    # A start of the sandbox checks these two as well, but this agent may join one that is running.
+    holding.require_matching(choice.loaded.settings)
+    members.require_all_named(choice.ws, choice.loaded.settings)
     with entry.enter(choice.ws, reporter, purpose, agent=agent.name, place=place) as session:
         _prepare_sandbox(context, session, task)
         if task.is_unattended:

@@ -187,6 +187,8 @@ def describe(context: Context, ws: Workspace) -> Details:
         work = status.of(repo, found.files)
         overview = overview_of(ws, info, work)
         overview.warnings = status.warnings(repo, found)
+        if ws.paths.landing_journal.exists():
+            overview.warnings.append(f"a push was cut short; `agent-push{ws.flag}` finishes it")
         commits = unpushed.by_ref(repo)
         conflicts, history = _conflicts(ws, work), TransferHistory.load(ws)
     has_original = (ws.original / ".git").exists()

@@ -77,7 +77,8 @@ def ready_members(
 ) -> Workspace:
     """Make the members that are missing, and check and repair each as its lead has been."""
     if purpose.needs_setup:
-        members.require_all_named(ws, settings)
+        if purpose is not Purpose.SHELL:  # The user may need one to sort a member's work out.
+            members.require_all_named(ws, settings)
         ws = members.make_missing(ws, settings, reporter)
     for member in ws.read_members():
         restore_clone(member, reporter)

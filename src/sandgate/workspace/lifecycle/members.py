@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -13,6 +14,7 @@ from sandgate.base.paths import abbreviated, digest
 from sandgate.base.report import Reporter
 from sandgate.config import members
 from sandgate.config.load import load
+from sandgate.config.policy import ceilings, holding
 from sandgate.config.schema import Settings
 from sandgate.workspace import lookup
 from sandgate.workspace.lifecycle import create
@@ -25,6 +27,16 @@ def _refusal(folder: Path, why: str) -> UsageError:
         f"`with` names {abbreviated(folder)}, which {why}",
         "correct that in .sandgate.yaml, and run `sandgate trust`",
     )
+
+
+def _tracks(outer: Original, inner: Path) -> bool:
+    """The agent would then get the inner one's files twice, once without its `hide`."""
+    if not inner.is_relative_to(outer.path):
+        return False
+    below = inner.relative_to(outer.path)
+    places = {each.as_posix() for each in (below, *below.parents)}
+    tracked = outer.git.fields("ls-files", "-z")
+    return any(path in places or path.startswith(f"{below.as_posix()}/") for path in tracked)
 
 
 def _checked(lead: Workspace, folders: Sequence[Path]) -> list[Original]:
@@ -42,6 +54,9 @@ def _checked(lead: Workspace, folders: Sequence[Path]) -> list[Original]:
                 raise _refusal(folder, f"is the same repository as {abbreviated(other.path)}")
             if other.path.name == folder.name:
                 raise _refusal(folder, f"has the same name as {abbreviated(other.path)}")
+            if _tracks(other, folder) or _tracks(original, other.path):
+                why = f"shares its files with {abbreviated(other.path)}, as a submodule does"
+                raise _refusal(folder, why)
         found.append(original)
     return found[1:]
 
@@ -91,6 +106,11 @@ def require_all_named(lead: Workspace, settings: Settings) -> None:
     folders = wanted(lead, settings)
     for member in [] if lead.scratch else lead.read_members():
         if member.original not in folders:
+            permits = partial(holding.permits_member, folder=member.original)
+            if ceiling := ceilings.forbidding(settings.ceilings, permits):
+                error = ceilings.refusal(ceiling, f"{abbreviated(member.original)} in this sandbox")
+                error.hint = f"`sandgate rm{member.flag}` takes it out"
+                raise error
             raise UsageError(
                 f"the sandbox has {abbreviated(member.original)}, which `with` no longer gives it",
                 f"`sandgate rm{member.flag}` takes it out; or name it there again, and run"

@@ -11,6 +11,7 @@ from sandgate.base.text import list_briefly
 from sandgate.git import objects, refs
 from sandgate.git.objects import Change
 from sandgate.git.refs import Refs
+from sandgate.workspace import authors
 from sandgate.workspace.checkpoints.store import Cause, Checkpoints
 from sandgate.workspace.sync.agent_repo import UNCOMMITTED, AgentRepo
 from sandgate.workspace.sync.state import Sample
@@ -39,6 +40,7 @@ def new_sample(repo: AgentRepo, commit: str, head: str) -> None:
         sample = Sample(commit, objects.tree_of(repo.git, commit))
         repo.update_files(sample=sample, old_samples=[*files.old_samples, files.sample.commit])
         agents_files(repo, head)
+        authors.note_files(repo.ws, repo.git, commit, sample.tree)
 
 
 def moment(repo: AgentRepo, asked: CheckpointRequest) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from sandgate.base import signals, storage
-from sandgate.base.errors import SandgateError
+from sandgate.base.errors import SandgateError, WouldLoseWork
 from sandgate.base.serialization import Json
 from sandgate.git import lfs, objects, packs, refs
 from sandgate.git.commands import HostGit
@@ -171,11 +171,17 @@ def land(parts: Sequence[Approved]) -> None:
             _move_and_record(every[0])
 
 
+def _is_still_wanted(ws: Workspace, original: Original, push: Push) -> bool:
+    """False once a reset or a rewind has taken the work out, or `git gc` has dropped its copy."""
+    has_work = push.source and objects.contains(clone_git(ws), "HEAD", push.source)
+    return bool(has_work and objects.existing(original.git, [push.after]))
+
+
 def finish_interrupted(repositories: Sequence[Workspace]) -> list[Workspace]:
     """Land the rest of a push that was cut short between two repositories, and return those.
 
     A push of which nothing has landed is forgotten. So is a part whose branch has moved since,
-    which then is proposed anew. Callers hold the workspaces' locks.
+    or whose work the sandbox no longer has. Callers hold the workspaces' locks.
     """
     file, by_slug = repositories[0].sandbox.landing_journal, {ws.slug: ws for ws in repositories}
     journal = storage.read_unless_damaged(file, _Journal) or _Journal([])
@@ -185,12 +191,17 @@ def finish_interrupted(repositories: Sequence[Workspace]) -> list[Workspace]:
         left = [(ws, move) for ws, move in moves if not _has_landed(ws, originals[ws.slug], move)]
         for ws, move in left if len(left) < len(moves) else ():
             original = originals[ws.slug]
-            if not objects.existing(original.git, [move.push.after]):  # `git gc` has dropped it.
+            if not _is_still_wanted(ws, original, move.push):
                 continue
             try:
                 _move_and_record(_require_way_clear(ws, original, original.git, move))
             except OriginalMoved:
                 continue
+            except WouldLoseWork as error:
+                error.cause += ", so a push that was cut short cannot be finished"
+                undo_it = f"sandgate undo{repositories[0].flag}"
+                error.hint = f"stash them and push again, or take the rest back with `{undo_it}`"
+                raise
             finished.append(ws)
         file.unlink(missing_ok=True)
     return finished

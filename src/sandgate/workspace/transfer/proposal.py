@@ -24,6 +24,7 @@ class PushRequest(Struct, frozen=True):
     sign: bool = True
     rebase: bool = False
     for_review: bool = False  # The push goes to the branch of a pull request.
+    is_named_by_agent: bool = False  # As in `Push`.
     task: str = ""  # What the workspace's latest agent was asked to do.
     # Package registries from which a new dependency needs no finding.
     registries: Sequence[str] = ()

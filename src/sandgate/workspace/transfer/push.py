@@ -301,7 +301,10 @@ class Proposer:
         source = None if picks else head
         push = Push(self.branch, before, start, result, source, picks, self.request.staged, [])
         push = structs.replace(
-            push, is_for_review=self.request.for_review, is_of_paths=self.request.is_of_paths
+            push,
+            is_for_review=self.request.for_review,
+            is_of_paths=self.request.is_of_paths,
+            is_named_by_agent=self.request.is_named_by_agent,
         )
         return self._review(push, how, joined.own, base, checked_out)
 

@@ -93,7 +93,10 @@ class ConfigReloader:
     @property
     def awaiting_restart(self) -> list[str]:
         stop = f"sandgate stop{self._plan.ws.flag}"
-        narrowed = _narrowed(self._plan.loaded.settings, self.settings)
+        then, now = self._plan.loaded.settings, self.settings
+        narrowed = _narrowed(then, now)
+        if then.ceilings != now.ceilings:  # A policy can only have narrowed them.
+            narrowed += _needing_restart(then, now)
         return [f"the change to {name} applies only after `{stop}`" for name in narrowed]
 
     def _read_settings(self) -> None:
