@@ -1,6 +1,8 @@
 """Edits go from the clone to the agent and back."""
 
+import os
 import shutil
+import signal
 import time
 from contextlib import suppress
 from unittest import mock
@@ -10,6 +12,7 @@ from support.world import committing, eventually
 
 from sandgate.base.errors import SandgateError
 from sandgate.sandbox.client.connection import Control
+from sandgate.sandbox.supervisor.watchers.agent_changes import FIRST_PAUSE
 from sandgate.workspace.sync import syncing
 
 LINES = "".join(f"{number}\n" for number in range(20))
@@ -37,6 +40,27 @@ def test_a_saved_file_crosses_either_way_with_no_command(world):
     expected = "user\nedited\n.gitignore new theirs"
     look = "cat new/mine theirs; echo $(ls -A | grep -vx .git)"
     eventually(lambda: world.agent(look, code=None) == expected)
+
+
+def test_a_command_sees_a_commit_and_an_edit_that_the_watcher_has_yet_to_report(world):
+    world.sg("up")
+    supervisor = world.supervisor()
+    time.sleep(FIRST_PAUSE)
+    world.write({"first": "1"}, world.clone)
+    eventually(lambda: world.agent("cat first", code=None) == "1")
+    time.sleep(1)  # No sync is still due.
+
+    os.kill(supervisor, signal.SIGSTOP)  # It learns of the changes and of the command at once.
+    try:
+        world.commit({"first": "2"}, "mine", world.clone)
+        world.write({"README": "edited\n"}, world.clone)
+        command = world.spawn(
+            "sandgate", "exec", "--", "sh", "-c", "cat README; git log -1 --format=%s"
+        )
+        time.sleep(0.5)
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    assert command.communicate(timeout=30)[0] == "edited\nmine\n"
 
 
 def test_an_edit_made_while_it_is_stopped_counts_at_once_and_arrives_at_the_start(world):

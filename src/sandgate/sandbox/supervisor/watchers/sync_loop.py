@@ -189,7 +189,7 @@ class SyncLoop:
 
     async def before_command(self) -> None:
         """Sync the user's changes, so that the command sees an edit that has just been saved."""
-        if not self._clone_changes.is_live:
+        if not await self._clone_changes.catch_up(_ANSWER_TIMEOUT):
             self._users_changes += 1
         if self._users_changes != self._users_synced:
             await self._wait_up_to(_BEFORE_COMMAND, self.sync())
