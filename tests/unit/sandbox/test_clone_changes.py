@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import threading
 
 from sandgate.sandbox.supervisor.watchers import clone_changes
 
@@ -33,4 +34,7 @@ def test_catching_up_reports_every_earlier_change_and_is_no_change_itself(tmp_pa
         assert not await watcher.catch_up(30)
         listening.cancel()
 
+    earlier_threads = set(threading.enumerate())
     asyncio.run(check())
+    for thread in set(threading.enumerate()) - earlier_threads:
+        thread.join()  # Python aborts if it exits while the watcher runs.
