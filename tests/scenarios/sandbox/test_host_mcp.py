@@ -107,7 +107,8 @@ def test_a_server_gets_no_sampling_roots_or_elicitation_and_ends_with_its_entry(
     eventually(lambda: not psutil.pid_exists(running))
     assert tools(world, "unruly") == ["pid"]  # A narrower list needs no trust.
     world.configure(limits={"egress": "1k"})
-    eventually(lambda: "egress limit" in call(world, "unruly", "pid", data="x" * 2000))
+    world.sh("true")  # A command that joins has the settings read again.
+    assert "egress limit" in call(world, "unruly", "pid", data="x" * 2000)
 
 
 def test_nothing_that_an_agent_can_write_runs_as_a_server(world):
